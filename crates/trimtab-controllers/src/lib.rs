@@ -1,0 +1,1 @@
+//! The controllers of kube-controller-manager, built on trimtab-runtime.

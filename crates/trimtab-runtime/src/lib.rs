@@ -1,0 +1,1 @@
+//! An operator framework for Kubernetes: cache, queue, controllers, manager, leader election.
