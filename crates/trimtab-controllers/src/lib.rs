@@ -1,1 +1,3 @@
 //! The controllers of kube-controller-manager, built on trimtab-runtime.
+
+pub mod options;
