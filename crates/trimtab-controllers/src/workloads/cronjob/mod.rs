@@ -1,0 +1,3 @@
+//! CronJobs.
+
+pub mod schedule;

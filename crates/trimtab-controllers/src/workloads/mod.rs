@@ -1,0 +1,3 @@
+//! The controllers that run pods.
+
+pub mod cronjob;
