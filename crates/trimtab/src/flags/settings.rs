@@ -1,0 +1,202 @@
+//! The checked, typed form of a command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Map, json};
+use trimtab_controllers::options::Options;
+
+use super::{Fate, FlagError, Serving, Values, controllers, gates, invalid, require};
+
+/// Everything that the command line says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// How to reach the API server.
+    pub connection: Connection,
+    /// The election, unless `--leader-elect=false`.
+    pub leader_election: Option<LeaderElection>,
+    /// `--controllers`, with names not yet checked.
+    pub controllers: Vec<String>,
+    /// `--use-service-account-credentials`.
+    pub use_service_account_credentials: bool,
+    /// What to log, and how.
+    pub logging: Logging,
+    /// The secure port, unless `--secure-port=0`.
+    pub serving: Option<Serving>,
+    /// The controllers' own settings.
+    pub options: Options,
+    /// Lines to log at the start, one for each thing that was asked for and has no effect.
+    pub notes: Vec<String>,
+    /// The flags by name, a subcommand's own included.
+    pub values: Values,
+}
+
+/// How to reach the API server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Connection {
+    /// `--kubeconfig`.
+    pub kubeconfig: Option<PathBuf>,
+    /// `--master`.
+    pub master: Option<String>,
+    /// `--kube-api-qps`: above zero, or `None` for no limit.
+    pub qps: Option<f32>,
+    /// `--kube-api-burst`: at least 1.
+    pub burst: u32,
+    /// `--kube-api-content-type`.
+    pub content_type: ContentType,
+    /// `--kube-api-adaptive`.
+    pub adaptive: bool,
+}
+
+/// The wire format for built-in kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContentType {
+    /// `application/vnd.kubernetes.protobuf`.
+    Protobuf,
+    /// `application/json`.
+    Json,
+}
+
+/// The `--leader-elect-*` flags.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LeaderElection {
+    /// The Lease's name.
+    pub name: String,
+    /// The Lease's namespace.
+    pub namespace: String,
+    /// How long others wait for a silent leader.
+    pub lease_duration: Duration,
+    /// How long the leader tries to renew. Less than the lease duration.
+    pub renew_deadline: Duration,
+    /// The pause between attempts. Less than the renew deadline.
+    pub retry_period: Duration,
+}
+
+/// What to log, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Logging {
+    /// `-v`.
+    pub v: u32,
+    /// `--logging-format`.
+    pub format: LogFormat,
+}
+
+/// The shape of a log line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    /// klog's.
+    #[default]
+    Text,
+    /// One JSON object.
+    Json,
+}
+
+impl Settings {
+    pub(super) fn new(values: Values) -> Result<Self, FlagError> {
+        let mut notes = apply_fates(&values)?;
+        gates::check(&values, &mut notes)?;
+        let provider = matches!(values.text("cloud-provider"), "" | "external");
+        require(provider, "cloud-provider", "must be empty or external: 1.34 has no built-in providers")?;
+        let hidden = "show-hidden-metrics-for-version";
+        require(matches!(values.text(hidden), "" | "1.33"), hidden, "must be empty or 1.33")?;
+        if !values.is_default("version") {
+            notes.push("--version with a version has no effect: trimtab reports its own".to_owned());
+        }
+        Ok(Self {
+            connection: connection(&values)?,
+            leader_election: values.bool("leader-elect").then(|| leader_election(&values)).transpose()?,
+            controllers: values.list("controllers").to_vec(),
+            use_service_account_credentials: values.bool("use-service-account-credentials"),
+            logging: logging(&values)?,
+            serving: Serving::new(&values, &mut notes)?,
+            options: controllers::options(&values, &mut notes)?,
+            notes,
+            values,
+        })
+    }
+
+    /// The body of `/configz`: the value in force of every flag that is honoured.
+    pub fn configz(&self) -> serde_json::Value {
+        let shown = super::all().filter(|flag| flag.fate == Fate::Honoured && !matches!(flag.name, "help" | "version"));
+        let mut flags: Map<_, _> = shown.map(|flag| (flag.name.to_owned(), self.values.json(flag.name))).collect();
+        // A URL may carry a password.
+        if let Some((_, host)) = self.values.text("master").rsplit_once('@') {
+            flags.insert("master".to_owned(), json!(format!("[redacted]@{host}")));
+        }
+        json!({ "trimtab": flags })
+    }
+}
+
+fn apply_fates(values: &Values) -> Result<Vec<String>, FlagError> {
+    let mut notes = Vec::new();
+    for flag in super::all().filter(|flag| values.is_given(flag.name)) {
+        match flag.fate {
+            Fate::Meaningless(reason) => notes.push(format!("--{} has no effect: {reason}", flag.name)),
+            Fate::Lacking(reason) if !values.is_default(flag.name) => {
+                return Err(FlagError::Lacking { flag: flag.name, reason: reason.to_owned() });
+            }
+            Fate::Honoured | Fate::Lacking(_) => {}
+        }
+    }
+    Ok(notes)
+}
+
+fn connection(values: &Values) -> Result<Connection, FlagError> {
+    // Zero stands for the defaults of Go's client, which are lower than the manager's.
+    let qps = match values.float("kube-api-qps") as f32 {
+        0.0 => Some(5.0),
+        qps => Some(qps).filter(|qps| *qps > 0.0),
+    };
+    let burst = match values.int_in("kube-api-burst", 0..=i64::MAX)? {
+        0 => 10,
+        burst => burst,
+    };
+    let flag = "kube-api-content-type";
+    let content_type = match values.text(flag) {
+        "application/vnd.kubernetes.protobuf" => ContentType::Protobuf,
+        "" | "application/json" => ContentType::Json,
+        other => {
+            return Err(FlagError::Lacking { flag, reason: format!("it speaks protobuf and JSON, not {other:?}") });
+        }
+    };
+    Ok(Connection {
+        kubeconfig: values.path("kubeconfig"),
+        master: Some(values.text("master").to_owned()).filter(|master| !master.is_empty()),
+        qps,
+        burst,
+        content_type,
+        adaptive: values.bool("kube-api-adaptive"),
+    })
+}
+
+fn leader_election(values: &Values) -> Result<LeaderElection, FlagError> {
+    let named = |flag| require(!values.text(flag).is_empty(), flag, "must not be empty").map(|()| values.text(flag));
+    let (lock, lease, renew, retry) = (
+        "leader-elect-resource-lock",
+        "leader-elect-lease-duration",
+        "leader-elect-renew-deadline",
+        "leader-elect-retry-period",
+    );
+    let election = LeaderElection {
+        name: named("leader-elect-resource-name")?.to_owned(),
+        namespace: named("leader-elect-resource-namespace")?.to_owned(),
+        lease_duration: values.duration(lease)?,
+        renew_deadline: values.duration(renew)?,
+        retry_period: values.duration(retry)?,
+    };
+    require(values.text(lock) == "leases", lock, "must be leases")?;
+    require(!election.retry_period.is_zero(), retry, "must be above zero")?;
+    require(election.lease_duration > election.renew_deadline, lease, &format!("must be above --{renew}"))?;
+    let leaves_a_retry = election.renew_deadline > election.retry_period * 6 / 5;
+    require(leaves_a_retry, renew, &format!("must be above 1.2 times --{retry}"))?;
+    Ok(election)
+}
+
+fn logging(values: &Values) -> Result<Logging, FlagError> {
+    let format = match values.text("logging-format") {
+        "text" => LogFormat::Text,
+        "json" => LogFormat::Json,
+        other => return Err(invalid("logging-format", format!("{other:?} is not text or json"))),
+    };
+    Ok(Logging { v: values.int_in("v", 0..=i64::MAX)?, format })
+}

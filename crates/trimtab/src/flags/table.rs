@@ -1,0 +1,198 @@
+//! Every flag of kube-controller-manager 1.34, and trimtab's own.
+
+use super::flag::Flag;
+use super::flag::Kind::{Bool, Duration, Float, Int, Int32, Ip, Level, List, Quantity, Repeated, Text, Version};
+
+const NO_BURST: &str = "controllers share their watches, so they start together";
+const NO_RESYNC: &str = "controllers wake on changes and on their own timers";
+const NO_MIGRATION: &str = "there is no leader migration, and no cloud controller to migrate";
+const ONLY_RANGES: &str = "the only allocator is RangeAllocator";
+const UNUSED: &str = "Go's manager ignores it too";
+const NO_PLUGINS: &str =
+    "there are no in-tree volume plugins; leave the storage controllers with Go's manager if you need them";
+const NO_CLOUD: &str = "cloud controllers run in the provider's own manager";
+const NO_PROFILER: &str = "there is no Go profiler";
+const NO_FILTERS: &str = "metrics cannot be filtered here; drop them when scraping";
+const NONE_HIDDEN: &str = "no metric is hidden";
+const NO_GO_FILES: &str = "it names Go's source files; use -v";
+const UNBUFFERED: &str = "each log line is written at once";
+const ONE_STREAM: &str = "all logs go to stderr";
+
+/// The flags under their headings in `--help`.
+#[rustfmt::skip]
+pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
+    ("General", &[
+        Flag::new("help", Bool, "false", "Print this help").short('h'),
+        Flag::new("version", Version, "false", "Print the version; =raw prints it in full"),
+        Flag::new("controllers", List, "*", "Controllers to run: * for the default ones, NAME to add one, -NAME to leave one out"),
+        Flag::new("use-service-account-credentials", Bool, "false", "Let each controller write as its own service account"),
+        Flag::new("feature-gates", Repeated, "", "Feature gates, as NAME=true,NAME=false"),
+        Flag::new("emulated-version", List, "", "The Kubernetes version to behave as; only 1.34"),
+        Flag::new("controller-start-interval", Duration, "0s", "Pause between the starts of controllers").meaningless(NO_BURST),
+        Flag::new("min-resync-period", Duration, "12h0m0s", "Shortest period of informer resyncs").meaningless(NO_RESYNC),
+    ]),
+    ("Connection", &[
+        Flag::new("kubeconfig", Text, "", "The kubeconfig file; without it, the pod's service account is used"),
+        Flag::new("master", Text, "", "The API server's address, overriding the kubeconfig"),
+        Flag::new("kube-api-qps", Float, "20", "Requests per second for each controller; negative for no limit"),
+        Flag::new("kube-api-burst", Int32, "30", "Requests that a controller may send at once above that rate"),
+        Flag::new("kube-api-content-type", Text, "application/vnd.kubernetes.protobuf", "Wire format for built-in kinds: protobuf or application/json"),
+        Flag::new("kube-api-adaptive", Bool, "false", "Replace the fixed rate by a bound on requests in flight that shrinks under overload (trimtab only)"),
+    ]),
+    ("Leader election", &[
+        Flag::new("leader-elect", Bool, "true", "Write only while holding the Lease"),
+        Flag::new("leader-elect-lease-duration", Duration, "15s", "How long others wait for a silent leader"),
+        Flag::new("leader-elect-renew-deadline", Duration, "10s", "How long the leader tries to renew before it stops writing"),
+        Flag::new("leader-elect-retry-period", Duration, "2s", "Pause between attempts to take or renew the Lease"),
+        Flag::new("leader-elect-resource-lock", Text, "leases", "The kind of lock; only leases"),
+        Flag::new("leader-elect-resource-name", Text, "kube-controller-manager", "The Lease's name"),
+        Flag::new("leader-elect-resource-namespace", Text, "kube-system", "The Lease's namespace"),
+        Flag::new("enable-leader-migration", Bool, "false", "Hand controllers over to a cloud manager").lacking(NO_MIGRATION),
+        Flag::new("leader-migration-config", Text, "", "The file that describes that handover").meaningless(NO_MIGRATION),
+    ]),
+    ("Workloads", &[
+        Flag::new("concurrent-deployment-syncs", Int32, "5", "Deployments worked on at once"),
+        Flag::new("concurrent-replicaset-syncs", Int32, "5", "ReplicaSets worked on at once"),
+        Flag::new("concurrent-rc-syncs", Int32, "5", "ReplicationControllers worked on at once"),
+        Flag::new("concurrent-statefulset-syncs", Int32, "5", "StatefulSets worked on at once"),
+        Flag::new("concurrent-daemonset-syncs", Int32, "2", "DaemonSets worked on at once"),
+        Flag::new("concurrent-job-syncs", Int32, "5", "Jobs worked on at once"),
+        Flag::new("concurrent-cron-job-syncs", Int32, "5", "CronJobs worked on at once"),
+        Flag::new("concurrent-ttl-after-finished-syncs", Int32, "5", "Expired Jobs worked on at once"),
+    ]),
+    ("Ownership", &[
+        Flag::new("enable-garbage-collector", Bool, "true", "Delete objects whose owners are gone; must agree with the API server's flag"),
+        Flag::new("concurrent-gc-syncs", Int32, "20", "Dependents worked on at once"),
+        Flag::new("concurrent-namespace-syncs", Int32, "10", "Terminating namespaces worked on at once"),
+        Flag::new("namespace-sync-period", Duration, "5m0s", "How often terminating namespaces are looked at again"),
+    ]),
+    ("Services", &[
+        Flag::new("concurrent-endpoint-syncs", Int32, "5", "Endpoints worked on at once"),
+        Flag::new("endpoint-updates-batch-period", Duration, "0s", "How long a pod's change waits for others before Endpoints are written"),
+        Flag::new("concurrent-service-endpoint-syncs", Int32, "5", "Services whose EndpointSlices are worked on at once, up to 50"),
+        Flag::new("endpointslice-updates-batch-period", Duration, "0s", "How long a pod's change waits for others before EndpointSlices are written"),
+        Flag::new("max-endpoints-per-slice", Int32, "100", "Endpoints in one EndpointSlice, up to 1000"),
+        Flag::new("mirroring-concurrent-service-endpoint-syncs", Int32, "5", "Endpoints mirrored at once, up to 50"),
+        Flag::new("mirroring-endpointslice-updates-batch-period", Duration, "0s", "How long a change waits for others before it is mirrored"),
+        Flag::new("mirroring-max-endpoints-per-subset", Int32, "1000", "Addresses mirrored from one subset, up to 1000"),
+    ]),
+    ("Nodes", &[
+        Flag::new("node-monitor-period", Duration, "5s", "How often heartbeats are checked"),
+        Flag::new("node-monitor-grace-period", Duration, "50s", "How long a node may be silent before it is marked Unknown"),
+        Flag::new("node-startup-grace-period", Duration, "1m0s", "The same for a node that has never reported"),
+        Flag::new("node-eviction-rate", Float, "0.1", "Failed nodes emptied per second in a healthy zone"),
+        Flag::new("secondary-node-eviction-rate", Float, "0.01", "Failed nodes emptied per second in a large unhealthy zone"),
+        Flag::new("large-cluster-size-threshold", Int32, "50", "A zone with more nodes than this is large"),
+        Flag::new("unhealthy-zone-threshold", Float, "0.55", "The share of unready nodes that makes a zone unhealthy"),
+        Flag::new("terminated-pod-gc-threshold", Int32, "12500", "Finished pods to keep; 0 or less keeps all"),
+        Flag::new("allocate-node-cidrs", Bool, "false", "Give each node a pod range out of --cluster-cidr"),
+        Flag::new("cluster-cidr", Text, "", "The range for pods; two, with a comma, for dual stack"),
+        Flag::new("service-cluster-ip-range", Text, "", "The range for Services, which no node is given"),
+        Flag::new("node-cidr-mask-size", Int32, "0", "Prefix length of a node's range in a single-stack cluster"),
+        Flag::new("node-cidr-mask-size-ipv4", Int32, "0", "Prefix length of a node's IPv4 range; 24 if unset"),
+        Flag::new("node-cidr-mask-size-ipv6", Int32, "0", "Prefix length of a node's IPv6 range; 64 if unset"),
+        Flag::new("cidr-allocator-type", Text, "RangeAllocator", "How node ranges are chosen").lacking(ONLY_RANGES),
+        Flag::new("node-sync-period", Duration, "0s", "Deprecated").meaningless(UNUSED),
+    ]),
+    ("Storage", &[
+        Flag::new("pvclaimbinder-sync-period", Duration, "15s", "How often all volumes and claims are looked at again"),
+        Flag::new("enable-dynamic-provisioning", Bool, "true", "Hand unbound claims to their provisioner"),
+        Flag::new("attach-detach-reconcile-sync-period", Duration, "1m0s", "How often attachments are verified; at least 1s"),
+        Flag::new("disable-attach-detach-reconcile-sync", Bool, "false", "Do not verify attachments"),
+        Flag::new("disable-force-detach-on-timeout", Bool, "false", "Never detach a volume that an unhealthy node still reports in use"),
+        Flag::new("concurrent-ephemeralvolume-syncs", Int32, "5", "Pods with ephemeral volumes worked on at once"),
+        Flag::new("enable-hostpath-provisioner", Bool, "false", "Provision hostPath volumes").lacking(NO_PLUGINS),
+        Flag::new("flex-volume-plugin-dir", Text, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/", "Where FlexVolume drivers are").meaningless(NO_PLUGINS),
+        Flag::new("pv-recycler-pod-template-filepath-nfs", Text, "", "The pod that scrubs NFS volumes").lacking(NO_PLUGINS),
+        Flag::new("pv-recycler-pod-template-filepath-hostpath", Text, "", "The pod that scrubs hostPath volumes").lacking(NO_PLUGINS),
+        Flag::new("pv-recycler-minimum-timeout-nfs", Int32, "300", "Seconds allowed for scrubbing an NFS volume").meaningless(NO_PLUGINS),
+        Flag::new("pv-recycler-increment-timeout-nfs", Int32, "30", "Further seconds for each Gi of an NFS volume").meaningless(NO_PLUGINS),
+        Flag::new("pv-recycler-minimum-timeout-hostpath", Int32, "60", "Seconds allowed for scrubbing a hostPath volume").meaningless(NO_PLUGINS),
+        Flag::new("pv-recycler-timeout-increment-hostpath", Int32, "30", "Further seconds for each Gi of a hostPath volume").meaningless(NO_PLUGINS),
+    ]),
+    ("Policy", &[
+        Flag::new("concurrent-resource-quota-syncs", Int32, "5", "ResourceQuotas worked on at once"),
+        Flag::new("resource-quota-sync-period", Duration, "5m0s", "How often all usage is counted anew"),
+        Flag::new("concurrent-horizontal-pod-autoscaler-syncs", Int32, "5", "Autoscalers worked on at once"),
+        Flag::new("horizontal-pod-autoscaler-sync-period", Duration, "15s", "How often each autoscaler reads its metrics"),
+        Flag::new("horizontal-pod-autoscaler-tolerance", Float, "0.1", "How far a metric may stray from its target, as a ratio, without scaling"),
+        Flag::new("horizontal-pod-autoscaler-downscale-stabilization", Duration, "5m0s", "How long a higher recommendation holds off scaling down"),
+        Flag::new("horizontal-pod-autoscaler-cpu-initialization-period", Duration, "5m0s", "How long a new pod's CPU samples are distrusted"),
+        Flag::new("horizontal-pod-autoscaler-initial-readiness-delay", Duration, "30s", "How long a new pod's changes of readiness count as starting up"),
+        Flag::new("concurrent-validating-admission-policy-status-syncs", Int32, "5", "ValidatingAdmissionPolicies worked on at once"),
+    ]),
+    ("Identity", &[
+        Flag::new("root-ca-file", Text, "", "The CA bundle published in every namespace and in token Secrets"),
+        Flag::new("service-account-private-key-file", Text, "", "The key that signs the tokens in token Secrets"),
+        Flag::new("concurrent-serviceaccount-token-syncs", Int32, "5", "Token Secrets worked on at once"),
+        Flag::new("legacy-service-account-token-clean-up-period", Duration, "8760h0m0s", "How long a generated token Secret may go unused"),
+        Flag::new("cluster-signing-duration", Duration, "8760h0m0s", "The longest life of an issued certificate"),
+        Flag::new("cluster-signing-cert-file", Text, "", "The CA certificate of all four signers"),
+        Flag::new("cluster-signing-key-file", Text, "", "The CA key of all four signers"),
+        Flag::new("cluster-signing-kubelet-serving-cert-file", Text, "", "The CA certificate for kubelets' serving certificates"),
+        Flag::new("cluster-signing-kubelet-serving-key-file", Text, "", "The CA key for kubelets' serving certificates"),
+        Flag::new("cluster-signing-kubelet-client-cert-file", Text, "", "The CA certificate for kubelets' client certificates"),
+        Flag::new("cluster-signing-kubelet-client-key-file", Text, "", "The CA key for kubelets' client certificates"),
+        Flag::new("cluster-signing-kube-apiserver-client-cert-file", Text, "", "The CA certificate for other client certificates"),
+        Flag::new("cluster-signing-kube-apiserver-client-key-file", Text, "", "The CA key for other client certificates"),
+        Flag::new("cluster-signing-legacy-unknown-cert-file", Text, "", "The CA certificate for the legacy-unknown signer"),
+        Flag::new("cluster-signing-legacy-unknown-key-file", Text, "", "The CA key for the legacy-unknown signer"),
+    ]),
+    ("Cloud", &[
+        Flag::new("cloud-provider", Text, "", "Empty or external; either way the cloud controllers run elsewhere"),
+        Flag::new("cloud-config", Text, "", "The cloud provider's configuration").meaningless(NO_CLOUD),
+        Flag::new("external-cloud-volume-plugin", Text, "", "The in-tree volume plugin of an external provider").meaningless(NO_CLOUD),
+        Flag::new("cluster-name", Text, "kubernetes", "The prefix of the cluster's cloud resources").meaningless(NO_CLOUD),
+        Flag::new("configure-cloud-routes", Bool, "true", "Make cloud routes for node ranges").meaningless(NO_CLOUD),
+        Flag::new("route-reconciliation-period", Duration, "10s", "How often cloud routes are checked").meaningless(NO_CLOUD),
+        Flag::new("concurrent-service-syncs", Int32, "1", "Load balancers worked on at once").meaningless(NO_CLOUD),
+        Flag::new("allow-untagged-cloud", Bool, "false", "Deprecated").meaningless(NO_CLOUD),
+    ]),
+    ("Serving", &[
+        Flag::new("bind-address", Ip, "0.0.0.0", "The address to serve on"),
+        Flag::new("secure-port", Int, "10257", "The port for health, metrics and debugging; 0 turns it off"),
+        Flag::new("cert-dir", Text, "", "Where a self-signed certificate is kept; in memory if unset"),
+        Flag::new("tls-cert-file", Text, "", "The serving certificate, followed by its chain"),
+        Flag::new("tls-private-key-file", Text, "", "The serving certificate's key"),
+        Flag::new("tls-sni-cert-key", Repeated, "", "A certificate for certain names, as CERT,KEY or CERT,KEY:NAME,NAME; may be repeated"),
+        Flag::new("tls-min-version", Text, "", "The oldest TLS version: VersionTLS12 or VersionTLS13"),
+        Flag::new("tls-cipher-suites", List, "", "The TLS 1.2 cipher suites, by their IANA names"),
+        Flag::new("disable-http2-serving", Bool, "false", "Serve HTTP/1.1 only"),
+        Flag::new("http2-max-streams-per-connection", Int, "0", "Streams on one HTTP/2 connection; 0 for the default"),
+        Flag::new("permit-address-sharing", Bool, "false", "Bind with SO_REUSEADDR"),
+        Flag::new("permit-port-sharing", Bool, "false", "Bind with SO_REUSEPORT"),
+        Flag::new("profiling", Bool, "true", "Serve Go's profiler").meaningless(NO_PROFILER),
+        Flag::new("contention-profiling", Bool, "false", "Profile blocked goroutines").meaningless(NO_PROFILER),
+    ]),
+    ("Authentication and authorization", &[
+        Flag::new("authentication-kubeconfig", Text, "", "The kubeconfig for TokenReviews; without it, tokens count as anonymous"),
+        Flag::new("authentication-skip-lookup", Bool, "false", "Do not read missing CAs and header names from the cluster"),
+        Flag::new("authentication-tolerate-lookup-failure", Bool, "false", "Start even if that reading fails"),
+        Flag::new("authentication-token-webhook-cache-ttl", Duration, "10s", "How long a TokenReview's answer is kept"),
+        Flag::new("client-ca-file", Text, "", "The CAs of client certificates"),
+        Flag::new("requestheader-client-ca-file", Text, "", "The CAs of proxies that may name a user in headers"),
+        Flag::new("requestheader-allowed-names", List, "", "The common names of those proxies; any if empty"),
+        Flag::new("requestheader-username-headers", List, "x-remote-user", "Headers that hold the user's name"),
+        Flag::new("requestheader-uid-headers", List, "", "Headers that hold the user's UID"),
+        Flag::new("requestheader-group-headers", List, "x-remote-group", "Headers that hold the user's groups"),
+        Flag::new("requestheader-extra-headers-prefix", List, "x-remote-extra-", "Prefixes of headers that hold further attributes"),
+        Flag::new("authorization-kubeconfig", Text, "", "The kubeconfig for SubjectAccessReviews; without it, guarded paths are forbidden"),
+        Flag::new("authorization-always-allow-paths", List, "/healthz,/readyz,/livez", "Paths open to everyone; a trailing * matches any rest"),
+        Flag::new("authorization-webhook-cache-authorized-ttl", Duration, "10s", "How long a permission is kept"),
+        Flag::new("authorization-webhook-cache-unauthorized-ttl", Duration, "10s", "How long a refusal is kept"),
+    ]),
+    ("Metrics and logs", &[
+        Flag::new("disabled-metrics", List, "", "Metrics to leave out").lacking(NO_FILTERS),
+        Flag::new("allow-metric-labels", Repeated, "", "Label values to keep").lacking(NO_FILTERS),
+        Flag::new("allow-metric-labels-manifest", Text, "", "A file of label values to keep").lacking(NO_FILTERS),
+        Flag::new("show-hidden-metrics-for-version", Text, "", "Show the metrics that this release hides").meaningless(NONE_HIDDEN),
+        Flag::new("v", Level, "0", "Verbosity: 2 adds debugging, 5 tracing").short('v'),
+        Flag::new("logging-format", Text, "text", "text or json"),
+        Flag::new("vmodule", Repeated, "", "Verbosity by source file").meaningless(NO_GO_FILES),
+        Flag::new("log-flush-frequency", Duration, "5s", "How often logs are flushed").meaningless(UNBUFFERED),
+        Flag::new("log-text-info-buffer-size", Quantity, "0", "Buffer for text logs").meaningless(UNBUFFERED),
+        Flag::new("log-json-info-buffer-size", Quantity, "0", "Buffer for JSON logs").meaningless(UNBUFFERED),
+        Flag::new("log-text-split-stream", Bool, "false", "Send text logs below error to stdout").lacking(ONE_STREAM),
+        Flag::new("log-json-split-stream", Bool, "false", "Send JSON logs below error to stdout").lacking(ONE_STREAM),
+    ]),
+];

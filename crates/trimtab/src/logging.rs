@@ -1,0 +1,194 @@
+//! Logs on stderr, in the text and JSON shapes of Go's components.
+
+use std::fmt::{Debug, Write as _};
+use std::io::Write as _;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber, span};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::flags::{LogFormat, Logging};
+
+/// Sends this process's logs to stderr. Only the first call has an effect.
+pub fn init(logging: &Logging) {
+    // A closed stderr is no reason to stop managing a cluster.
+    let write = |line: &str| drop(std::io::stderr().write_all(line.as_bytes()));
+    let _ = tracing::subscriber::set_global_default(subscriber(logging, write));
+}
+
+fn subscriber(logging: &Logging, write: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
+    let own = match logging.v {
+        0..=1 => Level::INFO,
+        2..=4 => Level::DEBUG,
+        _ => Level::TRACE,
+    };
+    // Dependencies stay at warnings whatever the level: their debug lines may hold requests' headers.
+    let filter = Targets::new().with_default(Level::WARN).with_target("trimtab", own);
+    tracing_subscriber::registry().with(Lines { format: logging.format, write }).with(filter)
+}
+
+struct Lines<W> {
+    format: LogFormat,
+    write: W,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, W: Fn(&str) + 'static> Layer<S> for Lines<W> {
+    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        if let Some(span) = context.span(id) {
+            let mut fields = Fields::default();
+            attributes.record(&mut fields);
+            span.extensions_mut().insert(fields);
+        }
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
+        if let Some(span) = context.span(id)
+            && let Some(fields) = span.extensions_mut().get_mut::<Fields>()
+        {
+            values.record(fields);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let mut fields = Fields::default();
+        for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
+            for (key, value) in span.extensions().get::<Fields>().iter().flat_map(|fields| &fields.pairs) {
+                fields.set(key, value.clone());
+            }
+        }
+        event.record(&mut fields);
+        let meta = event.metadata();
+        let file = meta.file().and_then(|path| path.rsplit('/').next()).unwrap_or(meta.target());
+        let caller = format!("{file}:{}", meta.line().unwrap_or(0));
+        (self.write)(&line(self.format, Timestamp::now(), *meta.level(), &caller, fields));
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: Value,
+    pairs: Vec<(&'static str, Value)>,
+}
+
+impl Fields {
+    fn set(&mut self, key: &'static str, value: impl Into<Value>) {
+        let key = if key == "error" { "err" } else { key };
+        if key == "message" {
+            self.message = value.into();
+        } else {
+            self.pairs.retain(|(known, _)| *known != key);
+            self.pairs.push((key, value.into()));
+        }
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.set(field.name(), format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.set(field.name(), value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.set(field.name(), value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.set(field.name(), value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.set(field.name(), value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.set(field.name(), value);
+    }
+}
+
+fn line(format: LogFormat, now: Timestamp, level: Level, caller: &str, fields: Fields) -> String {
+    let message = if fields.message.is_null() { Value::from("") } else { fields.message };
+    let (letter, v) = match level {
+        Level::ERROR => ('E', None),
+        Level::WARN => ('W', Some(0)),
+        Level::INFO => ('I', Some(0)),
+        Level::DEBUG => ('I', Some(2)),
+        Level::TRACE => ('I', Some(5)),
+    };
+    let pairs = fields.pairs.into_iter();
+    let line = match format {
+        LogFormat::Text => {
+            let pairs: String = pairs.map(|(key, value)| format!(" {key}={value}")).collect();
+            format!("{letter}{} {:7} {caller}] {message}{pairs}", now.strftime("%m%d %H:%M:%S%.6f"), std::process::id())
+        }
+        LogFormat::Json => {
+            // Go marks an error by leaving out `v`.
+            let ts = now.as_microsecond() as f64 / 1000.0;
+            let head = [("ts", ts.into()), ("caller", caller.into()), ("msg", message)];
+            let pairs = head.into_iter().chain(v.map(|v| ("v", v.into()))).chain(pairs);
+            let pairs: Vec<_> = pairs.map(|(key, value)| format!("{}:{value}", Value::from(key))).collect();
+            format!("{{{}}}", pairs.join(","))
+        }
+    };
+    escape(&line) + "\n"
+}
+
+/// JSON's quoting leaves some characters that terminals and log readers act on.
+fn escape(line: &str) -> String {
+    line.chars().fold(String::with_capacity(line.len() + 1), |mut out, c| {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            let _ = write!(out, "\\u{:04x}", u32::from(c));
+        } else {
+            out.push(c);
+        }
+        out
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn logged(v: u32, format: LogFormat) -> Vec<String> {
+        let (lines, received) = std::sync::mpsc::channel();
+        let write = move |line: &str| lines.send(line.to_owned()).expect("a receiver");
+        tracing::subscriber::with_default(subscriber(&Logging { v, format }, write), || {
+            let _span = tracing::info_span!("sync", controller = "job").entered();
+            tracing::error!(error = %"a\nb\u{1b}\u{9b}", count = 2, "Failed");
+            tracing::info!("Info");
+            tracing::debug!("Debug");
+            tracing::trace!("Trace");
+            tracing::info!(target: "hyper", "Chatter");
+            tracing::warn!(target: "hyper", "Warning");
+        });
+        received.try_iter().collect()
+    }
+
+    #[test]
+    fn verbosity_opens_up_only_our_own_crates() {
+        assert_eq!([0, 1, 2, 4, 5].map(|v| logged(v, LogFormat::Text).len()), [3, 3, 4, 4, 5]);
+    }
+
+    #[test]
+    fn text_has_the_shape_of_klog_with_control_characters_escaped() {
+        let now = "2025-01-02T03:04:05.06Z".parse().unwrap();
+        let empty = line(LogFormat::Text, now, Level::WARN, "a.rs:1", Fields::default());
+        assert_eq!(empty, format!("W0102 03:04:05.060000 {:7} a.rs:1] \"\"\n", std::process::id()));
+        let first = &logged(0, LogFormat::Text)[0];
+        assert!(first.ends_with("] \"Failed\" controller=\"job\" err=\"a\\nb\\u001b\\u009b\" count=2\n"), "{first}");
+    }
+
+    #[test]
+    fn json_has_the_keys_of_go() {
+        let lines: Vec<Value> = logged(2, LogFormat::Json).iter().map(|l| serde_json::from_str(l).unwrap()).collect();
+        assert_eq!([&lines[0]["msg"], &lines[0]["err"]], ["Failed", "a\nb\u{1b}\u{9b}"]);
+        assert!(lines[0].get("v").is_none() && lines[0]["ts"].as_f64().unwrap() > 1e12);
+        assert_eq!([&lines[1]["v"], &lines[2]["v"]], [0, 2]);
+    }
+}
