@@ -52,6 +52,23 @@ mod tests {
         assert_eq!(revision_hash(b"x", Some(0)), revision_hash(b"x0", None));
     }
 
+    #[test]
+    fn a_revision_is_named_as_kube_controller_manager_1_34_3_named_it() {
+        let data = serde_json::json!({"spec": {"template": {
+            "$patch": "replace",
+            "metadata": {"labels": {"a": "b"}, "annotations": {"x": "<é>&\u{2028}\u{8}\u{7f}"}},
+            "spec": {
+                "containers": [{
+                    "name": "c", "image": "i", "imagePullPolicy": "Always", "resources": {},
+                    "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
+                }],
+                "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
+                "securityContext": {}, "terminationGracePeriodSeconds": 9_007_199_254_740_993_i64,
+            },
+        }}});
+        assert_eq!(revision_hash(&crate::gojson::to_vec(&data), Some(0)), "66b5869598");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
