@@ -1,1 +1,43 @@
 //! A real etcd and kube-apiserver with simulated nodes, for tests.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use trimtab_testenv::{ControlPlane, Nodes, eventually};
+//!
+//! # async fn test() -> trimtab_testenv::Result<()> {
+//! let plane = ControlPlane::builder().start().await?;
+//! let client = plane.client();
+//! let _nodes = Nodes::builder().count(2).start(client).await?;
+//!
+//! // Without a controller manager, nobody else makes the account that pods run as.
+//! client.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "default"}})).await?;
+//! let pod = json!({"metadata": {"name": "web"}, "spec": {"containers": [{"name": "app", "image": "nginx"}]}});
+//! client.create("/api/v1/namespaces/default/pods", &pod).await?;
+//!
+//! eventually("the pod runs")
+//!     .until(|| client.get("/api/v1/namespaces/default/pods/web"), |pod| pod["status"]["phase"] == "Running")
+//!     .await;
+//! # Ok(()) }
+//! ```
+//!
+//! Everything listens on loopback, and no process outlives the one that started it, even after SIGKILL.
+
+#![deny(missing_docs)]
+
+mod client;
+mod error;
+mod eventually;
+mod install;
+mod nodes;
+mod plane;
+mod port;
+mod process;
+
+pub use client::{Change, Client, Patch, Resource, Watch};
+pub use error::{Error, Result};
+pub use eventually::{Eventually, eventually};
+pub use install::{Binaries, Program};
+pub use nodes::{Nodes, NodesBuilder, PodInfo, PodState, Shutdown};
+pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder};
+pub use port::Port;
+pub use process::{Process, Signal};

@@ -1,0 +1,157 @@
+//! Where the control plane's programs come from.
+
+mod conda;
+mod releases;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::error::Context;
+use crate::process::Scratch;
+use crate::{Error, Result};
+
+const DEFAULT_VERSION: &str = "1.34.3";
+
+/// A program of the control plane.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Program {
+    /// `etcd`
+    Etcd,
+    /// `kube-apiserver`
+    ApiServer,
+    /// `kube-scheduler`
+    Scheduler,
+    /// Go's `kube-controller-manager`
+    ControllerManager,
+    /// `kubectl`
+    Kubectl,
+    /// `kubeadm`
+    Kubeadm,
+}
+
+impl Program {
+    const ALL: [Self; 6] =
+        [Self::Etcd, Self::ApiServer, Self::Scheduler, Self::ControllerManager, Self::Kubectl, Self::Kubeadm];
+
+    fn file_name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::Scheduler => "kube-scheduler",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Kubeadm => "kubeadm",
+        }
+    }
+}
+
+/// Finds the programs of one Kubernetes release, and installs them into a per-user cache when they are missing.
+///
+/// They come from conda-forge if `micromamba`, `mamba` or `conda` is on `PATH`, and otherwise from the Kubernetes and
+/// etcd projects' release archives. `TRIMTAB_INSTALL_FROM=releases` forces the latter, and `TRIMTAB_CACHE_DIR` moves
+/// the cache.
+#[derive(Debug, Clone)]
+pub struct Binaries {
+    version: String,
+    assets: Option<PathBuf>,
+    cache: PathBuf,
+    source: Source,
+}
+
+#[derive(Debug, Clone)]
+enum Source {
+    Conda(PathBuf),
+    Releases(releases::Sites),
+}
+
+impl Default for Binaries {
+    /// The release in `TRIMTAB_KUBERNETES_VERSION` if that is set; else the programs in the folder
+    /// `KUBEBUILDER_ASSETS`, with 1.34.3 for those that it lacks.
+    fn default() -> Self {
+        match variable("TRIMTAB_KUBERNETES_VERSION") {
+            Some(version) => Self::version(&version.to_string_lossy()),
+            None => Self { assets: variable("KUBEBUILDER_ASSETS").map(Into::into), ..Self::version(DEFAULT_VERSION) },
+        }
+    }
+}
+
+impl Binaries {
+    /// Exactly this release, such as `1.33.4`, whatever `KUBEBUILDER_ASSETS` holds.
+    pub fn version(version: &str) -> Self {
+        let user_cache = variable("XDG_CACHE_HOME").map(PathBuf::from);
+        let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let cache = variable("TRIMTAB_CACHE_DIR").map(PathBuf::from);
+        let conda = conda::find().filter(|_| variable("TRIMTAB_INSTALL_FROM").is_none_or(|from| from != "releases"));
+        Self {
+            version: version.trim_start_matches('v').into(),
+            assets: None,
+            cache: cache.unwrap_or_else(|| user_cache.unwrap_or_else(|| ".cache".into()).join("trimtab")),
+            source: conda.map_or_else(|| Source::Releases(releases::Sites::default()), Source::Conda),
+        }
+    }
+
+    /// The path of a program. The first call on a machine installs the release, showing progress on standard error.
+    pub async fn path(&self, program: Program) -> Result<PathBuf> {
+        let name = program.file_name();
+        if let Some(assets) = &self.assets {
+            if assets.join(name).is_file() {
+                return Ok(assets.join(name));
+            }
+            // Kubebuilder's bundles hold only these two and kubectl, so the lack of any other is no mistake.
+            if matches!(program, Program::Etcd | Program::ApiServer) {
+                let assets = assets.display();
+                return Err(Error::Other(format!(
+                    "KUBEBUILDER_ASSETS is {assets}, which has no {name}: fix or unset it"
+                )));
+            }
+        }
+        let parts: Vec<_> = self.version.split('.').collect();
+        if parts.len() != 3 || parts.iter().any(|part| part.parse::<u16>().is_err()) {
+            let version = &self.version;
+            return Err(Error::Other(format!("{version:?} is not a Kubernetes version such as {DEFAULT_VERSION}")));
+        }
+        let dir = self.cache.join(format!("kubernetes-{}-{}", self.version, std::env::consts::ARCH));
+        if !dir.join(name).is_file() {
+            self.install(&dir).await?;
+        }
+        Ok(dir.join(name))
+    }
+
+    async fn install(&self, dir: &Path) -> Result<()> {
+        let unwritable = format!("cannot write to {} (TRIMTAB_CACHE_DIR names another place)", self.cache.display());
+        fs::create_dir_all(&self.cache).context(&unwritable)?;
+        let lock = File::create(self.cache.join("install.lock")).context(&unwritable)?;
+        let locking = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock));
+        let _lock = locking.await.context(&unwritable)?.context(&unwritable)?;
+        let missing = |dir: &Path| Program::ALL.into_iter().find(|program| !dir.join(program.file_name()).is_file());
+        if missing(dir).is_none() {
+            return Ok(());
+        }
+
+        // Not eprintln, which a test harness would hold back while the user wonders about the wait.
+        let _ = writeln!(std::io::stderr(), "Installing Kubernetes {} and etcd into {}", self.version, dir.display());
+        let work = Scratch::inside(&self.cache)?;
+        let staged = work.path().join("bin");
+        fs::create_dir(&staged).context(&unwritable)?;
+        match &self.source {
+            Source::Conda(tool) => conda::install(tool, &self.version, work.path(), &staged).await?,
+            Source::Releases(sites) => sites.install(&self.version, work.path(), &staged).await?,
+        }
+        if let Some(program) = missing(&staged) {
+            return Err(Error::Other(format!("the download of {} held no {}", self.version, program.file_name())));
+        }
+        // One rename, so that nobody ever sees half an installation.
+        let _ = fs::remove_dir_all(dir);
+        fs::rename(&staged, dir).context(&unwritable)
+    }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! Whether a pod may be bound to a node. Resources, ports, volumes and other pods play no part.
+
+use serde_json::Value;
+
+use super::objects::{Node, PodSpec, Taint};
+
+pub fn fits(pod: &PodSpec, node: &Node) -> bool {
+    let cordon = node.spec.unschedulable.then(|| Taint {
+        key: "node.kubernetes.io/unschedulable".into(),
+        effect: "NoSchedule".into(),
+        ..Taint::default()
+    });
+    let mut taints = node.spec.taints.iter().chain(&cordon).filter(|taint| taint.effect != "PreferNoSchedule");
+    let terms = &pod.affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    pod.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
+        && terms.as_array().is_none_or(|terms| terms.iter().any(|term| selects(term, node)))
+        && taints.all(|taint| pod.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+}
+
+fn tolerates(toleration: &Taint, taint: &Taint) -> bool {
+    (toleration.key.is_empty() || toleration.key == taint.key)
+        && (toleration.effect.is_empty() || toleration.effect == taint.effect)
+        && (toleration.operator == "Exists" || toleration.value == taint.value)
+}
+
+fn selects(term: &Value, node: &Node) -> bool {
+    let rules = |field| term[field].as_array().map_or(&[][..], Vec::as_slice);
+    let (labels, fields) = (rules("matchExpressions"), rules("matchFields"));
+    let label = |rule: &Value| node.metadata.labels.get(rule["key"].as_str()?).map(String::as_str);
+    !(labels.is_empty() && fields.is_empty())
+        && labels.iter().all(|rule| holds(rule, label(rule)))
+        && fields.iter().all(|rule| holds(rule, Some(&node.metadata.name)))
+}
+
+fn holds(rule: &Value, actual: Option<&str>) -> bool {
+    let listed = actual.is_some_and(|actual| rule["values"].as_array().is_some_and(|all| all.contains(&actual.into())));
+    let number = |text: Option<&str>| text?.parse::<i64>().ok();
+    let numbers = number(actual).zip(number(rule["values"][0].as_str()));
+    match rule["operator"].as_str() {
+        Some("In") => listed,
+        Some("NotIn") => !listed,
+        Some("Exists") => actual.is_some(),
+        Some("DoesNotExist") => actual.is_none(),
+        Some("Gt") => numbers.is_some_and(|(actual, bound)| actual > bound),
+        Some("Lt") => numbers.is_some_and(|(actual, bound)| actual < bound),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn selectors_affinity_and_taints_decide() {
+        let requiring = |term: Value| {
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+            json!({"affinity": {"nodeAffinity": required}})
+        };
+        let named = |name| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
+        let cores = |operator| json!({"matchExpressions": [{"key": "cores", "operator": operator, "values": ["4"]}]});
+        let tainted = json!({"taints": [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]});
+        for (pod, node, expected) in [
+            (json!({}), json!({}), true),
+            (json!({"nodeSelector": {"cores": "8"}}), json!({}), true),
+            (json!({"nodeSelector": {"cores": "2"}}), json!({}), false),
+            (requiring(named("a")), json!({}), true),
+            (requiring(named("b")), json!({}), false),
+            (requiring(cores("Gt")), json!({}), true),
+            (requiring(cores("In")), json!({}), false),
+            (requiring(json!({})), json!({}), false),
+            (json!({}), json!({"unschedulable": true}), false),
+            (json!({}), tainted.clone(), false),
+            (json!({"tolerations": [{"key": "gpu", "value": "no"}]}), tainted.clone(), false),
+            (json!({"tolerations": [{"operator": "Exists"}]}), tainted, true),
+        ] {
+            let node = json!({"metadata": {"name": "a", "labels": {"cores": "8"}}, "spec": node});
+            let fits = fits(&from_value(pod.clone()).unwrap(), &from_value(node.clone()).unwrap());
+            assert_eq!(fits, expected, "{pod} on {node}");
+        }
+    }
+}

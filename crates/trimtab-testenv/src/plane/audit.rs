@@ -1,0 +1,94 @@
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::error::Context;
+
+pub fn policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived", "ResponseStarted"],
+        "rules": [{"level": "None", "userGroups": ["system:masters"]}, {"level": "Metadata"}],
+    })
+}
+
+/// One finished request, as the API server recorded it. What does not apply is empty.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AuditEntry {
+    /// Who sent it, such as `system:serviceaccount:kube-system:replicaset-controller`.
+    pub user: String,
+    /// Such as `list`, `create` or `deletecollection`.
+    pub verb: String,
+    /// Such as `pods`.
+    pub resource: String,
+    /// Such as `status`.
+    pub subresource: String,
+    /// The object's namespace.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+    /// The HTTP status of the answer.
+    pub code: u16,
+}
+
+impl AuditEntry {
+    /// Whether the request asked for a change, successfully or not.
+    pub fn is_write(&self) -> bool {
+        matches!(&*self.verb, "create" | "update" | "patch" | "delete" | "deletecollection")
+    }
+}
+
+/// Reads the requests of everybody but administrators (the group `system:masters`, which includes
+/// [`ControlPlane::client`](crate::ControlPlane::client)). An entry appears a moment after its answer was sent.
+#[derive(Debug)]
+pub struct AuditLog {
+    file: BufReader<File>,
+    line: Vec<u8>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", default)]
+struct Line {
+    verb: String,
+    user: Value,
+    object_ref: Value,
+    response_status: Value,
+}
+
+impl AuditLog {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).context("no audit log: start the control plane with `audit()`")?;
+        Ok(Self { file: BufReader::new(file), line: Vec::new() })
+    }
+
+    /// The entries written since the last call.
+    pub fn read(&mut self) -> Result<Vec<AuditEntry>> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let mut entries = Vec::new();
+        loop {
+            self.file.read_until(b'\n', &mut self.line).context("cannot read the audit log")?;
+            if !self.line.ends_with(b"\n") {
+                return Ok(entries);
+            }
+            // A server that was killed may leave half a line.
+            if let Ok(line) = serde_json::from_slice::<Line>(&self.line) {
+                entries.push(AuditEntry {
+                    user: text(&line.user["username"]),
+                    verb: line.verb,
+                    resource: text(&line.object_ref["resource"]),
+                    subresource: text(&line.object_ref["subresource"]),
+                    namespace: text(&line.object_ref["namespace"]),
+                    name: text(&line.object_ref["name"]),
+                    code: u16::deserialize(&line.response_status["code"]).unwrap_or_default(),
+                });
+            }
+            self.line.clear();
+        }
+    }
+}
