@@ -1,0 +1,5 @@
+//! What users see of the manager, on a real etcd and kube-apiserver. docs/testing.md says how to run and write these.
+
+mod support;
+
+mod testenv;

@@ -1,0 +1,40 @@
+//! The smallest useful objects. Vary them with [`Object::with`]. Each has the label `app: NAME` and the image `app:1`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::Object;
+
+pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
+}
+
+pub fn template(app: &str) -> Value {
+    json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}})
+}
+
+pub fn pod(name: &str, app: &str) -> Value {
+    object("v1", "Pod", name).with(template(app))
+}
+
+/// Any kind of `apps/v1` that has a selector and a template.
+pub fn workload(kind: &str, name: &str) -> Value {
+    object("apps/v1", kind, name).with(json!({
+        "metadata": {"labels": {"app": name}},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template(name)},
+    }))
+}
+
+pub fn deployment(name: &str, replicas: i64) -> Value {
+    workload("Deployment", name).with(json!({"spec": {"replicas": replicas}}))
+}
+
+pub fn replica_set(name: &str, replicas: i64) -> Value {
+    workload("ReplicaSet", name).with(json!({"spec": {"replicas": replicas}}))
+}
+
+/// A path inside the folder of Kubernetes' own examples, for a test that is `#[ignore]`d and named `shared_*`.
+pub fn shared_file(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("TRIMTAB_SHARED").expect("TRIMTAB_SHARED names the shared folder")).join(path)
+}

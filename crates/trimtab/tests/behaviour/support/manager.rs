@@ -1,0 +1,109 @@
+//! trimtab or Go's kube-controller-manager, as a process.
+
+use std::path::Path;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use trimtab_testenv::{Process, Signal};
+
+use super::cluster::{Cluster, block_on, lock};
+use super::{PATIENCE, poll};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Which {
+    Trimtab,
+    Go,
+}
+
+impl Which {
+    /// trimtab, unless `TRIMTAB_TEST_MANAGER` is `go`.
+    pub fn under_test() -> Self {
+        match std::env::var("TRIMTAB_TEST_MANAGER").unwrap_or_default().as_str() {
+            "" | "trimtab" => Self::Trimtab,
+            "go" => Self::Go,
+            other => panic!("TRIMTAB_TEST_MANAGER is {other:?}, but must be trimtab or go"),
+        }
+    }
+}
+
+/// Marks a deliberate difference, which docs/compatibility.md must list: `if go_differs("how") { return; }`.
+/// `TRIMTAB_TEST_DIFFERENCES=run` runs such tests on Go's manager all the same, to see them fail.
+#[must_use]
+pub fn go_differs(how: &str) -> bool {
+    let skip = Which::under_test() == Which::Go && std::env::var_os("TRIMTAB_TEST_DIFFERENCES").is_none();
+    if skip {
+        eprintln!("skipped with Go's manager: {how}");
+    }
+    skip
+}
+
+/// A manager. It runs until it is stopped or its cluster ends, whether or not this handle is kept.
+#[derive(Clone)]
+pub struct Manager {
+    pub which: Which,
+    pub process: Arc<Process>,
+}
+
+impl Manager {
+    pub(super) fn start(cluster: &Cluster, which: Which, flags: &[&str]) -> trimtab_testenv::Result<Self> {
+        let name = |flag: &str| flag.split('=').next().map(str::to_owned);
+        let usual = ["--kube-api-qps=1000", "--kube-api-burst=1000"];
+        let usual = usual.into_iter().filter(|usual| flags.iter().all(|flag| name(flag) != name(usual)));
+        let flags: Vec<_> = usual.chain(flags.iter().copied()).collect();
+        let program = (which == Which::Trimtab).then_some(Path::new(env!("CARGO_BIN_EXE_trimtab")));
+        let manager = Self { which, process: Arc::new(block_on(cluster.plane.start_manager(program, &flags))?) };
+        lock(&cluster.managers).push(manager.clone());
+        Ok(manager)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    /// Sends SIGTERM and waits for the exit.
+    #[track_caller]
+    pub fn stop(&self) -> ExitStatus {
+        self.signal(Signal::Terminate);
+        self.wait_exit()
+    }
+
+    /// Sends SIGKILL and waits for the exit.
+    #[track_caller]
+    pub fn kill(&self) {
+        self.signal(Signal::Kill);
+        self.wait_exit();
+    }
+
+    #[track_caller]
+    pub fn wait_exit(&self) -> ExitStatus {
+        block_on(self.process.wait(PATIENCE)).expect("the manager exits")
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.exit_status().is_none()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.process.log_path()).unwrap_or_default()).into()
+    }
+
+    #[track_caller]
+    pub fn wait_log(&self, text: &str) {
+        poll(&format!("the log says {text:?}"), PATIENCE, &mut || {
+            if self.log().contains(text) { Ok(()) } else { Err(self.process.log_tail(20)) }
+        });
+    }
+
+    /// The end of the log, and before it the last lines that mention `topic`.
+    pub(super) fn print_log(&self, topic: &str) {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        let (earlier, end) = lines.split_at(lines.len().saturating_sub(10));
+        let relevant: Vec<_> = earlier.iter().filter(|line| line.contains(topic)).collect();
+        let state = self.process.exit_status().map_or("running".into(), |status| status.to_string());
+        eprintln!("--- log of {:?} ({state}): lines on {topic}, then its end", self.which);
+        for line in relevant[relevant.len().saturating_sub(30)..].iter().copied().chain(end) {
+            eprintln!("{line:.600}");
+        }
+    }
+}
