@@ -2,4 +2,8 @@
 
 mod support;
 
+mod deployment;
+mod replicaset;
+mod replication_controller;
+mod service_account;
 mod testenv;

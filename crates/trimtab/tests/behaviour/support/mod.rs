@@ -12,6 +12,7 @@
 // A toolbox: which parts are in use depends on the tests and features at hand.
 #![allow(dead_code, unused_imports)]
 
+mod admission;
 mod api;
 mod cluster;
 mod fixtures;
