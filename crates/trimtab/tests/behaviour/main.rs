@@ -3,6 +3,8 @@
 mod support;
 
 mod deployment;
+#[cfg(feature = "dev")]
+mod dev;
 mod replicaset;
 mod replication_controller;
 mod service_account;

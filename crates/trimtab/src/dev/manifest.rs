@@ -1,0 +1,200 @@
+//! Reads manifests as kubectl does.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use super::text;
+
+#[derive(Debug)]
+pub struct Manifest {
+    /// The file and the place in it, for messages.
+    pub origin: String,
+    pub object: Value,
+}
+
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    let mut all = Vec::new();
+    for path in paths {
+        let before = all.len();
+        for file in files_in(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let name = file.display().to_string();
+            all.extend(parse(&name, &read(&file).with_context(|| format!("cannot read {name}"))?)?);
+        }
+        ensure!(all.len() > before, "{} holds no objects", path.display());
+    }
+    Ok(all)
+}
+
+fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        file.is_file() && file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+    });
+    files.sort();
+    Ok(files)
+}
+
+fn read(file: &Path) -> std::io::Result<Vec<u8>> {
+    if file != "-" {
+        return std::fs::read(file);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
+    let documents = decode(bytes).and_then(|text| documents(&text)).with_context(|| name.to_owned())?;
+    let documents: Vec<_> = documents.into_iter().filter(|document| !document.is_null()).collect();
+    let (several, mut all) = (documents.len() > 1, Vec::new());
+    for (index, document) in documents.into_iter().enumerate() {
+        flatten(if several { format!("{name}, document {}", index + 1) } else { name.into() }, document, &mut all)?;
+    }
+    Ok(all)
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).context("it begins as UTF-16 but is not")
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(Into::into).map_err(|error| {
+            let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+            anyhow!("line {line} is not UTF-8: save the file in that encoding")
+        }),
+    }
+}
+
+fn documents(text: &str) -> Result<Vec<Value>> {
+    // kubectl reads YAML 1.1, where `no` is false and `0644` is octal, and lets a repeated key win.
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        strict_booleans: false,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+    };
+    let yaml = || serde_saphyr::from_str_multiple_with_options(text, options);
+    if !text.trim_start().starts_with('{') {
+        return yaml().map_err(|error| anyhow!("bad YAML: {error}"));
+    }
+    // JSON objects may follow each other with nothing between them. A brace may also open YAML's flow style.
+    let json: Result<_, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    json.or_else(|error| yaml().map_err(|_| anyhow!("bad JSON: {error}")))
+}
+
+fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result<()> {
+    ensure!(object.is_object(), "{origin}: expected an object with apiVersion, kind and metadata");
+    let require = |field: &str| match object.pointer(&format!("/{}", field.replace('.', "/"))) {
+        Some(Value::String(text)) if !text.is_empty() => Ok(()),
+        None | Some(Value::Null | Value::String(_)) => bail!("{origin}: {field} is missing"),
+        Some(other) => bail!("{origin}: {field} must be a string, but reads as {other}: put it in quotes"),
+    };
+    require("kind")?;
+    require("apiVersion")?;
+    let item_kind = text(&object, "/kind").strip_suffix("List").filter(|_| object.get("items").is_some());
+    let Some(item_kind) = item_kind.map(str::to_owned) else {
+        require("metadata.generateName").or_else(|_| require("metadata.name"))?;
+        all.push(Manifest { origin, object });
+        return Ok(());
+    };
+    let items = match object["items"].take() {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        _ => bail!("{origin}: items must be a list"),
+    };
+    for (index, mut item) in items.into_iter().enumerate() {
+        // The server leaves these out of a typed list's items.
+        if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
+            item["kind"] = item_kind.as_str().into();
+            item["apiVersion"] = object["apiVersion"].clone();
+        }
+        flatten(format!("{origin}, items[{index}]"), item, all)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const YAML: &str = "# two maps\n---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    é\n    ---\n\
+                        --- # next\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\n...\n";
+
+    fn objects(bytes: &[u8]) -> Vec<Value> {
+        parse("f", bytes).unwrap().into_iter().map(|manifest| manifest.object).collect()
+    }
+
+    #[test]
+    fn every_spelling_of_the_same_objects_reads_the_same() {
+        let a =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "é\n---\n"}});
+        let b = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "b"}});
+        let list = |kind, items| json!({"apiVersion": "v1", "kind": kind, "items": items});
+        let nested = list("List", json!([a, list("ConfigMapList", json!([{"metadata": {"name": "b"}}]))]));
+        for text in [YAML.into(), format!("{a:#}\n{b}"), format!("{a}\n---\n{b}"), format!("{nested:#}")] {
+            for text in [text.replace('\n', "\r\n"), text] {
+                let marked = format!("\u{feff}{text}");
+                let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+                for bytes in [text.as_bytes(), marked.as_bytes(), &utf16(u16::to_le_bytes), &utf16(u16::to_be_bytes)] {
+                    assert_eq!(objects(bytes), [a.clone(), b.clone()], "{text}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn scalars_are_those_of_yaml_1_1() {
+        for (yaml, expected) in [
+            ("0644", json!(420)),
+            ("0o644", json!(420)),
+            ("0x10", json!(16)),
+            ("1_000", json!(1000)),
+            ("'0644'", json!("0644")),
+            ("yes", json!(true)),
+            ("Off", json!(false)),
+            ("n", json!(false)),
+            ("'no'", json!("no")),
+            ("~", json!(null)),
+            ("1.5", json!(1.5)),
+            ("500m", json!("500m")),
+            ("12:30", json!("12:30")),
+            ("2024-01-02", json!("2024-01-02")),
+            ("{80: http}", json!({"80": "http"})),
+            ("{a: 1, a: 2}", json!({"a": 2})),
+            ("[&base {a: 1}, {<<: *base, b: 2}]", json!([{"a": 1}, {"a": 1, "b": 2}])),
+        ] {
+            assert_eq!(documents(&format!("value: {yaml}")).unwrap()[0]["value"], expected, "{yaml}");
+        }
+    }
+
+    #[test]
+    fn a_bad_manifest_is_named_with_its_field_or_line() {
+        for (bytes, expected) in [
+            (&b"apiVersion: v1\nmetadata: {name: a}"[..], "f: kind is missing"),
+            (b"kind: Pod\napiVersion: v1\nmetadata: {name: 12}", "f: metadata.name must be a string, but reads as 12"),
+            (b"{kind: A, apiVersion: v1, metadata: {name: a}}\n---\nkind: B", "f, document 2: apiVersion is missing"),
+            (
+                b"{kind: List, apiVersion: v1, items: [{kind: A, apiVersion: v1}]}",
+                "f, items[0]: metadata.name is missing",
+            ),
+            (b"- a", "f: expected an object"),
+            (b"kind: Pod\nmetadata:\n\tname: a", "line 3"),
+            (b"{\"kind\":\n\"Pod\"", "line 2"),
+            (b"kind: Pod\nnote: caf\xe9", "f: line 2 is not UTF-8"),
+        ] {
+            let message = format!("{:#}", parse("f", bytes).unwrap_err());
+            assert!(message.starts_with('f') && message.contains(expected), "{message}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! `trimtab dev`: a throw-away cluster on this machine, with trimtab's controllers and simulated nodes.
+
+mod apply;
+mod manifest;
+mod progress;
+mod screen;
+mod volumes;
+mod world;
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use trimtab_testenv::{Binaries, Client, ControlPlane, Nodes, PodState, Process, Program};
+
+use manifest::Manifest;
+use screen::Screen;
+use world::World;
+
+/// Try manifests on a local control plane with simulated nodes
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A manifest to apply: a YAML or JSON file, a folder of them, or - for standard input. Without any, a built-in
+    /// rolling update is shown
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// How many nodes to simulate
+    #[arg(long, default_value_t = 3, value_name = "N")]
+    nodes: u16,
+    /// Exit once the workloads are ready, or fail after the time-out and say what is stuck
+    #[arg(long)]
+    once: bool,
+    /// How long --once waits for the workloads, once they are applied
+    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = duration, requires = "once")]
+    timeout: Duration,
+    /// The Kubernetes release to run, such as 1.33.4
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<String>,
+    /// Whose controllers to run
+    #[arg(long, value_enum, default_value = "trimtab")]
+    manager: Manager,
+    /// Further flags for the manager, after --
+    #[arg(last = true, value_name = "MANAGER_FLAG")]
+    manager_flags: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Manager {
+    Trimtab,
+    /// The original kube-controller-manager, for comparison
+    Go,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    parsed.ok_or("expected a duration such as 90s or 2m")
+}
+
+/// Runs until Ctrl-C or, with `--once`, until the outcome is known.
+pub async fn run(args: Args) -> Result<ExitCode> {
+    // A typing mistake should not cost the wait for a control plane.
+    let manifests = manifest::read_all(&args.files)?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Dropping the session ends its processes and removes its files.
+    tokio::select! {
+        outcome = session(&args, manifests) => return outcome,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    Ok(if args.once { ExitCode::from(130) } else { ExitCode::SUCCESS })
+}
+
+async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
+    let mut screen = Screen::new();
+    let binaries = args.kubernetes_version.as_deref().map_or_else(Binaries::default, Binaries::version);
+    let kubectl = binaries.path(Program::Kubectl).await?;
+    screen.say("Starting etcd and kube-apiserver ...");
+    let plane = ControlPlane::builder().binaries(binaries).start().await?;
+    let program = std::env::current_exe().context("cannot find trimtab's own program")?;
+    let flags: Vec<_> = args.manager_flags.iter().map(String::as_str).collect();
+    let manager = plane.start_manager((args.manager == Manager::Trimtab).then_some(&program), &flags).await?;
+    let scheduler = plane.start_scheduler().await?;
+    let nodes = Nodes::builder().count(args.nodes.into()).bind(false).start(plane.client()).await?;
+    nodes.script("", |pod| if pod.runs_to_completion() { PodState::Exited(0) } else { PodState::Ready });
+
+    screen
+        .say(&format!("The cluster is up, with {} simulated node(s). To use it from another terminal:\n", args.nodes));
+    screen.say(&format!("  export KUBECONFIG={}", quoted(&plane.kubeconfig().to_string_lossy())));
+    screen.say(&format!("  {} get pods\n", quoted(&kubectl.to_string_lossy())));
+    screen.say(&format!("The manager's log is {}\n", manager.log_path().display()));
+
+    tokio::select! {
+        outcome = show(args, plane.client(), manifests, &mut screen) => outcome,
+        Err(error) = outlive("the manager", &manager) => Err(error),
+        Err(error) = outlive("kube-scheduler", &scheduler) => Err(error),
+        never = volumes::provision(plane.client()) => match never {},
+    }
+}
+
+async fn outlive(name: &str, process: &Process) -> Result<Infallible> {
+    let status = process.wait(Duration::MAX).await?;
+    bail!("{name} ended ({status}). Its log ends:\n{}", process.log_tail(15))
+}
+
+async fn show(args: &Args, client: &Client, manifests: Vec<Manifest>, screen: &mut Screen) -> Result<ExitCode> {
+    let mut update = args.files.is_empty().then(|| example("nginx:1.29"));
+    if update.is_some() {
+        screen.say("No file was given, so here is a Deployment that starts and then gets a new image.\n");
+        apply::all(client, &[example("nginx:1.28")]).await?;
+    }
+    apply::all(client, &manifests).await?;
+
+    let start = tokio::time::Instant::now();
+    let mut world = World::follow(client).await?;
+    loop {
+        screen.draw(&world.rows());
+        if world.unready().is_empty() {
+            if let Some(update) = update.take() {
+                apply::all(client, &[update]).await?.into_iter().for_each(|object| world.put("Deployment", object));
+                continue;
+            }
+            if args.once {
+                screen.say(&format!("\nAll {} workload(s) are ready.", world.roots().count()));
+                return Ok(ExitCode::SUCCESS);
+            }
+        }
+        if args.once && start.elapsed() > args.timeout {
+            let warnings = client.list("/api/v1/events?fieldSelector=type=Warning").await.unwrap_or_default();
+            let report = world.stuck(&warnings).iter().map(|line| screen::printable(line) + "\n").collect::<String>();
+            eprint!("\nNot ready after {:?}:\n{report}", args.timeout);
+            return Ok(ExitCode::FAILURE);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        world.catch_up();
+    }
+}
+
+fn example(image: &str) -> Manifest {
+    let labels = json!({"app": "web"});
+    let object = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "web"},
+        "spec": {
+            "replicas": 4,
+            // Slow enough to watch.
+            "minReadySeconds": 1,
+            "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": image}]}},
+        },
+    });
+    Manifest { origin: "the built-in example".into(), object }
+}
+
+/// As one word for a shell.
+fn quoted(word: &str) -> String {
+    let plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
+    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}

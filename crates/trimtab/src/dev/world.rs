@@ -1,0 +1,148 @@
+//! The cluster's workloads and pods, as a tree by ownership.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use trimtab_testenv::{Change, Client};
+
+use super::screen::Row;
+use super::{items, progress, text};
+
+const KINDS: [&str; 8] =
+    ["Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "ReplicationController", "Pod"];
+
+pub struct World {
+    /// By uid.
+    objects: HashMap<String, Value>,
+    changes: mpsc::UnboundedReceiver<(&'static str, Change<Value>)>,
+    _watches: JoinSet<()>,
+}
+
+fn uid(object: &Value) -> &str {
+    text(object, "/metadata/uid")
+}
+
+fn controller(object: &Value) -> Option<&str> {
+    let owner = items(object, "/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+    owner.map(|owner| text(owner, "/uid"))
+}
+
+fn title(object: &Value) -> String {
+    let name = format!("{}/{}", text(object, "/kind").to_lowercase(), text(object, "/metadata/name"));
+    match text(object, "/metadata/namespace") {
+        namespace if namespace == "default" || controller(object).is_some() => name,
+        namespace => format!("{name} -n {namespace}"),
+    }
+}
+
+impl World {
+    /// Returns once every kind has been listed.
+    pub async fn follow(client: &Client) -> Result<Self> {
+        let (sender, changes) = mpsc::unbounded_channel();
+        let mut watches = JoinSet::new();
+        for kind in KINDS {
+            let (mut watch, sender) = (client.watch(&client.resource(kind).await?.collection(None)), sender.clone());
+            watches.spawn(async move { while sender.send((kind, watch.next().await)).is_ok() {} });
+        }
+        let mut world = Self { objects: HashMap::new(), changes, _watches: watches };
+        let mut unlisted = HashSet::from(KINDS);
+        while !unlisted.is_empty()
+            && let Some((kind, change)) = world.changes.recv().await
+        {
+            if change == Change::Listed {
+                unlisted.remove(kind);
+            }
+            world.take(kind, change);
+        }
+        Ok(world)
+    }
+
+    pub fn catch_up(&mut self) {
+        while let Ok((kind, change)) = self.changes.try_recv() {
+            self.take(kind, change);
+        }
+    }
+
+    fn take(&mut self, kind: &str, change: Change<Value>) {
+        match change {
+            Change::Listing => self.objects.retain(|_, object| object["kind"] != kind),
+            Change::Put(object) => self.put(kind, object),
+            Change::Gone(object) => drop(self.objects.remove(uid(&object))),
+            _ => {}
+        }
+    }
+
+    /// Keeps the newer of the two, so that the answer to a write may overtake the watch.
+    pub fn put(&mut self, kind: &str, mut object: Value) {
+        let version = |object| text(object, "/metadata/resourceVersion").parse::<u64>().ok();
+        if self.objects.get(uid(&object)).is_none_or(|old| version(old) < version(&object)) {
+            object["kind"] = kind.into();
+            self.objects.insert(uid(&object).into(), object);
+        }
+    }
+
+    /// The objects that nothing shown here controls.
+    pub fn roots(&self) -> impl Iterator<Item = &Value> {
+        self.objects.values().filter(|object| controller(object).is_none_or(|owner| !self.objects.contains_key(owner)))
+    }
+
+    pub fn unready(&self) -> Vec<&Value> {
+        self.roots().filter(|root| !progress::of(root).ready).collect()
+    }
+
+    /// Each object under the roots, depth first, with the branches that lead to it.
+    fn walk<'a>(&'a self, roots: Vec<&'a Value>) -> Vec<(String, &'a Value)> {
+        let sorted = |mut objects: Vec<&'a Value>| {
+            objects.sort_by_key(|it| {
+                ["/metadata/namespace", "/metadata/creationTimestamp", "/metadata/name"].map(|at| text(it, at))
+            });
+            objects.into_iter().rev()
+        };
+        let mut children = HashMap::<_, Vec<_>>::new();
+        self.objects.values().for_each(|object| children.entry(controller(object)).or_default().push(object));
+        let mut stack: Vec<_> = sorted(roots).map(|root| (String::new(), root)).collect();
+        let mut walked = Vec::new();
+        while let Some((branch, object)) = stack.pop() {
+            let indent = branch.replace("├─", "│ ").replace("└─", "  ");
+            let below = sorted(children.remove(&Some(uid(object))).unwrap_or_default()).enumerate();
+            stack.extend(
+                below.map(|(index, child)| (format!("{indent}{} ", if index == 0 { "└─" } else { "├─" }), child)),
+            );
+            walked.push((branch, object));
+        }
+        walked
+    }
+
+    pub fn rows(&self) -> Vec<Row> {
+        let row = |(branch, object)| Row {
+            uid: uid(object).into(),
+            branch,
+            title: title(object),
+            progress: progress::of(object),
+        };
+        self.walk(self.roots().collect()).into_iter().map(row).collect()
+    }
+
+    /// Everything that is not ready under the unready workloads, with what its conditions and Warning events say.
+    pub fn stuck(&self, warnings: &[Value]) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (branch, object) in self.walk(self.unready()) {
+            let progress = progress::of(object);
+            if progress.ready {
+                continue;
+            }
+            let indent = " ".repeat(branch.chars().count() + 2);
+            lines.push(format!("{indent}{}  {}", title(object), progress.summary));
+            let mut causes: Vec<_> = progress::complaints(object).collect();
+            if causes.is_empty() {
+                let last = warnings.iter().rfind(|event| text(event, "/involvedObject/uid") == uid(object));
+                causes.extend(last.map(|event| format!("{}: {}", text(event, "/reason"), text(event, "/message"))));
+            }
+            lines.extend(causes.iter().map(|cause| format!("{indent}  {cause}")));
+        }
+        lines
+    }
+}
