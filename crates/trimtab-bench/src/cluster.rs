@@ -1,0 +1,188 @@
+//! The control plane that both managers take turns on.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+use trimtab_testenv::{AuditEntry, AuditLog, Change, Client, ControlPlane, Nodes};
+
+use crate::manager::Contender;
+use crate::shape::{self, Shape};
+use crate::step;
+
+pub struct Cluster {
+    _nodes: Nodes,
+    pub plane: ControlPlane,
+}
+
+impl Cluster {
+    pub async fn start(nodes: usize, data: Option<PathBuf>) -> Result<Self> {
+        let _step = step(format_args!("Starting a control plane with {nodes} nodes"), 0);
+        let mut builder = ControlPlane::builder().audit();
+        if let Some(data) = data {
+            std::fs::create_dir_all(&data).with_context(|| format!("cannot create {}", data.display()))?;
+            builder = builder.data_dir(data);
+        }
+        let plane = builder.start().await?;
+        let cluster = Self { _nodes: Nodes::builder().count(nodes).start(plane.client()).await?, plane };
+        cluster.ensure_namespace("probe").await?;
+        Ok(cluster)
+    }
+
+    pub fn client(&self) -> &Client {
+        self.plane.client()
+    }
+
+    /// A kept cluster has the object already.
+    async fn ensure(&self, collection: &str, object: Value) -> Result<()> {
+        match self.client().create(collection, &object).await {
+            Err(error) if error.code() != Some(409) => Err(error).context(collection.to_owned()),
+            _ => Ok(()),
+        }
+    }
+
+    /// With its account, so that pods are admitted whichever controllers run.
+    async fn ensure_namespace(&self, name: &str) -> Result<()> {
+        self.ensure("/api/v1/namespaces", json!({"metadata": {"name": name}})).await?;
+        self.ensure(&format!("/api/v1/namespaces/{name}/serviceaccounts"), json!({"metadata": {"name": "default"}}))
+            .await
+    }
+
+    /// Creates what is missing, and lets `filler` settle it.
+    pub async fn fill(&self, shape: &Shape, filler: &Contender) -> Result<()> {
+        let bar = step("Creating Deployments and Services", shape.deployments);
+        for namespace in shape.namespaces() {
+            self.ensure_namespace(&namespace).await?;
+        }
+        let create = async |index| {
+            let namespace = shape::namespace(index);
+            self.ensure(&format!("/api/v1/namespaces/{namespace}/services"), shape::service(index)).await?;
+            self.ensure(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"), shape::deployment(index)).await?;
+            bar.inc(1);
+            anyhow::Ok(())
+        };
+        stream::iter(0..shape.deployments).map(&create).buffer_unordered(8).try_collect::<()>().await?;
+        drop(bar);
+
+        let bar = step(format_args!("{} fills the cluster", filler.which), shape.pods());
+        let manager = filler.start(&self.plane, &["--kube-api-qps=5000", "--kube-api-burst=5000"]).await?;
+        let mut audit = self.plane.audit_log()?;
+        manager
+            .achieve(async {
+                self.rolled_out(shape::ROLLED, &bar).await;
+                // In a kept cluster nothing above had to wait for the manager.
+                self.ask_for_pod().await?.created().await?;
+                writes_until_quiet(&mut audit).await
+            })
+            .await?;
+        self.forget_history().await
+    }
+
+    /// Waits until every Deployment that the label selector picks has only current, available pods.
+    pub async fn rolled_out(&self, selector: &str, bar: &ProgressBar) {
+        let mut watch = self.client().watch::<Value>(&format!("/apis/apps/v1/deployments?labelSelector={selector}"));
+        let (mut progress, mut listed) = (HashMap::new(), false);
+        loop {
+            match watch.next().await {
+                Change::Listing => listed = false,
+                Change::Listed => listed = true,
+                Change::Put(deployment) => {
+                    let (metadata, status) = (&deployment["metadata"], &deployment["status"]);
+                    let counts = ["replicas", "updatedReplicas", "availableReplicas"]
+                        .map(|field| status[field].as_u64().unwrap_or_default());
+                    let observed = status["observedGeneration"] == metadata["generation"];
+                    let done = observed && counts == [shape::REPLICAS as u64; 3];
+                    progress.insert(
+                        metadata["uid"].to_string(),
+                        (done, if observed { counts[1].min(counts[2]) } else { 0 }),
+                    );
+                }
+                _ => {}
+            }
+            bar.set_position(progress.values().map(|(_, pods)| pods).sum());
+            if listed && progress.values().all(|(done, _)| *done) {
+                return;
+            }
+        }
+    }
+
+    /// Makes a ReplicaSet of one.
+    pub async fn ask_for_pod(&self) -> Result<Probe<'_>> {
+        let id = unique();
+        let labels = json!({"probe": id});
+        let mut pods = self.client().watch(&format!("{PROBE_PODS}?labelSelector=probe={id}"));
+        while pods.next().await != Change::Listed {}
+        let template =
+            json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "probe"}]}});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        self.client().create(PROBE_SETS, &json!({"metadata": {"generateName": "probe-"}, "spec": spec})).await?;
+        Ok(Probe { client: self.client(), pods })
+    }
+
+    /// Deletes the ReplicaSets that a rollout left, so that each manager finds the same cluster.
+    pub async fn forget_history(&self) -> Result<()> {
+        for set in self.client().list("/apis/apps/v1/replicasets?fieldSelector=status.replicas=0").await? {
+            let [namespace, name] =
+                ["namespace", "name"].map(|field| set["metadata"][field].as_str().unwrap_or_default());
+            self.client()
+                .delete(&format!("/apis/apps/v1/namespaces/{namespace}/replicasets/{name}"), &json!({}))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The server's version and the size of a pod on the wire.
+    pub async fn describe(&self) -> Result<String> {
+        let pods = format!("/api/v1/namespaces/{}/pods", shape::namespace(0));
+        let page = self.client().get(&format!("{pods}?limit=1")).await?;
+        let name = page["items"][0]["metadata"]["name"].as_str().context("the cluster has no pod")?;
+        let request =
+            http::Request::get(format!("{pods}/{name}")).header("accept", "application/vnd.kubernetes.protobuf");
+        let pod =
+            self.client().kube().send(request.body(Vec::new().into())?).await?.into_body().collect_bytes().await?;
+        let version = self.client().get("/version").await?;
+        Ok(format!("{} bytes a pod; kube-apiserver {}", pod.len(), version["gitVersion"].as_str().unwrap_or_default()))
+    }
+}
+
+const PROBE_SETS: &str = "/apis/apps/v1/namespaces/probe/replicasets";
+const PROBE_PODS: &str = "/api/v1/namespaces/probe/pods";
+
+/// A request for one pod, which shows when a manager is at work.
+pub struct Probe<'a> {
+    client: &'a Client,
+    pods: trimtab_testenv::Watch<Value>,
+}
+
+impl Probe<'_> {
+    /// Waits for the pod, removes all traces, and returns the moment at which it appeared.
+    pub async fn created(mut self) -> Result<Instant> {
+        while !matches!(self.pods.next().await, Change::Put(_)) {}
+        let moment = Instant::now();
+        self.client.delete(PROBE_SETS, &json!({"propagationPolicy": "Background"})).await?;
+        self.client.delete(PROBE_PODS, &json!({"gracePeriodSeconds": 0})).await?;
+        Ok(moment)
+    }
+}
+
+/// A word that no earlier run has used.
+pub fn unique() -> String {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string()
+}
+
+/// The writes since the log was last read, up to the first two seconds without any.
+pub async fn writes_until_quiet(audit: &mut AuditLog) -> Result<Vec<AuditEntry>> {
+    let mut writes = Vec::new();
+    loop {
+        let before = writes.len();
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        writes.extend(audit.read()?.into_iter().filter(|entry| entry.is_write() && entry.resource != "leases"));
+        if writes.len() == before {
+            return Ok(writes);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What is measured, and how.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use serde_json::json;
+use trimtab_testenv::{Patch, Signal};
+
+use crate::cluster::{Cluster, unique, writes_until_quiet};
+use crate::manager::{Contender, Manager};
+use crate::report::{Measure, Report};
+use crate::shape::{self, Shape};
+use crate::{step, usage};
+
+/// Starts a manager with one pod waiting to be made. Returns it `window` after that pod, with the time to the pod.
+async fn start(
+    cluster: &Cluster,
+    contender: &Contender,
+    flags: &[&str],
+    window: Duration,
+) -> Result<(Manager, Duration)> {
+    let probe = cluster.ask_for_pod().await?;
+    let start = Instant::now();
+    let manager = contender.start(&cluster.plane, flags).await?;
+    let first_pod = manager.achieve(probe.created()).await?;
+    tokio::time::sleep_until((first_pod + window).into()).await;
+    Ok((manager, first_pod - start))
+}
+
+pub async fn empty(cluster: &Cluster, contender: &Contender, window: Duration, report: &mut Report) -> Result<()> {
+    let _step = step(format_args!("{}: empty cluster", contender.which), 0);
+    let (manager, _) = start(cluster, contender, &[], window).await?;
+    report.set(manager.which, Measure::EmptyMemory, manager.usage()?.memory);
+    Ok(())
+}
+
+pub async fn startup(
+    cluster: &Cluster,
+    contender: &Contender,
+    window: Duration,
+    report: &mut Report,
+) -> Result<Manager> {
+    let _step = step(format_args!("{}: start-up", contender.which), 0);
+    let (manager, first_pod) = start(cluster, contender, &[], window).await?;
+    let usage = manager.usage()?;
+    report.set(manager.which, Measure::FirstPod, first_pod.as_secs_f64());
+    report.set(manager.which, Measure::StartupCpu, usage.cpu);
+    report.set(manager.which, Measure::PeakMemory, usage.peak_memory);
+    Ok(manager)
+}
+
+pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report: &mut Report) -> Result<()> {
+    let which = manager.which;
+    let bar = step(format_args!("{which}: rollout"), shape.rolled().count() * shape::REPLICAS);
+    let mut audit = cluster.plane.audit_log()?;
+    manager.achieve(writes_until_quiet(&mut audit)).await?;
+    let server = cluster.plane.api_server_id().context("the API server is not running")?;
+    let (before, server_before, start) = (manager.usage()?, usage::of(server)?, Instant::now());
+
+    let tag = unique();
+    let release = async |index| {
+        let path = format!("/apis/apps/v1/namespaces/{}/deployments/{}", shape::namespace(index), shape::name(index));
+        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": shape::image(index, &tag)}]);
+        cluster.client().patch(&path, Patch::Json, &patch).await
+    };
+    try_join_all(shape.rolled().map(&release)).await?;
+    let (time, writes) = manager
+        .achieve(async {
+            cluster.rolled_out(&format!("{}=true", shape::ROLLED), &bar).await;
+            // Work that a manager puts off until after the finish still counts as its cost.
+            Ok((start.elapsed(), writes_until_quiet(&mut audit).await?))
+        })
+        .await?;
+
+    let after = manager.usage()?;
+    let besides_events = || writes.iter().filter(|write| write.resource != "events");
+    report.set(which, Measure::RolloutTime, time.as_secs_f64());
+    report.set(which, Measure::RolloutCpu, after.cpu - before.cpu);
+    report.set(which, Measure::RolloutServerCpu, usage::of(server)?.cpu - server_before.cpu);
+    report.set(which, Measure::RolloutWrites, besides_events().count() as f64);
+    report.set(which, Measure::RolloutConflicts, besides_events().filter(|write| write.code == 409).count() as f64);
+    report.set(which, Measure::PeakMemory, after.peak_memory);
+    for write in &writes {
+        let target = format!("{}/{}", write.resource, write.subresource);
+        report.count_write(which, format!("{}: {}", target.trim_end_matches('/'), write.verb));
+    }
+    cluster.forget_history().await
+}
+
+pub async fn failover(cluster: &Cluster, contender: &Contender, report: &mut Report) -> Result<()> {
+    let _step = step(format_args!("{}: failover", contender.which), 0);
+    // An earlier holder would have to be waited out.
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
+    match cluster.client().delete(lease, &json!({})).await {
+        Err(error) if error.code() != Some(404) => return Err(error.into()),
+        _ => {}
+    }
+    let elect = ["--leader-elect=true"];
+    let (mut leader, _) = start(cluster, contender, &elect, Duration::ZERO).await?;
+    for (signal, measure) in [(Signal::Terminate, Measure::TermFailover), (Signal::Kill, Measure::KillFailover)] {
+        let standby = contender.start(&cluster.plane, &elect).await?;
+        // Twice, since a process that has barely started may be idle for want of an answer.
+        standby.idle().await?;
+        standby.idle().await?;
+        let start = Instant::now();
+        leader.process.signal(signal);
+        // Only once the leader is gone, so that the pod cannot be its last deed.
+        leader.process.wait(Duration::from_secs(120)).await?;
+        let created = standby.achieve(cluster.ask_for_pod().await?.created()).await?;
+        report.set(contender.which, measure, (created - start).as_secs_f64());
+        leader = standby;
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! The cluster that is measured, and its objects.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+pub const REPLICAS: usize = 10;
+const PER_NAMESPACE: usize = 20;
+/// Marks the Deployments that the rollout changes.
+pub const ROLLED: &str = "rolled";
+
+pub struct Shape {
+    pub deployments: usize,
+    pub nodes: usize,
+}
+
+impl Shape {
+    pub fn of(pods: usize) -> Self {
+        Self { deployments: pods / REPLICAS, nodes: (pods / 30).max(1) }
+    }
+
+    pub fn pods(&self) -> usize {
+        self.deployments * REPLICAS
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = String> {
+        (0..self.deployments).step_by(PER_NAMESPACE).map(namespace)
+    }
+
+    pub fn rolled(&self) -> impl Iterator<Item = usize> {
+        (0..self.deployments).filter(|index| is_rolled(*index))
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (pods, Self { deployments, nodes }, rolled) = (self.pods(), self, self.rolled().count());
+        write!(f, "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; {rolled} are rolled")
+    }
+}
+
+fn is_rolled(index: usize) -> bool {
+    index.is_multiple_of(10)
+}
+
+pub fn namespace(index: usize) -> String {
+    format!("team-{:04}", index / PER_NAMESPACE)
+}
+
+pub fn name(index: usize) -> String {
+    format!("service-{index:05}")
+}
+
+pub fn image(index: usize, tag: &str) -> String {
+    format!("registry.example.com/{}/{}:{tag}", namespace(index), name(index))
+}
+
+fn selector(index: usize) -> Value {
+    json!({"app.kubernetes.io/name": name(index)})
+}
+
+pub fn service(index: usize) -> Value {
+    let ports = json!([{"name": "http", "port": 80, "targetPort": "http"}]);
+    json!({"metadata": {"name": name(index)}, "spec": {"selector": selector(index), "ports": ports}})
+}
+
+/// Its pods take about 6 kB each as protobuf, with a kubelet's status and the managed fields.
+pub fn deployment(index: usize) -> Value {
+    let (name, team) = (name(index), namespace(index));
+    let from_field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 5});
+    let resources = |cpu, memory| json!({"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}});
+    let app = json!({
+        "name": "app",
+        "image": image(index, "1.0.0"),
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "env": [
+            {"name": "SERVICE_NAME", "value": name},
+            {"name": "LOG_LEVEL", "value": "info"},
+            {"name": "DATABASE_URL", "value": format!("postgres://db.{team}.svc.cluster.local:5432/{name}")},
+            from_field("POD_NAME", "metadata.name"),
+        ],
+        "resources": resources("100m", "256Mi"),
+        "readinessProbe": probe("/readyz"),
+        "livenessProbe": probe("/livez"),
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/app"}, {"name": "tmp", "mountPath": "/tmp"}],
+    });
+    let sidecar = json!({
+        "name": "proxy",
+        "image": "registry.example.com/platform/proxy:2.14.1",
+        "env": [from_field("POD_IP", "status.podIP")],
+        "resources": resources("10m", "64Mi"),
+    });
+    let labels = json!({"app.kubernetes.io/name": name, "app.kubernetes.io/part-of": team, "tier": "backend"});
+    json!({
+        "metadata": {"name": name, "labels": {ROLLED: is_rolled(index).to_string()}},
+        "spec": {
+            "replicas": REPLICAS,
+            "selector": {"matchLabels": selector(index)},
+            "template": {
+                "metadata": {"labels": labels, "annotations": {"prometheus.io/scrape": "true"}},
+                "spec": {
+                    "containers": [app, sidecar],
+                    "volumes": [{"name": "config", "configMap": {"name": name}}, {"name": "tmp", "emptyDir": {}}],
+                },
+            },
+        },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_full_size_is_the_published_one() {
+        let shape = Shape::of(10_000);
+        assert_eq!(
+            (shape.deployments, shape.nodes, shape.namespaces().count(), shape.rolled().count()),
+            (1000, 333, 50, 100)
+        );
+    }
+}
