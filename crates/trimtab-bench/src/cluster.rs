@@ -79,7 +79,7 @@ impl Cluster {
                 writes_until_quiet(&mut audit).await
             })
             .await?;
-        self.forget_history().await
+        self.forget_history(shape).await
     }
 
     /// Waits until every Deployment that the label selector picks has only current, available pods.
@@ -124,8 +124,15 @@ impl Cluster {
     }
 
     /// Deletes the ReplicaSets that a rollout left, so that each manager finds the same cluster.
-    pub async fn forget_history(&self) -> Result<()> {
-        for set in self.client().list("/apis/apps/v1/replicasets?fieldSelector=status.replicas=0").await? {
+    pub async fn forget_history(&self, shape: &Shape) -> Result<()> {
+        // Only the rolled Deployments have any history.
+        let names: Vec<_> = shape.rolled().map(shape::name).collect();
+        let mut sets = Vec::new();
+        for names in names.chunks(100) {
+            let selector = format!("{}+in+({})", shape::NAME_LABEL, names.join(","));
+            sets.extend(self.client().list(&format!("/apis/apps/v1/replicasets?labelSelector={selector}")).await?);
+        }
+        for set in sets.iter().filter(|set| set["spec"]["replicas"] == 0) {
             let [namespace, name] =
                 ["namespace", "name"].map(|field| set["metadata"][field].as_str().unwrap_or_default());
             self.client()

@@ -85,7 +85,7 @@ pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report
         let target = format!("{}/{}", write.resource, write.subresource);
         report.count_write(which, format!("{}: {}", target.trim_end_matches('/'), write.verb));
     }
-    cluster.forget_history().await
+    cluster.forget_history(shape).await
 }
 
 pub async fn failover(cluster: &Cluster, contender: &Contender, report: &mut Report) -> Result<()> {

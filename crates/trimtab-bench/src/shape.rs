@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 pub const REPLICAS: usize = 10;
 const PER_NAMESPACE: usize = 20;
+pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 /// Marks the Deployments that the rollout changes.
 pub const ROLLED: &str = "rolled";
 
@@ -56,7 +57,7 @@ pub fn image(index: usize, tag: &str) -> String {
 }
 
 fn selector(index: usize) -> Value {
-    json!({"app.kubernetes.io/name": name(index)})
+    json!({NAME_LABEL: name(index)})
 }
 
 pub fn service(index: usize) -> Value {
@@ -91,7 +92,7 @@ pub fn deployment(index: usize) -> Value {
         "env": [from_field("POD_IP", "status.podIP")],
         "resources": resources("10m", "64Mi"),
     });
-    let labels = json!({"app.kubernetes.io/name": name, "app.kubernetes.io/part-of": team, "tier": "backend"});
+    let labels = json!({NAME_LABEL: name, "app.kubernetes.io/part-of": team, "tier": "backend"});
     json!({
         "metadata": {"name": name, "labels": {ROLLED: is_rolled(index).to_string()}},
         "spec": {
