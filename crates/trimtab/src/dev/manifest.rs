@@ -75,6 +75,26 @@ fn decode(bytes: &[u8]) -> Result<String> {
 }
 
 fn documents(text: &str) -> Result<Vec<Value>> {
+    let mut documents = json_or_yaml(text)?;
+    documents.iter_mut().for_each(make_whole_numbers_integers);
+    Ok(documents)
+}
+
+/// kubectl sends `2.0` and `1e3` as integers, and the server takes nothing else in an integer field.
+fn make_whole_numbers_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < i64::MAX as f64) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+fn json_or_yaml(text: &str) -> Result<Vec<Value>> {
     // kubectl reads YAML 1.1, where `no` is false and `0644` is octal, and lets a repeated key win.
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
@@ -167,6 +187,7 @@ mod tests {
             ("'no'", json!("no")),
             ("~", json!(null)),
             ("1.5", json!(1.5)),
+            ("[2.0, 1e3, 08]", json!([2, 1000, 8])),
             ("500m", json!("500m")),
             ("12:30", json!("12:30")),
             ("2024-01-02", json!("2024-01-02")),
