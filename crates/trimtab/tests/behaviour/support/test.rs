@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trimtab_testenv::{AuditEntry, Client, ControlPlane, Nodes, PodInfo, PodState, Shutdown};
 
 use super::cluster::{self, Cluster, block_on, lock};
-use super::{Manager, Object, OwnCluster, Which};
+use super::{Manager, Object, OwnCluster, Which, object};
 
 /// A namespace on a running cluster. The API is in `api.rs`, the waiting in `wait.rs`.
 pub struct Test {
@@ -44,9 +44,7 @@ impl Test {
             t.wait_for("serviceaccount/default", json!({}));
         } else {
             // No manager may be running yet, and no pod is admitted without this.
-            let made =
-                t.try_create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}));
-            assert!(made.as_ref().err().is_none_or(|error| error.code() == Some(409)), "{made:?}");
+            t.apply(object("v1", "ServiceAccount", "default"));
         }
         t
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Object, Test, deployment};
+use super::{Object, Test, deployment, object};
 
 /// Generous, since only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -156,7 +156,10 @@ impl Test {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
         let name = format!("barrier-{}", SERIAL.fetch_add(1, Ordering::Relaxed));
         let elsewhere = self.in_namespace("kube-public");
-        let marker = elsewhere.create(deployment(&name, 1)).target();
+        elsewhere.apply(object("v1", "ServiceAccount", "default"));
+        // Gated, so that it leaves no trace on any node.
+        let gated = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "barrier"}]}}}});
+        let marker = elsewhere.create(deployment(&name, 1).with(gated)).target();
         elsewhere.wait_status(&marker, json!({"replicas": 1}));
         self.wait_quiet();
     }
