@@ -1,6 +1,27 @@
 //! Kubernetes wire formats without I/O: protobuf frames, field splicing, compact metadata, selectors.
 
+#![deny(missing_docs)]
+
 pub mod duration;
+mod error;
+pub mod frames;
 pub mod gojson;
 pub mod hash;
+mod int_or_string;
+mod intern;
+mod kind;
+pub mod meta;
 pub mod quantity;
+pub mod selector;
+pub mod status;
+mod time;
+pub mod wire;
+
+pub use error::DecodeError;
+pub use frames::{Encoding, Raw};
+pub use int_or_string::IntOrString;
+pub use intern::{Blob, List, Map, Shared, Str};
+pub use kind::Kind;
+pub use meta::{Key, Meta, NewMeta, Owner, ResourceVersion, Uid};
+pub use selector::Selector;
+pub use time::Time;

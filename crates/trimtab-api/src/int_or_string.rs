@@ -1,0 +1,70 @@
+use crate::{DecodeError, Str, message};
+
+message! {
+    /// A number or a text, such as `maxSurge` or `targetPort`.
+    #[derive(Eq, Hash)]
+    pub struct IntOrString {
+        1 => is_text: bool,
+        2 => number: i32,
+        3 => text: Str,
+    }
+}
+
+impl IntOrString {
+    /// The number, if it is one.
+    pub fn as_int(&self) -> Option<i32> {
+        (!self.is_text).then_some(self.number)
+    }
+
+    /// The text, if it is one.
+    pub fn as_text(&self) -> Option<&Str> {
+        self.is_text.then_some(&self.text)
+    }
+
+    /// The number, or the percentage of `total` rounded up.
+    pub fn scaled_up(&self, total: i32) -> Result<i32, DecodeError> {
+        self.scaled(total, 99)
+    }
+
+    /// The number, or the percentage of `total` rounded down.
+    pub fn scaled_down(&self, total: i32) -> Result<i32, DecodeError> {
+        self.scaled(total, 0)
+    }
+
+    fn scaled(&self, total: i32, rounding: i64) -> Result<i32, DecodeError> {
+        let Some(text) = self.as_text() else { return Ok(self.number) };
+        let percent: i64 = (text.strip_suffix('%').and_then(|digits| digits.parse().ok()))
+            .ok_or_else(|| DecodeError::new(format!("{text:?} is neither a number nor a percentage")))?;
+        let scaled = percent.saturating_mul(total.into()).saturating_add(rounding).div_euclid(100);
+        Ok(scaled.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
+    }
+}
+
+impl From<i32> for IntOrString {
+    fn from(number: i32) -> Self {
+        Self { number, ..Self::default() }
+    }
+}
+
+impl From<&str> for IntOrString {
+    fn from(text: &str) -> Self {
+        Self { is_text: true, number: 0, text: text.into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentages_round_as_asked_and_never_overflow() {
+        for (text, total, down, up) in
+            [("25%", 10, 2, 3), ("25%", 4, 1, 1), ("0%", 9, 0, 0), ("99999999999%", 9, i32::MAX, i32::MAX)]
+        {
+            let value = IntOrString::from(text);
+            assert_eq!((value.scaled_down(total), value.scaled_up(total)), (Ok(down), Ok(up)), "{text} of {total}");
+        }
+        assert_eq!(IntOrString::from(3).scaled_up(100), Ok(3));
+        assert!(IntOrString::from("3").scaled_up(100).is_err());
+    }
+}
