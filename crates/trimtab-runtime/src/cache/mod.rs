@@ -1,0 +1,203 @@
+//! The shared cache: one watch per kind, view and selection, however many controllers ask.
+
+pub(crate) mod index;
+mod informer;
+mod ledger;
+mod options;
+mod reflector;
+mod selecting;
+pub(crate) mod shard;
+pub(crate) mod store;
+#[cfg(test)]
+mod store_tests;
+pub(crate) mod table;
+
+use std::{any::TypeId, panic::AssertUnwindSafe, sync::Arc};
+
+pub use index::Index;
+pub use informer::{AnyInformer, Informer};
+pub(crate) use ledger::Claim;
+pub use options::{Options, Selection};
+use parking_lot::RwLock;
+pub use selecting::{LabelIndex, SelectorIndex};
+pub(crate) use shard::{Scope, Shard};
+pub use table::IndexKey;
+use trimtab_api::{DecodeError, Key, Kind, Meta, Str};
+
+use self::{shard::Decoder, store::Decoded};
+use crate::{
+    client::session::Session,
+    view::{Format, Metadata, Object, Typed, View},
+};
+
+/// The informers of one cluster.
+#[derive(Clone)]
+pub struct Cache(Arc<Inner>);
+
+struct Inner {
+    session: Session,
+    options: Options,
+    registry: RwLock<Registry>,
+}
+
+#[derive(Default)]
+struct Registry {
+    informers: Vec<AnyInformer>,
+    running: bool,
+}
+
+impl Cache {
+    pub(crate) fn new(session: Session, options: Options) -> Self {
+        Self(Arc::new(Inner { session, options, registry: RwLock::default() }))
+    }
+
+    /// The informer of `V`'s kind, with the selection that the [`Options`] give it. The first call makes it.
+    pub fn informer<V: Typed>(&self) -> Informer<V> {
+        self.informer_of(&V::kind())
+    }
+
+    /// The informer of a kind that is known at run time, in a view such as `Metadata` or `Dynamic`.
+    pub fn informer_of<V: View>(&self, kind: &Kind) -> Informer<V> {
+        self.informer_with(kind, self.0.options.selection(kind))
+    }
+
+    /// The informer of a selection of its own, whatever the [`Options`] say.
+    pub fn informer_with<V: View>(&self, kind: &Kind, selection: Selection) -> Informer<V> {
+        Informer::new(self.find_or_add(kind, selection, TypeId::of::<V>(), V::FORMAT, self.decoder::<V>()))
+    }
+
+    /// The informer that [`informer`](Self::informer) would give, if it exists already.
+    pub fn peek<V: Typed>(&self) -> Option<Informer<V>> {
+        let kind = V::kind();
+        let selection = self.0.options.selection(&kind);
+        self.0.registry.read().find(&kind, &selection, TypeId::of::<V>()).map(Informer::new)
+    }
+
+    /// An informer of all objects of this kind: one that exists, in whatever view, or else one of metadata.
+    pub fn any_informer(&self, kind: &Kind) -> AnyInformer {
+        let whole = |known: &AnyInformer| known.kind().same_resource(kind) && known.0.selection.is_everything();
+        (self.informers().into_iter().find(whole))
+            .unwrap_or_else(|| AnyInformer::clone(&self.informer_with::<Metadata>(kind, Selection::all())))
+    }
+
+    /// Every informer.
+    pub fn informers(&self) -> Vec<AnyInformer> {
+        self.0.registry.read().informers.clone()
+    }
+
+    /// Ends an informer's watch. Handles to it that remain go on showing its last state.
+    pub fn remove(&self, informer: &AnyInformer) {
+        self.0.registry.write().informers.retain(|known| known != informer);
+        informer.0.stop.cancel();
+    }
+
+    /// Starts every informer, and from now on each new one at once. A manager does this for its own cluster.
+    pub fn start(&self) {
+        let mut registry = self.0.registry.write();
+        if !std::mem::replace(&mut registry.running, true) {
+            registry.informers.iter().for_each(spawn);
+        }
+    }
+
+    /// Ends every watch for good.
+    pub(crate) fn stop(&self) {
+        let mut registry = self.0.registry.write();
+        registry.running = false;
+        registry.informers.iter().for_each(|informer| informer.0.stop.cancel());
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.0.registry.read().running
+    }
+
+    /// Lists everything again, since another process may have written what our watches have not shown yet.
+    pub(crate) fn distrust(&self) {
+        self.informers().iter().flat_map(AnyInformer::shards).for_each(|shard| shard.distrust());
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    pub(crate) fn shards_holding(&self, kind: &Kind, namespace: &Str) -> Vec<Arc<Shard>> {
+        let registry = self.0.registry.read();
+        let informers = registry.informers.iter().filter(|informer| informer.kind().same_resource(kind));
+        informers.flat_map(AnyInformer::shards).filter(|shard| shard.holds(namespace)).cloned().collect()
+    }
+
+    /// The newest version of an object in the view `view`. The outer `None` means that no informer can tell.
+    pub(crate) fn current(&self, kind: &Kind, view: TypeId, key: &Key) -> Option<Option<table::Item>> {
+        let registry = self.0.registry.read();
+        let informers = registry.informers.iter().filter(|informer| informer.0.view == view && informer.kind() == kind);
+        informers.map(|informer| informer.item(key)).reduce(Option::or)
+    }
+
+    fn decoder<V: View>(&self) -> Decoder {
+        let transform = self.0.options.transform_of::<V>();
+        Arc::new(move |raw| {
+            let meta = Meta::decode(raw, V::keeps_annotation)?;
+            let view = std::panic::catch_unwind(AssertUnwindSafe(|| {
+                let mut view = V::decode(raw)?;
+                transform.iter().for_each(|transform| transform(&mut view));
+                Ok(view)
+            }));
+            Ok(match view.unwrap_or_else(|_| Err(DecodeError::new("its view panicked"))) {
+                Ok(view) => Decoded::Good(Object::new(meta, view)),
+                Err(error) => Decoded::Bad(meta, error),
+            })
+        })
+    }
+
+    fn find_or_add(&self, kind: &Kind, selection: Selection, view: TypeId, format: Format, decoder: Decoder) -> AnyInformer {
+        let mut registry = self.0.registry.write();
+        if let Some(known) = registry.find(kind, &selection, view) {
+            return known;
+        }
+        let everywhere = !kind.is_namespaced() || selection.namespaces.is_empty();
+        let namespaces = if everywhere { vec![Str::default()] } else { selection.namespaces.clone() };
+        let shards = namespaces.into_iter().map(|namespace| {
+            Arc::new(Shard {
+                kind: kind.clone(),
+                format,
+                namespace,
+                labels: selection.labels.clone(),
+                fields: selection.fields.clone(),
+                decoder: decoder.clone(),
+                session: self.0.session.clone(),
+                store: Default::default(),
+                ledger: Default::default(),
+                state: Default::default(),
+                listeners: Default::default(),
+                doubts: Default::default(),
+            })
+        });
+        let shards = shards.collect();
+        let informer =
+            AnyInformer(Arc::new(informer::Inner { kind: kind.clone(), view, selection, shards, stop: Default::default() }));
+        if registry.running {
+            spawn(&informer);
+        }
+        registry.informers.push(informer.clone());
+        informer
+    }
+}
+
+impl Registry {
+    fn find(&self, kind: &Kind, selection: &Selection, view: TypeId) -> Option<AnyInformer> {
+        let same = |known: &&AnyInformer| known.0.view == view && known.kind() == kind && known.0.selection == *selection;
+        self.informers.iter().find(same).cloned()
+    }
+}
+
+fn spawn(informer: &AnyInformer) {
+    for shard in informer.shards() {
+        let reflector = reflector::run(shard.clone(), informer.0.selection.resync);
+        tokio::spawn(informer.0.stop.clone().run_until_cancelled_owned(reflector));
+    }
+}
+
+impl std::fmt::Debug for Cache {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.informers()).finish()
+    }
+}

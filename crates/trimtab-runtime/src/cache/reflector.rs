@@ -1,0 +1,194 @@
+//! Keeps a shard current: a paged list, then a watch that resumes, and a list in place when it cannot.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use trimtab_api::{
+    Meta, Raw, ResourceVersion,
+    frames::{EventType, WatchSplitter},
+    status::Status,
+};
+
+use super::shard::{Cause, Shard};
+use crate::{
+    Error, Result,
+    client::{call::Call, session::paged},
+    metrics::Counters,
+    queue::jittered,
+    view::Format,
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// A server that has just started refuses what it will allow, so the first failures are not worth a warning.
+const QUIET_FAILURES: u32 = 3;
+
+static LISTS: LazyLock<Counters<1>> =
+    LazyLock::new(|| Counters::new("trimtab_cache_lists", "Complete lists of a resource.", ["resource"]));
+
+pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
+    let resyncs = async {
+        while let Some(period) = resync.filter(|period| !period.is_zero()) {
+            tokio::time::sleep(period.saturating_add(jittered(period / 10))).await;
+            shard.resync();
+        }
+    };
+    tokio::join!(Reflector { shard: &shard, position: None, failures: 0, reported: None }.run(), resyncs);
+}
+
+struct Reflector<'a> {
+    shard: &'a Shard,
+    /// Where the watch resumes; `None` if a list is due.
+    position: Option<ResourceVersion>,
+    failures: u32,
+    reported: Option<String>,
+}
+
+impl Reflector<'_> {
+    async fn run(mut self) {
+        let mut state = self.shard.state.subscribe();
+        loop {
+            let wanted = state.borrow().wanted;
+            tokio::select! {
+                () = self.follow(wanted) => {}
+                _ = state.wait_for(|state| state.wanted != wanted) => {}
+            }
+            self.position = None;
+        }
+    }
+
+    async fn follow(&mut self, wanted: u64) {
+        loop {
+            let (verb, result) = match self.position.clone() {
+                None => ("list", self.list(wanted).await),
+                Some(position) => ("watch", self.watch(&position).await),
+            };
+            let Err(error) = result else { continue };
+            let too_new = |status: &Status| status.details.causes.iter().any(|c| c.reason == "ResourceVersionTooLarge");
+            if matches!(error, Error::Decode(_)) || error.code() == Some(410) || error.status().is_some_and(too_new) {
+                self.position = None;
+            }
+            self.report(verb, error);
+            tokio::time::sleep(jittered(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.failures.min(10)) / 2))).await;
+        }
+    }
+
+    fn report(&mut self, verb: &str, error: Error) {
+        self.failures += 1;
+        let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
+        // One line per kind for a server that is away would bury the one that matters.
+        let away = matches!(error, Error::Unreachable { .. } | Error::NoAnswer(_)) && self.position.is_some();
+        if self.failures > QUIET_FAILURES && !away && self.reported.as_ref() != Some(&text) {
+            tracing::warn!("{text}");
+            self.reported = Some(text);
+        } else {
+            tracing::debug!("{text}");
+        }
+        self.shard.state.send_modify(|state| state.error = Some(error));
+    }
+
+    fn recover(&mut self) {
+        self.failures = 0;
+        if self.reported.take().is_some() {
+            tracing::info!(kind = %self.shard.kind, "Watching again");
+        }
+        self.shard.state.send_if_modified(|state| state.error.take().is_some());
+    }
+
+    async fn list(&mut self, wanted: u64) -> Result<()> {
+        let shard = self.shard;
+        let call = shard.request(None)?.accept_list(shard.format);
+        let cause = if shard.state.borrow().listed.is_none() { Cause::Replay } else { Cause::Change };
+        let (mut next, mut complete) = (String::new(), true);
+        shard.change(cause, |store| store.begin_list());
+        loop {
+            let mut page = Vec::new();
+            let mut collect = |raw: Raw<'_>| match (shard.decoder)(raw) {
+                Ok(decoded) => page.push(decoded),
+                Err(error) => {
+                    tracing::warn!(kind = %shard.kind, err = %error, "Skipping an object without readable metadata");
+                    complete = false;
+                }
+            };
+            let meta = shard.session.page(&paged(&call, &next), &mut collect).await?;
+            shard.change(cause, |store| store.listed(&meta.resource_version, page));
+            if meta.next.is_empty() {
+                shard.change(cause, |store| store.end_list(&meta.resource_version, complete));
+                self.position = Some(meta.resource_version);
+                break;
+            }
+            next = meta.next;
+        }
+        LISTS.add([&shard.kind.to_string()], 1);
+        shard.state.send_modify(|state| (state.listed, state.verified, state.error) = (Some(wanted), Default::default(), None));
+        Ok(())
+    }
+
+    /// After a restore of etcd a watch from the future is accepted and stays silent, so a list has to tell.
+    async fn check_direction(&self) -> Result<()> {
+        let highest = self.shard.highest();
+        let call = self.shard.request(None)?.accept_list(Format::Metadata).query("limit", "1");
+        let now = self.shard.session.page(&call, &mut |_| {}).await?.resource_version.number();
+        if now.is_some() && now < highest {
+            self.shard.went_backwards();
+        }
+        Ok(())
+    }
+
+    async fn watch(&mut self, from: &ResourceVersion) -> Result<()> {
+        let shard = self.shard;
+        if shard.state.borrow().error.is_some() {
+            self.check_direction().await?;
+        }
+        let seconds = fastrand::u64(300..600);
+        let call = Call { deadline: Duration::from_secs(seconds + 30), ..shard.request(None)?.accept(shard.format) }
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("resourceVersion", &from.to_string())
+            .query("timeoutSeconds", &seconds.to_string());
+        let mut response = shard.session.open(&call, &|| Ok(())).await?;
+        let (opened, mut splitter) = (Instant::now(), WatchSplitter::new(response.encoding()));
+        shard.state.send_if_modified(|state| state.error.take().is_some());
+        let mut failure = None;
+        while let Some(chunk) = response.chunk().await? {
+            splitter.feed(&chunk, &mut |event, object| {
+                if failure.is_none() {
+                    failure = self.apply(event, object).err();
+                }
+            })?;
+            failure.take().map_or(Ok(()), Err)?;
+            self.recover();
+        }
+        if opened.elapsed() < Duration::from_secs(1) {
+            return Err(Error::NoAnswer("the watch ended at once".into()));
+        }
+        self.recover();
+        Ok(())
+    }
+
+    fn apply(&mut self, event: EventType, object: Raw<'_>) -> Result<()> {
+        let position = match event {
+            EventType::Error => return Err(Status::read(object)?.into()),
+            EventType::Bookmark => {
+                let position = Meta::decode(object, |_| false)?.resource_version().clone();
+                self.shard.change(Cause::Change, |store| store.bookmark(&position));
+                position
+            }
+            EventType::Added | EventType::Modified | EventType::Deleted => {
+                let decoded = (self.shard.decoder)(object)?;
+                let position = decoded.meta().resource_version().clone();
+                self.shard.change(Cause::Change, |store| match event {
+                    EventType::Deleted => store.watched_deletion(decoded),
+                    _ => store.watched(decoded),
+                });
+                position
+            }
+            EventType::Unset | EventType::Other => return Ok(()),
+        };
+        self.position = Some(position);
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+//! One watch: a kind in one namespace or in all, with its store and its way to the handlers.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use foldhash::HashSet;
+use parking_lot::{Mutex, RwLock};
+use tokio::{sync::watch, time::Instant};
+use trimtab_api::{DecodeError, Key, Kind, Meta, Raw, Selector, Str, Uid};
+
+use super::{
+    ledger::Ledger,
+    store::{Change, Decoded, Store},
+    table::Item,
+};
+use crate::{
+    Error, Result,
+    client::{
+        call::{Call, collection_path, field_term},
+        session::Session,
+        transport::Lane,
+    },
+    view::Format,
+};
+
+/// Why handlers are called.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    Change,
+    /// Start-up or a resync: nothing happened.
+    Replay,
+}
+
+pub(crate) type Listener = dyn Fn(&Change, Cause) + Send + Sync;
+pub(crate) type Decoder = Arc<dyn Fn(Raw<'_>) -> Result<Decoded, DecodeError> + Send + Sync>;
+
+/// A part of a shard that is read again.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    Object(Key),
+    Namespace(Str),
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Grows whenever the store stops being trusted.
+    pub wanted: u64,
+    /// The value of `wanted` when the last complete list began.
+    pub listed: Option<u64>,
+    /// The namespaces that have been read since `wanted` grew.
+    pub verified: HashSet<Str>,
+    pub error: Option<Error>,
+}
+
+impl State {
+    pub fn is_trusted(&self) -> bool {
+        self.listed == Some(self.wanted)
+    }
+}
+
+pub(crate) struct Shard {
+    pub kind: Kind,
+    pub format: Format,
+    /// Empty for all.
+    pub namespace: Str,
+    pub labels: Selector,
+    pub fields: String,
+    pub decoder: Decoder,
+    pub session: Session,
+    pub store: RwLock<Store>,
+    pub ledger: Ledger,
+    pub state: watch::Sender<State>,
+    /// Held from a change until its handlers return, so that they hear of changes in order. They may read any store.
+    pub listeners: Mutex<Vec<Weak<Listener>>>,
+    /// Objects that a write may have changed, and that could not be read afterwards.
+    pub doubts: Mutex<HashSet<Scope>>,
+}
+
+impl Shard {
+    pub fn change(&self, cause: Cause, apply: impl FnOnce(&mut Store)) {
+        let mut listeners = self.listeners.lock();
+        let changes = {
+            let mut store = self.store.write();
+            apply(&mut store);
+            std::mem::take(&mut store.changes)
+        };
+        for change in &changes {
+            match change {
+                Change::Added(item) => self.ledger.seen(|| item.meta().key()),
+                Change::SetAside(meta, error) => {
+                    tracing::warn!(kind = %self.kind, object = %meta.key(), err = %error, "Setting aside an object that cannot be read");
+                }
+                Change::Updated(..) | Change::Removed(_) => {}
+            }
+            listeners.retain(|listener| listener.upgrade().map(|listener| tell(&*listener, change, cause)).is_some());
+        }
+    }
+
+    /// Tells `listener` what the store holds, and then of every change for as long as it lives.
+    pub fn listen(&self, listener: &Arc<Listener>) {
+        let mut listeners = self.listeners.lock();
+        let aside: Vec<_> = self.store.read().aside.values().cloned().collect();
+        let known = self.items().into_iter().map(Change::Added);
+        for change in known.chain(aside.into_iter().map(|(meta, error)| Change::SetAside(meta, error))) {
+            tell(&**listener, &change, Cause::Replay);
+        }
+        listeners.push(Arc::downgrade(listener));
+    }
+
+    pub fn resync(&self) {
+        self.change(Cause::Replay, |store| {
+            store.changes = store.table.items().map(|item| Change::Updated(item.clone(), item.clone())).collect();
+        });
+    }
+
+    pub fn items(&self) -> Vec<Item> {
+        self.store.read().table.items().cloned().collect()
+    }
+
+    pub fn holds(&self, namespace: &Str) -> bool {
+        self.namespace.is_empty() || self.namespace == *namespace
+    }
+
+    pub fn uid_of(&self, key: &Key) -> Option<Uid> {
+        self.store.read().meta(key).map(|meta| meta.uid().clone())
+    }
+
+    pub fn highest(&self) -> Option<u64> {
+        self.store.read().highest()
+    }
+
+    pub fn bury(&self, key: &Key, uid: &Uid) {
+        self.change(Cause::Change, |store| store.bury(key, uid));
+    }
+
+    /// Takes an object from a response, if that is possible without asking the server. It is `complete` if it is
+    /// more than metadata and of this shard's version.
+    pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
+        let (key, Some(version)) = (meta.key(), meta.resource_version().number()) else { return true };
+        match self.selects(meta) {
+            Some(true) => {}
+            Some(false) if self.uid_of(&key).is_none() => return true,
+            Some(false) => {
+                self.change(Cause::Change, |store| store.absent(&key, version));
+                return true;
+            }
+            None => return false,
+        }
+        let readable = matches!(
+            (self.format, object, complete),
+            (Format::Metadata, ..) | (Format::Protobuf, Raw::Protobuf(_), true) | (Format::Json, Raw::Json(_), true)
+        );
+        let decoded = readable.then(|| (self.decoder)(object).ok()).flatten();
+        decoded.map(|decoded| self.change(Cause::Change, |store| store.responded(decoded))).is_some()
+    }
+
+    /// Whether the shard's selectors take the object, if its metadata tells.
+    fn selects(&self, meta: &Meta) -> Option<bool> {
+        let mut certain = true;
+        for term in self.fields.split(',').filter(|term| !term.is_empty()) {
+            match term.split_once('=') {
+                Some(("metadata.name", name)) if !name.contains(['=', '\\']) => {
+                    if meta.name() != name {
+                        return Some(false);
+                    }
+                }
+                _ => certain = false,
+            }
+        }
+        let selected = self.labels.matches(meta.labels());
+        (certain || !selected).then_some(selected)
+    }
+
+    /// The request for the shard's objects, or for some of them.
+    pub fn request(&self, scope: Option<&Scope>) -> Result<Call> {
+        let (namespace, name) = match scope {
+            None => (&self.namespace, None),
+            Some(Scope::Namespace(namespace)) => (namespace, None),
+            Some(Scope::Object(key)) => (&key.namespace, Some(field_term("metadata.name", &key.name))),
+        };
+        let fields: Vec<_> = name.into_iter().chain((!self.fields.is_empty()).then(|| self.fields.clone())).collect();
+        let labels = self.labels.to_query().map_err(|error| Error::Invalid(error.to_string()))?;
+        let call = Call::get(collection_path(&self.kind, namespace)?);
+        Ok(call.query("labelSelector", &labels).query("fieldSelector", &fields.join(",")))
+    }
+
+    /// Brings a part of the store up to date with a consistent list, which needs no right beyond the watch's.
+    pub async fn refresh(&self, scope: &Scope) -> Result<()> {
+        let (highest, mut found, mut unreadable) = (self.highest(), Vec::new(), None);
+        let call = self.request(Some(scope))?.accept_list(self.format);
+        let mut collect = |raw: Raw<'_>| match (self.decoder)(raw) {
+            Ok(decoded) => found.push(decoded),
+            Err(error) => unreadable = Some(error),
+        };
+        let list = self.session.clone().on(Lane::Requests).list(&call, &mut collect).await?;
+        unreadable.map_or(Ok(()), Err)?;
+        let Some(at) = list.resource_version.number() else { return Ok(()) };
+        if Some(at) < highest {
+            self.went_backwards();
+            return Err(Error::Stale);
+        }
+        let present: HashSet<Key> = found.iter().map(|decoded| decoded.meta().key()).collect();
+        self.change(Cause::Change, |store| {
+            found.into_iter().for_each(|decoded| store.responded(decoded));
+            let expected: Vec<Key> = match scope {
+                Scope::Object(key) => vec![key.clone()],
+                Scope::Namespace(namespace) => store.keys().filter(|key| key.namespace == *namespace).collect(),
+            };
+            expected.iter().filter(|key| !present.contains(*key)).for_each(|key| store.absent(key, at));
+        });
+        Ok(())
+    }
+
+    pub async fn refresh_or_doubt(&self, scope: Scope) {
+        if self.refresh(&scope).await.is_err() {
+            self.doubts.lock().insert(scope);
+        }
+    }
+
+    /// Has the shard listed again, and holds up the writes that depend on it until then.
+    pub fn distrust(&self) {
+        self.state.send_modify(|state| {
+            state.wanted += 1;
+            state.verified.clear();
+        });
+    }
+
+    pub fn went_backwards(&self) {
+        if self.state.borrow().is_trusted() {
+            tracing::warn!(kind = %self.kind, "Resource versions went backwards, as after a restore of etcd; rebuilding the cache");
+            self.distrust();
+        }
+    }
+
+    /// Makes the store fit to base writes on, within one namespace or everywhere. Says whether that took anything.
+    pub async fn verify(&self, namespace: Option<&Str>) -> Result<bool> {
+        let concerns = |scope: &&Scope| matches!(scope, Scope::Object(key) if namespace.is_none_or(|ns| *ns == key.namespace));
+        let doubts: Vec<Scope> = self.doubts.lock().iter().filter(concerns).cloned().collect();
+        for scope in &doubts {
+            self.refresh(scope).await?;
+            self.doubts.lock().remove(scope);
+        }
+        let mut state = self.state.subscribe();
+        let (trusted, wanted) = {
+            let state = state.borrow();
+            (state.is_trusted() || namespace.is_some_and(|namespace| state.verified.contains(namespace)), state.wanted)
+        };
+        if trusted {
+            return Ok(!doubts.is_empty());
+        }
+        let Some(namespace) = namespace.filter(|_| self.kind.is_namespaced()) else {
+            let _ = state.wait_for(State::is_trusted).await;
+            return Ok(true);
+        };
+        if self.holds(namespace) {
+            self.refresh(&Scope::Namespace(namespace.clone())).await?;
+        }
+        self.state.send_if_modified(|state| state.wanted == wanted && state.verified.insert(namespace.clone()));
+        Ok(true)
+    }
+
+    /// A create ended. One of unknown outcome counts as not made once a read after its time-out misses it.
+    pub fn end_create(self: &Arc<Self>, key: &Key, outcome_known: bool) {
+        let doubt = self.ledger.end_attempt(key, outcome_known, self.uid_of(key).is_some());
+        if let (Some(until), false, Ok(runtime)) = (doubt, outcome_known, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(settle(Arc::downgrade(self), key.clone(), until));
+        }
+    }
+}
+
+async fn settle(shard: Weak<Shard>, key: Key, until: Instant) {
+    let mut next = Some(until);
+    while let Some(until) = next {
+        tokio::time::sleep_until(until).await;
+        let (Some(shard), asked) = (shard.upgrade(), Instant::now()) else { return };
+        next = match shard.refresh(&Scope::Object(key.clone())).await {
+            Ok(()) => shard.ledger.missed(&key, asked),
+            Err(_) => Some(Instant::now() + Duration::from_secs(5)),
+        };
+    }
+}
+
+fn tell(listener: &Listener, change: &Change, cause: Cause) {
+    if std::panic::catch_unwind(AssertUnwindSafe(|| listener(change, cause))).is_err() {
+        tracing::error!("An event handler panicked");
+    }
+}

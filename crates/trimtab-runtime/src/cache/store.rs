@@ -1,0 +1,241 @@
+//! Merges the watch, lists and the responses to our own requests into one state that never goes back in time.
+//!
+//! Each key has a *floor*: the resource version up to which its history is known. News at or below the floor is
+//! ignored, so a change is applied once, by whichever path brings it first. A present object is its own floor. An
+//! absent one has a [`Gap`] for as long as the watch may still bring something older.
+
+use foldhash::{HashMap, HashSet};
+use trimtab_api::{DecodeError, Key, Meta, ResourceVersion, Uid};
+
+use super::table::{Item, Table};
+
+/// An object from the server.
+#[derive(Clone)]
+pub(crate) enum Decoded {
+    Good(Item),
+    /// Only its metadata can be read.
+    Bad(Meta, DecodeError),
+}
+
+impl Decoded {
+    pub fn meta(&self) -> &Meta {
+        match self {
+            Self::Good(item) => item.meta(),
+            Self::Bad(meta, _) => meta,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Change {
+    Added(Item),
+    Updated(Item, Item),
+    Removed(Item),
+    SetAside(Meta, DecodeError),
+}
+
+/// Knowledge of an absence that is ahead of the watch.
+#[derive(Default)]
+struct Gap {
+    floor: u64,
+    /// An object that is deleted, at a version that we were not told.
+    buried: Option<Uid>,
+    /// Whether the current list began afterwards, and so knows better.
+    predates_list: bool,
+}
+
+struct Listing {
+    /// The highest version known before the list was asked for.
+    highest: u64,
+    seen: HashSet<Key>,
+    /// The server went back in time, so the versions of unseen keys mean nothing.
+    rebuilding: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Store {
+    pub table: Table,
+    /// Objects that do not decode. The last version that did stays in the table.
+    pub aside: HashMap<Key, (Meta, DecodeError)>,
+    gaps: HashMap<Key, Gap>,
+    /// Every change up to here has been applied.
+    position: u64,
+    highest: u64,
+    listing: Option<Listing>,
+    /// What the handlers have yet to hear.
+    pub changes: Vec<Change>,
+}
+
+fn version(meta: &Meta) -> Option<u64> {
+    meta.resource_version().number()
+}
+
+impl Store {
+    /// The highest numeric version seen.
+    pub fn highest(&self) -> Option<u64> {
+        (self.highest > 0).then_some(self.highest)
+    }
+
+    /// The newest metadata, whether or not the rest decodes.
+    pub fn meta(&self, key: &Key) -> Option<&Meta> {
+        self.aside.get(key).map(|(meta, _)| meta).or_else(|| Some(self.table.get(key)?.meta()))
+    }
+
+    fn floor(&self, key: &Key) -> u64 {
+        if self.listing.as_ref().is_some_and(|listing| listing.rebuilding && !listing.seen.contains(key)) {
+            return 0;
+        }
+        self.meta(key).and_then(version).max(self.gaps.get(key).map(|gap| gap.floor)).unwrap_or(0)
+    }
+
+    fn is_news(&self, key: &Key, meta: &Meta) -> bool {
+        let buried = self.gaps.get(key).is_some_and(|gap| gap.buried.as_ref() == Some(meta.uid()));
+        !buried && version(meta).is_none_or(|version| version > self.floor(key))
+    }
+
+    /// The watch shows an object added or modified.
+    pub fn watched(&mut self, object: Decoded) {
+        let key = object.meta().key();
+        self.advance(object.meta().resource_version());
+        if self.is_news(&key, object.meta()) {
+            self.put(key, object);
+        }
+    }
+
+    /// The watch shows an object deleted, or leaving the selector.
+    pub fn watched_deletion(&mut self, object: Decoded) {
+        let (key, meta) = (object.meta().key(), object.meta());
+        self.advance(meta.resource_version());
+        let order = version(meta).map(|version| version.cmp(&self.floor(&key)));
+        if let Some(gap) = self.gaps.get_mut(&key) {
+            gap.buried.take_if(|uid| uid == meta.uid() && order.is_none_or(|order| order.is_gt()));
+            if gap.buried.is_none() && gap.floor <= self.position {
+                self.gaps.remove(&key);
+            }
+        } else if order.is_none_or(|order| order.is_ge()) {
+            self.aside.remove(&key);
+            self.changes.extend(self.table.remove(&key).map(|last| match object {
+                Decoded::Good(item) if item.meta().uid() == last.meta().uid() => Change::Removed(item),
+                _ => Change::Removed(last),
+            }));
+        }
+    }
+
+    /// The watch has shown everything up to `position`.
+    pub fn bookmark(&mut self, position: &ResourceVersion) {
+        self.advance(position);
+        self.gaps.retain(|_, gap| gap.buried.is_some() || gap.floor > self.position);
+    }
+
+    fn advance(&mut self, position: &ResourceVersion) {
+        self.position = self.position.max(position.number().unwrap_or(0));
+        self.highest = self.highest.max(self.position);
+    }
+
+    /// A response shows an object. Without numeric versions it cannot be placed, and the watch has to bring it.
+    pub fn responded(&mut self, object: Decoded) {
+        let key = object.meta().key();
+        if version(object.meta()).is_some_and(|version| version > self.position) && self.is_news(&key, object.meta()) {
+            if let Some(listing) = self.listing.as_mut().filter(|listing| listing.rebuilding) {
+                listing.seen.insert(key.clone());
+            }
+            self.put(key, object);
+        }
+    }
+
+    /// A response shows that as of version `floor` the cache should hold nothing under `key`.
+    pub fn absent(&mut self, key: &Key, floor: u64) {
+        if floor > self.position && floor >= self.floor(key) {
+            self.remove(key);
+            let gap = self.gaps.entry(key.clone()).or_default();
+            (gap.floor, gap.predates_list) = (floor, false);
+        }
+    }
+
+    /// A response shows that the object `uid` is deleted.
+    pub fn bury(&mut self, key: &Key, uid: &Uid) {
+        if self.meta(key).is_some_and(|meta| meta.uid() == uid) {
+            let gap = Gap { floor: self.floor(key), buried: Some(uid.clone()), predates_list: false };
+            self.remove(key);
+            self.gaps.insert(key.clone(), gap);
+        }
+    }
+
+    /// Call this before a consistent list is asked for.
+    pub fn begin_list(&mut self) {
+        self.gaps.values_mut().for_each(|gap| gap.predates_list = true);
+        self.listing = Some(Listing { highest: self.highest, seen: HashSet::default(), rebuilding: false });
+    }
+
+    /// A page of the list that shows the moment `at`.
+    pub fn listed(&mut self, at: &ResourceVersion, page: Vec<Decoded>) {
+        let Some(listing) = &mut self.listing else { return };
+        if !listing.rebuilding && at.number().is_some_and(|at| at < listing.highest) {
+            (listing.rebuilding, self.position) = (true, 0);
+            self.gaps.retain(|_, gap| !gap.predates_list);
+        }
+        for object in page {
+            let (key, meta) = (object.meta().key(), object.meta());
+            let buried = self.gaps.get(&key).is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
+            let same = |known: &Meta| known.resource_version() == meta.resource_version() && known.uid() == meta.uid();
+            let applies = !buried && !self.is_ahead(&key, at) && !self.meta(&key).is_some_and(same);
+            self.listing.iter_mut().for_each(|listing| _ = listing.seen.insert(key.clone()));
+            if applies {
+                self.put(key, object);
+            }
+        }
+    }
+
+    fn is_ahead(&self, key: &Key, at: &ResourceVersion) -> bool {
+        at.number().is_some_and(|at| self.floor(key) > at)
+    }
+
+    /// The list is over. If it is `complete`, whatever it did not show is gone.
+    pub fn end_list(&mut self, at: &ResourceVersion, complete: bool) {
+        let unseen = |key: &Key| self.listing.as_ref().is_some_and(|listing| !listing.seen.contains(key));
+        let gone: Vec<Key> = self.keys().filter(|key| complete && unseen(key) && !self.is_ahead(key, at)).collect();
+        gone.iter().for_each(|key| self.remove(key));
+        let Some(listing) = self.listing.take() else { return };
+        self.position = at.number().unwrap_or(0);
+        self.highest = if listing.rebuilding { self.position } else { self.highest.max(self.position) };
+        self.gaps.retain(|key, gap| {
+            let deletion_to_come = gap.buried.is_some() && listing.seen.contains(key);
+            !gap.predates_list && (gap.floor > self.position || deletion_to_come)
+        });
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.table.items().map(|item| item.meta().key()).chain(self.aside.keys().cloned())
+    }
+
+    fn put(&mut self, key: Key, object: Decoded) {
+        self.highest = self.highest.max(version(object.meta()).unwrap_or(0));
+        self.gaps.remove(&key);
+        if self.meta(&key).is_some_and(|known| known.uid() != object.meta().uid()) {
+            self.remove(&key);
+        }
+        match object {
+            Decoded::Good(item) => {
+                self.aside.remove(&key);
+                self.changes.push(match self.table.insert(&key, item.clone()) {
+                    Some(old) => Change::Updated(old, item),
+                    None => Change::Added(item),
+                });
+            }
+            Decoded::Bad(meta, error) => {
+                self.aside.insert(key, (meta.clone(), error.clone()));
+                self.changes.push(Change::SetAside(meta, error));
+            }
+        }
+    }
+
+    fn remove(&mut self, key: &Key) {
+        self.aside.remove(key);
+        self.changes.extend(self.table.remove(key).map(Change::Removed));
+    }
+
+    #[cfg(test)]
+    pub fn gaps(&self) -> usize {
+        self.gaps.len()
+    }
+}

@@ -1,0 +1,223 @@
+//! The store against a model server, over any interleaving of writes, responses, watch events and lists.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use proptest::prelude::*;
+use trimtab_api::{DecodeError, Key, Meta, Raw, ResourceVersion};
+
+use super::store::{Change, Decoded, Store};
+use crate::view::{Metadata, Object};
+
+/// The version at which an object was created serves as its uid.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Version {
+    name: u8,
+    uid: u64,
+    version: u64,
+}
+
+fn key(name: u8) -> Key {
+    Key::cluster(name.to_string())
+}
+
+fn rv(version: u64) -> ResourceVersion {
+    version.to_string().as_str().into()
+}
+
+impl Version {
+    fn meta(self) -> Meta {
+        let Self { name, uid, version } = self;
+        let json = format!(r#"{{"metadata":{{"name":"{name}","uid":"{uid}","resourceVersion":"{version}"}}}}"#);
+        Meta::decode(Raw::Json(json.as_bytes()), |_| false).expect("valid metadata")
+    }
+
+    fn of(meta: &Meta) -> Self {
+        let number = |text: String| text.parse::<u64>().expect("a number");
+        let (name, uid) = (number(meta.name().to_string()) as u8, number(meta.uid().to_string()));
+        Self { name, uid, version: number(meta.resource_version().to_string()) }
+    }
+
+    fn good(self) -> Decoded {
+        Decoded::Good(Object::new(self.meta(), Metadata::default()))
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Write { name: u8, delete: bool, ours: bool },
+    Read(u8),
+    Respond(usize),
+    Watch,
+    BeginList,
+    Page,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        5 => (0..3_u8, prop::bool::weighted(0.4), any::<bool>()).prop_map(|(name, delete, ours)| Step::Write { name, delete, ours }),
+        1 => (0..3_u8).prop_map(Step::Read),
+        4 => any::<usize>().prop_map(Step::Respond),
+        3 => Just(Step::Watch),
+        1 => Just(Step::BeginList),
+        2 => Just(Step::Page),
+    ]
+}
+
+enum Response {
+    Object(Version),
+    Deleted(Version),
+    Absent(u8, u64),
+}
+
+#[derive(Default)]
+struct World {
+    store: Store,
+    clock: u64,
+    server: BTreeMap<u8, Version>,
+    watch: VecDeque<(bool, Version)>,
+    list: Option<(u64, Vec<Version>)>,
+    responses: Vec<Response>,
+    /// What the handlers believe.
+    heard: BTreeMap<u8, Version>,
+    newest_heard: BTreeMap<u8, u64>,
+    heard_deleted: Vec<u64>,
+}
+
+impl World {
+    fn visible(&self, name: u8) -> Option<Version> {
+        self.store.meta(&key(name)).map(Version::of)
+    }
+
+    fn write(&mut self, name: u8, delete: bool, ours: bool) {
+        self.clock += 1;
+        let uid = self.server.get(&name).map_or(self.clock, |old| old.uid);
+        let new = Version { name, uid, version: self.clock };
+        let delete = delete && self.server.remove(&name).is_some();
+        if !delete {
+            self.server.insert(name, new);
+        }
+        self.watch.push_back((delete, new));
+        // A controller deletes only what it has seen.
+        match (ours, delete) {
+            (true, false) => self.responses.push(Response::Object(new)),
+            (true, true) if self.visible(name).is_some_and(|seen| seen.uid == uid) => {
+                self.responses.push(Response::Deleted(new));
+            }
+            _ => {}
+        }
+    }
+
+    fn respond(&mut self, response: Response) {
+        match response {
+            Response::Object(object) => {
+                self.store.responded(object.good());
+                // Reads see our own write, unless the object has since been deleted.
+                let deleted = self.server.get(&object.name).is_none_or(|now| now.uid != object.uid);
+                assert!(self.visible(object.name).map_or(deleted, |seen| seen.version >= object.version));
+            }
+            Response::Deleted(object) => {
+                self.store.bury(&key(object.name), object.meta().uid());
+                assert!(self.visible(object.name).is_none_or(|seen| seen.uid != object.uid));
+            }
+            Response::Absent(name, at) => self.store.absent(&key(name), at),
+        }
+    }
+
+    fn step(&mut self, step: Step) {
+        match step {
+            Step::Write { name, delete, ours } => self.write(name, delete, ours),
+            Step::Read(name) => {
+                let found = self.server.get(&name).copied();
+                self.responses.push(found.map_or(Response::Absent(name, self.clock), Response::Object));
+            }
+            Step::Respond(index) if !self.responses.is_empty() => {
+                let response = self.responses.swap_remove(index % self.responses.len());
+                self.respond(response);
+            }
+            Step::Watch if self.list.is_none() => match self.watch.pop_front() {
+                Some((true, object)) => self.store.watched_deletion(object.good()),
+                Some((false, object)) => self.store.watched(object.good()),
+                None => self.store.bookmark(&rv(self.clock)),
+            },
+            Step::BeginList => {
+                self.store.begin_list();
+                self.watch.clear();
+                self.list = Some((self.clock, self.server.values().copied().collect()));
+            }
+            Step::Page => {
+                let Some((at, mut rest)) = self.list.take() else { return };
+                self.store.listed(&rv(at), rest.pop().map(Version::good).into_iter().collect());
+                if rest.is_empty() { self.store.end_list(&rv(at), true) } else { self.list = Some((at, rest)) }
+            }
+            Step::Respond(_) | Step::Watch => {}
+        }
+        self.check_handlers();
+    }
+
+    fn check_handlers(&mut self) {
+        for change in std::mem::take(&mut self.store.changes) {
+            let (old, new) = match change {
+                Change::Added(new) => (None, new),
+                Change::Updated(old, new) => (Some(Version::of(old.meta())), new),
+                Change::Removed(old) => {
+                    let old = Version::of(old.meta());
+                    assert_eq!(self.heard.remove(&old.name).map(|heard| heard.uid), Some(old.uid));
+                    self.heard_deleted.push(old.uid);
+                    continue;
+                }
+                Change::SetAside(..) => unreachable!("every object of the model decodes"),
+            };
+            let new = Version::of(new.meta());
+            assert_eq!(self.heard.insert(new.name, new), old);
+            assert!(self.newest_heard.insert(new.name, new.version) < Some(new.version), "went back, or fired twice");
+            assert!(!self.heard_deleted.contains(&new.uid), "a deleted object came back");
+        }
+        assert!((0..3).all(|name| self.visible(name) == self.heard.get(&name).copied()));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_cache_never_goes_back_and_ends_as_the_server_does(steps in prop::collection::vec(step(), 0..60)) {
+        let mut world = World { clock: 1, ..World::default() };
+        steps.into_iter().for_each(|step| world.step(step));
+        while world.list.is_some() || !world.watch.is_empty() || !world.responses.is_empty() {
+            [Step::Page, Step::Watch, Step::Respond(0)].into_iter().for_each(|step| world.step(step));
+        }
+        world.step(Step::Watch);
+        prop_assert_eq!(&world.heard, &world.server);
+        prop_assert_eq!(world.store.gaps(), 0);
+    }
+}
+
+fn list(store: &mut Store, at: u64, page: Vec<Decoded>) {
+    store.begin_list();
+    store.listed(&rv(at), page);
+    store.end_list(&rv(at), true);
+}
+
+#[test]
+fn a_list_that_goes_backwards_rebuilds_the_cache() {
+    let object = |name, version| Version { name, uid: 1, version };
+    let mut world = World::default();
+    list(&mut world.store, 100, vec![object(0, 90).good(), object(1, 95).good(), object(2, 99).good()]);
+    world.store.bury(&key(2), &"1".into());
+    list(&mut world.store, 50, vec![object(0, 40).good(), object(2, 45).good()]);
+    assert_eq!([0, 1, 2].map(|name| world.visible(name)), [Some(object(0, 40)), None, Some(object(2, 45))]);
+    world.store.responded(object(1, 51).good());
+    assert_eq!(world.visible(1), Some(object(1, 51)));
+}
+
+#[test]
+fn an_object_that_stops_decoding_is_not_taken_for_deleted() {
+    let object = |version| Version { name: 0, uid: 1, version };
+    let mut store = Store::default();
+    list(&mut store, 1, vec![object(1).good()]);
+    store.changes.clear();
+    list(&mut store, 2, vec![Decoded::Bad(object(2).meta(), DecodeError::new("bad"))]);
+    assert!(matches!(store.changes.as_slice(), [Change::SetAside(..)]));
+    store.watched(object(3).good());
+    assert!(matches!(store.changes.last(), Some(Change::Updated(..))) && store.aside.is_empty());
+}

@@ -1,0 +1,152 @@
+//! Objects by key and by index. Indexes hold slot numbers, so a new version of an object rarely touches them.
+
+use std::{
+    any::{Any, TypeId},
+    hash::{BuildHasher, Hash},
+    sync::Arc,
+};
+
+use foldhash::{HashMap, fast::RandomState};
+use hashbrown::HashTable;
+use trimtab_api::{Key, Meta};
+
+use crate::view::{Object, Ref};
+
+/// An object of any view. Erasing the view keeps one copy of the cache's code in the binary.
+pub(crate) trait Cached: Any + Send + Sync {
+    fn meta(&self) -> &Meta;
+}
+
+impl<V: Send + Sync + 'static> Cached for Object<V> {
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+pub(crate) type Item = Arc<dyn Cached>;
+
+pub(crate) fn typed<V: Send + Sync + 'static>(item: Item) -> Option<Ref<V>> {
+    (item as Arc<dyn Any + Send + Sync>).downcast().ok()
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    slots: Vec<Option<Item>>,
+    free: Vec<u32>,
+    by_key: HashTable<u32>,
+    hasher: RandomState,
+    indexes: Vec<(Option<TypeId>, Box<dyn AnyIndex>)>,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.slots.iter().flatten()
+    }
+
+    fn at(&self, slot: u32) -> Option<&Item> {
+        self.slots[slot as usize].as_ref()
+    }
+
+    fn slot(&self, key: &Key) -> Option<u32> {
+        let is_it = |meta: &Meta| *meta.name() == key.name && *meta.namespace() == key.namespace;
+        self.by_key.find(self.hasher.hash_one(key), |slot| self.at(*slot).is_some_and(|item| is_it(item.meta()))).copied()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Item> {
+        self.at(self.slot(key)?)
+    }
+
+    pub fn insert(&mut self, key: &Key, item: Item) -> Option<Item> {
+        let known = self.slot(key);
+        let slot = known.or_else(|| self.free.pop()).unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() as u32 - 1
+        });
+        let old = self.slots[slot as usize].replace(item.clone());
+        if known.is_none() {
+            let (slots, hasher) = (&self.slots, &self.hasher);
+            let hash_of = |slot: &u32| slots[*slot as usize].as_ref().map_or(0, |item| hasher.hash_one(item.meta().key()));
+            self.by_key.insert_unique(hasher.hash_one(key), slot, hash_of);
+        }
+        self.indexes.iter_mut().for_each(|(_, index)| index.update(slot, old.as_ref(), Some(&item)));
+        old
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Item> {
+        let slot = self.slot(key)?;
+        self.by_key.find_entry(self.hasher.hash_one(key), |candidate| *candidate == slot).ok()?.remove();
+        let old = self.slots[slot as usize].take();
+        self.free.push(slot);
+        self.indexes.iter_mut().for_each(|(_, index)| index.update(slot, old.as_ref(), None));
+        old
+    }
+
+    /// Adds an index, unless one with this identity exists, and returns its number.
+    pub fn add_index<K: IndexKey>(&mut self, identity: Option<TypeId>, keys: KeysOf<K>) -> usize {
+        if let Some(number) = self.indexes.iter().position(|(known, _)| identity.is_some() && *known == identity) {
+            return number;
+        }
+        let mut index = Buckets { keys, buckets: HashMap::default() };
+        for (slot, item) in self.slots.iter().enumerate() {
+            index.update(slot as u32, None, item.as_ref());
+        }
+        self.indexes.push((identity, Box::new(index)));
+        self.indexes.len() - 1
+    }
+
+    pub fn lookup<K: IndexKey>(&self, index: usize, key: &K) -> impl ExactSizeIterator<Item = Option<&Item>> {
+        let index = (self.indexes[index].1.as_ref() as &dyn Any).downcast_ref::<Buckets<K>>();
+        let slots = index.and_then(|index| index.buckets.get(key)).map_or(&[][..], Vec::as_slice);
+        slots.iter().map(|slot| self.at(*slot))
+    }
+}
+
+/// What an index can be keyed by.
+pub trait IndexKey: Eq + Hash + Send + Sync + 'static {}
+
+impl<K: Eq + Hash + Send + Sync + 'static> IndexKey for K {}
+
+pub(crate) type KeysOf<K> = Arc<dyn Fn(&dyn Cached) -> Vec<K> + Send + Sync>;
+
+trait AnyIndex: Any + Send + Sync {
+    fn update(&mut self, slot: u32, old: Option<&Item>, new: Option<&Item>);
+}
+
+struct Buckets<K> {
+    keys: KeysOf<K>,
+    /// Each is sorted.
+    buckets: HashMap<K, Vec<u32>>,
+}
+
+impl<K: IndexKey> AnyIndex for Buckets<K> {
+    fn update(&mut self, slot: u32, old: Option<&Item>, new: Option<&Item>) {
+        let keys_of = |item: Option<&Item>| {
+            // An index function that panics on one object leaves that object out, and the cache whole.
+            let keys = std::panic::AssertUnwindSafe(|| item.map(|item| (self.keys)(item.as_ref())));
+            std::panic::catch_unwind(keys).ok().flatten().unwrap_or_default()
+        };
+        let (old, new) = (keys_of(old), keys_of(new));
+        if old == new {
+            return;
+        }
+        for key in old {
+            let Some(bucket) = self.buckets.get_mut(&key) else { continue };
+            if let Ok(position) = bucket.binary_search(&slot) {
+                bucket.remove(position);
+            }
+            if bucket.is_empty() {
+                self.buckets.remove(&key);
+            }
+        }
+        for key in new {
+            let bucket = self.buckets.entry(key).or_default();
+            if let Err(position) = bucket.binary_search(&slot) {
+                bucket.insert(position, slot);
+            }
+        }
+    }
+}

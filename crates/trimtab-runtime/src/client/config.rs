@@ -1,0 +1,84 @@
+use std::path::Path;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::{Error, Result, error::with_causes};
+
+/// Where the API server is and how to authenticate to it.
+#[derive(Debug, Clone)]
+pub struct Config(pub(crate) kube::Config);
+
+impl Config {
+    /// As kubectl finds it (`KUBECONFIG`, then `~/.kube/config`), or else the pod's service account.
+    pub async fn infer() -> Result<Self> {
+        let found = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        if !found {
+            return Self::in_cluster();
+        }
+        let kubeconfig = Kubeconfig::read().map_err(|error| unusable("the kubeconfig", &error))?;
+        Self::resolve(kubeconfig, "the kubeconfig").await
+    }
+
+    /// The current context of a kubeconfig file.
+    pub async fn from_kubeconfig(path: impl AsRef<Path>) -> Result<Self> {
+        let name = format!("the kubeconfig {}", path.as_ref().display());
+        Self::resolve(Kubeconfig::read_from(path).map_err(|error| unusable(&name, &error))?, &name).await
+    }
+
+    async fn resolve(kubeconfig: Kubeconfig, name: &str) -> Result<Self> {
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        config.map(Self).map_err(|error| unusable(name, &error))
+    }
+
+    /// The service account of the pod that this process runs in.
+    pub fn in_cluster() -> Result<Self> {
+        kube::Config::incluster().map(Self).map_err(|error| {
+            Error::Config(format!("no kubeconfig was given, and this is not a pod of a cluster: {}", with_causes(&error)))
+        })
+    }
+
+    /// A server that is reached without credentials.
+    pub fn from_server(url: &str) -> Result<Self> {
+        Ok(Self(kube::Config::new(parse_server(url, "http")?)))
+    }
+
+    /// The same credentials for another address of the server.
+    pub fn with_server(mut self, url: &str) -> Result<Self> {
+        self.0.cluster_url = parse_server(url, self.0.cluster_url.scheme_str().unwrap_or("https"))?;
+        Ok(self)
+    }
+
+    /// The server's URL.
+    pub fn server(&self) -> String {
+        self.0.cluster_url.to_string().trim_end_matches('/').into()
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn namespace(&self) -> &str {
+        &self.0.default_namespace
+    }
+
+    /// The server's certificate authorities, as DER.
+    pub fn root_certificates(&self) -> &[Vec<u8>] {
+        self.0.root_cert.as_deref().unwrap_or_default()
+    }
+}
+
+impl From<kube::Config> for Config {
+    fn from(config: kube::Config) -> Self {
+        Self(config)
+    }
+}
+
+fn parse_server(url: &str, default_scheme: &str) -> Result<http::Uri> {
+    let full = if url.contains("://") { url.to_owned() } else { format!("{default_scheme}://{url}") };
+    (full.parse::<http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https"))))
+        .ok_or_else(|| Error::Config(format!("{url:?} is not the URL of an API server")))
+}
+
+fn unusable(name: &str, error: &(dyn std::error::Error + 'static)) -> Error {
+    // A YAML error goes on to quote the lines around the fault, which may hold a key or a token.
+    let cause = with_causes(error);
+    Error::Config(format!("cannot use {name}: {}", cause.lines().next().unwrap_or_default()))
+}

@@ -1,0 +1,80 @@
+//! Talking to the API server.
+
+pub(crate) mod call;
+mod config;
+pub(crate) mod gate;
+pub(crate) mod session;
+pub(crate) mod throttle;
+pub(crate) mod token;
+pub(crate) mod transport;
+pub(crate) mod writer;
+
+use std::sync::Arc;
+
+pub use config::Config;
+pub use throttle::RateLimit;
+pub use writer::Verb;
+
+use self::{gate::Gate, session::Session};
+use crate::{
+    Result,
+    cache::Cache,
+    record::{Notice, Recorder},
+};
+
+/// One controller's access to a cluster: an identity and a rate limit of its own, and the shared cache.
+///
+/// Every write passes the same gate (leadership, dry run, journal), and its response is in the cache by the time
+/// that the call returns. Get one from [`Cluster::client`](crate::Cluster::client).
+#[derive(Clone)]
+pub struct Client {
+    inner: Arc<Inner>,
+    needs_leadership: bool,
+}
+
+struct Inner {
+    session: Session,
+    cache: Cache,
+    gate: Arc<Gate>,
+    recorder: Recorder,
+}
+
+impl Client {
+    pub(crate) fn new(session: Session, cache: Cache, gate: Arc<Gate>, recorder: Recorder) -> Self {
+        Self { inner: Arc::new(Inner { session, cache, gate, recorder }), needs_leadership: true }
+    }
+
+    /// The same client, but one that also writes while another replica leads, as a webhook may need to.
+    #[must_use]
+    pub fn without_leadership(&self) -> Self {
+        Self { inner: self.inner.clone(), needs_leadership: false }
+    }
+
+    /// The cache that this client reads and keeps current.
+    pub fn cache(&self) -> &Cache {
+        &self.inner.cache
+    }
+
+    /// Records a Kubernetes Event in the background. Repeats are aggregated and floods are dropped.
+    pub fn record(&self, notice: Notice) {
+        self.inner.recorder.record(notice, self.needs_leadership);
+    }
+
+    pub(crate) fn session(&self) -> &Session {
+        &self.inner.session
+    }
+
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.inner.gate
+    }
+
+    pub(crate) fn may_write(&self) -> Result<()> {
+        if self.needs_leadership { self.gate().check() } else { Ok(()) }
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}

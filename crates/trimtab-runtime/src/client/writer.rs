@@ -1,0 +1,262 @@
+//! The one path that every write takes, and the way back from its response into the cache.
+
+use std::sync::Arc;
+
+use http::Method;
+use tokio_util::sync::CancellationToken;
+use trimtab_api::{Key, Kind, Meta, Time, Uid};
+
+use super::{
+    Client,
+    call::{Call, Reply},
+};
+use crate::{
+    Error, Result,
+    cache::{Claim, Scope, Shard},
+    journal::{self, Entry},
+    view::Format,
+};
+
+/// What a write does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verb {
+    /// Makes an object.
+    Create,
+    /// Replaces an object.
+    Update,
+    /// Changes part of an object.
+    Patch,
+    /// Deletes an object.
+    Delete,
+    /// Deletes a kind's objects in a namespace.
+    DeleteCollection,
+}
+
+impl Verb {
+    /// The verb as RBAC spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+            Self::DeleteCollection => "deletecollection",
+        }
+    }
+
+    pub(crate) fn method(self) -> Method {
+        match self {
+            Self::Create => Method::POST,
+            Self::Update => Method::PUT,
+            Self::Patch => Method::PATCH,
+            Self::Delete | Self::DeleteCollection => Method::DELETE,
+        }
+    }
+}
+
+/// A write, apart from its body.
+pub(crate) struct Mutation<'a> {
+    pub verb: Verb,
+    pub kind: &'a Kind,
+    /// The name is empty if the server chooses it.
+    pub key: &'a Key,
+    pub subresource: &'a str,
+    pub reason: &'a str,
+    /// The object that is meant, where the request insists on it.
+    pub uid: Option<&'a Uid>,
+    /// For a create: the slot that it holds until its outcome is known.
+    pub claim: Option<Claim>,
+    /// Gives up a write that has not been sent yet.
+    pub abandon: Option<&'a CancellationToken>,
+}
+
+impl<'a> Mutation<'a> {
+    pub fn new(verb: Verb, kind: &'a Kind, key: &'a Key) -> Self {
+        Self { verb, kind, key, subresource: "", reason: "", uid: None, claim: None, abandon: None }
+    }
+}
+
+/// What a shard held before a request, against which the response is judged.
+pub(crate) struct Before {
+    pub shard: Arc<Shard>,
+    pub uid: Option<Uid>,
+    highest: Option<u64>,
+}
+
+/// A write under way. If it is dropped unfinished, as when its reconcile is cancelled, its outcome is unknown.
+struct Flight<'a> {
+    client: &'a Client,
+    mutation: &'a Mutation<'a>,
+    shards: &'a [Before],
+    outcome_known: bool,
+}
+
+impl<'a> Flight<'a> {
+    fn begin(client: &'a Client, mutation: &'a Mutation<'a>, shards: &'a [Before]) -> Self {
+        client.gate().take_off();
+        if let Some(claim) = &mutation.claim {
+            shards.iter().for_each(|before| before.shard.ledger.hold(mutation.key, claim));
+        }
+        Self { client, mutation, shards, outcome_known: false }
+    }
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        self.client.gate().land(self.outcome_known);
+        if self.mutation.claim.is_some() {
+            self.shards.iter().for_each(|before| before.shard.end_create(self.mutation.key, self.outcome_known));
+        }
+    }
+}
+
+impl Client {
+    pub(crate) fn before(&self, kind: &Kind, key: &Key) -> Vec<Before> {
+        let shards = self.cache().shards_holding(kind, &key.namespace).into_iter();
+        shards.map(|shard| Before { uid: shard.uid_of(key), highest: shard.highest(), shard }).collect()
+    }
+
+    /// Sends a write. `prepare` makes the request once it is this write's turn, and so sees the newest cache.
+    pub(crate) async fn mutate(
+        &self,
+        mutation: &Mutation<'_>,
+        prepare: &(dyn Fn() -> Result<Call> + Sync),
+    ) -> Result<Reply> {
+        let admitted = async {
+            let turn = match mutation.key.name.is_empty() {
+                true => None,
+                false => Some(self.gate().turn(mutation.kind, mutation.key).await),
+            };
+            (turn, self.session().admit(&mutation.verb.method()).await)
+        };
+        let _admitted = match mutation.abandon {
+            Some(abandon) => abandon.run_until_cancelled(admitted).await.ok_or(Error::Stale)?,
+            None => admitted.await,
+        };
+        let shards = self.before(mutation.kind, mutation.key);
+        // The slot is held before `prepare` checks the owner. So whoever scales the owner down meanwhile either
+        // stops this create or sees it.
+        let mut flight = Flight::begin(self, mutation, &shards);
+        let result = self.send(mutation, &shards, prepare).await;
+        flight.outcome_known = !result.as_ref().is_err_and(Error::is_outcome_unknown);
+        drop(flight);
+        self.log(mutation, &result);
+        result
+    }
+
+    async fn send(
+        &self,
+        mutation: &Mutation<'_>,
+        shards: &[Before],
+        prepare: &(dyn Fn() -> Result<Call> + Sync),
+    ) -> Result<Reply> {
+        let mut call = prepare()?;
+        if !call.headers.contains_key(http::header::ACCEPT) {
+            let json = shards.iter().any(|before| before.shard.format == Format::Json);
+            call = call.accept(if json { Format::Json } else { Format::Protobuf });
+        }
+        if self.gate().dry_run {
+            call = as_dry_run(call)?;
+        }
+        let result = match self.session().open(&call, &|| self.may_write()).await {
+            Ok(response) => response.collect().await,
+            Err(error) => Err(error),
+        };
+        if !is_dry_run(&call) && mutation.verb != Verb::DeleteCollection {
+            for before in shards {
+                absorb(mutation, before, &result).await;
+            }
+        }
+        result
+    }
+
+    fn log(&self, mutation: &Mutation<'_>, result: &Result<Reply>) {
+        let outcome = match result {
+            Ok(_) if self.gate().dry_run => "dry run".into(),
+            Ok(_) => "ok".into(),
+            Err(Error::Stale) => return,
+            // A refusal may quote the values that it refuses.
+            Err(Error::Api(status)) if mutation.kind.plural() == "secrets" => status.reason.clone(),
+            Err(error) => error.to_string(),
+        };
+        let (verb, resource) = (mutation.verb.as_str(), mutation.kind.to_string());
+        let Mutation { key, subresource, reason, .. } = mutation;
+        tracing::debug!(verb, resource, subresource, object = %key, reason, outcome, "Write");
+        self.gate().journal.add(Entry {
+            time: Time::now(),
+            decision: journal::bounded(reason),
+            verb: verb.into(),
+            resource: resource.into(),
+            subresource: (*subresource).into(),
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            outcome: journal::bounded(&outcome),
+            ..Entry::default()
+        });
+    }
+}
+
+/// The server reads the options of a delete from its body, if it has one, and then ignores the query.
+fn as_dry_run(call: Call) -> Result<Call> {
+    if call.method != Method::DELETE || call.body.is_empty() {
+        return Ok(call.query("dryRun", "All"));
+    }
+    let mut options: serde_json::Map<_, _> = crate::view::from_json(&call.body)
+        .map_err(|error| Error::Invalid(format!("cannot make a delete a dry run: {error}")))?;
+    options.insert("dryRun".into(), ["All"].into());
+    Ok(call.json(&options.into()))
+}
+
+fn is_dry_run(call: &Call) -> bool {
+    let in_body = || serde_json::from_slice::<serde_json::Value>(&call.body).is_ok_and(|body| body["dryRun"][0] == "All");
+    call.uri.contains("dryRun=All") || (call.method == Method::DELETE && in_body())
+}
+
+/// Brings what a response tells into one shard, so that the next read sees it.
+async fn absorb(mutation: &Mutation<'_>, before: &Before, result: &Result<Reply>) {
+    let (shard, mut key) = (&before.shard, mutation.key.clone());
+    let absorbed = match result {
+        Ok(reply) => absorb_reply(mutation, before, reply, &mut key).unwrap_or(false),
+        Err(error) if error.is_absence_of(&key) && mutation.verb != Verb::Create => {
+            before.uid.iter().for_each(|uid| shard.bury(&key, uid));
+            true
+        }
+        Err(error) => error.code() != Some(409) && !error.is_outcome_unknown(),
+    };
+    if !absorbed && !key.name.is_empty() {
+        shard.refresh_or_doubt(Scope::Object(key)).await;
+    }
+}
+
+/// Says whether the reply was enough for the shard.
+fn absorb_reply(mutation: &Mutation<'_>, before: &Before, reply: &Reply, key: &mut Key) -> Result<bool> {
+    let shard = &before.shard;
+    let kind = reply.encoding.kind_in(&reply.body)?;
+    if kind == "Status" && mutation.verb == Verb::Delete {
+        mutation.uid.or(before.uid.as_ref()).iter().for_each(|uid| shard.bury(key, uid));
+        return Ok(true);
+    }
+    if kind != shard.kind.name() && kind != "PartialObjectMetadata" {
+        return Ok(!matches!(mutation.subresource, "scale" | "binding" | "eviction"));
+    }
+    let object = reply.object()?;
+    let meta = Meta::decode(object, |_| false)?;
+    *key = meta.key();
+    if mutation.verb == Verb::Create && meta.resource_version().number().is_some_and(|new| Some(new) <= before.highest) {
+        shard.went_backwards();
+        return Ok(true);
+    }
+    if is_last_word(mutation.verb, &meta) {
+        shard.bury(key, meta.uid());
+        return Ok(true);
+    }
+    let complete = kind == shard.kind.name() && mutation.kind.version() == shard.kind.version();
+    Ok(shard.respond(object, &meta, complete))
+}
+
+/// Whether the server removed the object as it answered with `meta`.
+fn is_last_word(verb: Verb, meta: &Meta) -> bool {
+    let due = if meta.is_deleting() { meta.grace_seconds() == Some(0) } else { verb == Verb::Delete };
+    due && meta.finalizers().is_empty()
+}

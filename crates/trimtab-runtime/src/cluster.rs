@@ -1,0 +1,158 @@
+//! A connection to one cluster.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use tokio_util::task::TaskTracker;
+use trimtab_api::Key;
+
+use crate::{
+    Client, Config, Error, Result,
+    cache::{self, Cache},
+    client::{
+        RateLimit,
+        call::Call,
+        gate::Gate,
+        session::Session,
+        token::TokenSource,
+        transport::{Lane, Transport},
+    },
+    journal::Journal,
+    record::Recorder,
+    view::{Format, from_json},
+};
+
+/// The settings of a [`Cluster`].
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The `User-Agent`, whose part before the first `/` the server records as the field manager. The default is
+    /// the program's file name.
+    pub user_agent: Option<String>,
+    /// The limit that each client gets for itself.
+    pub rate_limit: RateLimit,
+    /// Has the server check every write without storing it, and records no events. It cannot stop what a
+    /// reconciler does by other means.
+    pub dry_run: bool,
+    /// What is cached of each kind.
+    pub cache: cache::Options,
+}
+
+/// One cluster: its configuration, its cache and the source of its clients.
+#[derive(Clone)]
+pub struct Cluster(Arc<Inner>);
+
+struct Inner {
+    config: Config,
+    user_agent: String,
+    rate_limit: RateLimit,
+    transport: Arc<Transport>,
+    /// Without the kubeconfig's user, whose certificate would outrank a token.
+    anonymous: OnceLock<Result<Arc<Transport>>>,
+    cache: Cache,
+    gate: Arc<Gate>,
+    recorders: TaskTracker,
+}
+
+impl Cluster {
+    /// Prepares to talk to a cluster. No connection is made yet.
+    pub fn new(config: Config, options: Options) -> Result<Self> {
+        Self::behind(Arc::new(Gate::new(options.dry_run)), config, options)
+    }
+
+    /// A cluster whose writes pass a gate that exists already.
+    pub(crate) fn behind(gate: Arc<Gate>, config: Config, options: Options) -> Result<Self> {
+        if options.dry_run && !gate.dry_run {
+            return Err(Error::Config("a dry run holds for all the clusters of a manager; set it there".into()));
+        }
+        let user_agent = options.user_agent.unwrap_or_else(program_name);
+        let transport = Arc::new(Transport::new(&config.0)?);
+        let informers = Session::new(transport.clone(), &format!("{user_agent}/shared-informers"), RateLimit::None);
+        Ok(Self(Arc::new(Inner {
+            cache: Cache::new(informers.on(Lane::Watches), options.cache),
+            gate,
+            rate_limit: options.rate_limit,
+            anonymous: OnceLock::new(),
+            recorders: TaskTracker::new(),
+            config,
+            user_agent,
+            transport,
+        })))
+    }
+
+    /// The configuration.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// The cache that all clients and controllers share.
+    pub fn cache(&self) -> &Cache {
+        &self.0.cache
+    }
+
+    /// The latest writes of all clients.
+    pub fn journal(&self) -> &Journal {
+        &self.0.gate.journal
+    }
+
+    /// A client with the configuration's credentials. `name` is the source of its events.
+    pub fn client(&self, name: &str) -> Client {
+        self.assemble(name, self.session(name, self.0.rate_limit))
+    }
+
+    /// A client that acts as a service account. The configuration's user requests its tokens, and creates the
+    /// account if it is missing.
+    pub fn client_as(&self, name: &str, service_account: Key) -> Result<Client> {
+        let anonymous = self.0.anonymous.get_or_init(|| {
+            let config = kube::Config { auth_info: Default::default(), ..self.0.config.0.clone() };
+            Transport::new(&config).map(Arc::new)
+        });
+        let Key { namespace, name: account } = &service_account;
+        let user_agent = format!("{}/system:serviceaccount:{namespace}:{account}", self.0.user_agent);
+        let token = TokenSource::new(self.session("tokens", RateLimit::None), service_account);
+        Ok(self.assemble(name, Session::new(anonymous.clone()?, &user_agent, self.0.rate_limit).with_token(token)))
+    }
+
+    /// The server's version, such as `v1.34.3`. As it needs no right, it also tells whether the server is there.
+    pub async fn server_version(&self) -> Result<String> {
+        let call = Call { deadline: Duration::from_secs(5), ..Call::get("/version".into()).accept(Format::Json) };
+        let reply = self.session("version", RateLimit::None).fetch(&call).await?;
+        Ok(from_json::<serde_json::Value>(&reply.body)?["gitVersion"].as_str().unwrap_or_default().into())
+    }
+
+    fn assemble(&self, name: &str, session: Session) -> Client {
+        let recorder = Recorder::new(name, session.clone(), self.0.gate.clone(), self.0.recorders.clone());
+        Client::new(session, self.0.cache.clone(), self.0.gate.clone(), recorder)
+    }
+
+    pub(crate) fn session(&self, name: &str, limit: RateLimit) -> Session {
+        Session::new(self.0.transport.clone(), &format!("{}/{name}", self.0.user_agent), limit)
+    }
+
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
+    pub(crate) fn shared_gate(&self) -> Arc<Gate> {
+        self.0.gate.clone()
+    }
+
+    /// Waits until the events recorded so far are sent.
+    pub(crate) async fn flush_events(&self) {
+        self.0.recorders.close();
+        self.0.recorders.wait().await;
+    }
+}
+
+impl std::fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cluster").field("server", &self.0.config.server()).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn program_name() -> String {
+    let program = std::env::args_os().next().map(std::path::PathBuf::from);
+    program.and_then(|path| Some(path.file_name()?.to_str()?.to_owned())).unwrap_or_else(|| "trimtab".into())
+}

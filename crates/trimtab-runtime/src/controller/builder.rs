@@ -1,0 +1,214 @@
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_api::{Key, Kind, Str};
+
+use super::{Controller, Feed, Reconciler, Settings, Work, reconcile::Reconciling};
+use crate::{
+    Client, Manager,
+    cache::{AnyInformer, shard::Cause},
+    handler::{self, Handler},
+    journal::Trigger,
+    plan::{Executor, Planner},
+    predicate::Predicate,
+    queue::{Backoff, ByPriority, Order, Priority, Queue, QueueKey, RateLimiter},
+    source::{Event, Origin, Source, Subscription},
+    view::Metadata,
+};
+
+/// Describes a controller. [`reconcile`](Self::reconcile) or [`plan`](Self::plan) adds it to its manager.
+#[must_use = "a controller is added by `reconcile` or `plan`"]
+pub struct Builder<'a, K = Key> {
+    manager: &'a mut Manager,
+    client: Option<Client>,
+    settings: Settings<K>,
+    /// The kind given to `for_`, which `owns` needs even if it is called first.
+    primary: Arc<std::sync::OnceLock<Kind>>,
+}
+
+impl<'a, K: QueueKey> Builder<'a, K> {
+    pub(crate) fn new(manager: &'a mut Manager, name: &str) -> Self {
+        let settings = Settings {
+            name: name.into(),
+            workers: 1,
+            feeds: Vec::new(),
+            informers: Vec::new(),
+            primary: None,
+            owned: Vec::new(),
+            filters: Vec::new(),
+            limiter: Box::new(Backoff::default()),
+            order: Box::new(|| Box::new(ByPriority::default())),
+            timeout: None,
+            sync_timeout: manager.options().sync_timeout,
+            needs_leadership: true,
+            span: None,
+        };
+        Self { manager, client: None, settings, primary: Arc::default() }
+    }
+
+    /// Hands the events of `source` to `handler`.
+    pub fn watches<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>, handler: impl Handler<V, K>) -> Self {
+        self.attach(source.into(), Arc::new(handler)).0
+    }
+
+    fn attach<V: Send + Sync + 'static>(
+        mut self,
+        Source { origin, predicates }: Source<V>,
+        handler: Arc<dyn Handler<V, K>>,
+    ) -> (Self, Option<AnyInformer>) {
+        let deliver = Arc::new(move |event: &Event<V>, filters: &[Predicate<Metadata>], queue: &dyn Fn() -> Queue<K>| {
+            let passes_filters = || filters.is_empty() || {
+                let event = event.to_metadata();
+                filters.iter().all(|filter| filter.allows(&event))
+            };
+            if predicates.iter().all(|predicate| predicate.allows(event)) && passes_filters() {
+                handler.handle(event, &queue());
+            }
+        });
+        match origin {
+            Origin::Informer(resolve, show) => {
+                let informer = resolve(self.manager.cluster().cache());
+                let watched = informer.clone();
+                self.settings.feeds.push(Feed::Informer(Box::new(move |queue, filters| {
+                    let (deliver, kind) = (deliver.clone(), Str::new(watched.kind().name()));
+                    Subscription::new(&watched, show, move |event, cause| {
+                        deliver(event, &filters, &|| triggered(&queue, &kind, event, cause));
+                    })
+                })));
+                (self.reads(&informer), Some(informer))
+            }
+            Origin::Channel(receiver) => {
+                self.settings.feeds.push(Feed::Task(Box::new(move |queue, filters| {
+                    let (deliver, receiver) = (deliver.clone(), receiver.clone());
+                    AbortOnDropHandle::new(tokio::spawn(async move {
+                        while let Some(object) = receiver.lock().await.recv().await {
+                            let event = Event::Generic(object);
+                            deliver(&event, &filters, &|| triggered(&queue, &"channel".into(), &event, Cause::Change));
+                        }
+                    }))
+                })));
+                (self, None)
+            }
+        }
+    }
+
+    /// A source that is a function: it runs while the controller does, and adds whatever keys it likes.
+    pub fn feeds<F>(mut self, feed: impl Fn(Queue<K>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.settings.feeds.push(Feed::Task(Box::new(move |queue, _| AbortOnDropHandle::new(tokio::spawn(feed(queue).boxed())))));
+        self
+    }
+
+    /// An informer that is read but not watched. The controller waits for it to sync.
+    pub fn reads(mut self, informer: &AnyInformer) -> Self {
+        if !self.settings.informers.contains(informer) {
+            self.settings.informers.push(informer.clone());
+        }
+        self
+    }
+
+    /// Drops the events, of every source, that `predicate` does not pass.
+    pub fn when(mut self, predicate: Predicate<Metadata>) -> Self {
+        self.settings.filters.push(predicate);
+        self
+    }
+
+    /// How many keys are reconciled at once. The default is 1.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.settings.workers = workers.max(1);
+        self
+    }
+
+    /// The client to act with. The default has the cluster's credentials and the controller's name.
+    pub fn client(mut self, client: Client) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// How long a key waits after a failure. The default is [`Backoff::default`].
+    pub fn rate_limiter(mut self, limiter: impl RateLimiter<K>) -> Self {
+        self.settings.limiter = Box::new(limiter);
+        self
+    }
+
+    /// The order of the queue, made anew for each term of leadership. The default is by priority.
+    pub fn order<O: Order<K>>(mut self, order: impl Fn() -> O + Send + Sync + 'static) -> Self {
+        self.settings.order = Box::new(move || Box::new(order()));
+        self
+    }
+
+    /// Cancels and retries a reconcile that takes longer than this. By default there is no limit.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = Some(timeout);
+        self
+    }
+
+    /// Runs the controller on every replica, and not only on the leader.
+    pub fn without_leadership(mut self) -> Self {
+        self.settings.needs_leadership = false;
+        self
+    }
+
+    /// The span of each reconcile, in place of `reconcile{controller, key}`.
+    pub fn span(mut self, span: impl Fn(&K) -> tracing::Span + Send + Sync + 'static) -> Self {
+        self.settings.span = Some(Box::new(span));
+        self
+    }
+
+    /// Adds the controller, with an async function or a [`Reconciler`] that does its work.
+    pub fn reconcile(self, reconciler: impl Reconciler<K>) {
+        self.finish(Arc::new(Reconciling(reconciler)));
+    }
+
+    /// Adds the controller, with a pure [`Planner`] that decides its work.
+    pub fn plan(self, planner: impl Planner<Key = K>) {
+        self.finish(Arc::new(Executor::new(planner)));
+    }
+
+    fn finish(self, work: Arc<dyn Work<K>>) {
+        let Self { manager, client, settings, primary } = self;
+        if !settings.owned.is_empty() && primary.get().is_none() {
+            return manager.refuse(format!("controller {} calls `owns` without `for_`", settings.name));
+        }
+        let client = client.unwrap_or_else(|| manager.cluster().client(&settings.name));
+        let client = if settings.needs_leadership { client } else { client.without_leadership() };
+        manager.add_controller(Arc::new(Controller::new(settings, client, work)));
+    }
+}
+
+impl Builder<'_, Key> {
+    /// The kind that the controller is for. Each event enqueues its object.
+    pub fn for_<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>) -> Self {
+        let (mut this, informer) = self.attach(source.into(), Arc::new(handler::object()));
+        if informer.as_ref().is_some_and(|informer| this.primary.set(informer.kind().clone()).is_err()) {
+            this.manager.refuse(format!("controller {} calls `for_` twice; use `watches`", this.settings.name));
+        }
+        this.settings.primary = informer.or(this.settings.primary);
+        this
+    }
+
+    /// A kind that the controller creates. Each event enqueues the object's controlling owner.
+    pub fn owns<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>) -> Self {
+        let primary = self.primary.clone();
+        let owner = handler::map(move |object: &crate::view::Object<V>| {
+            object.meta.controller()?.key(primary.get()?, &object.meta)
+        });
+        let (mut this, informer) = self.attach(source.into(), Arc::new(owner));
+        this.settings.owned.extend(informer);
+        this
+    }
+}
+
+fn triggered<V, K: QueueKey>(queue: &Queue<K>, kind: &Str, event: &Event<V>, cause: Cause) -> Queue<K> {
+    let (priority, change) = match (cause, event) {
+        (Cause::Replay, _) => (Priority::Low, "listed"),
+        (_, Event::Create(_)) => (Priority::Normal, "created"),
+        (_, Event::Update { .. }) => (Priority::Normal, "updated"),
+        (_, Event::Delete(_)) => (Priority::Normal, "deleted"),
+        (_, Event::Generic(_)) => (Priority::Normal, "signalled"),
+    };
+    queue.on(priority, Trigger { kind: kind.clone(), key: event.object().meta.key(), change })
+}

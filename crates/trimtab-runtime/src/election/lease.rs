@@ -1,0 +1,39 @@
+use trimtab_api::{
+    DecodeError, Kind, Raw, Str, Time, message,
+    wire::{Path, Stored},
+};
+
+use crate::view::{Format, View};
+
+pub(super) const LEASES: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");
+pub(super) const SPEC: Path<Spec> = Path::new("spec", &[2]);
+
+message! {
+    pub(super) struct Spec {
+        1 => pub holder: Option<Str>,
+        2 => pub duration_seconds: Option<i32>,
+        3 => pub acquired: Option<Time>,
+        4 => pub renewed: Option<Time>,
+        5 => pub transitions: Option<i32>,
+    }
+}
+
+impl Spec {
+    pub fn holder(&self) -> &str {
+        self.holder.as_deref().unwrap_or_default()
+    }
+}
+
+pub(super) struct Lease {
+    pub spec: Spec,
+    pub stored: Stored,
+}
+
+impl View for Lease {
+    const FORMAT: Format = Format::Protobuf;
+
+    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+        let object = object.protobuf()?;
+        Ok(Self { spec: SPEC.get(object)?, stored: Stored::new(object)? })
+    }
+}

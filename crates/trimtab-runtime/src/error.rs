@@ -1,0 +1,136 @@
+use std::sync::Arc;
+
+use trimtab_api::{DecodeError, Key, Kind, status::Status};
+
+/// The result of anything that talks to a cluster.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a request, or the manager, failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The API server answered with a failure.
+    #[error("{}", .0.message)]
+    Api(Arc<Status>),
+    /// No connection could be made, so nothing was sent.
+    #[error("cannot reach the API server at {server}: {cause}")]
+    #[non_exhaustive]
+    Unreachable {
+        /// The server's URL.
+        server: String,
+        /// What the network or TLS said.
+        cause: String,
+    },
+    /// A request was sent, but its answer did not arrive whole and in time.
+    #[error("no answer from the API server: {0}")]
+    NoAnswer(String),
+    /// The answer cannot be read.
+    #[error("cannot read the API server's answer: {0}")]
+    Decode(#[from] DecodeError),
+    /// The configuration or the credentials cannot be used.
+    #[error("{0}")]
+    Config(String),
+    /// The request cannot be made as asked, and was not sent.
+    #[error("{0}")]
+    Invalid(String),
+    /// The write was not sent, since this process does not hold the Lease.
+    #[error("this process is not the leader")]
+    NotLeader,
+    /// The write was not sent, since what it was based on has changed.
+    #[error("the object changed since the write was planned")]
+    Stale,
+    /// The object exists, but does not decode into the cache's view.
+    #[error("{kind} {key} is set aside: {cause}")]
+    #[non_exhaustive]
+    SetAside {
+        /// The object's kind.
+        kind: Box<Kind>,
+        /// The object's key.
+        key: Key,
+        /// Why it does not decode.
+        cause: DecodeError,
+    },
+    /// A cache did not fill in time.
+    #[error("the cache of {kind} did not sync: {cause}")]
+    #[non_exhaustive]
+    NotSynced {
+        /// The kind that is being listed.
+        kind: Box<Kind>,
+        /// The last failure of the list.
+        cause: String,
+    },
+    /// The Lease could not be renewed, and the manager was not told to campaign again.
+    #[error("lost the leader Lease: {0}")]
+    LeadershipLost(String),
+    /// A runnable failed, and the manager stopped.
+    #[error("{name}: {cause}")]
+    #[non_exhaustive]
+    Runnable {
+        /// The runnable's name.
+        name: String,
+        /// Its error.
+        cause: String,
+    },
+}
+
+impl Error {
+    /// The server's account of the failure, if it gave one.
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Api(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// The HTTP status code, if the server answered.
+    pub fn code(&self) -> Option<i32> {
+        self.status().map(|status| status.code)
+    }
+
+    /// Whether the server answered 404. That may also mean that the kind or the namespace is missing.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Whether the server said that this very object does not exist.
+    pub fn is_absence_of(&self, key: &Key) -> bool {
+        self.status().is_some_and(|status| status.code == 404 && key.name == *status.details.name)
+    }
+
+    /// Whether the object changed since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409) && !self.is_already_exists()
+    }
+
+    /// Whether a create found its name taken.
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
+    /// Whether a create was refused because its namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.status().is_some_and(|status| status.details.causes.iter().any(|c| c.reason == "NamespaceTerminating"))
+    }
+
+    /// Whether the write may have taken effect, or still may.
+    pub fn is_outcome_unknown(&self) -> bool {
+        matches!(self, Self::NoAnswer(_) | Self::Decode(_)) || self.code().is_some_and(|code| code >= 500)
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        Self::Api(Arc::new(status))
+    }
+}
+
+/// An error with its causes, which libraries tend to keep out of their own message.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

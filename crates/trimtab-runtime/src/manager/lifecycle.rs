@@ -1,0 +1,105 @@
+//! The order in which a manager starts, leads and stops.
+
+use std::{pin::Pin, time::Duration};
+
+use super::{Manager, runnable::Group};
+use crate::{Error, Result, election::Elector};
+
+/// Events are a courtesy, and not worth holding up a handover for.
+const EVENT_FLUSH: Duration = Duration::from_millis(100);
+
+type Shutdown<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send)>;
+
+impl Manager {
+    pub(super) async fn live(&self, mut shutdown: Shutdown<'_>) -> Result<()> {
+        let mut always = Group::start(self.entries.iter().filter(|entry| !entry.needs_leadership));
+        let ending = async {
+            tokio::select! {
+                () = &mut shutdown => Ok(()),
+                error = always.failure() => Err(error),
+            }
+        };
+        let result = self.campaign(std::pin::pin!(ending)).await;
+        always.stop(self.options.grace_period).await;
+        self.clusters().for_each(|cluster| cluster.cache().stop());
+        result
+    }
+
+    fn start_caches(&self) {
+        self.clusters().for_each(|cluster| cluster.cache().start());
+    }
+
+    fn start_leading(&self) -> Group {
+        self.start_caches();
+        Group::start(self.entries.iter().filter(|entry| entry.needs_leadership))
+    }
+
+    async fn campaign(&self, mut ending: Pin<&mut impl Future<Output = Result<()>>>) -> Result<()> {
+        let Some(election) = &self.options.election else {
+            let mut leading = self.start_leading();
+            let result = tokio::select! {
+                result = ending => result,
+                error = leading.failure() => Err(error),
+            };
+            self.drain(&mut leading).await;
+            return result;
+        };
+        let mut elector = Elector::new(election.clone(), self.cluster.clone());
+        loop {
+            tokio::select! {
+                result = &mut ending => return result,
+                () = self.stand_by(&mut elector, election.warm_standby) => {}
+            }
+            match self.lead(&mut elector, ending.as_mut()).await {
+                Err(error @ Error::LeadershipLost(_)) if election.campaign_again => tracing::warn!("Standing by: {error}"),
+                result => return result,
+            }
+        }
+    }
+
+    async fn stand_by(&self, elector: &mut Elector, warm: bool) {
+        // A process that leads from its start lists once. Any other has lists that may predate another's writes.
+        if !elector.try_acquire().await {
+            if warm || self.monitor.parts.read().controllers.iter().any(|controller| !controller.needs_leadership()) {
+                self.start_caches();
+            }
+            elector.acquire().await;
+        }
+        self.clusters().for_each(|cluster| cluster.cache().distrust());
+    }
+
+    async fn lead(&self, elector: &mut Elector, ending: Pin<&mut impl Future<Output = Result<()>>>) -> Result<()> {
+        let mut leading = self.start_leading();
+        let mut asked_to_end = None;
+        let term = async {
+            asked_to_end = Some(tokio::select! {
+                result = ending => result,
+                error = leading.failure() => Err(error),
+            });
+            self.drain(&mut leading).await
+        };
+        let drained = tokio::select! {
+            drained = term => Ok(drained),
+            cause = elector.hold() => Err(Error::LeadershipLost(cause)),
+        };
+        elector.step_down();
+        leading.cancel().await;
+        match drained {
+            Ok(true) if self.cluster.gate().is_settled() => match elector.release().await {
+                Ok(()) => tracing::info!("Released the Lease"),
+                Err(error) => tracing::warn!(err = %error, "Cannot release the Lease; it will expire"),
+            },
+            Ok(_) => tracing::warn!("Letting the Lease expire, since a write may still take effect"),
+            Err(error) if asked_to_end.is_none() => return Err(error),
+            Err(_) => {}
+        }
+        asked_to_end.unwrap_or(Ok(()))
+    }
+
+    /// Says whether everything ended by itself.
+    async fn drain(&self, leading: &mut Group) -> bool {
+        let ended = leading.stop(self.options.grace_period).await;
+        let _ = tokio::time::timeout(EVENT_FLUSH, self.cluster.flush_events()).await;
+        ended
+    }
+}

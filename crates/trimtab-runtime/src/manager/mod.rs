@@ -1,0 +1,165 @@
+//! The manager runs controllers and other runnables around one cache and one election.
+
+mod lifecycle;
+mod monitor;
+mod runnable;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{FutureExt, TryFutureExt};
+pub use monitor::{Checked, Monitor};
+pub use runnable::{Runnable, Stop};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::runnable::Entry;
+use crate::{
+    Cluster, Config, Error, Result,
+    client::gate::Leadership,
+    cluster,
+    controller::{AnyController, Builder},
+    election::Election,
+    queue::QueueKey,
+};
+
+/// The settings of a [`Manager`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// The client and the cache.
+    pub cluster: cluster::Options,
+    /// Leader election. It is off by default, which is safe only with a single replica.
+    pub election: Option<Election>,
+    /// How long a controller waits for each of its caches before the manager fails. The default is two minutes.
+    pub sync_timeout: Option<Duration>,
+    /// How long running reconciles get to finish on a stop. The default is 30 s.
+    pub grace_period: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            cluster: cluster::Options::default(),
+            election: None,
+            sync_timeout: Some(Duration::from_secs(120)),
+            grace_period: Duration::from_secs(30),
+        }
+    }
+}
+
+/// Starts, in this order: runnables that need no leadership, the caches, and on winning the election the controllers
+/// and the other runnables. It stops them in reverse.
+pub struct Manager {
+    options: Options,
+    cluster: Cluster,
+    other_clusters: Vec<Cluster>,
+    entries: Vec<Entry>,
+    monitor: Monitor,
+    /// The first mistake in the set-up. Builders stay infallible, and `run` reports it.
+    refusal: Option<String>,
+}
+
+impl Manager {
+    /// A manager without controllers. No connection is made yet.
+    pub fn new(config: Config, options: Options) -> Result<Self> {
+        let cluster = Cluster::new(config, options.cluster.clone())?;
+        if let Some(election) = &options.election {
+            election.validate().map_err(Error::Config)?;
+            if options.cluster.dry_run {
+                return Err(Error::Config("a dry run must not take the Lease from a real leader".into()));
+            }
+            cluster.gate().set_leadership(Leadership::Lacking);
+        }
+        let monitor = Monitor::new(cluster.clone());
+        Ok(Self { options, cluster, other_clusters: Vec::new(), entries: Vec::new(), monitor, refusal: None })
+    }
+
+    /// The cluster that it manages.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Connects to another cluster. Its cache runs with the manager's, and its writes need the manager's leadership.
+    pub fn add_cluster(&mut self, config: Config, options: cluster::Options) -> Result<Cluster> {
+        let cluster = Cluster::behind(self.cluster.shared_gate(), config, options)?;
+        self.other_clusters.push(cluster.clone());
+        Ok(cluster)
+    }
+
+    /// Begins a controller that reconciles objects. Its name must be unique; logs, metrics and events show it.
+    pub fn controller(&mut self, name: &str) -> Builder<'_> {
+        Builder::new(self, name)
+    }
+
+    /// Begins a controller with a key type of its own.
+    pub fn controller_of<K: QueueKey>(&mut self, name: &str) -> Builder<'_, K> {
+        Builder::new(self, name)
+    }
+
+    /// Adds a runnable. Its name is for error messages.
+    pub fn add(&mut self, name: &str, runnable: impl Runnable) {
+        self.entries.push(Entry::new(name, runnable));
+    }
+
+    /// Adds a check that tells whether the process should be restarted. It must be quick.
+    pub fn add_health_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
+        self.monitor.parts.write().health.push((name.into(), Box::new(check)));
+    }
+
+    /// Adds a check that tells whether the process should get traffic. It must be quick.
+    pub fn add_readiness_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
+        self.monitor.parts.write().readiness.push((name.into(), Box::new(check)));
+    }
+
+    /// A handle to the manager's health, readiness and metrics.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// Runs until SIGINT or SIGTERM, and then stops gracefully. A second signal cuts that short.
+    pub async fn run(self) -> Result<()> {
+        let listen = |kind| signal(kind).map_err(|error| Error::Config(format!("cannot listen for signals: {error}")));
+        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let stop = tokio_util::sync::CancellationToken::new();
+        let signals = async {
+            for _ in 0..2 {
+                futures::future::select(interrupt.recv().boxed(), terminate.recv().boxed()).await;
+                stop.cancel();
+            }
+        };
+        tokio::select! {
+            result = self.run_until(stop.cancelled()) => result,
+            () = signals => Err(Error::Runnable { name: "manager".into(), cause: "a second signal cut the stop short".into() }),
+        }
+    }
+
+    /// Runs until `shutdown` completes, and then stops gracefully.
+    pub async fn run_until(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
+        match &self.refusal {
+            Some(refusal) => Err(Error::Config(refusal.clone())),
+            None => self.live(std::pin::pin!(shutdown)).await,
+        }
+    }
+
+    fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        std::iter::once(&self.cluster).chain(&self.other_clusters)
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(crate) fn refuse(&mut self, mistake: String) {
+        self.refusal.get_or_insert(mistake);
+    }
+
+    pub(crate) fn add_controller(&mut self, controller: Arc<dyn AnyController>) {
+        let name = controller.name().to_owned();
+        if self.monitor.parts.read().controllers.iter().any(|known| known.name() == name) {
+            return self.refuse(format!("two controllers are named {name}"));
+        }
+        self.monitor.parts.write().controllers.push(controller.clone());
+        let needs_leadership = controller.needs_leadership();
+        let start = move |stop| controller.clone().run(stop).map_err(|error| error.to_string()).boxed();
+        self.entries.push(Entry { name, needs_leadership, start: Box::new(start) });
+    }
+}

@@ -1,0 +1,99 @@
+//! Health, readiness and metrics of a running manager.
+
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::RwLock;
+
+use crate::{
+    Cluster,
+    controller::AnyController,
+    metrics::{self, Gauges},
+};
+
+type Check = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
+
+static OBJECTS: LazyLock<Gauges<1>> =
+    LazyLock::new(|| Gauges::new("trimtab_cache_objects", "Objects in the cache.", ["resource"]));
+static SET_ASIDE: LazyLock<Gauges<1>> =
+    LazyLock::new(|| Gauges::new("trimtab_cache_set_aside_objects", "Objects that cannot be decoded.", ["resource"]));
+static FAILING: LazyLock<Gauges<1>> =
+    LazyLock::new(|| Gauges::new("trimtab_cache_failing", "1 while a list or watch fails.", ["resource"]));
+
+/// The result of one named check.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Checked {
+    /// The check's name.
+    pub name: String,
+    /// Why it fails, if it does.
+    pub failure: Option<String>,
+}
+
+/// A handle to ask a manager how it is doing, before and while it runs.
+#[derive(Clone)]
+pub struct Monitor {
+    cluster: Cluster,
+    pub(super) parts: Arc<RwLock<Parts>>,
+}
+
+#[derive(Default)]
+pub(super) struct Parts {
+    pub controllers: Vec<Arc<dyn AnyController>>,
+    pub health: Vec<(String, Check)>,
+    pub readiness: Vec<(String, Check)>,
+}
+
+fn run(checks: &[(String, Check)]) -> impl Iterator<Item = Checked> {
+    checks.iter().map(|(name, check)| Checked { name: name.clone(), failure: check().err() })
+}
+
+impl Monitor {
+    pub(super) fn new(cluster: Cluster) -> Self {
+        Self { cluster, parts: Arc::default() }
+    }
+
+    /// The manager's cluster.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Whether this process may write: it holds the Lease, or there is no election.
+    pub fn is_leading(&self) -> bool {
+        self.cluster.gate().check().is_ok()
+    }
+
+    /// The health checks. A controller fails its own when it has work but makes no progress, and not when the API
+    /// server is merely away.
+    pub fn health(&self) -> Vec<Checked> {
+        let parts = self.parts.read();
+        let controllers = parts.controllers.iter();
+        let controllers = controllers.map(|it| Checked { name: it.name().into(), failure: it.health().err() });
+        controllers.chain(run(&parts.health)).collect()
+    }
+
+    /// The readiness checks. `informer-sync` fails while a running cache that a controller needs is not filled.
+    pub fn readiness(&self) -> Vec<Checked> {
+        let parts = self.parts.read();
+        let mut informers = parts.controllers.iter().flat_map(|controller| controller.informers());
+        let waiting = informers.find(|informer| !informer.has_synced() && self.cluster.cache().is_running());
+        let failure = waiting.map(|informer| format!("waiting for the list of {}", informer.kind()));
+        std::iter::once(Checked { name: "informer-sync".into(), failure }).chain(run(&parts.readiness)).collect()
+    }
+
+    /// The process's metrics in the OpenMetrics text format.
+    pub fn metrics(&self) -> String {
+        self.parts.read().controllers.iter().for_each(|controller| controller.sample_metrics());
+        let mut totals = std::collections::BTreeMap::<_, [usize; 3]>::new();
+        for informer in self.cluster.cache().informers() {
+            let [objects, set_aside, failing] = totals.entry(informer.kind().to_string()).or_default();
+            *objects += informer.len();
+            *set_aside += informer.set_aside().len();
+            *failing |= usize::from(informer.error().is_some());
+        }
+        for (family, column) in [&OBJECTS, &SET_ASIDE, &FAILING].into_iter().zip(0..) {
+            family.clear();
+            totals.iter().for_each(|(resource, values)| family.set([resource], values[column] as f64));
+        }
+        metrics::render()
+    }
+}

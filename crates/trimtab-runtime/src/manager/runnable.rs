@@ -1,0 +1,105 @@
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result, controller::Failure};
+
+/// Tells a [`Runnable`] to end.
+#[derive(Debug, Clone, Default)]
+pub struct Stop(pub(crate) CancellationToken);
+
+impl Stop {
+    /// Returns once it is time to end.
+    pub async fn requested(&self) {
+        self.0.cancelled().await;
+    }
+
+    /// Whether it is time to end.
+    pub fn is_requested(&self) -> bool {
+        self.0.is_cancelled()
+    }
+}
+
+/// Anything that lives as long as the manager does, or as long as it leads.
+pub trait Runnable: Send + Sync + 'static {
+    /// Runs until `stop` is requested, or until there is nothing more to do. A failure stops the manager.
+    ///
+    /// One that needs leadership is run for each term, and its future is dropped at once when the Lease is lost.
+    fn run(&self, stop: Stop) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Whether it runs only on the leader, as it does by default. The others start first and stop last.
+    fn needs_leadership(&self) -> bool {
+        true
+    }
+}
+
+impl<F, R> Runnable for F
+where
+    F: Fn(Stop) -> R + Send + Sync + 'static,
+    R: Future<Output = Result<(), Failure>> + Send,
+{
+    fn run(&self, stop: Stop) -> impl Future<Output = Result<(), Failure>> + Send {
+        self(stop)
+    }
+}
+
+pub(super) struct Entry {
+    pub name: String,
+    pub needs_leadership: bool,
+    pub start: Box<dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
+}
+
+impl Entry {
+    pub fn new(name: &str, runnable: impl Runnable) -> Self {
+        let (needs_leadership, runnable) = (runnable.needs_leadership(), Arc::new(runnable));
+        let start = move |stop| {
+            let runnable = runnable.clone();
+            async move { runnable.run(Stop(stop)).await.map_err(|failure| failure.to_string()) }.boxed()
+        };
+        Self { name: name.into(), needs_leadership, start: Box::new(start) }
+    }
+}
+
+/// Runnables that start and stop together. Dropping it cancels them.
+pub(super) struct Group {
+    tasks: JoinSet<Result<()>>,
+    stop: CancellationToken,
+}
+
+impl Group {
+    pub fn start<'a>(entries: impl Iterator<Item = &'a Entry>) -> Self {
+        let (mut tasks, stop) = (JoinSet::new(), CancellationToken::new());
+        for Entry { name, start, .. } in entries {
+            let name = name.clone();
+            tasks.spawn(std::panic::AssertUnwindSafe(start(stop.clone())).catch_unwind().map(|result| {
+                result.unwrap_or_else(|_| Err("it panicked".into())).map_err(|cause| Error::Runnable { name, cause })
+            }));
+        }
+        Self { tasks, stop }
+    }
+
+    /// Returns when one of them fails.
+    pub async fn failure(&mut self) -> Error {
+        while let Some(result) = self.tasks.join_next().await {
+            if let Ok(Err(error)) = result {
+                return error;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Asks them to end, and says whether they all did within `grace`.
+    pub async fn stop(&mut self, grace: std::time::Duration) -> bool {
+        self.stop.cancel();
+        let ended = tokio::time::timeout(grace, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok();
+        self.cancel().await;
+        ended
+    }
+
+    pub async fn cancel(&mut self) {
+        self.stop.cancel();
+        self.tasks.shutdown().await;
+    }
+}

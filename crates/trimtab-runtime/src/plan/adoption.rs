@@ -1,0 +1,69 @@
+use serde_json::json;
+use trimtab_api::{Kind, Meta, Owner};
+
+use super::{Patch, Plan, Read};
+use crate::view::{Object, Ref, Typed};
+
+/// The result of [`claim`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Claimed<V> {
+    /// The objects that the owner controls and keeps.
+    pub owned: Vec<Ref<V>>,
+    /// Whether nothing is left to adopt or release. Until then `owned` is not the whole truth: create nothing.
+    pub settled: bool,
+}
+
+/// Plans the adoption of orphans that `belongs` takes, and the release of controlled objects that it no longer does.
+///
+/// `candidates` are the objects that `owner` controls and the orphans that may match; others are ignored, and
+/// none counts twice. An owner that is being deleted does neither, and it is read live before it adopts. The kind of the
+/// candidates must be built in.
+pub fn claim<O: Typed, V: Typed>(
+    plan: &mut Plan,
+    owner: &Object<O>,
+    candidates: &[Ref<V>],
+    belongs: impl Fn(&Object<V>) -> bool,
+) -> Claimed<V> {
+    let mut candidates: Vec<_> = candidates.iter().collect();
+    // One that was adopted between the caller's two look-ups is there twice. Its newer version stays.
+    if candidates.iter().any(|candidate| candidate.meta.controller().is_none()) {
+        candidates.sort_by_key(|it| (it.meta.uid(), std::cmp::Reverse(it.meta.resource_version().number())));
+        candidates.dedup_by_key(|candidate| candidate.meta.uid());
+    }
+    let (mut owned, mut strays, mut orphans) = (Vec::new(), Vec::new(), Vec::new());
+    for candidate in candidates {
+        let meta = &candidate.meta;
+        let (ours, orphan) = (meta.is_controlled_by(&owner.meta), meta.controller().is_none());
+        match (meta.namespace() == owner.meta.namespace() || owner.meta.namespace().is_empty(), belongs(candidate)) {
+            (true, true) if ours => owned.push(candidate.clone()),
+            (true, false) if ours => strays.push(meta),
+            (true, true) if orphan && !meta.is_deleting() => orphans.push(meta),
+            _ => {}
+        }
+    }
+    let settled = owner.meta.is_deleting() || (strays.is_empty() && orphans.is_empty());
+    if !settled {
+        transfer(plan, (&O::kind(), &owner.meta), &V::kind(), &strays, &orphans);
+    }
+    Claimed { owned, settled }
+}
+
+fn transfer(plan: &mut Plan, (owner_kind, owner): (&Kind, &Meta), kind: &Kind, strays: &[&Meta], orphans: &[&Meta]) {
+    let patch = |meta, reference| Patch::strategic(kind.clone(), meta, json!({"metadata": {"ownerReferences": [reference]}}));
+    for stray in strays {
+        let release = patch(stray, json!({"$patch": "delete", "uid": owner.uid()}));
+        plan.write(release.because(format!("it no longer belongs to {} {}", owner_kind.name(), owner.name())));
+    }
+    if orphans.is_empty() {
+        return;
+    }
+    // The orphans may be those that the garbage collector has just freed from this very owner.
+    let Some(answer) = plan.read(Read::get(owner_kind.clone(), owner.key())) else { return };
+    if answer.object().is_ok_and(|live| live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting())) {
+        for orphan in orphans {
+            let adopt = patch(orphan, json!(Owner::controlling(owner_kind, owner)));
+            plan.write(adopt.because(format!("it has no controller and matches {} {}", owner_kind.name(), owner.name())));
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The work queue. It holds a key once however often it is added, and never hands one key to two workers.
+
+mod backoff;
+mod order;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::{fmt::Display, hash::Hash, sync::Arc, time::Duration};
+
+pub(crate) use backoff::jittered;
+pub use backoff::{Backoff, RateLimiter};
+pub(crate) use order::ByPriority;
+pub use order::{Order, Priority};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use trimtab_api::{Key, Str};
+
+use self::state::State;
+use crate::journal::Trigger;
+
+/// Delays are cut to this, far below where the clock would overflow.
+const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What a controller reconciles. As a rule that is an object's [`Key`].
+pub trait QueueKey: Clone + Eq + Hash + Display + Send + Sync + 'static {
+    /// The namespace, if the key's work depends on no other. Such a key need not wait for whole kinds to be listed
+    /// again after a change of leader.
+    fn namespace(&self) -> Option<&Str> {
+        None
+    }
+
+    /// The object that the key stands for. While that, or one that it controls, is set aside, the key is left alone.
+    fn object(&self) -> Option<&Key> {
+        None
+    }
+}
+
+impl QueueKey for Key {
+    fn namespace(&self) -> Option<&Str> {
+        (!self.namespace.is_empty()).then_some(&self.namespace)
+    }
+
+    fn object(&self) -> Option<&Key> {
+        Some(self)
+    }
+}
+
+impl QueueKey for String {}
+
+impl QueueKey for Str {}
+
+/// A handle for adding keys to a controller's queue.
+pub struct Queue<K> {
+    shared: Arc<Shared<K>>,
+    priority: Priority,
+    trigger: Option<Trigger>,
+}
+
+struct Shared<K> {
+    state: Mutex<State<K>>,
+    changed: Notify,
+}
+
+/// A key that has been handed to a worker.
+pub(crate) struct Job<K> {
+    pub key: K,
+    pub waited: Duration,
+    pub trigger: Option<Trigger>,
+}
+
+/// How a reconcile ended, as far as the queue cares.
+#[derive(Debug, Default)]
+pub(crate) struct Verdict {
+    /// Whether to come back after a backoff.
+    pub retry: bool,
+    /// A timer, which no backoff postpones.
+    pub after: Option<Duration>,
+}
+
+impl<K: QueueKey> Queue<K> {
+    pub(crate) fn new(order: Box<dyn Order<K>>) -> Self {
+        let shared = Arc::new(Shared { state: Mutex::new(State::new(order)), changed: Notify::new() });
+        Self { shared, priority: Priority::Normal, trigger: None }
+    }
+
+    /// Has `key` reconciled. In a handler the priority is low during start-up and resyncs, and otherwise normal.
+    pub fn add(&self, key: K) {
+        self.add_with(key, self.priority);
+    }
+
+    /// Has `key` reconciled with this priority, or a higher one that it has already.
+    pub fn add_with(&self, key: K, priority: Priority) {
+        if self.shared.state.lock().add(key, priority, self.trigger.as_ref(), Instant::now()) {
+            self.shared.changed.notify_one();
+        }
+    }
+
+    /// Has `key` reconciled after `delay`. A key has one timer: the earliest.
+    pub fn add_after(&self, key: K, delay: Duration) {
+        if delay.is_zero() {
+            return self.add(key);
+        }
+        self.shared.state.lock().add_at(key, Instant::now() + delay.min(LONGEST_DELAY));
+        self.shared.changed.notify_one();
+    }
+
+    /// How many keys wait for a worker.
+    pub fn len(&self) -> usize {
+        self.shared.state.lock().waiting
+    }
+
+    /// Whether no key waits for a worker.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn on(&self, priority: Priority, trigger: Trigger) -> Self {
+        Self { shared: self.shared.clone(), priority, trigger: Some(trigger) }
+    }
+
+    pub(crate) fn try_next(&self) -> Result<Job<K>, Option<Instant>> {
+        let now = Instant::now();
+        let (key, wanted) = self.shared.state.lock().take(now)?;
+        Ok(Job { key, waited: now - wanted.since, trigger: wanted.trigger })
+    }
+
+    /// The next key. One task calls this.
+    pub(crate) async fn next(&self) -> Job<K> {
+        loop {
+            match self.try_next() {
+                Ok(job) => return job,
+                Err(Some(timer)) => _ = tokio::time::timeout_at(timer, self.shared.changed.notified()).await,
+                Err(None) => self.shared.changed.notified().await,
+            }
+        }
+    }
+
+    pub(crate) fn done(&self, key: &K, verdict: &Verdict, limiter: &dyn RateLimiter<K>) {
+        let (mut state, now) = (self.shared.state.lock(), Instant::now());
+        if !verdict.retry {
+            state.set_failures(key, None);
+        } else {
+            let retry = state.count_failure(key, now).map_or_else(std::convert::identity, |failures| {
+                let retry = now + limiter.delay(key, failures).min(LONGEST_DELAY);
+                state.set_failures(key, Some((failures, retry)));
+                retry
+            });
+            state.add_at(key.clone(), retry);
+        }
+        match verdict.after {
+            Some(Duration::ZERO) => _ = state.add(key.clone(), Priority::Normal, None, now),
+            Some(delay) => state.add_at(key.clone(), now + delay.min(LONGEST_DELAY)),
+            None => {}
+        }
+        state.done(key);
+        self.shared.changed.notify_one();
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        let state = self.shared.state.lock();
+        state.waiting > 0 || state.running_since().next().is_some()
+    }
+
+    /// The adds since this was last called, and for how long each running key has run.
+    pub(crate) fn sample(&self) -> (u64, Vec<Duration>) {
+        let mut state = self.shared.state.lock();
+        (std::mem::take(&mut state.adds), state.running_since().map(|since| since.elapsed()).collect())
+    }
+}
+
+impl<K> Clone for Queue<K> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), priority: self.priority, trigger: self.trigger.clone() }
+    }
+}

@@ -1,0 +1,113 @@
+//! The queue's bookkeeping, without a clock or a lock.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::{Order, Priority, QueueKey};
+use crate::journal::Trigger;
+
+#[derive(Default)]
+struct Entry {
+    /// Set while the key waits, or has to be handed out again once its worker is done.
+    wanted: Option<Wanted>,
+    running: Option<Instant>,
+    timer: Option<(Instant, u64)>,
+    /// The failures in a row, and when the retry of the last is due.
+    failures: Option<(u32, Instant)>,
+}
+
+pub(super) struct Wanted {
+    priority: Priority,
+    pub since: Instant,
+    pub trigger: Option<Trigger>,
+}
+
+pub(super) struct State<K> {
+    entries: HashMap<K, Entry>,
+    order: Box<dyn Order<K>>,
+    timers: BTreeMap<(Instant, u64), K>,
+    timers_set: u64,
+    pub waiting: usize,
+    pub adds: u64,
+}
+
+impl<K: QueueKey> State<K> {
+    pub fn new(order: Box<dyn Order<K>>) -> Self {
+        Self { entries: HashMap::default(), order, timers: BTreeMap::new(), timers_set: 0, waiting: 0, adds: 0 }
+    }
+
+    /// Returns whether a key began to wait.
+    pub fn add(&mut self, key: K, priority: Priority, trigger: Option<&Trigger>, now: Instant) -> bool {
+        let entry = self.entries.entry(key.clone()).or_default();
+        if entry.wanted.as_ref().is_some_and(|wanted| wanted.priority >= priority) {
+            return false;
+        }
+        let new = entry.wanted.replace(Wanted { priority, since: now, trigger: trigger.cloned() }).is_none();
+        self.adds += u64::from(new);
+        if entry.running.is_none() {
+            self.waiting += usize::from(new);
+            self.order.push(key, priority);
+        }
+        entry.running.is_none()
+    }
+
+    /// Of several timers for one key, the earliest stays.
+    pub fn add_at(&mut self, key: K, time: Instant) {
+        let entry = self.entries.entry(key.clone()).or_default();
+        if entry.timer.is_none_or(|(known, _)| time < known) {
+            self.timers_set += 1;
+            entry.timer.replace((time, self.timers_set)).map(|old| self.timers.remove(&old));
+            self.timers.insert((time, self.timers_set), key);
+        }
+    }
+
+    /// The next key to work on, or else when the next timer is due.
+    pub fn take(&mut self, now: Instant) -> Result<(K, Wanted), Option<Instant>> {
+        while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
+            let key = due.remove();
+            self.entries.get_mut(&key).map(|entry| entry.timer.take());
+            self.add(key, Priority::Normal, None, now);
+        }
+        while let Some(key) = self.order.pop() {
+            let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.running.is_none()) else { continue };
+            let Some(wanted) = entry.wanted.take() else { continue };
+            entry.running = Some(now);
+            self.waiting -= 1;
+            return Ok((key, wanted));
+        }
+        Err(self.timers.first_key_value().map(|((time, _), _)| *time))
+    }
+
+    /// The failures in a row, if this one counts. One that comes before the retry was due does not: otherwise a
+    /// stream of events would inflate the backoff.
+    pub fn count_failure(&mut self, key: &K, now: Instant) -> Result<u32, Instant> {
+        match self.entries.get(key).and_then(|entry| entry.failures) {
+            Some((_, retry)) if now < retry => Err(retry),
+            known => Ok(known.map_or(0, |(count, _)| count).saturating_add(1)),
+        }
+    }
+
+    pub fn set_failures(&mut self, key: &K, failures: Option<(u32, Instant)>) {
+        self.entries.get_mut(key).into_iter().for_each(|entry| entry.failures = failures);
+    }
+
+    pub fn done(&mut self, key: &K) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        entry.running = None;
+        if let Some(wanted) = &entry.wanted {
+            self.waiting += 1;
+            self.order.push(key.clone(), wanted.priority);
+        } else if entry.timer.is_none() && entry.failures.is_none() {
+            self.entries.remove(key);
+            if self.entries.len() < self.entries.capacity() / 8 && self.entries.capacity() > 64 {
+                self.entries.shrink_to_fit();
+            }
+        }
+    }
+
+    pub fn running_since(&self) -> impl Iterator<Item = Instant> {
+        self.entries.values().filter_map(|entry| entry.running)
+    }
+}

@@ -1,0 +1,124 @@
+//! Decides whether a notice becomes a new Event, raises the count of an earlier one, or is dropped.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use trimtab_api::Time;
+
+use super::{Notice, Subject};
+use crate::client::throttle::Bucket;
+
+/// One object gets a burst of events of each type, and then one every five minutes.
+const BURST: u32 = 25;
+const REFILL_PER_SECOND: f64 = 1.0 / 300.0;
+/// From this many different messages for one reason on, they share one Event.
+const COMBINE_FROM: usize = 10;
+const COMBINE_WINDOW: Duration = Duration::from_secs(600);
+const MAX_REMEMBERED: usize = 4096;
+
+/// An Event to write.
+#[derive(Debug, PartialEq)]
+pub(super) struct Occurrence {
+    /// With the object's name, this makes the Event's name.
+    pub serial: u64,
+    pub first: Time,
+    pub count: i32,
+    pub message: String,
+}
+
+/// Everything is remembered by hash, so that long messages cost no memory.
+#[derive(Default)]
+pub(super) struct Correlator {
+    hasher: RandomState,
+    budgets: Recent<Bucket>,
+    messages: Recent<Vec<u64>>,
+    series: Recent<(u64, Time, i32)>,
+    last_serial: u64,
+}
+
+impl Correlator {
+    pub fn correlate(&mut self, notice: &Notice, time: Time, now: Instant) -> Option<Occurrence> {
+        let subject = Subject { resource_version: Default::default(), ..notice.subject.clone() };
+        let object = self.hasher.hash_one((subject, notice.warning));
+        let reason = self.hasher.hash_one((object, &notice.reason));
+        let message = self.hasher.hash_one((reason, &notice.message));
+
+        let (idle, messages) = self.messages.touch(reason, now, Vec::new);
+        if idle > COMBINE_WINDOW {
+            messages.clear();
+        }
+        if !messages.contains(&message) {
+            messages.push(message);
+        }
+        let combined = messages.len() >= COMBINE_FROM;
+        if combined {
+            messages.remove(0);
+        }
+
+        self.last_serial = (time.timestamp().as_nanosecond() as u64).max(self.last_serial + 1);
+        let identity = if combined { reason } else { message };
+        let (_, (serial, first, count)) = self.series.touch(identity, now, || (self.last_serial, time, 0));
+        *count = count.saturating_add(1);
+
+        let (_, budget) = self.budgets.touch(object, now, || Bucket::new(REFILL_PER_SECOND, BURST, now));
+        budget.wait(now).is_zero().then(|| {
+            budget.take(now);
+            let prefix = if combined { "(combined from similar events): " } else { "" };
+            Occurrence { serial: *serial, first: *first, count: *count, message: format!("{prefix}{}", notice.message) }
+        })
+    }
+}
+
+/// A map that forgets its less recently used half when it is full.
+struct Recent<T>(HashMap<u64, (Instant, T)>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T> Recent<T> {
+    /// The value, and how long it lay unused.
+    fn touch(&mut self, key: u64, now: Instant, new: impl FnOnce() -> T) -> (Duration, &mut T) {
+        if self.0.len() >= MAX_REMEMBERED {
+            let mut times: Vec<_> = self.0.values().map(|(used, _)| *used).collect();
+            let median = *times.select_nth_unstable(MAX_REMEMBERED / 2).1;
+            self.0.retain(|_, (used, _)| *used > median);
+        }
+        let (used, value) = self.0.entry(key).or_insert_with(|| (now, new()));
+        (now.duration_since(std::mem::replace(used, now)), value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(correlator: &mut Correlator, message: &str, now: Instant) -> Option<Occurrence> {
+        correlator.correlate(&Notice::normal(Subject::default(), "Reason", message), Time::from_unix(1), now)
+    }
+
+    #[test]
+    fn a_repeat_raises_the_count_of_the_same_event() {
+        let (mut correlator, now) = (Correlator::default(), Instant::now());
+        let first = record(&mut correlator, "a", now).unwrap();
+        assert_ne!(record(&mut correlator, "b", now).unwrap().serial, first.serial);
+        assert_eq!(record(&mut correlator, "a", now), Some(Occurrence { count: 2, ..first }));
+    }
+
+    #[test]
+    fn the_tenth_message_on_is_combined_and_the_twenty_sixth_waits_for_a_refill() {
+        let (mut correlator, now) = (Correlator::default(), Instant::now());
+        let sent: Vec<_> = (1..=30).filter_map(|number| record(&mut correlator, &number.to_string(), now)).collect();
+        assert_eq!(sent.len(), 25);
+        assert_eq!((sent[8].message.as_str(), sent[8].count), ("9", 1));
+        assert_eq!((sent[9].message.as_str(), sent[9].count), ("(combined from similar events): 10", 1));
+        let later = record(&mut correlator, "31", now + Duration::from_secs(301)).unwrap();
+        assert_eq!((later.serial, later.count), (sent[9].serial, 22));
+    }
+}

@@ -1,0 +1,78 @@
+//! Kubernetes Events, aggregated and limited as client-go does it.
+
+mod correlator;
+mod sender;
+
+pub(crate) use sender::Recorder;
+use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid, message};
+
+use crate::view::{Object, Ref, Typed};
+
+message! {
+    /// The object that an event is about.
+    #[derive(Eq, Hash)]
+    pub struct Subject {
+        1 => kind: Str,
+        2 => namespace: Str,
+        3 => name: Str,
+        4 => uid: Uid,
+        5 => api_version: Str,
+        6 => resource_version: ResourceVersion,
+    }
+}
+
+impl Subject {
+    /// The object with this metadata.
+    pub fn new(kind: &Kind, meta: &Meta) -> Self {
+        Self { resource_version: meta.resource_version().clone(), ..Self::named(kind, meta.key(), meta.uid().clone()) }
+    }
+
+    /// An object that is not at hand. The uid may be empty.
+    pub fn named(kind: &Kind, key: Key, uid: Uid) -> Self {
+        let (kind, api_version) = (kind.name().into(), kind.api_version().into());
+        Self { kind, api_version, namespace: key.namespace, name: key.name, uid, ..Self::default() }
+    }
+
+    /// The object's key.
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+}
+
+impl<V: Typed> From<&Object<V>> for Subject {
+    fn from(object: &Object<V>) -> Self {
+        Self::new(&V::kind(), &object.meta)
+    }
+}
+
+impl<V: Typed> From<&Ref<V>> for Subject {
+    fn from(object: &Ref<V>) -> Self {
+        Self::from(&**object)
+    }
+}
+
+/// Something to tell the users of an object. It is stored as an Event.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The object.
+    pub subject: Subject,
+    /// Whether the type is `Warning` and not `Normal`.
+    pub warning: bool,
+    /// A word in UpperCamelCase.
+    pub reason: Str,
+    /// The text.
+    pub message: String,
+}
+
+impl Notice {
+    /// An event of type `Normal`.
+    pub fn normal(subject: impl Into<Subject>, reason: &str, message: impl Into<String>) -> Self {
+        Self { subject: subject.into(), warning: false, reason: reason.into(), message: message.into() }
+    }
+
+    /// An event of type `Warning`.
+    pub fn warning(subject: impl Into<Subject>, reason: &str, message: impl Into<String>) -> Self {
+        Self { warning: true, ..Self::normal(subject, reason, message) }
+    }
+}

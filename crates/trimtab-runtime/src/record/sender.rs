@@ -1,0 +1,170 @@
+//! Writes one client's events, one at a time, so that they never crowd out its other requests.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+use trimtab_api::{Key, Kind, NewMeta, Str, Time, message, wire::Message};
+
+use super::{
+    Notice, Subject,
+    correlator::{Correlator, Occurrence},
+};
+use crate::{
+    Error, Result,
+    client::{
+        call::{Call, collection_path, object_path},
+        gate::Gate,
+        session::Session,
+    },
+    view::Format,
+};
+
+const EVENTS: Kind = Kind::namespaced("v1", "Event", "events");
+const MAX_QUEUED: usize = 2000;
+const ATTEMPTS: u32 = 12;
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+message! {
+    struct Event {
+        1 => metadata: NewMeta,
+        2 => involved_object: Subject,
+        3 => reason: Str,
+        4 => message: String,
+        5 => source: Source,
+        6 => first_timestamp: Time,
+        7 => last_timestamp: Time,
+        8 => count: i32,
+        9 => r#type: Str,
+        14 => reporting_component: Str,
+    }
+
+    struct Source {
+        1 => component: Str,
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Recorder(Arc<Inner>);
+
+struct Inner {
+    component: Str,
+    session: Session,
+    gate: Arc<Gate>,
+    tasks: TaskTracker,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    correlator: Correlator,
+    queue: VecDeque<Queued>,
+    sending: bool,
+}
+
+struct Queued {
+    key: Key,
+    event: Event,
+    needs_leadership: bool,
+}
+
+impl Recorder {
+    pub fn new(component: &str, session: Session, gate: Arc<Gate>, tasks: TaskTracker) -> Self {
+        Self(Arc::new(Inner { component: component.into(), session, gate, tasks, state: Mutex::default() }))
+    }
+
+    pub fn record(&self, notice: Notice, needs_leadership: bool) {
+        let (object, reason) = (notice.subject.key(), notice.reason.as_str());
+        tracing::debug!(%object, kind = %notice.subject.kind, reason, text = notice.message, "Event");
+        if self.0.gate.dry_run {
+            return;
+        }
+        let (time, mut state) = (Time::now(), self.0.state.lock());
+        let Some(occurrence) = state.correlator.correlate(&notice, time, Instant::now()) else { return };
+        let (key, event) = self.event(notice, occurrence, time);
+        // A count that is still waiting to be sent is simply raised.
+        if let Some(queued) = state.queue.iter_mut().rev().take(64).find(|queued| queued.key == key) {
+            queued.event = event;
+        } else if state.queue.len() < MAX_QUEUED {
+            state.queue.push_back(Queued { key, event, needs_leadership });
+        }
+        if !std::mem::replace(&mut state.sending, true) {
+            self.0.tasks.spawn(self.clone().drain());
+        }
+    }
+
+    fn event(&self, notice: Notice, occurrence: Occurrence, time: Time) -> (Key, Event) {
+        let Subject { namespace, name, .. } = &notice.subject;
+        let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
+        let stem: String = name.chars().map(|c| if legal(c) { c } else { '-' }).take(236).collect();
+        let key = Key::new(
+            if namespace.is_empty() { "default" } else { namespace },
+            format!("{}.{:x}", stem.trim_matches(['-', '.']), occurrence.serial),
+        );
+        let event = Event {
+            metadata: NewMeta { name: key.name.clone(), namespace: key.namespace.clone(), ..NewMeta::default() },
+            involved_object: notice.subject,
+            reason: notice.reason,
+            message: occurrence.message,
+            source: Source { component: self.0.component.clone() },
+            first_timestamp: occurrence.first,
+            last_timestamp: time,
+            count: occurrence.count,
+            r#type: if notice.warning { "Warning" } else { "Normal" }.into(),
+            reporting_component: self.0.component.clone(),
+        };
+        (key, event)
+    }
+
+    fn next(&self) -> Option<Queued> {
+        let mut state = self.0.state.lock();
+        let next = state.queue.pop_front();
+        state.sending = next.is_some();
+        if next.is_none() {
+            state.queue.shrink_to_fit();
+        }
+        next
+    }
+
+    async fn drain(self) {
+        while let Some(queued) = self.next() {
+            for attempt in 1..=ATTEMPTS {
+                match self.send(&queued).await {
+                    Err(Error::Unreachable { .. } | Error::NoAnswer(_)) if attempt < ATTEMPTS => {
+                        tokio::time::sleep(RETRY_PAUSE).await;
+                        continue;
+                    }
+                    Err(error) if !is_moot(&error) => tracing::warn!(err = %error, "Cannot record an event"),
+                    _ => {}
+                }
+                break;
+            }
+        }
+    }
+
+    async fn send(&self, Queued { key, event, needs_leadership }: &Queued) -> Result<()> {
+        let request = async |call: Call| {
+            let check = || if *needs_leadership { self.0.gate.check() } else { Ok(()) };
+            check()?;
+            let _permit = self.0.session.admit(&call.method).await;
+            self.0.session.open(&call.accept(Format::Protobuf), &check).await?.collect().await.map(drop)
+        };
+        if event.count > 1 {
+            let patch = json!({"count": event.count, "lastTimestamp": event.last_timestamp, "message": event.message});
+            let call = Call::write(Method::PATCH, object_path(&EVENTS, key, "")?);
+            match request(call.body("application/merge-patch+json", patch.to_string())).await {
+                Err(error) if error.is_not_found() => {}
+                other => return other,
+            }
+        }
+        let call = Call::write(Method::POST, collection_path(&EVENTS, &key.namespace)?);
+        request(call.protobuf(&EVENTS, &event.encode())).await
+    }
+}
+
+fn is_moot(error: &Error) -> bool {
+    matches!(error, Error::NotLeader) || error.is_already_exists() || error.is_namespace_terminating() || error.is_not_found()
+}
