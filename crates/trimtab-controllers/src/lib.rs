@@ -1,4 +1,13 @@
-//! The controllers of kube-controller-manager, built on trimtab-runtime.
+//! The controllers of kube-controller-manager, built on trimtab-runtime's public API alone.
+//!
+//! This crate serves the `trimtab` binary and the test environment. It is no public API.
 
+pub mod conditions;
+pub mod identity;
 pub mod options;
+pub mod registry;
+pub mod views;
 pub mod workloads;
+
+#[cfg(test)]
+mod testing;

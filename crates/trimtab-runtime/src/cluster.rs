@@ -106,7 +106,8 @@ impl Cluster {
     /// account if it is missing.
     pub fn client_as(&self, name: &str, service_account: Key) -> Result<Client> {
         let anonymous = self.0.anonymous.get_or_init(|| {
-            let config = kube::Config { auth_info: Default::default(), ..self.0.config.0.clone() };
+            let mut config = self.0.config.0.clone();
+            config.auth_info = Default::default();
             Transport::new(&config).map(Arc::new)
         });
         let Key { namespace, name: account } = &service_account;

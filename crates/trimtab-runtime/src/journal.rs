@@ -79,7 +79,8 @@ impl Journal {
     /// The writes to the object with this key, and those made while reconciling that key, oldest first.
     pub fn entries_about(&self, key: &Key) -> Vec<Entry> {
         let subject = Str::from(key.to_string());
-        let about = |entry: &&Entry| entry.subject == subject || (entry.name == key.name && entry.namespace == key.namespace);
+        let about =
+            |entry: &&Entry| entry.subject == subject || (entry.name == key.name && entry.namespace == key.namespace);
         self.0.lock().iter().filter(about).cloned().collect()
     }
 

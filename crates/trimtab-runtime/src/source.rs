@@ -39,7 +39,9 @@ impl<V> Event<V> {
     /// The newest version of the object.
     pub fn object(&self) -> &Ref<V> {
         match self {
-            Self::Create(object) | Self::Update { new: object, .. } | Self::Delete(object) | Self::Generic(object) => object,
+            Self::Create(object) | Self::Update { new: object, .. } | Self::Delete(object) | Self::Generic(object) => {
+                object
+            }
         }
     }
 

@@ -4,3 +4,4 @@
 pub mod dev;
 pub mod flags;
 pub mod logging;
+pub mod manager;

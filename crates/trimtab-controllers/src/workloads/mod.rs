@@ -1,3 +1,40 @@
 //! The controllers that run pods.
 
+pub mod children;
 pub mod cronjob;
+pub mod deployment;
+pub mod pods;
+pub mod replicaset;
+
+use std::time::Duration;
+
+use trimtab_runtime::{
+    plan::{Plan, Write},
+    record::Notice,
+    view::{Object, Typed},
+};
+
+use crate::registry::Start;
+
+pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
+    ("replicaset-controller", replicaset::start_replica_sets),
+    ("replicationcontroller-controller", replicaset::start_replication_controllers),
+    ("deployment-controller", deployment::start),
+];
+
+/// While a workload is on its way, its status is written at most this often.
+const STATUS_WINDOW: Duration = Duration::from_secs(1);
+
+/// Adds a status write. One that only reports progress is coalesced; one that somebody waits for goes at once.
+pub fn report(plan: &mut Plan, status: Write, urgent: bool) {
+    plan.status(if urgent { status } else { status.coalesced(STATUS_WINDOW) });
+}
+
+/// Warns, once per generation, of a field that may be an instruction which we don't follow.
+pub fn warn_of_unknown_field<V: Typed>(plan: &mut Plan, workload: &Object<V>, field: Option<u32>, observed: i64) {
+    if let Some(number) = field.filter(|_| observed != workload.meta.generation()) {
+        let message =
+            format!("The spec sets protobuf field {number}, which Kubernetes 1.34 does not have; it is ignored");
+        plan.notice(Notice::warning(workload, "UnknownField", message));
+    }
+}

@@ -30,7 +30,10 @@ pub(crate) struct Ledger(Mutex<HashMap<Key, Entry>>);
 impl Ledger {
     pub fn hold(&self, key: &Key, claim: &Claim) {
         let mut entries = self.0.lock();
-        entries.entry(key.clone()).or_insert_with(|| Entry { claim: claim.clone(), in_flight: true, doubt: None }).in_flight = true;
+        entries
+            .entry(key.clone())
+            .or_insert_with(|| Entry { claim: claim.clone(), in_flight: true, doubt: None })
+            .in_flight = true;
     }
 
     /// An attempt ended. Returns until when the create stays in doubt, if it does.

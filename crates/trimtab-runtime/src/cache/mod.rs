@@ -115,10 +115,6 @@ impl Cache {
         self.informers().iter().flat_map(AnyInformer::shards).for_each(|shard| shard.distrust());
     }
 
-    pub(crate) fn options(&self) -> &Options {
-        &self.0.options
-    }
-
     pub(crate) fn shards_holding(&self, kind: &Kind, namespace: &Str) -> Vec<Arc<Shard>> {
         let registry = self.0.registry.read();
         let informers = registry.informers.iter().filter(|informer| informer.kind().same_resource(kind));
@@ -148,7 +144,14 @@ impl Cache {
         })
     }
 
-    fn find_or_add(&self, kind: &Kind, selection: Selection, view: TypeId, format: Format, decoder: Decoder) -> AnyInformer {
+    fn find_or_add(
+        &self,
+        kind: &Kind,
+        selection: Selection,
+        view: TypeId,
+        format: Format,
+        decoder: Decoder,
+    ) -> AnyInformer {
         let mut registry = self.0.registry.write();
         if let Some(known) = registry.find(kind, &selection, view) {
             return known;
@@ -172,8 +175,13 @@ impl Cache {
             })
         });
         let shards = shards.collect();
-        let informer =
-            AnyInformer(Arc::new(informer::Inner { kind: kind.clone(), view, selection, shards, stop: Default::default() }));
+        let informer = AnyInformer(Arc::new(informer::Inner {
+            kind: kind.clone(),
+            view,
+            selection,
+            shards,
+            stop: Default::default(),
+        }));
         if registry.running {
             spawn(&informer);
         }
@@ -184,7 +192,8 @@ impl Cache {
 
 impl Registry {
     fn find(&self, kind: &Kind, selection: &Selection, view: TypeId) -> Option<AnyInformer> {
-        let same = |known: &&AnyInformer| known.0.view == view && known.kind() == kind && known.0.selection == *selection;
+        let same =
+            |known: &&AnyInformer| known.0.view == view && known.kind() == kind && known.0.selection == *selection;
         self.informers.iter().find(same).cloned()
     }
 }

@@ -123,7 +123,9 @@ impl Reflector<'_> {
             next = meta.next;
         }
         LISTS.add([&shard.kind.to_string()], 1);
-        shard.state.send_modify(|state| (state.listed, state.verified, state.error) = (Some(wanted), Default::default(), None));
+        shard.state.send_modify(|state| {
+            (state.listed, state.verified, state.error) = (Some(wanted), Default::default(), None)
+        });
         Ok(())
     }
 

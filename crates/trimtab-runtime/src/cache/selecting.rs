@@ -80,7 +80,9 @@ impl<V> LabelIndex<V> {
         keys.sort_unstable();
         keys.dedup();
         let candidates = keys.iter().flat_map(|key| self.0.get(key));
-        candidates.filter(|object| object.meta.namespace() == namespace && selector.matches(object.meta.labels())).collect()
+        candidates
+            .filter(|object| object.meta.namespace() == namespace && selector.matches(object.meta.labels()))
+            .collect()
     }
 }
 
@@ -90,7 +92,8 @@ impl<V> SelectorIndex<V> {
         let (mut found, mut paths) = (Vec::new(), vec![(root(selected.namespace()), selected.labels().entries())]);
         while let Some((hash, labels)) = paths.pop() {
             found.extend(self.index.get(&terminal(hash)));
-            let steps = labels.iter().enumerate().map(|(at, (key, value))| (extend(hash, key, value), &labels[at + 1..]));
+            let steps =
+                labels.iter().enumerate().map(|(at, (key, value))| (extend(hash, key, value), &labels[at + 1..]));
             paths.extend(steps.filter(|(hash, _)| self.index.count(hash) > 0));
         }
         found.retain(|object| {

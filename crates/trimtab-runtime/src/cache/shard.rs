@@ -237,7 +237,8 @@ impl Shard {
 
     /// Makes the store fit to base writes on, within one namespace or everywhere. Says whether that took anything.
     pub async fn verify(&self, namespace: Option<&Str>) -> Result<bool> {
-        let concerns = |scope: &&Scope| matches!(scope, Scope::Object(key) if namespace.is_none_or(|ns| *ns == key.namespace));
+        let concerns =
+            |scope: &&Scope| matches!(scope, Scope::Object(key) if namespace.is_none_or(|ns| *ns == key.namespace));
         let doubts: Vec<Scope> = self.doubts.lock().iter().filter(concerns).cloned().collect();
         for scope in &doubts {
             self.refresh(scope).await?;

@@ -147,8 +147,7 @@ impl Store {
     pub fn absent(&mut self, key: &Key, floor: u64) {
         if floor > self.position && floor >= self.floor(key) {
             self.remove(key);
-            let gap = self.gaps.entry(key.clone()).or_default();
-            (gap.floor, gap.predates_list) = (floor, false);
+            self.gaps.insert(key.clone(), Gap { floor, ..Gap::default() });
         }
     }
 
@@ -176,7 +175,8 @@ impl Store {
         }
         for object in page {
             let (key, meta) = (object.meta().key(), object.meta());
-            let buried = self.gaps.get(&key).is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
+            let buried =
+                self.gaps.get(&key).is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
             let same = |known: &Meta| known.resource_version() == meta.resource_version() && known.uid() == meta.uid();
             let applies = !buried && !self.is_ahead(&key, at) && !self.meta(&key).is_some_and(same);
             self.listing.iter_mut().for_each(|listing| _ = listing.seen.insert(key.clone()));

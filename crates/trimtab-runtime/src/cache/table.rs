@@ -53,7 +53,9 @@ impl Table {
 
     fn slot(&self, key: &Key) -> Option<u32> {
         let is_it = |meta: &Meta| *meta.name() == key.name && *meta.namespace() == key.namespace;
-        self.by_key.find(self.hasher.hash_one(key), |slot| self.at(*slot).is_some_and(|item| is_it(item.meta()))).copied()
+        self.by_key
+            .find(self.hasher.hash_one(key), |slot| self.at(*slot).is_some_and(|item| is_it(item.meta())))
+            .copied()
     }
 
     pub fn get(&self, key: &Key) -> Option<&Item> {
@@ -69,7 +71,8 @@ impl Table {
         let old = self.slots[slot as usize].replace(item.clone());
         if known.is_none() {
             let (slots, hasher) = (&self.slots, &self.hasher);
-            let hash_of = |slot: &u32| slots[*slot as usize].as_ref().map_or(0, |item| hasher.hash_one(item.meta().key()));
+            let hash_of =
+                |slot: &u32| slots[*slot as usize].as_ref().map_or(0, |item| hasher.hash_one(item.meta().key()));
             self.by_key.insert_unique(hasher.hash_one(key), slot, hash_of);
         }
         self.indexes.iter_mut().for_each(|(_, index)| index.update(slot, old.as_ref(), Some(&item)));

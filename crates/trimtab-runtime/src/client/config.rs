@@ -34,7 +34,10 @@ impl Config {
     /// The service account of the pod that this process runs in.
     pub fn in_cluster() -> Result<Self> {
         kube::Config::incluster().map(Self).map_err(|error| {
-            Error::Config(format!("no kubeconfig was given, and this is not a pod of a cluster: {}", with_causes(&error)))
+            Error::Config(format!(
+                "no kubeconfig was given, and this is not a pod of a cluster: {}",
+                with_causes(&error)
+            ))
         })
     }
 

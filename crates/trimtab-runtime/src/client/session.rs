@@ -96,7 +96,9 @@ impl Session {
                     token.reject(&value).await;
                     (attempt == 0).then_some(Duration::ZERO)
                 }
-                (Ok(response), _) => retry_after(&call.method, response.code, response.headers.get(header::RETRY_AFTER)),
+                (Ok(response), _) => {
+                    retry_after(&call.method, response.code, response.headers.get(header::RETRY_AFTER))
+                }
                 (Err(Error::NoAnswer(_)), _) if call.method == Method::GET && attempt == 0 => Some(Duration::ZERO),
                 (Err(_), _) => None,
             };

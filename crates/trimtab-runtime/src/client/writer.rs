@@ -209,7 +209,8 @@ fn as_dry_run(call: Call) -> Result<Call> {
 }
 
 fn is_dry_run(call: &Call) -> bool {
-    let in_body = || serde_json::from_slice::<serde_json::Value>(&call.body).is_ok_and(|body| body["dryRun"][0] == "All");
+    let in_body =
+        || serde_json::from_slice::<serde_json::Value>(&call.body).is_ok_and(|body| body["dryRun"][0] == "All");
     call.uri.contains("dryRun=All") || (call.method == Method::DELETE && in_body())
 }
 
@@ -243,7 +244,8 @@ fn absorb_reply(mutation: &Mutation<'_>, before: &Before, reply: &Reply, key: &m
     let object = reply.object()?;
     let meta = Meta::decode(object, |_| false)?;
     *key = meta.key();
-    if mutation.verb == Verb::Create && meta.resource_version().number().is_some_and(|new| Some(new) <= before.highest) {
+    if mutation.verb == Verb::Create && meta.resource_version().number().is_some_and(|new| Some(new) <= before.highest)
+    {
         shard.went_backwards();
         return Ok(true);
     }

@@ -57,15 +57,18 @@ impl<'a, K: QueueKey> Builder<'a, K> {
         Source { origin, predicates }: Source<V>,
         handler: Arc<dyn Handler<V, K>>,
     ) -> (Self, Option<AnyInformer>) {
-        let deliver = Arc::new(move |event: &Event<V>, filters: &[Predicate<Metadata>], queue: &dyn Fn() -> Queue<K>| {
-            let passes_filters = || filters.is_empty() || {
-                let event = event.to_metadata();
-                filters.iter().all(|filter| filter.allows(&event))
-            };
-            if predicates.iter().all(|predicate| predicate.allows(event)) && passes_filters() {
-                handler.handle(event, &queue());
-            }
-        });
+        let deliver =
+            Arc::new(move |event: &Event<V>, filters: &[Predicate<Metadata>], queue: &dyn Fn() -> Queue<K>| {
+                let passes_filters = || {
+                    filters.is_empty() || {
+                        let event = event.to_metadata();
+                        filters.iter().all(|filter| filter.allows(&event))
+                    }
+                };
+                if predicates.iter().all(|predicate| predicate.allows(event)) && passes_filters() {
+                    handler.handle(event, &queue());
+                }
+            });
         match origin {
             Origin::Informer(resolve, show) => {
                 let informer = resolve(self.manager.cluster().cache());
@@ -98,7 +101,9 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.settings.feeds.push(Feed::Task(Box::new(move |queue, _| AbortOnDropHandle::new(tokio::spawn(feed(queue).boxed())))));
+        self.settings
+            .feeds
+            .push(Feed::Task(Box::new(move |queue, _| AbortOnDropHandle::new(tokio::spawn(feed(queue).boxed())))));
         self
     }
 

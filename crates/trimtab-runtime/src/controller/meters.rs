@@ -42,7 +42,12 @@ static ALL: LazyLock<Families> = LazyLock::new(|| {
         terminal_errors: counter("terminal_reconcile_errors", "Reconciles that failed for good."),
         panics: counter("reconcile_panics", "Reconciles that panicked."),
         timeouts: counter("reconcile_timeouts", "Reconciles that timed out."),
-        time: Histograms::new("controller_runtime_reconcile_time_seconds", "Time per reconcile.", controller, RECONCILE_BUCKETS),
+        time: Histograms::new(
+            "controller_runtime_reconcile_time_seconds",
+            "Time per reconcile.",
+            controller,
+            RECONCILE_BUCKETS,
+        ),
         active: Gauges::new("controller_runtime_active_workers", "Reconciles that are running.", controller),
         workers: Gauges::new("controller_runtime_max_concurrent_reconciles", "Reconciles that may run.", controller),
     }
@@ -85,5 +90,7 @@ pub(super) fn sample(name: &str, workers: usize, depth: usize, adds: u64, runnin
     ALL.longest.set([name], running.iter().max().map_or(0.0, Duration::as_secs_f64));
     ALL.active.set([name], running.len() as f64);
     ALL.workers.set([name], workers as f64);
-    [&ALL.retries, &ALL.errors, &ALL.terminal_errors, &ALL.panics, &ALL.timeouts].map(|family| family.add([name], 0));
+    for family in [&ALL.retries, &ALL.errors, &ALL.terminal_errors, &ALL.panics, &ALL.timeouts] {
+        family.add([name], 0);
+    }
 }

@@ -163,7 +163,8 @@ impl<K: QueueKey> Controller<K> {
     /// Whether the object, or one that it controls, is set aside.
     pub(super) fn is_held(&self, key: &Key) -> bool {
         let Some(primary) = &self.settings.primary else { return false };
-        let its_own = |meta: &Meta| meta.controller().and_then(|owner| owner.key(primary.kind(), meta)).as_ref() == Some(key);
+        let its_own =
+            |meta: &Meta| meta.controller().and_then(|owner| owner.key(primary.kind(), meta)).as_ref() == Some(key);
         primary.shard(key).is_some_and(|shard| shard.store.read().aside.contains_key(key))
             || self.settings.owned.iter().flat_map(AnyInformer::set_aside).any(|(meta, _)| its_own(&meta))
     }

@@ -100,7 +100,11 @@ impl Elector {
         LEADING.set([&lease.name], 1.0);
         self.reported = None;
         if let Some((observed, _)) = &self.observed {
-            let notice = Notice::normal(Subject::new(&LEASES, &observed.meta), "LeaderElection", format!("{identity} became leader"));
+            let notice = Notice::normal(
+                Subject::new(&LEASES, &observed.meta),
+                "LeaderElection",
+                format!("{identity} became leader"),
+            );
             self.cluster.client(&lease.name).record(notice);
         }
     }
@@ -155,7 +159,12 @@ impl Elector {
         for _ in 0..3 {
             let ours = self.fetch().await?.filter(|lease| lease.spec.holder() == self.election.identity);
             let Some(lease) = ours else { break };
-            let spec = Spec { holder: Some("".into()), duration_seconds: Some(1), renewed: Some(Time::now()), ..lease.spec.clone() };
+            let spec = Spec {
+                holder: Some("".into()),
+                duration_seconds: Some(1),
+                renewed: Some(Time::now()),
+                ..lease.spec.clone()
+            };
             match self.store(Some(&lease), &spec).await {
                 Err(error) if error.is_conflict() => {}
                 other => return other,
@@ -178,11 +187,14 @@ impl Elector {
             duration_seconds: Some(self.election.lease_duration.as_secs().try_into().unwrap_or(i32::MAX)),
             acquired: ours.map_or(now, |spec| spec.acquired),
             renewed: now,
-            transitions: Some(old.map_or(0, |spec| spec.transitions.unwrap_or(0).saturating_add(ours.is_none().into()))),
+            transitions: Some(
+                old.map_or(0, |spec| spec.transitions.unwrap_or(0).saturating_add(ours.is_none().into())),
+            ),
         };
         self.store(current.as_ref(), &spec).await?;
         // Counted from before the request, since a standby may have seen the renewal at any moment after that.
-        let until = began + self.election.renew_deadline.min(Duration::from_secs(self.election.lease_duration.as_secs()));
+        let until =
+            began + self.election.renew_deadline.min(Duration::from_secs(self.election.lease_duration.as_secs()));
         self.until = Some(until);
         self.cluster.gate().set_leadership(Leadership::Until(until));
         Ok(())

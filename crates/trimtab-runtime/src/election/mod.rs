@@ -48,7 +48,11 @@ impl Election {
 
     pub(crate) fn validate(&self) -> Result<(), String> {
         let Self { lease_duration, renew_deadline, retry_period, .. } = self;
-        if retry_period.is_zero() || retry_period >= renew_deadline || renew_deadline >= lease_duration || lease_duration.as_secs() == 0 {
+        if retry_period.is_zero()
+            || retry_period >= renew_deadline
+            || renew_deadline >= lease_duration
+            || lease_duration.as_secs() == 0
+        {
             return Err(format!(
                 "the retry period ({retry_period:?}), renew deadline ({renew_deadline:?}) and lease duration \
                  ({lease_duration:?}) must rise in this order, to a second at least"

@@ -51,7 +51,9 @@ impl Manager {
                 () = self.stand_by(&mut elector, election.warm_standby) => {}
             }
             match self.lead(&mut elector, ending.as_mut()).await {
-                Err(error @ Error::LeadershipLost(_)) if election.campaign_again => tracing::warn!("Standing by: {error}"),
+                Err(error @ Error::LeadershipLost(_)) if election.campaign_again => {
+                    tracing::warn!("Standing by: {error}")
+                }
                 result => return result,
             }
         }

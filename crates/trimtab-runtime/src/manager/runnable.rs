@@ -93,7 +93,8 @@ impl Group {
     /// Asks them to end, and says whether they all did within `grace`.
     pub async fn stop(&mut self, grace: std::time::Duration) -> bool {
         self.stop.cancel();
-        let ended = tokio::time::timeout(grace, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok();
+        let ended =
+            tokio::time::timeout(grace, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok();
         self.cancel().await;
         ended
     }

@@ -50,7 +50,8 @@ pub fn claim<O: Typed, V: Typed>(
 }
 
 fn transfer(plan: &mut Plan, (owner_kind, owner): (&Kind, &Meta), kind: &Kind, strays: &[&Meta], orphans: &[&Meta]) {
-    let patch = |meta, reference| Patch::strategic(kind.clone(), meta, json!({"metadata": {"ownerReferences": [reference]}}));
+    let patch =
+        |meta, reference| Patch::strategic(kind.clone(), meta, json!({"metadata": {"ownerReferences": [reference]}}));
     for stray in strays {
         let release = patch(stray, json!({"$patch": "delete", "uid": owner.uid()}));
         plan.write(release.because(format!("it no longer belongs to {} {}", owner_kind.name(), owner.name())));
@@ -60,10 +61,17 @@ fn transfer(plan: &mut Plan, (owner_kind, owner): (&Kind, &Meta), kind: &Kind, s
     }
     // The orphans may be those that the garbage collector has just freed from this very owner.
     let Some(answer) = plan.read(Read::get(owner_kind.clone(), owner.key())) else { return };
-    if answer.object().is_ok_and(|live| live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting())) {
+    if answer
+        .object()
+        .is_ok_and(|live| live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting()))
+    {
         for orphan in orphans {
             let adopt = patch(orphan, json!(Owner::controlling(owner_kind, owner)));
-            plan.write(adopt.because(format!("it has no controller and matches {} {}", owner_kind.name(), owner.name())));
+            plan.write(adopt.because(format!(
+                "it has no controller and matches {} {}",
+                owner_kind.name(),
+                owner.name()
+            )));
         }
     }
 }

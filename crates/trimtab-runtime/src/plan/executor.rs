@@ -58,7 +58,8 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
             let mut kept = self.memories.lock().remove(&key).unwrap_or_default();
             let mut decide = |plan: &mut Plan| self.decide(&key, &mut kept.memory, plan);
             let holder = format!("{} {key}", run.name).into();
-            let reconcile = Reconcile { run: &run, holder, namespace: key.namespace(), last_coalesced: &mut kept.last_coalesced };
+            let reconcile =
+                Reconcile { run: &run, holder, namespace: key.namespace(), last_coalesced: &mut kept.last_coalesced };
             let ending = reconcile.run(&mut decide).await.unwrap_or_else(|error| Ending::failed(&error));
             if kept != Remembered::default() {
                 self.memories.lock().insert(key, kept);
@@ -88,7 +89,8 @@ pub(super) async fn settle_reads(
         if plan.reads.is_empty() {
             return Ok(Some(plan));
         }
-        let reads: Vec<_> = plan.reads.into_iter().map(|read| perform(read.clone()).map(|answer| (read, answer))).collect();
+        let reads: Vec<_> =
+            plan.reads.into_iter().map(|read| perform(read.clone()).map(|answer| (read, answer))).collect();
         (answers, outcomes) = (plan.answers, plan.outcomes);
         answers.extend(futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await);
     }
@@ -148,7 +150,9 @@ impl Reconcile<'_> {
 
     fn held(&self) -> Vec<Held> {
         let shards = self.run.informers.iter().flat_map(|informer| informer.shards());
-        let held = shards.flat_map(|shard| shard.ledger.held_by(&self.holder).into_iter().map(|(key, claim)| (shard.kind.clone(), key, claim)));
+        let held = shards.flat_map(|shard| {
+            shard.ledger.held_by(&self.holder).into_iter().map(|(key, claim)| (shard.kind.clone(), key, claim))
+        });
         held.collect()
     }
 }
@@ -158,9 +162,11 @@ fn conclude(plan: &Plan, tally: &Tally, progressed: bool) -> Ending {
         let Outcome { verb, kind, .. } = outcome;
         outcome.failure().map(|error| format!("cannot {} {kind}: {error}", verb.as_str()))
     });
-    let failed_read = || plan.answers.values().find_map(|answer| answer.objects().err()).map(|error| format!("cannot read: {error}"));
+    let failed_read =
+        || plan.answers.values().find_map(|answer| answer.objects().err()).map(|error| format!("cannot read: {error}"));
     let error = failed_write.or_else(failed_read).or_else(|| plan.failure.clone());
-    let refused = |test: fn(&Error) -> bool| tally.outcomes.iter().any(|outcome| outcome.result.as_ref().is_err_and(test));
+    let refused =
+        |test: fn(&Error) -> bool| tally.outcomes.iter().any(|outcome| outcome.result.as_ref().is_err_and(test));
     let work_remains = !plan.steps.is_empty() && tally.deferred.is_none() && !refused(Error::is_namespace_terminating);
     // Going on at once is safe only while writes take effect. Otherwise the same plan would spin.
     let goes_on = work_remains && progressed && error.is_none();

@@ -99,10 +99,6 @@ impl Read {
         }
     }
 
-    pub(crate) fn is_review(&self) -> bool {
-        matches!(self.target, Target::Review(..))
-    }
-
     pub(crate) async fn perform(&self, client: &Client) -> Result<Vec<Live>> {
         let call = match &self.target {
             Target::Object(kind, key) => return self.get_object(client, kind, key).await.map(Vec::from_iter),
@@ -144,7 +140,11 @@ impl Read {
         let mut found = Vec::new();
         let mut collect = |raw: Raw<'_>| {
             // Of metadata only the compact form is kept, since its annotations may be huge or secret.
-            found.push(if self.format == Format::Metadata { Meta::decode(raw, |_| false).map(Live::from) } else { Live::new(raw) });
+            found.push(if self.format == Format::Metadata {
+                Meta::decode(raw, |_| false).map(Live::from)
+            } else {
+                Live::new(raw)
+            });
         };
         match self.limit {
             Some(limit) => client.session().page(&call.query("limit", &limit.to_string()), &mut collect).await?,
@@ -168,7 +168,11 @@ impl Live {
     /// Keeps a copy of an encoded object.
     pub fn new(object: Raw<'_>) -> Result<Self, DecodeError> {
         let (Raw::Protobuf(bytes) | Raw::Json(bytes)) = object;
-        Ok(Self { meta: Meta::decode(object, |_| true)?, encoding: object.encoding(), bytes: Bytes::copy_from_slice(bytes) })
+        Ok(Self {
+            meta: Meta::decode(object, |_| true)?,
+            encoding: object.encoding(),
+            bytes: Bytes::copy_from_slice(bytes),
+        })
     }
 
     /// The encoded object.

@@ -98,14 +98,21 @@ impl Sender<'_> {
         let left = result.as_ref().ok().and_then(Option::as_ref).map(|meta| meta.resource_version().clone());
         let outcome = Outcome { key: key.clone(), ..write.outcome(result.map(drop)) };
         if outcome.result.is_ok() || outcome.failure().is_some() {
-            write.reports.iter().filter_map(|report| report(&outcome)).for_each(|notice| self.run.client.record(notice));
+            write
+                .reports
+                .iter()
+                .filter_map(|report| report(&outcome))
+                .for_each(|notice| self.run.client.record(notice));
         }
-        let gone = outcome.verb == Verb::Delete && outcome.result.as_ref().is_err_and(|error| error.is_absence_of(&key));
+        let gone =
+            outcome.verb == Verb::Delete && outcome.result.as_ref().is_err_and(|error| error.is_absence_of(&key));
         let succeeded = outcome.result.is_ok() || gone;
         let mut tally = self.tally.lock();
         tally.changed_something |= succeeded
             && outcome.verb != Verb::DeleteCollection
-            && (outcome.verb == Verb::Delete || left.is_none() || left.as_ref() != planned_on.map(Meta::resource_version));
+            && (outcome.verb == Verb::Delete
+                || left.is_none()
+                || left.as_ref() != planned_on.map(Meta::resource_version));
         // A patch may have landed on changes that the plan has not seen, so only an update vouches for its result.
         tally.versions.extend(mutation.uid.filter(|_| outcome.verb == Verb::Update).cloned().zip(left));
         tally.sent_coalesced |= write.window.is_some() && succeeded;
@@ -114,7 +121,8 @@ impl Sender<'_> {
     }
 
     fn defers(&self, write: &Write) -> bool {
-        let remaining = write.window.zip(self.last_coalesced).and_then(|(window, last)| window.checked_sub(last.elapsed()));
+        let remaining =
+            write.window.zip(self.last_coalesced).and_then(|(window, last)| window.checked_sub(last.elapsed()));
         let Some(remaining) = remaining.filter(|remaining| !remaining.is_zero()) else { return false };
         let mut tally = self.tally.lock();
         tally.deferred = Some(tally.deferred.map_or(remaining, |known| known.min(remaining)));
@@ -131,7 +139,8 @@ impl Sender<'_> {
             return (write.key.clone(), Some(claim), false);
         }
         let held = &mut self.tally.lock().held;
-        let fits = |(kind, key, held): &Held| *kind == write.kind && key.namespace == write.key.namespace && *held == claim;
+        let fits =
+            |(kind, key, held): &Held| *kind == write.kind && key.namespace == write.key.namespace && *held == claim;
         match held.iter().position(fits) {
             Some(position) => (held.swap_remove(position).1, Some(claim), true),
             None => (Key::new(&write.key.namespace, create.generate_name()), Some(claim), false),
@@ -155,6 +164,10 @@ impl Sender<'_> {
         let Some((kind, planned_on)) = self.guard else { return Ok(()) };
         let Some(informer) = self.run.informers.iter().find(|informer| informer.kind() == kind) else { return Ok(()) };
         let spec = |meta: &Meta| (meta.uid().clone(), meta.generation(), meta.is_deleting());
-        if informer.meta(&planned_on.key()).as_ref().map(spec) == Some(spec(planned_on)) { Ok(()) } else { Err(Error::Stale) }
+        if informer.meta(&planned_on.key()).as_ref().map(spec) == Some(spec(planned_on)) {
+            Ok(())
+        } else {
+            Err(Error::Stale)
+        }
     }
 }

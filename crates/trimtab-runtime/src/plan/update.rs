@@ -156,7 +156,8 @@ impl Update {
             Base::Json(_) | Base::Live(_) => self.original(),
         };
         let object = original.and_then(|original| self.edited(original));
-        let object = object.map_err(|error| Error::Invalid(format!("cannot edit {} {}: {error}", self.kind, self.key)))?;
+        let object =
+            object.map_err(|error| Error::Invalid(format!("cannot edit {} {}: {error}", self.kind, self.key)))?;
         Ok(call.protobuf(&self.kind, &object))
     }
 

@@ -230,7 +230,9 @@ impl Step {
     pub fn writes(&self) -> Vec<&Write> {
         match self {
             Self::Write(write) => vec![write],
-            Self::All(steps) | Self::Sequence(steps) | Self::SlowStart(steps) => steps.iter().flat_map(Self::writes).collect(),
+            Self::All(steps) | Self::Sequence(steps) | Self::SlowStart(steps) => {
+                steps.iter().flat_map(Self::writes).collect()
+            }
         }
     }
 

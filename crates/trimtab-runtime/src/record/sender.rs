@@ -166,5 +166,8 @@ impl Recorder {
 }
 
 fn is_moot(error: &Error) -> bool {
-    matches!(error, Error::NotLeader) || error.is_already_exists() || error.is_namespace_terminating() || error.is_not_found()
+    matches!(error, Error::NotLeader)
+        || error.is_already_exists()
+        || error.is_namespace_terminating()
+        || error.is_not_found()
 }

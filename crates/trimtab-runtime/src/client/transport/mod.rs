@@ -51,7 +51,7 @@ pub(crate) struct Transport {
     dialer: Dialer,
     pools: [Pool; 3],
     /// Adds the server's address and the kubeconfig's credentials, and hands the request back.
-    decorate: BoxCloneSyncService<Outgoing, Outgoing, BoxError>,
+    decorate: BoxCloneSyncService<Outgoing, http::Response<Outgoing>, BoxError>,
     pub host: String,
 }
 
@@ -63,7 +63,7 @@ impl Transport {
             .option_layer(config.auth_layer().map_err(unusable)?)
             .layer(config.extra_headers_layer().map_err(unusable)?)
             .map_err(|never: Infallible| -> BoxError { match never {} })
-            .service_fn(|request: Outgoing| std::future::ready(Ok(request)));
+            .service_fn(|request: Outgoing| std::future::ready(Ok(http::Response::new(request))));
         Ok(Self {
             dialer: Dialer::new(config.clone())?,
             pools: Default::default(),
@@ -96,7 +96,8 @@ impl Transport {
         *request.uri_mut() = call.uri.parse().map_err(|_| Error::Invalid(format!("{:?} is not a path", call.uri)))?;
         *request.headers_mut() = headers;
         let mut request = (self.decorate.clone().oneshot(request).await)
-            .map_err(|error| Error::Config(format!("cannot get credentials: {}", with_causes(error.as_ref()))))?;
+            .map_err(|error| Error::Config(format!("cannot get credentials: {}", with_causes(error.as_ref()))))?
+            .into_body();
         for _ in 0..3 {
             let stream = pool.stream(&self.dialer).await?;
             check()?;
@@ -108,7 +109,13 @@ impl Transport {
             match result {
                 Ok(Ok(response)) => {
                     let (parts, body) = response.into_parts();
-                    return Ok(Response { code: parts.status, headers: parts.headers, body, deadline, _stream: stream });
+                    return Ok(Response {
+                        code: parts.status,
+                        headers: parts.headers,
+                        body,
+                        deadline,
+                        _stream: stream,
+                    });
                 }
                 // hyper gives the request back only if none of it was sent.
                 Ok(Err(mut error)) => match error.take_message() {

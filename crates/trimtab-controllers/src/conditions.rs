@@ -1,0 +1,70 @@
+//! Status conditions. Their field numbers differ from kind to kind; how they are found and replaced does not.
+
+use trimtab_api::{Str, Time, message};
+
+pub const TRUE: &str = "True";
+pub const FALSE: &str = "False";
+pub const UNKNOWN: &str = "Unknown";
+
+pub trait AnyCondition {
+    fn kind(&self) -> &Str;
+    fn status(&self) -> &Str;
+}
+
+/// Implements [`AnyCondition`] for types with the fields `kind` and `status`.
+macro_rules! any_condition {
+    ($($type:ty),*) => {$(
+        impl $crate::conditions::AnyCondition for $type {
+            fn kind(&self) -> &trimtab_api::Str {
+                &self.kind
+            }
+
+            fn status(&self) -> &trimtab_api::Str {
+                &self.status
+            }
+        }
+    )*};
+}
+pub(crate) use any_condition;
+
+message! {
+    /// The condition of a ReplicaSet, ReplicationController, StatefulSet or DaemonSet.
+    pub struct Condition {
+        1 => pub kind: Str,
+        2 => pub status: Str,
+        3 => pub last_transition: Option<Time>,
+        4 => pub reason: Str,
+        5 => pub message: Str,
+    }
+}
+any_condition!(Condition);
+
+pub trait Conditions<C> {
+    fn find(&self, kind: &str) -> Option<&C>;
+    fn is_true(&self, kind: &str) -> bool;
+    /// Removes the condition of this kind, and returns it.
+    fn unset(&mut self, kind: &str) -> Option<C>;
+    /// Replaces the condition of the same kind in its place, or adds it at the end.
+    fn put(&mut self, condition: C);
+}
+
+impl<C: AnyCondition> Conditions<C> for Vec<C> {
+    fn find(&self, kind: &str) -> Option<&C> {
+        self.iter().find(|condition| condition.kind() == kind)
+    }
+
+    fn is_true(&self, kind: &str) -> bool {
+        self.find(kind).is_some_and(|condition| condition.status() == TRUE)
+    }
+
+    fn unset(&mut self, kind: &str) -> Option<C> {
+        self.extract_if(.., |condition| condition.kind() == kind).last()
+    }
+
+    fn put(&mut self, condition: C) {
+        match self.iter_mut().find(|known| known.kind() == condition.kind()) {
+            Some(known) => *known = condition,
+            None => self.push(condition),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Objects for table tests of planners.
+
+use trimtab_api::{
+    Map, Meta, NewMeta, Raw, Str, Time, Uid,
+    meta::METADATA,
+    wire::{self, Path},
+};
+use trimtab_runtime::view::{Object, Ref, View};
+
+use crate::views::{
+    pod::{Phase, Pod, Truth},
+    template::Template,
+};
+
+pub const NOW: Time = Time::from_unix(1_800_000_000);
+pub const UID: Path<Uid> = Path::new("", &[1, 5]);
+pub const GENERATION: Path<i64> = Path::new("", &[1, 7]);
+pub const CREATED: Path<Option<Time>> = Path::new("", &[1, 8]);
+pub const DELETED: Path<Option<Time>> = Path::new("", &[1, 9]);
+
+/// A protobuf object under construction.
+#[derive(Clone)]
+pub struct Draft(pub Vec<u8>);
+
+impl Draft {
+    /// An object in the namespace `test` with the label `app=web`, an hour old, whose uid is its name.
+    pub fn new(name: &str) -> Self {
+        let meta = NewMeta { name: name.into(), namespace: "test".into(), labels: labels(), ..NewMeta::default() };
+        let draft = Self(Vec::new()).with(METADATA, meta).with(UID, name.into()).with(GENERATION, 1);
+        draft.with(CREATED, Some(NOW.plus_seconds(-3600)))
+    }
+
+    pub fn with<T: wire::Wire>(self, path: Path<T>, value: T) -> Self {
+        Self(path.set(&self.0, &value).expect("valid protobuf"))
+    }
+
+    pub fn owned_by(self, kind: &trimtab_api::Kind, owner: &Meta) -> Self {
+        self.with(trimtab_api::meta::OWNERS, vec![trimtab_api::Owner::controlling(kind, owner)].into())
+    }
+
+    pub fn meta(&self) -> Meta {
+        Meta::decode(Raw::Protobuf(&self.0), |_| true).expect("valid metadata")
+    }
+
+    pub fn view<V: View>(&self) -> Ref<V> {
+        Object::decode(Raw::Protobuf(&self.0)).expect("the view decodes")
+    }
+
+    /// A pod that has run and been ready on the node `a` for an hour, but for what `change` makes of it.
+    pub fn pod(&self, change: impl FnOnce(&mut Pod)) -> Ref<Pod> {
+        let ready_changed = Some(NOW.plus_seconds(-3600));
+        let mut pod =
+            Pod { node: "a".into(), phase: Phase::Running, ready: Truth::True, ready_changed, ..Pod::default() };
+        change(&mut pod);
+        Object::new(self.meta(), pod)
+    }
+}
+
+pub fn labels() -> Map {
+    Map::from_iter([("app", "web")])
+}
+
+/// A template with the label `app=web` and one container.
+pub fn template(image: &str) -> Template {
+    let draft = Draft(Vec::new()).with(trimtab_api::meta::LABELS, labels());
+    Template::decode(&draft.with(Path::<Str>::new("", &[2, 2, 2]), image.into()).0).expect("a valid template")
+}

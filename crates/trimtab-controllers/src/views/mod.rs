@@ -1,0 +1,28 @@
+//! One view per kind, shared by all controllers: the fields that somebody reads, decoded straight from protobuf.
+//!
+//! A view that is updated by PUT also keeps its [`Stored`](trimtab_api::wire::Stored) bytes.
+
+pub mod deployment;
+#[cfg(test)]
+pub(crate) mod fixtures;
+pub mod namespace;
+pub mod pod;
+pub mod replicaset;
+pub mod service_account;
+pub mod template;
+
+/// Gives a view its `KIND`: `kind!(Pod, namespaced, "v1", "Pod", "pods")`.
+macro_rules! kind {
+    ($view:ty, $scope:ident, $api_version:literal, $name:literal, $plural:literal) => {
+        impl $view {
+            pub const KIND: trimtab_api::Kind = trimtab_api::Kind::$scope($api_version, $name, $plural);
+        }
+
+        impl trimtab_runtime::view::Typed for $view {
+            fn kind() -> trimtab_api::Kind {
+                Self::KIND
+            }
+        }
+    };
+}
+pub(crate) use kind;

@@ -1,0 +1,154 @@
+//! The view that dominates the cache. What comes from the template belongs in the interned [`Traits`].
+
+use trimtab_api::{
+    DecodeError, List, Raw, Shared, Str, Time, message, string_enum,
+    wire::{self, Message},
+};
+use trimtab_runtime::view::{Format, Object, View};
+
+use super::kind;
+
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// The annotations that a controller reads. The others are not cached.
+const ANNOTATIONS: &[&str] = &[DELETION_COST];
+
+string_enum! {
+    pub enum Phase { Pending, Running, Succeeded, Failed, Unknown }
+
+    pub enum RestartPolicy { Always, OnFailure, Never }
+
+    enum ConditionKind { Ready }
+
+    pub enum Truth { True, False, Unknown }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pod {
+    pub node: Str,
+    pub traits: Shared<Traits>,
+    pub phase: Phase,
+    /// The status of the `Ready` condition.
+    pub ready: Truth,
+    /// Its last transition.
+    pub ready_changed: Option<Time>,
+    /// The most restarts of any container, and of any sidecar.
+    pub restarts: (i32, i32),
+}
+
+kind!(Pod, namespaced, "v1", "Pod", "pods");
+
+message! {
+    /// The parts of the spec that siblings share.
+    #[derive(Eq, Hash)]
+    pub struct Traits {
+        20 => pub init_containers: List<Container>,
+    }
+
+    #[derive(Eq, Hash)]
+    pub struct Container {
+        1 => pub name: Str,
+        24 => pub restart_policy: RestartPolicy,
+    }
+
+    struct Placement {
+        10 => node_name: Str,
+    }
+
+    struct Status {
+        1 => phase: Phase,
+        2 => conditions: Vec<Condition>,
+        8 => container_statuses: Vec<ContainerStatus>,
+        10 => init_container_statuses: Vec<ContainerStatus>,
+    }
+
+    struct Condition {
+        1 => kind: ConditionKind,
+        2 => status: Truth,
+        4 => last_transition: Option<Time>,
+    }
+
+    struct ContainerStatus {
+        1 => name: Str,
+        5 => restart_count: i32,
+    }
+}
+
+impl View for Pod {
+    const FORMAT: Format = Format::Protobuf;
+
+    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+        let object = object.protobuf()?;
+        let (spec, status) = (wire::find(object, &[2])?, Status::decode(wire::find(object, &[3])?)?);
+        let traits = Shared::new(Traits::decode(spec)?);
+        let ready = status.conditions.iter().find(|condition| condition.kind == ConditionKind::Ready);
+        let sidecars = status.init_container_statuses.iter().filter(|status| traits.is_sidecar(&status.name));
+        Ok(Self {
+            node: Placement::decode(spec)?.node_name,
+            phase: status.phase,
+            ready: ready.map(|ready| ready.status).unwrap_or_default(),
+            ready_changed: ready.and_then(|ready| ready.last_transition),
+            restarts: (most_restarts(&status.container_statuses), most_restarts(sidecars)),
+            traits,
+        })
+    }
+
+    fn keeps_annotation(key: &str) -> bool {
+        ANNOTATIONS.contains(&key)
+    }
+}
+
+fn most_restarts<'a>(statuses: impl IntoIterator<Item = &'a ContainerStatus>) -> i32 {
+    statuses.into_iter().map(|status| status.restart_count).max().unwrap_or(0)
+}
+
+impl Traits {
+    fn is_sidecar(&self, name: &Str) -> bool {
+        self.init_containers.iter().any(|it| it.name == *name && it.restart_policy == RestartPolicy::Always)
+    }
+}
+
+impl Pod {
+    pub fn is_ready(&self) -> bool {
+        self.ready == Truth::True
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// When the pod counts as available, if it stays as it is.
+    pub fn available_from(&self, min_ready_seconds: i32) -> Option<Time> {
+        match (self.is_ready(), min_ready_seconds) {
+            (false, _) => None,
+            (true, 0) => Some(Time::default()),
+            (true, seconds) => Some(self.ready_changed?.plus_seconds(seconds.into())),
+        }
+    }
+}
+
+/// Whether the pod has neither ended nor begun to be deleted.
+pub fn is_active(pod: &Object<Pod>) -> bool {
+    !pod.has_ended() && !pod.meta.is_deleting()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::views::fixtures;
+
+    #[test]
+    #[ignore = "needs TRIMTAB_SHARED"]
+    fn shared_pod_fields_have_their_numbers() {
+        let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
+        assert_eq!(json!(pod.node), json["spec"]["nodeName"]);
+        assert_eq!(pod.restarts.0, json["status"]["containerStatuses"][0]["restartCount"]);
+        assert_eq!(json!(pod.traits.init_containers[0].name), json["spec"]["initContainers"][0]["name"]);
+        assert_eq!((pod.phase, pod.traits.init_containers[0].restart_policy), (Phase::Other, RestartPolicy::Other));
+        let status = Status::decode(wire::find(&fixtures::load("core.v1.Pod").0, &[3]).unwrap()).unwrap();
+        assert_eq!(json!(status.conditions[0].last_transition), json["status"]["conditions"][0]["lastTransitionTime"]);
+        assert_eq!(status.init_container_statuses.len(), 1);
+    }
+}

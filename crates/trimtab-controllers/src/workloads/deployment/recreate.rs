@@ -1,0 +1,25 @@
+//! Recreate: no pod of the new template starts until every old one has ended.
+
+use trimtab_runtime::plan::Plan;
+
+use super::{revisions, sets::Rollout};
+use crate::views::pod::Pod;
+
+pub(super) fn step(plan: &mut Plan, rollout: &Rollout<'_>) {
+    for set in rollout.old.iter().filter(|set| set.replicas() > 0) {
+        plan.write(rollout.resize(set, 0, "it is old, and the strategy is Recreate"));
+    }
+    let running: Vec<_> = rollout.old.iter().flat_map(|set| set.pods).filter(|pod| !pod.has_ended()).collect();
+    // The status counts too, for the case that another manager runs the ReplicaSets and our pod watch lags.
+    if !running.is_empty() || rollout.old.iter().any(|set| set.footprint() > 0 || set.status.replicas > 0) {
+        let reason = format!("{} old pods to end, since the strategy is Recreate", running.len());
+        return plan.wait(reason, running.iter().map(|pod| (Pod::KIND, pod.meta.key())));
+    }
+    let wanted = rollout.deployment.replicas();
+    match &rollout.new {
+        None => plan.write(revisions::create_new_set(rollout, wanted)),
+        Some(new) if new.replicas() != wanted => plan.write(rollout.resize(new, wanted, "no old pod is left")),
+        Some(new) if new.available_at(wanted) < wanted => plan.wait("its pods to become available", [new.reference()]),
+        Some(_) => {}
+    }
+}

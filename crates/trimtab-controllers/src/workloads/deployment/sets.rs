@@ -1,0 +1,150 @@
+//! A Deployment's ReplicaSets, each with what its pods really are.
+
+use std::{ops::Deref, time::Duration};
+
+use trimtab_api::{Key, Kind, Map, meta::ANNOTATIONS};
+use trimtab_runtime::{
+    plan::{Plan, Update, Write},
+    record::Notice,
+    view::Ref,
+};
+
+use super::{Snapshot, Verdicts, matching};
+use crate::{
+    views::{
+        deployment::Deployment,
+        pod::{Pod, is_active},
+        replicaset::{REPLICAS, ReplicaSet},
+    },
+    workloads::pods,
+};
+
+pub(super) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+
+pub(super) struct Set<'a> {
+    object: Ref<ReplicaSet>,
+    pub pods: &'a [Ref<Pod>],
+    /// Pod creates that are under way or of unknown outcome.
+    pub unsettled: i32,
+    active: i32,
+    ready: i32,
+    available: i32,
+}
+
+impl Deref for Set<'_> {
+    type Target = Ref<ReplicaSet>;
+
+    fn deref(&self) -> &Ref<ReplicaSet> {
+        &self.object
+    }
+}
+
+impl Set<'_> {
+    /// The most pods that it has or will have without a further write of ours.
+    pub fn footprint(&self) -> i64 {
+        self.replicas().max(self.active.saturating_add(self.unsettled)).into()
+    }
+
+    /// The available pods that are sure to remain at this size. Unready pods go first, and then any ready one.
+    pub fn available_at(&self, replicas: i32) -> i32 {
+        (self.available - (self.ready - replicas).max(0)).max(0)
+    }
+
+    /// The size down to which it can shrink without losing an available pod.
+    pub fn smallest_harmless_size(&self) -> i32 {
+        if self.available_at(self.replicas()) == 0 { 0 } else { self.ready }
+    }
+
+    pub fn annotation<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.meta.annotations().get(key)?.parse().ok()
+    }
+
+    pub fn reference(&self) -> (Kind, Key) {
+        (ReplicaSet::KIND, self.meta.key())
+    }
+
+    /// An update that still holds after the ReplicaSet's status was written, since no plan reads that for it.
+    pub fn update(&self) -> Update {
+        Update::of(&self.object).rebase_if::<ReplicaSet>(|old, new| {
+            old.meta.generation() == new.meta.generation()
+                && old.meta.annotations() == new.meta.annotations()
+                && old.meta.owners() == new.meta.owners()
+        })
+    }
+}
+
+pub(super) struct Rollout<'a> {
+    pub deployment: &'a Ref<Deployment>,
+    /// The one with the Deployment's template.
+    pub new: Option<Set<'a>>,
+    /// Oldest first.
+    pub old: Vec<Set<'a>>,
+}
+
+impl<'a> Rollout<'a> {
+    /// `None` while it is not known which ReplicaSet is the new one.
+    pub fn new(
+        plan: &mut Plan,
+        snapshot: &'a Snapshot,
+        mut owned: Vec<Ref<ReplicaSet>>,
+        verdicts: &mut Verdicts,
+    ) -> Option<Self> {
+        owned.sort_by(|a, b| (a.meta.created(), a.meta.name()).cmp(&(b.meta.created(), b.meta.name())));
+        let new = matching::find_new(plan, &snapshot.deployment, &owned, verdicts)?;
+        let mut count = |object: Ref<ReplicaSet>| {
+            let (unsettled, pods) = snapshot.pods.get(object.meta.uid()).map_or((0, &[][..]), |(n, pods)| (*n, pods));
+            if unsettled > 0 {
+                // A create that fails brings no event.
+                plan.wake_in(Duration::from_secs(1));
+            }
+            let min_ready = object.spec.min_ready_seconds;
+            Set {
+                active: pods::count(pods, is_active),
+                ready: pods::count(pods, |pod| is_active(pod) && pod.is_ready()),
+                available: pods::count(pods, |pod| is_active(pod) && pods::is_available(plan, pod, min_ready)),
+                unsettled: unsettled.try_into().unwrap_or(i32::MAX),
+                object,
+                pods,
+            }
+        };
+        let mut old: Vec<_> = owned.into_iter().map(&mut count).collect();
+        Some(Self { deployment: &snapshot.deployment, new: new.map(|position| old.remove(position)), old })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Set<'a>> + Clone {
+        self.old.iter().chain(&self.new)
+    }
+
+    pub fn total(&self, count: impl Fn(&Set<'a>) -> i32) -> i64 {
+        self.all().map(|set| i64::from(count(set))).sum()
+    }
+
+    /// How large `set`, or a ReplicaSet yet to be made, may grow without breaking the ceiling.
+    pub fn room_for(&self, set: Option<&Set<'_>>) -> i32 {
+        let others = self.all().filter(|other| set.is_none_or(|set| set.meta.uid() != other.meta.uid()));
+        let room = i64::from(self.deployment.ceiling()) - others.map(Set::footprint).sum::<i64>();
+        i32::try_from(room).unwrap_or(0).max(set.map_or(0, |set| set.replicas()))
+    }
+
+    /// `annotations` with the Deployment's size on record, by which a later change of it is noticed.
+    pub fn with_size(&self, annotations: &Map) -> Map {
+        let (desired, most) = (self.deployment.replicas(), self.deployment.ceiling());
+        annotations.with(DESIRED_REPLICAS, desired.to_string()).with(MAX_REPLICAS, most.to_string())
+    }
+
+    pub fn scaled(&self, name: &str, from: i32, to: i32) -> Notice {
+        let direction = if to > from { "up" } else { "down" };
+        Notice::normal(
+            self.deployment,
+            "ScalingReplicaSet",
+            format!("Scaled {direction} replica set {name} from {from} to {to}"),
+        )
+    }
+
+    pub fn resize(&self, set: &Set<'_>, to: i32, reason: impl Into<String>) -> Write {
+        let annotations = self.with_size(set.meta.annotations());
+        let write = set.update().set(REPLICAS, Some(to)).set(ANNOTATIONS, annotations).because(reason);
+        if to == set.replicas() { write } else { write.on_success(self.scaled(set.meta.name(), set.replicas(), to)) }
+    }
+}

@@ -1,0 +1,121 @@
+//! ReplicaSets and ReplicationControllers: keep `replicas` active pods that match the selector.
+
+mod failures;
+mod status;
+#[cfg(test)]
+mod tests;
+mod victims;
+
+use trimtab_api::{Key, Owner, Uid};
+use trimtab_runtime::{
+    Result,
+    cache::{Index, Informer},
+    plan::{self, Create, Plan, Planner, Step},
+    record::Subject,
+    view::{Editable, Ref, Typed},
+};
+
+pub use self::failures::Failures;
+use super::{
+    children::{self, Children},
+    pods,
+};
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        pod::{Pod, is_active},
+        replicaset::Replicated,
+    },
+};
+
+/// The most pods that one plan creates or deletes.
+const BURST: usize = 500;
+
+pub(crate) fn start_replica_sets(setup: &mut Setup<'_>) -> Result<()> {
+    let names = Names { queue: "replicaset", account: "replicaset-controller", component: "replicaset-controller" };
+    start::<false>(setup, names, setup.options.replica_set.workers)
+}
+
+pub(crate) fn start_replication_controllers(setup: &mut Setup<'_>) -> Result<()> {
+    let names =
+        Names { queue: "replicationmanager", account: "replication-controller", component: "replication-controller" };
+    start::<true>(setup, names, setup.options.replication_controller.workers)
+}
+
+fn start<const RC: bool>(setup: &mut Setup<'_>, names: Names, workers: usize) -> Result<()>
+where
+    Replicated<RC>: Editable,
+{
+    let (sets, pods) = (setup.informer::<Replicated<RC>>(), setup.informer::<Pod>());
+    setup
+        .controller(names)?
+        .workers(workers)
+        .for_(&sets)
+        .owns(pods.when(pods::standing_changed()))
+        .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
+        .plan(Replicas { siblings: sets.by_controller(), sets, pods: Children::new(&pods) });
+    Ok(())
+}
+
+struct Replicas<const RC: bool> {
+    sets: Informer<Replicated<RC>>,
+    siblings: Index<Replicated<RC>, Uid>,
+    pods: Children<Pod>,
+}
+
+pub struct Snapshot<const RC: bool> {
+    pub set: Ref<Replicated<RC>>,
+    /// The pods that it controls, and the orphans that it selects.
+    pub pods: Vec<Ref<Pod>>,
+    /// When it has too many: the pods of every set with the same owner, to thin out crowded nodes first.
+    pub related: Vec<Ref<Pod>>,
+}
+
+impl<const RC: bool> Planner for Replicas<RC>
+where
+    Replicated<RC>: Editable,
+{
+    type Key = Key;
+    type Snapshot = Snapshot<RC>;
+    type Memory = Failures;
+
+    fn observe(&self, key: &Key) -> Option<Snapshot<RC>> {
+        let set = self.sets.get(key)?;
+        let pods = self.pods.candidates(&set.meta, &set.spec.selector);
+        let owner = set.meta.controller().filter(|_| pods::count(&pods, is_active) > set.replicas());
+        let siblings = owner.into_iter().flat_map(|owner| self.siblings.get(&owner.uid));
+        let related = siblings.flat_map(|sibling| self.pods.controlled_by(sibling.meta.uid())).collect();
+        Some(Snapshot { set, pods, related })
+    }
+
+    fn plan(&self, snapshot: &Snapshot<RC>, failures: &mut Failures, plan: &mut Plan) {
+        decide(snapshot, failures, plan);
+    }
+}
+
+pub fn decide<const RC: bool>(Snapshot { set, pods, related }: &Snapshot<RC>, failures: &mut Failures, plan: &mut Plan)
+where
+    Replicated<RC>: Editable,
+{
+    super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
+    let active: Vec<_> = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
+    let claimed = plan::claim(plan, set, &active, |pod| set.spec.selector.matches(pod.meta.labels()));
+    let (owner, wanted, have) = (Subject::from(set), usize::try_from(set.replicas()).unwrap_or(0), claimed.owned.len());
+    failures.observe(plan, &set.meta, pods, have >= wanted && claimed.owned.iter().all(|pod| pod.is_ready()));
+
+    plan.while_unchanged(set);
+    let reason = || format!("{} wants {wanted} pods and has {have}", set.meta.name());
+    let may_act = claimed.settled && !set.meta.is_deleting();
+    if may_act && have < wanted && !failures.holds_back(plan, &owner) {
+        let template = &set.spec.template;
+        let meta = template.pod_meta(set.meta.namespace(), Owner::controlling(&Replicated::<RC>::kind(), &set.meta));
+        let create = pods::create(&owner, Create::protobuf(Pod::KIND, meta, template.pod_fields()), &reason());
+        plan.write(Step::slow_start(std::iter::repeat_n(create, BURST.min(wanted - have))));
+    } else if may_act && have > wanted {
+        let (victims, reason) = (victims::in_order(&claimed.owned, related, plan.now()), reason());
+        plan.write(Step::all(
+            victims.iter().take(BURST.min(have - wanted)).map(|pod| pods::delete(&owner, pod, &reason)),
+        ));
+    }
+    status::report(plan, set, &claimed.owned);
+}

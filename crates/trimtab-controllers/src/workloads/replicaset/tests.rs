@@ -1,0 +1,88 @@
+use trimtab_api::{Map, meta::ANNOTATIONS};
+use trimtab_runtime::client::Verb;
+
+use super::*;
+use crate::{
+    testing::{CREATED, Draft, NOW, labels, template},
+    views::{
+        pod::{DELETION_COST, Phase, Truth},
+        replicaset::{ReplicaSet, SPEC, STATUS, Spec},
+    },
+};
+
+fn set(replicas: i32, min_ready_seconds: i32) -> Ref<ReplicaSet> {
+    let spec =
+        Spec { replicas: Some(replicas), selector: labels().into(), template: template("v1"), min_ready_seconds };
+    Draft::new("web").with(SPEC, spec).view()
+}
+
+fn child(name: &str) -> Draft {
+    Draft::new(name).owned_by(&ReplicaSet::KIND, &set(0, 0).meta)
+}
+
+fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
+    let mut plan = Plan::at(NOW);
+    decide(&Snapshot { set, related: pods.clone(), pods }, &mut Failures::default(), &mut plan);
+    plan
+}
+
+#[test]
+fn one_plan_creates_at_most_500_pods_in_slow_start() {
+    assert!(matches!(planned(set(2000, 0), vec![]).steps(), [Step::SlowStart(creates)] if creates.len() == 500));
+}
+
+#[test]
+fn each_rule_of_the_victim_order_outranks_those_after_it() {
+    let on = |node: &str, name: &str, change: fn(&mut Pod)| {
+        child(name).pod(|pod| {
+            pod.node = node.into();
+            change(pod);
+        })
+    };
+    let cheap = child("5-cheap").with(ANNOTATIONS, Map::from_iter([(DELETION_COST, "-1")]));
+    let pods = vec![
+        on("i", "zz-survivor", |_| {}),
+        child("z-young").with(CREATED, Some(NOW.plus_seconds(-60))).pod(|pod| pod.node = "h".into()),
+        on("g", "9-sidecar-restarted", |pod| pod.restarts = (0, 9)),
+        on("f", "8-restarted", |pod| pod.restarts = (1, 0)),
+        on("e", "7-just-ready", |pod| pod.ready_changed = Some(NOW.plus_seconds(-5))),
+        on("b", "6-crowded", |_| {}),
+        cheap.pod(|pod| pod.node = "d".into()),
+        on("c", "4-unready", |pod| pod.ready = Truth::False),
+        on("b", "3-unknown", |pod| pod.phase = Phase::Unknown),
+        on("a", "2-pending", |pod| pod.phase = Phase::Pending),
+        on("", "1-unscheduled", |_| {}),
+    ];
+    let plan = planned(set(1, 0), pods);
+    let victims: Vec<_> = plan.writes().iter().map(|write| write.key().name.clone()).collect();
+    assert!(victims.len() == 10 && victims.is_sorted() && victims[9] == "z-young", "{victims:?}");
+}
+
+#[test]
+fn availability_has_a_timer_of_its_own() {
+    let plan = planned(set(1, 30), vec![child("a").pod(|pod| pod.ready_changed = Some(NOW.plus_seconds(-10)))]);
+    let status = plan.statuses()[0].field(STATUS).unwrap();
+    assert_eq!((status.ready_replicas, status.available_replicas, plan.wake()), (1, 0, Some(NOW.plus_seconds(20))));
+}
+
+#[test]
+fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
+    let (mut failures, mut pods, mut created_at) = (Failures::default(), Vec::new(), Vec::new());
+    let mut now = NOW;
+    while created_at.len() < 7 {
+        let mut plan = Plan::at(now);
+        let snapshot = |pods: &Vec<_>| Snapshot { set: set(1, 0), pods: pods.clone(), related: Vec::new() };
+        decide(&snapshot(&pods), &mut failures, &mut plan);
+        let Some(create) = plan.writes().into_iter().find(|write| write.verb() == Verb::Create) else {
+            assert_eq!(plan.notices()[0].reason, "FailedPodBackOff");
+            now = plan.wake().unwrap();
+            continue;
+        };
+        created_at.push(now.since(NOW).as_secs());
+        let pod = child(&format!("pod-{}", pods.len())).with(CREATED, Some(now));
+        pods.push(pod.pod(|pod| pod.ready = Truth::False));
+        decide(&snapshot(&pods), &mut failures, &mut Plan::at(now).following(vec![create.outcome(Ok(()))]));
+        *pods.last_mut().unwrap() = pod.pod(|pod| pod.phase = Phase::Failed);
+    }
+    assert_eq!(created_at, [0, 0, 1, 3, 7, 15, 31]);
+}
