@@ -16,7 +16,6 @@ pub const NOW: Time = Time::from_unix(1_800_000_000);
 pub const UID: Path<Uid> = Path::new("", &[1, 5]);
 pub const GENERATION: Path<i64> = Path::new("", &[1, 7]);
 pub const CREATED: Path<Option<Time>> = Path::new("", &[1, 8]);
-pub const DELETED: Path<Option<Time>> = Path::new("", &[1, 9]);
 
 /// A protobuf object under construction.
 #[derive(Clone)]

@@ -9,7 +9,9 @@ use trimtab_api::Selector;
 use crate::{source::Event, view::Object};
 
 /// Decides whether an event is worth handling. `!predicate` is its opposite.
-pub struct Predicate<V>(Arc<dyn Fn(&Event<V>) -> bool + Send + Sync>);
+pub struct Predicate<V>(Arc<Test<V>>);
+
+type Test<V> = dyn Fn(&Event<V>) -> bool + Send + Sync;
 
 impl<V: 'static> Predicate<V> {
     /// Whether the event passes.

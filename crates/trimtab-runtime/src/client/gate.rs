@@ -9,6 +9,8 @@ use trimtab_api::{Key, Kind, Str};
 use super::call::WRITE_TIMEOUT;
 use crate::{Error, Result, election::Moment, journal::Journal};
 
+type TurnLock = Arc<tokio::sync::Mutex<()>>;
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) enum Leadership {
     /// There is no election.
@@ -24,7 +26,7 @@ pub(crate) struct Gate {
     pub journal: Journal,
     leadership: Mutex<Leadership>,
     flights: Mutex<Flights>,
-    turns: Mutex<HashMap<(Str, Key), Arc<tokio::sync::Mutex<()>>>>,
+    turns: Mutex<HashMap<(Str, Key), TurnLock>>,
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use trimtab_runtime::{
 
 use super::{sets::*, *};
 use crate::{
-    testing::{CREATED, Draft, NOW, labels, template},
+    testing::{CREATED, Draft, GENERATION, NOW, labels, template},
     views::{
         deployment::{RollingUpdate, SPEC, STATUS, Spec, Strategy},
         pod::Truth,
@@ -125,7 +125,7 @@ fn a_field_of_a_later_release_reaches_the_pods_and_survives_status_writes() {
     );
     assert_eq!(plan.notices()[0].reason, "UnknownField");
 
-    let (set, mut next) = (Draft(plan.writes()[0].protobuf().unwrap()).view(), Plan::at(NOW));
+    let (set, mut next) = (Draft(plan.writes()[0].protobuf().unwrap()).with(GENERATION, 1).view(), Plan::at(NOW));
     let snapshot = replica_sets::Snapshot::<false> { set, pods: Vec::new(), related: Vec::new() };
     replica_sets::decide(&snapshot, &mut Default::default(), &mut next);
     assert_eq!(next.writes()[0].field(Path::<i64>::new("", &[2, 900])), Some(1));
@@ -156,7 +156,7 @@ fn different_bytes_start_a_rollout_only_if_the_live_templates_differ_in_meaning(
 fn the_template_hash_never_changes() {
     let bytes = b"\x0a\x0c\x5a\x0a\x0a\x03app\x12\x03web\x12\x07\x12\x05\x12\x03new";
     assert_eq!(Template::decode(bytes).unwrap(), template("new"));
-    assert_eq!(matching::template_hash(&deployment(1, 1, 0).view::<Deployment>()), "PIN");
+    assert_eq!(matching::template_hash(&deployment(1, 1, 0).view::<Deployment>()), "78fcbd4b87");
 }
 
 #[test]
