@@ -19,6 +19,7 @@ use crate::{
         token::TokenSource,
         transport::{Lane, Transport},
     },
+    discovery::Discovery,
     journal::Journal,
     record::Recorder,
     view::{Format, from_json},
@@ -52,6 +53,7 @@ struct Inner {
     /// Without the kubeconfig's user, whose certificate would outrank a token.
     anonymous: OnceLock<Result<Arc<Transport>>>,
     cache: Cache,
+    discovery: Discovery,
     gate: Arc<Gate>,
     recorders: TaskTracker,
 }
@@ -70,8 +72,10 @@ impl Cluster {
         let user_agent = options.user_agent.unwrap_or_else(program_name);
         let transport = Arc::new(Transport::new(&config.0)?);
         let informers = Session::new(transport.clone(), &format!("{user_agent}/shared-informers"), RateLimit::None);
+        let cache = Cache::new(informers.clone().on(Lane::Watches), options.cache);
         Ok(Self(Arc::new(Inner {
-            cache: Cache::new(informers.on(Lane::Watches), options.cache),
+            discovery: Discovery::new(informers, cache.clone()),
+            cache,
             gate,
             rate_limit: options.rate_limit,
             anonymous: OnceLock::new(),
@@ -90,6 +94,11 @@ impl Cluster {
     /// The cache that all clients and controllers share.
     pub fn cache(&self) -> &Cache {
         &self.0.cache
+    }
+
+    /// Which kinds the server has. All clients and controllers share it.
+    pub fn discovery(&self) -> &Discovery {
+        &self.0.discovery
     }
 
     /// The latest writes of all clients.
@@ -125,7 +134,7 @@ impl Cluster {
 
     fn assemble(&self, name: &str, session: Session) -> Client {
         let recorder = Recorder::new(name, session.clone(), self.0.gate.clone(), self.0.recorders.clone());
-        Client::new(session, self.0.cache.clone(), self.0.gate.clone(), recorder)
+        Client::new(session, self.0.cache.clone(), self.0.discovery.clone(), self.0.gate.clone(), recorder)
     }
 
     pub(crate) fn session(&self, name: &str, limit: RateLimit) -> Session {

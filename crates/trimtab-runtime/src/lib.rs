@@ -6,6 +6,7 @@ pub mod cache;
 pub mod client;
 pub mod cluster;
 pub mod controller;
+pub mod discovery;
 pub mod election;
 mod error;
 pub mod handler;

@@ -74,6 +74,11 @@ impl AnyInformer {
         self.shards().iter().all(|shard| shard.state.borrow().listed.is_some())
     }
 
+    /// Whether it can be relied on: it has been listed since this process began to lead, and its watch is not failing.
+    pub fn is_current(&self) -> bool {
+        self.shards().iter().map(|shard| shard.state.borrow()).all(|state| state.is_trusted() && state.error.is_none())
+    }
+
     /// Why the list or the watch is failing at present, if it is.
     pub fn error(&self) -> Option<Error> {
         self.shards().iter().find_map(|shard| shard.state.borrow().error.clone())

@@ -19,6 +19,7 @@ use self::{gate::Gate, session::Session};
 use crate::{
     Result,
     cache::Cache,
+    discovery::Discovery,
     record::{Notice, Recorder},
 };
 
@@ -35,13 +36,20 @@ pub struct Client {
 struct Inner {
     session: Session,
     cache: Cache,
+    discovery: Discovery,
     gate: Arc<Gate>,
     recorder: Recorder,
 }
 
 impl Client {
-    pub(crate) fn new(session: Session, cache: Cache, gate: Arc<Gate>, recorder: Recorder) -> Self {
-        Self { inner: Arc::new(Inner { session, cache, gate, recorder }), needs_leadership: true }
+    pub(crate) fn new(
+        session: Session,
+        cache: Cache,
+        discovery: Discovery,
+        gate: Arc<Gate>,
+        recorder: Recorder,
+    ) -> Self {
+        Self { inner: Arc::new(Inner { session, cache, discovery, gate, recorder }), needs_leadership: true }
     }
 
     /// The same client, but one that also writes while another replica leads, as a webhook may need to.
@@ -53,6 +61,11 @@ impl Client {
     /// The cache that this client reads and keeps current.
     pub fn cache(&self) -> &Cache {
         &self.inner.cache
+    }
+
+    /// Which kinds the server has.
+    pub fn discovery(&self) -> &Discovery {
+        &self.inner.discovery
     }
 
     /// Records a Kubernetes Event in the background. Repeats are aggregated and floods are dropped.

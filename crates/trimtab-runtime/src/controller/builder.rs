@@ -34,6 +34,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             workers: 1,
             feeds: Vec::new(),
             informers: Vec::new(),
+            preparations: Vec::new(),
             primary: None,
             owned: Vec::new(),
             filters: Vec::new(),
@@ -112,6 +113,15 @@ impl<'a, K: QueueKey> Builder<'a, K> {
         if !self.settings.informers.contains(informer) {
             self.settings.informers.push(informer.clone());
         }
+        self
+    }
+
+    /// Something else that the controller waits for before it starts, such as discovery. It is run for each term.
+    pub fn waits_for<F>(mut self, prepare: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.settings.preparations.push(Box::new(move || prepare().boxed()));
         self
     }
 

@@ -37,6 +37,7 @@ struct Settings<K> {
     workers: usize,
     feeds: Vec<Feed<K>>,
     informers: Vec<AnyInformer>,
+    preparations: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     primary: Option<AnyInformer>,
     owned: Vec<AnyInformer>,
     filters: Vec<Predicate<Metadata>>,

@@ -107,6 +107,9 @@ impl<K: QueueKey> Controller<K> {
                 None => informer.synced().await,
             }
         }
+        for prepare in &self.settings.preparations {
+            prepare().await;
+        }
         Ok(())
     }
 

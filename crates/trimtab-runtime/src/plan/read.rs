@@ -7,6 +7,7 @@ use trimtab_api::{DecodeError, Encoding, Key, Kind, Meta, Raw, Selector, Str};
 
 use crate::{
     Client, Error, Result,
+    cache::Scope,
     client::call::{Call, collection_path, field_term, object_path},
     view::{Format, Object, Ref, View, from_json},
 };
@@ -30,6 +31,8 @@ enum Target {
     Object(Kind, Key),
     List(Kind, Str),
     Review(Kind, String),
+    CatchUp(Kind, Key),
+    Discovery,
     Path(Vec<String>, Vec<(String, String)>),
 }
 
@@ -51,6 +54,18 @@ impl Read {
     /// The objects in a namespace, or in all if that is empty.
     pub fn list(kind: Kind, namespace: &Str) -> Self {
         Self::new(Target::List(kind, namespace.clone()), Format::Metadata)
+    }
+
+    /// Brings the cache's copy of one object up to date, or removes it, so that the next `observe` sees that. It uses
+    /// the cache's own right to list, and so serves a role that may not read the kind. The answer holds no object.
+    pub fn catch_up(kind: Kind, key: Key) -> Self {
+        Self::new(Target::CatchUp(kind, key), Format::Metadata)
+    }
+
+    /// Brings [`Discovery::latest`](crate::discovery::Discovery::latest) up to date, so that the next `observe` sees
+    /// that. The answer holds no object.
+    pub fn discovery() -> Self {
+        Self::new(Target::Discovery, Format::Json)
     }
 
     /// Posts a review, such as a SubjectAccessReview, which the server answers and does not store.
@@ -94,8 +109,10 @@ impl Read {
     /// The kind that is read.
     pub fn kind(&self) -> Option<&Kind> {
         match &self.target {
-            Target::Object(kind, _) | Target::List(kind, _) | Target::Review(kind, _) => Some(kind),
-            Target::Path(..) => None,
+            Target::Object(kind, _) | Target::List(kind, _) | Target::Review(kind, _) | Target::CatchUp(kind, _) => {
+                Some(kind)
+            }
+            Target::Path(..) | Target::Discovery => None,
         }
     }
 
@@ -103,6 +120,13 @@ impl Read {
         let call = match &self.target {
             Target::Object(kind, key) => return self.get_object(client, kind, key).await.map(Vec::from_iter),
             Target::List(kind, namespace) => return self.list_objects(client, kind, namespace).await,
+            Target::Discovery => return client.discovery().refresh().await.map(|_| Vec::new()),
+            Target::CatchUp(kind, key) => {
+                for shard in client.cache().shards_holding(kind, &key.namespace) {
+                    shard.refresh(&Scope::Object(key.clone())).await?;
+                }
+                return Ok(Vec::new());
+            }
             Target::Review(kind, body) => {
                 Call::write(Method::POST, collection_path(kind, "")?).body(Encoding::Json.media_type(), body.clone())
             }
