@@ -36,8 +36,22 @@ message! {
         4 => pub reason: Str,
         5 => pub message: Str,
     }
+
+    /// `metav1.Condition`, which the newer kinds have.
+    #[derive(serde::Serialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Standard {
+        #[serde(rename = "type")]
+        1 => pub kind: Str,
+        2 => pub status: Str,
+        3 => pub observed_generation: i64,
+        #[serde(rename = "lastTransitionTime")]
+        4 => pub last_transition: Option<Time>,
+        5 => pub reason: Str,
+        6 => pub message: Str,
+    }
 }
-any_condition!(Condition);
+any_condition!(Condition, Standard);
 
 pub trait Conditions<C> {
     fn find(&self, kind: &str) -> Option<&C>;

@@ -2,13 +2,24 @@
 //!
 //! A view that is updated by PUT also keeps its [`Stored`](trimtab_api::wire::Stored) bytes.
 
+#[cfg(test)]
+mod cluster_tests;
+pub mod config_map;
 pub mod deployment;
+pub mod disruption_budget;
+pub mod endpoint_slice;
+pub mod endpoints;
 #[cfg(test)]
 pub(crate) mod fixtures;
+pub mod ip;
+pub mod lease;
 pub mod namespace;
+pub mod node;
 pub mod pod;
 pub mod replicaset;
+pub mod service;
 pub mod service_account;
+pub mod service_cidr;
 pub mod template;
 
 /// Gives a view its `KIND`: `kind!(Pod, namespaced, "v1", "Pod", "pods")`.

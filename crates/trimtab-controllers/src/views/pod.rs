@@ -1,12 +1,17 @@
 //! The view that dominates the cache. What comes from the template belongs in the interned [`Traits`].
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use trimtab_api::{
     DecodeError, List, Raw, Shared, Str, Time, message, string_enum,
     wire::{self, Message},
 };
-use trimtab_runtime::view::{Format, Object, View};
+use trimtab_runtime::{
+    cache::{Index, Informer},
+    view::{Format, Object, View},
+};
 
-use super::kind;
+use super::{ip, kind, node::Toleration};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -18,7 +23,9 @@ string_enum! {
 
     pub enum RestartPolicy { Always, OnFailure, Never }
 
-    enum ConditionKind { Ready }
+    enum ConditionKind { Ready, DisruptionTarget }
+
+    enum Reason { Evicted, TerminationByKubelet }
 
     pub enum Truth { True, False, Unknown }
 }
@@ -34,6 +41,20 @@ pub struct Pod {
     pub ready_changed: Option<Time>,
     /// The most restarts of any container, and of any sidecar.
     pub restarts: (i32, i32),
+    pub hostname: Str,
+    pub ipv4: Option<Ipv4Addr>,
+    pub ipv6: Option<Ipv6Addr>,
+    /// Whether its kubelet ended it for lack of resources.
+    pub evicted: bool,
+    /// Its `DisruptionTarget` condition, if that is true.
+    pub disruption: Option<Box<Disruption>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Disruption {
+    pub since: Time,
+    /// Whether the kubelet set it. Nobody else may then take it back.
+    pub by_kubelet: bool,
 }
 
 kind!(Pod, namespaced, "v1", "Pod", "pods");
@@ -42,30 +63,49 @@ message! {
     /// The parts of the spec that siblings share.
     #[derive(Eq, Hash)]
     pub struct Traits {
+        2 => pub containers: List<Container>,
+        17 => pub subdomain: Str,
         20 => pub init_containers: List<Container>,
+        22 => pub tolerations: List<Toleration>,
     }
 
     #[derive(Eq, Hash)]
     pub struct Container {
         1 => pub name: Str,
+        6 => pub ports: List<Port>,
         24 => pub restart_policy: RestartPolicy,
+    }
+
+    #[derive(Eq, Hash)]
+    pub struct Port {
+        1 => pub name: Str,
+        3 => pub number: i32,
+        4 => pub protocol: Str,
     }
 
     struct Placement {
         10 => node_name: Str,
+        16 => hostname: Str,
     }
 
     struct Status {
         1 => phase: Phase,
         2 => conditions: Vec<Condition>,
+        4 => reason: Reason,
         8 => container_statuses: Vec<ContainerStatus>,
         10 => init_container_statuses: Vec<ContainerStatus>,
+        12 => addresses: Vec<Address>,
+    }
+
+    struct Address {
+        1 => ip: String,
     }
 
     struct Condition {
         1 => kind: ConditionKind,
         2 => status: Truth,
         4 => last_transition: Option<Time>,
+        5 => reason: Reason,
     }
 
     struct ContainerStatus {
@@ -83,8 +123,21 @@ impl View for Pod {
         let traits = Shared::new(Traits::decode(spec)?);
         let ready = status.conditions.iter().find(|condition| condition.kind == ConditionKind::Ready);
         let sidecars = status.init_container_statuses.iter().filter(|status| traits.is_sidecar(&status.name));
+        let (mut ipv4, mut ipv6) = (None, None);
+        for address in status.addresses.iter().filter_map(|address| ip::parse(&address.ip)) {
+            match address {
+                IpAddr::V4(address) => ipv4 = Some(address),
+                IpAddr::V6(address) => ipv6 = Some(address),
+            }
+        }
+        let placement = Placement::decode(spec)?;
         Ok(Self {
-            node: Placement::decode(spec)?.node_name,
+            node: placement.node_name,
+            hostname: placement.hostname,
+            ipv4,
+            ipv6,
+            evicted: status.reason == Reason::Evicted,
+            disruption: status.conditions.iter().find_map(Condition::as_disruption),
             phase: status.phase,
             ready: ready.map(|ready| ready.status).unwrap_or_default(),
             ready_changed: ready.and_then(|ready| ready.last_transition),
@@ -98,11 +151,27 @@ impl View for Pod {
     }
 }
 
+impl Condition {
+    fn as_disruption(&self) -> Option<Box<Disruption>> {
+        (self.kind == ConditionKind::DisruptionTarget && self.status == Truth::True).then(|| {
+            let by_kubelet = self.reason == Reason::TerminationByKubelet;
+            Box::new(Disruption { since: self.last_transition.unwrap_or_default(), by_kubelet })
+        })
+    }
+}
+
 fn most_restarts<'a>(statuses: impl IntoIterator<Item = &'a ContainerStatus>) -> i32 {
     statuses.into_iter().map(|status| status.restart_count).max().unwrap_or(0)
 }
 
 impl Traits {
+    /// The number of a port of a container or a sidecar.
+    pub fn port(&self, name: &Str, protocol: &Str) -> Option<i32> {
+        let sidecars = self.init_containers.iter().filter(|it| it.restart_policy == RestartPolicy::Always);
+        let mut ports = self.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter());
+        ports.find(|port| port.name == *name && port.protocol == *protocol).map(|port| port.number)
+    }
+
     fn is_sidecar(&self, name: &Str) -> bool {
         self.init_containers.iter().any(|it| it.name == *name && it.restart_policy == RestartPolicy::Always)
     }
@@ -125,6 +194,11 @@ impl Pod {
             (true, seconds) => Some(self.ready_changed?.plus_seconds(seconds.into())),
         }
     }
+}
+
+/// The pods by the name of their node, which is empty until they are scheduled.
+pub fn by_node(pods: &Informer<Pod>) -> Index<Pod, Str> {
+    pods.index(|pod| Some(pod.node.clone()))
 }
 
 /// Whether the pod has neither ended nor begun to be deleted.
