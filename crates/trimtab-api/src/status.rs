@@ -1,12 +1,12 @@
 //! The server's account of a failed request.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{DecodeError, Raw, message, wire::Message};
 
 message! {
     /// A `Status` object.
-    #[derive(Eq, Deserialize)]
+    #[derive(Eq, Serialize, Deserialize)]
     #[serde(default)]
     #[non_exhaustive]
     pub struct Status {
@@ -21,12 +21,14 @@ message! {
     }
 
     /// What a [`Status`] is about.
-    #[derive(Eq, Deserialize)]
+    #[derive(Eq, Serialize, Deserialize)]
     #[serde(default)]
     #[non_exhaustive]
     pub struct Details {
         /// The object's name.
         1 => pub name: String,
+        /// The object's group.
+        2 => pub group: String,
         /// The object's resource or kind.
         3 => pub kind: String,
         /// The causes.
@@ -34,7 +36,7 @@ message! {
     }
 
     /// One cause of a failure.
-    #[derive(Eq, Deserialize)]
+    #[derive(Eq, Serialize, Deserialize)]
     #[serde(default)]
     #[non_exhaustive]
     pub struct Cause {

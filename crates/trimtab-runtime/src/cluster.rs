@@ -145,6 +145,10 @@ impl Cluster {
         &self.0.gate
     }
 
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.0.transport
+    }
+
     pub(crate) fn shared_gate(&self) -> Arc<Gate> {
         self.0.gate.clone()
     }

@@ -50,6 +50,9 @@ pub enum Error {
         /// Why it does not decode.
         cause: DecodeError,
     },
+    /// A cached read of something that no informer holds. A read never starts a watch.
+    #[error("{0} is not cached: watch it, call `cache().informer()` during set-up, or read it with `direct()`")]
+    NotCached(String),
     /// A cache did not fill in time.
     #[error("the cache of {kind} did not sync: {cause}")]
     #[non_exhaustive]

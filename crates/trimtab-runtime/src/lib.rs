@@ -1,29 +1,65 @@
-//! An operator framework for Kubernetes: cache, queue, controllers, manager, leader election.
+//! An operator framework for Kubernetes: cache, queue, controllers, manager, leader election and webhooks.
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use trimtab_runtime::{Action, Client, Failure, Request, kind, launch};
+//!
+//! async fn reconcile(request: Request, client: Client) -> Result<Action, Failure> {
+//!     if let Some(map) = client.get::<ConfigMap>(&request).await? {
+//!         client.modify(&map, |map| _ = map.data.get_or_insert_default().insert("seen".into(), "yes".into())).await?;
+//!     }
+//!     Ok(Action::Done)
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     launch(Default::default(), |manager| {
+//!         manager.controller("greeter").for_(kind::<ConfigMap>()).reconcile(reconcile);
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! Events flow from a [`source`] through [`predicate`]s and a [`handler`] into a [`queue`], whose keys a
+//! [`controller`] reconciles. A [`Client`] reads the [`cache`], which holds a [`view`] of each object and sees the
+//! client's own writes. The [`Manager`] runs all that under an [`election`], beside [`webhook`]s and whatever else is
+//! to [`serve`]. Reconcilers are unit-tested with [`testing`], and those that are pure functions use [`plan`].
+//!
+//! The program chooses the Kubernetes version of `k8s-openapi`, with a feature such as `v1_34`.
 
 #![deny(missing_docs)]
 
 pub mod cache;
 pub mod client;
 pub mod cluster;
+pub mod conditions;
 pub mod controller;
 pub mod discovery;
 pub mod election;
 mod error;
 pub mod handler;
 pub mod journal;
+mod json;
+mod launch;
 pub mod manager;
 pub mod metrics;
+pub mod owners;
 pub mod plan;
 pub mod predicate;
 pub mod queue;
 pub mod record;
+pub mod serve;
 pub mod source;
+pub mod testing;
 pub mod view;
+pub mod webhook;
 
 pub use client::{Client, Config};
 pub use cluster::Cluster;
 pub use controller::{Action, Failure, Request};
 pub use error::{Error, Result};
+pub use launch::launch;
 pub use manager::Manager;
+pub use source::kind;
 pub use trimtab_api as api;
 pub use trimtab_api::{Key, Kind};
+pub use {k8s_openapi, kube, tokio};

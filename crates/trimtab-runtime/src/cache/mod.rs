@@ -115,6 +115,10 @@ impl Cache {
         self.informers().iter().flat_map(AnyInformer::shards).for_each(|shard| shard.distrust());
     }
 
+    pub(crate) fn options(&self) -> &Options {
+        &self.0.options
+    }
+
     pub(crate) fn shards_holding(&self, kind: &Kind, namespace: &Str) -> Vec<Arc<Shard>> {
         let registry = self.0.registry.read();
         let informers = registry.informers.iter().filter(|informer| informer.kind().same_resource(kind));

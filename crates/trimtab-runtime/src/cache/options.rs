@@ -109,6 +109,10 @@ impl Options {
         self.kinds.iter().find(|(known, _)| known.same_resource(kind)).map_or(&self.default, |(_, own)| own).clone()
     }
 
+    pub(crate) fn reads_directly(&self, kind: &Kind) -> bool {
+        self.uncached.iter().any(|known| known.same_resource(kind))
+    }
+
     pub(crate) fn transform_of<V: View>(&self) -> Option<Transform<V>> {
         self.transforms.get(&TypeId::of::<V>())?.downcast_ref().cloned()
     }

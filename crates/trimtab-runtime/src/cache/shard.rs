@@ -207,7 +207,9 @@ impl Shard {
             found.into_iter().for_each(|decoded| store.responded(decoded));
             let expected: Vec<Key> = match scope {
                 Scope::Object(key) => vec![key.clone()],
-                Scope::Namespace(namespace) => store.keys().filter(|key| key.namespace == *namespace).collect(),
+                Scope::Namespace(namespace) => {
+                    store.keys().filter(|key| namespace.is_empty() || key.namespace == *namespace).collect()
+                }
             };
             expected.iter().filter(|key| !present.contains(*key)).for_each(|key| store.absent(key, at));
         });
@@ -237,8 +239,10 @@ impl Shard {
 
     /// Makes the store fit to base writes on, within one namespace or everywhere. Says whether that took anything.
     pub async fn verify(&self, namespace: Option<&Str>) -> Result<bool> {
-        let concerns =
-            |scope: &&Scope| matches!(scope, Scope::Object(key) if namespace.is_none_or(|ns| *ns == key.namespace));
+        let concerns = |scope: &&Scope| {
+            let (Scope::Object(Key { namespace: doubted, .. }) | Scope::Namespace(doubted)) = scope;
+            doubted.is_empty() || namespace.is_none_or(|namespace| namespace == doubted)
+        };
         let doubts: Vec<Scope> = self.doubts.lock().iter().filter(concerns).cloned().collect();
         for scope in &doubts {
             self.refresh(scope).await?;

@@ -4,6 +4,8 @@
 //! ignored, so a change is applied once, by whichever path brings it first. A present object is its own floor. An
 //! absent one has a [`Gap`] for as long as the watch may still bring something older.
 
+use std::time::{Duration, Instant};
+
 use foldhash::{HashMap, HashSet};
 use trimtab_api::{DecodeError, Key, Meta, ResourceVersion, Uid};
 
@@ -62,6 +64,9 @@ pub(crate) struct Store {
     position: u64,
     highest: u64,
     listing: Option<Listing>,
+    /// A version that a response has shown and the watch has not, and since when.
+    awaited: Option<(u64, Instant)>,
+    last_lag: Duration,
     /// What the handlers have yet to hear.
     pub changes: Vec<Change>,
 }
@@ -130,6 +135,14 @@ impl Store {
     fn advance(&mut self, position: &ResourceVersion) {
         self.position = self.position.max(position.number().unwrap_or(0));
         self.highest = self.highest.max(self.position);
+        if let Some((_, since)) = self.awaited.take_if(|(version, _)| *version <= self.position) {
+            self.last_lag = since.elapsed();
+        }
+    }
+
+    /// How far the watch was, or by now is, behind the last response that was ahead of it.
+    pub fn lag(&self) -> Duration {
+        self.awaited.map_or(self.last_lag, |(_, since)| since.elapsed())
     }
 
     /// A response shows an object. Without numeric versions it cannot be placed, and the watch has to bring it.
@@ -139,6 +152,7 @@ impl Store {
             if let Some(listing) = self.listing.as_mut().filter(|listing| listing.rebuilding) {
                 listing.seen.insert(key.clone());
             }
+            self.awaited = self.awaited.or_else(|| Some((version(object.meta())?, Instant::now())));
             self.put(key, object);
         }
     }
@@ -196,7 +210,7 @@ impl Store {
         let gone: Vec<Key> = self.keys().filter(|key| complete && unseen(key) && !self.is_ahead(key, at)).collect();
         gone.iter().for_each(|key| self.remove(key));
         let Some(listing) = self.listing.take() else { return };
-        self.position = at.number().unwrap_or(0);
+        (self.position, self.awaited) = (at.number().unwrap_or(0), None);
         self.highest = if listing.rebuilding { self.position } else { self.highest.max(self.position) };
         self.gaps.retain(|key, gap| {
             let deletion_to_come = gap.buried.is_some() && listing.seen.contains(key);

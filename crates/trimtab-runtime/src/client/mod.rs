@@ -1,19 +1,27 @@
 //! Talking to the API server.
 
+mod adapter;
 pub(crate) mod call;
 mod config;
+mod edits;
 pub(crate) mod gate;
+mod reads;
+pub(crate) mod route;
 pub(crate) mod session;
 pub(crate) mod throttle;
 pub(crate) mod token;
 pub(crate) mod transport;
 pub(crate) mod writer;
+mod writes;
 
 use std::sync::Arc;
 
 pub use config::Config;
+pub use edits::Upserted;
+pub use reads::{Direct, Query};
 pub use throttle::RateLimit;
 pub use writer::Verb;
+pub use writes::{Subresource, Whole};
 
 use self::{gate::Gate, session::Session};
 use crate::{
@@ -71,6 +79,11 @@ impl Client {
     /// Records a Kubernetes Event in the background. Repeats are aggregated and floods are dropped.
     pub fn record(&self, notice: Notice) {
         self.inner.recorder.record(notice, self.needs_leadership);
+    }
+
+    /// The name that it was given: the source of its events, and its field manager in a server-side apply.
+    pub fn name(&self) -> &str {
+        self.inner.recorder.component()
     }
 
     pub(crate) fn session(&self) -> &Session {

@@ -24,6 +24,7 @@ use super::{
 use crate::{
     Error, Result,
     metrics::{Counters, Histograms},
+    testing::StandIn,
 };
 
 const MAX_RETRIES: u32 = 10;
@@ -66,6 +67,10 @@ impl Session {
 
     pub fn on(self, lane: Lane) -> Self {
         Self { lane, ..self }
+    }
+
+    pub fn stand_in(&self) -> Option<&StandIn> {
+        self.transport.stand_in.get().map(Arc::as_ref)
     }
 
     /// Waits for the rate limit. Hold the result until the request ends.

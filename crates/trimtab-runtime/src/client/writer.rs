@@ -225,8 +225,10 @@ async fn absorb(mutation: &Mutation<'_>, before: &Before, result: &Result<Reply>
         }
         Err(error) => error.code() != Some(409) && !error.is_outcome_unknown(),
     };
-    if !absorbed && !key.name.is_empty() {
-        shard.refresh_or_doubt(Scope::Object(key)).await;
+    match (absorbed, key.name.is_empty()) {
+        (true, _) => {}
+        (false, false) => shard.refresh_or_doubt(Scope::Object(key)).await,
+        (false, true) => shard.refresh_or_doubt(Scope::Namespace(key.namespace)).await,
     }
 }
 

@@ -18,6 +18,9 @@ static SET_ASIDE: LazyLock<Gauges<1>> =
     LazyLock::new(|| Gauges::new("trimtab_cache_set_aside_objects", "Objects that cannot be decoded.", ["resource"]));
 static FAILING: LazyLock<Gauges<1>> =
     LazyLock::new(|| Gauges::new("trimtab_cache_failing", "1 while a list or watch fails.", ["resource"]));
+static LAG: LazyLock<Gauges<1>> = LazyLock::new(|| {
+    Gauges::new("trimtab_watch_lag_seconds", "How long the watch took to show a recent write of ours.", ["resource"])
+});
 
 /// The result of one named check.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,19 +83,20 @@ impl Monitor {
         std::iter::once(Checked { name: "informer-sync".into(), failure }).chain(run(&parts.readiness)).collect()
     }
 
-    /// The process's metrics in the OpenMetrics text format.
+    /// The process's metrics in Prometheus' text format.
     pub fn metrics(&self) -> String {
         self.parts.read().controllers.iter().for_each(|controller| controller.sample_metrics());
-        let mut totals = std::collections::BTreeMap::<_, [usize; 3]>::new();
+        let mut totals = std::collections::BTreeMap::<_, [f64; 4]>::new();
         for informer in self.cluster.cache().informers() {
-            let [objects, set_aside, failing] = totals.entry(informer.kind().to_string()).or_default();
-            *objects += informer.len();
-            *set_aside += informer.set_aside().len();
-            *failing |= usize::from(informer.error().is_some());
+            let [objects, set_aside, failing, lag] = totals.entry(informer.kind().to_string()).or_default();
+            *objects += informer.len() as f64;
+            *set_aside += informer.set_aside().len() as f64;
+            *failing = failing.max(u8::from(informer.error().is_some()).into());
+            *lag = informer.shards().iter().map(|shard| shard.store.read().lag().as_secs_f64()).fold(*lag, f64::max);
         }
-        for (family, column) in [&OBJECTS, &SET_ASIDE, &FAILING].into_iter().zip(0..) {
+        for (family, column) in [&OBJECTS, &SET_ASIDE, &FAILING, &LAG].into_iter().zip(0..) {
             family.clear();
-            totals.iter().for_each(|(resource, values)| family.set([resource], values[column] as f64));
+            totals.iter().for_each(|(resource, values)| family.set([resource], values[column]));
         }
         metrics::render()
     }

@@ -76,9 +76,16 @@ impl Recorder {
         Self(Arc::new(Inner { component: component.into(), session, gate, tasks, state: Mutex::default() }))
     }
 
+    pub fn component(&self) -> &str {
+        &self.0.component
+    }
+
     pub fn record(&self, notice: Notice, needs_leadership: bool) {
         let (object, reason) = (notice.subject.key(), notice.reason.as_str());
         tracing::debug!(%object, kind = %notice.subject.kind, reason, text = notice.message, "Event");
+        if let Some(stand_in) = self.0.session.stand_in() {
+            return stand_in.note(notice);
+        }
         if self.0.gate.dry_run {
             return;
         }

@@ -16,7 +16,7 @@ mod values;
 pub use flag::{Fate, Flag, Kind};
 pub use help::{help, version};
 pub use serving::{Authentication, Authorization, RequestHeader, Serving, SniCertificate, TlsVersion};
-pub use settings::{Connection, ContentType, LeaderElection, LogFormat, Logging, Settings};
+pub use settings::{Connection, LeaderElection, LogFormat, Logging, Settings};
 pub use values::Values;
 
 /// What a command line asks for.

@@ -27,8 +27,6 @@ pub struct Serving {
     pub http2: bool,
     /// `--http2-max-streams-per-connection`.
     pub http2_max_streams: Option<u32>,
-    /// `--permit-address-sharing`.
-    pub reuse_address: bool,
     /// `--permit-port-sharing`.
     pub reuse_port: bool,
     /// Who a caller is.
@@ -138,7 +136,6 @@ impl Serving {
             cipher_suites: cipher_suites(values, min_tls_version, notes)?,
             http2: !values.bool("disable-http2-serving"),
             http2_max_streams: Some(streams).filter(|streams| *streams > 0),
-            reuse_address: values.bool("permit-address-sharing"),
             reuse_port: values.bool("permit-port-sharing"),
             authentication: authentication(values)?,
             authorization: authorization(values)?,

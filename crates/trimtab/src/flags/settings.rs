@@ -42,19 +42,8 @@ pub struct Connection {
     pub qps: Option<f32>,
     /// `--kube-api-burst`: at least 1.
     pub burst: u32,
-    /// `--kube-api-content-type`.
-    pub content_type: ContentType,
     /// `--kube-api-adaptive`.
     pub adaptive: bool,
-}
-
-/// The wire format for built-in kinds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ContentType {
-    /// `application/vnd.kubernetes.protobuf`.
-    Protobuf,
-    /// `application/json`.
-    Json,
 }
 
 /// The `--leader-elect-*` flags.
@@ -151,20 +140,11 @@ fn connection(values: &Values) -> Result<Connection, FlagError> {
         0 => 10,
         burst => burst,
     };
-    let flag = "kube-api-content-type";
-    let content_type = match values.text(flag) {
-        "application/vnd.kubernetes.protobuf" => ContentType::Protobuf,
-        "" | "application/json" => ContentType::Json,
-        other => {
-            return Err(FlagError::Lacking { flag, reason: format!("it speaks protobuf and JSON, not {other:?}") });
-        }
-    };
     Ok(Connection {
         kubeconfig: values.path("kubeconfig"),
         master: Some(values.text("master").to_owned()).filter(|master| !master.is_empty()),
         qps,
         burst,
-        content_type,
         adaptive: values.bool("kube-api-adaptive"),
     })
 }

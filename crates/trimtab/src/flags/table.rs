@@ -36,7 +36,7 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("master", Text, "", "The API server's address, overriding the kubeconfig"),
         Flag::new("kube-api-qps", Float, "20", "Requests per second for each controller; negative for no limit"),
         Flag::new("kube-api-burst", Int32, "30", "Requests that a controller may send at once above that rate"),
-        Flag::new("kube-api-content-type", Text, "application/vnd.kubernetes.protobuf", "Wire format for built-in kinds: protobuf or application/json"),
+        Flag::new("kube-api-content-type", Text, "application/vnd.kubernetes.protobuf", "Wire format for built-in kinds").meaningless("trimtab uses protobuf for built-in kinds and JSON for the rest"),
         Flag::new("kube-api-adaptive", Bool, "false", "Replace the fixed rate by a bound on requests in flight that shrinks under overload (trimtab only)"),
     ]),
     ("Leader election", &[
@@ -159,7 +159,7 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("tls-cipher-suites", List, "", "The TLS 1.2 cipher suites, by their IANA names"),
         Flag::new("disable-http2-serving", Bool, "false", "Serve HTTP/1.1 only"),
         Flag::new("http2-max-streams-per-connection", Int, "0", "Streams on one HTTP/2 connection; 0 for the default"),
-        Flag::new("permit-address-sharing", Bool, "false", "Bind with SO_REUSEADDR"),
+        Flag::new("permit-address-sharing", Bool, "false", "Bind with SO_REUSEADDR").meaningless("it is always set, as by Go's runtime"),
         Flag::new("permit-port-sharing", Bool, "false", "Bind with SO_REUSEPORT"),
         Flag::new("profiling", Bool, "true", "Serve Go's profiler").meaningless(NO_PROFILER),
         Flag::new("contention-profiling", Bool, "false", "Profile blocked goroutines").meaningless(NO_PROFILER),

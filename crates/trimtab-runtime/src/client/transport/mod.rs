@@ -3,7 +3,10 @@
 mod dial;
 mod pool;
 
-use std::{convert::Infallible, sync::LazyLock};
+use std::{
+    convert::Infallible,
+    sync::{Arc, LazyLock, OnceLock},
+};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Request, StatusCode, header};
@@ -23,6 +26,7 @@ use crate::{
     Error, Result,
     error::with_causes,
     metrics::{Counters, Histograms},
+    testing::StandIn,
 };
 
 static REQUESTS: LazyLock<Counters<3>> = LazyLock::new(|| {
@@ -53,6 +57,8 @@ pub(crate) struct Transport {
     /// Adds the server's address and the kubeconfig's credentials, and hands the request back.
     decorate: BoxCloneSyncService<Outgoing, http::Response<Outgoing>, BoxError>,
     pub host: String,
+    /// Answers in place of the network, in a unit test.
+    pub stand_in: OnceLock<Arc<StandIn>>,
 }
 
 impl Transport {
@@ -67,6 +73,7 @@ impl Transport {
         Ok(Self {
             dialer: Dialer::new(config.clone())?,
             pools: Default::default(),
+            stand_in: OnceLock::new(),
             decorate: BoxCloneSyncService::new(decorate),
             host: config.cluster_url.authority().map(ToString::to_string).unwrap_or_default(),
         })
@@ -74,6 +81,9 @@ impl Transport {
 
     /// Sends `call` once. Any status code is a success here.
     pub async fn send(&self, lane: Lane, call: &Call, headers: HeaderMap, check: LastCheck<'_>) -> Result<Response> {
+        if let Some((code, body)) = self.stand_in.get().map(|stand_in| stand_in.answer(call)) {
+            return Ok(Response { code, headers: HeaderMap::new(), body: Body::Ready(Some(body.to_string().into())) });
+        }
         let started = Instant::now();
         let result = self.exchange(&self.pools[lane as usize], call, headers, check).await;
         let code = match &result {
@@ -109,13 +119,8 @@ impl Transport {
             match result {
                 Ok(Ok(response)) => {
                     let (parts, body) = response.into_parts();
-                    return Ok(Response {
-                        code: parts.status,
-                        headers: parts.headers,
-                        body,
-                        deadline,
-                        _stream: stream,
-                    });
+                    let body = Body::Arriving { body, deadline, _stream: stream };
+                    return Ok(Response { code: parts.status, headers: parts.headers, body });
                 }
                 // hyper gives the request back only if none of it was sent.
                 Ok(Err(mut error)) => match error.take_message() {
@@ -137,9 +142,12 @@ fn timed_out() -> Error {
 pub(crate) struct Response {
     pub code: StatusCode,
     pub headers: HeaderMap,
-    body: Incoming,
-    deadline: Instant,
-    _stream: Stream,
+    body: Body,
+}
+
+enum Body {
+    Arriving { body: Incoming, deadline: Instant, _stream: Stream },
+    Ready(Option<Bytes>),
 }
 
 impl Response {
@@ -148,7 +156,11 @@ impl Response {
     }
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
-        while let Some(frame) = timeout_at(self.deadline, self.body.frame()).await.map_err(|_| timed_out())? {
+        let (body, deadline) = match &mut self.body {
+            Body::Arriving { body, deadline, .. } => (body, *deadline),
+            Body::Ready(whole) => return Ok(whole.take()),
+        };
+        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| timed_out())? {
             if let Ok(data) = frame.map_err(|error| Error::NoAnswer(with_causes(&error)))?.into_data() {
                 return Ok(Some(data));
             }

@@ -1,5 +1,7 @@
 //! The process's Prometheus metrics, under the names that client-go and controller-runtime use.
 
+mod process;
+
 use std::sync::LazyLock;
 
 use parking_lot::RwLock;
@@ -12,11 +14,22 @@ static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(Default::default);
 
 type Labels = Vec<(&'static str, String)>;
 
-/// Every metric in the OpenMetrics text format.
+/// Every metric in Prometheus' text format, which every scraper reads.
 pub(crate) fn render() -> String {
-    let mut text = String::new();
+    let mut open_metrics = String::new();
     // Writing to a string does not fail.
-    let _ = prometheus_client::encoding::text::encode(&mut text, &REGISTRY.read());
+    let _ = prometheus_client::encoding::text::encode_registry(&mut open_metrics, &REGISTRY.read());
+    let mut text = process::render();
+    let mut lines = open_metrics.lines().peekable();
+    while let Some(line) = lines.next() {
+        // OpenMetrics declares a counter without the suffix that its samples have.
+        let declaration = lines.peek().filter(|_| line.starts_with("# HELP ")).unwrap_or(&line);
+        match declaration.strip_prefix("# TYPE ").and_then(|rest| rest.strip_suffix(" counter")) {
+            Some(name) => text += &line.replacen(name, &format!("{name}_total"), 1),
+            None => text += &line.replacen("{} ", " ", 1),
+        }
+        text.push('\n');
+    }
     text
 }
 

@@ -1,0 +1,160 @@
+//! Accepting connections, and getting each request to its route within limits of size and time.
+
+use std::{convert::Infallible, net::SocketAddr, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use http::StatusCode;
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    body::Incoming,
+    server::conn::{http1, http2},
+};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::timeout,
+};
+
+use super::{MAX_BODY, Peer, Request, Response, Server, text};
+use crate::{
+    Failure,
+    manager::{Runnable, Stop},
+};
+
+/// For a handshake, for headers and for a body. It is the longest that the API server waits for a webhook.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long requests under way get to finish on a stop.
+const GRACE: Duration = Duration::from_secs(5);
+const MAX_CONNECTIONS: usize = 1024;
+
+impl Runnable for Server {
+    async fn run(&self, stop: Stop) -> Result<(), Failure> {
+        let (listener, server) = (TcpListener::from_std(self.listener.try_clone()?)?, Arc::new(self.clone()));
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                () = stop.requested() => break,
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((stream, address)) => _ = connections.spawn(server.clone().greet(stream, address, stop.clone())),
+                    Err(error) => {
+                        tracing::warn!(err = %error, "Cannot accept a connection");
+                        tokio::time::sleep(Duration::from_secs(1)).await;
+                    }
+                },
+            }
+        }
+        let _ = timeout(GRACE, connections.join_all()).await;
+        Ok(())
+    }
+
+    fn needs_leadership(&self) -> bool {
+        false
+    }
+}
+
+/// Drives a connection of either protocol, and lets its requests finish on a stop.
+macro_rules! drive {
+    ($connection:expr, $stop:expr) => {{
+        let mut connection = std::pin::pin!($connection);
+        if $stop.0.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }};
+}
+
+/// The requests of one connection.
+struct Exchanges {
+    server: Arc<Server>,
+    peer: Peer,
+}
+
+impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
+    type Response = http::Response<Full<Bytes>>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn call(&self, request: http::Request<Incoming>) -> Self::Future {
+        let answer = AssertUnwindSafe(self.server.clone().answer(request, self.peer.clone())).catch_unwind();
+        let panicked = |_| text(StatusCode::INTERNAL_SERVER_ERROR, "the handler panicked\n");
+        async move { Ok(answer.await.unwrap_or_else(panicked).map(Full::new)) }.boxed()
+    }
+}
+
+impl Server {
+    async fn greet(self: Arc<Self>, stream: TcpStream, address: SocketAddr, stop: Stop) {
+        let _ = stream.set_nodelay(true);
+        let mut peer = Peer { address, certificates: Arc::default() };
+        let Some(config) = self.tls.clone() else { return self.converse(stream, false, peer, stop).await };
+        match timeout(PATIENCE, tokio_rustls::TlsAcceptor::from(config).accept(stream)).await {
+            Ok(Ok(stream)) => {
+                let session = stream.get_ref().1;
+                peer.certificates = session.peer_certificates().into_iter().flatten().map(|der| der.to_vec()).collect();
+                let http2 = session.alpn_protocol() == Some(b"h2");
+                self.converse(stream, http2, peer, stop).await;
+            }
+            Ok(Err(error)) => tracing::debug!(err = %error, %address, "TLS handshake failed"),
+            Err(_) => {}
+        }
+    }
+
+    async fn converse(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        http2: bool,
+        peer: Peer,
+        stop: Stop,
+    ) {
+        let (stream, max_streams) = (TokioIo::new(stream), self.max_streams.unwrap_or(200));
+        let service = Exchanges { server: self, peer };
+        if http2 {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.timer(TokioTimer::new()).keep_alive_interval(PATIENCE).max_concurrent_streams(max_streams);
+            drive!(builder.serve_connection(stream, service), stop);
+        } else {
+            // The limit also closes idle connections. It outlasts Go's idle time, so a request never meets a closing one.
+            let mut builder = http1::Builder::new();
+            builder.timer(TokioTimer::new()).header_read_timeout(4 * PATIENCE);
+            drive!(builder.serve_connection(stream, service), stop);
+        }
+    }
+
+    async fn answer(self: Arc<Self>, request: http::Request<Incoming>, peer: Peer) -> Response {
+        let (mut head, body) = request.into_parts();
+        head.extensions.insert(peer);
+        if let Some(guard) = &self.guard
+            && let Some(refusal) = guard(Request::from_parts(head.clone(), Bytes::new())).await
+        {
+            return refusal;
+        }
+        let path = head.uri.path();
+        let fits = |known: &str| known == path || (known.ends_with('/') && path.starts_with(known));
+        let Some((_, route)) = self.routes.iter().find(|(known, _)| fits(known)) else {
+            return text(StatusCode::NOT_FOUND, "404 page not found\n");
+        };
+        match timeout(PATIENCE, read(body)).await {
+            Ok(Ok(body)) => route(Request::from_parts(head, body)).await,
+            Ok(Err((status, reason))) => text(status, reason),
+            Err(_) => text(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n"),
+        }
+    }
+}
+
+async fn read(mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
+    let (mut whole, mut size) = (Vec::new(), 0);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}\n")))?;
+        let data = frame.into_data().unwrap_or_default();
+        size += data.len();
+        // The excess is read and dropped. A client that is cut off while it sends would not see the refusal.
+        if size <= MAX_BODY {
+            whole.extend_from_slice(&data);
+        }
+    }
+    let refusal = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body exceeds the limit of {} MiB\n", MAX_BODY >> 20));
+    (size <= MAX_BODY).then(|| whole.into()).ok_or_else(refusal)
+}

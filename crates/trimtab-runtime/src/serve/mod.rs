@@ -1,0 +1,151 @@
+//! A small HTTP server for probes, metrics and webhooks. Add it to the manager as a runnable.
+//!
+//! ```no_run
+//! # fn set_up(manager: &mut trimtab_runtime::Manager) -> trimtab_runtime::Result<()> {
+//! use trimtab_runtime::serve::Server;
+//!
+//! let monitor = manager.monitor();
+//! manager.add("probes", Server::bind("0.0.0.0:8081")?.health(&monitor).metrics(&monitor));
+//! # Ok(()) }
+//! ```
+
+mod certificate;
+mod connections;
+mod monitoring;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use bytes::Bytes;
+pub use certificate::Certificate;
+use futures::{FutureExt, future::BoxFuture};
+pub use http::StatusCode;
+use http::{HeaderValue, header};
+
+use crate::{Error, Result};
+
+/// A request with its whole body. Its extensions hold the [`Peer`].
+pub type Request = http::Request<Bytes>;
+/// A response with its whole body.
+pub type Response = http::Response<Bytes>;
+
+/// The most bytes that a request's body may have. A review holds two objects of at most 3 MiB each.
+pub const MAX_BODY: usize = 16 << 20;
+
+type Route = Arc<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>;
+type Guard = Arc<dyn Fn(Request) -> BoxFuture<'static, Option<Response>> + Send + Sync>;
+
+/// The other end of a connection.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Peer {
+    /// Its address.
+    pub address: SocketAddr,
+    /// The chain that it presented, as DER, its own certificate first. It is as verified as the TLS settings make it.
+    pub certificates: Arc<[Vec<u8>]>,
+}
+
+/// The process's default, or else ring, which is what `kube` builds by default.
+#[allow(deprecated, reason = "the other provider needs a C++ toolchain")]
+fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    let default = rustls::crypto::CryptoProvider::get_default().cloned();
+    default.unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
+}
+
+/// A response in plain text.
+pub fn text(status: StatusCode, text: impl Into<String>) -> Response {
+    respond(status, "text/plain; charset=utf-8", text.into())
+}
+
+/// A response in JSON.
+pub fn json(status: StatusCode, json: &serde_json::Value) -> Response {
+    respond(status, "application/json", json.to_string())
+}
+
+fn respond(status: StatusCode, media_type: &'static str, body: String) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
+/// A listening socket and its routes. It runs on every replica, and authenticates nobody unless it has a
+/// [`guard`](Self::guard).
+#[derive(Clone)]
+#[must_use = "a server does nothing until it is added to a manager"]
+pub struct Server {
+    listener: Arc<std::net::TcpListener>,
+    address: SocketAddr,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    routes: Vec<(String, Route)>,
+    guard: Option<Guard>,
+    max_streams: Option<u32>,
+}
+
+impl Server {
+    /// Listens on an address such as `0.0.0.0:8081`. Port 0 takes a free one.
+    pub fn bind(address: &str) -> Result<Self> {
+        let listener = std::net::TcpListener::bind(address);
+        Self::on(listener.map_err(|error| Error::Config(format!("cannot listen on {address}: {error}")))?)
+    }
+
+    /// Serves on a socket that listens already.
+    pub fn on(listener: std::net::TcpListener) -> Result<Self> {
+        let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr());
+        let address = address.map_err(|error| Error::Config(format!("cannot use the socket: {error}")))?;
+        Ok(Self {
+            listener: Arc::new(listener),
+            address,
+            tls: None,
+            routes: Vec::new(),
+            guard: None,
+            max_streams: None,
+        })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves HTTPS with this certificate, over HTTP/1.1.
+    pub fn tls(self, certificate: Certificate) -> Result<Self> {
+        let builder = rustls::ServerConfig::builder_with_provider(crypto_provider());
+        let builder =
+            builder.with_safe_default_protocol_versions().map_err(|error| Error::Config(error.to_string()))?;
+        Ok(self.tls_config(builder.with_no_client_auth().with_cert_resolver(Arc::new(certificate))))
+    }
+
+    /// Serves HTTPS with settings of your own. HTTP/2 is spoken if their ALPN protocols offer it.
+    pub fn tls_config(self, config: rustls::ServerConfig) -> Self {
+        Self { tls: Some(Arc::new(config)), ..self }
+    }
+
+    /// The most streams that one HTTP/2 connection may have open. The default is 200.
+    pub fn max_streams(self, streams: u32) -> Self {
+        Self { max_streams: Some(streams), ..self }
+    }
+
+    /// Answers the requests for `path`, or for everything below it if it ends in `/`. The first route that fits wins.
+    pub fn route<F>(mut self, path: &str, answer: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Response> + Send + 'static,
+    {
+        self.routes.push((path.into(), Arc::new(move |request| answer(request).boxed())));
+        self
+    }
+
+    /// Asks `refuse` about every request, before its body is read. A response that it gives is sent instead.
+    pub fn guard<F>(self, refuse: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Response>> + Send + 'static,
+    {
+        Self { guard: Some(Arc::new(move |request| refuse(request).boxed())), ..self }
+    }
+}
+
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+    }
+}

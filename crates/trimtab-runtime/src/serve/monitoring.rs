@@ -1,0 +1,73 @@
+//! The routes that show how a manager is doing.
+
+use std::future::ready;
+
+use http::StatusCode;
+use trimtab_api::Key;
+
+use super::{Request, Response, Server, json, respond, text};
+use crate::{
+    client::route::parameter,
+    manager::{Checked, Monitor},
+};
+
+impl Server {
+    /// Adds `/healthz`, `/livez` and `/readyz`, in Kubernetes' form: `?verbose`, `?exclude=NAME` and `/healthz/NAME`.
+    /// As they are meant to be open, the reason of a failure goes to the log and not into the answer.
+    pub fn health(mut self, monitor: &Monitor) -> Self {
+        for probe in ["healthz", "livez", "readyz"] {
+            for path in [format!("/{probe}"), format!("/{probe}/")] {
+                let monitor = monitor.clone();
+                let checks = move || if probe == "readyz" { monitor.readiness() } else { monitor.health() };
+                self = self.route(&path, move |request| ready(report(probe, &request, checks())));
+            }
+        }
+        self
+    }
+
+    /// Adds `/metrics`.
+    pub fn metrics(self, monitor: &Monitor) -> Self {
+        let monitor = monitor.clone();
+        self.route("/metrics", move |_| {
+            ready(respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", monitor.metrics()))
+        })
+    }
+
+    /// Adds `/debug/journal`: the [journal](crate::journal) as a JSON list, or with `?namespace=…&name=…` one object's.
+    pub fn journal(self, monitor: &Monitor) -> Self {
+        let journal = monitor.cluster().journal().clone();
+        self.route("/debug/journal", move |request| {
+            let uri = request.uri().to_string();
+            let entries = match parameter(&uri, "name") {
+                Some(name) => journal.entries_about(&Key::new(parameter(&uri, "namespace").unwrap_or_default(), name)),
+                None => journal.entries(),
+            };
+            ready(json(StatusCode::OK, &serde_json::json!(entries)))
+        })
+    }
+}
+
+fn report(probe: &str, request: &Request, mut checks: Vec<Checked>) -> Response {
+    checks.insert(0, Checked { name: "ping".into(), failure: None });
+    let query: Vec<_> = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
+    checks.retain(|check| !query.iter().any(|(key, value)| key == "exclude" && *value == check.name));
+    if let Some(name) = request.uri().path().splitn(3, '/').nth(2).filter(|name| !name.is_empty()) {
+        checks.retain(|check| check.name == name);
+        if checks.is_empty() {
+            return text(StatusCode::NOT_FOUND, "404 page not found\n");
+        }
+    }
+    let line = |Checked { name, failure }: &Checked| match failure {
+        Some(reason) => {
+            tracing::info!(check = name, reason, "/{probe} fails");
+            format!("[-]{name} failed: reason withheld\n")
+        }
+        None => format!("[+]{name} ok\n"),
+    };
+    let lines: String = checks.iter().map(line).collect();
+    match (checks.iter().all(|check| check.failure.is_none()), query.iter().any(|(key, _)| key == "verbose")) {
+        (true, false) => text(StatusCode::OK, "ok"),
+        (true, true) => text(StatusCode::OK, format!("{lines}{probe} check passed\n")),
+        (false, _) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{lines}{probe} check failed\n")),
+    }
+}

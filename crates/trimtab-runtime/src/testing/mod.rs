@@ -1,0 +1,135 @@
+//! Unit tests of a reconciler, without a server.
+//!
+//! ```
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use trimtab_runtime::{Action, Client, Failure, Key, Request, client::Verb, testing::Fake};
+//!
+//! async fn reconcile(request: Request, client: Client) -> Result<Action, Failure> {
+//!     if let Some(map) = client.get::<ConfigMap>(&request).await? {
+//!         client.modify(&map, |map| map.immutable = Some(true)).await?;
+//!     }
+//!     Ok(Action::Done)
+//! }
+//!
+//! # tokio::runtime::Runtime::new().unwrap().block_on(async {
+//! let fake = Fake::new();
+//! let mut map = ConfigMap::default();
+//! (map.metadata.namespace, map.metadata.name) = (Some("shop".into()), Some("prices".into()));
+//! fake.seed(&map);
+//!
+//! for _ in 0..2 {
+//!     reconcile(Key::new("shop", "prices"), fake.client()).await.unwrap();
+//! }
+//!
+//! let writes = fake.take_writes();
+//! assert_eq!(writes.len(), 1, "the second reconcile sees the first one's write");
+//! assert_eq!((writes[0].verb, &writes[0].body["immutable"]), (Verb::Patch, &true.into()));
+//! # });
+//! ```
+//!
+//! It is no API server: nothing is validated, defaulted or collected, a strategic or apply patch is taken as a merge
+//! patch, a status is a field like any other, and only views of JSON or metadata work. For behaviour, use
+//! `trimtab-testenv`.
+
+mod stand_in;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+pub(crate) use stand_in::StandIn;
+use trimtab_api::{Key, Raw, status::Status};
+
+use crate::{
+    Client, Cluster, Config,
+    cache::{Informer, shard::Cause},
+    client::{RateLimit, Verb, Whole},
+    cluster,
+    record::Notice,
+    view::{Object, Ref, Typed},
+};
+
+/// A write that a [`Fake`] was sent.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// What it does.
+    pub verb: Verb,
+    /// The resource, such as `deployments.apps`.
+    pub resource: String,
+    /// The object.
+    pub key: Key,
+    /// The subresource, or empty.
+    pub subresource: String,
+    /// The object, the patch or the options.
+    pub body: Value,
+}
+
+/// A cache that a test seeds, and a writer that records. Writes are applied, so a second reconcile sees the first.
+#[derive(Clone)]
+pub struct Fake {
+    cluster: Cluster,
+    stand_in: Arc<StandIn>,
+}
+
+impl Default for Fake {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Fake {
+    /// A cluster without objects.
+    pub fn new() -> Self {
+        let options = cluster::Options { rate_limit: RateLimit::None, ..Default::default() };
+        let cluster = Config::from_server("http://fake.invalid").and_then(|config| Cluster::new(config, options));
+        let (cluster, stand_in) = (cluster.expect("a URL without credentials is valid"), Arc::<StandIn>::default());
+        cluster.transport().stand_in.get_or_init(|| stand_in.clone());
+        Self { cluster, stand_in }
+    }
+
+    /// A client to hand to the reconciler. It can read every kind, watched or not.
+    pub fn client(&self) -> Client {
+        self.cluster.client("fake")
+    }
+
+    /// Adds or replaces an object, without recording a write. It gets a uid, a generation and a resource version.
+    ///
+    /// # Panics
+    /// If the object does not survive serializing and deserializing.
+    pub fn seed<K: Whole>(&self, object: &K) -> Ref<K> {
+        let (kind, json) = (<K as Typed>::kind(), serde_json::to_value(object).expect("the object serializes"));
+        let stored = self.stand_in.seed(&kind, json).to_string();
+        let object = Object::<K>::decode(Raw::Json(stored.as_bytes())).expect("the object deserializes");
+        for shard in self.cluster.cache().shards_holding(&kind, object.meta.namespace()) {
+            shard.respond(Raw::Json(stored.as_bytes()), &object.meta, true);
+        }
+        object
+    }
+
+    /// An informer, filled and kept current, for a reconciler that holds one or an index on it.
+    pub fn informer<V: Typed>(&self) -> Informer<V> {
+        let informer = self.cluster.cache().informer::<V>();
+        for shard in informer.shards() {
+            let objects = self.stand_in.all(&shard.kind).into_iter();
+            let decoded = objects.filter_map(|object| (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok());
+            shard.change(Cause::Replay, |store| decoded.for_each(|object| store.responded(object)));
+            shard.state.send_modify(|state| state.listed = Some(state.wanted));
+        }
+        informer
+    }
+
+    /// Has the next write fail with this HTTP status code, reason and message.
+    pub fn fail_next_write(&self, code: i32, reason: &str, message: &str) {
+        self.stand_in.state.lock().failures.push_back(Status::new(code, reason, message));
+    }
+
+    /// The writes since this was last called, failed ones included.
+    pub fn take_writes(&self) -> Vec<Recorded> {
+        std::mem::take(&mut self.stand_in.state.lock().writes)
+    }
+
+    /// The events since this was last called.
+    pub fn take_notices(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.stand_in.state.lock().notices)
+    }
+}

@@ -1,0 +1,94 @@
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Answer, review::typed};
+use crate::{Failure, client::Whole, json::to_value, view::Typed};
+
+type ToHub<Hub> = Box<dyn Fn(&Value) -> Result<Hub, Failure> + Send + Sync>;
+type FromHub<Hub> = Box<dyn Fn(Hub) -> Result<Value, Failure> + Send + Sync>;
+
+/// How the versions of a custom resource turn into each other: each by way of one of them, the hub.
+///
+/// Metadata is carried over. Of a converted object's own, only labels and annotations are taken, and only if it has a
+/// name; so leave it empty, or start from the original's. An annotation is the usual place for what a version lacks.
+#[must_use]
+pub struct Conversion<Hub> {
+    versions: Vec<(String, ToHub<Hub>, FromHub<Hub>)>,
+}
+
+impl<Hub: Whole> Default for Conversion<Hub> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<Hub: Whole> Conversion<Hub> {
+    /// The hub alone.
+    pub fn new() -> Self {
+        Self { versions: Vec::new() }.version::<Hub>(Ok, Ok)
+    }
+
+    /// Adds a version.
+    pub fn version<K: Whole>(
+        mut self,
+        to_hub: fn(K) -> Result<Hub, Failure>,
+        from_hub: fn(Hub) -> Result<K, Failure>,
+    ) -> Self {
+        self.versions.push((
+            <K as Typed>::kind().api_version().into(),
+            Box::new(move |object| to_hub(typed(object)?)),
+            Box::new(move |hub| Ok(to_value(&from_hub(hub)?)?)),
+        ));
+        self
+    }
+
+    fn convert(&self, object: &Value, wanted: &str) -> Result<Value, Failure> {
+        let find = |api_version: &str| {
+            let known = self.versions.iter().find(|(known, ..)| known == api_version);
+            known.ok_or_else(|| format!("there is no conversion for {api_version:?}"))
+        };
+        let mut hub = find(object["apiVersion"].as_str().unwrap_or_default())?.1(object)?;
+        if hub.meta().name.is_none() {
+            *hub.meta_mut() = typed(&object["metadata"])?;
+        }
+        let halfway = to_value(hub.meta())?;
+        let mut converted = find(wanted)?.2(hub)?;
+        let edited = if converted["metadata"]["name"].is_string() { &converted["metadata"] } else { &halfway };
+        let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
+        for field in ["labels", "annotations"] {
+            metadata.remove(field);
+            metadata.extend(edited.get(field).map(|value| (field.to_owned(), value.clone())));
+        }
+        let fields = converted.as_object_mut().ok_or("the converted object is no JSON object")?;
+        fields.extend(
+            [("apiVersion", wanted.into()), ("kind", object["kind"].clone()), ("metadata", metadata.into())]
+                .map(|(key, value)| (key.to_owned(), value)),
+        );
+        Ok(converted)
+    }
+
+    pub(super) fn into_answer(self) -> Answer {
+        #[derive(Deserialize)]
+        struct Asked {
+            #[serde(rename = "desiredAPIVersion")]
+            wanted: String,
+            objects: Vec<Value>,
+        }
+        Arc::new(move |request| {
+            let answer = typed::<Asked>(&request).map(|Asked { wanted, objects }| {
+                let convert = |object: &Value| {
+                    self.convert(object, &wanted)
+                        .map_err(|failure| format!("cannot convert {}: {failure}", object["metadata"]["name"]))
+                };
+                match objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
+                    Ok(converted) => json!({"result": {"status": "Success"}, "convertedObjects": converted}),
+                    Err(message) => json!({"result": {"status": "Failure", "message": message}}),
+                }
+            });
+            std::future::ready(answer).boxed()
+        })
+    }
+}

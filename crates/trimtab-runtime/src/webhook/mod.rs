@@ -1,0 +1,133 @@
+//! Defaulting, validating and conversion webhooks, and the configurations that point the API server at them.
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use trimtab_runtime::{
+//!     serve::{Certificate, Server},
+//!     webhook::{Admission, Verdict, Webhooks},
+//! };
+//!
+//! async fn validate(admission: Admission<ConfigMap>) -> Verdict {
+//!     match admission.object.data {
+//!         None => Verdict::allow().warn("it holds no data"),
+//!         Some(data) if data.contains_key("password") => Verdict::deny("passwords belong in a Secret"),
+//!         Some(_) => Verdict::allow(),
+//!     }
+//! }
+//!
+//! # fn set_up(manager: &mut trimtab_runtime::Manager) -> trimtab_runtime::Result<()> {
+//! let webhooks = Webhooks::new().validating(validate);
+//! let certificate = Certificate::from_files("/certs/tls.crt", "/certs/tls.key")?;
+//! manager.add("webhooks", Server::bind("0.0.0.0:9443")?.tls(certificate)?.webhooks(&webhooks));
+//! # Ok(()) }
+//! ```
+
+mod admission;
+mod configuration;
+mod conversion;
+mod review;
+
+use std::sync::Arc;
+
+pub use admission::{Admission, Operation, Verdict};
+pub use configuration::Endpoint;
+pub use conversion::Conversion;
+use futures::future::BoxFuture;
+use serde_json::Value;
+use trimtab_api::Kind;
+
+use crate::{Failure, client::Whole, serve::Server, view::Typed};
+
+/// Answers the `request` of a review with its `response`, or says why the review is malformed.
+type Answer = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Mutate,
+    Validate,
+    ValidateDeletion,
+    Convert,
+}
+
+#[derive(Clone)]
+struct Hook {
+    role: Role,
+    kind: Kind,
+    path: String,
+    answer: Answer,
+}
+
+/// A set of webhooks. [`Server::webhooks`] serves them.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Webhooks(Vec<Hook>);
+
+impl Webhooks {
+    /// None yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Has `default` fill in each object of the kind that is created or updated. Only what it changes goes into the
+    /// patch, so fields that `K` does not know survive. A failure refuses the request.
+    pub fn defaulting<K: Whole, F>(self, default: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<K, Failure>> + Send + 'static,
+    {
+        self.add(Role::Mutate, <K as Typed>::kind(), admission::defaulting(default))
+    }
+
+    /// Has `validate` judge each object of the kind that is created or updated.
+    pub fn validating<K: Whole, F>(self, validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Verdict> + Send + 'static,
+    {
+        self.add(Role::Validate, <K as Typed>::kind(), admission::validating(validate))
+    }
+
+    /// Has `validate` judge each deletion of an object of the kind.
+    pub fn validating_deletion<K: Whole, F>(self, validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Verdict> + Send + 'static,
+    {
+        self.add(Role::ValidateDeletion, <K as Typed>::kind(), admission::validating(validate))
+    }
+
+    /// Converts between the versions of a custom resource.
+    pub fn converting<Hub: Whole>(self, conversion: Conversion<Hub>) -> Self {
+        self.add(Role::Convert, <Hub as Typed>::kind(), conversion.into_answer())
+    }
+
+    fn add(mut self, role: Role, kind: Kind, answer: Answer) -> Self {
+        let verb = match role {
+            Role::Mutate => "mutate",
+            Role::Validate => "validate",
+            Role::ValidateDeletion => "validate-deletion",
+            Role::Convert => "convert",
+        };
+        // Kubebuilder's form, with a number for a second hook of the same role and kind.
+        let mut path =
+            format!("/{verb}-{}-{}-{}", kind.group().replace('.', "-"), kind.version(), kind.name().to_lowercase());
+        match self.0.iter().filter(|hook| hook.role == role && hook.kind == kind).count() {
+            0 => {}
+            earlier => path += &format!("-{}", earlier + 1),
+        }
+        self.0.push(Hook { role, kind, path, answer });
+        self
+    }
+}
+
+impl Server {
+    /// Adds a route for each webhook. The API server calls only HTTPS.
+    pub fn webhooks(self, webhooks: &Webhooks) -> Self {
+        webhooks.0.iter().cloned().fold(self, |server, hook| {
+            server.route(&hook.path.clone(), move |request| review::answer(hook.clone(), request))
+        })
+    }
+}
+
+impl std::fmt::Debug for Webhooks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|hook| &hook.path)).finish()
+    }
+}
