@@ -16,11 +16,18 @@ pub mod lease;
 pub mod namespace;
 pub mod node;
 pub mod pod;
+pub mod pod_claims;
 pub mod replicaset;
+pub mod resource_claim;
 pub mod service;
 pub mod service_account;
 pub mod service_cidr;
+pub mod storage;
+#[cfg(test)]
+mod storage_tests;
 pub mod template;
+pub mod volume;
+pub mod volume_claim;
 
 /// Gives a view its `KIND`: `kind!(Pod, namespaced, "v1", "Pod", "pods")`.
 macro_rules! kind {

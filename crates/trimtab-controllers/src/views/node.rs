@@ -11,13 +11,14 @@ use trimtab_runtime::view::{Format, View};
 use super::{kind, pod::Truth};
 
 pub const TTL: &str = "node.alpha.kubernetes.io/ttl";
+pub const CONTROLLER_ATTACHES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const NO_SCHEDULE: &str = "NoSchedule";
 pub const NO_EXECUTE: &str = "NoExecute";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 /// The annotations that a controller reads. The others are not cached.
-const ANNOTATIONS: &[&str] = &[TTL];
+const ANNOTATIONS: &[&str] = &[TTL, CONTROLLER_ATTACHES];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
@@ -27,6 +28,8 @@ pub struct Node {
     /// Those of the kinds that [`ConditionKind`] names.
     pub conditions: Vec<Condition>,
     pub allocatable_millicpu: i64,
+    pub volumes_in_use: List<Str>,
+    pub volumes_attached: List<AttachedVolume>,
 }
 
 kind!(Node, cluster, "v1", "Node", "nodes");
@@ -61,6 +64,13 @@ message! {
         4 => pub last_transition: Option<Time>,
     }
 
+    #[derive(Eq, Hash, Serialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct AttachedVolume {
+        1 => pub name: Str,
+        2 => pub device_path: Str,
+    }
+
     struct Spec {
         4 => unschedulable: bool,
         5 => taints: List<Taint>,
@@ -70,6 +80,8 @@ message! {
     struct Status {
         2 => allocatable: Vec<(Str, Quantity)>,
         4 => conditions: Vec<Condition>,
+        9 => volumes_in_use: List<Str>,
+        10 => volumes_attached: List<AttachedVolume>,
     }
 }
 
@@ -90,6 +102,8 @@ impl View for Node {
             pod_cidrs: spec.pod_cidrs.iter().map(range).collect::<Result<_, _>>()?,
             allocatable_millicpu: cpu.map_or(0, |(_, cpu)| cpu.milli_value()),
             conditions: status.conditions,
+            volumes_in_use: status.volumes_in_use,
+            volumes_attached: status.volumes_attached,
         })
     }
 

@@ -33,6 +33,7 @@ string_enum! {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pod {
     pub node: Str,
+    pub claims: Option<Shared<super::pod_claims::Claims>>,
     pub traits: Shared<Traits>,
     pub phase: Phase,
     /// The status of the `Ready` condition.
@@ -139,6 +140,7 @@ impl View for Pod {
             evicted: status.reason == Reason::Evicted,
             disruption: status.conditions.iter().find_map(Condition::as_disruption),
             phase: status.phase,
+            claims: super::pod_claims::Claims::decode(spec, wire::find(object, &[3])?)?,
             ready: ready.map(|ready| ready.status).unwrap_or_default(),
             ready_changed: ready.and_then(|ready| ready.last_transition),
             restarts: (most_restarts(&status.container_statuses), most_restarts(sidecars)),

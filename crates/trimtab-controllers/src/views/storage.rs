@@ -1,0 +1,108 @@
+//! The kinds of `storage.k8s.io`.
+
+use trimtab_api::{
+    DecodeError, Raw, Str, message, string_enum,
+    wire::{Message, Path, Stored},
+};
+use trimtab_runtime::view::{Editable, Format, Object, View};
+
+use super::kind;
+
+const DEFAULT_CLASS: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+
+string_enum! {
+    pub enum BindingMode { Immediate, WaitForFirstConsumer }
+}
+
+message! {
+    pub struct StorageClass {
+        2 => pub provisioner: Str,
+        7 => pub binding_mode: BindingMode,
+    }
+
+    pub struct CsiDriver {
+        2 => pub spec: DriverSpec,
+    }
+
+    pub struct DriverSpec {
+        1 => pub attach_required: Option<bool>,
+    }
+
+    /// A VolumeAttachment.
+    pub struct Attachment {
+        2 => pub spec: AttachmentSpec,
+        3 => pub status: AttachmentStatus,
+    }
+
+    pub struct AttachmentSpec {
+        1 => pub attacher: Str,
+        2 => pub source: AttachmentSource,
+        3 => pub node: Str,
+    }
+
+    pub struct AttachmentSource {
+        /// Empty for a volume that is written inside a pod.
+        1 => pub volume: Str,
+    }
+
+    pub struct AttachmentStatus {
+        1 => pub attached: bool,
+        3 => pub attach_error: AttachmentError,
+        4 => pub detach_error: AttachmentError,
+    }
+
+    pub struct AttachmentError {
+        2 => pub message: Str,
+    }
+}
+
+/// A VolumeAttributesClass.
+#[derive(Debug, Clone)]
+pub struct AttributesClass(Stored);
+
+kind!(StorageClass, cluster, "storage.k8s.io/v1", "StorageClass", "storageclasses");
+kind!(CsiDriver, cluster, "storage.k8s.io/v1", "CSIDriver", "csidrivers");
+kind!(Attachment, cluster, "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments");
+kind!(AttributesClass, cluster, "storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses");
+
+pub const ATTACHMENT_SPEC: Path<AttachmentSpec> = Path::new("spec", &[2]);
+
+macro_rules! whole_message {
+    ($($view:ty),*) => {$(
+        impl View for $view {
+            const FORMAT: Format = Format::Protobuf;
+
+            fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+                Message::decode(object.protobuf()?)
+            }
+
+            fn keeps_annotation(key: &str) -> bool {
+                DEFAULT_CLASS.contains(&key)
+            }
+        }
+    )*};
+}
+whole_message!(StorageClass, CsiDriver, Attachment);
+
+impl View for AttributesClass {
+    const FORMAT: Format = Format::Protobuf;
+
+    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+        Stored::new(object.protobuf()?).map(Self)
+    }
+
+    fn keeps_annotation(_: &str) -> bool {
+        false
+    }
+
+    fn stored(&self) -> Option<&Stored> {
+        Some(&self.0)
+    }
+}
+
+impl Editable for AttributesClass {}
+
+pub fn is_default(class: &Object<StorageClass>) -> bool {
+    DEFAULT_CLASS.iter().any(|key| class.meta.annotations().get(key).is_some_and(|value| value == "true"))
+}
