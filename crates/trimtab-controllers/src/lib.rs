@@ -3,8 +3,10 @@
 //! This crate serves the `trimtab` binary and the test environment. It is no public API.
 
 pub mod conditions;
+pub mod every_kind;
 pub mod identity;
 pub mod options;
+pub mod ownership;
 pub mod registry;
 pub mod views;
 pub mod workloads;

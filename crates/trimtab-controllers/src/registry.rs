@@ -5,13 +5,14 @@ use trimtab_runtime::{
     Client, Error, Manager, Result, cache::Informer, controller::Builder, queue::QueueKey, view::Typed,
 };
 
-use crate::options::Options;
+use crate::{every_kind::EveryKind, options::Options};
 
 /// Adds one controller to the manager.
 pub type Start = fn(&mut Setup<'_>) -> Result<()>;
 
 /// The controllers that exist, by domain. One that reuses whatever informers the others have made comes last.
-const DOMAINS: &[&[(&str, Start)]] = &[crate::workloads::CONTROLLERS, crate::identity::CONTROLLERS];
+const DOMAINS: &[&[(&str, Start)]] =
+    &[crate::workloads::CONTROLLERS, crate::identity::CONTROLLERS, crate::ownership::CONTROLLERS];
 
 /// Whether `*` includes a controller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -149,7 +150,7 @@ impl Selection {
 
     /// Adds the controllers to `manager`. With `service_accounts`, each acts as Go's service account for it.
     pub fn install(&self, manager: &mut Manager, options: &Options, service_accounts: bool) -> Result<()> {
-        let mut setup = Setup { manager, options, service_accounts };
+        let mut setup = Setup { manager, options, service_accounts, every_kind: None };
         built().filter(|(name, _)| self.enabled.contains(name)).try_for_each(|(_, start)| start(&mut setup))
     }
 }
@@ -159,6 +160,7 @@ pub struct Setup<'a> {
     pub manager: &'a mut Manager,
     pub options: &'a Options,
     service_accounts: bool,
+    every_kind: Option<EveryKind>,
 }
 
 /// The names under which Go's manager runs a controller.
@@ -175,6 +177,11 @@ pub struct Names {
 impl Setup<'_> {
     pub fn informer<V: Typed>(&self) -> Informer<V> {
         self.manager.cluster().cache().informer()
+    }
+
+    /// The metadata of every kind, for the controllers that deal with all. They share its watches.
+    pub fn every_kind(&mut self) -> EveryKind {
+        self.every_kind.get_or_insert_with(|| EveryKind::install(self.manager)).clone()
     }
 
     /// A client with a rate limit of its own. The queues of one controller share it.

@@ -101,6 +101,11 @@ impl Cluster {
         &self.0.discovery
     }
 
+    /// The limit that each client gets for itself.
+    pub fn rate_limit(&self) -> RateLimit {
+        self.0.rate_limit
+    }
+
     /// The latest writes of all clients.
     pub fn journal(&self) -> &Journal {
         &self.0.gate.journal

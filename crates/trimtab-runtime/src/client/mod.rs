@@ -66,6 +66,15 @@ impl Client {
         Self { inner: self.inner.clone(), needs_leadership: false }
     }
 
+    /// The same identity under a new rate limit of its own.
+    #[must_use]
+    pub fn with_rate_limit(&self, limit: RateLimit) -> Self {
+        let Inner { session, cache, discovery, gate, recorder } = &*self.inner;
+        let client =
+            Self::new(session.clone().limited(limit), cache.clone(), discovery.clone(), gate.clone(), recorder.clone());
+        Self { needs_leadership: self.needs_leadership, ..client }
+    }
+
     /// The cache that this client reads and keeps current.
     pub fn cache(&self) -> &Cache {
         &self.inner.cache

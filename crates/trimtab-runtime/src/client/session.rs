@@ -65,6 +65,10 @@ impl Session {
         Self { token: Some(Arc::new(token)), ..self }
     }
 
+    pub fn limited(self, limit: RateLimit) -> Self {
+        Self { throttle: Arc::new(Throttle::new(limit)), ..self }
+    }
+
     pub fn on(self, lane: Lane) -> Self {
         Self { lane, ..self }
     }

@@ -5,6 +5,7 @@ mod support;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
+mod ownership;
 mod replicaset;
 mod replication_controller;
 mod service_account;

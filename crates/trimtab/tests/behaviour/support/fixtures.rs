@@ -38,3 +38,25 @@ pub fn replica_set(name: &str, replicas: i64) -> Value {
 pub fn shared_file(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("TRIMTAB_SHARED").expect("TRIMTAB_SHARED names the shared folder")).join(path)
 }
+
+/// It selects `app: NAME`, and sends port 80 to 8080.
+pub fn service(name: &str) -> Value {
+    let ports = json!([{"name": "http", "port": 80, "targetPort": 8080}]);
+    object("v1", "Service", name).with(json!({"spec": {"selector": {"app": name}, "ports": ports}}))
+}
+
+/// The CRD of the namespaced kind `Widget` in `GROUP/v1`. It takes any fields, and has a scale.
+pub fn widget_definition(group: &str) -> Value {
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("widgets.{group}")).with(json!({"spec": {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"plural": "widgets", "kind": "Widget"},
+        "versions": [{
+            "name": "v1",
+            "served": true,
+            "storage": true,
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            "subresources": {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}},
+        }],
+    }}))
+}

@@ -1,0 +1,121 @@
+//! Empties a namespace that is being deleted, pods first, and then lets it go.
+
+mod status;
+mod sweep;
+
+use std::{sync::Arc, time::Duration};
+
+use trimtab_api::{Key, Kind, Time};
+use trimtab_runtime::{
+    Result,
+    cache::Informer,
+    client::RateLimit,
+    discovery::{Catalog, Discovery},
+    plan::{Plan, Planner, Read, Step, Update},
+    predicate,
+    queue::Backoff,
+    view::{Format, Object, Ref},
+};
+
+use self::sweep::Sweep;
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        namespace::{FINALIZERS, Namespace},
+        pod::Pod,
+    },
+};
+
+const NAMES: Names = Names { queue: "namespace", account: "namespace-controller", component: "namespace-controller" };
+const FINALIZER: &str = "kubernetes";
+const API_SERVICE: Kind = Kind::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices");
+/// Every API server has to learn of the deletion, and stop admitting objects, before a sweep can be complete.
+const HEAD_START: Duration = Duration::from_secs(5);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (namespaces, cluster) = (setup.informer::<Namespace>(), setup.manager.cluster().clone());
+    // One sweep asks for every kind, so it gets a multiple of the rate, as in Go.
+    let limit = match cluster.rate_limit() {
+        RateLimit::Fixed { qps, burst } => RateLimit::Fixed { qps: qps * 20.0, burst: burst.saturating_mul(100) },
+        other => other,
+    };
+    let (client, options) = (setup.client(NAMES)?.with_rate_limit(limit), &setup.options.namespace);
+    // Its own status writes must not start another sweep.
+    let changed = predicate::on_update(|old: &Object<Namespace>, new| {
+        old.meta.is_deleting() != new.meta.is_deleting() || old.finalizers != new.finalizers
+    });
+    (setup.manager.controller(NAMES.queue).client(client).workers(options.workers))
+        .rate_limiter(Backoff::new(Duration::from_millis(20), Duration::from_secs(60)))
+        .for_(namespaces.when(changed))
+        .plan(Namespaces { namespaces, discovery: cluster.discovery().clone(), sync_period: options.sync_period });
+    Ok(())
+}
+
+struct Namespaces {
+    namespaces: Informer<Namespace>,
+    discovery: Discovery,
+    sync_period: Duration,
+}
+
+impl Planner for Namespaces {
+    type Key = Key;
+    type Snapshot = (Ref<Namespace>, Option<Arc<Catalog>>);
+    /// When the deletion was first seen, in case our clock is behind the server's.
+    type Memory = Option<Time>;
+
+    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+        let namespace = self.namespaces.get(key).filter(|it| it.meta.is_deleting() && !it.finalizers.is_empty())?;
+        Some((namespace, self.discovery.latest()))
+    }
+
+    fn plan(&self, (namespace, catalog): &Self::Snapshot, seen: &mut Option<Time>, plan: &mut Plan) {
+        let began = namespace.meta.deleted().unwrap_or_default().min(*seen.get_or_insert(plan.now()));
+        if plan.now() < began + HEAD_START {
+            plan.wait("every API server to learn of its deletion, which is given five seconds", []);
+            return plan.wake_at(began + HEAD_START);
+        }
+        // The cache may be behind a new namespace of the same name, whose content must stay.
+        let live = plan.read(Read::get(Namespace::KIND, namespace.meta.key()).format(Format::Protobuf));
+        let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else { return };
+        let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog) else { return };
+        if live.meta.uid() != namespace.meta.uid() {
+            return;
+        }
+        let Some(sweep) = sweep_content(namespace, catalog, plan) else { return };
+        let status = status::update(namespace, catalog.failed(), &sweep, plan.now());
+        for version in catalog.failed() {
+            let name = version.split_once('/').map_or(format!("{version}."), |(group, it)| format!("{it}.{group}"));
+            let reason = format!("the APIService {name} to answer or be deleted, since it may hold objects here");
+            plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
+        }
+        if sweep.is_clean() && catalog.failed().is_empty() {
+            return self.finish(namespace, Step::sequence(sweep.blind.into_iter().chain([status])), plan);
+        }
+        plan.status(status);
+        plan.wake_in((plan.now().since(began) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+    }
+}
+
+/// Everything else stays while a pod remains, so that no pod outlives its NetworkPolicy or its configuration.
+fn sweep_content(namespace: &Object<Namespace>, catalog: &Catalog, plan: &mut Plan) -> Option<Sweep> {
+    let kinds = catalog.preferred().filter(|it| it.kind.is_namespaced() && it.supports(&["delete"]));
+    let (pods, others): (Vec<_>, Vec<_>) = kinds.partition(|resource| resource.kind == Pod::KIND);
+    let sweep = Sweep::plan(namespace.meta.name(), &pods, plan)?;
+    if sweep.is_clean() { Sweep::plan(namespace.meta.name(), &others, plan) } else { Some(sweep) }
+}
+
+impl Namespaces {
+    fn finish(&self, namespace: &Ref<Namespace>, first: Step, plan: &mut Plan) {
+        let others: Vec<_> = namespace.finalizers.iter().filter(|it| *it != FINALIZER).cloned().collect();
+        if !others.is_empty() {
+            plan.wait(format!("others to remove {} from its spec.finalizers", others.join(", ")), []);
+            if !self.sync_period.is_zero() {
+                plan.wake_in(self.sync_period);
+            }
+        }
+        let release = Update::of(namespace).subresource("finalize").set(FINALIZERS, others.into());
+        plan.write(Step::sequence([first, release.because("nothing is left in it").into()]));
+    }
+}
