@@ -11,8 +11,12 @@ use crate::{every_kind::EveryKind, options::Options};
 pub type Start = fn(&mut Setup<'_>) -> Result<()>;
 
 /// The controllers that exist, by domain. One that reuses whatever informers the others have made comes last.
-const DOMAINS: &[&[(&str, Start)]] =
-    &[crate::workloads::CONTROLLERS, crate::identity::CONTROLLERS, crate::ownership::CONTROLLERS];
+const DOMAINS: &[&[(&str, Start)]] = &[
+    crate::workloads::CONTROLLERS,
+    crate::identity::CONTROLLERS,
+    crate::network::CONTROLLERS,
+    crate::ownership::CONTROLLERS,
+];
 
 /// Whether `*` includes a controller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

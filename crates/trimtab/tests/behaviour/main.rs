@@ -5,6 +5,7 @@ mod support;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
+mod network;
 mod ownership;
 mod replicaset;
 mod replication_controller;

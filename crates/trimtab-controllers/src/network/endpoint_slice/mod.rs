@@ -1,0 +1,153 @@
+//! Keeps the EndpointSlices of each Service that has a selector.
+
+mod hints;
+mod members;
+mod zones;
+
+use std::{collections::HashMap, sync::Arc};
+
+use trimtab_api::{Key, Str, Time};
+use trimtab_runtime::{
+    Result,
+    cache::{Index, Informer, LabelIndex},
+    handler::{self, Handler},
+    plan::{Plan, Planner},
+    record::Notice,
+    source::Event,
+    view::{Object, Ref},
+};
+
+use self::{
+    hints::Hinted,
+    zones::{Shares, Zones},
+};
+use super::{
+    backends, packing,
+    slices::{self, Slices},
+};
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        endpoint_slice::EndpointSlice,
+        node::{Node, ZONE},
+        pod::{self, Pod},
+        service::Service,
+    },
+};
+
+const NAMES: Names =
+    Names { queue: "endpoint_slice", account: "endpointslice-controller", component: "endpoint-slice-controller" };
+const MANAGER: &str = "endpointslice-controller.k8s.io";
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (services, pods, nodes) = (setup.informer::<Service>(), setup.informer::<Pod>(), setup.informer::<Node>());
+    let (slices, options) = (setup.informer::<EndpointSlice>(), &setup.options.endpoint_slice);
+    let zones = Arc::new(Zones::new(&nodes));
+    let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
+    (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
+        .for_(&services)
+        .watches(&pods, backends::their_services(&services, options.batch_period))
+        .watches(&slices, handler::map(its_service))
+        .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
+        .plan(Slicer {
+            services,
+            pods: pods.by_labels(),
+            slices: slices.index(its_service),
+            nodes,
+            zones,
+            limit: options.max_endpoints_per_slice,
+        });
+    Ok(())
+}
+
+fn services_on_node(
+    services: &Informer<Service>,
+    pods: &Informer<Pod>,
+    zones: Arc<Zones>,
+) -> impl Handler<Node> + use<> {
+    let (selecting, pods) = (backends::by_selector(services), pod::by_node(pods));
+    let proportional = services.index(|service| hints::is_proportional(&service.meta).then_some(()));
+    handler::from_fn(move |event: &Event<Node>, queue| {
+        let (old, node) = (event.old(), event.object());
+        if old.is_none_or(|old| zones::contribution(old) != zones::contribution(node)) {
+            zones.forget();
+            proportional.get(&()).iter().for_each(|service| queue.add(service.meta.key()));
+        }
+        if old.is_none_or(|old| old.meta.labels().get(ZONE) != node.meta.labels().get(ZONE)) {
+            let services = pods.get(node.meta.name()).into_iter().flat_map(|pod| selecting.selecting(&pod.meta));
+            services.for_each(|service| queue.add(service.meta.key()));
+        }
+    })
+}
+
+struct Slicer {
+    services: Informer<Service>,
+    pods: LabelIndex<Pod>,
+    slices: Index<EndpointSlice, Key>,
+    nodes: Informer<Node>,
+    zones: Arc<Zones>,
+    limit: usize,
+}
+
+struct Snapshot {
+    service: Ref<Service>,
+    pods: Vec<Ref<Pod>>,
+    /// Those of the pods' nodes that exist, with their zones.
+    nodes: HashMap<Str, Option<Str>>,
+    slices: Vec<Ref<EndpointSlice>>,
+    /// If the Service asks for hints in proportion to them.
+    shares: Option<Arc<Shares>>,
+}
+
+impl Planner for Slicer {
+    type Key = Key;
+    type Snapshot = Snapshot;
+    type Memory = Hinted;
+
+    fn observe(&self, key: &Key) -> Option<Snapshot> {
+        let service = self.services.get(key)?;
+        let mut pods = self.pods.select(&key.namespace, service.selector.as_ref()?);
+        pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
+        let nodes = pods.iter().filter_map(|pod| self.nodes.meta(&Key::cluster(&pod.node)));
+        let nodes = nodes.map(|node| (node.name().clone(), node.labels().get(ZONE).cloned())).collect();
+        let shares = hints::is_proportional(&service.meta).then(|| self.zones.shares());
+        Some(Snapshot { slices: self.slices.get(key), service, pods, nodes, shares })
+    }
+
+    fn plan(&self, snapshot: &Snapshot, hinted: &mut Hinted, plan: &mut Plan) {
+        // There is no status, and a write's own event brings the key back.
+        if plan.is_follow_up() {
+            return;
+        }
+        let service = &snapshot.service;
+        let slices = match Slices::read(Service::KIND, &service.meta, &snapshot.slices) {
+            Ok(slices) => slices,
+            Err(error) => return plan.fail(format!("cannot read its EndpointSlices: {error}")),
+        };
+        members::explain(snapshot, plan);
+        let mut drafts = packing::pack(&slices.contents(), members::wanted(snapshot, plan), self.limit);
+        hints::assign(service, snapshot.shares.as_deref(), &mut drafts, hinted, plan);
+
+        let labels = super::with_headless_label(service.meta.labels(), service);
+        let (labels, trigger) =
+            (slices::labels(&labels, service.meta.name(), MANAGER), trigger_time(snapshot, &slices));
+        for write in slices.writes(drafts, &labels, |annotations| super::with_trigger_time(annotations, trigger)) {
+            plan.write(write.on_failure(failure(service, "")));
+        }
+    }
+}
+
+fn failure(service: &Object<Service>, cause: &str) -> Notice {
+    let message = format!("Error updating Endpoint Slices for Service {}: {cause}", service.meta.key());
+    Notice::warning(service, "FailedToUpdateEndpointSlices", message)
+}
+
+/// The earliest change that the slices do not show yet. A deletion has no time.
+fn trigger_time(Snapshot { service, pods, .. }: &Snapshot, slices: &Slices<'_>) -> Option<Time> {
+    let listed = slices.endpoints().filter_map(|it| Some((&it.target.as_ref()?.uid, it.conditions.serving?)));
+    let listed: HashMap<_, _> = listed.collect();
+    let is_listable = |pod: &&Ref<Pod>| !pod.has_ended() && (pod.ipv4.is_some() || pod.ipv6.is_some());
+    let changed = pods.iter().filter(is_listable).filter(|pod| listed.get(pod.meta.uid()) != Some(&pod.is_ready()));
+    let created = slices.contents().is_empty().then(|| service.meta.created());
+    changed.filter_map(|pod| pod.ready_changed).chain(created).min()
+}

@@ -1,0 +1,54 @@
+//! Each zone's share of the cluster's CPU.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use trimtab_api::Str;
+use trimtab_runtime::{cache::Informer, view::Object};
+
+use crate::views::{
+    node::{Node, ZONE},
+    pod::Truth,
+};
+
+const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+
+/// It is empty if some node lacks a zone or CPU, or if there is only one zone.
+pub type Shares = BTreeMap<Str, f64>;
+
+/// Adds the nodes up when a Service first asks, and again only after one of them has changed.
+pub struct Zones {
+    nodes: Informer<Node>,
+    shares: Mutex<Option<Arc<Shares>>>,
+}
+
+/// The zone and the CPU of a node that counts.
+pub fn contribution(node: &Object<Node>) -> Option<(Option<&Str>, i64)> {
+    let labels = node.meta.labels();
+    let counts = node.ready() == Truth::True && CONTROL_PLANE.iter().all(|role| labels.get(role).is_none());
+    counts.then(|| (labels.get(ZONE).filter(|zone| !zone.is_empty()), node.allocatable_millicpu))
+}
+
+impl Zones {
+    pub fn new(nodes: &Informer<Node>) -> Self {
+        Self { nodes: nodes.clone(), shares: Mutex::default() }
+    }
+
+    pub fn forget(&self) {
+        *self.shares.lock() = None;
+    }
+
+    pub fn shares(&self) -> Arc<Shares> {
+        self.shares.lock().get_or_insert_with(|| self.add_up().unwrap_or_default().into()).clone()
+    }
+
+    fn add_up(&self) -> Option<Shares> {
+        let mut shares = Shares::new();
+        for (zone, cpu) in self.nodes.all().iter().filter_map(|node| contribution(node)) {
+            *shares.entry(zone.filter(|_| cpu > 0)?.clone()).or_default() += cpu as f64;
+        }
+        let total: f64 = shares.values().sum();
+        shares.values_mut().for_each(|share| *share /= total);
+        (shares.len() > 1).then_some(shares)
+    }
+}

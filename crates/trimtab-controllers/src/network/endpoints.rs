@@ -1,0 +1,184 @@
+//! Keeps the Endpoints of each Service that has a selector.
+
+use std::collections::HashSet;
+
+use trimtab_api::{
+    Key, Map, Meta, NewMeta, Time, Uid,
+    meta::{ANNOTATIONS, LABELS},
+};
+use trimtab_runtime::{
+    Result,
+    cache::{Informer, LabelIndex},
+    handler,
+    plan::{Create, Delete, Plan, Planner, Read, Update},
+    record::{Notice, Subject},
+    view::{Object, Ref},
+};
+
+use super::{
+    backends,
+    subsets::{self, CAPACITY, Offer},
+};
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        endpoints::{Address, Endpoints, Port, SUBSETS, Subset},
+        pod::Pod,
+        service::Service,
+    },
+};
+
+const NAMES: Names = Names { queue: "endpoint", account: "endpoint-controller", component: "endpoint-controller" };
+const MANAGED_BY: &str = "endpoints.kubernetes.io/managed-by";
+const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (services, pods) = (setup.informer::<Service>(), setup.informer::<Pod>());
+    let (endpoints, options) = (setup.informer::<Endpoints>(), &setup.options.endpoints);
+    let (known, all) = (services.clone(), endpoints.clone());
+    // Endpoints may be made by hand ahead of their Service, so only a Service's deletion, or a start, removes any.
+    let leftovers = move |queue: trimtab_runtime::queue::Queue<Key>| {
+        let ours = |meta: &&Meta| meta.labels().get(MANAGED_BY).is_some_and(|it| it == NAMES.component);
+        let metas = all.metas();
+        metas.iter().filter(ours).map(Meta::key).filter(|key| known.meta(key).is_none()).for_each(|key| queue.add(key));
+        std::future::ready(())
+    };
+    let known = services.clone();
+    let its_service = move |endpoints: &Object<Endpoints>| known.meta(&endpoints.meta.key()).map(|meta| meta.key());
+    (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
+        .for_(&services)
+        .watches(&pods, backends::their_services(&services, options.batch_period))
+        .watches(&endpoints, handler::map(its_service))
+        .feeds(leftovers)
+        .plan(Publisher { services, pods: pods.by_labels(), endpoints });
+    Ok(())
+}
+
+struct Publisher {
+    services: Informer<Service>,
+    pods: LabelIndex<Pod>,
+    endpoints: Informer<Endpoints>,
+}
+
+enum Snapshot {
+    Selecting { service: Ref<Service>, pods: Vec<Ref<Pod>>, endpoints: Option<Ref<Endpoints>> },
+    Leftover(Ref<Endpoints>),
+}
+
+impl Planner for Publisher {
+    type Key = Key;
+    type Snapshot = Snapshot;
+    type Memory = ();
+
+    fn observe(&self, key: &Key) -> Option<Snapshot> {
+        let endpoints = self.endpoints.get(key);
+        let Some(service) = self.services.get(key) else { return endpoints.map(Snapshot::Leftover) };
+        let pods = self.pods.select(&key.namespace, service.selector.as_ref()?);
+        Some(Snapshot::Selecting { service, pods, endpoints })
+    }
+
+    fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
+        match snapshot {
+            // There is no status, and a write's own event brings the key back.
+            _ if plan.is_follow_up() => {}
+            Snapshot::Selecting { service, pods, endpoints } => publish(service, pods, endpoints.as_ref(), plan),
+            Snapshot::Leftover(endpoints) => {
+                let service = plan.read(Read::get(Service::KIND, endpoints.meta.key()));
+                if service.is_some_and(|service| matches!(service.object(), Ok(None))) {
+                    plan.write(Delete::of(Endpoints::KIND, &endpoints.meta).because("its Service is gone"));
+                }
+            }
+        }
+    }
+}
+
+fn publish(service: &Object<Service>, pods: &[Ref<Pod>], endpoints: Option<&Ref<Endpoints>>, plan: &mut Plan) {
+    let (mut current, annotations) = match endpoints.map(|endpoints| endpoints.content()).transpose() {
+        Ok(content) => content.unwrap_or_default(),
+        Err(error) => return plan.fail(format!("cannot read its Endpoints: {error}")),
+    };
+    // Older releases noted each pod's version here.
+    let addresses = current.iter_mut().flat_map(|subset| subset.ready.iter_mut().chain(&mut subset.not_ready));
+    addresses.filter_map(|address| address.target.as_mut()).for_each(|it| it.resource_version = Default::default());
+
+    let mut wanted = subsets_of(service, pods);
+    let (had, offered): (HashSet<Offer>, HashSet<Offer>) =
+        (subsets::offers(&current).collect(), subsets::offers(&wanted).collect());
+    let truncated = subsets::size(&wanted) > CAPACITY;
+    // Any choice of addresses that fills the capacity, ready ones first, is as good as ours.
+    let is_full = |subsets| (subsets::size(subsets).min(CAPACITY + 1), subsets::ready_size(subsets));
+    let in_order = match truncated {
+        true => had.is_subset(&offered) && is_full(&current) == (CAPACITY, subsets::ready_size(&wanted).min(CAPACITY)),
+        false => had == offered,
+    };
+    let labels = super::with_headless_label(service.meta.labels(), service).with(MANAGED_BY, NAMES.component);
+    let marked = annotations.get(OVER_CAPACITY).map(|mark| mark.as_str()) == truncated.then_some("truncated");
+    if in_order && marked && endpoints.is_some_and(|endpoints| *endpoints.meta.labels() == labels) {
+        return;
+    }
+
+    let stays = |offer: &Offer| offered.contains(offer) || offered.contains(&(offer.0.clone(), offer.1, true));
+    let urgent = !had.iter().all(stays) || (subsets::ready_size(&current) == 0 && subsets::ready_size(&wanted) > 0);
+    let news = offered.difference(&had).filter_map(|(_, address, _)| Some(&address.target.as_ref()?.uid)).collect();
+    let trigger =
+        trigger_time(pods, &news).into_iter().chain(endpoints.is_none().then(|| service.meta.created())).min();
+    let mut annotations = super::with_trigger_time(&annotations, trigger).without(OVER_CAPACITY);
+    if truncated {
+        subsets::truncate(&mut wanted, &had.iter().map(|(_, address, _)| address.ip.as_str()).collect());
+        annotations = annotations.with(OVER_CAPACITY, "truncated");
+    }
+    write(service, endpoints, (labels, annotations, wanted), urgent, plan);
+}
+
+fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
+    pods.iter().filter(|pod| changed.contains(pod.meta.uid())).filter_map(|pod| pod.ready_changed).min()
+}
+
+fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
+    let (spec, family) = (&service.spec, backends::families(service)[0]);
+    let listed = pods.iter().filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting());
+    let with_address = |pod: &Ref<Pod>| {
+        let (ip, target) = (backends::address(pod, family)?, Some(backends::target(pod)));
+        let hostname = backends::hostname(pod, service).unwrap_or_default();
+        Some((pod.clone(), Address { ip, target, hostname, node: Some(pod.node.clone()) }))
+    };
+    let listed: Vec<_> = listed.filter_map(with_address).collect();
+    subsets::repack(listed.iter().flat_map(|(pod, address)| {
+        let ports = spec.ports.iter().filter_map(|port| {
+            let (name, protocol, app_protocol) = (port.name.clone(), port.protocol.clone(), port.app_protocol.clone());
+            Some(Some(Port { name, number: backends::port_number(pod, port)?, protocol, app_protocol }))
+        });
+        let ready = spec.publish_not_ready_addresses || pod.is_ready();
+        let portless = (spec.ports.is_empty() && service.is_headless()).then_some(None);
+        ports.chain(portless).map(move |port| (port, address, ready))
+    }))
+}
+
+fn write(
+    service: &Object<Service>,
+    endpoints: Option<&Ref<Endpoints>>,
+    (labels, annotations, subsets): (Map, Map, Vec<Subset>),
+    urgent: bool,
+    plan: &mut Plan,
+) {
+    let key = service.meta.key();
+    let (all, ready) = (subsets::size(&subsets), subsets::ready_size(&subsets));
+    let reason = format!("its Service has {ready} ready and {} unready addresses", all - ready);
+    let write = match endpoints {
+        Some(endpoints) => {
+            let update = Update::of(endpoints).set(LABELS, labels).set(ANNOTATIONS, annotations).set(SUBSETS, subsets);
+            let failure = format!("Failed to update endpoint {key}: ");
+            update.because(reason).on_failure(Notice::warning(endpoints, "FailedToUpdateEndpoint", failure))
+        }
+        None => {
+            let subject = Subject::named(&Endpoints::KIND, key.clone(), Uid::default());
+            let failure = format!("Failed to create endpoint for service {key}: ");
+            let meta = NewMeta { name: key.name, namespace: key.namespace, labels, annotations, ..NewMeta::default() };
+            let mut fields = Vec::new();
+            trimtab_api::wire::Wire::put(&subsets, 2, &mut fields);
+            let create = Create::protobuf(Endpoints::KIND, meta, fields);
+            create.because(reason).on_failure(Notice::warning(subject, "FailedToCreateEndpoint", failure))
+        }
+    };
+    plan.write(super::paced(write, urgent || endpoints.is_none()));
+}

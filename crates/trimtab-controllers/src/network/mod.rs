@@ -1,0 +1,50 @@
+//! The controllers that say where a Service's traffic goes.
+
+pub mod endpoint_slice;
+pub mod endpoints;
+pub mod mirroring;
+pub mod service_cidr;
+
+mod backends;
+mod packing;
+mod slices;
+mod subsets;
+
+use std::time::Duration;
+
+use trimtab_api::{Map, Time};
+use trimtab_runtime::{plan::Write, queue::Backoff};
+
+use crate::{registry::Start, views::service::Service};
+
+pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
+    ("endpoints-controller", endpoints::start),
+    ("endpointslice-controller", endpoint_slice::start),
+    ("endpointslice-mirroring-controller", mirroring::start),
+    ("service-cidr-controller", service_cidr::start),
+];
+
+const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
+const HEADLESS: &str = "service.kubernetes.io/headless";
+/// Marks Endpoints that serve as a lock.
+const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
+
+/// What follows a Service's write within this time goes out together, unless it is urgent.
+const WINDOW: Duration = Duration::from_secs(1);
+
+/// An urgent write is never held back, but it opens a window for those behind it.
+fn paced(write: Write, urgent: bool) -> Write {
+    write.coalesced(if urgent { Duration::ZERO } else { WINDOW })
+}
+
+fn backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(20), Duration::from_secs(100))
+}
+
+fn with_trigger_time(annotations: &Map, time: Option<Time>) -> Map {
+    time.map_or_else(|| annotations.without(TRIGGER_TIME), |time| annotations.with(TRIGGER_TIME, time.to_string()))
+}
+
+fn with_headless_label(labels: &Map, service: &Service) -> Map {
+    if service.is_headless() { labels.with(HEADLESS, "") } else { labels.without(HEADLESS) }
+}

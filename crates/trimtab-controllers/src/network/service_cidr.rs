@@ -1,0 +1,124 @@
+//! Marks ServiceCIDRs ready, and keeps one that is being deleted for as long as an address has no other.
+
+use std::{net::IpAddr, time::Duration};
+
+use ipnet::IpNet;
+use serde_json::json;
+use trimtab_api::{Key, Kind, Map, Str};
+use trimtab_runtime::{
+    Result,
+    cache::{Index, Informer},
+    handler,
+    plan::{Patch, Plan, Planner, Read},
+    source::Event,
+    view::{Metadata, Object, Ref},
+};
+
+use crate::{
+    conditions::{Conditions, FALSE, Standard, TRUE},
+    registry::{Names, Setup},
+    views::{ip, service_cidr::ServiceCidr},
+};
+
+const NAMES: Names =
+    Names { queue: "ipaddresses", account: "service-cidrs-controller", component: "service-cidr-controller" };
+const FINALIZER: &str = "networking.k8s.io/service-cidr-finalizer";
+const IP_ADDRESS: Kind = Kind::cluster("networking.k8s.io/v1", "IPAddress", "ipaddresses");
+/// Every API server has to learn of the deletion, and stop giving out addresses.
+const HEAD_START: Duration = Duration::from_secs(10);
+const BATCH_PERIOD: Duration = Duration::from_secs(1);
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let ranges = setup.informer::<ServiceCidr>();
+    let addresses = setup.manager.cluster().cache().any_informer(&IP_ADDRESS);
+    let by_deletion = ranges.index(|range| Some(range.meta.is_deleting()));
+    let leaving = |index: Index<ServiceCidr, bool>| move || index.get(&true).into_iter().map(|range| range.meta.key());
+    let (on_range, on_address) = (leaving(by_deletion.clone()), leaving(by_deletion.clone()));
+    let released = handler::from_fn(move |event: &Event<Metadata>, queue| {
+        if matches!(event, Event::Delete(_)) {
+            on_address().for_each(|key| queue.add_after(key, BATCH_PERIOD));
+        }
+    });
+    (setup.controller(NAMES)?.workers(5).for_(&ranges))
+        .watches(&ranges, handler::map(move |_| on_range()))
+        .watches(&addresses, released)
+        .plan(Ranges { ranges, by_deletion });
+    Ok(())
+}
+
+struct Ranges {
+    ranges: Informer<ServiceCidr>,
+    by_deletion: Index<ServiceCidr, bool>,
+}
+
+impl Planner for Ranges {
+    type Key = Key;
+    /// A ServiceCIDR and, if it is being deleted, the ranges that stay.
+    type Snapshot = (Ref<ServiceCidr>, Vec<IpNet>);
+    type Memory = ();
+
+    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+        let range = self.ranges.get(key)?;
+        let staying = if range.meta.is_deleting() { self.by_deletion.get(&false) } else { Vec::new() };
+        Some((range, staying.iter().flat_map(|other| other.ranges.clone()).collect()))
+    }
+
+    fn plan(&self, (range, staying): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
+        let finalizers = |with: bool| {
+            let others = range.meta.finalizers().iter().map(Str::as_str).filter(|it| *it != FINALIZER);
+            let patch =
+                json!({"metadata": {"finalizers": others.chain(with.then_some(FINALIZER)).collect::<Vec<_>>()}});
+            Patch::merge(ServiceCidr::KIND, &range.meta, patch).if_unchanged()
+        };
+        let Some(deleted) = range.meta.deleted() else {
+            if !range.meta.has_finalizer(FINALIZER) {
+                plan.write(finalizers(true).because("it has to outlast the addresses in it"));
+            }
+            return report(range, TRUE, "", "Kubernetes Service CIDR is ready", plan);
+        };
+        if !range.meta.has_finalizer(FINALIZER) {
+            return;
+        }
+        let allocated = Map::from_iter([("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")]);
+        let Some(answer) = plan.read(Read::list(IP_ADDRESS, &Str::default()).labels(allocated.into())) else { return };
+        let Ok(addresses) = answer.objects() else { return };
+        let depends = |address| gives_out(&range.ranges, address) && !gives_out(staying, address);
+        let dependents = addresses.iter().map(|it| &it.meta).filter(|it| ip::parse(it.name()).is_some_and(depends));
+        let dependents: Vec<_> = dependents.map(|address| (IP_ADDRESS, address.key())).collect();
+        if let Some((_, first)) = dependents.first() {
+            let reason = format!("the Services with addresses in it, such as {first}, to go or to get another range");
+            plan.wait(reason, dependents);
+            let message = "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new \
+                           ServiceCIDR";
+            report(range, FALSE, "Terminating", message, plan);
+        } else if plan.now() < deleted + HEAD_START {
+            plan.wait("every API server to learn of its deletion, which is given ten seconds", []);
+            plan.wake_at(deleted + HEAD_START);
+        } else {
+            plan.write(finalizers(false).because("no address depends on it"));
+        }
+    }
+}
+
+/// A range's first address is never given out, nor the last of an IPv4 range.
+fn gives_out(ranges: &[IpNet], address: IpAddr) -> bool {
+    ranges.iter().any(|range| {
+        range.contains(&address) && address != range.network() && (address.is_ipv6() || address != range.broadcast())
+    })
+}
+
+fn report(range: &Object<ServiceCidr>, status: &str, reason: &str, message: &str, plan: &mut Plan) {
+    if range.conditions.find("Ready").is_some_and(|ready| ready.status == status && ready.reason == reason) {
+        return;
+    }
+    let ready = Standard {
+        kind: "Ready".into(),
+        status: status.into(),
+        reason: reason.into(),
+        message: message.into(),
+        last_transition: Some(plan.now()),
+        ..Standard::default()
+    };
+    let patch = Patch::strategic(ServiceCidr::KIND, &range.meta, json!({"status": {"conditions": [ready]}}));
+    plan.status(patch.subresource("status").because(message));
+}

@@ -1,0 +1,58 @@
+mod endpoints;
+mod mirroring;
+mod service_cidr;
+mod slices;
+mod topology;
+
+use crate::support::*;
+
+const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
+const HEADLESS: &str = "service.kubernetes.io/headless";
+
+fn slices_of(service: &str) -> String {
+    format!("endpointslices?labelSelector=kubernetes.io/service-name={service}")
+}
+
+fn endpoints_in(slices: &[Value]) -> Vec<&Value> {
+    slices.iter().flat_map(|slice| slice.items("/endpoints")).collect()
+}
+
+/// Waits until the Service's slices hold exactly one endpoint for each pattern, and returns the slices.
+#[track_caller]
+fn wait_slices(t: &Test, service: &str, patterns: Value) -> Vec<Value> {
+    t.wait_list(&slices_of(service), &patterns.to_string(), |slices| {
+        let endpoints = endpoints_in(slices);
+        !slices.is_empty() && endpoints.len() == patterns.items("").len() && json!(endpoints).has(&patterns)
+    })
+}
+
+fn endpoint(pod: &str, ready: bool, serving: bool, terminating: bool) -> Value {
+    json!({"targetRef": {"name": pod}, "conditions": {"ready": ready, "serving": serving, "terminating": terminating}})
+}
+
+/// Waits until the Endpoints have exactly these ready and unready pods, and returns them.
+#[track_caller]
+fn wait_addresses(t: &Test, service: &str, ready: &[&str], unready: &[&str]) -> Value {
+    t.wait(&format!("endpoints/{service}"), &format!("ready {ready:?}, unready {unready:?}"), |endpoints| {
+        [("/addresses", ready), ("/notReadyAddresses", unready)].into_iter().all(|(list, expected)| {
+            let addresses = endpoints.items("/subsets").iter().flat_map(|subset| subset.items(list));
+            let mut pods: Vec<_> = addresses.map(|address| address.text("/targetRef/name")).collect();
+            pods.sort_unstable();
+            pods == expected
+        })
+    })
+}
+
+fn service_with(name: &str, spec: Value) -> Value {
+    service(name).with(json!({"spec": {"selector": {"app": "web"}}})).with(json!({"spec": spec}))
+}
+
+/// A pod with the label `app: web` and a port named `web`.
+fn pod_with_port(name: &str, port: i64, protocol: &str) -> Value {
+    let ports = json!([{"name": "web", "containerPort": port, "protocol": protocol}]);
+    pod(name, "web").with(json!({"spec": {"containers": [{"name": "app", "image": "app:1", "ports": ports}]}}))
+}
+
+fn pod_on(name: &str, node: &str) -> Value {
+    pod(name, "web").with(json!({"spec": {"nodeName": node}}))
+}

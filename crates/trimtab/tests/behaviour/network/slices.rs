@@ -1,0 +1,90 @@
+use super::*;
+
+fn sizes(slices: &[Value]) -> Vec<usize> {
+    let mut sizes: Vec<_> = slices.iter().map(|slice| slice.items("/endpoints").len()).collect();
+    sizes.sort_unstable();
+    sizes
+}
+
+#[test]
+fn slices_are_packed_with_the_fewest_writes() {
+    let t = Test::own_cluster().nodes(1).start();
+    (0..7).for_each(|index| drop(t.create(pod(&format!("pod-{index}"), "web"))));
+    t.wait_ready_pods(7);
+    t.create(service("web"));
+    t.start_manager(&["--controllers=endpointslice", "--max-endpoints-per-slice=3"]);
+    let wait =
+        |expected: &[usize]| t.wait_list("endpointslices", &format!("{expected:?}"), |all| sizes(all) == expected);
+    let before = wait(&[1, 3, 3]);
+    let member = |size, index| {
+        let slice = before.iter().find(|slice| slice.items("/endpoints").len() == size).unwrap();
+        format!("pod/{}", slice.text(&format!("/endpoints/{index}/targetRef/name")))
+    };
+
+    // Nothing moves to close a gap, and a newcomer goes to the fullest slice with room.
+    t.delete(&member(3, 0));
+    wait(&[1, 2, 3]);
+    t.create(pod("new", "web"));
+    let after = wait(&[1, 3, 3]);
+    assert_eq!(names(&after), names(&before));
+    assert_eq!(count(&after, |slice| before.contains(slice)), 2);
+
+    t.delete(&member(1, 0));
+    wait(&[3, 3]);
+
+    // Slices for a new port take the place of the old ones.
+    t.patch("service/web", json!({"spec": {"ports": [{"port": 80, "targetPort": 9090}]}}));
+    let moved = t.wait_list("endpointslices", "moved", |all| all.iter().all(|it| it.int("/ports/0/port") == 9090));
+    assert!(sizes(&moved) == [3, 3] && names(&moved).iter().all(|name| names(&before).contains(name)));
+}
+
+#[test]
+fn a_pod_on_a_node_that_does_not_exist_gets_no_traffic() {
+    let t = Test::own_cluster().nodes(1).start();
+    t.start_manager(&["--controllers=endpointslice"]);
+    t.create(pod_on("lost", "late"));
+    t.patch("pod/lost/status", json!({"status": {"podIP": "10.200.0.1", "podIPs": [{"ip": "10.200.0.1"}]}}));
+    t.create(pod("a", "web"));
+    t.create(service("web"));
+    t.wait_event("service/web", "FailedToUpdateEndpointSlices", "Node late Not Found");
+    wait_slices(&t, "web", json!([endpoint("a", true, true, false)]));
+
+    block_on(t.nodes().add("late", json!({"metadata": {"labels": {"topology.kubernetes.io/zone": "z"}}}))).unwrap();
+    wait_slices(&t, "web", json!([{}, {"nodeName": "late", "zone": "z"}]));
+}
+
+#[test]
+fn endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept() {
+    let t = Test::own_cluster().nodes(1).start();
+    // Each pod has the one address in 11 subsets, since no two ports resolve on the same pods.
+    let ports: Vec<_> = (0..11).map(|port| format!("p{port}")).collect();
+    t.script(|pod| if pod.label("ready") == Some("true") { PodState::Ready } else { PodState::Unready });
+    for index in 0..101 {
+        let named = ports.iter().enumerate().filter(|(port, _)| *port != index);
+        let named: Vec<_> = named.map(|(port, name)| json!({"name": name, "containerPort": 8000 + port})).collect();
+        t.create(pod(&format!("pod-{index}"), "web").with(json!({
+            "metadata": {"labels": {"ready": (index < 81).to_string()}},
+            "spec": {"containers": [{"name": "app", "image": "app:1", "ports": named}]},
+        })));
+    }
+    t.wait_list("pods", "running", |pods| pods.iter().all(|pod| pod["status"]["phase"] == "Running"));
+    let port = |(port, name)| json!({"name": name, "port": 80 + port, "targetPort": name});
+    t.create(service_with("web", json!({"ports": ports.iter().enumerate().map(port).collect::<Vec<_>>()})));
+
+    let go = t.start(Which::Go, &["--controllers=endpoint"]);
+    let truncated = json!({"metadata": {"annotations": {"endpoints.kubernetes.io/over-capacity": "truncated"}}});
+    let by_go = t.wait_for("endpoints/web", truncated.clone());
+    go.kill();
+    t.start_manager(&["--controllers=endpoint"]);
+    t.wait_for(&t.create(service("marker")).target().replace("Service", "endpoints"), json!({}));
+    t.wait_quiet();
+    assert_eq!(t.get("endpoints/web")["subsets"], by_go["subsets"]);
+
+    t.delete("endpoints/web");
+    let endpoints = t.wait_for("endpoints/web", truncated);
+    let total = |list| endpoints.items("/subsets").iter().map(|subset| subset.items(list).len()).sum::<usize>();
+    assert_eq!((total("/addresses"), total("/notReadyAddresses")), (880, 120));
+
+    t.patch("service/web", json!({"spec": {"selector": {"ready": "true"}}}));
+    t.wait_for("endpoints/web", json!({"metadata": {"annotations": {"endpoints.kubernetes.io/over-capacity": null}}}));
+}
