@@ -9,6 +9,7 @@ pub mod network;
 pub mod options;
 pub mod ownership;
 pub mod registry;
+pub mod storage;
 pub mod views;
 pub mod workloads;
 

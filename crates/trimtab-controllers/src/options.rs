@@ -278,7 +278,7 @@ impl Default for VolumeBinder {
 /// The attach/detach controller.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AttachDetach {
-    /// `--attach-detach-reconcile-sync-period`: how often attachments are verified.
+    /// `--attach-detach-reconcile-sync-period`: how often a stuck attachment repeats its event.
     pub reconcile_sync_period: Duration,
     /// `--disable-attach-detach-reconcile-sync`.
     pub disable_reconcile_sync: bool,

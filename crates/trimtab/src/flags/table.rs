@@ -95,10 +95,10 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("node-sync-period", Duration, "0s", "Deprecated").meaningless(UNUSED),
     ]),
     ("Storage", &[
-        Flag::new("pvclaimbinder-sync-period", Duration, "15s", "How often all volumes and claims are looked at again"),
+        Flag::new("pvclaimbinder-sync-period", Duration, "15s", "How often an unbound claim repeats its event"),
         Flag::new("enable-dynamic-provisioning", Bool, "true", "Hand unbound claims to their provisioner"),
-        Flag::new("attach-detach-reconcile-sync-period", Duration, "1m0s", "How often attachments are verified; at least 1s"),
-        Flag::new("disable-attach-detach-reconcile-sync", Bool, "false", "Do not verify attachments"),
+        Flag::new("attach-detach-reconcile-sync-period", Duration, "1m0s", "How often a stuck attachment repeats its event; at least 1s"),
+        Flag::new("disable-attach-detach-reconcile-sync", Bool, "false", "Do not restore a lost attachment, nor repeat events"),
         Flag::new("disable-force-detach-on-timeout", Bool, "false", "Never detach a volume that an unhealthy node still reports in use"),
         Flag::new("concurrent-ephemeralvolume-syncs", Int32, "5", "Pods with ephemeral volumes worked on at once"),
         Flag::new("enable-hostpath-provisioner", Bool, "false", "Provision hostPath volumes").lacking(NO_PLUGINS),

@@ -10,4 +10,5 @@ mod ownership;
 mod replicaset;
 mod replication_controller;
 mod service_account;
+mod storage;
 mod testenv;

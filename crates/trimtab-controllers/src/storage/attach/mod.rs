@@ -1,0 +1,116 @@
+//! Attaches CSI volumes to the nodes of their pods through VolumeAttachments, and detaches them afterwards.
+//!
+//! A kubelet first lists a volume in `volumesInUse`, and mounts it only if it then finds it in `volumesAttached`. So a
+//! volume is safe to detach once one version of the node has it in neither list. The state is all in the objects, and a
+//! restart only starts the time-outs anew.
+
+mod attaching;
+mod detaching;
+mod id;
+mod site;
+#[cfg(test)]
+mod tests;
+mod world;
+
+use std::collections::BTreeMap;
+
+use trimtab_api::{Str, Time};
+use trimtab_runtime::{
+    Result, handler,
+    plan::{Plan, Planner},
+    predicate,
+    source::Event,
+    view::Object,
+};
+
+use self::{id::VolumeId, site::Site, world::World};
+use super::{
+    in_tree::{Need, Unsupported},
+    is_over,
+};
+use crate::{
+    options::AttachDetach,
+    registry::{Names, Setup},
+    views::{node::Node, pod::Pod},
+};
+
+const NAMES: Names =
+    Names { queue: "attachdetach", account: "attachdetach-controller", component: "attachdetach-controller" };
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (world, client, options) = (World::new(setup), setup.client(NAMES)?, setup.options.attach_detach.clone());
+    let standing = |pod: &Object<Pod>| (pod.node.clone(), is_over(pod));
+    let moved =
+        predicate::on_update(move |old: &Object<Pod>, new| new.claims.is_some() && standing(old) != standing(new));
+    let for_nodes = world.clone();
+    let on_node = move |event: &Event<Node>, queue: &trimtab_runtime::queue::Queue<VolumeId>| {
+        for_nodes.touched_by(event).into_iter().for_each(|id| queue.add(id));
+    };
+    // One worker, since the volumes of a node share its list.
+    (setup.manager.controller_of(NAMES.queue).client(client.clone()))
+        .watches(world.pods.when(moved), world.handler(World::of_pod))
+        .watches(&world.claims, world.handler(World::of_claim))
+        .watches(&world.volumes, handler::map(VolumeId::of))
+        .watches(&world.attachments, world.handler(World::of_attachment))
+        .watches(&world.drivers, world.handler(World::of_driver))
+        .watches(&world.nodes, handler::from_fn(on_node))
+        .plan(Attacher { world: world.clone(), options });
+
+    let controller = setup.manager.controller("attachdetach_in_tree_volumes").client(client.clone());
+    Unsupported::start(controller, &world.volumes, Need::to_attach);
+    let controller = setup.manager.controller("attachdetach_in_tree_pods").client(client);
+    Unsupported::start(controller, &world.pods, Need::to_attach_inline);
+    Ok(())
+}
+
+struct Attacher {
+    world: std::sync::Arc<World>,
+    options: AttachDetach,
+}
+
+pub struct Snapshot {
+    id: VolumeId,
+    /// By the age of their oldest pod, so that the first to ask is the first served.
+    sites: Vec<Site>,
+}
+
+/// What the objects do not show, by node.
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    unwanted_since: BTreeMap<Str, Time>,
+    /// The nodes that had the volume mounted when they were last seen.
+    mounted: Vec<Str>,
+    /// Until when a create of unknown outcome may still take effect.
+    uncertain_until: BTreeMap<Str, Time>,
+}
+
+impl Planner for Attacher {
+    type Key = VolumeId;
+    type Snapshot = Snapshot;
+    type Memory = Memory;
+
+    fn observe(&self, id: &VolumeId) -> Option<Snapshot> {
+        Some(Snapshot { id: id.clone(), sites: self.world.sites(id)? })
+    }
+
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        decide(snapshot, &self.options, memory, plan);
+    }
+}
+
+fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan: &mut Plan) {
+    let Snapshot { id, sites } = snapshot;
+    let mounted = |site: &&Site| site.is_mounted(id).unwrap_or_else(|| memory.mounted.contains(&site.name));
+    memory.mounted = sites.iter().filter(mounted).map(|site| site.name.clone()).collect();
+
+    let (wanted, unwanted): (Vec<_>, Vec<_>) =
+        sites.iter().filter(|site| site.is_ours()).partition(|site| !site.users.is_empty());
+    memory.unwanted_since.retain(|node, _| unwanted.iter().any(|site| site.name == *node));
+    for site in unwanted.into_iter().filter(|site| site.holds(id)) {
+        detaching::detach(id, site, options, memory, plan);
+    }
+    attaching::attach(snapshot, &wanted, options, memory, plan);
+    if !plan.waits().is_empty() && !options.disable_reconcile_sync {
+        plan.wake_in(options.reconcile_sync_period);
+    }
+}

@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use trimtab_api::{Key, Map, Str, Time, meta::ANNOTATIONS, wire::Path};
+use trimtab_runtime::{
+    client::Verb,
+    plan::{Plan, Read},
+    view::Object,
+};
+
+use super::{Memory, Site, Snapshot, VolumeId, decide, detaching::UNMOUNT_TIMEOUT};
+use crate::{
+    options::AttachDetach,
+    testing::{Draft, NOW},
+    views::{
+        node::{AttachedVolume, CONTROLLER_ATTACHES, Condition, ConditionKind, Node},
+        pod::Truth,
+        storage::{ATTACHMENT_SPEC, AttachmentSource, AttachmentSpec},
+        volume::{CSI, Csi},
+    },
+};
+
+fn volume() -> Draft {
+    Draft::new("v").with(CSI, Some(Csi { driver: "d".into(), handle: "h".into() }))
+}
+
+fn id() -> VolumeId {
+    VolumeId::of(&volume().view()).unwrap()
+}
+
+/// A node that has the volume attached and mounted, and no pod.
+fn mounted(name: &str, ready: Truth) -> Site {
+    let node = Node {
+        conditions: vec![Condition { kind: ConditionKind::Ready, status: ready, ..Condition::default() }],
+        volumes_in_use: vec![id().name().clone()].into(),
+        volumes_attached: vec![AttachedVolume { name: id().name().clone(), ..AttachedVolume::default() }].into(),
+        ..Node::default()
+    };
+    let spec = AttachmentSpec { source: AttachmentSource { volume: "v".into() }, ..AttachmentSpec::default() };
+    Site {
+        node: Some(Object::new(managed(name).meta(), node)),
+        attachment: Some(Draft::new("a").with(ATTACHMENT_SPEC, spec).view()),
+        source: Some(volume().view()),
+        name: name.into(),
+        ..Site::default()
+    }
+}
+
+fn managed(name: &str) -> Draft {
+    Draft::new(name).with(ANNOTATIONS, Map::from_iter([(CONTROLLER_ATTACHES, "true")]))
+}
+
+fn wanting(name: &str) -> Site {
+    let (node, users) = (Some(managed(name).view()), vec![Draft::new("web").pod(|_| {})]);
+    Site { name: name.into(), node, users, volume: Some(volume().view()), ..Site::default() }
+}
+
+fn planned(sites: Vec<Site>, options: &AttachDetach, memory: &mut Memory, now: Time) -> Plan {
+    let mut plan = Plan::at(now).answering(Read::catch_up(Node::KIND, Key::cluster("a")), Ok(Vec::new()).into());
+    decide(&Snapshot { id: id(), sites }, options, memory, &mut plan);
+    plan
+}
+
+fn verbs(plan: &Plan) -> Vec<Verb> {
+    plan.writes().iter().map(|write| write.verb()).collect()
+}
+
+#[test]
+fn a_mounted_volume_is_taken_only_from_an_unready_node_after_six_minutes() {
+    let almost = UNMOUNT_TIMEOUT - Duration::from_secs(1);
+    for (ready, disabled, elapsed, detached) in [
+        (Truth::Unknown, false, UNMOUNT_TIMEOUT, true),
+        (Truth::False, false, UNMOUNT_TIMEOUT, true),
+        (Truth::Unknown, false, almost, false),
+        (Truth::Unknown, true, UNMOUNT_TIMEOUT * 9, false),
+        (Truth::True, false, UNMOUNT_TIMEOUT * 9, false),
+    ] {
+        let options = AttachDetach { disable_force_detach_on_timeout: disabled, ..AttachDetach::default() };
+        let mut memory = Memory::default();
+        assert_eq!(verbs(&planned(vec![mounted("a", ready)], &options, &mut memory, NOW)), []);
+        let plan = planned(vec![mounted("a", ready)], &options, &mut memory, NOW + elapsed);
+        assert_eq!(
+            verbs(&plan),
+            if detached { vec![Verb::Patch, Verb::Delete] } else { vec![] },
+            "{ready:?} {elapsed:?}"
+        );
+        assert!(elapsed != almost || plan.wake() == Some(NOW + UNMOUNT_TIMEOUT));
+    }
+}
+
+#[test]
+fn a_node_that_is_deleted_with_the_volume_mounted_keeps_it_for_six_minutes() {
+    let (options, mut memory) = (AttachDetach::default(), Memory::default());
+    let gone = || vec![Site { node: None, ..mounted("a", Truth::True) }];
+    planned(vec![mounted("a", Truth::True)], &options, &mut memory, NOW);
+    assert_eq!(verbs(&planned(gone(), &options, &mut memory, NOW)), []);
+    assert_eq!(verbs(&planned(gone(), &options, &mut memory, NOW + UNMOUNT_TIMEOUT)), [Verb::Delete]);
+}
+
+#[test]
+fn of_two_nodes_that_ask_at_once_only_a_shared_volume_goes_to_both() {
+    for (mode, creates) in [("ReadWriteOnce", 1), ("ReadWriteOncePod", 1), ("ReadWriteMany", 2), ("ReadOnlyMany", 2)] {
+        let volume = volume().with(Path::<Str>::new("", &[2, 3]), mode.into());
+        let sites = ["a", "b"].map(|node| Site { volume: Some(volume.view()), ..wanting(node) });
+        let plan = planned(sites.into(), &AttachDetach::default(), &mut Memory::default(), NOW);
+        assert_eq!((verbs(&plan), plan.notices().len()), (vec![Verb::Create; creates], 2 - creates), "{mode}");
+    }
+}
+
+#[test]
+fn a_create_of_unknown_outcome_keeps_the_volume_from_other_nodes() {
+    let (options, until) = (AttachDetach::default(), NOW.plus_seconds(30));
+    let mut memory = Memory { uncertain_until: [("a".into(), until)].into(), ..Memory::default() };
+    assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, NOW)), []);
+    assert_eq!(verbs(&planned(vec![wanting("a")], &options, &mut memory, NOW)), [Verb::Create]);
+    assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, until)), [Verb::Create]);
+}
+
+#[test]
+fn a_lost_attachment_is_made_again_unless_verifying_is_off() {
+    for (disable_reconcile_sync, expected) in [(false, vec![Verb::Patch, Verb::Create]), (true, vec![])] {
+        let site = Site { node: mounted("a", Truth::True).node, ..wanting("a") };
+        let options = AttachDetach { disable_reconcile_sync, ..AttachDetach::default() };
+        assert_eq!(verbs(&planned(vec![site], &options, &mut Memory::default(), NOW)), expected);
+    }
+}

@@ -1,0 +1,59 @@
+//! Tells a claim that asks for more room who is to provide it. For CSI that is the driver's resizer.
+
+use trimtab_api::Key;
+use trimtab_runtime::{
+    Result,
+    cache::Informer,
+    plan::{Plan, Planner},
+    predicate,
+    record::Notice,
+    view::{Object, Ref},
+};
+
+use super::{in_tree::Need, volume_of};
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        volume::{PRE_RESIZE_CAPACITY, Volume},
+        volume_claim::{Phase, VolumeClaim, storage},
+    },
+};
+
+const NAMES: Names = Names { queue: "volume_expand", account: "expand-controller", component: "volume_expand" };
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (claims, volumes) = (setup.informer::<VolumeClaim>(), setup.informer::<Volume>());
+    let sizes = |claim: &Object<VolumeClaim>| (claim.requested(), storage(&claim.status.capacity));
+    let resized = predicate::on_update(move |old, new| sizes(old) != sizes(new));
+    setup.controller(NAMES)?.for_(claims.when(resized)).reads(&volumes).plan(Expander { claims, volumes });
+    Ok(())
+}
+
+struct Expander {
+    claims: Informer<VolumeClaim>,
+    volumes: Informer<Volume>,
+}
+
+impl Planner for Expander {
+    type Key = Key;
+    /// A claim that is to grow, and its volume.
+    type Snapshot = (Ref<VolumeClaim>, Ref<Volume>);
+    type Memory = ();
+
+    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+        let claim = self.claims.get(key).filter(|claim| claim.status.phase == Phase::Bound)?;
+        let volume = self.volumes.get(&volume_of(&claim)?).filter(|volume| volume.is_bound_to(&claim.meta))?;
+        let under_way = volume.meta.annotations().get(PRE_RESIZE_CAPACITY).is_some();
+        (under_way || claim.requested() > storage(&claim.status.capacity)).then_some((claim, volume))
+    }
+
+    fn plan(&self, (claim, volume): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
+        if let Some(need) = Need::to_expand(volume) {
+            return need.report(plan, claim);
+        }
+        let message = "waiting for an external controller to expand this PVC";
+        plan.notice(Notice::normal(claim, "ExternalExpanding", message));
+        let reason = format!("a resizer to grow the volume {} to {}", volume.meta.name(), claim.requested());
+        plan.wait(reason, [(Volume::KIND, volume.meta.key())]);
+    }
+}

@@ -1,0 +1,84 @@
+//! The controllers of volumes, their claims, and claims for devices.
+
+pub mod attach;
+pub mod binder;
+mod census;
+mod edit;
+pub mod ephemeral;
+pub mod expander;
+mod in_tree;
+pub mod protection;
+pub mod resource_claim;
+
+use trimtab_api::{Key, Kind, Meta, Str};
+use trimtab_runtime::{
+    cache::{Index, Informer},
+    plan::{Plan, Read},
+    view::{Object, Ref},
+};
+
+use crate::{
+    registry::Start,
+    views::{
+        pod::Pod,
+        volume::{ClaimRef, Volume},
+        volume_claim::VolumeClaim,
+    },
+};
+
+pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
+    ("persistentvolume-binder-controller", binder::start),
+    ("persistentvolume-attach-detach-controller", attach::start),
+    ("persistentvolume-expander-controller", expander::start),
+    ("ephemeral-volume-controller", ephemeral::start),
+    ("persistentvolumeclaim-protection-controller", protection::claim::start),
+    ("persistentvolume-protection-controller", protection::volume::start),
+    ("volumeattributesclass-protection-controller", protection::attributes_class::start),
+    ("resourceclaim-controller", resource_claim::start),
+];
+
+/// The PersistentVolumeClaims that a pod mounts, ephemeral ones included.
+fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
+    pod.volumes().iter().filter_map(|volume| volume.claim(&pod.meta)).collect()
+}
+
+/// Whether the pod mounts this claim. An ephemeral volume never uses a claim that merely has the right name.
+fn mounts(pod: &Object<Pod>, claim: &Meta) -> bool {
+    let mut named = pod.volumes().iter().filter(|volume| volume.claim(&pod.meta) == Some(claim.key()));
+    named.any(|volume| !volume.is_ephemeral() || claim.is_controlled_by(&pod.meta))
+}
+
+/// Whether no container of the pod runs or ever will.
+fn is_over(pod: &Object<Pod>) -> bool {
+    pod.has_ended() || (pod.meta.is_deleting() && !pod.claims.as_ref().is_some_and(|claims| claims.running))
+}
+
+/// The volume that a claim names.
+fn volume_of(claim: &Object<VolumeClaim>) -> Option<Key> {
+    (!claim.volume_name.is_empty()).then(|| Key::cluster(&claim.volume_name))
+}
+
+/// The claim that a volume is bound to or reserved for.
+fn claim_of(volume: &Object<Volume>) -> Option<Key> {
+    volume.spec.claim.as_ref().map(ClaimRef::key)
+}
+
+fn pods_by_claim(pods: &Informer<Pod>) -> Index<Pod, Key> {
+    pods.index(claims_of)
+}
+
+fn keys<V>(objects: Vec<Ref<V>>) -> Vec<Key> {
+    objects.iter().map(|object| object.meta.key()).collect()
+}
+
+/// The objects' names in order, for a message.
+fn names<'a, V: 'a>(objects: impl IntoIterator<Item = &'a Ref<V>>, separator: &str) -> String {
+    let mut names: Vec<&Str> = objects.into_iter().map(|object| object.meta.name()).collect();
+    names.sort();
+    names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(separator)
+}
+
+/// Whether the snapshot shows this object, or its absence, as the server has just confirmed it. If not, it soon will.
+fn is_confirmed(plan: &mut Plan, kind: Kind, key: Key) -> bool {
+    plan.read(Read::catch_up(kind, key)).is_some_and(|answer| answer.objects().is_ok())
+}

@@ -1,0 +1,169 @@
+//! The test plays the attacher and the kubelets.
+
+use super::*;
+
+const HOLD: &str = "external-attacher/csi-example-com";
+
+fn unique_name(handle: &str) -> String {
+    format!("kubernetes.io/csi/{DRIVER}^{handle}")
+}
+
+fn attachment_name(handle: &str, node: &str) -> String {
+    let sum = ring::digest::digest(&ring::digest::SHA256, format!("{handle}{DRIVER}{node}").as_bytes());
+    sum.as_ref().iter().fold("csi-".into(), |name, byte| format!("{name}{byte:02x}"))
+}
+
+pub fn attachment(handle: &str, node: &str) -> String {
+    format!("volumeattachment/{}", attachment_name(handle, node))
+}
+
+fn is_listed(node: &Value, handle: &str) -> bool {
+    node.items("/status/volumesAttached").iter().any(|listed| listed["name"] == unique_name(handle))
+}
+
+#[track_caller]
+fn wait_listed(t: &Test, handle: &str, node: &str, listed: bool) {
+    t.wait(&format!("node/{node}"), &format!("{handle} listed: {listed}"), |node| is_listed(node, handle) == listed);
+}
+
+#[track_caller]
+pub fn attach(t: &Test, handle: &str, node: &str) {
+    let target = attachment(handle, node);
+    let spec = json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": t.unique(handle)}});
+    t.wait_for(&target, json!({"spec": spec}));
+    t.patch(&format!("{target}/status"), json!({"status": {"attached": true, "attachError": null}}));
+    wait_listed(t, handle, node, true);
+}
+
+pub fn mount(t: &Test, node: &str, handles: &[&str]) {
+    let names: Vec<_> = handles.iter().map(|handle| unique_name(handle)).collect();
+    t.patch(&format!("node/{node}/status"), json!({"status": {"volumesInUse": names}}));
+}
+
+fn remove_pod(t: &Test, name: &str) {
+    t.delete(&format!("pod/{name}"));
+    t.wait_gone(&format!("pod/{name}"));
+}
+
+#[test]
+fn volumes_follow_their_pods_from_node_to_node() {
+    let t = Test::own_cluster().start();
+    let nodes = t.nodes().names();
+    let flags = [ONLY_STORAGE, "--attach-detach-reconcile-sync-period=1s"];
+    t.start_manager(&flags);
+    an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(&t, &nodes[0], &nodes[1]);
+    a_shared_volume_is_on_many_nodes_and_some_drivers_attach_nothing(&t, &nodes[0], &nodes[1]);
+    an_out_of_service_node_loses_a_mounted_volume(&t, &nodes[2]);
+
+    // What changes while no manager runs is made up for.
+    bound(&t, "left", csi_volume(&t, "left"));
+    t.create(pod_with("leaving", "left").with(on_node(&nodes[0])));
+    attach(&t, "left", &nodes[0]);
+    let kept = t.get(&attachment("disk", &nodes[1]));
+    t.manager().kill();
+    remove_pod(&t, "leaving");
+    t.patch(&format!("node/{}/status", nodes[1]), json!({"status": {"volumesAttached": null}}));
+    t.start_manager(&flags);
+    t.wait_gone(&attachment("left", &nodes[0]));
+    wait_listed(&t, "left", &nodes[0], false);
+    wait_listed(&t, "disk", &nodes[1], true);
+    assert_eq!(t.get(&kept.target()).uid(), kept.uid());
+
+    if !go_differs("Go's manager detaches in-tree volumes") {
+        an_in_tree_volume_is_never_detached(&t, &nodes[0]);
+    }
+}
+
+fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a: &str, b: &str) {
+    let (history, old) = (t.record("volumeattachments"), attachment("disk", a));
+    bound(t, "disk", csi_volume(t, "disk"));
+    t.create(pod_with("first", "disk").with(on_node(a)));
+    t.wait_for(&old, json!({}));
+    t.patch(&old, json!({"metadata": {"finalizers": [HOLD]}}));
+    t.patch(&format!("{old}/status"), json!({"status": {"attachError": {"message": "no free slot"}}}));
+    let name = t.unique("disk");
+    t.wait_event(
+        "pod/first",
+        "FailedAttachVolume",
+        &format!("AttachVolume.Attach failed for volume {name:?} : no free slot"),
+    );
+    wait_listed(t, "disk", a, false);
+    attach(t, "disk", a);
+    t.wait_event("pod/first", "SuccessfulAttachVolume", &format!("AttachVolume.Attach succeeded for volume {name:?}"));
+    mount(t, a, &["disk"]);
+
+    t.create(pod_with("second", "disk").with(on_node(b)));
+    let refusal = format!("Multi-Attach error for volume {name:?} Volume is already used by pod(s) first");
+    t.wait_event("pod/second", "FailedAttachVolume", &refusal);
+    remove_pod(t, "first");
+    t.wait_quiet();
+    assert!(!t.get(&old).is_terminating() && is_listed(&t.get(&format!("node/{a}")), "disk"));
+
+    mount(t, a, &[]);
+    t.wait(&old, "being detached", Value::is_terminating);
+    assert!(!is_listed(&t.get(&format!("node/{a}")), "disk"), "the kubelet is told first");
+    t.wait_quiet();
+    t.patch(&old, json!({"metadata": {"finalizers": null}}));
+    attach(t, "disk", b);
+    assert_eq!(history.peak(<[Value]>::len), 1);
+
+    let lost = t.get(&attachment("disk", b));
+    t.delete(&lost.target());
+    t.wait(&lost.target(), "made again", |it| it.uid() != lost.uid());
+    attach(t, "disk", b);
+}
+
+fn a_shared_volume_is_on_many_nodes_and_some_drivers_attach_nothing(t: &Test, a: &str, b: &str) {
+    t.create(
+        object("storage.k8s.io/v1", "CSIDriver", "plain.example.com").with(json!({"spec": {"attachRequired": false}})),
+    );
+    bound(t, "plain", csi_volume(t, "plain").with(json!({"spec": {"csi": {"driver": "plain.example.com"}}})));
+    bound(t, "shared", csi_volume(t, "shared").with(json!({"spec": {"accessModes": ["ReadWriteMany"]}})));
+    t.create(pod_with("plain", "plain").with(on_node(a)));
+    for (name, node) in [("here", a), ("there", b)] {
+        t.create(pod_with(name, "shared").with(on_node(node)).with(json!({"spec": {"restartPolicy": "Never"}})));
+        attach(t, "shared", node);
+    }
+    assert_eq!(t.list("volumeattachments").len(), 3);
+    t.set_pod("here", PodState::Exited(0));
+    t.wait_gone(&attachment("shared", a));
+    assert!(t.exists(&attachment("shared", b)));
+}
+
+fn an_out_of_service_node_loses_a_mounted_volume(t: &Test, node: &str) {
+    bound(t, "stuck", csi_volume(t, "stuck"));
+    t.create(pod_with("stuck", "stuck").with(on_node(node)));
+    attach(t, "stuck", node);
+    mount(t, node, &["stuck"]);
+    t.wait_quiet();
+    remove_pod(t, "stuck");
+    let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
+    t.patch(&format!("node/{node}"), json!({"spec": {"taints": [taint]}}));
+    t.wait_gone(&attachment("stuck", node));
+    wait_listed(t, "stuck", node, false);
+}
+
+/// The objects are those that Go's manager leaves for a migrated volume, a migrated inline one and an iSCSI one.
+fn an_in_tree_volume_is_never_detached(t: &Test, node: &str) {
+    t.create(volume(t, "migrated", "1Gi").with(json!({"spec": {"nfs": null, "gcePersistentDisk": {"pdName": "d"}}})));
+    let inline = json!({"accessModes": ["ReadWriteOnce"], "csi": {"driver": DRIVER, "volumeHandle": "inline"}});
+    let sources = [
+        ("migrated", json!({"persistentVolumeName": t.unique("migrated")})),
+        ("inline", json!({"inlineVolumeSpec": inline})),
+    ];
+    for (handle, source) in &sources {
+        let spec = json!({"attacher": DRIVER, "nodeName": node, "source": source});
+        t.create(
+            object("storage.k8s.io/v1", "VolumeAttachment", &attachment_name(handle, node)).with(json!({"spec": spec})),
+        );
+    }
+    let names =
+        [unique_name("migrated"), unique_name("inline"), "kubernetes.io/iscsi/disk".into(), unique_name("stale")];
+    let listed = names.map(|name| json!({"name": name, "devicePath": ""}));
+    t.patch(&format!("node/{node}/status"), json!({"status": {"volumesAttached": listed}}));
+
+    wait_listed(t, "stale", node, false);
+    t.wait_quiet();
+    assert_eq!(t.get(&format!("node/{node}")).items("/status/volumesAttached"), &listed[..3]);
+    assert!(sources.iter().all(|(handle, _)| t.exists(&attachment(handle, node))));
+}
