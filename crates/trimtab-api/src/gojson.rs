@@ -8,20 +8,28 @@ use crate::quantity::Quantity;
 /// HTML characters are escaped, and every number has passed through a 64-bit float.
 pub fn to_vec(value: &Value) -> Vec<u8> {
     let mut out = String::new();
-    write_value(value, &mut out);
+    write_value(value, true, &mut out);
     out.into_bytes()
 }
 
-fn write_value(value: &Value, out: &mut String) {
+/// As [`to_vec`], after decoding with Kubernetes' own JSON package, which keeps integers exact.
+pub fn to_vec_exact(value: &Value) -> Vec<u8> {
+    let mut out = String::new();
+    write_value(value, false, &mut out);
+    out.into_bytes()
+}
+
+fn write_value(value: &Value, rounded: bool, out: &mut String) {
     match value {
         Value::Null | Value::Bool(_) => out.push_str(&value.to_string()),
+        Value::Number(number) if !rounded && !number.is_f64() => out.push_str(&number.to_string()),
         Value::Number(number) => out.push_str(&number.as_f64().map_or_else(|| number.to_string(), float)),
         Value::String(text) => write_string(text, out),
         Value::Array(items) => {
             out.push('[');
             for (at, item) in items.iter().enumerate() {
                 out.push_str(if at == 0 { "" } else { "," });
-                write_value(item, out);
+                write_value(item, rounded, out);
             }
             out.push(']');
         }
@@ -34,7 +42,7 @@ fn write_value(value: &Value, out: &mut String) {
                 out.push_str(if at == 0 { "" } else { "," });
                 write_string(key, out);
                 out.push(':');
-                write_value(item, out);
+                write_value(item, rounded, out);
             }
             out.push('}');
         }

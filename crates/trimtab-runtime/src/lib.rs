@@ -37,6 +37,7 @@ pub mod discovery;
 pub mod election;
 mod error;
 pub mod handler;
+pub mod history;
 pub mod journal;
 mod json;
 mod launch;

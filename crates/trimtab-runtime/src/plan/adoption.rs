@@ -25,6 +25,17 @@ pub fn claim<O: Typed, V: Typed>(
     candidates: &[Ref<V>],
     belongs: impl Fn(&Object<V>) -> bool,
 ) -> Claimed<V> {
+    claim_holding(plan, owner, candidates, None, belongs)
+}
+
+/// As [`claim`], for an owner that holds its objects by a finalizer: adoption adds it, and release takes it off.
+pub fn claim_holding<O: Typed, V: Typed>(
+    plan: &mut Plan,
+    owner: &Object<O>,
+    candidates: &[Ref<V>],
+    finalizer: Option<&str>,
+    belongs: impl Fn(&Object<V>) -> bool,
+) -> Claimed<V> {
     let mut candidates: Vec<_> = candidates.iter().collect();
     // One that was adopted between the caller's two look-ups is there twice. Its newer version stays.
     if candidates.iter().any(|candidate| candidate.meta.controller().is_none()) {
@@ -44,16 +55,29 @@ pub fn claim<O: Typed, V: Typed>(
     }
     let settled = owner.meta.is_deleting() || (strays.is_empty() && orphans.is_empty());
     if !settled {
-        transfer(plan, (&O::kind(), &owner.meta), &V::kind(), &strays, &orphans);
+        transfer(plan, (&O::kind(), &owner.meta), &V::kind(), finalizer, &strays, &orphans);
     }
     Claimed { owned, settled }
 }
 
-fn transfer(plan: &mut Plan, (owner_kind, owner): (&Kind, &Meta), kind: &Kind, strays: &[&Meta], orphans: &[&Meta]) {
-    let patch =
-        |meta, reference| Patch::strategic(kind.clone(), meta, json!({"metadata": {"ownerReferences": [reference]}}));
+fn transfer(
+    plan: &mut Plan,
+    (owner_kind, owner): (&Kind, &Meta),
+    kind: &Kind,
+    finalizer: Option<&str>,
+    strays: &[&Meta],
+    orphans: &[&Meta],
+) {
+    let patch = |meta, reference, finalizers: &str| {
+        let mut metadata = json!({"ownerReferences": [reference]});
+        if let Some(finalizer) = finalizer {
+            metadata[finalizers] = json!([finalizer]);
+        }
+        Patch::strategic(kind.clone(), meta, json!({"metadata": metadata}))
+    };
     for stray in strays {
-        let release = patch(stray, json!({"$patch": "delete", "uid": owner.uid()}));
+        let release =
+            patch(stray, json!({"$patch": "delete", "uid": owner.uid()}), "$deleteFromPrimitiveList/finalizers");
         plan.write(release.because(format!("it no longer belongs to {} {}", owner_kind.name(), owner.name())));
     }
     if orphans.is_empty() {
@@ -66,7 +90,7 @@ fn transfer(plan: &mut Plan, (owner_kind, owner): (&Kind, &Meta), kind: &Kind, s
         .is_ok_and(|live| live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting()))
     {
         for orphan in orphans {
-            let adopt = patch(orphan, json!(Owner::controlling(owner_kind, owner)));
+            let adopt = patch(orphan, json!(Owner::controlling(owner_kind, owner)), "finalizers");
             plan.write(adopt.because(format!(
                 "it has no controller and matches {} {}",
                 owner_kind.name(),

@@ -58,9 +58,11 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
             let mut kept = self.memories.lock().remove(&key).unwrap_or_default();
             let mut decide = |plan: &mut Plan| self.decide(&key, &mut kept.memory, plan);
             let holder = format!("{} {key}", run.name).into();
+            let (began, mut outcomes) = (Instant::now(), Vec::new());
             let reconcile =
                 Reconcile { run: &run, holder, namespace: key.namespace(), last_coalesced: &mut kept.last_coalesced };
-            let ending = reconcile.run(&mut decide).await.unwrap_or_else(|error| Ending::failed(&error));
+            let ending = reconcile.run(&mut decide, &mut outcomes).await.unwrap_or_else(|error| Ending::failed(&error));
+            self.planner.reconciled(&key, &outcomes, ending.error.is_some(), began.elapsed());
             if kept != Remembered::default() {
                 self.memories.lock().insert(key, kept);
             }
@@ -105,7 +107,7 @@ struct Reconcile<'a> {
 }
 
 impl Reconcile<'_> {
-    async fn run(self, decide: Decide<'_>) -> Result<Ending> {
+    async fn run(self, decide: Decide<'_>, sent: &mut Vec<Outcome>) -> Result<Ending> {
         let client = self.run.client.clone();
         let perform = move |read: Read| {
             let client = client.clone();
@@ -145,7 +147,9 @@ impl Reconcile<'_> {
         if tally.sent_coalesced {
             *self.last_coalesced = Some(Instant::now());
         }
-        Ok(conclude(&plan, &tally, progressed))
+        let ending = conclude(&plan, &tally, progressed);
+        *sent = tally.outcomes;
+        Ok(ending)
     }
 
     fn held(&self) -> Vec<Held> {

@@ -14,6 +14,7 @@
 mod adoption;
 mod create;
 mod executor;
+mod once;
 mod patch;
 mod read;
 mod scale;
@@ -23,9 +24,10 @@ mod write;
 
 use std::{collections::HashMap, time::Duration};
 
-pub use adoption::{Claimed, claim};
+pub use adoption::{Claimed, claim, claim_holding};
 pub use create::Create;
 pub(crate) use executor::Executor;
+pub(crate) use once::carry_out;
 pub use patch::{Delete, Patch, Propagation};
 pub use read::{Answer, Live, Read};
 pub use scale::{Scale, ScaleError};
@@ -55,6 +57,9 @@ pub trait Planner: Send + Sync + 'static {
     /// Decides. It is called several times in one reconcile and its writes may fail, so memory should record what
     /// was seen, or what [`Plan::outcomes`] shows to have happened, and not what was asked for.
     fn plan(&self, snapshot: &Self::Snapshot, memory: &mut Self::Memory, plan: &mut Plan);
+
+    /// Told how each reconcile went, for metrics of your own: its writes, whether it failed, and how long it took.
+    fn reconciled(&self, _key: &Self::Key, _outcomes: &[Outcome], _failed: bool, _took: Duration) {}
 }
 
 /// Something that keeps an object from its desired state.
