@@ -14,8 +14,8 @@ pub struct Options {
     pub replica_set: Workers,
     /// `--concurrent-rc-syncs`.
     pub replication_controller: Workers,
-    /// `--concurrent-statefulset-syncs`.
-    pub stateful_set: Workers,
+    /// The StatefulSet controller.
+    pub stateful_set: StatefulSet,
     /// `--concurrent-daemonset-syncs`.
     pub daemon_set: Workers,
     /// `--concurrent-job-syncs`.
@@ -66,7 +66,7 @@ impl Default for Options {
             deployment: Workers { workers: 5 },
             replica_set: Workers { workers: 5 },
             replication_controller: Workers { workers: 5 },
-            stateful_set: Workers { workers: 5 },
+            stateful_set: StatefulSet { workers: 5, replace_abandoned_pods: false },
             daemon_set: Workers { workers: 2 },
             job: Workers { workers: 5 },
             cron_job: Workers { workers: 5 },
@@ -97,6 +97,15 @@ impl Default for Options {
 pub struct Workers {
     /// How many objects are worked on at once; at least 1.
     pub workers: usize,
+}
+
+/// The StatefulSet controller.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StatefulSet {
+    /// `--concurrent-statefulset-syncs`.
+    pub workers: usize,
+    /// `--statefulset-replace-abandoned-pods`.
+    pub replace_abandoned_pods: bool,
 }
 
 /// A certificate and its private key, as PEM files.

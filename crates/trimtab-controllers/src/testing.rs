@@ -64,3 +64,19 @@ pub fn template(image: &str) -> Template {
     let draft = Draft(Vec::new()).with(trimtab_api::meta::LABELS, labels());
     Template::decode(&draft.with(Path::<Str>::new("", &[2, 2, 2]), image.into()).0).expect("a valid template")
 }
+
+pub const DELETED: Path<Option<Time>> = Path::new("", &[1, 9]);
+/// A field of the spec that no kind has.
+pub const NOVELTY: Path<i32> = Path::new("", &[2, 99]);
+
+/// Each write as its verb and the name, or else the slot, of its object.
+pub fn moves(plan: &trimtab_runtime::plan::Plan) -> Vec<String> {
+    let outcomes = plan.writes().into_iter().map(|write| write.outcome(Ok(())));
+    let lines = outcomes.map(|it| format!("{} {}{}", it.verb.as_str(), it.key.name, it.slot));
+    lines.map(|line| line.trim_end().into()).collect()
+}
+
+/// The reasons of the plan's Warnings.
+pub fn warnings(plan: &trimtab_runtime::plan::Plan) -> Vec<&str> {
+    plan.notices().iter().filter(|notice| notice.warning).map(|notice| notice.reason.as_str()).collect()
+}

@@ -2,16 +2,21 @@
 //!
 //! A view that is updated by PUT also keeps its [`Stored`](trimtab_api::wire::Stored) bytes.
 
+pub mod affinity;
 #[cfg(test)]
 mod cluster_tests;
 pub mod config_map;
+pub mod cronjob;
+pub mod daemonset;
 pub mod deployment;
 pub mod disruption_budget;
+pub mod ending;
 pub mod endpoint_slice;
 pub mod endpoints;
 #[cfg(test)]
 pub(crate) mod fixtures;
 pub mod ip;
+pub mod job;
 pub mod lease;
 pub mod namespace;
 pub mod node;
@@ -22,12 +27,14 @@ pub mod resource_claim;
 pub mod service;
 pub mod service_account;
 pub mod service_cidr;
+pub mod statefulset;
 pub mod storage;
 #[cfg(test)]
 mod storage_tests;
 pub mod template;
 pub mod volume;
 pub mod volume_claim;
+mod workload;
 
 /// Gives a view its `KIND`: `kind!(Pod, namespaced, "v1", "Pod", "pods")`.
 macro_rules! kind {

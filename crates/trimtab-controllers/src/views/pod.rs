@@ -11,12 +11,15 @@ use trimtab_runtime::{
     view::{Format, Object, View},
 };
 
-use super::{ip, kind, node::Toleration};
+use super::{affinity::REQUIRED_NODES, ending::Ending, ip, kind, node::Toleration};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
+pub const IGNORED_INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
 
 /// The annotations that a controller reads. The others are not cached.
-const ANNOTATIONS: &[&str] = &[DELETION_COST];
+const ANNOTATIONS: &[&str] = &[DELETION_COST, COMPLETION_INDEX, INDEX_FAILURES, IGNORED_INDEX_FAILURES];
 
 string_enum! {
     pub enum Phase { Pending, Running, Succeeded, Failed, Unknown }
@@ -42,6 +45,11 @@ pub struct Pod {
     pub ready_changed: Option<Time>,
     /// The most restarts of any container, and of any sidecar.
     pub restarts: (i32, i32),
+    /// The restarts of all containers together.
+    pub all_restarts: i32,
+    /// Until it is scheduled: the one node that its affinity names.
+    pub pinned_node: Str,
+    pub ending: Option<Box<Ending>>,
     pub hostname: Str,
     pub ipv4: Option<Ipv4Addr>,
     pub ipv6: Option<Ipv6Addr>,
@@ -132,7 +140,13 @@ impl View for Pod {
             }
         }
         let placement = Placement::decode(spec)?;
+        let required = if placement.node_name.is_empty() { REQUIRED_NODES.get(spec)? } else { None };
+        let ended = matches!(status.phase, Phase::Succeeded | Phase::Failed);
+        let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
         Ok(Self {
+            all_restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
+            pinned_node: required.and_then(|required| required.named_node().cloned()).unwrap_or_default(),
+            ending: if ended { Some(Box::new(Ending::decode(wire::find(object, &[3])?)?)) } else { None },
             node: placement.node_name,
             hostname: placement.hostname,
             ipv4,

@@ -28,10 +28,15 @@ impl<V: View> Children<V> {
         self.informer.unsettled(owner)
     }
 
+    /// The objects without a controller that `selector` takes.
+    pub fn orphans(&self, owner: &Meta, selector: &Selector) -> Vec<Ref<V>> {
+        self.orphans.select(owner.namespace(), selector)
+    }
+
     /// The candidates for [`claim`](trimtab_runtime::plan::claim).
     pub fn candidates(&self, owner: &Meta, selector: &Selector) -> Vec<Ref<V>> {
         // Orphans first: one that is adopted in between is then seen twice, and not missed.
-        let mut candidates = self.orphans.select(owner.namespace(), selector);
+        let mut candidates = self.orphans(owner, selector);
         candidates.extend(self.controlled_by(owner.uid()));
         candidates
     }

@@ -2,9 +2,16 @@
 
 pub mod children;
 pub mod cronjob;
+pub mod daemonset;
 pub mod deployment;
+pub mod job;
 pub mod pods;
 pub mod replicaset;
+mod respawn;
+mod revisions;
+pub mod statefulset;
+mod templates;
+pub mod ttl_after_finished;
 
 use std::time::Duration;
 
@@ -20,6 +27,11 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("replicaset-controller", replicaset::start_replica_sets),
     ("replicationcontroller-controller", replicaset::start_replication_controllers),
     ("deployment-controller", deployment::start),
+    ("statefulset-controller", statefulset::start),
+    ("daemonset-controller", daemonset::start),
+    ("job-controller", job::start),
+    ("cronjob-controller", cronjob::start),
+    ("ttl-after-finished-controller", ttl_after_finished::start),
 ];
 
 /// While a workload is on its way, its status is written at most this often.

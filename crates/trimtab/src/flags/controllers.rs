@@ -5,7 +5,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use trimtab_controllers::options::{
     AttachDetach, Autoscaler, EndpointSlice, Endpoints, GarbageCollector, Mirroring, Namespace, NodeIpam,
-    NodeLifecycle, Options, PodGc, ResourceQuota, Signing, Tokens, VolumeBinder, Workers,
+    NodeLifecycle, Options, PodGc, ResourceQuota, Signing, StatefulSet, Tokens, VolumeBinder, Workers,
 };
 
 use super::{FlagError, Values, invalid, require};
@@ -17,7 +17,10 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
         deployment: workers("deployment")?,
         replica_set: workers("replicaset")?,
         replication_controller: workers("rc")?,
-        stateful_set: workers("statefulset")?,
+        stateful_set: StatefulSet {
+            workers: count("statefulset")?,
+            replace_abandoned_pods: values.bool("statefulset-replace-abandoned-pods"),
+        },
         daemon_set: workers("daemonset")?,
         job: workers("job")?,
         cron_job: workers("cron-job")?,

@@ -55,6 +55,7 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("concurrent-replicaset-syncs", Int32, "5", "ReplicaSets worked on at once"),
         Flag::new("concurrent-rc-syncs", Int32, "5", "ReplicationControllers worked on at once"),
         Flag::new("concurrent-statefulset-syncs", Int32, "5", "StatefulSets worked on at once"),
+        Flag::new("statefulset-replace-abandoned-pods", Bool, "false", "Replace an unready StatefulSet pod that blocks a rollout on a revision that was given up (trimtab only)"),
         Flag::new("concurrent-daemonset-syncs", Int32, "2", "DaemonSets worked on at once"),
         Flag::new("concurrent-job-syncs", Int32, "5", "Jobs worked on at once"),
         Flag::new("concurrent-cron-job-syncs", Int32, "5", "CronJobs worked on at once"),

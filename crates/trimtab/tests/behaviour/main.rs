@@ -2,13 +2,19 @@
 
 mod support;
 
+mod cronjob;
+mod daemonset;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
+mod handover;
+mod history;
+mod job;
 mod network;
 mod ownership;
 mod replicaset;
 mod replication_controller;
 mod service_account;
+mod statefulset;
 mod storage;
 mod testenv;

@@ -1,3 +1,109 @@
-//! CronJobs.
+//! CronJobs: one Job for each scheduled time. The Job's name is made from that time, so none can start twice.
 
+mod history;
+mod runs;
 pub mod schedule;
+#[cfg(test)]
+mod tests;
+
+use jiff::tz::TimeZone;
+use trimtab_api::{Key, Str, Time, Uid};
+use trimtab_runtime::{
+    Result,
+    cache::{Index, Informer},
+    plan::{Delete, Plan, Planner, Propagation, Update, Write},
+    predicate,
+    record::Notice,
+    view::{Object, Ref},
+};
+
+pub use self::runs::Memory;
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        cronjob::{CronJob, STATUS},
+        job::{Job, SCHEDULED_TIME},
+    },
+};
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (cron_jobs, jobs, workers) =
+        (setup.informer::<CronJob>(), setup.informer::<Job>(), setup.options.cron_job.workers);
+    let standing_changed = predicate::on_update(|old: &Object<Job>, new| {
+        old.end() != new.end() || old.meta.owners() != new.meta.owners() || old.meta.deleted() != new.meta.deleted()
+    });
+    setup
+        .controller(Names { queue: "cronjob", account: "cronjob-controller", component: "cronjob-controller" })?
+        .workers(workers)
+        .for_(&cron_jobs)
+        .owns(jobs.when(standing_changed))
+        .plan(CronJobs {
+            cron_jobs,
+            jobs: jobs.by_controller(),
+            local: TimeZone::try_system().unwrap_or(TimeZone::UTC),
+        });
+    Ok(())
+}
+
+struct CronJobs {
+    cron_jobs: Informer<CronJob>,
+    jobs: Index<Job, Uid>,
+    local: TimeZone,
+}
+
+pub struct Snapshot {
+    pub cron_job: Ref<CronJob>,
+    /// The Jobs that it controls, by name.
+    pub jobs: Vec<Ref<Job>>,
+    /// The zone of a schedule that names none.
+    pub local: TimeZone,
+}
+
+impl Planner for CronJobs {
+    type Key = Key;
+    type Snapshot = Snapshot;
+    type Memory = Memory;
+
+    fn observe(&self, key: &Key) -> Option<Snapshot> {
+        let cron_job = self.cron_jobs.get(key)?;
+        let mut jobs = self.jobs.get(cron_job.meta.uid());
+        jobs.retain(|job| *job.meta.namespace() == key.namespace);
+        jobs.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
+        Some(Snapshot { cron_job, jobs, local: self.local.clone() })
+    }
+
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        decide(snapshot, memory, plan);
+    }
+}
+
+pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+    let cron_job = &snapshot.cron_job;
+    super::warn_of_unknown_field(plan, cron_job, cron_job.unknown_field, memory.generation());
+    let Some((status, notices)) = history::status(plan, snapshot) else { return };
+    history::trim(plan, snapshot, &status);
+    if !cron_job.meta.is_deleting() {
+        plan.while_unchanged(cron_job);
+        runs::start_due(plan, snapshot, &status, memory);
+    }
+    if status != cron_job.status {
+        let write = Update::of(cron_job).subresource("status").merge(STATUS, status).because("its Jobs changed");
+        plan.status(notices.into_iter().fold(write, Write::on_success));
+    }
+}
+
+fn job_name(cron_job: &Object<CronJob>, run: Time) -> Str {
+    format!("{}-{}", cron_job.meta.name(), run.unix() / 60).into()
+}
+
+/// The run that a Job was made for, unless somebody made it by hand.
+fn run_of(cron_job: &Object<CronJob>, job: &Object<Job>) -> Option<Time> {
+    let run = job.meta.annotations().get(SCHEDULED_TIME)?.parse::<jiff::Timestamp>().ok()?.into();
+    (job_name(cron_job, run) == *job.meta.name()).then_some(run)
+}
+
+fn delete(cron_job: &Object<CronJob>, job: &trimtab_api::Meta, reason: &str) -> Write {
+    (Delete::of(Job::KIND, job).propagation(Propagation::Background).because(reason))
+        .on_success(Notice::normal(cron_job, "SuccessfulDelete", format!("Deleted job {}", job.name())))
+        .on_failure(Notice::warning(cron_job, "FailedDelete", "Deleted job: "))
+}

@@ -1,17 +1,14 @@
 //! Which ReplicaSet has the Deployment's template. A wrong "none" starts a needless rollout, so different bytes alone
 //! never decide: both sides are then read live as JSON and compared by meaning.
 
-use std::time::Duration;
-
 use serde_json::Value;
 use trimtab_api::{Kind, Meta, Str, gojson, hash};
-use trimtab_runtime::{
-    plan::{Plan, Read},
-    record::Notice,
-    view::{Format, Ref},
-};
+use trimtab_runtime::{plan::Plan, record::Notice, view::Ref};
 
-use crate::views::{deployment::Deployment, replicaset::ReplicaSet, template::Template};
+use crate::{
+    views::{deployment::Deployment, replicaset::ReplicaSet, template::Template},
+    workloads::templates,
+};
 
 pub(super) const HASH_LABEL: &str = "pod-template-hash";
 /// Names the template that a ReplicaSet was made from, where admission keeps changing what it is given.
@@ -71,13 +68,7 @@ pub(super) fn find_new(
 
 /// The template as JSON without the hash label, if the object is still of the generation that was observed.
 fn live_template(plan: &mut Plan, kind: Kind, observed: &Meta) -> Option<Value> {
-    let answer = plan.read(Read::get(kind, observed.key()).format(Format::Json))?;
-    let current = |meta: &Meta| meta.uid() == observed.uid() && meta.generation() == observed.generation();
-    let Some(live) = answer.object().ok()?.filter(|live| current(&live.meta)) else {
-        plan.wake_in(Duration::from_secs(1));
-        return None;
-    };
-    let mut template = live.json::<Value>().ok()?.pointer_mut("/spec/template")?.take();
+    let (mut template, _) = templates::read_live(plan, kind, observed)?;
     template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut).map(|labels| labels.remove(HASH_LABEL));
     Some(template)
 }

@@ -4,7 +4,7 @@ mod failures;
 mod status;
 #[cfg(test)]
 mod tests;
-mod victims;
+pub(super) mod victims;
 
 use trimtab_api::{Key, Owner, Uid};
 use trimtab_runtime::{

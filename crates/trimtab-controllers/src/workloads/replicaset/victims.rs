@@ -7,7 +7,7 @@ use trimtab_runtime::view::{Object, Ref};
 
 use crate::views::pod::{DELETION_COST, Phase, Pod, is_active};
 
-pub(super) fn in_order<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Vec<&'a Ref<Pod>> {
+pub fn in_order<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Vec<&'a Ref<Pod>> {
     let mut crowds = HashMap::<_, usize>::new();
     for pod in related.iter().filter(|pod| is_active(pod)) {
         *crowds.entry(&pod.node).or_default() += 1;

@@ -60,3 +60,26 @@ pub fn widget_definition(group: &str) -> Value {
         }],
     }}))
 }
+
+pub fn stateful_set(name: &str, replicas: i64) -> Value {
+    workload("StatefulSet", name).with(json!({"spec": {"replicas": replicas, "serviceName": "peers"}}))
+}
+
+pub fn daemon_set(name: &str) -> Value {
+    workload("DaemonSet", name)
+}
+
+pub fn job(name: &str) -> Value {
+    let template = template(name).with(json!({"spec": {"restartPolicy": "Never"}}));
+    object("batch/v1", "Job", name).with(json!({"spec": {"template": template}}))
+}
+
+pub fn cron_job(name: &str, schedule: &str) -> Value {
+    let spec = json!({"schedule": schedule, "jobTemplate": {"spec": job(name)["spec"]}});
+    object("batch/v1", "CronJob", name).with(json!({"spec": spec}))
+}
+
+/// The time this many seconds back.
+pub fn ago(seconds: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() - seconds).expect("a time near the present")
+}

@@ -19,6 +19,7 @@ mod fixtures;
 mod manager;
 mod object;
 mod recorder;
+mod rollout;
 mod test;
 mod wait;
 

@@ -1,0 +1,166 @@
+//! Whether a run is due, and its Job.
+
+use std::{sync::LazyLock, time::Duration};
+
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+use trimtab_api::{Key, NewMeta, Owner, Str, Time, Uid, wire};
+use trimtab_runtime::{
+    client::Verb,
+    metrics::Histograms,
+    plan::{Create, Plan, Step, Write},
+    record::Notice,
+    view::Object,
+};
+
+use super::{
+    Snapshot, delete, job_name,
+    schedule::{Schedule, ScheduleError},
+};
+use crate::views::{
+    cronjob::{Concurrency, CronJob, Status},
+    job::{Job, SCHEDULED_TIME},
+};
+
+const MANY_MISSED: u64 = 100;
+/// The timer does not follow the wall clock when that is set, so it is never trusted for longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+
+static SKEW: LazyLock<Histograms<0>> = LazyLock::new(|| {
+    let buckets: Vec<_> = (0..10).map(|power| f64::from(1 << power)).collect();
+    let help = "The time from a CronJob's scheduled run to the creation of its Job";
+    Histograms::new("cronjob_controller_job_creation_skew_duration_seconds", help, [], &buckets)
+});
+
+/// After a restart the status and the Jobs say which runs have taken place.
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    of: (Uid, i64),
+    schedule: (Str, Option<Str>),
+    /// When this generation was first seen, if it changed the schedule. As in Go, that starts no run of the past.
+    rescheduled: Option<Time>,
+    /// The last run that is known to have a Job, which may be gone before the status says so.
+    started: Option<Time>,
+}
+
+impl Memory {
+    pub(super) fn generation(&self) -> i64 {
+        self.of.1
+    }
+
+    fn observe(&mut self, cron_job: &Object<CronJob>, now: Time) {
+        let of = (cron_job.meta.uid().clone(), cron_job.meta.generation());
+        if of != self.of {
+            let (schedule, same) =
+                ((cron_job.spec.schedule.clone(), cron_job.spec.time_zone.clone()), of.0 == self.of.0);
+            let rescheduled = (same && of.1 == self.of.1 + 1 && schedule != self.schedule).then_some(now);
+            *self = Self { of, schedule, rescheduled, started: self.started.filter(|_| same) };
+        }
+    }
+}
+
+pub(super) fn start_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, memory: &mut Memory) {
+    let (Snapshot { cron_job, jobs, .. }, now) = (snapshot, plan.now());
+    memory.observe(cron_job, now);
+    let Some(schedule) = read_schedule(plan, snapshot) else { return };
+    let last = status.last_schedule.unwrap_or(cron_job.meta.created());
+    let latest = schedule.due(last.timestamp(), now.timestamp()).map_or(last.timestamp(), |due| due.latest);
+    let Some(next) = schedule.next_after(latest).map(Time::from) else {
+        let message = format!("invalid schedule: {} : it names no date that exists", cron_job.spec.schedule);
+        return refuse(plan, cron_job, "InvalidSchedule", message);
+    };
+    plan.wake_at(next.min(now + LONGEST_SLEEP));
+
+    let deadline = cron_job.spec.starting_deadline_seconds.map(|seconds| now.plus_seconds(seconds.saturating_neg()));
+    let due = schedule.due(last.max(deadline.unwrap_or(last)).timestamp(), now.timestamp());
+    let due = due.filter(|due| Some(due.latest.into()) > memory.rescheduled.max(memory.started));
+    let Some(due) = due else { return plan.wait(format!("its next run, at {next}"), []) };
+    let (run, name) = (due.latest.into(), job_name(cron_job, due.latest.into()));
+    let name_is_taken = plan.outcomes().iter().any(|it| {
+        it.verb == Verb::Create
+            && it.key.name == name
+            && it.result.as_ref().err().is_none_or(|it| it.is_already_exists())
+    });
+    if name_is_taken || jobs.iter().any(|job| *job.meta.name() == name) {
+        memory.started = Some(run);
+        return;
+    }
+    if due.count > MANY_MISSED {
+        let message = "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew";
+        plan.notice(Notice::warning(cron_job, "TooManyMissedTimes", message));
+    }
+
+    let running = jobs.iter().filter(|job| status.active.iter().any(|it| it.uid == *job.meta.uid()));
+    let replaced: Vec<_> = match cron_job.spec.concurrency {
+        Concurrency::Forbid if !status.active.is_empty() => {
+            let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
+            plan.notice(Notice::normal(cron_job, "JobAlreadyActive", message));
+            let active = status.active.iter().map(|it| (Job::KIND, Key::new(cron_job.meta.namespace(), &it.name)));
+            return plan.wait(
+                format!("its active Job to finish, since its policy is Forbid; the run of {run} is due"),
+                active,
+            );
+        }
+        Concurrency::Replace => running.map(|job| delete(cron_job, &job.meta, "the next run replaces it")).collect(),
+        _ => Vec::new(),
+    };
+    plan.write(Step::sequence([Step::all(replaced), create(snapshot, run).into()]));
+}
+
+fn refuse(plan: &mut Plan, cron_job: &Object<CronJob>, reason: &str, message: String) {
+    plan.wait(format!("its spec to be corrected: {message}"), []);
+    plan.notice(Notice::warning(cron_job, reason, message));
+}
+
+/// The schedule, unless it is suspended or cannot be read.
+fn read_schedule(plan: &mut Plan, Snapshot { cron_job, local, .. }: &Snapshot) -> Option<Schedule> {
+    let (text, zone) = (cron_job.spec.schedule.as_str(), cron_job.spec.time_zone.as_deref());
+    match Schedule::parse_with_local(text, zone, local) {
+        Err(error @ ScheduleError::UnknownTimeZone(_)) => {
+            refuse(
+                plan,
+                cron_job,
+                "UnknownTimeZone",
+                format!("invalid timeZone: {:?}: {error}", zone.unwrap_or_default()),
+            );
+        }
+        _ if cron_job.spec.suspend => plan.wait("somebody to resume it", []),
+        Err(error) => {
+            refuse(plan, cron_job, "UnparseableSchedule", format!("unparseable schedule: {text:?} : {error}"))
+        }
+        Ok(schedule) => {
+            if text.contains("TZ") {
+                let message =
+                    format!("CRON_TZ or TZ used in schedule {text:?} is not officially supported; set .spec.timeZone");
+                plan.notice(Notice::warning(cron_job, "UnsupportedSchedule", message));
+            }
+            return Some(schedule);
+        }
+    }
+    None
+}
+
+fn create(Snapshot { cron_job, .. }: &Snapshot, run: Time) -> Write {
+    let template = &cron_job.spec.template;
+    let zone = cron_job.spec.time_zone.as_ref().and_then(|name| TimeZoneDatabase::bundled().get(name).ok());
+    let offset = zone.unwrap_or(TimeZone::UTC).to_offset(run.timestamp());
+    let stamp =
+        if offset.is_zero() { run.to_string() } else { run.timestamp().display_with_offset(offset).to_string() };
+    let meta = NewMeta {
+        name: job_name(cron_job, run),
+        namespace: cron_job.meta.namespace().clone(),
+        labels: template.meta.labels.clone(),
+        annotations: template.meta.annotations.with(SCHEDULED_TIME, stamp),
+        owner_references: vec![Owner::controlling(&CronJob::KIND, &cron_job.meta)],
+        ..NewMeta::default()
+    };
+    let (mut fields, created) = (Vec::new(), format!("Created job {}", meta.name));
+    wire::put_bytes(2, &template.spec, &mut fields);
+    Create::protobuf(Job::KIND, meta, fields)
+        .because(format!("the run of {run} is due"))
+        .on_success(Notice::normal(cron_job, "SuccessfulCreate", created))
+        .on_failure(Notice::warning(cron_job, "FailedCreate", "Error creating job: "))
+        .report(move |outcome| {
+            outcome.result.iter().for_each(|()| SKEW.observe([], Time::now().since(run).as_secs_f64()));
+            None
+        })
+}

@@ -1,0 +1,158 @@
+//! The hash in a DaemonSet's revision name. Go takes it of a debug dump of its own `PodTemplateSpec` struct, with
+//! every field's name and type, so the same dump is made here from the template's JSON and a table of those types.
+
+mod quantity;
+
+use std::{collections::HashMap, fmt::Write};
+
+use serde_json::Value;
+use trimtab_api::{gojson, hash::template_hash};
+
+const TYPES: &str = include_str!("hash/types.txt");
+const ROOT: &str = "v1.PodTemplateSpec";
+const ZERO_TIME: &str = "{Time:(time.Time){wall:(uint64)0 ext:(int64)0 loc:(*time.Location)<nil>}}";
+
+/// The template's hash, given the collision count. It is Go 1.34's, unless the template holds something that Go 1.34
+/// has no field for, or a time: then it is a hash of the JSON, which is as stable.
+pub fn hasher(template: &Value) -> impl Fn(Option<i32>) -> String + Send + Sync + use<> {
+    let bytes = dump(template).map_or_else(|| gojson::to_vec(template), String::into_bytes);
+    move |collision_count| template_hash(&bytes, collision_count)
+}
+
+fn dump(template: &Value) -> Option<String> {
+    let mut dump = Dump { structs: &structs(), out: format!("({ROOT})") };
+    dump.value(ROOT, template)?;
+    Some(dump.out)
+}
+
+struct Field {
+    name: &'static str,
+    /// `-` for a struct whose fields JSON shows among its parent's.
+    key: &'static str,
+    go_type: &'static str,
+    shape: &'static str,
+}
+
+fn structs() -> HashMap<&'static str, Vec<Field>> {
+    let (mut structs, mut current) = (HashMap::<_, Vec<_>>::new(), "");
+    for line in TYPES.lines().filter(|line| !line.starts_with('#')) {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, key, go_type, shape] => {
+                structs.entry(current).or_default().push(Field { name, key, go_type, shape })
+            }
+            _ => current = line,
+        }
+    }
+    structs
+}
+
+struct Dump<'a> {
+    structs: &'a HashMap<&'static str, Vec<Field>>,
+    out: String,
+}
+
+impl Dump<'_> {
+    fn value(&mut self, shape: &str, value: &Value) -> Option<()> {
+        if value.is_null() && shape.starts_with(['*', '[', '{']) {
+            return self.out.write_str("<nil>").ok();
+        }
+        if let Some(item) = shape.strip_prefix("[]") {
+            return self.joined(["[", "]"], value.as_array()?, |dump, value| dump.value(item, value));
+        }
+        if let Some(item) = shape.strip_prefix("{}") {
+            let mut entries = Vec::from_iter(value.as_object()?);
+            entries.sort_unstable_by_key(|(key, _)| *key);
+            return self.joined(["map[", "]"], entries, |dump, (key, value)| {
+                write!(dump.out, "{key}:").ok()?;
+                dump.value(item, value)
+            });
+        }
+        let (text, number) = (value.as_str().unwrap_or_default(), value.as_i64().unwrap_or_default());
+        match shape.trim_start_matches('*') {
+            "text" => self.out.write_str(text),
+            "number" => write!(self.out, "{number}"),
+            "bool" => write!(self.out, "{}", value == true),
+            "v1.Time" if value.is_null() => self.out.write_str(ZERO_TIME),
+            "resource.Quantity" => self.out.write_str(&quantity::dump(value.as_str().unwrap_or("0"))?),
+            "intstr.IntOrString" => {
+                let is_text = u8::from(value.is_string());
+                write!(self.out, "{{Type:(intstr.Type){is_text} IntVal:(int32){number} StrVal:(string){text}}}")
+            }
+            name => {
+                let all_known = value.as_object().into_iter().flatten().all(|(key, _)| self.knows(name, key));
+                return self.fields(name, value).filter(|()| all_known);
+            }
+        }
+        .ok()
+    }
+
+    fn fields(&mut self, name: &str, value: &Value) -> Option<()> {
+        self.joined(["{", "}"], self.structs.get(name)?, |dump, field| {
+            write!(dump.out, "{}:({})", field.name, field.go_type).ok()?;
+            if field.key == "-" { dump.fields(field.shape, value) } else { dump.value(field.shape, &value[field.key]) }
+        })
+    }
+
+    fn knows(&self, name: &str, key: &str) -> bool {
+        let mut fields = self.structs.get(name).into_iter().flatten();
+        fields.any(|field| if field.key == "-" { self.knows(field.shape, key) } else { field.key == key })
+    }
+
+    fn joined<T>(
+        &mut self,
+        [open, close]: [&str; 2],
+        items: impl IntoIterator<Item = T>,
+        mut each: impl FnMut(&mut Self, T) -> Option<()>,
+    ) -> Option<()> {
+        self.out.push_str(open);
+        for (at, item) in items.into_iter().enumerate() {
+            self.out.push_str(if at == 0 { "" } else { " " });
+            each(self, item)?;
+        }
+        self.out.write_str(close).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn template() -> Value {
+        json!({"metadata": {"labels": {"app": "agent"}}, "spec": {
+            "containers": [{
+                "name": "app", "image": "app:1", "imagePullPolicy": "IfNotPresent", "resources": {},
+                "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
+            }],
+            "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
+            "securityContext": {}, "terminationGracePeriodSeconds": 30,
+        }})
+    }
+
+    #[test]
+    fn hashes_are_those_of_kube_controller_manager_1_34_3() {
+        assert_eq!([None, Some(1)].map(hasher(&template())), ["6966bddccb", "56b496df7c"]);
+    }
+
+    #[test]
+    fn a_field_of_a_later_release_still_changes_the_hash() {
+        let hash = |value: i32| {
+            let mut template = template();
+            template["spec"]["containers"][0]["novelty"] = value.into();
+            hasher(&template)(None)
+        };
+        assert_eq!(hash(1), hash(1));
+        assert_ne!(hash(1), hash(2));
+    }
+
+    #[test]
+    #[ignore = "needs TRIMTAB_SHARED"]
+    fn shared_the_table_knows_every_field_of_a_pod_spec() {
+        let path = format!("{}/api-testdata/apps.v1.DaemonSet.json", std::env::var("TRIMTAB_SHARED").unwrap());
+        let set: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let mut spec = set["spec"]["template"]["spec"].clone();
+        spec["volumes"][0]["ephemeral"]["volumeClaimTemplate"]["metadata"] = json!({});
+        assert!(dump(&json!({"spec": spec})).is_some());
+    }
+}

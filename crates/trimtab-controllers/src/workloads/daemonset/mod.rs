@@ -1,0 +1,169 @@
+//! DaemonSets: one pod on each node that the template fits.
+
+mod census;
+mod hash;
+mod placement;
+mod rolling;
+mod sites;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashSet, sync::Arc};
+
+use trimtab_api::{Key, Str};
+use trimtab_runtime::{
+    Result,
+    history::{self, Summary},
+    plan::{self, Plan, Planner},
+    predicate,
+    record::Notice,
+    view::{Object, Ref},
+};
+
+use self::census::Census;
+pub use self::{census::Site, placement::Fit};
+use super::{
+    children::{self, Children},
+    pods,
+    revisions::{self, Known, Latest, Parent, REVISION_LABEL},
+};
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        daemonset::{DaemonSet, TEMPLATE_GENERATION},
+        node::Node,
+        pod::Pod,
+    },
+};
+
+/// The most pods that one plan creates or deletes.
+const BURST: usize = 250;
+const GENERATION_LABEL: &str = "pod-template-generation";
+
+/// As long as Go waits at most.
+type Respawns = super::respawn::Respawns<900>;
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (sets, pods) = (setup.informer::<DaemonSet>(), setup.informer::<Pod>());
+    let (nodes, revisions) = (setup.informer::<Node>(), setup.informer::<Summary>());
+    let (census, workers) = (Arc::new(Census::new(&sets, &nodes, &pods)), setup.options.daemon_set.workers);
+    let fit_may_change = predicate::on_update(|old: &Object<Node>, new| {
+        old.meta.labels() != new.meta.labels() || old.taints != new.taints
+    });
+    setup
+        .controller(Names { queue: "daemonset", account: "daemon-set-controller", component: "daemonset-controller" })?
+        .workers(workers)
+        .watches(&sets, census.on_set())
+        .watches(pods.when(pods::standing_changed()), census.on_pod())
+        .watches(nodes.when(fit_may_change), census.on_node())
+        .for_(&sets)
+        .owns(pods.when(pods::standing_changed()))
+        .owns(&revisions)
+        .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
+        .watches(&revisions, children::adopters(&sets, |set| Some(&set.spec.selector)))
+        .plan(DaemonSets { census, pods: Children::new(&pods), revisions: Children::new(&revisions) });
+    Ok(())
+}
+
+struct DaemonSets {
+    census: Arc<Census>,
+    pods: Children<Pod>,
+    revisions: Children<Summary>,
+}
+
+pub struct Snapshot {
+    pub set: Ref<DaemonSet>,
+    /// Every node that has a pod of the set or should have one, by name.
+    pub sites: Vec<Site>,
+    /// The pods without a controller that it selects.
+    pub orphans: Vec<Ref<Pod>>,
+    /// The revisions that it controls, and the orphans that it selects.
+    pub revisions: Vec<Ref<Summary>>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    known: Known,
+    respawns: Respawns,
+}
+
+impl Planner for DaemonSets {
+    type Key = Key;
+    type Snapshot = Snapshot;
+    type Memory = Memory;
+
+    fn observe(&self, key: &Key) -> Option<Snapshot> {
+        let set = self.census.set(key)?;
+        let orphans = self.pods.orphans(&set.meta, &set.spec.selector);
+        let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
+        Some(Snapshot { sites: self.census.sites(&set), set, orphans, revisions })
+    }
+
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        decide(snapshot, memory, plan);
+    }
+}
+
+/// A set with its revision settled.
+struct State<'a> {
+    set: &'a Ref<DaemonSet>,
+    sites: &'a [Site],
+    latest: Latest,
+}
+
+impl State<'_> {
+    fn is_updated(&self, pod: &Object<Pod>) -> bool {
+        let hash = pod.meta.labels().get(REVISION_LABEL);
+        is_of_present_generation(self.set, pod)
+            || hash.is_some_and(|hash| *hash == self.latest.hash || self.latest.equivalents.contains(hash))
+    }
+
+    fn is_available(&self, plan: &mut Plan, pod: &Pod) -> bool {
+        pods::is_available(plan, pod, self.set.spec.min_ready_seconds)
+    }
+}
+
+fn is_of_present_generation(set: &Object<DaemonSet>, pod: &Object<Pod>) -> bool {
+    let present = set.meta.annotations().get(TEMPLATE_GENERATION);
+    present.is_some() && present == pod.meta.labels().get(GENERATION_LABEL)
+}
+
+pub fn decide(Snapshot { set, sites, orphans, revisions }: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+    super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
+    let selector = &set.spec.selector;
+    if selector.is_empty() {
+        let message = "This daemon set is selecting all pods. A non-empty selector is required.";
+        return plan.notice(Notice::warning(set, "SelectingAll", message));
+    }
+    if set.meta.is_deleting() {
+        return;
+    }
+    let candidates: Vec<_> = sites.iter().flat_map(|site| &site.pods).chain(orphans).cloned().collect();
+    let pods = plan::claim(plan, set, &candidates, |pod| selector.matches(pod.meta.labels()));
+    let revisions = plan::claim(plan, set, revisions, |revision| selector.matches(revision.meta.labels()));
+    if !pods.settled || !revisions.settled {
+        return plan.wait("pods or revisions to be adopted or released", []);
+    }
+    let (revisions, collision_count) = (&revisions.owned, set.status.collision_count);
+    let parent = Parent { object: set, selector, template: &set.spec.template, collision_count, revisions };
+    let hashed = |draft: history::Draft, template: &_| draft.hashed_by(REVISION_LABEL, hash::hasher(template));
+    let Some(latest) = memory.known.latest(plan, &parent, hashed) else { return };
+    let state = State { set, sites, latest };
+
+    plan.while_unchanged(set);
+    memory.respawns.forget_calm_places(&set.meta, plan.now());
+    sites::advance(plan, &state, &mut memory.respawns);
+    truncate_history(plan, &state, &pods.owned, revisions);
+    status::report(plan, &state);
+}
+
+/// Old revisions that pods still have count against the limit, but stay.
+fn truncate_history(plan: &mut Plan, state: &State<'_>, pods: &[Ref<Pod>], revisions: &[Ref<Summary>]) {
+    let hashes: HashSet<&Str> = pods.iter().filter_map(|pod| pod.meta.labels().get(REVISION_LABEL)).collect();
+    let old = revisions.iter().filter(|revision| *revision.meta.name() != state.latest.name);
+    let (live, unused): (Vec<_>, Vec<_>) =
+        old.partition(|it| hashes.contains(it.meta.labels().get(REVISION_LABEL).unwrap_or(it.meta.name())));
+    let keep = revisions::limit(state.set.spec.history_limit).saturating_sub(live.len());
+    history::truncate(plan, unused.iter().map(|revision| (&revision.meta, revision.number)), keep);
+}

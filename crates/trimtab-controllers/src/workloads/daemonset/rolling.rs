@@ -1,0 +1,108 @@
+//! Replacing old pods across the nodes, within `maxUnavailable` or `maxSurge`.
+
+use trimtab_runtime::{plan::Plan, view::Ref};
+
+use super::{Fit, Site, State, sites::Moves};
+use crate::views::{
+    daemonset::DaemonSet,
+    pod::{Pod, is_active},
+    statefulset::UpdateKind,
+};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Budget {
+    pub surge: i32,
+    pub unavailable: i32,
+}
+
+impl Budget {
+    /// `None` unless the strategy is a rolling update. Both percentages round up.
+    pub fn of(set: &DaemonSet, desired: i32) -> Option<Self> {
+        let rolling = &set.spec.strategy.rolling;
+        let surge = rolling.max_surge.scaled_up(desired.max(1)).ok()?;
+        let unavailable = rolling.max_unavailable.scaled_up(desired).ok()?.max(i32::from(surge == 0));
+        (set.spec.strategy.kind == UpdateKind::RollingUpdate).then_some(Self { surge, unavailable })
+    }
+}
+
+/// The active pods that a node keeps.
+pub(super) struct Pair<'a> {
+    pub site: &'a Site,
+    pub old: Option<&'a Ref<Pod>>,
+    pub new: Option<&'a Ref<Pod>>,
+}
+
+pub(super) fn roll<'a>(
+    plan: &mut Plan,
+    state: &State<'_>,
+    pairs: &[Pair<'a>],
+    budget: Option<Budget>,
+    desired: i32,
+    moves: &mut Moves<'a>,
+) {
+    let mut old = pairs.iter().filter_map(|pair| pair.old).map(|pod| (Pod::KIND, pod.meta.key())).peekable();
+    match budget {
+        _ if old.peek().is_none() => {}
+        None => plan.wait("somebody to delete its outdated pods, since its strategy is OnDelete", old),
+        Some(Budget { surge: 0, unavailable }) => delete_first(plan, state, pairs, unavailable, moves),
+        Some(Budget { surge, .. }) => create_first(plan, state, pairs, surge, desired, moves),
+    }
+}
+
+fn delete_first<'a>(plan: &mut Plan, state: &State<'_>, pairs: &[Pair<'a>], limit: i32, moves: &mut Moves<'a>) {
+    let (mut down, mut candidates) = (Vec::new(), Vec::new());
+    for pair in pairs {
+        match (pair.old, pair.new) {
+            (Some(old), _) if state.is_available(plan, old) => candidates.push(old),
+            (Some(old), _) => {
+                moves.deletes.push((old, "it is outdated, and unavailable anyway"));
+                down.push(pair.site);
+            }
+            (None, Some(new)) if state.is_available(plan, new) => {}
+            (None, None) if pair.site.fit != Fit::Run => {}
+            (None, _) => down.push(pair.site),
+        }
+    }
+    let room = room(plan, "maxUnavailable", limit, &down, candidates.len());
+    moves.deletes.extend(candidates.into_iter().take(room).map(|pod| (pod, "it is outdated")));
+}
+
+fn create_first<'a>(
+    plan: &mut Plan,
+    state: &State<'_>,
+    pairs: &[Pair<'a>],
+    limit: i32,
+    desired: i32,
+    moves: &mut Moves<'a>,
+) {
+    let (mut surged, mut candidates, mut leaving, mut available) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for Pair { site, old, new } in pairs {
+        let serves = old.or(*new).is_some_and(|pod| state.is_available(plan, pod));
+        available += if serves { site.weight } else { 0 };
+        match (*old, site.fit == Fit::Run) {
+            // Until a delete has gone through, the node runs two.
+            _ if site.pods.iter().filter(|pod| is_active(pod)).count() > 1 => surged.push(*site),
+            (None, _) => {}
+            (Some(old), true) if old.is_ready() => candidates.push(&site.node),
+            // Its replacement follows at once, and so needs no room in the surge.
+            (Some(old), true) => moves.deletes.push((old, "it is outdated, and unavailable anyway")),
+            (Some(old), false) if serves => leaving.push(old),
+            (Some(old), false) => moves.deletes.push((old, "it is outdated, and its node gets no new pod")),
+        }
+    }
+    let room = room(plan, "maxSurge", limit, &surged, candidates.len());
+    moves.creates.extend(candidates.into_iter().take(room).map(|node| (node, "has an outdated pod")));
+    let spare = usize::try_from(available - desired).unwrap_or(0);
+    moves.deletes.extend(leaving.into_iter().take(spare).map(|pod| (pod, "it is outdated, and enough others serve")));
+}
+
+/// What the nodes in `used` leave of a limit. If that is nothing, the rollout waits for their pods.
+fn room(plan: &mut Plan, name: &str, limit: i32, used: &[&Site], candidates: usize) -> usize {
+    let room = usize::try_from(limit).unwrap_or(0).saturating_sub(used.len());
+    if room == 0 && candidates > 0 {
+        let unready = used.iter().flat_map(|site| &site.pods).filter(|pod| !pod.is_ready() || pod.meta.is_deleting());
+        let reason = format!("room in {name}: {} nodes use up the {limit} allowed", used.len());
+        plan.wait(reason, unready.map(|pod| (Pod::KIND, pod.meta.key())));
+    }
+    room
+}

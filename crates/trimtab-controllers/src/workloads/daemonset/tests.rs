@@ -1,0 +1,127 @@
+use trimtab_api::{
+    Blob, IntOrString, Map,
+    meta::LABELS,
+    wire::{Message, Path},
+};
+
+use super::{placement::Placement, *};
+use crate::{
+    testing::{DELETED, Draft, NOVELTY, NOW, labels, moves, template, warnings},
+    views::{
+        affinity::{NodeSelector, REQUIRED_NODES},
+        daemonset::{Rolling, SPEC, STATUS, Spec, Strategy},
+        node::Taint,
+        pod::{Phase, Truth},
+        statefulset::UpdateKind,
+    },
+};
+
+fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> Draft {
+    let rolling = Rolling { max_surge: surge.into(), max_unavailable: unavailable.into() };
+    let strategy = Strategy { kind: UpdateKind::RollingUpdate, rolling };
+    let spec = Spec { selector: labels().into(), template: template("v2"), strategy, ..Spec::default() };
+    Draft::new("agent").with(SPEC, spec)
+}
+
+/// `nodes` has a word for each of the nodes `a`, `b` and so on, with its pods joined by `+`, or `_` for none. A pod is
+/// its revision, and then `?` if unready, `!` if failed or `-` if terminating. After `~` a node only keeps its pod,
+/// and after `x` it may have none.
+fn planned(set: &Draft, nodes: &str) -> Plan {
+    let child = |name: &str| Draft::new(name).owned_by(&DaemonSet::KIND, &set.meta());
+    let site = |(node, word): (char, &str)| {
+        let pod = |(at, word): (usize, &str)| {
+            let draft = child(&format!("{node}{at}")).with(LABELS, labels().with(REVISION_LABEL, &word[..3]));
+            draft.with(DELETED, word.ends_with('-').then_some(NOW)).pod(|pod| {
+                pod.ready = if word.ends_with(['?', '!']) { Truth::False } else { Truth::True };
+                pod.phase = if word.ends_with('!') { Phase::Failed } else { Phase::Running };
+            })
+        };
+        let fit = [('~', Fit::Stay), ('x', Fit::Leave)].into_iter().find(|(mark, _)| word.starts_with(*mark));
+        let pods = word.trim_start_matches(['~', 'x']).split_terminator(['+', '_']).filter(|pod| !pod.is_empty());
+        let (fit, pods) = (fit.map_or(Fit::Run, |(_, fit)| fit), pods.enumerate().map(pod).collect());
+        Site { node: node.to_string().into(), fit, pods, weight: 1 }
+    };
+    let sites = ('a'..).zip(nodes.split(' ')).map(site).collect();
+    let (object, revisions) = (set.view::<DaemonSet>(), vec![child("agent-new").view()]);
+    let (mut memory, mut plan, Spec { selector, template, .. }) = (Memory::default(), Plan::at(NOW), &object.spec);
+    let parent = Parent { object: &object, selector, template, collision_count: None, revisions: &revisions };
+    memory.known.remember(&parent, Latest { name: "agent-new".into(), hash: "new".into(), ..Latest::default() });
+    decide(&Snapshot { set: object.clone(), sites, orphans: Vec::new(), revisions }, &mut memory, &mut plan);
+    plan
+}
+
+#[test]
+fn without_a_surge_a_node_has_one_pod_and_the_floor_holds() {
+    for (nodes, expected) in [
+        ("_ new _", "create a, create c"),
+        ("new- new", ""),
+        ("new! new", "delete a0"),
+        ("new+new new", "delete a1"),
+        ("~new xnew ~_", "delete b0"),
+        ("old old old", "delete a0"),
+        ("old- old old", ""),
+        ("_ old old", "create a"),
+        ("new? old old", ""),
+        ("old old? old", "delete b0"),
+        ("new old old", "delete b0"),
+    ] {
+        assert_eq!(moves(&planned(&set(0, 1), nodes)).join(", "), expected, "{nodes}");
+    }
+    assert_eq!(moves(&planned(&set(0, "34%"), "old old old")), ["delete a0", "delete b0"]);
+}
+
+#[test]
+fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
+    for (nodes, expected) in [
+        ("old old old", "create a"),
+        ("old+new? old old", ""),
+        ("old+new old old", "delete a0"),
+        ("old-+new old old", "create b"),
+        ("old+new? old? old", "delete b0"),
+        ("old+new? old- old", "create b"),
+        ("old?+new? new new", "delete a0"),
+        ("old+bad? old old", "delete a1"),
+    ] {
+        let (mut seen, mut expected) =
+            (moves(&planned(&set("1%", 0), nodes)), Vec::from_iter(expected.split_terminator(", ")));
+        seen.sort();
+        expected.sort_unstable();
+        assert_eq!(seen, expected, "{nodes}");
+    }
+}
+
+#[test]
+fn the_status_counts_each_node_once() {
+    let status = planned(&set(0, 1), "new old? _ ~new new+new").statuses()[0].field(STATUS).unwrap();
+    assert_eq!([status.desired, status.scheduled, status.misscheduled, status.updated], [4, 3, 1, 2]);
+    assert_eq!([status.ready, status.available, status.unavailable], [2, 2, 2]);
+}
+
+#[test]
+fn labels_affinity_and_taints_decide_where_a_pod_fits() {
+    let selecting = |pool: &str| Draft(Vec::new()).with(Path::new("", &[7]), Map::from_iter([("app", pool)])).0;
+    let pinned = |node: &str| REQUIRED_NODES.set(&[], &Some(NodeSelector::only(&node.into()))).unwrap();
+    for (spec, taint, expected) in [
+        (vec![], ("other", "PreferNoSchedule"), Fit::Run),
+        (vec![], ("other", "NoSchedule"), Fit::Stay),
+        (vec![], ("other", "NoExecute"), Fit::Leave),
+        (vec![], ("node.kubernetes.io/unreachable", "NoExecute"), Fit::Run),
+        (vec![], ("node.kubernetes.io/network-unavailable", "NoSchedule"), Fit::Stay),
+        (selecting("web"), ("", ""), Fit::Run),
+        (selecting("db"), ("", ""), Fit::Leave),
+        (pinned("a"), ("", ""), Fit::Run),
+        (pinned("b"), ("", ""), Fit::Leave),
+        (vec![0xff], ("", ""), Fit::Stay),
+    ] {
+        let mut set = DaemonSet::default();
+        set.spec.template.spec = Blob::new(&spec);
+        let taint = Taint { key: taint.0.into(), effect: taint.1.into(), ..Taint::default() };
+        let node = Draft::new("a").with(Path::new("", &[2, 5]), Blob::new(&taint.encode())).view();
+        assert_eq!(Placement::of(&set).fit(&node), expected, "{spec:?} {taint:?}");
+    }
+}
+
+#[test]
+fn an_unknown_field_gets_a_warning() {
+    assert_eq!(warnings(&planned(&set(0, 1).with(NOVELTY, 1), "new")), ["UnknownField"]);
+}

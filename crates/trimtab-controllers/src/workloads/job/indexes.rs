@@ -1,0 +1,106 @@
+//! Sets of completion indexes, which a Job's status spells as `0-2,4,5`.
+
+use std::{fmt, ops::RangeInclusive};
+
+/// Sorted ranges with gaps between them. An Indexed Job may have a million indexes, but has few ranges.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Indexes(Vec<RangeInclusive<i32>>);
+
+impl Indexes {
+    /// The indexes below `completions`. A part that cannot be read is skipped.
+    pub fn parse(text: &str, completions: i32) -> Self {
+        let range = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            Some(first.parse().ok()?..=last.parse::<i32>().ok()?.min(completions.saturating_sub(1)))
+        };
+        Self::merged(text.split(',').filter_map(range).collect())
+    }
+
+    pub fn with(self, more: impl IntoIterator<Item = i32>) -> Self {
+        Self::merged(self.0.into_iter().chain(more.into_iter().map(|index| index..=index)).collect())
+    }
+
+    fn merged(mut ranges: Vec<RangeInclusive<i32>>) -> Self {
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_unstable_by_key(|range| *range.start());
+        ranges.dedup_by(|next, kept| {
+            let touches = *next.start() - 1 <= *kept.end();
+            if touches {
+                *kept = *kept.start()..=*kept.end().max(next.end());
+            }
+            touches
+        });
+        Self(ranges)
+    }
+
+    fn range_of(&self, index: i32) -> Option<&RangeInclusive<i32>> {
+        self.0.get(self.0.partition_point(|range| *range.end() < index)).filter(|range| range.contains(&index))
+    }
+
+    pub fn contains(&self, index: i32) -> bool {
+        self.range_of(index).is_some()
+    }
+
+    pub fn count(&self) -> i32 {
+        self.0.iter().map(|range| range.end() - range.start() + 1).sum()
+    }
+
+    /// How many indexes are in both.
+    pub fn overlap(&self, other: &Self) -> i32 {
+        self.count() - self.union(other).count() + other.count()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        Self::merged([&self.0[..], &other.0[..]].concat())
+    }
+
+    /// The indexes below `completions` that are not in the set, in order.
+    pub fn missing(&self, completions: i32) -> impl Iterator<Item = i32> {
+        let from = |index: i32| Some(self.range_of(index).map_or(index, |range| range.end() + 1));
+        std::iter::successors(from(0), move |index| from(index.checked_add(1)?)).take_while(move |it| *it < completions)
+    }
+}
+
+impl fmt::Display for Indexes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (at, range) in self.0.iter().enumerate() {
+            write!(f, "{}{}", if at == 0 { "" } else { "," }, range.start())?;
+            match range.end() - range.start() {
+                0 => {}
+                1 => write!(f, ",{}", range.end())?,
+                _ => write!(f, "-{}", range.end())?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn text_is_read_leniently_and_written_as_go_does() {
+        for (text, spelt) in [("", ""), ("0,1,2,4-5", "0-2,4,5"), ("7-99,3", "3,7-9"), ("x,-1,5-2,1-,8,12", "8")] {
+            assert_eq!(Indexes::parse(text, 10).to_string(), spelt);
+        }
+        assert_eq!(Indexes::parse("0-2147483647", i32::MAX).missing(i32::MAX).next(), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn it_behaves_as_a_set(a in prop::collection::vec(0..20, 0..30), b in prop::collection::vec(0..20, 0..30)) {
+            let (set, other) = (BTreeSet::from_iter(a.clone()), BTreeSet::from_iter(b.clone()));
+            let indexes = Indexes::default().with(a);
+            prop_assert_eq!(&Indexes::parse(&indexes.to_string(), 20), &indexes);
+            prop_assert!(indexes.missing(20).eq((0..20).filter(|index| !set.contains(index))));
+            prop_assert_eq!(indexes.overlap(&Indexes::default().with(b)) as usize, set.intersection(&other).count());
+        }
+    }
+}

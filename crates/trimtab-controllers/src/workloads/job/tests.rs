@@ -1,0 +1,141 @@
+use proptest::prelude::*;
+use trimtab_api::{
+    List, Map,
+    meta::{ANNOTATIONS, FINALIZERS},
+};
+use trimtab_runtime::client::Verb;
+
+use super::*;
+use crate::{
+    testing::{DELETED, Draft, NOVELTY, NOW, labels, moves, template, warnings},
+    views::{
+        job::{Replacement, SPEC, STATUS, Spec},
+        pod::Phase,
+    },
+};
+
+/// A Job of three completions, two at a time.
+fn job(change: impl FnOnce(&mut Spec)) -> Draft {
+    let (selector, template) = (labels().into(), template("v1"));
+    let mut spec = Spec { parallelism: Some(2), completions: Some(3), selector, template, ..Spec::default() };
+    change(&mut spec);
+    Draft::new("work").with(SPEC, spec)
+}
+
+fn child(name: &str, tracked: bool) -> Draft {
+    let finalizers: List<_> = Vec::from_iter(tracked.then(|| TRACKING.into())).into();
+    Draft::new(name).owned_by(&Job::KIND, &Draft::new("work").meta()).with(FINALIZERS, finalizers)
+}
+
+/// A pod is its index, and then `+` if it succeeded, `!` if it failed an hour ago, or `-` if it began to terminate then.
+fn pods(words: &str) -> Vec<Ref<Pod>> {
+    let pod = |(name, word): (char, &str)| {
+        let draft = child(&name.to_string(), true).with(ANNOTATIONS, Map::from_iter([(COMPLETION_INDEX, &word[..1])]));
+        draft.with(DELETED, word.ends_with('-').then_some(NOW.plus_seconds(-3600))).pod(|pod| match &word[1..] {
+            "+" => pod.phase = Phase::Succeeded,
+            "!" => pod.phase = Phase::Failed,
+            _ => {}
+        })
+    };
+    ('a'..).zip(words.split_whitespace()).map(pod).collect()
+}
+
+fn planned(job: &Draft, pods: Vec<Ref<Pod>>) -> Plan {
+    let mut plan = Plan::at(NOW);
+    decide(&Snapshot { job: job.view(), pods, may_have_more: false }, &mut Backoff::default(), &mut plan);
+    plan
+}
+
+#[test]
+fn as_many_pods_run_as_there_is_work_and_room_for() {
+    type Change = fn(&mut Spec);
+    let table: [(Change, &str, &str); 11] = [
+        (|_| {}, "", "create, create"),
+        (|_| {}, "0+ 0+", "create"),
+        (|_| {}, "0 0!", "create"),
+        (|_| {}, "0 0-", "create"),
+        (|spec| spec.replacement = Replacement::Failed, "0 0-", ""),
+        (|spec| spec.completions = None, "0 0+", ""),
+        (|spec| spec.suspend = true, "0", "patch a, delete a"),
+        (|spec| spec.backoff_limit = Some(0), "0 0!", ""),
+        (|spec| spec.mode = Mode::Indexed, "1+", "create 0, create 2"),
+        (|spec| spec.mode = Mode::Indexed, "0 7", "patch b, delete b"),
+        (|spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)), "0! 1", "create 2"),
+    ];
+    for (change, words, expected) in table {
+        assert_eq!(moves(&planned(&job(change), pods(words))).join(", "), expected, "{words}");
+    }
+}
+
+#[test]
+fn the_verdict_is_recorded_before_any_pod_is_stopped() {
+    type Change = fn(&mut Spec);
+    let table: [(Change, &str, &str); 4] = [
+        (|spec| spec.backoff_limit = Some(1), "0! 0! 0", "BackoffLimitExceeded"),
+        (|spec| spec.active_deadline_seconds = Some(0), "0", "DeadlineExceeded"),
+        (|_| {}, "0+ 0+ 0+", "CompletionsReached"),
+        (|spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)), "0+ 1! 2+", "FailedIndexes"),
+    ];
+    for (change, words, reason) in table {
+        let plan = planned(&job(change), pods(words));
+        let conditions = plan.statuses()[0].field(STATUS).unwrap().conditions;
+        assert_eq!((conditions.len(), &*conditions[0].reason, plan.writes().len()), (1, reason, 0), "{words}");
+    }
+}
+
+#[test]
+fn each_failure_doubles_the_wait() {
+    for (failures, seconds) in [(1, 10), (2, 20), (6, 320), (9, 600)] {
+        let failed = |at: i32| {
+            child(&at.to_string(), true).pod(|pod| {
+                (pod.phase, pod.ready, pod.ready_changed) = (Phase::Failed, Default::default(), Some(NOW));
+            })
+        };
+        let plan = planned(&job(|spec| spec.backoff_limit = Some(99)), (0..failures).map(failed).collect());
+        assert_eq!((plan.writes().len(), plan.wake()), (0, Some(NOW.plus_seconds(seconds))));
+    }
+}
+
+#[test]
+fn an_unknown_field_gets_a_warning() {
+    assert_eq!(warnings(&planned(&job(|_| {}).with(NOVELTY, 1), Vec::new())), ["UnknownField"]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..ProptestConfig::default() })]
+
+    /// Any write may be lost, memory is lost at every step, and a pod may go as soon as it has no finalizer.
+    #[test]
+    fn each_pod_is_counted_exactly_once(luck in prop::collection::vec(any::<bool>(), 0..80)) {
+        let mut luck = luck.into_iter();
+        let mut lucky = || luck.next().unwrap_or(true);
+        let (mut job, mut pods) = (job(|spec| spec.backoff_limit = Some(99)), Vec::new());
+        let (mut made, mut failed) = (0, 0);
+        for _ in 0..200 {
+            let plan = planned(&job, pods.clone());
+            for write in plan.writes() {
+                match (write.verb(), lucky()) {
+                    (_, false) => {}
+                    (Verb::Create, _) => {
+                        let phase = if lucky() { Phase::Succeeded } else { Phase::Failed };
+                        (made, failed) = (made + 1, failed + i32::from(phase == Phase::Failed));
+                        pods.push(child(&format!("p{made}"), true).pod(|pod| pod.phase = phase));
+                    }
+                    _ => {
+                        let pod = pods.remove(pods.iter().position(|pod| pod.meta.key() == *write.key()).unwrap());
+                        pods.extend(lucky().then(|| child(pod.meta.name(), false).pod(|it| it.phase = pod.phase)));
+                    }
+                }
+            }
+            if let Some(status) = plan.statuses().first().filter(|_| lucky()) {
+                job = Draft(status.protobuf().unwrap());
+            }
+            if job.view::<Job>().end().is_some() {
+                break;
+            }
+        }
+        let job = job.view::<Job>();
+        prop_assert_eq!((job.status.succeeded, job.status.failed, made), (3, failed, 3 + failed));
+        prop_assert!(job.end().is_some() && !pods.iter().any(|pod| is_tracked(pod)));
+    }
+}

@@ -1,0 +1,161 @@
+use trimtab_api::{Raw, Time, meta::LABELS, wire::Path};
+use trimtab_runtime::{
+    plan::{Live, Read},
+    view::Format,
+};
+
+use super::*;
+use crate::{
+    testing::{DELETED, Draft, NOVELTY, NOW, UID, labels, moves, template, warnings},
+    views::{
+        pod::{Phase, Truth},
+        statefulset::{Management, Rolling, SPEC, STATUS, Spec, Status, Strategy, UpdateKind},
+    },
+};
+
+/// A set of three that is going from the revision `old` to `new`.
+fn set(change: impl FnOnce(&mut Spec)) -> Draft {
+    let strategy = Strategy { kind: UpdateKind::RollingUpdate, rolling: Some(Rolling::default()) };
+    let (selector, template) = (labels().into(), template("v2"));
+    let mut spec = Spec { replicas: Some(3), selector, template, strategy, ..Spec::default() };
+    change(&mut spec);
+    let (current_revision, update_revision) = ("old".into(), "new".into());
+    let status = Status { observed_generation: 1, current_revision, update_revision, ..Status::default() };
+    Draft::new("db").with(SPEC, spec).with(STATUS, status)
+}
+
+fn child(name: &str) -> Draft {
+    Draft::new(name).owned_by(&StatefulSet::KIND, &Draft::new("db").meta())
+}
+
+/// `pods` has a word for each ordinal: its revision, and then `?` if unready, `!` if failed or `-` if terminating.
+/// A lone `_` is no pod.
+fn snapshot(set: &Draft, pods: &str) -> Snapshot {
+    let pod = |(ordinal, word): (usize, &str)| {
+        let name = format!("db-{ordinal}");
+        let labels = labels().with(REVISION_LABEL, &word[..3]).with("statefulset.kubernetes.io/pod-name", &*name);
+        child(&name).with(LABELS, labels).with(DELETED, word.ends_with('-').then_some(NOW)).pod(|pod| {
+            pod.ready = if word.ends_with(['?', '!']) { Truth::False } else { Truth::True };
+            pod.phase = if word.ends_with('!') { Phase::Failed } else { Phase::Running };
+        })
+    };
+    let (set, words) = (set.view::<StatefulSet>(), Vec::from_iter(pods.split(' ')));
+    let vacancies = set.ordinals().filter(|at| words.get(*at as usize).is_none_or(|word| *word == "_"));
+    Snapshot {
+        vacancies: vacancies.map(|ordinal| (ordinal, false)).collect(),
+        pods: words.iter().copied().enumerate().filter(|(_, word)| *word != "_").map(pod).collect(),
+        revisions: [("old", 1), ("new", 2)]
+            .map(|(name, n)| child(name).with(Path::<i64>::new("", &[3]), n).view())
+            .into(),
+        claims: HashMap::new(),
+        replace_abandoned: false,
+        set,
+    }
+}
+
+fn planned(snapshot: &Snapshot) -> Plan {
+    let mut plan = Plan::at(NOW);
+    decide(snapshot, &mut Memory::default(), &mut plan);
+    plan
+}
+
+#[test]
+fn in_order_one_thing_happens_at_a_time() {
+    for (pods, expected) in [
+        ("_", "create db-0"),
+        ("new _ _", "create db-1"),
+        ("new? _ _", ""),
+        ("new- _ _", ""),
+        ("new new! new", "delete db-1"),
+        ("new new new new new", "delete db-4"),
+        ("new new? new new", ""),
+        ("new new new new new-", ""),
+        ("new new new new? new?", ""),
+        ("old old old", "delete db-2"),
+        ("old old old-", ""),
+        ("old old new?", ""),
+        ("old old new", "delete db-1"),
+        ("old? old new", ""),
+        ("old old old old", "delete db-3"),
+        ("new new new", ""),
+    ] {
+        assert_eq!(moves(&planned(&snapshot(&set(|_| {}), pods))).join(", "), expected, "{pods}");
+    }
+}
+
+#[test]
+fn in_parallel_creates_and_deletes_are_independent_but_an_update_takes_one_pod() {
+    let parallel = set(|spec| spec.management = Management::Parallel);
+    for (pods, expected, steps) in [
+        ("_ new? _", "create db-0, create db-2", 1),
+        ("new _ new new new", "create db-1, delete db-3, delete db-4", 3),
+        ("old old old", "delete db-2", 1),
+        ("old old new?", "", 0),
+    ] {
+        let plan = planned(&snapshot(&parallel, pods));
+        assert_eq!((&*moves(&plan).join(", "), plan.steps().len()), (expected, steps), "{pods}");
+    }
+}
+
+#[test]
+fn the_current_revision_moves_under_on_delete_too() {
+    let on_delete = set(|spec| spec.strategy = Strategy { kind: UpdateKind::OnDelete, rolling: None });
+    for (pods, revision, current) in [("old new new", "old", 1), ("new new? new", "old", 0), ("new new new", "new", 3)]
+    {
+        let plan = planned(&snapshot(&on_delete, pods));
+        let status = plan.statuses()[0].field(STATUS).unwrap();
+        assert_eq!((&*status.current_revision, status.current_replicas, plan.writes().len()), (revision, current, 0));
+    }
+}
+
+#[test]
+fn an_unready_pod_of_an_abandoned_revision_is_deleted_only_on_request() {
+    let stuck = snapshot(&set(|_| {}), "old old bad?");
+    let plan = planned(&stuck);
+    assert_eq!((warnings(&plan), plan.writes().len()), (vec!["RolloutBlocked"], 0));
+    assert_eq!(moves(&planned(&Snapshot { replace_abandoned: true, ..stuck })), ["delete db-2"]);
+    let merely_unready = Snapshot { replace_abandoned: true, ..snapshot(&set(|_| {}), "old old? new") };
+    assert!(planned(&merely_unready).writes().is_empty());
+}
+
+#[test]
+fn below_the_partition_a_pod_comes_from_the_current_revision_if_that_can_be_read() {
+    let snapshot = snapshot(&set(|spec| spec.strategy.rolling = Some(Rolling { partition: 2 })), "_ old new");
+    let with = |data: &str| {
+        let revision = child("old").with(Path::<Str>::new("", &[2, 1]), data.into());
+        let read = Read::get(history::KIND, revision.meta().key()).format(Format::Protobuf);
+        let mut plan = Plan::at(NOW).answering(read, Ok(vec![Live::new(Raw::Protobuf(&revision.0)).unwrap()]).into());
+        decide(&snapshot, &mut Memory::default(), &mut plan);
+        plan
+    };
+    let pod = with(r#"{"spec":{"template":{"spec":{"novelty":1}}}}"#).writes()[0].json().unwrap();
+    assert_eq!((&pod["metadata"]["labels"][REVISION_LABEL], &pod["spec"]["novelty"]), (&"old".into(), &1.into()));
+    for garbled in ["{", "7", r#"{"spec":{"template":{"spec":[]}}}"#] {
+        let plan = with(garbled);
+        assert_eq!((warnings(&plan), plan.writes().len()), (vec!["UnreadableRevision"], 0), "{garbled}");
+    }
+}
+
+#[test]
+fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
+    let (mut memory, mut now, mut cleared_at) = (Memory::default(), NOW, Vec::new());
+    while cleared_at.len() < 9 {
+        let (mut snapshot, mut plan) = (snapshot(&set(|_| {}), "new new new"), Plan::at(now));
+        let pod = child("db-0").with(LABELS, snapshot.pods[0].meta.labels().clone());
+        snapshot.pods[0] = pod.with(UID, (&*cleared_at.len().to_string()).into()).pod(|pod| pod.phase = Phase::Failed);
+        decide(&snapshot, &mut memory, &mut plan);
+        if plan.writes().is_empty() {
+            assert_eq!(warnings(&plan), ["FailedPodBackOff"]);
+            now = plan.wake().unwrap();
+        } else {
+            cleared_at.push(Time::since(now, NOW).as_secs());
+        }
+    }
+    assert_eq!(cleared_at, [0, 1, 3, 7, 15, 31, 63, 127, 191]);
+}
+
+#[test]
+fn an_unknown_field_gets_a_warning() {
+    let edited = set(|_| {}).with(NOVELTY, 1).with(STATUS, Status::default());
+    assert_eq!(warnings(&planned(&snapshot(&edited, "_"))), ["UnknownField"]);
+}

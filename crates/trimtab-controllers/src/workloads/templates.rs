@@ -1,0 +1,34 @@
+//! Reading a workload's template live, and making a pod from it with some fields changed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::Value;
+use trimtab_api::{
+    Kind, Map, Meta,
+    wire::{Message, Path},
+};
+use trimtab_runtime::{
+    plan::{Plan, Read},
+    view::Format,
+};
+
+use crate::views::template::Template;
+
+/// The template as JSON and all of the object's annotations, if it is still of the generation that was observed.
+pub fn read_live(plan: &mut Plan, kind: Kind, observed: &Meta) -> Option<(Value, Map)> {
+    let answer = plan.read(Read::get(kind, observed.key()).format(Format::Json))?;
+    let current = |meta: &Meta| meta.uid() == observed.uid() && meta.generation() == observed.generation();
+    let Some(live) = answer.object().ok()?.filter(|live| current(&live.meta)) else {
+        plan.wake_in(Duration::from_secs(1));
+        return None;
+    };
+    Some((live.json::<Value>().ok()?.pointer_mut("/spec/template")?.take(), live.meta.annotations().clone()))
+}
+
+/// As [`Template::pod_fields`], with the fields of the spec that `T` names replaced.
+pub fn with_spec_fields<T: Message>(template: &Template, change: impl FnOnce(T) -> T) -> Bytes {
+    let (spec, fields) = (Path::<T>::new("spec", &[2]), template.pod_fields());
+    // A spec that does not decode goes to the server as it is, whose refusal becomes an event.
+    spec.get(&fields).and_then(|own| spec.merge(&fields, &change(own))).map_or(fields, Bytes::from)
+}

@@ -1,0 +1,82 @@
+//! Deletes a finished Job once its `ttlSecondsAfterFinished` is over.
+
+use trimtab_api::Key;
+use trimtab_runtime::{
+    Result,
+    cache::Informer,
+    plan::{Delete, Plan, Planner, Propagation},
+    predicate,
+    view::{Object, Ref},
+};
+
+use crate::{
+    registry::{Names, Setup},
+    views::job::Job,
+};
+
+const NAME: &str = "ttl-after-finished-controller";
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (jobs, workers) = (setup.informer::<Job>(), setup.options.ttl_after_finished.workers);
+    setup
+        .controller(Names { queue: "ttl_jobs_to_delete", account: NAME, component: NAME })?
+        .workers(workers)
+        .for_(
+            jobs.when(predicate::on_object(|job: &Object<Job>| job.spec.ttl_seconds.is_some() && job.end().is_some())),
+        )
+        .plan(Expiry(jobs));
+    Ok(())
+}
+
+struct Expiry(Informer<Job>);
+
+impl Planner for Expiry {
+    type Key = Key;
+    type Snapshot = Ref<Job>;
+    type Memory = ();
+
+    fn observe(&self, key: &Key) -> Option<Ref<Job>> {
+        self.0.get(key).filter(|job| !job.meta.is_deleting())
+    }
+
+    fn plan(&self, job: &Ref<Job>, (): &mut (), plan: &mut Plan) {
+        decide(job, plan);
+    }
+}
+
+pub fn decide(job: &Object<Job>, plan: &mut Plan) {
+    let Some((finished, ttl)) = job.end().and_then(|end| end.last_transition).zip(job.spec.ttl_seconds) else { return };
+    let expiry = finished.plus_seconds(ttl.into());
+    if expiry > plan.now() {
+        return plan.wake_at(expiry);
+    }
+    // Its time to live may have been raised since the cache saw it.
+    let delete = Delete::of(Job::KIND, &job.meta).if_unchanged().propagation(Propagation::Foreground);
+    plan.write(delete.because(format!("it finished at {finished}, with {ttl} s to live")));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        testing::{Draft, NOW},
+        views::job::{Condition, SPEC, STATUS, Spec, Status},
+    };
+
+    #[test]
+    fn only_a_final_condition_starts_the_clock() {
+        for (kind, ttl, deletes, wake) in [
+            ("Complete", Some(60), 1, None),
+            ("Failed", Some(61), 0, Some(NOW.plus_seconds(1))),
+            ("FailureTarget", Some(0), 0, None),
+            ("Complete", None, 0, None),
+        ] {
+            let last_transition = Some(NOW.plus_seconds(-60));
+            let end = Condition { kind: kind.into(), status: "True".into(), last_transition, ..Condition::default() };
+            let job = Draft::new("work").with(SPEC, Spec { ttl_seconds: ttl, ..Spec::default() });
+            let mut plan = Plan::at(NOW);
+            decide(&job.with(STATUS, Status { conditions: vec![end], ..Status::default() }).view(), &mut plan);
+            assert_eq!((plan.writes().len(), plan.wake()), (deletes, wake), "{kind} {ttl:?}");
+        }
+    }
+}

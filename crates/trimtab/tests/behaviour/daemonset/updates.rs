@@ -1,0 +1,101 @@
+use super::*;
+
+fn rolling(surge: Value, unavailable: Value) -> Value {
+    agent(json!({"updateStrategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}))
+}
+
+fn serving(pods: &[Value]) -> usize {
+    count(pods, |pod| pod.is_ready() && pod.is_active())
+}
+
+/// Waits until there are this many pods, of which that many are broken, and nothing more happens.
+#[track_caller]
+fn wait_stuck(t: &Test, total: usize, broken: usize) {
+    let stuck = |pods: &[Value]| pods.len() == total && count(pods, |pod| pod.image() == "broken") == broken;
+    t.wait_list("pods", &format!("{broken} of {total} are broken"), stuck);
+    t.barrier();
+    assert!(stuck(&t.list("pods")));
+}
+
+#[test]
+fn an_update_stays_within_max_unavailable_and_can_be_undone() {
+    let t = Test::new();
+    t.break_the_broken_image();
+    t.create(rolling(json!(0), json!("34%")).with(json!({"spec": {"revisionHistoryLimit": 1}})));
+    wait_rolled_out(&t, "app:1");
+    let pods = t.record("pods");
+
+    t.set_image(AGENT, "broken");
+    wait_stuck(&t, 3, 2);
+    t.wait_status(AGENT, json!({"updatedNumberScheduled": 2, "numberAvailable": 1, "numberUnavailable": 2}));
+    let survivor = t.list("pods").into_iter().find(|pod| pod.image() == "app:1").unwrap();
+
+    t.kubectl("rollout undo daemonset/agent");
+    assert!(uids(&wait_rolled_out(&t, "app:1")).contains(&survivor.uid()));
+    t.wait_history(&[(2, "broken"), (3, "app:1")]);
+
+    t.set_image(AGENT, "app:2");
+    wait_rolled_out(&t, "app:2");
+    t.wait_history(&[(3, "app:1"), (4, "app:2")]);
+    pods.always("one pod serves, and no node runs two", |pods| {
+        serving(pods) >= 1 && count(pods, |pod| pod["status"]["phase"] != "Failed") <= 3
+    });
+}
+
+#[test]
+fn a_surge_starts_the_new_pod_before_it_stops_the_old() {
+    let t = Test::new();
+    t.break_the_broken_image();
+    t.create(rolling(json!("1%"), json!(0)));
+    wait_a_second_old(&t, &wait_rolled_out(&t, "app:1"));
+    let pods = t.record("pods");
+    t.set_image(AGENT, "broken");
+    wait_stuck(&t, 4, 1);
+    t.set_image(AGENT, "app:2");
+    wait_rolled_out(&t, "app:2");
+    pods.always("every node is served", |pods| serving(pods) >= 3);
+    assert_eq!(pods.peak(|pods| count(pods, Value::is_active)), 4);
+}
+
+#[test]
+fn an_update_waits_for_min_ready_seconds() {
+    let t = Test::new();
+    t.create(agent(json!({"minReadySeconds": 3600})));
+    t.wait_status(AGENT, json!({"numberReady": 3, "numberAvailable": 0, "numberUnavailable": 3}));
+    t.patch(AGENT, json!({"spec": {"minReadySeconds": 2}}));
+    wait_rolled_out(&t, "app:1");
+    t.set_image(AGENT, "app:2");
+    t.wait_status(AGENT, json!({"numberReady": 3, "numberAvailable": 2}));
+    wait_rolled_out(&t, "app:2");
+}
+
+#[test]
+fn on_delete_waits_for_the_user_and_keeps_the_revisions_of_live_pods() {
+    let t = Test::new();
+    t.create(agent(json!({"revisionHistoryLimit": 0, "updateStrategy": {"type": "OnDelete"}})));
+    let pods = wait_rolled_out(&t, "app:1");
+    for image in ["app:2", "app:3"] {
+        t.set_image(AGENT, image);
+        t.wait_status(AGENT, json!({"updatedNumberScheduled": 0}));
+    }
+    t.wait_history(&[(1, "app:1"), (3, "app:3")]);
+    t.barrier();
+    assert_eq!(uids(&t.wait_images(&["app:1"; 3])), uids(&pods));
+    pods.iter().for_each(|pod| t.delete(&pod.target()));
+    wait_rolled_out(&t, "app:3");
+    t.wait_history(&[(3, "app:3")]);
+}
+
+#[test]
+fn a_name_that_is_taken_raises_the_collision_count() {
+    let t = Test::new();
+    t.create(agent(json!({})));
+    let name = t.wait_history(&[(1, "app:1")])[0].name().to_owned();
+
+    let t = t.another_namespace();
+    t.create(object("apps/v1", "ControllerRevision", &name).with(json!({"revision": 1, "data": {"other": true}})));
+    t.create(agent(json!({})));
+    // The hash that kube-controller-manager 1.34.3 gives this template after one collision.
+    assert_eq!(wait_rolled_out(&t, "app:1")[0].label(HASH), "56b496df7c");
+    t.wait_status(AGENT, json!({"collisionCount": 1}));
+}
