@@ -6,6 +6,7 @@ pub mod conditions;
 pub mod every_kind;
 pub mod identity;
 pub mod network;
+pub mod nodes;
 pub mod options;
 pub mod ownership;
 pub mod registry;

@@ -213,6 +213,8 @@ pub struct NodeLifecycle {
     pub large_cluster_size_threshold: usize,
     /// `--unhealthy-zone-threshold`: the share of unready nodes that makes a zone unhealthy.
     pub unhealthy_zone_threshold: f32,
+    /// `--hold-pod-readiness-in-outage`: pods stay ready while no node is heard from.
+    pub hold_pod_readiness_in_outage: bool,
 }
 
 impl Default for NodeLifecycle {
@@ -225,6 +227,7 @@ impl Default for NodeLifecycle {
             secondary_eviction_rate: 0.01,
             large_cluster_size_threshold: 50,
             unhealthy_zone_threshold: 0.55,
+            hold_pod_readiness_in_outage: false,
         }
     }
 }

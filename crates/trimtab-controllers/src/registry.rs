@@ -15,6 +15,7 @@ const DOMAINS: &[&[(&str, Start)]] = &[
     crate::workloads::CONTROLLERS,
     crate::identity::CONTROLLERS,
     crate::network::CONTROLLERS,
+    crate::nodes::CONTROLLERS,
     crate::storage::CONTROLLERS,
     crate::ownership::CONTROLLERS,
 ];

@@ -51,6 +51,7 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
             secondary_eviction_rate: values.float("secondary-node-eviction-rate") as f32,
             large_cluster_size_threshold: values.int("large-cluster-size-threshold").try_into().unwrap_or(0),
             unhealthy_zone_threshold: values.float("unhealthy-zone-threshold") as f32,
+            hold_pod_readiness_in_outage: values.bool("hold-pod-readiness-in-outage"),
         },
         node_ipam: node_ipam(values, notes)?,
         pod_gc: PodGc { terminated_threshold: values.int_in("terminated-pod-gc-threshold", 1..=i64::MAX).ok() },

@@ -85,6 +85,7 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("secondary-node-eviction-rate", Float, "0.01", "Failed nodes emptied per second in a large unhealthy zone"),
         Flag::new("large-cluster-size-threshold", Int32, "50", "A zone with more nodes than this is large"),
         Flag::new("unhealthy-zone-threshold", Float, "0.55", "The share of unready nodes that makes a zone unhealthy"),
+        Flag::new("hold-pod-readiness-in-outage", Bool, "false", "Leave pods ready when every node goes silent at once (trimtab only)"),
         Flag::new("terminated-pod-gc-threshold", Int32, "12500", "Finished pods to keep; 0 or less keeps all"),
         Flag::new("allocate-node-cidrs", Bool, "false", "Give each node a pod range out of --cluster-cidr"),
         Flag::new("cluster-cidr", Text, "", "The range for pods; two, with a comma, for dual stack"),

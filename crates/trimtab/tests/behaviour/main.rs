@@ -11,6 +11,7 @@ mod handover;
 mod history;
 mod job;
 mod network;
+mod nodes;
 mod ownership;
 mod replicaset;
 mod replication_controller;

@@ -12,7 +12,11 @@ fn a_namespace_loses_its_pods_first_and_says_what_holds_it_up() {
 
     t.delete(&namespace);
     t.wait("pod/slow", "terminating", Value::is_terminating);
-    t.wait_condition(&namespace, "NamespaceDeletionContentFailure", "False", "ContentDeleted");
+    t.wait_condition(&namespace, "NamespaceDeletionDiscoveryFailure", "False", "ResourcesDiscovered");
+    if !go_differs("while pods remain it reports that all content is removed") {
+        let remaining = t.wait_condition(&namespace, "NamespaceContentRemaining", "True", "SomeResourcesRemain");
+        assert_eq!(remaining["message"], "Some resources are remaining: pods. has 1 resource instances");
+    }
     assert!(others.iter().all(|other| t.exists(&other.target())) && !t.get("configmap/stuck").is_terminating());
 
     t.script_shutdown(|_| Shutdown::default());

@@ -1,0 +1,161 @@
+//! Notices nodes that have failed, and marks them and their pods.
+//!
+//! The [`monitor`] looks at all nodes once a period, since zones and rates concern them together, and gives each a
+//! verdict. The planner then deals with one node at a time, and reads it live before it acts on its silence.
+
+mod monitor;
+mod silence;
+mod taints;
+#[cfg(test)]
+mod tests;
+mod zones;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trimtab_api::{Key, Str, Uid};
+use trimtab_runtime::{
+    Result,
+    cache::{Index, Informer},
+    handler,
+    plan::{Plan, Planner},
+    predicate,
+    queue::Queue,
+    record::{Notice, Subject},
+    source::Event,
+    view::{Object, Ref},
+};
+
+use self::monitor::{Heartbeat, Monitor, Verdict};
+use crate::{
+    options::NodeLifecycle,
+    registry::{Names, Setup},
+    views::{
+        lease::Lease,
+        node::Node,
+        pod::{self, Pod, Truth},
+    },
+};
+
+const NAMES: Names =
+    Names { queue: "node_lifecycle_controller", account: "node-controller", component: "node-controller" };
+const WORKERS: usize = 8;
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (nodes, pods, options) = (setup.informer::<Node>(), setup.informer::<Pod>(), &setup.options.node_lifecycle);
+    let monitor = Mutex::new(Monitor::new(options.clone()));
+    let health = Arc::new(Health { nodes: nodes.clone(), leases: setup.informer(), monitor });
+    let changed = predicate::on_update(|old: &Object<Node>, new| {
+        let statuses = |node: &Node| node.conditions.iter().map(|it| (it.kind, it.status)).collect::<Vec<_>>();
+        (old.unschedulable, &old.taints, old.meta.labels()) != (new.unschedulable, &new.taints, new.meta.labels())
+            || statuses(old) != statuses(new)
+    });
+    let known = nodes.clone();
+    let ready_on_a_lost_node = handler::from_fn(move |event: &Event<Pod>, queue| {
+        let (pod, node) = (event.object(), Key::cluster(&event.object().node));
+        if pod.is_ready() && known.get(&node).is_some_and(|node| node.ready() == Truth::Unknown) {
+            queue.add(node);
+        }
+    });
+    let (watched, options) = (health.clone(), options.clone());
+    (setup.controller(NAMES)?.workers(WORKERS).for_(nodes.when(changed)))
+        .watches(&pods, ready_on_a_lost_node)
+        .reads(&health.leases)
+        .feeds(move |queue| watched.clone().watch(options.clone(), queue))
+        .plan(Lifecycle { health, pods: pod::by_node(&pods) });
+    Ok(())
+}
+
+struct Health {
+    nodes: Informer<Node>,
+    leases: Informer<Lease>,
+    monitor: Mutex<Monitor>,
+}
+
+fn lease_of(node: &Str) -> Key {
+    Key::new("kube-node-lease", node)
+}
+
+impl Health {
+    fn heartbeat(&self, node: &Object<Node>) -> Heartbeat {
+        Heartbeat::of(node, self.leases.get(&lease_of(node.meta.name())).and_then(|lease| lease.renewed))
+    }
+
+    /// Each term of leadership begins with a new monitor, and so gives every node its whole grace period.
+    fn watch(self: Arc<Self>, options: NodeLifecycle, queue: Queue<Key>) -> impl Future<Output = ()> + Send {
+        let period = monitor::period(&options);
+        *self.monitor.lock() = Monitor::new(options);
+        self.look(&queue);
+        async move {
+            loop {
+                tokio::time::sleep(period).await;
+                self.look(&queue);
+            }
+        }
+    }
+
+    fn look(&self, queue: &Queue<Key>) {
+        let nodes: Vec<_> = self.nodes.all().into_iter().map(|node| (self.heartbeat(&node), node)).collect();
+        // A list after a change of leader is not a failure, and the live read covers it.
+        let blind = self.nodes.error().is_some() || self.leases.error().is_some();
+        let mut monitor = self.monitor.lock();
+        monitor.look(&nodes, blind).into_iter().for_each(|name| queue.add(Key::cluster(name)));
+        monitor.publish_metrics();
+    }
+}
+
+struct Lifecycle {
+    health: Arc<Health>,
+    pods: Index<Pod, Str>,
+}
+
+pub struct Facts {
+    node: Ref<Node>,
+    heartbeat: Heartbeat,
+    verdict: Verdict,
+    /// If its state is unknown: those of its pods that still count as ready.
+    ready_pods: Vec<Ref<Pod>>,
+}
+
+impl Planner for Lifecycle {
+    type Key = Key;
+    type Snapshot = (Key, Option<Facts>);
+    /// The node whose arrival has been announced.
+    type Memory = Option<Uid>;
+
+    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+        let facts = self.health.nodes.get(key).map(|node| {
+            let mut ready_pods = if node.ready() == Truth::Unknown { self.pods.get(&key.name) } else { Vec::new() };
+            ready_pods.retain(|pod| pod.is_ready());
+            let verdict = self.health.monitor.lock().verdict(node.meta.uid());
+            Facts { heartbeat: self.health.heartbeat(&node), verdict, ready_pods, node }
+        });
+        Some((key.clone(), facts))
+    }
+
+    fn plan(&self, (key, facts): &Self::Snapshot, announced: &mut Option<Uid>, plan: &mut Plan) {
+        facts.iter().for_each(|facts| decide(facts, plan));
+        let uid = facts.as_ref().map(|facts| facts.node.meta.uid().clone());
+        if uid == *announced || plan.is_follow_up() || !plan.pending_reads().is_empty() {
+            return;
+        }
+        let name = &key.name;
+        let changes = [
+            (std::mem::replace(announced, uid.clone()), "RemovingNode", format!("Removing Node {name} from")),
+            (uid, "RegisteredNode", format!("Registered Node {name} in")),
+        ];
+        for (uid, reason, text) in changes {
+            let subject = uid.map(|uid| Subject::named(&Node::KIND, key.clone(), uid));
+            let message = format!("Node {name} event: {text} Controller");
+            subject.into_iter().for_each(|subject| plan.notice(Notice::normal(subject, reason, &message)));
+        }
+    }
+}
+
+fn decide(facts: &Facts, plan: &mut Plan) {
+    // The taints follow from the conditions, in the next plan.
+    if !silence::give_up(facts, plan) {
+        taints::align(facts, plan);
+        silence::mark_pods(facts, plan);
+    }
+}

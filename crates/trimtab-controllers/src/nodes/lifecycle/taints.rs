@@ -1,0 +1,73 @@
+//! The taints that follow from a node's conditions, and the labels that follow from others.
+
+use serde_json::{Map, json};
+use trimtab_runtime::plan::{Patch, Plan};
+
+use super::{Facts, monitor::Eviction, zones};
+use crate::views::{
+    node::{ConditionKind, NO_EXECUTE, NO_SCHEDULE, Node, Taint},
+    pod::Truth,
+};
+
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+/// Each label, and its older name.
+const LABELS: [(&str, &str); 2] =
+    [("kubernetes.io/os", "beta.kubernetes.io/os"), ("kubernetes.io/arch", "beta.kubernetes.io/arch")];
+
+pub fn is_evicting(node: &Node) -> bool {
+    node.taints.iter().any(|taint| taint.effect == NO_EXECUTE && (taint.key == NOT_READY || taint.key == UNREACHABLE))
+}
+
+/// The key and effect of each taint that is ours to set, and whether the node should have it.
+fn wanted(node: &Node, eviction: Eviction) -> Vec<(&'static str, &'static str, bool)> {
+    let (ready, has) = (node.ready(), |kind| node.status(kind) == Truth::True);
+    let readiness = [(NOT_READY, ready == Truth::False), (UNREACHABLE, ready == Truth::Unknown)];
+    let others = [
+        ("node.kubernetes.io/memory-pressure", has(ConditionKind::MemoryPressure)),
+        ("node.kubernetes.io/disk-pressure", has(ConditionKind::DiskPressure)),
+        ("node.kubernetes.io/pid-pressure", has(ConditionKind::PidPressure)),
+        ("node.kubernetes.io/network-unavailable", has(ConditionKind::NetworkUnavailable)),
+        ("node.kubernetes.io/unschedulable", node.unschedulable),
+    ];
+    let evicts = eviction == Eviction::Granted || (eviction == Eviction::Queued && is_evicting(node));
+    let no_execute =
+        readiness.iter().filter(|_| ready != Truth::Unset).map(|(key, on)| (*key, NO_EXECUTE, *on && evicts));
+    readiness.iter().chain(&others).map(|(key, on)| (*key, NO_SCHEDULE, *on)).chain(no_execute).collect()
+}
+
+pub fn align(Facts { node, verdict, .. }: &Facts, plan: &mut Plan) {
+    let (mut taints, mut changes) = (node.taints.to_vec(), Vec::new());
+    let mut begins_eviction = false;
+    for (key, effect, on) in wanted(node, verdict.eviction) {
+        match (taints.iter().position(|taint| taint.key == key && taint.effect == effect), on) {
+            (Some(position), false) => _ = taints.remove(position),
+            (None, true) => {
+                begins_eviction |= effect == NO_EXECUTE && !is_evicting(node);
+                let time_added = Some(plan.now());
+                taints.push(Taint { key: key.into(), effect: effect.into(), time_added, ..Taint::default() });
+            }
+            _ => continue,
+        }
+        changes.push(format!("{} {key}:{effect}", if on { "call for" } else { "no longer call for" }));
+    }
+    if matches!(node.ready(), Truth::False | Truth::Unknown) {
+        plan.wait("its kubelet to report that it is ready", []);
+    }
+
+    let labels = node.meta.labels();
+    let outdated = LABELS.iter().filter(|(name, old)| labels.get(name) != labels.get(old));
+    let copies: Map<_, _> =
+        outdated.filter_map(|(name, old)| Some(((*old).into(), json!(labels.get(name)?)))).collect();
+    let (patch, reason) = match (changes.is_empty(), copies.is_empty()) {
+        (true, true) => return,
+        (true, false) => (json!({"metadata": {"labels": copies}}), "its beta labels mirror the stable ones".into()),
+        (false, _) => (json!({"spec": {"taints": taints}}), format!("its conditions {}", changes.join(", and "))),
+    };
+    let zone = zones::key(&node.meta);
+    plan.write(Patch::merge(Node::KIND, &node.meta, patch).if_unchanged().because(reason).report(move |outcome| {
+        zones::EVICTIONS.add([zone.as_str()], u64::from(begins_eviction && outcome.result.is_ok()));
+        None
+    }));
+}

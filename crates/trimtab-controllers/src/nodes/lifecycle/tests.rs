@@ -1,0 +1,89 @@
+use std::time::Duration;
+
+use trimtab_api::{Map, meta::LABELS};
+use trimtab_runtime::{Error, plan::Read};
+
+use super::{monitor::Eviction, *};
+use crate::{
+    testing::{Draft, NOW},
+    views::node::{Condition, ConditionKind, ZONE},
+};
+
+fn node(name: &str, zone: &str, status: Truth) -> Ref<Node> {
+    let conditions = vec![Condition { kind: ConditionKind::Ready, status, ..Condition::default() }];
+    let meta = Draft::new(name).with(LABELS, Map::from_iter([(ZONE, zone)])).meta();
+    Object::new(meta, Node { conditions, ..Node::default() })
+}
+
+/// One look, before which the nodes that `beats` takes have renewed their Lease.
+fn look(monitor: &mut Monitor, nodes: &[Ref<Node>], at: i64, beats: fn(&Node) -> bool, blind: bool) {
+    let beat = |node: &Ref<Node>| Heartbeat::of(node, Some(NOW.plus_seconds(if beats(node) { at } else { -1 })));
+    monitor.look(&nodes.iter().map(|node| (beat(node), node.clone())).collect::<Vec<_>>(), blind);
+}
+
+#[test]
+fn a_node_expires_only_after_a_whole_grace_period_of_listening() {
+    let (mut monitor, nodes) = (Monitor::new(NodeLifecycle::default()), [node("a", "", Truth::True)]);
+    let mut expires_after = |looks, blind| {
+        (0..looks).for_each(|at| look(&mut monitor, &nodes, at, |_| false, blind));
+        monitor.verdict(&"a".into()).expired.is_some()
+    };
+    assert!(!expires_after(11, false) && !expires_after(100, true) && !expires_after(10, false));
+    assert!(expires_after(1, false));
+}
+
+#[test]
+fn the_state_of_a_zone_sets_how_many_of_its_nodes_are_emptied_in_200_seconds() {
+    // Its size, how many have failed, whether another zone is well, and how many are emptied.
+    for (size, failed, elsewhere, expected) in [
+        (100, 50, true, 21),
+        (100, 55, true, 3),
+        (50, 30, true, 0),
+        (3, 2, true, 2),
+        (30, 30, true, 21),
+        (30, 30, false, 0),
+    ] {
+        let status = |well| if well { Truth::True } else { Truth::Unknown };
+        let mut nodes: Vec<_> = (0..size).map(|at| node(&at.to_string(), "a", status(at >= failed))).collect();
+        nodes.push(node("other", "b", status(elsewhere)));
+        let mut monitor = Monitor::new(NodeLifecycle::default());
+        (0..=40).for_each(|at| look(&mut monitor, &nodes, at, |node| node.ready() == Truth::True, false));
+        let granted = nodes.iter().filter(|node| monitor.verdict(node.meta.uid()).eviction == Eviction::Granted);
+        assert_eq!(granted.count(), expected, "{failed} of {size}");
+    }
+}
+
+#[test]
+fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request() {
+    for hold in [false, true] {
+        let monitor_grace_period = Duration::from_secs(10);
+        let options = NodeLifecycle { hold_pod_readiness_in_outage: hold, monitor_grace_period, ..Default::default() };
+        let mut monitor = Monitor::new(options);
+        let mut spared_after = |looks, other| {
+            let nodes = [node("a", "", Truth::Unknown), node("b", "", other)];
+            (0..looks).for_each(|at| look(&mut monitor, &nodes, at, |node| node.ready() == Truth::True, false));
+            monitor.verdict(&"a".into()).abandoned.is_none()
+        };
+        assert_eq!(
+            [(9, Truth::Unknown), (2, Truth::True), (1, Truth::True)].map(|(a, b)| spared_after(a, b)),
+            [hold, hold, false]
+        );
+    }
+}
+
+#[test]
+fn silence_counts_only_if_a_live_read_confirms_it() {
+    let node = node("a", "", Truth::True);
+    let [last, newer] = [0, 1].map(|seconds| Heartbeat::of(&node, Some(NOW.plus_seconds(seconds))));
+    let failure = Err(Error::NoAnswer("timed out".into()));
+    for (heartbeat, lease, given_up) in
+        [(last, Ok(Vec::new()), true), (newer, Ok(Vec::new()), false), (last, failure, false)]
+    {
+        let verdict = Verdict { expired: Some(last), ..Verdict::default() };
+        let mut plan = Plan::at(NOW)
+            .answering(Read::catch_up(Node::KIND, node.meta.key()), Ok(Vec::new()).into())
+            .answering(Read::catch_up(Lease::KIND, lease_of(node.meta.name())), lease.into());
+        decide(&Facts { node: node.clone(), heartbeat, verdict, ready_pods: Vec::new() }, &mut plan);
+        assert_eq!(plan.writes().len(), usize::from(given_up));
+    }
+}

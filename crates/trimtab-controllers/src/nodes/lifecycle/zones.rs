@@ -1,0 +1,101 @@
+//! How fast the failed nodes of each zone are emptied.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use trimtab_api::{Meta, Str};
+use trimtab_runtime::{
+    metrics::{Counters, Gauges},
+    view::Ref,
+};
+
+use crate::{
+    options::NodeLifecycle,
+    views::{
+        node::{Node, ZONE},
+        pod::Truth,
+    },
+};
+
+pub static EVICTIONS: LazyLock<Counters<1>> =
+    LazyLock::new(|| Counters::new("node_collector_evictions_total", "Nodes that got a NoExecute taint.", ["zone"]));
+static GAUGES: LazyLock<[Gauges<1>; 3]> = LazyLock::new(|| {
+    [
+        ("node_collector_zone_size", "Nodes in the zone."),
+        ("node_collector_unhealthy_nodes_in_zone", "Nodes in the zone that are not ready."),
+        ("node_collector_zone_health", "The percentage of the zone's nodes that are ready."),
+    ]
+    .map(|(name, help)| Gauges::new(name, help, ["zone"]))
+});
+
+pub struct Zone {
+    size: usize,
+    unready: usize,
+    /// How many nodes may be emptied now.
+    credit: f64,
+    halted: bool,
+}
+
+/// The zone as Go's metrics name it.
+pub fn key(node: &Meta) -> Str {
+    let label = |old, new| node.labels().get(old).or(node.labels().get(new)).map_or("", Str::as_str);
+    let region = label("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region");
+    match (region, label("failure-domain.beta.kubernetes.io/zone", ZONE)) {
+        ("", "") => Str::default(),
+        (region, zone) => format!("{region}:\0:{zone}").into(),
+    }
+}
+
+pub fn count<'a>(
+    zones: &mut BTreeMap<Str, Zone>,
+    all: impl Iterator<Item = &'a Meta>,
+    counted: impl Iterator<Item = &'a Ref<Node>>,
+) {
+    let known = std::mem::take(zones);
+    for key in all.map(key) {
+        let credit = known.get(&key).map_or(1.0, |zone| zone.credit);
+        zones.insert(key, Zone { size: 0, unready: 0, credit, halted: true });
+    }
+    for node in counted {
+        if let Some(zone) = zones.get_mut(&key(&node.meta)) {
+            zone.size += 1;
+            zone.unready += usize::from(node.ready() != Truth::True);
+        }
+    }
+}
+
+impl Zone {
+    /// A zone that is wholly down is emptied at the full rate. One that has mostly failed may only be cut off.
+    fn rate(&self, options: &NodeLifecycle) -> f32 {
+        let share = self.unready as f32 / self.size as f32;
+        match self.unready < self.size && self.unready > 2 && share >= options.unhealthy_zone_threshold {
+            false => options.eviction_rate,
+            true if self.size > options.large_cluster_size_threshold => options.secondary_eviction_rate,
+            true => 0.0,
+        }
+    }
+
+    pub fn refill(&mut self, options: &NodeLifecycle, brake: bool) {
+        let rate = f64::from(self.rate(options));
+        self.halted = brake || rate <= 0.0;
+        if !self.halted && self.credit < 1.0 {
+            self.credit += rate * super::monitor::period(options).as_secs_f64();
+        }
+    }
+
+    pub fn grant(&mut self) -> bool {
+        // A rate such as 0.01 is a little less as a float.
+        let granted = !self.halted && self.credit >= 0.9999;
+        self.credit -= f64::from(u8::from(granted));
+        granted
+    }
+}
+
+pub fn publish(zones: &BTreeMap<Str, Zone>) {
+    GAUGES.iter().for_each(Gauges::clear);
+    for (key, Zone { size, unready, .. }) in zones {
+        let health = if *size == 0 { 100.0 } else { 100.0 * (size - unready) as f64 / *size as f64 };
+        let values = [*size as f64, *unready as f64, health];
+        GAUGES.iter().zip(values).for_each(|(gauge, value)| gauge.set([key.as_str()], value));
+        EVICTIONS.add([key.as_str()], 0);
+    }
+}

@@ -1,0 +1,46 @@
+//! The controllers that watch over nodes, and over the pods of nodes that have failed.
+
+pub mod ipam;
+pub mod lifecycle;
+pub mod pod_gc;
+pub mod taint_eviction;
+pub mod ttl;
+
+use serde_json::{Value, json};
+use trimtab_api::Time;
+use trimtab_runtime::{plan::Patch, record::Notice, view::Object};
+
+use crate::{
+    conditions::TRUE,
+    registry::Start,
+    views::{node::Node, pod::Pod},
+};
+
+pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
+    ("node-lifecycle-controller", lifecycle::start),
+    ("taint-eviction-controller", taint_eviction::start),
+    ("pod-garbage-collector-controller", pod_gc::start),
+    ("node-ipam-controller", ipam::start),
+    ("ttl-controller", ttl::start),
+];
+
+/// The condition that tells a pod's owner that the pod is not to blame for its end.
+fn disruption_target(pod: &Object<Pod>, reason: &str, message: &str, now: Time) -> Value {
+    json!({
+        "type": "DisruptionTarget",
+        "status": TRUE,
+        "reason": reason,
+        "message": message,
+        "observedGeneration": pod.meta.generation(),
+        "lastTransitionTime": pod.disruption.as_ref().map_or(now, |disruption| disruption.since),
+    })
+}
+
+/// Conditions in `status` are merged by their type.
+pub(crate) fn patch_pod_status(pod: &Object<Pod>, status: Value) -> Patch {
+    Patch::strategic(Pod::KIND, &pod.meta, json!({"status": status})).subresource("status")
+}
+
+fn status_change(node: &Object<Node>, status: &str) -> Notice {
+    Notice::normal(node, status, format!("Node {} status is now: {status}", node.meta.name()))
+}

@@ -1,0 +1,168 @@
+use super::*;
+
+/// A grace period of several heartbeats, so that a busy machine does not look like a dead node.
+fn start(t: &Test, more: &[&str]) -> Manager {
+    let flags = [
+        "--controllers=nodelifecycle,taint-eviction-controller",
+        "--node-monitor-period=200ms",
+        "--node-monitor-grace-period=6s",
+        "--node-startup-grace-period=2s",
+        "--node-eviction-rate=100",
+    ];
+    let manager = t.start_manager(&[&flags, more].concat());
+    let first = format!("node/{}", t.nodes().names()[0]);
+    t.wait_event(&first, "RegisteredNode", "in Controller");
+    manager
+}
+
+fn evicting(nodes: &[Value]) -> usize {
+    count(nodes, |node| has_taint(node, NOT_READY, "NoExecute") || has_taint(node, UNREACHABLE, "NoExecute"))
+}
+
+#[test]
+fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
+    let t = Test::own_cluster().start();
+    let hasty = json!([{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}]);
+    t.create(pod_on("hasty", "node-1").with(json!({"spec": {"tolerations": hasty}})));
+    t.create(pod_on("patient", "node-1"));
+    t.create(pod_on("elsewhere", "node-0"));
+    t.wait_ready_pods(3);
+    start(&t, &[]);
+    let nodes = t.record("nodes");
+
+    // One that sends no Lease, and lives by its status alone.
+    t.nodes().silence("node-2").unwrap();
+    t.nodes().silence("node-1").unwrap();
+    t.create(object("v1", "Node", "stillborn"));
+    let mut beats = 0;
+    t.until("node-1 is given up", || {
+        beats += 1;
+        let time = format!("2031-01-01T00:{:02}:{:02}Z", beats / 60, beats % 60);
+        t.patch_strategic(
+            "node/node-2/status",
+            json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": time}]}}),
+        );
+        (t.get("node/node-1").condition("Ready")["status"] == "Unknown").then_some(()).ok_or_else(String::new)
+    });
+    block_on(t.nodes().resume("node-2")).unwrap();
+    let node = wait_taints(&t, "node-1", &["unreachable:NoExecute", "unreachable:NoSchedule"]);
+    assert!(node.items("/spec/taints").iter().all(|taint| taint["timeAdded"].is_string()));
+    let stillborn = t.wait_for("node/stillborn", json!({"status": {"conditions": [{}]}}));
+    for kind in ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"] {
+        let unknown = |reason, message| json!({"status": "Unknown", "reason": reason, "message": message});
+        node.condition(kind).assert_has(unknown("NodeStatusUnknown", "Kubelet stopped posting node status."));
+        stillborn.condition(kind).assert_has(unknown("NodeStatusNeverUpdated", "Kubelet never posted node status."));
+    }
+    let event = t.wait_event("node/node-1", "NodeNotReady", "Node node-1 status is now: NodeNotReady");
+    event.assert_has(json!({"type": "Normal", "source": {"component": "node-controller"}}));
+    t.wait("pod/patient", "not ready", |pod| pod.condition("Ready")["status"] == "False");
+    t.wait_event("pod/patient", "NodeNotReady", "Node is not ready");
+    t.wait("pod/hasty", "evicted", Value::is_terminating);
+    assert!(t.get("pod/elsewhere").is_ready() && !t.get("pod/patient").is_terminating());
+
+    block_on(t.nodes().resume("node-1")).unwrap();
+    wait_taints(&t, "node-1", &[]);
+    t.wait_ready_pods(2);
+    nodes.always("the others stay ready", |all| all[0].is_ready() && all[2].is_ready());
+    t.delete("node/stillborn");
+    t.wait_event("node/stillborn", "RemovingNode", "Node stillborn event: Removing Node stillborn from Controller");
+}
+
+#[test]
+fn taints_follow_the_conditions_that_a_kubelet_reports() {
+    let t = Test::own_cluster().start();
+    t.create(pod_on("web", "node-1"));
+    t.wait_ready_pods(1);
+    start(&t, &[]);
+    t.wait_for(
+        "node/node-1",
+        json!({"metadata": {"labels": {"beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64"}}}),
+    );
+    t.patch(
+        "node/node-1",
+        json!({"spec": {"unschedulable": true, "taints": [{"key": "own", "effect": "NoSchedule"}]}}),
+    );
+    let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
+    pressures.iter().for_each(|kind| report(&t, "node-1", kind, "True"));
+    let all = ["disk-pressure", "memory-pressure", "network-unavailable", "own", "pid-pressure", "unschedulable"];
+    wait_taints(&t, "node-1", &all.map(|key| format!("{key}:NoSchedule")).each_ref().map(String::as_str));
+
+    pressures.iter().for_each(|kind| report(&t, "node-1", kind, "False"));
+    t.patch("node/node-1", json!({"spec": {"unschedulable": false}}));
+    report(&t, "node-1", "Ready", "False");
+    wait_taints(&t, "node-1", &["not-ready:NoExecute", "not-ready:NoSchedule", "own:NoSchedule"]);
+    t.wait_quiet();
+    assert!(t.get("pod/web").is_ready(), "a kubelet that reports speaks for its pods");
+
+    t.nodes().silence("node-1").unwrap();
+    wait_taints(&t, "node-1", &["own:NoSchedule", "unreachable:NoExecute", "unreachable:NoSchedule"]);
+}
+
+#[test]
+fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_total_outage() {
+    let t = Test::own_cluster().nodes(0).start();
+    let (small, paced) = (["a0", "a1", "a2", "a3"], ["b0", "b1", "b2"]);
+    for name in small.iter().chain(&paced) {
+        block_on(t.nodes().add(name, json!({"metadata": {"labels": {"topology.kubernetes.io/zone": name[..1]}}})))
+            .unwrap();
+    }
+    small[1..].iter().for_each(|node| report(&t, node, "Ready", "False"));
+    start(&t, &["--node-eviction-rate=0.001"]);
+    wait_taints(&t, "a3", &["not-ready:NoSchedule"]);
+    let nodes = t.record("nodes");
+
+    // A zone that is wholly down is emptied at the full rate, while another has a ready node.
+    paced.iter().for_each(|node| report(&t, node, "Ready", "False"));
+    t.wait_list("nodes", "one is emptied", |all| evicting(&all[4..]) == 1);
+    t.wait_quiet();
+    assert_eq!(evicting(&t.list("nodes")[4..]), 1);
+
+    report(&t, "a0", "Ready", "False");
+    t.wait_list("nodes", "none is emptied", |all| evicting(all) == 0);
+    if !go_differs("at its start it may taint a node before it has judged the zone") {
+        nodes.always("the small zone is spared", |all| evicting(&all[..4]) == 0);
+    }
+}
+
+#[test]
+fn a_manager_that_was_away_takes_no_live_node_for_dead() {
+    if go_differs("after a freeze it judges by its stale cache") {
+        return;
+    }
+    let t = Test::own_cluster().start();
+    let manager = start(&t, &[]);
+    let nodes = t.record("nodes");
+    t.nodes().silence("node-2").unwrap();
+
+    manager.signal(Signal::Stop);
+    let (leases, mut renewals) = (t.in_namespace("kube-node-lease"), std::collections::HashSet::new());
+    t.until("more than the grace period has passed", || {
+        renewals.insert(leases.get("lease/node-0").text("/spec/renewTime").to_owned());
+        (renewals.len() > 8).then_some(()).ok_or_else(String::new)
+    });
+    manager.signal(Signal::Continue);
+
+    wait_taints(&t, "node-2", &["unreachable:NoExecute", "unreachable:NoSchedule"]);
+    nodes.always("the others stay ready", |all| all[0].is_ready() && all[1].is_ready());
+}
+
+#[test]
+fn pods_can_stay_ready_when_every_node_goes_silent_at_once() {
+    if go_differs("it has no such flag") {
+        return;
+    }
+    let t = Test::own_cluster().start();
+    t.create(pod_on("web", "node-1"));
+    t.wait_ready_pods(1);
+    start(&t, &["--hold-pod-readiness-in-outage"]);
+    let nodes = t.record("nodes");
+
+    t.nodes().names().iter().for_each(|node| t.nodes().silence(node).unwrap());
+    t.wait_list("nodes", "all unreachable", |all| all.iter().all(|node| has_taint(node, UNREACHABLE, "NoSchedule")));
+    t.wait_quiet();
+    assert!(t.get("pod/web").is_ready());
+    assert_eq!(nodes.peak(evicting), 0);
+
+    block_on(t.nodes().resume("node-0")).unwrap();
+    t.wait("pod/web", "not ready once its node alone stays silent", |pod| !pod.is_ready());
+}

@@ -1,0 +1,39 @@
+mod eviction;
+mod ipam;
+mod lifecycle;
+mod pod_gc;
+mod ttl;
+
+use crate::support::*;
+
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+fn pod_on(name: &str, node: &str) -> Value {
+    pod(name, "web").with(json!({"spec": {"nodeName": node}}))
+}
+
+fn has_taint(node: &Value, key: &str, effect: &str) -> bool {
+    node["spec"]["taints"].has(&json!([{"key": key, "effect": effect}]))
+}
+
+/// Reports a condition as a kubelet would.
+fn report(t: &Test, node: &str, kind: &str, status: &str) {
+    t.patch_strategic(
+        &format!("node/{node}/status"),
+        json!({"status": {"conditions": [{"type": kind, "status": status}]}}),
+    );
+}
+
+/// Waits until the node has exactly these taints, each as `key:effect` without the prefix of the key.
+#[track_caller]
+fn wait_taints(t: &Test, node: &str, expected: &[&str]) -> Value {
+    t.wait(&format!("node/{node}"), &format!("taints {expected:?}"), |node| {
+        let short = |taint: &Value| {
+            format!("{}:{}", taint.text("/key"), taint.text("/effect")).replace("node.kubernetes.io/", "")
+        };
+        let mut taints: Vec<_> = node.items("/spec/taints").iter().map(short).collect();
+        taints.sort();
+        taints == expected
+    })
+}

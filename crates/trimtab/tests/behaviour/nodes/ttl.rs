@@ -1,0 +1,18 @@
+use super::*;
+
+#[test]
+fn kubelets_may_cache_longer_in_a_larger_cluster() {
+    let t = Test::own_cluster().nodes(0).start();
+    t.start_manager(&["--controllers=ttl"]);
+    let ttl = |node: &Value| node.annotation("node.alpha.kubernetes.io/ttl").to_owned();
+    let add = |index: usize| t.create(object("v1", "Node", &format!("node-{index:03}"))).target();
+    (0..100).for_each(|index| drop(add(index)));
+    t.wait_list("nodes", "no caching", |nodes| nodes.iter().all(|node| ttl(node) == "0"));
+    t.wait(&add(100), "15 s", |node| ttl(node) == "15");
+
+    // The step back comes only well below the limit.
+    (0..5).for_each(|index| t.delete(&format!("node/node-{index:03}")));
+    t.wait(&add(101), "still 15 s", |node| ttl(node) == "15");
+    (5..20).for_each(|index| t.delete(&format!("node/node-{index:03}")));
+    t.wait(&add(102), "no caching", |node| ttl(node) == "0");
+}
