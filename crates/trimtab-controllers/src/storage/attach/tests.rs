@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use trimtab_api::{Key, Map, Str, Time, meta::ANNOTATIONS, wire::Path};
 use trimtab_runtime::{
+    Error,
     client::Verb,
     plan::{Plan, Read},
     view::Object,
@@ -108,8 +109,10 @@ fn of_two_nodes_that_ask_at_once_only_a_shared_volume_goes_to_both() {
 
 #[test]
 fn a_create_of_unknown_outcome_keeps_the_volume_from_other_nodes() {
-    let (options, until) = (AttachDetach::default(), NOW.plus_seconds(30));
-    let mut memory = Memory { uncertain_until: [("a".into(), until)].into(), ..Memory::default() };
+    let (options, mut memory, until) = (AttachDetach::default(), Memory::default(), NOW.plus_seconds(35));
+    let first = planned(vec![wanting("a")], &options, &mut memory, NOW);
+    let mut follow_up = Plan::at(NOW).following(vec![first.writes()[0].outcome(Err(Error::NoAnswer("reset".into())))]);
+    decide(&Snapshot { id: id(), sites: Vec::new() }, &options, &mut memory, &mut follow_up);
     assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, NOW)), []);
     assert_eq!(verbs(&planned(vec![wanting("a")], &options, &mut memory, NOW)), [Verb::Create]);
     assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, until)), [Verb::Create]);

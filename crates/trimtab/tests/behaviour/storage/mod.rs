@@ -2,6 +2,7 @@
 
 mod attach;
 mod binder;
+mod in_tree;
 mod protection;
 mod resource_claim;
 mod takeover;
