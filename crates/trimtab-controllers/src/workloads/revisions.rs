@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
-use trimtab_api::{Selector, Str, Uid, gojson};
+use trimtab_api::{Key, Map, Selector, Str, Uid, gojson};
 use trimtab_runtime::{
-    history::{self, Draft, Summary},
-    plan::Plan,
-    view::{Object, Ref, Typed},
+    history::{self, Draft, Revision, Summary},
+    plan::{Plan, Read},
+    record::Notice,
+    view::{Format, Object, Ref, Typed},
 };
 
 use crate::views::{statefulset::StatefulSet, template::Template};
@@ -59,7 +61,15 @@ impl Known {
         {
             return Some(latest.clone());
         }
-        let recorded = draft(plan, parent, adjust).map(|draft| history::record(plan, &draft, parent.collision_count));
+        let draft = draft(plan, parent, adjust);
+        // If the newest cannot be read, nobody knows whether the pods have this template already. A follow-up
+        // touches no pod, and its reads are from before the revision that was just made.
+        if !plan.is_follow_up()
+            && let Some(newest) = parent.revisions.iter().find(|revision| Some(revision.number) == newest)
+        {
+            read(plan, parent.object, newest.meta.name())?;
+        }
+        let recorded = draft.map(|draft| history::record(plan, &draft, parent.collision_count));
         let Some(current) = recorded.and_then(|it| it.inspect_err(|error| plan.fail(error.to_string())).ok()?) else {
             plan.wait("its template to be recorded in a ControllerRevision", []);
             return None;
@@ -92,6 +102,43 @@ fn draft<W: Typed>(
     let draft = Draft::new(parent.object, parent.selector, &json!({"spec": {"template": patch}}));
     let draft = draft.labels(parent.template.labels.clone()).annotations(annotations);
     Some(adjust(draft.compare_with(gojson::same_meaning), &template))
+}
+
+/// A template as a revision holds it.
+#[derive(Deserialize)]
+pub struct Recorded {
+    #[serde(default)]
+    pub metadata: RecordedMeta,
+    pub spec: serde_json::Map<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RecordedMeta {
+    pub labels: Map,
+    pub annotations: Map,
+    pub finalizers: Vec<Str>,
+}
+
+/// Reads a revision's template live. If it holds none, `parent` gets a Warning and waits.
+pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option<Recorded> {
+    let key = Key::new(parent.meta.namespace(), name);
+    let answer = plan.read(Read::get(history::KIND, key.clone()).format(Format::Protobuf))?;
+    let data = answer.object().ok()??.view::<Revision>().and_then(|revision| revision.parse::<Value>());
+    let template = data.map_err(|error| error.to_string()).and_then(|data| {
+        Recorded::deserialize(&data["spec"]["template"]).map_err(|error| format!("spec.template: {error}"))
+    });
+    if let Err(error) = &template {
+        let message = format!(
+            "ControllerRevision {name} holds no pod template, so no pod is touched until it is deleted: {error}"
+        );
+        plan.notice(Notice::warning(parent, "UnreadableRevision", message));
+        plan.wait(
+            format!("somebody to delete ControllerRevision {name}, which cannot be read"),
+            [(history::KIND, key)],
+        );
+    }
+    template.ok()
 }
 
 /// A 1.33 server sends them, and Go's manager 1.34 leaves them out.

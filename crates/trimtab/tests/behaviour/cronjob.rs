@@ -31,7 +31,10 @@ fn overdue(t: &Test, spec: Value) -> Timestamp {
 /// Changes the schedule so that another run is due. That alone starts no run of the past, but the next edit does.
 fn reschedule(t: &Test, hours_ago: i64) -> Timestamp {
     let (schedule, run) = daily(hours_ago);
-    // An edit between its two writes makes Go's manager lose the Job.
+    // An edit between its two writes makes Go's manager lose the Job, so nothing may be left to wake it.
+    t.wait_list("jobs", "each runs or has ended", |jobs| {
+        jobs.iter().all(|job| job.int("/status/ready") == 1 || job.items("/status/conditions").len() == 2)
+    });
     t.wait_quiet();
     t.patch(TICK, json!({"spec": {"schedule": schedule}}));
     t.patch(TICK, json!({"spec": {"startingDeadlineSeconds": 9 * DAY + hours_ago}}));
@@ -83,7 +86,6 @@ fn a_run_starts_when_its_time_comes() {
     let t = Test::new();
     let tick = t.create(cron_job("tick", "@every 3s"));
     let job = t.wait_list("jobs", "one", |jobs| !jobs.is_empty()).remove(0);
-    let born = |object: &Value| object.text("/metadata/creationTimestamp").parse::<Timestamp>().unwrap().as_second();
     assert!(born(&job) - born(&tick) >= 3);
 }
 

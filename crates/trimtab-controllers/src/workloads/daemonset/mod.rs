@@ -80,6 +80,8 @@ pub struct Snapshot {
     pub orphans: Vec<Ref<Pod>>,
     /// The revisions that it controls, and the orphans that it selects.
     pub revisions: Vec<Ref<Summary>>,
+    /// How many creates of unknown outcome may yet turn into pods.
+    pub unsettled: usize,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -95,9 +97,10 @@ impl Planner for DaemonSets {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let set = self.census.set(key)?;
+        let unsettled = self.pods.unsettled(set.meta.uid());
         let orphans = self.pods.orphans(&set.meta, &set.spec.selector);
         let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
-        Some(Snapshot { sites: self.census.sites(&set), set, orphans, revisions })
+        Some(Snapshot { sites: self.census.sites(&set), set, orphans, revisions, unsettled })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -110,6 +113,7 @@ struct State<'a> {
     set: &'a Ref<DaemonSet>,
     sites: &'a [Site],
     latest: Latest,
+    unsettled: usize,
 }
 
 impl State<'_> {
@@ -129,7 +133,7 @@ fn is_of_present_generation(set: &Object<DaemonSet>, pod: &Object<Pod>) -> bool 
     present.is_some() && present == pod.meta.labels().get(GENERATION_LABEL)
 }
 
-pub fn decide(Snapshot { set, sites, orphans, revisions }: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+pub fn decide(Snapshot { set, sites, orphans, revisions, unsettled }: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
     let selector = &set.spec.selector;
     if selector.is_empty() {
@@ -149,7 +153,7 @@ pub fn decide(Snapshot { set, sites, orphans, revisions }: &Snapshot, memory: &m
     let parent = Parent { object: set, selector, template: &set.spec.template, collision_count, revisions };
     let hashed = |draft: history::Draft, template: &_| draft.hashed_by(REVISION_LABEL, hash::hasher(template));
     let Some(latest) = memory.known.latest(plan, &parent, hashed) else { return };
-    let state = State { set, sites, latest };
+    let state = State { set, sites, latest, unsettled: *unsettled };
 
     plan.while_unchanged(set);
     memory.respawns.forget_calm_places(&set.meta, plan.now());

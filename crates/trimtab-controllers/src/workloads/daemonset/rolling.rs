@@ -1,5 +1,7 @@
 //! Replacing old pods across the nodes, within `maxUnavailable` or `maxSurge`.
 
+use std::time::Duration;
+
 use trimtab_runtime::{plan::Plan, view::Ref};
 
 use super::{Fit, Site, State, sites::Moves};
@@ -90,7 +92,11 @@ fn create_first<'a>(
             (Some(old), false) => moves.deletes.push((old, "it is outdated, and its node gets no new pod")),
         }
     }
-    let room = room(plan, "maxSurge", limit, &surged, candidates.len());
+    let room = room(plan, "maxSurge", limit, &surged, candidates.len()).saturating_sub(state.unsettled);
+    if state.unsettled > 0 && room < candidates.len() {
+        plan.wait("the outcome of a pod's create, which may use up room in maxSurge", []);
+        plan.wake_in(Duration::from_secs(1));
+    }
     moves.creates.extend(candidates.into_iter().take(room).map(|node| (node, "has an outdated pod")));
     let spare = usize::try_from(available - desired).unwrap_or(0);
     moves.deletes.extend(leaving.into_iter().take(spare).map(|pod| (pod, "it is outdated, and enough others serve")));

@@ -27,6 +27,10 @@ fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> Dr
 /// its revision, and then `?` if unready, `!` if failed or `-` if terminating. After `~` a node only keeps its pod,
 /// and after `x` it may have none.
 fn planned(set: &Draft, nodes: &str) -> Plan {
+    planned_in_doubt(set, nodes, 0)
+}
+
+fn planned_in_doubt(set: &Draft, nodes: &str, unsettled: usize) -> Plan {
     let child = |name: &str| Draft::new(name).owned_by(&DaemonSet::KIND, &set.meta());
     let site = |(node, word): (char, &str)| {
         let pod = |(at, word): (usize, &str)| {
@@ -46,7 +50,7 @@ fn planned(set: &Draft, nodes: &str) -> Plan {
     let (mut memory, mut plan, Spec { selector, template, .. }) = (Memory::default(), Plan::at(NOW), &object.spec);
     let parent = Parent { object: &object, selector, template, collision_count: None, revisions: &revisions };
     memory.known.remember(&parent, Latest { name: "agent-new".into(), hash: "new".into(), ..Latest::default() });
-    decide(&Snapshot { set: object.clone(), sites, orphans: Vec::new(), revisions }, &mut memory, &mut plan);
+    decide(&Snapshot { set: object.clone(), sites, orphans: Vec::new(), revisions, unsettled }, &mut memory, &mut plan);
     plan
 }
 
@@ -88,6 +92,12 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
         expected.sort_unstable();
         assert_eq!(seen, expected, "{nodes}");
     }
+}
+
+#[test]
+fn a_create_of_unknown_outcome_counts_against_the_surge() {
+    let plan = planned_in_doubt(&set(2, 0), "old old old", 1);
+    assert_eq!((moves(&plan), plan.wake()), (vec!["create a".into()], Some(NOW.plus_seconds(1))));
 }
 
 #[test]

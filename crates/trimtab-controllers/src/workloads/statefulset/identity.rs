@@ -1,13 +1,11 @@
 //! A pod's name, labels, host name and volumes, and the writes that make, mend and delete one.
 
-use serde::Deserialize;
-use serde_json::{Map as Fields, Value, json};
-use trimtab_api::{Blob, Key, Map, NewMeta, Owner, Str, message, wire::Message};
+use serde_json::{Value, json};
+use trimtab_api::{Blob, NewMeta, Owner, Str, message, wire::Message};
 use trimtab_runtime::{
-    history::{self, Revision},
-    plan::{Create, Delete, Patch, Plan, Read, Write},
+    plan::{Create, Delete, Patch, Plan, Write},
     record::Notice,
-    view::{Format, Object},
+    view::Object,
 };
 
 use super::{State, claims};
@@ -16,7 +14,10 @@ use crate::{
         pod::Pod,
         statefulset::{StatefulSet, UpdateKind},
     },
-    workloads::{revisions::REVISION_LABEL, templates::with_spec_fields},
+    workloads::{
+        revisions::{self, REVISION_LABEL, Recorded},
+        templates::with_spec_fields,
+    },
 };
 
 const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
@@ -53,22 +54,6 @@ message! {
     }
 }
 
-/// A template as a revision holds it.
-#[derive(Deserialize)]
-struct Recorded {
-    #[serde(default)]
-    metadata: RecordedMeta,
-    spec: Fields<String, Value>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RecordedMeta {
-    labels: Map,
-    annotations: Map,
-    finalizers: Vec<Str>,
-}
-
 /// What new pods are made from: the set's template, and for ordinals that an update has not reached, the old one.
 pub(super) struct Source {
     old: Option<Recorded>,
@@ -85,18 +70,7 @@ impl Source {
         if *current == update.name || snapshot.vacancies.first().is_none_or(|(ordinal, _)| *ordinal >= old_below) {
             return Some(Self { old: None, old_below });
         }
-        let key = Key::new(set.meta.namespace(), current);
-        let answer = plan.read(Read::get(history::KIND, key.clone()).format(Format::Protobuf))?;
-        let data = answer.object().ok()??.view::<Revision>().and_then(|revision| revision.parse::<Value>());
-        let template = data.map_err(|error| error.to_string()).and_then(|data| {
-            Recorded::deserialize(&data["spec"]["template"]).map_err(|error| format!("spec.template: {error}"))
-        });
-        if let Err(error) = &template {
-            let message = format!("ControllerRevision {current} holds no pod template, so no pod is touched: {error}");
-            plan.notice(Notice::warning(*set, "UnreadableRevision", message));
-            plan.wait("its current revision, which cannot be read, to be deleted", [(history::KIND, key)]);
-        }
-        Some(Self { old: Some(template.ok()?), old_below })
+        Some(Self { old: Some(revisions::read(plan, set, current)?), old_below })
     }
 
     pub fn create(&self, state: &State<'_>, ordinal: i32) -> Write {

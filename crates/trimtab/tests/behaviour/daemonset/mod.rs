@@ -104,7 +104,6 @@ fn pods_that_keep_failing_on_a_node_are_replaced_ever_more_slowly() {
     let pods = t.record("pods");
     t.create(agent(json!({"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node-0"}}}})));
     let made = t.until("a fourth pod", || Some(pods.created()).filter(|made| made.len() >= 4).ok_or_else(String::new));
-    let born = |pod: &Value| pod.text("/metadata/creationTimestamp").parse::<jiff::Timestamp>().unwrap().as_second();
     assert!(born(&made[3]) - born(&made[0]) >= 3, "the second and third wait 1 s and 2 s");
     t.delete(AGENT);
 }

@@ -99,3 +99,26 @@ fn a_name_that_is_taken_raises_the_collision_count() {
     assert_eq!(wait_rolled_out(&t, "app:1")[0].label(HASH), "56b496df7c");
     t.wait_status(AGENT, json!({"collisionCount": 1}));
 }
+
+#[test]
+fn a_newest_revision_that_cannot_be_read_gives_a_warning_and_holds_up_only_its_own_set() {
+    if go_differs("it passes over the revision without a word") {
+        return;
+    }
+    let t = Test::new();
+    let set = t.create(agent(json!({})));
+    let pods = wait_rolled_out(&t, "app:1");
+    t.create(object("apps/v1", "ControllerRevision", "agent-garbled").with(json!({
+        "metadata": {"labels": {"app": "agent"}, "ownerReferences": [set.owner_reference()]},
+        "revision": 2, "data": {"spec": {"template": 7}},
+    })));
+    assert_eq!(t.wait_event(AGENT, "UnreadableRevision", "agent-garbled")["type"], "Warning");
+    t.set_image(AGENT, "app:2");
+    let neighbour = t.another_namespace();
+    neighbour.create(agent(json!({})));
+    wait_rolled_out(&neighbour, "app:1");
+    assert_eq!(uids(&t.wait_images(&["app:1"; 3])), uids(&pods));
+
+    t.delete("controllerrevision/agent-garbled");
+    wait_rolled_out(&t, "app:2");
+}

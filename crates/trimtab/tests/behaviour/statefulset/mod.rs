@@ -102,6 +102,21 @@ fn a_pod_that_ended_is_replaced_and_a_lost_identity_label_is_restored() {
 }
 
 #[test]
+fn a_pod_that_keeps_failing_is_replaced_ever_more_slowly() {
+    if go_differs("it replaces it as fast as it can") {
+        return;
+    }
+    let t = Test::new();
+    t.script(|_| PodState::Exited(1));
+    let pods = t.record("pods");
+    t.create(db(1, json!({})));
+    assert_eq!(t.wait_event(DB, "FailedPodBackOff", "db-0")["type"], "Warning");
+    let made = t.until("a fourth pod", || Some(pods.created()).filter(|made| made.len() >= 4).ok_or_else(String::new));
+    assert!(born(&made[3]) - born(&made[0]) >= 3);
+    t.delete(DB);
+}
+
+#[test]
 fn the_next_pod_waits_for_min_ready_seconds() {
     let t = Test::new();
     t.create(db(2, json!({"minReadySeconds": 3600})));

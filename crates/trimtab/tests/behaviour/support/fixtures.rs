@@ -79,6 +79,11 @@ pub fn cron_job(name: &str, schedule: &str) -> Value {
     object("batch/v1", "CronJob", name).with(json!({"spec": spec}))
 }
 
+/// The second in which an object was created.
+pub fn born(object: &Value) -> i64 {
+    object.text("/metadata/creationTimestamp").parse::<jiff::Timestamp>().expect("a creation time").as_second()
+}
+
 /// The time this many seconds back.
 pub fn ago(seconds: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() - seconds).expect("a time near the present")
