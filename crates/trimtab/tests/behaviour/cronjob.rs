@@ -187,9 +187,6 @@ fn a_job_made_by_hand_is_not_taken_for_a_scheduled_one() {
 
 #[test]
 fn a_schedule_that_never_comes_gives_a_warning() {
-    if go_differs("it takes the zero time for a run") {
-        return;
-    }
     let t = Test::new();
     overdue(&t, json!({"schedule": "0 0 30 2 *"}));
     assert_eq!(t.wait_event(TICK, "InvalidSchedule", "0 0 30 2 *")["type"], "Warning");
