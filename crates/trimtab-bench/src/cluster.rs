@@ -82,6 +82,14 @@ impl Cluster {
         self.forget_history(shape).await
     }
 
+    pub async fn add_payloads(&self, bar: &ProgressBar) -> Result<()> {
+        let create = async |index| {
+            let (resource, object) = shape::payload(index);
+            self.ensure(&format!("/api/v1/namespaces/probe/{resource}"), object).await.inspect(|()| bar.inc(1))
+        };
+        stream::iter(0..shape::PAYLOADS).map(&create).buffer_unordered(8).try_collect().await
+    }
+
     /// Waits until every Deployment that the label selector picks has only current, available pods.
     pub async fn rolled_out(&self, selector: &str, bar: &ProgressBar) {
         let mut watch = self.client().watch::<Value>(&format!("/apis/apps/v1/deployments?labelSelector={selector}"));

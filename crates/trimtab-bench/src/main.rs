@@ -56,6 +56,8 @@ struct Args {
 enum Scenario {
     /// Memory on an empty cluster
     Empty,
+    /// What 200 MB of ConfigMaps and Secrets add to peak memory, as they arrive and at a start
+    Payload,
     /// Time to the first pod, CPU and peak memory on the filled cluster
     Startup,
     /// A new image for a tenth of the Deployments at once, after a start-up
@@ -108,6 +110,9 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
         for contender in &contenders {
             scenarios::empty(&cluster, contender, window, report).await?;
         }
+    }
+    for contender in contenders.iter().filter(|_| args.wants(Scenario::Payload)) {
+        scenarios::payload(&Cluster::start(0, None).await?, contender, window, report).await?;
     }
     if ![Scenario::Startup, Scenario::Rollout, Scenario::Failover].into_iter().any(|scenario| args.wants(scenario)) {
         return Ok(());

@@ -9,6 +9,8 @@ use crate::manager::Which;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     EmptyMemory,
+    PayloadWatched,
+    PayloadListed,
     PeakMemory,
     StartupCpu,
     FirstPod,
@@ -26,6 +28,8 @@ impl Measure {
     fn describe(self) -> (&'static str, &'static str, Option<f64>) {
         match self {
             Self::EmptyMemory => ("Memory (RSS), empty cluster", "MiB", Some(0.25)),
+            Self::PayloadWatched => ("200 MB of payload: added as it arrives", "MiB", None),
+            Self::PayloadListed => ("200 MB of payload: added at a start", "MiB", None),
             Self::PeakMemory => ("Peak memory", "MiB", Some(0.1)),
             Self::StartupCpu => ("CPU, start-up", "s", Some(0.2)),
             Self::FirstPod => ("Start to the first pod created", "s", Some(0.7)),

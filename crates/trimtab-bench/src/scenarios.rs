@@ -35,6 +35,21 @@ pub async fn empty(cluster: &Cluster, contender: &Contender, window: Duration, r
     Ok(())
 }
 
+pub async fn payload(cluster: &Cluster, contender: &Contender, window: Duration, report: &mut Report) -> Result<()> {
+    let bar = step(format_args!("{}: ConfigMaps and Secrets", contender.which), shape::PAYLOADS);
+    let (manager, _) = start(cluster, contender, &[], window).await?;
+    let empty = manager.usage()?.peak_memory;
+    cluster.add_payloads(&bar).await?;
+    manager.idle().await?;
+    report.set(manager.which, Measure::PayloadWatched, manager.usage()?.peak_memory - empty);
+    drop(manager);
+
+    let (manager, _) = start(cluster, contender, &[], window).await?;
+    manager.idle().await?;
+    report.set(manager.which, Measure::PayloadListed, manager.usage()?.peak_memory - empty);
+    Ok(())
+}
+
 pub async fn startup(
     cluster: &Cluster,
     contender: &Contender,

@@ -109,6 +109,20 @@ pub fn deployment(index: usize) -> Value {
     })
 }
 
+/// How many ConfigMaps and Secrets make 200 MB.
+pub const PAYLOADS: usize = 2000;
+
+/// A ConfigMap or a Secret of 100 kB, and its resource. Half of it is the copy that `kubectl apply` keeps.
+pub fn payload(index: usize) -> (&'static str, Value) {
+    let (resource, field) = if index.is_multiple_of(2) { ("configmaps", "data") } else { ("secrets", "stringData") };
+    let text = format!("{index:010}").repeat(5000);
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": text});
+    (
+        resource,
+        json!({"metadata": {"name": format!("payload-{index}"), "annotations": annotations}, field: {"file": text}}),
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
