@@ -9,6 +9,7 @@ pub mod network;
 pub mod nodes;
 pub mod options;
 pub mod ownership;
+pub mod policy;
 pub mod registry;
 pub mod storage;
 pub mod views;

@@ -16,6 +16,7 @@ const DOMAINS: &[&[(&str, Start)]] = &[
     crate::identity::CONTROLLERS,
     crate::network::CONTROLLERS,
     crate::nodes::CONTROLLERS,
+    crate::policy::CONTROLLERS,
     crate::storage::CONTROLLERS,
     crate::ownership::CONTROLLERS,
 ];

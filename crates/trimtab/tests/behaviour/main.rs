@@ -7,6 +7,7 @@ mod daemonset;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
+mod disruption;
 mod handover;
 mod history;
 mod job;

@@ -1,0 +1,136 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use trimtab_api::{Str, Time};
+use trimtab_runtime::{
+    plan::{Plan, Update},
+    record::Notice,
+    view::{Object, Ref},
+};
+
+use super::{Snapshot, scales};
+use crate::{
+    conditions::{Conditions, FALSE, Standard, TRUE},
+    views::{
+        disruption_budget::{DisruptionBudget, STATUS, Spec, Status},
+        pod::Pod,
+    },
+    workloads,
+};
+
+const ALLOWED: &str = "DisruptionAllowed";
+/// How long after the API server allowed an eviction the pod's deletion is expected.
+const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
+/// No watch shows that a controller has appeared or has gained a scale.
+const RETRY: Duration = Duration::from_secs(30);
+
+/// Whether the budget depends on how many pods there should be.
+pub fn is_relative(spec: &Spec) -> bool {
+    spec.max_unavailable.is_some() || spec.min_available.as_ref().is_some_and(|min| min.as_int().is_none())
+}
+
+pub fn report(snapshot: &Snapshot, plan: &mut Plan) {
+    let Snapshot { budget, pods, .. } = snapshot;
+    if pods.is_empty() {
+        plan.notice(Notice::normal(budget, "NoPods", "No matching pods found"));
+    }
+    let Some(counts) = expected_and_desired(snapshot, plan) else { return };
+    let (expected, desired) = match counts {
+        Ok(counts) => counts,
+        Err(cause) => return close(budget, &cause, plan),
+    };
+    let (disrupted_pods, overdue) = disrupted(snapshot, plan);
+    let is_healthy =
+        |pod: &Object<Pod>| pod.is_ready() && !pod.meta.is_deleting() && !disrupted_pods.contains_key(pod.meta.name());
+    let healthy = workloads::pods::count(pods, is_healthy);
+    let allowed = if expected > 0 { healthy.saturating_sub(desired).max(0) } else { 0 };
+    if allowed == 0 && healthy < expected {
+        let reason = format!("more healthy pods before it allows an eviction: it needs {desired} and has {healthy}");
+        plan.wait(reason, pods.iter().filter(|pod| !is_healthy(pod)).map(|pod| (Pod::KIND, pod.meta.key())));
+    }
+    let mut status = Status {
+        observed_generation: budget.meta.generation(),
+        disrupted_pods,
+        disruptions_allowed: allowed,
+        current_healthy: healthy,
+        desired_healthy: desired,
+        expected_pods: expected,
+        conditions: budget.status.conditions.clone(),
+    };
+    let (truth, reason) = if allowed > 0 { (TRUE, "SufficientPods") } else { (FALSE, "InsufficientPods") };
+    set_condition(&mut status, [truth, reason, ""], plan.now());
+    if status != budget.status {
+        // Evictions go by the number allowed, and are refused while the generation lags.
+        let decisive = |status: &Status| (status.disruptions_allowed, status.observed_generation);
+        let urgent = decisive(&status) != decisive(&budget.status);
+        let update = Update::of(budget).subresource("status").merge(STATUS, status);
+        let write = update.because(format!("it needs {desired} healthy pods and has {healthy}"));
+        workloads::report(plan, overdue.into_iter().fold(write, |write, notice| write.on_success(notice)), urgent);
+    }
+}
+
+fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<(i32, i32), String>> {
+    let (Snapshot { budget, pods, workloads, catalog }, spec) = (snapshot, &snapshot.budget.spec);
+    if !is_relative(spec) {
+        let min = spec.min_available.as_ref().and_then(|min| min.as_int());
+        return Some(Ok(min.map_or((0, 0), |min| (workloads::pods::count(pods, |_| true), min))));
+    }
+    if let Some(selector) = spec.selector.as_ref().filter(|_| pods.iter().any(|pod| pod.meta.controller().is_none())) {
+        let message = format!(
+            "Pods selected by this PodDisruptionBudget (selector: {selector}) were found to be unmanaged. As a result, \
+             the status of the PDB cannot be calculated correctly, which may result in undefined behavior. To account \
+             for these pods please set \".spec.minAvailable\" field of the PDB to an integer value."
+        );
+        plan.notice(Notice::warning(budget, "UnmanagedPods", message));
+    }
+    Some(scales::total(workloads, catalog.as_deref(), plan)?.and_then(|expected| {
+        let desired = match (&spec.max_unavailable, &spec.min_available) {
+            (Some(max), _) => max.scaled_up(expected).map(|max| expected.saturating_sub(max).max(0)),
+            (None, min) => min.as_ref().map_or(Ok(0), |min| min.scaled_up(expected)),
+        };
+        desired.map(|desired| (expected, desired)).map_err(|error| error.to_string())
+    }))
+}
+
+/// The pods whose deletion is still expected, and a warning for each whose is overdue.
+fn disrupted(Snapshot { budget, pods, .. }: &Snapshot, plan: &mut Plan) -> (BTreeMap<Str, Time>, Vec<Notice>) {
+    let (mut expected, mut overdue) = (BTreeMap::new(), Vec::new());
+    for pod in pods.iter().filter(|pod| !pod.meta.is_deleting()) {
+        let Some(evicted) = budget.status.disrupted_pods.get(pod.meta.name()) else { continue };
+        if plan.now() < *evicted + DELETION_TIMEOUT {
+            plan.wake_at(*evicted + DELETION_TIMEOUT);
+            expected.insert(pod.meta.name().clone(), *evicted);
+        } else {
+            let message = format!("Pod was expected by PDB {} to be deleted but it wasn't", budget.meta.key());
+            overdue.push(Notice::warning(pod, "NotDeleted", message));
+        }
+    }
+    (expected, overdue)
+}
+
+/// A budget that cannot be worked out allows nothing.
+fn close(budget: &Ref<DisruptionBudget>, cause: &str, plan: &mut Plan) {
+    let message = format!("Failed to calculate the number of expected pods: {cause}");
+    plan.notice(Notice::warning(budget, "CalculateExpectedPodCountFailed", message));
+    plan.wait(format!("the scale of its pods' controllers: {cause}"), []);
+    plan.wake_in(RETRY);
+    let mut status = Status { disruptions_allowed: 0, ..budget.status.clone() };
+    // The cause may name any one of several pods, which is no reason to write.
+    let pod_apart = |text: &str| text.split_once(" for pod ").map_or(text, |(rest, _)| rest).to_owned();
+    let known = status.conditions.find(ALLOWED).filter(|known| pod_apart(&known.message) == pod_apart(cause));
+    let message = known.map_or(cause.into(), |known| known.message.clone());
+    set_condition(&mut status, [FALSE, "SyncFailed", &message], plan.now());
+    let update = Update::of(budget).subresource("status").merge(STATUS, status);
+    plan.status(update.because(format!("its expected pods cannot be counted: {cause}")));
+}
+
+fn set_condition(status: &mut Status, [truth, reason, message]: [&str; 3], now: Time) {
+    let since = status.conditions.find(ALLOWED).filter(|known| known.status == truth).and_then(|it| it.last_transition);
+    status.conditions.put(Standard {
+        kind: ALLOWED.into(),
+        status: truth.into(),
+        observed_generation: status.observed_generation,
+        last_transition: since.or(Some(now.truncated())),
+        reason: reason.into(),
+        message: message.into(),
+    });
+}
