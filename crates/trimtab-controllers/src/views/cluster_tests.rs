@@ -30,6 +30,8 @@ fn shared_node_and_lease_fields_have_their_numbers() {
     same!(json,
         "/spec/unschedulable" => node.unschedulable,
         "/spec/taints" => *node.taints,
+        "/status/volumesInUse" => *node.volumes_in_use,
+        "/status/volumesAttached" => *node.volumes_attached,
         "/status/conditions/0/lastHeartbeatTime" => node.conditions[0].last_heartbeat,
         "/status/conditions/0/lastTransitionTime" => node.conditions[0].last_transition,
     );

@@ -93,10 +93,6 @@ fn shared_storage_and_resource_fields_have_their_numbers() {
         json!(["attacherValue", "persistentVolumeNameValue", "nodeNameValue", true, "messageValue"])
     );
 
-    let (node, json) = view::<super::node::Node>("core.v1.Node");
-    assert_eq!(json!(*node.volumes_in_use), json["status"]["volumesInUse"]);
-    assert_eq!(json!(*node.volumes_attached), json["status"]["volumesAttached"]);
-
     let (claim, json) = view::<ResourceClaim>("resource.k8s.io.v1.ResourceClaim");
     let (user, request) = (&claim.reserved_for[0], &json["spec"]["devices"]["requests"][0]);
     let user = json!({"apiGroup": user.api_group, "resource": user.resource, "name": user.name, "uid": user.uid});
