@@ -19,6 +19,7 @@ const DOMAINS: &[&[(&str, Start)]] = &[
     crate::policy::CONTROLLERS,
     crate::storage::CONTROLLERS,
     crate::ownership::CONTROLLERS,
+    crate::policy::CONTROLLERS,
 ];
 
 /// Whether `*` includes a controller.
@@ -189,6 +190,20 @@ impl Setup<'_> {
     /// The metadata of every kind, for the controllers that deal with all. They share its watches.
     pub fn every_kind(&mut self) -> EveryKind {
         self.every_kind.get_or_insert_with(|| EveryKind::install(self.manager)).clone()
+    }
+
+    /// The CAs that pods should trust the API server by, in PEM: `--root-ca-file`, or else those that we trust.
+    pub fn root_ca(&self) -> Result<String> {
+        let Some(path) = &self.options.root_ca_file else {
+            let trusted = self.manager.cluster().config().root_certificates();
+            let blocks: Vec<_> = trusted.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect();
+            let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+            return Ok(blocks.iter().map(|block| pem::encode_config(block, unix)).collect());
+        };
+        let refuse = |cause: &str| Error::Config(format!("--root-ca-file {}: {cause}", path.display()));
+        let bundle = std::fs::read_to_string(path).map_err(|error| refuse(&error.to_string()))?;
+        let has_certificate = pem::parse_many(&bundle).is_ok_and(|all| all.iter().any(|it| it.tag() == "CERTIFICATE"));
+        has_certificate.then_some(bundle).ok_or_else(|| refuse("there is no PEM certificate"))
     }
 
     /// A client with a rate limit of its own. The queues of one controller share it.

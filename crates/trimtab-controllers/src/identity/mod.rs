@@ -1,7 +1,19 @@
 //! The controllers that give out identities and credentials.
 
+pub mod bootstrap;
+pub mod certificates;
 pub mod service_account;
+pub mod tokens;
 
 use crate::registry::Start;
 
-pub(crate) const CONTROLLERS: &[(&str, Start)] = &[("serviceaccount-controller", service_account::start)];
+pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
+    ("serviceaccount-controller", service_account::start),
+    ("serviceaccount-token-controller", tokens::start),
+    ("legacy-serviceaccount-token-cleaner-controller", tokens::legacy::start),
+    ("certificatesigningrequest-approving-controller", certificates::approver::start),
+    ("certificatesigningrequest-signing-controller", certificates::signer::start),
+    ("certificatesigningrequest-cleaner-controller", certificates::cleaner::start),
+    ("bootstrap-signer-controller", bootstrap::signer::start),
+    ("token-cleaner-controller", bootstrap::cleaner::start),
+];

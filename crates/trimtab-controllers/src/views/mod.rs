@@ -2,7 +2,10 @@
 //!
 //! A view that is updated by PUT also keeps its [`Stored`](trimtab_api::wire::Stored) bytes.
 
+pub mod admission_policy;
 pub mod affinity;
+pub mod certificate_request;
+pub mod cluster_role;
 #[cfg(test)]
 mod cluster_tests;
 pub mod config_map;
@@ -24,6 +27,7 @@ pub mod pod;
 pub mod pod_claims;
 pub mod replicaset;
 pub mod resource_claim;
+pub mod secret;
 pub mod service;
 pub mod service_account;
 pub mod service_cidr;

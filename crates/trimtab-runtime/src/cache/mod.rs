@@ -106,6 +106,10 @@ impl Cache {
         registry.informers.iter().for_each(|informer| informer.0.stop.cancel());
     }
 
+    pub(crate) fn session(&self) -> &Session {
+        &self.0.session
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         self.0.registry.read().running
     }

@@ -19,6 +19,7 @@ mod patch;
 mod read;
 mod scale;
 mod send;
+mod supply;
 mod update;
 mod write;
 

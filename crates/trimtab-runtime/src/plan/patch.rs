@@ -17,12 +17,14 @@ pub struct Patch {
     subresource: &'static str,
     media_type: &'static str,
     patch: Value,
+    /// The field manager of a server-side apply.
+    applier: &'static str,
     if_unchanged: bool,
 }
 
 impl Patch {
     fn new(kind: Kind, meta: &Meta, media_type: &'static str, patch: Value) -> Self {
-        Self { kind, meta: meta.clone(), subresource: "", media_type, patch, if_unchanged: false }
+        Self { kind, meta: meta.clone(), subresource: "", media_type, patch, applier: "", if_unchanged: false }
     }
 
     /// A JSON merge patch, which replaces lists whole.
@@ -33,6 +35,16 @@ impl Patch {
     /// A strategic merge patch, which only built-in kinds take.
     pub fn strategic(kind: Kind, meta: &Meta, patch: Value) -> Self {
         Self::new(kind, meta, "application/strategic-merge-patch+json", patch)
+    }
+
+    /// A forced server-side apply: `manager` comes to own exactly these `fields`, and those that it owned before go.
+    pub fn apply(kind: Kind, meta: &Meta, manager: &'static str, mut fields: Value) -> Self {
+        let metadata = json!({"name": meta.name()});
+        json_patch::merge(
+            &mut fields,
+            &json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata}),
+        );
+        Self { applier: manager, ..Self::new(kind, meta, "application/apply-patch+yaml", fields) }
     }
 
     /// Writes to a subresource, such as `status`.
@@ -58,7 +70,9 @@ impl Patch {
         let mut patch = self.body();
         json_patch::merge(&mut patch, &json!({"metadata": preconditions(&self.meta, self.if_unchanged)}));
         let path = object_path(&self.kind, &self.meta.key(), self.subresource)?;
-        Ok(Call::write(Method::PATCH, path).body(self.media_type, patch.to_string()))
+        let force = if self.applier.is_empty() { "" } else { "true" };
+        let call = Call::write(Method::PATCH, path).query("fieldManager", self.applier).query("force", force);
+        Ok(call.body(self.media_type, patch.to_string()))
     }
 }
 

@@ -5,6 +5,7 @@ use http::Method;
 use serde::de::DeserializeOwned;
 use trimtab_api::{DecodeError, Encoding, Key, Kind, Meta, Raw, Selector, Str};
 
+use super::supply::Supply;
 use crate::{
     Client, Error, Result,
     cache::Scope,
@@ -24,6 +25,7 @@ pub struct Read {
     labels: Selector,
     fields: Vec<String>,
     limit: Option<u32>,
+    as_cache: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -34,11 +36,13 @@ enum Target {
     CatchUp(Kind, Key),
     Discovery,
     Path(Vec<String>, Vec<(String, String)>),
+    Supplied(Supply),
 }
 
 impl Read {
     fn new(target: Target, format: Format) -> Self {
-        Self { target, format, subresource: "", labels: Selector::default(), fields: Vec::new(), limit: None }
+        let (labels, fields) = Default::default();
+        Self { target, format, subresource: "", labels, fields, limit: None, as_cache: false }
     }
 
     /// One object. The answer is empty only if the server says that this very object does not exist.
@@ -80,6 +84,17 @@ impl Read {
         Self::new(Target::Path(segments.into_iter().map(Into::into).collect(), query), Format::Json)
     }
 
+    /// Bytes that a pure planner cannot work out, such as a signature. The executor calls `supply`, which may block,
+    /// and [`Live::bytes`] gives its result. `what` names it for people, and reads with the same `what` are one read.
+    pub fn supplied(what: String, supply: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static) -> Self {
+        Self::new(Target::Supplied(Supply::new(what, supply)), Format::Protobuf)
+    }
+
+    /// Makes a list with the cache's credentials, for a role that may not list the kind.
+    pub fn as_cache(self) -> Self {
+        Self { as_cache: true, ..self }
+    }
+
     /// Asks for whole objects in this format.
     pub fn format(self, format: Format) -> Self {
         Self { format, ..self }
@@ -112,7 +127,7 @@ impl Read {
             Target::Object(kind, _) | Target::List(kind, _) | Target::Review(kind, _) | Target::CatchUp(kind, _) => {
                 Some(kind)
             }
-            Target::Path(..) | Target::Discovery => None,
+            Target::Path(..) | Target::Discovery | Target::Supplied(_) => None,
         }
     }
 
@@ -121,6 +136,7 @@ impl Read {
             Target::Object(kind, key) => return self.get_object(client, kind, key).await.map(Vec::from_iter),
             Target::List(kind, namespace) => return self.list_objects(client, kind, namespace).await,
             Target::Discovery => return client.discovery().refresh().await.map(|_| Vec::new()),
+            Target::Supplied(supply) => return supply.run().await.map(|bytes| vec![Live::supplied(bytes)]),
             Target::CatchUp(kind, key) => {
                 for shard in client.cache().shards_holding(kind, &key.namespace) {
                     shard.refresh(&Scope::Object(key.clone())).await?;
@@ -170,9 +186,10 @@ impl Read {
                 Live::new(raw)
             });
         };
+        let session = if self.as_cache { client.cache().session() } else { client.session() };
         match self.limit {
-            Some(limit) => client.session().page(&call.query("limit", &limit.to_string()), &mut collect).await?,
-            None => client.session().list(&call, &mut collect).await?,
+            Some(limit) => session.page(&call.query("limit", &limit.to_string()), &mut collect).await?,
+            None => session.list(&call, &mut collect).await?,
         };
         Ok(found.into_iter().collect::<Result<_, _>>()?)
     }
@@ -197,6 +214,16 @@ impl Live {
             encoding: object.encoding(),
             bytes: Bytes::copy_from_slice(bytes),
         })
+    }
+
+    /// The result of a [`Read::supplied`].
+    pub fn supplied(bytes: impl Into<Bytes>) -> Self {
+        Self { meta: Meta::default(), encoding: Encoding::Protobuf, bytes: bytes.into() }
+    }
+
+    /// The bytes as they came.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
     }
 
     /// The encoded object.

@@ -1,0 +1,4 @@
+//! Bootstrap tokens, with which nodes join a cluster.
+
+pub mod cleaner;
+pub mod signer;
