@@ -18,6 +18,7 @@ macro_rules! same {
         $(assert_eq!(Some(&json!($value)), Value::pointer(&$json, $pointer), $pointer);)*
     };
 }
+pub(super) use same;
 
 #[test]
 #[ignore = "needs TRIMTAB_SHARED"]

@@ -4,6 +4,7 @@
 
 pub mod admission_policy;
 pub mod affinity;
+pub mod autoscaler;
 pub mod certificate_request;
 pub mod cluster_role;
 #[cfg(test)]
@@ -25,8 +26,12 @@ pub mod namespace;
 pub mod node;
 pub mod pod;
 pub mod pod_claims;
+pub mod pod_resources;
+#[cfg(test)]
+mod policy_tests;
 pub mod replicaset;
 pub mod resource_claim;
+pub mod resource_quota;
 pub mod secret;
 pub mod service;
 pub mod service_account;

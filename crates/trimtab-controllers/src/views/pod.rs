@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use trimtab_api::{
-    DecodeError, List, Raw, Shared, Str, Time, message, string_enum,
+    Blob, DecodeError, List, Raw, Shared, Str, Time, message, string_enum,
     wire::{self, Message},
 };
 use trimtab_runtime::{
@@ -11,6 +11,7 @@ use trimtab_runtime::{
     view::{Format, Object, View},
 };
 
+use super::pod_resources::Standing;
 use super::{affinity::REQUIRED_NODES, ending::Ending, ip, kind, node::Toleration};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -26,9 +27,9 @@ string_enum! {
 
     pub enum RestartPolicy { Always, OnFailure, Never }
 
-    enum ConditionKind { Ready, DisruptionTarget }
+    enum ConditionKind { Ready, DisruptionTarget, PodResizePending }
 
-    enum Reason { Evicted, TerminationByKubelet }
+    enum Reason { Evicted, TerminationByKubelet, Infeasible }
 
     pub enum Truth { True, False, Unknown }
 }
@@ -38,6 +39,9 @@ pub struct Pod {
     pub node: Str,
     pub claims: Option<Shared<super::pod_claims::Claims>>,
     pub traits: Shared<Traits>,
+    pub standing: Shared<Standing>,
+    /// `status.startTime`, or the epoch until there is one.
+    pub started: Time,
     pub phase: Phase,
     /// The status of the `Ready` condition.
     pub ready: Truth,
@@ -73,15 +77,20 @@ message! {
     #[derive(Eq, Hash)]
     pub struct Traits {
         2 => pub containers: List<Container>,
+        5 => pub active_deadline_seconds: Option<i64>,
         17 => pub subdomain: Str,
         20 => pub init_containers: List<Container>,
         22 => pub tolerations: List<Toleration>,
+        24 => pub priority_class: Str,
+        32 => pub overhead: List<Blob>,
+        40 => pub resources: Blob,
     }
 
     #[derive(Eq, Hash)]
     pub struct Container {
         1 => pub name: Str,
         6 => pub ports: List<Port>,
+        8 => pub resources: Blob,
         24 => pub restart_policy: RestartPolicy,
     }
 
@@ -101,6 +110,7 @@ message! {
         1 => phase: Phase,
         2 => conditions: Vec<Condition>,
         4 => reason: Reason,
+        7 => started: Option<Time>,
         8 => container_statuses: Vec<ContainerStatus>,
         10 => init_container_statuses: Vec<ContainerStatus>,
         12 => addresses: Vec<Address>,
@@ -143,7 +153,12 @@ impl View for Pod {
         let required = if placement.node_name.is_empty() { REQUIRED_NODES.get(spec)? } else { None };
         let ended = matches!(status.phase, Phase::Succeeded | Phase::Failed);
         let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let mut conditions = status.conditions.iter();
+        let infeasible =
+            conditions.any(|it| (it.kind, it.reason) == (ConditionKind::PodResizePending, Reason::Infeasible));
         Ok(Self {
+            standing: Standing::decode(spec, wire::find(object, &[3])?, infeasible)?,
+            started: status.started.unwrap_or_default(),
             all_restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
             pinned_node: required.and_then(|required| required.named_node().cloned()).unwrap_or_default(),
             ending: if ended { Some(Box::new(Ending::decode(wire::find(object, &[3])?)?)) } else { None },

@@ -31,6 +31,7 @@ message! {
         4 => pub kind: ServiceKind,
         13 => pub publish_not_ready_addresses: bool,
         19 => pub families: List<AddressType>,
+        20 => pub allocates_node_ports: Option<bool>,
         23 => pub distribution: Distribution,
     }
 
@@ -39,6 +40,7 @@ message! {
         1 => pub name: Str,
         2 => pub protocol: Str,
         4 => pub target: IntOrString,
+        5 => pub node_port: i32,
         6 => pub app_protocol: Option<Str>,
     }
 }

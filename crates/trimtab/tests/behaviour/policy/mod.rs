@@ -1,1 +1,6 @@
+mod admission;
 mod aggregation;
+mod autoscaler;
+mod handover;
+mod metrics_api;
+mod quota;

@@ -1,0 +1,105 @@
+//! HorizontalPodAutoscalers. Once a period each reads its target's scale and its metrics, and sets the scale.
+//!
+//! After a restart the current size counts as the latest recommendation, so nothing shrinks for a whole window.
+
+mod decision;
+mod limits;
+mod measure;
+mod metrics_api;
+mod per_pod;
+mod rivals;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trimtab_api::{Key, Selector};
+use trimtab_runtime::{
+    Result,
+    cache::{Informer, LabelIndex},
+    discovery::{Catalog, Discovery},
+    plan::{Plan, Planner, Scale},
+    predicate,
+    queue::Backoff,
+    view::{Object, Ref},
+};
+
+use self::{
+    decision::{Decision, Memory, Selected},
+    rivals::Selectors,
+};
+use crate::{
+    options,
+    registry::{Names, Setup},
+    views::{autoscaler::Autoscaler, pod::Pod},
+};
+
+const NAMES: Names = Names {
+    queue: "horizontalpodautoscaler",
+    account: "horizontal-pod-autoscaler",
+    component: "horizontal-pod-autoscaler",
+};
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (autoscalers, pods, options) = (setup.informer(), setup.informer::<Pod>(), setup.options.autoscaler.clone());
+    let discovery = setup.manager.cluster().discovery().clone();
+    let respecified = predicate::on_update(|old: &Object<Autoscaler>, new| old.spec != new.spec);
+    let controller = setup.controller(NAMES)?.for_(autoscalers.when(respecified)).reads(&pods).workers(options.workers);
+    // A metrics API that fails is asked no more often than one that works.
+    let controller = controller.rate_limiter(Backoff::new(options.sync_period, options.sync_period));
+    controller.plan(Autoscaling {
+        autoscalers,
+        pods: pods.by_labels(),
+        discovery,
+        selectors: Mutex::default(),
+        options,
+    });
+    Ok(())
+}
+
+struct Autoscaling {
+    autoscalers: Informer<Autoscaler>,
+    pods: LabelIndex<Pod>,
+    discovery: Discovery,
+    selectors: Mutex<Selectors>,
+    options: options::Autoscaler,
+}
+
+impl Autoscaling {
+    /// This is not part of `observe`, since only the live scale tells the selector.
+    fn select(&self, key: &Key, selector: &Selector) -> Selected {
+        let mut pods = self.pods.select(&key.namespace, selector);
+        pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
+        let mut selectors = self.selectors.lock();
+        selectors.set(key, selector);
+        Selected { autoscalers: selectors.selecting(&pods), pods }
+    }
+}
+
+impl Planner for Autoscaling {
+    type Key = Key;
+    type Snapshot = (Ref<Autoscaler>, Option<Arc<Catalog>>);
+    type Memory = Memory;
+
+    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+        let autoscaler = self.autoscalers.get(key);
+        if autoscaler.is_none() {
+            self.selectors.lock().remove(key);
+        }
+        Some((autoscaler?, self.discovery.latest()))
+    }
+
+    fn plan(&self, (autoscaler, catalog): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        plan.wake_in(self.options.sync_period);
+        let (key, target, catalog) = (autoscaler.meta.key(), &autoscaler.spec.target, catalog.as_deref());
+        let decision = Decision::new(autoscaler, &self.options, memory, plan);
+        if decision.plan.is_follow_up() {
+            return decision.report_rescale();
+        }
+        let target_key = Key::new(&key.namespace, &target.name);
+        if let Some(scale) = Scale::read(decision.plan, catalog, &target.api_version, &target.kind, &target_key) {
+            decision.make(scale, catalog, &|selector| self.select(&key, selector));
+        }
+    }
+}

@@ -1,0 +1,214 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use trimtab_api::{Blob, Kind, Raw, Time, wire::Message};
+use trimtab_runtime::{
+    Error,
+    plan::{Answer, Live, Read},
+};
+
+use super::{decision::*, limits::History, *};
+use crate::{
+    conditions::{Condition, Conditions},
+    testing::{Draft, NOW, labels},
+    views::{
+        autoscaler::*,
+        pod::{Container, Phase, Traits, Truth},
+        pod_resources::Resources,
+    },
+};
+
+const TARGET: Kind = Kind::namespaced("apps/v1", "Deployment", "deployments");
+
+fn answer(json: &Value) -> Answer {
+    Ok(vec![Live::new(Raw::Json(json.to_string().as_bytes())).unwrap()]).into()
+}
+
+/// A pod that asks for 100m, and its use in thousandths.
+#[derive(Clone, Copy, Debug)]
+enum Sim {
+    Ready(i64),
+    Silent,
+    Pending,
+    Failed(i64),
+    JustReady(i64),
+    NeverReady(i64),
+    OnceReady(i64),
+}
+use Sim::*;
+
+impl Sim {
+    fn pod(self, name: &str) -> (Ref<Pod>, Option<Value>) {
+        let requests = [("cpu".into(), "100m".parse().unwrap())].into();
+        let resources = Blob::new(&Resources { requests, ..Resources::default() }.encode());
+        let containers = vec![Container { name: "app".into(), resources, ..Container::default() }].into();
+        let ago = |seconds: i64| NOW.plus_seconds(-seconds);
+        let pod = Draft::new(name).pod(|pod| {
+            (pod.traits, pod.started) =
+                (trimtab_api::Shared::new(Traits { containers, ..Traits::default() }), ago(3600));
+            match self {
+                Ready(_) | Silent => {}
+                Pending => pod.phase = Phase::Pending,
+                Failed(_) => pod.phase = Phase::Failed,
+                JustReady(_) => (pod.started, pod.ready_changed) = (ago(20), Some(ago(10))),
+                NeverReady(_) => pod.ready = Truth::False,
+                OnceReady(_) => (pod.ready, pod.ready_changed) = (Truth::False, Some(ago(60))),
+            }
+        });
+        let (Ready(used) | Failed(used) | JustReady(used) | NeverReady(used) | OnceReady(used)) = self else {
+            return (pod, None);
+        };
+        let containers = json!([{"name": "app", "usage": {"cpu": format!("{used}m")}}]);
+        (pod, Some(json!({"metadata": {"name": name}, "timestamp": NOW, "window": "15s", "containers": containers})))
+    }
+}
+
+fn cpu_at_half() -> Spec {
+    let target = Target { average_utilization: Some(50), ..Target::default() };
+    let resource = Box::new(ResourceSource { name: "cpu".into(), target, ..ResourceSource::default() });
+    let metrics = vec![Metric { kind: MetricKind::Resource, resource, ..Metric::default() }];
+    Spec { max_replicas: 100, metrics, ..Spec::default() }
+}
+
+fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, sims: &[Sim]) -> Plan {
+    let (pods, usage): (Vec<_>, Vec<_>) = sims.iter().enumerate().map(|(at, sim)| sim.pod(&format!("p{at}"))).unzip();
+    let (key, usage) = (Key::new("test", "web"), Vec::from_iter(usage.into_iter().flatten()));
+    let scale = json!({"spec": {"replicas": current}, "status": {"selector": "app=web"}});
+    let metrics = ["apis", "metrics.k8s.io", "v1beta1", "namespaces", "test", "pods"];
+    let mut plan = Plan::at(NOW)
+        .answering(Read::get(TARGET, key.clone()).subresource("scale"), answer(&scale))
+        .answering(Read::path(metrics, &[("labelSelector", "app=web")]), answer(&json!({"items": usage})));
+    let options = options::Autoscaler { downscale_stabilization: Duration::ZERO, ..Default::default() };
+    let scale = Scale::read_kind(&mut plan, &TARGET, &key).unwrap();
+    let select = |_: &_| Selected { pods: pods.clone(), autoscalers: ["web".into()].into() };
+    Decision::new(autoscaler, &options, memory, &mut plan).make(scale, None, &select);
+    assert!(plan.pending_reads().is_empty());
+    plan
+}
+
+fn size(spec: Spec, current: i32, sims: &[Sim]) -> i64 {
+    let plan = run(&Draft::new("web").with(SPEC, spec).view(), &mut Memory::default(), current, sims);
+    plan.writes().first().map_or(current.into(), |write| write.json().unwrap()["spec"]["replicas"].as_i64().unwrap())
+}
+
+#[test]
+fn doubtful_pods_only_damp_a_change() {
+    for (sims, expected) in [
+        (&[Ready(54), Ready(54)][..], 2),
+        (&[Ready(75), Ready(75)], 3),
+        (&[Ready(10), Ready(10), Ready(10)], 1),
+        (&[Ready(10), Ready(10), Ready(10), Silent], 3),
+        (&[Ready(40), Silent], 2),
+        (&[Ready(80), Silent], 2),
+        (&[Ready(140), Silent], 3),
+        (&[Ready(80), Pending], 2),
+        (&[Ready(20), Pending], 1),
+        (&[Ready(50), Failed(900)], 2),
+        (&[Ready(50), JustReady(900)], 2),
+        (&[Ready(50), NeverReady(900)], 2),
+        (&[Ready(50), OnceReady(100)], 3),
+        (&[Silent, Silent], 2),
+        (&[Ready(i64::MAX), Ready(i64::MAX)], 4),
+    ] {
+        assert_eq!(size(cpu_at_half(), sims.len() as i32, sims), expected, "{sims:?}");
+    }
+}
+
+#[test]
+fn a_failing_metric_forbids_shrinking_but_not_growing_and_the_bounds_need_none() {
+    let mut spec = cpu_at_half();
+    spec.metrics.push(Metric { kind: MetricKind::Other, ..Metric::default() });
+    assert_eq!(size(spec.clone(), 2, &[Ready(1), Ready(1)]), 2);
+    assert_eq!(size(spec.clone(), 2, &[Ready(75), Ready(75)]), 3);
+    let bounded = Spec { min_replicas: Some(2), max_replicas: 5, ..spec };
+    assert_eq!([0, 1, 9].map(|current| size(bounded.clone(), current, &[])), [0, 2, 5]);
+}
+
+#[test]
+fn the_status_tells_how_the_rescale_ended() {
+    let autoscaler = Draft::new("web").with(SPEC, cpu_at_half()).view();
+    for (result, expected) in [
+        (Ok(()), Some(("SucceededRescale", 3))),
+        (Err(Error::Invalid("no".into())), Some(("FailedUpdateScale", 0))),
+        (Err(Error::Stale), None),
+    ] {
+        let mut memory = Memory::default();
+        let outcome = run(&autoscaler, &mut memory, 2, &[Ready(75), Ready(75)]).writes()[0].outcome(result);
+        let mut plan = Plan::at(NOW).following(vec![outcome]);
+        Decision::new(&autoscaler, &Default::default(), &mut memory, &mut plan).report_rescale();
+        let status = plan.statuses().first().map(|write| write.field(STATUS).unwrap());
+        let seen = status.as_ref().map(|it| (it.conditions.find(ABLE).unwrap().reason.as_str(), it.desired_replicas));
+        assert_eq!(seen, expected);
+    }
+}
+
+#[test]
+fn after_a_restart_an_ambiguous_autoscaler_waits_for_its_rivals() {
+    let ambiguous = Condition { kind: ACTIVE.into(), reason: "AmbiguousSelector".into(), ..Condition::default() };
+    let status = Status { conditions: vec![ambiguous], ..Status::default() };
+    let (autoscaler, mut memory) =
+        (Draft::new("web").with(SPEC, cpu_at_half()).with(STATUS, status).view(), Memory::default());
+    let first = run(&autoscaler, &mut memory, 1, &[Ready(100)]);
+    assert!(first.writes().is_empty() && first.statuses().is_empty());
+    assert_eq!(run(&autoscaler, &mut memory, 1, &[Ready(100)]).writes().len(), 1);
+}
+
+#[test]
+fn rivals_are_found_by_any_label_and_forgotten() {
+    let (mut selectors, pods) = (Selectors::default(), [Draft::new("pod").pod(|_| {})]);
+    for (namespace, name, selector) in [("test", "a", "app=db"), ("test", "b", "app"), ("other", "c", "app=web")] {
+        selectors.set(&Key::new(namespace, name), &selector.parse().unwrap());
+    }
+    assert_eq!(Vec::from_iter(selectors.selecting(&pods)), ["b"]);
+    selectors.set(&Key::new("test", "a"), &labels().into());
+    selectors.remove(&Key::new("test", "b"));
+    assert_eq!(Vec::from_iter(selectors.selecting(&pods)), ["a"]);
+}
+
+fn behaving(select: Select, policies: &[(PolicyKind, i32)], window_seconds: i32) -> Spec {
+    let policies = policies.iter().map(|(kind, value)| Policy { kind: *kind, value: *value, period_seconds: 60 });
+    let rules = Rules { select, policies: policies.collect(), window_seconds: Some(window_seconds) };
+    Spec { max_replicas: 100, behavior: Some(Behavior { up: rules.clone(), down: rules }), ..Spec::default() }
+}
+
+/// The sizes that follow these recommendations, made every 30 s.
+fn follow(spec: &Spec, mut size: i32, wanted: &[i32]) -> Vec<i32> {
+    let mut history = History::default();
+    history.begin(size, NOW);
+    let step = |(at, wanted): (i64, &i32)| {
+        let now: Time = NOW.plus_seconds(at * 30 + 1);
+        let stable = history.stabilize(spec, Duration::from_secs(70), size, *wanted, now);
+        let next = history.bound(spec, size, stable.replicas, now).replicas;
+        history.record_change(spec, next - size, now);
+        size = next;
+        size
+    };
+    (0..).zip(wanted).map(step).collect()
+}
+
+#[test]
+fn windows_and_policies_pace_the_size() {
+    let both = [(PolicyKind::Pods, 4), (PolicyKind::Percent, 10)];
+    assert_eq!(follow(&cpu_at_half(), 1, &[20, 20, 2, 2, 2]), [4, 8, 16, 20, 2]);
+    assert_eq!(follow(&cpu_at_half(), 9, &[1, 1, 1, 1]), [9, 9, 9, 1]);
+    assert_eq!(follow(&behaving(Select::Max, &both, 0), 80, &[1; 5]), [72, 72, 64, 64, 57]);
+    assert_eq!(follow(&behaving(Select::Min, &both, 0), 80, &[1; 3]), [76, 76, 72]);
+    assert_eq!(follow(&behaving(Select::Min, &both, 0), 1, &[9; 3]), [2, 2, 3]);
+    assert_eq!(follow(&behaving(Select::Disabled, &both, 0), 5, &[9, 1]), [5, 5]);
+    assert_eq!(follow(&behaving(Select::Max, &both, 45), 5, &[9, 7, 8, 8, 6, 6]), [5, 5, 7, 8, 8, 6]);
+}
+
+proptest! {
+    #[test]
+    fn the_size_keeps_its_bounds_and_its_rate(
+        start in 1..=100,
+        step in 1..20,
+        wanted in prop::collection::vec(prop_oneof![0..200, Just(i32::MAX)], 1..30),
+    ) {
+        let sizes = [vec![start], follow(&behaving(Select::Max, &[(PolicyKind::Pods, step)], 0), start, &wanted)].concat();
+        prop_assert!(sizes.iter().all(|size| (1..=100).contains(size)));
+        // A period spans two steps. No move takes the size further than allowed from where that began.
+        prop_assert!(sizes.windows(3).all(|it| (it[2] - it[0]) * (it[2] - it[1]).signum() <= step), "{sizes:?}");
+    }
+}

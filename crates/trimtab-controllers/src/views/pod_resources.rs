@@ -1,0 +1,160 @@
+//! What a pod asks of its node. Amounts are interned as the server's bytes, and parsed only for a quota or an
+//! autoscaler.
+
+use std::collections::BTreeMap;
+
+use trimtab_api::{
+    Blob, DecodeError, List, Shared, Str, message,
+    quantity::Quantity,
+    string_enum,
+    wire::{self, Message},
+};
+
+use super::pod::{Container, RestartPolicy, Traits};
+
+pub type Amounts = BTreeMap<Str, Quantity>;
+
+string_enum! {
+    pub enum QosClass { Guaranteed, Burstable, BestEffort }
+}
+
+message! {
+    pub struct Resources {
+        1 => pub limits: Amounts,
+        2 => pub requests: Amounts,
+    }
+
+    /// What the kubelet has given a container. During a resize it differs from the spec.
+    #[derive(Eq, Hash)]
+    pub struct Granted {
+        1 => name: Str,
+        10 => allocated: List<Blob>,
+        11 => resources: Option<Blob>,
+    }
+
+    struct GrantedToAll {
+        8 => containers: Vec<Granted>,
+        10 => init_containers: Vec<Granted>,
+    }
+
+    struct Affinity {
+        2 => towards: Terms,
+        3 => away: Terms,
+    }
+
+    struct Terms {
+        1 => required: Vec<Term>,
+        2 => preferred: Vec<WeightedTerm>,
+    }
+
+    struct WeightedTerm {
+        2 => term: Term,
+    }
+
+    struct Term {
+        2 => namespaces: Vec<Str>,
+        4 => namespace_selector: Option<Blob>,
+    }
+}
+
+/// What a quota needs to know of a pod besides its [`Traits`]. Siblings nearly always share it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Standing {
+    pub qos: QosClass,
+    /// Whether its affinity to other pods reaches beyond its namespace.
+    pub crosses_namespaces: bool,
+    /// Whether the kubelet has refused a resize for good, so that the spec says nothing of its use.
+    pub resize_is_infeasible: bool,
+    pub granted: Vec<Granted>,
+}
+
+impl Standing {
+    pub fn decode(spec: &[u8], status: &[u8], resize_is_infeasible: bool) -> Result<Shared<Self>, DecodeError> {
+        let Affinity { towards, away } = Affinity::decode(wire::find(spec, &[18])?)?;
+        let mut terms = [&towards, &away]
+            .into_iter()
+            .flat_map(|terms| terms.required.iter().chain(terms.preferred.iter().map(|weighted| &weighted.term)));
+        let GrantedToAll { containers, init_containers } = GrantedToAll::decode(status)?;
+        Ok(Shared::new(Self {
+            qos: QosClass::parse(wire::find(status, &[9])?),
+            crosses_namespaces: terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
+            resize_is_infeasible,
+            granted: containers.into_iter().chain(init_containers).filter(|it| it.resources.is_some()).collect(),
+        }))
+    }
+
+    /// Until a resize is done, a container holds the larger of the old and the new.
+    fn held_by(&self, container: &Container) -> Resources {
+        let mut held = Resources::read(&container.resources);
+        if let Some(granted) = self.granted.iter().find(|granted| granted.name == container.name) {
+            if self.resize_is_infeasible {
+                held = Resources::default();
+            }
+            held.raise(&Resources::read(granted.resources.as_deref().unwrap_or_default()));
+            held.raise(&Resources { requests: entries(&granted.allocated), ..Resources::default() });
+        }
+        held
+    }
+}
+
+/// The entries of a resource list that were kept as bytes.
+fn entries(entries: &[Blob]) -> Amounts {
+    let mut list = Vec::new();
+    entries.iter().for_each(|entry| wire::put_bytes(2, entry, &mut list));
+    Resources::read(&list).requests
+}
+
+/// Adds each amount of `more`.
+pub fn add(total: &mut Amounts, more: impl IntoIterator<Item = (Str, Quantity)>) {
+    more.into_iter().for_each(|(name, amount)| *total.entry(name).or_default() += amount);
+}
+
+impl Resources {
+    /// The server has parsed these quantities itself, so they can be read.
+    pub fn read(bytes: &[u8]) -> Self {
+        Self::decode(bytes).unwrap_or_default()
+    }
+
+    /// The whole pod's, at its peak: all containers and sidecars, or an init container beside the sidecars before it.
+    pub fn of_pod(traits: &Traits, standing: &Standing) -> Self {
+        let (mut running, mut starting) = (Self::default(), Self::default());
+        let mut sidecars = Self::default();
+        traits.containers.iter().for_each(|container| running.add(standing.held_by(container)));
+        for container in traits.init_containers.iter() {
+            if container.restart_policy == RestartPolicy::Always {
+                running.add(standing.held_by(container));
+                sidecars.add(standing.held_by(container));
+            } else {
+                let mut step = Self::read(&container.resources);
+                step.add(sidecars.clone());
+                starting.raise(&step);
+            }
+        }
+        running.raise(&starting);
+        let whole = Self::read(&traits.resources);
+        running.requests.extend(whole.requests);
+        running.limits.extend(whole.limits);
+
+        let overhead = entries(&traits.overhead);
+        let limited = |name: &Str| running.limits.get(name).is_some_and(|limit| !limit.is_zero());
+        let limits = overhead.clone().into_iter().filter(|(name, _)| limited(name)).collect();
+        running.add(Self { requests: overhead, limits });
+        running
+    }
+
+    fn add(&mut self, more: Self) {
+        add(&mut self.requests, more.requests);
+        add(&mut self.limits, more.limits);
+    }
+
+    fn raise(&mut self, floor: &Self) {
+        for (amounts, floor) in [(&mut self.requests, &floor.requests), (&mut self.limits, &floor.limits)] {
+            for (name, floor) in floor {
+                let amount = amounts.entry(name.clone()).or_insert(*floor);
+                if *amount < *floor {
+                    *amount = *floor;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use trimtab_api::{
+    DecodeError, Raw, Str, message,
+    selector::Operator,
+    string_enum,
+    wire::{Path, Stored},
+};
+use trimtab_runtime::view::{Editable, Format, View};
+
+use super::{kind, pod_resources::Amounts};
+
+pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
+pub const STATUS: Path<Status> = Path::new("status", &[3]);
+
+#[derive(Debug, Clone)]
+pub struct Quota {
+    pub spec: Spec,
+    pub status: Status,
+    stored: Stored,
+}
+
+kind!(Quota, namespaced, "v1", "ResourceQuota", "resourcequotas");
+
+string_enum! {
+    pub enum Scope {
+        Terminating,
+        NotTerminating,
+        BestEffort,
+        NotBestEffort,
+        PriorityClass,
+        CrossNamespacePodAffinity,
+        VolumeAttributesClass,
+    }
+}
+
+message! {
+    pub struct Spec {
+        1 => pub hard: Amounts,
+        2 => pub scopes: Vec<Scope>,
+        3 => pub selector: ScopeSelector,
+    }
+
+    pub struct ScopeSelector {
+        1 => pub terms: Vec<ScopeTerm>,
+    }
+
+    pub struct ScopeTerm {
+        1 => pub scope: Scope,
+        2 => pub operator: Operator,
+        3 => pub values: Vec<Str>,
+    }
+
+    pub struct Status {
+        1 => pub hard: Amounts,
+        2 => pub used: Amounts,
+    }
+}
+
+impl Spec {
+    /// What an object must meet to be counted.
+    pub fn terms(&self) -> Vec<ScopeTerm> {
+        let exists = |scope: &Scope| ScopeTerm { scope: *scope, operator: Operator::Exists, values: Vec::new() };
+        self.scopes.iter().map(exists).chain(self.selector.terms.iter().cloned()).collect()
+    }
+}
+
+impl View for Quota {
+    const FORMAT: Format = Format::Protobuf;
+
+    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+        let object = object.protobuf()?;
+        Ok(Self { spec: SPEC.get(object)?, status: STATUS.get(object)?, stored: Stored::new(object)? })
+    }
+
+    fn keeps_annotation(_: &str) -> bool {
+        false
+    }
+
+    fn stored(&self) -> Option<&Stored> {
+        Some(&self.stored)
+    }
+}
+
+impl Editable for Quota {}
