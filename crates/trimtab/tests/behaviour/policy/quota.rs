@@ -151,7 +151,7 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
         "gold.storageclass.storage.k8s.io/persistentvolumeclaims": "1", devices: "35",
         "count/resourceclaims.resource.k8s.io": "1", "secrets": "1", "resourcequotas": "1", "count/deployments.apps": "1",
     });
-    let uncounted = json!({"count/nothing.example.com": "", "count/nodes": ""});
+    let uncounted = json!({"count/nothing.example.com": "", "count/nodes": "", "count/events": "", "count/events.events.k8s.io": ""});
     t.create(quota("all", &used.clone().with(uncounted).with(json!({&widgets: ""}))));
     // Go notices a new kind within 30 s, and then counts again only when the quota changes.
     t.until("the widget is counted", || {
