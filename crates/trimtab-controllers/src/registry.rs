@@ -19,7 +19,6 @@ const DOMAINS: &[&[(&str, Start)]] = &[
     crate::policy::CONTROLLERS,
     crate::storage::CONTROLLERS,
     crate::ownership::CONTROLLERS,
-    crate::policy::CONTROLLERS,
 ];
 
 /// Whether `*` includes a controller.

@@ -13,7 +13,7 @@ use trimtab_runtime::{
 use super::{
     limits::History,
     measure::{Failure, Measuring, Proposal},
-    metrics_api::MetricsApi,
+    metrics_api::{Fetched, MetricsApi},
 };
 use crate::{
     conditions::{Condition, Conditions, FALSE, TRUE},
@@ -135,12 +135,7 @@ impl<'a> Decision<'a> {
     }
 
     /// The highest proposal of any metric. One that fails forbids shrinking, but not growing.
-    fn propose(
-        &mut self,
-        scale: &Scale,
-        catalog: Option<&Catalog>,
-        select: Select<'_>,
-    ) -> Option<Result<Proposal, String>> {
+    fn propose(&mut self, scale: &Scale, catalog: Option<&Catalog>, select: Select<'_>) -> Fetched<Proposal> {
         let (selector, pods) = match self.pods(scale, select)? {
             Ok(found) => found,
             Err(cause) => return Some(Err(cause)),
@@ -172,7 +167,7 @@ impl<'a> Decision<'a> {
         })
     }
 
-    fn pods(&mut self, scale: &Scale, select: Select<'_>) -> Option<Result<(Selector, Vec<Ref<Pod>>), String>> {
+    fn pods(&mut self, scale: &Scale, select: Select<'_>) -> Fetched<(Selector, Vec<Ref<Pod>>)> {
         let (reason, cause) = match scale.selector.parse() {
             Ok(_) if scale.selector.is_empty() => {
                 self.warn("SelectorRequired", "selector is required".into());

@@ -6,7 +6,7 @@ use trimtab_api::{
 };
 use trimtab_runtime::{plan::Scale, view::Ref};
 
-use super::metrics_api::MetricsApi;
+use super::metrics_api::{Fetched, MetricsApi};
 use crate::{
     options,
     views::{
@@ -78,7 +78,7 @@ impl Measuring<'_> {
         Some(result.map(typed).map_err(|cause| Failure { reason, subject, cause }))
     }
 
-    fn resource(&mut self, source: &ResourceSource) -> Option<Result<Proposal, String>> {
+    fn resource(&mut self, source: &ResourceSource) -> Fetched<Proposal> {
         let ResourceSource { name, target, container } = source;
         let samples = self.api.resource(name, container)?;
         let samples = samples.map_err(|cause| format!("unable to get metrics for resource {name}: {cause}"));
@@ -101,7 +101,7 @@ impl Measuring<'_> {
         }))
     }
 
-    fn each_pod(&mut self, NamedSource { metric, target }: &NamedSource) -> Option<Result<Proposal, String>> {
+    fn each_pod(&mut self, NamedSource { metric, target }: &NamedSource) -> Fetched<Proposal> {
         let samples = self.api.pods(metric)?.map_err(|cause| format!("unable to get metric {}: {cause}", metric.name));
         let measured = samples.and_then(|it| self.by_average(it, false, target.average_value.unwrap_or_default()));
         Some(measured.map(|(replicas, current)| {
@@ -110,7 +110,7 @@ impl Measuring<'_> {
         }))
     }
 
-    fn object(&mut self, ObjectSource { object, target, metric }: &ObjectSource) -> Option<Result<Proposal, String>> {
+    fn object(&mut self, ObjectSource { object, target, metric }: &ObjectSource) -> Fetched<Proposal> {
         // With an average, Go calls the metric external.
         let (aim, name) = match (target.kind, target.value, target.average_value) {
             (TargetKind::Value, Some(value), _) => {
@@ -129,7 +129,7 @@ impl Measuring<'_> {
         }))
     }
 
-    fn external(&mut self, NamedSource { metric, target }: &NamedSource) -> Option<Result<Proposal, String>> {
+    fn external(&mut self, NamedSource { metric, target }: &NamedSource) -> Fetched<Proposal> {
         let Some(aim) = target.average_value.map(Aim::PerPod).or(target.value.map(Aim::Total)) else {
             return Some(Err(no_target("external")));
         };

@@ -62,7 +62,7 @@ fn leave_old_things(t: &Test) {
     ] {
         decide(t, &t.create(request(name, "example.com/other", &subject("a", &[])).0), verdict, at);
     }
-    let certificate = encoded(std::fs::read(t.plane().dir().join("ca.crt")).unwrap());
+    let certificate = encoded(std::fs::read(t.plane().dir().join("ca.crt")).expect("the CA is readable"));
     t.patch("csr/old-issued/status", json!({"status": {"certificate": certificate}}));
 
     t.create(account("robot", &["unused", "invalid", "used", "mounted"]));
