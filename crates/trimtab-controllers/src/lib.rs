@@ -15,5 +15,8 @@ pub mod storage;
 pub mod views;
 pub mod workloads;
 
+/// How a wait begins if its object needs something that only Go's manager has. `trimtab plan` calls it a blocker.
+pub const LACKING: &str = "support that trimtab lacks: ";
+
 #[cfg(test)]
 mod testing;

@@ -50,6 +50,7 @@ pub mod queue;
 pub mod record;
 pub mod serve;
 pub mod source;
+pub mod survey;
 pub mod testing;
 pub mod view;
 pub mod webhook;

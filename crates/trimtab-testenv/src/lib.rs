@@ -20,6 +20,9 @@
 //! # Ok(()) }
 //! ```
 //!
+//! An operator's test [installs](ControlPlane::install) its CRDs and webhooks, starts the
+//! [built-in controllers](ControlPlane::start_controllers) and keeps its own manager [`Running`].
+//!
 //! Everything listens on loopback, and no process outlives the one that started it, even after SIGKILL.
 
 #![deny(missing_docs)]
@@ -32,6 +35,7 @@ mod nodes;
 mod plane;
 mod port;
 mod process;
+mod running;
 
 pub use client::{Change, Client, Patch, Resource, Watch};
 pub use error::{Error, Result};
@@ -41,3 +45,4 @@ pub use nodes::{Nodes, NodesBuilder, PodInfo, PodState, Shutdown};
 pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder};
 pub use port::Port;
 pub use process::{Process, Signal};
+pub use running::Running;

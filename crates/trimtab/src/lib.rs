@@ -1,7 +1,13 @@
 //! The parts of the `trimtab` binary. This is no public API: build operators on `trimtab-runtime`.
 
+pub mod command;
 #[cfg(feature = "dev")]
 pub mod dev;
+pub mod explain;
 pub mod flags;
 pub mod logging;
 pub mod manager;
+pub mod new;
+pub mod plan;
+mod port;
+pub mod text;

@@ -1,26 +1,12 @@
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
-use clap::Parser;
 use trimtab::{
+    command::{self, Command},
+    explain,
     flags::{self, Parsed},
-    logging, manager,
+    logging, manager, new, plan,
+    text::print,
 };
-
-const USAGE: &str = "\
-A drop-in kube-controller-manager.
-
-Usage:
-  trimtab [FLAGS]    Run the controllers
-  trimtab dev        Try it on a local control plane with simulated nodes
-";
-
-/// The subcommands. Without one, the arguments are Go's flags, which clap cannot parse as Go does.
-#[derive(Parser)]
-#[command(name = "trimtab")]
-enum Command {
-    #[cfg(feature = "dev")]
-    Dev(trimtab::dev::Args),
-}
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
@@ -33,15 +19,22 @@ fn run() -> anyhow::Result<ExitCode> {
     let args =
         std::env::args_os().skip(1).map(|arg| arg.into_string().map_err(|arg| anyhow::anyhow!("{arg:?} is not UTF-8")));
     let args = args.collect::<anyhow::Result<Vec<_>>>()?;
-    if args.first().is_some_and(|first| !first.is_empty() && !first.starts_with('-')) {
-        match Command::parse() {
-            #[cfg(feature = "dev")]
-            Command::Dev(args) => return runtime()?.block_on(trimtab::dev::run(args)),
-        }
-    }
-    match flags::parse(&args)? {
-        Parsed::Help => print(&format!("{USAGE}\n{}", flags::help(&[]))),
+    let (planning, parsed) = match args.first().map_or("", String::as_str) {
+        "plan" => (true, flags::parse_with(&args[1..], plan::FLAGS)?),
+        first if first.is_empty() || first.starts_with('-') => (false, flags::parse(&args)?),
+        _ => return subcommand(clap::Parser::parse()),
+    };
+    match parsed {
+        Parsed::Help if planning => print(&format!("{}\n{}", plan::USAGE, flags::help(plan::FLAGS))),
+        Parsed::Help => print(&command::help()),
         Parsed::Version { raw } => print(&flags::version(raw)),
+        Parsed::Run(settings) if planning => {
+            // The report names whatever cannot be read, so logs are for those who ask.
+            if settings.logging.v > 0 {
+                logging::init(&settings.logging);
+            }
+            return runtime()?.block_on(plan::run(&settings));
+        }
         Parsed::Run(settings) => {
             logging::init(&settings.logging);
             runtime()?.block_on(manager::run(&settings))?;
@@ -50,9 +43,16 @@ fn run() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A reader that has had enough, as `head` soon has, is no error.
-fn print(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+fn subcommand(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        #[cfg(feature = "dev")]
+        Command::Dev(args) => return runtime()?.block_on(trimtab::dev::run(args)),
+        Command::Explain(args) => return runtime()?.block_on(explain::run(args)),
+        Command::New(args) => new::run(&args)?,
+        Command::Completion { shell } => print(&command::completion(shell)),
+        Command::Plan => print(plan::USAGE),
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-use tokio::time::Instant;
+use anyhow::bail;
+use tokio::{signal::unix::{SignalKind, signal}, task::JoinSet, time::Instant};
 use trimtab_controllers::registry::Selection;
-use trimtab_runtime::{Cluster, Config, Error, Key, Manager, client::RateLimit, election::Election, manager::Options};
+use trimtab_runtime::{Cluster, Config, Error, Key, Manager, client::RateLimit, election::Election, manager::{Options, Runnable, Stop}};
 
-use crate::flags::{self, Connection, Settings};
+use crate::{flags::{self, Connection, Settings}, port};
 
 /// In a static pod the API server starts at the same moment, and takes a few seconds to answer.
 const SERVER_PATIENCE: Duration = Duration::from_secs(10);
@@ -16,7 +16,11 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     let selection = Selection::parse(&settings.controllers)?;
     let mut manager = Manager::new(config(&settings.connection).await?, options(settings))?;
     selection.install(&mut manager, &settings.options, settings.use_service_account_credentials)?;
-    let server = wait_for_server(manager.cluster()).await?;
+    let mut stop = std::pin::pin!(stop_signal()?);
+    let (server, _port) = tokio::select! {
+        started = start(settings, &manager) => started?,
+        () = &mut stop => return Ok(()),
+    };
 
     settings.notes.iter().for_each(|note| tracing::info!("{note}"));
     if !selection.missing.is_empty() {
@@ -27,6 +31,58 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), server, controllers = selection.enabled.len(), "Starting");
     Ok(manager.run().await?)
+}
+
+/// Opens the secure port and waits for the API server. The port comes first, since probes must pass meanwhile.
+async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String, JoinSet<()>)> {
+    let mut port = JoinSet::new();
+    if let Some(serving) = &settings.serving {
+        let server = port::server(settings, serving, &manager.monitor()).await?;
+        tracing::info!(address = %server.address(), "Serving securely");
+        port.spawn(async move {
+            if let Err(failure) = server.run(Stop::default()).await {
+                tracing::error!(err = %failure, "The secure port has closed");
+            }
+        });
+    }
+    let (started, mut told) = (Instant::now(), false);
+    loop {
+        let error = match reach(manager.cluster()).await {
+            Ok(version) => return Ok((version, port)),
+            Err(error) => error,
+        };
+        // As in Go, one that campaigns waits for as long as it takes.
+        match settings.leader_election {
+            None if started.elapsed() > SERVER_PATIENCE => return Err(error),
+            Some(_) if !std::mem::replace(&mut told, true) => tracing::error!("Waiting, since {error:#}"),
+            _ => {}
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// The server's version, or why it cannot be had.
+pub async fn reach(cluster: &Cluster) -> anyhow::Result<String> {
+    match cluster.server_version().await {
+        Err(error @ Error::Api(_)) => bail!("the API server at {} refuses us: {error}", cluster.config().server()),
+        other => Ok(other?),
+    }
+}
+
+/// Ends on SIGINT or SIGTERM, which are caught from this call on.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// The server names the field manager after the first part. Go's name keeps the ownership of fields where it is.
+pub fn user_agent() -> String {
+    format!("kube-controller-manager/v1.34.3 ({}) trimtab/{}", std::env::consts::OS, env!("CARGO_PKG_VERSION"))
 }
 
 pub async fn config(connection: &Connection) -> trimtab_runtime::Result<Config> {
@@ -46,9 +102,7 @@ pub fn options(settings: &Settings) -> Options {
         Some(qps) => RateLimit::Fixed { qps: qps.into(), burst },
         None => RateLimit::None,
     };
-    // The server names the field manager after the first part. Go's name keeps the ownership of fields where it is.
-    let (os, version) = (std::env::consts::OS, env!("CARGO_PKG_VERSION"));
-    options.cluster.user_agent = Some(format!("kube-controller-manager/v1.34.3 ({os}) trimtab/{version}"));
+    options.cluster.user_agent = Some(user_agent());
     // A kind that cannot be listed holds up its own controllers, and not the process.
     options.sync_timeout = None;
     options.election = settings.leader_election.as_ref().map(election);
@@ -62,18 +116,4 @@ fn election(flags: &flags::LeaderElection) -> Election {
     election.retry_period = flags.retry_period;
     election.campaign_again = true;
     election
-}
-
-async fn wait_for_server(cluster: &Cluster) -> anyhow::Result<String> {
-    let deadline = Instant::now() + SERVER_PATIENCE;
-    loop {
-        match cluster.server_version().await {
-            Err(_) if Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(250)).await,
-            Err(error @ Error::Api(_)) => {
-                return Err(error)
-                    .with_context(|| format!("the API server at {} refuses us", cluster.config().server()));
-            }
-            other => return Ok(other?),
-        }
-    }
 }

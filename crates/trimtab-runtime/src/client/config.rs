@@ -11,24 +11,26 @@ pub struct Config(pub(crate) kube::Config);
 impl Config {
     /// As kubectl finds it (`KUBECONFIG`, then `~/.kube/config`), or else the pod's service account.
     pub async fn infer() -> Result<Self> {
-        let found = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        if !found {
-            return Self::in_cluster();
-        }
-        let kubeconfig = Kubeconfig::read().map_err(|error| unusable("the kubeconfig", &error))?;
-        Self::resolve(kubeconfig, "the kubeconfig").await
+        Self::load(None, None).await
     }
 
     /// The current context of a kubeconfig file.
     pub async fn from_kubeconfig(path: impl AsRef<Path>) -> Result<Self> {
-        let name = format!("the kubeconfig {}", path.as_ref().display());
-        Self::resolve(Kubeconfig::read_from(path).map_err(|error| unusable(&name, &error))?, &name).await
+        Self::load(Some(path.as_ref()), None).await
     }
 
-    async fn resolve(kubeconfig: Kubeconfig, name: &str) -> Result<Self> {
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-        config.map(Self).map_err(|error| unusable(name, &error))
+    /// As kubectl does with `--kubeconfig` and `--context`. Without either it is [`infer`](Self::infer).
+    pub async fn load(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self> {
+        let found = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let (name, file) = match kubeconfig {
+            Some(path) => (format!("the kubeconfig {}", path.display()), Kubeconfig::read_from(path)),
+            None if found || context.is_some() => ("the kubeconfig".into(), Kubeconfig::read()),
+            None => return Self::in_cluster(),
+        };
+        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let config = kube::Config::from_custom_kubeconfig(file.map_err(|error| unusable(&name, &error))?, &options);
+        config.await.map(Self).map_err(|error| unusable(&name, &error))
     }
 
     /// The service account of the pod that this process runs in.
@@ -71,6 +73,12 @@ impl Config {
 impl From<kube::Config> for Config {
     fn from(config: kube::Config) -> Self {
         Self(config)
+    }
+}
+
+impl From<Config> for kube::Config {
+    fn from(config: Config) -> Self {
+        config.0
     }
 }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod meters;
 mod reconcile;
+mod surveyed;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
@@ -17,6 +18,7 @@ pub(crate) use workers::{AnyController, Controller};
 use crate::{
     Client, Error, Result,
     cache::AnyInformer,
+    plan::Plan,
     predicate::Predicate,
     queue::{Order, Queue, RateLimiter, Verdict},
     source::Subscription,
@@ -94,6 +96,11 @@ impl From<Verdict> for Ending {
 /// A reconciler, or a planner with its executor.
 pub(crate) trait Work<K>: Send + Sync {
     fn run(self: Arc<Self>, key: K, run: Arc<Run>) -> BoxFuture<'static, Ending>;
+
+    /// What it would do, found out with reads alone.
+    fn consider(self: Arc<Self>, _: K, _: Arc<Run>) -> BoxFuture<'static, Result<Option<Plan>, String>> {
+        Box::pin(std::future::ready(Err("only a planner can be asked what it would do".into())))
+    }
 
     /// A new term begins, and what was remembered in the last one may be wrong.
     fn forget(&self) {}

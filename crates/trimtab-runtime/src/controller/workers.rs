@@ -17,6 +17,7 @@ use crate::{
     queue::{Job, Queue, QueueKey, Verdict},
     record::{Notice, Subject},
     source::Subscription,
+    survey::Surveyed,
 };
 
 /// A controller with work that has neither finished a reconcile nor a request for this long is stuck. Every request
@@ -31,6 +32,7 @@ pub(crate) trait AnyController: Send + Sync {
     fn needs_leadership(&self) -> bool;
     fn informers(&self) -> &[AnyInformer];
     fn run(self: Arc<Self>, stop: CancellationToken) -> BoxFuture<'static, Result<()>>;
+    fn survey(self: Arc<Self>) -> BoxFuture<'static, Box<dyn Surveyed>>;
     fn health(&self) -> Result<(), String>;
     fn sample_metrics(&self);
 }
@@ -66,6 +68,10 @@ impl<K: QueueKey> AnyController for Controller<K> {
             Ok(())
         }
         .boxed()
+    }
+
+    fn survey(self: Arc<Self>) -> BoxFuture<'static, Box<dyn Surveyed>> {
+        super::surveyed::start(self).boxed()
     }
 
     fn health(&self) -> Result<(), String> {

@@ -19,6 +19,7 @@ use crate::{
     controller::{AnyController, Builder},
     election::Election,
     queue::QueueKey,
+    survey::Survey,
 };
 
 /// The settings of a [`Manager`].
@@ -138,6 +139,16 @@ impl Manager {
             Some(refusal) => Err(Error::Config(refusal.clone())),
             None => self.live(std::pin::pin!(shutdown)).await,
         }
+    }
+
+    /// Fills the caches to ask the planners what they would do, in place of running anything.
+    pub async fn survey(self) -> Result<Survey> {
+        if let Some(refusal) = self.refusal {
+            return Err(Error::Config(refusal));
+        }
+        self.cluster.gate().set_leadership(Leadership::Lacking);
+        let controllers = self.monitor.parts.read().controllers.iter().map(|it| it.clone().survey()).collect();
+        Ok(Survey::start(self.clusters().cloned().collect(), controllers).await)
     }
 
     fn clusters(&self) -> impl Iterator<Item = &Cluster> {

@@ -71,6 +71,27 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
         .boxed()
     }
 
+    fn consider(self: Arc<Self>, key: P::Key, run: Arc<Run>) -> BoxFuture<'static, Result<Option<Plan>, String>> {
+        async move {
+            let mut kept = self.memories.lock().remove(&key).unwrap_or_default();
+            let perform = move |read: Read| {
+                let client = run.client.clone();
+                async move { read.perform_as_onlooker(&client).await.into() }.boxed()
+            };
+            let mut decide = |plan: &mut Plan| self.decide(&key, &mut kept.memory, plan);
+            let plan = settle_reads(&mut decide, HashMap::new(), None, &perform).await;
+            if kept != Remembered::default() {
+                self.memories.lock().insert(key, kept);
+            }
+            let Some(mut plan) = plan.map_err(|error| error.to_string())? else { return Ok(None) };
+            match std::mem::take(&mut plan.answers).values().find_map(|answer| answer.objects().err()) {
+                Some(error) => Err(error.to_string()),
+                None => Ok(Some(plan)),
+            }
+        }
+        .boxed()
+    }
+
     fn forget(&self) {
         self.memories.lock().clear();
     }

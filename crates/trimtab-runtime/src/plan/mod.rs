@@ -87,6 +87,7 @@ pub struct Plan {
     wake: Option<Time>,
     guard: Option<(Kind, Meta)>,
     failure: Option<String>,
+    indecision: Option<String>,
 }
 
 impl Plan {
@@ -143,6 +144,12 @@ impl Plan {
     /// Says what the object waits for, for those who ask why it is not where it should be.
     pub fn wait(&mut self, reason: impl Into<String>, on: impl IntoIterator<Item = (Kind, Key)>) {
         self.waits.push(Wait { reason: reason.into(), on: on.into_iter().take(20).collect() });
+    }
+
+    /// Says that it takes longer observation to decide, so that a [survey](crate::survey) does not take the absence
+    /// of writes for agreement.
+    pub fn undecided(&mut self, reason: impl Into<String>) {
+        self.indecision = Some(reason.into());
     }
 
     /// Has the key retried with backoff, and logs why. The plan's writes are still sent.
@@ -209,6 +216,16 @@ impl Plan {
     /// When the key wants to be planned again.
     pub fn wake(&self) -> Option<Time> {
         self.wake
+    }
+
+    /// The reason given to [`undecided`](Self::undecided).
+    pub fn indecision(&self) -> Option<&str> {
+        self.indecision.as_deref()
+    }
+
+    pub(crate) fn says_nothing(&self) -> bool {
+        let Self { steps, statuses, notices, waits, failure, indecision, .. } = self;
+        steps.len() + statuses.len() + notices.len() + waits.len() == 0 && failure.is_none() && indecision.is_none()
     }
 
     /// The reason given to [`fail`](Self::fail).

@@ -154,6 +154,21 @@ impl Read {
         Ok(vec![Live::new(client.session().fetch(&call.accept(Format::Json)).await?.object()?)?])
     }
 
+    /// As `perform`, for one who may list but perhaps not get, and who posts nothing.
+    pub(crate) async fn perform_as_onlooker(&self, client: &Client) -> Result<Vec<Live>> {
+        match &self.target {
+            Target::Review(kind, _) => Err(Error::Invalid(format!("it needs a {}", kind.name()))),
+            Target::Object(kind, key) if self.subresource.is_empty() => {
+                let call = Call::get(collection_path(kind, &key.namespace)?).accept_list(self.format);
+                let call = call.query("fieldSelector", &field_term("metadata.name", &key.name));
+                let mut found = Vec::new();
+                client.session().list(&call, &mut |raw| found.push(Live::new(raw))).await?;
+                Ok(found.into_iter().collect::<Result<_, _>>()?)
+            }
+            _ => self.perform(client).await,
+        }
+    }
+
     async fn get_object(&self, client: &Client, kind: &Kind, key: &Key) -> Result<Option<Live>> {
         let shards = if self.subresource.is_empty() { client.before(kind, key) } else { Vec::new() };
         match client.session().fetch(&Call::get(object_path(kind, key, self.subresource)?).accept(self.format)).await {

@@ -75,12 +75,7 @@ impl Sender<'_> {
             return false;
         }
         let (key, claim, reused) = self.name(write);
-        let planned_on = match &write.action {
-            Action::Create(_) => None,
-            Action::Update(update) => update.planned_on(),
-            Action::Patch(patch) => Some(&patch.meta),
-            Action::Delete(delete) => delete.meta.as_ref(),
-        };
+        let planned_on = write.planned_on();
         let mutation = Mutation {
             subresource: write.subresource,
             reason: write.reason(),

@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use trimtab_api::{Key, Kind, NewMeta, Str, wire::Path, wire::Wire};
+use trimtab_api::{Key, Kind, Meta, NewMeta, Str, wire::Path, wire::Wire};
 
 use super::{Create, Delete, Patch, Update};
 use crate::{Error, Result, client::Verb, record::Notice};
@@ -91,6 +91,16 @@ impl Write {
     /// Why it is made.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// The version of the object that it was planned on.
+    pub fn planned_on(&self) -> Option<&Meta> {
+        match &self.action {
+            Action::Create(_) => None,
+            Action::Update(update) => update.planned_on(),
+            Action::Patch(patch) => Some(&patch.meta),
+            Action::Delete(delete) => delete.meta.as_ref(),
+        }
     }
 
     /// The fields that it changes, for people. A Secret's are left out.

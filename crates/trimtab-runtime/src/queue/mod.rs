@@ -14,7 +14,7 @@ pub(crate) use order::ByPriority;
 pub use order::{Order, Priority};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
-use trimtab_api::{Key, Str};
+use trimtab_api::{Key, Kind, Str};
 
 use self::state::State;
 use crate::journal::Trigger;
@@ -33,6 +33,12 @@ pub trait QueueKey: Clone + Eq + Hash + Display + Send + Sync + 'static {
     /// The object that the key stands for. While that, or one that it controls, is set aside, the key is left alone.
     fn object(&self) -> Option<&Key> {
         None
+    }
+
+    /// Whether the key stands for this object, in a controller that is for several kinds. Only a
+    /// [survey](crate::survey) asks.
+    fn stands_for(&self, _kind: &Kind, _key: &Key) -> bool {
+        false
     }
 }
 
@@ -155,6 +161,11 @@ impl<K: QueueKey> Queue<K> {
         }
         state.done(key);
         self.shared.changed.notify_one();
+    }
+
+    /// Takes out every key, due or not.
+    pub(crate) fn drain(&self) -> Vec<K> {
+        self.shared.state.lock().drain()
     }
 
     pub(crate) fn is_busy(&self) -> bool {

@@ -107,6 +107,12 @@ impl<K: QueueKey> State<K> {
         }
     }
 
+    pub fn drain(&mut self) -> Vec<K> {
+        while self.order.pop().is_some() {}
+        (self.timers, self.waiting) = (BTreeMap::new(), 0);
+        std::mem::take(&mut self.entries).into_keys().collect()
+    }
+
     pub fn running_since(&self) -> impl Iterator<Item = Instant> {
         self.entries.values().filter_map(|entry| entry.running)
     }

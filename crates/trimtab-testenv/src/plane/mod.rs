@@ -1,5 +1,6 @@
 mod audit;
 mod files;
+mod operator;
 mod pki;
 mod start;
 

@@ -4,8 +4,8 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 use trimtab_testenv::{Client, Patch};
 
+use crate::text::printable;
 use super::manifest::Manifest;
-use super::screen::printable;
 use super::text;
 
 /// Applies the objects in order, and returns them as stored.

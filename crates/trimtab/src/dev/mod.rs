@@ -15,7 +15,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 use trimtab_testenv::{Binaries, Client, ControlPlane, Nodes, PodState, Process, Program};
 
 use manifest::Manifest;
@@ -65,12 +64,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 pub async fn run(args: Args) -> Result<ExitCode> {
     // A typing mistake should not cost the wait for a control plane.
     let manifests = manifest::read_all(&args.files)?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = crate::manager::stop_signal()?;
     // Dropping the session ends its processes and removes its files.
     tokio::select! {
         outcome = session(&args, manifests) => return outcome,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+        () = stop => {}
     }
     Ok(if args.once { ExitCode::from(130) } else { ExitCode::SUCCESS })
 }
@@ -131,7 +129,7 @@ async fn show(args: &Args, client: &Client, manifests: Vec<Manifest>, screen: &m
         }
         if args.once && start.elapsed() > args.timeout {
             let warnings = client.list("/api/v1/events?fieldSelector=type=Warning").await.unwrap_or_default();
-            let report = world.stuck(&warnings).iter().map(|line| screen::printable(line) + "\n").collect::<String>();
+            let report = world.stuck(&warnings).iter().map(|line| crate::text::printable(line) + "\n").collect::<String>();
             eprint!("\nNot ready after {:?}:\n{report}", args.timeout);
             return Ok(ExitCode::FAILURE);
         }

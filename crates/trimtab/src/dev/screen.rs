@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
+use crate::text::printable;
 use super::progress::Progress;
 
 pub struct Row {
@@ -18,11 +19,6 @@ pub struct Screen {
     frame: Vec<String>,
     /// What was last printed about each uid: its title and its summary.
     told: BTreeMap<String, (String, String)>,
-}
-
-/// Text from the cluster must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 impl Screen {

@@ -1,0 +1,76 @@
+//! What a manager's planners would do, without doing it.
+//!
+//! A survey sends only reads. It takes no Lease, records no event and posts no review.
+
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join_all};
+use trimtab_api::{Key, Kind, Str};
+
+use crate::{Cluster, plan::Plan};
+
+/// How long sources that run by themselves get to add their first keys.
+const FEED_TIME: Duration = Duration::from_millis(200);
+
+/// What one controller makes of one key.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The controller's name.
+    pub controller: Str,
+    /// The key. It is empty if the finding concerns the whole controller.
+    pub subject: String,
+    /// The plan, or why there is none: a read that failed, an object that is set aside, a cache that cannot be filled.
+    pub plan: Result<Plan, String>,
+}
+
+/// One controller's part in a survey.
+pub(crate) trait Surveyed: Send + Sync {
+    fn findings<'a>(&'a mut self, about: Option<(&'a Kind, &'a Key)>) -> BoxFuture<'a, Vec<Finding>>;
+}
+
+/// The controllers of a manager, with their caches running. See [`Manager::survey`](crate::Manager::survey).
+pub struct Survey {
+    clusters: Vec<Cluster>,
+    controllers: Vec<Box<dyn Surveyed>>,
+}
+
+impl Survey {
+    pub(crate) async fn start(clusters: Vec<Cluster>, controllers: Vec<BoxFuture<'static, Box<dyn Surveyed>>>) -> Self {
+        clusters.iter().for_each(|cluster| cluster.cache().start());
+        let survey = Self { controllers: join_all(controllers).await, clusters };
+        tokio::time::sleep(FEED_TIME).await;
+        survey
+    }
+
+    /// Plans every key, and gives those that want a write, wait, warn or cannot be planned.
+    ///
+    /// It can be called again and again. Planners keep their memory, and a key at rest is planned only after an event.
+    pub async fn plan(&mut self) -> Vec<Finding> {
+        self.findings(None).await
+    }
+
+    /// As [`plan`](Self::plan), for the keys that stand for this object.
+    pub async fn plan_for(&mut self, kind: &Kind, key: &Key) -> Vec<Finding> {
+        self.findings(Some((kind, key))).await
+    }
+
+    async fn findings(&mut self, about: Option<(&Kind, &Key)>) -> Vec<Finding> {
+        let all = join_all(self.controllers.iter_mut().map(|controller| controller.findings(about))).await;
+        let mut all: Vec<_> = all.into_iter().flatten().collect();
+        all.sort_by(|a, b| (&a.controller, &a.subject).cmp(&(&b.controller, &b.subject)));
+        all
+    }
+}
+
+impl Drop for Survey {
+    fn drop(&mut self) {
+        self.clusters.iter().for_each(|cluster| cluster.cache().stop());
+    }
+}
+
+impl std::fmt::Debug for Survey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Survey").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+//! What an operator's test needs: its CRDs and webhooks installed, and the built-in controllers running.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use trimtab_controllers::{options::Options, registry::Selection};
+use trimtab_runtime::k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use trimtab_runtime::serve::{Certificate, Server};
+use trimtab_runtime::webhook::{Endpoint, Webhooks};
+use trimtab_runtime::{Config, Manager, client::RateLimit, manager};
+
+use super::ControlPlane;
+use crate::error::Context;
+use crate::{Error, Result, Running};
+
+const CANARY: &str = "canary.testenv.trimtab.dev";
+
+impl ControlPlane {
+    /// An administrator's configuration, for a [`Manager`].
+    pub async fn config(&self) -> Result<Config> {
+        Config::from_kubeconfig(self.kubeconfig()).await.context("cannot connect")
+    }
+
+    /// Runs trimtab's default controllers inside the test: Deployments get pods, and dependents are collected. With
+    /// [`Nodes`](crate::Nodes), the pods become ready.
+    pub async fn start_controllers(&self) -> Result<Running> {
+        let (mut options, mut flags) = (manager::Options::default(), Options::default());
+        options.cluster.rate_limit = RateLimit::None;
+        flags.root_ca_file = Some(self.dir().join("ca.crt"));
+        let config = self.config().await?;
+        let build = || {
+            let mut manager = Manager::new(config, options)?;
+            Selection::parse(&["*"])?.install(&mut manager, &flags, false).map(|()| manager)
+        };
+        build().map(Running::manager).context("cannot start the controllers")
+    }
+
+    /// Installs a CRD, and waits until its objects can be listed.
+    pub async fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<()> {
+        self.client.apply(&json!(crd)).await?;
+        for version in crd.spec.versions.iter().filter(|version| version.served) {
+            let api_version = format!("{}/{}", crd.spec.group, version.name);
+            let is_served = || async {
+                let resource = self.client.resource_of(&api_version, &crd.spec.names.kind).await?;
+                self.client.list(&resource.collection(None)).await.map(drop)
+            };
+            retry(&format!("{api_version} is not served"), is_served).await?;
+        }
+        Ok(())
+    }
+
+    /// Serves `webhooks` on loopback, installs their configurations and the CRDs, and waits until all are in force.
+    ///
+    /// Once the result is dropped, requests that need one of the webhooks fail.
+    pub async fn install(
+        &self,
+        crds: impl IntoIterator<Item = CustomResourceDefinition>,
+        webhooks: &Webhooks,
+    ) -> Result<Running> {
+        let (chain, key) = self.serving_certificate(&[])?;
+        let server = Certificate::from_files(chain, key).and_then(|it| Server::bind("127.0.0.1:0")?.tls(it));
+        let server = server.context("cannot serve the webhooks")?.webhooks(webhooks);
+        let authority = std::fs::read(self.dir().join("ca.crt")).context("cannot read ca.crt")?;
+        let endpoint = Endpoint::url(&format!("https://{}", server.address())).ca_bundle(&authority);
+        let name = format!("testenv-{}", server.address().port());
+        let mut manager = Manager::new(self.config().await?, Default::default()).context("cannot connect")?;
+        manager.add("webhooks", server);
+        let running = Running::manager(manager);
+
+        for crd in crds {
+            self.install_crd(&webhooks.with_conversion(crd, &endpoint)).await?;
+        }
+        for configuration in webhooks.configurations(&name, &endpoint) {
+            self.put_in_force(configuration, &name).await?;
+        }
+        Ok(running)
+    }
+
+    /// The API server does not tell when it has loaded a configuration. So this one gets one more webhook, which refuses
+    /// a ConfigMap with a label that nobody else uses.
+    async fn put_in_force(&self, mut configuration: Value, name: &str) -> Result<()> {
+        let label = json!({format!("{CANARY}/{name}"): configuration["kind"]});
+        let mut canary = configuration["webhooks"][0].clone();
+        canary["name"] = CANARY.into();
+        canary["clientConfig"]["url"] = format!("{}/none", canary["clientConfig"]["url"].as_str().unwrap_or_default()).into();
+        canary["objectSelector"] = json!({"matchLabels": label});
+        canary["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
+        configuration["webhooks"].as_array_mut().into_iter().for_each(|webhooks| webhooks.push(canary.clone()));
+        self.client.apply(&configuration).await?;
+
+        let bait = json!({"metadata": {"name": "canary", "labels": label}});
+        let is_refused = || async {
+            match self.client.create("/api/v1/namespaces/default/configmaps?dryRun=All", &bait).await {
+                Err(error) if error.to_string().contains(CANARY) => Ok(()),
+                other => other.and(Err(Error::Other("the API server does not call them".into()))),
+            }
+        };
+        retry("the webhooks are not in force", is_refused).await
+    }
+}
+
+async fn retry<F: Future<Output = Result<()>>>(what: &str, attempt: impl Fn() -> F) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        match attempt().await {
+            Err(_) if start.elapsed() < Duration::from_secs(60) => tokio::time::sleep(Duration::from_millis(50)).await,
+            result => return result.context(what),
+        }
+    }
+}

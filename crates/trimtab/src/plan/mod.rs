@@ -1,0 +1,103 @@
+//! `trimtab plan`: what the manager would do to a cluster now.
+
+mod report;
+mod shadow;
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::{Result, bail};
+use trimtab_controllers::registry::Selection;
+use trimtab_runtime::{Config, Manager, client::RateLimit, survey::Survey};
+
+pub(crate) use self::report::Pending;
+use self::{report::Report, shadow::Shadow};
+use crate::{
+    flags::{Flag, Kind, Settings},
+    manager,
+    text::print,
+};
+
+pub const USAGE: &str = "\
+Print the writes that trimtab would make now, each with its reason, and send none.
+
+Usage: trimtab plan [FLAGS]
+
+It takes the manager's flags, so give it the command line that the manager is to have.
+Exit status: 0 nothing to do, 2 writes pending, 3 something could not be evaluated or is not supported, 1 error.
+";
+
+pub const FLAGS: &[Flag] = &[
+    Flag::new("output", Kind::Text, "text", "text or json").short('o'),
+    Flag::new("watch", Kind::Bool, "false", "Shadow a running manager until Ctrl-C, and report the writes it leaves undone"),
+    Flag::new("settle", Kind::Duration, "30s", "With --watch, how long that manager gets to make a write"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Text,
+    Json,
+}
+
+pub async fn run(settings: &Settings) -> Result<ExitCode> {
+    let values = &settings.values;
+    let output = match values.text("output") {
+        "text" => Output::Text,
+        "json" => Output::Json,
+        other => bail!("--output: {other:?} is not text or json"),
+    };
+    if values.is_given("settle") && !values.bool("watch") {
+        bail!("--settle needs --watch");
+    }
+    let settle = values.duration("settle")?;
+    let selection = Selection::parse(&settings.controllers)?;
+    let mut survey = survey(settings, &selection).await?;
+    if values.bool("watch") {
+        return Ok(watch(survey, settle, output).await?.exit_code());
+    }
+    let report = Report::new(&survey.plan().await);
+    match output {
+        Output::Text => print(&format!("{}{}", report.text(), report.summary())),
+        Output::Json => print(&serde_json::to_string_pretty(&report)?),
+    }
+    Ok(report.exit_code())
+}
+
+async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
+    let connection = &settings.connection;
+    let config = match connection.kubeconfig.is_none() && connection.master.is_none() {
+        true => Config::infer().await?,
+        false => manager::config(connection).await?,
+    };
+    let mut options = manager::options(settings);
+    options.election = None;
+    if !["kube-api-qps", "kube-api-burst"].iter().any(|flag| settings.values.is_given(flag)) {
+        options.cluster.rate_limit = RateLimit::Adaptive;
+    }
+    let mut manager = Manager::new(config, options)?;
+    selection.install(&mut manager, &settings.options, false)?;
+    manager::reach(manager.cluster()).await?;
+    Ok(manager.survey().await?)
+}
+
+/// Gives what is outstanding when it is told to stop.
+async fn watch(mut survey: Survey, settle: Duration, output: Output) -> Result<Report> {
+    let (mut shadow, mut stop) = (Shadow::new(settle), std::pin::pin!(manager::stop_signal()?));
+    eprintln!("Watching. A write is reported once it has been wanted for {settle:?}.");
+    loop {
+        let news = tokio::select! {
+            findings = survey.plan() => shadow.advance(Report::new(&findings), std::time::Instant::now()),
+            () = &mut stop => break,
+        };
+        match output {
+            _ if news.is_empty() => {}
+            Output::Text => print(&news.text()),
+            Output::Json => print(&serde_json::to_string(&news)?),
+        }
+        tokio::select! {
+            () = tokio::time::sleep((settle / 10).clamp(Duration::from_millis(100), Duration::from_secs(2))) => {}
+            () = &mut stop => break,
+        }
+    }
+    eprintln!("{}", shadow.outstanding().summary());
+    Ok(shadow.outstanding().clone())
+}

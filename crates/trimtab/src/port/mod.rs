@@ -1,0 +1,138 @@
+//! The secure port: health, metrics, `/configz` and the journal, behind delegated authentication and authorization.
+
+mod authentication;
+mod authorization;
+mod memo;
+mod tls;
+mod trust;
+
+use std::{
+    future::ready,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    path::Path,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use socket2::{Domain, Socket, Type};
+use trimtab_runtime::{
+    Client, Cluster, Config, Kind,
+    client::RateLimit,
+    cluster,
+    manager::Monitor,
+    plan::Read,
+    serve::{self, Request, Response, Server, StatusCode},
+    view::Dynamic,
+};
+
+use self::{authentication::Authenticator, authorization::Authorizer};
+use crate::flags::{Serving, Settings};
+
+/// Listens, and gives the server that is yet to be run.
+pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -> Result<Server> {
+    let tls = tls::config(serving)?;
+    let listener = listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
+
+    let (authentication, authorization) = (&serving.authentication, &serving.authorization);
+    let identifies = delegate("authentication", authentication.kubeconfig.as_deref()).await?;
+    let permits = match authorization.kubeconfig == authentication.kubeconfig {
+        true => identifies.clone(),
+        false => delegate("authorization", authorization.kubeconfig.as_deref()).await?,
+    };
+    if permits.is_none() {
+        tracing::warn!("Without --authorization-kubeconfig, only system:masters may read the secure port's closed paths");
+    }
+    let checks = Arc::new((
+        Authenticator::new(authentication, identifies.as_ref()).await?,
+        Authorizer::new(authorization, permits.map(|cluster| cluster.client("authorization"))),
+    ));
+
+    let configz = settings.configz();
+    let server = Server::on(listener)?
+        .tls_config(tls)
+        .health(monitor)
+        .metrics(monitor)
+        .journal(monitor)
+        .route("/configz", move |_| ready(serve::json(StatusCode::OK, &configz)))
+        .guard(move |request| {
+            let checks = checks.clone();
+            async move { refuse(&checks.0, &checks.1, &request).await }
+        });
+    Ok(serving.http2_max_streams.into_iter().fold(server, Server::max_streams))
+}
+
+fn listen(serving: &Serving) -> std::io::Result<TcpListener> {
+    let open = |address: SocketAddr| {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        socket.set_reuse_port(serving.reuse_port)?;
+        socket.bind(&address.into())?;
+        socket.listen(128)?;
+        Ok(socket.into())
+    };
+    let port = serving.address.port();
+    match serving.address.ip().is_unspecified() {
+        true => open((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|_| open((Ipv4Addr::UNSPECIFIED, port).into())),
+        false => open(serving.address),
+    }
+}
+
+/// The cluster that answers reviews: that of the kubeconfig, or the one that this pod runs in.
+async fn delegate(purpose: &str, kubeconfig: Option<&Path>) -> Result<Option<Cluster>> {
+    let config = match kubeconfig {
+        Some(path) => Config::from_kubeconfig(path).await.with_context(|| format!("--{purpose}-kubeconfig"))?,
+        None => match Config::in_cluster() {
+            Ok(config) => config,
+            Err(_) => return Ok(None),
+        },
+    };
+    let mut options = cluster::Options::default();
+    options.user_agent = Some(crate::manager::user_agent());
+    options.rate_limit = RateLimit::Fixed { qps: 200.0, burst: 400 };
+    Ok(Some(Cluster::new(config, options)?))
+}
+
+/// Posts a review, and gives its status.
+async fn review(client: &Client, kind: Kind, spec: &Value) -> Result<Value> {
+    let answer = client.direct().read::<Dynamic>(Read::review(kind, spec));
+    let answer = tokio::time::timeout(std::time::Duration::from_secs(10), answer).await.context("no answer")??;
+    Ok(answer.first().context("an empty answer")?.0["status"].clone())
+}
+
+async fn refuse(authenticator: &Authenticator, authorizer: &Authorizer, request: &Request) -> Option<Response> {
+    let user = match authenticator.identify(request).await {
+        Ok(user) => user,
+        Err(error) => {
+            tracing::info!(err = format!("{error:#}"), "Cannot authenticate a request");
+            return Some(failure(StatusCode::UNAUTHORIZED, "Unauthorized".into()));
+        }
+    };
+    let (verb, path) = (request.method().as_str().to_lowercase(), request.uri().path());
+    match authorizer.allows(&user, &verb, path).await {
+        Ok(true) => None,
+        Ok(false) => {
+            let message = format!("forbidden: User {:?} cannot {verb} path {path:?}", user.name);
+            Some(failure(StatusCode::FORBIDDEN, message))
+        }
+        Err(error) => {
+            tracing::error!(err = format!("{error:#}"), "Cannot authorize a request");
+            Some(failure(StatusCode::INTERNAL_SERVER_ERROR, "the authorization check failed".into()))
+        }
+    }
+}
+
+fn failure(code: StatusCode, message: String) -> Response {
+    let reason = match code {
+        StatusCode::INTERNAL_SERVER_ERROR => "InternalError",
+        _ => code.canonical_reason().unwrap_or_default(),
+    };
+    let status = json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "code": code.as_u16(),
+    });
+    serve::json(code, &status)
+}

@@ -1,0 +1,8 @@
+//! Operators built on `trimtab-runtime`. The smaller ones are in `src/bin`.
+
+pub mod website;
+
+/// Has the tutorial's code compiled and run as doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+struct Tutorial;

@@ -1,0 +1,12 @@
+//! The examples and the framework's public API, on one real control plane.
+
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
+
+mod cache;
+mod client;
+mod controller;
+mod manager;
+mod programs;
+mod support;
+mod webhooks;
+mod website;

@@ -1,0 +1,103 @@
+//! Runnables, election, checks and a second cluster.
+
+use std::time::Duration;
+
+use trimtab_runtime::{
+    election::Election,
+    manager::{Runnable, Stop},
+};
+
+use crate::support::*;
+
+struct Noted(Log, &'static str, bool);
+
+impl Runnable for Noted {
+    async fn run(&self, stop: Stop) -> Result<(), Failure> {
+        self.0.add(format!("start {}", self.1));
+        stop.requested().await;
+        self.0.add(format!("stop {}", self.1));
+        Ok(())
+    }
+
+    fn needs_leadership(&self) -> bool {
+        self.2
+    }
+}
+
+async fn replica(t: &Test, log: &Log) -> Manager {
+    let (mut options, mut election) = (t.options(), Election::new(t.key("lease")));
+    (election.lease_duration, election.renew_deadline) = (Duration::from_secs(3600), Duration::from_secs(20));
+    election.retry_period = Duration::from_millis(200);
+    options.election = Some(election);
+    let mut manager = t.manager_with(options).await;
+    manager.add("leader", Noted(log.clone(), "leader", true));
+    manager.add("server", Noted(log.clone(), "server", false));
+    manager
+}
+
+#[test]
+fn a_warm_standby_takes_over_when_the_leader_has_stopped_in_order() {
+    test(async |t| {
+        let (first, second) = (Log::default(), Log::default());
+        t.apply(t.map("a", "")).await;
+        let leader = Running::manager(replica(&t, &first).await);
+        first.wait("start leader", 1).await;
+
+        let mut standby = replica(&t, &second).await;
+        let maps = standby.cluster().cache().informer::<ConfigMap>();
+        standby.controller("maps").for_(&maps).reconcile(second.reconciler());
+        let _standby = Running::manager(standby);
+        maps.synced().await;
+        assert_eq!(second.lines(), ["start server"]);
+
+        leader.stop().await.unwrap();
+        assert_eq!(first.lines(), ["start server", "start leader", "stop leader", "stop server"]);
+        second.wait("a", 1).await;
+    });
+}
+
+#[test]
+fn an_operator_that_loses_its_lease_ends_with_an_error() {
+    test(async |t| {
+        let log = Log::default();
+        let running = tokio::spawn(replica(&t, &log).await.run_until(std::future::pending()));
+        log.wait("start leader", 1).await;
+        t.patch("lease/lease", json!({"spec": {"holderIdentity": "somebody else"}})).await;
+        assert!(matches!(running.await.unwrap(), Err(Error::LeadershipLost(_))));
+    });
+}
+
+#[test]
+fn a_failing_runnable_stops_the_manager_and_checks_are_reported() {
+    test(async |t| {
+        let mut manager = t.manager().await;
+        manager.add_health_check("disk", || Err("full".into()));
+        manager.add_readiness_check("warm", || Ok(()));
+        manager.add("pump", |_| async { Err("it broke".into()) });
+        let monitor = manager.monitor();
+        assert_eq!(monitor.health()[0].failure.as_deref(), Some("full"));
+        assert!(monitor.readiness().iter().any(|check| check.name == "warm" && check.failure.is_none()));
+        assert_eq!(manager.run_until(std::future::pending()).await.unwrap_err().to_string(), "pump: it broke");
+    });
+}
+
+#[test]
+fn a_second_cluster_is_watched_and_copied_from() {
+    test(async |t| {
+        let far = ControlPlane::builder().start().await.unwrap();
+        let mut manager = t.manager().await;
+        let source = manager.add_cluster(far.config().await.unwrap(), Default::default()).unwrap();
+        let (maps, namespace) = (source.cache().informer::<ConfigMap>(), t.namespace.clone());
+        manager.controller("copier").for_(&maps).reconcile(move |request: Request, client: Client| {
+            let (original, mut copy) = (maps.get(&request), ConfigMap::default());
+            (copy.metadata.namespace, copy.metadata.name) = (Some(namespace.clone()), Some(request.name.to_string()));
+            copy.data = original.and_then(|original| original.data.clone());
+            async move { Ok(client.apply(&copy).await.map(|_| Action::Done)?) }
+        });
+        let _manager = Running::manager(manager);
+
+        let original = json!({"metadata": {"name": "far"}, "data": {"from": "afar"}});
+        far.client().create("/api/v1/namespaces/default/configmaps", &original).await.unwrap();
+        t.wait("cm/far", |map| map["data"]["from"] == "afar").await;
+    });
+}
