@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, join_all};
 use trimtab_api::{Key, Kind, Str};
 
-use crate::{Cluster, plan::Plan};
+use crate::{Cluster, cache::AnyInformer, plan::Plan};
 
 /// How long sources that run by themselves get to add their first keys.
 const FEED_TIME: Duration = Duration::from_millis(200);
@@ -29,6 +29,13 @@ pub(crate) trait Surveyed: Send + Sync {
     fn findings<'a>(&'a mut self, about: Option<(&'a Kind, &'a Key)>) -> BoxFuture<'a, Vec<Finding>>;
 }
 
+/// Why an informer cannot be relied on.
+pub(crate) fn obstacle(informer: &AnyInformer) -> Option<String> {
+    let cause = informer.error().map(|error| error.to_string());
+    let cause = cause.or_else(|| (!informer.has_synced()).then(|| "the list has not ended".into()))?;
+    Some(format!("cannot list and watch {}: {cause}", informer.kind()))
+}
+
 /// The controllers of a manager, with their caches running. See [`Manager::survey`](crate::Manager::survey).
 pub struct Survey {
     clusters: Vec<Cluster>,
@@ -47,7 +54,15 @@ impl Survey {
     ///
     /// It can be called again and again. Planners keep their memory, and a key at rest is planned only after an event.
     pub async fn plan(&mut self) -> Vec<Finding> {
-        self.findings(None).await
+        let mut findings = self.findings(None).await;
+        // Informers that were made at run time belong to no controller.
+        for informer in self.clusters.iter().flat_map(|cluster| cluster.cache().informers()) {
+            let Some(obstacle) = informer.error().and(obstacle(&informer)) else { continue };
+            if !findings.iter().any(|finding| finding.plan.as_ref().err() == Some(&obstacle)) {
+                findings.push(Finding { controller: "cache".into(), subject: String::new(), plan: Err(obstacle) });
+            }
+        }
+        findings
     }
 
     /// As [`plan`](Self::plan), for the keys that stand for this object.

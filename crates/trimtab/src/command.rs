@@ -28,7 +28,8 @@ pub enum Command {
 }
 
 pub fn help() -> String {
-    let mut text = "A drop-in kube-controller-manager.\n\nUsage:\n  trimtab [FLAGS]       Run the controllers\n".to_owned();
+    let mut text =
+        "A drop-in kube-controller-manager.\n\nUsage:\n  trimtab [FLAGS]       Run the controllers\n".to_owned();
     for command in Command::command().get_subcommands() {
         text += &format!("  trimtab {:13} {}\n", command.get_name(), command.get_about().unwrap_or_default());
     }

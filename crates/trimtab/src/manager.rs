@@ -3,11 +3,23 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use tokio::{signal::unix::{SignalKind, signal}, task::JoinSet, time::Instant};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+    time::Instant,
+};
 use trimtab_controllers::registry::Selection;
-use trimtab_runtime::{Cluster, Config, Error, Key, Manager, client::RateLimit, election::Election, manager::{Options, Runnable, Stop}};
+use trimtab_runtime::{
+    Cluster, Config, Error, Key, Manager,
+    client::RateLimit,
+    election::Election,
+    manager::{Options, Runnable, Stop},
+};
 
-use crate::{flags::{self, Connection, Settings}, port};
+use crate::{
+    flags::{self, Connection, Settings},
+    port,
+};
 
 /// In a static pod the API server starts at the same moment, and takes a few seconds to answer.
 const SERVER_PATIENCE: Duration = Duration::from_secs(10);

@@ -45,5 +45,6 @@ pub mod v1alpha1 {
 
 /// Both versions, with v1 as the stored one.
 pub fn crd() -> CustomResourceDefinition {
-    kube::core::crd::merge_crds(vec![Website::crd(), v1alpha1::Website::crd()], "v1").expect("the versions fit together")
+    kube::core::crd::merge_crds(vec![Website::crd(), v1alpha1::Website::crd()], "v1")
+        .expect("the versions fit together")
 }

@@ -41,7 +41,7 @@ fn selections_transforms_and_indexes_shape_one_shared_cache() {
         }
         let (cache, client) = (manager.cluster().cache().clone(), manager.cluster().client("tester"));
         let maps = cache.peek::<ConfigMap>().unwrap();
-        let by_value = maps.index("value", |map: &Object<ConfigMap>| map.data.as_ref().map(|data| data["value"].clone()));
+        let by_value = maps.index(|map: &Object<ConfigMap>| map.data.as_ref().map(|data| data["value"].clone()));
         let _manager = Running::manager(manager);
 
         t.apply(t.map("hidden", "x")).await;

@@ -38,7 +38,10 @@ fn a_cached_read_sees_each_write_at_once() {
         client.apply(&t.map("a", "applied")).await.unwrap();
         assert_eq!(value(&client, &key).await.unwrap(), "applied");
         let patch = Patch::Merge(json!({"data": {"value": "through kube"}}));
-        Api::<ConfigMap>::namespaced(client.kube(), &t.namespace).patch("a", &Default::default(), &patch).await.unwrap();
+        Api::<ConfigMap>::namespaced(client.kube(), &t.namespace)
+            .patch("a", &Default::default(), &patch)
+            .await
+            .unwrap();
         assert_eq!(value(&client, &key).await.unwrap(), "through kube");
 
         client.delete(&created).await.unwrap();

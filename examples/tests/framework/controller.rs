@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::Secret;
-use trimtab_runtime::{handler, predicate, view::{MetadataOf, Object}};
+use trimtab_runtime::{
+    handler, predicate,
+    view::{MetadataOf, Object},
+};
 
 use crate::support::*;
 
@@ -27,7 +30,11 @@ fn every_ending_but_done_and_terminal_brings_the_key_back() {
                 }
             }
         };
-        manager.controller("endings").for_(kind::<ConfigMap>()).timeout(Duration::from_millis(100)).reconcile(reconcile);
+        manager
+            .controller("endings")
+            .for_(kind::<ConfigMap>())
+            .timeout(Duration::from_millis(100))
+            .reconcile(reconcile);
         let (monitor, _manager) = (manager.monitor(), Running::manager(manager));
 
         let names = ["done", "terminal", "failure", "requeue", "later", "panic", "hang"];
@@ -71,7 +78,8 @@ fn predicates_filter_each_watch_and_the_whole_controller() {
 
         t.patch("cm/a", json!({"metadata": {"annotations": {"a": "b"}}})).await;
         log.wait("a", 2).await;
-        t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "labels": {"used-by": "a"}}})).await;
+        t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "labels": {"used-by": "a"}}}))
+            .await;
         log.wait("a", 3).await;
     });
 }

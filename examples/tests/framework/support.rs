@@ -8,8 +8,8 @@ pub use serde_json::{Value, json};
 use tokio::{runtime::Runtime, sync::OnceCell};
 pub use trimtab_runtime::{Action, Client, Error, Failure, Key, Manager, Request, kind, manager::Options, view::Typed};
 use trimtab_runtime::{cache::Selection, client::RateLimit};
-pub use trimtab_testenv::{ControlPlane, Patch, Running, eventually};
 use trimtab_testenv::Nodes;
+pub use trimtab_testenv::{ControlPlane, Patch, Running, eventually};
 
 /// A namespace on the cluster that all tests share, which has nodes and the built-in controllers.
 pub struct Test {
@@ -42,7 +42,8 @@ impl Test {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.cluster.rate_limit = RateLimit::None;
-        options.cluster.cache = options.cluster.cache.select_by_default(Selection::all().namespaces([&*self.namespace]));
+        options.cluster.cache =
+            options.cluster.cache.select_by_default(Selection::all().namespaces([&*self.namespace]));
         options
     }
 

@@ -86,6 +86,9 @@ fn the_old_version_is_converted_defaulted_and_validated() {
 
         assert_eq!(wait_ready(&t, 1).await["spec"], json!({"image": "web:latest", "replicas": 1}));
         let old = t.plane.client().get(&format!("{path}/shop")).await.unwrap();
-        assert_eq!((&old["spec"], &old["status"]["revision"]), (&json!({"container": "web:latest", "size": 1}), &json!(1)));
+        assert_eq!(
+            (&old["spec"], &old["status"]["revision"]),
+            (&json!({"container": "web:latest", "size": 1}), &json!(1))
+        );
     });
 }

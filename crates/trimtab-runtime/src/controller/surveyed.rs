@@ -12,7 +12,7 @@ use crate::{
     cache::AnyInformer,
     plan::Plan,
     queue::{Queue, QueueKey},
-    survey::{Finding, Surveyed},
+    survey::{Finding, Surveyed, obstacle},
 };
 
 /// A list that has been failing for this long is given up on.
@@ -59,12 +59,7 @@ impl<K: QueueKey> Surveying<K> {
     }
 
     fn obstacle(&self) -> Option<String> {
-        let unfit = |informer: &AnyInformer| {
-            let cause = informer.error().map(|error| error.to_string());
-            let cause = cause.or_else(|| (!informer.has_synced()).then(|| "the list has not ended".into()))?;
-            Some(format!("cannot list and watch {}: {cause}", informer.kind()))
-        };
-        self.controller.informers().iter().find_map(unfit).or_else(|| self.obstacle.clone())
+        self.controller.informers().iter().find_map(obstacle).or_else(|| self.obstacle.clone())
     }
 
     fn stands_for(&self, key: &K, (kind, object): (&Kind, &Key)) -> bool {

@@ -100,7 +100,8 @@ impl Client {
     /// Applies a manifest on the server's side. A namespaced one without a namespace goes to `default`.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
-        let resource = self.resource_of(text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default()).await?;
+        let resource =
+            self.resource_of(text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default()).await?;
         let name = text("/metadata/name").ok_or_else(|| Error::Other("a manifest needs metadata.name".into()))?;
         self.patch(&resource.object(text("/metadata/namespace").unwrap_or("default"), name), Patch::Apply, object).await
     }

@@ -82,9 +82,11 @@ impl ControlPlane {
         let label = json!({format!("{CANARY}/{name}"): configuration["kind"]});
         let mut canary = configuration["webhooks"][0].clone();
         canary["name"] = CANARY.into();
-        canary["clientConfig"]["url"] = format!("{}/none", canary["clientConfig"]["url"].as_str().unwrap_or_default()).into();
+        canary["clientConfig"]["url"] =
+            format!("{}/none", canary["clientConfig"]["url"].as_str().unwrap_or_default()).into();
         canary["objectSelector"] = json!({"matchLabels": label});
-        canary["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
+        canary["rules"] =
+            json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
         configuration["webhooks"].as_array_mut().into_iter().for_each(|webhooks| webhooks.push(canary.clone()));
         self.client.apply(&configuration).await?;
 

@@ -4,9 +4,9 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 use trimtab_testenv::{Client, Patch};
 
-use crate::text::printable;
 use super::manifest::Manifest;
 use super::text;
+use crate::text::printable;
 
 /// Applies the objects in order, and returns them as stored.
 pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<Value>> {

@@ -129,7 +129,8 @@ async fn show(args: &Args, client: &Client, manifests: Vec<Manifest>, screen: &m
         }
         if args.once && start.elapsed() > args.timeout {
             let warnings = client.list("/api/v1/events?fieldSelector=type=Warning").await.unwrap_or_default();
-            let report = world.stuck(&warnings).iter().map(|line| crate::text::printable(line) + "\n").collect::<String>();
+            let report =
+                world.stuck(&warnings).iter().map(|line| crate::text::printable(line) + "\n").collect::<String>();
             eprint!("\nNot ready after {:?}:\n{report}", args.timeout);
             return Ok(ExitCode::FAILURE);
         }

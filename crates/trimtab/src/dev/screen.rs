@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
-use crate::text::printable;
 use super::progress::Progress;
+use crate::text::printable;
 
 pub struct Row {
     pub uid: String,

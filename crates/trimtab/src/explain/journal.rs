@@ -29,7 +29,8 @@ impl Args {
     pub async fn fetch(&self, cluster: Config, key: &Key) -> Result<Option<Vec<String>>> {
         let Some(url) = &self.from else { return Ok(None) };
         let entries = self.entries(url, cluster.into(), key).await.with_context(|| format!("no journal from {url}"))?;
-        let title = if entries.is_empty() { "The manager's journal has nothing on it." } else { "The manager's journal:" };
+        let title =
+            if entries.is_empty() { "The manager's journal has nothing on it." } else { "The manager's journal:" };
         Ok(Some([String::new(), title.into()].into_iter().chain(entries.iter().map(line)).collect()))
     }
 

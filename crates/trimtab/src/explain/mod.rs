@@ -114,7 +114,9 @@ impl Story {
         if !facts.is_empty() && !is_explained {
             let warning = self.last_warning(&meta).await;
             let is_news = |(_, message): &(_, String)| !facts.iter().any(|fact| fact.text.contains(message));
-            facts.extend(warning.filter(is_news).map(|(reason, message)| format!("had a Warning: {reason}: {message}").into()));
+            facts.extend(
+                warning.filter(is_news).map(|(reason, message)| format!("had a Warning: {reason}: {message}").into()),
+            );
         }
         if facts.is_empty() {
             let verdict = match findings {
@@ -163,7 +165,8 @@ fn facts_of(finding: &Finding) -> Vec<Fact> {
         Ok(plan) => plan,
         Err(reason) => return vec![format!("cannot be judged as {} would: {reason}", finding.controller).into()],
     };
-    let waits = plan.waits().iter().map(|wait| Fact { text: format!("waits for {}", wait.reason), leads_to: wait.on.clone() });
+    let waits =
+        plan.waits().iter().map(|wait| Fact { text: format!("waits for {}", wait.reason), leads_to: wait.on.clone() });
     let warnings = plan.notices().iter().filter(|notice| notice.warning).map(|notice| notice.message.as_str());
     let faults = warnings.chain(plan.failure()).map(|fault| format!("has a fault: {fault}"));
     let writes = plan.writes().into_iter().take(FOLLOWED);

@@ -53,7 +53,8 @@ impl Planners {
     /// `None` if no controller is in charge of the object.
     pub async fn ask(&mut self, kind: &Kind, meta: &Meta) -> Result<Option<Vec<Finding>>> {
         let by_kind = CONTROLLERS.iter().filter(|(resource, _)| *resource == kind.to_string());
-        let by_finalizer = FINALIZERS.iter().filter(|(finalizer, _)| meta.is_deleting() && meta.has_finalizer(finalizer));
+        let by_finalizer =
+            FINALIZERS.iter().filter(|(finalizer, _)| meta.is_deleting() && meta.has_finalizer(finalizer));
         let mut findings: Option<Vec<_>> = None;
         for (_, controller) in by_kind.chain(by_finalizer) {
             let survey = match self.surveys.entry((controller, meta.namespace().clone())) {

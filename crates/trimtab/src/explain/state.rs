@@ -31,7 +31,9 @@ fn pod(pod: &Value) -> Option<String> {
             let cause = Some(because(status)).filter(|cause| !cause.is_empty()).or_else(|| containers(status));
             return Some(format!("has failed{}", cause.unwrap_or_default()));
         }
-        _ if items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True") => return None,
+        _ if items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True") => {
+            return None;
+        }
         _ => {}
     }
     let node = text(&pod["spec"]["nodeName"]);

@@ -44,7 +44,10 @@ impl<'a> Names<'a> {
             "--group: {group:?} belongs to the Kubernetes project; use a domain of your own"
         );
         ensure!(
-            kind.starts_with(|c: char| c.is_ascii_uppercase()) && is_name(&kind.to_lowercase()) && !kind.contains('-') && kind.len() <= 50,
+            kind.starts_with(|c: char| c.is_ascii_uppercase())
+                && is_name(&kind.to_lowercase())
+                && !kind.contains('-')
+                && kind.len() <= 50,
             "--kind: {kind:?} must be at most 50 letters and digits, and begin with a capital, such as Shop"
         );
         ensure!(!is_among(TAKEN_KINDS, kind), "--kind: {kind:?} is taken by Rust");

@@ -28,7 +28,12 @@ Exit status: 0 nothing to do, 2 writes pending, 3 something could not be evaluat
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("output", Kind::Text, "text", "text or json").short('o'),
-    Flag::new("watch", Kind::Bool, "false", "Shadow a running manager until Ctrl-C, and report the writes it leaves undone"),
+    Flag::new(
+        "watch",
+        Kind::Bool,
+        "false",
+        "Shadow a running manager until Ctrl-C, and report the writes it leaves undone",
+    ),
     Flag::new("settle", Kind::Duration, "30s", "With --watch, how long that manager gets to make a write"),
 ];
 

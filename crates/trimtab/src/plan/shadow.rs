@@ -60,10 +60,16 @@ mod tests {
     fn a_write_is_reported_once_and_only_if_its_object_stood_still() {
         let (mut shadow, start) = (Shadow::new(Duration::from_secs(10)), Instant::now());
         let mut round = |second: u64, version: Option<&str>| {
-            let write =
-                |version: &str| Pending { resource_version: version.into(), changes: vec![second.to_string()], ..Default::default() };
+            let write = |version: &str| Pending {
+                resource_version: version.into(),
+                changes: vec![second.to_string()],
+                ..Default::default()
+            };
             let report = Report { writes: version.map(write).into_iter().collect(), ..Report::default() };
-            (shadow.advance(report, start + Duration::from_secs(second)).writes.len(), shadow.outstanding().writes.len())
+            (
+                shadow.advance(report, start + Duration::from_secs(second)).writes.len(),
+                shadow.outstanding().writes.len(),
+            )
         };
         assert_eq!([round(0, Some("1")), round(9, Some("2")), round(18, Some("2"))], [(0, 0); 3]);
         assert_eq!([round(19, Some("2")), round(25, Some("2"))], [(1, 1), (0, 1)]);

@@ -70,12 +70,17 @@ impl Authenticator {
     fn by_proxy(&self, request: &Request, chain: &[Vec<u8>]) -> Result<Option<User>> {
         let Some((authorities, rules)) = self.trust.proxies().filter(|_| !chain.is_empty()) else { return Ok(None) };
         let proxy = authorities.verify(chain)?.name;
-        ensure!(rules.allowed_names.is_empty() || rules.allowed_names.contains(&proxy), "{proxy:?} is no allowed proxy");
+        ensure!(
+            rules.allowed_names.is_empty() || rules.allowed_names.contains(&proxy),
+            "{proxy:?} is no allowed proxy"
+        );
 
-        let headers = || request.headers().iter().map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())));
+        let headers =
+            || request.headers().iter().map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())));
         let values = |names: &[String]| -> Vec<String> {
             let named = |wanted: &String| {
-                let values = headers().filter(|(name, value)| name.as_str().eq_ignore_ascii_case(wanted) && value != "");
+                let values =
+                    headers().filter(|(name, value)| name.as_str().eq_ignore_ascii_case(wanted) && value != "");
                 values.map(|(_, value)| value.into_owned()).collect::<Vec<_>>()
             };
             names.iter().flat_map(named).collect()

@@ -41,7 +41,9 @@ pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -
         false => delegate("authorization", authorization.kubeconfig.as_deref()).await?,
     };
     if permits.is_none() {
-        tracing::warn!("Without --authorization-kubeconfig, only system:masters may read the secure port's closed paths");
+        tracing::warn!(
+            "Without --authorization-kubeconfig, only system:masters may read the secure port's closed paths"
+        );
     }
     let checks = Arc::new((
         Authenticator::new(authentication, identifies.as_ref()).await?,

@@ -71,9 +71,9 @@ impl Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let named = hello.server_name().and_then(|name| {
-            self.for_name(name).or_else(|| self.for_name(&format!("*.{}", name.split_once('.')?.1)))
-        });
+        let named = hello
+            .server_name()
+            .and_then(|name| self.for_name(name).or_else(|| self.for_name(&format!("*.{}", name.split_once('.')?.1))));
         Some(named.unwrap_or_else(|| self.default.current()))
     }
 }
@@ -84,7 +84,8 @@ fn names_in(key: &CertifiedKey) -> Vec<String> {
     };
     let alternatives = certificate.subject_alternative_name().ok().flatten();
     let alternatives = alternatives.iter().flat_map(|extension| &extension.value.general_names);
-    let alternatives = alternatives.filter_map(|name| if let GeneralName::DNSName(name) = name { Some(*name) } else { None });
+    let alternatives =
+        alternatives.filter_map(|name| if let GeneralName::DNSName(name) = name { Some(*name) } else { None });
     let common = certificate.subject().iter_common_name().filter_map(|name| name.as_str().ok());
     common.chain(alternatives).map(Into::into).collect()
 }

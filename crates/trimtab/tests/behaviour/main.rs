@@ -4,6 +4,7 @@ mod support;
 
 mod cronjob;
 mod daemonset;
+mod binary;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;

@@ -35,6 +35,10 @@ impl QueueKey for Target {
     fn object(&self) -> Option<&Key> {
         Some(&self.1)
     }
+
+    fn stands_for(&self, kind: &Kind, key: &Key) -> bool {
+        self.0.same_resource(kind) && self.1 == *key
+    }
 }
 
 pub fn feed(graph: Arc<Graph>, queue: Queue<Target>) -> impl Future<Output = ()> + Send {

@@ -1,0 +1,85 @@
+//! The Lease.
+
+use super::*;
+
+/// Short, but with room for a loaded machine.
+const ELECT: [&str; 5] = [
+    "--leader-elect=true",
+    "--leader-elect-lease-duration=6s",
+    "--leader-elect-renew-deadline=5s",
+    "--leader-elect-retry-period=500ms",
+    "--controllers=deployment,replicaset",
+];
+
+#[track_caller]
+fn wait_other_holder(t: &Test, earlier: &str) -> String {
+    t.until("another holds the Lease", || Some(holder(t)).filter(|it| !it.is_empty() && it != earlier).ok_or(holder(t)))
+}
+
+/// Lets a whole lease duration pass, counted in the holder's renewals.
+fn outlast_the_lease(t: &Test) {
+    let leases = t.in_namespace("kube-system").record("leases");
+    t.until("the Lease is renewed often", || (leases.changes().len() > 16).then_some(()).ok_or(String::new()));
+}
+
+#[test]
+fn gos_manager_and_trimtab_exclude_each_other() {
+    let t = Test::own_cluster().start();
+    let pods = t.record("pods");
+    let go = t.start(Which::Go, &ELECT);
+    let gos = wait_other_holder(&t, "");
+    let ours = t.start(Which::Trimtab, &ELECT);
+    ours.wait_log(&format!("Standing by: {gos} holds the Lease"));
+    t.create(deployment("web", 2));
+    t.wait_ready_pods(2);
+    outlast_the_lease(&t);
+    assert_eq!(holder(&t), gos);
+
+    go.kill();
+    let our = wait_other_holder(&t, &gos);
+    let go = t.start(Which::Go, &ELECT);
+    go.wait_log("attempting to acquire leader lease");
+    t.scale("deployment/web", 3);
+    t.wait_ready_pods(3);
+    outlast_the_lease(&t);
+    assert_eq!(holder(&t), our);
+
+    assert!(ours.stop().success() && ours.log().contains("Released the Lease"));
+    wait_other_holder(&t, &our);
+    t.scale("deployment/web", 4);
+    t.wait_ready_pods(4);
+    assert_eq!((pods.created().len(), pods.deleted().len()), (4, 0));
+}
+
+#[test]
+fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
+    if go_differs("it exits when it loses the Lease") {
+        return;
+    }
+    let t = Test::own_cluster().start();
+    let manager = t.start_manager(&ELECT);
+    t.create(replica_set("web", 1));
+    t.wait_status("replicaset/web", json!({"readyReplicas": 1}));
+    let identity = holder(&t);
+
+    // Work piles up in the frozen leader's sockets, and the Lease goes to one who writes nothing.
+    manager.signal(Signal::Stop);
+    let idle = t.start_manager(&[&ELECT[..4], &["--controllers=serviceaccount"]].concat());
+    wait_other_holder(&t, &identity);
+    t.scale("replicaset/web", 5);
+    let before = t.writes();
+    manager.signal(Signal::Continue);
+    manager.wait_log("holds the Lease");
+    t.wait_quiet();
+    assert_eq!(t.writes(), before);
+
+    idle.stop();
+    t.wait_ready_pods(5);
+    t.plane().stop_api_server();
+    let losses = || manager.log().matches("lost the leader Lease").count();
+    t.until("the Lease is lost again", || (losses() == 2).then_some(()).ok_or_else(|| manager.log()));
+    block_on(t.plane().restart_api_server()).unwrap();
+    t.scale("replicaset/web", 6);
+    t.wait_ready_pods(6);
+    assert!(holder(&t) == identity && manager.is_running());
+}

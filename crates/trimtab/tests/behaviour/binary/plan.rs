@@ -1,0 +1,50 @@
+//! `trimtab plan`, beside Go's manager.
+
+use super::*;
+
+fn plan(t: &Test, more: &[&str]) -> Command {
+    let mut command = program();
+    command.arg("plan").args(t.plane().manager_flags()).args(["--leader-elect=true"]).args(more);
+    command
+}
+
+#[test]
+fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
+    let t = Test::own_cluster().start();
+    let go = t.start(Which::Go, &[]);
+    t.create(deployment("web", 2));
+    t.create(service("web"));
+    t.set_image("deployment/web", "web:2");
+    t.kubectl("rollout status deployment/web");
+    t.until("the plan is empty", || {
+        let ran = run(&mut plan(&t, &[]));
+        (ran.code == Some(0) && ran.out == "Nothing to do.\n").then_some(()).ok_or(format!("{ran:#?}"))
+    });
+
+    // Go keeps up, so its shadow stays silent. Once it is gone, its shadow speaks.
+    let shadow = t.plane().spawn("shadow", &mut plan(&t, &["--watch", "--settle=8s"])).unwrap();
+    let wait_shadow = |text: &str| {
+        t.until(text, || Some(shadow.log_tail(99)).filter(|log| log.contains(text)).ok_or_else(|| shadow.log_tail(99)))
+    };
+    wait_shadow("Watching");
+    t.scale("deployment/web", 3);
+    t.wait_status("deployment/web", json!({"availableReplicas": 3}));
+    t.wait_quiet();
+    go.stop();
+    t.create(replica_set("late", 2));
+    let writes = t.writes_where(&|_| true);
+    let said = wait_shadow("create pods in");
+    assert!(said.contains("(2 times)") && !said.contains("/web"), "{said}");
+    shadow.signal(Signal::Interrupt);
+    assert_eq!(block_on(shadow.wait(PATIENCE)).unwrap().code(), Some(2));
+
+    t.scale("deployment/web", 4);
+    run(&mut plan(&t, &[])).assert(2, &["update replicasets.apps", "spec.replicas: 3 -> 4", "writes pending"]);
+    let json: Value =
+        serde_json::from_str(&run(&mut plan(&t, &["-o", "json", "--controllers=replicaset"])).out).unwrap();
+    json["writes"][0].assert_has(json!({"controller": "replicaset", "verb": "create", "resource": "pods"}));
+
+    let nobody = flag("kubeconfig", t.plane().kubeconfig_for("nobody", &[]).unwrap());
+    run(&mut plan(&t, &[&nobody, "--controllers=replicaset"])).assert(3, &["not evaluated: replicaset", "forbidden"]);
+    assert_eq!(t.writes_where(&|_| true), writes);
+}
