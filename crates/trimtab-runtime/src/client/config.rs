@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
@@ -29,8 +29,12 @@ impl Config {
             None => return Self::in_cluster(),
         };
         let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
-        let config = kube::Config::from_custom_kubeconfig(file.map_err(|error| unusable(&name, &error))?, &options);
-        config.await.map(Self).map_err(|error| unusable(&name, &error))
+        let file = file.map_err(|error| unusable(&name, &error))?;
+        let root_cert_file = authority_file(&file, context);
+        let mut config =
+            kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&name, &error))?;
+        config.root_cert_file = root_cert_file;
+        Ok(Self(config))
     }
 
     /// The service account of the pod that this process runs in.
@@ -80,6 +84,14 @@ impl From<Config> for kube::Config {
     fn from(config: Config) -> Self {
         config.0
     }
+}
+
+/// kube reads the bundle once and forgets its path, which is needed to notice a rotation.
+fn authority_file(file: &Kubeconfig, context: Option<&str>) -> Option<PathBuf> {
+    let context = context.or(file.current_context.as_deref())?;
+    let context = file.contexts.iter().find(|known| known.name == context)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|known| known.name == context.cluster)?.cluster.as_ref()?;
+    cluster.certificate_authority.as_ref().filter(|_| cluster.certificate_authority_data.is_none()).map(Into::into)
 }
 
 fn parse_server(url: &str, default_scheme: &str) -> Result<http::Uri> {

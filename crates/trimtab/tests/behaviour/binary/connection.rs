@@ -17,7 +17,8 @@ fn a_server_without_http2_is_spoken_to_in_http1() {
 }
 
 #[test]
-fn three_hundred_crds_and_a_saturated_controller_starve_nothing() {
+#[ignore = "300 CRDs keep the API server busy for a minute; .ci/run waits for that"]
+fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
     let t = Test::own_cluster().start();
     (0..300).for_each(|n| _ = t.create(widget_definition(&format!("g{n}.example.com"))));
     let manager = t.start_manager(&["--leader-elect=true"]);
@@ -90,10 +91,8 @@ fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
 }
 
 #[test]
-fn a_rotated_token_is_picked_up() {
-    if go_differs("it rereads a token file only once a minute") {
-        return;
-    }
+#[ignore = "a token file is reread once a minute; .ci/run waits for that"]
+fn slow_a_rotated_token_is_picked_up() {
     let t = Test::own_cluster().start();
     let file = t.plane().dir().join("token");
     let become_account = |name: &str| {

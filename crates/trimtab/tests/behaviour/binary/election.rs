@@ -83,3 +83,20 @@ fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
     t.wait_ready_pods(6);
     assert!(holder(&t) == identity && manager.is_running());
 }
+
+#[test]
+fn some_controllers_move_to_trimtab_under_a_lease_of_their_own() {
+    let t = Test::own_cluster().start();
+    let system = t.in_namespace("kube-system");
+    system.kubectl("create role trimtab-lease --verb=get,update --resource=leases --resource-name=trimtab");
+    system.kubectl("create rolebinding trimtab-lease --role=trimtab-lease --user=system:kube-controller-manager");
+    t.start(Which::Go, &["--leader-elect=true", "--controllers=replicaset"]);
+    t.start(
+        Which::Trimtab,
+        &["--leader-elect=true", "--controllers=deployment", "--leader-elect-resource-name=trimtab"],
+    );
+
+    t.create(deployment("web", 2));
+    t.wait_status("deployment/web", json!({"availableReplicas": 2}));
+    system.wait("lease/trimtab", "it is renewed", |lease| lease["spec"]["renewTime"] != lease["spec"]["acquireTime"]);
+}

@@ -9,9 +9,6 @@ fn explains(t: &Test, target: &str, texts: &[&str]) {
         let ran =
             run(program().args(["explain", target, "-n", &t.namespace]).env("KUBECONFIG", t.plane().kubeconfig()));
         let rest = texts.iter().try_fold(&*ran.out, |rest, text| Some(rest.split_once(text)?.1));
-        if std::env::var_os("SHOW").is_some() {
-            eprintln!("{}", ran.out);
-        }
         rest.map(drop).ok_or_else(|| format!("{}{}", ran.out, ran.err))
     });
 }
@@ -25,7 +22,7 @@ fn a_stuck_rollout_is_followed_down_to_the_container() {
     t.wait_status("deployment/web", json!({"availableReplicas": 3}));
     explains(&t, "deploy/web", &["Deployment", "waits for nothing"]);
 
-    t.script(|pod| if pod.image == "web:broken" { PodState::Crashing(3) } else { PodState::Ready });
+    t.script(|pod| if pod.image() == "web:broken" { PodState::Crashing(3) } else { PodState::Ready });
     t.set_image("deployment/web", "web:broken");
     explains(
         &t,
