@@ -13,6 +13,8 @@ use crate::{
 pub struct Current {
     /// Its name.
     pub name: Str,
+    /// Its place in the history.
+    pub number: i64,
     /// Its hash, or its name if it has no label with one.
     pub hash: Str,
     /// The hashes of older revisions that hold the same state in other words.
@@ -55,7 +57,13 @@ pub fn record(plan: &mut Plan, draft: &Draft, collision_count: Option<i32>) -> R
 
     let Some((revision, live)) = equal.pop() else { return create(plan, draft, next, collision_count) };
     let equivalents = equal.iter().map(|(_, live)| hash(&live.meta)).collect();
-    let current = Current { name: live.meta.name().clone(), hash: hash(&live.meta), equivalents, collision_count };
+    let current = Current {
+        name: live.meta.name().clone(),
+        number: next.max(revision.number),
+        hash: hash(&live.meta),
+        equivalents,
+        collision_count,
+    };
     Ok((revision.number >= next || is_done(plan, renumber(live, next))).then_some(current))
 }
 
@@ -63,7 +71,7 @@ fn create(plan: &mut Plan, draft: &Draft, number: i64, mut collision_count: Opti
     loop {
         let (name, hash) = (draft.name(collision_count), draft.hash(collision_count).into());
         let Some(answer) = plan.read(read_one(Key::new(draft.parent.namespace(), &name))) else { return Ok(None) };
-        let current = Current { name, hash, equivalents: Vec::new(), collision_count };
+        let current = Current { name, number, hash, equivalents: Vec::new(), collision_count };
         match answer.object().map_err(Error::clone)? {
             None => return Ok(is_done(plan, draft.create(number, collision_count)?).then_some(current)),
             // As a rule it is that of a deleted parent of the same name, and not collected yet.

@@ -2,9 +2,9 @@
 
 mod support;
 
+mod binary;
 mod cronjob;
 mod daemonset;
-mod binary;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
