@@ -2,20 +2,24 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
-use trimtab_testenv::{AuditEntry, AuditLog, Change, Client, ControlPlane, Nodes};
+use trimtab_testenv::{AuditEntry, AuditLog, Binaries, Change, Client, ControlPlane, Nodes, Program};
 
 use crate::manager::Contender;
-use crate::shape::{self, Shape};
-use crate::step;
+use crate::shape::{self, Layout, Shape};
+use crate::{
+    step,
+    usage::{self, Usage},
+};
 
 pub struct Cluster {
-    _nodes: Nodes,
+    pub nodes: Nodes,
     pub plane: ControlPlane,
 }
 
@@ -28,7 +32,7 @@ impl Cluster {
             builder = builder.data_dir(data);
         }
         let plane = builder.start().await?;
-        let cluster = Self { _nodes: Nodes::builder().count(nodes).start(plane.client()).await?, plane };
+        let cluster = Self { nodes: Nodes::builder().count(nodes).start(plane.client()).await?, plane };
         cluster.ensure_namespace("probe").await?;
         Ok(cluster)
     }
@@ -45,6 +49,18 @@ impl Cluster {
         }
     }
 
+    pub async fn ensure_gone(&self, path: &str) -> Result<()> {
+        match self.client().delete(path, &json!({})).await {
+            Err(error) if error.code() != Some(404) => Err(error).context(path.to_owned()),
+            _ => Ok(()),
+        }
+    }
+
+    /// What the API server has used so far.
+    pub fn server_usage(&self) -> Result<Usage> {
+        usage::of(self.plane.api_server_id().context("the API server is not running")?)
+    }
+
     /// With its account, so that pods are admitted whichever controllers run.
     async fn ensure_namespace(&self, name: &str) -> Result<()> {
         self.ensure("/api/v1/namespaces", json!({"metadata": {"name": name}})).await?;
@@ -52,22 +68,37 @@ impl Cluster {
             .await
     }
 
-    /// Creates what is missing, and lets `filler` settle it.
-    pub async fn fill(&self, shape: &Shape, filler: &Contender) -> Result<()> {
+    /// Creates what is missing of the Deployments and Services.
+    pub async fn create(&self, shape: &Shape) -> Result<()> {
         let bar = step("Creating Deployments and Services", shape.deployments);
         for namespace in shape.namespaces() {
             self.ensure_namespace(&namespace).await?;
         }
         let create = async |index| {
-            let namespace = shape::namespace(index);
+            let namespace = shape.namespace(index);
             self.ensure(&format!("/api/v1/namespaces/{namespace}/services"), shape::service(index)).await?;
             self.ensure(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"), shape::deployment(index)).await?;
+            if shape.layout == Layout::History {
+                let apps = format!("/apis/apps/v1/namespaces/{namespace}");
+                let deployment = self.client().get(&format!("{apps}/deployments/{}", shape::name(index))).await?;
+                for set in shape::old_sets(&deployment) {
+                    self.ensure(&format!("{apps}/replicasets"), set).await?;
+                }
+            }
             bar.inc(1);
             anyhow::Ok(())
         };
         stream::iter(0..shape.deployments).map(&create).buffer_unordered(8).try_collect::<()>().await?;
-        drop(bar);
+        let services = format!("/api/v1/namespaces/{}/services", shape.namespace(0));
+        match shape.layout {
+            Layout::BigService => self.ensure(&services, shape::big_service()).await,
+            _ => self.ensure_gone(&format!("{services}/big")).await,
+        }
+    }
 
+    /// Creates what is missing, and lets `filler` settle it.
+    pub async fn fill(&self, shape: &Shape, filler: &Contender) -> Result<()> {
+        self.create(shape).await?;
         let bar = step(format_args!("{} fills the cluster", filler.which), shape.pods());
         let manager = filler.start(&self.plane, &["--kube-api-qps=5000", "--kube-api-burst=5000"]).await?;
         let mut audit = self.plane.audit_log()?;
@@ -131,28 +162,21 @@ impl Cluster {
         Ok(Probe { client: self.client(), pods })
     }
 
-    /// Deletes the ReplicaSets that a rollout left, so that each manager finds the same cluster.
+    /// Deletes the ReplicaSets that rollouts left, so that each manager finds the same cluster. With a history, each
+    /// rollout drops the oldest by itself.
     pub async fn forget_history(&self, shape: &Shape) -> Result<()> {
-        // Only the rolled Deployments have any history.
-        let names: Vec<_> = shape.rolled().map(shape::name).collect();
-        let mut sets = Vec::new();
-        for names in names.chunks(100) {
-            let selector = format!("{}+in+({})", shape::NAME_LABEL, names.join(","));
-            sets.extend(self.client().list(&format!("/apis/apps/v1/replicasets?labelSelector={selector}")).await?);
-        }
-        for set in sets.iter().filter(|set| set["spec"]["replicas"] == 0) {
-            let [namespace, name] =
-                ["namespace", "name"].map(|field| set["metadata"][field].as_str().unwrap_or_default());
-            self.client()
-                .delete(&format!("/apis/apps/v1/namespaces/{namespace}/replicasets/{name}"), &json!({}))
-                .await?;
+        for namespace in shape.namespaces().filter(|_| shape.layout != Layout::History) {
+            let sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
+            for set in self.client().list(&format!("{sets}?fieldSelector=status.replicas=0")).await? {
+                self.ensure_gone(&format!("{sets}/{}", set["metadata"]["name"].as_str().unwrap_or_default())).await?;
+            }
         }
         Ok(())
     }
 
     /// The server's version and the size of a pod on the wire.
-    pub async fn describe(&self) -> Result<String> {
-        let pods = format!("/api/v1/namespaces/{}/pods", shape::namespace(0));
+    pub async fn describe(&self, shape: &Shape) -> Result<String> {
+        let pods = format!("/api/v1/namespaces/{}/pods", shape.namespace(0));
         let page = self.client().get(&format!("{pods}?limit=1")).await?;
         let name = page["items"][0]["metadata"]["name"].as_str().context("the cluster has no pod")?;
         let request =
@@ -160,7 +184,10 @@ impl Cluster {
         let pod =
             self.client().kube().send(request.body(Vec::new().into())?).await?.into_body().collect_bytes().await?;
         let version = self.client().get("/version").await?;
-        Ok(format!("{} bytes a pod; kube-apiserver {}", pod.len(), version["gitVersion"].as_str().unwrap_or_default()))
+        let etcd = Command::new(Binaries::default().path(Program::Etcd).await?).arg("--version").output()?.stdout;
+        let etcd = String::from_utf8_lossy(&etcd).split_whitespace().nth(2).unwrap_or_default().to_owned();
+        let server = version["gitVersion"].as_str().unwrap_or_default();
+        Ok(format!("{} bytes a pod; kube-apiserver {server}, etcd {etcd}", pod.len()))
     }
 }
 

@@ -1,6 +1,11 @@
 //! Runs trimtab and Go's kube-controller-manager in turn on one real control plane, and prints the ratios.
 
+mod chart;
 mod cluster;
+mod frameworks;
+#[cfg(test)]
+mod guards;
+mod latency;
 mod manager;
 mod report;
 mod scenarios;
@@ -10,21 +15,21 @@ mod usage;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use cluster::Cluster;
 use manager::{Contender, Which};
 use report::Report;
-use shape::Shape;
+use shape::{Layout, Shape};
 
 /// Compare trimtab with Go's kube-controller-manager on one real control plane
 #[derive(Debug, Parser)]
 #[command(name = "trimtab-bench", version)]
 struct Args {
     /// The cluster's size: ten pods to a Deployment and thirty to a node [default: 10000]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(10..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(20..))]
     pods: Option<u32>,
     /// 200 pods unless --pods says otherwise, and 3 s of observation after a start instead of 20
     #[arg(long)]
@@ -32,6 +37,18 @@ struct Args {
     /// What to measure [default: everything]
     #[arg(long = "scenario", value_enum, value_delimiter = ',', value_name = "NAMES")]
     scenarios: Vec<Scenario>,
+    /// How the cluster is arranged
+    #[arg(long, value_enum, default_value = "spread")]
+    layout: Layout,
+    /// Measure this often, and give the median and the range
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Draw the measures that have a target into this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Be one contender of the frameworks scenario, on the cluster of KUBECONFIG
+    #[arg(long, value_enum, hide = true)]
+    framework: Option<frameworks::Framework>,
     /// Measure only this manager
     #[arg(long, value_enum)]
     only: Option<Which>,
@@ -60,8 +77,16 @@ enum Scenario {
     Payload,
     /// Time to the first pod, CPU and peak memory on the filled cluster
     Startup,
+    /// CPU and requests while nothing changes, after a start-up
+    Rest,
     /// A new image for a tenth of the Deployments at once, after a start-up
     Rollout,
+    /// From a pod's deletion to its replacement, and from its turning unready to the EndpointSlice, at rest
+    Latency,
+    /// The same during a rollout of its own
+    BusyLatency,
+    /// One pod controller, written with kube-rs and with trimtab-runtime
+    Frameworks,
     /// From the leader's SIGTERM, and SIGKILL, to the next pod
     Failover,
 }
@@ -81,6 +106,9 @@ impl Args {
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
+    if let Some(framework) = args.framework {
+        return frameworks::contend(framework).await;
+    }
     let mut report = Report::default();
     let outcome = tokio::select! {
         outcome = measure(&args, &mut report) => outcome,
@@ -88,49 +116,75 @@ async fn main() -> Result<()> {
     };
     // What was measured before a failure took long to get.
     print!("{report}");
+    if let Some(path) = args.chart.as_ref().filter(|_| outcome.is_ok()) {
+        std::fs::write(path, chart::draw(&report)).with_context(|| format!("cannot write {}", path.display()))?;
+    }
     outcome
 }
 
 async fn measure(args: &Args, report: &mut Report) -> Result<()> {
-    let shape = Shape::of(args.pods.unwrap_or(if args.quick { 200 } else { 10_000 }) as usize);
+    let shape = Shape::of(args.pods.unwrap_or(if args.quick { 200 } else { 10_000 }) as usize, args.layout);
     let window = Duration::from_secs(if args.quick { 3 } else { 20 });
     let mut contenders = Vec::new();
     for which in [Which::Go, Which::Trimtab].into_iter().filter(|which| args.only.is_none_or(|only| only == *which)) {
         contenders.push(Contender::new(which, args.trimtab.clone(), args.common_flags())?);
     }
-    report.note(format!(
-        "{} cores; both with: {}",
-        std::thread::available_parallelism()?,
-        args.common_flags().join(" ")
-    ));
+    let flags = Some(args.common_flags().join(" ")).filter(|flags| !flags.is_empty());
+    let flags = flags.unwrap_or("their default flags".into());
+    report.note(format!("{} cores; both with {flags}.", std::thread::available_parallelism()?));
     report.note(format!("A start-up is observed until {window:?} after the first pod."));
 
     if args.wants(Scenario::Empty) {
         let cluster = Cluster::start(0, None).await?;
-        for contender in &contenders {
+        for contender in (0..args.runs).flat_map(|_| &contenders) {
             scenarios::empty(&cluster, contender, window, report).await?;
         }
     }
     for contender in contenders.iter().filter(|_| args.wants(Scenario::Payload)) {
         scenarios::payload(&Cluster::start(0, None).await?, contender, window, report).await?;
     }
-    if ![Scenario::Startup, Scenario::Rollout, Scenario::Failover].into_iter().any(|scenario| args.wants(scenario)) {
+    let is_small = |scenario: &Scenario| matches!(scenario, Scenario::Empty | Scenario::Payload);
+    if !args.scenarios.is_empty() && args.scenarios.iter().all(is_small) {
         return Ok(());
     }
-    let data = args.keep.as_ref().map(|dir| dir.join(format!("{}-pods", shape.pods())));
-    let cluster = Cluster::start(shape.nodes, data).await?;
-    cluster.fill(&shape, &contenders[0]).await?;
-    report.note(format!("{shape}; {}.", cluster.describe().await?));
-    for contender in &contenders {
-        if args.wants(Scenario::Startup) || args.wants(Scenario::Rollout) {
-            let manager = scenarios::startup(&cluster, contender, window, report).await?;
-            if args.wants(Scenario::Rollout) {
-                scenarios::rollout(&cluster, &shape, &manager, report).await?;
-            }
+    let cluster = Cluster::start(shape.nodes, args.keep.as_ref().map(|dir| dir.join(shape.folder()))).await?;
+    cluster.fill(&shape, &contenders[contenders.len() - 1]).await?;
+    report.note(format!("{shape}; {}.", cluster.describe(&shape).await?));
+    for contender in (0..args.runs).flat_map(|_| &contenders) {
+        take_turn(args, &cluster, &shape, contender, window, report).await?;
+    }
+    if args.wants(Scenario::Frameworks) {
+        report.append(frameworks::compare(&cluster).await?);
+    }
+    Ok(())
+}
+
+async fn take_turn(
+    args: &Args,
+    cluster: &Cluster,
+    shape: &Shape,
+    contender: &Contender,
+    window: Duration,
+    report: &mut Report,
+) -> Result<()> {
+    use Scenario::{BusyLatency, Failover, Latency, Rest, Rollout, Startup};
+    if [Startup, Rest, Rollout, Latency, BusyLatency].into_iter().any(|scenario| args.wants(scenario)) {
+        let manager = scenarios::startup(cluster, contender, window, report).await?;
+        if args.wants(Rest) {
+            scenarios::rest(cluster, &manager, window, report).await?;
         }
-        if args.wants(Scenario::Failover) {
-            scenarios::failover(&cluster, contender, report).await?;
+        if args.wants(Rollout) {
+            scenarios::rollout(cluster, shape, &manager, report).await?;
         }
+        if args.wants(Latency) {
+            manager.achieve(latency::at_rest(cluster, shape, &manager, report)).await?;
+        }
+        if args.wants(BusyLatency) {
+            manager.achieve(latency::in_a_rollout(cluster, shape, &manager, report)).await?;
+        }
+    }
+    if args.wants(Failover) {
+        scenarios::failover(cluster, contender, report).await?;
     }
     Ok(())
 }

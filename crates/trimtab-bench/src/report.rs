@@ -11,26 +11,44 @@ pub enum Measure {
     EmptyMemory,
     PayloadWatched,
     PayloadListed,
+    StartupMemory,
     PeakMemory,
     StartupCpu,
     FirstPod,
+    RestCpu,
+    RestServerCpu,
+    RestRequests,
     RolloutCpu,
     RolloutWrites,
     RolloutConflicts,
     RolloutTime,
     RolloutServerCpu,
+    ProbeCpu,
+    /// Whether during a rollout, and the percentile.
+    Replacement(bool, u8),
+    Removal(bool, u8),
     TermFailover,
     KillFailover,
 }
 
 impl Measure {
     /// Its name, its unit, and the share of Go's figure that trimtab aims to stay within on the full-size cluster.
-    fn describe(self) -> (&'static str, &'static str, Option<f64>) {
-        match self {
+    pub fn describe(self) -> (String, &'static str, Option<f64>) {
+        let latency = |what, busy, percentile| {
+            (format!("{what}, {}, p{percentile}", if busy { "in a rollout" } else { "at rest" }), "ms", Some(1.0))
+        };
+        let (name, unit, target) = match self {
+            Self::Replacement(busy, percentile) => return latency("Pod deleted to replaced", busy, percentile),
+            Self::Removal(busy, percentile) => return latency("Pod unready to out of its slice", busy, percentile),
+            Self::ProbeCpu => ("CPU for one such pod, at rest", "ms", None),
+            Self::StartupMemory => ("Peak memory, start-up", "MiB", Some(0.1)),
+            Self::RestCpu => ("At rest, a minute: the manager's CPU", "s", None),
+            Self::RestServerCpu => ("At rest, a minute: the API server's CPU", "s", None),
+            Self::RestRequests => ("At rest, a minute: requests", "", None),
             Self::EmptyMemory => ("Memory (RSS), empty cluster", "MiB", Some(0.25)),
             Self::PayloadWatched => ("200 MB of payload: added as it arrives", "MiB", None),
             Self::PayloadListed => ("200 MB of payload: added at a start", "MiB", None),
-            Self::PeakMemory => ("Peak memory", "MiB", Some(0.1)),
+            Self::PeakMemory => ("Peak memory, after the rollout", "MiB", Some(0.1)),
             Self::StartupCpu => ("CPU, start-up", "s", Some(0.2)),
             Self::FirstPod => ("Start to the first pod created", "s", Some(0.7)),
             Self::RolloutCpu => ("Rollout: the manager's CPU", "s", Some(0.1)),
@@ -40,17 +58,57 @@ impl Measure {
             Self::RolloutServerCpu => ("Rollout: the API server's CPU", "s", None),
             Self::TermFailover => ("Leader's SIGTERM to the next pod", "s", Some(0.05)),
             Self::KillFailover => ("Leader's SIGKILL to the next pod", "s", None),
+        };
+        (name.into(), unit, target)
+    }
+}
+
+/// The figures of one measure, one for each run.
+#[derive(Default)]
+pub struct Sample(Vec<f64>);
+
+impl Sample {
+    pub fn add(&mut self, figure: f64) {
+        self.0.insert(self.0.partition_point(|known| *known < figure), figure);
+    }
+
+    /// By nearest rank.
+    pub fn percentile(&self, percent: u8) -> Option<f64> {
+        self.0.get((self.0.len() * usize::from(percent)).div_ceil(100).saturating_sub(1)).copied()
+    }
+
+    fn median(&self) -> Option<f64> {
+        Some(self.0.get(self.0.len() / 2)?.midpoint(self.percentile(50)?))
+    }
+
+    pub fn cell(&self, unit: &str) -> String {
+        let digits = match unit {
+            "" => 0,
+            "s" => 2,
+            _ => 1,
+        };
+        let median =
+            self.median().map_or("-".into(), |median| format!("{median:.digits$} {unit}").trim_end().to_owned());
+        match self.0[..] {
+            [least, .., most] => format!("{median} ({least:.digits$} to {most:.digits$})"),
+            _ => median,
         }
     }
+}
+
+/// trimtab's median as a share of Go's.
+pub fn ratio([go, ours]: &[Sample; 2]) -> Option<f64> {
+    Some(ours.median()? / go.median().filter(|go| *go > 0.0)?)
 }
 
 #[derive(Default)]
 pub struct Report {
     notes: Vec<String>,
-    /// Go's figure and trimtab's.
-    figures: BTreeMap<Measure, [Option<f64>; 2]>,
-    /// The rollout's writes by verb and resource.
+    /// Go's figures and trimtab's.
+    pub figures: BTreeMap<Measure, [Sample; 2]>,
+    /// The writes of all rollouts, by verb and resource.
     writes: BTreeMap<String, [usize; 2]>,
+    appendix: String,
 }
 
 impl Report {
@@ -58,8 +116,12 @@ impl Report {
         self.notes.push(note);
     }
 
+    pub fn append(&mut self, table: String) {
+        self.appendix += &table;
+    }
+
     pub fn set(&mut self, which: Which, measure: Measure, figure: f64) {
-        self.figures.entry(measure).or_default()[which as usize] = Some(figure);
+        self.figures.entry(measure).or_default()[which as usize].add(figure);
     }
 
     pub fn count_write(&mut self, which: Which, kind: String) {
@@ -69,45 +131,41 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.figures.is_empty() {
-            return Ok(());
+        if !self.figures.is_empty() {
+            writeln!(f, "\n{}\n", self.notes.join("\n"))?;
+            writeln!(f, "| Measure | Go | trimtab | Ratio | Target |\n| --- | ---: | ---: | ---: | --- |")?;
         }
-        writeln!(f, "\n{}\n", self.notes.join("\n"))?;
-        let mut row = |[name, go, ours, ratio, target]: [&str; 5]| {
-            writeln!(f, "| {name:38} | {go:>10} | {ours:>10} | {ratio:>6} | {target:12} |")
-        };
-        row(["Measure", "Go", "trimtab", "Ratio", "Target"])?;
-        row(["---", "---:", "---:", "---:", "---"])?;
-        for (measure, [go, ours]) in &self.figures {
+        for (measure, samples @ [go, ours]) in &self.figures {
             let (name, unit, target) = measure.describe();
-            let cell = |figure: &Option<f64>| match (figure, unit) {
-                (None, _) => "-".into(),
-                (Some(figure), "") => format!("{figure:.0}"),
-                (Some(figure), "s") => format!("{figure:.2} s"),
-                (Some(figure), _) => format!("{figure:.1} {unit}"),
-            };
-            let both = go.zip(*ours);
-            let ratio = both.filter(|(go, _)| *go > 0.0).map_or("-".into(), |(go, ours)| format!("{:.3}", ours / go));
-            let verdict = target
-                .zip(both)
-                .map(|(share, (go, ours))| format!("{share} {}", if ours <= share * go { "met" } else { "MISSED" }));
-            row([name, &cell(go), &cell(ours), &ratio, &verdict.unwrap_or_default()])?;
+            let ratio = ratio(samples).map_or("-".into(), |ratio| format!("{ratio:.3}"));
+            let verdict = target.zip(go.median().zip(ours.median())).map_or(String::new(), |(share, (go, ours))| {
+                format!("{share} {}", if ours <= share * go { "met" } else { "MISSED" })
+            });
+            writeln!(f, "| {name:50} | {:>10} | {:>10} | {ratio:>6} | {verdict} |", go.cell(unit), ours.cell(unit))?;
         }
-        if !self.writes.is_empty() {
-            writeln!(f, "\n| {:38} | {:>10} | {:>10} |", "The rollout's writes", "Go", "trimtab")?;
-            writeln!(f, "| {:38} | {1:>10} | {1:>10} |", "---", "---:")?;
+        if let Some(runs) = self.figures.get(&Measure::RolloutWrites) {
+            writeln!(f, "\n| A rollout's writes | Go | trimtab |\n| --- | ---: | ---: |")?;
+            for (kind, counts) in &self.writes {
+                let mean =
+                    |side: usize| counts[side].checked_div(runs[side].0.len()).map_or("-".into(), |it| it.to_string());
+                writeln!(f, "| {kind:50} | {:>10} | {:>10} |", mean(0), mean(1))?;
+            }
         }
-        let rolled = self.figures.get(&Measure::RolloutWrites).copied().unwrap_or_default();
-        self.writes.iter().try_for_each(|(kind, counts)| {
-            let [go, ours] = [0, 1].map(|side| rolled[side].map_or("-".into(), |_| counts[side].to_string()));
-            writeln!(f, "| {kind:38} | {go:>10} | {ours:>10} |")
-        })
+        f.write_str(&self.appendix)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn several_runs_give_a_median_and_a_range() {
+        let mut sample = Sample::default();
+        [4.0, 1.0, 9.0, 2.0].into_iter().for_each(|figure| sample.add(figure));
+        assert_eq!(sample.cell("MiB"), "3.0 MiB (1.0 to 9.0)");
+        assert_eq!([50, 99].map(|percent| sample.percentile(percent)), [Some(2.0), Some(9.0)]);
+    }
 
     #[test]
     fn a_ratio_needs_both_figures_and_is_held_against_its_target() {

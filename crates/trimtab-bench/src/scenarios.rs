@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::json;
 use trimtab_testenv::{Patch, Signal};
@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, unique, writes_until_quiet};
 use crate::manager::{Contender, Manager};
 use crate::report::{Measure, Report};
 use crate::shape::{self, Shape};
-use crate::{step, usage};
+use crate::step;
 
 /// Starts a manager with one pod waiting to be made. Returns it `window` after that pod, with the time to the pod.
 async fn start(
@@ -61,8 +61,32 @@ pub async fn startup(
     let usage = manager.usage()?;
     report.set(manager.which, Measure::FirstPod, first_pod.as_secs_f64());
     report.set(manager.which, Measure::StartupCpu, usage.cpu);
-    report.set(manager.which, Measure::PeakMemory, usage.peak_memory);
+    report.set(manager.which, Measure::StartupMemory, usage.peak_memory);
     Ok(manager)
+}
+
+pub async fn rest(cluster: &Cluster, manager: &Manager, window: Duration, report: &mut Report) -> Result<()> {
+    let _step = step(format_args!("{}: at rest", manager.which), 0);
+    let mut audit = cluster.plane.audit_log()?;
+    manager.achieve(writes_until_quiet(&mut audit)).await?;
+    let (before, server_before) = (manager.usage()?, cluster.server_usage()?);
+    tokio::time::sleep(window).await;
+    let per_minute = |amount: f64| amount * 60.0 / window.as_secs_f64();
+    report.set(manager.which, Measure::RestCpu, per_minute(manager.usage()?.cpu - before.cpu));
+    report.set(manager.which, Measure::RestServerCpu, per_minute(cluster.server_usage()?.cpu - server_before.cpu));
+    report.set(manager.which, Measure::RestRequests, per_minute(audit.read()?.len() as f64));
+    Ok(())
+}
+
+/// Gives the rolled Deployments a new image.
+pub async fn release(cluster: &Cluster, shape: &Shape) -> Result<()> {
+    let tag = unique();
+    let release = async |index| {
+        let path = format!("/apis/apps/v1/namespaces/{}/deployments/{}", shape.namespace(index), shape::name(index));
+        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": shape::image(index, &tag)}]);
+        cluster.client().patch(&path, Patch::Json, &patch).await
+    };
+    Ok(try_join_all(shape.rolled().map(&release)).await.map(drop)?)
 }
 
 pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report: &mut Report) -> Result<()> {
@@ -70,16 +94,8 @@ pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report
     let bar = step(format_args!("{which}: rollout"), shape.rolled().count() * shape::REPLICAS);
     let mut audit = cluster.plane.audit_log()?;
     manager.achieve(writes_until_quiet(&mut audit)).await?;
-    let server = cluster.plane.api_server_id().context("the API server is not running")?;
-    let (before, server_before, start) = (manager.usage()?, usage::of(server)?, Instant::now());
-
-    let tag = unique();
-    let release = async |index| {
-        let path = format!("/apis/apps/v1/namespaces/{}/deployments/{}", shape::namespace(index), shape::name(index));
-        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": shape::image(index, &tag)}]);
-        cluster.client().patch(&path, Patch::Json, &patch).await
-    };
-    try_join_all(shape.rolled().map(&release)).await?;
+    let (before, server_before, start) = (manager.usage()?, cluster.server_usage()?, Instant::now());
+    release(cluster, shape).await?;
     let (time, writes) = manager
         .achieve(async {
             cluster.rolled_out(&format!("{}=true", shape::ROLLED), &bar).await;
@@ -92,7 +108,7 @@ pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report
     let besides_events = || writes.iter().filter(|write| write.resource != "events");
     report.set(which, Measure::RolloutTime, time.as_secs_f64());
     report.set(which, Measure::RolloutCpu, after.cpu - before.cpu);
-    report.set(which, Measure::RolloutServerCpu, usage::of(server)?.cpu - server_before.cpu);
+    report.set(which, Measure::RolloutServerCpu, cluster.server_usage()?.cpu - server_before.cpu);
     report.set(which, Measure::RolloutWrites, besides_events().count() as f64);
     report.set(which, Measure::RolloutConflicts, besides_events().filter(|write| write.code == 409).count() as f64);
     report.set(which, Measure::PeakMemory, after.peak_memory);
@@ -106,11 +122,7 @@ pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report
 pub async fn failover(cluster: &Cluster, contender: &Contender, report: &mut Report) -> Result<()> {
     let _step = step(format_args!("{}: failover", contender.which), 0);
     // An earlier holder would have to be waited out.
-    let lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
-    match cluster.client().delete(lease, &json!({})).await {
-        Err(error) if error.code() != Some(404) => return Err(error.into()),
-        _ => {}
-    }
+    cluster.ensure_gone("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager").await?;
     let elect = ["--leader-elect=true"];
     let (mut leader, _) = start(cluster, contender, &elect, Duration::ZERO).await?;
     for (signal, measure) in [(Signal::Terminate, Measure::TermFailover), (Signal::Kill, Measure::KillFailover)] {

@@ -10,14 +10,43 @@ pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 /// Marks the Deployments that the rollout changes.
 pub const ROLLED: &str = "rolled";
 
+/// How many old ReplicaSets each Deployment has in the `History` layout.
+const OLD_SETS: usize = 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Layout {
+    /// Twenty Deployments to a namespace
+    Spread,
+    /// As spread, with ten old ReplicaSets for each Deployment
+    History,
+    /// Everything in one namespace
+    OneNamespace,
+    /// As one-namespace, with one more Service that selects half of all pods
+    BigService,
+}
+
 pub struct Shape {
     pub deployments: usize,
     pub nodes: usize,
+    pub layout: Layout,
 }
 
 impl Shape {
-    pub fn of(pods: usize) -> Self {
-        Self { deployments: pods / REPLICAS, nodes: (pods / 30).max(1) }
+    pub fn of(pods: usize, layout: Layout) -> Self {
+        Self { deployments: pods / REPLICAS, nodes: (pods / 30).max(1), layout }
+    }
+
+    fn per_namespace(&self) -> usize {
+        if matches!(self.layout, Layout::Spread | Layout::History) { PER_NAMESPACE } else { self.deployments }
+    }
+
+    pub fn namespace(&self, index: usize) -> String {
+        format!("team-{:04}", index / self.per_namespace())
+    }
+
+    /// The name of its kept cluster. Layouts that only add to another share it.
+    pub fn folder(&self) -> String {
+        format!("{}-pods-in-{}-namespaces", self.pods(), self.namespaces().count())
     }
 
     pub fn pods(&self) -> usize {
@@ -25,7 +54,7 @@ impl Shape {
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = String> {
-        (0..self.deployments).step_by(PER_NAMESPACE).map(namespace)
+        (0..self.deployments).step_by(self.per_namespace()).map(|index| self.namespace(index))
     }
 
     pub fn rolled(&self) -> impl Iterator<Item = usize> {
@@ -35,8 +64,17 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (pods, Self { deployments, nodes }, rolled) = (self.pods(), self, self.rolled().count());
-        write!(f, "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; {rolled} are rolled")
+        let (pods, Self { deployments, nodes, layout }, rolled) = (self.pods(), self, self.rolled().count());
+        write!(
+            f,
+            "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; {rolled} are rolled"
+        )?;
+        f.write_str(match layout {
+            Layout::Spread => "",
+            Layout::History => "; ten old ReplicaSets each",
+            Layout::OneNamespace => "; all in one namespace",
+            Layout::BigService => "; all in one namespace, and half in one more Service",
+        })
     }
 }
 
@@ -44,7 +82,7 @@ fn is_rolled(index: usize) -> bool {
     index.is_multiple_of(10)
 }
 
-pub fn namespace(index: usize) -> String {
+fn team(index: usize) -> String {
     format!("team-{:04}", index / PER_NAMESPACE)
 }
 
@@ -53,7 +91,7 @@ pub fn name(index: usize) -> String {
 }
 
 pub fn image(index: usize, tag: &str) -> String {
-    format!("registry.example.com/{}/{}:{tag}", namespace(index), name(index))
+    format!("registry.example.com/{}/{}:{tag}", team(index), name(index))
 }
 
 fn selector(index: usize) -> Value {
@@ -67,7 +105,7 @@ pub fn service(index: usize) -> Value {
 
 /// Its pods take about 6 kB each as protobuf, with a kubelet's status and the managed fields.
 pub fn deployment(index: usize) -> Value {
-    let (name, team) = (name(index), namespace(index));
+    let (name, team) = (name(index), team(index));
     let from_field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 5});
     let resources = |cpu, memory| json!({"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}});
@@ -92,7 +130,8 @@ pub fn deployment(index: usize) -> Value {
         "env": [from_field("POD_IP", "status.podIP")],
         "resources": resources("10m", "64Mi"),
     });
-    let labels = json!({NAME_LABEL: name, "app.kubernetes.io/part-of": team, "tier": "backend"});
+    let tier = if (index / 10).is_multiple_of(2) { "backend" } else { "frontend" };
+    let labels = json!({NAME_LABEL: name, "app.kubernetes.io/part-of": team, "tier": tier});
     json!({
         "metadata": {"name": name, "labels": {ROLLED: is_rolled(index).to_string()}},
         "spec": {
@@ -106,6 +145,36 @@ pub fn deployment(index: usize) -> Value {
                 },
             },
         },
+    })
+}
+
+/// It selects half of all pods, and so half of those that are rolled.
+pub fn big_service() -> Value {
+    let mut service = service(0);
+    (service["metadata"]["name"], service["spec"]["selector"]) = ("big".into(), json!({"tier": "backend"}));
+    service
+}
+
+/// What ten earlier rollouts of a stored Deployment would have left.
+pub fn old_sets(deployment: &Value) -> impl Iterator<Item = Value> {
+    let metadata = &deployment["metadata"];
+    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+    (1..=OLD_SETS).map(move |number| {
+        let (mut selector, mut template) =
+            (deployment["spec"]["selector"].clone(), deployment["spec"]["template"].clone());
+        let hash = format!("old{number}");
+        selector["matchLabels"]["pod-template-hash"] = hash.as_str().into();
+        template["metadata"]["labels"]["pod-template-hash"] = hash.as_str().into();
+        template["spec"]["containers"][0]["image"] = format!("registry.example.com/old:{number}").into();
+        json!({
+            "metadata": {
+                "name": format!("{}-{hash}", metadata["name"].as_str().unwrap_or_default()),
+                "labels": template["metadata"]["labels"],
+                "annotations": {"deployment.kubernetes.io/revision": number.to_string()},
+                "ownerReferences": [owner],
+            },
+            "spec": {"replicas": 0, "selector": selector, "template": template},
+        })
     })
 }
 
@@ -129,7 +198,7 @@ mod tests {
 
     #[test]
     fn the_full_size_is_the_published_one() {
-        let shape = Shape::of(10_000);
+        let shape = Shape::of(10_000, Layout::Spread);
         assert_eq!(
             (shape.deployments, shape.nodes, shape.namespaces().count(), shape.rolled().count()),
             (1000, 333, 50, 100)

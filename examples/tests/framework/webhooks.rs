@@ -40,8 +40,8 @@ fn a_bad_review_gets_a_clear_refusal_and_the_server_goes_on() {
         let (chain, key) = t.plane.serving_certificate(&[]).unwrap();
         let (_server, url) = serve(&t, &chain, &key).await;
         for (body, code, text) in [
-            (b"{\"request\":".to_vec(), 400, "review"),
-            (b"{}".to_vec(), 400, "review"),
+            (b"{\"request\":".to_vec(), 400, "malformed AdmissionReview"),
+            (b"{}".to_vec(), 400, "malformed AdmissionReview"),
             (vec![b' '; MAX_BODY + 1], 413, "exceeds the limit of 16 MiB"),
             (review(json!({"data": 7})), 200, "the object cannot be read: data"),
             (review(json!({})), 500, "panicked"),

@@ -1,0 +1,58 @@
+//! The benchmark's counts that noise cannot move.
+
+use indicatif::ProgressBar;
+use trimtab_controllers::{options::Options, registry::Selection};
+use trimtab_runtime::{Config, Manager, client::RateLimit, manager};
+use trimtab_testenv::Running;
+
+use crate::{
+    cluster::{Cluster, writes_until_quiet},
+    scenarios,
+    shape::{self, Layout, Shape},
+};
+
+async fn manager(cluster: &Cluster) -> Manager {
+    let mut options = manager::Options::default();
+    options.cluster.rate_limit = RateLimit::None;
+    let config = Config::from_kubeconfig(cluster.plane.manager_kubeconfig()).await.unwrap();
+    let mut manager = Manager::new(config, options).unwrap();
+    Selection::parse(&["*"]).unwrap().install(&mut manager, &Options::default(), true).unwrap();
+    manager
+}
+
+/// The heap that every default controller's caches and indexes hold. Allocations are counted by thread.
+fn cached_bytes(cluster: &Cluster) -> i64 {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let mut survey = None;
+    let counted = allocation_counter::measure(|| {
+        survey = Some(runtime.block_on(async { manager(cluster).await.survey().await.unwrap() }));
+    });
+    counted.bytes_current
+}
+
+#[test]
+fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
+    let (runtime, shape) = (tokio::runtime::Runtime::new().unwrap(), Shape::of(400, Layout::Spread));
+    let cluster = runtime.block_on(Cluster::start(shape.nodes, None)).unwrap();
+    let empty = cached_bytes(&cluster);
+
+    let writes = runtime.block_on(async {
+        let mut audit = cluster.plane.audit_log().unwrap();
+        let _manager = Running::manager(manager(&cluster).await);
+        cluster.create(&shape).await.unwrap();
+        cluster.rolled_out(shape::ROLLED, &ProgressBar::hidden()).await;
+        writes_until_quiet(&mut audit).await.unwrap();
+        scenarios::release(&cluster, &shape).await.unwrap();
+        cluster.rolled_out(shape::ROLLED, &ProgressBar::hidden()).await;
+        writes_until_quiet(&mut audit).await.unwrap()
+    });
+
+    let rolled = shape.rolled().count() * shape::REPLICAS;
+    let count = |resource: &str| writes.iter().filter(|write| write.resource == resource).count();
+    let besides_events = writes.len() - count("events");
+    let per_pod = (cached_bytes(&cluster) - empty) / shape.pods() as i64;
+    eprintln!("{per_pod} bytes a pod; {besides_events} writes for {rolled} pods");
+    assert_eq!(count("pods"), 2 * rolled);
+    assert!(besides_events <= 9 * rolled, "{besides_events} writes for {rolled} pods");
+    assert!(per_pod < 3000, "{per_pod} bytes a pod, with its share of all other objects");
+}
