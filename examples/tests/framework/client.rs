@@ -77,7 +77,10 @@ fn helpers_send_nothing_when_nothing_changes() {
         let _manager = Running::manager(manager);
 
         for (value, expected) in [("1", Upserted::Created), ("1", Upserted::Unchanged), ("2", Upserted::Patched)] {
-            let edit = |map: &mut ConfigMap| Ok(map.data = t.map("a", value).data);
+            let edit = |map: &mut ConfigMap| {
+                map.data = t.map("a", value).data;
+                Ok(())
+            };
             assert_eq!(client.create_or_patch(t.map("a", ""), edit).await.unwrap().1, expected);
         }
         let mut map = client.get::<ConfigMap>(&t.key("a")).await.unwrap().unwrap();

@@ -34,6 +34,8 @@ pub(crate) trait AnyController: Send + Sync {
     fn run(self: Arc<Self>, stop: CancellationToken) -> BoxFuture<'static, Result<()>>;
     fn survey(self: Arc<Self>) -> BoxFuture<'static, Box<dyn Surveyed>>;
     fn health(&self) -> Result<(), String>;
+    /// An informer that is yet to be filled. One that waits without a limit may wait for a kind to be installed.
+    fn awaited(&self) -> Option<&AnyInformer>;
     fn sample_metrics(&self);
 }
 
@@ -82,6 +84,12 @@ impl<K: QueueKey> AnyController for Controller<K> {
             return Err(format!("has work, but has made no progress for {} s", idle.as_secs()));
         }
         Ok(())
+    }
+
+    fn awaited(&self) -> Option<&AnyInformer> {
+        let is_missing = |informer: &AnyInformer| informer.error().is_some_and(|error| error.is_not_found());
+        let is_optional = self.settings.sync_timeout.is_none();
+        self.informers().iter().find(|informer| !(informer.has_synced() || is_optional && is_missing(informer)))
     }
 
     fn sample_metrics(&self) {

@@ -132,7 +132,11 @@ impl Discovery {
             let stirred = Arc::new(Notify::new());
             let subscriptions = SOURCES.map(|kind| {
                 let stirred = stirred.clone();
-                let listener = move |_: &_, cause| (cause == Cause::Change).then(|| stirred.notify_one()).unwrap_or(());
+                let listener = move |_: &_, cause| {
+                    if cause == Cause::Change {
+                        stirred.notify_one();
+                    }
+                };
                 Subscription::raw(&self.0.cache.any_informer(&kind), Arc::new(listener))
             });
             let this = Arc::downgrade(&self.0);

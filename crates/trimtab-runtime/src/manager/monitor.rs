@@ -77,8 +77,8 @@ impl Monitor {
     /// The readiness checks. `informer-sync` fails while a running cache that a controller needs is not filled.
     pub fn readiness(&self) -> Vec<Checked> {
         let parts = self.parts.read();
-        let mut informers = parts.controllers.iter().flat_map(|controller| controller.informers());
-        let waiting = informers.find(|informer| !informer.has_synced() && self.cluster.cache().is_running());
+        let waiting = parts.controllers.iter().find_map(|controller| controller.awaited());
+        let waiting = waiting.filter(|_| self.cluster.cache().is_running());
         let failure = waiting.map(|informer| format!("waiting for the list of {}", informer.kind()));
         std::iter::once(Checked { name: "informer-sync".into(), failure }).chain(run(&parts.readiness)).collect()
     }

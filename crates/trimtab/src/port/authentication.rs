@@ -80,7 +80,7 @@ impl Authenticator {
         let values = |names: &[String]| -> Vec<String> {
             let named = |wanted: &String| {
                 let values =
-                    headers().filter(|(name, value)| name.as_str().eq_ignore_ascii_case(wanted) && value != "");
+                    headers().filter(|(name, value)| name.as_str().eq_ignore_ascii_case(wanted) && !value.is_empty());
                 values.map(|(_, value)| value.into_owned()).collect::<Vec<_>>()
             };
             names.iter().flat_map(named).collect()
