@@ -158,6 +158,7 @@ impl Planner for Collector {
                 let due = *missing.get_or_insert(now) + QUARANTINE;
                 if now < due {
                     plan.wait(format!("node {node} to appear; its pods are removed if it stays away for 40 s"), []);
+                    plan.undecided("it takes time to see whether the node stays away");
                     return plan.wake_at(due);
                 }
                 let answer = plan.read(Read::get(Node::KIND, node.clone()));

@@ -85,6 +85,7 @@ impl Planner for Evictor {
         if plan.now() < due {
             let reason = format!("node {node} to lose the taint {}, which it tolerates for {seconds} s", taint.key);
             plan.wait(reason, [(Node::KIND, node)]);
+            plan.undecided("it takes time to see whether a NoExecute taint outlasts its toleration");
             return plan.wake_at(due);
         }
         // The taint may be gone, and the watch behind.

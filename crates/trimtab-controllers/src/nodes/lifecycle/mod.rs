@@ -10,7 +10,7 @@ mod taints;
 mod tests;
 mod zones;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use trimtab_api::{Key, Str, Uid};
@@ -26,7 +26,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use self::monitor::{Heartbeat, Monitor, Verdict};
+use self::monitor::{Eviction, Heartbeat, Monitor, Verdict};
 use crate::{
     options::NodeLifecycle,
     registry::{Names, Setup},
@@ -57,12 +57,12 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             queue.add(node);
         }
     });
-    let (watched, options) = (health.clone(), options.clone());
+    let (watched, grace, options) = (health.clone(), options.monitor_grace_period, options.clone());
     (setup.controller(NAMES)?.workers(WORKERS).for_(nodes.when(changed)))
         .watches(&pods, ready_on_a_lost_node)
         .reads(&health.leases)
         .feeds(move |queue| watched.clone().watch(options.clone(), queue))
-        .plan(Lifecycle { health, pods: pod::by_node(&pods) });
+        .plan(Lifecycle { health, pods: pod::by_node(&pods), grace });
     Ok(())
 }
 
@@ -107,6 +107,7 @@ impl Health {
 struct Lifecycle {
     health: Arc<Health>,
     pods: Index<Pod, Str>,
+    grace: Duration,
 }
 
 pub struct Facts {
@@ -134,7 +135,10 @@ impl Planner for Lifecycle {
     }
 
     fn plan(&self, (key, facts): &Self::Snapshot, announced: &mut Option<Uid>, plan: &mut Plan) {
-        facts.iter().for_each(|facts| decide(facts, plan));
+        if let Some(facts) = facts {
+            decide(facts, plan);
+            admit_doubt(facts, self.grace, plan);
+        }
         let uid = facts.as_ref().map(|facts| facts.node.meta.uid().clone());
         if uid == *announced || plan.is_follow_up() || !plan.pending_reads().is_empty() {
             return;
@@ -149,6 +153,16 @@ impl Planner for Lifecycle {
             let message = format!("Node {name} event: {text} Controller");
             subject.into_iter().for_each(|subject| plan.notice(Notice::normal(subject, reason, &message)));
         }
+    }
+}
+
+/// No write depends on this, so it may trust the kubelet's clock.
+fn admit_doubt(Facts { node, heartbeat, verdict, .. }: &Facts, grace: Duration, plan: &mut Plan) {
+    let looks_silent = heartbeat.latest().unwrap_or(node.meta.created()) + grace < plan.now();
+    if looks_silent && node.ready() != Truth::Unknown && verdict.expired.is_none() {
+        plan.undecided("its last heartbeat is old, and it takes a grace period to see whether it is silent");
+    } else if matches!(node.ready(), Truth::False | Truth::Unknown) && verdict.eviction == Eviction::Queued {
+        plan.undecided("it is not ready, and its zone's eviction rate decides when it gets its taint");
     }
 }
 

@@ -41,6 +41,10 @@ impl Heartbeat {
         Self { status: ready.and_then(|ready| ready.last_heartbeat), lease }
     }
 
+    pub fn latest(&self) -> Option<Time> {
+        self.status.max(self.lease)
+    }
+
     pub fn follows(&self, earlier: &Self) -> bool {
         (self.status.is_some() && self.status != earlier.status)
             || (self.lease.is_some() && self.lease != earlier.lease)

@@ -120,6 +120,9 @@ impl<'a> Decision<'a> {
 
         let (history, now) = (&mut self.memory.history, self.plan.now());
         let stable = history.stabilize(spec, self.options.downscale_stabilization, current, replicas.max(0), now);
+        if stable.holds_back {
+            self.plan.undecided("a change of scale has to last for the stabilization window");
+        }
         let bounded = history.bound(spec, current, stable.replicas, now);
         self.set(ABLE, true, stable.reason, stable.message);
         self.set(LIMITED, bounded.replicas != stable.replicas, bounded.reason, bounded.message);

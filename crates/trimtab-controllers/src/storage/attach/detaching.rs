@@ -55,6 +55,7 @@ pub fn detach(id: &VolumeId, site: &Site, options: &AttachDetach, memory: &mut M
         let mut reason = format!("the kubelet of {node} to unmount it");
         if may_time_out {
             plan.wake_at(deadline);
+            plan.undecided(format!("it takes time to see whether {node} unmounts the volume"));
             reason += &format!(", until {} at most", deadline.truncated());
         }
         return plan.wait(reason, [site.node_key()]);

@@ -46,5 +46,10 @@ fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
 
     let nobody = flag("kubeconfig", t.plane().kubeconfig_for("nobody", &[]).unwrap());
     run(&mut plan(&t, &[&nobody, "--controllers=replicaset"])).assert(3, &["not evaluated: replicaset", "forbidden"]);
+    t.nodes().silence(&t.nodes().names()[0]).unwrap();
+    t.until("a silent node is not evaluated", || {
+        let ran = run(&mut plan(&t, &["--controllers=nodelifecycle", "--node-monitor-grace-period=5s"]));
+        (ran.code == Some(3) && ran.out.contains("its last heartbeat is old")).then_some(()).ok_or(format!("{ran:#?}"))
+    });
     assert_eq!(t.writes_where(&|_| true), writes);
 }
