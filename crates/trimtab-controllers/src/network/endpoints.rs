@@ -117,8 +117,7 @@ fn publish(service: &Object<Service>, pods: &[Ref<Pod>], endpoints: Option<&Ref<
         return;
     }
 
-    let stays = |offer: &Offer| offered.contains(offer) || offered.contains(&(offer.0.clone(), offer.1, true));
-    let urgent = !had.iter().all(stays) || (subsets::ready_size(&current) == 0 && subsets::ready_size(&wanted) > 0);
+    let urgent = is_urgent(&had, &offered);
     let news = offered.difference(&had).filter_map(|(_, address, _)| Some(&address.target.as_ref()?.uid)).collect();
     let trigger =
         trigger_time(pods, &news).into_iter().chain(endpoints.is_none().then(|| service.meta.created())).min();
@@ -128,6 +127,13 @@ fn publish(service: &Object<Service>, pods: &[Ref<Pod>], endpoints: Option<&Ref<
         annotations = annotations.with(OVER_CAPACITY, "truncated");
     }
     write(service, endpoints, (labels, annotations, wanted), urgent, plan);
+}
+
+/// Whether an address goes or stops being ready, or the first becomes ready.
+fn is_urgent<'a>(had: &HashSet<Offer<'a>>, offered: &HashSet<Offer<'a>>) -> bool {
+    let stays = |offer: &Offer<'a>| offered.contains(offer) || offered.contains(&(offer.0.clone(), offer.1, true));
+    let serves = |offers: &HashSet<Offer>| offers.iter().any(|(.., ready)| *ready);
+    !had.iter().all(stays) || (!serves(had) && serves(offered))
 }
 
 fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
@@ -181,4 +187,21 @@ fn write(
         }
     };
     plan.write(super::paced(write, urgent || endpoints.is_none()));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::network::URGENCY;
+
+    #[test]
+    fn only_additions_beside_a_ready_address_may_wait() {
+        let addresses = ["a", "b"].map(|ip| Address { ip: ip.into(), ..Address::default() });
+        let offers = |states: [Option<bool>; 2]| {
+            addresses.iter().zip(states).filter_map(|(address, ready)| Some((None, address, ready?))).collect()
+        };
+        for (before, after, urgent) in URGENCY {
+            assert_eq!(is_urgent(&offers(before), &offers(after)), urgent, "{before:?} to {after:?}");
+        }
+    }
 }

@@ -48,3 +48,18 @@ fn with_trigger_time(annotations: &Map, time: Option<Time>) -> Map {
 fn with_headless_label(labels: &Map, service: &Service) -> Map {
     if service.is_headless() { labels.with(HEADLESS, "") } else { labels.without(HEADLESS) }
 }
+
+/// Whether each of two pods is listed and ready, before and after a change, and whether that is urgent.
+#[cfg(test)]
+type Change = ([Option<bool>; 2], [Option<bool>; 2], bool);
+
+#[cfg(test)]
+const URGENCY: [Change; 7] = [
+    ([Some(true), None], [Some(true), Some(false)], false),
+    ([Some(true), Some(false)], [Some(true), Some(true)], false),
+    ([Some(false), None], [Some(false), Some(false)], false),
+    ([Some(false), None], [Some(true), None], true),
+    ([Some(true), Some(true)], [Some(true), Some(false)], true),
+    ([Some(true), Some(true)], [Some(true), None], true),
+    ([Some(true), Some(false)], [Some(true), None], true),
+];

@@ -67,22 +67,13 @@ impl<'a> Slices<'a> {
         self.own.iter().flat_map(|(_, content, _)| &content.endpoints)
     }
 
-    /// Whether the drafts remove an endpoint, take traffic off one, or bring the first that can take any.
-    fn are_urgent(&self, drafts: &[Draft]) -> bool {
-        let all = || drafts.iter().flat_map(|draft| &draft.content.endpoints);
-        let drafted: HashMap<_, _> = all().map(|endpoint| (identity(endpoint), endpoint)).collect();
-        let standing = |it: &Endpoint| [it.is_ready(), it.conditions.serving.unwrap_or(it.is_ready())];
-        let loses = |old: &Endpoint| {
-            let worse = |new: &&Endpoint| standing(old).into_iter().zip(standing(new)).any(|(was, is)| was && !is);
-            drafted.get(&identity(old)).is_none_or(worse)
-        };
-        self.endpoints().any(loses) || (!self.endpoints().any(Endpoint::is_ready) && all().any(Endpoint::is_ready))
-    }
-
     /// `annotate` is given a slice's annotations. A new trigger time alone causes no write.
     pub fn writes(&self, drafts: Vec<Draft>, labels: &Map, annotate: impl Fn(&Map) -> Map) -> Vec<Write> {
         let (kind, owner) = (self.kind.name(), self.owner);
-        let urgent = self.own.is_empty() || !self.foreign.is_empty() || self.are_urgent(&drafts);
+        let drafted: Vec<_> = drafts.iter().flat_map(|draft| &draft.content.endpoints).collect();
+        let urgent = self.own.is_empty()
+            || !self.foreign.is_empty()
+            || is_urgent(&self.endpoints().collect::<Vec<_>>(), &drafted);
         let spare = self.own.iter().enumerate().filter(|(at, _)| drafts.iter().all(|it| it.replaces != Some(*at)));
         let delete = |slice: &Ref<EndpointSlice>, reason| Delete::of(EndpointSlice::KIND, &slice.meta).because(reason);
         let mut writes: Vec<_> = spare.map(|(_, it)| delete(it.0, "none of its endpoints is left".into())).collect();
@@ -119,5 +110,36 @@ impl<'a> Slices<'a> {
             }
         }
         writes.into_iter().map(|write| super::paced(write, urgent)).collect()
+    }
+}
+
+/// Whether an endpoint goes or loses traffic, or the first that can take any arrives.
+fn is_urgent(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
+    let successors: HashMap<_, _> = after.iter().map(|endpoint| (identity(endpoint), *endpoint)).collect();
+    let standing = |it: &Endpoint| [it.is_ready(), it.conditions.serving.unwrap_or(it.is_ready())];
+    let loses = |old: &&Endpoint| {
+        let worse = |new: &&Endpoint| standing(old).into_iter().zip(standing(new)).any(|(was, is)| was && !is);
+        successors.get(&identity(old)).is_none_or(worse)
+    };
+    let serves = |endpoints: &[&Endpoint]| endpoints.iter().any(|endpoint| endpoint.is_ready());
+    before.iter().any(loses) || (!serves(before) && serves(after))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{network::URGENCY, views::endpoint_slice::Conditions};
+
+    #[test]
+    fn only_additions_beside_a_ready_endpoint_may_wait() {
+        let endpoint = |(address, ready): (&str, Option<bool>)| {
+            let conditions = Conditions { ready: Some(ready?), ..Conditions::default() };
+            Some(Endpoint { addresses: vec![address.into()], conditions, ..Endpoint::default() })
+        };
+        for (before, after, urgent) in URGENCY {
+            let [old, new] =
+                [before, after].map(|it| Vec::from_iter(["a", "b"].into_iter().zip(it).filter_map(endpoint)));
+            assert_eq!(is_urgent(&Vec::from_iter(&old), &Vec::from_iter(&new)), urgent, "{before:?} to {after:?}");
+        }
     }
 }

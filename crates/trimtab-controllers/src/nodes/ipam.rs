@@ -8,21 +8,21 @@ use std::{
 };
 
 use ipnet::IpNet;
-use serde_json::json;
-use trimtab_api::{Str, Uid};
+use serde_json::{Value, json};
+use trimtab_api::{Key, Str, Uid};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
     handler,
-    plan::{Patch, Plan, Planner},
+    plan::{Patch, Plan, Planner, Read},
     source::Event,
-    view::{Object, Ref},
+    view::{Format, Object, Ref},
 };
 
 use crate::{
     options::NodeIpam,
     registry::{Names, Setup},
-    views::node::Node,
+    views::{ip, node::Node},
 };
 
 const NAMES: Names = Names { queue: "cidrallocator_node", account: "node-controller", component: "cidrAllocator" };
@@ -63,16 +63,26 @@ struct Memory {
 
 impl Planner for Allocator {
     type Key = Str;
-    /// All nodes, if some node waits.
-    type Snapshot = Vec<Ref<Node>>;
+    /// All nodes, if some node waits, and those that are set aside.
+    type Snapshot = (Vec<Ref<Node>>, Vec<Key>);
     type Memory = Memory;
 
-    fn observe(&self, _: &Str) -> Option<Vec<Ref<Node>>> {
-        Some(if self.waiting.count(&()) > 0 { self.nodes.all() } else { Vec::new() })
+    fn observe(&self, _: &Str) -> Option<Self::Snapshot> {
+        let all = || (self.nodes.all(), self.nodes.set_aside().iter().map(|(meta, _)| meta.key()).collect());
+        Some(if self.waiting.count(&()) > 0 { all() } else { Default::default() })
     }
 
-    fn plan(&self, nodes: &Vec<Ref<Node>>, memory: &mut Memory, plan: &mut Plan) {
-        allocate(&self.options, nodes, memory, plan);
+    fn plan(&self, (nodes, aside): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        // A node that the cache cannot decode has its ranges all the same.
+        let mut reserved = self.options.service_cidrs.clone();
+        for key in aside {
+            let Some(answer) = plan.read(Read::get(Node::KIND, key.clone()).format(Format::Json)) else { return };
+            let Ok(live) = answer.object() else { return };
+            let node: Value = live.and_then(|live| live.json().ok()).unwrap_or_default();
+            let ranges = node["spec"]["podCIDRs"].as_array().into_iter().flatten();
+            reserved.extend(ranges.filter_map(|range| ip::parse_range(range.as_str()?)));
+        }
+        allocate(&NodeIpam { service_cidrs: reserved, ..self.options.clone() }, nodes, memory, plan);
     }
 }
 

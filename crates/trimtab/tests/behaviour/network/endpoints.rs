@@ -145,3 +145,23 @@ fn tampering_is_repaired_and_all_goes_with_the_service() {
     t.wait_count("endpointslices", 0);
     t.wait_count("endpoints", 0);
 }
+
+#[test]
+fn a_burst_of_new_pods_costs_about_one_write_a_second() {
+    if go_differs("it writes for nearly every pod") {
+        return;
+    }
+    let (t, start) = (Test::new(), std::time::Instant::now());
+    t.create(service("web"));
+    let names: Vec<_> = (10..40).map(|index| format!("pod-{index}")).collect();
+    names.iter().for_each(|name| drop(t.create(pod(name, "web"))));
+    wait_addresses(&t, "web", &names.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
+    wait_slices(&t, "web", names.iter().map(|name| endpoint(name, true, true, false)).collect());
+
+    // The create, the first ready pod and the window that is still open come on top.
+    let (writes, allowed) = (t.writes(), start.elapsed().as_secs() + 3);
+    for resource in ["endpoints", "endpointslices"] {
+        let sent = writes.iter().filter(|write| write.resource == resource).count();
+        assert!(sent as u64 <= allowed, "{sent} writes of {resource}, where {allowed} are allowed");
+    }
+}

@@ -141,3 +141,19 @@ fn custom_resources_take_part_from_when_their_kind_appears_until_it_vanishes() {
     t.delete(&definition.target());
     t.wait_gone("configmap/last");
 }
+
+#[test]
+fn an_orphan_finalizer_stops_a_foreground_cascade_too() {
+    if go_differs("it deletes such a dependent in the foreground") {
+        return;
+    }
+    let t = Test::new();
+    let owner = t.create(owned("owner", &[]));
+    let middle = t.create(owned("middle", &[&owner]).with(json!({"metadata": {"finalizers": ["orphan"]}})));
+    t.create(owned("leaf", &[&middle]));
+    collector_has_run(&t);
+    t.delete_with("configmap/owner", json!({"propagationPolicy": "Foreground"}));
+    t.wait_gone("configmap/owner");
+    collector_has_run(&t);
+    assert!(t.exists("configmap/leaf"));
+}
