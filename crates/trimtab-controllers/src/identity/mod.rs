@@ -2,6 +2,7 @@
 
 pub mod bootstrap;
 pub mod certificates;
+pub mod root_ca;
 pub mod service_account;
 pub mod tokens;
 
@@ -9,6 +10,7 @@ use crate::registry::Start;
 
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("serviceaccount-controller", service_account::start),
+    ("root-ca-certificate-publisher-controller", root_ca::start),
     ("serviceaccount-token-controller", tokens::start),
     ("legacy-serviceaccount-token-cleaner-controller", tokens::legacy::start),
     ("certificatesigningrequest-approving-controller", certificates::approver::start),

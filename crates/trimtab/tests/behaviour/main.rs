@@ -19,6 +19,7 @@ mod ownership;
 mod policy;
 mod replicaset;
 mod replication_controller;
+mod root_ca;
 mod service_account;
 mod statefulset;
 mod storage;

@@ -70,6 +70,7 @@ pub fn assign(
 fn nearby(distribution: Distribution, endpoint: &Endpoint) -> Option<Shared<Hints>> {
     let zone = endpoint.zone.as_ref().filter(|zone| !zone.is_empty());
     match distribution {
+        _ if !endpoint.is_ready() => None,
         Distribution::PreferClose | Distribution::PreferSameZone => hints(zone, None),
         Distribution::PreferSameNode => hints(zone, endpoint.node.as_ref()),
         Distribution::Unset | Distribution::Other => None,

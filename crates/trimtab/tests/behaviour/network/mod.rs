@@ -1,4 +1,5 @@
 mod endpoints;
+mod handover;
 mod mirroring;
 mod service_cidr;
 mod slices;

@@ -24,6 +24,10 @@ fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
     t.start_manager(&["--controllers=endpointslice"]);
     t.create(service_with("web", json!({"trafficDistribution": "PreferClose"})));
     wait_hinted(&t, [3, 1, 0]);
+    for (state, hinted) in [(PodState::Unready, [2, 1, 1]), (PodState::Ready, [3, 1, 0])] {
+        t.set_pod("a1", state);
+        wait_hinted(&t, hinted);
+    }
     t.patch("service/web", json!({"spec": {"trafficDistribution": "PreferSameNode"}}));
     let on_b = json!({"zone": "b", "hints": {"forZones": [{"name": "b"}], "forNodes": [{"name": "node-b"}]}});
     wait_slices(&t, "web", json!([{}, {}, {}, on_b]));

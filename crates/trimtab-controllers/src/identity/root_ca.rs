@@ -1,0 +1,69 @@
+//! Keeps the cluster's CA bundle in a ConfigMap in every namespace, from which pods mount it.
+
+use trimtab_api::{Key, Map, NewMeta, Str, meta::ANNOTATIONS, wire::Wire};
+use trimtab_runtime::{
+    Result,
+    cache::{Informer, Selection},
+    handler,
+    plan::{Create, Plan, Planner, Update},
+    view::{Object, Ref},
+};
+
+use crate::{
+    registry::{Names, Setup},
+    views::{
+        config_map::{ConfigMap, DATA},
+        namespace::{Namespace, Phase},
+    },
+};
+
+const NAMES: Names =
+    Names { queue: "root_ca_cert_publisher", account: "root-ca-cert-publisher", component: "root-ca-cert-publisher" };
+const NAME: &str = "kube-root-ca.crt";
+const DESCRIPTION: &str = "kubernetes.io/description";
+const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-apiserver when using internal endpoints \
+                       such as the internal service IP or kubernetes.default.svc. No other usage is guaranteed across \
+                       distributions of Kubernetes clusters.";
+
+pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let (namespaces, data) = (setup.informer::<Namespace>(), Map::from_iter([("ca.crt", setup.root_ca()?)]));
+    let by_name = Selection::all().field("metadata.name", NAME);
+    let bundles = setup.manager.cluster().cache().informer_with::<ConfigMap>(&ConfigMap::KIND, by_name);
+    let its_namespace = |bundle: &Object<ConfigMap>| Some(Key::cluster(bundle.meta.namespace()));
+    let controller = setup.controller(NAMES)?.for_(&namespaces).watches(&bundles, handler::map(its_namespace));
+    controller.plan(Publisher { namespaces, bundles, data });
+    Ok(())
+}
+
+struct Publisher {
+    namespaces: Informer<Namespace>,
+    bundles: Informer<ConfigMap>,
+    data: Map,
+}
+
+impl Planner for Publisher {
+    type Key = Key;
+    type Snapshot = (Str, Option<Ref<ConfigMap>>);
+    type Memory = ();
+
+    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+        let active = self.namespaces.get(key)?.phase == Phase::Active;
+        active.then(|| (key.name.clone(), self.bundles.get(&Key::new(&key.name, NAME))))
+    }
+
+    fn plan(&self, (namespace, bundle): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
+        let Some(bundle) = bundle else {
+            let annotations = Map::from_iter([(DESCRIPTION, PURPOSE)]);
+            let meta = NewMeta { name: NAME.into(), namespace: namespace.clone(), annotations, ..NewMeta::default() };
+            let mut fields = Vec::new();
+            self.data.put(2, &mut fields);
+            return plan.write(Create::protobuf(ConfigMap::KIND, meta, fields).because("every namespace has one"));
+        };
+        let annotations = bundle.meta.annotations();
+        if bundle.data != self.data || annotations.get(DESCRIPTION).is_none_or(|text| text.is_empty()) {
+            let update = Update::of(bundle).set(DATA, self.data.clone());
+            let update = update.set(ANNOTATIONS, annotations.with(DESCRIPTION, PURPOSE));
+            plan.write(update.because("it has to hold the cluster's CA bundle and its description"));
+        }
+    }
+}
