@@ -11,10 +11,10 @@ mod rivals;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
-use trimtab_api::{Key, Selector};
+use trimtab_api::{Key, Selector, Str};
 use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex},
@@ -73,7 +73,12 @@ impl Autoscaling {
         pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
         let mut selectors = self.selectors.lock();
         selectors.set(key, selector);
-        Selected { autoscalers: selectors.selecting(&pods), pods }
+        // No event tells of one that was deleted while another process led.
+        let named = |name: &Str| Key::new(&key.namespace, name);
+        let (autoscalers, gone): (BTreeSet<_>, _) =
+            selectors.selecting(&pods).into_iter().partition(|name| self.autoscalers.meta(&named(name)).is_some());
+        gone.iter().for_each(|name| selectors.remove(&named(name)));
+        Selected { autoscalers, pods }
     }
 }
 

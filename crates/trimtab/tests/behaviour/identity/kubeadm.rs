@@ -95,6 +95,7 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     let trusted = format!("--service-account-key-file={}", rsa.path().join("sa.pub").display());
     let t = Test::own_cluster().nodes(1).api_server_flag(&trusted).start();
     let (system, public) = (t.in_namespace("kube-system"), t.in_namespace("kube-public"));
+    refuses_unusable_files(&t);
     leave_old_things(&t);
     // The API server reloads its client CAs.
     let client_cas = [t.plane().dir(), rsa.path(), ecdsa.path()].map(|dir| std::fs::read(dir.join("ca.crt")).unwrap());
@@ -123,7 +124,7 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     let token = decoded(&wait_token(&t, "used"), "/data/token");
     t.until("the RSA token is accepted", || log_in(&t, json!({"token": token})));
 
-    let soon = format!("{:.0}", jiff::Timestamp::now() + Duration::from_secs(4));
+    let soon = format!("{:.0}", jiff::Timestamp::now() + Duration::from_secs(6));
     let history = public.record("configmaps");
     system.create(bootstrap_token("brief0", json!({"expiration": soon})));
     let kept = ["bootstrap-token-lasts0", "bootstrap-token-nosign"];
@@ -149,6 +150,19 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
 
     t.manager().stop();
     hand_over(&t, rsa.path());
+}
+
+fn refuses_unusable_files(t: &Test) {
+    for (flag, file) in [
+        ("cluster-signing-cert-file", "sa.pub"),
+        ("cluster-signing-key-file", "absent.key"),
+        ("service-account-private-key-file", "sa.pub"),
+        ("root-ca-file", "sa.pub"),
+    ] {
+        let flag = format!("--{flag}={}", t.plane().dir().join(file).display());
+        let manager = t.start_manager(&[&flag, "--controllers=csrsigning,serviceaccount-token"]);
+        assert!(!manager.wait_exit().success() && manager.log().contains(file), "{flag}: {}", manager.log());
+    }
 }
 
 /// Go signs afresh. trimtab then changes nothing, and what it signs again comes out the same.
