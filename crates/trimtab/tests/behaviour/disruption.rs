@@ -86,6 +86,9 @@ fn anything_with_a_scale_is_counted_and_anything_else_closes_the_budget() {
     t.create(owned_pod("b", &widget));
     t.create(budget("web", json!({"maxUnavailable": 1})));
     wait_counts(&t, "web", [2, 1, 2, 1]);
+    // Until Go's manager knew the kind, its warnings used up the events that one object is allowed.
+    t.delete("pdb/web");
+    t.create(budget("web", json!({"maxUnavailable": 1})));
 
     t.create(owned_pod(
         "c",

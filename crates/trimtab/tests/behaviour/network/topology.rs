@@ -54,6 +54,14 @@ fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
     wait_hinted(&t, [0, 0, 4]);
     t.wait_event("service/web", "TopologyAwareHintsDisabled", "Insufficient Node information");
     t.delete("node/nowhere");
+    if go_differs("hints come back only with the Service's next change") {
+        t.until("the hints are back", || {
+            let version = t.get("service/web")["metadata"]["resourceVersion"].take();
+            t.patch("service/web", json!({"metadata": {"annotations": {"nudge": version}}}));
+            let hinted = endpoints_in(&t.list(&slices_of("web"))).iter().all(|it| !it["hints"].is_null());
+            hinted.then_some(()).ok_or_else(String::new)
+        });
+    }
     wait_hinted(&t, [2, 2, 0]);
 
     t.patch("service/web", mode(Value::Null));
