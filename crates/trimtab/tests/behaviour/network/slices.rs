@@ -7,8 +7,15 @@ fn sizes(slices: &[Value]) -> Vec<usize> {
 }
 
 #[test]
-fn slices_are_packed_with_the_fewest_writes() {
+fn endpoints_respect_the_limits_on_size_and_missing_nodes() {
     let t = Test::own_cluster().nodes(1).start();
+    slices_are_packed_with_the_fewest_writes(&t);
+    a_pod_on_a_node_that_does_not_exist_gets_no_traffic(&t.another_namespace());
+    t.manager().kill();
+    endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept(&t.another_namespace());
+}
+
+fn slices_are_packed_with_the_fewest_writes(t: &Test) {
     (0..7).for_each(|index| drop(t.create(pod(&format!("pod-{index}"), "web"))));
     t.wait_ready_pods(7);
     t.create(service("web"));
@@ -17,7 +24,7 @@ fn slices_are_packed_with_the_fewest_writes() {
         |expected: &[usize]| t.wait_list("endpointslices", &format!("{expected:?}"), |all| sizes(all) == expected);
     let before = wait(&[1, 3, 3]);
     let member = |size, index| {
-        let slice = before.iter().find(|slice| slice.items("/endpoints").len() == size).unwrap();
+        let slice = before.iter().find(|slice| slice.items("/endpoints").len() == size).expect("a slice of that size");
         format!("pod/{}", slice.text(&format!("/endpoints/{index}/targetRef/name")))
     };
 
@@ -38,24 +45,20 @@ fn slices_are_packed_with_the_fewest_writes() {
     assert!(sizes(&moved) == [3, 3] && names(&moved).iter().all(|name| names(&before).contains(name)));
 }
 
-#[test]
-fn a_pod_on_a_node_that_does_not_exist_gets_no_traffic() {
-    let t = Test::own_cluster().nodes(1).start();
-    t.start_manager(&["--controllers=endpointslice"]);
+fn a_pod_on_a_node_that_does_not_exist_gets_no_traffic(t: &Test) {
     t.create(pod_on("lost", "late"));
     t.patch("pod/lost/status", json!({"status": {"podIP": "10.200.0.1", "podIPs": [{"ip": "10.200.0.1"}]}}));
     t.create(pod("a", "web"));
     t.create(service("web"));
     t.wait_event("service/web", "FailedToUpdateEndpointSlices", "Node late Not Found");
-    wait_slices(&t, "web", json!([endpoint("a", true, true, false)]));
+    wait_slices(t, "web", json!([endpoint("a", true, true, false)]));
 
-    block_on(t.nodes().add("late", json!({"metadata": {"labels": {"topology.kubernetes.io/zone": "z"}}}))).unwrap();
-    wait_slices(&t, "web", json!([{}, {"nodeName": "late", "zone": "z"}]));
+    block_on(t.nodes().add("late", json!({"metadata": {"labels": {"topology.kubernetes.io/zone": "z"}}})))
+        .expect("the node is added");
+    wait_slices(t, "web", json!([{}, {"nodeName": "late", "zone": "z"}]));
 }
 
-#[test]
-fn endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept() {
-    let t = Test::own_cluster().nodes(1).start();
+fn endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept(t: &Test) {
     // Each pod has the one address in 11 subsets, since no two ports resolve on the same pods.
     let ports: Vec<_> = (0..11).map(|port| format!("p{port}")).collect();
     t.script(|pod| if pod.label("ready") == Some("true") { PodState::Ready } else { PodState::Unready });

@@ -1,8 +1,6 @@
 use super::*;
 
-#[test]
-fn a_no_execute_taint_evicts_each_pod_when_its_toleration_ends() {
-    let t = Test::own_cluster().nodes(1).start();
+pub fn a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(t: &Test) {
     t.script_shutdown(|_| Shutdown::Hold);
     let tolerating = |name, toleration: Value| {
         let toleration = json!({"key": "repair", "value": "disk", "effect": "NoExecute"}).with(toleration);
@@ -13,8 +11,6 @@ fn a_no_execute_taint_evicts_each_pod_when_its_toleration_ends() {
     tolerating("long", json!({"tolerationSeconds": 3600}));
     tolerating("always", json!({"operator": "Exists", "key": null, "value": null}));
     t.wait_ready_pods(4);
-    // In Go it needs an index that the node lifecycle controller makes.
-    t.start_manager(&["--controllers=nodelifecycle,taint-eviction-controller"]);
     let pods = t.record("pods");
 
     t.patch("node/node-0", json!({"spec": {"taints": [{"key": "repair", "value": "disk", "effect": "NoExecute"}]}}));

@@ -1,8 +1,6 @@
 use super::*;
 
-#[test]
-fn each_node_gets_ranges_that_no_other_node_and_no_service_has() {
-    let t = Test::own_cluster().nodes(0).start();
+pub fn each_node_gets_ranges_that_no_other_node_and_no_service_has(t: &Test) {
     let flags = [
         "--controllers=nodeipam",
         "--allocate-node-cidrs",

@@ -69,7 +69,7 @@ fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
 }
 
 #[test]
-fn taints_follow_the_conditions_that_a_kubelet_reports() {
+fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
     let t = Test::own_cluster().start();
     t.create(pod_on("web", "node-1"));
     t.wait_ready_pods(1);
@@ -95,6 +95,7 @@ fn taints_follow_the_conditions_that_a_kubelet_reports() {
     assert!(t.get("pod/web").is_ready(), "a kubelet that reports speaks for its pods");
 
     t.nodes().silence("node-1").unwrap();
+    eviction::a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(&t.another_namespace());
     wait_taints(&t, "node-1", &["own:NoSchedule", "unreachable:NoExecute", "unreachable:NoSchedule"]);
 }
 
@@ -125,14 +126,22 @@ fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_tota
 }
 
 #[test]
-fn a_manager_that_was_away_takes_no_live_node_for_dead() {
-    if go_differs("after a freeze it judges by its stale cache") {
+fn a_fault_between_the_nodes_and_the_manager_harms_no_pod() {
+    if go_differs("after a freeze it judges by its stale cache, and it cannot hold readiness") {
         return;
     }
     let t = Test::own_cluster().start();
-    let manager = start(&t, &[]);
+    t.create(pod_on("web", "node-1"));
+    t.wait_ready_pods(1);
+    start(&t, &["--hold-pod-readiness-in-outage"]);
+    a_manager_that_was_away_takes_no_live_node_for_dead(&t);
+    pods_can_stay_ready_when_every_node_goes_silent_at_once(&t);
+}
+
+fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
+    let manager = t.manager();
     let nodes = t.record("nodes");
-    t.nodes().silence("node-2").unwrap();
+    t.nodes().silence("node-2").expect("the node exists");
 
     manager.signal(Signal::Stop);
     let (leases, mut renewals) = (t.in_namespace("kube-node-lease"), std::collections::HashSet::new());
@@ -142,27 +151,19 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead() {
     });
     manager.signal(Signal::Continue);
 
-    wait_taints(&t, "node-2", &["unreachable:NoExecute", "unreachable:NoSchedule"]);
+    wait_taints(t, "node-2", &["unreachable:NoExecute", "unreachable:NoSchedule"]);
     nodes.always("the others stay ready", |all| all[0].is_ready() && all[1].is_ready());
 }
 
-#[test]
-fn pods_can_stay_ready_when_every_node_goes_silent_at_once() {
-    if go_differs("it has no such flag") {
-        return;
-    }
-    let t = Test::own_cluster().start();
-    t.create(pod_on("web", "node-1"));
-    t.wait_ready_pods(1);
-    start(&t, &["--hold-pod-readiness-in-outage"]);
+fn pods_can_stay_ready_when_every_node_goes_silent_at_once(t: &Test) {
     let nodes = t.record("nodes");
 
-    t.nodes().names().iter().for_each(|node| t.nodes().silence(node).unwrap());
+    ["node-0", "node-1"].iter().for_each(|node| t.nodes().silence(node).expect("the node exists"));
     t.wait_list("nodes", "all unreachable", |all| all.iter().all(|node| has_taint(node, UNREACHABLE, "NoSchedule")));
     t.wait_quiet();
     assert!(t.get("pod/web").is_ready());
-    assert_eq!(nodes.peak(evicting), 0);
+    nodes.always("no other node is emptied", |all| evicting(&all[..2]) == 0);
 
-    block_on(t.nodes().resume("node-0")).unwrap();
+    block_on(t.nodes().resume("node-0")).expect("the node exists");
     t.wait("pod/web", "not ready once its node alone stays silent", |pod| !pod.is_ready());
 }

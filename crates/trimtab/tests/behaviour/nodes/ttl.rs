@@ -1,8 +1,6 @@
 use super::*;
 
-#[test]
-fn kubelets_may_cache_longer_in_a_larger_cluster() {
-    let t = Test::own_cluster().nodes(0).start();
+pub fn kubelets_may_cache_longer_in_a_larger_cluster(t: &Test) {
     t.start_manager(&["--controllers=ttl"]);
     let ttl = |node: &Value| node.annotation("node.alpha.kubernetes.io/ttl").to_owned();
     let add = |index: usize| t.create(object("v1", "Node", &format!("node-{index:03}"))).target();
