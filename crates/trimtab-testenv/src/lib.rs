@@ -23,6 +23,8 @@
 //! An operator's test [installs](ControlPlane::install) its CRDs and webhooks, starts the
 //! [built-in controllers](ControlPlane::start_controllers) and keeps its own manager [`Running`].
 //!
+//! A [`FaultProxy`] stands between a program and the API server, and loses replies, holds watches back and the like.
+//!
 //! Everything listens on loopback, and no process outlives the one that started it, even after SIGKILL.
 
 #![deny(missing_docs)]
@@ -35,6 +37,7 @@ mod nodes;
 mod plane;
 mod port;
 mod process;
+mod proxy;
 mod running;
 
 pub use client::{Change, Client, Patch, Resource, Watch};
@@ -45,4 +48,5 @@ pub use nodes::{Nodes, NodesBuilder, PodInfo, PodState, Shutdown};
 pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder};
 pub use port::Port;
 pub use process::{Process, Signal};
+pub use proxy::{Fault, FaultProxy, RequestInfo};
 pub use running::Running;

@@ -1,0 +1,89 @@
+//! One request: its fault, and its way to the API server and back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, Uri, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+
+use super::request::parameter;
+use super::upstream::Upstream;
+use super::{Fault, RequestInfo, Shared, stream};
+use crate::error::Context;
+use crate::{Error, Result};
+
+pub(super) type Body = UnsyncBoxBody<Bytes, Error>;
+
+/// An error resets the request's stream.
+pub(super) async fn answer(
+    shared: Arc<Shared>,
+    upstream: Arc<Upstream>,
+    mut request: Request<Incoming>,
+) -> Result<Response<Body>> {
+    let info = RequestInfo::of(request.method(), request.uri());
+    let cuts = shared.cuts.subscribe();
+    let fault = shared.script.lock().as_mut().and_then(|script| script(&info));
+    match fault {
+        Some(Fault::Refuse(410)) if info.verb == "watch" => {
+            return reply(200, &json!({"type": "ERROR", "object": status(410)}));
+        }
+        Some(Fault::Refuse(code)) => return reply(code, &status(code)),
+        Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
+        Some(Fault::OlderView(version)) if info.verb == "list" => {
+            match parameter(request.uri(), "resourceVersion").and_then(|asked| asked.parse::<u64>().ok()) {
+                Some(asked) if asked > version => return reply(504, &too_new()),
+                Some(_) => *request.uri_mut() = at_version(request.uri(), version)?,
+                None => {}
+            }
+        }
+        _ => {}
+    }
+    let (parts, body) = upstream.send(request).await?.into_parts();
+    let body = match fault {
+        Some(Fault::LoseReply) => return Err(Error::Other("the reply is lost".into())),
+        Some(Fault::ReplaceReply(code)) => return reply(code, &status(code)),
+        _ if info.verb == "watch" && parts.status.is_success() => {
+            stream::relay(body, info.resource, shared.lags.subscribe(), cuts)
+        }
+        _ => body.map_err(|error| Error::Other(error.to_string())).boxed_unsync(),
+    };
+    Ok(Response::from_parts(parts, body))
+}
+
+fn at_version(uri: &Uri, version: u64) -> Result<Uri> {
+    // A list from a server's cache ignores the limit.
+    let kept = (uri.query().unwrap_or_default().split('&'))
+        .filter(|pair| !pair.starts_with("resourceVersion") && !pair.starts_with("limit="));
+    let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
+    format!("{}?{query}resourceVersion={version}&resourceVersionMatch=Exact", uri.path()).parse().context("bad path")
+}
+
+fn status(code: u16) -> Value {
+    let reason = match code {
+        410 => "Expired".into(),
+        500 => "InternalError".into(),
+        504 => "Timeout".into(),
+        _ => StatusCode::from_u16(code).ok().and_then(|it| it.canonical_reason()).unwrap_or_default().replace(' ', ""),
+    };
+    json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure", "code": code, "reason": reason,
+           "message": "injected by the fault proxy"})
+}
+
+fn too_new() -> Value {
+    let mut status = status(504);
+    status["details"] =
+        json!({"causes": [{"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}]});
+    status
+}
+
+fn reply(code: u16, body: &Value) -> Result<Response<Body>> {
+    let mut response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    if code == 429 {
+        response = response.header(header::RETRY_AFTER, 1);
+    }
+    let body = Full::from(format!("{body}\n")).map_err(|never| match never {});
+    response.body(body.boxed_unsync()).context("bad status code")
+}

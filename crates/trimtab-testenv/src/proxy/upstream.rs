@@ -1,0 +1,100 @@
+//! The side that faces the API server. Each client's connection has one HTTP/2 connection there.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http2::{self, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use kube::client::ConfigExt;
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use crate::error::Context;
+use crate::{ControlPlane, Result};
+
+const UNREACHABLE: &str = "cannot reach the API server";
+
+/// Whom a client's certificate names.
+pub(super) struct User {
+    pub name: String,
+    pub groups: Vec<String>,
+}
+
+pub(super) struct Server {
+    address: String,
+    /// Has the front proxy's certificate, so the server believes the user that it names in headers.
+    vouching: TlsConnector,
+    /// Has no credentials, so the request's own token decides.
+    plain: TlsConnector,
+}
+
+pub(super) struct Upstream {
+    address: String,
+    tls: TlsConnector,
+    user: Option<User>,
+    connection: tokio::sync::Mutex<Option<SendRequest<Full<Bytes>>>>,
+}
+
+impl Server {
+    pub async fn of(plane: &ControlPlane) -> Result<Self> {
+        const FAILED: &str = "cannot set up the proxy's client";
+        let connector = |config: &kube::Config| -> Result<TlsConnector> {
+            let mut tls = config.rustls_client_config().context(FAILED)?;
+            tls.alpn_protocols = vec![b"h2".into()];
+            Ok(Arc::new(tls).into())
+        };
+        let (file, options) =
+            (Kubeconfig::read_from(plane.kubeconfig()).context(FAILED)?, KubeConfigOptions::default());
+        let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.context(FAILED)?;
+        config.auth_info = AuthInfo::default();
+        let plain = connector(&config)?;
+        let path = |name| Some(plane.dir().join(name).display().to_string());
+        config.auth_info.client_certificate = path("front-proxy-client.crt");
+        config.auth_info.client_key = path("front-proxy-client.key");
+        Ok(Self { address: plane.url().trim_start_matches("https://").into(), vouching: connector(&config)?, plain })
+    }
+
+    pub fn upstream_for(&self, user: Option<User>) -> Upstream {
+        let tls = if user.is_some() { &self.vouching } else { &self.plain };
+        Upstream { address: self.address.clone(), tls: tls.clone(), user, connection: Default::default() }
+    }
+}
+
+impl Upstream {
+    pub async fn send(&self, request: Request<Incoming>) -> Result<Response<Incoming>> {
+        let (parts, body) = request.into_parts();
+        let target = parts.uri.path_and_query().map_or("/", |target| target.as_str());
+        let mut request = Request::builder().method(parts.method).uri(format!("https://{}{target}", self.address));
+        for (name, value) in &parts.headers {
+            if name != header::HOST && !name.as_str().starts_with("x-remote-") {
+                request = request.header(name, value);
+            }
+        }
+        if let Some(user) = &self.user {
+            request = request.header("x-remote-user", &user.name);
+            request = user.groups.iter().fold(request, |request, group| request.header("x-remote-group", group));
+        }
+        let body = body.collect().await.context("cannot read the request")?.to_bytes();
+        let request = request.body(Full::new(body)).context("bad request")?;
+        self.connect().await?.send_request(request).await.context(UNREACHABLE)
+    }
+
+    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {
+        let mut open = self.connection.lock().await;
+        if let Some(sender) = open.as_ref().filter(|sender| !sender.is_closed()) {
+            return Ok(sender.clone());
+        }
+        let tcp = TcpStream::connect(&self.address).await.context(UNREACHABLE)?;
+        tcp.set_nodelay(true).context(UNREACHABLE)?;
+        let tls =
+            self.tls.connect(tcp.peer_addr().context(UNREACHABLE)?.ip().into(), tcp).await.context(UNREACHABLE)?;
+        let (sender, connection) =
+            http2::handshake(TokioExecutor::new(), TokioIo::new(tls)).await.context(UNREACHABLE)?;
+        tokio::spawn(connection);
+        Ok(open.insert(sender).clone())
+    }
+}
