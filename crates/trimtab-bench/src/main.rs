@@ -10,6 +10,7 @@ mod manager;
 mod report;
 mod scenarios;
 mod shape;
+mod soak;
 mod usage;
 
 use std::path::PathBuf;
@@ -28,6 +29,8 @@ use shape::{Layout, Shape};
 #[derive(Debug, Parser)]
 #[command(name = "trimtab-bench", version)]
 struct Args {
+    #[command(subcommand)]
+    soak: Option<soak::Command>,
     /// The cluster's size: ten pods to a Deployment and thirty to a node [default: 10000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(20..))]
     pods: Option<u32>,
@@ -108,6 +111,9 @@ async fn main() -> Result<()> {
     let args = Args::parse();
     if let Some(framework) = args.framework {
         return frameworks::contend(framework).await;
+    }
+    if let Some(soak) = &args.soak {
+        return soak.run().await;
     }
     let mut report = Report::default();
     let outcome = tokio::select! {

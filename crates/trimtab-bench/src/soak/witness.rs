@@ -1,0 +1,116 @@
+//! Watches the cluster past the proxies, and shows the rules every change in the order in which it happened.
+//!
+//! All kinds live in one etcd, so their resource versions give that order. A change waits a while for earlier ones that
+//! other watches have yet to bring.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::JoinSet;
+use trimtab_testenv::{Change, Client};
+
+use super::objects::collection;
+use super::rules::{Rules, text};
+
+const HOLD: Duration = Duration::from_secs(10);
+const RESOURCES: [&str; 12] = [
+    "pods",
+    "deployments",
+    "replicasets",
+    "replicationcontrollers",
+    "statefulsets",
+    "daemonsets",
+    "controllerrevisions",
+    "jobs",
+    "cronjobs",
+    "services",
+    "persistentvolumeclaims",
+    "nodes",
+];
+
+#[derive(Default)]
+struct State {
+    /// By resource version: when it arrived, the object, and whether it is gone.
+    waiting: BTreeMap<u64, (Instant, Value, bool)>,
+    position: u64,
+    rules: Rules,
+}
+
+pub struct Witness {
+    state: Arc<Mutex<State>>,
+    _tasks: JoinSet<()>,
+}
+
+impl Witness {
+    pub async fn start(client: &Client) -> Self {
+        let (state, mut tasks) = (Arc::<Mutex<State>>::default(), JoinSet::new());
+        for resource in RESOURCES {
+            let (mut watch, state) = (client.watch::<Value>(&collection(resource)), state.clone());
+            // What is there before the churn begins is of no interest, but for the nodes, which are yet to get ranges.
+            while watch.next().await != Change::Listed {}
+            tasks.spawn(async move {
+                loop {
+                    match watch.next().await {
+                        Change::Put(object) => state.lock().arrive(object, false),
+                        Change::Gone(object) => state.lock().arrive(object, true),
+                        Change::Listing => state.lock().rules.report(format!("the witness lost track of {resource}")),
+                        _ => {}
+                    }
+                }
+            });
+        }
+        let shared = state.clone();
+        tasks.spawn(async move {
+            loop {
+                // Counted in ticks, so that a pause of this process does not use the hold up.
+                let before = Instant::now();
+                for _ in 0..HOLD.as_secs() {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                shared.lock().release(before);
+            }
+        });
+        Self { state, _tasks: tasks }
+    }
+
+    /// Says that a user, not the manager, is about to delete this pod.
+    pub fn excuse(&self, uid: &str) {
+        self.state.lock().rules.excused.insert(uid.into());
+    }
+
+    pub fn broken(&self) -> Vec<String> {
+        self.state.lock().rules.broken.clone()
+    }
+
+    pub fn pending(&self) -> Vec<String> {
+        self.state.lock().rules.pending()
+    }
+
+    pub fn summary(&self) -> String {
+        let state = self.state.lock();
+        let counts: Vec<_> = state.rules.checked.iter().map(|(what, count)| format!("{count} {what}")).collect();
+        format!("checked {}", counts.join(", "))
+    }
+}
+
+impl State {
+    fn arrive(&mut self, object: Value, gone: bool) {
+        let version = text(&object, "/metadata/resourceVersion").parse().unwrap_or_default();
+        if version <= self.position {
+            self.rules
+                .report(format!("the witness saw version {version} too late to judge it: the machine is too busy"));
+        }
+        self.waiting.insert(version, (Instant::now(), object, gone));
+    }
+
+    fn release(&mut self, before: Instant) {
+        while let Some(first) = self.waiting.first_entry().filter(|first| first.get().0 < before) {
+            let (version, (_, object, gone)) = first.remove_entry();
+            self.position = self.position.max(version);
+            self.rules.see(object, gone);
+        }
+    }
+}
