@@ -9,6 +9,7 @@ mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
 mod disruption;
+mod faults;
 mod handover;
 mod history;
 mod identity;

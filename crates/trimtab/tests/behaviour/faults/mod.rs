@@ -1,0 +1,91 @@
+//! The manager behind a proxy that fails. docs/reliability.md gives Go's results for the same tests.
+
+mod bugs;
+mod crashes;
+mod proxy;
+mod replies;
+mod upgrade;
+mod watches;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use trimtab_testenv::{Fault, FaultProxy, RequestInfo};
+
+use crate::support::*;
+
+const WORKLOADS: &str = "--controllers=deployment,replicaset,replicationcontroller,statefulset,daemonset,job";
+
+fn proxy(t: &Test) -> FaultProxy {
+    block_on(FaultProxy::start(t.plane())).expect("the proxy starts")
+}
+
+fn start_behind(t: &Test, proxy: &FaultProxy, flags: &[&str]) -> Manager {
+    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).expect("a kubeconfig is written");
+    t.start_manager(&[&[&format!("--kubeconfig={}", kubeconfig.display()), WORKLOADS], flags].concat())
+}
+
+/// How many requests a script has struck. A test in which none was shows nothing.
+struct Strikes(Arc<AtomicUsize>);
+
+impl Strikes {
+    fn of(proxy: &FaultProxy, mut script: impl FnMut(&RequestInfo) -> Option<Fault> + Send + 'static) -> Self {
+        let count = Arc::new(AtomicUsize::new(0));
+        let seen = count.clone();
+        proxy.script(move |request| script(request).inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed)));
+        Self(seen)
+    }
+
+    fn count(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    #[track_caller]
+    fn wait(&self, t: &Test, least: usize) {
+        t.until("faults strike", || (self.count() >= least).then_some(()).ok_or_else(|| self.count().to_string()));
+    }
+}
+
+/// Ends every open watch, and answers the next one of each resource with a 410.
+fn compact(proxy: &FaultProxy) -> Strikes {
+    let mut expired = std::collections::HashSet::new();
+    let strikes = Strikes::of(proxy, move |request| {
+        (request.verb == "watch" && expired.insert(request.resource.clone())).then_some(Fault::Refuse(410))
+    });
+    proxy.cut_watches();
+    strikes
+}
+
+/// A Deployment of four that may have five pods, and must have three ready.
+fn bounded_deployment() -> Value {
+    let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}});
+    deployment("web", 4).with(json!({"spec": {"strategy": strategy}}))
+}
+
+#[track_caller]
+fn assert_within_bounds(history: &Recorder) {
+    let web = |pods: &[Value], holds: fn(&Value) -> bool| count(pods, |pod| pod.label("app") == "web" && holds(pod));
+    let most = history.peak(|pods| web(pods, Value::is_active));
+    let fewest = 4 - history.peak(|pods| 4_usize.saturating_sub(web(pods, |pod| pod.is_active() && pod.is_ready())));
+    assert!(most <= 5 && fewest >= 3, "up to {most} pods where 5 may be, and down to {fewest} ready where 3 must be");
+}
+
+fn has_rolled_out(t: &Test, image: &str) -> Result<(), String> {
+    let pods = t.list("pods?labelSelector=app=web");
+    let done = pods.len() == 4 && pods.iter().all(|pod| pod.image() == image && pod.is_ready() && pod.is_active());
+    done.then_some(()).ok_or_else(|| format!("{:?}", pods.iter().map(Value::image).collect::<Vec<_>>()))
+}
+
+/// One owner of each kind that generates its pods' names, each of which wants three.
+fn owners_of_three() -> [Value; 4] {
+    let controller = object("v1", "ReplicationController", "rc")
+        .with(json!({"spec": {"replicas": 3, "selector": {"app": "rc"}, "template": template("rc")}}));
+    let job = job("job").with(json!({"spec": {"parallelism": 3, "completions": 3}}));
+    [replica_set("rs", 3), controller, daemon_set("ds"), job]
+}
+
+/// How many pods each of [`owners_of_three`] has had.
+fn pods_made(history: &Recorder) -> [usize; 4] {
+    let created = history.created();
+    ["rs", "rc", "ds", "job"].map(|app| count(&created, |pod| pod.label("app") == app))
+}
