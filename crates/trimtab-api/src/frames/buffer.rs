@@ -3,6 +3,10 @@ use crate::DecodeError;
 /// The most bytes that one object of a list or watch may have. etcd's default limit is 1.5 MiB.
 pub const MAX_FRAME: usize = 32 << 20;
 
+/// How deeply the JSON of a list or watch may nest. The API server accepts 10,000 levels. Protobuf needs no limit: it is
+/// read only as deep as a view names fields.
+pub(super) const MAX_DEPTH: usize = 1 << 14;
+
 pub(super) fn check_size(length: u64) -> Result<usize, DecodeError> {
     (usize::try_from(length).ok().filter(|length| *length <= MAX_FRAME))
         .ok_or_else(|| DecodeError::new(format!("an object exceeds the limit of {} MiB", MAX_FRAME >> 20)))
@@ -54,7 +58,7 @@ pub(super) struct JsonScanner {
 
 impl JsonScanner {
     /// The length of the value at the start of `input`, once it is complete.
-    pub(super) fn value_length(&mut self, input: &[u8]) -> Option<usize> {
+    pub(super) fn value_length(&mut self, input: &[u8]) -> Result<Option<usize>, DecodeError> {
         for (index, byte) in input.iter().enumerate().skip(self.scanned) {
             let mut end = None;
             match (self.in_string, byte) {
@@ -63,6 +67,11 @@ impl JsonScanner {
                 (_, b'"') => {
                     end = (self.in_string && self.depth == 0).then_some(index + 1);
                     self.in_string = !self.in_string;
+                }
+                (false, b'{' | b'[') if self.depth == MAX_DEPTH => {
+                    return Err(DecodeError::new(format!(
+                        "an object nests deeper than the limit of {MAX_DEPTH} levels"
+                    )));
                 }
                 (false, b'{' | b'[') => self.depth += 1,
                 (false, b',' | b'}' | b']') if self.depth == 0 => end = Some(index.max(1)),
@@ -74,10 +83,10 @@ impl JsonScanner {
             }
             if end.is_some() {
                 *self = Self::default();
-                return end;
+                return Ok(end);
             }
         }
         self.scanned = input.len();
-        None
+        Ok(None)
     }
 }

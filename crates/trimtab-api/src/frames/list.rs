@@ -120,7 +120,7 @@ impl Parser {
     }
 
     fn json_value(&mut self, input: &[u8], item: &mut dyn FnMut(Raw<'_>)) -> Result<usize, DecodeError> {
-        let Some(length) = self.scanner.value_length(input) else { return Ok(0) };
+        let Some(length) = self.scanner.value_length(input)? else { return Ok(0) };
         let next = match (self.place, &input[..length]) {
             (Place::JsonKey, b"\"items\"") => Place::JsonItemsStart,
             (Place::JsonKey, b"\"metadata\"") => Place::JsonMetadata,

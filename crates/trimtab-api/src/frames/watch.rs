@@ -49,7 +49,7 @@ impl WatchSplitter {
             }
             Encoding::Json if input[0].is_ascii_whitespace() => Ok(1),
             Encoding::Json => {
-                let Some(length) = self.scanner.value_length(input) else { return Ok(0) };
+                let Some(length) = self.scanner.value_length(input)? else { return Ok(0) };
                 let frame: JsonEvent = serde_json::from_slice(&input[..length])?;
                 event(EventType::parse(frame.r#type), Raw::Json(frame.object.get().as_bytes()));
                 Ok(length)

@@ -19,6 +19,8 @@ pub mod endpoint_slice;
 pub mod endpoints;
 #[cfg(test)]
 pub(crate) mod fixtures;
+#[cfg(test)]
+mod fuzz_tests;
 pub mod ip;
 pub mod job;
 pub mod lease;
