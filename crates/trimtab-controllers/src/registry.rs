@@ -110,10 +110,6 @@ fn built() -> impl Iterator<Item = &'static (&'static str, Start)> {
 }
 
 impl Descriptor {
-    pub fn is_built(&self) -> bool {
-        built().any(|(name, _)| *name == self.name)
-    }
-
     fn answers_to(&self, name: &str) -> bool {
         !name.is_empty() && (self.name == name || self.alias == name)
     }
@@ -123,8 +119,6 @@ impl Descriptor {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selection {
     pub enabled: Vec<&'static str>,
-    /// Those that `*` starts in Go's manager, and that this release lacks.
-    pub missing: Vec<&'static str>,
 }
 
 impl Selection {
@@ -141,15 +135,12 @@ impl Selection {
         for descriptor in DESCRIPTORS {
             let named = entries.iter().find(|entry| descriptor.answers_to(&bare(entry))).map(|it| !it.starts_with('-'));
             let wanted = named.unwrap_or(descriptor.presence == Presence::Default && entries.contains(&"*"));
-            match (wanted, descriptor.is_built(), named, descriptor.presence) {
-                (false, ..) => {}
-                (true, true, ..) => selection.enabled.push(descriptor.name),
-                (true, false, None, _) => selection.missing.push(descriptor.name),
-                (true, false, Some(_), presence) => {
-                    let reason =
-                        if let Presence::LeftOut(reason) = presence { reason } else { "leave it to Go's manager" };
+            match descriptor.presence {
+                _ if !wanted => {}
+                Presence::LeftOut(reason) => {
                     return Err(Error::Config(format!("--controllers: trimtab has no {}: {reason}", descriptor.name)));
                 }
+                Presence::Default | Presence::OnRequest => selection.enabled.push(descriptor.name),
             }
         }
         Ok(selection)
@@ -255,7 +246,15 @@ mod tests {
     }
 
     #[test]
-    fn every_built_controller_has_a_descriptor() {
+    fn every_controller_is_built_or_left_out_and_the_compatibility_page_says_which() {
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md")).unwrap();
+        let rows: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | ")).collect();
+        for Descriptor { name, presence, .. } in DESCRIPTORS {
+            let left_out = matches!(presence, Presence::LeftOut(_));
+            assert_eq!(built().filter(|(built, _)| built == name).count(), usize::from(!left_out), "{name}");
+            let row = rows.iter().find(|(names, _)| names.contains(&format!("`{name}`")));
+            assert_eq!(row.map(|(_, state)| state.starts_with("left out")), Some(left_out), "{name}");
+        }
         assert!(built().all(|(name, _)| DESCRIPTORS.iter().any(|descriptor| descriptor.name == *name)));
     }
 }

@@ -35,12 +35,6 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     };
 
     settings.notes.iter().for_each(|note| tracing::info!("{note}"));
-    if !selection.missing.is_empty() {
-        tracing::warn!(
-            "This release lacks these controllers, so another manager must run them: {}",
-            selection.missing.join(", ")
-        );
-    }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), server, controllers = selection.enabled.len(), "Starting");
     Ok(manager.run().await?)
 }

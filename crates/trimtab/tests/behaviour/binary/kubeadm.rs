@@ -50,5 +50,5 @@ fn the_command_that_kubeadm_writes_runs_a_cluster() {
     });
     let probe = container.text("/livenessProbe/httpGet/path");
     assert_eq!(port::Caller::anonymous(&port).get(probe).unwrap(), (200, "ok".into()));
-    assert!(!holder(&t).is_empty() && !manager.log().contains("lacks these controllers"));
+    assert!(!holder(&t).is_empty() && manager.is_running());
 }
