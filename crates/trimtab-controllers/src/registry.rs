@@ -247,7 +247,8 @@ mod tests {
 
     #[test]
     fn every_controller_is_built_or_left_out_and_the_compatibility_page_says_which() {
-        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md")).unwrap();
+        let page =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md")).unwrap();
         let rows: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | ")).collect();
         for Descriptor { name, presence, .. } in DESCRIPTORS {
             let left_out = matches!(presence, Presence::LeftOut(_));

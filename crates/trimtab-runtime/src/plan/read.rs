@@ -158,6 +158,7 @@ impl Read {
     pub(crate) async fn perform_as_onlooker(&self, client: &Client) -> Result<Vec<Live>> {
         match &self.target {
             Target::Review(kind, _) => Err(Error::Invalid(format!("it needs a {}", kind.name()))),
+            Target::Supplied(supply) => Err(Error::Invalid(format!("it needs {}", supply.what))),
             Target::Object(kind, key) if self.subresource.is_empty() => {
                 let call = Call::get(collection_path(kind, &key.namespace)?).accept_list(self.format);
                 let call = call.query("fieldSelector", &field_term("metadata.name", &key.name));

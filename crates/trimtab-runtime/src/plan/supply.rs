@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 #[derive(Clone)]
 pub(super) struct Supply {
-    what: String,
+    pub what: String,
     work: Arc<dyn Fn() -> Result<Vec<u8>> + Send + Sync>,
 }
 

@@ -2,12 +2,6 @@
 
 use super::*;
 
-fn plan(t: &Test, more: &[&str]) -> Command {
-    let mut command = program();
-    command.arg("plan").args(t.plane().manager_flags()).args(["--leader-elect=true"]).args(more);
-    command
-}
-
 #[test]
 fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
     let t = Test::own_cluster().start();
@@ -17,12 +11,12 @@ fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
     t.set_image("deployment/web", "web:2");
     t.kubectl("rollout status deployment/web");
     t.until("the plan is empty", || {
-        let ran = run(&mut plan(&t, &[]));
+        let ran = run(&mut t.plan(&["--leader-elect=true"]));
         (ran.code == Some(0) && ran.out == "Nothing to do.\n").then_some(()).ok_or(format!("{ran:#?}"))
     });
 
     // Go keeps up, so its shadow stays silent. Once it is gone, its shadow speaks.
-    let shadow = t.plane().spawn("shadow", &mut plan(&t, &["--watch", "--settle=8s"])).unwrap();
+    let shadow = t.plane().spawn("shadow", &mut t.plan(&["--watch", "--settle=8s"])).unwrap();
     let wait_shadow = |text: &str| {
         t.until(text, || Some(shadow.log_tail(99)).filter(|log| log.contains(text)).ok_or_else(|| shadow.log_tail(99)))
     };
@@ -39,16 +33,15 @@ fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
     assert_eq!(block_on(shadow.wait(PATIENCE)).unwrap().code(), Some(2));
 
     t.scale("deployment/web", 4);
-    run(&mut plan(&t, &[])).assert(2, &["update replicasets.apps", "spec.replicas: 3 -> 4", "writes pending"]);
-    let json: Value =
-        serde_json::from_str(&run(&mut plan(&t, &["-o", "json", "--controllers=replicaset"])).out).unwrap();
+    run(&mut t.plan(&[])).assert(2, &["update replicasets.apps", "spec.replicas: 3 -> 4", "writes pending"]);
+    let json: Value = serde_json::from_str(&run(&mut t.plan(&["-o", "json", "--controllers=replicaset"])).out).unwrap();
     json["writes"][0].assert_has(json!({"controller": "replicaset", "verb": "create", "resource": "pods"}));
 
     let nobody = flag("kubeconfig", t.plane().kubeconfig_for("nobody", &[]).unwrap());
-    run(&mut plan(&t, &[&nobody, "--controllers=replicaset"])).assert(3, &["not evaluated: replicaset", "forbidden"]);
+    run(&mut t.plan(&[&nobody, "--controllers=replicaset"])).assert(3, &["not evaluated: replicaset", "forbidden"]);
     t.nodes().silence(&t.nodes().names()[0]).unwrap();
     t.until("a silent node is not evaluated", || {
-        let ran = run(&mut plan(&t, &["--controllers=nodelifecycle", "--node-monitor-grace-period=5s"]));
+        let ran = run(&mut t.plan(&["--controllers=nodelifecycle", "--node-monitor-grace-period=5s"]));
         (ran.code == Some(3) && ran.out.contains("its last heartbeat is old")).then_some(()).ok_or(format!("{ran:#?}"))
     });
     assert_eq!(t.writes_where(&|_| true), writes);

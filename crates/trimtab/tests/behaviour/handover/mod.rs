@@ -88,6 +88,7 @@ fn a_handover_in_either_direction_restarts_nothing_and_revisions_are_the_same_by
     let by_go = Test::own_cluster().nodes(2).start();
     by_go.start(Which::Go, &FLAGS);
     populate(&by_go);
+    by_go.assert_no_write_is_planned(&FLAGS);
     hand_over(&by_go, &[&by_go], Which::under_test());
 
     let by_us = by_go.another_namespace();

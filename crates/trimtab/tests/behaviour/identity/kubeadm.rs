@@ -29,7 +29,7 @@ fn keys(algorithm: &str) -> TempDir {
     dir
 }
 
-fn start(t: &Test, which: Which, keys: &Path) -> Manager {
+fn with_flags<T>(keys: &Path, run: impl FnOnce(&[&str]) -> T) -> T {
     let file = |flag, name| format!("--{flag}={}", keys.join(name).display());
     let flags = [
         &file("cluster-signing-cert-file", "ca.crt"),
@@ -39,7 +39,11 @@ fn start(t: &Test, which: Which, keys: &Path) -> Manager {
          bootstrapsigner,tokencleaner",
         "--legacy-service-account-token-clean-up-period=1s",
     ];
-    t.start(which, &flags)
+    run(&flags)
+}
+
+fn start(t: &Test, which: Which, keys: &Path) -> Manager {
+    with_flags(keys, |flags| t.start(which, flags))
 }
 
 fn bootstrap_token(id: &str, data: Value) -> Value {
@@ -179,6 +183,7 @@ fn hand_over(t: &Test, keys: &Path) {
     approve(t, request("by-go", CLIENT_SIGNER, &subject("jo", &[])).0);
     t.wait_quiet();
     go.stop();
+    with_flags(keys, |flags| t.assert_no_write_is_planned(flags));
 
     let writes = || t.writes_where(&|write| write.subresource != "token" && write.resource != "leases");
     let before = writes().len();

@@ -57,6 +57,7 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
     });
     t.wait_quiet();
     go.kill();
+    t.assert_no_write_is_planned(&flags);
 
     let changes = || {
         let bookkeeping = ["events", "serviceaccounts", "tokenreviews"];

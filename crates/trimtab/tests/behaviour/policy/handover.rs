@@ -59,6 +59,7 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
     t.wait_status(&policy.target(), json!({"observedGeneration": 1}));
     t.wait_for("clusterrole/admin", json!({"rules": [{"resources": ["pods/log"]}]}));
     go.stop();
+    t.assert_no_write_is_planned(&flags);
 
     let settled =
         || namespaces.iter().flat_map(|(t, _)| t.list("hpa")).map(|it| it["status"].clone()).collect::<Vec<_>>();

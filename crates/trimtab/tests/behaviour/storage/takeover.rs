@@ -149,6 +149,7 @@ fn nothing_is_written_to_storage_that_go_has_settled() {
     t.wait_event("pvc/scratch-scratch", "ExternalProvisioning", "");
     go.stop();
     t.wait_quiet();
+    t.assert_no_write_is_planned(&[ONLY_STORAGE]);
     let writes = || t.writes_where(&|write| !["events", "leases", "serviceaccounts"].contains(&&*write.resource));
     let before = writes().len();
 

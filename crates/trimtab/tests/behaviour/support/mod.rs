@@ -18,6 +18,7 @@ mod cluster;
 mod fixtures;
 mod manager;
 mod object;
+mod plan;
 mod recorder;
 mod rollout;
 mod test;
