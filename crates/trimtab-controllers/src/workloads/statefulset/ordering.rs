@@ -66,7 +66,8 @@ fn in_order(plan: &mut Plan, state: &State<'_>, source: &Source, respawns: &mut 
     let surplus: Vec<_> = state.pods.iter().filter(|(ordinal, _)| !wanted.contains(ordinal)).collect();
     let Some((ordinal, last)) = surplus.last() else { return update(plan, state) };
     // An unhealthy pod goes only if it is the first unhealthy one. Otherwise an earlier one may be what it lacks.
-    match surplus.iter().find(|(_, pod)| !is_healthy(plan, state, pod)) {
+    // A surplus pod that has ended will never be healthy again, so it neither waits nor is waited for.
+    match surplus.iter().find(|(_, pod)| !last.has_ended() && !pod.has_ended() && !is_healthy(plan, state, pod)) {
         Some((first, pod)) if first != ordinal && !is_healthy(plan, state, last) => wait_for(plan, pod),
         _ => scale_down(plan, state, **ordinal, last),
     }

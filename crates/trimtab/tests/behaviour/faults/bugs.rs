@@ -104,13 +104,34 @@ fn events_during_a_backoff_do_not_lengthen_it() {
     t.wait_condition("rs/web", "ReplicaFailure", "True", "FailedDelete");
 
     // Were each of these failures to double the backoff, it would reach its longest, 1000 s.
-    for state in [PodState::Unready, PodState::Ready].repeat(12) {
-        t.set_pod(pods[0].name(), state);
-        std::thread::sleep(Duration::from_millis(290));
-    }
+    let denied = Instant::now();
+    [PodState::Unready, PodState::Ready].repeat(12).into_iter().for_each(|state| t.set_pod(pods[0].name(), state));
+    std::thread::sleep(Duration::from_secs(7).saturating_sub(denied.elapsed()));
     t.deny_pod_deletes(false, pods[0].name());
-    let allowed = Instant::now();
+    let (allowed, denial) = (Instant::now(), denied.elapsed());
 
     t.wait_count("pods", 1);
-    eprintln!("deleted {:.1?} after the denial ended", allowed.elapsed());
+    // A backoff that doubles only when it has run out is never longer than the failure has lasted.
+    let wait = allowed.elapsed();
+    assert!(wait < denial + Duration::from_secs(5), "deleted {wait:.1?} after a denial of {denial:.1?}");
+}
+
+#[test]
+fn surplus_pods_that_have_failed_do_not_stall_an_ordered_scale_down() {
+    if go_differs("it waits for the lower one to turn ready") {
+        return;
+    }
+    let t = Test::new();
+    t.create(stateful_set("db", 3));
+    t.wait_ready_pods(3);
+    // While the first is unready, the others are not replaced.
+    t.set_pod("db-0", PodState::Unready);
+    t.set_pod("db-1", PodState::Exited(1));
+    t.set_pod("db-2", PodState::Exited(1));
+    t.scale("sts/db", 1);
+    t.wait_status("sts/db", json!({"replicas": 3, "readyReplicas": 0}));
+
+    t.set_pod("db-0", PodState::Ready);
+
+    assert_eq!(names(&t.wait_ready_pods(1)), ["db-0"]);
 }

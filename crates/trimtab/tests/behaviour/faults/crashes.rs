@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "starts some fifty managers"]
+#[ignore = "starts three dozen managers"]
 fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
     if go_differs("it exceeds maxSurge in some runs") {
         return;

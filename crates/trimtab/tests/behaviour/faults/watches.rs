@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// Go's manager would else begin each list as a watch, and so never start while its watches are held.
+const PLAIN_LISTS: &str = "--feature-gates=WatchListClient=false";
+
 #[test]
 fn a_list_after_a_410_finds_what_the_watch_missed() {
     let t = Test::own_cluster().start();
@@ -29,7 +32,7 @@ fn a_list_after_a_410_finds_what_the_watch_missed() {
 fn a_server_with_an_older_view_undoes_nothing() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
-    let manager = start_behind(&t, &proxy, &[]);
+    let manager = start_behind(&t, &proxy, &[PLAIN_LISTS]);
     t.create(replica_set("web", 1));
     t.create(stateful_set("db", 1));
     t.wait_ready_pods(2);
@@ -65,7 +68,7 @@ fn a_server_with_an_older_view_undoes_nothing() {
     }
     manager.kill();
     let strikes = fall_behind();
-    start_behind(&t, &proxy, &[]);
+    start_behind(&t, &proxy, &[PLAIN_LISTS]);
     strikes.wait(&t, 2);
     assert_nothing_undone("restarted");
 }
@@ -73,7 +76,7 @@ fn a_server_with_an_older_view_undoes_nothing() {
 #[test]
 fn a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_over() {
     let t = Test::own_cluster().start();
-    let flags = ["--leader-elect=true"];
+    let flags = ["--leader-elect=true", PLAIN_LISTS];
     let leader = t.start_manager(&[flags[0], WORKLOADS]);
     t.barrier();
     let proxy = proxy(&t);
