@@ -9,6 +9,8 @@ pub mod pods;
 pub mod replicaset;
 mod respawn;
 mod revisions;
+#[cfg(test)]
+mod simulation;
 pub mod statefulset;
 mod templates;
 pub mod ttl_after_finished;
