@@ -167,7 +167,7 @@ impl Cluster {
     pub async fn forget_history(&self, shape: &Shape) -> Result<()> {
         for namespace in shape.namespaces().filter(|_| shape.layout != Layout::History) {
             let sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
-            for set in self.client().list(&format!("{sets}?fieldSelector=status.replicas=0")).await? {
+            for set in self.client().list(&sets).await?.iter().filter(|set| set["spec"]["replicas"] == 0) {
                 self.ensure_gone(&format!("{sets}/{}", set["metadata"]["name"].as_str().unwrap_or_default())).await?;
             }
         }

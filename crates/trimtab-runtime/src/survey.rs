@@ -20,7 +20,8 @@ pub struct Finding {
     pub controller: Str,
     /// The key. It is empty if the finding concerns the whole controller.
     pub subject: String,
-    /// The plan, or why there is none: a read that failed, an object that is set aside, a cache that cannot be filled.
+    /// The plan, or why there is none: an object that is set aside, a cache that cannot be filled. After a read that
+    /// failed, a plan has only its waits and the error as its [`indecision`](Plan::indecision).
     pub plan: Result<Plan, String>,
 }
 

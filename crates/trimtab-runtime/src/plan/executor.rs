@@ -84,10 +84,11 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
                 self.memories.lock().insert(key, kept);
             }
             let Some(mut plan) = plan.map_err(|error| error.to_string())? else { return Ok(None) };
-            match std::mem::take(&mut plan.answers).values().find_map(|answer| answer.objects().err()) {
-                Some(error) => Err(error.to_string()),
-                None => Ok(Some(plan)),
+            // What follows from a failed read says more about the onlooker's rights than about the cluster.
+            if let Some(error) = std::mem::take(&mut plan.answers).values().find_map(|answer| answer.objects().err()) {
+                plan = Plan { waits: plan.waits, indecision: Some(error.to_string()), ..Plan::at(plan.now) };
             }
+            Ok(Some(plan))
         }
         .boxed()
     }

@@ -125,13 +125,18 @@ impl Shared {
     pub async fn beat(self: Arc<Self>, interval: Duration) {
         loop {
             let names: Vec<_> = self.state.lock().machines.keys().cloned().collect();
-            let round = tokio::time::Instant::now();
+            let (round, mut beats) = (tokio::time::Instant::now(), tokio::task::JoinSet::new());
             for (index, name) in names.iter().enumerate() {
                 tokio::time::sleep_until(round + interval.mul_f64(index as f64 / names.len() as f64)).await;
-                if let Err(error) = self.heartbeat(name).await {
-                    tracing::debug!(node = name, %error, "a simulated node's heartbeat failed");
-                }
+                // Side by side, or a slow server would make the last of many nodes look dead.
+                let (this, name) = (self.clone(), name.clone());
+                beats.spawn(async move {
+                    if let Err(error) = this.heartbeat(&name).await {
+                        tracing::debug!(node = name, %error, "a simulated node's heartbeat failed");
+                    }
+                });
             }
+            beats.join_all().await;
             tokio::time::sleep_until(round + interval).await;
         }
     }

@@ -171,5 +171,6 @@ fn facts_of(finding: &Finding) -> Vec<Fact> {
     let faults = warnings.chain(plan.failure()).map(|fault| format!("has a fault: {fault}"));
     let writes = plan.writes().into_iter().take(FOLLOWED);
     let writes = writes.map(|write| format!("waits for its manager to {}", Pending::new(finding, write).headline()));
-    waits.chain(faults.chain(writes).map(Into::into)).collect()
+    let doubt = plan.indecision().map(|reason| format!("cannot be judged in full: {reason}"));
+    waits.chain(faults.chain(writes).chain(doubt).map(Into::into)).collect()
 }

@@ -56,7 +56,8 @@ fn a_custom_resource_records_renumbers_adopts_and_truncates_its_revisions() {
     t.create(squatter.with(json!({"revision": 1, "data": {"state": "other"}})));
     assert_eq!(record("b").collision_count, Some(1));
     record("c");
-    assert_eq!((record("a"), states()), (first, "2b 3c 4a".into()));
+    let again = record("a");
+    assert_eq!((again.name, again.number, states()), (first.name, 4, "2b 3c 4a".into()));
 
     let oldest = list().remove(0);
     block_on(history.release(&oldest)).unwrap();

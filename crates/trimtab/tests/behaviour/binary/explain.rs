@@ -53,6 +53,10 @@ fn a_stuck_deletion_is_followed_to_the_finalizer_that_holds_it() {
     reference["blockOwnerDeletion"] = true.into();
     let metadata = json!({"ownerReferences": [reference], "finalizers": ["example.com/hold"]});
     t.create(object("v1", "Secret", "held").with(json!({"metadata": metadata, "stringData": {"a": "hunter2"}})));
+    // Once this one is collected, the collector has seen the Secret before it.
+    let nobody = owner.owner_reference().with(json!({"name": "nobody", "uid": "0"}));
+    t.create(object("v1", "Secret", "stray").with(json!({"metadata": {"ownerReferences": [nobody]}})));
+    t.wait_gone("secret/stray");
 
     t.delete_with("configmap/owner", json!({"propagationPolicy": "Foreground"}));
     explains(&t, "cm/owner", &["ConfigMap", "\n  Secret", "held", "example.com/hold"]);
