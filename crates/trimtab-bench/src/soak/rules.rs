@@ -23,6 +23,10 @@ fn owner(object: &Value) -> &str {
     text(object, "/metadata/ownerReferences/0/uid")
 }
 
+fn ordinal(pod: &Value) -> Option<i64> {
+    name(pod).rsplit('-').next()?.parse().ok()
+}
+
 fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -175,7 +179,6 @@ impl Rules {
         let Some(&(_, Bounds { ceiling, floor })) = self.workloads.get(app) else { return };
         if old.is_none() {
             if workload["kind"] == "StatefulSet" {
-                let ordinal = |pod| name(pod).rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok());
                 let twins = self.pods_of(app).filter(|other| ordinal(other) == ordinal(pod)).count();
                 self.check("ordinals", twins == 1 && ordinal(pod).is_some(), pod, "its ordinal is not its own");
             }
@@ -227,6 +230,7 @@ impl Rules {
         is_observed(workload)
             && [ready, pods.len() as i64] == [size; 2]
             && pods.iter().all(|pod| is_serving(pod) && (!rolls || text(pod, "/spec/containers/0/image") == image))
+            && (workload["kind"] != "StatefulSet" || pods.iter().all(|pod| ordinal(pod) < Some(size)))
             && sets.iter().all(|set| is_observed(set))
             && (sets.is_empty() || sets.iter().map(|set| wanted(set)).sum::<i64>() == size)
     }

@@ -135,7 +135,9 @@ impl World {
             Shape::ReplicaSet => &[3, 3],
             _ => &[3, 1],
         };
+        let is_surplus = |pod: &Ref<Pod>| (0..replicas).all(|at| *pod.meta.name() != *format!("{NAME}-{at}"));
         self.count(|pod| !pod.has_ended()) == replicas
+            && (!matches!(shape, Shape::StatefulSet(_)) || self.count(is_surplus) == 0)
             && self.count(|pod| self.is_available(pod) && is_current(pod.meta.name())) == replicas
             && Path::<i64>::new("", observed).get(&workload.draft.0) == Ok(workload.meta.generation())
             && (matches!(shape, Shape::DaemonSet | Shape::StatefulSet(_))
