@@ -40,6 +40,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .plan(CronJobs {
             cron_jobs,
             jobs: jobs.by_controller(),
+            all_jobs: jobs,
             local: TimeZone::try_system().unwrap_or(TimeZone::UTC),
         });
     Ok(())
@@ -48,6 +49,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 struct CronJobs {
     cron_jobs: Informer<CronJob>,
     jobs: Index<Job, Uid>,
+    all_jobs: Informer<Job>,
     local: TimeZone,
 }
 
@@ -57,6 +59,8 @@ pub struct Snapshot {
     pub jobs: Vec<Ref<Job>>,
     /// The zone of a schedule that names none.
     pub local: TimeZone,
+    /// Whether a create of unknown outcome may yet turn into a Job.
+    pub may_have_more: bool,
 }
 
 impl Planner for CronJobs {
@@ -66,10 +70,11 @@ impl Planner for CronJobs {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let cron_job = self.cron_jobs.get(key)?;
+        let may_have_more = self.all_jobs.unsettled(cron_job.meta.uid()) > 0;
         let mut jobs = self.jobs.get(cron_job.meta.uid());
         jobs.retain(|job| *job.meta.namespace() == key.namespace);
         jobs.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
-        Some(Snapshot { cron_job, jobs, local: self.local.clone() })
+        Some(Snapshot { cron_job, jobs, local: self.local.clone(), may_have_more })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {

@@ -40,6 +40,8 @@ pub struct Memory {
     rescheduled: Option<Time>,
     /// The last run that is known to have a Job, which may be gone before the status says so.
     started: Option<Time>,
+    /// The last run whose Job was asked for.
+    attempted: Option<Time>,
 }
 
 impl Memory {
@@ -53,7 +55,8 @@ impl Memory {
             let (schedule, same) =
                 ((cron_job.spec.schedule.clone(), cron_job.spec.time_zone.clone()), of.0 == self.of.0);
             let rescheduled = (same && of.1 == self.of.1 + 1 && schedule != self.schedule).then_some(now);
-            *self = Self { of, schedule, rescheduled, started: self.started.filter(|_| same) };
+            let [started, attempted] = [self.started, self.attempted].map(|run| run.filter(|_| same));
+            *self = Self { of, schedule, rescheduled, started, attempted };
         }
     }
 }
@@ -89,6 +92,11 @@ pub(super) fn start_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, m
         plan.notice(Notice::warning(cron_job, "TooManyMissedTimes", message));
     }
 
+    if snapshot.may_have_more && memory.attempted != Some(run) && cron_job.spec.concurrency != Concurrency::Allow {
+        plan.wake_in(Duration::from_secs(1));
+        return plan.wait("the outcome of an earlier Job's create, since its Jobs must not overlap", []);
+    }
+
     let running = jobs.iter().filter(|job| status.active.iter().any(|it| it.uid == *job.meta.uid()));
     let replaced: Vec<_> = match cron_job.spec.concurrency {
         Concurrency::Forbid if !status.active.is_empty() => {
@@ -103,6 +111,7 @@ pub(super) fn start_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, m
         Concurrency::Replace => running.map(|job| delete(cron_job, &job.meta, "the next run replaces it")).collect(),
         _ => Vec::new(),
     };
+    memory.attempted = Some(run);
     plan.write(Step::sequence([Step::all(replaced), create(snapshot, run).into()]));
 }
 

@@ -21,7 +21,11 @@ fn job(minutes_ago: i64) -> Ref<Job> {
 
 fn planned(cron_job: &Draft, jobs: Vec<Ref<Job>>) -> Plan {
     let mut plan = Plan::at(NOW);
-    decide(&Snapshot { cron_job: cron_job.view(), jobs, local: TimeZone::UTC }, &mut Memory::default(), &mut plan);
+    decide(
+        &Snapshot { cron_job: cron_job.view(), jobs, local: TimeZone::UTC, may_have_more: false },
+        &mut Memory::default(),
+        &mut plan,
+    );
     plan
 }
 
@@ -73,4 +77,20 @@ fn a_schedule_or_zone_that_cannot_be_read_gives_a_warning_and_touches_nothing() 
 #[test]
 fn an_unknown_field_gets_a_warning() {
     assert_eq!(warnings(&planned(&cron_job(|_| {}).with(NOVELTY, 1), Vec::new())), ["UnknownField"]);
+}
+
+#[test]
+fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
+    let (cron_job, mut memory) = (cron_job(|spec| spec.concurrency = Concurrency::Forbid), Memory::default());
+    for (minutes, may_have_more, expected) in [
+        (0, false, "create tick-29999990"),
+        (1, true, "create tick-29999990"),
+        (20, true, ""),
+        (21, false, "create tick-30000020"),
+    ] {
+        let mut plan = Plan::at(NOW.plus_seconds(60 * minutes));
+        let snapshot = Snapshot { cron_job: cron_job.view(), jobs: Vec::new(), local: TimeZone::UTC, may_have_more };
+        decide(&snapshot, &mut memory, &mut plan);
+        assert_eq!(moves(&plan).join(", "), expected, "after {minutes} minutes");
+    }
 }

@@ -74,6 +74,8 @@ pub struct Snapshot {
     pub sets: Vec<Ref<ReplicaSet>>,
     /// By ReplicaSet: how many pod creates are unsettled, and its pods.
     pub pods: HashMap<Uid, (usize, Vec<Ref<Pod>>)>,
+    /// Whether a create of unknown outcome may yet turn into a ReplicaSet.
+    pub may_have_more: bool,
 }
 
 impl Planner for Deployments {
@@ -83,9 +85,15 @@ impl Planner for Deployments {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let deployment = self.deployments.get(key)?;
+        let may_have_more = self.sets.unsettled(deployment.meta.uid()) > 0;
         let sets = self.sets.candidates(&deployment.meta, &deployment.spec.selector);
         let pods_of = |uid: &Uid| (uid.clone(), (self.pods.unsettled(uid), self.pods.controlled_by(uid)));
-        Some(Snapshot { pods: sets.iter().map(|set| pods_of(set.meta.uid())).collect(), deployment, sets })
+        Some(Snapshot {
+            pods: sets.iter().map(|set| pods_of(set.meta.uid())).collect(),
+            deployment,
+            sets,
+            may_have_more,
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, verdicts: &mut Verdicts, plan: &mut Plan) {

@@ -15,7 +15,7 @@ pub(super) fn step(plan: &mut Plan, rollout: &Rollout<'_>) {
         let reason = format!("{} old pods to end, since the strategy is Recreate", running.len());
         return plan.wait(reason, running.iter().map(|pod| (Pod::KIND, pod.meta.key())));
     }
-    let wanted = rollout.deployment.replicas();
+    let wanted = rollout.deployment.replicas().min(rollout.room_for(rollout.new.as_ref()));
     match &rollout.new {
         None => plan.write(revisions::create_new_set(rollout, wanted)),
         Some(new) if new.replicas() != wanted => plan.write(rollout.resize(new, wanted, "no old pod is left")),

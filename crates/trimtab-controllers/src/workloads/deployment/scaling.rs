@@ -29,6 +29,9 @@ pub(super) fn scale(plan: &mut Plan, rollout: &Rollout<'_>) {
         _ => active.into_iter().map(|set| (set, set.replicas())).collect(),
     };
     let mut room = i64::from(rollout.deployment.ceiling()) - rollout.all().map(Set::footprint).sum::<i64>();
+    if rollout.may_have_more {
+        room = 0;
+    }
     for (set, size) in sizes {
         // Pods that are yet to be deleted take up room. The rollout, or the next plan, makes up for what is cut here.
         let limit = i32::try_from(set.footprint() + room.max(0)).unwrap_or(i32::MAX);

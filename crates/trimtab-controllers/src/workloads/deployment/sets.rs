@@ -80,6 +80,8 @@ pub(super) struct Rollout<'a> {
     pub new: Option<Set<'a>>,
     /// Oldest first.
     pub old: Vec<Set<'a>>,
+    /// A ReplicaSet of unknown size may yet appear, so none grows. One may be made empty, which settles its own name.
+    pub may_have_more: bool,
 }
 
 impl<'a> Rollout<'a> {
@@ -109,7 +111,12 @@ impl<'a> Rollout<'a> {
             }
         };
         let mut old: Vec<_> = owned.into_iter().map(&mut count).collect();
-        Some(Self { deployment: &snapshot.deployment, new: new.map(|position| old.remove(position)), old })
+        let Snapshot { deployment, may_have_more, .. } = snapshot;
+        if *may_have_more {
+            plan.wait("the outcome of a ReplicaSet's create, which may bring pods of its own", []);
+            plan.wake_in(Duration::from_secs(1));
+        }
+        Some(Self { deployment, new: new.map(|position| old.remove(position)), old, may_have_more: *may_have_more })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Set<'a>> + Clone {
@@ -124,7 +131,7 @@ impl<'a> Rollout<'a> {
     pub fn room_for(&self, set: Option<&Set<'_>>) -> i32 {
         let others = self.all().filter(|other| set.is_none_or(|set| set.meta.uid() != other.meta.uid()));
         let room = i64::from(self.deployment.ceiling()) - others.map(Set::footprint).sum::<i64>();
-        i32::try_from(room).unwrap_or(0).max(set.map_or(0, |set| set.replicas()))
+        i32::try_from(if self.may_have_more { 0 } else { room }).unwrap_or(0).max(set.map_or(0, |set| set.replicas()))
     }
 
     /// `annotations` with the Deployment's size on record, by which a later change of it is noticed.

@@ -38,7 +38,8 @@ type Member = (&'static str, i32, usize, usize);
 
 /// `sized_for` is the Deployment's replicas and ceiling as they are on record.
 fn snapshot(deployment: &Draft, sized_for: (i32, i32), members: &[Member]) -> Snapshot {
-    let mut snapshot = Snapshot { deployment: deployment.view(), sets: Vec::new(), pods: HashMap::new() };
+    let mut snapshot =
+        Snapshot { deployment: deployment.view(), sets: Vec::new(), pods: HashMap::new(), may_have_more: false };
     for (revision, (image, replicas, ready, unready)) in (1..).zip(members) {
         let spec = replicaset::Spec { replicas: Some(*replicas), template: template(image), ..Default::default() };
         let annotations =
@@ -89,6 +90,15 @@ fn a_create_of_unknown_outcome_counts_against_the_surge() {
     let mut snapshot = snapshot(&deployment(4, 1, 1), (4, 5), &[("old", 2, 2, 0), ("new", 2, 1, 1)]);
     snapshot.pods.get_mut(&"old".into()).unwrap().0 = 1;
     assert_eq!(resizes(&snapshot), "");
+}
+
+#[test]
+fn no_replica_set_grows_while_another_may_yet_appear() {
+    let in_doubt = |draft: &Draft, members| Snapshot { may_have_more: true, ..snapshot(draft, (4, 5), members) };
+    assert_eq!(resizes(&in_doubt(&deployment(4, 1, 0), &[("old", 4, 4, 0), ("new", 0, 0, 0)])), "");
+    assert_eq!(resizes(&in_doubt(&deployment(6, 1, 0), &[("new", 4, 4, 0)])), "new=4");
+    let plan = planned(&in_doubt(&deployment(4, 1, 0), &[("old", 4, 4, 0)]), Plan::at(NOW));
+    assert_eq!((plan.writes()[0].field(REPLICAS), plan.wake().is_some()), (Some(Some(0)), true));
 }
 
 #[test]

@@ -60,7 +60,7 @@ impl World {
     }
 
     fn unsettled(&self, owner: &Uid) -> usize {
-        self.manager.doubts.iter().filter(|doubt| doubt.owner == *owner && doubt.id.0 == "pods").count()
+        self.manager.doubts.iter().filter(|doubt| doubt.owner == *owner && doubt.id.0 != "controllerrevisions").count()
     }
 
     pub(super) fn decide(&self, id: &Id, item: &Item, memory: &mut Option<Box<dyn Any>>, plan: &mut Plan) {
@@ -74,7 +74,11 @@ impl World {
                 let sets = self.children(meta);
                 let of = |set: &Meta| (set.uid().clone(), (self.unsettled(set.uid()), self.pods_of(set)));
                 let pods = sets.iter().map(|set: &Ref<_>| of(&set.meta)).collect();
-                deployment::decide(&deployment::Snapshot { deployment: draft.view(), sets, pods }, kept(memory), plan);
+                deployment::decide(
+                    &deployment::Snapshot { deployment: draft.view(), sets, pods, may_have_more: unsettled > 0 },
+                    kept(memory),
+                    plan,
+                );
             }
             "replicasets" => {
                 let snapshot = replicaset::Snapshot::<false> { set: draft.view(), pods, related: Vec::new() };
@@ -117,7 +121,11 @@ impl World {
                     own.status.last_schedule = None;
                     (cron_job, *memory) = (Object::new(meta.clone(), own), None);
                 }
-                cronjob::decide(&cronjob::Snapshot { cron_job, jobs, local: TimeZone::UTC }, kept(memory), plan);
+                cronjob::decide(
+                    &cronjob::Snapshot { cron_job, jobs, local: TimeZone::UTC, may_have_more: unsettled > 0 },
+                    kept(memory),
+                    plan,
+                );
             }
         }
     }

@@ -36,6 +36,14 @@ fn no_seed_breaks_an_invariant() {
 }
 
 #[test]
+fn the_seeds_that_found_bugs_pass() {
+    // Two failed surplus pods of a StatefulSet, and a ReplicaSet that lands after its template was replaced.
+    for seed in [1_624_866_773, 3_374_907_948] {
+        assert_eq!(World::new(seed, None).run(), Ok(()), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_replays_step_for_step() {
     let trace = |seed| {
         let mut world = World::new(seed, None);
