@@ -1,6 +1,6 @@
 //! Notices nodes that have failed, and marks them and their pods.
 //!
-//! The [`monitor`] looks at all nodes once a period, since zones and rates concern them together, and gives each a
+//! The monitor looks at all nodes once a period, since zones and rates concern them together, and gives each a
 //! verdict. The planner then deals with one node at a time, and reads it live before it acts on its silence.
 
 mod monitor;
