@@ -94,7 +94,7 @@ impl Need {
     pub fn report(self, plan: &mut Plan, subject: impl Into<Subject>) {
         let lack = format!("the {} of the in-tree volume plugin {}. {WAY_OUT}", self.part, self.plugin.as_str());
         plan.notice(Notice::warning(subject, "UnsupportedVolumePlugin", format!("trimtab lacks {lack}")));
-        plan.wait(format!("support that trimtab lacks: {lack}"), []);
+        plan.wait(format!("{}{lack}", crate::LACKING), []);
     }
 }
 

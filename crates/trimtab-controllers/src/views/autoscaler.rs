@@ -1,12 +1,11 @@
 use trimtab_api::{
-    DecodeError, Raw, Selector, Str, Time, message,
+    Selector, Str, Time, message,
     quantity::Quantity,
     string_enum,
     wire::{Path, Stored},
 };
-use trimtab_runtime::view::{Editable, Format, View};
 
-use super::kind;
+use super::{editable, kind};
 use crate::conditions::Condition;
 
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
@@ -138,21 +137,8 @@ message! {
     }
 }
 
-impl View for Autoscaler {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        let object = object.protobuf()?;
-        Ok(Self { spec: SPEC.get(object)?, status: STATUS.get(object)?, stored: Stored::new(object)? })
-    }
-
-    fn keeps_annotation(_: &str) -> bool {
-        false
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.stored)
-    }
-}
-
-impl Editable for Autoscaler {}
+editable!(Autoscaler, stored, |object| Self {
+    spec: SPEC.get(object)?,
+    status: STATUS.get(object)?,
+    stored: Stored::new(object)?
+});

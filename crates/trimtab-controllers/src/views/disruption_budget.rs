@@ -1,12 +1,11 @@
 use std::collections::BTreeMap;
 
 use trimtab_api::{
-    DecodeError, IntOrString, Raw, Selector, Str, Time, message,
+    IntOrString, Selector, Str, Time, message,
     wire::{Path, Stored},
 };
-use trimtab_runtime::view::{Editable, Format, View};
 
-use super::kind;
+use super::{editable, kind};
 use crate::conditions::Standard;
 
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
@@ -40,21 +39,8 @@ message! {
     }
 }
 
-impl View for DisruptionBudget {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        let object = object.protobuf()?;
-        Ok(Self { spec: SPEC.get(object)?, status: STATUS.get(object)?, stored: Stored::new(object)? })
-    }
-
-    fn keeps_annotation(_: &str) -> bool {
-        false
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.stored)
-    }
-}
-
-impl Editable for DisruptionBudget {}
+editable!(DisruptionBudget, stored, |object| Self {
+    spec: SPEC.get(object)?,
+    status: STATUS.get(object)?,
+    stored: Stored::new(object)?
+});

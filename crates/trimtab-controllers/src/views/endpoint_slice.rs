@@ -1,14 +1,13 @@
 //! EndpointSlices stay encoded, which is smaller, and are decoded when they are planned.
 
 use trimtab_api::{
-    DecodeError, List, Map, Raw, Shared, Str, message,
+    DecodeError, List, Map, Shared, Str, message,
     meta::ANNOTATIONS,
     string_enum,
     wire::{Message, Path, Stored},
 };
-use trimtab_runtime::view::{Editable, Format, View};
 
-use super::{endpoints::Target, kind};
+use super::{editable, endpoints::Target, kind};
 
 pub const ENDPOINTS: Path<Vec<Endpoint>> = Path::new("endpoints", &[2]);
 pub const PORTS: Path<Vec<Port>> = Path::new("ports", &[3]);
@@ -81,20 +80,4 @@ impl Endpoint {
     }
 }
 
-impl View for EndpointSlice {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        Stored::new(object.protobuf()?).map(Self)
-    }
-
-    fn keeps_annotation(_: &str) -> bool {
-        false
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.0)
-    }
-}
-
-impl Editable for EndpointSlice {}
+editable!(EndpointSlice, 0, |object| Self(Stored::new(object)?));

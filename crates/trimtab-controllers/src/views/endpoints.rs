@@ -1,13 +1,12 @@
 //! Endpoints stay encoded, which is smaller, and are decoded when they are planned.
 
 use trimtab_api::{
-    DecodeError, Map, Raw, Str, Uid, message,
+    DecodeError, Map, Str, Uid, message,
     meta::ANNOTATIONS,
     wire::{Path, Stored},
 };
-use trimtab_runtime::view::{Editable, Format, View};
 
-use super::kind;
+use super::{editable, kind};
 
 pub const SUBSETS: Path<Vec<Subset>> = Path::new("subsets", &[2]);
 
@@ -60,20 +59,4 @@ impl Endpoints {
     }
 }
 
-impl View for Endpoints {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        Stored::new(object.protobuf()?).map(Self)
-    }
-
-    fn keeps_annotation(_: &str) -> bool {
-        false
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.0)
-    }
-}
-
-impl Editable for Endpoints {}
+editable!(Endpoints, 0, |object| Self(Stored::new(object)?));

@@ -62,3 +62,29 @@ macro_rules! kind {
     };
 }
 pub(crate) use kind;
+
+/// Makes a view editable that keeps its stored bytes and caches no annotation. `|object| …` decodes it from protobuf,
+/// and `stored` is the field with the bytes.
+macro_rules! editable {
+    ($view:ty, $stored:tt, |$object:ident| $decode:expr) => {
+        impl trimtab_runtime::view::View for $view {
+            const FORMAT: trimtab_runtime::view::Format = trimtab_runtime::view::Format::Protobuf;
+
+            fn decode(object: trimtab_api::Raw<'_>) -> Result<Self, trimtab_api::DecodeError> {
+                let $object = object.protobuf()?;
+                Ok($decode)
+            }
+
+            fn keeps_annotation(_: &str) -> bool {
+                false
+            }
+
+            fn stored(&self) -> Option<&trimtab_api::wire::Stored> {
+                Some(&self.$stored)
+            }
+        }
+
+        impl trimtab_runtime::view::Editable for $view {}
+    };
+}
+pub(crate) use editable;

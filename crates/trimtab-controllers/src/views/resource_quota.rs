@@ -1,12 +1,11 @@
 use trimtab_api::{
-    DecodeError, Raw, Str, message,
+    Str, message,
     selector::Operator,
     string_enum,
     wire::{Path, Stored},
 };
-use trimtab_runtime::view::{Editable, Format, View};
 
-use super::{kind, pod_resources::Amounts};
+use super::{editable, kind, pod_resources::Amounts};
 
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 pub const STATUS: Path<Status> = Path::new("status", &[3]);
@@ -63,21 +62,8 @@ impl Spec {
     }
 }
 
-impl View for Quota {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        let object = object.protobuf()?;
-        Ok(Self { spec: SPEC.get(object)?, status: STATUS.get(object)?, stored: Stored::new(object)? })
-    }
-
-    fn keeps_annotation(_: &str) -> bool {
-        false
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.stored)
-    }
-}
-
-impl Editable for Quota {}
+editable!(Quota, stored, |object| Self {
+    spec: SPEC.get(object)?,
+    status: STATUS.get(object)?,
+    stored: Stored::new(object)?
+});
