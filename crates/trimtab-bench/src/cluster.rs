@@ -11,6 +11,7 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use trimtab_testenv::{AuditEntry, AuditLog, Binaries, Change, Client, ControlPlane, Nodes, Program};
 
+use crate::copies::Etcd;
 use crate::manager::Contender;
 use crate::shape::{self, Layout, Shape};
 use crate::{
@@ -68,18 +69,20 @@ impl Cluster {
             .await
     }
 
-    /// Creates what is missing of the Deployments and Services.
-    pub async fn create(&self, shape: &Shape) -> Result<()> {
-        let bar = step("Creating Deployments and Services", shape.deployments);
+    /// Creates what is missing of the Services, and of the Deployments that the others are copied from.
+    pub async fn create_originals(&self, shape: &Shape) -> Result<()> {
+        let bar = step("Creating Services and the first Deployments", shape.deployments);
         for namespace in shape.namespaces() {
             self.ensure_namespace(&namespace).await?;
         }
         let create = async |index| {
             let namespace = shape.namespace(index);
+            let apps = format!("/apis/apps/v1/namespaces/{namespace}");
             self.ensure(&format!("/api/v1/namespaces/{namespace}/services"), shape::service(index)).await?;
-            self.ensure(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"), shape::deployment(index)).await?;
-            if shape.layout == Layout::History {
-                let apps = format!("/apis/apps/v1/namespaces/{namespace}");
+            if index < shape::ORIGINALS {
+                self.ensure(&format!("{apps}/deployments"), shape::deployment(index)).await?;
+            }
+            if index < shape::ORIGINALS && shape.layout == Layout::History {
                 let deployment = self.client().get(&format!("{apps}/deployments/{}", shape::name(index))).await?;
                 for set in shape::old_sets(&deployment) {
                     self.ensure(&format!("{apps}/replicasets"), set).await?;
@@ -88,29 +91,37 @@ impl Cluster {
             bar.inc(1);
             anyhow::Ok(())
         };
-        stream::iter(0..shape.deployments).map(&create).buffer_unordered(8).try_collect::<()>().await?;
-        let services = format!("/api/v1/namespaces/{}/services", shape.namespace(0));
-        match shape.layout {
-            Layout::BigService => self.ensure(&services, shape::big_service()).await,
-            _ => self.ensure_gone(&format!("{services}/big")).await,
-        }
+        stream::iter(0..shape.deployments).map(&create).buffer_unordered(8).try_collect().await
     }
 
     /// Creates what is missing, and lets `filler` settle it.
     pub async fn fill(&self, shape: &Shape, filler: &Contender) -> Result<()> {
-        self.create(shape).await?;
-        let bar = step(format_args!("{} fills the cluster", filler.which), shape.pods());
+        let etcd = Etcd::of(&self.plane)?;
+        if !etcd.has_all(shape).await? {
+            self.create_originals(shape).await?;
+            self.settle(shape::ORIGINALS.min(shape.deployments), filler).await?;
+            etcd.multiply(shape).await?;
+        }
+        let services = format!("/api/v1/namespaces/{}/services", shape.namespace(0));
+        match shape.layout {
+            Layout::BigService => self.ensure(&services, shape::big_service()).await?,
+            _ => self.ensure_gone(&format!("{services}/big")).await?,
+        }
+        self.settle(shape.deployments, filler).await?;
+        self.forget_history(shape).await
+    }
+
+    async fn settle(&self, deployments: usize, filler: &Contender) -> Result<()> {
+        let bar = step(format_args!("{} settles the cluster", filler.which), deployments * shape::REPLICAS);
         let manager = filler.start(&self.plane, &["--kube-api-qps=5000", "--kube-api-burst=5000"]).await?;
         let mut audit = self.plane.audit_log()?;
-        manager
-            .achieve(async {
-                self.rolled_out(shape::ROLLED, &bar).await;
-                // In a kept cluster nothing above had to wait for the manager.
-                self.ask_for_pod().await?.created().await?;
-                writes_until_quiet(&mut audit).await
-            })
-            .await?;
-        self.forget_history(shape).await
+        let settled = async {
+            self.rolled_out(shape::ROLLED, &bar).await;
+            // In a kept cluster nothing above had to wait for the manager.
+            self.ask_for_pod().await?.created().await?;
+            writes_until_quiet(&mut audit).await.map(drop)
+        };
+        manager.achieve(settled).await
     }
 
     pub async fn add_payloads(&self, bar: &ProgressBar) -> Result<()> {
@@ -216,15 +227,19 @@ pub fn unique() -> String {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string()
 }
 
-/// The writes since the log was last read, up to the first two seconds without any.
+/// Longer than trimtab holds back any write, so that none goes uncounted.
+const QUIET: Duration = Duration::from_secs(6);
+
+/// The writes since the log was last read, up to the first pause of [`QUIET`].
 pub async fn writes_until_quiet(audit: &mut AuditLog) -> Result<Vec<AuditEntry>> {
-    let mut writes = Vec::new();
-    loop {
+    let (mut writes, mut last) = (Vec::new(), Instant::now());
+    while last.elapsed() < QUIET {
         let before = writes.len();
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
         writes.extend(audit.read()?.into_iter().filter(|entry| entry.is_write() && entry.resource != "leases"));
-        if writes.len() == before {
-            return Ok(writes);
+        if writes.len() > before {
+            last = Instant::now();
         }
     }
+    Ok(writes)
 }

@@ -3,10 +3,11 @@
 use indicatif::ProgressBar;
 use trimtab_controllers::{options::Options, registry::Selection};
 use trimtab_runtime::{Config, Manager, client::RateLimit, manager};
-use trimtab_testenv::Running;
+use trimtab_testenv::{AuditEntry, Running};
 
 use crate::{
     cluster::{Cluster, writes_until_quiet},
+    copies::Etcd,
     scenarios,
     shape::{self, Layout, Shape},
 };
@@ -38,10 +39,18 @@ fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
 
     let writes = runtime.block_on(async {
         let mut audit = cluster.plane.audit_log().unwrap();
-        let _manager = Running::manager(manager(&cluster).await);
-        cluster.create(&shape).await.unwrap();
+        let first = Running::manager(manager(&cluster).await);
+        cluster.create_originals(&shape).await.unwrap();
         cluster.rolled_out(shape::ROLLED, &ProgressBar::hidden()).await;
         writes_until_quiet(&mut audit).await.unwrap();
+        first.stop().await.unwrap();
+
+        Etcd::of(&cluster.plane).unwrap().multiply(&shape).await.unwrap();
+        let _manager = Running::manager(manager(&cluster).await);
+        let settling = writes_until_quiet(&mut audit).await.unwrap();
+        let is_of_workload = |write: &&AuditEntry| matches!(&*write.resource, "pods" | "replicasets" | "deployments");
+        assert_eq!(settling.iter().find(is_of_workload), None, "copies are as settled as their originals");
+
         scenarios::release(&cluster, &shape).await.unwrap();
         cluster.rolled_out(shape::ROLLED, &ProgressBar::hidden()).await;
         writes_until_quiet(&mut audit).await.unwrap()

@@ -1,9 +1,10 @@
 //! How soon a manager reacts to one pod. Both ends of each interval are seen through watches of the same server.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 use trimtab_testenv::{Change, PodState, Watch};
 
@@ -14,39 +15,62 @@ use crate::shape::{self, Shape};
 use crate::{scenarios, step};
 
 const ROUNDS_AT_REST: usize = 100;
-/// A Deployment that is not rolled.
-const PROBED: usize = 1;
+/// Deployments that are not rolled. At rest they are probed in turn, and in a rollout side by side.
+const PROBED: std::ops::Range<usize> = 1..6;
+
+async fn probers<'a>(cluster: &'a Cluster, shape: &Shape) -> Vec<Prober<'a>> {
+    join_all(PROBED.filter(|index| *index < shape.deployments).map(|index| Prober::new(cluster, shape, index))).await
+}
 
 pub async fn at_rest(cluster: &Cluster, shape: &Shape, manager: &Manager, report: &mut Report) -> Result<()> {
     let bar = step(format_args!("{}: latency at rest", manager.which), ROUNDS_AT_REST);
-    let (mut prober, before) = (Prober::new(cluster, shape).await, manager.usage()?);
-    for _ in bar.wrap_iter(0..ROUNDS_AT_REST) {
-        prober.round().await?;
+    let (mut probers, before) = (probers(cluster, shape).await, manager.usage()?);
+    for turn in bar.wrap_iter((0..probers.len()).cycle().take(ROUNDS_AT_REST)) {
+        probers[turn].round().await?;
+        // The same pause for both managers, so that heartbeats weigh the same in their CPU.
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
     report.set(manager.which, Measure::ProbeCpu, (manager.usage()?.cpu - before.cpu) * 1000.0 / ROUNDS_AT_REST as f64);
-    prober.report(manager, false, report);
+    publish(&probers, manager, false, report);
     Ok(())
 }
 
 pub async fn in_a_rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report: &mut Report) -> Result<()> {
     let bar = step(format_args!("{}: latency in a rollout", manager.which), shape.rolled().count() * shape::REPLICAS);
-    let (mut prober, done) = (Prober::new(cluster, shape).await, std::cell::Cell::new(false));
+    let (mut probers, done) = (probers(cluster, shape).await, std::cell::Cell::new(false));
     scenarios::release(cluster, shape).await?;
     let rollout = async {
         cluster.rolled_out(&format!("{}=true", shape::ROLLED), &bar).await;
         done.set(true);
     };
-    let rounds = async {
+    let probe = async |prober: &mut Prober<'_>| {
         while !done.get() {
+            let next = tokio::time::sleep(Duration::from_secs(3));
             prober.round().await?;
+            next.await;
         }
         anyhow::Ok(())
     };
-    tokio::join!(rollout, rounds).1?;
-    report.note(format!("{} was probed {} times in a rollout.", manager.which, prober.rounds));
-    prober.report(manager, true, report);
+    tokio::join!(rollout, try_join_all(probers.iter_mut().map(&probe))).1?;
+    let rounds: usize = probers.iter().map(|prober| prober.timings.len()).sum();
+    report.note(format!("{} was probed {rounds} times in a rollout.", manager.which));
+    publish(&probers, manager, true, report);
     writes_until_quiet(&mut cluster.plane.audit_log()?).await?;
     cluster.forget_history(shape).await
+}
+
+fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut Report) {
+    let (mut replacements, mut removals) = (Sample::default(), Sample::default());
+    for timing in probers.iter().flat_map(|prober| &prober.timings) {
+        replacements.add(timing.replacement.as_secs_f64() * 1000.0);
+        removals.add(timing.removal.as_secs_f64() * 1000.0);
+    }
+    for percent in [50, 99] {
+        let measures = [Measure::Replacement(busy, percent), Measure::Removal(busy, percent)];
+        for (measure, sample) in measures.into_iter().zip([&replacements, &removals]) {
+            sample.percentile(percent).into_iter().for_each(|figure| report.set(manager.which, measure, figure));
+        }
+    }
 }
 
 /// Objects by name, as a watch has shown them.
@@ -72,9 +96,12 @@ struct Prober<'a> {
     namespace: String,
     pods: Mirror,
     slices: Mirror,
-    replacements: Sample,
-    removals: Sample,
-    rounds: usize,
+    timings: Vec<Timing>,
+}
+
+struct Timing {
+    removal: Duration,
+    replacement: Duration,
 }
 
 fn serving(slices: &HashMap<String, Value>) -> impl Iterator<Item = &str> {
@@ -91,16 +118,15 @@ fn is_ready(pod: &Value) -> bool {
 }
 
 impl<'a> Prober<'a> {
-    async fn new(cluster: &'a Cluster, shape: &Shape) -> Self {
-        let (namespace, name) = (shape.namespace(PROBED), shape::name(PROBED));
+    async fn new(cluster: &'a Cluster, shape: &Shape, index: usize) -> Self {
+        let (namespace, name) = (shape.namespace(index), shape::name(index));
         let follow = |api, resource, label| {
             let path = format!("{api}/namespaces/{namespace}/{resource}?labelSelector={label}={name}");
             Mirror(cluster.client().watch(&path), HashMap::new())
         };
         let pods = follow("/api/v1", "pods", shape::NAME_LABEL);
         let slices = follow("/apis/discovery.k8s.io/v1", "endpointslices", "kubernetes.io/service-name");
-        let (replacements, removals) = Default::default();
-        let mut prober = Self { cluster, namespace, pods, slices, replacements, removals, rounds: 0 };
+        let mut prober = Self { cluster, namespace, pods, slices, timings: Vec::new() };
         prober.whole().await;
         prober
     }
@@ -110,8 +136,9 @@ impl<'a> Prober<'a> {
         self.slices.until(|slices| serving(slices).count() == shape::REPLICAS).await;
     }
 
-    /// Makes a pod unready, then deletes it, and waits until all is well again.
+    /// Waits until all is well, makes a pod unready, and then deletes it.
     async fn round(&mut self) -> Result<()> {
+        self.whole().await;
         let known: Vec<_> = self.pods.1.keys().cloned().collect();
         let name = known.first().context("the probed Deployment has no pod")?;
         let (set, unready, removed) = tokio::join!(
@@ -120,7 +147,6 @@ impl<'a> Prober<'a> {
             self.slices.until(|slices| serving(slices).all(|serving| serving != name)),
         );
         set?;
-        self.removals.add(removed.saturating_duration_since(unready).as_secs_f64() * 1000.0);
 
         let (path, options) = (format!("/api/v1/namespaces/{}/pods/{name}", self.namespace), json!({}));
         let replaced = async {
@@ -128,20 +154,9 @@ impl<'a> Prober<'a> {
             let deleted = self.pods.until(|pods| !pods.get(name).is_some_and(is_live)).await;
             self.pods.until(|pods| pods.keys().any(|name| !known.contains(name))).await - deleted
         };
-        let (deleted, took) = tokio::join!(self.cluster.client().delete(&path, &options), replaced);
+        let (deleted, replacement) = tokio::join!(self.cluster.client().delete(&path, &options), replaced);
         deleted?;
-        self.replacements.add(took.as_secs_f64() * 1000.0);
-        self.rounds += 1;
-        self.whole().await;
+        self.timings.push(Timing { removal: removed.saturating_duration_since(unready), replacement });
         Ok(())
-    }
-
-    fn report(&self, manager: &Manager, busy: bool, report: &mut Report) {
-        for percent in [50, 99] {
-            let measures = [Measure::Replacement(busy, percent), Measure::Removal(busy, percent)];
-            for (measure, sample) in measures.into_iter().zip([&self.replacements, &self.removals]) {
-                sample.percentile(percent).into_iter().for_each(|figure| report.set(manager.which, measure, figure));
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod chart;
 mod cluster;
+mod copies;
 mod frameworks;
 #[cfg(test)]
 mod guards;
@@ -88,6 +89,8 @@ enum Scenario {
     Latency,
     /// The same during a rollout of its own
     BusyLatency,
+    /// Memory before and after the API server restarts, which makes both list everything again
+    Relist,
     /// One pod controller, written with kube-rs and with trimtab-runtime
     Frameworks,
     /// From the leader's SIGTERM, and SIGKILL, to the next pod
@@ -173,8 +176,8 @@ async fn take_turn(
     window: Duration,
     report: &mut Report,
 ) -> Result<()> {
-    use Scenario::{BusyLatency, Failover, Latency, Rest, Rollout, Startup};
-    if [Startup, Rest, Rollout, Latency, BusyLatency].into_iter().any(|scenario| args.wants(scenario)) {
+    use Scenario::{BusyLatency, Failover, Latency, Relist, Rest, Rollout, Startup};
+    if [Startup, Rest, Rollout, Latency, BusyLatency, Relist].into_iter().any(|scenario| args.wants(scenario)) {
         let manager = scenarios::startup(cluster, contender, window, report).await?;
         if args.wants(Rest) {
             scenarios::rest(cluster, &manager, window, report).await?;
@@ -187,6 +190,9 @@ async fn take_turn(
         }
         if args.wants(BusyLatency) {
             manager.achieve(latency::in_a_rollout(cluster, shape, &manager, report)).await?;
+        }
+        if args.wants(Relist) {
+            scenarios::relist(cluster, &manager, window, report).await?;
         }
     }
     if args.wants(Failover) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::json;
-use trimtab_testenv::{Patch, Signal};
+use trimtab_testenv::{AuditEntry, Patch, Signal};
 
 use crate::cluster::{Cluster, unique, writes_until_quiet};
 use crate::manager::{Contender, Manager};
@@ -117,6 +117,26 @@ pub async fn rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report
         report.count_write(which, format!("{}: {}", target.trim_end_matches('/'), write.verb));
     }
     cluster.forget_history(shape).await
+}
+
+pub async fn relist(cluster: &Cluster, manager: &Manager, window: Duration, report: &mut Report) -> Result<()> {
+    let _step = step(format_args!("{}: re-list", manager.which), 0);
+    report.set(manager.which, Measure::BeforeRelist, manager.usage()?.memory);
+    let mut audit = cluster.plane.audit_log()?;
+    audit.read()?;
+    // A server that has just started knows no history, so it refuses to resume a watch.
+    cluster.plane.restart_api_server().await?;
+    let lists_pods = |it: &AuditEntry| (&*it.verb, &*it.resource, &*it.namespace, it.code) == ("list", "pods", "", 200);
+    let listed = async {
+        while !audit.read()?.iter().any(lists_pods) {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        cluster.ask_for_pod().await?.created().await
+    };
+    manager.achieve(listed).await?;
+    tokio::time::sleep(window).await;
+    report.set(manager.which, Measure::AfterRelist, manager.usage()?.memory);
+    Ok(())
 }
 
 pub async fn failover(cluster: &Cluster, contender: &Contender, report: &mut Report) -> Result<()> {

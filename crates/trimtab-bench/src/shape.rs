@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 pub const REPLICAS: usize = 10;
 const PER_NAMESPACE: usize = 20;
+/// After this many, Deployments repeat in all but their names.
+pub const ORIGINALS: usize = 20;
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 /// Marks the Deployments that the rollout changes.
 pub const ROLLED: &str = "rolled";
@@ -44,9 +46,10 @@ impl Shape {
         format!("team-{:04}", index / self.per_namespace())
     }
 
-    /// The name of its kept cluster. Layouts that only add to another share it.
+    /// The name of its kept cluster. The big Service is simply added to that of one namespace.
     pub fn folder(&self) -> String {
-        format!("{}-pods-in-{}-namespaces", self.pods(), self.namespaces().count())
+        let history = if self.layout == Layout::History { "-with-history" } else { "" };
+        format!("{}-pods-in-{}-namespaces{history}", self.pods(), self.namespaces().count())
     }
 
     pub fn pods(&self) -> usize {
@@ -82,7 +85,7 @@ fn is_rolled(index: usize) -> bool {
     index.is_multiple_of(10)
 }
 
-fn team(index: usize) -> String {
+pub fn team(index: usize) -> String {
     format!("team-{:04}", index / PER_NAMESPACE)
 }
 

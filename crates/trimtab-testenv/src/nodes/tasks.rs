@@ -147,7 +147,12 @@ impl Shared {
             _ => return Ok(()),
         };
         let lease = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", escape(name));
-        self.client.patch(&lease, Patch::Apply, &report::lease(name, &uid)).await?;
+        let renewed = report::lease(name, &uid);
+        // A merge costs the server far less than an apply, which tells with thousands of nodes.
+        match self.client.patch(&lease, Patch::Merge, &renewed).await {
+            Err(error) if error.code() == Some(404) => self.client.patch(&lease, Patch::Apply, &renewed).await?,
+            other => other?,
+        };
         // Only `Unknown` is the manager's verdict. Any other condition was put there by a test, and stands.
         if given_up {
             let status = json!({"status": {"conditions": report::healthy_conditions()}});

@@ -29,6 +29,7 @@ pub struct ControlPlane {
     kubeconfig: PathBuf,
     manager_kubeconfig: PathBuf,
     url: String,
+    etcd_url: String,
     _ports: [Port; 3],
     files: files::Files,
 }
@@ -48,6 +49,11 @@ impl ControlPlane {
     /// The API server's address, which stays the same over restarts.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// etcd's address, on loopback and without TLS.
+    pub fn etcd_url(&self) -> &str {
+        &self.etcd_url
     }
 
     /// A private folder that goes with the control plane. It holds the logs, and under kubeadm's names the keys:

@@ -86,6 +86,7 @@ impl ControlPlaneBuilder {
             manager_kubeconfig: files.kubeconfig(&url, "system:kube-controller-manager", &[])?,
             kubeconfig,
             url,
+            etcd_url,
             _ports: ports,
             files,
         };
