@@ -7,6 +7,7 @@ use trimtab::{
     logging, manager, new, plan,
     text::print,
 };
+use trimtab_runtime::frugal_runtime;
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
@@ -33,11 +34,11 @@ fn run() -> anyhow::Result<ExitCode> {
             if settings.logging.v > 0 {
                 logging::init(&settings.logging);
             }
-            return runtime()?.block_on(plan::run(&settings));
+            return frugal_runtime()?.block_on(plan::run(&settings));
         }
         Parsed::Run(settings) => {
             logging::init(&settings.logging);
-            runtime()?.block_on(manager::run(&settings))?;
+            frugal_runtime()?.block_on(manager::run(&settings))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -46,17 +47,11 @@ fn run() -> anyhow::Result<ExitCode> {
 fn subcommand(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         #[cfg(feature = "dev")]
-        Command::Dev(args) => return runtime()?.block_on(trimtab::dev::run(args)),
-        Command::Explain(args) => return runtime()?.block_on(explain::run(args)),
+        Command::Dev(args) => return tokio::runtime::Runtime::new()?.block_on(trimtab::dev::run(args)),
+        Command::Explain(args) => return frugal_runtime()?.block_on(explain::run(args)),
         Command::New(args) => new::run(&args)?,
         Command::Completion { shell } => print(&command::completion(shell)),
         Command::Plan => print(plan::USAGE),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    // Each thread costs a stack and an allocator arena, and a few keep up with any API server.
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }

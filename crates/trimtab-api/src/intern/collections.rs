@@ -105,6 +105,9 @@ impl Map {
     /// The map without `key`.
     #[must_use]
     pub fn without(&self, key: &str) -> Self {
+        if self.get(key).is_none() {
+            return self.clone();
+        }
         self.filter(|candidate| candidate != key)
     }
 

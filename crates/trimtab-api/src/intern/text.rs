@@ -24,7 +24,13 @@ impl Str {
         str::from_utf8(bytes).map_or_else(|_| Self::new(&String::from_utf8_lossy(bytes)), Self::new)
     }
 
+    /// Hashes it without reading the text, and so not as `str` does.
+    pub(crate) fn hash_identity<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+
     /// The text.
+    #[inline]
     pub fn as_str(&self) -> &str {
         self.0.as_deref().map_or("", |text| text)
     }
@@ -94,7 +100,7 @@ impl PartialEq<&str> for Str {
 
 impl Ord for Str {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.as_str().cmp(other)
+        if self == other { Ordering::Equal } else { self.as_str().cmp(other) }
     }
 }
 

@@ -1,4 +1,7 @@
-use std::fmt;
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -8,7 +11,7 @@ use crate::{
 };
 
 /// The namespace and name of an object. The namespace is empty for a cluster-scoped one.
-#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     /// The namespace, or empty.
     pub namespace: Str,
@@ -25,6 +28,13 @@ impl Key {
     /// The key of a cluster-scoped object.
     pub fn cluster(name: impl Into<Str>) -> Self {
         Self::new(Str::default(), name)
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.namespace.hash_identity(state);
+        self.name.hash_identity(state);
     }
 }
 
@@ -56,10 +66,14 @@ impl From<&str> for Uid {
     }
 }
 
+fn is_dash(index: usize) -> bool {
+    matches!(index, 8 | 13 | 18 | 23)
+}
+
 fn parse_uuid(text: &[u8]) -> Option<[u8; 16]> {
     let mut value = 0_u128;
     for (index, byte) in <&[u8; 36]>::try_from(text).ok()?.iter().enumerate() {
-        match (matches!(index, 8 | 13 | 18 | 23), byte) {
+        match (is_dash(index), byte) {
             (true, b'-') => {}
             (false, b'0'..=b'9') => value = value << 4 | u128::from(byte - b'0'),
             (false, b'a'..=b'f') => value = value << 4 | u128::from(byte - b'a' + 10),
@@ -74,8 +88,12 @@ impl fmt::Display for Uid {
         match &self.0 {
             UidForm::Text(text) => f.write_str(text),
             UidForm::Uuid(bytes) => {
-                let hex = format!("{:032x}", u128::from_be_bytes(*bytes));
-                write!(f, "{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+                let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+                let mut text = [b'-'; 36];
+                for (index, digit) in (0..36).filter(|index| !is_dash(*index)).zip(digits) {
+                    text[index] = b"0123456789abcdef"[usize::from(digit)];
+                }
+                f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
             }
         }
     }
@@ -133,7 +151,8 @@ macro_rules! text_on_the_wire {
 
         impl Wire for $type {
             fn merge<'a>(&mut self, field: Field<'a>, _: &mut Fields<'a>) -> Result<(), DecodeError> {
-                *self = String::from_utf8_lossy(field.bytes()?).as_ref().into();
+                let bytes = field.bytes()?;
+                *self = str::from_utf8(bytes).map_or_else(|_| (*String::from_utf8_lossy(bytes)).into(), Self::from);
                 Ok(())
             }
 

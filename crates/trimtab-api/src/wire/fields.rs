@@ -89,6 +89,7 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
+#[inline(always)]
 fn split_field(input: &[u8]) -> Option<(Field<'_>, &[u8])> {
     let (key, rest) = split_varint(input)?;
     let number = u32::try_from(key >> 3).ok().filter(|number| *number != 0)?;
@@ -106,6 +107,7 @@ fn split_field(input: &[u8]) -> Option<(Field<'_>, &[u8])> {
     Some((Field { number, value, encoded: &input[..input.len() - rest.len()] }, rest))
 }
 
+#[inline]
 pub(crate) fn split_varint(input: &[u8]) -> Option<(u64, &[u8])> {
     if let [byte @ 0..0x80, rest @ ..] = input {
         return Some((u64::from(*byte), rest));
@@ -136,6 +138,7 @@ pub fn put_varint(number: u32, value: u64, out: &mut Vec<u8>) {
 
 /// Appends a string, bytes or message field.
 pub fn put_bytes(number: u32, bytes: &[u8], out: &mut Vec<u8>) {
+    out.reserve(bytes.len() + 8);
     push_varint(u64::from(number) << 3 | DELIMITED, out);
     push_varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);

@@ -48,7 +48,8 @@ macro_rules! message {
             }
 
             fn encode(&self) -> Vec<u8> {
-                let mut out = Vec::new();
+                // Room for most messages, since growing costs more than all the encoding.
+                let mut out = Vec::with_capacity(240);
                 $(if self.$field != <$type>::default() {
                     $crate::wire::Wire::put(&self.$field, $number, &mut out);
                 })*

@@ -1,6 +1,6 @@
 //! What Endpoints and EndpointSlices both need to know of a Service's pods.
 
-use std::time::Duration;
+use std::{net::IpAddr, sync::LazyLock, time::Duration};
 
 use trimtab_api::{Key, Str};
 use trimtab_runtime::{
@@ -47,11 +47,11 @@ pub fn families(service: &Service) -> &[AddressType] {
 }
 
 /// The address at which a pod that has not ended is reached.
-pub fn address(pod: &Pod, family: AddressType) -> Option<String> {
+pub fn address(pod: &Pod, family: AddressType) -> Option<IpAddr> {
     match family {
         _ if pod.has_ended() => None,
-        AddressType::V6 => pod.ipv6.map(|address| address.to_string()),
-        _ => pod.ipv4.map(|address| address.to_string()),
+        AddressType::V6 => pod.ipv6.map(IpAddr::V6),
+        _ => pod.ipv4.map(IpAddr::V4),
     }
 }
 
@@ -65,6 +65,7 @@ pub fn hostname(pod: &Pod, service: &Object<Service>) -> Option<Str> {
 }
 
 pub fn target(pod: &Object<Pod>) -> Target {
+    static KIND: LazyLock<Str> = LazyLock::new(|| Pod::KIND.name().into());
     let Key { namespace, name } = pod.meta.key();
-    Target { kind: Pod::KIND.name().into(), namespace, name, uid: pod.meta.uid().clone(), ..Target::default() }
+    Target { kind: KIND.clone(), namespace, name, uid: pod.meta.uid().clone(), ..Target::default() }
 }

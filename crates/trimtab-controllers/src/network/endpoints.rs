@@ -1,7 +1,6 @@
 //! Keeps the Endpoints of each Service that has a selector.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use trimtab_api::{
     Key, Map, Meta, NewMeta, Time, Uid,
     meta::{ANNOTATIONS, LABELS},
@@ -144,7 +143,7 @@ fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
     let (spec, family) = (&service.spec, backends::families(service)[0]);
     let listed = pods.iter().filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting());
     let with_address = |pod: &Ref<Pod>| {
-        let (ip, target) = (backends::address(pod, family)?, Some(backends::target(pod)));
+        let (ip, target) = (backends::address(pod, family)?.to_string(), Some(backends::target(pod)));
         let hostname = backends::hostname(pod, service).unwrap_or_default();
         Some((pod.clone(), Address { ip, target, hostname, node: Some(pod.node.clone()) }))
     };

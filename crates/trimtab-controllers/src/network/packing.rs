@@ -1,9 +1,8 @@
 //! Spreads endpoints over slices with the fewest writes. No endpoint moves just to close a gap.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use foldhash::HashMap;
 
 use crate::views::endpoint_slice::{AddressType, Content, Endpoint, Port};
 

@@ -1,7 +1,6 @@
 //! Finds the EndpointSlices that a controller manages, and turns drafts into writes.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use trimtab_api::{
     DecodeError, Key, Kind, Map, Meta, NewMeta, Owner,
     meta::{ANNOTATIONS, LABELS},

@@ -1,7 +1,8 @@
 //! The subsets of Endpoints, in one canonical form.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use trimtab_api::Uid;
 
 use crate::views::endpoints::{Address, Port, Subset};
@@ -83,7 +84,7 @@ mod tests {
             let subset = |(ready, not_ready): &_| Subset { ready: list(*ready), not_ready: list(*not_ready), ports: vec![] };
             let mut subsets: Vec<_> = sizes.iter().map(subset).collect();
             let expected = (size(&subsets).min(CAPACITY), ready_size(&subsets).min(CAPACITY));
-            truncate(&mut subsets, &HashSet::new());
+            truncate(&mut subsets, &HashSet::default());
             prop_assert_eq!((size(&subsets), ready_size(&subsets)), expected);
         }
     }

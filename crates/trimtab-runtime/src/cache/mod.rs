@@ -7,6 +7,7 @@ mod options;
 mod reflector;
 mod selecting;
 pub(crate) mod shard;
+pub(crate) mod stamp;
 pub(crate) mod store;
 #[cfg(test)]
 mod store_tests;

@@ -7,15 +7,21 @@ use std::{
 
 use tokio::time::Instant;
 use trimtab_api::{
-    Meta, Raw, ResourceVersion,
+    Raw, ResourceVersion,
     frames::{EventType, WatchSplitter},
     status::Status,
 };
 
-use super::shard::{Cause, Shard};
+use super::{
+    shard::{Cause, Shard},
+    stamp,
+};
 use crate::{
     Error, Result,
-    client::{call::Call, session::paged},
+    client::{
+        call::Call,
+        session::{PAGE, paged},
+    },
     metrics::Counters,
     queue::jittered,
     view::Format,
@@ -25,6 +31,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A server that has just started refuses what it will allow, so the first failures are not worth a warning.
 const QUIET_FAILURES: u32 = 3;
+const PAGE_BYTES: usize = 16 << 20;
 
 static LISTS: LazyLock<Counters<1>> =
     LazyLock::new(|| Counters::new("trimtab_cache_lists", "Complete lists of a resource.", ["resource"]));
@@ -102,18 +109,23 @@ impl Reflector<'_> {
         let shard = self.shard;
         let call = shard.request(None)?.accept_list(shard.format);
         let cause = if shard.state.borrow().listed.is_none() { Cause::Replay } else { Cause::Change };
-        let (mut next, mut complete) = (String::new(), true);
+        let (mut next, mut complete, mut limit) = (String::new(), true, PAGE);
         shard.change(cause, |store| store.begin_list());
         loop {
-            let mut page = Vec::new();
+            let (mut page, mut bytes) = (Vec::new(), 0);
             let mut collect = |raw: Raw<'_>| match (shard.decoder)(raw) {
-                Ok(decoded) => page.push(decoded),
+                Ok(decoded) => {
+                    let (Raw::Protobuf(encoded) | Raw::Json(encoded)) = raw;
+                    bytes += encoded.len();
+                    page.push(decoded);
+                }
                 Err(error) => {
                     tracing::warn!(kind = %shard.kind, err = %error, "Skipping an object without readable metadata");
                     complete = false;
                 }
             };
-            let meta = shard.session.page(&paged(&call, &next), &mut collect).await?;
+            let meta = shard.session.page(&paged(&call, limit, &next), &mut collect).await?;
+            limit = next_limit(shard.format, page.len(), bytes);
             shard.change(cause, |store| store.listed(&meta.resource_version, page));
             if meta.next.is_empty() {
                 shard.change(cause, |store| store.end_list(&meta.resource_version, complete));
@@ -172,10 +184,17 @@ impl Reflector<'_> {
     }
 
     fn apply(&mut self, event: EventType, object: Raw<'_>) -> Result<()> {
+        if let (EventType::Added | EventType::Modified, Raw::Protobuf(bytes)) = (event, object) {
+            let version = stamp::version(object)?;
+            if self.shard.store.write().watched_again(&version, || stamp::key(bytes).ok()) {
+                self.position = Some(version);
+                return Ok(());
+            }
+        }
         let position = match event {
             EventType::Error => return Err(Status::read(object)?.into()),
             EventType::Bookmark => {
-                let position = Meta::decode(object, |_| false)?.resource_version().clone();
+                let position = stamp::version(object)?;
                 self.shard.change(Cause::Change, |store| store.bookmark(&position));
                 position
             }
@@ -192,5 +211,31 @@ impl Reflector<'_> {
         };
         self.position = Some(position);
         Ok(())
+    }
+}
+
+/// etcd counts all that follows each page, so many small pages take quadratic time. But the server holds a page in
+/// memory, as whole objects even if it sends their metadata.
+fn next_limit(format: Format, objects: usize, bytes: usize) -> usize {
+    match format {
+        Format::Metadata => PAGE,
+        Format::Protobuf | Format::Json => (PAGE_BYTES / (bytes / objects.max(1)).max(1)).clamp(PAGE, 10 * PAGE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_grow_only_for_objects_known_to_be_small() {
+        for (format, each, limit) in [
+            (Format::Protobuf, 300, 5000),
+            (Format::Protobuf, 8 << 10, 2048),
+            (Format::Json, 1 << 20, 500),
+            (Format::Metadata, 300, 500),
+        ] {
+            assert_eq!(next_limit(format, 500, 500 * each), limit, "{format:?} of {each} bytes");
+        }
     }
 }

@@ -141,6 +141,7 @@ impl Shard {
     pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
         let (key, Some(version)) = (meta.key(), meta.resource_version().number()) else { return true };
         match self.selects(meta) {
+            Some(true) if !self.store.read().lacks(&key, meta) => return true,
             Some(true) => {}
             Some(false) if self.uid_of(&key).is_none() => return true,
             Some(false) => {

@@ -98,6 +98,16 @@ impl Store {
         !buried && version(meta).is_none_or(|version| version > self.floor(key))
     }
 
+    /// The watch shows `version` of an object. Takes it if a response has brought it already, and says so.
+    pub fn watched_again(&mut self, version: &ResourceVersion, key: impl FnOnce() -> Option<Key>) -> bool {
+        let is_known = |number| number <= self.highest && key().is_some_and(|key| number <= self.floor(&key));
+        let known = version.number().is_some_and(is_known);
+        if known {
+            self.advance(version);
+        }
+        known
+    }
+
     /// The watch shows an object added or modified.
     pub fn watched(&mut self, object: Decoded) {
         let key = object.meta().key();
@@ -145,10 +155,16 @@ impl Store {
         self.awaited.map_or(self.last_lag, |(_, since)| since.elapsed())
     }
 
-    /// A response shows an object. Without numeric versions it cannot be placed, and the watch has to bring it.
+    /// Whether a response with this metadata would change anything. Without numeric versions it cannot be placed, and
+    /// the watch has to bring it.
+    pub fn lacks(&self, key: &Key, meta: &Meta) -> bool {
+        version(meta).is_some_and(|version| version > self.position) && self.is_news(key, meta)
+    }
+
+    /// A response shows an object.
     pub fn responded(&mut self, object: Decoded) {
         let key = object.meta().key();
-        if version(object.meta()).is_some_and(|version| version > self.position) && self.is_news(&key, object.meta()) {
+        if self.lacks(&key, object.meta()) {
             if let Some(listing) = self.listing.as_mut().filter(|listing| listing.rebuilding) {
                 listing.seen.insert(key.clone());
             }

@@ -136,7 +136,8 @@ impl World {
             }
             Step::Watch if self.list.is_none() => match self.watch.pop_front() {
                 Some((true, object)) => self.store.watched_deletion(object.good()),
-                Some((false, object)) => self.store.watched(object.good()),
+                Some((_, object)) if self.store.watched_again(&rv(object.version), || Some(key(object.name))) => {}
+                Some((_, object)) => self.store.watched(object.good()),
                 None => self.store.bookmark(&rv(self.clock)),
             },
             Step::BeginList => {

@@ -1,7 +1,8 @@
 //! What every write of one process has in common: leadership, dry run, the journal and a turn per object.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use trimtab_api::{Key, Kind, Str};

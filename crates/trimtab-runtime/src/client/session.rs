@@ -27,6 +27,8 @@ use crate::{
     testing::StandIn,
 };
 
+/// The objects in a page, while their size is not known.
+pub(crate) const PAGE: usize = 500;
 const MAX_RETRIES: u32 = 10;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -146,7 +148,7 @@ impl Session {
     pub async fn list(&self, call: &Call, item: &mut (dyn FnMut(Raw<'_>) + Send)) -> Result<ListMeta> {
         let mut next = String::new();
         loop {
-            let meta = self.page(&paged(call, &next), item).await?;
+            let meta = self.page(&paged(call, PAGE, &next), item).await?;
             if meta.next.is_empty() {
                 return Ok(meta);
             }
@@ -156,8 +158,8 @@ impl Session {
 }
 
 /// The request for the page that follows the token `next`.
-pub(crate) fn paged(call: &Call, next: &str) -> Call {
-    call.clone().query("limit", "500").query("continue", next)
+pub(crate) fn paged(call: &Call, limit: usize, next: &str) -> Call {
+    call.clone().query("limit", &limit.to_string()).query("continue", next)
 }
 
 /// Boxed, since getting a token is itself an exchange.

@@ -14,6 +14,7 @@ use crate::{
     Error, Result,
     cache::{Claim, Scope, Shard},
     journal::{self, Entry},
+    strain,
     view::Format,
 };
 
@@ -123,6 +124,7 @@ impl Client {
         mutation: &Mutation<'_>,
         prepare: &(dyn Fn() -> Result<Call> + Sync),
     ) -> Result<Reply> {
+        let _pending = strain::Pending::begin();
         let admitted = async {
             let turn = match mutation.key.name.is_empty() {
                 true => None,

@@ -9,10 +9,9 @@ use crate::{
     Client, Manager,
     cache::{AnyInformer, shard::Cause},
     handler::{self, Handler},
-    journal::Trigger,
     plan::{Executor, Planner},
     predicate::Predicate,
-    queue::{Backoff, ByPriority, Order, Priority, Queue, QueueKey, RateLimiter},
+    queue::{Backoff, ByPriority, Cue, Order, Priority, Queue, QueueKey, RateLimiter},
     source::{Event, Origin, Source, Subscription},
     view::Metadata,
 };
@@ -217,7 +216,12 @@ impl Builder<'_, Key> {
     }
 }
 
-fn triggered<V, K: QueueKey>(queue: &Queue<K>, kind: &Str, event: &Event<V>, cause: Cause) -> Queue<K> {
+fn triggered<V: Send + Sync + 'static, K: QueueKey>(
+    queue: &Queue<K>,
+    kind: &Str,
+    event: &Event<V>,
+    cause: Cause,
+) -> Queue<K> {
     let (priority, change) = match (cause, event) {
         (Cause::Replay, _) => (Priority::Low, "listed"),
         (_, Event::Create(_)) => (Priority::Normal, "created"),
@@ -225,5 +229,5 @@ fn triggered<V, K: QueueKey>(queue: &Queue<K>, kind: &Str, event: &Event<V>, cau
         (_, Event::Delete(_)) => (Priority::Normal, "deleted"),
         (_, Event::Generic(_)) => (Priority::Normal, "signalled"),
     };
-    queue.on(priority, Trigger { kind: kind.clone(), key: event.object().meta.key(), change })
+    queue.on(priority, Cue { kind: kind.clone(), object: event.object().clone(), change })
 }

@@ -25,7 +25,7 @@ const SHORTEST_WAKE: Duration = Duration::from_millis(5);
 
 pub(crate) struct Executor<P: Planner> {
     planner: P,
-    memories: Mutex<HashMap<P::Key, Remembered<P::Memory>>>,
+    memories: Mutex<foldhash::HashMap<P::Key, Remembered<P::Memory>>>,
 }
 
 #[derive(Default, PartialEq)]

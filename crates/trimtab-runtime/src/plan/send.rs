@@ -1,7 +1,8 @@
 //! Carries out the steps of one plan.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
+use foldhash::HashMap;
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -10,9 +11,10 @@ use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid};
 use super::{Outcome, Step, Write, write::Action};
 use crate::{
     Error, Result,
-    cache::Claim,
+    cache::{Claim, stamp},
     client::{Verb, call::Call, writer::Mutation},
     controller::Run,
+    strain,
 };
 
 /// How many requests of one plan may be under way at once.
@@ -88,9 +90,9 @@ impl Sender<'_> {
         let result = match result {
             // The earlier attempt got through after all.
             Err(error) if reused && error.is_already_exists() => Ok(None),
-            other => other.map(|reply| reply.object().ok().and_then(|raw| Meta::decode(raw, |_| false).ok())),
+            other => other.map(|reply| reply.object().ok().and_then(|raw| stamp::version(raw).ok())),
         };
-        let left = result.as_ref().ok().and_then(Option::as_ref).map(|meta| meta.resource_version().clone());
+        let left = result.as_ref().ok().cloned().flatten();
         let outcome = Outcome { key: key.clone(), ..write.outcome(result.map(drop)) };
         if outcome.result.is_ok() || outcome.failure().is_some() {
             write
@@ -116,8 +118,8 @@ impl Sender<'_> {
     }
 
     fn defers(&self, write: &Write) -> bool {
-        let remaining =
-            write.window.zip(self.last_coalesced).and_then(|(window, last)| window.checked_sub(last.elapsed()));
+        let window = write.window.max(write.window_under_strain.filter(|_| strain::is_present()));
+        let remaining = window.zip(self.last_coalesced).and_then(|(window, last)| window.checked_sub(last.elapsed()));
         let Some(remaining) = remaining.filter(|remaining| !remaining.is_zero()) else { return false };
         let mut tally = self.tally.lock();
         tally.deferred = Some(tally.deferred.map_or(remaining, |known| known.min(remaining)));

@@ -16,6 +16,7 @@ pub struct Write {
     pub(super) action: Action,
     pub(super) reports: Vec<Report>,
     pub(super) window: Option<Duration>,
+    pub(super) window_under_strain: Option<Duration>,
     reason: String,
 }
 
@@ -29,7 +30,7 @@ pub(super) enum Action {
 
 impl Write {
     pub(super) fn new(kind: Kind, key: Key, subresource: &'static str, action: Action, reason: String) -> Self {
-        Self { kind, key, subresource, action, reason, reports: Vec::new(), window: None }
+        Self { kind, key, subresource, action, reason, reports: Vec::new(), window: None, window_under_strain: None }
     }
 
     /// Records the event that `report` gives once the write has succeeded or failed. It is not called for a write that
@@ -60,6 +61,13 @@ impl Write {
     #[must_use]
     pub fn coalesced(self, window: Duration) -> Self {
         Self { window: Some(window), ..self }
+    }
+
+    /// The window of a [`coalesced`](Self::coalesced) write while many of this process's writes wait for a slow server
+    /// or a rate limit. It is for reports of progress, which would then only hold up the work that they report on.
+    #[must_use]
+    pub fn under_strain(self, window: Duration) -> Self {
+        Self { window_under_strain: Some(window), ..self }
     }
 
     /// What it does.

@@ -17,7 +17,7 @@ use tokio::{sync::Notify, time::Instant};
 use trimtab_api::{Key, Kind, Str};
 
 use self::state::State;
-use crate::journal::Trigger;
+use crate::{cache::table::Item, journal::Trigger};
 
 /// Delays are cut to this, far below where the clock would overflow.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -60,7 +60,15 @@ impl QueueKey for Str {}
 pub struct Queue<K> {
     shared: Arc<Shared<K>>,
     priority: Priority,
-    trigger: Option<Trigger>,
+    event: Option<Cue>,
+}
+
+/// The event that a handler is called for. Most add no key, so a [`Trigger`] is made only of those that do.
+#[derive(Clone)]
+pub(crate) struct Cue {
+    pub kind: Str,
+    pub object: Item,
+    pub change: &'static str,
 }
 
 struct Shared<K> {
@@ -87,7 +95,7 @@ pub(crate) struct Verdict {
 impl<K: QueueKey> Queue<K> {
     pub(crate) fn new(order: Box<dyn Order<K>>) -> Self {
         let shared = Arc::new(Shared { state: Mutex::new(State::new(order)), changed: Notify::new() });
-        Self { shared, priority: Priority::Normal, trigger: None }
+        Self { shared, priority: Priority::Normal, event: None }
     }
 
     /// Has `key` reconciled. In a handler the priority is low during start-up and resyncs, and otherwise normal.
@@ -97,7 +105,11 @@ impl<K: QueueKey> Queue<K> {
 
     /// Has `key` reconciled with this priority, or a higher one that it has already.
     pub fn add_with(&self, key: K, priority: Priority) {
-        if self.shared.state.lock().add(key, priority, self.trigger.as_ref(), Instant::now()) {
+        let trigger = || {
+            let Cue { kind, object, change } = self.event.as_ref()?;
+            Some(Trigger { kind: kind.clone(), key: object.meta().key(), change })
+        };
+        if self.shared.state.lock().add(key, priority, &trigger, Instant::now()) {
             self.shared.changed.notify_one();
         }
     }
@@ -121,8 +133,8 @@ impl<K: QueueKey> Queue<K> {
         self.len() == 0
     }
 
-    pub(crate) fn on(&self, priority: Priority, trigger: Trigger) -> Self {
-        Self { shared: self.shared.clone(), priority, trigger: Some(trigger) }
+    pub(crate) fn on(&self, priority: Priority, event: Cue) -> Self {
+        Self { shared: self.shared.clone(), priority, event: Some(event) }
     }
 
     pub(crate) fn try_next(&self) -> Result<Job<K>, Option<Instant>> {
@@ -155,7 +167,7 @@ impl<K: QueueKey> Queue<K> {
             state.add_at(key.clone(), retry);
         }
         match verdict.after {
-            Some(Duration::ZERO) => _ = state.add(key.clone(), Priority::Normal, None, now),
+            Some(Duration::ZERO) => _ = state.add(key.clone(), Priority::Normal, &|| None, now),
             Some(delay) => state.add_at(key.clone(), now + delay.min(LONGEST_DELAY)),
             None => {}
         }
@@ -182,6 +194,6 @@ impl<K: QueueKey> Queue<K> {
 
 impl<K> Clone for Queue<K> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), priority: self.priority, trigger: self.trigger.clone() }
+        Self { shared: self.shared.clone(), priority: self.priority, event: self.event.clone() }
     }
 }

@@ -39,12 +39,12 @@ impl<K: QueueKey> State<K> {
     }
 
     /// Returns whether a key began to wait.
-    pub fn add(&mut self, key: K, priority: Priority, trigger: Option<&Trigger>, now: Instant) -> bool {
+    pub fn add(&mut self, key: K, priority: Priority, trigger: &dyn Fn() -> Option<Trigger>, now: Instant) -> bool {
         let entry = self.entries.entry(key.clone()).or_default();
         if entry.wanted.as_ref().is_some_and(|wanted| wanted.priority >= priority) {
             return false;
         }
-        let new = entry.wanted.replace(Wanted { priority, since: now, trigger: trigger.cloned() }).is_none();
+        let new = entry.wanted.replace(Wanted { priority, since: now, trigger: trigger() }).is_none();
         self.adds += u64::from(new);
         if entry.running.is_none() {
             self.waiting += usize::from(new);
@@ -68,7 +68,7 @@ impl<K: QueueKey> State<K> {
         while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             let key = due.remove();
             self.entries.get_mut(&key).map(|entry| entry.timer.take());
-            self.add(key, Priority::Normal, None, now);
+            self.add(key, Priority::Normal, &|| None, now);
         }
         while let Some(key) = self.order.pop() {
             let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.running.is_none()) else { continue };

@@ -33,7 +33,7 @@ pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> Wanted {
             });
             let mut ports: Vec<_> = ports.collect();
             ports.sort();
-            wanted.entry((*family, ports)).or_default().push(endpoint(snapshot, pod, address));
+            wanted.entry((*family, ports)).or_default().push(endpoint(snapshot, pod, address.to_string()));
         }
         // An empty slice tells "no endpoints" from "not looked at yet".
         if wanted.keys().all(|(known, _)| known != family) {
@@ -118,7 +118,7 @@ mod tests {
                 pod.ipv4 = Some(Ipv4Addr::new(10, 0, 0, 1));
                 change(pod);
             });
-            let (nodes, mut plan) = ([("a".into(), None)].into(), Plan::default());
+            let (nodes, mut plan) = ([("a".into(), None)].into_iter().collect(), Plan::default());
             explain(&Snapshot { service, pods: vec![pod], nodes, slices: Vec::new(), shares: None }, &mut plan);
             plan.waits()
                 .iter()

@@ -4,8 +4,9 @@ mod hints;
 mod members;
 mod zones;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use trimtab_api::{Key, Str, Time};
 use trimtab_runtime::{
     Result,

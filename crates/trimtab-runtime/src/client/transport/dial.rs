@@ -17,7 +17,7 @@ use hyper_util::{
 use kube::client::ConfigExt;
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
-use tokio::net::TcpStream;
+use tokio::{io::BufReader, net::TcpStream};
 use tower::{BoxError, ServiceExt};
 
 use crate::{Error, Result, error::with_causes};
@@ -28,6 +28,8 @@ const PROBE_AFTER: Duration = Duration::from_secs(10);
 const ROTATION_CHECK: Duration = Duration::from_secs(2);
 /// Flow control bounds what all the lists and watches of a connection can hold in memory.
 const WINDOW: u32 = 1 << 20;
+/// Left to itself, rustls makes a system call for every 4 kB.
+const READ_SIZE: usize = 64 << 10;
 
 pub(super) enum Dialed {
     Http1(http1::SendRequest<Full<Bytes>>),
@@ -106,7 +108,8 @@ impl Dialer {
         let Some(client) = self.tls.as_ref().map(|tls| tls.lock().client.clone()) else { return http1(tcp).await };
         let host = self.config.tls_server_name.as_deref().or(url.host()).unwrap_or_default();
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
-        let tls = tokio_rustls::TlsConnector::from(client).connect(name, tcp).await?;
+        let tls =
+            tokio_rustls::TlsConnector::from(client).connect(name, BufReader::with_capacity(READ_SIZE, tcp)).await?;
         if tls.get_ref().1.alpn_protocol() != Some(b"h2") {
             return http1(tls).await;
         }
