@@ -38,10 +38,19 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
 
 /// While a workload is on its way, its status is written at most this often.
 const STATUS_WINDOW: Duration = Duration::from_secs(1);
+const STATUS_WINDOW_UNDER_STRAIN: Duration = Duration::from_secs(10);
 
 /// Adds a status write. One that only reports progress is coalesced; one that somebody waits for goes at once.
 pub fn report(plan: &mut Plan, status: Write, urgent: bool) {
     plan.status(if urgent { status } else { status.coalesced(STATUS_WINDOW) });
+}
+
+/// As [`report`], for the many statuses of a Deployment's rollout. An urgent one opens the window too.
+fn report_rollout(plan: &mut Plan, status: Write, urgent: bool) {
+    plan.status(match urgent {
+        true => status.coalesced(Duration::ZERO),
+        false => status.coalesced(STATUS_WINDOW).under_strain(STATUS_WINDOW_UNDER_STRAIN),
+    });
 }
 
 /// Warns, once per generation, of a field that may be an instruction which we don't follow.

@@ -26,6 +26,7 @@ use trimtab_runtime::{
 };
 
 pub use self::matching::Verdicts;
+pub(super) use self::sets::DESIRED_REPLICAS;
 use self::sets::Rollout;
 use super::{
     children::{self, Children},

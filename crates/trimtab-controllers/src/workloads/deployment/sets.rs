@@ -19,7 +19,7 @@ use crate::{
     workloads::pods,
 };
 
-pub(super) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+pub(in crate::workloads) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 
 pub(super) struct Set<'a> {
@@ -27,9 +27,9 @@ pub(super) struct Set<'a> {
     pub pods: &'a [Ref<Pod>],
     /// Pod creates that are under way or of unknown outcome.
     pub unsettled: i32,
-    active: i32,
-    ready: i32,
-    available: i32,
+    pub active: i32,
+    pub ready: i32,
+    pub available: i32,
 }
 
 impl Deref for Set<'_> {
@@ -54,6 +54,12 @@ impl Set<'_> {
     /// The size down to which it can shrink without losing an available pod.
     pub fn smallest_harmless_size(&self) -> i32 {
         if self.available_at(self.replicas()) == 0 { 0 } else { self.ready }
+    }
+
+    /// Whether its status shows its pods as they are.
+    pub fn has_reported(&self) -> bool {
+        let status = &self.status;
+        [status.replicas, status.ready_replicas, status.available_replicas] == [self.active, self.ready, self.available]
     }
 
     pub fn annotation<T: std::str::FromStr>(&self, key: &str) -> Option<T> {

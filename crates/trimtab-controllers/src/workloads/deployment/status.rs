@@ -1,5 +1,7 @@
 //! The counts, the revision, and the conditions Available, Progressing and ReplicaFailure.
 
+use std::collections::BTreeSet;
+
 use trimtab_api::{Time, meta::ANNOTATIONS};
 use trimtab_runtime::{
     client::Verb,
@@ -21,6 +23,7 @@ const AVAILABLE: &str = "Available";
 const PROGRESSING: &str = "Progressing";
 const REPLICA_FAILURE: &str = "ReplicaFailure";
 const COMPLETE: &str = "NewReplicaSetAvailable";
+const CREATED: &str = "NewReplicaSetCreated";
 const UPDATED: &str = "ReplicaSetUpdated";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const PAUSED: &str = "DeploymentPaused";
@@ -63,17 +66,22 @@ impl<'a> Draft<'a> {
     fn new(rollout: &'a Rollout<'a>, now: Time) -> Self {
         let deployment = rollout.deployment;
         let total = |count: fn(&Set<'_>) -> i32| i32::try_from(rollout.total(count)).unwrap_or(i32::MAX);
-        let available = total(|set| set.status.available_replicas);
+        let available = total(|set| set.available);
+        // Counted in pods: the ReplicaSets' statuses are of different moments, and their sum of none.
         let status = Status {
             observed_generation: deployment.meta.generation(),
-            replicas: total(|set| set.status.replicas),
-            updated_replicas: rollout.new.as_ref().map_or(0, |new| new.status.replicas),
-            ready_replicas: total(|set| set.status.ready_replicas),
+            replicas: total(|set| set.active),
+            updated_replicas: rollout.new.as_ref().map_or(0, |new| new.active),
+            ready_replicas: total(|set| set.ready),
             available_replicas: available,
             unavailable_replicas: (total(|set| set.replicas()) - available).max(0),
             ..deployment.status.clone()
         };
         let mut draft = Self { rollout, status, now };
+        // Whoever has waited for the end of a rollout finds it in the ReplicaSets too.
+        if draft.is_complete() && !rollout.all().all(Set::has_reported) {
+            draft.status = Status { observed_generation: deployment.meta.generation(), ..deployment.status.clone() };
+        }
         if available >= deployment.floor() {
             draft.set(AVAILABLE, TRUE, "MinimumReplicasAvailable", "Deployment has minimum availability.");
         } else {
@@ -147,12 +155,7 @@ impl<'a> Draft<'a> {
         let (ours, theirs) = (self.rollout.deployment.meta.annotations(), new.meta.annotations());
         let is_news = ours.get(REVISION) != theirs.get(REVISION) && theirs.get(REVISION_HISTORY).is_none();
         if created.is_some() || (is_news && self.progress_reason().is_some()) {
-            self.renew(
-                PROGRESSING,
-                TRUE,
-                "NewReplicaSetCreated",
-                &format!("Created new replica set {:?}", new.meta.name()),
-            );
+            self.renew(PROGRESSING, TRUE, CREATED, &format!("Created new replica set {:?}", new.meta.name()));
         } else if self.progress_reason().is_none() {
             self.set(PROGRESSING, TRUE, "FoundNewReplicaSet", &format!("Found new replica set {:?}", new.meta.name()));
         }
@@ -209,7 +212,8 @@ impl<'a> Draft<'a> {
         let revision = self.rollout.new.as_ref().and_then(|new| new.meta.annotations().get(REVISION));
         let annotations = revision.map_or_else(|| known.clone(), |revision| known.with(REVISION, revision));
         let reasons = |status: &Status| {
-            status.conditions.iter().map(|it| it.reason.clone()).collect::<std::collections::BTreeSet<_>>()
+            let reasons = status.conditions.iter().map(|it| it.reason.as_str());
+            reasons.map(|it| if it == CREATED { UPDATED } else { it }.to_owned()).collect::<BTreeSet<_>>()
         };
         if self.status == deployment.status && annotations == *known {
             return;
@@ -222,6 +226,6 @@ impl<'a> Draft<'a> {
         // A write to the status takes annotations too, and unlike an update it makes no new generation.
         let update =
             Update::of(deployment).subresource("status").set(ANNOTATIONS, annotations).merge(STATUS, self.status);
-        workloads::report(plan, update.because("its ReplicaSets changed"), urgent);
+        workloads::report_rollout(plan, update.because("its ReplicaSets changed"), urgent);
     }
 }

@@ -3,7 +3,7 @@ use trimtab_api::{Map, Raw, meta::ANNOTATIONS, wire::Path};
 use trimtab_runtime::{
     client::Verb,
     plan::{Live, Read},
-    view::Format,
+    view::{Format, View},
 };
 
 use super::{sets::*, *};
@@ -83,6 +83,22 @@ fn a_rolling_update_keeps_its_bounds_in_real_pods() {
     ] {
         assert_eq!(resizes(&snapshot(&deployment(4, 1, 1), (4, 5), members)), expected, "{story}");
     }
+}
+
+#[test]
+fn the_status_counts_pods_and_is_complete_only_once_the_replica_sets_have_reported() {
+    let counts = |snapshot: &Snapshot| {
+        let status = planned(snapshot, Plan::at(NOW)).statuses()[0].field(STATUS).unwrap();
+        [status.replicas, status.updated_replicas, status.available_replicas]
+    };
+    let under_way = snapshot(&deployment(4, 1, 1), (4, 5), &[("old", 3, 3, 0), ("new", 2, 1, 1)]);
+    assert_eq!(counts(&under_way), [5, 2, 4]);
+
+    let mut done = snapshot(&deployment(4, 1, 1), (4, 5), &[("new", 4, 4, 0)]);
+    assert_eq!(counts(&done), [0, 0, 0]);
+    let status = replicaset::Status { replicas: 4, ready_replicas: 4, available_replicas: 4, ..Default::default() };
+    done.sets[0] = Draft(done.sets[0].stored().unwrap().to_vec().unwrap()).with(replicaset::STATUS, status).view();
+    assert_eq!(counts(&done), [4, 4, 4]);
 }
 
 #[test]

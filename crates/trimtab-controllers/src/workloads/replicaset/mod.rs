@@ -10,8 +10,11 @@ use trimtab_api::{Key, Owner, Uid};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
+    handler::{self, Handler},
     plan::{self, Create, Plan, Planner, Step},
+    queue::Priority,
     record::Subject,
+    source::Event,
     view::{Editable, Ref, Typed},
 };
 
@@ -52,9 +55,29 @@ where
         .workers(workers)
         .for_(&sets)
         .owns(pods.when(pods::standing_changed()))
+        .watches(&pods, losses(sets.clone()))
         .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
         .plan(Replicas { siblings: sets.by_controller(), sets, pods: Children::new(&pods) });
     Ok(())
+}
+
+/// A set that loses a pod which it wants goes ahead of those that are being scaled.
+fn losses<const RC: bool>(sets: Informer<Replicated<RC>>) -> impl Handler<Pod>
+where
+    Replicated<RC>: Editable,
+{
+    handler::from_fn(move |event: &Event<Pod>, queue| {
+        let lost = match event {
+            Event::Update { old, new } => is_active(old) && !is_active(new),
+            Event::Delete(last) => is_active(last),
+            _ => false,
+        };
+        let pod = &event.object().meta;
+        let set = lost.then(|| sets.get(&pod.controller()?.key(sets.kind(), pod)?)).flatten();
+        if let Some(set) = set.filter(|set| set.status.replicas <= set.replicas()) {
+            queue.add_with(set.meta.key(), Priority::High);
+        }
+    })
 }
 
 struct Replicas<const RC: bool> {

@@ -10,7 +10,7 @@ use crate::{
         pod::Pod,
         replicaset::{Replicated, STATUS, Status},
     },
-    workloads::{self, pods},
+    workloads::{self, deployment::DESIRED_REPLICAS, pods},
 };
 
 const REPLICA_FAILURE: &str = "ReplicaFailure";
@@ -38,10 +38,16 @@ where
     }
     if status != set.status {
         let settled = status.replicas == set.replicas() && waiting.is_empty();
-        let urgent = settled || status.conditions != set.status.conditions;
+        let urgent = (settled && !is_on_its_way(set)) || status.conditions != set.status.conditions;
         let update = Update::of(set).subresource("status").merge(STATUS, status);
-        workloads::report(plan, update.because("its pods changed"), urgent);
+        workloads::report_rollout(plan, update.because("its pods changed"), urgent);
     }
+}
+
+/// Whether its Deployment has yet to move it to all of the pods, or to none.
+fn is_on_its_way<const RC: bool>(set: &Ref<Replicated<RC>>) -> bool {
+    let desired = set.meta.annotations().get(DESIRED_REPLICAS).and_then(|desired| desired.parse().ok());
+    desired.is_some_and(|desired| ![0, desired].contains(&set.replicas()))
 }
 
 fn conditions(plan: &Plan, known: &[Condition]) -> Vec<Condition> {
