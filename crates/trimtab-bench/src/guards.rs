@@ -35,6 +35,8 @@ fn cached_bytes(cluster: &Cluster) -> i64 {
 fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
     let (runtime, shape) = (tokio::runtime::Runtime::new().unwrap(), Shape::of(400, Layout::Spread));
     let cluster = runtime.block_on(Cluster::start(shape.nodes, None)).unwrap();
+    // The first time also pays for what a process sets up once.
+    cached_bytes(&cluster);
     let empty = cached_bytes(&cluster);
 
     let writes = runtime.block_on(async {
@@ -46,14 +48,17 @@ fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
         first.stop().await.unwrap();
 
         Etcd::of(&cluster.plane).unwrap().multiply(&shape).await.unwrap();
-        let _manager = Running::manager(manager(&cluster).await);
+        let second = Running::manager(manager(&cluster).await);
         let settling = writes_until_quiet(&mut audit).await.unwrap();
         let is_of_workload = |write: &&AuditEntry| matches!(&*write.resource, "pods" | "replicasets" | "deployments");
         assert_eq!(settling.iter().find(is_of_workload), None, "copies are as settled as their originals");
 
         scenarios::release(&cluster, &shape).await.unwrap();
         cluster.rolled_out(shape::ROLLED, &ProgressBar::hidden()).await;
-        writes_until_quiet(&mut audit).await.unwrap()
+        let writes = writes_until_quiet(&mut audit).await.unwrap();
+        // Whatever it has interned would otherwise be shared, and not counted.
+        second.stop().await.unwrap();
+        writes
     });
 
     let rolled = shape.rolled().count() * shape::REPLICAS;

@@ -32,7 +32,7 @@ use shape::{Layout, Shape};
 struct Args {
     #[command(subcommand)]
     soak: Option<soak::Command>,
-    /// The cluster's size: ten pods to a Deployment and thirty to a node [default: 10000]
+    /// The cluster's size: ten pods to a Deployment and thirty to a node; more from 10000 on [default: 10000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(20..))]
     pods: Option<u32>,
     /// 200 pods unless --pods says otherwise, and 3 s of observation after a start instead of 20

@@ -35,7 +35,9 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(pods: usize, layout: Layout) -> Self {
-        Self { deployments: pods / REPLICAS, nodes: (pods / 30).max(1), layout }
+        // Beyond 10,000 pods nodes get fuller, or their heartbeats alone would saturate a small machine's server.
+        let nodes = (pods.min(10_000) / 30).max(pods / 100).max(1);
+        Self { deployments: pods / REPLICAS, nodes, layout }
     }
 
     fn per_namespace(&self) -> usize {

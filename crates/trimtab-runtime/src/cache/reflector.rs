@@ -31,6 +31,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A server that has just started refuses what it will allow, so the first failures are not worth a warning.
 const QUIET_FAILURES: u32 = 3;
+/// What waits for a new leader needs only its own namespace read, and is done before large lists occupy the server.
+const HEAD_START: Duration = Duration::from_secs(1);
 const PAGE_BYTES: usize = 16 << 20;
 
 static LISTS: LazyLock<Counters<1>> =
@@ -62,6 +64,10 @@ impl Reflector<'_> {
             tokio::select! {
                 () = self.follow(wanted) => {}
                 _ = state.wait_for(|state| state.wanted != wanted) => {}
+            }
+            let is_large = self.shard.kind.is_namespaced() && self.shard.store.read().table.len() > PAGE;
+            if is_large && self.position.is_some() {
+                let _ = tokio::time::timeout(HEAD_START, self.follow(wanted)).await;
             }
             self.position = None;
         }

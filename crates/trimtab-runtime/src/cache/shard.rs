@@ -103,7 +103,10 @@ impl Shard {
     pub fn listen(&self, listener: &Arc<Listener>) {
         let mut listeners = self.listeners.lock();
         let aside: Vec<_> = self.store.read().aside.values().cloned().collect();
-        let known = self.items().into_iter().map(Change::Added);
+        // A few at a time, so that each is still in the CPU's cache when it is told of. No change can come between.
+        let slots = self.store.read().table.slots();
+        let some = |from| self.store.read().table.items_in(from..slots.min(from + 64)).cloned().collect::<Vec<_>>();
+        let known = (0..slots).step_by(64).flat_map(some).map(Change::Added);
         for change in known.chain(aside.into_iter().map(|(meta, error)| Change::SetAside(meta, error))) {
             tell(&**listener, &change, Cause::Replay);
         }

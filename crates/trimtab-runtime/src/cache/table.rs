@@ -3,6 +3,7 @@
 use std::{
     any::{Any, TypeId},
     hash::{BuildHasher, Hash},
+    ops::Range,
     sync::Arc,
 };
 
@@ -45,6 +46,14 @@ impl Table {
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.slots.iter().flatten()
+    }
+
+    pub fn slots(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn items_in(&self, slots: Range<usize>) -> impl Iterator<Item = &Item> {
+        self.slots[slots].iter().flatten()
     }
 
     fn at(&self, slot: u32) -> Option<&Item> {
