@@ -68,5 +68,5 @@ fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
     eprintln!("{per_pod} bytes a pod; {besides_events} writes for {rolled} pods");
     assert_eq!(count("pods"), 2 * rolled);
     assert!(besides_events <= 9 * rolled, "{besides_events} writes for {rolled} pods");
-    assert!(per_pod < 3000, "{per_pod} bytes a pod, with its share of all other objects");
+    assert!(per_pod < 1500, "{per_pod} bytes a pod, with its share of all other objects");
 }
