@@ -227,7 +227,8 @@ pub fn unique() -> String {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string()
 }
 
-/// Longer than trimtab holds back any write, so that none goes uncounted.
+/// Longer than trimtab holds back a write once a rollout is over. Reports of progress may wait longer, but the last
+/// status, which replaces them, goes at once.
 const QUIET: Duration = Duration::from_secs(6);
 
 /// The writes since the log was last read, up to the first pause of [`QUIET`].

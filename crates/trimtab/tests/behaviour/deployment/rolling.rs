@@ -24,8 +24,9 @@ fn a_rolling_update_stays_between_its_floor_and_its_ceiling() {
 
         assert_eq!(wait_rolled_out(&t, "app:2").annotation(REVISION), "2");
         wait_sizes(&t, &[("app:1", 0), ("app:2", 5)]);
-        // How far the first step goes depends on how many new pods are ready by then.
-        let first_step = format!("Scaled down replica set {} from 5 to ", set_of(&t, "app:1").name());
+        // With room for more than one pod, the first step depends on how many new ones are ready by then.
+        let to = if ceiling - floor == 1 { "4" } else { "" };
+        let first_step = format!("Scaled down replica set {} from 5 to {to}", set_of(&t, "app:1").name());
         t.wait_event(WEB, "ScalingReplicaSet", &first_step);
         assert_eq!((pods.created().len(), pods.deleted().len()), (5, 5));
         assert_eq!(sets.peak(|sets| wanted(sets) as usize), ceiling);
