@@ -89,3 +89,20 @@ fn every_test_gets_a_namespace_in_which_the_manager_works() {
     let users: Vec<_> = creates.map(|write| write.user).collect();
     assert_eq!(users, ["system:serviceaccount:kube-system:replicaset-controller"; 2]);
 }
+
+#[test]
+fn admission_turns_writes_away_in_one_namespace_while_it_is_told_to() {
+    let t = Test::new();
+    let neighbour = t.another_namespace();
+    let create = |t: &Test, name: &str| t.try_create(object("v1", "ConfigMap", name)).err().and_then(|it| it.code());
+
+    t.set_refused_if(Operation::Create, "configmaps", "object.metadata.name != 'spared'", true);
+    assert_eq!([create(&t, "a"), create(&t, "spared"), create(&neighbour, "a")], [Some(403), None, None]);
+    t.set_refused_if(Operation::Create, "configmaps", "object.metadata.name != 'spared'", false);
+    assert_eq!(create(&t, "a"), None);
+
+    t.set_dead_webhook(Operation::Create, "configmaps", true);
+    assert_eq!([create(&t, "b"), create(&neighbour, "b")], [Some(500), None]);
+    t.set_dead_webhook(Operation::Create, "configmaps", false);
+    assert_eq!(create(&t, "b"), None);
+}

@@ -116,8 +116,7 @@ fn an_old_pod_counts_against_the_surge_until_it_is_being_deleted() {
     let t = Test::new();
     t.create(rolling(3, json!(1), json!(0)));
     wait_rolled_out(&t, "app:1");
-    let witness = t.list("pods").remove(0);
-    t.deny_pod_deletes(true, witness.name());
+    t.set_refused(Operation::Delete, "pods", true);
     let pods = t.record("pods");
 
     t.set_image(WEB, "app:2");
@@ -125,7 +124,7 @@ fn an_old_pod_counts_against_the_surge_until_it_is_being_deleted() {
     t.barrier();
     assert_eq!(pods.created().len(), 1);
 
-    t.deny_pod_deletes(false, witness.name());
+    t.set_refused(Operation::Delete, "pods", false);
     wait_rolled_out(&t, "app:2");
     pods.always("the ceiling holds", |pods| count(pods, Value::is_active) <= 4);
     pods.always("the floor holds", |pods| serving(pods) >= 3);

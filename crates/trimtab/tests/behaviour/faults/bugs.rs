@@ -99,7 +99,7 @@ fn events_during_a_backoff_do_not_lengthen_it() {
     let t = Test::new();
     t.create(replica_set("web", 2));
     let pods = t.wait_ready_pods(2);
-    t.deny_pod_deletes(true, pods[0].name());
+    t.set_refused(Operation::Delete, "pods", true);
     t.scale("rs/web", 1);
     t.wait_condition("rs/web", "ReplicaFailure", "True", "FailedDelete");
 
@@ -107,7 +107,7 @@ fn events_during_a_backoff_do_not_lengthen_it() {
     let denied = Instant::now();
     [PodState::Unready, PodState::Ready].repeat(12).into_iter().for_each(|state| t.set_pod(pods[0].name(), state));
     std::thread::sleep(Duration::from_secs(7).saturating_sub(denied.elapsed()));
-    t.deny_pod_deletes(false, pods[0].name());
+    t.set_refused(Operation::Delete, "pods", false);
     let (allowed, denial) = (Instant::now(), denied.elapsed());
 
     t.wait_count("pods", 1);

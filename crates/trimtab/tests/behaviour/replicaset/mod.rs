@@ -31,14 +31,14 @@ fn scale_down_takes_the_least_valuable_pods_first() {
 fn refused_deletes_set_replica_failure() {
     let t = Test::new();
     t.create(replica_set("web", 2));
-    let pods = t.wait_ready_pods(2);
-    t.deny_pod_deletes(true, pods[0].name());
+    t.wait_ready_pods(2);
+    t.set_refused(Operation::Delete, "pods", true);
 
     t.scale("rs/web", 1);
     t.wait_condition("rs/web", "ReplicaFailure", "True", "FailedDelete");
-    assert_eq!(t.wait_event("rs/web", "FailedDelete", "pods stay")["type"], "Warning");
+    assert_eq!(t.wait_event("rs/web", "FailedDelete", REFUSED)["type"], "Warning");
 
-    t.deny_pod_deletes(false, pods[0].name());
+    t.set_refused(Operation::Delete, "pods", false);
     t.wait_status("rs/web", json!({"replicas": 1, "conditions": []}));
 }
 

@@ -29,6 +29,7 @@ pub use std::time::Duration;
 pub use serde_json::{Value, json};
 pub use trimtab_testenv::{AuditEntry, Patch, PodInfo, PodState, Shutdown, Signal};
 
+pub use admission::{Operation, REFUSED};
 pub use cluster::{OwnCluster, block_on, runtime};
 pub use fixtures::*;
 pub use manager::{Manager, Which, go_differs};
