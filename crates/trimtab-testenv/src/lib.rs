@@ -45,7 +45,7 @@ pub use error::{Error, Result};
 pub use eventually::{Eventually, eventually};
 pub use install::{Binaries, Program};
 pub use nodes::{Nodes, NodesBuilder, PodInfo, PodState, Shutdown};
-pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder};
+pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder, Snapshot};
 pub use port::Port;
 pub use process::{Process, Signal};
 pub use proxy::{Fault, FaultProxy, RequestInfo};

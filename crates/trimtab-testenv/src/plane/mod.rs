@@ -2,6 +2,7 @@ mod audit;
 mod files;
 mod operator;
 mod pki;
+mod snapshot;
 mod start;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::process::Command;
 use parking_lot::Mutex;
 
 pub use audit::{AuditEntry, AuditLog};
+pub use snapshot::Snapshot;
 pub use start::ControlPlaneBuilder;
 
 use crate::{Binaries, Client, Port, Process, Program, Result};
@@ -21,7 +23,8 @@ use crate::{Binaries, Client, Port, Process, Program, Result};
 pub struct ControlPlane {
     // Fields are dropped in this order: the servers, then their ports and files.
     api_server: Mutex<Option<Process>>,
-    _etcd: Process,
+    etcd: Mutex<Option<Process>>,
+    etcd_settings: start::EtcdSettings,
     api_server_flags: Vec<String>,
     api_server_binaries: Mutex<Binaries>,
     binaries: Binaries,

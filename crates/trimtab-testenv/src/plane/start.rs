@@ -55,30 +55,26 @@ impl ControlPlaneBuilder {
     }
 
     async fn attempt(&self) -> Result<ControlPlane> {
-        let mut command = Command::new(self.binaries.path(Program::Etcd).await?);
+        let program = self.binaries.path(Program::Etcd).await?;
         let files = Files::new()?;
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let [api_port, etcd_port, peer_port] = &ports;
-        let (etcd_url, peer_url) = (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
-        // etcd refuses to start when a variable names the same option as a flag.
-        command.env_clear().arg("--data-dir").arg(self.data_dir.clone().unwrap_or_else(|| files.dir().join("etcd")));
-        command.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
-        command.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
-        command.args(["--initial-cluster", &format!("default={peer_url}"), "--quota-backend-bytes=8000000000"]);
-        // As a variable, which a release that lacks the option ignores.
-        command.env("ETCD_UNSAFE_NO_FSYNC", self.data_dir.is_none().to_string());
-        if cfg!(target_arch = "aarch64") {
-            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
-        }
-        let etcd = files.spawn("etcd", &mut command)?;
-        let address = ("127.0.0.1", etcd_port.number());
-        ready(&etcd, || async { tokio::net::TcpStream::connect(address).await.map(drop) }).await?;
+        let etcd_url = format!("http://127.0.0.1:{etcd_port}");
+        let etcd_settings = EtcdSettings {
+            program,
+            data_dir: self.data_dir.clone().unwrap_or_else(|| files.dir().join("etcd")),
+            is_durable: self.data_dir.is_some(),
+            port: etcd_port.number(),
+            peer_port: peer_port.number(),
+        };
+        let etcd = etcd(&etcd_settings, &files).await?;
 
         let url = format!("https://127.0.0.1:{api_port}");
         let kubeconfig = files.kubeconfig(&url, "admin", &["system:masters"])?;
         let plane = ControlPlane {
             api_server: Mutex::new(None),
-            _etcd: etcd,
+            etcd: Mutex::new(Some(etcd)),
+            etcd_settings,
             api_server_flags: self.api_server_flags(&files, api_port, &etcd_url)?,
             api_server_binaries: Mutex::new(self.binaries.clone()),
             binaries: self.binaries.clone(),
@@ -109,6 +105,35 @@ impl ControlPlaneBuilder {
         flags.extend(self.flags.iter().cloned());
         Ok(flags)
     }
+}
+
+pub(super) struct EtcdSettings {
+    program: PathBuf,
+    pub data_dir: PathBuf,
+    is_durable: bool,
+    port: u16,
+    peer_port: u16,
+}
+
+/// Starts etcd, and waits until it listens.
+pub(super) async fn etcd(settings: &EtcdSettings, files: &Files) -> Result<Process> {
+    let url = format!("http://127.0.0.1:{}", settings.port);
+    let peer_url = format!("http://127.0.0.1:{}", settings.peer_port);
+    let mut command = Command::new(&settings.program);
+    // etcd refuses to start when a variable names the same option as a flag.
+    command.env_clear().arg("--data-dir").arg(&settings.data_dir);
+    command.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
+    command.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
+    command.args(["--initial-cluster", &format!("default={peer_url}"), "--quota-backend-bytes=8000000000"]);
+    // As a variable, which a release that lacks the option ignores.
+    command.env("ETCD_UNSAFE_NO_FSYNC", (!settings.is_durable).to_string());
+    if cfg!(target_arch = "aarch64") {
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    let etcd = files.spawn("etcd", &mut command)?;
+    let address = ("127.0.0.1", settings.port);
+    ready(&etcd, || async { tokio::net::TcpStream::connect(address).await.map(drop) }).await?;
+    Ok(etcd)
 }
 
 const FIXED_FLAGS: &[&str] = &[

@@ -32,6 +32,14 @@ pub(super) async fn answer(
         }
         Some(Fault::Refuse(code)) => return reply(code, &status(code)),
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
+        Some(Fault::LandLate(delay)) => {
+            let request = whole(request).await?;
+            tokio::spawn(async move {
+                tokio::time::sleep(delay).await;
+                upstream.send(request).await
+            });
+            return reply(504, &status(504));
+        }
         Some(Fault::OlderView(version)) if info.verb == "list" => {
             match parameter(request.uri(), "resourceVersion").and_then(|asked| asked.parse::<u64>().ok()) {
                 Some(asked) if asked > version => return reply(504, &too_new()),
@@ -41,7 +49,7 @@ pub(super) async fn answer(
         }
         _ => {}
     }
-    let (parts, body) = upstream.send(request).await?.into_parts();
+    let (parts, body) = upstream.send(whole(request).await?).await?.into_parts();
     let body = match fault {
         Some(Fault::LoseReply) => return Err(Error::Other("the reply is lost".into())),
         Some(Fault::ReplaceReply(code)) => return reply(code, &status(code)),
@@ -51,6 +59,11 @@ pub(super) async fn answer(
         _ => body.map_err(|error| Error::Other(error.to_string())).boxed_unsync(),
     };
     Ok(Response::from_parts(parts, body))
+}
+
+async fn whole(request: Request<Incoming>) -> Result<Request<Bytes>> {
+    let (parts, body) = request.into_parts();
+    Ok(Request::from_parts(parts, body.collect().await.context("cannot read the request")?.to_bytes()))
 }
 
 fn at_version(uri: &Uri, version: u64) -> Result<Uri> {

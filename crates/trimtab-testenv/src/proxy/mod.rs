@@ -36,6 +36,9 @@ pub enum Fault {
     ReplaceReply(u16),
     /// Passes the request on after this long, unless the client has left by then.
     Delay(Duration),
+    /// Answers 504 at once, as a gateway that gave up, and passes the request on after this long whatever has become of
+    /// the client.
+    LandLate(Duration),
     /// Answers as a server whose cache is stuck at this resource version. A list that takes any version gets that one,
     /// a list that asks for a later one is refused, and consistent reads and writes pass. Such a server's watches are
     /// silent, too: see [`FaultProxy::lag_watches`].

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response, header};
-use http_body_util::{BodyExt, Full};
+use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -65,7 +65,7 @@ impl Server {
 }
 
 impl Upstream {
-    pub async fn send(&self, request: Request<Incoming>) -> Result<Response<Incoming>> {
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>> {
         let (parts, body) = request.into_parts();
         let target = parts.uri.path_and_query().map_or("/", |target| target.as_str());
         let mut request = Request::builder().method(parts.method).uri(format!("https://{}{target}", self.address));
@@ -78,7 +78,6 @@ impl Upstream {
             request = request.header("x-remote-user", &user.name);
             request = user.groups.iter().fold(request, |request, group| request.header("x-remote-group", group));
         }
-        let body = body.collect().await.context("cannot read the request")?.to_bytes();
         let request = request.body(Full::new(body)).context("bad request")?;
         self.connect().await?.send_request(request).await.context(UNREACHABLE)
     }
