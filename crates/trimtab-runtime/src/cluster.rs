@@ -130,6 +130,12 @@ impl Cluster {
         Ok(self.assemble(name, Session::new(anonymous.clone()?, &user_agent, self.0.rate_limit).with_token(token)))
     }
 
+    /// Runs a task that something else relies on, such as one that keeps a derived cache current. If it panics, the
+    /// manager stops with an error that has this name. Call it within a Tokio runtime.
+    pub fn supervise(&self, name: &str, task: impl Future<Output = ()> + Send + 'static) {
+        self.0.cache.supervisor().spawn(name.into(), task);
+    }
+
     /// The server's version, such as `v1.34.3`. As it needs no right, it also tells whether the server is there.
     pub async fn server_version(&self) -> Result<String> {
         let call = Call { deadline: Duration::from_secs(5), ..Call::get("/version".into()).accept(Format::Json) };

@@ -39,6 +39,9 @@ pub enum Error {
     /// The write was not sent, since what it was based on has changed.
     #[error("the object changed since the write was planned")]
     Stale,
+    /// Nothing was destroyed, since the cache of this kind may be outdated: its watch broke, or etcd was restored.
+    #[error("the cache of {0} may be outdated, since its watch broke or etcd was restored")]
+    CacheBehind(Box<Kind>),
     /// The object exists, but does not decode into the cache's view.
     #[error("{kind} {key} is set aside: {cause}")]
     #[non_exhaustive]
@@ -117,8 +120,20 @@ impl Error {
 
     /// Whether the write may have taken effect, or still may.
     pub fn is_outcome_unknown(&self) -> bool {
-        matches!(self, Self::NoAnswer(_) | Self::Decode(_)) || self.code().is_some_and(|code| code >= 500)
+        match self {
+            Self::NoAnswer(_) | Self::Decode(_) => true,
+            Self::Api(status) => status.code >= 500 && !is_from_admission(status),
+            _ => false,
+        }
     }
+}
+
+/// Admission comes before storage, so its failures are certain refusals. Only their words tell them from other 5xx.
+fn is_from_admission(status: &Status) -> bool {
+    let message = status.message.trim_start_matches("Internal error occurred: ");
+    ["failed calling webhook ", "admission webhook ", "admission plugin ", "resource quota evaluation timed out"]
+        .iter()
+        .any(|beginning| message.starts_with(beginning))
 }
 
 impl From<Status> for Error {
@@ -136,4 +151,24 @@ pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_failure_that_may_follow_storage_leaves_the_outcome_unknown() {
+        for (code, message, unknown) in [
+            (500, r#"Internal error occurred: failed calling webhook "a.example.com": connection refused"#, false),
+            (500, r#"admission webhook "a.example.com" denied the request: broken"#, false),
+            (500, "Internal error occurred: resource quota evaluation timed out", false),
+            (403, "exceeded quota", false),
+            (500, "etcdserver: request timed out", true),
+            (500, "conversion webhook for example.com/v1, Kind=Widget failed", true),
+            (504, "Timeout: request did not complete within the allotted timeout", true),
+        ] {
+            assert_eq!(Error::from(Status::new(code, "", message)).is_outcome_unknown(), unknown, "{message}");
+        }
+    }
 }

@@ -8,6 +8,7 @@ use trimtab_runtime::{
     Config,
     api::{Map, Selector},
     cache::Selection,
+    source::Event,
     view::{Dynamic, Object},
 };
 
@@ -25,6 +26,7 @@ macro_rules! resource {
 
 resource!(BoltSpec, "Bolt");
 resource!(NutSpec, "Nut");
+resource!(WasherSpec, "Washer");
 resource!(GhostSpec, "Ghost");
 
 #[test]
@@ -135,5 +137,40 @@ fn an_object_that_does_not_deserialize_is_set_aside_and_the_others_go_on() {
 
         t.patch("bolt/bad", json!({"spec": {"size": 2}})).await;
         log.wait("bad", 1).await;
+    });
+}
+
+#[test]
+fn a_subresource_that_the_crd_lacks_is_named_and_the_object_stays() {
+    test(async |t| {
+        t.plane.install_crd(&Washer::crd()).await.unwrap();
+        t.apply(Washer::new("m6", WasherSpec { size: 6 })).await;
+        let (manager, deleted) = (t.manager().await, Log::default());
+        let washers = manager.cluster().cache().informer::<Washer>();
+        let log = deleted.clone();
+        let _subscription = washers.subscribe(move |event| {
+            if let Event::Delete(washer) = event {
+                log.add(washer.meta.name());
+            }
+        });
+        let (client, _manager) = (manager.cluster().client("tester"), Running::manager(manager));
+        washers.synced().await;
+        let key = t.key("m6");
+        let status = kube::api::Patch::Merge(json!({"status": {"ready": true}}));
+
+        let errors = [
+            ("status", client.patch_status::<Washer>(&key, &status).await.unwrap_err()),
+            ("scale", client.scale::<Washer>(&key, 2).await.unwrap_err()),
+            ("scale", client.subresource::<Washer>(&key, "scale").get().await.unwrap_err()),
+        ];
+        for (name, error) in errors {
+            let says_why = error.to_string().contains(&format!("CustomResourceDefinition lacks `subresources.{name}`"));
+            assert!(says_why && !error.is_absence_of(&key), "{error}");
+        }
+        assert!(washers.get(&key).is_some() && deleted.lines().is_empty());
+
+        t.delete("washer/m6").await;
+        assert!(client.patch_status::<Washer>(&key, &status).await.unwrap_err().is_absence_of(&key));
+        assert_eq!(deleted.lines(), ["m6"]);
     });
 }

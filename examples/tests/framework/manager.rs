@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use trimtab_runtime::{
+    Config,
     election::Election,
     manager::{Runnable, Stop},
 };
+use trimtab_testenv::FaultProxy;
 
 use crate::support::*;
 
@@ -78,6 +80,52 @@ fn a_failing_runnable_stops_the_manager_and_checks_are_reported() {
         assert_eq!(monitor.health()[0].failure.as_deref(), Some("full"));
         assert!(monitor.readiness().iter().any(|check| check.name == "warm" && check.failure.is_none()));
         assert_eq!(manager.run_until(std::future::pending()).await.unwrap_err().to_string(), "pump: it broke");
+    });
+}
+
+#[test]
+fn a_background_task_that_dies_stops_the_manager() {
+    test(async |t| {
+        let mut manager = t.manager().await;
+        let broken = |_| async { panic!("a bug") };
+        manager.controller("pump").feeds(broken).reconcile(Log::default().reconciler());
+        let error = manager.run_until(std::future::pending()).await.unwrap_err();
+        assert_eq!(error.to_string(), "a source of pump: it panicked");
+    });
+}
+
+#[test]
+fn a_new_leader_reads_no_outdated_object_of_a_kind_that_it_did_not_declare() {
+    test(async |t| {
+        let first = Log::default();
+        t.apply(t.map("setting", "old")).await;
+        let leader = Running::manager(replica(&t, &first).await);
+        first.wait("start leader", 1).await;
+
+        let proxy = FaultProxy::start(t.plane).await.unwrap();
+        proxy.lag_watches("configmaps", Duration::MAX);
+        let config = Config::from_kubeconfig(proxy.kubeconfig(t.plane.kubeconfig()).unwrap()).await.unwrap();
+        let mut options = t.options();
+        options.election = Some(Election::new(t.key("lease")));
+        let mut standby = Manager::new(config, options).unwrap();
+        let maps = standby.cluster().cache().informer::<ConfigMap>();
+        let (client, key, seen) = (standby.cluster().client("reader"), t.key("setting"), Log::default());
+        let log = seen.clone();
+        standby.add("reader", move |_| {
+            let (client, key, log) = (client.clone(), key.clone(), log.clone());
+            async move {
+                let map = client.get::<ConfigMap>(&key).await?.unwrap();
+                log.add(&map.data.as_ref().unwrap()["value"]);
+                Ok(())
+            }
+        });
+        let _standby = Running::manager(standby);
+        maps.synced().await;
+
+        t.apply(t.map("setting", "new")).await;
+        leader.stop().await.unwrap();
+
+        assert_eq!(until("it has read", || seen.lines(), |lines| !lines.is_empty()).await, ["new"]);
     });
 }
 

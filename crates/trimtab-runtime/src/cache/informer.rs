@@ -49,7 +49,7 @@ impl AnyInformer {
 
     /// An object's newest metadata, even if the object is set aside.
     pub fn meta(&self, key: &Key) -> Option<Meta> {
-        self.shard(key)?.store.read().meta(key).cloned()
+        self.shard(key)?.meta_of(key)
     }
 
     /// The metadata of every object, in no order. This scans the kind.

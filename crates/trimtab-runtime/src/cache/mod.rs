@@ -1,5 +1,6 @@
 //! The shared cache: one watch per kind, view and selection, however many controllers ask.
 
+mod freshness;
 pub(crate) mod index;
 mod informer;
 mod ledger;
@@ -13,8 +14,16 @@ pub(crate) mod store;
 mod store_tests;
 pub(crate) mod table;
 
-use std::{any::TypeId, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    any::TypeId,
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
+use futures::FutureExt;
 pub use index::Index;
 pub use informer::{AnyInformer, Informer};
 pub(crate) use ledger::Claim;
@@ -25,9 +34,10 @@ pub(crate) use shard::{Scope, Shard};
 pub use table::IndexKey;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Str};
 
-use self::{shard::Decoder, store::Decoded};
+use self::{freshness::State, shard::Decoder, store::Decoded};
 use crate::{
     client::session::Session,
+    supervisor::Supervisor,
     view::{Format, Metadata, Object, Typed, View},
 };
 
@@ -39,6 +49,8 @@ struct Inner {
     session: Session,
     options: Options,
     registry: RwLock<Registry>,
+    restores: AtomicU64,
+    supervisor: Supervisor,
 }
 
 #[derive(Default)]
@@ -49,7 +61,13 @@ struct Registry {
 
 impl Cache {
     pub(crate) fn new(session: Session, options: Options) -> Self {
-        Self(Arc::new(Inner { session, options, registry: RwLock::default() }))
+        Self(Arc::new(Inner {
+            session,
+            options,
+            registry: RwLock::default(),
+            restores: AtomicU64::new(0),
+            supervisor: Supervisor::default(),
+        }))
     }
 
     /// The informer of `V`'s kind, with the selection that the [`Options`] give it. The first call makes it.
@@ -96,7 +114,7 @@ impl Cache {
     pub fn start(&self) {
         let mut registry = self.0.registry.write();
         if !std::mem::replace(&mut registry.running, true) {
-            registry.informers.iter().for_each(spawn);
+            registry.informers.iter().for_each(|informer| self.spawn(informer));
         }
     }
 
@@ -117,7 +135,28 @@ impl Cache {
 
     /// Lists everything again, since another process may have written what our watches have not shown yet.
     pub(crate) fn distrust(&self) {
-        self.informers().iter().flat_map(AnyInformer::shards).for_each(|shard| shard.distrust());
+        self.informers()
+            .iter()
+            .flat_map(AnyInformer::shards)
+            .for_each(|shard| shard.state.send_modify(State::distrust));
+    }
+
+    /// Has every informer rebuilt, since etcd was restored.
+    fn restored(&self) {
+        for shard in self.informers().iter().flat_map(AnyInformer::shards) {
+            shard.state.send_modify(State::restored);
+        }
+        self.0.restores.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// How many restores of etcd have been noticed.
+    pub(crate) fn restores(&self) -> u64 {
+        self.0.restores.load(Ordering::SeqCst)
+    }
+
+    /// Runs the background tasks of this cluster.
+    pub(crate) fn supervisor(&self) -> &Supervisor {
+        &self.0.supervisor
     }
 
     pub(crate) fn options(&self) -> &Options {
@@ -168,6 +207,12 @@ impl Cache {
         let everywhere = !kind.is_namespaced() || selection.namespaces.is_empty();
         let namespaces = if everywhere { vec![Str::default()] } else { selection.namespaces.clone() };
         let shards = namespaces.into_iter().map(|namespace| {
+            let cache = Arc::downgrade(&self.0);
+            let on_restore = move || {
+                if let Some(cache) = cache.upgrade() {
+                    Self(cache).restored();
+                }
+            };
             Arc::new(Shard {
                 kind: kind.clone(),
                 format,
@@ -180,7 +225,8 @@ impl Cache {
                 ledger: Default::default(),
                 state: Default::default(),
                 listeners: Default::default(),
-                doubts: Default::default(),
+                refreshes: Default::default(),
+                on_restore: Box::new(on_restore),
             })
         });
         let shards = shards.collect();
@@ -192,10 +238,18 @@ impl Cache {
             stop: Default::default(),
         }));
         if registry.running {
-            spawn(&informer);
+            self.spawn(&informer);
         }
         registry.informers.push(informer.clone());
         informer
+    }
+
+    fn spawn(&self, informer: &AnyInformer) {
+        for shard in informer.shards() {
+            let reflector = reflector::run(shard.clone(), informer.0.selection.resync);
+            let task = informer.0.stop.clone().run_until_cancelled_owned(reflector);
+            self.0.supervisor.spawn(format!("the watch of {}", shard.kind), task.map(drop));
+        }
     }
 }
 
@@ -204,13 +258,6 @@ impl Registry {
         let same =
             |known: &&AnyInformer| known.0.view == view && known.kind() == kind && known.0.selection == *selection;
         self.informers.iter().find(same).cloned()
-    }
-}
-
-fn spawn(informer: &AnyInformer) {
-    for shard in informer.shards() {
-        let reflector = reflector::run(shard.clone(), informer.0.selection.resync);
-        tokio::spawn(informer.0.stop.clone().run_until_cancelled_owned(reflector));
     }
 }
 

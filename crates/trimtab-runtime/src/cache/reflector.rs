@@ -13,14 +13,17 @@ use trimtab_api::{
 };
 
 use super::{
-    shard::{Cause, Shard},
+    freshness::State,
+    shard::{Cause, Scope, Shard},
     stamp,
+    store::Store,
 };
 use crate::{
     Error, Result,
     client::{
         call::Call,
         session::{PAGE, paged},
+        transport::Response,
     },
     metrics::Counters,
     queue::jittered,
@@ -29,6 +32,12 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// All watches share one attempt to connect, so looking for a server that is away costs little.
+const LONGEST_PAUSE_WHILE_AWAY: Duration = Duration::from_secs(2);
+/// A watch that ends sooner, without an event, counts as refused.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// A server that was away this long may be back with another history, in which a watch would resume unawares.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(3);
 /// A server that has just started refuses what it will allow, so the first failures are not worth a warning.
 const QUIET_FAILURES: u32 = 3;
 /// What waits for a new leader needs only its own namespace read, and is done before large lists occupy the server.
@@ -45,7 +54,7 @@ pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
             shard.resync();
         }
     };
-    tokio::join!(Reflector { shard: &shard, position: None, failures: 0, reported: None }.run(), resyncs);
+    tokio::join!(Reflector { shard: &shard, position: None, failures: 0, refusals: 0, reported: None }.run(), resyncs);
 }
 
 struct Reflector<'a> {
@@ -53,6 +62,8 @@ struct Reflector<'a> {
     /// Where the watch resumes; `None` if a list is due.
     position: Option<ResourceVersion>,
     failures: u32,
+    /// Those of the failures that the server answered with.
+    refusals: u32,
     reported: Option<String>,
 }
 
@@ -66,7 +77,7 @@ impl Reflector<'_> {
                 _ = state.wait_for(|state| state.wanted != wanted) => {}
             }
             let is_large = self.shard.kind.is_namespaced() && self.shard.store.read().table.len() > PAGE;
-            if is_large && self.position.is_some() {
+            if is_large && self.position.is_some() && !state.borrow().needs_rebuild {
                 let _ = tokio::time::timeout(HEAD_START, self.follow(wanted)).await;
             }
             self.position = None;
@@ -81,34 +92,52 @@ impl Reflector<'_> {
             };
             let Err(error) = result else { continue };
             let too_new = |status: &Status| status.details.causes.iter().any(|c| c.reason == "ResourceVersionTooLarge");
-            if matches!(error, Error::Decode(_)) || error.code() == Some(410) || error.status().is_some_and(too_new) {
+            let cannot_resume = matches!(error, Error::Decode(_) | Error::CacheBehind(_))
+                || error.code() == Some(410)
+                || error.status().is_some_and(too_new);
+            let is_overloaded = error.code() == Some(429);
+            let pause = self.report(verb, error);
+            tokio::time::sleep(pause).await;
+            let is_long_outage =
+                self.shard.state.borrow().broken.is_some_and(|since| since.elapsed() >= LONGEST_OUTAGE);
+            if cannot_resume || (is_long_outage && !is_overloaded) {
                 self.position = None;
             }
-            self.report(verb, error);
-            tokio::time::sleep(jittered(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.failures.min(10)) / 2))).await;
         }
     }
 
-    fn report(&mut self, verb: &str, error: Error) {
+    /// Gives the pause before the next attempt.
+    fn report(&mut self, verb: &str, error: Error) -> Duration {
+        let is_away = matches!(error, Error::Unreachable { .. });
         self.failures += 1;
+        self.refusals += u32::from(!is_away);
         let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
         // One line per kind for a server that is away would bury the one that matters.
-        let away = matches!(error, Error::Unreachable { .. } | Error::NoAnswer(_)) && self.position.is_some();
-        if self.failures > QUIET_FAILURES && !away && self.reported.as_ref() != Some(&text) {
+        let is_quiet = (is_away || matches!(error, Error::NoAnswer(_))) && self.shard.state.borrow().listed.is_some();
+        if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
             tracing::warn!("{text}");
             self.reported = Some(text);
         } else {
             tracing::debug!("{text}");
         }
-        self.shard.state.send_modify(|state| state.error = Some(error));
+        self.shard.state.send_modify(|state| {
+            state.watch_broke();
+            state.error = Some(error);
+            state.list_fails = verb == "list";
+        });
+        jittered(match is_away {
+            true => backoff(self.failures).min(LONGEST_PAUSE_WHILE_AWAY),
+            false => backoff(self.refusals).min(LONGEST_PAUSE),
+        })
     }
 
+    /// The watch has proved to work.
     fn recover(&mut self) {
         self.failures = 0;
+        self.refusals = 0;
         if self.reported.take().is_some() {
             tracing::info!(kind = %self.shard.kind, "Watching again");
         }
-        self.shard.state.send_if_modified(|state| state.error.take().is_some());
     }
 
     async fn list(&mut self, wanted: u64) -> Result<()> {
@@ -116,7 +145,9 @@ impl Reflector<'_> {
         let call = shard.request(None)?.accept_list(shard.format);
         let cause = if shard.state.borrow().listed.is_none() { Cause::Replay } else { Cause::Change };
         let (mut next, mut complete, mut limit) = (String::new(), true, PAGE);
-        shard.change(cause, |store| store.begin_list());
+        let rebuilds = shard.state.borrow().needs_rebuild;
+        let highest = shard.highest();
+        shard.change(cause, if rebuilds { Store::begin_rebuild } else { Store::begin_list });
         loop {
             let (mut page, mut bytes) = (Vec::new(), 0);
             let mut collect = |raw: Raw<'_>| match (shard.decoder)(raw) {
@@ -131,6 +162,10 @@ impl Reflector<'_> {
                 }
             };
             let meta = shard.session.page(&paged(&call, limit, &next), &mut collect).await?;
+            let went_back = |at| Some(at) < highest || shard.store.read().is_contradicted_by(at, &page);
+            if !rebuilds && meta.resource_version.number().is_some_and(went_back) {
+                return Err(shard.went_backwards());
+            }
             limit = next_limit(shard.format, page.len(), bytes);
             shard.change(cause, |store| store.listed(&meta.resource_version, page));
             if meta.next.is_empty() {
@@ -141,26 +176,27 @@ impl Reflector<'_> {
             next = meta.next;
         }
         LISTS.add([&shard.kind.to_string()], 1);
-        shard.state.send_modify(|state| {
-            (state.listed, state.verified, state.error) = (Some(wanted), Default::default(), None)
-        });
+        shard.state.send_modify(|state| state.list_ended(wanted));
         Ok(())
     }
 
     /// After a restore of etcd a watch from the future is accepted and stays silent, so a list has to tell.
     async fn check_direction(&self) -> Result<()> {
         let highest = self.shard.highest();
-        let call = self.shard.request(None)?.accept_list(Format::Metadata).query("limit", "1");
+        // Any list gives the revision, and that of a small namespace costs the server least.
+        let is_wide = self.shard.kind.is_namespaced() && self.shard.namespace.is_empty();
+        let scope = is_wide.then(|| Scope::Namespace("kube-public".into()));
+        let call = self.shard.request(scope.as_ref())?.accept_list(Format::Metadata).query("limit", "1");
         let now = self.shard.session.page(&call, &mut |_| {}).await?.resource_version.number();
         if now.is_some() && now < highest {
-            self.shard.went_backwards();
+            return Err(self.shard.went_backwards());
         }
         Ok(())
     }
 
     async fn watch(&mut self, from: &ResourceVersion) -> Result<()> {
         let shard = self.shard;
-        if shard.state.borrow().error.is_some() {
+        if shard.state.borrow().broken.is_some() {
             self.check_direction().await?;
         }
         let seconds = fastrand::u64(300..600);
@@ -169,9 +205,26 @@ impl Reflector<'_> {
             .query("allowWatchBookmarks", "true")
             .query("resourceVersion", &from.to_string())
             .query("timeoutSeconds", &seconds.to_string());
-        let mut response = shard.session.open(&call, &|| Ok(())).await?;
-        let (opened, mut splitter) = (Instant::now(), WatchSplitter::new(response.encoding()));
-        shard.state.send_if_modified(|state| state.error.take().is_some());
+        let asked = Instant::now();
+        let response = shard.session.open(&call, &|| Ok(())).await?;
+        let opened = Instant::now();
+        shard.state.send_modify(State::watch_resumed);
+        let result = self.receive(response).await;
+        if opened.elapsed() < SHORTEST_WATCH {
+            return result.and(Err(Error::NoAnswer("the watch ended at once".into())));
+        }
+        // A balancer may cut a quiet watch again and again, which is no reason to come back later each time.
+        if matches!(result, Ok(()) | Err(Error::NoAnswer(_))) {
+            self.recover();
+        }
+        if asked.elapsed() < Duration::from_secs(seconds) {
+            shard.state.send_modify(State::watch_broke);
+        }
+        result
+    }
+
+    async fn receive(&mut self, mut response: Response) -> Result<()> {
+        let mut splitter = WatchSplitter::new(response.encoding());
         let mut failure = None;
         while let Some(chunk) = response.chunk().await? {
             splitter.feed(&chunk, &mut |event, object| {
@@ -182,10 +235,6 @@ impl Reflector<'_> {
             failure.take().map_or(Ok(()), Err)?;
             self.recover();
         }
-        if opened.elapsed() < Duration::from_secs(1) {
-            return Err(Error::NoAnswer("the watch ended at once".into()));
-        }
-        self.recover();
         Ok(())
     }
 
@@ -218,6 +267,10 @@ impl Reflector<'_> {
         self.position = Some(position);
         Ok(())
     }
+}
+
+fn backoff(failures: u32) -> Duration {
+    FIRST_PAUSE * (1 << failures.min(10)) / 2
 }
 
 /// etcd counts all that follows each page, so many small pages take quadratic time. But the server holds a page in

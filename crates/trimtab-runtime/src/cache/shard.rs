@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use foldhash::HashSet;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::watch, time::Instant};
 use trimtab_api::{DecodeError, Key, Kind, Meta, Raw, Selector, Str, Uid};
 
 use super::{
+    freshness::{Refreshes, State},
     ledger::Ledger,
     store::{Change, Decoded, Store},
     table::Item,
@@ -21,7 +21,6 @@ use crate::{
     client::{
         call::{Call, collection_path, field_term},
         session::Session,
-        transport::Lane,
     },
     view::Format,
 };
@@ -44,20 +43,11 @@ pub(crate) enum Scope {
     Namespace(Str),
 }
 
-#[derive(Default)]
-pub(crate) struct State {
-    /// Grows whenever the store stops being trusted.
-    pub wanted: u64,
-    /// The value of `wanted` when the last complete list began.
-    pub listed: Option<u64>,
-    /// The namespaces that have been read since `wanted` grew.
-    pub verified: HashSet<Str>,
-    pub error: Option<Error>,
-}
-
-impl State {
-    pub fn is_trusted(&self) -> bool {
-        self.listed == Some(self.wanted)
+impl Scope {
+    /// Empty for all.
+    pub fn namespace(&self) -> &Str {
+        let (Self::Object(Key { namespace, .. }) | Self::Namespace(namespace)) = self;
+        namespace
     }
 }
 
@@ -75,8 +65,9 @@ pub(crate) struct Shard {
     pub state: watch::Sender<State>,
     /// Held from a change until its handlers return, so that they hear of changes in order. They may read any store.
     pub listeners: Mutex<Vec<Weak<Listener>>>,
-    /// Objects that a write may have changed, and that could not be read afterwards.
-    pub doubts: Mutex<HashSet<Scope>>,
+    pub refreshes: Refreshes,
+    /// Tells every shard of the cluster, this one included, that etcd was restored.
+    pub on_restore: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Shard {
@@ -125,6 +116,10 @@ impl Shard {
 
     pub fn holds(&self, namespace: &Str) -> bool {
         self.namespace.is_empty() || self.namespace == *namespace
+    }
+
+    pub fn meta_of(&self, key: &Key) -> Option<Meta> {
+        self.store.read().meta(key).cloned()
     }
 
     pub fn uid_of(&self, key: &Key) -> Option<Uid> {
@@ -189,86 +184,6 @@ impl Shard {
         let labels = self.labels.to_query().map_err(|error| Error::Invalid(error.to_string()))?;
         let call = Call::get(collection_path(&self.kind, namespace)?);
         Ok(call.query("labelSelector", &labels).query("fieldSelector", &fields.join(",")))
-    }
-
-    /// Brings a part of the store up to date with a consistent list, which needs no right beyond the watch's.
-    pub async fn refresh(&self, scope: &Scope) -> Result<()> {
-        let (highest, mut found, mut unreadable) = (self.highest(), Vec::new(), None);
-        let call = self.request(Some(scope))?.accept_list(self.format);
-        let mut collect = |raw: Raw<'_>| match (self.decoder)(raw) {
-            Ok(decoded) => found.push(decoded),
-            Err(error) => unreadable = Some(error),
-        };
-        let list = self.session.clone().on(Lane::Requests).list(&call, &mut collect).await?;
-        unreadable.map_or(Ok(()), Err)?;
-        let Some(at) = list.resource_version.number() else { return Ok(()) };
-        if Some(at) < highest {
-            self.went_backwards();
-            return Err(Error::Stale);
-        }
-        let present: HashSet<Key> = found.iter().map(|decoded| decoded.meta().key()).collect();
-        self.change(Cause::Change, |store| {
-            found.into_iter().for_each(|decoded| store.responded(decoded));
-            let expected: Vec<Key> = match scope {
-                Scope::Object(key) => vec![key.clone()],
-                Scope::Namespace(namespace) => {
-                    store.keys().filter(|key| namespace.is_empty() || key.namespace == *namespace).collect()
-                }
-            };
-            expected.iter().filter(|key| !present.contains(*key)).for_each(|key| store.absent(key, at));
-        });
-        Ok(())
-    }
-
-    pub async fn refresh_or_doubt(&self, scope: Scope) {
-        if self.refresh(&scope).await.is_err() {
-            self.doubts.lock().insert(scope);
-        }
-    }
-
-    /// Has the shard listed again, and holds up the writes that depend on it until then.
-    pub fn distrust(&self) {
-        self.state.send_modify(|state| {
-            state.wanted += 1;
-            state.verified.clear();
-        });
-    }
-
-    pub fn went_backwards(&self) {
-        if self.state.borrow().is_trusted() {
-            tracing::warn!(kind = %self.kind, "Resource versions went backwards, as after a restore of etcd; rebuilding the cache");
-            self.distrust();
-        }
-    }
-
-    /// Makes the store fit to base writes on, within one namespace or everywhere. Says whether that took anything.
-    pub async fn verify(&self, namespace: Option<&Str>) -> Result<bool> {
-        let concerns = |scope: &&Scope| {
-            let (Scope::Object(Key { namespace: doubted, .. }) | Scope::Namespace(doubted)) = scope;
-            doubted.is_empty() || namespace.is_none_or(|namespace| namespace == doubted)
-        };
-        let doubts: Vec<Scope> = self.doubts.lock().iter().filter(concerns).cloned().collect();
-        for scope in &doubts {
-            self.refresh(scope).await?;
-            self.doubts.lock().remove(scope);
-        }
-        let mut state = self.state.subscribe();
-        let (trusted, wanted) = {
-            let state = state.borrow();
-            (state.is_trusted() || namespace.is_some_and(|namespace| state.verified.contains(namespace)), state.wanted)
-        };
-        if trusted {
-            return Ok(!doubts.is_empty());
-        }
-        let Some(namespace) = namespace.filter(|_| self.kind.is_namespaced()) else {
-            let _ = state.wait_for(State::is_trusted).await;
-            return Ok(true);
-        };
-        if self.holds(namespace) {
-            self.refresh(&Scope::Namespace(namespace.clone())).await?;
-        }
-        self.state.send_if_modified(|state| state.wanted == wanted && state.verified.insert(namespace.clone()));
-        Ok(true)
     }
 
     /// A create ended. One of unknown outcome counts as not made once a read after its time-out misses it.

@@ -47,8 +47,6 @@ struct Gap {
 }
 
 struct Listing {
-    /// The highest version known before the list was asked for.
-    highest: u64,
     seen: HashSet<Key>,
     /// The server went back in time, so the versions of unseen keys mean nothing.
     rebuilding: bool,
@@ -193,22 +191,39 @@ impl Store {
     /// Call this before a consistent list is asked for.
     pub fn begin_list(&mut self) {
         self.gaps.values_mut().for_each(|gap| gap.predates_list = true);
-        self.listing = Some(Listing { highest: self.highest, seen: HashSet::default(), rebuilding: false });
+        self.listing = Some(Listing { seen: HashSet::default(), rebuilding: false });
+    }
+
+    /// As [`begin_list`](Self::begin_list), after a restore: the list replaces everything, whatever its versions.
+    pub fn begin_rebuild(&mut self) {
+        self.gaps.clear();
+        self.position = 0;
+        self.listing = Some(Listing { seen: HashSet::default(), rebuilding: true });
+    }
+
+    /// Whether these objects, of a consistent list at the moment `at`, tell another history than the watch did.
+    ///
+    /// An object that has not changed since the watch's position must be here in just that version. So a restore shows
+    /// even if etcd's revision has been raised past the old one, or has caught up with it.
+    pub fn is_contradicted_by(&self, at: u64, objects: &[Decoded]) -> bool {
+        let contradicts = |listed: &Meta| {
+            let key = listed.key();
+            let known = self.meta(&key).and_then(version);
+            known != version(listed) && known <= Some(at) && !self.gaps.contains_key(&key)
+        };
+        let is_old = |listed: &&Meta| version(listed).is_some_and(|version| (1..=self.position).contains(&version));
+        self.position <= at && objects.iter().map(Decoded::meta).filter(is_old).any(contradicts)
     }
 
     /// A page of the list that shows the moment `at`.
     pub fn listed(&mut self, at: &ResourceVersion, page: Vec<Decoded>) {
-        let Some(listing) = &mut self.listing else { return };
-        if !listing.rebuilding && at.number().is_some_and(|at| at < listing.highest) {
-            (listing.rebuilding, self.position) = (true, 0);
-            self.gaps.retain(|_, gap| !gap.predates_list);
-        }
+        let Some(Listing { rebuilding, .. }) = self.listing else { return };
         for object in page {
             let (key, meta) = (object.meta().key(), object.meta());
             let buried =
                 self.gaps.get(&key).is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
             let same = |known: &Meta| known.resource_version() == meta.resource_version() && known.uid() == meta.uid();
-            let applies = !buried && !self.is_ahead(&key, at) && !self.meta(&key).is_some_and(same);
+            let applies = !buried && !self.is_ahead(&key, at) && (rebuilding || !self.meta(&key).is_some_and(same));
             self.listing.iter_mut().for_each(|listing| _ = listing.seen.insert(key.clone()));
             if applies {
                 self.put(key, object);
@@ -223,7 +238,8 @@ impl Store {
     /// The list is over. If it is `complete`, whatever it did not show is gone.
     pub fn end_list(&mut self, at: &ResourceVersion, complete: bool) {
         let unseen = |key: &Key| self.listing.as_ref().is_some_and(|listing| !listing.seen.contains(key));
-        let gone: Vec<Key> = self.keys().filter(|key| complete && unseen(key) && !self.is_ahead(key, at)).collect();
+        let gone: Vec<Key> =
+            self.metas().map(Meta::key).filter(|key| complete && unseen(key) && !self.is_ahead(key, at)).collect();
         gone.iter().for_each(|key| self.remove(key));
         let Some(listing) = self.listing.take() else { return };
         (self.position, self.awaited) = (at.number().unwrap_or(0), None);
@@ -234,8 +250,8 @@ impl Store {
         });
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = Key> {
-        self.table.items().map(|item| item.meta().key()).chain(self.aside.keys().cloned())
+    pub fn metas(&self) -> impl Iterator<Item = &Meta> {
+        self.table.items().map(|item| item.meta()).chain(self.aside.values().map(|(meta, _)| meta))
     }
 
     fn put(&mut self, key: Key, object: Decoded) {

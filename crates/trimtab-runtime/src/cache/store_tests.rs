@@ -147,7 +147,9 @@ impl World {
             }
             Step::Page => {
                 let Some((at, mut rest)) = self.list.take() else { return };
-                self.store.listed(&rv(at), rest.pop().map(Version::good).into_iter().collect());
+                let page: Vec<_> = rest.pop().map(Version::good).into_iter().collect();
+                assert!(!self.store.is_contradicted_by(at, &page), "a restore is suspected where there was none");
+                self.store.listed(&rv(at), page);
                 if rest.is_empty() { self.store.end_list(&rv(at), true) } else { self.list = Some((at, rest)) }
             }
             Step::Respond(_) | Step::Watch => {}
@@ -200,12 +202,31 @@ fn list(store: &mut Store, at: u64, page: Vec<Decoded>) {
 }
 
 #[test]
-fn a_list_that_goes_backwards_rebuilds_the_cache() {
+fn a_restore_shows_in_the_objects_even_if_the_revision_is_higher() {
+    let object = |name, version| Version { name, uid: 1, version }.good();
+    let mut store = Store::default();
+    list(&mut store, 100, vec![object(0, 90), object(1, 95)]);
+    for (listed, contradicts, case) in [
+        (object(0, 90), false, "unchanged"),
+        (object(0, 150), false, "changed since"),
+        (object(2, 150), false, "created since"),
+        (object(0, 40), true, "an earlier version is back"),
+        (object(0, 99), true, "a version that the watch never showed"),
+        (object(2, 45), true, "a deleted object is back"),
+    ] {
+        assert_eq!(store.is_contradicted_by(200, &[listed]), contradicts, "{case}");
+    }
+}
+
+#[test]
+fn a_rebuild_takes_older_versions() {
     let object = |name, version| Version { name, uid: 1, version };
     let mut world = World::default();
     list(&mut world.store, 100, vec![object(0, 90).good(), object(1, 95).good(), object(2, 99).good()]);
     world.store.bury(&key(2), &"1".into());
-    list(&mut world.store, 50, vec![object(0, 40).good(), object(2, 45).good()]);
+    world.store.begin_rebuild();
+    world.store.listed(&rv(50), vec![object(0, 40).good(), object(2, 45).good()]);
+    world.store.end_list(&rv(50), true);
     assert_eq!([0, 1, 2].map(|name| world.visible(name)), [Some(object(0, 40)), None, Some(object(2, 45))]);
     world.store.responded(object(1, 51).good());
     assert_eq!(world.visible(1), Some(object(1, 51)));

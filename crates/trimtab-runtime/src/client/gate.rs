@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
-use trimtab_api::{Key, Kind, Str};
+use trimtab_api::{Key, Kind, Str, Time};
 
 use super::call::WRITE_TIMEOUT;
 use crate::{Error, Result, election::Moment, journal::Journal};
@@ -27,6 +27,7 @@ pub(crate) struct Gate {
     pub journal: Journal,
     leadership: Mutex<Leadership>,
     flights: Mutex<Flights>,
+    predecessor_deadline: Mutex<Option<Time>>,
     turns: Mutex<HashMap<(Str, Key), TurnLock>>,
 }
 
@@ -44,6 +45,15 @@ impl Gate {
 
     pub fn set_leadership(&self, leadership: Leadership) {
         *self.leadership.lock() = leadership;
+    }
+
+    /// A term begins. Unless the last one ended with all its writes finished, one of them may still land.
+    pub fn begin_term(&self, predecessor_finished: bool) {
+        *self.predecessor_deadline.lock() = (!predecessor_finished).then(|| Time::now() + WRITE_TIMEOUT);
+    }
+
+    pub fn predecessor_deadline(&self) -> Option<Time> {
+        *self.predecessor_deadline.lock()
     }
 
     pub fn check(&self) -> Result<()> {

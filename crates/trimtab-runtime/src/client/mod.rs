@@ -1,10 +1,12 @@
 //! Talking to the API server.
 
 mod adapter;
+pub(crate) mod basis;
 pub(crate) mod call;
 mod config;
 mod edits;
 pub(crate) mod gate;
+mod not_found;
 mod reads;
 pub(crate) mod route;
 pub(crate) mod session;

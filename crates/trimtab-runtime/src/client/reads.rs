@@ -83,6 +83,12 @@ impl Client {
         if !informer.has_synced() {
             informer.synced_within(SYNC_PATIENCE).await?;
         }
+        // The controller may not have declared this informer, and then nothing else has checked it since a takeover.
+        let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+        for shard in informer.shards().iter().filter(|shard| !shard.is_verified(namespace)) {
+            let verified = tokio::time::timeout(SYNC_PATIENCE, shard.verify(namespace)).await;
+            verified.map_err(|_| Error::CacheBehind(Box::new(kind.clone())))??;
+        }
         Ok(Some(informer))
     }
 }

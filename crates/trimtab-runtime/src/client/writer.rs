@@ -1,14 +1,20 @@
 //! The one path that every write takes, and the way back from its response into the cache.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use http::Method;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::{Key, Kind, Meta, Time, Uid};
 
 use super::{
     Client,
-    call::{Call, Reply},
+    basis::{BASIS, PendingWrite},
+    call::{Call, Reply, WRITE_TIMEOUT},
+    not_found::may_lack,
 };
 use crate::{
     Error, Result,
@@ -70,19 +76,31 @@ pub(crate) struct Mutation<'a> {
     pub claim: Option<Claim>,
     /// Gives up a write that has not been sent yet.
     pub abandon: Option<&'a CancellationToken>,
+    /// Whether it destroys something, or leads to that.
+    pub destructive: bool,
 }
 
 impl<'a> Mutation<'a> {
     pub fn new(verb: Verb, kind: &'a Kind, key: &'a Key) -> Self {
-        Self { verb, kind, key, subresource: "", reason: "", uid: None, claim: None, abandon: None }
+        let destructive = matches!(verb, Verb::Delete | Verb::DeleteCollection);
+        Self { verb, kind, key, subresource: "", reason: "", uid: None, claim: None, abandon: None, destructive }
     }
 }
 
 /// What a shard held before a request, against which the response is judged.
 pub(crate) struct Before {
     pub shard: Arc<Shard>,
-    pub uid: Option<Uid>,
+    object: Option<Meta>,
     highest: Option<u64>,
+}
+
+impl Before {
+    /// The server said that nothing has the name of the object that the shard held.
+    pub fn bury(&self) {
+        if let Some(object) = &self.object {
+            self.shard.bury(&object.key(), object.uid());
+        }
+    }
 }
 
 /// A write under way. If it is dropped unfinished, as when its reconcile is cancelled, its outcome is unknown.
@@ -106,8 +124,16 @@ impl<'a> Flight<'a> {
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
         self.client.gate().land(self.outcome_known);
-        if self.mutation.claim.is_some() {
-            self.shards.iter().for_each(|before| before.shard.end_create(self.mutation.key, self.outcome_known));
+        let Mutation { verb, key, subresource, claim, .. } = self.mutation;
+        if claim.is_some() {
+            self.shards.iter().for_each(|before| before.shard.end_create(key, self.outcome_known));
+        } else if !self.outcome_known
+            && subresource.is_empty()
+            && let Some((shard, object)) = self.shards.iter().find_map(|it| Some((&it.shard, it.object.clone()?)))
+        {
+            let until = Instant::now() + WRITE_TIMEOUT;
+            let write = PendingWrite { verb: *verb, shard: shard.clone(), object, until };
+            let _ = BASIS.try_with(|basis| basis.add_pending(write));
         }
     }
 }
@@ -115,7 +141,7 @@ impl Drop for Flight<'_> {
 impl Client {
     pub(crate) fn before(&self, kind: &Kind, key: &Key) -> Vec<Before> {
         let shards = self.cache().shards_holding(kind, &key.namespace).into_iter();
-        shards.map(|shard| Before { uid: shard.uid_of(key), highest: shard.highest(), shard }).collect()
+        shards.map(|shard| Before { object: shard.meta_of(key), highest: shard.highest(), shard }).collect()
     }
 
     /// Sends a write. `prepare` makes the request once it is this write's turn, and so sees the newest cache.
@@ -124,6 +150,7 @@ impl Client {
         mutation: &Mutation<'_>,
         prepare: &(dyn Fn() -> Result<Call> + Sync),
     ) -> Result<Reply> {
+        check_basis(mutation)?;
         let _pending = strain::Pending::begin();
         let admitted = async {
             let turn = match mutation.key.name.is_empty() {
@@ -161,7 +188,18 @@ impl Client {
         if self.gate().dry_run {
             call = as_dry_run(call)?;
         }
-        let result = match self.session().open(&call, &|| self.may_write()).await {
+        let is_retry = AtomicBool::new(false);
+        let last_check = || {
+            self.may_write()?;
+            check_basis(mutation)?;
+            // A request that was turned away may wait for minutes, and its reasons may lapse meanwhile.
+            match is_retry.swap(true, Ordering::Relaxed) {
+                true if mutation.abandon.is_some_and(CancellationToken::is_cancelled) => Err(Error::Stale),
+                true => prepare().map(drop),
+                false => Ok(()),
+            }
+        };
+        let result = match self.session().open(&call, &last_check).await {
             Ok(response) => response.collect().await,
             Err(error) => Err(error),
         };
@@ -170,7 +208,10 @@ impl Client {
                 absorb(mutation, before, &result).await;
             }
         }
-        result
+        match result {
+            Err(error) => Err(self.explain_not_found(mutation.kind, mutation.key, mutation.subresource, error).await),
+            Ok(reply) => Ok(reply),
+        }
     }
 
     fn log(&self, mutation: &Mutation<'_>, result: &Result<Reply>) {
@@ -199,6 +240,10 @@ impl Client {
     }
 }
 
+fn check_basis(mutation: &Mutation<'_>) -> Result<()> {
+    BASIS.try_with(|basis| basis.check(mutation)).unwrap_or(Ok(()))
+}
+
 /// The server reads the options of a delete from its body, if it has one, and then ignores the query.
 fn as_dry_run(call: Call) -> Result<Call> {
     if call.method != Method::DELETE || call.body.is_empty() {
@@ -221,8 +266,9 @@ async fn absorb(mutation: &Mutation<'_>, before: &Before, result: &Result<Reply>
     let (shard, mut key) = (&before.shard, mutation.key.clone());
     let absorbed = match result {
         Ok(reply) => absorb_reply(mutation, before, reply, &mut key).unwrap_or(false),
+        Err(error) if error.is_absence_of(&key) && may_lack(mutation.kind, mutation.subresource) => false,
         Err(error) if error.is_absence_of(&key) && mutation.verb != Verb::Create => {
-            before.uid.iter().for_each(|uid| shard.bury(&key, uid));
+            before.bury();
             true
         }
         Err(error) => error.code() != Some(409) && !error.is_outcome_unknown(),
@@ -239,7 +285,7 @@ fn absorb_reply(mutation: &Mutation<'_>, before: &Before, reply: &Reply, key: &m
     let shard = &before.shard;
     let kind = reply.encoding.kind_in(&reply.body)?;
     if kind == "Status" && mutation.verb == Verb::Delete {
-        mutation.uid.or(before.uid.as_ref()).iter().for_each(|uid| shard.bury(key, uid));
+        mutation.uid.or(before.object.as_ref().map(Meta::uid)).iter().for_each(|uid| shard.bury(key, uid));
         return Ok(true);
     }
     if kind != shard.kind.name() && kind != "PartialObjectMetadata" {

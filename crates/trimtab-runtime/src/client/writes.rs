@@ -166,7 +166,10 @@ impl Subresource<'_> {
     /// Reads it from the server.
     pub async fn get(&self) -> Result<Value> {
         let call = Call::get(object_path(&self.kind, &self.key, self.name)?).accept(Format::Json);
-        Ok(from_json(&self.client.session().fetch(&call).await?.body)?)
+        match self.client.session().fetch(&call).await {
+            Ok(reply) => Ok(from_json(&reply.body)?),
+            Err(error) => Err(self.client.explain_not_found(&self.kind, &self.key, self.name, error).await),
+        }
     }
 
     /// Posts to it.

@@ -1,7 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use tokio_util::task::AbortOnDropHandle;
 use trimtab_api::{Key, Kind, Str};
 
 use super::{Controller, Feed, Reconciler, Settings, Work, reconcile::Reconciling};
@@ -84,12 +83,12 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             Origin::Channel(receiver) => {
                 self.settings.feeds.push(Feed::Task(Box::new(move |queue, filters| {
                     let (deliver, receiver) = (deliver.clone(), receiver.clone());
-                    AbortOnDropHandle::new(tokio::spawn(async move {
+                    Box::pin(async move {
                         while let Some(object) = receiver.lock().await.recv().await {
                             let event = Event::Generic(object);
                             deliver(&event, &filters, &|| triggered(&queue, &"channel".into(), &event, Cause::Change));
                         }
-                    }))
+                    })
                 })));
                 (self, None)
             }
@@ -101,9 +100,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.settings
-            .feeds
-            .push(Feed::Task(Box::new(move |queue, _| AbortOnDropHandle::new(tokio::spawn(feed(queue).boxed())))));
+        self.settings.feeds.push(Feed::Task(Box::new(move |queue, _| feed(queue).boxed())));
         self
     }
 

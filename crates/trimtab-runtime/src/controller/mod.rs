@@ -9,15 +9,16 @@ mod workers;
 use std::{sync::Arc, time::Duration};
 
 pub use builder::Builder;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all, try_join_all};
 pub use reconcile::{Action, Failure, Reconciler, Request};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use trimtab_api::Str;
 pub(crate) use workers::{AnyController, Controller};
 
 use crate::{
     Client, Error, Result,
-    cache::AnyInformer,
+    cache::{AnyInformer, Shard},
+    client::basis::Basis,
     plan::Plan,
     predicate::Predicate,
     queue::{Order, Queue, RateLimiter, Verdict},
@@ -26,12 +27,16 @@ use crate::{
 };
 
 type Start<K, Guard> = Box<dyn Fn(Queue<K>, Vec<Predicate<Metadata>>) -> Guard + Send + Sync>;
+
+/// How soon a key comes back whose writes were held up by the state of the caches. No backoff postpones that.
+pub(crate) const HELD_UP_RECHECK: Duration = Duration::from_secs(1);
+
 type SpanOf<K> = Box<dyn Fn(&K) -> tracing::Span + Send + Sync>;
 
 /// A source with its handler. It is started for each term of leadership, so a standby's queues stay empty.
 enum Feed<K> {
     Informer(Start<K, Subscription>),
-    Task(Start<K, AbortOnDropHandle<()>>),
+    Task(Start<K, BoxFuture<'static, ()>>),
 }
 
 struct Settings<K> {
@@ -55,16 +60,40 @@ struct Settings<K> {
 pub(crate) struct Run {
     pub name: Str,
     pub client: Client,
-    pub informers: Vec<AnyInformer>,
+    pub informers: Arc<[AnyInformer]>,
     pub stop: CancellationToken,
 }
 
 impl Run {
-    /// Makes the controller's caches fit to base writes on. Says whether they may have changed by it.
-    pub async fn verify(&self, namespace: Option<&Str>) -> Result<bool> {
-        let shards = self.informers.iter().flat_map(AnyInformer::shards);
-        let verified = futures::future::try_join_all(shards.map(|shard| shard.verify(namespace)).collect::<Vec<_>>());
-        Ok(self.stop.run_until_cancelled(verified).await.ok_or(Error::Stale)??.contains(&true))
+    fn shards(&self) -> impl Iterator<Item = &Arc<Shard>> {
+        self.informers.iter().flat_map(AnyInformer::shards)
+    }
+
+    pub fn is_verified(&self, namespace: Option<&Str>) -> bool {
+        self.shards().all(|shard| shard.is_verified(namespace))
+    }
+
+    /// Makes the controller's caches fit to base writes on.
+    pub async fn verify(&self, namespace: Option<&Str>) -> Result<()> {
+        let verified = try_join_all(self.shards().map(|shard| shard.verify(namespace)).collect::<Vec<_>>());
+        self.stop.run_until_cancelled(verified).await.ok_or(Error::Stale)?.map(drop)
+    }
+
+    /// The state of the caches, to be taken before they are read.
+    pub fn basis(&self) -> Basis {
+        Basis::now(self.client.cache(), &self.informers)
+    }
+
+    /// As [`basis`](Self::basis), once broken watches have been made up for by reads where that is possible.
+    pub async fn caught_up_basis(&self, namespace: Option<&Str>) -> Basis {
+        let mut basis = self.basis();
+        if basis.behind.is_some() {
+            let caught_up = join_all(self.shards().map(|shard| shard.catch_up(namespace)).collect::<Vec<_>>());
+            if self.stop.run_until_cancelled(caught_up).await.is_some_and(|each| !each.contains(&false)) {
+                basis.behind = None;
+            }
+        }
+        basis
     }
 }
 
@@ -79,7 +108,16 @@ pub(crate) struct Ending {
 
 impl Ending {
     pub fn failed(error: &Error) -> Self {
-        Self { routine: matches!(error, Error::Stale | Error::NotLeader), ..Self::retry(error.to_string()) }
+        Self {
+            routine: matches!(error, Error::Stale | Error::NotLeader | Error::CacheBehind(_)),
+            ..Self::retry(error.to_string())
+        }
+    }
+
+    /// Has the key come back after `delay` at the latest.
+    pub fn no_later_than(mut self, delay: Option<Duration>) -> Self {
+        self.verdict.after = self.verdict.after.into_iter().chain(delay).min();
+        self
     }
 
     fn retry(error: String) -> Self {

@@ -3,9 +3,10 @@ use std::{fmt, sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use trimtab_api::Key;
 
-use super::{Ending, Run, Work};
+use super::{Ending, HELD_UP_RECHECK, Run, Work};
 use crate::{
     Client, Error,
+    client::basis::BASIS,
     error::with_causes,
     queue::{QueueKey, Verdict},
 };
@@ -85,7 +86,8 @@ impl<K: QueueKey, R: Reconciler<K>> Work<K> for Reconciling<R> {
             if let Err(error) = run.verify(key.namespace()).await {
                 return Ending::failed(&error);
             }
-            match self.0.reconcile(key, run.client.clone()).await {
+            let basis = Arc::new(run.caught_up_basis(key.namespace()).await);
+            let ending = match BASIS.scope(basis.clone(), self.0.reconcile(key, run.client.clone())).await {
                 Ok(Action::Done) => Ending::default(),
                 Ok(Action::Requeue) => Verdict { retry: true, after: None }.into(),
                 Ok(Action::RequeueAfter(delay)) => Verdict { retry: false, after: Some(delay) }.into(),
@@ -94,7 +96,8 @@ impl<K: QueueKey, R: Reconciler<K>> Work<K> for Reconciling<R> {
                     let verdict = Verdict { retry: !failure.terminal, after: None };
                     Ending { verdict, error: Some(failure.to_string()), routine }
                 }
-            }
+            };
+            ending.no_later_than(basis.stopped_a_write().then_some(HELD_UP_RECHECK))
         }
         .boxed()
     }

@@ -5,7 +5,7 @@ use std::{any::Any, collections::HashMap, panic::AssertUnwindSafe, sync::Arc, ti
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
 use trimtab_api::{Key, Meta};
 
@@ -132,7 +132,11 @@ impl<K: QueueKey> Controller<K> {
         let start = |feed: &Feed<K>| -> Box<dyn Any + Send> {
             match feed {
                 Feed::Informer(start) => Box::new(start(queue.clone(), self.settings.filters.clone())),
-                Feed::Task(start) => Box::new(start(queue.clone(), self.settings.filters.clone())),
+                Feed::Task(start) => {
+                    let source = start(queue.clone(), self.settings.filters.clone());
+                    let name = format!("a source of {}", self.name());
+                    Box::new(AbortOnDropHandle::new(self.client.cache().supervisor().spawn(name, source)))
+                }
             }
         };
         self.settings.feeds.iter().map(start).collect()
@@ -141,7 +145,7 @@ impl<K: QueueKey> Controller<K> {
     pub(super) fn begin(&self, stop: CancellationToken) -> (Queue<K>, Arc<Run>) {
         self.work.forget();
         let Settings { name, informers, order, .. } = &self.settings;
-        let run = Run { name: name.clone(), client: self.client.clone(), informers: informers.clone(), stop };
+        let run = Run { name: name.clone(), client: self.client.clone(), informers: informers.as_slice().into(), stop };
         (Queue::new(order()), Arc::new(run))
     }
 
@@ -156,7 +160,12 @@ impl<K: QueueKey> Controller<K> {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some(_) = running.join_next() => {}
+                // A reconcile's own panic is caught. Any other has lost its key for good, and fails the manager.
+                Some(ended) = running.join_next() => {
+                    if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
+                        std::panic::resume_unwind(panic);
+                    }
+                }
                 job = queue.next(), if running.len() < self.settings.workers => {
                     running.spawn(self.clone().work_on(job, queue.clone(), run.clone()));
                 }

@@ -140,7 +140,7 @@ impl Discovery {
                 Subscription::raw(&self.0.cache.any_informer(&kind), Arc::new(listener))
             });
             let this = Arc::downgrade(&self.0);
-            tokio::spawn(async move {
+            self.0.cache.supervisor().spawn("discovery".into(), async move {
                 let (_subscriptions, mut pause) = (subscriptions, SHORTEST_PAUSE);
                 while let Some(discovery) = this.upgrade().map(Self) {
                     if let Err(error) = discovery.refresh().await {

@@ -73,6 +73,7 @@ impl Elector {
             if holder != self.election.identity && self.expiry().is_some_and(|expiry| Moment::now() < expiry) {
                 return Ok(Some(format!("Standing by: {holder} holds the Lease")));
             }
+            self.cluster.gate().begin_term(current.as_ref().is_none_or(|lease| lease.spec.leaves_no_write()));
             self.claim(current).await.map(|()| None)
         };
         let result: Result<_> = attempt.await;

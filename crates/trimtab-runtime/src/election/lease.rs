@@ -3,7 +3,10 @@ use trimtab_api::{
     wire::{Path, Stored},
 };
 
-use crate::view::{Format, View};
+use crate::{
+    client::call::WRITE_TIMEOUT,
+    view::{Format, View},
+};
 
 pub(super) const LEASES: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");
 pub(super) const SPEC: Path<Spec> = Path::new("spec", &[2]);
@@ -21,6 +24,14 @@ message! {
 impl Spec {
     pub fn holder(&self) -> &str {
         self.holder.as_deref().unwrap_or_default()
+    }
+
+    /// Whether no write of any earlier holder can still land. A leader releases the Lease only with its own writes
+    /// finished, but after a short term those of the one before it may not be.
+    pub fn leaves_no_write(&self) -> bool {
+        let was_long =
+            self.acquired.zip(self.renewed).is_some_and(|(began, ended)| ended.since(began) >= WRITE_TIMEOUT);
+        self.holder().is_empty() && (was_long || self.transitions.unwrap_or(0) == 0)
     }
 }
 

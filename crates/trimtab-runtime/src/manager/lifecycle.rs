@@ -2,6 +2,8 @@
 
 use std::{pin::Pin, time::Duration};
 
+use futures::FutureExt;
+
 use super::{Manager, runnable::Group};
 use crate::{Error, Result, election::Elector};
 
@@ -17,12 +19,18 @@ impl Manager {
             tokio::select! {
                 () = &mut shutdown => Ok(()),
                 error = always.failure() => Err(error),
+                error = self.background_failure() => Err(error),
             }
         };
         let result = self.campaign(std::pin::pin!(ending)).await;
         always.stop(self.options.grace_period).await;
         self.clusters().for_each(|cluster| cluster.cache().stop());
         result
+    }
+
+    async fn background_failure(&self) -> Error {
+        let failures = self.clusters().map(|cluster| cluster.cache().supervisor().failure().boxed());
+        futures::future::select_all(failures.collect::<Vec<_>>()).await.0
     }
 
     fn start_caches(&self) {
@@ -36,6 +44,8 @@ impl Manager {
 
     async fn campaign(&self, mut ending: Pin<&mut impl Future<Output = Result<()>>>) -> Result<()> {
         let Some(election) = &self.options.election else {
+            // Nothing tells how the process before this one ended.
+            self.cluster.gate().begin_term(false);
             let mut leading = self.start_leading();
             let result = tokio::select! {
                 result = ending => result,

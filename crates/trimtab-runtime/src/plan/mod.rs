@@ -5,7 +5,9 @@
 //!
 //! 1. While a plan asks for live [`Read`]s, they are made and the key is planned again. Such a plan's writes and
 //!    notices are dropped.
-//! 2. The plan's [`write`](Plan::write)s are sent. A failure stops only those that depend on it.
+//! 2. The plan's [`write`](Plan::write)s are sent. A failure stops only those that depend on it. A delete waits while
+//!    a cache that the controller reads may be outdated, or while an earlier delete of unknown outcome, which the plan
+//!    no longer has, may land in its place.
 //! 3. If there were any, the key is planned once more, now with their [`outcomes`](Plan::outcomes). Of this
 //!    follow-up only the [`status`](Plan::status) is sent, so status is fresh and is written even after failures.
 //! 4. The key comes back at once if work remains, after a backoff if something failed, and in any case at its
@@ -16,6 +18,7 @@ mod create;
 mod executor;
 mod once;
 mod patch;
+mod pending;
 mod read;
 mod scale;
 mod send;
@@ -86,6 +89,8 @@ pub struct Plan {
     waits: Vec<Wait>,
     wake: Option<Time>,
     guard: Option<(Kind, Meta)>,
+    budgeted: Option<Kind>,
+    predecessor_deadline: Option<Time>,
     failure: Option<String>,
     indecision: Option<String>,
 }
@@ -161,6 +166,18 @@ impl Plan {
     pub fn while_unchanged<V: Typed>(&mut self, owner: &Object<V>) {
         self.guard = Some((V::kind(), owner.meta.clone()));
     }
+
+    /// Says that this key's objects of a kind draw on one budget, as a Deployment's ReplicaSets do. While an update of
+    /// one has an unknown outcome and is not planned again, the others are neither updated nor created.
+    pub fn share_budget(&mut self, kind: Kind) {
+        self.budgeted = Some(kind);
+    }
+
+    /// Until when a write of an earlier leader could land, if that one did not finish its writes before this term began.
+    /// The time may have passed. It matters to a planner that gives out something that only one object may have.
+    pub fn predecessor_deadline(&self) -> Option<Time> {
+        self.predecessor_deadline
+    }
 }
 
 /// For testing a planner, and for looking at what it decided.
@@ -181,6 +198,12 @@ impl Plan {
     #[must_use]
     pub fn following(self, outcomes: Vec<Outcome>) -> Self {
         Self { outcomes: Some(outcomes), ..self }
+    }
+
+    /// The plan with this [`predecessor_deadline`](Self::predecessor_deadline).
+    #[must_use]
+    pub fn after_takeover(self, deadline: Time) -> Self {
+        Self { predecessor_deadline: Some(deadline), ..self }
     }
 
     /// The reads that have no answer yet.

@@ -14,8 +14,12 @@ const ATTEMPTS: usize = 5;
 /// Plans, writes, and returns what the follow-up says. If a write finds that the live reads behind it are outdated,
 /// it all begins again.
 pub(crate) async fn carry_out<T: Send>(client: &Client, decide: impl Fn(&mut Plan) -> Result<T> + Sync) -> Result<T> {
-    let run =
-        Run { name: "history".into(), client: client.clone(), informers: Vec::new(), stop: CancellationToken::new() };
+    let run = Run {
+        name: "history".into(),
+        client: client.clone(),
+        informers: Default::default(),
+        stop: CancellationToken::new(),
+    };
     for _ in 0..ATTEMPTS {
         let (plan, result) = planned(client, &decide, HashMap::new(), None).await?;
         if plan.steps.is_empty() {

@@ -9,7 +9,10 @@ use super::supply::Supply;
 use crate::{
     Client, Error, Result,
     cache::Scope,
-    client::call::{Call, collection_path, field_term, object_path},
+    client::{
+        call::{Call, collection_path, field_term, object_path},
+        writer::Before,
+    },
     view::{Format, Object, Ref, View, from_json},
 };
 
@@ -33,7 +36,7 @@ enum Target {
     Object(Kind, Key),
     List(Kind, Str),
     Review(Kind, String),
-    CatchUp(Kind, Key),
+    CatchUp(Kind, Scope),
     Discovery,
     Path(Vec<String>, Vec<(String, String)>),
     Supplied(Supply),
@@ -63,7 +66,12 @@ impl Read {
     /// Brings the cache's copy of one object up to date, or removes it, so that the next `observe` sees that. It uses
     /// the cache's own right to list, and so serves a role that may not read the kind. The answer holds no object.
     pub fn catch_up(kind: Kind, key: Key) -> Self {
-        Self::new(Target::CatchUp(kind, key), Format::Metadata)
+        Self::new(Target::CatchUp(kind, Scope::Object(key)), Format::Metadata)
+    }
+
+    /// As [`catch_up`](Self::catch_up), for all objects in a namespace, or everywhere if that is empty.
+    pub fn catch_up_all(kind: Kind, namespace: &Str) -> Self {
+        Self::new(Target::CatchUp(kind, Scope::Namespace(namespace.clone())), Format::Metadata)
     }
 
     /// Brings [`Discovery::latest`](crate::discovery::Discovery::latest) up to date, so that the next `observe` sees
@@ -137,9 +145,9 @@ impl Read {
             Target::List(kind, namespace) => return self.list_objects(client, kind, namespace).await,
             Target::Discovery => return client.discovery().refresh().await.map(|_| Vec::new()),
             Target::Supplied(supply) => return supply.run().await.map(|bytes| vec![Live::supplied(bytes)]),
-            Target::CatchUp(kind, key) => {
-                for shard in client.cache().shards_holding(kind, &key.namespace) {
-                    shard.refresh(&Scope::Object(key.clone())).await?;
+            Target::CatchUp(kind, scope) => {
+                for shard in client.cache().shards_holding(kind, scope.namespace()) {
+                    shard.refresh(scope).await?;
                 }
                 return Ok(Vec::new());
             }
@@ -181,7 +189,7 @@ impl Read {
                 Ok(Some(live))
             }
             Err(error) if error.is_absence_of(key) => {
-                shards.iter().for_each(|before| before.uid.iter().for_each(|uid| before.shard.bury(key, uid)));
+                shards.iter().for_each(Before::bury);
                 Ok(None)
             }
             Err(error) => Err(error),

@@ -18,7 +18,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{MAX_BODY, Peer, Request, Response, Server, text};
+use super::{
+    MAX_BODY, Peer, Request, Response, Server,
+    limit::{Activity, OpenConnections},
+    text,
+};
 use crate::{
     Failure,
     manager::{Runnable, Stop},
@@ -28,18 +32,24 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long requests under way get to finish on a stop.
 const GRACE: Duration = Duration::from_secs(5);
-const MAX_CONNECTIONS: usize = 1024;
 
 impl Runnable for Server {
     async fn run(&self, stop: Stop) -> Result<(), Failure> {
         let (listener, server) = (TcpListener::from_std(self.listener.try_clone()?)?, Arc::new(self.clone()));
         let mut connections = JoinSet::new();
+        let mut open = OpenConnections::new();
         loop {
             tokio::select! {
                 () = stop.requested() => break,
                 Some(_) = connections.join_next() => {}
-                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, address)) => _ = connections.spawn(server.clone().greet(stream, address, stop.clone())),
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, address)) => {
+                        let activity = Arc::new(Activity::new());
+                        let task = connections.spawn(server.clone().greet(stream, address, activity.clone(), stop.clone()));
+                        open.admit(task, activity);
+                        // Lets a connection that was ended close its socket before the next is accepted.
+                        tokio::task::yield_now().await;
+                    }
                     Err(error) => {
                         tracing::warn!(err = %error, "Cannot accept a connection");
                         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -71,6 +81,7 @@ macro_rules! drive {
 struct Exchanges {
     server: Arc<Server>,
     peer: Peer,
+    activity: Arc<Activity>,
 }
 
 impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
@@ -79,6 +90,7 @@ impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
 
     fn call(&self, request: http::Request<Incoming>) -> Self::Future {
+        self.activity.touch();
         let answer = AssertUnwindSafe(self.server.clone().answer(request, self.peer.clone())).catch_unwind();
         let panicked = |_| text(StatusCode::INTERNAL_SERVER_ERROR, "the handler panicked\n");
         async move { Ok(answer.await.unwrap_or_else(panicked).map(Full::new)) }.boxed()
@@ -86,16 +98,16 @@ impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
 }
 
 impl Server {
-    async fn greet(self: Arc<Self>, stream: TcpStream, address: SocketAddr, stop: Stop) {
+    async fn greet(self: Arc<Self>, stream: TcpStream, address: SocketAddr, activity: Arc<Activity>, stop: Stop) {
         let _ = stream.set_nodelay(true);
         let mut peer = Peer { address, certificates: Arc::default() };
-        let Some(config) = self.tls.clone() else { return self.converse(stream, false, peer, stop).await };
+        let Some(config) = self.tls.clone() else { return self.converse(stream, false, peer, activity, stop).await };
         match timeout(PATIENCE, tokio_rustls::TlsAcceptor::from(config).accept(stream)).await {
             Ok(Ok(stream)) => {
                 let session = stream.get_ref().1;
                 peer.certificates = session.peer_certificates().into_iter().flatten().map(|der| der.to_vec()).collect();
                 let http2 = session.alpn_protocol() == Some(b"h2");
-                self.converse(stream, http2, peer, stop).await;
+                self.converse(stream, http2, peer, activity, stop).await;
             }
             Ok(Err(error)) => tracing::debug!(err = %error, %address, "TLS handshake failed"),
             Err(_) => {}
@@ -107,10 +119,11 @@ impl Server {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         http2: bool,
         peer: Peer,
+        activity: Arc<Activity>,
         stop: Stop,
     ) {
         let (stream, max_streams) = (TokioIo::new(stream), self.max_streams.unwrap_or(200));
-        let service = Exchanges { server: self, peer };
+        let service = Exchanges { server: self, peer, activity };
         if http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             builder.timer(TokioTimer::new()).keep_alive_interval(PATIENCE).max_concurrent_streams(max_streams);

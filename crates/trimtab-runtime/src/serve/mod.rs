@@ -11,6 +11,7 @@
 
 mod certificate;
 mod connections;
+mod limit;
 mod monitoring;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -20,6 +21,7 @@ pub use certificate::Certificate;
 use futures::{FutureExt, future::BoxFuture};
 pub use http::StatusCode;
 use http::{HeaderValue, header};
+pub use limit::raise_descriptor_limit;
 
 use crate::{Error, Result};
 

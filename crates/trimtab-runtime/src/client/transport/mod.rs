@@ -38,6 +38,9 @@ static DURATION: LazyLock<Histograms<2>> = LazyLock::new(|| {
 });
 pub(super) const LATENCY_BUCKETS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0];
 
+/// How many connections a request tries that turn it away unread.
+const MAX_ATTEMPTS: usize = 8;
+
 /// Traffic that must not hold up the rest has connections of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
@@ -105,14 +108,14 @@ impl Transport {
         *request.method_mut() = call.method.clone();
         *request.uri_mut() = call.uri.parse().map_err(|_| Error::Invalid(format!("{:?} is not a path", call.uri)))?;
         *request.headers_mut() = headers;
-        let mut request = (self.decorate.clone().oneshot(request).await)
+        let request = (self.decorate.clone().oneshot(request).await)
             .map_err(|error| Error::Config(format!("cannot get credentials: {}", with_causes(error.as_ref()))))?
             .into_body();
-        for _ in 0..3 {
+        for _ in 0..MAX_ATTEMPTS {
             let stream = pool.stream(&self.dialer).await?;
             check()?;
             let deadline = Instant::now() + call.deadline;
-            let result = timeout_at(deadline, stream.send(request)).await;
+            let result = timeout_at(deadline, stream.send(request.clone())).await;
             if !matches!(result, Ok(Ok(_))) {
                 pool.retire(&stream);
             }
@@ -123,15 +126,22 @@ impl Transport {
                     return Ok(Response { code: parts.status, headers: parts.headers, body });
                 }
                 // hyper gives the request back only if none of it was sent.
-                Ok(Err(mut error)) => match error.take_message() {
-                    Some(unsent) => request = unsent,
-                    None => return Err(Error::NoAnswer(with_causes(&error.into_error()))),
-                },
+                Ok(Err(error)) if error.message().is_some() || was_turned_away(error.error()) => {}
+                Ok(Err(error)) => return Err(Error::NoAnswer(with_causes(error.error()))),
                 Err(_) => return Err(timed_out()),
             }
         }
         Err(Error::Unreachable { server: self.host.clone(), cause: "it closes every connection".into() })
     }
+}
+
+/// Whether HTTP/2 promises that the server did nothing with the stream: it lay beyond a GOAWAY, or was refused.
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| match cause.reason() {
+        Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
+        reason => reason == Some(h2::Reason::REFUSED_STREAM),
+    })
 }
 
 fn timed_out() -> Error {

@@ -1,0 +1,168 @@
+//! A key's deletes and updates of unknown outcome, which count as made until that is ruled out.
+//!
+//! A planner cannot see them in the cache. So if its next plan no longer has such a write, that plan was made as if the
+//! write will never land, and the writes that would take its place are held back. Creates have their own ledger.
+
+use tokio::time::Instant;
+use trimtab_api::{Key, Kind};
+
+use super::Write;
+use crate::{
+    cache::Scope,
+    client::{Verb, basis::PendingWrite},
+};
+
+#[derive(Default)]
+pub(super) struct PendingWrites(Vec<PendingWrite>);
+
+impl PendingWrite {
+    fn is_about(&self, kind: &Kind, key: &Key) -> bool {
+        self.shard.kind.same_resource(kind) && self.object.key() == *key
+    }
+
+    /// Whether the cache shows that it has landed, or that it no longer can.
+    fn is_settled(&self) -> bool {
+        let store = self.shard.store.read();
+        let Some(now) = store.meta(&self.object.key()).filter(|now| now.uid() == self.object.uid()) else {
+            return true;
+        };
+        match self.verb {
+            Verb::Delete => now.is_deleting(),
+            _ => now.resource_version() != self.object.resource_version(),
+        }
+    }
+}
+
+impl PendingWrites {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes in the writes of a reconcile. Updates matter only for the kind that [shares a budget](super::Plan::share_budget).
+    pub fn add(&mut self, writes: Vec<PendingWrite>, budgeted: Option<&Kind>) {
+        for write in writes {
+            if write.verb == Verb::Delete || budgeted == Some(&write.shard.kind) {
+                self.0.retain(|known| known.verb != write.verb || known.object.uid() != write.object.uid());
+                self.0.push(write);
+            }
+        }
+    }
+
+    /// Forgets those whose outcome the cache shows by now. Call it before the cache is read for a plan.
+    pub async fn settle(&mut self) {
+        for write in std::mem::take(&mut self.0) {
+            if write.is_settled() {
+                continue;
+            }
+            let is_over = write.until <= Instant::now();
+            if !is_over || write.shard.refresh(&Scope::Object(write.object.key())).await.is_err() {
+                self.0.push(write);
+            }
+        }
+    }
+
+    /// The objects among `planned` that must not be written yet.
+    pub fn held_back(&self, planned: &[&Write]) -> Vec<(Kind, Key)> {
+        let mut others: Vec<&Write> = planned.iter().copied().filter(|write| write.subresource().is_empty()).collect();
+        others.retain(|write| !self.0.iter().any(|pending| pending.is_about(write.kind(), write.key())));
+        let mut held = Vec::new();
+        for pending in &self.0 {
+            let deletes = pending.verb == Verb::Delete;
+            let is_alike = |write: &Write| {
+                pending.shard.kind.same_resource(write.kind()) && (write.verb() == Verb::Delete) == deletes
+            };
+            if planned.iter().any(|write| is_alike(write) && pending.is_about(write.kind(), write.key())) {
+                continue;
+            }
+            if deletes {
+                // It takes the place of one delete: the last, which the planner wants least.
+                held.extend(others.iter().rposition(|write| is_alike(write)).map(|last| others.remove(last)));
+            } else {
+                held.extend(others.extract_if(.., |write| is_alike(write)));
+            }
+        }
+        held.into_iter().map(|write| (write.kind().clone(), write.key().clone())).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+    use trimtab_api::Meta;
+
+    use super::*;
+    use crate::{
+        client::call::WRITE_TIMEOUT,
+        plan::{Delete, Patch},
+        testing::Fake,
+        view::Typed,
+    };
+
+    fn seed(fake: &Fake, name: &str) -> Meta {
+        let map = serde_json::from_value(json!({"metadata": {"namespace": "test", "name": name}})).unwrap();
+        fake.seed::<ConfigMap>(&map).meta.clone()
+    }
+
+    fn pending(fake: &Fake, verb: Verb, object: Meta) -> PendingWrite {
+        let shard = fake.informer::<ConfigMap>().shards()[0].clone();
+        PendingWrite { verb, shard, object, until: Instant::now() + WRITE_TIMEOUT }
+    }
+
+    /// A word is `-name` for a delete and `~name` for an update.
+    fn held_back(unknown: &str, planned: &str) -> String {
+        let fake = Fake::new();
+        let parse = |word: &str| {
+            let verb = if word.starts_with('-') { Verb::Delete } else { Verb::Update };
+            (verb, seed(&fake, &word[1..]))
+        };
+        let mut writes = PendingWrites::default();
+        let unknown = unknown.split(' ').map(parse).map(|(verb, meta)| pending(&fake, verb, meta));
+        writes.add(unknown.collect(), Some(&ConfigMap::kind()));
+        let write = |(verb, meta)| match verb {
+            Verb::Delete => Delete::of(ConfigMap::kind(), &meta).because(""),
+            _ => Patch::merge(ConfigMap::kind(), &meta, json!({})).because(""),
+        };
+        let planned: Vec<_> = planned.split(' ').map(parse).map(write).collect();
+        let held = writes.held_back(&planned.iter().collect::<Vec<_>>());
+        held.iter().map(|(_, key)| key.name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_write_that_may_land_takes_the_place_of_those_planned_without_it() {
+        for (unknown, planned, held) in [
+            ("-b", "-a", "a"),
+            ("-b", "-b", ""),
+            ("-b", "-a -b -c", ""),
+            ("-b", "-a -c -d", "d"),
+            ("-b -c", "-a -d -e", "ed"),
+            ("-b -c", "-a -c", "a"),
+            ("-b", "~a", ""),
+            ("~b", "~a ~c -d", "ac"),
+            ("~b", "~a ~b", ""),
+        ] {
+            assert_eq!(held_back(unknown, planned), held, "{unknown} is unknown and {planned} is planned");
+        }
+    }
+
+    #[tokio::test]
+    async fn an_update_is_settled_by_any_later_version_and_a_delete_only_by_the_deletion() {
+        let fake = Fake::new();
+        let object = seed(&fake, "a");
+        let mut writes = PendingWrites::default();
+        let both = [Verb::Update, Verb::Delete].map(|verb| pending(&fake, verb, object.clone()));
+        writes.add(both.into(), Some(&ConfigMap::kind()));
+        writes.settle().await;
+        assert_eq!(writes.0.len(), 2);
+
+        let client = fake.client();
+        let map = client.get::<ConfigMap>(&object.key()).await.unwrap().unwrap();
+        client.modify(&map, |map| map.immutable = Some(true)).await.unwrap();
+        writes.settle().await;
+        assert_eq!(writes.0.iter().map(|write| write.verb).collect::<Vec<_>>(), [Verb::Delete]);
+
+        client.delete(&map).await.unwrap();
+        writes.settle().await;
+        assert!(writes.is_empty());
+    }
+}
