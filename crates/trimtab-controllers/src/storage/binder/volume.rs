@@ -56,12 +56,15 @@ pub fn decide(Snapshot { volume, claim }: &Snapshot, doubted: &mut Uid, plan: &m
         // A claim's volume never changes, so even an old version of it proves that this one is not needed.
         Some(claim) => {
             let reason = format!("its claim {key} is bound to {}", claim.volume_name);
-            if annotations.get(PROVISIONED_BY).is_some() && volume.spec.reclaim == ReclaimPolicy::Delete {
+            // One that was chosen for the claim, perhaps by a write that landed late, was there before and may hold data.
+            let was_chosen = annotations.get(BOUND_BY_CONTROLLER).is_some();
+            let was_made_for_it = annotations.get(PROVISIONED_BY).is_some() && !was_chosen;
+            if was_made_for_it && volume.spec.reclaim == ReclaimPolicy::Delete {
                 match is_released(volume) {
                     true => reclaim(volume, plan),
                     false => plan.write(Step::all(enter(volume, Phase::Released, "", &reason))),
                 }
-            } else if annotations.get(BOUND_BY_CONTROLLER).is_some() {
+            } else if was_chosen {
                 let update = annotate(volume, |all| all.without(BOUND_BY_CONTROLLER))?;
                 plan.write(update.set(CLAIM_REF, None).because(reason));
             } else {
