@@ -12,7 +12,6 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use trimtab_api::{Kind, Meta};
 use trimtab_runtime::{
@@ -23,8 +22,7 @@ use trimtab_runtime::{
     source::{Event, Subscription},
 };
 
-/// After failing for this long, a kind counts as broken and is no longer waited for.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How soon the task that follows discovery notices that nobody needs it any more.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// A kind whose first list hangs holds up the start for no longer.
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -51,7 +49,6 @@ pub struct Watched {
     pub informer: AnyInformer,
     /// Whether the informer was made here, and so may be ended here.
     own: bool,
-    last_current: Mutex<Instant>,
 }
 
 /// What happened to an object. One that was there when its kind was first seen has no `old`.
@@ -94,11 +91,6 @@ impl Watched {
     /// Whether a list is under way that has not failed.
     pub fn is_loading(&self) -> bool {
         !self.informer.is_current() && self.informer.error().is_none()
-    }
-
-    /// Whether its list or watch fails, but not yet for long.
-    pub fn may_recover(&self) -> bool {
-        self.informer.error().is_some() && self.last_current.lock().elapsed() < PATIENCE
     }
 }
 
@@ -153,14 +145,11 @@ impl EveryKind {
     fn follow(&self) {
         self.0.following.call_once(|| {
             let (mut catalogs, this) = (self.0.cluster.discovery().follow(), Arc::downgrade(&self.0));
-            tokio::spawn(async move {
+            self.0.cluster.supervise("every-kind", async move {
                 loop {
                     let catalog = tokio::time::timeout(CHECK_INTERVAL, catalogs.next()).await;
                     let Some(this) = this.upgrade().map(Self) else { return };
                     catalog.into_iter().for_each(|catalog| this.adopt(catalog));
-                    for watched in this.latest().all().filter(|watched| watched.informer.is_current()) {
-                        *watched.last_current.lock() = Instant::now();
-                    }
                 }
             });
         });
@@ -175,7 +164,7 @@ impl EveryKind {
             other => {
                 other.iter().for_each(|other_version| cache.remove(&other_version.informer));
                 let (before, informer) = (cache.informers(), cache.any_informer(kind));
-                Arc::new(Watched { own: !before.contains(&informer), informer, last_current: Instant::now().into() })
+                Arc::new(Watched { own: !before.contains(&informer), informer })
             }
         };
         let mut watched: Vec<_> = wanted.map(|resource| watch(&resource.kind)).collect();

@@ -2,17 +2,17 @@
 
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
-use serde_json::json;
 use trimtab_api::{Key, Kind, Meta, Owner, Uid};
 use trimtab_runtime::{
-    plan::{Patch, Plan, Planner, Read, Step, Write},
+    plan::{Plan, Planner},
     queue::{Queue, QueueKey},
 };
 
 use super::{
-    FOREGROUND, ORPHAN, awaits_dependents, disown,
+    Deleting, FOREGROUND, ORPHAN, awaits_dependents,
     graph::{Graph, Indexed, Member},
-    same_standing,
+    orphan::{self, Whereabouts},
+    release, same_standing,
 };
 use crate::{every_kind::Change, ownership::hindrance, views::namespace::Namespace};
 
@@ -20,6 +20,7 @@ const CACHE_RECHECK: Duration = Duration::from_millis(250);
 /// Each look at an owner costs as much as it has dependents, so their changes are taken together.
 const BATCH_PERIOD: Duration = Duration::from_millis(50);
 const MOST_WAITS: usize = 20;
+const METRICS_GROUPS: [&str; 3] = ["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"];
 
 /// An object of any kind.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -66,36 +67,48 @@ pub fn feed(graph: Arc<Graph>, queue: Queue<Target>) -> impl Future<Output = ()>
 
 pub struct Finalizer(pub Arc<Graph>);
 
-pub struct Deleting {
-    pub kind: Kind,
-    pub meta: Meta,
-    pub dependents: Vec<Member>,
-    /// The objects whose foreground deletion waits for this one, however indirectly.
-    pub waiting: HashSet<Uid>,
-    /// What has yet to be listed before the dependents are all known.
-    pub unlisted: Option<String>,
-}
-
 impl Planner for Finalizer {
     type Key = Target;
-    type Snapshot = Deleting;
-    type Memory = ();
+    type Snapshot = (Deleting, Whereabouts);
+    /// A kind that an orphaning deletion could not list.
+    type Memory = Option<Kind>;
 
-    fn observe(&self, Target(kind, key): &Target) -> Option<Deleting> {
+    fn observe(&self, Target(kind, key): &Target) -> Option<Self::Snapshot> {
         let graph = self.0.now();
         let meta = graph.kinds.get(kind)?.meta(key).filter(Meta::is_deleting)?;
-        // A dependent that is missed outlives a foreground deletion by a moment, but is lost in an orphaning one.
-        let orphans = meta.has_finalizer(ORPHAN);
-        let behind = graph.kinds.all().find(|kind| kind.is_loading() || (orphans && kind.may_recover()));
-        let unlisted = (behind.map(|watched| watched.informer.kind().to_string()))
-            .or_else(|| self.0.kinds.is_outdated(&graph.kinds).then(|| "the newest kinds".into()));
+        let is_outdated = self.0.kinds.is_outdated(&graph.kinds);
+        let loading = graph.kinds.all().find(|kind| kind.is_loading());
+        let unlisted = (loading.map(|watched| watched.informer.kind().to_string()))
+            .or_else(|| is_outdated.then(|| "the newest kinds".into()));
+        let whereabouts = match meta.has_finalizer(ORPHAN) {
+            true => {
+                Whereabouts { kinds: ownable_by(&graph, kind), unknown_groups: unknown_groups(&graph), is_outdated }
+            }
+            false => Whereabouts::default(),
+        };
         let (dependents, waiting) = (graph.dependents(meta.uid()), waiting_for(&graph, &meta));
-        Some(Deleting { kind: kind.clone(), meta, dependents, waiting, unlisted })
+        Some((Deleting { kind: kind.clone(), meta, dependents, waiting, unlisted }, whereabouts))
     }
 
-    fn plan(&self, object: &Deleting, (): &mut (), plan: &mut Plan) {
-        decide(object, plan);
+    fn plan(&self, (object, whereabouts): &Self::Snapshot, unreadable: &mut Option<Kind>, plan: &mut Plan) {
+        match object.meta.has_finalizer(ORPHAN) {
+            true => orphan::decide(object, whereabouts, unreadable, plan),
+            false => decide(object, plan),
+        }
     }
+}
+
+/// A namespaced object owns nothing cluster-scoped.
+fn ownable_by(graph: &Indexed, owner: &Kind) -> Vec<Kind> {
+    let kinds = graph.kinds.all().map(|watched| watched.informer.kind());
+    kinds.filter(|kind| kind.is_namespaced() || !owner.is_namespaced()).cloned().collect()
+}
+
+/// The metrics APIs are often down, and store no objects.
+fn unknown_groups(graph: &Indexed) -> Vec<String> {
+    let is_of_metrics = |version: &str| version.split('/').next().is_some_and(|group| METRICS_GROUPS.contains(&group));
+    let failed = graph.kinds.catalog().into_iter().flat_map(|catalog| catalog.failed());
+    failed.filter(|version| !is_of_metrics(version)).map(ToString::to_string).collect()
 }
 
 fn blocks(owner: &Owner) -> bool {
@@ -112,33 +125,20 @@ fn waiting_for(graph: &Indexed, object: &Meta) -> HashSet<Uid> {
     found
 }
 
+/// For an object without the `orphan` finalizer.
 pub fn decide(object: &Deleting, plan: &mut Plan) {
     let Deleting { kind, meta, dependents, waiting, unlisted } = object;
     let is_it = |owner: &Owner| owner.uid == *meta.uid();
-    let orphans = meta.has_finalizer(ORPHAN);
-    if !orphans && !meta.has_finalizer(FOREGROUND) {
+    if !meta.has_finalizer(FOREGROUND) {
         // What a namespace waits for besides is the namespace controller's to say.
         if *kind != Namespace::KIND || !meta.finalizers().is_empty() {
             plan.wait(hindrance(kind, meta), []);
         }
         return;
     }
-    // Its dependents may be of a kind that was defined a moment ago.
-    if orphans && plan.read(Read::discovery()).is_none_or(|answer| answer.objects().is_err()) {
-        return;
-    }
     if let Some(unlisted) = unlisted {
         plan.wait(format!("{unlisted} to be listed, since some may be its dependents"), []);
         return plan.wake_in(CACHE_RECHECK);
-    }
-    if orphans {
-        let reason = format!("its owner {} {} is being deleted without its dependents", kind.name(), meta.name());
-        let freed = dependents.iter().map(|it| disown(&it.kind, &it.meta, is_it, reason.clone()));
-        // The object may own itself, so the finalizer goes in a plan of its own.
-        return match dependents.is_empty() {
-            true => plan.write(release(object, ORPHAN, "no object names it as its owner any more")),
-            false => plan.write(Step::all(freed)),
-        };
     }
     // In a cycle each would wait for the other.
     let blockers = dependents.iter().filter(|Member { meta: dependent, .. }| {
@@ -156,9 +156,4 @@ pub fn decide(object: &Deleting, plan: &mut Plan) {
         let reason = format!("its dependent {} {} to be deleted first", kind.name(), meta.name());
         plan.wait(reason, [(Kind::clone(kind), meta.key())]);
     }
-}
-
-fn release(Deleting { kind, meta, .. }: &Deleting, finalizer: &str, reason: &str) -> Write {
-    let kept: Vec<_> = meta.finalizers().iter().filter(|it| *it != finalizer).collect();
-    Patch::merge(kind.clone(), meta, json!({"metadata": {"finalizers": kept}})).if_unchanged().because(reason)
 }

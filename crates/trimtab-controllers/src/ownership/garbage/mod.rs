@@ -5,20 +5,25 @@
 mod collect;
 mod finalize;
 mod graph;
+mod orphan;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use serde_json::json;
-use trimtab_api::{Kind, Meta, Owner};
+use trimtab_api::{Kind, Meta, Owner, Uid};
 use trimtab_runtime::{
     Result,
     plan::{Patch, Write},
     queue::Backoff,
 };
 
-use self::{collect::Collector, finalize::Finalizer, graph::Graph};
+use self::{
+    collect::Collector,
+    finalize::Finalizer,
+    graph::{Graph, Member},
+};
 use crate::registry::{Names, Setup};
 
 const NAMES: Names = Names {
@@ -57,6 +62,17 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     Ok(())
 }
 
+/// An object that is being deleted.
+pub struct Deleting {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub dependents: Vec<Member>,
+    /// The objects whose foreground deletion waits for this one, however indirectly.
+    pub waiting: HashSet<Uid>,
+    /// What has yet to be listed before the dependents are all known.
+    pub unlisted: Option<String>,
+}
+
 /// Whether the object is being deleted, and wants its dependents to go first.
 fn awaits_dependents(object: &Meta) -> bool {
     object.is_deleting() && object.has_finalizer(FOREGROUND) && !object.has_finalizer(ORPHAN)
@@ -73,4 +89,9 @@ fn same_standing(old: &Meta, new: &Meta) -> bool {
 fn disown(kind: &Kind, dependent: &Meta, dropped: impl Fn(&Owner) -> bool, reason: String) -> Write {
     let kept: Vec<_> = dependent.owners().iter().filter(|owner| !dropped(owner)).collect();
     Patch::merge(kind.clone(), dependent, json!({"metadata": {"ownerReferences": kept}})).if_unchanged().because(reason)
+}
+
+fn release(Deleting { kind, meta, .. }: &Deleting, finalizer: &str, reason: &str) -> Write {
+    let kept: Vec<_> = meta.finalizers().iter().filter(|it| *it != finalizer).collect();
+    Patch::merge(kind.clone(), meta, json!({"metadata": {"finalizers": kept}})).if_unchanged().because(reason)
 }

@@ -1,5 +1,3 @@
-use std::collections::HashSet;
-
 use proptest::prelude::*;
 use trimtab_api::{
     Key, Owner, Time,
@@ -15,8 +13,8 @@ use trimtab_runtime::{
 
 use super::{
     collect::{self, Claim, Dependent},
-    finalize::{self, Deleting},
-    graph::Member,
+    finalize,
+    orphan::{self, Whereabouts},
     *,
 };
 use crate::testing::{Draft, NOW, UID};
@@ -86,13 +84,44 @@ fn a_deletion_says_what_it_waits_for() {
     let waits = |finalizer, unlisted: Option<&str>| {
         let meta = deleting(Draft::new("owner"), finalizer);
         let dependents = vec![Member { kind: KIND.into(), meta: Draft::new("child").owned_by(&KIND, &meta).meta() }];
-        let mut plan = Plan::at(NOW).answering(Read::discovery(), Ok(Vec::new()).into());
+        let mut plan = Plan::at(NOW);
         let unlisted = unlisted.map(String::from);
         finalize::decide(&Deleting { kind: KIND, meta, dependents, waiting: HashSet::new(), unlisted }, &mut plan);
         assert!(plan.writes().is_empty());
         plan.waits()[0].reason.clone()
     };
     assert_eq!(waits(FOREGROUND, None), "its dependent ConfigMap child to be deleted first");
-    assert_eq!(waits(ORPHAN, Some("pods")), "pods to be listed, since some may be its dependents");
+    assert_eq!(waits(FOREGROUND, Some("pods")), "pods to be listed, since some may be its dependents");
     assert_eq!(waits("example.com/hold", None), "the finalizer example.com/hold to be removed from ConfigMap owner");
+}
+
+#[test]
+fn an_orphaning_owner_goes_only_once_every_kind_has_been_read_live() {
+    const WIDGETS: Kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
+    let meta = deleting(Draft::new("owner"), ORPHAN);
+    let read = |kind| Read::catch_up_all(kind, meta.namespace());
+    let owner =
+        Deleting { kind: KIND, meta: meta.clone(), dependents: vec![], waiting: HashSet::new(), unlisted: None };
+    let mut whereabouts = Whereabouts { kinds: vec![KIND, WIDGETS], ..Whereabouts::default() };
+    let mut unreadable = None;
+    let mut planned = |whereabouts: &Whereabouts, answers: &[(Kind, bool)]| {
+        let mut plan = Plan::at(NOW).answering(Read::discovery(), Ok(Vec::new()).into());
+        for (kind, listed) in answers {
+            let answer = if *listed { Ok(Vec::new()) } else { Err(Error::NoAnswer("timed out".into())) };
+            plan = plan.answering(read(kind.clone()), answer.into());
+        }
+        orphan::decide(&owner, whereabouts, &mut unreadable, &mut plan);
+        plan
+    };
+    assert_eq!(planned(&whereabouts, &[]).pending_reads(), [read(KIND), read(WIDGETS)]);
+
+    let blocked = planned(&whereabouts, &[(KIND, true), (WIDGETS, false)]);
+    assert!(blocked.writes().is_empty() && blocked.notices()[0].message.contains("widgets.example.com"));
+    assert_eq!(planned(&whereabouts, &[]).pending_reads(), [read(WIDGETS)], "the kind that failed is tried alone");
+    assert_eq!(planned(&whereabouts, &[(WIDGETS, true)]).pending_reads(), [read(KIND)]);
+    assert_eq!(planned(&whereabouts, &[(KIND, true), (WIDGETS, true)]).writes().len(), 1);
+
+    whereabouts.unknown_groups.push("down.example.com/v1".into());
+    let blocked = planned(&whereabouts, &[(KIND, true), (WIDGETS, true)]);
+    assert!(blocked.writes().is_empty() && blocked.notices()[0].message.contains("down.example.com/v1"));
 }
