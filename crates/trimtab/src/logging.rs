@@ -10,13 +10,14 @@ use tracing::{Event, Level, Subscriber, span};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
+use trimtab_runtime::BackgroundStderr;
 
 use crate::flags::{LogFormat, Logging};
 
 /// Sends this process's logs to stderr. Only the first call has an effect.
 pub fn init(logging: &Logging) {
-    // A closed stderr is no reason to stop managing a cluster.
-    let write = |line: &str| drop(std::io::stderr().write_all(line.as_bytes()));
+    BackgroundStderr::log_panics();
+    let write = |line: &str| drop(BackgroundStderr.write_all(line.as_bytes()));
     let _ = tracing::subscriber::set_global_default(subscriber(logging, write));
 }
 

@@ -1,4 +1,4 @@
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
 use trimtab::{
     command::{self, Command},
@@ -7,11 +7,22 @@ use trimtab::{
     logging, manager, new, plan,
     text::print,
 };
-use trimtab_runtime::frugal_runtime;
+use trimtab_runtime::{BackgroundStderr, frugal_runtime, serve::raise_descriptor_limit};
+
+/// Gets the last log lines out, even after a panic.
+struct FlushOnExit;
+
+impl Drop for FlushOnExit {
+    fn drop(&mut self) {
+        let _ = BackgroundStderr.flush();
+    }
+}
 
 fn main() -> ExitCode {
+    let _flush = FlushOnExit;
+    raise_descriptor_limit();
     run().unwrap_or_else(|error| {
-        eprintln!("trimtab: {error:#}");
+        let _ = BackgroundStderr.write_all(format!("trimtab: {error:#}\n").as_bytes());
         ExitCode::FAILURE
     })
 }

@@ -8,6 +8,7 @@ mod plan;
 mod port;
 mod refusals;
 mod scaffold;
+mod starvation;
 
 use std::process::Command;
 

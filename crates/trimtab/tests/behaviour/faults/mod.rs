@@ -1,9 +1,13 @@
 //! The manager behind a proxy that fails. docs/reliability.md gives Go's results for the same tests.
 
+mod broken_watches;
 mod bugs;
 mod crashes;
+mod late_writes;
 mod proxy;
+mod refusals;
 mod replies;
+mod restore;
 mod upgrade;
 mod watches;
 
@@ -22,7 +26,10 @@ fn proxy(t: &Test) -> FaultProxy {
 
 fn start_behind(t: &Test, proxy: &FaultProxy, flags: &[&str]) -> Manager {
     let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).expect("a kubeconfig is written");
-    t.start_manager(&[&[&format!("--kubeconfig={}", kubeconfig.display()), WORKLOADS], flags].concat())
+    let kubeconfig = format!("--kubeconfig={}", kubeconfig.display());
+    let chooses_controllers = flags.iter().any(|flag| flag.starts_with("--controllers="));
+    let controllers = if chooses_controllers { [].as_slice() } else { &[WORKLOADS] };
+    t.start_manager(&[&[kubeconfig.as_str()], controllers, flags].concat())
 }
 
 /// How many requests a script has struck. A test in which none was shows nothing.
