@@ -5,7 +5,7 @@ use trimtab_runtime::{
     Client, Error, Manager, Result, cache::Informer, controller::Builder, queue::QueueKey, view::Typed,
 };
 
-use crate::{every_kind::EveryKind, options::Options};
+use crate::{every_kind::EveryKind, identity::ca_bundle, options::Options};
 
 /// Adds one controller to the manager.
 pub type Start = fn(&mut Setup<'_>) -> Result<()>;
@@ -184,16 +184,10 @@ impl Setup<'_> {
 
     /// The CAs that pods should trust the API server by, in PEM: `--root-ca-file`, or else those that we trust.
     pub fn root_ca(&self) -> Result<String> {
-        let Some(path) = &self.options.root_ca_file else {
-            let trusted = self.manager.cluster().config().root_certificates();
-            let blocks: Vec<_> = trusted.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect();
-            let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-            return Ok(blocks.iter().map(|block| pem::encode_config(block, unix)).collect());
-        };
-        let refuse = |cause: &str| Error::Config(format!("--root-ca-file {}: {cause}", path.display()));
-        let bundle = std::fs::read_to_string(path).map_err(|error| refuse(&error.to_string()))?;
-        let has_certificate = pem::parse_many(&bundle).is_ok_and(|all| all.iter().any(|it| it.tag() == "CERTIFICATE"));
-        has_certificate.then_some(bundle).ok_or_else(|| refuse("there is no PEM certificate"))
+        match &self.options.root_ca_file {
+            Some(path) => ca_bundle::read(path),
+            None => Ok(ca_bundle::encode(self.manager.cluster().config().root_certificates())),
+        }
     }
 
     /// A client with a rate limit of its own. The queues of one controller share it.

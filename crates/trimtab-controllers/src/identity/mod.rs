@@ -1,6 +1,7 @@
 //! The controllers that give out identities and credentials.
 
 pub mod bootstrap;
+pub(crate) mod ca_bundle;
 pub mod certificates;
 pub mod root_ca;
 pub mod service_account;

@@ -41,7 +41,10 @@ impl Planner for Cleaner {
     fn plan(&self, request: &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         match end_of(request) {
             Some((end, _)) if plan.now() < end => plan.wake_at(end),
-            Some((_, reason)) => plan.write(Delete::of(CertificateRequest::KIND, &request.meta).because(reason)),
+            // Unchanged, since it may just have been approved or issued.
+            Some((_, reason)) => {
+                plan.write(Delete::of(CertificateRequest::KIND, &request.meta).if_unchanged().because(reason))
+            }
             None => {}
         }
     }
@@ -49,19 +52,26 @@ impl Planner for Cleaner {
 
 /// When the request goes, if it stays as it is, and why.
 pub(super) fn end_of(request: &Object<CertificateRequest>) -> Option<(Time, &'static str)> {
-    let hour_after = |kind| Some(request.conditions.find(kind)?.last_update? + HOUR);
+    let when = |kind| request.conditions.find(kind)?.last_update;
     let issued = request.is(APPROVED) && !request.certificate.is_empty();
+    let (valid_from, expiry) = validity(&request.certificate).filter(|_| issued).unzip();
+    // The hour is for the requester to fetch the certificate, which a signer may deliver long after the approval.
+    let delivered = when(APPROVED).max(valid_from).filter(|_| issued);
     let ends = [
-        (request.conditions.is_empty().then(|| request.meta.created() + DAY), "it has been pending for a day"),
-        (hour_after(DENIED), "it was denied an hour ago"),
-        (hour_after(FAILED), "it failed an hour ago"),
-        (hour_after(APPROVED).filter(|_| issued), "it was approved an hour ago, and is issued"),
-        (expiry(&request.certificate).filter(|_| issued), "its certificate has expired"),
+        (request.conditions.is_empty().then(|| request.meta.created()), DAY, "it has been pending for a day"),
+        (when(DENIED), HOUR, "it was denied an hour ago"),
+        (when(FAILED), HOUR, "it failed an hour ago"),
+        (when(APPROVED).filter(|_| !issued), DAY, "it was approved a day ago, and never issued"),
+        (delivered, HOUR, "it was approved and issued an hour ago"),
+        (expiry, Duration::ZERO, "its certificate has expired"),
     ];
-    ends.into_iter().filter_map(|(end, reason)| Some((end?, reason))).min()
+    ends.into_iter().filter_map(|(since, kept, reason)| Some((since? + kept, reason))).min()
 }
 
-fn expiry(pem: &[u8]) -> Option<Time> {
+/// When a certificate becomes valid, and when it expires.
+fn validity(pem: &[u8]) -> Option<(Time, Time)> {
     let block = pem::parse(pem).ok()?;
-    Some(Time::from_unix(X509Certificate::from_der(block.contents()).ok()?.1.validity().not_after.timestamp()))
+    let (_, certificate) = X509Certificate::from_der(block.contents()).ok()?;
+    let validity = certificate.validity();
+    Some((Time::from_unix(validity.not_before.timestamp()), Time::from_unix(validity.not_after.timestamp())))
 }

@@ -197,8 +197,10 @@ fn a_request_ends_an_hour_after_its_outcome_or_after_a_day_without_one() {
     assert_eq!(end(&[], None), Some(23 * 3600));
     assert_eq!(end(&[(DENIED, 600)], None), Some(3000));
     assert_eq!(end(&[(APPROVED, 900), (FAILED, 600)], None), Some(3000));
-    assert_eq!(end(&[(APPROVED, 900)], None), None);
-    assert_eq!(end(&[(APPROVED, 900)], Some(HOUR)), Some(2700));
+    assert_eq!(end(&[(APPROVED, 900)], None), Some(24 * 3600 - 900));
+    assert_eq!(end(&[(APPROVED, 60)], Some(HOUR)), Some(3540));
+    // Issued just now, and valid since five minutes ago.
+    assert_eq!(end(&[(APPROVED, 7200)], Some(HOUR)), Some(3300));
     assert_eq!(end(&[(APPROVED, 900)], Some(HOUR / 6)), Some(600));
 }
 

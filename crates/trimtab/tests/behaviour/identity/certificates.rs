@@ -133,3 +133,18 @@ fn a_kubelet_is_approved_only_as_far_as_its_rights_go() {
     assert_eq!(message(&joined), "Auto approving kubelet client certificate after SubjectAccessReview.");
     assert_eq!(t.get(&greedy.target())["status"], json!({}));
 }
+
+#[test]
+fn a_request_that_was_approved_a_day_ago_and_never_issued_is_deleted() {
+    if go_differs("it keeps such a request for ever") {
+        return;
+    }
+    let t = Test::new();
+    let [recent, old] = [("recent", 23), ("old", 25)].map(|(name, hours)| {
+        let request = t.create(request(&t.unique(name), "example.com/other", &subject("a", &[])).0);
+        decide(&t, &request, "Approved", Some(&ago(hours * 3600).to_string()));
+        request.target()
+    });
+    t.wait_gone(&old);
+    assert!(t.exists(&recent));
+}

@@ -61,7 +61,7 @@ fn leave_old_things(t: &Test) {
     for (name, verdict, at) in [
         ("old-denied", "Denied", Some(LONG_AGO)),
         ("old-issued", "Approved", Some(LONG_AGO)),
-        ("old-unissued", "Approved", Some(LONG_AGO)),
+        ("unissued", "Approved", None),
         ("denied", "Denied", None),
     ] {
         decide(t, &t.create(request(name, "example.com/other", &subject("a", &[])).0), verdict, at);
@@ -100,6 +100,7 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     let t = Test::own_cluster().nodes(1).api_server_flag(&trusted).start();
     let (system, public) = (t.in_namespace("kube-system"), t.in_namespace("kube-public"));
     refuses_unusable_files(&t);
+    publishes_a_root_ca_that_clients_can_read(&t);
     leave_old_things(&t);
     // The API server reloads its client CAs.
     let client_cas = [t.plane().dir(), rsa.path(), ecdsa.path()].map(|dir| std::fs::read(dir.join("ca.crt")).unwrap());
@@ -115,7 +116,7 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     if go_differs("it first deletes old requests an hour after its start") {
         ["csr/old-denied", "csr/old-issued"].into_iter().for_each(|request| t.delete(request));
     }
-    t.wait_list("csr", "the old are gone", |requests| names(requests) == ["denied", "old-unissued"]);
+    t.wait_list("csr", "the old are gone", |requests| names(requests) == ["denied", "unissued"]);
     // Go's cleaner may lose a race with its own token controller, and then waits a day.
     if Which::under_test() == Which::Go {
         wait_token(&t, "by-hand");
@@ -166,6 +167,29 @@ fn refuses_unusable_files(t: &Test) {
         let flag = format!("--{flag}={}", t.plane().dir().join(file).display());
         let manager = t.start_manager(&[&flag, "--controllers=csrsigning,serviceaccount-token"]);
         assert!(!manager.wait_exit().success() && manager.log().contains(file), "{flag}: {}", manager.log());
+    }
+}
+
+fn publishes_a_root_ca_that_clients_can_read(t: &Test) {
+    let plain = std::fs::read_to_string(t.plane().dir().join("ca.crt")).expect("the CA is readable");
+    let plain = plain.replace('\r', "");
+    let commented = format!("# The cluster's CA\n{plain}").replace('\n', "\r\n");
+    let mut cases = vec![(commented.clone(), commented)];
+    if !go_differs("it refuses a root CA file with a byte order mark or indentation") {
+        cases.push((format!("\u{feff}{plain}"), plain.clone()));
+        cases.push((plain.lines().map(|line| format!("    {line}\n")).collect(), plain));
+    }
+    let file = t.plane().dir().join("saved.crt");
+    for (saved, published) in cases {
+        std::fs::write(&file, saved).expect("it is written");
+        let t = t.another_namespace();
+        t.create(token_secret("key", "default"));
+        let flag = format!("--root-ca-file={}", file.display());
+        let manager = t.start_manager(&[&flag, "--controllers=root-ca-cert-publisher,serviceaccount-token"]);
+        assert_eq!(t.wait_for("configmap/kube-root-ca.crt", json!({}))["data"]["ca.crt"], published);
+        assert_eq!(decoded(&wait_token(&t, "key"), "/data/ca.crt"), published);
+        manager.kill();
+        t.delete("secret/key");
     }
 }
 
