@@ -2,6 +2,8 @@
 
 mod status;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,7 +19,7 @@ use trimtab_runtime::{
     view::{Format, Object, Ref},
 };
 
-use self::sweep::Sweep;
+use self::sweep::{OneByOne, Sweep};
 use crate::{
     registry::{Names, Setup},
     views::{
@@ -59,63 +61,79 @@ struct Namespaces {
     sync_period: Duration,
 }
 
+#[derive(Default, PartialEq)]
+struct Memory {
+    /// When the deletion was first seen, in case our clock is behind the server's.
+    seen: Option<Time>,
+    one_by_one: OneByOne,
+}
+
+type Snapshot = (Ref<Namespace>, Option<Arc<Catalog>>);
+
 impl Planner for Namespaces {
     type Key = Key;
-    type Snapshot = (Ref<Namespace>, Option<Arc<Catalog>>);
-    /// When the deletion was first seen, in case our clock is behind the server's.
-    type Memory = Option<Time>;
+    type Snapshot = Snapshot;
+    type Memory = Memory;
 
-    fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
+    fn observe(&self, key: &Key) -> Option<Snapshot> {
         let namespace = self.namespaces.get(key).filter(|it| it.meta.is_deleting() && !it.finalizers.is_empty())?;
         Some((namespace, self.discovery.latest()))
     }
 
-    fn plan(&self, (namespace, catalog): &Self::Snapshot, seen: &mut Option<Time>, plan: &mut Plan) {
-        let began = namespace.meta.deleted().unwrap_or_default().min(*seen.get_or_insert(plan.now()));
-        if plan.now() < began + HEAD_START {
-            plan.wait("every API server to learn of its deletion, which is given five seconds", []);
-            return plan.wake_at(began + HEAD_START);
-        }
-        // The cache may be behind a new namespace of the same name, whose content must stay.
-        let live = plan.read(Read::get(Namespace::KIND, namespace.meta.key()).format(Format::Protobuf));
-        let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else { return };
-        let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog) else { return };
-        if live.meta.uid() != namespace.meta.uid() {
-            return;
-        }
-        let Some(sweep) = sweep_content(namespace, catalog, plan) else { return };
-        let status = status::update(namespace, catalog.failed(), &sweep, plan.now());
-        for version in catalog.failed() {
-            let name = version.split_once('/').map_or(format!("{version}."), |(group, it)| format!("{it}.{group}"));
-            let reason = format!("the APIService {name} to answer or be deleted, since it may hold objects here");
-            plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
-        }
-        if sweep.is_clean() && catalog.failed().is_empty() {
-            return self.finish(namespace, Step::sequence(sweep.blind.into_iter().chain([status])), plan);
-        }
-        plan.status(status);
-        plan.wake_in((plan.now().since(began) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        decide(snapshot, self.sync_period, memory, plan);
     }
+}
+
+fn decide((namespace, catalog): &Snapshot, sync_period: Duration, memory: &mut Memory, plan: &mut Plan) {
+    let began = namespace.meta.deleted().unwrap_or_default().min(*memory.seen.get_or_insert(plan.now()));
+    if plan.now() < began + HEAD_START {
+        plan.wait("every API server to learn of its deletion, which is given five seconds", []);
+        return plan.wake_at(began + HEAD_START);
+    }
+    let live = plan.read(Read::get(Namespace::KIND, namespace.meta.key()).format(Format::Protobuf));
+    let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else { return };
+    let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog) else { return };
+    // The cache may be behind a new namespace of the same name, or ahead of a restored etcd. The content must stay then.
+    if live.meta.uid() != namespace.meta.uid() || !live.meta.is_deleting() {
+        return plan.wake_in(LONGEST_PAUSE);
+    }
+    memory.one_by_one.learn(plan.outcomes());
+    let Some(sweep) = sweep_content(namespace, catalog, &memory.one_by_one, plan) else { return };
+    let status = status::update(namespace, catalog.failed(), &sweep, plan.now());
+    for version in catalog.failed() {
+        let name = version.split_once('/').map_or(format!("{version}."), |(group, it)| format!("{it}.{group}"));
+        let reason = format!("the APIService {name} to answer or be deleted, since it may hold objects here");
+        plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
+    }
+    if sweep.is_clean() && catalog.failed().is_empty() {
+        return finish(namespace, Step::sequence([Step::all(sweep.blind), status.into()]), sync_period, plan);
+    }
+    plan.status(status);
+    plan.wake_in((plan.now().since(began) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
 }
 
 /// Everything else stays while a pod remains, so that no pod outlives its NetworkPolicy or its configuration.
-fn sweep_content(namespace: &Object<Namespace>, catalog: &Catalog, plan: &mut Plan) -> Option<Sweep> {
+fn sweep_content(
+    namespace: &Object<Namespace>,
+    catalog: &Catalog,
+    one_by_one: &OneByOne,
+    plan: &mut Plan,
+) -> Option<Sweep> {
     let kinds = catalog.preferred().filter(|it| it.kind.is_namespaced() && it.supports(&["delete"]));
     let (pods, others): (Vec<_>, Vec<_>) = kinds.partition(|resource| resource.kind == Pod::KIND);
-    let sweep = Sweep::plan(namespace.meta.name(), &pods, plan)?;
-    if sweep.is_clean() { Sweep::plan(namespace.meta.name(), &others, plan) } else { Some(sweep) }
+    let sweep = Sweep::plan(namespace.meta.name(), &pods, one_by_one, plan)?;
+    if sweep.is_clean() { Sweep::plan(namespace.meta.name(), &others, one_by_one, plan) } else { Some(sweep) }
 }
 
-impl Namespaces {
-    fn finish(&self, namespace: &Ref<Namespace>, first: Step, plan: &mut Plan) {
-        let others: Vec<_> = namespace.finalizers.iter().filter(|it| *it != FINALIZER).cloned().collect();
-        if !others.is_empty() {
-            plan.wait(format!("others to remove {} from its spec.finalizers", others.join(", ")), []);
-            if !self.sync_period.is_zero() {
-                plan.wake_in(self.sync_period);
-            }
+fn finish(namespace: &Ref<Namespace>, first: Step, sync_period: Duration, plan: &mut Plan) {
+    let others: Vec<_> = namespace.finalizers.iter().filter(|it| *it != FINALIZER).cloned().collect();
+    if !others.is_empty() {
+        plan.wait(format!("others to remove {} from its spec.finalizers", others.join(", ")), []);
+        if !sync_period.is_zero() {
+            plan.wake_in(sync_period);
         }
-        let release = Update::of(namespace).subresource("finalize").set(FINALIZERS, others.into());
-        plan.write(Step::sequence([first, release.because("nothing is left in it").into()]));
     }
+    let release = Update::of(namespace).subresource("finalize").set(FINALIZERS, others.into());
+    plan.write(Step::sequence([first, release.because("nothing is left in it").into()]));
 }

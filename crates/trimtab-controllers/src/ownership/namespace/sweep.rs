@@ -4,14 +4,34 @@ use std::collections::BTreeMap;
 
 use trimtab_api::{Kind, Meta, Str};
 use trimtab_runtime::{
+    client::Verb,
     discovery::Resource,
-    plan::{Delete, Live, Plan, Propagation, Read, Step, Write},
+    plan::{Delete, Live, Outcome, Plan, Propagation, Read, Step, Write},
 };
 
 use crate::{ownership::hindrance, views::pod::Pod};
 
 const REASON: &str = "its namespace is being deleted";
 const WAITS_PER_KIND: usize = 5;
+
+/// The kinds whose server lists `deletecollection` among its verbs but lacks it, as some aggregated APIs do.
+#[derive(Default, PartialEq)]
+pub struct OneByOne(Vec<Kind>);
+
+impl OneByOne {
+    pub fn learn(&mut self, outcomes: &[Outcome]) {
+        self.0.extend(outcomes.iter().filter(|outcome| is_unsupported(outcome)).map(|outcome| outcome.kind.clone()));
+    }
+
+    fn deletes_at_once(&self, resource: &Resource) -> bool {
+        resource.supports(&["deletecollection"]) && !self.0.contains(&resource.kind)
+    }
+}
+
+fn is_unsupported(outcome: &Outcome) -> bool {
+    outcome.verb == Verb::DeleteCollection
+        && outcome.result.as_ref().is_err_and(|error| matches!(error.code(), Some(404 | 405)))
+}
 
 #[derive(Default)]
 pub struct Sweep {
@@ -26,15 +46,17 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn plan(namespace: &Str, resources: &[&Resource], plan: &mut Plan) -> Option<Self> {
+    pub fn plan(namespace: &Str, resources: &[&Resource], one_by_one: &OneByOne, plan: &mut Plan) -> Option<Self> {
         let (listed, unlisted): (Vec<&Resource>, Vec<_>) = resources.iter().partition(|it| it.supports(&["list"]));
         let answers: Vec<_> = listed.iter().map(|it| plan.read(Read::list(it.kind.clone(), namespace))).collect();
         let answers: Vec<_> = answers.into_iter().collect::<Option<_>>()?;
-        let blind = unlisted.iter().filter(|resource| resource.supports(&["deletecollection"]));
+        let blind = unlisted.iter().filter(|resource| one_by_one.deletes_at_once(resource));
         let mut sweep = Self { blind: blind.map(|it| delete_all(&it.kind, namespace)).collect(), ..Self::default() };
         for (resource, answer) in listed.into_iter().zip(answers) {
             match answer.objects() {
-                Ok(objects) => sweep.delete(namespace, resource, objects, plan),
+                Ok(objects) => {
+                    sweep.delete(namespace, &resource.kind, objects, one_by_one.deletes_at_once(resource), plan)
+                }
                 // The kind has vanished since discovery.
                 Err(error) if matches!(error.code(), Some(404 | 405)) => {}
                 Err(error) => {
@@ -50,19 +72,19 @@ impl Sweep {
         !self.found_something && self.errors.is_empty()
     }
 
-    fn delete(&mut self, namespace: &Str, resource: &Resource, objects: &[Live], plan: &mut Plan) {
-        let (kind, objects) = (&resource.kind, objects.iter().map(|object| &object.meta));
+    fn delete(&mut self, namespace: &Str, kind: &Kind, objects: &[Live], at_once: bool, plan: &mut Plan) {
+        let objects = objects.iter().map(|object| &object.meta);
         self.found_something |= objects.len() > 0;
         let mut untouched = objects.clone().filter(|object| !object.is_deleting()).peekable();
-        if untouched.peek().is_some() && resource.supports(&["deletecollection"]) {
+        if untouched.peek().is_some() && at_once {
             plan.write(delete_all(kind, namespace));
         } else {
             let delete = |object| Delete::of(kind.clone(), object).propagation(Propagation::Background).because(REASON);
             plan.write(Step::all(untouched.map(delete)));
         }
 
-        let failure = plan.outcomes().iter().filter(|outcome| outcome.kind == *kind).find_map(|it| it.failure());
-        let failure = failure.map(ToString::to_string);
+        let mut outcomes = plan.outcomes().iter().filter(|outcome| outcome.kind == *kind && !is_unsupported(outcome));
+        let failure = outcomes.find_map(Outcome::failure).map(ToString::to_string);
         let stays = |it: &&Meta| *kind == Pod::KIND || it.is_deleting() || !it.finalizers().is_empty();
         for (index, object) in objects.filter(|object| failure.is_some() || stays(object)).enumerate() {
             *self.remaining.entry(format!("{}.{}", kind.plural(), kind.group())).or_default() += 1;
