@@ -9,7 +9,7 @@ use trimtab_runtime::{
     cache::{Index, Informer},
     handler,
     plan::{Delete, Plan, Planner, Read, Step},
-    queue::{Queue, QueueKey},
+    queue::{Backoff, Queue, QueueKey},
     source::Event,
     view::{Object, Ref},
 };
@@ -31,6 +31,8 @@ const QUARANTINE: Duration = Duration::from_secs(40);
 const BATCH_PERIOD: Duration = Duration::from_secs(5);
 /// A pod without a node is marked as deleted just before it goes by itself.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
+/// Go's collector tries again with each round, every 20 s.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 /// The pods that are planned together.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -93,6 +95,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let threshold = setup.options.pod_gc.terminated_threshold;
     (setup.controller(NAMES)?.workers(WORKERS).watches(&pods, its_groups).watches(&nodes, its_pods))
         .feeds(at_the_start)
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
         .plan(Collector { on_node: pod::by_node(&pods), groups: pods.index(group_of), nodes, threshold });
     Ok(())
 }
@@ -161,9 +164,15 @@ impl Planner for Collector {
                     plan.undecided("it takes time to see whether the node stays away");
                     return plan.wake_at(due);
                 }
-                let answer = plan.read(Read::get(Node::KIND, node.clone()));
-                if !answer.is_some_and(|answer| matches!(answer.object(), Ok(None))) {
-                    return;
+                let Some(answer) = plan.read(Read::get(Node::KIND, node.clone())) else { return };
+                match answer.object() {
+                    Ok(None) => {}
+                    // The watch is behind. Should the node go again, it gets its whole time.
+                    Ok(Some(_)) => {
+                        *missing = None;
+                        return plan.wake_in(QUARANTINE);
+                    }
+                    Err(_) => return,
                 }
                 format!("its node {node} does not exist")
             }
@@ -172,13 +181,17 @@ impl Planner for Collector {
     }
 }
 
-/// The phase is set first, for those whose finalizers wait for the pod to end.
+/// The phase is set first, for those whose finalizers wait for the pod to end. The first write holds only if the pod is
+/// as it was judged: after a restore of etcd, one that the cache has as finished may be running.
 fn remove(pod: &Object<Pod>, cause: &Cause, reason: &str, now: Time) -> Step {
+    let delete = Delete::of(Pod::KIND, &pod.meta).grace_seconds(0);
+    if pod.has_ended() {
+        return delete.if_unchanged().because(reason).into();
+    }
     let mut status = json!({"phase": Phase::Failed.as_str(), "observedGeneration": pod.meta.generation()});
     if matches!(cause, Cause::Missing(_)) {
         let condition = super::disruption_target(pod, "DeletionByPodGC", "PodGC: node no longer exists", now);
         status["conditions"] = json!([condition]);
     }
-    let fail = (!pod.has_ended()).then(|| super::patch_pod_status(pod, status).if_unchanged().because(reason));
-    Step::sequence(fail.into_iter().chain([Delete::of(Pod::KIND, &pod.meta).grace_seconds(0).because(reason)]))
+    Step::sequence([super::patch_pod_status(pod, status).if_unchanged().because(reason), delete.because(reason)])
 }

@@ -20,7 +20,7 @@ use trimtab_runtime::{
     handler,
     plan::{Plan, Planner},
     predicate,
-    queue::Queue,
+    queue::{Backoff, Queue},
     record::{Notice, Subject},
     source::Event,
     view::{Object, Ref},
@@ -58,7 +58,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
     });
     let (watched, grace, options) = (health.clone(), options.monitor_grace_period, options.clone());
-    (setup.controller(NAMES)?.workers(WORKERS).for_(nodes.when(changed)))
+    // Go's monitor tries a failed write again with each look.
+    let backoff = Backoff::new(Duration::from_millis(5), monitor::period(&options));
+    (setup.controller(NAMES)?.workers(WORKERS).rate_limiter(backoff).for_(nodes.when(changed)))
         .watches(&pods, ready_on_a_lost_node)
         .reads(&health.leases)
         .feeds(move |queue| watched.clone().watch(options.clone(), queue))
@@ -166,10 +168,10 @@ fn admit_doubt(Facts { node, heartbeat, verdict, .. }: &Facts, grace: Duration, 
     }
 }
 
+/// None of the three waits for another, so a refused status holds up no taint. What follows from a new status is planned
+/// once that is written.
 fn decide(facts: &Facts, plan: &mut Plan) {
-    // The taints follow from the conditions, in the next plan.
-    if !silence::give_up(facts, plan) {
-        taints::align(facts, plan);
-        silence::mark_pods(facts, plan);
-    }
+    silence::give_up(facts, plan);
+    taints::align(facts, plan);
+    silence::mark_pods(facts, plan);
 }

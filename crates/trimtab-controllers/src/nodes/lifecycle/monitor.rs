@@ -66,6 +66,8 @@ pub enum Eviction {
     /// Not yet, but one that it has stays.
     #[default]
     Queued,
+    /// It is the node's turn. If the taint cannot be written, the turn passes on at the zone's rate, so the end of
+    /// such a fault does not empty many nodes at once.
     Granted,
     /// No, and it loses one that it has: no node is ready, so the fault is likely ours or the network's.
     Lifted,
@@ -78,6 +80,8 @@ struct Record {
     silence: Duration,
     /// Whether a heartbeat arrived within the grace period.
     beating: bool,
+    /// The number of its last turn since it failed, or zero.
+    turn: u64,
     verdict: Verdict,
 }
 
@@ -87,11 +91,13 @@ pub struct Monitor {
     zones: BTreeMap<Str, Zone>,
     /// For how much longer pods are spared after an outage.
     respite: Duration,
+    /// How many turns have been granted.
+    turns: u64,
 }
 
 impl Monitor {
     pub fn new(options: NodeLifecycle) -> Self {
-        Self { options, records: HashMap::new(), zones: BTreeMap::new(), respite: Duration::ZERO }
+        Self { options, records: HashMap::new(), zones: BTreeMap::new(), respite: Duration::ZERO, turns: 0 }
     }
 
     pub fn verdict(&self, node: &Uid) -> Verdict {
@@ -118,20 +124,35 @@ impl Monitor {
         };
         self.zones.values_mut().for_each(|zone| zone.refill(&self.options, looming));
 
-        // The node that failed first is emptied first.
+        // The node that failed first is emptied first, and one that has had a turn goes to the back.
         let mut nodes: Vec<_> = nodes.iter().map(|(_, node)| node).collect();
-        nodes.sort_by_cached_key(|node| node.condition(ConditionKind::Ready).map(|ready| ready.last_transition));
+        nodes.sort_by_cached_key(|node| {
+            let turn = self.records.get(node.meta.uid()).map(|record| record.turn);
+            (turn, node.condition(ConditionKind::Ready).map(|ready| ready.last_transition))
+        });
         let mut changed = Vec::new();
         for node in nodes {
             let Some(record) = self.records.get_mut(node.meta.uid()) else { continue };
             let grace = if node.ready() == Truth::Unset { self.options.startup_grace_period } else { grace };
-            let eviction = match (node.ready(), record.verdict.eviction) {
+            let eviction = match node.ready() {
                 _ if outage => Eviction::Lifted,
-                (Truth::True | Truth::Unset, _) => Eviction::Queued,
-                (_, Eviction::Granted) => Eviction::Granted,
+                Truth::True | Truth::Unset => {
+                    record.turn = 0;
+                    Eviction::Queued
+                }
                 _ if super::taints::is_evicting(node) => Eviction::Granted,
-                _ if self.zones.get_mut(&zones::key(&node.meta)).is_some_and(Zone::grant) => Eviction::Granted,
-                _ => Eviction::Queued,
+                _ => match self.zones.get_mut(&zones::key(&node.meta)) {
+                    Some(zone) if zone.lets_turn_last() && record.verdict.eviction == Eviction::Granted => {
+                        Eviction::Granted
+                    }
+                    Some(zone) if zone.has_credit() => {
+                        zone.spend();
+                        self.turns += 1;
+                        record.turn = self.turns;
+                        Eviction::Granted
+                    }
+                    _ => Eviction::Queued,
+                },
             };
             let verdict = Verdict {
                 expired: (record.silence > grace).then_some(record.heartbeat),

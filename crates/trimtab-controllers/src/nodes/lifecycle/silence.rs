@@ -31,12 +31,12 @@ fn is_confirmed(Facts { node, heartbeat, .. }: &Facts, last: Option<Heartbeat>, 
     answers.iter().all(|answer| answer.as_ref().is_some_and(|answer| answer.objects().is_ok()))
 }
 
-/// Marks the conditions of a silent node unknown, and says whether it did.
-pub fn give_up(facts: &Facts, plan: &mut Plan) -> bool {
+/// Marks the conditions of a silent node unknown.
+pub fn give_up(facts: &Facts, plan: &mut Plan) {
     let (node, now) = (&facts.node, plan.now());
     let stale: Vec<_> = REPORTED.into_iter().filter(|kind| node.status(*kind) != Truth::Unknown).collect();
     if stale.is_empty() || !is_confirmed(facts, facts.verdict.expired, plan) {
-        return false;
+        return;
     }
     let unknown = |kind: ConditionKind| {
         let mut condition = json!({"type": kind.as_str(), "status": UNKNOWN, "lastTransitionTime": now});
@@ -54,7 +54,6 @@ pub fn give_up(facts: &Facts, plan: &mut Plan) -> bool {
     let patch = Patch::strategic(Node::KIND, &node.meta, patch).subresource("status").if_unchanged();
     let write = patch.because("its kubelet has been silent for the whole grace period");
     plan.write(if node.ready() == Truth::True { write.on_success(status_change(node, "NodeNotReady")) } else { write });
-    true
 }
 
 /// A kubelet that reports, even that it is not ready, speaks for its pods itself.

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use trimtab_api::{Map, meta::LABELS};
 use trimtab_runtime::{Error, plan::Read};
@@ -47,10 +47,28 @@ fn the_state_of_a_zone_sets_how_many_of_its_nodes_are_emptied_in_200_seconds() {
         let mut nodes: Vec<_> = (0..size).map(|at| node(&at.to_string(), "a", status(at >= failed))).collect();
         nodes.push(node("other", "b", status(elsewhere)));
         let mut monitor = Monitor::new(NodeLifecycle::default());
-        (0..=40).for_each(|at| look(&mut monitor, &nodes, at, |node| node.ready() == Truth::True, false));
-        let granted = nodes.iter().filter(|node| monitor.verdict(node.meta.uid()).eviction == Eviction::Granted);
-        assert_eq!(granted.count(), expected, "{failed} of {size}");
+        let granted: BTreeSet<_> = (0..=40).flat_map(|at| granted_at(&mut monitor, &nodes, at)).collect();
+        assert_eq!(granted.len(), expected, "{failed} of {size}");
     }
+}
+
+/// The nodes that are to get their taint after one more look.
+fn granted_at(monitor: &mut Monitor, nodes: &[Ref<Node>], at: i64) -> Vec<String> {
+    look(monitor, nodes, at, |node| node.ready() == Truth::True, false);
+    let granted = nodes.iter().filter(|node| monitor.verdict(node.meta.uid()).eviction == Eviction::Granted);
+    granted.map(|node| node.meta.name().to_string()).collect()
+}
+
+#[test]
+fn nodes_whose_taints_are_refused_take_turns_until_their_zone_is_halted() {
+    let zone = |failed: usize| {
+        let status = |at| if at < failed { Truth::Unknown } else { Truth::True };
+        Vec::from_iter((0..5).map(|at| node(&at.to_string(), "a", status(at))))
+    };
+    let mut monitor = Monitor::new(NodeLifecycle::default());
+    let turns: Vec<_> = (0..5).map(|at| granted_at(&mut monitor, &zone(2), at).join("+")).collect();
+    assert_eq!(turns, ["0", "0", "1", "1", "0"]);
+    assert_eq!(granted_at(&mut monitor, &zone(4), 5), [""; 0]);
 }
 
 #[test]
@@ -86,4 +104,18 @@ fn silence_counts_only_if_a_live_read_confirms_it() {
         decide(&Facts { node: node.clone(), heartbeat, verdict, ready_pods: Vec::new() }, &mut plan);
         assert_eq!(plan.writes().len(), usize::from(given_up));
     }
+}
+
+#[test]
+fn a_silent_node_whose_status_is_not_written_yet_still_gets_its_other_taints() {
+    let well = node("a", "", Truth::True);
+    let node = Object::new(well.meta.clone(), Node { unschedulable: true, ..Node::clone(&well) });
+    let heartbeat = Heartbeat::of(&node, None);
+    let mut plan = Plan::at(NOW)
+        .answering(Read::catch_up(Node::KIND, node.meta.key()), Ok(Vec::new()).into())
+        .answering(Read::catch_up(Lease::KIND, lease_of(node.meta.name())), Ok(Vec::new()).into());
+    let verdict = Verdict { expired: Some(heartbeat), ..Verdict::default() };
+    decide(&Facts { node, heartbeat, verdict, ready_pods: Vec::new() }, &mut plan);
+    assert_eq!(Vec::from_iter(plan.writes().iter().map(|write| write.subresource())), ["status", ""]);
+    assert_eq!(plan.steps().len(), 2);
 }

@@ -33,6 +33,8 @@ pub struct Zone {
     /// How many nodes may be emptied now.
     credit: f64,
     halted: bool,
+    /// Whether another node may be emptied with this look.
+    next_is_due: bool,
 }
 
 /// The zone as Go's metrics name it.
@@ -53,7 +55,7 @@ pub fn count<'a>(
     let known = std::mem::take(zones);
     for key in all.map(key) {
         let credit = known.get(&key).map_or(1.0, |zone| zone.credit);
-        zones.insert(key, Zone { size: 0, unready: 0, credit, halted: true });
+        zones.insert(key, Zone { size: 0, unready: 0, credit, halted: true, next_is_due: false });
     }
     for node in counted {
         if let Some(zone) = zones.get_mut(&key(&node.meta)) {
@@ -80,13 +82,21 @@ impl Zone {
         if !self.halted && self.credit < 1.0 {
             self.credit += rate * super::monitor::period(options).as_secs_f64();
         }
+        self.next_is_due = self.has_credit();
     }
 
-    pub fn grant(&mut self) -> bool {
+    /// Whether a node whose turn came at an earlier look, and which still lacks its taint, keeps that turn.
+    pub fn lets_turn_last(&self) -> bool {
+        !self.halted && !self.next_is_due
+    }
+
+    pub fn has_credit(&self) -> bool {
         // A rate such as 0.01 is a little less as a float.
-        let granted = !self.halted && self.credit >= 0.9999;
-        self.credit -= f64::from(u8::from(granted));
-        granted
+        !self.halted && self.credit >= 0.9999
+    }
+
+    pub fn spend(&mut self) {
+        self.credit -= 1.0;
     }
 }
 

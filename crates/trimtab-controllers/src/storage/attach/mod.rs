@@ -12,13 +12,14 @@ mod site;
 mod tests;
 mod world;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use trimtab_api::{Str, Time};
 use trimtab_runtime::{
     Result, handler,
     plan::{Plan, Planner},
     predicate,
+    queue::Backoff,
     source::Event,
     view::Object,
 };
@@ -36,6 +37,10 @@ use crate::{
 
 const NAMES: Names =
     Names { queue: "attachdetach", account: "attachdetach-controller", component: "attachdetach-controller" };
+/// Go tries a failed attach or detach again within two minutes, and a failed read of the node with each pass.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// A pod cannot start until its node lists the volume, and Go's loop tries that write several times a second.
+const NODE_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (world, client, options) = (World::new(setup), setup.client(NAMES)?, setup.options.attach_detach.clone());
@@ -48,6 +53,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     };
     // One worker, since the volumes of a node share its list.
     (setup.manager.controller_of(NAMES.queue).client(client.clone()))
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
         .watches(world.pods.when(moved), world.handler(World::of_pod))
         .watches(&world.claims, world.handler(World::of_claim))
         .watches(&world.volumes, handler::map(VolumeId::of))
@@ -110,6 +116,9 @@ fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan
         detaching::detach(id, site, options, memory, plan);
     }
     attaching::attach(snapshot, &wanted, options, memory, plan);
+    if plan.outcomes().iter().any(|outcome| outcome.kind == Node::KIND && outcome.failure().is_some()) {
+        plan.wake_in(NODE_RETRY);
+    }
     if !plan.waits().is_empty() && !options.disable_reconcile_sync {
         plan.wake_in(options.reconcile_sync_period);
     }

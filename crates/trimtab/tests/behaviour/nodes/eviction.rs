@@ -29,3 +29,29 @@ pub fn a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(t: &Test) {
     event.assert_has(json!({"source": {"component": "taint-eviction-controller"}}));
     assert_eq!(pods.deleted().iter().map(Value::name).collect::<Vec<_>>(), ["other-value", "briefly", "late"]);
 }
+
+pub fn a_new_taint_is_tolerated_for_its_whole_time(t: &Test) {
+    let tolerating = |name, first: i64| {
+        let toleration = |key, seconds| json!({"key": key, "effect": "NoExecute", "tolerationSeconds": seconds});
+        let tolerations = [toleration("first", first), toleration("second", 3)];
+        t.create(pod_on(name, "node-2").with(json!({"spec": {"tolerations": tolerations}})));
+    };
+    let taint = |key| t.patch("node/node-2", json!({"spec": {"taints": [{"key": key, "effect": "NoExecute"}]}}));
+    let wait_evicted = |pod| t.wait(pod, "evicted", Value::is_terminating);
+    t.script_shutdown(|_| Shutdown::Hold);
+    tolerating("patient", 6000);
+    tolerating("timer", 3);
+    t.wait_ready_pods(2);
+    taint("first");
+    wait_evicted("pod/timer");
+
+    let swapped = std::time::Instant::now();
+    taint("second");
+    if go_differs("it keeps the first taint's deadline") {
+        t.wait_quiet();
+        assert!(t.get("pod/patient").is_active());
+    } else {
+        wait_evicted("pod/patient");
+        assert!(swapped.elapsed() >= Duration::from_secs(3), "evicted after {:?}", swapped.elapsed());
+    }
+}

@@ -89,14 +89,27 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
 
     pressures.iter().for_each(|kind| report(&t, "node-1", kind, "False"));
     t.patch("node/node-1", json!({"spec": {"unschedulable": false}}));
-    report(&t, "node-1", "Ready", "False");
+    a_refused_taint_is_tried_again_with_every_look(&t, "node-1");
     wait_taints(&t, "node-1", &["not-ready:NoExecute", "not-ready:NoSchedule", "own:NoSchedule"]);
     t.wait_quiet();
     assert!(t.get("pod/web").is_ready(), "a kubelet that reports speaks for its pods");
 
     t.nodes().silence("node-1").unwrap();
     eviction::a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(&t.another_namespace());
+    eviction::a_new_taint_is_tolerated_for_its_whole_time(&t.another_namespace());
     wait_taints(&t, "node-1", &["own:NoSchedule", "unreachable:NoExecute", "unreachable:NoSchedule"]);
+}
+
+/// The node fails while no NoExecute taint can be written. A backoff without a cap would take hours over as many tries.
+fn a_refused_taint_is_tried_again_with_every_look(t: &Test, node: &str) {
+    let evicts = "has(object.spec.taints) && object.spec.taints.exists(taint, taint.effect == 'NoExecute')";
+    t.set_refused_if(Operation::Update, "nodes", evicts, true);
+    report(t, node, "Ready", "False");
+    t.until("the taint is tried again and again", || {
+        let refused = t.writes_where(&|write| write.name == node && write.code == 403).len();
+        (refused >= 25).then_some(()).ok_or_else(|| format!("{refused} tries"))
+    });
+    t.set_refused_if(Operation::Update, "nodes", evicts, false);
 }
 
 #[test]

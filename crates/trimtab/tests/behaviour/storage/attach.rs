@@ -54,6 +54,7 @@ fn volumes_follow_their_pods_from_node_to_node() {
     an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(&t, &nodes[0], &nodes[1]);
     a_shared_volume_is_on_many_nodes_and_some_drivers_attach_nothing(&t, &nodes[0], &nodes[1]);
     an_out_of_service_node_loses_a_mounted_volume(&t, &nodes[2]);
+    a_refused_update_of_the_node_is_tried_again_several_times_a_second(&t, &nodes[1]);
 
     // What changes while no manager runs is made up for.
     bound(&t, "left", csi_volume(&t, "left"));
@@ -111,6 +112,24 @@ fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a
     t.delete(&lost.target());
     t.wait(&lost.target(), "made again", |it| it.uid() != lost.uid());
     attach(t, "disk", b);
+}
+
+/// A backoff that doubles would take hours over as many tries.
+fn a_refused_update_of_the_node_is_tried_again_several_times_a_second(t: &Test, node: &str) {
+    let refuse = |on| {
+        t.set_refused_if(Operation::Update, "nodes/status", "request.userInfo.username.contains('attachdetach')", on)
+    };
+    refuse(true);
+    bound(t, "late", csi_volume(t, "late"));
+    t.create(pod_with("waiting", "late").with(on_node(node)));
+    let target = t.wait_for(&attachment("late", node), json!({})).target();
+    t.patch(&format!("{target}/status"), json!({"status": {"attached": true}}));
+    t.until("the node's status is tried again and again", || {
+        let refused = t.writes_where(&|write| write.name == node && write.code == 403).len();
+        (refused >= 20).then_some(()).ok_or_else(|| format!("{refused} tries"))
+    });
+    refuse(false);
+    wait_listed(t, "late", node, true);
 }
 
 fn a_shared_volume_is_on_many_nodes_and_some_drivers_attach_nothing(t: &Test, a: &str, b: &str) {

@@ -1,7 +1,9 @@
 //! Deletes each pod that does not tolerate a NoExecute taint of its node, or no longer does.
 
+mod countdown;
+
 use serde_json::json;
-use trimtab_api::{Key, Time, Uid};
+use trimtab_api::Key;
 use trimtab_runtime::{
     Result,
     cache::Informer,
@@ -13,10 +15,11 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
+use self::countdown::{Countdown, Deadline};
 use crate::{
     registry::{Names, Setup},
     views::{
-        node::{NO_EXECUTE, Node, Taint, Toleration},
+        node::{NO_EXECUTE, Node, Taint},
         pod::{self, Pod},
     },
 };
@@ -49,12 +52,6 @@ fn no_execute(node: &Node) -> Vec<Taint> {
     node.taints.iter().filter(|taint| taint.effect == NO_EXECUTE).cloned().collect()
 }
 
-/// The taint that is tolerated for the shortest time, and for how many seconds. The first toleration that fits counts.
-fn shortest<'a>(taints: &'a [Taint], tolerations: &[Toleration]) -> Option<(&'a Taint, i64)> {
-    let seconds = |taint| tolerations.iter().find(|it| it.tolerates(taint)).map_or(Some(0), |it| it.seconds);
-    taints.iter().filter_map(|taint| Some((taint, seconds(taint)?.max(0)))).min_by_key(|(_, seconds)| *seconds)
-}
-
 struct Evictor {
     nodes: Informer<Node>,
     pods: Informer<Pod>,
@@ -63,8 +60,7 @@ struct Evictor {
 impl Planner for Evictor {
     type Key = Key;
     type Snapshot = (Ref<Pod>, Vec<Taint>);
-    /// Since when a pod's toleration has been running out. A restart gives it its whole time again.
-    type Memory = Option<(Uid, Time)>;
+    type Memory = Countdown;
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let pod = self.pods.get(key).filter(|pod| !pod.meta.is_deleting())?;
@@ -72,16 +68,16 @@ impl Planner for Evictor {
         Some((pod, taints))
     }
 
-    fn plan(&self, (pod, taints): &Self::Snapshot, since: &mut Self::Memory, plan: &mut Plan) {
-        since.take_if(|(uid, _)| uid != pod.meta.uid());
-        let (key, node) = (pod.meta.key(), Key::cluster(&pod.node));
-        let Some((taint, seconds)) = shortest(taints, &pod.traits.tolerations) else {
-            if since.take().is_some() {
+    fn plan(&self, (pod, taints): &Self::Snapshot, countdown: &mut Countdown, plan: &mut Plan) {
+        let key = pod.meta.key();
+        let node = Key::cluster(&pod.node);
+        let was_running = countdown.is_running_for(pod);
+        let Some(Deadline { due, taint, seconds }) = countdown.advance(pod, taints, plan.now()) else {
+            if was_running {
                 plan.notice(Notice::normal(pod, EVENT, format!("Cancelling deletion of Pod {key}")));
             }
             return;
         };
-        let due = since.get_or_insert((pod.meta.uid().clone(), plan.now())).1.plus_seconds(seconds);
         if plan.now() < due {
             let reason = format!("node {node} to lose the taint {}, which it tolerates for {seconds} s", taint.key);
             plan.wait(reason, [(Node::KIND, node)]);
@@ -100,32 +96,5 @@ impl Planner for Evictor {
             super::patch_pod_status(pod, json!({"conditions": [condition]})).if_unchanged().because(&reason),
             Delete::of(Pod::KIND, &pod.meta).because(reason),
         ]));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_taint_that_is_tolerated_least_decides() {
-        let taints = ["a", "b"].map(|key| Taint { key: key.into(), effect: NO_EXECUTE.into(), ..Taint::default() });
-        for (tolerations, expected) in [
-            (vec![("", None)], None),
-            (vec![("a", None)], Some(0)),
-            (vec![("a", None), ("b", Some(30))], Some(30)),
-            (vec![("a", Some(5)), ("", Some(30))], Some(5)),
-            (vec![("", None), ("a", Some(5))], None),
-            (vec![("", Some(-5))], Some(0)),
-        ] {
-            let exists = |(key, seconds): (&str, _)| Toleration {
-                key: key.into(),
-                operator: "Exists".into(),
-                seconds,
-                ..Toleration::default()
-            };
-            let tolerations: Vec<_> = tolerations.into_iter().map(exists).collect();
-            assert_eq!(shortest(&taints, &tolerations).map(|(_, seconds)| seconds), expected, "{tolerations:?}");
-        }
     }
 }
