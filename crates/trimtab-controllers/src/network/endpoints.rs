@@ -16,6 +16,7 @@ use trimtab_runtime::{
 
 use super::{
     backends,
+    leftovers::{self, Listed},
     subsets::{self, CAPACITY, Offer},
 };
 use crate::{
@@ -36,32 +37,45 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (endpoints, options) = (setup.informer::<Endpoints>(), &setup.options.endpoints);
     let (known, all) = (services.clone(), endpoints.clone());
     // Endpoints may be made by hand ahead of their Service, so only a Service's deletion, or a start, removes any.
-    let leftovers = move |queue: trimtab_runtime::queue::Queue<Key>| {
-        let ours = |meta: &&Meta| meta.labels().get(MANAGED_BY).is_some_and(|it| it == NAMES.component);
+    let abandoned = move |queue: trimtab_runtime::queue::Queue<Key>| {
         let metas = all.metas();
-        metas.iter().filter(ours).map(Meta::key).filter(|key| known.meta(key).is_none()).for_each(|key| queue.add(key));
+        metas
+            .iter()
+            .filter(|meta| is_ours(meta))
+            .map(Meta::key)
+            .filter(|key| known.meta(key).is_none())
+            .for_each(|key| queue.add(key));
         std::future::ready(())
     };
     let known = services.clone();
     let its_service = move |endpoints: &Object<Endpoints>| known.meta(&endpoints.meta.key()).map(|meta| meta.key());
+    let all = endpoints.clone();
+    let has_leftovers = move |key: &Key| all.meta(key).is_some_and(|meta| is_ours(&meta));
     (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
         .for_(&services)
         .watches(&pods, backends::their_services(&services, options.batch_period))
+        .watches(&pods, leftovers::their_former_services(&services, has_leftovers))
         .watches(&endpoints, handler::map(its_service))
-        .feeds(leftovers)
-        .plan(Publisher { services, pods: pods.by_labels(), endpoints });
+        .feeds(abandoned)
+        .plan(Publisher { services, by_labels: pods.by_labels(), pods, endpoints });
     Ok(())
+}
+
+fn is_ours(endpoints: &Meta) -> bool {
+    endpoints.labels().get(MANAGED_BY).is_some_and(|it| it == NAMES.component)
 }
 
 struct Publisher {
     services: Informer<Service>,
-    pods: LabelIndex<Pod>,
+    pods: Informer<Pod>,
+    by_labels: LabelIndex<Pod>,
     endpoints: Informer<Endpoints>,
 }
 
 enum Snapshot {
     Selecting { service: Ref<Service>, pods: Vec<Ref<Pod>>, endpoints: Option<Ref<Endpoints>> },
-    Leftover(Ref<Endpoints>),
+    WithoutSelector(Ref<Endpoints>, Listed),
+    WithoutService(Ref<Endpoints>),
 }
 
 impl Planner for Publisher {
@@ -71,8 +85,13 @@ impl Planner for Publisher {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let endpoints = self.endpoints.get(key);
-        let Some(service) = self.services.get(key) else { return endpoints.map(Snapshot::Leftover) };
-        let pods = self.pods.select(&key.namespace, service.selector.as_ref()?);
+        let Some(service) = self.services.get(key) else { return endpoints.map(Snapshot::WithoutService) };
+        let Some(selector) = &service.selector else {
+            let endpoints = endpoints.filter(|endpoints| is_ours(&endpoints.meta))?;
+            let listed = Listed::in_endpoints(&endpoints, &self.pods);
+            return Some(Snapshot::WithoutSelector(endpoints, listed));
+        };
+        let pods = self.by_labels.select(&key.namespace, selector);
         Some(Snapshot::Selecting { service, pods, endpoints })
     }
 
@@ -81,7 +100,8 @@ impl Planner for Publisher {
             // There is no status, and a write's own event brings the key back.
             _ if plan.is_follow_up() => {}
             Snapshot::Selecting { service, pods, endpoints } => publish(service, pods, endpoints.as_ref(), plan),
-            Snapshot::Leftover(endpoints) => {
+            Snapshot::WithoutSelector(endpoints, listed) => leftovers::prune_endpoints(endpoints, listed, plan),
+            Snapshot::WithoutService(endpoints) => {
                 let service = plan.read(Read::get(Service::KIND, endpoints.meta.key()));
                 if service.is_some_and(|service| matches!(service.object(), Ok(None))) {
                     plan.write(Delete::of(Endpoints::KIND, &endpoints.meta).because("its Service is gone"));

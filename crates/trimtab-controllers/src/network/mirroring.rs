@@ -117,7 +117,7 @@ impl Mirror {
         drafts.iter_mut().flat_map(|draft| &mut draft.content.endpoints).for_each(|endpoint| endpoint.hints = None);
         let labels = slices::labels(endpoints.meta.labels(), endpoints.meta.name(), MANAGER);
         let annotations = annotations.without(TRIGGER_TIME).without(LAST_APPLIED);
-        plan.write(Step::all(slices.writes(drafts, &labels, |_| annotations.clone())));
+        plan.write(slices.writes(&drafts, &labels, |_| annotations.clone(), None));
         Ok(())
     }
 

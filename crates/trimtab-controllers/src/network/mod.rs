@@ -6,6 +6,8 @@ pub mod mirroring;
 pub mod service_cidr;
 
 mod backends;
+mod handover;
+mod leftovers;
 mod packing;
 mod slices;
 mod subsets;

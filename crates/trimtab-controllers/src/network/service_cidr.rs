@@ -11,7 +11,7 @@ use trimtab_runtime::{
     handler,
     plan::{Patch, Plan, Planner, Read},
     source::Event,
-    view::{Metadata, Object, Ref},
+    view::{Metadata, Object, Ref, View},
 };
 
 use crate::{
@@ -33,7 +33,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let addresses = setup.manager.cluster().cache().any_informer(&IP_ADDRESS);
     let by_deletion = ranges.index(|range| Some(range.meta.is_deleting()));
     let leaving = |index: Index<ServiceCidr, bool>| move || index.get(&true).into_iter().map(|range| range.meta.key());
-    let (on_range, on_address) = (leaving(by_deletion.clone()), leaving(by_deletion.clone()));
+    let (on_range, on_address) = (leaving(by_deletion.clone()), leaving(by_deletion));
     let released = handler::from_fn(move |event: &Event<Metadata>, queue| {
         if matches!(event, Event::Delete(_)) {
             on_address().for_each(|key| queue.add_after(key, BATCH_PERIOD));
@@ -42,28 +42,22 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     (setup.controller(NAMES)?.workers(5).for_(&ranges))
         .watches(&ranges, handler::map(move |_| on_range()))
         .watches(&addresses, released)
-        .plan(Ranges { ranges, by_deletion });
+        .plan(Ranges(ranges));
     Ok(())
 }
 
-struct Ranges {
-    ranges: Informer<ServiceCidr>,
-    by_deletion: Index<ServiceCidr, bool>,
-}
+struct Ranges(Informer<ServiceCidr>);
 
 impl Planner for Ranges {
     type Key = Key;
-    /// A ServiceCIDR and, if it is being deleted, the ranges that stay.
-    type Snapshot = (Ref<ServiceCidr>, Vec<IpNet>);
+    type Snapshot = Ref<ServiceCidr>;
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let range = self.ranges.get(key)?;
-        let staying = if range.meta.is_deleting() { self.by_deletion.get(&false) } else { Vec::new() };
-        Some((range, staying.iter().flat_map(|other| other.ranges.clone()).collect()))
+        self.0.get(key)
     }
 
-    fn plan(&self, (range, staying): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
+    fn plan(&self, range: &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         let finalizers = |with: bool| {
             let others = range.meta.finalizers().iter().map(Str::as_str).filter(|it| *it != FINALIZER);
             let patch =
@@ -82,7 +76,8 @@ impl Planner for Ranges {
         let allocated = Map::from_iter([("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")]);
         let Some(answer) = plan.read(Read::list(IP_ADDRESS, &Str::default()).labels(allocated.into())) else { return };
         let Ok(addresses) = answer.objects() else { return };
-        let depends = |address| gives_out(&range.ranges, address) && !gives_out(staying, address);
+        let Some(staying) = staying(plan) else { return };
+        let depends = |address| gives_out(&range.ranges, address) && !gives_out(&staying, address);
         let dependents = addresses.iter().map(|it| &it.meta).filter(|it| ip::parse(it.name()).is_some_and(depends));
         let dependents: Vec<_> = dependents.map(|address| (IP_ADDRESS, address.key())).collect();
         if let Some((_, first)) = dependents.first() {
@@ -98,6 +93,13 @@ impl Planner for Ranges {
             plan.write(finalizers(false).because("no address depends on it"));
         }
     }
+}
+
+/// The ranges that are not being deleted. They are read live, since one may be the reason to let another go.
+fn staying(plan: &mut Plan) -> Option<Vec<IpNet>> {
+    let answer = plan.read(Read::list(ServiceCidr::KIND, &Str::default()).format(ServiceCidr::FORMAT))?;
+    let staying = answer.objects().ok()?.iter().filter(|live| !live.meta.is_deleting());
+    Some(staying.filter_map(|live| live.view::<ServiceCidr>().ok()).flat_map(|it| it.ranges.clone()).collect())
 }
 
 /// A range's first address is never given out, nor the last of an IPv4 range.

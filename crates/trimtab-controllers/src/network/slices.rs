@@ -1,18 +1,20 @@
 //! Finds the EndpointSlices that a controller manages, and turns drafts into writes.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use trimtab_api::{
     DecodeError, Key, Kind, Map, Meta, NewMeta, Owner,
     meta::{ANNOTATIONS, LABELS},
     wire::Message,
 };
 use trimtab_runtime::{
-    plan::{Create, Delete, Update, Write},
+    plan::{Create, Delete, Step, Update, Write},
+    record::Notice,
     view::{Object, Ref},
 };
 
 use super::{
     TRIGGER_TIME,
+    handover::Handover,
     packing::{Draft, identity},
 };
 use crate::views::endpoint_slice::{Content, ENDPOINTS, Endpoint, EndpointSlice, PORTS};
@@ -67,48 +69,72 @@ impl<'a> Slices<'a> {
     }
 
     /// `annotate` is given a slice's annotations. A new trigger time alone causes no write.
-    pub fn writes(&self, drafts: Vec<Draft>, labels: &Map, annotate: impl Fn(&Map) -> Map) -> Vec<Write> {
+    pub fn writes(
+        &self,
+        drafts: &[Draft],
+        labels: &Map,
+        annotate: impl Fn(&Map) -> Map,
+        on_failure: Option<&Notice>,
+    ) -> Step {
         let (kind, owner) = (self.kind.name(), self.owner);
         let drafted: Vec<_> = drafts.iter().flat_map(|draft| &draft.content.endpoints).collect();
         let urgent = self.own.is_empty()
             || !self.foreign.is_empty()
             || is_urgent(&self.endpoints().collect::<Vec<_>>(), &drafted);
-        let spare = self.own.iter().enumerate().filter(|(at, _)| drafts.iter().all(|it| it.replaces != Some(*at)));
-        let delete = |slice: &Ref<EndpointSlice>, reason| Delete::of(EndpointSlice::KIND, &slice.meta).because(reason);
-        let mut writes: Vec<_> = spare.map(|(_, it)| delete(it.0, "none of its endpoints is left".into())).collect();
-        writes.extend(self.foreign.iter().map(|it| delete(it, format!("{kind} {} does not own it", owner.name()))));
+        let finish = |write| on_failure.into_iter().cloned().fold(super::paced(write, urgent), Write::on_failure);
+        let wanted: HashSet<_> = drafted.iter().map(|endpoint| identity(endpoint)).collect();
+        let hands_over = |old: &Content, staying: &[Endpoint]| {
+            let staying: HashSet<_> = staying.iter().map(identity).collect();
+            old.endpoints.iter().map(identity).any(|it| wanted.contains(&it) && !staying.contains(&it))
+        };
 
+        let mut handover = Handover::default();
         for Draft { replaces, content } in drafts {
-            let ready = content.endpoints.iter().filter(|endpoint| endpoint.is_ready()).count();
-            let unready = content.endpoints.len() - ready;
-            let reason = || format!("{kind} {} has {ready} ready and {unready} unready endpoints for it", owner.name());
+            let reason = || {
+                let ready = content.endpoints.iter().filter(|endpoint| endpoint.is_ready()).count();
+                let unready = content.endpoints.len() - ready;
+                format!("{kind} {} has {ready} ready and {unready} unready endpoints for it", owner.name())
+            };
             match replaces.map(|at| &self.own[at]) {
                 Some((slice, old, annotations)) => {
                     let annotated = annotate(annotations);
                     let same_annotations = annotated.without(TRIGGER_TIME) == annotations.without(TRIGGER_TIME);
-                    if *old != content || slice.meta.labels() != labels || !same_annotations {
+                    if old != content || slice.meta.labels() != labels || !same_annotations {
                         let update = Update::of(slice).set(LABELS, labels.clone()).set(ANNOTATIONS, annotated);
-                        let update = update.set(ENDPOINTS, content.endpoints).set(PORTS, content.ports);
-                        writes.push(update.because(reason()));
+                        let update = update.set(ENDPOINTS, content.endpoints.clone()).set(PORTS, content.ports.clone());
+                        handover.update(finish(update.because(reason())), hands_over(old, &content.endpoints));
                     }
                 }
                 // The garbage collector would delete it again.
                 None if owner.is_deleting() => {}
                 None => {
-                    let meta = NewMeta {
-                        generate_name: format!("{}-", owner.name()).into(),
-                        namespace: owner.namespace().clone(),
-                        labels: labels.clone(),
-                        annotations: annotate(&Map::default()),
-                        owner_references: vec![Owner::controlling(&self.kind, owner)],
-                        ..NewMeta::default()
-                    };
-                    let create = Create::protobuf(EndpointSlice::KIND, meta, content.encode());
-                    writes.push(create.slot(content.address_type.as_str()).because(reason()));
+                    handover.create(finish(self.create(content, labels, annotate(&Map::default())).because(reason())))
                 }
             }
         }
-        writes.into_iter().map(|write| super::paced(write, urgent)).collect()
+        let delete = |slice: &Ref<EndpointSlice>, reason: String| {
+            finish(Delete::of(EndpointSlice::KIND, &slice.meta).because(reason))
+        };
+        let spare = self.own.iter().enumerate().filter(|(at, _)| drafts.iter().all(|it| it.replaces != Some(*at)));
+        for (_, (slice, old, _)) in spare {
+            handover.delete(delete(slice, "none of its endpoints is left".into()), hands_over(old, &[]));
+        }
+        for slice in &self.foreign {
+            handover.delete(delete(slice, format!("{kind} {} does not own it", owner.name())), true);
+        }
+        handover.into_step()
+    }
+
+    fn create(&self, content: &Content, labels: &Map, annotations: Map) -> Create {
+        let meta = NewMeta {
+            generate_name: format!("{}-", self.owner.name()).into(),
+            namespace: self.owner.namespace().clone(),
+            labels: labels.clone(),
+            annotations,
+            owner_references: vec![Owner::controlling(&self.kind, self.owner)],
+            ..NewMeta::default()
+        };
+        Create::protobuf(EndpointSlice::KIND, meta, content.encode()).slot(content.address_type.as_str())
     }
 }
 
@@ -127,7 +153,76 @@ fn is_urgent(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{network::URGENCY, views::endpoint_slice::Conditions};
+    use crate::{
+        network::{URGENCY, packing},
+        testing,
+        views::{
+            endpoint_slice::{AddressType, Conditions, Port},
+            service::Service,
+        },
+    };
+
+    /// A slice's name, its port and its addresses. One named `foreign` has no owner, and port 6 means IPv6.
+    type Slice<'a> = (&'a str, i32, &'a str);
+
+    fn content((_, port, addresses): &Slice<'_>) -> Content {
+        let endpoint = |address: &str| Endpoint { addresses: vec![address.into()], ..Endpoint::default() };
+        Content {
+            endpoints: addresses.split_whitespace().map(endpoint).collect(),
+            ports: vec![Port { number: Some(*port), ..Port::default() }],
+            address_type: if *port == 6 { AddressType::V6 } else { AddressType::V4 },
+        }
+    }
+
+    /// Adds the writes that succeed while the one to `refused` fails. A create has the empty name.
+    fn send(step: &Step, refused: &str, done: &mut Vec<String>) -> bool {
+        match step {
+            Step::Write(write) if write.key().name == refused => false,
+            Step::Write(write) => {
+                done.push(format!("{} {}", write.verb().as_str(), write.key().name).trim().into());
+                true
+            }
+            Step::Sequence(steps) => steps.iter().all(|step| send(step, refused, done)),
+            Step::All(steps) => steps.iter().filter(|step| !send(step, refused, done)).count() == 0,
+            other => panic!("unexpected {other:?}"),
+        }
+    }
+
+    fn written(existing: &[Slice<'_>], wanted: &[Slice<'_>], refused: &str) -> String {
+        let service = testing::Draft::new("web").meta();
+        let stored = |slice: &Slice<'_>| {
+            let mut draft = testing::Draft::new(slice.0);
+            draft.0.extend(content(slice).encode());
+            if slice.0 == "foreign" { draft } else { draft.owned_by(&Service::KIND, &service) }.view()
+        };
+        let stored: Vec<_> = existing.iter().map(stored).collect();
+        let slices = Slices::read(Service::KIND, &service, &stored).unwrap();
+        let wanted = wanted.iter().map(content).map(|it| ((it.address_type, it.ports), it.endpoints)).collect();
+        let drafts = packing::pack(&slices.contents(), wanted, 100);
+        let mut done = Vec::new();
+        send(&slices.writes(&drafts, &testing::labels(), Map::clone, None), refused, &mut done);
+        done.join(", ")
+    }
+
+    #[test]
+    fn an_endpoint_leaves_its_slice_only_once_its_new_slice_has_it() {
+        let table: [(&[Slice<'_>], &[Slice<'_>], &str, &str); 4] = [
+            (&[("foreign", 1, "x")], &[("", 1, "x")], "", "create, delete foreign"),
+            (&[("a", 1, "x")], &[("", 6, "y")], "", "create, delete a"),
+            (&[("a", 1, "x y")], &[("", 1, "x"), ("", 2, "y")], "", "create, update a"),
+            (&[("a", 1, "x"), ("b", 2, "y")], &[("", 1, "x y")], "a", "update a, delete b"),
+        ];
+        for (existing, wanted, refused, expected) in table {
+            assert_eq!(written(existing, wanted, refused), "", "{existing:?}");
+            assert_eq!(written(existing, wanted, "none"), expected);
+        }
+    }
+
+    #[test]
+    fn a_plain_removal_waits_for_no_refused_write() {
+        assert_eq!(written(&[("a", 1, "x y")], &[("", 1, "x"), ("", 2, "z")], ""), "update a");
+        assert_eq!(written(&[("a", 1, "x"), ("b", 2, "y")], &[("", 1, "x z")], "a"), "delete b");
+    }
 
     #[test]
     fn only_additions_beside_a_ready_endpoint_may_wait() {

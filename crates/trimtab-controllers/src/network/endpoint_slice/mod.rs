@@ -23,7 +23,9 @@ use self::{
     zones::{Shares, Zones},
 };
 use super::{
-    backends, packing,
+    backends,
+    leftovers::{self, Listed},
+    packing,
     slices::{self, Slices},
 };
 use crate::{
@@ -45,15 +47,19 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (slices, options) = (setup.informer::<EndpointSlice>(), &setup.options.endpoint_slice);
     let zones = Arc::new(Zones::new(&nodes));
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
+    let by_service = slices.index(its_service);
+    let known = by_service.clone();
     (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
         .for_(&services)
         .watches(&pods, backends::their_services(&services, options.batch_period))
+        .watches(&pods, leftovers::their_former_services(&services, move |key| known.count(key) > 0))
         .watches(&slices, handler::map(its_service))
         .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
         .plan(Slicer {
             services,
-            pods: pods.by_labels(),
-            slices: slices.index(its_service),
+            by_labels: pods.by_labels(),
+            pods,
+            slices: by_service,
             nodes,
             zones,
             limit: options.max_endpoints_per_slice,
@@ -83,11 +89,17 @@ fn services_on_node(
 
 struct Slicer {
     services: Informer<Service>,
-    pods: LabelIndex<Pod>,
+    pods: Informer<Pod>,
+    by_labels: LabelIndex<Pod>,
     slices: Index<EndpointSlice, Key>,
     nodes: Informer<Node>,
     zones: Arc<Zones>,
     limit: usize,
+}
+
+enum Observed {
+    Selecting(Snapshot),
+    WithoutSelector(Vec<Ref<EndpointSlice>>, Listed),
 }
 
 struct Snapshot {
@@ -102,24 +114,40 @@ struct Snapshot {
 
 impl Planner for Slicer {
     type Key = Key;
-    type Snapshot = Snapshot;
+    type Snapshot = Observed;
     type Memory = Hinted;
 
-    fn observe(&self, key: &Key) -> Option<Snapshot> {
+    fn observe(&self, key: &Key) -> Option<Observed> {
         let service = self.services.get(key)?;
-        let mut pods = self.pods.select(&key.namespace, service.selector.as_ref()?);
+        let slices = self.slices.get(key);
+        let Some(selector) = &service.selector else {
+            let listed = Listed::in_slices(&slices, &self.pods);
+            return (!slices.is_empty()).then_some(Observed::WithoutSelector(slices, listed));
+        };
+        let mut pods = self.by_labels.select(&key.namespace, selector);
         pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
         let nodes = pods.iter().filter_map(|pod| self.nodes.meta(&Key::cluster(&pod.node)));
         let nodes = nodes.map(|node| (node.name().clone(), node.labels().get(ZONE).cloned())).collect();
         let shares = hints::is_proportional(&service.meta).then(|| self.zones.shares());
-        Some(Snapshot { slices: self.slices.get(key), service, pods, nodes, shares })
+        Some(Observed::Selecting(Snapshot { slices, service, pods, nodes, shares }))
     }
 
-    fn plan(&self, snapshot: &Snapshot, hinted: &mut Hinted, plan: &mut Plan) {
-        // There is no status, and a write's own event brings the key back.
-        if plan.is_follow_up() {
-            return;
+    fn plan(&self, observed: &Observed, hinted: &mut Hinted, plan: &mut Plan) {
+        match observed {
+            // There is no status, and a write's own event brings the key back.
+            _ if plan.is_follow_up() => {}
+            Observed::Selecting(snapshot) => self.publish(snapshot, hinted, plan),
+            Observed::WithoutSelector(slices, listed) => {
+                *hinted = Hinted::default();
+                let slices = slices.iter().filter(|slice| !slice.meta.is_deleting());
+                slices.for_each(|slice| leftovers::prune_slice(slice, listed, plan));
+            }
         }
+    }
+}
+
+impl Slicer {
+    fn publish(&self, snapshot: &Snapshot, hinted: &mut Hinted, plan: &mut Plan) {
         let service = &snapshot.service;
         let slices = match Slices::read(Service::KIND, &service.meta, &snapshot.slices) {
             Ok(slices) => slices,
@@ -132,9 +160,8 @@ impl Planner for Slicer {
         let labels = super::with_headless_label(service.meta.labels(), service);
         let (labels, trigger) =
             (slices::labels(&labels, service.meta.name(), MANAGER), trigger_time(snapshot, &slices));
-        for write in slices.writes(drafts, &labels, |annotations| super::with_trigger_time(annotations, trigger)) {
-            plan.write(write.on_failure(failure(service, "")));
-        }
+        let annotate = |annotations: &_| super::with_trigger_time(annotations, trigger);
+        plan.write(slices.writes(&drafts, &labels, annotate, Some(&failure(service, ""))));
     }
 }
 

@@ -59,3 +59,20 @@ fn a_thousand_addresses_of_a_subset_are_mirrored() {
         "A max of 1000 addresses can be mirrored to EndpointSlices per Endpoints subset. 2 addresses were skipped",
     );
 }
+
+#[test]
+fn a_mirror_stays_while_its_replacement_is_refused() {
+    let t = Test::new();
+    let at = |ip| json!({"subsets": [{"addresses": [{"ip": ip}], "ports": [{"port": 1}]}]});
+    t.create(service_with("db", json!({"selector": null})));
+    t.create(object("v1", "Endpoints", "db").with(at("10.200.0.1")));
+    let old = t.wait_count(MIRRORED, 1);
+    t.set_refused(Operation::Create, "endpointslices", true);
+
+    t.patch("endpoints/db", at("fd00:200::1"));
+    wait_refused_creates(&t);
+    assert_eq!(t.list(MIRRORED), old);
+
+    t.set_refused(Operation::Create, "endpointslices", false);
+    wait_slices(&t, "db", json!([{"addresses": ["fd00:200::1"]}]));
+}

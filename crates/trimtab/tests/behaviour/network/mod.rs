@@ -44,6 +44,15 @@ fn wait_addresses(t: &Test, service: &str, ready: &[&str], unready: &[&str]) -> 
     })
 }
 
+/// Waits until the manager has had two creates of a slice refused, and so has finished a whole try.
+#[track_caller]
+fn wait_refused_creates(t: &Test) {
+    t.until("creates are refused", || {
+        let refused = t.writes().iter().filter(|write| write.resource == "endpointslices" && write.code == 403).count();
+        (refused >= 2).then_some(()).ok_or_else(|| refused.to_string())
+    });
+}
+
 fn service_with(name: &str, spec: Value) -> Value {
     service(name).with(json!({"spec": {"selector": {"app": "web"}}})).with(json!({"spec": spec}))
 }

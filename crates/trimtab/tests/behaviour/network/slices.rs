@@ -91,3 +91,75 @@ fn endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept(t: &Test) {
     t.patch("service/web", json!({"spec": {"selector": {"ready": "true"}}}));
     t.wait_for("endpoints/web", json!({"metadata": {"annotations": {"endpoints.kubernetes.io/over-capacity": null}}}));
 }
+
+#[test]
+fn a_slice_stays_while_its_replacement_is_refused() {
+    let t = Test::new();
+    t.create(service("web"));
+    t.create(pod("a", "web"));
+    let only_a = json!([endpoint("a", true, true, false)]);
+    let old = wait_slices(&t, "web", only_a.clone()).remove(0);
+    t.set_refused(Operation::Create, "endpointslices", true);
+
+    t.patch(&old.target(), json!({"metadata": {"ownerReferences": null}}));
+    wait_refused_creates(&t);
+    assert_eq!(names(&t.list("endpointslices")), [old.name()]);
+
+    t.set_refused(Operation::Create, "endpointslices", false);
+    t.wait_gone(&old.target());
+    wait_slices(&t, "web", only_a);
+}
+
+#[test]
+fn an_endpoint_stays_in_its_slice_while_the_slice_for_its_new_port_is_refused() {
+    let t = Test::new();
+    t.create(pod_with_port("a", 8000, "TCP"));
+    t.create(pod_with_port("b", 9000, "TCP"));
+    t.create(service("web"));
+    let both = json!([endpoint("a", true, true, false), endpoint("b", true, true, false)]);
+    wait_slices(&t, "web", both.clone());
+    t.set_refused(Operation::Create, "endpointslices", true);
+
+    t.patch("service/web", json!({"spec": {"ports": [{"name": "http", "port": 80, "targetPort": "web"}]}}));
+    wait_refused_creates(&t);
+    assert_eq!(sizes(&t.list("endpointslices")), [2]);
+
+    t.set_refused(Operation::Create, "endpointslices", false);
+    t.wait_list("endpointslices", "one for each port", |slices| sizes(slices) == [1, 1]);
+    wait_slices(&t, "web", both);
+}
+
+#[test]
+fn a_service_that_loses_its_selector_keeps_only_the_pods_that_live() {
+    if go_differs("it keeps the addresses of pods that are gone") {
+        return;
+    }
+    let t = Test::new();
+    let pods = ["deleted", "ended", "stays"];
+    for name in pods {
+        t.create(pod(name, "web"));
+    }
+    for name in ["web", "edited"] {
+        t.create(service_with(name, json!({})));
+        wait_addresses(&t, name, &pods, &[]);
+        wait_slices(&t, name, pods.iter().map(|pod| endpoint(pod, true, true, false)).collect());
+        t.patch(&format!("service/{name}"), json!({"spec": {"selector": null}}));
+        // The Endpoints are now mirrored, beside the old slice.
+        t.wait_count(&slices_of(name), 2);
+    }
+    let by_hand = json!([{"op": "replace", "path": "/subsets/0/addresses/0/ip", "value": "10.200.0.9"}]);
+    let edited = t.try_patch("endpoints/edited", Patch::Json, by_hand).unwrap();
+
+    t.create(pod("newcomer", "web"));
+    t.delete("pod/deleted");
+    t.set_pod("ended", PodState::Exited(0));
+
+    wait_addresses(&t, "web", &["stays"], &[]);
+    t.wait_list(&slices_of("web"), "only the pod that stays", |slices| {
+        endpoints_in(slices).iter().map(|it| it.text("/targetRef/name")).eq(["stays", "stays"])
+    });
+    t.delete("pod/stays");
+    t.wait_count(&slices_of("web"), 0);
+    wait_addresses(&t, "web", &[], &[]);
+    assert_eq!(t.get("endpoints/edited")["subsets"], edited["subsets"]);
+}
