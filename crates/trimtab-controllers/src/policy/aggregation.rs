@@ -1,6 +1,6 @@
 //! Gives an aggregated ClusterRole the rules of the roles that it selects.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use serde_json::json;
 use trimtab_api::{Key, Str};
@@ -9,6 +9,7 @@ use trimtab_runtime::{
     cache::{Informer, LabelIndex},
     handler,
     plan::{Patch, Plan, Planner},
+    queue::Backoff,
     view::{Object, Ref},
 };
 
@@ -18,6 +19,8 @@ use crate::{
 };
 
 const NAMES: Names = Names { queue: "ClusterRoleAggregator", account: AGGREGATOR, component: AGGREGATOR };
+/// Go tries a failed write again whenever any ClusterRole changes.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let roles = setup.informer::<ClusterRole>();
@@ -28,6 +31,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         found.into_iter().map(|aggregate| aggregate.meta.key())
     };
     let controller = setup.controller(NAMES)?.for_(&roles).watches(&roles, handler::map(selecting)).workers(5);
+    let controller = controller.rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF));
     controller.plan(Aggregation { by_labels: roles.by_labels(), roles });
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::{
     options,
     views::{
         autoscaler::*,
-        pod::{Phase, Pod},
+        pod::{Phase, Pod, is_active},
     },
 };
 
@@ -147,22 +147,37 @@ impl Measuring<'_> {
         (1.0 - self.options.tolerance..=1.0 + self.options.tolerance).contains(&ratio)
     }
 
+    /// The size at which a metric meets its target, if it stands at `ratio` times that with `pods` pods.
+    ///
+    /// Pods beyond the scale, such as a rollout's surge, are no reason to grow. They do carry part of the load, though,
+    /// so they count before shrinking. The size never moves against the metric.
+    pub fn in_proportion(&self, ratio: f64, pods: usize) -> i32 {
+        let current = self.scale.desired;
+        if ratio > 1.0 {
+            ((ratio * (pods as f64).min(current.into())).ceil() as i32).max(current)
+        } else {
+            ((ratio * pods as f64).ceil() as i32).min(current)
+        }
+    }
+
     fn by_whole(&self, value: i64, aim: Aim) -> Result<(i32, Current), String> {
         let (Aim::Total(target) | Aim::PerPod(target)) = aim;
         let (amount, target) = (value as f64, target.milli_value() as f64);
         if let Aim::PerPod(_) = aim {
-            let existing = f64::from(self.scale.current);
+            // The status counts a rollout's surge too.
+            let existing = f64::from(self.scale.current.min(self.scale.desired));
             let replicas =
                 if self.tolerates(amount / (target * existing)) { existing } else { (amount / target).ceil() };
-            let average_value = milli((amount / existing.max(1.0)).ceil() as i64);
+            let average_value = milli((amount / f64::from(self.scale.current.max(1))).ceil() as i64);
             return Ok((replicas as i32, Current { average_value, ..Current::default() }));
         }
-        let ready = self.pods.iter().filter(|pod| pod.phase == Phase::Running && pod.is_ready()).count();
+        let ready =
+            self.pods.iter().filter(|pod| pod.phase == Phase::Running && pod.is_ready() && is_active(pod)).count();
         let replicas = match (self.scale.desired, amount / target) {
             (0, ratio) => ratio.ceil() as i32,
             (current, ratio) if self.tolerates(ratio) => current,
             _ if self.pods.is_empty() => return Err(format!("unable to calculate ready pods: {NO_PODS}")),
-            (_, ratio) => (ratio * ready as f64).ceil() as i32,
+            (_, ratio) => self.in_proportion(ratio, ready),
         };
         Ok((replicas, Current { value: milli(value), ..Current::default() }))
     }

@@ -136,7 +136,7 @@ impl MetricsApi<'_> {
 
     pub fn object(&mut self, object: &Reference, metric: &Identifier) -> Fetched<i64> {
         let group = object.api_version.split_once('/').map_or("", |(group, _)| group);
-        let readings = match self.catalog.and_then(|catalog| catalog.by_kind(group, &object.kind)) {
+        let readings = match super::resolve(self.catalog, object) {
             // Whatever name it gives, an autoscaler sees only its own namespace.
             _ if group.is_empty() && object.kind == "Namespace" => {
                 self.custom(&["metrics", &metric.name], None, metric)?

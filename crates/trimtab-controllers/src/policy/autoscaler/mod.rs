@@ -18,7 +18,7 @@ use trimtab_api::{Key, Selector, Str};
 use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex},
-    discovery::{Catalog, Discovery},
+    discovery::{Catalog, Discovery, Resource},
     plan::{Plan, Planner, Scale},
     predicate,
     queue::Backoff,
@@ -32,7 +32,10 @@ use self::{
 use crate::{
     options,
     registry::{Names, Setup},
-    views::{autoscaler::Autoscaler, pod::Pod},
+    views::{
+        autoscaler::{Autoscaler, Reference},
+        pod::{Pod, is_active},
+    },
 };
 
 const NAMES: Names = Names {
@@ -58,6 +61,16 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     Ok(())
 }
 
+/// The kind that a reference names, in whatever version. As in Go, its name may be in lower case.
+fn resolve<'a>(catalog: Option<&'a Catalog>, reference: &Reference) -> Option<&'a Resource> {
+    let catalog = catalog?;
+    let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
+    catalog.by_kind(group, &reference.kind).or_else(|| {
+        let mut in_group = catalog.preferred().filter(|resource| resource.kind.group() == group);
+        in_group.find(|resource| resource.kind.name().to_ascii_lowercase() == reference.kind.as_str())
+    })
+}
+
 struct Autoscaling {
     autoscalers: Informer<Autoscaler>,
     pods: LabelIndex<Pod>,
@@ -71,12 +84,13 @@ impl Autoscaling {
     fn select(&self, key: &Key, selector: &Selector) -> Selected {
         let mut pods = self.pods.select(&key.namespace, selector);
         pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
+        let active: Vec<_> = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
         let mut selectors = self.selectors.lock();
         selectors.set(key, selector);
         // No event tells of one that was deleted while another process led.
         let named = |name: &Str| Key::new(&key.namespace, name);
         let (autoscalers, gone): (BTreeSet<_>, _) =
-            selectors.selecting(&pods).into_iter().partition(|name| self.autoscalers.meta(&named(name)).is_some());
+            selectors.selecting(&active).into_iter().partition(|name| self.autoscalers.meta(&named(name)).is_some());
         gone.iter().for_each(|name| selectors.remove(&named(name)));
         Selected { autoscalers, pods }
     }
@@ -103,7 +117,8 @@ impl Planner for Autoscaling {
             return decision.report_rescale();
         }
         let target_key = Key::new(&key.namespace, &target.name);
-        if let Some(scale) = Scale::read(decision.plan, catalog, &target.api_version, &target.kind, &target_key) {
+        let kind = resolve(catalog, target).map_or(target.kind.as_str(), |resource| resource.kind.name());
+        if let Some(scale) = Scale::read(decision.plan, catalog, &target.api_version, kind, &target_key) {
             decision.make(scale, catalog, &|selector| self.select(&key, selector));
         }
     }

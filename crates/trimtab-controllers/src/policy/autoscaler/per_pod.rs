@@ -11,7 +11,7 @@ use super::{
 };
 use crate::views::{
     autoscaler::{Current, ResourceSource},
-    pod::{Phase, Pod, RestartPolicy, Truth},
+    pod::{Phase, Pod, RestartPolicy, Truth, is_active},
     pod_resources::{Resources, Standing},
 };
 
@@ -20,7 +20,6 @@ type Values = BTreeMap<Str, i64>;
 struct Census {
     /// The samples that are trusted.
     values: Values,
-    ready: usize,
     unready: Vec<Str>,
     missing: Vec<Str>,
 }
@@ -46,19 +45,18 @@ impl Measuring<'_> {
         source: &ResourceSource,
         target: i32,
     ) -> Result<(i32, Current), String> {
-        let mut census = self.census(samples, source.name == "cpu")?;
-        let requests = self.pods.iter().map(|pod| Ok((pod.meta.name().clone(), request(pod, source)?)));
+        let census = self.census(samples, source.name == "cpu")?;
+        let active = self.pods.iter().filter(|pod| is_active(pod));
+        let requests = active.map(|pod| Ok((pod.meta.name().clone(), request(pod, source)?)));
         let requests = requests.collect::<Result<Values, String>>()?;
         let percent = |values: &Values| {
             let asked = total(values.keys().filter_map(|pod| requests.get(pod)));
-            let used = total(values.iter().filter(|(pod, _)| requests.contains_key(*pod)).map(|(_, value)| value));
+            let used = total(values.values());
             Some((used * 100).checked_div(asked)?.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
         };
         let utilization = percent(&census.values).ok_or("no metrics returned matched known pods")?;
-        let known = census.values.clone().into_iter().filter(|(pod, _)| requests.contains_key(pod)).collect();
         let current =
-            Current { average_utilization: Some(utilization), average_value: milli(mean(&known)), value: None };
-        census.values = known;
+            Current { average_utilization: Some(utilization), average_value: milli(mean(&census.values)), value: None };
         let ratio = |values: &Values| f64::from(percent(values).unwrap_or(target)) / f64::from(target);
         let fully_used = |pod: &Str| requests.get(pod).map_or(0, |it| it.saturating_mul(target.max(100).into()) / 100);
         Ok((self.replicas(census, ratio, fully_used), current))
@@ -68,21 +66,15 @@ impl Measuring<'_> {
         if self.pods.is_empty() {
             return Err(NO_PODS.into());
         }
-        let values = samples.iter().map(|(pod, sample)| (pod.clone(), sample.value)).collect();
-        let mut census = Census { values, ready: 0, unready: Vec::new(), missing: Vec::new() };
-        for pod in self.pods {
-            let name = pod.meta.name();
-            match samples.get(name) {
-                _ if pod.meta.is_deleting() || pod.phase == Phase::Failed => {}
-                _ if pod.phase == Phase::Pending => census.unready.push(name.clone()),
-                None => census.missing.push(name.clone()),
-                Some(sample) if is_cpu && self.is_starting(pod, sample) => census.unready.push(name.clone()),
-                Some(_) => {
-                    census.ready += 1;
-                    continue;
-                }
+        let mut census = Census { values: Values::new(), unready: Vec::new(), missing: Vec::new() };
+        for pod in self.pods.iter().filter(|pod| is_active(pod)) {
+            let name = pod.meta.name().clone();
+            match samples.get(&name) {
+                _ if pod.phase == Phase::Pending => census.unready.push(name),
+                None => census.missing.push(name),
+                Some(sample) if is_cpu && self.is_starting(pod, sample) => census.unready.push(name),
+                Some(sample) => _ = census.values.insert(name, sample.value),
             }
-            census.values.remove(name);
         }
         match census.values.is_empty() {
             true => Err("did not receive metrics for targeted pods (pods might be unready)".into()),
@@ -103,28 +95,22 @@ impl Measuring<'_> {
         }
     }
 
-    /// `ratio` holds values against the target. `fully_used` is assumed of a silent pod before shrinking; before
-    /// growing, silent and unready pods count as idle.
+    /// `ratio` holds values against the target. `fully_used` is assumed of a silent pod before shrinking. Before
+    /// growing, silent and unready pods count as idle, but for those beyond the scale: a surge will not stay to help.
     fn replicas(&self, census: Census, ratio: impl Fn(&Values) -> f64, fully_used: impl Fn(&Str) -> i64) -> i32 {
-        let (Census { mut values, ready, unready, missing }, current) = (census, self.scale.desired);
+        let Census { mut values, unready, missing } = census;
         let measured = ratio(&values);
-        let assumed: Values = match measured {
-            _ if measured > 1.0 => missing.into_iter().chain(unready).map(|pod| (pod, 0)).collect(),
-            _ => missing.into_iter().map(|pod| (pod.clone(), fully_used(&pod))).collect(),
-        };
-        if assumed.is_empty() || measured == 1.0 {
-            let settled = self.tolerates(measured);
-            return if settled { current } else { (measured * ready as f64).ceil() as i32 };
+        if measured > 1.0 {
+            let room = usize::try_from(self.scale.desired).unwrap_or(0).saturating_sub(values.len());
+            values.extend(missing.into_iter().chain(unready).take(room).map(|pod| (pod, 0)));
+        } else if measured < 1.0 {
+            values.extend(missing.into_iter().map(|pod| (pod.clone(), fully_used(&pod))));
         }
-        values.extend(assumed);
         let cautious = ratio(&values);
-        let replicas = (cautious * values.len() as f64).ceil() as i32;
-        match (measured > 1.0, cautious > 1.0) {
-            _ if self.tolerates(cautious) => current,
-            (true, true) => replicas.max(current),
-            (false, false) => replicas.min(current),
-            _ => current,
+        if self.tolerates(cautious) || (measured > 1.0) != (cautious > 1.0) {
+            return self.scale.desired;
         }
+        self.in_proportion(cautious, values.len())
     }
 }
 

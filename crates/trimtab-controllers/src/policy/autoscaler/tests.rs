@@ -11,7 +11,7 @@ use trimtab_runtime::{
 use super::{decision::*, limits::History, *};
 use crate::{
     conditions::{Condition, Conditions},
-    testing::{Draft, NOW, labels},
+    testing::{DELETED, Draft, NOW, labels},
     views::{
         autoscaler::*,
         pod::{Container, Phase, Traits, Truth},
@@ -32,6 +32,8 @@ enum Sim {
     Silent,
     Pending,
     Failed(i64),
+    Succeeded,
+    Leaving(i64),
     JustReady(i64),
     NeverReady(i64),
     OnceReady(i64),
@@ -44,11 +46,12 @@ impl Sim {
         let resources = Blob::new(&Resources { requests, ..Resources::default() }.encode());
         let containers = vec![Container { name: "app".into(), resources, ..Container::default() }].into();
         let ago = |seconds: i64| NOW.plus_seconds(-seconds);
-        let pod = Draft::new(name).pod(|pod| {
+        let pod = Draft::new(name).with(DELETED, matches!(self, Leaving(_)).then_some(NOW)).pod(|pod| {
             (pod.traits, pod.started) =
                 (trimtab_api::Shared::new(Traits { containers, ..Traits::default() }), ago(3600));
             match self {
-                Ready(_) | Silent => {}
+                Ready(_) | Silent | Leaving(_) => {}
+                Succeeded => (pod.phase, pod.traits) = (Phase::Succeeded, Default::default()),
                 Pending => pod.phase = Phase::Pending,
                 Failed(_) => pod.phase = Phase::Failed,
                 JustReady(_) => (pod.started, pod.ready_changed) = (ago(20), Some(ago(10))),
@@ -56,7 +59,8 @@ impl Sim {
                 OnceReady(_) => (pod.ready, pod.ready_changed) = (Truth::False, Some(ago(60))),
             }
         });
-        let (Ready(used) | Failed(used) | JustReady(used) | NeverReady(used) | OnceReady(used)) = self else {
+        let (Ready(used) | Leaving(used) | Failed(used) | JustReady(used) | NeverReady(used) | OnceReady(used)) = self
+        else {
             return (pod, None);
         };
         let containers = json!([{"name": "app", "usage": {"cpu": format!("{used}m")}}]);
@@ -74,10 +78,12 @@ fn cpu_at_half() -> Spec {
 fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, sims: &[Sim]) -> Plan {
     let (pods, usage): (Vec<_>, Vec<_>) = sims.iter().enumerate().map(|(at, sim)| sim.pod(&format!("p{at}"))).unzip();
     let (key, usage) = (Key::new("test", "web"), Vec::from_iter(usage.into_iter().flatten()));
-    let scale = json!({"spec": {"replicas": current}, "status": {"selector": "app=web"}});
+    let scale = json!({"spec": {"replicas": current}, "status": {"replicas": sims.len(), "selector": "app=web"}});
+    let queue = ["apis", "external.metrics.k8s.io", "v1beta1", "namespaces", "test", "queue"];
     let metrics = ["apis", "metrics.k8s.io", "v1beta1", "namespaces", "test", "pods"];
     let mut plan = Plan::at(NOW)
         .answering(Read::get(TARGET, key.clone()).subresource("scale"), answer(&scale))
+        .answering(Read::path(queue, &[("labelSelector", "")]), answer(&json!({"items": [{"value": "20"}]})))
         .answering(Read::path(metrics, &[("labelSelector", "app=web")]), answer(&json!({"items": usage})));
     let options = options::Autoscaler { downscale_stabilization: Duration::ZERO, ..Default::default() };
     let scale = Scale::read_kind(&mut plan, &TARGET, &key).unwrap();
@@ -112,6 +118,41 @@ fn doubtful_pods_only_damp_a_change() {
         (&[Ready(i64::MAX), Ready(i64::MAX)], 4),
     ] {
         assert_eq!(size(cpu_at_half(), sims.len() as i32, sims), expected, "{sims:?}");
+    }
+}
+
+#[test]
+fn pods_that_have_ended_are_leaving_or_are_a_surge_are_not_the_workload() {
+    for (current, sims, expected) in [
+        (2, &[Ready(100), Ready(100), Succeeded, Succeeded, Succeeded, Succeeded][..], 4),
+        (2, &[Ready(10), Ready(10), Succeeded, Succeeded], 1),
+        (2, &[Ready(100), Ready(100), Leaving(0), Leaving(0)], 4),
+        (2, &[Ready(100), Ready(100), Pending, Silent], 4),
+        (2, &[Ready(75), Ready(75), Ready(75), Ready(75)], 3),
+        (2, &[Ready(40), Ready(40), Ready(40), Ready(40)], 2),
+        // The surge has halved each pod's share, and the load is what it was.
+        (2, &[Ready(25), Ready(25), Ready(25), Ready(25)], 2),
+        (6, &[Ready(100), Ready(100), Succeeded, Succeeded, Succeeded, Succeeded], 6),
+    ] {
+        assert_eq!(size(cpu_at_half(), current, sims), expected, "{sims:?}");
+    }
+}
+
+#[test]
+fn a_metric_of_the_whole_target_counts_neither_leaving_pods_nor_a_surge() {
+    let amount = "10".parse().ok();
+    let total = Target { value: amount, ..Target::default() };
+    let per_pod = Target { average_value: amount, ..Target::default() };
+    // The queue is 20 long.
+    for (target, current, sims, expected) in [
+        (total.clone(), 1, &[Ready(0), Ready(0)][..], 2),
+        (total, 2, &[Ready(0), Leaving(0)], 2),
+        (per_pod, 2, &[Ready(0), Ready(0), Ready(0)], 2),
+    ] {
+        let metric = Identifier { name: "queue".into(), ..Identifier::default() };
+        let external = Box::new(NamedSource { metric, target });
+        let metrics = vec![Metric { kind: MetricKind::External, external, ..Metric::default() }];
+        assert_eq!(size(Spec { metrics, ..cpu_at_half() }, current, sims), expected, "{sims:?}");
     }
 }
 

@@ -1,23 +1,30 @@
 //! Keeps the status of PodDisruptionBudgets, by which the API server allows or refuses evictions.
 
+mod evictions;
 mod scales;
 mod stale;
 mod status;
+mod takeover;
+#[cfg(test)]
+mod tests;
+mod wakes;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use trimtab_api::Key;
 use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex},
     discovery::{Catalog, Discovery},
-    handler,
     plan::{Plan, Planner},
-    predicate,
-    view::{Object, Ref},
+    queue::Backoff,
+    view::Ref,
 };
 
-use self::scales::{Workload, Workloads};
+use self::{
+    scales::{Workload, Workloads},
+    takeover::Takeover,
+};
 use crate::{
     registry::{Names, Setup},
     views::{disruption_budget::DisruptionBudget, pod::Pod},
@@ -25,21 +32,16 @@ use crate::{
 
 const NAMES: Names = Names { queue: "disruption", account: "disruption-controller", component: "controllermanager" };
 const WORKERS: usize = 4;
+/// Go tries a failed write again with every update of one of the budget's pods.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (budgets, pods) = (setup.informer::<DisruptionBudget>(), setup.informer::<Pod>());
     let (client, workloads) = (setup.client(NAMES)?, Workloads::new(setup));
     let discovery = setup.manager.cluster().discovery().clone();
-    let selecting = budgets.by_selector(|budget| budget.spec.selector.as_ref());
-    let its_budgets = move |pod: &Object<Pod>| selecting.selecting(&pod.meta).into_iter().map(|it| it.meta.key());
-    let changed = predicate::on_update(|old: &Object<Pod>, new| {
-        let standing = |pod: &Object<Pod>| (pod.is_ready(), pod.meta.is_deleting());
-        standing(old) != standing(new)
-            || (old.meta.labels(), old.meta.owners()) != (new.meta.labels(), new.meta.owners())
-    });
     let controller = setup.manager.controller(NAMES.queue).client(client.clone()).workers(WORKERS).for_(&budgets);
-    (workloads.informers().into_iter().fold(controller, |controller, informer| controller.reads(informer)))
-        .watches(pods.when(changed), handler::map(its_budgets))
+    wakes::watch(controller, &budgets, &pods, &workloads)
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
         .plan(Budgets { budgets, pods: pods.by_labels(), workloads, discovery });
     stale::start(setup.manager, client, pods);
     Ok(())
@@ -55,7 +57,7 @@ struct Budgets {
 pub struct Snapshot {
     budget: Ref<DisruptionBudget>,
     pods: Vec<Ref<Pod>>,
-    /// The pods' controllers, if the budget is relative to their scale.
+    /// The pods' controllers.
     workloads: Vec<Workload>,
     catalog: Option<Arc<Catalog>>,
 }
@@ -63,16 +65,16 @@ pub struct Snapshot {
 impl Planner for Budgets {
     type Key = Key;
     type Snapshot = Snapshot;
-    type Memory = ();
+    type Memory = Takeover;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let budget = self.budgets.get(key)?;
         let pods = budget.spec.selector.as_ref().map(|it| self.pods.select(&key.namespace, it)).unwrap_or_default();
-        let workloads = if status::is_relative(&budget.spec) { self.workloads.of(&pods) } else { Vec::new() };
+        let workloads = self.workloads.of(&pods);
         Some(Snapshot { budget, pods, workloads, catalog: self.discovery.latest() })
     }
 
-    fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
-        status::report(snapshot, plan);
+    fn plan(&self, snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
+        status::report(snapshot, takeover, plan);
     }
 }

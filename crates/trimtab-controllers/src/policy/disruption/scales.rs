@@ -4,35 +4,37 @@ use std::collections::{BTreeMap, HashMap};
 
 use trimtab_api::{Key, Meta, Owner, Uid};
 use trimtab_runtime::{
-    cache::{AnyInformer, Informer},
+    cache::Informer,
     discovery::Catalog,
     plan::{Plan, Scale, ScaleError},
-    view::{Ref, Typed},
+    view::{Object, Ref, Typed},
 };
 
 use crate::{
     registry::Setup,
     views::{
         deployment::Deployment,
-        pod::Pod,
+        pod::{Pod, is_active},
         replicaset::{ReplicaSet, ReplicationController},
         statefulset::StatefulSet,
     },
 };
 
 pub struct Workloads {
-    deployments: Informer<Deployment>,
-    replica_sets: Informer<ReplicaSet>,
-    stateful_sets: Informer<StatefulSet>,
-    controllers: Informer<ReplicationController>,
+    pub deployments: Informer<Deployment>,
+    pub replica_sets: Informer<ReplicaSet>,
+    pub stateful_sets: Informer<StatefulSet>,
+    pub controllers: Informer<ReplicationController>,
 }
 
 pub struct Workload {
-    owner: Owner,
+    pub owner: Owner,
     /// The first of its pods by name.
-    pod: Key,
+    pub pod: Key,
+    /// Whether any of its pods has neither ended nor begun to be deleted.
+    pub is_active: bool,
     /// Whose scale counts for it, and that scale, if the caches have it.
-    cached: Option<(Uid, i32)>,
+    pub cached: Option<(Uid, i32)>,
 }
 
 fn find<V: Typed>(informer: &Informer<V>, dependent: &Meta) -> Option<Ref<V>> {
@@ -50,16 +52,17 @@ impl Workloads {
         }
     }
 
-    pub fn informers(&self) -> [&AnyInformer; 4] {
-        [&self.deployments, &self.replica_sets, &self.stateful_sets, &self.controllers]
-    }
-
     pub fn of(&self, pods: &[Ref<Pod>]) -> Vec<Workload> {
         let mut found = BTreeMap::new();
-        for (pod, owner) in pods.iter().filter_map(|pod| Some((&pod.meta, pod.meta.controller()?))) {
-            let workload = || Workload { owner: owner.clone(), pod: pod.key(), cached: self.cached(pod) };
-            let workload = found.entry(&owner.uid).or_insert_with(workload);
-            workload.pod = pod.key().min(workload.pod.clone());
+        for (pod, owner) in pods.iter().filter_map(|pod| Some((pod, pod.meta.controller()?))) {
+            let workload = found.entry(&owner.uid).or_insert_with(|| Workload {
+                owner: owner.clone(),
+                pod: pod.meta.key(),
+                is_active: false,
+                cached: self.cached(&pod.meta),
+            });
+            workload.pod = pod.meta.key().min(workload.pod.clone());
+            workload.is_active |= is_active(pod);
         }
         found.into_values().collect()
     }
@@ -76,23 +79,68 @@ impl Workloads {
     }
 }
 
-/// The sum of the scales, or why there is none. It is `None` until the live reads are answered.
-pub fn total(workloads: &[Workload], catalog: Option<&Catalog>, plan: &mut Plan) -> Option<Result<i32, String>> {
-    let scale = |Workload { owner, pod, cached }: &Workload| {
-        if let Some(cached) = cached {
-            return Some(Ok(cached.clone()));
-        }
-        let key = Key::new(&pod.namespace, &owner.name);
-        Some(match Scale::read(plan, catalog, &owner.api_version, &owner.kind, &key)? {
-            Ok(scale) if *scale.meta.uid() == owner.uid => Ok((owner.uid.clone(), scale.desired)),
-            Ok(_) | Err(ScaleError::Absent(..)) => Err(format!("found no controllers for pod {:?}", pod.name)),
-            Err(ScaleError::UnknownKind { kind, .. }) => {
-                Err(format!("no matches for kind {kind:?} in version {:?}", owner.api_version))
+/// By the uid of a pod's controller: whose scale counts for the pod, and that scale.
+pub struct Scales(HashMap<Uid, (Uid, i32)>);
+
+impl Scales {
+    /// Those that the caches have.
+    pub fn cached(workloads: &[Workload]) -> Self {
+        Self(workloads.iter().filter_map(|it| Some((it.owner.uid.clone(), it.cached.clone()?))).collect())
+    }
+
+    /// All of them, or why one is unknown. It is `None` until the live reads are answered.
+    pub fn read(workloads: &[Workload], catalog: Option<&Catalog>, plan: &mut Plan) -> Option<Result<Self, String>> {
+        let mut scales = Self::cached(workloads);
+        let uncached = workloads.iter().filter(|workload| workload.cached.is_none());
+        // All are asked for before any is missed, so that they are read side by side.
+        let read: Vec<_> = uncached.map(|it| Some((&it.owner.uid, read_scale(it, catalog, plan)?))).collect();
+        for (uid, scale) in read.into_iter().collect::<Option<Vec<_>>>()? {
+            match scale {
+                Ok(scale) => scales.0.extend(scale.map(|scale| (uid.clone(), (uid.clone(), scale)))),
+                Err(cause) => return Some(Err(cause)),
             }
-            Err(error) => Err(error.to_string()),
-        })
-    };
-    let scales: Vec<_> = workloads.iter().map(scale).collect();
-    let scales: Result<HashMap<_, _>, _> = scales.into_iter().collect::<Option<Vec<_>>>()?.into_iter().collect();
-    Some(scales.map(|scales| scales.into_values().fold(0, i32::saturating_add)))
+        }
+        Some(Ok(scales))
+    }
+
+    pub fn total(&self) -> i32 {
+        let distinct: HashMap<_, _> = self.0.values().map(|(uid, scale)| (uid, *scale)).collect();
+        distinct.into_values().fold(0, i32::saturating_add)
+    }
+
+    /// The pods that pass `test`, up to the scale of each workload. Those beyond it, such as a rollout's surge, are about
+    /// to be deleted without the budget being asked.
+    pub fn count(&self, pods: &[Ref<Pod>], test: impl Fn(&Object<Pod>) -> bool) -> i32 {
+        let mut room = HashMap::new();
+        let mut count = 0;
+        for pod in pods.iter().filter(|pod| test(pod)) {
+            if let Some((uid, scale)) = pod.meta.controller().and_then(|owner| self.0.get(&owner.uid)) {
+                let room = room.entry(uid).or_insert(*scale);
+                if *room <= 0 {
+                    continue;
+                }
+                *room -= 1;
+            }
+            count += 1;
+        }
+        count
+    }
+}
+
+/// A controller that is gone or has no scale is passed over if all its pods have ended or are leaving, like those of a
+/// finished Job. One that has a scale counts even then, since it will replace them.
+fn read_scale(workload: &Workload, catalog: Option<&Catalog>, plan: &mut Plan) -> Option<Result<Option<i32>, String>> {
+    let Workload { owner, pod, is_active, .. } = workload;
+    let key = Key::new(&pod.namespace, &owner.name);
+    let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+    Some(match Scale::read(plan, catalog, &owner.api_version, &owner.kind, &key)? {
+        Ok(scale) if *scale.meta.uid() == owner.uid => Ok(Some(scale.desired)),
+        Err(error @ ScaleError::Failed(_)) => Err(error.to_string()),
+        _ if !is_active && !catalog.is_some_and(|catalog| catalog.has_failed(group)) => Ok(None),
+        Ok(_) | Err(ScaleError::Absent(..)) => Err(format!("found no controllers for pod {:?}", pod.name)),
+        Err(ScaleError::UnknownKind { kind, .. }) => {
+            Err(format!("no matches for kind {kind:?} in version {:?}", owner.api_version))
+        }
+        Err(error) => Err(error.to_string()),
+    })
 }

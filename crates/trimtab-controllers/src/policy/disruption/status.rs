@@ -1,47 +1,45 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use trimtab_api::{Str, Time};
+use trimtab_api::Time;
 use trimtab_runtime::{
     plan::{Plan, Update},
     record::Notice,
     view::{Object, Ref},
 };
 
-use super::{Snapshot, scales};
+use super::{Snapshot, evictions, scales::Scales, takeover::Takeover};
 use crate::{
     conditions::{Conditions, FALSE, Standard, TRUE},
     views::{
         disruption_budget::{DisruptionBudget, STATUS, Spec, Status},
-        pod::Pod,
+        pod::{Pod, is_active},
     },
     workloads,
 };
 
 const ALLOWED: &str = "DisruptionAllowed";
-/// How long after the API server allowed an eviction the pod's deletion is expected.
-const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
-/// No watch shows that a controller has appeared or has gained a scale.
+/// No watch shows that a custom controller has appeared, has gained a scale or has been scaled.
 const RETRY: Duration = Duration::from_secs(30);
 
 /// Whether the budget depends on how many pods there should be.
-pub fn is_relative(spec: &Spec) -> bool {
+fn is_relative(spec: &Spec) -> bool {
     spec.max_unavailable.is_some() || spec.min_available.as_ref().is_some_and(|min| min.as_int().is_none())
 }
 
-pub fn report(snapshot: &Snapshot, plan: &mut Plan) {
+pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
     let Snapshot { budget, pods, .. } = snapshot;
     if pods.is_empty() {
         plan.notice(Notice::normal(budget, "NoPods", "No matching pods found"));
     }
     let Some(counts) = expected_and_desired(snapshot, plan) else { return };
-    let (expected, desired) = match counts {
+    let Counts { scales, expected, desired } = match counts {
         Ok(counts) => counts,
         Err(cause) => return close(budget, &cause, plan),
     };
-    let (disrupted_pods, overdue) = disrupted(snapshot, plan);
+    let (disrupted_pods, overdue) = evictions::pending(snapshot, plan);
     let is_healthy =
-        |pod: &Object<Pod>| pod.is_ready() && !pod.meta.is_deleting() && !disrupted_pods.contains_key(pod.meta.name());
-    let healthy = workloads::pods::count(pods, is_healthy);
+        |pod: &Object<Pod>| pod.is_ready() && is_active(pod) && !disrupted_pods.contains_key(pod.meta.name());
+    let healthy = scales.count(pods, is_healthy);
     let allowed = if expected > 0 { healthy.saturating_sub(desired).max(0) } else { 0 };
     if allowed == 0 && healthy < expected {
         let reason = format!("more healthy pods before it allows an eviction: it needs {desired} and has {healthy}");
@@ -58,23 +56,45 @@ pub fn report(snapshot: &Snapshot, plan: &mut Plan) {
     };
     let (truth, reason) = if allowed > 0 { (TRUE, "SufficientPods") } else { (FALSE, "InsufficientPods") };
     set_condition(&mut status, [truth, reason, ""], plan.now());
-    if status != budget.status {
-        // Evictions go by the number allowed, and are refused while the generation lags.
-        let decisive = |status: &Status| (status.disruptions_allowed, status.observed_generation);
-        let urgent = decisive(&status) != decisive(&budget.status);
+    let is_inherited = !is_relative(&budget.spec) && takeover.keeps(&budget.status, &status, pods.len());
+    if status != budget.status && !is_inherited {
+        let urgent = bears_on_evictions(&budget.status, &status);
         let update = Update::of(budget).subresource("status").merge(STATUS, status);
         let write = update.because(format!("it needs {desired} healthy pods and has {healthy}"));
         workloads::report(plan, overdue.into_iter().fold(write, |write, notice| write.on_success(notice)), urgent);
     }
 }
 
-fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<(i32, i32), String>> {
+/// Evictions go by the number allowed, and are refused while the generation lags. An unready pod may go while enough
+/// others are healthy. An evicted pod that stays listed would be mistaken for a successor of its name.
+pub fn bears_on_evictions(old: &Status, new: &Status) -> bool {
+    let decisive = |it: &Status| {
+        let lets_unready_go = it.desired_healthy > 0 && it.current_healthy >= it.desired_healthy;
+        (it.disruptions_allowed, it.observed_generation, lets_unready_go)
+    };
+    decisive(old) != decisive(new) || old.disrupted_pods != new.disrupted_pods
+}
+
+struct Counts {
+    scales: Scales,
+    expected: i32,
+    desired: i32,
+}
+
+fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<Counts, String>> {
     let (Snapshot { budget, pods, workloads, catalog }, spec) = (snapshot, &snapshot.budget.spec);
     if !is_relative(spec) {
         let min = spec.min_available.as_ref().and_then(|min| min.as_int());
-        return Some(Ok(min.map_or((0, 0), |min| (workloads::pods::count(pods, |_| true), min))));
+        let scales = Scales::cached(workloads);
+        let (expected, desired) = min.map_or((0, 0), |min| (scales.count(pods, is_active), min));
+        return Some(Ok(Counts { scales, expected, desired }));
     }
-    if let Some(selector) = spec.selector.as_ref().filter(|_| pods.iter().any(|pod| pod.meta.controller().is_none())) {
+    if workloads.iter().any(|workload| workload.cached.is_none() && workload.is_active) {
+        plan.wake_in(RETRY);
+    }
+    if let Some(selector) =
+        spec.selector.as_ref().filter(|_| pods.iter().any(|pod| is_active(pod) && pod.meta.controller().is_none()))
+    {
         let message = format!(
             "Pods selected by this PodDisruptionBudget (selector: {selector}) were found to be unmanaged. As a result, \
              the status of the PDB cannot be calculated correctly, which may result in undefined behavior. To account \
@@ -82,29 +102,14 @@ fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<(
         );
         plan.notice(Notice::warning(budget, "UnmanagedPods", message));
     }
-    Some(scales::total(workloads, catalog.as_deref(), plan)?.and_then(|expected| {
+    Some(Scales::read(workloads, catalog.as_deref(), plan)?.and_then(|scales| {
+        let expected = scales.total();
         let desired = match (&spec.max_unavailable, &spec.min_available) {
             (Some(max), _) => max.scaled_up(expected).map(|max| expected.saturating_sub(max).max(0)),
             (None, min) => min.as_ref().map_or(Ok(0), |min| min.scaled_up(expected)),
         };
-        desired.map(|desired| (expected, desired)).map_err(|error| error.to_string())
+        desired.map(|desired| Counts { scales, expected, desired }).map_err(|error| error.to_string())
     }))
-}
-
-/// The pods whose deletion is still expected, and a warning for each whose is overdue.
-fn disrupted(Snapshot { budget, pods, .. }: &Snapshot, plan: &mut Plan) -> (BTreeMap<Str, Time>, Vec<Notice>) {
-    let (mut expected, mut overdue) = (BTreeMap::new(), Vec::new());
-    for pod in pods.iter().filter(|pod| !pod.meta.is_deleting()) {
-        let Some(evicted) = budget.status.disrupted_pods.get(pod.meta.name()) else { continue };
-        if plan.now() < *evicted + DELETION_TIMEOUT {
-            plan.wake_at(*evicted + DELETION_TIMEOUT);
-            expected.insert(pod.meta.name().clone(), *evicted);
-        } else {
-            let message = format!("Pod was expected by PDB {} to be deleted but it wasn't", budget.meta.key());
-            overdue.push(Notice::warning(pod, "NotDeleted", message));
-        }
-    }
-    (expected, overdue)
 }
 
 /// A budget that cannot be worked out allows nothing.

@@ -199,6 +199,44 @@ fn two_autoscalers_of_the_same_pods_both_stand_still(t: &Test, api: &MetricsApi)
     t.wait_condition(HPA, "ScalingActive", "True", "ValidMetricFound");
 }
 
+fn pods_that_have_ended_are_not_the_workload(t: &Test, api: &MetricsApi) {
+    if go_differs("it takes a Succeeded pod for one that has yet to report") {
+        return;
+    }
+    api.set_usage(t, &web(t, 2), &using("90m", "10m"));
+    for name in ["a", "b", "c", "d"] {
+        let spec = t.get("deployment/web")["spec"]["template"]["spec"].clone();
+        t.create(pod(name, "web").with(json!({"spec": spec})).with(json!({"spec": {"restartPolicy": "Never"}})));
+        t.set_pod(name, PodState::Exited(0));
+    }
+    t.create(autoscaler("web", json!([cpu_at_half()])));
+    t.wait_event(HPA, "SuccessfulRescale", "New size: 4");
+    wait_size(t, 4);
+}
+
+fn a_surge_is_no_reason_to_grow(t: &Test, api: &MetricsApi) {
+    web(t, 2);
+    let strategy = json!({"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}});
+    let slowly = json!({"strategy": strategy, "minReadySeconds": 3600, "progressDeadlineSeconds": 7200});
+    t.patch("deployment/web", json!({"spec": slowly}));
+    t.set_image("deployment/web", "app:2");
+    api.set_usage(t, &t.wait_ready_pods(4), &using("30m", "10m"));
+    t.create(autoscaler("web", json!([cpu_at_half()])));
+    let size = if go_differs("it scales the surge too, and so grows while below its target") { 4 } else { 2 };
+    t.wait_status(HPA, json!({"desiredReplicas": size, "conditions": [{"reason": "ValidMetricFound"}]}));
+    assert!(size > 2 || t.get("deployment/web").int("/spec/replicas") == 2);
+}
+
+fn a_kind_may_be_named_in_lower_case(t: &Test, api: &MetricsApi) {
+    web(t, 1);
+    api.set(t, "services/web/hits", vec![reading("web", "30")]);
+    let service = json!({"apiVersion": "v1", "kind": "service", "name": "web"});
+    let source = json!({"describedObject": service, "metric": {"name": "hits"}, "target": per_pod("10")});
+    let autoscaler = autoscaler("web", json!([{"type": "Object", "object": source}]));
+    t.create(autoscaler.with(json!({"spec": {"scaleTargetRef": {"kind": "deployment"}}})));
+    wait_size(t, 3);
+}
+
 /// The stories share a cluster, since its metrics APIs are no business of other tests.
 #[test]
 fn an_autoscaler_sizes_its_target_by_its_metrics() {
@@ -212,6 +250,9 @@ fn an_autoscaler_sizes_its_target_by_its_metrics() {
         the_bounds_hold_for_any_kind_without_a_metric,
         behaviour_limits_the_rate_and_stabilizes,
         two_autoscalers_of_the_same_pods_both_stand_still,
+        pods_that_have_ended_are_not_the_workload,
+        a_surge_is_no_reason_to_grow,
+        a_kind_may_be_named_in_lower_case,
     ];
     std::thread::scope(|scope| {
         for story in stories {
