@@ -2,7 +2,10 @@ use trimtab_api::{Blob, NewMeta, Str, Time, Uid, message, string_enum};
 
 use super::{kind, workload::workload};
 
-workload!(CronJob, last_field: 8, shared: &[2, 5, 2], annotations: &[]);
+/// When the schedule or its time zone was last seen to change. No run up to that time starts.
+pub const RESCHEDULED: &str = "trimtab.dev/rescheduled";
+
+workload!(CronJob, last_field: 8, shared: &[2, 5, 2], annotations: &[RESCHEDULED]);
 kind!(CronJob, namespaced, "batch/v1", "CronJob", "cronjobs");
 
 string_enum! {

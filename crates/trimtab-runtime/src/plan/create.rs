@@ -19,16 +19,16 @@ const MAX_PREFIX: usize = 63 - RANDOM_LETTERS;
 /// With `generate_name` and no name, the executor chooses the name. If the outcome of a create is unknown, the next
 /// one for the same owner and [`slot`](Self::slot) reuses its name, so a lost reply never makes a duplicate. The
 /// controller must watch or read the kind for that.
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Create {
-    kind: Kind,
+    pub(super) kind: Kind,
     pub(super) meta: NewMeta,
     pub(super) slot: Str,
     body: Body,
 }
 
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Body {
     Protobuf(Bytes),
     Json(Value),

@@ -5,7 +5,7 @@ use http::Method;
 use serde::de::DeserializeOwned;
 use trimtab_api::{DecodeError, Encoding, Key, Kind, Meta, Raw, Selector, Str};
 
-use super::supply::Supply;
+use super::{Create, supply::Supply};
 use crate::{
     Client, Error, Result,
     cache::Scope,
@@ -37,6 +37,7 @@ enum Target {
     List(Kind, Str),
     Review(Kind, String),
     CatchUp(Kind, Scope),
+    DryRun(Box<Create>),
     Discovery,
     Path(Vec<String>, Vec<(String, String)>),
     Supplied(Supply),
@@ -84,6 +85,12 @@ impl Read {
     pub fn review(kind: Kind, spec: &serde_json::Value) -> Self {
         let body = serde_json::json!({"apiVersion": kind.api_version(), "kind": kind.name(), "spec": spec});
         Self::new(Target::Review(kind, body.to_string()), Format::Json)
+    }
+
+    /// Asks whether the server would admit a create, for a plan that has to delete something first. Nothing is stored.
+    /// The answer is the refusal, or holds no object.
+    pub fn dry_run(create: Create) -> Self {
+        Self::new(Target::DryRun(Box::new(create)), Format::Metadata)
     }
 
     /// The JSON document at the path with these segments, such as a metrics API's.
@@ -135,6 +142,7 @@ impl Read {
             Target::Object(kind, _) | Target::List(kind, _) | Target::Review(kind, _) | Target::CatchUp(kind, _) => {
                 Some(kind)
             }
+            Target::DryRun(create) => Some(&create.kind),
             Target::Path(..) | Target::Discovery | Target::Supplied(_) => None,
         }
     }
@@ -151,6 +159,10 @@ impl Read {
                 }
                 return Ok(Vec::new());
             }
+            Target::DryRun(create) => {
+                let call = create.call(&create.meta.name)?.query("dryRun", "All").accept(self.format);
+                return client.session().fetch(&call).await.map(|_| Vec::new());
+            }
             Target::Review(kind, body) => {
                 Call::write(Method::POST, collection_path(kind, "")?).body(Encoding::Json.media_type(), body.clone())
             }
@@ -166,6 +178,7 @@ impl Read {
     pub(crate) async fn perform_as_onlooker(&self, client: &Client) -> Result<Vec<Live>> {
         match &self.target {
             Target::Review(kind, _) => Err(Error::Invalid(format!("it needs a {}", kind.name()))),
+            Target::DryRun(_) => Ok(Vec::new()),
             Target::Supplied(supply) => Err(Error::Invalid(format!("it needs {}", supply.what))),
             Target::Object(kind, key) if self.subresource.is_empty() => {
                 let call = Call::get(collection_path(kind, &key.namespace)?).accept_list(self.format);

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use crate::support::*;
 
 const TICK: &str = "cronjob/tick";
+const RESCHEDULED: &str = "trimtab.dev/rescheduled";
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 
@@ -28,7 +29,8 @@ fn overdue(t: &Test, spec: Value) -> Timestamp {
     run
 }
 
-/// Changes the schedule so that another run is due. That alone starts no run of the past, but the next edit does.
+/// Changes the schedule so that another run is due. That alone starts no run of the past. With Go's manager the next edit
+/// does, and with trimtab an earlier time in its annotation.
 fn reschedule(t: &Test, hours_ago: i64) -> Timestamp {
     let (schedule, run) = daily(hours_ago);
     // An edit between its two writes makes Go's manager lose the Job, so nothing may be left to wake it.
@@ -37,7 +39,11 @@ fn reschedule(t: &Test, hours_ago: i64) -> Timestamp {
     });
     t.wait_quiet();
     t.patch(TICK, json!({"spec": {"schedule": schedule}}));
-    t.patch(TICK, json!({"spec": {"startingDeadlineSeconds": 9 * DAY + hours_ago}}));
+    let long_ago = ago(9 * DAY + hours_ago);
+    if Which::under_test() == Which::Trimtab {
+        t.wait(TICK, "the change is noted", |it| it.annotation(RESCHEDULED) > &*ago(HOUR).to_string());
+    }
+    t.patch(TICK, json!({"metadata": {"annotations": {RESCHEDULED: long_ago}}}));
     run
 }
 
@@ -100,7 +106,7 @@ fn the_schedule_is_read_in_its_time_zone() {
 }
 
 #[test]
-fn a_new_schedule_does_not_start_a_run_of_the_past_by_itself() {
+fn a_new_schedule_starts_no_run_of_the_past() {
     let t = Test::new();
     let first = overdue(&t, json!({}));
     wait_active(&t, &[first]);
@@ -109,6 +115,71 @@ fn a_new_schedule_does_not_start_a_run_of_the_past_by_itself() {
     t.patch(TICK, json!({"spec": {"schedule": daily(5).0}}));
     t.barrier();
     assert_eq!(names(&t.list("jobs")), [job_name(first)]);
+
+    if go_differs("a later edit or a restart starts that run") {
+        return;
+    }
+    let image =
+        json!([{"op": "replace", "path": "/spec/jobTemplate/spec/template/spec/containers/0/image", "value": "app:2"}]);
+    t.try_patch(TICK, Patch::Json, image).unwrap();
+    t.patch(TICK, json!({"metadata": {"annotations": null}}));
+    let tick = t.wait(TICK, "the change is noted again", |it| !it.annotation(RESCHEDULED).is_empty());
+    t.wait_quiet();
+    assert_eq!(names(&t.list("jobs")), [job_name(first)]);
+    assert_eq!(tick["status"]["lastScheduleTime"], json!(first));
+
+    // A new process knows as little as the manager after a restart.
+    let planned = t.plan(&["--controllers=cronjob", "--output=json"]).output().unwrap();
+    let planned: Value = serde_json::from_slice(&planned.stdout).unwrap();
+    assert!(planned["writes"].is_array() && !planned["writes"].to_string().contains(&t.namespace), "{planned:#}");
+}
+
+#[test]
+fn a_fixed_hour_that_the_clocks_repeat_runs_once() {
+    // Both zones repeat 02:30. Of their two days, the later is less than a year ago however the dates shift.
+    let last_put_back = |name: &'static str| {
+        let zone = jiff::tz::TimeZone::get(name).unwrap();
+        let change = zone.preceding(ago(HOUR)).find(|change| change.dst().is_std()).unwrap().timestamp();
+        (change.to_zoned(zone), name)
+    };
+    let (put_back, zone) = last_put_back("Europe/Berlin").max(last_put_back("Australia/Sydney"));
+    let [first, second] = [-30, 30].map(|minutes| put_back.timestamp() + jiff::SignedDuration::from_mins(minutes));
+    let t = Test::new();
+
+    overdue(&t, json!({"timeZone": zone, "schedule": format!("30 2 {} {} *", put_back.day(), put_back.month())}));
+
+    wait_active(&t, &[if go_differs("both are runs, and it starts the latest") { second } else { first }]);
+}
+
+#[test]
+fn a_running_job_is_not_replaced_while_its_successor_is_refused() {
+    if go_differs("it deletes the running Job first") {
+        return;
+    }
+    let t = Test::new();
+    let first = overdue(&t, json!({"concurrencyPolicy": "Replace"}));
+    wait_active(&t, &[first]);
+    t.set_refused(Operation::Create, "jobs", true);
+
+    let second = reschedule(&t, 5);
+    t.wait_event(TICK, "FailedCreate", REFUSED);
+    assert_eq!(names(&t.list("jobs")), [job_name(first)]);
+
+    t.set_refused(Operation::Create, "jobs", false);
+    wait_active(&t, &[second]);
+    assert_eq!(names(&t.list("jobs")), [job_name(second)]);
+}
+
+#[test]
+fn a_running_job_makes_room_for_its_successor_in_a_full_quota() {
+    let t = Test::new();
+    let one = json!({"count/jobs.batch": "1"});
+    let first = overdue(&t, json!({"concurrencyPolicy": "Replace"}));
+    wait_active(&t, &[first]);
+    t.create(object("v1", "ResourceQuota", "jobs").with(json!({"spec": {"hard": one}})));
+    t.wait_status("quota/jobs", json!({"used": one}));
+
+    wait_active(&t, &[reschedule(&t, 5)]);
 }
 
 #[test]

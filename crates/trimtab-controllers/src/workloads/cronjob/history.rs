@@ -84,7 +84,7 @@ pub(super) fn trim(plan: &mut Plan, Snapshot { cron_job, jobs, .. }: &Snapshot, 
         let mut finished: Vec<_> = jobs.iter().filter(|job| ended_so(job)).collect();
         finished.sort_by_key(|job| (job.status.start_time.is_none(), job.status.start_time));
         for job in &finished[..finished.len().saturating_sub(limit)] {
-            plan.write(delete(cron_job, &job.meta, "it is beyond the history limit"));
+            plan.write(delete(cron_job, job, "it is beyond the history limit"));
         }
     }
 }

@@ -1,18 +1,23 @@
 //! CronJobs: one Job for each scheduled time. The Job's name is made from that time, so none can start twice.
 
 mod history;
+mod replace;
+mod rescheduling;
 mod runs;
 pub mod schedule;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use jiff::tz::TimeZone;
-use trimtab_api::{Key, Str, Time, Uid};
+use trimtab_api::{Key, Str, Time, Uid, meta::ANNOTATIONS};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
     plan::{Delete, Plan, Planner, Propagation, Update, Write},
     predicate,
+    queue::Backoff,
     record::Notice,
     view::{Object, Ref},
 };
@@ -26,6 +31,9 @@ use crate::{
     },
 };
 
+/// Go tries a failed write again with every change of one of the CronJob's Jobs.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (cron_jobs, jobs, workers) =
         (setup.informer::<CronJob>(), setup.informer::<Job>(), setup.options.cron_job.workers);
@@ -35,6 +43,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(Names { queue: "cronjob", account: "cronjob-controller", component: "cronjob-controller" })?
         .workers(workers)
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
         .for_(&cron_jobs)
         .owns(jobs.when(standing_changed))
         .plan(CronJobs {
@@ -85,15 +94,20 @@ impl Planner for CronJobs {
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let cron_job = &snapshot.cron_job;
     super::warn_of_unknown_field(plan, cron_job, cron_job.unknown_field, memory.generation());
+    memory.observe(cron_job, plan.now());
     let Some((status, notices)) = history::status(plan, snapshot) else { return };
     history::trim(plan, snapshot, &status);
     if !cron_job.meta.is_deleting() {
         plan.while_unchanged(cron_job);
         runs::start_due(plan, snapshot, &status, memory);
     }
-    if status != cron_job.status {
-        let write = Update::of(cron_job).subresource("status").merge(STATUS, status).because("its Jobs changed");
-        plan.status(notices.into_iter().fold(write, Write::on_success));
+    // A write to the status takes the annotations from the request too, and passes fewer webhooks than one to the spec.
+    let annotations = memory.rescheduling.annotations(cron_job);
+    let reason = if annotations.is_some() { "its schedule changed" } else { "its Jobs changed" };
+    if status != cron_job.status || annotations.is_some() {
+        let update = Update::of(cron_job).subresource("status").merge(STATUS, status);
+        let update = annotations.into_iter().fold(update, |update, annotations| update.set(ANNOTATIONS, annotations));
+        plan.status(notices.into_iter().fold(update.because(reason), Write::on_success));
     }
 }
 
@@ -107,8 +121,11 @@ fn run_of(cron_job: &Object<CronJob>, job: &Object<Job>) -> Option<Time> {
     (job_name(cron_job, run) == *job.meta.name()).then_some(run)
 }
 
-fn delete(cron_job: &Object<CronJob>, job: &trimtab_api::Meta, reason: &str) -> Write {
-    (Delete::of(Job::KIND, job).propagation(Propagation::Background).because(reason))
-        .on_success(Notice::normal(cron_job, "SuccessfulDelete", format!("Deleted job {}", job.name())))
+fn delete(cron_job: &Object<CronJob>, job: &Object<Job>, reason: &str) -> Write {
+    let delete = Delete::of(Job::KIND, &job.meta).propagation(Propagation::Background);
+    // After a restore of etcd, a Job that the cache has as finished may be running.
+    let delete = if job.end().is_some() { delete.if_unchanged() } else { delete };
+    (delete.because(reason))
+        .on_success(Notice::normal(cron_job, "SuccessfulDelete", format!("Deleted job {}", job.meta.name())))
         .on_failure(Notice::warning(cron_job, "FailedDelete", "Deleted job: "))
 }

@@ -3,7 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use jiff::tz::{TimeZone, TimeZoneDatabase};
-use trimtab_api::{Key, NewMeta, Owner, Str, Time, Uid, wire};
+use trimtab_api::{Key, NewMeta, Owner, Time, Uid, wire};
 use trimtab_runtime::{
     client::Verb,
     metrics::Histograms,
@@ -14,6 +14,8 @@ use trimtab_runtime::{
 
 use super::{
     Snapshot, delete, job_name,
+    replace::{self, Admission},
+    rescheduling::Rescheduling,
     schedule::{Schedule, ScheduleError},
 };
 use crate::views::{
@@ -21,6 +23,7 @@ use crate::views::{
     job::{Job, SCHEDULED_TIME},
 };
 
+const FAILED_CREATE: &str = "FailedCreate";
 const MANY_MISSED: u64 = 100;
 /// The timer does not follow the wall clock when that is set, so it is never trusted for longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
@@ -35,9 +38,7 @@ static SKEW: LazyLock<Histograms<0>> = LazyLock::new(|| {
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
     of: (Uid, i64),
-    schedule: (Str, Option<Str>),
-    /// When this generation was first seen, if it changed the schedule. As in Go, that starts no run of the past.
-    rescheduled: Option<Time>,
+    pub(super) rescheduling: Rescheduling,
     /// The last run that is known to have a Job, which may be gone before the status says so.
     started: Option<Time>,
     /// The last run whose Job was asked for.
@@ -49,21 +50,17 @@ impl Memory {
         self.of.1
     }
 
-    fn observe(&mut self, cron_job: &Object<CronJob>, now: Time) {
-        let of = (cron_job.meta.uid().clone(), cron_job.meta.generation());
-        if of != self.of {
-            let (schedule, same) =
-                ((cron_job.spec.schedule.clone(), cron_job.spec.time_zone.clone()), of.0 == self.of.0);
-            let rescheduled = (same && of.1 == self.of.1 + 1 && schedule != self.schedule).then_some(now);
-            let [started, attempted] = [self.started, self.attempted].map(|run| run.filter(|_| same));
-            *self = Self { of, schedule, rescheduled, started, attempted };
+    pub(super) fn observe(&mut self, cron_job: &Object<CronJob>, now: Time) {
+        if self.of.0 != *cron_job.meta.uid() {
+            *self = Self::default();
         }
+        self.of = (cron_job.meta.uid().clone(), cron_job.meta.generation());
+        self.rescheduling.observe(cron_job, now);
     }
 }
 
 pub(super) fn start_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, memory: &mut Memory) {
     let (Snapshot { cron_job, jobs, .. }, now) = (snapshot, plan.now());
-    memory.observe(cron_job, now);
     let Some(schedule) = read_schedule(plan, snapshot) else { return };
     let last = status.last_schedule.unwrap_or(cron_job.meta.created());
     let latest = schedule.due(last.timestamp(), now.timestamp()).map_or(last.timestamp(), |due| due.latest);
@@ -75,7 +72,7 @@ pub(super) fn start_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, m
 
     let deadline = cron_job.spec.starting_deadline_seconds.map(|seconds| now.plus_seconds(seconds.saturating_neg()));
     let due = schedule.due(last.max(deadline.unwrap_or(last)).timestamp(), now.timestamp());
-    let due = due.filter(|due| Some(due.latest.into()) > memory.rescheduled.max(memory.started));
+    let due = due.filter(|due| Some(due.latest.into()) > memory.rescheduling.changed().max(memory.started));
     let Some(due) = due else { return plan.wait(format!("its next run, at {next}"), []) };
     let (run, name) = (due.latest.into(), job_name(cron_job, due.latest.into()));
     let name_is_taken = plan.outcomes().iter().any(|it| {
@@ -108,11 +105,22 @@ pub(super) fn start_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, m
                 active,
             );
         }
-        Concurrency::Replace => running.map(|job| delete(cron_job, &job.meta, "the next run replaces it")).collect(),
+        Concurrency::Replace => running.map(|job| delete(cron_job, job, "the next run replaces it")).collect(),
         _ => Vec::new(),
     };
-    memory.attempted = Some(run);
-    plan.write(Step::sequence([Step::all(replaced), create(snapshot, run).into()]));
+    let job = job_for(cron_job, run);
+    match replace::admission(&job, replaced.len(), plan) {
+        None => {}
+        Some(Admission::NameTaken) => memory.started = Some(run),
+        Some(Admission::Refused(error)) => {
+            plan.notice(Notice::warning(cron_job, FAILED_CREATE, format!("Error creating job: {error}")));
+            plan.wait(format!("the Job of {run} to be admitted, before it replaces the running one: {error}"), []);
+        }
+        Some(Admission::Expected) => {
+            memory.attempted = Some(run);
+            plan.write(Step::sequence([Step::all(replaced), create(cron_job, job, run).into()]));
+        }
+    }
 }
 
 fn refuse(plan: &mut Plan, cron_job: &Object<CronJob>, reason: &str, message: String) {
@@ -148,7 +156,7 @@ fn read_schedule(plan: &mut Plan, Snapshot { cron_job, local, .. }: &Snapshot) -
     None
 }
 
-fn create(Snapshot { cron_job, .. }: &Snapshot, run: Time) -> Write {
+pub(super) fn job_for(cron_job: &Object<CronJob>, run: Time) -> Create {
     let template = &cron_job.spec.template;
     let zone = cron_job.spec.time_zone.as_ref().and_then(|name| TimeZoneDatabase::bundled().get(name).ok());
     let offset = zone.unwrap_or(TimeZone::UTC).to_offset(run.timestamp());
@@ -162,12 +170,16 @@ fn create(Snapshot { cron_job, .. }: &Snapshot, run: Time) -> Write {
         owner_references: vec![Owner::controlling(&CronJob::KIND, &cron_job.meta)],
         ..NewMeta::default()
     };
-    let (mut fields, created) = (Vec::new(), format!("Created job {}", meta.name));
+    let mut fields = Vec::new();
     wire::put_bytes(2, &template.spec, &mut fields);
     Create::protobuf(Job::KIND, meta, fields)
-        .because(format!("the run of {run} is due"))
+}
+
+fn create(cron_job: &Object<CronJob>, job: Create, run: Time) -> Write {
+    let created = format!("Created job {}", job_name(cron_job, run));
+    job.because(format!("the run of {run} is due"))
         .on_success(Notice::normal(cron_job, "SuccessfulCreate", created))
-        .on_failure(Notice::warning(cron_job, "FailedCreate", "Error creating job: "))
+        .on_failure(Notice::warning(cron_job, FAILED_CREATE, "Error creating job: "))
         .report(move |outcome| {
             outcome.result.iter().for_each(|()| SKEW.observe([], Time::now().since(run).as_secs_f64()));
             None

@@ -1,7 +1,7 @@
 //! When a CronJob is due.
 //!
-//! A schedule fires at every instant whose wall-clock time matches it. So, as in Go, a time that daylight saving skips
-//! does not fire that day, and one that it repeats fires twice.
+//! A schedule fires when the wall-clock time matches it, so a time that daylight saving skips does not fire that day.
+//! A time that it repeats fires only the first time, unless the schedule is for every hour.
 
 mod calendar;
 #[cfg(test)]
@@ -119,7 +119,15 @@ fn first_match(calendar: &Calendar, zone: &TimeZone, mut from: Timestamp) -> Opt
         // The match may lie beyond a transition that puts the clock back over an earlier one.
         match zone.following(from).next().map(|transition| transition.timestamp()) {
             Some(change) if from < change && change <= found => from = change,
+            _ if !calendar.is_for_every_hour() && is_repeat(zone, found) => {
+                from = Timestamp::from_second(found.as_second() + 1).ok()?;
+            }
             _ => return Some(found),
         }
     }
+}
+
+/// Whether the wall clock has shown this time before, and was then put back.
+fn is_repeat(zone: &TimeZone, time: Timestamp) -> bool {
+    zone.to_ambiguous_timestamp(zone.to_datetime(time)).earlier().is_ok_and(|first| first < time)
 }

@@ -1,9 +1,10 @@
-use trimtab_api::{Map, meta::ANNOTATIONS};
+use trimtab_api::Map;
+use trimtab_runtime::plan::Read;
 
 use super::*;
 use crate::{
-    testing::{Draft, NOVELTY, NOW, moves, warnings},
-    views::cronjob::{Concurrency, SPEC, Spec, Status},
+    testing::{Draft, GENERATION, NOVELTY, NOW, moves, warnings},
+    views::cronjob::{Concurrency, RESCHEDULED, SPEC, Spec, Status},
 };
 
 /// `NOW` is 08:00 in UTC. The CronJob is an hour old, and its runs were at 07:20, 07:40 and 07:50.
@@ -20,12 +21,15 @@ fn job(minutes_ago: i64) -> Ref<Job> {
 }
 
 fn planned(cron_job: &Draft, jobs: Vec<Ref<Job>>) -> Plan {
-    let mut plan = Plan::at(NOW);
-    decide(
-        &Snapshot { cron_job: cron_job.view(), jobs, local: TimeZone::UTC, may_have_more: false },
-        &mut Memory::default(),
-        &mut plan,
-    );
+    planned_with(cron_job, jobs, Ok(()), &mut Memory::default())
+}
+
+/// `dry_run` is the server's answer for the Job of 07:50.
+fn planned_with(cron_job: &Draft, jobs: Vec<Ref<Job>>, dry_run: Result<()>, memory: &mut Memory) -> Plan {
+    let cron_job = cron_job.view();
+    let read = Read::dry_run(runs::job_for(&cron_job, NOW.plus_seconds(-600)));
+    let mut plan = Plan::at(NOW).answering(read, dry_run.map(|()| Vec::new()).into());
+    decide(&Snapshot { cron_job, jobs, local: TimeZone::UTC, may_have_more: false }, memory, &mut plan);
     plan
 }
 
@@ -93,4 +97,51 @@ fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
         decide(&snapshot, &mut memory, &mut plan);
         assert_eq!(moves(&plan).join(", "), expected, "after {minutes} minutes");
     }
+}
+
+#[test]
+fn a_running_job_is_replaced_only_if_its_successor_will_be_admitted() {
+    let quota = |used: &str, limited: &str| {
+        format!(
+            "jobs.batch \"tick\" is forbidden: exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch={used}, limited: count/jobs.batch={limited}"
+        )
+    };
+    let replaced = "delete tick-29999980, create tick-29999990";
+    for (code, reason, message, expected, warned) in [
+        (403, "Forbidden", "denied by a policy".into(), "", true),
+        (500, "InternalError", "failed calling webhook".into(), "", true),
+        (409, "AlreadyExists", String::new(), "", false),
+        (403, "Forbidden", quota("1", "0"), "", true),
+        (403, "Forbidden", quota("1", "1"), replaced, false),
+        (403, "Forbidden", quota("1k", "1k"), replaced, false),
+    ] {
+        let refusal = Err(trimtab_api::status::Status::new(code, reason, &message).into());
+        let replacing = cron_job(|spec| spec.concurrency = Concurrency::Replace);
+        let plan = planned_with(&replacing, vec![job(20)], refusal, &mut Memory::default());
+        assert_eq!(moves(&plan).join(", "), expected, "{message}");
+        assert_eq!(warnings(&plan) == ["FailedCreate"], warned, "{message}");
+    }
+}
+
+#[test]
+fn a_new_schedule_starts_no_run_of_the_past_after_an_edit_or_a_restart_either() {
+    let note = Map::from_iter([("note", "kept")]);
+    let mut memory = Memory::default();
+    let mut annotations_after = |cron_job: &Draft| {
+        let plan = planned_with(cron_job, Vec::new(), Ok(()), &mut memory);
+        assert_eq!(moves(&plan), [""; 0]);
+        plan.statuses().first().and_then(|write| write.field(ANNOTATIONS))
+    };
+    assert_eq!(annotations_after(&cron_job(|spec| spec.schedule = "0 12 * * *".into())), None);
+
+    let moved = cron_job(|_| {}).with(GENERATION, 3).with(ANNOTATIONS, note.clone());
+    let written = note.with(RESCHEDULED, NOW.to_string());
+    assert_eq!(annotations_after(&moved).as_ref(), Some(&written));
+    let edited = moved.clone().with(GENERATION, 4).with(ANNOTATIONS, written.clone());
+    assert_eq!(annotations_after(&edited), None);
+    assert_eq!(annotations_after(&moved.with(GENERATION, 5)), Some(written), "an edit has dropped the annotation");
+
+    assert_eq!(moves(&planned(&edited, Vec::new())), [""; 0], "after a restart");
+    let moved_earlier = edited.with(ANNOTATIONS, note.with(RESCHEDULED, NOW.plus_seconds(-601).to_string()));
+    assert_eq!(moves(&planned(&moved_earlier, Vec::new())), ["create tick-29999990"]);
 }

@@ -62,6 +62,10 @@ impl Calendar {
         None
     }
 
+    pub fn is_for_every_hour(&self) -> bool {
+        self.hours.bits.count_ones() == 24
+    }
+
     fn first_time(&self, (hour, minute): (i8, i8)) -> Option<(i8, i8)> {
         match self.minutes.first_from(minute) {
             Some(minute) if self.hours.has(hour) => Some((hour, minute)),

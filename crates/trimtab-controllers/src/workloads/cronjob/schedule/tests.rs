@@ -51,10 +51,24 @@ fn a_prefix_wins_over_the_field_and_the_field_over_local_time() {
 }
 
 #[test]
-fn a_skipped_time_does_not_fire_and_a_repeated_one_fires_twice() {
+fn a_skipped_time_does_not_fire_and_a_repeated_one_fires_once() {
     let zone = Some("America/New_York");
     check("30 2 * * *", zone, "2025-03-08T00:00", ["2025-03-08T07:30", "2025-03-10T06:30"]);
-    check("30 1 * * *", zone, "2025-11-02T00:00", ["2025-11-02T05:30", "2025-11-02T06:30"]);
+    check("30 1 * * *", zone, "2025-11-02T00:00", ["2025-11-02T05:30", "2025-11-03T06:30"]);
+}
+
+#[test]
+fn only_a_schedule_for_every_hour_fires_again_in_the_repeated_hour() {
+    for (text, second) in [
+        ("30 2 * * *", "2025-10-27T01:30"),
+        ("*/30 2 * * *", "2025-10-27T01:00"),
+        ("30 */2 * * *", "2025-10-26T03:30"),
+        ("30 1-3 * * *", "2025-10-26T02:30"),
+        ("30 * * * *", "2025-10-26T01:30"),
+        ("30 0-23 * * *", "2025-10-26T01:30"),
+    ] {
+        check(text, Some("Europe/Berlin"), "2025-10-26T00:00", ["2025-10-26T00:30", second]);
+    }
 }
 
 #[test]
