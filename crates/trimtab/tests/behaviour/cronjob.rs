@@ -146,9 +146,21 @@ fn a_fixed_hour_that_the_clocks_repeat_runs_once() {
     let [first, second] = [-30, 30].map(|minutes| put_back.timestamp() + jiff::SignedDuration::from_mins(minutes));
     let t = Test::new();
 
-    overdue(&t, json!({"timeZone": zone, "schedule": format!("30 2 {} {} *", put_back.day(), put_back.month())}));
+    let schedule = format!("30 2 {} {} *", put_back.day(), put_back.month());
+    overdue(&t, json!({"timeZone": zone, "schedule": schedule, "suspend": true}));
+    let last_ran = |time: Timestamp| t.patch("cronjob/tick/status", json!({"status": {"lastScheduleTime": time}}));
 
-    wait_active(&t, &[if go_differs("both are runs, and it starts the latest") { second } else { first }]);
+    last_ran(first);
+    t.patch(TICK, json!({"spec": {"suspend": false}}));
+    if go_differs("it runs again in the repeated hour") {
+        wait_active(&t, &[second]);
+        return;
+    }
+    t.barrier();
+    assert_eq!(t.list("jobs").len(), 0);
+
+    last_ran(first - jiff::SignedDuration::from_hours(24));
+    wait_active(&t, &[first]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! The taints that follow from a node's conditions, and the labels that follow from others.
 
 use serde_json::{Map, json};
-use trimtab_runtime::plan::{Patch, Plan};
+use trimtab_api::Time;
+use trimtab_runtime::{
+    plan::{Patch, Plan, Step, Write},
+    view::Object,
+};
 
 use super::{Facts, monitor::Eviction, zones};
 use crate::views::{
@@ -38,36 +42,54 @@ fn wanted(node: &Node, eviction: Eviction) -> Vec<(&'static str, &'static str, b
 }
 
 pub fn align(Facts { node, verdict, .. }: &Facts, plan: &mut Plan) {
-    let (mut taints, mut changes) = (node.taints.to_vec(), Vec::new());
-    let mut begins_eviction = false;
-    for (key, effect, on) in wanted(node, verdict.eviction) {
+    let is_failed = matches!(node.ready(), Truth::False | Truth::Unknown);
+    if is_failed {
+        plan.wait("its kubelet to report that it is ready", []);
+    }
+    let mut write = set_taints(node, verdict.eviction, plan.now());
+    if is_failed && verdict.eviction == Eviction::Granted && !is_evicting(node) {
+        // The other taints also go by themselves, so that a policy against evictions does not hold them up.
+        plan.write(Step::all(set_taints(node, Eviction::Queued, plan.now())));
+        write = write.map(|write| counted(write, node));
+    }
+    plan.write(Step::all(write.or_else(|| mirror_labels(node))));
+}
+
+fn set_taints(node: &Object<Node>, eviction: Eviction, now: Time) -> Option<Write> {
+    let mut taints = node.taints.to_vec();
+    let mut changes = Vec::new();
+    for (key, effect, on) in wanted(node, eviction) {
         match (taints.iter().position(|taint| taint.key == key && taint.effect == effect), on) {
             (Some(position), false) => _ = taints.remove(position),
             (None, true) => {
-                begins_eviction |= effect == NO_EXECUTE && !is_evicting(node);
-                let time_added = Some(plan.now());
-                taints.push(Taint { key: key.into(), effect: effect.into(), time_added, ..Taint::default() });
+                taints.push(Taint { key: key.into(), effect: effect.into(), time_added: Some(now), ..Taint::default() })
             }
             _ => continue,
         }
         changes.push(format!("{} {key}:{effect}", if on { "call for" } else { "no longer call for" }));
     }
-    if matches!(node.ready(), Truth::False | Truth::Unknown) {
-        plan.wait("its kubelet to report that it is ready", []);
-    }
+    (!changes.is_empty()).then(|| {
+        let patch = Patch::merge(Node::KIND, &node.meta, json!({"spec": {"taints": taints}}));
+        patch.if_unchanged().because(format!("its conditions {}", changes.join(", and ")))
+    })
+}
 
+/// Adds the node to its zone's evictions if the write succeeds.
+fn counted(write: Write, node: &Object<Node>) -> Write {
+    let zone = zones::key(&node.meta);
+    write.report(move |outcome| {
+        zones::EVICTIONS.add([zone.as_str()], outcome.result.is_ok().into());
+        None
+    })
+}
+
+fn mirror_labels(node: &Object<Node>) -> Option<Write> {
     let labels = node.meta.labels();
     let outdated = LABELS.iter().filter(|(name, old)| labels.get(name) != labels.get(old));
     let copies: Map<_, _> =
         outdated.filter_map(|(name, old)| Some(((*old).into(), json!(labels.get(name)?)))).collect();
-    let (patch, reason) = match (changes.is_empty(), copies.is_empty()) {
-        (true, true) => return,
-        (true, false) => (json!({"metadata": {"labels": copies}}), "its beta labels mirror the stable ones".into()),
-        (false, _) => (json!({"spec": {"taints": taints}}), format!("its conditions {}", changes.join(", and "))),
-    };
-    let zone = zones::key(&node.meta);
-    plan.write(Patch::merge(Node::KIND, &node.meta, patch).if_unchanged().because(reason).report(move |outcome| {
-        zones::EVICTIONS.add([zone.as_str()], u64::from(begins_eviction && outcome.result.is_ok()));
-        None
-    }));
+    (!copies.is_empty()).then(|| {
+        let patch = Patch::merge(Node::KIND, &node.meta, json!({"metadata": {"labels": copies}}));
+        patch.if_unchanged().because("its beta labels mirror the stable ones")
+    })
 }

@@ -119,3 +119,14 @@ fn a_silent_node_whose_status_is_not_written_yet_still_gets_its_other_taints() {
     assert_eq!(Vec::from_iter(plan.writes().iter().map(|write| write.subresource())), ["status", ""]);
     assert_eq!(plan.steps().len(), 2);
 }
+
+#[test]
+fn the_no_schedule_taint_does_not_depend_on_the_one_that_evicts() {
+    let verdict = Verdict { eviction: Eviction::Granted, ..Verdict::default() };
+    let facts =
+        Facts { node: node("a", "", Truth::False), heartbeat: Heartbeat::default(), verdict, ready_pods: Vec::new() };
+    let mut plan = Plan::at(NOW);
+    decide(&facts, &mut plan);
+    let evicts = plan.steps().iter().map(|step| step.writes()[0].reason().contains("NoExecute"));
+    assert_eq!(Vec::from_iter(evicts), [false, true]);
+}
