@@ -17,7 +17,7 @@ pub fn read(path: &Path) -> Result<String> {
     let file = std::fs::read(path).map_err(|error| refuse(error.to_string()))?;
     let bundle = publishable(&file).map_err(refuse)?;
     if bundle.as_bytes() != file {
-        tracing::warn!(file = %path.display(), "The root CA file is not plain PEM; publishing its certificates encoded anew");
+        tracing::warn!(file = %path.display(), "The root CA file is not plain PEM; publishing it encoded anew");
     }
     Ok(bundle)
 }

@@ -28,7 +28,7 @@ const REASON: &str = "its Service has lost its selector, and pods that it lists 
 /// The name under which the server records the writes of Go's manager, and ours too.
 const FIELD_MANAGER: &str = "kube-controller-manager";
 
-/// Enqueues the Services without a selector for which `has_leftovers` holds, when a pod beside them gives up an address.
+/// Enqueues the Services without a selector for which `has_leftovers` holds, when a pod near them loses an address.
 pub fn their_former_services<F>(services: &Informer<Service>, has_leftovers: F) -> impl Handler<Pod> + use<F>
 where
     F: Fn(&Key) -> bool + Send + Sync + 'static,

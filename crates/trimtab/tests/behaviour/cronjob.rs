@@ -29,8 +29,8 @@ fn overdue(t: &Test, spec: Value) -> Timestamp {
     run
 }
 
-/// Changes the schedule so that another run is due. That alone starts no run of the past. With Go's manager the next edit
-/// does, and with trimtab an earlier time in its annotation.
+/// Changes the schedule so that another run is due. That alone starts no run of the past. With Go's manager the next
+/// edit does, and with trimtab an earlier time in its annotation.
 fn reschedule(t: &Test, hours_ago: i64) -> Timestamp {
     let (schedule, run) = daily(hours_ago);
     // An edit between its two writes makes Go's manager lose the Job, so nothing may be left to wake it.

@@ -168,8 +168,8 @@ fn admit_doubt(Facts { node, heartbeat, verdict, .. }: &Facts, grace: Duration, 
     }
 }
 
-/// None of the three waits for another, so a refused status holds up no taint. What follows from a new status is planned
-/// once that is written.
+/// None of the three waits for another, so a refused status holds up no taint. What follows from a new status is
+/// planned once that is written.
 fn decide(facts: &Facts, plan: &mut Plan) {
     silence::give_up(facts, plan);
     taints::align(facts, plan);

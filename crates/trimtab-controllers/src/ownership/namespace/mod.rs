@@ -94,7 +94,7 @@ fn decide((namespace, catalog): &Snapshot, sync_period: Duration, memory: &mut M
     let live = plan.read(Read::get(Namespace::KIND, namespace.meta.key()).format(Format::Protobuf));
     let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else { return };
     let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog) else { return };
-    // The cache may be behind a new namespace of the same name, or ahead of a restored etcd. The content must stay then.
+    // The cache may be behind a new namespace of the same name, or ahead of a restored etcd. The content stays then.
     if live.meta.uid() != namespace.meta.uid() || !live.meta.is_deleting() {
         return plan.wake_in(LONGEST_PAUSE);
     }

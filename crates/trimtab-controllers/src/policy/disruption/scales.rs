@@ -108,8 +108,8 @@ impl Scales {
         distinct.into_values().fold(0, i32::saturating_add)
     }
 
-    /// The pods that pass `test`, up to the scale of each workload. Those beyond it, such as a rollout's surge, are about
-    /// to be deleted without the budget being asked.
+    /// The pods that pass `test`, up to the scale of each workload. Those beyond it, such as a rollout's surge, are
+    /// about to be deleted without the budget being asked.
     pub fn count(&self, pods: &[Ref<Pod>], test: impl Fn(&Object<Pod>) -> bool) -> i32 {
         let mut room = HashMap::new();
         let mut count = 0;

@@ -1,5 +1,5 @@
-//! Go's manager has every selected pod among `expectedPods`, even one that has ended. No eviction depends on that, and a
-//! takeover should write nothing, so its figure stays until the budget's status has a reason of its own to change.
+//! Go's manager has every selected pod among `expectedPods`, even one that has ended. No eviction depends on that, and
+//! a takeover should write nothing, so its figure stays until the status has a reason of its own to change.
 
 use crate::views::disruption_budget::Status;
 

@@ -103,7 +103,8 @@ fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
 fn a_running_job_is_replaced_only_if_its_successor_will_be_admitted() {
     let quota = |used: &str, limited: &str| {
         format!(
-            "jobs.batch \"tick\" is forbidden: exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch={used}, limited: count/jobs.batch={limited}"
+            "jobs.batch \"tick\" is forbidden: exceeded quota: q, requested: count/jobs.batch=1, \
+             used: count/jobs.batch={used}, limited: count/jobs.batch={limited}"
         )
     };
     let replaced = "delete tick-29999980, create tick-29999990";
