@@ -46,6 +46,11 @@ impl PodInfo {
         &self.metadata.namespace
     }
 
+    /// Its uid, which tells it from an earlier pod of the same name.
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
     /// The value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.get(key).map(String::as_str)

@@ -8,6 +8,7 @@ mod daemonset;
 mod deployment;
 #[cfg(feature = "dev")]
 mod dev;
+mod differential;
 mod disruption;
 mod faults;
 mod handover;

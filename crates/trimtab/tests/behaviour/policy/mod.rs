@@ -2,5 +2,5 @@ mod admission;
 mod aggregation;
 mod autoscaler;
 mod handover;
-mod metrics_api;
+pub mod metrics_api;
 mod quota;

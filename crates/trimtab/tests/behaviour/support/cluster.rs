@@ -29,11 +29,15 @@ pub(super) struct Cluster {
     pub nodes: Nodes,
     pub plane: ControlPlane,
     pub writes: Mutex<(AuditLog, Vec<AuditEntry>)>,
-    slot: Option<Slot>,
+    slot: Option<Arc<Slot>>,
 }
 
 impl Cluster {
-    fn start(plane: ControlPlaneBuilder, nodes: NodesBuilder, slot: Option<Slot>) -> trimtab_testenv::Result<Self> {
+    fn start(
+        plane: ControlPlaneBuilder,
+        nodes: NodesBuilder,
+        slot: Option<Arc<Slot>>,
+    ) -> trimtab_testenv::Result<Self> {
         let plane = block_on(plane.audit().start())?;
         let nodes = block_on(nodes.start(plane.client()))?;
         let writes = Mutex::new((plane.audit_log()?, Vec::new()));
@@ -75,6 +79,7 @@ impl Drop for Slot {
 }
 
 /// Options for a cluster that one test has to itself. It costs several seconds of CPU, and starts with no manager.
+#[derive(Clone)]
 #[must_use]
 pub struct OwnCluster {
     plane: ControlPlaneBuilder,
@@ -92,6 +97,11 @@ impl OwnCluster {
         Self { nodes: self.nodes.count(count), ..self }
     }
 
+    /// How often each node renews its Lease. The default is a second.
+    pub fn heartbeat(self, interval: Duration) -> Self {
+        Self { nodes: self.nodes.heartbeat(interval), ..self }
+    }
+
     /// For a test that starts the real scheduler.
     pub fn without_binding(self) -> Self {
         Self { nodes: self.nodes.bind(false), ..self }
@@ -107,7 +117,17 @@ impl OwnCluster {
     }
 
     pub fn start(self) -> Test {
-        let cluster = Cluster::start(self.plane, self.nodes, Some(Slot::take()));
+        self.start_in(Arc::new(Slot::take()))
+    }
+
+    /// Two clusters alike. They share one slot: a test that held one and waited for another could wait for ever.
+    pub fn start_two(self) -> [Test; 2] {
+        let slot = Arc::new(Slot::take());
+        [self.clone().start_in(slot.clone()), self.start_in(slot)]
+    }
+
+    fn start_in(self, slot: Arc<Slot>) -> Test {
+        let cluster = Cluster::start(self.plane, self.nodes, Some(slot));
         Test::on(Arc::new(cluster.unwrap_or_else(|error| panic!("the cluster did not start: {error}"))))
     }
 }

@@ -1,6 +1,6 @@
 //! trimtab or Go's kube-controller-manager, as a process.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -24,6 +24,11 @@ impl Which {
             other => panic!("TRIMTAB_TEST_MANAGER is {other:?}, but must be trimtab or go"),
         }
     }
+}
+
+/// The one that Cargo built, unless `TRIMTAB_TEST_BINARY` names another, such as an earlier release.
+fn trimtab_binary() -> PathBuf {
+    std::env::var_os("TRIMTAB_TEST_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_trimtab").into(), PathBuf::from)
 }
 
 /// Marks a deliberate difference, which docs/compatibility.md must list: `if go_differs("how") { return; }`.
@@ -50,8 +55,9 @@ impl Manager {
         let usual = ["--kube-api-qps=1000", "--kube-api-burst=1000"];
         let usual = usual.into_iter().filter(|usual| flags.iter().all(|flag| name(flag) != name(usual)));
         let flags: Vec<_> = usual.chain(flags.iter().copied()).collect();
-        let program = (which == Which::Trimtab).then_some(Path::new(env!("CARGO_BIN_EXE_trimtab")));
-        let manager = Self { which, process: Arc::new(block_on(cluster.plane.start_manager(program, &flags))?) };
+        let program = (which == Which::Trimtab).then(trimtab_binary);
+        let process = block_on(cluster.plane.start_manager(program.as_deref(), &flags))?;
+        let manager = Self { which, process: Arc::new(process) };
         lock(&cluster.managers).push(manager.clone());
         Ok(manager)
     }

@@ -1,0 +1,40 @@
+//! trimtab does no more harm than Go's manager, in scenarios that a seed picks. docs/testing.md says how to run it.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `scenario`, `generate`, `manifests` | What a scenario is, how a seed picks one, and its objects |
+//! | `plane`, `refusals` | A control plane with one manager, shared by all scenarios, and its ways to refuse writes |
+//! | `side`, `ledger`, `facts` | One scenario under one manager: its namespace, and what happened there |
+//! | `pair`, `actions`, `run` | Both sides, taken through the steps together |
+//! | `harm`, `deliberate` | What counts as a difference, and which ones are meant |
+//! | `campaign` | Many seeds at once; confirming, shrinking and reporting |
+
+mod actions;
+mod campaign;
+mod deliberate;
+mod facts;
+mod generate;
+mod harm;
+mod ledger;
+mod manifests;
+mod pair;
+mod plane;
+mod refusals;
+mod run;
+mod scenario;
+mod side;
+
+/// Short scenarios of different kinds.
+const FEW_SEEDS: [u64; 4] = [1, 2, 3, 4];
+
+#[test]
+#[ignore = "takes about a minute"]
+fn slow_a_few_scenarios_do_no_more_harm_than_under_go() {
+    campaign::check(&FEW_SEEDS);
+}
+
+#[test]
+#[ignore = "takes about half an hour"]
+fn long_no_scenario_does_more_harm_than_under_go() {
+    campaign::check(&campaign::numbers_in("TRIMTAB_TEST_SEEDS").unwrap_or_else(|| (1..=300).collect()));
+}
