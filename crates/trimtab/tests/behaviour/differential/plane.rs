@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -84,7 +85,7 @@ impl Plane {
         }
         let pulses = Arc::default();
         let probe = t.path(&t.create(replica_set("pulse", 0)).target());
-        tasks.spawn_on(pulse(t.client().clone(), probe, Arc::clone(&pulses)), runtime().handle());
+        tasks.spawn_on(pulse(which, t.client().clone(), probe, Arc::clone(&pulses)), runtime().handle());
         Self { _tasks: tasks, t, metrics, ledgers, pulses, _dead_webhook: dead_webhook }
     }
 
@@ -95,17 +96,24 @@ impl Plane {
     }
 }
 
-async fn pulse(client: Client, replica_set: String, pulses: Arc<AtomicU64>) {
+async fn pulse(which: Which, client: Client, replica_set: String, pulses: Arc<AtomicU64>) {
     let (collection, _) = replica_set.rsplit_once('/').expect("the path of an object");
     let mut watch = client.watch::<Value>(collection);
     for serial in 1.. {
         let change = json!({"spec": {"minReadySeconds": serial}});
         if let Ok(sent) = client.patch(&replica_set, Patch::Merge, &change).await {
+            let start = Instant::now();
             let generation = sent.int("/metadata/generation");
             while !matches!(watch.next().await, Change::Put(seen) if seen.int("/status/observedGeneration") >= generation)
             {
             }
             pulses.fetch_add(1, Ordering::Relaxed);
+            if start.elapsed() > Duration::from_secs(5) {
+                println!(
+                    "{which:?} took {:.0?} to answer a change, which may explain a difference in time",
+                    start.elapsed()
+                );
+            }
         }
         tokio::time::sleep(Duration::from_millis(400)).await;
     }

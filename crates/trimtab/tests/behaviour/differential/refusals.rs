@@ -1,4 +1,5 @@
-//! Spells in which the API server refuses a manager's writes in one namespace.
+//! Spells in which the API server refuses a manager's writes in one namespace. Unlike the switches in
+//! `support`, they let the scenario's own steps and the simulated nodes through.
 
 use trimtab_testenv::Port;
 
@@ -24,7 +25,6 @@ pub fn webhooks(port: &Port) -> Value {
             "clientConfig": {"url": format!("https://127.0.0.1:{port}/")},
             "rules": [asked_about, rule(&["CREATE"], &["secrets"])],
             "namespaceSelector": {"matchLabels": {SWITCH: format!("{writes:?}")}},
-            // The scenario's own steps and the simulated nodes go on working.
             "matchConditions": [{"name": "manager", "expression": "request.dryRun || !('system:masters' in request.userInfo.groups)"}],
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],

@@ -14,7 +14,10 @@ use crate::support::*;
 /// How long one side may lag before the nodes go on, and before a step ends. Under load, trimtab reports progress
 /// only every ten seconds.
 const ROUND_PATIENCE: Duration = Duration::from_secs(4);
-const STEP_PATIENCE: Duration = Duration::from_secs(12);
+const STEP_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Go can leave a Job's status stale for as long as the Job backs off from a deleted pod.
+const JOB_PATIENCE: Duration = Duration::from_secs(45);
 
 /// No rollout of four pods has as many.
 const MOST_ROUNDS: usize = 30;
@@ -75,7 +78,7 @@ fn converge(pair: &Pair, step: Step) {
         pair.settle(ROUND_PATIENCE);
         let mut goes_on = release() || matches!(step, Step::Drain(_)) && pair.drain();
         if !goes_on && !pair.agrees() {
-            pair.settle(STEP_PATIENCE - ROUND_PATIENCE);
+            pair.settle(if pair.workload.kind.is_batch() { JOB_PATIENCE } else { STEP_PATIENCE });
             goes_on = release();
         }
         for side in &pair.sides {
