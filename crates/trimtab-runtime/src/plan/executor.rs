@@ -5,10 +5,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use trimtab_api::{Str, Time};
+use trimtab_api::{NewMeta, Str, Time};
 
 use super::{
     Answer, Outcome, Plan, Planner, Read,
+    naming::{Finding, Mutators, Naming},
     pending::PendingWrites,
     send::{Held, Sender, Tally},
 };
@@ -48,6 +49,13 @@ struct Remembered<M> {
 struct Sent {
     last_coalesced: Option<Instant>,
     pending: PendingWrites,
+    naming: Option<Finding>,
+}
+
+impl Sent {
+    fn is_empty(&self) -> bool {
+        self.last_coalesced.is_none() && self.pending.is_empty() && self.naming.is_none()
+    }
 }
 
 /// Observes and plans. It says whether there was anything to observe.
@@ -67,7 +75,7 @@ impl<P: Planner> Executor<P> {
     }
 
     fn keep(&self, key: P::Key, kept: Remembered<P::Memory>) {
-        if kept.memory != P::Memory::default() || kept.sent.last_coalesced.is_some() || !kept.sent.pending.is_empty() {
+        if kept.memory != P::Memory::default() || !kept.sent.is_empty() {
             self.memories.lock().insert(key, kept);
         }
     }
@@ -96,7 +104,8 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
             };
             let holder = format!("{} {key}", run.name).into();
             let (began, mut outcomes) = (Instant::now(), Vec::new());
-            let reconcile = Reconcile { run: &run, holder, namespace: key.namespace(), sent: &mut kept.sent };
+            let mutators = &|object: &NewMeta| self.planner.mutators(object);
+            let reconcile = Reconcile { run: &run, holder, namespace: key.namespace(), mutators, sent: &mut kept.sent };
             let ending = reconcile.run(&mut decide, &mut outcomes).await.unwrap_or_else(|error| Ending::failed(&error));
             self.planner.reconciled(&key, &outcomes, ending.error.is_some(), began.elapsed());
             self.keep(key, kept);
@@ -157,6 +166,7 @@ struct Reconcile<'a> {
     run: &'a Run,
     holder: Str,
     namespace: Option<&'a Str>,
+    mutators: Mutators<'a>,
     sent: &'a mut Sent,
 }
 
@@ -190,10 +200,15 @@ impl Reconcile<'_> {
         let basis = Arc::new(basis);
 
         let guard = plan.guard.take();
-        let (run, holder, last_coalesced) = (self.run, &self.holder, self.sent.last_coalesced);
-        let tally = Mutex::new(Tally { held, ..Tally::default() });
-        let sender = Sender { run, holder, guard: guard.as_ref(), last_coalesced, tally };
+        let sender = Sender {
+            guard: guard.as_ref(),
+            last_coalesced: self.sent.last_coalesced,
+            naming: Naming::new(self.mutators, self.sent.naming.take()),
+            tally: Mutex::new(Tally { held, ..Tally::default() }),
+            ..Sender::new(self.run, &self.holder)
+        };
         BASIS.scope(basis.clone(), sender.all(&std::mem::take(&mut plan.steps))).await;
+        self.sent.naming = sender.naming.finding();
         self.sent.pending.add(basis.take_pending(), plan.budgeted.as_ref());
         let so_far = sender.tally.lock().outcomes.clone();
         if !so_far.is_empty() {

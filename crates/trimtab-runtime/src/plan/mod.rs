@@ -16,6 +16,7 @@
 mod adoption;
 mod create;
 mod executor;
+mod naming;
 mod once;
 mod patch;
 mod pending;
@@ -35,7 +36,7 @@ pub(crate) use once::carry_out;
 pub use patch::{Delete, Patch, Propagation};
 pub use read::{Answer, Live, Read};
 pub use scale::{Scale, ScaleError};
-use trimtab_api::{Key, Kind, Meta, Time};
+use trimtab_api::{Key, Kind, Meta, NewMeta, Time};
 pub use update::Update;
 pub use write::{Outcome, Step, Write};
 
@@ -64,6 +65,15 @@ pub trait Planner: Send + Sync + 'static {
 
     /// Told how each reconcile went, for metrics of your own: its writes, whether it failed, and how long it took.
     fn reconciled(&self, _key: &Self::Key, _outcomes: &[Outcome], _failed: bool, _took: Duration) {}
+
+    /// A fingerprint of the mutating admission that an object with this metadata passes, or `None` if there is none.
+    ///
+    /// The executor generates names itself, which would ignore a webhook's change of `generateName`. Given a
+    /// fingerprint, it first lets the server name the object in a dry run: once for each owner and fingerprint, or for
+    /// each object if admission does change the name. Without one, it notices such a change one object late.
+    fn mutators(&self, _object: &NewMeta) -> Option<u64> {
+        None
+    }
 }
 
 /// Something that keeps an object from its desired state.

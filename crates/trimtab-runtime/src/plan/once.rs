@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use futures::FutureExt;
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Outcome, Plan, Read, executor::settle_reads, send::Sender};
@@ -25,8 +24,7 @@ pub(crate) async fn carry_out<T: Send>(client: &Client, decide: impl Fn(&mut Pla
         if plan.steps.is_empty() {
             return Ok(result);
         }
-        let sender =
-            Sender { run: &run, holder: &run.name, guard: None, last_coalesced: None, tally: Mutex::default() };
+        let sender = Sender::new(&run, &run.name);
         let all_done = sender.all(&plan.steps).await;
         let outcomes = sender.tally.into_inner().outcomes;
         for outcome in &outcomes {

@@ -5,7 +5,7 @@ use http::Method;
 use serde::de::DeserializeOwned;
 use trimtab_api::{DecodeError, Encoding, Key, Kind, Meta, Raw, Selector, Str};
 
-use super::{Create, supply::Supply};
+use super::{Create, create::Trial, supply::Supply};
 use crate::{
     Client, Error, Result,
     cache::Scope,
@@ -37,7 +37,7 @@ enum Target {
     List(Kind, Str),
     Review(Kind, String),
     CatchUp(Kind, Scope),
-    DryRun(Box<Create>),
+    DryRun(Box<Trial>),
     Discovery,
     Path(Vec<String>, Vec<(String, String)>),
     Supplied(Supply),
@@ -90,7 +90,7 @@ impl Read {
     /// Asks whether the server would admit a create, for a plan that has to delete something first. Nothing is stored.
     /// The answer is the refusal, or holds no object.
     pub fn dry_run(create: Create) -> Self {
-        Self::new(Target::DryRun(Box::new(create)), Format::Metadata)
+        Self::new(Target::DryRun(Box::new(Trial(create.dry_run()))), Format::Metadata)
     }
 
     /// The JSON document at the path with these segments, such as a metrics API's.
@@ -142,7 +142,7 @@ impl Read {
             Target::Object(kind, _) | Target::List(kind, _) | Target::Review(kind, _) | Target::CatchUp(kind, _) => {
                 Some(kind)
             }
-            Target::DryRun(create) => Some(&create.kind),
+            Target::DryRun(trial) => Some(&trial.0.kind),
             Target::Path(..) | Target::Discovery | Target::Supplied(_) => None,
         }
     }
@@ -159,8 +159,8 @@ impl Read {
                 }
                 return Ok(Vec::new());
             }
-            Target::DryRun(create) => {
-                let call = create.call(&create.meta.name)?.query("dryRun", "All").accept(self.format);
+            Target::DryRun(trial) => {
+                let call = trial.0.call(&trial.0.meta.name)?;
                 return client.session().fetch(&call).await.map(|_| Vec::new());
             }
             Target::Review(kind, body) => {

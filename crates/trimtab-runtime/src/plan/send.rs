@@ -5,10 +5,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid};
 
-use super::{Outcome, Step, Write, write::Action};
+use super::{Create, Outcome, Step, Write, naming::Naming, write::Action};
 use crate::{
     Error, Result,
     cache::{Claim, stamp},
@@ -19,6 +19,8 @@ use crate::{
 
 /// How many requests of one plan may be under way at once.
 const WIDTH: usize = 32;
+/// How many bytes of new objects one plan may have under way at once. Their replies are as large again.
+const BYTES_IN_FLIGHT: u32 = 2 << 20;
 
 /// A name that an earlier create of unknown outcome holds.
 pub(super) type Held = (Kind, Key, Claim);
@@ -29,6 +31,8 @@ pub(super) struct Sender<'a> {
     pub guard: Option<&'a (Kind, Meta)>,
     /// When this key last sent coalesced writes.
     pub last_coalesced: Option<Instant>,
+    pub naming: Naming<'a>,
+    pub bytes_in_flight: Semaphore,
     pub tally: Mutex<Tally>,
 }
 
@@ -44,7 +48,19 @@ pub(super) struct Tally {
     pub deferred: Option<Duration>,
 }
 
-impl Sender<'_> {
+impl<'a> Sender<'a> {
+    pub fn new(run: &'a Run, holder: &'a Str) -> Self {
+        Self {
+            run,
+            holder,
+            guard: None,
+            last_coalesced: None,
+            naming: Naming::default(),
+            bytes_in_flight: Semaphore::new(BYTES_IN_FLIGHT as usize),
+            tally: Mutex::default(),
+        }
+    }
+
     /// Says whether every write succeeded.
     pub async fn all(&self, steps: &[Step]) -> bool {
         let sends: Vec<_> = steps.iter().map(|step| self.step(step)).collect();
@@ -76,7 +92,14 @@ impl Sender<'_> {
         if self.defers(write) {
             return false;
         }
-        let (key, claim, reused) = self.name(write);
+        let size = write.as_create().map_or(0, |create| u32::try_from(create.size).unwrap_or(u32::MAX));
+        let _room = self.bytes_in_flight.acquire_many(size.min(BYTES_IN_FLIGHT)).await;
+        let (mut key, claim, reused) = self.name(write);
+        let newly_named = write.as_create().filter(|create| write.key.name.is_empty() && !reused && !create.dry_run);
+        let admitted = match newly_named {
+            Some(create) if self.naming.needs_dry_run(create) => self.ask_for_name(write, create, &mut key).await,
+            _ => Ok(()),
+        };
         let planned_on = write.planned_on();
         let mutation = Mutation {
             subresource: write.subresource,
@@ -86,10 +109,18 @@ impl Sender<'_> {
             abandon: Some(&self.run.stop),
             ..Mutation::new(write.verb(), &write.kind, &key)
         };
-        let result = self.run.client.mutate(&mutation, &|| self.call(write, &key, mutation.uid)).await;
+        let result = match admitted {
+            Ok(()) => self.run.client.mutate(&mutation, &|| self.call(write, &key, mutation.uid)).await,
+            Err(error) => Err(error),
+        };
+        if let (Some(create), Ok(Ok(stored))) = (newly_named, result.as_ref().map(|reply| reply.object())) {
+            self.naming.note_created(create, stored);
+        }
         let result = match result {
             // The earlier attempt got through after all.
             Err(error) if reused && error.is_already_exists() => Ok(None),
+            // Admission comes before the check of the name.
+            Err(error) if write.is_dry_run() && error.is_already_exists() => Ok(None),
             other => other.map(|reply| reply.object().ok().and_then(|raw| stamp::version(raw).ok())),
         };
         let left = result.as_ref().ok().cloned().flatten();
@@ -106,6 +137,7 @@ impl Sender<'_> {
         let succeeded = outcome.result.is_ok() || gone;
         let mut tally = self.tally.lock();
         tally.changed_something |= succeeded
+            && !write.is_dry_run()
             && outcome.verb != Verb::DeleteCollection
             && (outcome.verb == Verb::Delete
                 || left.is_none()
@@ -129,6 +161,9 @@ impl Sender<'_> {
     /// The key to write to, the claim of a create, and whether its name is that of an earlier attempt.
     fn name(&self, write: &Write) -> (Key, Option<Claim>, bool) {
         let Action::Create(create) = &write.action else { return (write.key.clone(), None, false) };
+        if create.dry_run {
+            return (write.key.clone(), None, false);
+        }
         let owner = create.meta.owner_references.iter().find(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| owner.uid.clone()).unwrap_or_default();
         let claim = Claim { holder: self.holder.clone(), owner, slot: create.slot.clone() };
@@ -142,6 +177,21 @@ impl Sender<'_> {
             Some(position) => (held.swap_remove(position).1, Some(claim), true),
             None => (Key::new(&write.key.namespace, create.generate_name()), Some(claim), false),
         }
+    }
+
+    /// Gives `key` the name that the server generates in a dry run.
+    async fn ask_for_name(&self, write: &Write, create: &Create, key: &mut Key) -> Result<()> {
+        let mutation = Mutation {
+            reason: "a dry run shows what admission makes of its name",
+            abandon: Some(&self.run.stop),
+            ..Mutation::new(Verb::Create, &write.kind, &write.key)
+        };
+        let call = || self.check_guard().and_then(|()| create.clone().dry_run().call(&write.key.name));
+        let reply = self.run.client.mutate(&mutation, &call).await?;
+        if let Some(name) = self.naming.note_dry_run(create, reply.object()?) {
+            key.name = name;
+        }
+        Ok(())
     }
 
     fn call(&self, write: &Write, key: &Key, uid: Option<&Uid>) -> Result<Call> {

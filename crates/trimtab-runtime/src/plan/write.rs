@@ -123,8 +123,22 @@ impl Write {
 
     /// The metadata of the object that it creates.
     pub fn new_meta(&self) -> Option<&NewMeta> {
+        self.as_create().map(|create| &create.meta)
+    }
+
+    /// The [`slot`](Create::slot) of a create, or empty.
+    pub fn slot(&self) -> &str {
+        self.as_create().map_or("", |create| &create.slot)
+    }
+
+    /// Whether it is a [dry run](Create::dry_run), which makes nothing.
+    pub fn is_dry_run(&self) -> bool {
+        self.as_create().is_some_and(|create| create.dry_run)
+    }
+
+    pub(super) fn as_create(&self) -> Option<&Create> {
         match &self.action {
-            Action::Create(create) => Some(&create.meta),
+            Action::Create(create) => Some(create),
             _ => None,
         }
     }
@@ -132,7 +146,7 @@ impl Write {
     /// The object as a protobuf create or update leaves it.
     pub fn protobuf(&self) -> Option<Vec<u8>> {
         match &self.action {
-            Action::Create(create) => create.as_protobuf(&self.key.name),
+            Action::Create(create) => create.as_protobuf(&self.key.name)?.ok(),
             Action::Update(update) => update.result(),
             Action::Patch(_) | Action::Delete(_) => None,
         }
@@ -155,10 +169,7 @@ impl Write {
 
     /// How the write would be reported had it ended so, for a test to pass to [`Plan::following`](super::Plan::following).
     pub fn outcome(&self, result: Result<()>) -> Outcome {
-        let slot = match &self.action {
-            Action::Create(create) => create.slot.clone(),
-            _ => Str::default(),
-        };
+        let slot = self.as_create().map(|create| create.slot.clone()).unwrap_or_default();
         let Self { kind, key, subresource, .. } = self;
         Outcome { verb: self.verb(), kind: kind.clone(), key: key.clone(), subresource, slot, result }
     }
