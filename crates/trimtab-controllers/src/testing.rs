@@ -80,3 +80,9 @@ pub fn moves(plan: &trimtab_runtime::plan::Plan) -> Vec<String> {
 pub fn warnings(plan: &trimtab_runtime::plan::Plan) -> Vec<&str> {
     plan.notices().iter().filter(|notice| notice.warning).map(|notice| notice.reason.as_str()).collect()
 }
+
+/// The follow-up of a plan whose first write was refused with this message.
+pub fn after_refusal(plan: &trimtab_runtime::plan::Plan, message: &str) -> trimtab_runtime::plan::Plan {
+    let refusal = trimtab_api::status::Status::new(403, "Forbidden", message);
+    trimtab_runtime::plan::Plan::at(plan.now()).following(vec![plan.writes()[0].outcome(Err(refusal.into()))])
+}

@@ -24,6 +24,7 @@ mod fuzz_tests;
 pub mod ip;
 pub mod job;
 pub mod lease;
+pub mod mutating_webhooks;
 pub mod namespace;
 pub mod node;
 pub mod pod;

@@ -76,6 +76,12 @@ impl Template {
         fields.into()
     }
 
+    /// About how many bytes a pod made from it has.
+    pub fn size(&self) -> usize {
+        let labels = self.labels.entries().iter().map(|(key, value)| key.len() + value.len());
+        labels.sum::<usize>() + self.rest.len() + self.spec.len()
+    }
+
     /// Whether the two differ in meaning for sure. Different bytes alone prove nothing, since another server version
     /// may have encoded or defaulted them; labels, annotations and images are the same in every version.
     pub fn certainly_differs(&self, other: &Self) -> bool {

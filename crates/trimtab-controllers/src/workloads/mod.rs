@@ -5,9 +5,12 @@ pub mod cronjob;
 pub mod daemonset;
 pub mod deployment;
 pub mod job;
+mod mutators;
 pub mod pods;
+mod refusals;
 pub mod replicaset;
 mod respawn;
+mod retries;
 mod revisions;
 #[cfg(test)]
 mod simulation;

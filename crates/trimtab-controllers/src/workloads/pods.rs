@@ -20,6 +20,11 @@ pub fn create(owner: &Subject, pod: Create, reason: &str) -> Write {
     )
 }
 
+/// Asks whether a pod would be admitted, with Go's event on `owner` if not.
+pub fn dry_run(owner: &Subject, pod: Create, reason: &str) -> Write {
+    pod.dry_run().because(reason).on_failure(Notice::warning(owner.clone(), "FailedCreate", "Error creating: "))
+}
+
 /// A pod's delete, with Go's events on `owner`.
 pub fn delete(owner: &Subject, pod: &Object<Pod>, reason: &str) -> Write {
     Delete::of(Pod::KIND, &pod.meta)

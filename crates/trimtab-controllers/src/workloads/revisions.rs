@@ -62,13 +62,6 @@ impl Known {
             return Some(latest.clone());
         }
         let draft = draft(plan, parent, adjust);
-        // If the newest cannot be read, nobody knows whether the pods have this template already. A follow-up
-        // touches no pod, and its reads are from before the revision that was just made.
-        if !plan.is_follow_up()
-            && let Some(newest) = parent.revisions.iter().find(|revision| Some(revision.number) == newest)
-        {
-            read(plan, parent.object, newest.meta.name())?;
-        }
         let recorded = draft.map(|draft| history::record(plan, &draft, parent.collision_count));
         let Some(current) = recorded.and_then(|it| it.inspect_err(|error| plan.fail(error.to_string())).ok()?) else {
             plan.wait("its template to be recorded in a ControllerRevision", []);
@@ -82,6 +75,22 @@ impl Known {
         let latest = Latest { name, hash, equivalents, collision_count };
         self.remember(parent, latest.clone());
         Some(latest)
+    }
+}
+
+/// The old revisions that were found to hold a template. After a restart they are read again.
+#[derive(Debug, Default, PartialEq)]
+pub struct Readable(pub(super) Vec<Uid>);
+
+impl Readable {
+    /// Whether a rollout may replace the pods of these revisions. If one cannot be read, nobody knows whether its pods
+    /// have the present template already.
+    pub fn all<W: Typed>(&mut self, plan: &mut Plan, parent: &Object<W>, revisions: &[&Ref<Summary>]) -> bool {
+        let is_readable = |revision: &&&Ref<Summary>| {
+            self.0.contains(revision.meta.uid()) || read(plan, parent, revision.meta.name()).is_some()
+        };
+        self.0 = revisions.iter().filter(is_readable).map(|revision| revision.meta.uid().clone()).collect();
+        self.0.len() == revisions.len()
     }
 }
 
@@ -110,6 +119,9 @@ pub struct Recorded {
     #[serde(default)]
     pub metadata: RecordedMeta,
     pub spec: serde_json::Map<String, Value>,
+    /// About how many bytes it has.
+    #[serde(skip)]
+    pub size: usize,
 }
 
 #[derive(Default, Deserialize)]
@@ -124,13 +136,14 @@ pub struct RecordedMeta {
 pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option<Recorded> {
     let key = Key::new(parent.meta.namespace(), name);
     let answer = plan.read(Read::get(history::KIND, key.clone()).format(Format::Protobuf))?;
-    let data = answer.object().ok()??.view::<Revision>().and_then(|revision| revision.parse::<Value>());
+    let live = answer.object().ok()??;
+    let data = live.view::<Revision>().and_then(|revision| revision.parse::<Value>());
     let template = data.map_err(|error| error.to_string()).and_then(|data| {
         Recorded::deserialize(&data["spec"]["template"]).map_err(|error| format!("spec.template: {error}"))
     });
     if let Err(error) = &template {
         let message = format!(
-            "ControllerRevision {name} holds no pod template, so no pod is touched until it is deleted: {error}"
+            "ControllerRevision {name} holds no pod template, so the pods that depend on it wait until it is deleted: {error}"
         );
         plan.notice(Notice::warning(parent, "UnreadableRevision", message));
         plan.wait(
@@ -138,7 +151,7 @@ pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option
             [(history::KIND, key)],
         );
     }
-    template.ok()
+    template.ok().map(|template| Recorded { size: live.bytes().len(), ..template })
 }
 
 /// A 1.33 server sends them, and Go's manager 1.34 leaves them out.

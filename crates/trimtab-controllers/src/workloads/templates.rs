@@ -5,15 +5,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::Value;
 use trimtab_api::{
-    Kind, Map, Meta,
+    Kind, Map, Meta, NewMeta,
     wire::{Message, Path},
 };
 use trimtab_runtime::{
-    plan::{Plan, Read},
+    plan::{Create, Plan, Read},
     view::Format,
 };
 
-use crate::views::template::Template;
+use crate::views::{pod::Pod, template::Template};
+
+/// How many labels, annotations and finalizers the new pods of one plan may have together.
+const METADATA_ENTRIES: usize = 1 << 15;
 
 /// The template as JSON and all of the object's annotations, if it is still of the generation that was observed.
 pub fn read_live(plan: &mut Plan, kind: Kind, observed: &Meta) -> Option<(Value, Map)> {
@@ -24,6 +27,18 @@ pub fn read_live(plan: &mut Plan, kind: Kind, observed: &Meta) -> Option<(Value,
         return None;
     };
     Some((live.json::<Value>().ok()?.pointer_mut("/spec/template")?.take(), live.meta.annotations().clone()))
+}
+
+/// How many pods one plan may describe that each have a copy of `meta`, as against a shared spec.
+pub fn most_copies(meta: &NewMeta) -> usize {
+    let entries = meta.labels.entries().len() + meta.annotations.entries().len() + meta.finalizers.len();
+    (METADATA_ENTRIES / entries.max(1)).max(8)
+}
+
+/// A pod whose `fields` are made from the template when its request leaves.
+pub fn pod(template: &Template, meta: NewMeta, fields: impl Fn(&Template) -> Bytes + Send + Sync + 'static) -> Create {
+    let template = template.clone();
+    Create::protobuf_with(Pod::KIND, meta, template.size(), move || Ok(fields(&template)))
 }
 
 /// As [`Template::pod_fields`], with the fields of the spec that `T` names replaced.

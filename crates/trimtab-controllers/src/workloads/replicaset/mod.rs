@@ -6,12 +6,14 @@ mod status;
 mod tests;
 pub(super) mod victims;
 
-use trimtab_api::{Key, Owner, Uid};
+use std::time::Duration;
+
+use trimtab_api::{Key, NewMeta, Owner, Uid};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
     handler::{self, Handler},
-    plan::{self, Create, Plan, Planner, Step},
+    plan::{self, Outcome, Plan, Planner, Step},
     queue::Priority,
     record::Subject,
     source::Event,
@@ -21,13 +23,17 @@ use trimtab_runtime::{
 pub use self::failures::Failures;
 use super::{
     children::{self, Children},
+    mutators::Mutators,
     pods,
+    retries::{self, Failing},
+    templates,
 };
 use crate::{
     registry::{Names, Setup},
     views::{
         pod::{Pod, is_active},
         replicaset::Replicated,
+        template::Template,
     },
 };
 
@@ -50,14 +56,18 @@ where
     Replicated<RC>: Editable,
 {
     let (sets, pods) = (setup.informer::<Replicated<RC>>(), setup.informer::<Pod>());
+    let failing = Failing::default();
+    let mutators = Mutators::new(setup);
     setup
         .controller(names)?
         .workers(workers)
+        .rate_limiter(retries::backoff())
         .for_(&sets)
         .owns(pods.when(pods::standing_changed()))
+        .watches(&pods, failing.on_pod(Replicated::<RC>::kind()))
         .watches(&pods, losses(sets.clone()))
         .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
-        .plan(Replicas { siblings: sets.by_controller(), sets, pods: Children::new(&pods) });
+        .plan(Replicas { siblings: sets.by_controller(), sets, pods: Children::new(&pods), failing, mutators });
     Ok(())
 }
 
@@ -84,6 +94,8 @@ struct Replicas<const RC: bool> {
     sets: Informer<Replicated<RC>>,
     siblings: Index<Replicated<RC>, Uid>,
     pods: Children<Pod>,
+    failing: Failing,
+    mutators: Mutators,
 }
 
 pub struct Snapshot<const RC: bool> {
@@ -114,6 +126,14 @@ where
     fn plan(&self, snapshot: &Snapshot<RC>, failures: &mut Failures, plan: &mut Plan) {
         decide(snapshot, failures, plan);
     }
+
+    fn reconciled(&self, key: &Key, _: &[Outcome], failed: bool, _: Duration) {
+        self.failing.note(key, failed);
+    }
+
+    fn mutators(&self, pod: &NewMeta) -> Option<u64> {
+        self.mutators.fingerprint(pod)
+    }
 }
 
 pub fn decide<const RC: bool>(Snapshot { set, pods, related }: &Snapshot<RC>, failures: &mut Failures, plan: &mut Plan)
@@ -124,16 +144,19 @@ where
     let active: Vec<_> = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
     let claimed = plan::claim(plan, set, &active, |pod| set.spec.selector.matches(pod.meta.labels()));
     let (owner, wanted, have) = (Subject::from(set), usize::try_from(set.replicas()).unwrap_or(0), claimed.owned.len());
-    failures.observe(plan, &set.meta, pods, have >= wanted && claimed.owned.iter().all(|pod| pod.is_ready()));
+    let missing = wanted.saturating_sub(have);
+    failures.observe(plan, &set.meta, pods, missing);
 
     plan.while_unchanged(set);
     let reason = || format!("{} wants {wanted} pods and has {have}", set.meta.name());
     let may_act = claimed.settled && !set.meta.is_deleting();
-    if may_act && have < wanted && !failures.holds_back(plan, &owner) {
+    if may_act && missing > 0 {
+        let due = missing - failures.held_back(plan, &owner);
         let template = &set.spec.template;
         let meta = template.pod_meta(set.meta.namespace(), Owner::controlling(&Replicated::<RC>::kind(), &set.meta));
-        let create = pods::create(&owner, Create::protobuf(Pod::KIND, meta, template.pod_fields()), &reason());
-        plan.write(Step::slow_start(std::iter::repeat_n(create, BURST.min(wanted - have))));
+        let burst = BURST.min(templates::most_copies(&meta));
+        let create = pods::create(&owner, templates::pod(template, meta, Template::pod_fields), &reason());
+        plan.write(Step::slow_start(std::iter::repeat_n(create, burst.min(due))));
     } else if may_act && have > wanted {
         let (victims, reason) = (victims::in_order(&claimed.owned, related, plan.now()), reason());
         plan.write(Step::all(

@@ -1,4 +1,4 @@
-use trimtab_api::{Map, meta::ANNOTATIONS};
+use trimtab_api::{Map, Time, meta::ANNOTATIONS};
 use trimtab_runtime::client::Verb;
 
 use super::*;
@@ -65,24 +65,43 @@ fn availability_has_a_timer_of_its_own() {
     assert_eq!((status.ready_replicas, status.available_replicas, plan.wake()), (1, 0, Some(NOW.plus_seconds(20))));
 }
 
-#[test]
-fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
-    let (mut failures, mut pods, mut created_at) = (Failures::default(), Vec::new(), Vec::new());
+/// Replaces the one pod that is missing seven times, and has each replacement fail. Gives the time of each create.
+fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failures) -> Vec<Time> {
+    let mut created_at = Vec::new();
     let mut now = NOW;
     while created_at.len() < 7 {
         let mut plan = Plan::at(now);
-        let snapshot = |pods: &Vec<_>| Snapshot { set: set(1, 0), pods: pods.clone(), related: Vec::new() };
-        decide(&snapshot(&pods), &mut failures, &mut plan);
+        let snapshot = |pods: &Vec<_>| Snapshot { set: set(wanted, 0), pods: pods.clone(), related: Vec::new() };
+        decide(&snapshot(pods), failures, &mut plan);
         let Some(create) = plan.writes().into_iter().find(|write| write.verb() == Verb::Create) else {
             assert_eq!(plan.notices()[0].reason, "FailedPodBackOff");
             now = plan.wake().unwrap();
             continue;
         };
-        created_at.push(now.since(NOW).as_secs());
+        created_at.push(now);
         let pod = child(&format!("pod-{}", pods.len())).with(CREATED, Some(now));
+        let mut outcome = create.outcome(Ok(()));
+        outcome.key = pod.meta().key();
         pods.push(pod.pod(|pod| pod.ready = Truth::False));
-        decide(&snapshot(&pods), &mut failures, &mut Plan::at(now).following(vec![create.outcome(Ok(()))]));
+        decide(&snapshot(pods), failures, &mut Plan::at(now).following(vec![outcome]));
         *pods.last_mut().unwrap() = pod.pod(|pod| pod.phase = Phase::Failed);
     }
-    assert_eq!(created_at, [0, 0, 1, 3, 7, 15, 31]);
+    created_at
+}
+
+#[test]
+fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
+    let created_at = fail_seven_times(1, &mut Vec::new(), &mut Failures::default());
+    assert_eq!(Vec::from_iter(created_at.iter().map(|time| time.since(NOW).as_secs())), [0, 0, 1, 3, 7, 15, 31]);
+}
+
+#[test]
+fn the_backoff_of_one_replica_holds_up_no_other() {
+    let mut pods = Vec::from(["a", "b", "c"].map(|name| child(name).pod(|_| {})));
+    let mut failures = Failures::default();
+    let now = fail_seven_times(4, &mut pods, &mut failures)[6];
+
+    let mut plan = Plan::at(now);
+    decide(&Snapshot { set: set(4, 0), pods: pods.split_off(3), related: Vec::new() }, &mut failures, &mut plan);
+    assert_eq!((plan.writes().len(), plan.wake()), (3, Some(now.plus_seconds(32))));
 }

@@ -227,7 +227,7 @@ impl World {
         let slot = write.outcome(Ok(())).slot;
         let owner = write.new_meta().map(|meta| meta.owner_references[0].uid.clone()).unwrap_or_default();
         let mut target = id(write.kind(), &write.key().name);
-        let is_generated = target.1.is_empty();
+        let is_generated = target.1.is_empty() && !write.is_dry_run();
         if let Some(meta) = write.new_meta().filter(|_| is_generated) {
             let fits = |held: &Doubt| held.owner == owner && held.slot == slot && held.id.0 == target.0;
             target = match held.iter().position(fits) {
@@ -236,7 +236,7 @@ impl World {
             };
         }
         let mut result = self.request(key, seen, write, &target, verdict);
-        if write.verb() == Verb::Create && !matches!(result, Err(Error::Stale)) {
+        if write.verb() == Verb::Create && !write.is_dry_run() && !matches!(result, Err(Error::Stale)) {
             let exists = self.manager.cache.objects.get(&target).is_some();
             if exists || matches!(result, Err(Error::NoAnswer(_))) {
                 self.manager.doubts.retain(|doubt| doubt.id != target);
@@ -271,6 +271,7 @@ impl World {
         let result = match failure {
             Some(0) => return Err(refusal(403, "Forbidden", "")),
             Some(1) => Err(no_answer()),
+            _ if write.is_dry_run() => Ok(()),
             _ => self.apply(seen, write, target, verdict),
         };
         // The response, or the read that follows a conflict or an unknown outcome.

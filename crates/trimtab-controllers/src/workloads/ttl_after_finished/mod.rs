@@ -21,6 +21,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(Names { queue: "ttl_jobs_to_delete", account: NAME, component: NAME })?
         .workers(workers)
+        .rate_limiter(super::retries::backoff())
         .for_(
             jobs.when(predicate::on_object(|job: &Object<Job>| job.spec.ttl_seconds.is_some() && job.end().is_some())),
         )
