@@ -18,7 +18,7 @@ mod verdict;
 use std::time::Duration;
 
 use serde_json::json;
-use trimtab_api::{Key, Time};
+use trimtab_api::{Key, NewMeta, Time};
 use trimtab_runtime::{
     Result,
     cache::Informer,
@@ -27,9 +27,13 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-pub use self::backoff::Backoff;
-use self::tally::Tally;
-use super::children::{self, Children};
+use self::{backoff::Backoff, tally::Tally};
+use super::{
+    children::{self, Children},
+    mutators::Mutators,
+    refusals::Refusals,
+    retries,
+};
 use crate::{
     registry::{Names, Setup},
     views::{
@@ -46,19 +50,23 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (jobs, pods) = (setup.informer::<Job>(), setup.informer::<Pod>());
     let client = setup.client(Names { queue: "job", account: "job-controller", component: "job-controller" })?;
     let workers = setup.options.job.workers;
+    let mutators = Mutators::new(setup);
     (setup.manager.controller("job").client(client.clone()))
         .workers(workers)
+        .rate_limiter(retries::within_a_minute())
         .for_(&jobs)
         .owns(&pods)
         .watches(&pods, children::adopters(&jobs, |job| Some(&job.spec.selector)))
-        .plan(Jobs { jobs: jobs.clone(), pods: Children::new(&pods) });
-    orphans::start(setup.manager.controller("job_orphan_pod").client(client).workers(workers), &jobs, &pods);
+        .plan(Jobs { jobs: jobs.clone(), pods: Children::new(&pods), mutators });
+    let strays = setup.manager.controller("job_orphan_pod").client(client).workers(workers);
+    orphans::start(strays.rate_limiter(retries::within_a_minute()), &jobs, &pods);
     Ok(())
 }
 
 struct Jobs {
     jobs: Informer<Job>,
     pods: Children<Pod>,
+    mutators: Mutators,
 }
 
 pub struct Snapshot {
@@ -69,10 +77,16 @@ pub struct Snapshot {
     pub may_have_more: bool,
 }
 
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    backoff: Backoff,
+    refusals: Refusals,
+}
+
 impl Planner for Jobs {
     type Key = Key;
     type Snapshot = Snapshot;
-    type Memory = Backoff;
+    type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let job = self.jobs.get(key).filter(|job| is_ours_to_run(job))?;
@@ -80,8 +94,12 @@ impl Planner for Jobs {
         Some(Snapshot { pods: self.pods.candidates(&job.meta, &job.spec.selector), job, may_have_more })
     }
 
-    fn plan(&self, snapshot: &Snapshot, backoff: &mut Backoff, plan: &mut Plan) {
-        decide(snapshot, backoff, plan);
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        decide(snapshot, memory, plan);
+    }
+
+    fn mutators(&self, pod: &NewMeta) -> Option<u64> {
+        self.mutators.fingerprint(pod)
     }
 
     fn reconciled(&self, key: &Key, outcomes: &[Outcome], failed: bool, took: Duration) {
@@ -95,7 +113,7 @@ fn is_ours_to_run(job: &Job) -> bool {
     !job.is_managed_elsewhere() && job.end().is_none()
 }
 
-pub fn decide(Snapshot { job, pods, may_have_more }: &Snapshot, backoff: &mut Backoff, plan: &mut Plan) {
+pub fn decide(Snapshot { job, pods, may_have_more }: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     if job.spec.mode == Mode::Other {
         let message = "Skipped Job sync because completion mode is unknown";
         return plan.notice(Notice::warning(job, "UnknownCompletionMode", message));
@@ -108,7 +126,8 @@ pub fn decide(Snapshot { job, pods, may_have_more }: &Snapshot, backoff: &mut Ba
         return plan.wait("pods to be adopted or released", []);
     }
     let tally = Tally::new(job, &claimed.owned);
-    backoff.observe(&tally);
+    memory.backoff.observe(&tally);
+    memory.refusals.observe(plan);
     let verdict = verdict::reach(plan, &tally);
 
     plan.while_unchanged(job);
@@ -119,8 +138,9 @@ pub fn decide(Snapshot { job, pods, may_have_more }: &Snapshot, backoff: &mut Ba
         // A new verdict is written down first, since stopping the pods may destroy its grounds.
         (None, Some(_)) => {}
         (None, None) if job.meta.is_deleting() => {}
-        (None, None) => running::keep_up(plan, &tally, backoff),
+        (None, None) => running::keep_up(plan, &tally, memory),
     }
+    memory.refusals.conclude(plan);
     status::report(plan, &tally, verdict, *may_have_more);
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use trimtab_api::{Blob, Owner, Str, Time, message, wire::Message};
+use trimtab_api::{Blob, NewMeta, Owner, Str, Time, message, wire::Message};
 use trimtab_runtime::{
     plan::{Create, Plan, Step},
     record::Subject,
@@ -10,7 +10,7 @@ use trimtab_runtime::{
 };
 
 use super::{
-    BURST, Backoff, TRACKING, backoff, index_of, is_tracked, number, policy,
+    BURST, Memory, TRACKING, backoff, index_of, is_tracked, number, policy,
     tally::{Tally, waits_for_the_end},
     untrack,
     verdict::FAILURE_TARGET,
@@ -19,8 +19,13 @@ use crate::{
     views::{
         job::{Action, Condition, Job},
         pod::{COMPLETION_INDEX, IGNORED_INDEX_FAILURES, INDEX_FAILURES, Pod},
+        template::Template,
     },
-    workloads::{pods, replicaset::victims, templates::with_spec_fields},
+    workloads::{
+        pods,
+        replicaset::victims,
+        templates::{self, with_spec_fields},
+    },
 };
 
 const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
@@ -44,7 +49,7 @@ fn dismiss(job: &Object<Job>, pod: &Object<Pod>, reason: &str) -> Step {
     Step::sequence(untrack.into_iter().chain([pods::delete(&Subject::from(job), pod, reason)]))
 }
 
-pub(super) fn keep_up(plan: &mut Plan, tally: &Tally<'_>, backoff: &Backoff) {
+pub(super) fn keep_up(plan: &mut Plan, tally: &Tally<'_>, memory: &Memory) {
     let Tally { job, active, terminating, total, .. } = tally;
     let size = |count: i32| usize::try_from(count).unwrap_or(0);
     let parallelism = size(job.spec.parallelism.unwrap_or(1));
@@ -72,14 +77,19 @@ pub(super) fn keep_up(plan: &mut Plan, tally: &Tally<'_>, backoff: &Backoff) {
     }
     let room = wanted.saturating_sub(active.len() + held.len()).min(BURST);
     let per_index = job.spec.backoff_limit_per_index.is_some();
-    if room == 0 || (!per_index && is_backing_off(plan, backoff.ends(), None)) {
+    if room == 0 || (!per_index && is_backing_off(plan, memory.backoff.ends(), None)) {
         return;
     }
     let (owner, reason) =
         (Subject::from(*job), format!("{} wants {wanted} active pods and has {}", job.meta.name(), active.len()));
-    let creates = match job.is_indexed() {
-        true => next_indexes(plan, tally, held, room).into_iter().map(|index| indexed_pod(tally, index)).collect(),
-        false => vec![Create::protobuf(Pod::KIND, pod_meta(job), job.spec.template.pod_fields()); room],
+    let meta = pod_meta(job);
+    let most = templates::most_copies(&meta);
+    let creates = if job.is_indexed() {
+        let mut indexes = next_indexes(plan, tally, held, room);
+        memory.refusals.sort(&mut indexes, |index| index.to_string().into());
+        indexes.into_iter().take(most).map(|index| indexed_pod(tally, meta.clone(), index)).collect()
+    } else {
+        vec![templates::pod(&job.spec.template, meta, Template::pod_fields); room.min(most)]
     };
     plan.write(Step::slow_start(creates.into_iter().map(|create| pods::create(&owner, create, &reason))));
 }
@@ -120,7 +130,7 @@ fn next_indexes(plan: &mut Plan, tally: &Tally<'_>, held: &[&Ref<Pod>], room: us
     taken.missing(tally.job.spec.completions.unwrap_or(0)).take(room).filter(is_due).collect()
 }
 
-fn pod_meta(job: &Object<Job>) -> trimtab_api::NewMeta {
+fn pod_meta(job: &Object<Job>) -> NewMeta {
     let mut meta = job.spec.template.pod_meta(job.meta.namespace(), Owner::controlling(&Job::KIND, &job.meta));
     if !meta.finalizers.iter().any(|finalizer| finalizer == TRACKING) {
         meta.finalizers.push(TRACKING.into());
@@ -153,8 +163,9 @@ message! {
     }
 }
 
-fn indexed_pod(Tally { job, predecessors, .. }: &Tally<'_>, index: i32) -> Create {
-    let (mut meta, name, suffix) = (pod_meta(job), job.meta.name(), format!("-{index}-"));
+fn indexed_pod(Tally { job, predecessors, .. }: &Tally<'_>, mut meta: NewMeta, index: i32) -> Create {
+    let name = job.meta.name().clone();
+    let suffix = format!("-{index}-");
     meta.generate_name = format!("{}{suffix}", &name[..name.floor_char_boundary(PREFIX - suffix.len())]).into();
     meta.labels = meta.labels.with(COMPLETION_INDEX, index.to_string());
     meta.annotations = meta.annotations.with(COMPLETION_INDEX, index.to_string());
@@ -170,12 +181,14 @@ fn indexed_pod(Tally { job, predecessors, .. }: &Tally<'_>, index: i32) -> Creat
             meta.annotations = meta.annotations.with(IGNORED_INDEX_FAILURES, ignored.to_string());
         }
     }
-    let fields = with_spec_fields(&job.spec.template, |own: Indexed| Indexed {
-        containers: own.containers.iter().map(with_index_variable).collect(),
-        init_containers: own.init_containers.iter().map(with_index_variable).collect(),
-        hostname: format!("{name}-{index}").into(),
-    });
-    Create::protobuf(Pod::KIND, meta, fields).slot(index.to_string())
+    let fields = move |template: &Template| {
+        with_spec_fields(template, |own: Indexed| Indexed {
+            containers: own.containers.iter().map(with_index_variable).collect(),
+            init_containers: own.init_containers.iter().map(with_index_variable).collect(),
+            hostname: format!("{name}-{index}").into(),
+        })
+    };
+    templates::pod(&job.spec.template, meta, fields).slot(index.to_string())
 }
 
 fn with_index_variable(container: &Blob) -> Blob {

@@ -7,7 +7,7 @@ use trimtab_runtime::client::Verb;
 
 use super::*;
 use crate::{
-    testing::{DELETED, Draft, NOVELTY, NOW, labels, moves, template, warnings},
+    testing::{DELETED, Draft, NOVELTY, NOW, after_refusal, labels, moves, template, warnings},
     views::{
         job::{Replacement, SPEC, STATUS, Spec},
         pod::Phase,
@@ -42,7 +42,7 @@ fn pods(words: &str) -> Vec<Ref<Pod>> {
 
 fn planned(job: &Draft, pods: Vec<Ref<Pod>>) -> Plan {
     let mut plan = Plan::at(NOW);
-    decide(&Snapshot { job: job.view(), pods, may_have_more: false }, &mut Backoff::default(), &mut plan);
+    decide(&Snapshot { job: job.view(), pods, may_have_more: false }, &mut Memory::default(), &mut plan);
     plan
 }
 
@@ -138,4 +138,27 @@ proptest! {
         prop_assert_eq!((job.status.succeeded, job.status.failed, made), (3, failed, 3 + failed));
         prop_assert!(job.end().is_some() && !pods.iter().any(|pod| is_tracked(pod)));
     }
+}
+
+#[test]
+fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
+    let snapshot = Snapshot { job: job(|spec| spec.mode = Mode::Indexed).view(), pods: vec![], may_have_more: false };
+    for (message, expected, wake) in [
+        ("denied", ["create 1", "create 0"], Some(NOW.plus_seconds(1))),
+        ("exceeded quota: full", ["create 0", "create 1"], None),
+    ] {
+        let mut plan = after_refusal(&planned(&job(|spec| spec.mode = Mode::Indexed), vec![]), message);
+        decide(&snapshot, &mut Memory::default(), &mut plan);
+        assert_eq!((moves(&plan), plan.wake()), (expected.map(String::from).into(), wake), "{message}");
+    }
+}
+
+#[test]
+fn a_plan_describes_few_pods_if_each_has_a_copy_of_huge_metadata() {
+    let labels: Map = (0..4000).map(|number| (number.to_string(), "")).collect();
+    let wide = job(|spec| {
+        (spec.mode, spec.parallelism, spec.completions) = (Mode::Indexed, Some(500), Some(500));
+        spec.template = spec.template.with_labels(labels);
+    });
+    assert_eq!(planned(&wide, vec![]).writes().len(), 8);
 }

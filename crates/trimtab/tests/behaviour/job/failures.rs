@@ -91,3 +91,14 @@ fn the_replacement_policy_says_whether_a_terminating_pod_has_failed() {
         }
     }
 }
+
+#[test]
+#[ignore = "takes four minutes"]
+fn long_a_job_that_was_refused_for_minutes_gets_its_pod_within_one() {
+    let t = Test::new();
+    t.set_refused(Operation::Create, "pods", true);
+    t.create(work(json!({})));
+    std::thread::sleep(Duration::from_secs(170));
+    t.set_refused(Operation::Create, "pods", false);
+    poll("it has a pod", Duration::from_secs(62), &mut || t.list("pods").pop().map(drop).ok_or_else(String::new));
+}

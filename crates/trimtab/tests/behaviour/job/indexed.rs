@@ -89,3 +89,16 @@ fn an_indexed_job_can_shrink() {
     t.wait_status(WORK, json!({"completedIndexes": "", "succeeded": 0, "failed": 0, "active": 2}));
     assert!(wait_running(&t, 2).iter().map(|pod| pod.annotation(INDEX)).eq(["0", "1"]));
 }
+
+#[test]
+fn an_index_that_is_refused_holds_up_no_other() {
+    if go_differs("it always begins with the lowest index, and stops at its refusal") {
+        return;
+    }
+    let t = Test::new();
+    t.script(|_| PodState::Exited(0));
+    t.set_refused_if(Operation::Create, "pods", "object.metadata.generateName == 'work-0-'", true);
+    t.create(indexed(5, json!({"parallelism": 2})));
+    t.wait_status(WORK, json!({"completedIndexes": "1-4"}));
+    t.delete(WORK);
+}
