@@ -1,13 +1,18 @@
 //! Each ordinal's claims. The retention policy works through their owners: the garbage collector does the deleting.
 
-use trimtab_api::{Key, Kind, Meta, NewMeta, Owner, Str, meta::OWNERS, wire};
+use std::collections::HashSet;
+
+use trimtab_api::{Key, Kind, Meta, NewMeta, Owner, Str, Uid, meta::OWNERS, wire};
 use trimtab_runtime::{
     plan::{Create, Plan, Update, Write},
     record::Notice,
     view::{Object, Ref},
 };
 
-use super::{State, identity::pod_name};
+use super::{
+    Snapshot, State,
+    identity::{self, pod_name},
+};
 use crate::views::{
     pod::Pod,
     statefulset::{ClaimTemplate, Fate, StatefulSet},
@@ -25,6 +30,16 @@ pub(super) fn stems(set: &Object<StatefulSet>) -> Vec<Key> {
     set.spec.claim_templates.iter().map(|template| Key::new(set.meta.namespace(), stem(template))).collect()
 }
 
+/// Whether the claim's name is that of some ordinal of the set.
+fn is_named_after(set: &Object<StatefulSet>, claim: &Meta) -> bool {
+    let pod = |template: &ClaimTemplate| claim.name().strip_prefix(template.meta.name.as_str())?.strip_prefix('-');
+    set.spec.claim_templates.iter().filter_map(pod).any(|pod| identity::ordinal(set, pod).is_some())
+}
+
+pub(super) fn owning_sets(claim: &Object<VolumeClaim>) -> Vec<Uid> {
+    claim.meta.owners().iter().filter(|owner| owner.is(&StatefulSet::KIND)).map(|owner| owner.uid.clone()).collect()
+}
+
 fn existing<'a>(state: &'a State<'_>, ordinal: i32) -> impl Iterator<Item = &'a Ref<VolumeClaim>> {
     names(state.set, ordinal).filter_map(|(_, name)| state.snapshot.claims.get(&name))
 }
@@ -40,12 +55,17 @@ pub(super) fn missing(State { set, snapshot, .. }: &State<'_>, ordinal: i32) -> 
         if set.spec.retention.when_deleted == Fate::Delete && !meta.owner_references.iter().any(is_controller) {
             meta.owner_references.push(Owner::controlling(&StatefulSet::KIND, &set.meta));
         }
-        let mut fields = Vec::new();
-        wire::put_bytes(2, &template.spec, &mut fields);
+        let spec = template.spec.clone();
+        let fields = move || {
+            let mut fields = Vec::new();
+            wire::put_bytes(2, &spec, &mut fields);
+            Ok(fields.into())
+        };
         let (pod, owner) = (pod_name(set, ordinal), set.meta.name());
         let success = format!("create Claim {name} Pod {pod} in StatefulSet {owner} success");
         let failure = format!("create Claim {name} for Pod {pod} in StatefulSet {owner} failed error: ");
-        Create::protobuf(VolumeClaim::KIND, meta, fields)
+        Create::protobuf_with(VolumeClaim::KIND, meta, template.spec.len(), fields)
+            .slot(&pod)
             .because(format!("pod {pod} needs it"))
             .on_success(Notice::normal(*set, "SuccessfulCreate", success))
             .on_failure(Notice::warning(*set, "FailedCreate", failure))
@@ -77,14 +97,13 @@ fn is_controller(owner: &Owner) -> bool {
 }
 
 /// The updates that give a pod's claims the owner that the retention policy calls for.
-pub(super) fn retention(state: &State<'_>, ordinal: i32, pod: &Object<Pod>) -> Vec<Write> {
+///
+/// A surplus pod is given its claims only once it `is_leaving`. While the scale-down waits, it may yet be taken back,
+/// and the pod may be lost for another reason.
+pub(super) fn retention(state: &State<'_>, ordinal: i32, pod: &Object<Pod>, is_leaving: bool) -> Vec<Write> {
     let (set, policy) = (state.set, &state.set.spec.retention);
     let candidates: [(&Kind, &Meta); 2] = [(&StatefulSet::KIND, &set.meta), (&Pod::KIND, &pod.meta)];
-    let wanted = if policy.when_scaled == Fate::Delete && !set.ordinals().contains(&ordinal) {
-        Some(candidates[1])
-    } else {
-        (policy.when_deleted == Fate::Delete).then_some(candidates[0])
-    };
+    let goes_with_pod = policy.when_scaled == Fate::Delete && !set.ordinals().contains(&ordinal);
     let named = |owner: &Owner| candidates.iter().find(|(kind, meta)| owner.is(kind) && owner.name == *meta.name());
     let update = |claim: &Ref<VolumeClaim>| {
         // A reference to an earlier set or pod of the same name is the garbage collector's business.
@@ -93,6 +112,11 @@ pub(super) fn retention(state: &State<'_>, ordinal: i32, pod: &Object<Pod>) -> V
         }
         let (ours, mut owners): (Vec<_>, Vec<_>) =
             claim.meta.owners().iter().cloned().partition(|it| named(it).is_some());
+        let wanted = if goes_with_pod && (is_leaving || ours.iter().any(|owner| owner.uid == *pod.meta.uid())) {
+            Some(candidates[1])
+        } else {
+            (policy.when_deleted == Fate::Delete).then_some(candidates[0])
+        };
         let conflict = wanted.is_some() && owners.iter().any(is_controller);
         let wanted = wanted.filter(|_| !conflict).map(|(kind, meta)| Owner::controlling(kind, meta));
         if ours.iter().map(|it| (&it.uid, is_controller(it))).eq(wanted.iter().map(|it| (&it.uid, true))) {
@@ -109,4 +133,21 @@ pub(super) fn retention(state: &State<'_>, ordinal: i32, pod: &Object<Pod>) -> V
         Some(if conflict { write.on_success(Notice::warning(set, "ConflictingController", message)) } else { write })
     };
     existing(state, ordinal).filter_map(update).collect()
+}
+
+/// Takes the set off the claims that are to outlive it, whether or not their ordinals have a pod.
+///
+/// The reverse is left to [`retention`]: a claim without a pod may be anybody's, so it is never doomed for its name.
+pub(super) fn release(plan: &mut Plan, Snapshot { set, claims, .. }: &Snapshot) {
+    let is_the_set = |owner: &Owner| owner.uid == *set.meta.uid();
+    let is_owned = |claim: &Meta| claim.owners().iter().any(is_the_set) && is_named_after(set, claim);
+    if set.spec.retention.when_deleted == Fate::Delete || !claims.values().any(|claim| is_owned(&claim.meta)) {
+        return;
+    }
+    let planned = plan.writes().into_iter().filter(|write| *write.kind() == VolumeClaim::KIND);
+    let planned: HashSet<Str> = planned.map(|write| write.key().name.clone()).collect();
+    for claim in claims.values().filter(|claim| is_owned(&claim.meta) && !planned.contains(claim.meta.name())) {
+        let others: Vec<_> = claim.meta.owners().iter().filter(|owner| !is_the_set(owner)).cloned().collect();
+        plan.write(Update::of(claim).set(OWNERS, others.into()).because("the retention policy keeps it"));
+    }
 }

@@ -1,11 +1,14 @@
 //! A pod's name, labels, host name and volumes, and the writes that make, mend and delete one.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use serde_json::{Value, json};
 use trimtab_api::{Blob, NewMeta, Owner, Str, message, wire::Message};
 use trimtab_runtime::{
     plan::{Create, Delete, Patch, Plan, Write},
     record::Notice,
-    view::Object,
+    view::{Object, Ref},
 };
 
 use super::{State, claims};
@@ -13,10 +16,11 @@ use crate::{
     views::{
         pod::Pod,
         statefulset::{StatefulSet, UpdateKind},
+        template::Template,
     },
     workloads::{
-        revisions::{self, REVISION_LABEL, Recorded},
-        templates::with_spec_fields,
+        revisions::{self, REVISION_LABEL, Recorded, RecordedMeta},
+        templates::{self, with_spec_fields},
     },
 };
 
@@ -56,7 +60,8 @@ message! {
 
 /// What new pods are made from: the set's template, and for ordinals that an update has not reached, the old one.
 pub(super) struct Source {
-    old: Option<Recorded>,
+    meta: NewMeta,
+    old: Option<(NewMeta, Arc<Recorded>)>,
     old_below: i32,
 }
 
@@ -67,54 +72,86 @@ impl Source {
             (UpdateKind::RollingUpdate, None) => set.ordinals().start.saturating_add(set.status.current_replicas),
             _ => set.first_updated(),
         };
+        let meta = set.spec.template.pod_meta(set.meta.namespace(), Owner::controlling(&StatefulSet::KIND, &set.meta));
         if *current == update.name || snapshot.vacancies.first().is_none_or(|(ordinal, _)| *ordinal >= old_below) {
-            return Some(Self { old: None, old_below });
+            return Some(Self { meta, old: None, old_below });
         }
-        Some(Self { old: Some(revisions::read(plan, set, current)?), old_below })
+        let mut recorded = revisions::read(plan, set, current)?;
+        let RecordedMeta { labels, annotations, finalizers } = std::mem::take(&mut recorded.metadata);
+        let old_meta = NewMeta { labels, annotations, finalizers, ..meta.clone() };
+        Some(Self { meta, old: Some((old_meta, Arc::new(recorded))), old_below })
+    }
+
+    /// How many pods one plan may describe.
+    pub fn most_pods(&self) -> usize {
+        let old = self.old.as_ref().map_or(usize::MAX, |(meta, _)| templates::most_copies(meta));
+        old.min(templates::most_copies(&self.meta))
     }
 
     pub fn create(&self, state: &State<'_>, ordinal: i32) -> Write {
-        let (set, name) = (state.set, pod_name(state.set, ordinal));
-        let claims: Vec<_> =
-            claims::names(set, ordinal).map(|(template, claim)| (&template.meta.name, claim)).collect();
-        let is_shadowed = |volume: &str| claims.iter().any(|(name, _)| *name == volume);
-        let usual = set.spec.template.pod_meta(set.meta.namespace(), Owner::controlling(&StatefulSet::KIND, &set.meta));
-        let identified = |meta: NewMeta, revision: &Str| {
-            let labels = meta.labels.with(NAME_LABEL, &name).with(INDEX_LABEL, ordinal.to_string());
-            NewMeta { name: name.clone(), labels: labels.with(REVISION_LABEL, revision), ..meta }
-        };
+        let member = Member { set: state.set.clone(), ordinal };
         let create = match self.old.as_ref().filter(|_| ordinal < self.old_below) {
-            Some(Recorded { metadata, spec }) => {
-                let own = spec.get("volumes").and_then(Value::as_array).into_iter().flatten();
-                let own = own.filter(|volume| !volume["name"].as_str().is_some_and(is_shadowed)).cloned();
-                let claimed = claims
-                    .iter()
-                    .map(|(name, claim)| json!({"name": name, "persistentVolumeClaim": {"claimName": claim}}));
-                let mut spec = Value::from(spec.clone());
-                spec["volumes"] = claimed.chain(own).collect();
-                (spec["hostname"], spec["subdomain"]) = (json!(name), json!(set.spec.service_name));
-                let (labels, annotations) = (metadata.labels.clone(), metadata.annotations.clone());
-                let meta = NewMeta { labels, annotations, finalizers: metadata.finalizers.clone(), ..usual };
-                Create::json(Pod::KIND, identified(meta, &state.current), json!({"spec": spec}))
+            Some((meta, recorded)) => {
+                let meta = member.meta(meta, &state.current);
+                let recorded = recorded.clone();
+                Create::json_with(Pod::KIND, meta, recorded.size, move || member.json_fields(&recorded))
             }
             None => {
-                let fields = with_spec_fields(&set.spec.template, |own: Identity| {
-                    let own =
-                        own.volumes.into_iter().filter(|it| !Volume::decode(it).is_ok_and(|it| is_shadowed(&it.name)));
-                    let claimed = claims.iter().map(|(name, claim)| {
-                        let source = VolumeSource { claim: ClaimSource { name: claim.clone() } };
-                        Blob::new(&Volume { name: (*name).clone(), source }.encode())
-                    });
-                    Identity {
-                        volumes: claimed.chain(own).collect(),
-                        hostname: name.clone(),
-                        subdomain: set.spec.service_name.clone(),
-                    }
-                });
-                Create::protobuf(Pod::KIND, identified(usual, &state.update.name), fields)
+                let meta = member.meta(&self.meta, &state.update.name);
+                templates::pod(&state.set.spec.template, meta, move |template| member.protobuf_fields(template))
             }
         };
-        reported(create.because(format!("ordinal {ordinal} has no pod")), set, "Create")
+        reported(create.because(format!("ordinal {ordinal} has no pod")), state.set, "Create")
+    }
+}
+
+/// Gives a template the identity of one ordinal.
+struct Member {
+    set: Ref<StatefulSet>,
+    ordinal: i32,
+}
+
+impl Member {
+    fn name(&self) -> Str {
+        pod_name(&self.set, self.ordinal)
+    }
+
+    fn meta(&self, usual: &NewMeta, revision: &Str) -> NewMeta {
+        let labels = usual.labels.with(NAME_LABEL, self.name()).with(INDEX_LABEL, self.ordinal.to_string());
+        NewMeta { name: self.name(), labels: labels.with(REVISION_LABEL, revision), ..usual.clone() }
+    }
+
+    /// Whether a claim takes the place of the template's volume of this name.
+    fn shadows(&self, volume: &str) -> bool {
+        self.set.spec.claim_templates.iter().any(|template| template.meta.name == volume)
+    }
+
+    fn json_fields(&self, Recorded { spec, .. }: &Recorded) -> Value {
+        let own = spec.get("volumes").and_then(Value::as_array).into_iter().flatten();
+        let own = own.filter(|volume| !volume["name"].as_str().is_some_and(|name| self.shadows(name))).cloned();
+        let claimed = claims::names(&self.set, self.ordinal).map(
+            |(template, claim)| json!({"name": template.meta.name, "persistentVolumeClaim": {"claimName": claim}}),
+        );
+        let mut spec = Value::from(spec.clone());
+        spec["volumes"] = claimed.chain(own).collect();
+        spec["hostname"] = json!(self.name());
+        spec["subdomain"] = json!(self.set.spec.service_name);
+        Value::from_iter([("spec", spec)])
+    }
+
+    fn protobuf_fields(&self, template: &Template) -> Bytes {
+        with_spec_fields(template, |own: Identity| {
+            let own = own.volumes.into_iter().filter(|it| !Volume::decode(it).is_ok_and(|it| self.shadows(&it.name)));
+            let claimed = claims::names(&self.set, self.ordinal).map(|(template, name)| {
+                let source = VolumeSource { claim: ClaimSource { name } };
+                Blob::new(&Volume { name: template.meta.name.clone(), source }.encode())
+            });
+            Identity {
+                volumes: claimed.chain(own).collect(),
+                hostname: self.name(),
+                subdomain: self.set.spec.service_name.clone(),
+            }
+        })
     }
 }
 

@@ -7,15 +7,18 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
-use trimtab_api::{Key, Str};
+use trimtab_api::{Key, Str, Uid};
 use trimtab_runtime::{
     Result,
-    cache::Informer,
+    cache::{Index, Informer},
     handler,
     history::{self, Summary},
-    plan::{self, Plan, Planner},
+    plan::{self, Outcome, Plan, Planner},
     predicate,
     source::Event,
     view::{Object, Ref},
@@ -25,11 +28,17 @@ use self::identity::{ordinal, pod_name};
 use super::{
     children::{self, Children},
     pods,
-    revisions::{self, Known, Latest, Parent, REVISION_LABEL},
+    refusals::Refusals,
+    retries::{self, Failing},
+    revisions::{self, Known, Latest, Parent, REVISION_LABEL, Readable},
 };
 use crate::{
     registry::{Names, Setup},
-    views::{pod::Pod, statefulset::StatefulSet, volume_claim::VolumeClaim},
+    views::{
+        pod::Pod,
+        statefulset::{Fate, StatefulSet, UpdateKind},
+        volume_claim::VolumeClaim,
+    },
 };
 
 /// The most pods that one plan creates.
@@ -54,6 +63,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         users.into_iter().flatten().map(|set| set.meta.key())
     });
     let owners_changed = predicate::on_update(|old: &Object<VolumeClaim>, new| old.meta.owners() != new.meta.owners());
+    let failing = Failing::default();
     setup
         .controller(Names {
             queue: "statefulset",
@@ -61,9 +71,11 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             component: "statefulset-controller",
         })?
         .workers(workers)
+        .rate_limiter(retries::backoff())
         .for_(&sets)
         .owns(pods.when(pods::standing_changed()))
         .owns(&revisions)
+        .watches(&pods, failing.on_pod(StatefulSet::KIND))
         .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
         .watches(&revisions, children::adopters(&sets, |set| Some(&set.spec.selector)))
         .watches(pods.when(predicate::from_fn(|event| matches!(event, Event::Delete(_)))), name_freed)
@@ -71,9 +83,11 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .plan(StatefulSets {
             members: Children::new(&pods),
             revisions: Children::new(&revisions),
+            claims_by_set: claims.index(claims::owning_sets),
             sets,
             pods,
             claims,
+            failing,
             replace_abandoned,
         });
     Ok(())
@@ -83,8 +97,10 @@ struct StatefulSets {
     sets: Informer<StatefulSet>,
     pods: Informer<Pod>,
     claims: Informer<VolumeClaim>,
+    claims_by_set: Index<VolumeClaim, Uid>,
     members: Children<Pod>,
     revisions: Children<Summary>,
+    failing: Failing,
     replace_abandoned: bool,
 }
 
@@ -96,7 +112,7 @@ pub struct Snapshot {
     pub revisions: Vec<Ref<Summary>>,
     /// The lowest ordinals without a pod, each with whether a pod that is not the set's has the name.
     pub vacancies: Vec<(i32, bool)>,
-    /// The claims of its pods and vacancies, by name.
+    /// By name: the claims of its pods and vacancies, and any other that it owns against its retention policy.
     pub claims: HashMap<Str, Ref<VolumeClaim>>,
     /// `--statefulset-replace-abandoned-pods`.
     pub replace_abandoned: bool,
@@ -105,7 +121,12 @@ pub struct Snapshot {
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
     known: Known,
+    readable: Readable,
     respawns: Respawns,
+    refusals: Refusals,
+    /// The highest `ordinals.start` since the set last had no surplus pod. After a restart, a set whose start was
+    /// lowered cannot be told from one that was scaled down.
+    highest_start: i32,
 }
 
 impl Planner for StatefulSets {
@@ -122,14 +143,22 @@ impl Planner for StatefulSets {
         let vacancies: Vec<_> = vacancies.map(|ordinal| (ordinal, is_taken(ordinal))).collect();
         let ordinals = filled.keys().chain(vacancies.iter().map(|(ordinal, _)| ordinal));
         let names = ordinals.flat_map(|ordinal| claims::names(&set, *ordinal)).map(|(_, name)| name);
-        let claims =
+        let mut claims: HashMap<_, _> =
             names.filter_map(|name| Some((name.clone(), self.claims.get(&Key::new(&key.namespace, name))?))).collect();
+        if set.spec.retention.when_deleted != Fate::Delete {
+            let owned = self.claims_by_set.get(set.meta.uid());
+            claims.extend(owned.into_iter().map(|claim| (claim.meta.name().clone(), claim)));
+        }
         let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
         Some(Snapshot { set, pods, revisions, vacancies, claims, replace_abandoned: self.replace_abandoned })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         decide(snapshot, memory, plan);
+    }
+
+    fn reconciled(&self, key: &Key, _: &[Outcome], failed: bool, _: Duration) {
+        self.failing.note(key, failed);
     }
 }
 
@@ -141,6 +170,8 @@ struct State<'a> {
     /// The revision that the set had before the update began.
     current: Str,
     update: Latest,
+    /// Whether the revisions of the outdated pods can be read.
+    may_roll: bool,
 }
 
 fn by_ordinal<'a>(
@@ -155,6 +186,12 @@ fn revision_of(pod: &Object<Pod>) -> &str {
 }
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+    tend_pods(snapshot, memory, plan);
+    // Whatever the pods wait for, the set may be deleted at any moment.
+    claims::release(plan, snapshot);
+}
+
+fn tend_pods(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let Snapshot { set, .. } = snapshot;
     super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
     let selector = &set.spec.selector;
@@ -167,12 +204,19 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let Some(update) = update_revision(plan, set, &revisions.owned, &mut memory.known) else { return };
     let current = revisions.owned.iter().map(|it| it.meta.name()).find(|name| **name == set.status.current_revision);
     let current = current.unwrap_or(&update.name).clone();
-    let state = State { snapshot, set, pods: by_ordinal(set, &pods.owned), current, update };
+    let members = by_ordinal(set, &pods.owned);
+    let rolls = set.spec.strategy.kind == UpdateKind::RollingUpdate && !set.meta.is_deleting();
+    let is_left = |revision: &&Ref<Summary>| {
+        let name = revision.meta.name();
+        rolls && *name != update.name && members.range(set.first_updated()..).any(|(_, pod)| name == revision_of(pod))
+    };
+    let may_roll = memory.readable.all(plan, set, &Vec::from_iter(revisions.owned.iter().filter(is_left)));
+    let state = State { snapshot, set, pods: members, current, update, may_roll };
 
     if !set.meta.is_deleting() {
         plan.while_unchanged(set);
         memory.respawns.forget_calm_places(&set.meta, plan.now());
-        ordering::advance(plan, &state, &mut memory.respawns);
+        ordering::advance(plan, &state, memory);
         let is_live = |name: &Str| {
             [&state.current, &state.update.name].contains(&name)
                 || pods.owned.iter().any(|pod| name == revision_of(pod))

@@ -1,14 +1,16 @@
 //! Which pods are made and deleted next. Scaling comes before updating; `OrderedReady` does one thing at a time.
 
+use std::collections::BTreeSet;
+
 use trimtab_api::Key;
 use trimtab_runtime::{
-    plan::{Plan, Step},
+    plan::{Plan, Step, Write},
     record::Notice,
     view::{Object, Ref},
 };
 
 use super::{
-    Respawns, State, claims,
+    Memory, Respawns, State, claims,
     identity::{self, Source, pod_name},
     revision_of,
 };
@@ -17,36 +19,70 @@ use crate::{
         pod::{Phase, Pod},
         statefulset::{Management, UpdateKind},
     },
-    workloads::pods,
+    workloads::{pods, refusals::Refusals},
 };
 
-pub(super) fn advance(plan: &mut Plan, state: &State<'_>, respawns: &mut Respawns) {
+pub(super) fn advance(plan: &mut Plan, state: &State<'_>, memory: &mut Memory) {
     let Some(source) = Source::find(plan, state) else { return };
+    let leaving = leaving(plan, state, &mut memory.highest_start);
     for (ordinal, pod) in &state.pods {
         plan.write(Step::all(identity::repair(state.set, *ordinal, pod)));
-        plan.write(Step::all(claims::retention(state, *ordinal, pod)));
+        plan.write(Step::all(claims::retention(state, *ordinal, pod, leaving.contains(ordinal))));
         if pod.phase == Phase::Pending && !pod.meta.is_deleting() && state.set.ordinals().contains(ordinal) {
             plan.write(Step::all(claims::missing(state, *ordinal)));
         }
     }
     if state.set.spec.management == Management::Parallel {
-        in_parallel(plan, state, &source, respawns);
+        fill_in_parallel(plan, state, &source, &mut memory.refusals);
+        delete_in_parallel(plan, state, &leaving, &mut memory.respawns);
     } else {
-        in_order(plan, state, &source, respawns);
+        in_order(plan, state, &source, &mut memory.respawns);
     }
 }
 
-fn in_parallel(plan: &mut Plan, state: &State<'_>, source: &Source, respawns: &mut Respawns) {
-    let creates: Vec<_> = state.snapshot.vacancies.iter().filter_map(|at| fill(plan, state, source, *at)).collect();
+/// The surplus ordinals whose removal does not wait for the wanted ones.
+fn leaving(plan: &mut Plan, state: &State<'_>, highest_start: &mut i32) -> BTreeSet<i32> {
+    let wanted = state.set.ordinals();
+    let vacancies = state.snapshot.vacancies.len();
+    let surplus: Vec<i32> = state.pods.keys().copied().filter(|ordinal| !wanted.contains(ordinal)).collect();
+    *highest_start = if surplus.is_empty() { wanted.start } else { wanted.start.max(*highest_start) };
+    let Some(lowest) = surplus.first() else { return BTreeSet::new() };
+    let staying = if state.set.spec.management != Management::Parallel {
+        let mut kept = state.pods.iter().filter(|(ordinal, _)| wanted.contains(ordinal));
+        if vacancies == 0 && kept.all(|(_, pod)| is_healthy(plan, state, pod)) { 0 } else { surplus.len() }
+    } else if *lowest < wanted.start || *highest_start > wanted.start {
+        // A change of `ordinals.start` is no scale-down: each vacancy is the replacement of a surplus pod.
+        vacancies
+    } else {
+        0
+    };
+    surplus.into_iter().skip(staying).collect()
+}
+
+fn fill_in_parallel(plan: &mut Plan, state: &State<'_>, source: &Source, refusals: &mut Refusals) {
+    let mut vacancies = state.snapshot.vacancies.clone();
+    refusals.observe(plan);
+    refusals.sort(&mut vacancies, |(ordinal, _)| pod_name(state.set, *ordinal));
+    let creates = vacancies.into_iter().filter_map(|vacancy| fill(plan, state, source, vacancy));
+    let creates: Vec<_> = creates.take(source.most_pods()).collect();
     plan.write(Step::slow_start(creates));
+    refusals.conclude(plan);
+}
+
+fn delete_in_parallel(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, respawns: &mut Respawns) {
+    // An update takes no pod down while there is one that the set has failed to make, or has yet to try.
+    let update = next_update(plan, state).filter(|_| state.snapshot.vacancies.is_empty());
+    let mut frees_an_ordinal = false;
     for (ordinal, pod) in &state.pods {
-        if !state.set.ordinals().contains(ordinal) {
+        if leaving.contains(ordinal) {
             scale_down(plan, state, *ordinal, pod);
-        } else if pod.has_ended() {
-            clear_away(plan, state, pod, respawns);
+        } else if pod.has_ended() && state.set.ordinals().contains(ordinal) {
+            frees_an_ordinal |= !pod.meta.is_deleting();
+            // One pod's backoff must not hold up the update of the others.
+            clear_away(plan, state, pod, update.is_none().then_some(&mut *respawns));
         }
     }
-    update(plan, state);
+    plan.write(Step::all(update.filter(|_| !frees_an_ordinal)));
 }
 
 fn in_order(plan: &mut Plan, state: &State<'_>, source: &Source, respawns: &mut Respawns) {
@@ -55,7 +91,7 @@ fn in_order(plan: &mut Plan, state: &State<'_>, source: &Source, respawns: &mut 
     let before_vacancy = wanted.start..vacancy.map_or(wanted.end, |(ordinal, _)| ordinal).max(wanted.start);
     if let Some((ordinal, pod)) = state.pods.range(before_vacancy).find(|(_, pod)| !is_healthy(plan, state, pod)) {
         if pod.has_ended() {
-            return clear_away(plan, state, pod, respawns);
+            return clear_away(plan, state, pod, Some(respawns));
         }
         return if is_abandoned(state, *ordinal, pod) { unblock(plan, state, pod) } else { wait_for(plan, pod) };
     }
@@ -64,7 +100,10 @@ fn in_order(plan: &mut Plan, state: &State<'_>, source: &Source, respawns: &mut 
         return plan.write(Step::all(create));
     }
     let surplus: Vec<_> = state.pods.iter().filter(|(ordinal, _)| !wanted.contains(ordinal)).collect();
-    let Some((ordinal, last)) = surplus.last() else { return update(plan, state) };
+    let Some((ordinal, last)) = surplus.last() else {
+        let update = next_update(plan, state);
+        return plan.write(Step::all(update));
+    };
     // An unhealthy pod goes only if it is the first unhealthy one. Otherwise an earlier one may be what it lacks.
     // A surplus pod that has ended will never be healthy again, so it neither waits nor is waited for.
     match surplus.iter().find(|(_, pod)| !last.has_ended() && !pod.has_ended() && !is_healthy(plan, state, pod)) {
@@ -73,8 +112,8 @@ fn in_order(plan: &mut Plan, state: &State<'_>, source: &Source, respawns: &mut 
     }
 }
 
-/// Replaces the highest pod of another revision, once all above it are healthy.
-fn update(plan: &mut Plan, state: &State<'_>) {
+/// The delete of the highest pod of another revision, once all above it are healthy.
+fn next_update(plan: &mut Plan, state: &State<'_>) -> Option<Write> {
     let set = state.set;
     let outdated = |pod: &Object<Pod>| state.update.name != revision_of(pod);
     let all_outdated = || state.pods.values().filter(|pod| outdated(pod)).map(|pod| (Pod::KIND, pod.meta.key()));
@@ -82,20 +121,22 @@ fn update(plan: &mut Plan, state: &State<'_>) {
         if all_outdated().next().is_some() {
             plan.wait("somebody to delete its outdated pods, since its strategy is OnDelete", all_outdated());
         }
-        return;
+        return None;
     }
     for ordinal in (set.first_updated()..set.ordinals().end).rev() {
-        let Some(pod) = state.pods.get(&ordinal).filter(|pod| !pod.has_ended()) else { return };
+        let pod = state.pods.get(&ordinal).filter(|pod| !pod.has_ended())?;
         if outdated(pod) && !pod.meta.is_deleting() {
-            return plan.write(identity::delete(set, pod, "it is the highest pod of an old revision"));
+            return state.may_roll.then(|| identity::delete(set, pod, "it is the highest pod of an old revision"));
         }
         if !is_healthy(plan, state, pod) {
-            return wait_for(plan, pod);
+            wait_for(plan, pod);
+            return None;
         }
     }
     if all_outdated().next().is_some() {
         plan.wait("its partition to be lowered", all_outdated());
     }
+    None
 }
 
 fn is_healthy(plan: &mut Plan, state: &State<'_>, pod: &Object<Pod>) -> bool {
@@ -126,16 +167,16 @@ fn fill(plan: &mut Plan, state: &State<'_>, source: &Source, (ordinal, taken): (
 fn scale_down(plan: &mut Plan, state: &State<'_>, ordinal: i32, pod: &Ref<Pod>) {
     if pod.meta.is_deleting() {
         wait_for(plan, pod);
-    } else if claims::retention(state, ordinal, pod).is_empty() {
+    } else if claims::retention(state, ordinal, pod, true).is_empty() {
         // Only now will the pod take those claims with it that it should.
         plan.write(identity::delete(state.set, pod, "its ordinal is no longer wanted"));
     }
 }
 
-fn clear_away(plan: &mut Plan, state: &State<'_>, pod: &Object<Pod>, respawns: &mut Respawns) {
+fn clear_away(plan: &mut Plan, state: &State<'_>, pod: &Object<Pod>, backoff: Option<&mut Respawns>) {
     if pod.meta.is_deleting() {
         wait_for(plan, pod);
-    } else if respawns.allows(plan, &state.set.meta, pod.meta.name(), &pod.meta) {
+    } else if backoff.is_none_or(|respawns| respawns.allows(plan, &state.set.meta, pod.meta.name(), &pod.meta)) {
         plan.write(identity::delete(state.set, pod, "it has ended, and its replacement needs the name"));
     } else {
         let message = format!("Pod {} keeps ending; its replacement is delayed", pod.meta.name());
@@ -156,7 +197,7 @@ fn is_abandoned(state: &State<'_>, ordinal: i32, pod: &Object<Pod>) -> bool {
 }
 
 fn unblock(plan: &mut Plan, state: &State<'_>, pod: &Object<Pod>) {
-    if state.snapshot.replace_abandoned {
+    if state.snapshot.replace_abandoned && state.may_roll {
         return plan.write(identity::delete(state.set, pod, "it is unready on a revision that was given up"));
     }
     let (name, revision) = (pod.meta.name(), revision_of(pod));

@@ -1,4 +1,8 @@
-use trimtab_api::{Raw, Time, meta::LABELS, wire::Path};
+use trimtab_api::{
+    NewMeta, Raw, Time,
+    meta::{LABELS, OWNERS},
+    wire::Path,
+};
 use trimtab_runtime::{
     plan::{Live, Read},
     view::Format,
@@ -6,10 +10,12 @@ use trimtab_runtime::{
 
 use super::*;
 use crate::{
-    testing::{DELETED, Draft, NOVELTY, NOW, UID, labels, moves, template, warnings},
+    testing::{DELETED, Draft, NOVELTY, NOW, UID, after_refusal, labels, moves, template, warnings},
     views::{
         pod::{Phase, Truth},
-        statefulset::{Management, Rolling, SPEC, STATUS, Spec, Status, Strategy, UpdateKind},
+        statefulset::{
+            ClaimTemplate, Management, Retention, Rolling, SPEC, STATUS, Spec, Status, Strategy, UpdateKind,
+        },
     },
 };
 
@@ -53,9 +59,14 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
     }
 }
 
+/// It has read the revision `old` before.
+fn memory() -> Memory {
+    Memory { readable: Readable(vec!["old".into()]), ..Memory::default() }
+}
+
 fn planned(snapshot: &Snapshot) -> Plan {
     let mut plan = Plan::at(NOW);
-    decide(snapshot, &mut Memory::default(), &mut plan);
+    decide(snapshot, &mut memory(), &mut plan);
     plan
 }
 
@@ -94,6 +105,9 @@ fn in_parallel_creates_and_deletes_are_independent_but_an_update_takes_one_pod()
         ("new _ new new new", "create db-1, delete db-3, delete db-4", 3),
         ("old old old", "delete db-2", 1),
         ("old old new?", "", 0),
+        ("_ old old", "create db-0", 1),
+        ("old! old old", "delete db-0", 1),
+        ("_ old old old", "create db-0, delete db-3", 2),
     ] {
         let plan = planned(&snapshot(&parallel, pods));
         assert_eq!((&*moves(&plan).join(", "), plan.steps().len()), (expected, steps), "{pods}");
@@ -161,4 +175,81 @@ fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
 fn an_unknown_field_gets_a_warning() {
     let edited = set(|_| {}).with(NOVELTY, 1).with(STATUS, Status::default());
     assert_eq!(warnings(&planned(&snapshot(&edited, "_"))), ["UnknownField"]);
+}
+
+#[test]
+fn in_parallel_a_refused_ordinal_goes_last() {
+    let snapshot = snapshot(&set(|spec| spec.management = Management::Parallel), "_ new _");
+    let mut plan = after_refusal(&planned(&snapshot), "denied");
+    decide(&snapshot, &mut memory(), &mut plan);
+    assert_eq!(moves(&plan), ["create db-2", "create db-0"]);
+}
+
+#[test]
+fn in_parallel_a_moved_start_keeps_an_old_pod_for_each_vacancy() {
+    let starting_at = |start| set(|spec| (spec.management, spec.ordinals.start) = (Management::Parallel, start));
+    assert_eq!(moves(&planned(&snapshot(&starting_at(2), "new new new new"))), ["create db-4", "delete db-1"]);
+
+    let mut memory = memory();
+    decide(&snapshot(&starting_at(1), "_ new new new"), &mut memory, &mut Plan::at(NOW));
+    let mut plan = Plan::at(NOW);
+    decide(&snapshot(&starting_at(0), "_ new new new"), &mut memory, &mut plan);
+    assert_eq!(moves(&plan), ["create db-0"]);
+}
+
+#[test]
+fn only_the_pods_of_a_revision_that_can_be_read_are_rolled() {
+    let revision = child("old").with(Path::<Str>::new("", &[2, 1]), "7".into());
+    let read = Read::get(history::KIND, revision.meta().key()).format(Format::Protobuf);
+    for (pods, expected) in [("old old old", ""), ("old old _", "create db-2")] {
+        let answer = Ok(vec![Live::new(Raw::Protobuf(&revision.0)).unwrap()]);
+        let mut plan = Plan::at(NOW).answering(read.clone(), answer.into());
+        decide(&snapshot(&set(|_| {}), pods), &mut Memory::default(), &mut plan);
+        assert_eq!((&*moves(&plan).join(", "), warnings(&plan)), (expected, vec!["UnreadableRevision"]));
+    }
+}
+
+/// The new owners of claims, in a set of one with this policy. `claims` are names, each with its owner if any.
+fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<String> {
+    let data = ClaimTemplate { meta: NewMeta { name: "data".into(), ..NewMeta::default() }, ..Default::default() };
+    let set = set(|spec| (spec.replicas, spec.retention, spec.claim_templates) = (Some(1), retention, vec![data]));
+    let mut snapshot = snapshot(&set, pods);
+    for (name, owner) in claims {
+        let claim = match *owner {
+            "" => Draft::new(name),
+            "db" => child(name),
+            pod => Draft::new(name).owned_by(&Pod::KIND, &Draft::new(pod).meta()),
+        };
+        snapshot.claims.insert((*name).into(), claim.view());
+    }
+    let plan = planned(&snapshot);
+    let updates = plan.writes().into_iter().filter(|write| *write.kind() == VolumeClaim::KIND);
+    let owners =
+        |write: &plan::Write| String::from_iter(write.field(OWNERS).unwrap().iter().map(|it| it.name.as_str()));
+    updates.map(|write| format!("{}={}", write.key().name, owners(write))).collect()
+}
+
+#[test]
+fn a_surplus_pod_is_given_its_claims_only_once_the_scale_down_goes_ahead() {
+    for (pods, owner, expected) in
+        [("new new", "", "data-db-1=db-1"), ("new? new", "", ""), ("_ new", "", ""), ("new? new", "db-1", "")]
+    {
+        let policy = Retention { when_deleted: Fate::Retain, when_scaled: Fate::Delete };
+        let owners = new_owners(policy, pods, &[("data-db-0", ""), ("data-db-1", owner)]);
+        assert_eq!(owners.join(" "), expected, "{pods} {owner}");
+    }
+}
+
+#[test]
+fn a_claim_without_a_pod_is_released_but_never_taken() {
+    for (when_deleted, claim, expected) in [
+        (Fate::Retain, ("data-db-7", "db"), "data-db-7="),
+        (Fate::Retain, ("backup", "db"), ""),
+        (Fate::Delete, ("data-db-7", "db"), ""),
+        (Fate::Delete, ("data-db-7", ""), ""),
+    ] {
+        let own = ("data-db-0", if when_deleted == Fate::Delete { "db" } else { "" });
+        let owners = new_owners(Retention { when_deleted, when_scaled: Fate::Retain }, "new", &[own, claim]);
+        assert_eq!(owners.join(" "), expected, "{claim:?}");
+    }
 }

@@ -44,7 +44,6 @@ fn each_pod_gets_its_claims_which_outlive_it() {
 #[test]
 fn the_retention_policy_decides_who_owns_a_claim() {
     let t = Test::new();
-    let policy = |deleted, scaled| json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": deleted, "whenScaled": scaled}}});
     let set = t.create(with_claims(2).with(policy("Delete", "Delete")));
     wait_rolled_out(&t, "app:1");
     wait_owners(&t, "pvc/data-db-1", &[&set]);
@@ -82,4 +81,50 @@ fn no_pod_starts_on_a_claim_that_is_being_deleted() {
     t.patch("pvc/data-db-0", json!({"metadata": {"finalizers": null}}));
     wait_rolled_out(&t, "app:1");
     assert_ne!(t.get("pvc/data-db-0").uid(), old.uid());
+}
+
+fn policy(when_deleted: &str, when_scaled: &str) -> Value {
+    json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": when_deleted, "whenScaled": when_scaled}}})
+}
+
+#[test]
+fn a_pod_that_is_lost_while_a_scale_down_is_blocked_leaves_its_claim() {
+    let t = Test::new();
+    t.create(with_claims(3).with(policy("Retain", "Delete")));
+    wait_rolled_out(&t, "app:1");
+    let claims = t.record("pvc");
+    t.set_pod("db-0", PodState::Unready);
+    t.wait_status(DB, json!({"readyReplicas": 2}));
+
+    t.scale(DB, 1);
+    t.wait_status(DB, json!({"replicas": 3}));
+    t.wait_quiet();
+    t.delete("pod/db-1");
+    t.wait_status(DB, json!({"replicas": 2}));
+
+    t.set_pod("db-0", PodState::Ready);
+    t.wait_gone("pvc/data-db-2");
+    assert_eq!(names(&claims.deleted()), ["data-db-2"]);
+}
+
+#[test]
+fn a_change_to_retain_also_saves_the_claims_of_ordinals_without_a_pod() {
+    if go_differs("it updates only the claims of existing pods") {
+        return;
+    }
+    let t = Test::new();
+    let set = t.create(with_claims(2).with(policy("Delete", "Retain")));
+    wait_rolled_out(&t, "app:1");
+    t.scale(DB, 1);
+    wait_rolled_out(&t, "app:1");
+    wait_owners(&t, "pvc/data-db-1", &[&set]);
+    let claims = t.record("pvc");
+
+    t.patch(DB, policy("Retain", "Retain"));
+    t.wait_status(DB, json!({"replicas": 1}));
+    t.delete(DB);
+    t.wait_count("pods", 0);
+    t.wait_quiet();
+    assert_eq!(claims.deleted().len(), 0);
+    wait_owners(&t, "pvc/data-db-1", &[]);
 }

@@ -1,4 +1,5 @@
 mod claims;
+mod refusals;
 mod updates;
 
 use crate::support::*;
