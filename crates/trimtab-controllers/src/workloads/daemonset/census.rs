@@ -11,6 +11,7 @@ use trimtab_api::{Key, Str, Time, Uid};
 use trimtab_runtime::{
     cache::{Index, Informer},
     handler::{self, Handler},
+    plan::Outcome,
     queue::Queue,
     source::Event,
     view::{Object, Ref},
@@ -27,7 +28,7 @@ use crate::{
         node::Node,
         pod::{Pod, is_active},
     },
-    workloads::revisions::REVISION_LABEL,
+    workloads::{refusals::is_local_refusal, revisions::REVISION_LABEL},
 };
 
 /// A node and the set's pods on it.
@@ -49,6 +50,8 @@ struct Tally {
     of: (Uid, i64),
     open: BTreeSet<Str>,
     steady: HashMap<Version, BTreeSet<Str>>,
+    /// The nodes whose new pod was refused. None counts as steady, so that a surge is offered other nodes.
+    refused: HashSet<Str>,
 }
 
 pub(super) struct Census {
@@ -111,6 +114,19 @@ impl Census {
                 }
             }
         })
+    }
+
+    pub fn note_creates(&self, set: &Key, outcomes: &[Outcome]) {
+        let mut tallies = self.tallies.lock();
+        let Some(tally) = tallies.get_mut(set) else { return };
+        for outcome in outcomes.iter().filter(|outcome| !outcome.slot.is_empty()) {
+            if is_local_refusal(outcome) {
+                tally.refused.insert(outcome.slot.clone());
+                tally.open.insert(outcome.slot.clone());
+            } else {
+                tally.refused.remove(&outcome.slot);
+            }
+        }
     }
 
     fn mark(&self, set: Key, node: &Str) -> Key {
@@ -181,7 +197,10 @@ impl Tally {
     /// Puts a node in its place. One that needs a look is handed back.
     fn file(&mut self, set: &Object<DaemonSet>, site: Site, now: Time) -> Option<Site> {
         self.steady.values_mut().for_each(|nodes| _ = nodes.remove(&site.node));
-        if let Some(pod) = steady_pod(set, &site, now) {
+        if site.fit != Fit::Run {
+            self.refused.remove(&site.node);
+        }
+        if let Some(pod) = steady_pod(set, &site, now).filter(|_| !self.refused.contains(&site.node)) {
             self.steady.entry(version_of(pod)).or_default().insert(site.node);
             return None;
         }

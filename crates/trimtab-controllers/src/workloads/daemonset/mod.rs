@@ -1,7 +1,9 @@
 //! DaemonSets: one pod on each node that the template fits.
 
+mod adoption;
 mod census;
 mod hash;
+mod moves;
 mod placement;
 mod rolling;
 mod sites;
@@ -9,13 +11,13 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use trimtab_api::{Key, Str};
+use trimtab_api::{Key, NewMeta, Str};
 use trimtab_runtime::{
     Result,
     history::{self, Summary},
-    plan::{self, Plan, Planner},
+    plan::{self, Outcome, Plan, Planner},
     predicate,
     record::Notice,
     view::{Object, Ref},
@@ -25,8 +27,12 @@ use self::census::Census;
 pub use self::{census::Site, placement::Fit};
 use super::{
     children::{self, Children},
+    mutators::Mutators,
     pods,
-    revisions::{self, Known, Latest, Parent, REVISION_LABEL},
+    refusals::Refusals,
+    respawn::Respawns,
+    retries::{self, Failing},
+    revisions::{self, Known, Latest, Parent, REVISION_LABEL, Readable},
 };
 use crate::{
     registry::{Names, Setup},
@@ -34,15 +40,13 @@ use crate::{
         daemonset::{DaemonSet, TEMPLATE_GENERATION},
         node::Node,
         pod::Pod,
+        statefulset::UpdateKind,
     },
 };
 
 /// The most pods that one plan creates or deletes.
 const BURST: usize = 250;
 const GENERATION_LABEL: &str = "pod-template-generation";
-
-/// As long as Go waits at most.
-type Respawns = super::respawn::Respawns<900>;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (sets, pods) = (setup.informer::<DaemonSet>(), setup.informer::<Pod>());
@@ -51,18 +55,28 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let fit_may_change = predicate::on_update(|old: &Object<Node>, new| {
         old.meta.labels() != new.meta.labels() || old.taints != new.taints
     });
+    let failing = Failing::default();
+    let mutators = Mutators::new(setup);
     setup
         .controller(Names { queue: "daemonset", account: "daemon-set-controller", component: "daemonset-controller" })?
         .workers(workers)
+        .rate_limiter(retries::backoff())
         .watches(&sets, census.on_set())
         .watches(pods.when(pods::standing_changed()), census.on_pod())
         .watches(nodes.when(fit_may_change), census.on_node())
         .for_(&sets)
         .owns(pods.when(pods::standing_changed()))
         .owns(&revisions)
+        .watches(&pods, failing.on_pod(DaemonSet::KIND))
         .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
         .watches(&revisions, children::adopters(&sets, |set| Some(&set.spec.selector)))
-        .plan(DaemonSets { census, pods: Children::new(&pods), revisions: Children::new(&revisions) });
+        .plan(DaemonSets {
+            census,
+            pods: Children::new(&pods),
+            revisions: Children::new(&revisions),
+            failing,
+            mutators,
+        });
     Ok(())
 }
 
@@ -70,6 +84,8 @@ struct DaemonSets {
     census: Arc<Census>,
     pods: Children<Pod>,
     revisions: Children<Summary>,
+    failing: Failing,
+    mutators: Mutators,
 }
 
 pub struct Snapshot {
@@ -87,7 +103,12 @@ pub struct Snapshot {
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
     known: Known,
-    respawns: Respawns,
+    readable: Readable,
+    /// As long as Go waits at most.
+    failed: Respawns<900>,
+    /// Go does not wait at all, so no longer than a ReplicaSet does.
+    succeeded: Respawns<64>,
+    refusals: Refusals,
 }
 
 impl Planner for DaemonSets {
@@ -106,6 +127,15 @@ impl Planner for DaemonSets {
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         decide(snapshot, memory, plan);
     }
+
+    fn reconciled(&self, key: &Key, outcomes: &[Outcome], failed: bool, _: Duration) {
+        self.failing.note(key, failed);
+        self.census.note_creates(key, outcomes);
+    }
+
+    fn mutators(&self, pod: &NewMeta) -> Option<u64> {
+        self.mutators.fingerprint(pod)
+    }
 }
 
 /// A set with its revision settled.
@@ -114,18 +144,27 @@ struct State<'a> {
     sites: &'a [Site],
     latest: Latest,
     unsettled: usize,
+    /// Whether the revisions of the outdated pods can be read.
+    may_roll: bool,
 }
 
 impl State<'_> {
     fn is_updated(&self, pod: &Object<Pod>) -> bool {
-        let hash = pod.meta.labels().get(REVISION_LABEL);
-        is_of_present_generation(self.set, pod)
-            || hash.is_some_and(|hash| *hash == self.latest.hash || self.latest.equivalents.contains(hash))
+        is_of_present_generation(self.set, pod) || has_hash_of(&self.latest, pod)
     }
 
     fn is_available(&self, plan: &mut Plan, pod: &Pod) -> bool {
         pods::is_available(plan, pod, self.set.spec.min_ready_seconds)
     }
+}
+
+fn has_hash_of(latest: &Latest, pod: &Object<Pod>) -> bool {
+    pod.meta.labels().get(REVISION_LABEL).is_some_and(|hash| *hash == latest.hash || latest.equivalents.contains(hash))
+}
+
+/// The value of the label by which pods name this revision.
+fn hash_of(revision: &Object<Summary>) -> &Str {
+    revision.meta.labels().get(REVISION_LABEL).unwrap_or(revision.meta.name())
 }
 
 fn is_of_present_generation(set: &Object<DaemonSet>, pod: &Object<Pod>) -> bool {
@@ -143,31 +182,39 @@ pub fn decide(Snapshot { set, sites, orphans, revisions, unsettled }: &Snapshot,
     if set.meta.is_deleting() {
         return;
     }
-    let candidates: Vec<_> = sites.iter().flat_map(|site| &site.pods).chain(orphans).cloned().collect();
-    let pods = plan::claim(plan, set, &candidates, |pod| selector.matches(pod.meta.labels()));
     let revisions = plan::claim(plan, set, revisions, |revision| selector.matches(revision.meta.labels()));
-    if !pods.settled || !revisions.settled {
-        return plan.wait("pods or revisions to be adopted or released", []);
+    if !revisions.settled {
+        return plan.wait("revisions to be adopted or released", []);
     }
     let (revisions, collision_count) = (&revisions.owned, set.status.collision_count);
     let parent = Parent { object: set, selector, template: &set.spec.template, collision_count, revisions };
     let hashed = |draft: history::Draft, template: &_| draft.hashed_by(REVISION_LABEL, hash::hasher(template));
     let Some(latest) = memory.known.latest(plan, &parent, hashed) else { return };
-    let state = State { set, sites, latest, unsettled: *unsettled };
+    let Some(pods) = adoption::claim_pods(plan, set, &latest, sites, orphans) else {
+        return plan.wait("pods to be adopted or released", []);
+    };
+    let mut state = State { set, sites, latest, unsettled: *unsettled, may_roll: false };
+    state.may_roll = memory.readable.all(plan, set, &being_left(&state, &pods, revisions));
 
     plan.while_unchanged(set);
-    memory.respawns.forget_calm_places(&set.meta, plan.now());
-    sites::advance(plan, &state, &mut memory.respawns);
-    truncate_history(plan, &state, &pods.owned, revisions);
+    sites::advance(plan, &state, memory);
+    truncate_history(plan, &state, &pods, revisions);
     status::report(plan, &state);
+}
+
+/// The revisions of the pods that a rolling update is to replace.
+fn being_left<'a>(state: &State<'_>, pods: &[Ref<Pod>], revisions: &'a [Ref<Summary>]) -> Vec<&'a Ref<Summary>> {
+    let rolls = state.set.spec.strategy.kind == UpdateKind::RollingUpdate;
+    let outdated = pods.iter().filter(|pod| rolls && !state.is_updated(pod));
+    let hashes: HashSet<&Str> = outdated.filter_map(|pod| pod.meta.labels().get(REVISION_LABEL)).collect();
+    revisions.iter().filter(|revision| hashes.contains(hash_of(revision))).collect()
 }
 
 /// Old revisions that pods still have count against the limit, but stay.
 fn truncate_history(plan: &mut Plan, state: &State<'_>, pods: &[Ref<Pod>], revisions: &[Ref<Summary>]) {
     let hashes: HashSet<&Str> = pods.iter().filter_map(|pod| pod.meta.labels().get(REVISION_LABEL)).collect();
     let old = revisions.iter().filter(|revision| *revision.meta.name() != state.latest.name);
-    let (live, unused): (Vec<_>, Vec<_>) =
-        old.partition(|it| hashes.contains(it.meta.labels().get(REVISION_LABEL).unwrap_or(it.meta.name())));
+    let (live, unused): (Vec<_>, Vec<_>) = old.partition(|it| hashes.contains(hash_of(it)));
     let keep = revisions::limit(state.set.spec.history_limit).saturating_sub(live.len());
     history::truncate(plan, unused.iter().map(|revision| (&revision.meta, revision.number)), keep);
 }

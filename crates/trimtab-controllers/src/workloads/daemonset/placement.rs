@@ -1,8 +1,9 @@
 //! Which nodes a DaemonSet's template fits, and the pod that is made for one.
 
+use bytes::Bytes;
 use trimtab_api::{
-    Blob, Map, Owner, Str, message,
-    wire::{Message, Path},
+    Blob, DecodeError, Map, NewMeta, Owner, Str, message,
+    wire::{self, Message, Path},
 };
 use trimtab_runtime::{plan::Create, view::Object};
 
@@ -13,8 +14,9 @@ use crate::{
         daemonset::{DaemonSet, TEMPLATE_GENERATION},
         node::{NO_EXECUTE, NO_SCHEDULE, Node, Toleration},
         pod::Pod,
+        template::Template,
     },
-    workloads::revisions::REVISION_LABEL,
+    workloads::{revisions::REVISION_LABEL, templates},
 };
 
 const TOLERATIONS: Path<Vec<Blob>> = Path::new("tolerations", &[22]);
@@ -92,13 +94,40 @@ impl Placement {
     }
 }
 
-/// The scheduler binds the pod, and its affinity leaves it one choice.
-pub(super) fn pod(set: &Object<DaemonSet>, hash: &Str, node: &Str) -> Option<Create> {
-    let mut template = set.spec.template.with_labels(set.spec.template.labels.with(REVISION_LABEL, hash));
-    if let Some(generation) = set.meta.annotations().get(TEMPLATE_GENERATION) {
-        template.labels = template.labels.with(GENERATION_LABEL, generation);
+/// What the set's new pods have in common.
+pub(super) struct Blueprint<'a> {
+    template: &'a Template,
+    meta: NewMeta,
+}
+
+impl<'a> Blueprint<'a> {
+    pub fn of(set: &'a Object<DaemonSet>, hash: &Str) -> Self {
+        let template = &set.spec.template;
+        let mut meta = template.pod_meta(set.meta.namespace(), Owner::controlling(&DaemonSet::KIND, &set.meta));
+        meta.labels = meta.labels.with(REVISION_LABEL, hash);
+        if let Some(generation) = set.meta.annotations().get(TEMPLATE_GENERATION) {
+            meta.labels = meta.labels.with(GENERATION_LABEL, generation);
+        }
+        Self { template, meta }
     }
-    let (wishes, mut tolerations) = (Wishes::decode(&template.spec).ok()?, TOLERATIONS.get(&template.spec).ok()?);
+
+    /// How many pods one plan may describe.
+    pub fn most_pods(&self) -> usize {
+        templates::most_copies(&self.meta)
+    }
+
+    pub fn pod(&self, node: &Str) -> Create {
+        let spec = self.template.spec.clone();
+        let pinned_to = node.clone();
+        let fields = move || pod_fields(&spec, &pinned_to);
+        Create::protobuf_with(Pod::KIND, self.meta.clone(), self.template.size(), fields).slot(node)
+    }
+}
+
+/// The scheduler binds the pod, and its affinity leaves it one choice.
+fn pod_fields(spec: &[u8], node: &Str) -> Result<Bytes, DecodeError> {
+    let wishes = Wishes::decode(spec)?;
+    let mut tolerations = TOLERATIONS.get(spec)?;
     for automatic in wishes.automatic_tolerations() {
         let encoded = Blob::new(&automatic.encode());
         let mut replaced = false;
@@ -109,8 +138,8 @@ pub(super) fn pod(set: &Object<DaemonSet>, hash: &Str, node: &Str) -> Option<Cre
         }
         tolerations.extend((!replaced).then_some(encoded));
     }
-    let spec = TOLERATIONS.set(&template.spec, &tolerations).ok()?;
-    template.spec = Blob::new(&REQUIRED_NODES.set(&spec, &Some(NodeSelector::only(node))).ok()?);
-    let meta = template.pod_meta(set.meta.namespace(), Owner::controlling(&DaemonSet::KIND, &set.meta));
-    Some(Create::protobuf(Pod::KIND, meta, template.pod_fields()).slot(node))
+    let spec = REQUIRED_NODES.set(&TOLERATIONS.set(spec, &tolerations)?, &Some(NodeSelector::only(node)))?;
+    let mut fields = Vec::new();
+    wire::put_bytes(2, &spec, &mut fields);
+    Ok(fields.into())
 }

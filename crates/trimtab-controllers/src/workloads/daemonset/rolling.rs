@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trimtab_runtime::{plan::Plan, view::Ref};
 
-use super::{Fit, Site, State, sites::Moves};
+use super::{Fit, Site, State, moves::Moves};
 use crate::views::{
     daemonset::DaemonSet,
     pod::{Pod, is_active},
@@ -57,7 +57,7 @@ fn delete_first<'a>(plan: &mut Plan, state: &State<'_>, pairs: &[Pair<'a>], limi
         match (pair.old, pair.new) {
             (Some(old), _) if state.is_available(plan, old) => candidates.push(old),
             (Some(old), _) => {
-                moves.deletes.push((old, "it is outdated, and unavailable anyway"));
+                moves.outdated.push((old, "it is outdated, and unavailable anyway"));
                 down.push(pair.site);
             }
             (None, Some(new)) if state.is_available(plan, new) => {}
@@ -66,7 +66,7 @@ fn delete_first<'a>(plan: &mut Plan, state: &State<'_>, pairs: &[Pair<'a>], limi
         }
     }
     let room = room(plan, "maxUnavailable", limit, &down, candidates.len());
-    moves.deletes.extend(candidates.into_iter().take(room).map(|pod| (pod, "it is outdated")));
+    moves.outdated.extend(candidates.into_iter().take(room).map(|pod| (pod, "it is outdated")));
 }
 
 fn create_first<'a>(
@@ -78,6 +78,7 @@ fn create_first<'a>(
     moves: &mut Moves<'a>,
 ) {
     let (mut surged, mut candidates, mut leaving, mut available) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let mut unready = Vec::new();
     for Pair { site, old, new } in pairs {
         let serves = old.or(*new).is_some_and(|pod| state.is_available(plan, pod));
         available += if serves { site.weight } else { 0 };
@@ -86,10 +87,9 @@ fn create_first<'a>(
             _ if site.pods.iter().filter(|pod| is_active(pod)).count() > 1 => surged.push(*site),
             (None, _) => {}
             (Some(old), true) if old.is_ready() => candidates.push(&site.node),
-            // Its replacement follows at once, and so needs no room in the surge.
-            (Some(old), true) => moves.deletes.push((old, "it is outdated, and unavailable anyway")),
+            (Some(old), true) => unready.push((&site.node, old)),
             (Some(old), false) if serves => leaving.push(old),
-            (Some(old), false) => moves.deletes.push((old, "it is outdated, and its node gets no new pod")),
+            (Some(old), false) => moves.outdated.push((old, "it is outdated, and its node gets no new pod")),
         }
     }
     let room = room(plan, "maxSurge", limit, &surged, candidates.len()).saturating_sub(state.unsettled);
@@ -97,9 +97,11 @@ fn create_first<'a>(
         plan.wait("the outcome of a pod's create, which may use up room in maxSurge", []);
         plan.wake_in(Duration::from_secs(1));
     }
-    moves.creates.extend(candidates.into_iter().take(room).map(|node| (node, "has an outdated pod")));
+    // A node whose pod is unready has first call on the surge, and does not wait for more.
+    moves.swaps = unready.split_off(room.min(unready.len()));
+    moves.surges.extend(unready.into_iter().map(|(node, _)| node).chain(candidates).take(room));
     let spare = usize::try_from(available - desired).unwrap_or(0);
-    moves.deletes.extend(leaving.into_iter().take(spare).map(|pod| (pod, "it is outdated, and enough others serve")));
+    moves.outdated.extend(leaving.into_iter().take(spare).map(|pod| (pod, "it is outdated, and enough others serve")));
 }
 
 /// What the nodes in `used` leave of a limit. If that is nothing, the rollout waits for their pods.

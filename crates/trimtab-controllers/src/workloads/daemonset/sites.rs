@@ -1,14 +1,14 @@
 //! What each node needs by itself: a pod where there is none, and the removal of those that ended or are too many.
 
-use trimtab_api::Str;
 use trimtab_runtime::{
-    plan::{Plan, Step},
+    plan::Plan,
     record::{Notice, Subject},
     view::Ref,
 };
 
 use super::{
-    BURST, Fit, Respawns, Site, State, placement,
+    Fit, Memory, Site, State,
+    moves::Moves,
     rolling::{self, Budget, Pair},
 };
 use crate::{
@@ -16,49 +16,46 @@ use crate::{
     workloads::pods,
 };
 
-/// The pods to make and to delete, each with its reason.
-#[derive(Default)]
-pub(super) struct Moves<'a> {
-    pub creates: Vec<(&'a Str, &'static str)>,
-    pub deletes: Vec<(&'a Ref<Pod>, &'static str)>,
-}
+pub(super) fn advance(plan: &mut Plan, state: &State<'_>, memory: &mut Memory) {
+    memory.failed.forget_calm_places(&state.set.meta, plan.now());
+    memory.succeeded.forget_calm_places(&state.set.meta, plan.now());
+    memory.refusals.observe(plan);
+    let mut sites = Vec::from_iter(state.sites);
+    memory.refusals.sort(&mut sites, |site| site.node.clone());
 
-pub(super) fn advance(plan: &mut Plan, state: &State<'_>, respawns: &mut Respawns) {
-    let desired = state.sites.iter().filter(|site| site.fit == Fit::Run).map(|site| site.weight).sum();
+    let desired = sites.iter().filter(|site| site.fit == Fit::Run).map(|site| site.weight).sum();
     let budget = Budget::of(state.set, desired);
     let surging = budget.is_some_and(|budget| budget.surge > 0);
-    let (mut moves, mut pairs) = (Moves::default(), Vec::new());
-    for site in state.sites {
+    let mut moves = Moves::default();
+    let mut pairs = Vec::new();
+    for site in sites {
         let present = site.pods.iter().filter(|pod| !pod.meta.is_deleting());
         match site.fit {
             Fit::Run | Fit::Stay => {
-                clear_ended(plan, state, site, respawns);
+                clear_ended(plan, state, site, memory);
                 pairs.push(tend(plan, state, site, surging, &mut moves));
             }
-            Fit::Leave => moves.deletes.extend(present.map(|pod| (pod, "its node no longer fits"))),
+            Fit::Leave => moves.surplus.extend(present.map(|pod| (pod, "its node no longer fits"))),
             // One that was bound is the pod garbage collector's, and one that names no node is nobody's.
-            Fit::NoNode => moves.deletes.extend(
+            Fit::NoNode => moves.surplus.extend(
                 present.filter(|pod| pod.node.is_empty() && !site.node.is_empty()).map(|pod| (pod, "its node is gone")),
             ),
         }
     }
-    rolling::roll(plan, state, &pairs, budget, desired, &mut moves);
-
-    let owner = Subject::from(state.set);
-    let creates = moves.creates.iter().take(BURST).filter_map(|(node, reason)| {
-        Some(pods::create(
-            &owner,
-            placement::pod(state.set, &state.latest.hash, node)?,
-            &format!("node {node} {reason}"),
-        ))
-    });
-    plan.write(Step::slow_start(creates));
-    plan.write(Step::all(moves.deletes.iter().take(BURST).map(|(pod, reason)| pods::delete(&owner, pod, reason))));
+    if state.may_roll {
+        rolling::roll(plan, state, &pairs, budget, desired, &mut moves);
+    }
+    moves.write(plan, state);
+    memory.refusals.conclude(plan);
 }
 
-fn clear_ended(plan: &mut Plan, state: &State<'_>, site: &Site, respawns: &mut Respawns) {
+fn clear_ended(plan: &mut Plan, state: &State<'_>, site: &Site, memory: &mut Memory) {
     for pod in site.pods.iter().filter(|pod| pod.has_ended() && !pod.meta.is_deleting()) {
-        if respawns.allows(plan, &state.set.meta, &site.node, &pod.meta) {
+        let is_due = match pod.phase {
+            Phase::Failed => memory.failed.allows(plan, &state.set.meta, &site.node, &pod.meta),
+            _ => memory.succeeded.allows(plan, &state.set.meta, &site.node, &pod.meta),
+        };
+        if is_due {
             let found = format!("daemon pod {} on node {}", pod.meta.key(), site.node);
             let notice = if pod.phase == Phase::Failed {
                 Notice::warning(state.set, "FailedDaemonPod", format!("Found failed {found}, will try to kill it"))
@@ -79,7 +76,7 @@ fn tend<'a>(plan: &mut Plan, state: &State<'_>, site: &'a Site, surging: bool, m
     // Only a surge may start a pod beside one that is still shutting down.
     let occupies = |pod: &&Ref<Pod>| !pod.meta.is_deleting() || !(surging || pod.has_ended());
     if site.fit == Fit::Run && !site.pods.iter().any(|pod| occupies(&pod)) {
-        moves.creates.push((&site.node, "has no pod"));
+        moves.vacancies.push(&site.node);
     }
     let mut active: Vec<_> = site.pods.iter().filter(|pod| is_active(pod)).collect();
     active.sort_by_key(|pod| (surging && !pod.is_ready(), pod.node.is_empty(), pod.meta.created(), pod.meta.name()));
@@ -88,13 +85,13 @@ fn tend<'a>(plan: &mut Plan, state: &State<'_>, site: &'a Site, surging: bool, m
         let is_full = !surging && pair.old.or(pair.new).is_some();
         match if state.is_updated(pod) { &mut pair.new } else { &mut pair.old } {
             place @ None if !is_full => *place = Some(pod),
-            _ => moves.deletes.push((pod, "its node has another pod")),
+            _ => moves.surplus.push((pod, "its node has another pod")),
         }
     }
     if let (Some(old), Some(new)) = (pair.old, pair.new)
         && (!old.is_ready() || state.is_available(plan, new))
     {
-        moves.deletes.push((old, "the new pod on its node takes over"));
+        moves.surplus.push((old, "the new pod on its node takes over"));
     }
     pair
 }

@@ -1,12 +1,13 @@
 use trimtab_api::{
     Blob, IntOrString, Map,
-    meta::LABELS,
+    meta::{ANNOTATIONS, LABELS},
     wire::{Message, Path},
 };
+use trimtab_runtime::plan::Step;
 
 use super::{placement::Placement, *};
 use crate::{
-    testing::{DELETED, Draft, NOVELTY, NOW, labels, moves, template, warnings},
+    testing::{DELETED, Draft, NOVELTY, NOW, after_refusal, labels, moves, template, warnings},
     views::{
         affinity::{NodeSelector, REQUIRED_NODES},
         daemonset::{Rolling, SPEC, STATUS, Spec, Strategy},
@@ -27,10 +28,10 @@ fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> Dr
 /// its revision, and then `?` if unready, `!` if failed or `-` if terminating. After `~` a node only keeps its pod,
 /// and after `x` it may have none.
 fn planned(set: &Draft, nodes: &str) -> Plan {
-    planned_in_doubt(set, nodes, 0)
+    planned_with(set, nodes, Plan::at(NOW), |_| {})
 }
 
-fn planned_in_doubt(set: &Draft, nodes: &str, unsettled: usize) -> Plan {
+fn planned_with(set: &Draft, nodes: &str, mut plan: Plan, change: impl FnOnce(&mut Snapshot)) -> Plan {
     let child = |name: &str| Draft::new(name).owned_by(&DaemonSet::KIND, &set.meta());
     let site = |(node, word): (char, &str)| {
         let pod = |(at, word): (usize, &str)| {
@@ -47,10 +48,12 @@ fn planned_in_doubt(set: &Draft, nodes: &str, unsettled: usize) -> Plan {
     };
     let sites = ('a'..).zip(nodes.split(' ')).map(site).collect();
     let (object, revisions) = (set.view::<DaemonSet>(), vec![child("agent-new").view()]);
-    let (mut memory, mut plan, Spec { selector, template, .. }) = (Memory::default(), Plan::at(NOW), &object.spec);
+    let (mut memory, Spec { selector, template, .. }) = (Memory::default(), &object.spec);
     let parent = Parent { object: &object, selector, template, collision_count: None, revisions: &revisions };
     memory.known.remember(&parent, Latest { name: "agent-new".into(), hash: "new".into(), ..Latest::default() });
-    decide(&Snapshot { set: object.clone(), sites, orphans: Vec::new(), revisions, unsettled }, &mut memory, &mut plan);
+    let mut snapshot = Snapshot { set: object.clone(), sites, orphans: Vec::new(), revisions, unsettled: 0 };
+    change(&mut snapshot);
+    decide(&snapshot, &mut memory, &mut plan);
     plan
 }
 
@@ -81,7 +84,7 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
         ("old+new? old old", ""),
         ("old+new old old", "delete a0"),
         ("old-+new old old", "create b"),
-        ("old+new? old? old", "delete b0"),
+        ("old old? old", "create b"),
         ("old+new? old- old", "create b"),
         ("old?+new? new new", "delete a0"),
         ("old+bad? old old", "delete a1"),
@@ -96,7 +99,7 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
 
 #[test]
 fn a_create_of_unknown_outcome_counts_against_the_surge() {
-    let plan = planned_in_doubt(&set(2, 0), "old old old", 1);
+    let plan = planned_with(&set(2, 0), "old old old", Plan::at(NOW), |snapshot| snapshot.unsettled = 1);
     assert_eq!((moves(&plan), plan.wake()), (vec!["create a".into()], Some(NOW.plus_seconds(1))));
 }
 
@@ -134,4 +137,41 @@ fn labels_affinity_and_taints_decide_where_a_pod_fits() {
 #[test]
 fn an_unknown_field_gets_a_warning() {
     assert_eq!(warnings(&planned(&set(0, 1).with(NOVELTY, 1), "new")), ["UnknownField"]);
+}
+
+#[test]
+fn a_rollout_deletes_only_after_the_missing_pods_are_made_but_a_surplus_does_not_wait() {
+    let plan = planned(&set(0, 1), "_ old? xold");
+    assert_eq!(moves(&plan), ["create a", "delete b0", "delete c0"]);
+    assert!(matches!(plan.steps(), [Step::Sequence(first), Step::All(_)] if first.len() == 2));
+}
+
+#[test]
+fn beyond_the_surge_an_unready_pod_goes_only_after_a_dry_run_of_its_replacement() {
+    let plan = planned(&set(1, 0), "old+new? old? old");
+    assert_eq!(moves(&plan), ["create b", "delete b0", "create b"]);
+    assert_eq!(Vec::from_iter(plan.writes().iter().map(|write| write.is_dry_run())), [true, false, false]);
+    assert!(matches!(plan.steps(), [Step::Sequence(_)]));
+}
+
+#[test]
+fn a_node_whose_pod_is_refused_makes_way_for_the_others() {
+    for (nodes, expected) in [("_ _", "create b, create a"), ("old old", "create b")] {
+        let follow_up = after_refusal(&planned(&set(1, 0), nodes), "denied");
+        assert_eq!(moves(&planned_with(&set(1, 0), nodes, follow_up, |_| {})).join(", "), expected);
+    }
+}
+
+#[test]
+fn an_orphan_loses_a_template_generation_that_would_mislead() {
+    let set = set(0, 1).with(ANNOTATIONS, Map::from_iter([(TEMPLATE_GENERATION, "2")]));
+    for (hash, generation, expected) in
+        [("old", "2", "patch left"), ("new", "3", "patch left"), ("new", "2", ""), ("old", "1", "")]
+    {
+        let labels = labels().with(REVISION_LABEL, hash).with(GENERATION_LABEL, generation);
+        let orphan = Draft::new("left").with(LABELS, labels).pod(|_| {});
+        let plan = planned_with(&set, "_", Plan::at(NOW), |snapshot| snapshot.orphans.push(orphan));
+        // An adoption begins with a read of the set.
+        assert_eq!((&*moves(&plan).concat(), plan.pending_reads().len()), (expected, expected.is_empty().into()));
+    }
 }

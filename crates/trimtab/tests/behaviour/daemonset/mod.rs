@@ -1,4 +1,5 @@
 mod nodes;
+mod refusals;
 mod updates;
 
 use crate::support::*;

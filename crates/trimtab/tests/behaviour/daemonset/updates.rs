@@ -1,6 +1,6 @@
 use super::*;
 
-fn rolling(surge: Value, unavailable: Value) -> Value {
+pub(super) fn rolling(surge: Value, unavailable: Value) -> Value {
     agent(json!({"updateStrategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}))
 }
 
@@ -101,24 +101,48 @@ fn a_name_that_is_taken_raises_the_collision_count() {
 }
 
 #[test]
-fn a_newest_revision_that_cannot_be_read_gives_a_warning_and_holds_up_only_its_own_set() {
-    if go_differs("it passes over the revision without a word") {
-        return;
-    }
+fn a_revision_that_cannot_be_read_holds_up_only_the_rollout_of_its_own_pods() {
     let t = Test::new();
     let set = t.create(agent(json!({})));
-    let pods = wait_rolled_out(&t, "app:1");
+    wait_rolled_out(&t, "app:1");
     t.create(object("apps/v1", "ControllerRevision", "agent-garbled").with(json!({
-        "metadata": {"labels": {"app": "agent"}, "ownerReferences": [set.owner_reference()]},
+        "metadata": {"labels": {"app": "agent", HASH: "garbled"}, "ownerReferences": [set.owner_reference()]},
         "revision": 2, "data": {"spec": {"template": 7}},
     })));
-    assert_eq!(t.wait_event(AGENT, "UnreadableRevision", "agent-garbled")["type"], "Warning");
     t.set_image(AGENT, "app:2");
-    let neighbour = t.another_namespace();
-    neighbour.create(agent(json!({})));
-    wait_rolled_out(&neighbour, "app:1");
-    assert_eq!(uids(&t.wait_images(&["app:1"; 3])), uids(&pods));
+    let pods = wait_rolled_out(&t, "app:2");
+    if go_differs("it replaces the pods without a word") {
+        return;
+    }
+
+    t.patch(&pods[0].target(), json!({"metadata": {"labels": {HASH: "garbled", "pod-template-generation": null}}}));
+    assert_eq!(t.wait_event(AGENT, "UnreadableRevision", "agent-garbled")["type"], "Warning");
+    t.delete(&pods[1].target());
+    t.wait_gone(&pods[1].target());
+    assert!(uids(&t.wait_ready_pods(3)).contains(&pods[0].uid()));
 
     t.delete("controllerrevision/agent-garbled");
+    t.wait_gone(&pods[0].target());
+}
+
+#[test]
+fn a_set_that_is_made_anew_over_its_orphans_rolls_only_if_its_template_differs() {
+    let t = Test::new();
+    let make_anew = |image: &str| {
+        t.delete_with(AGENT, json!({"propagationPolicy": "Orphan"}));
+        t.wait_gone(AGENT);
+        t.create(agent(json!({"template": {"spec": {"containers": [{"name": "app", "image": image}]}}})));
+    };
+    t.create(agent(json!({})));
+    let pods = wait_rolled_out(&t, "app:1");
+    make_anew("app:1");
+    assert_eq!(uids(&wait_rolled_out(&t, "app:1")), uids(&pods));
+    if go_differs("it takes the pods for up to date, since both sets are at template generation 1") {
+        return;
+    }
+
+    let history = t.record("pods");
+    make_anew("app:2");
     wait_rolled_out(&t, "app:2");
+    history.always("maxUnavailable holds", |pods| serving(pods) >= 2);
 }
