@@ -12,6 +12,7 @@ mod sets;
 mod status;
 #[cfg(test)]
 mod tests;
+mod unsettled;
 
 use std::collections::HashMap;
 
@@ -25,12 +26,11 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-pub use self::matching::Verdicts;
 pub(super) use self::sets::DESIRED_REPLICAS;
-use self::sets::Rollout;
+use self::{matching::Verdicts, sets::Rollout, unsettled::Unsettled};
 use super::{
     children::{self, Children},
-    pods,
+    pods, retries,
 };
 use crate::{
     registry::{Names, Setup},
@@ -55,6 +55,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(NAMES)?
         .workers(workers)
+        .rate_limiter(retries::backoff())
         .for_(&deployments)
         .owns(&sets)
         .watches(&sets, children::adopters(&deployments, |deployment| Some(&deployment.spec.selector)))
@@ -79,10 +80,16 @@ pub struct Snapshot {
     pub may_have_more: bool,
 }
 
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    verdicts: Verdicts,
+    unsettled: Unsettled,
+}
+
 impl Planner for Deployments {
     type Key = Key;
     type Snapshot = Snapshot;
-    type Memory = Verdicts;
+    type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let deployment = self.deployments.get(key)?;
@@ -97,12 +104,12 @@ impl Planner for Deployments {
         })
     }
 
-    fn plan(&self, snapshot: &Snapshot, verdicts: &mut Verdicts, plan: &mut Plan) {
-        decide(snapshot, verdicts, plan);
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+        decide(snapshot, memory, plan);
     }
 }
 
-pub fn decide(snapshot: &Snapshot, verdicts: &mut Verdicts, plan: &mut Plan) {
+pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let deployment = &snapshot.deployment;
     super::warn_of_unknown_field(plan, deployment, deployment.unknown_field, deployment.status.observed_generation);
     if deployment.spec.selector.is_empty() {
@@ -112,7 +119,7 @@ pub fn decide(snapshot: &Snapshot, verdicts: &mut Verdicts, plan: &mut Plan) {
     }
     let claimed =
         plan::claim(plan, deployment, &snapshot.sets, |set| deployment.spec.selector.matches(set.meta.labels()));
-    let Some(rollout) = Rollout::new(plan, snapshot, claimed.owned, verdicts) else { return };
+    let Some(rollout) = Rollout::new(plan, snapshot, claimed.owned, memory) else { return };
     if deployment.meta.is_deleting() || !claimed.settled {
         return status::counts_only(plan, &rollout);
     }
@@ -133,6 +140,7 @@ pub fn decide(snapshot: &Snapshot, verdicts: &mut Verdicts, plan: &mut Plan) {
             }
         }
     }
+    memory.unsettled.note_creates(plan);
     let complete = status::report(plan, &rollout);
     if complete || (deployment.spec.paused && rollback::requested(deployment).is_none()) {
         revisions::prune(plan, &rollout);

@@ -1,14 +1,16 @@
 //! Recreate: no pod of the new template starts until every old one has ended.
 
-use trimtab_runtime::plan::Plan;
+use trimtab_runtime::plan::{Plan, Step};
 
 use super::{revisions, sets::Rollout};
 use crate::views::pod::Pod;
 
 pub(super) fn step(plan: &mut Plan, rollout: &Rollout<'_>) {
-    for set in rollout.old.iter().filter(|set| set.replicas() > 0) {
-        plan.write(rollout.resize(set, 0, "it is old, and the strategy is Recreate"));
-    }
+    let active = rollout.old.iter().filter(|set| set.replicas() > 0);
+    let stops: Vec<_> = active.map(|set| rollout.resize(set, 0, "it is old, and the strategy is Recreate")).collect();
+    // The old pods stay while the ReplicaSet that is to replace them would be refused.
+    let trial = (rollout.new.is_none() && !stops.is_empty()).then(|| revisions::try_new_set(rollout));
+    plan.write(Step::sequence([Step::all(trial), Step::all(stops)]));
     let running: Vec<_> = rollout.old.iter().flat_map(|set| set.pods).filter(|pod| !pod.has_ended()).collect();
     // The status counts too, for the case that another manager runs the ReplicaSets and our pod watch lags.
     if !running.is_empty() || rollout.old.iter().any(|set| set.footprint() > 0 || set.status.replicas > 0) {

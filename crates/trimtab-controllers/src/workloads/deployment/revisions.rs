@@ -53,6 +53,24 @@ pub(super) fn name_of_new_set(deployment: &Deployment, name: &str) -> String {
 }
 
 pub(super) fn create_new_set(rollout: &Rollout<'_>, replicas: i32) -> Write {
+    let write =
+        reporting_failure(rollout, new_set(rollout, replicas).because("no ReplicaSet has the Deployment's template"));
+    let scaled = rollout.scaled(&write.key().name, 0, replicas);
+    if replicas > 0 { write.on_success(scaled) } else { write }
+}
+
+/// Asks whether the new ReplicaSet would be admitted.
+pub(super) fn try_new_set(rollout: &Rollout<'_>) -> Write {
+    let trial = new_set(rollout, rollout.deployment.replicas()).dry_run();
+    reporting_failure(rollout, trial.because("a dry run shows whether the old pods can be replaced"))
+}
+
+fn reporting_failure(rollout: &Rollout<'_>, create: Write) -> Write {
+    let message = format!("Failed to create new replica set {:?}: ", create.key().name.as_str());
+    create.on_failure(Notice::warning(rollout.deployment, "ReplicaSetCreateError", message))
+}
+
+fn new_set(rollout: &Rollout<'_>, replicas: i32) -> Create {
     let deployment = rollout.deployment;
     let (hash, name) = (matching::template_hash(deployment), name_of_new_set(deployment, deployment.meta.name()));
     let template = deployment.spec.template.with_labels(deployment.spec.template.labels.with(HASH_LABEL, &hash));
@@ -74,12 +92,7 @@ pub(super) fn create_new_set(rollout: &Rollout<'_>, replicas: i32) -> Write {
     let mut fields = Vec::new();
     Spec { replicas: Some(replicas), selector, template, min_ready_seconds: deployment.spec.min_ready_seconds }
         .put(2, &mut fields);
-    let failed =
-        Notice::warning(deployment, "ReplicaSetCreateError", format!("Failed to create new replica set {name:?}: "));
-    let write = Create::protobuf(ReplicaSet::KIND, meta, fields)
-        .because("no ReplicaSet has the Deployment's template")
-        .on_failure(failed);
-    if replicas > 0 { write.on_success(rollout.scaled(&name, 0, replicas)) } else { write }
+    Create::protobuf(ReplicaSet::KIND, meta, fields)
 }
 
 /// Brings the new ReplicaSet's revision, annotations and `minReadySeconds` up to date, as after a rollback to it.

@@ -1,6 +1,6 @@
 //! RollingUpdate: grow the new ReplicaSet up to the ceiling, and shrink the old ones down to the floor.
 
-use trimtab_runtime::plan::{Plan, Write};
+use trimtab_runtime::plan::{Plan, Step, Write};
 
 use super::{
     revisions,
@@ -11,14 +11,10 @@ pub(super) fn step(plan: &mut Plan, rollout: &Rollout<'_>) {
     let wanted = rollout.deployment.replicas();
     let size = rollout.room_for(rollout.new.as_ref()).min(wanted);
     let Some(new) = &rollout.new else { return plan.write(revisions::create_new_set(rollout, size)) };
-    if size != new.replicas() {
-        plan.write(rollout.resize(
-            new,
-            size,
-            format!("there is room for {size} of the {wanted} pods of the new template"),
-        ));
-    }
-    shrink_old(rollout, new).into_iter().for_each(|write| plan.write(write));
+    let reason = || format!("there is room for {size} of the {wanted} pods of the new template");
+    let resize = (size != new.replicas()).then(|| rollout.resize(new, size, reason()));
+    // No old pod goes while the new ReplicaSet is not allowed to grow.
+    plan.write(Step::sequence([Step::all(resize), Step::all(shrink_old(rollout, new))]));
     if plan.steps().is_empty() {
         explain(plan, rollout, new);
     }

@@ -21,6 +21,7 @@ pub(super) fn scale(plan: &mut Plan, rollout: &Rollout<'_>) {
     let active: Vec<_> = rollout.all().filter(|set| set.replicas() > 0).collect();
     let saturated =
         |new: &&Set<'_>| new.replicas() == wanted && new.available_at(wanted) == wanted && !is_outdated(rollout, new);
+    let stands_alone = rollout.new.is_none() && active.len() == 1;
     let sizes = match (active.as_slice(), rollout.new.as_ref().filter(saturated)) {
         ([], _) => rollout.all().last().map(|latest| (latest, wanted)).into_iter().collect(),
         ([only], _) => vec![(*only, wanted)],
@@ -28,18 +29,21 @@ pub(super) fn scale(plan: &mut Plan, rollout: &Rollout<'_>) {
         _ if rollout.deployment.spec.strategy.kind == StrategyKind::RollingUpdate => in_proportion(rollout, active),
         _ => active.into_iter().map(|set| (set, set.replicas())).collect(),
     };
-    let mut room = i64::from(rollout.deployment.ceiling()) - rollout.all().map(Set::footprint).sum::<i64>();
-    if rollout.may_have_more {
-        room = 0;
-    }
-    for (set, size) in sizes {
+    let taken = rollout.reserved + rollout.all().map(Set::footprint).sum::<i64>();
+    let mut room = i64::from(rollout.deployment.ceiling()) - taken;
+    let reason = format!("the Deployment wants {wanted} pods");
+    for (set, share) in sizes {
         // Pods that are yet to be deleted take up room. The rollout, or the next plan, makes up for what is cut here.
         let limit = i32::try_from(set.footprint() + room.max(0)).unwrap_or(i32::MAX);
-        let size = size.min(limit);
+        let size = share.min(limit);
         room -= (i64::from(size) - set.footprint()).max(0);
-        // An outdated record is renewed even if the size stays. Otherwise scaling would be due for ever.
-        if size != set.replicas() || is_outdated(rollout, set) {
-            plan.write(rollout.resize(set, size, format!("the Deployment wants {wanted} pods")));
+        if size < share && stands_alone {
+            // The new ReplicaSet may be refused, and then no rollout makes up for it. So scaling stays due.
+            plan.write(rollout.resize_with(set, size, set.meta.annotations().clone(), &reason));
+            plan.wait(format!("room for {wanted} pods within maxSurge"), [set.reference()]);
+        } else if size != set.replicas() || is_outdated(rollout, set) {
+            // An outdated record is renewed even if the size stays. Otherwise scaling would be due for ever.
+            plan.write(rollout.resize(set, size, &reason));
         }
     }
 }

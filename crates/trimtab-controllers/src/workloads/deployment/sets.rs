@@ -9,7 +9,7 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use super::{Snapshot, Verdicts, matching};
+use super::{Memory, Snapshot, matching};
 use crate::{
     views::{
         deployment::Deployment,
@@ -86,8 +86,8 @@ pub(super) struct Rollout<'a> {
     pub new: Option<Set<'a>>,
     /// Oldest first.
     pub old: Vec<Set<'a>>,
-    /// A ReplicaSet of unknown size may yet appear, so none grows. One may be made empty, which settles its own name.
-    pub may_have_more: bool,
+    /// The room that is kept for ReplicaSets which may yet appear. One may be made empty, which settles its own name.
+    pub reserved: i64,
 }
 
 impl<'a> Rollout<'a> {
@@ -96,10 +96,10 @@ impl<'a> Rollout<'a> {
         plan: &mut Plan,
         snapshot: &'a Snapshot,
         mut owned: Vec<Ref<ReplicaSet>>,
-        verdicts: &mut Verdicts,
+        memory: &mut Memory,
     ) -> Option<Self> {
         owned.sort_by(|a, b| (a.meta.created(), a.meta.name()).cmp(&(b.meta.created(), b.meta.name())));
-        let new = matching::find_new(plan, &snapshot.deployment, &owned, verdicts)?;
+        let new = matching::find_new(plan, &snapshot.deployment, &owned, &mut memory.verdicts)?;
         let mut count = |object: Ref<ReplicaSet>| {
             let (unsettled, pods) = snapshot.pods.get(object.meta.uid()).map_or((0, &[][..]), |(n, pods)| (*n, pods));
             if unsettled > 0 {
@@ -122,7 +122,8 @@ impl<'a> Rollout<'a> {
             plan.wait("the outcome of a ReplicaSet's create, which may bring pods of its own", []);
             plan.wake_in(Duration::from_secs(1));
         }
-        Some(Self { deployment, new: new.map(|position| old.remove(position)), old, may_have_more: *may_have_more })
+        let reserved = memory.unsettled.reserved(snapshot);
+        Some(Self { deployment, new: new.map(|position| old.remove(position)), old, reserved })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Set<'a>> + Clone {
@@ -136,8 +137,8 @@ impl<'a> Rollout<'a> {
     /// How large `set`, or a ReplicaSet yet to be made, may grow without breaking the ceiling.
     pub fn room_for(&self, set: Option<&Set<'_>>) -> i32 {
         let others = self.all().filter(|other| set.is_none_or(|set| set.meta.uid() != other.meta.uid()));
-        let room = i64::from(self.deployment.ceiling()) - others.map(Set::footprint).sum::<i64>();
-        i32::try_from(if self.may_have_more { 0 } else { room }).unwrap_or(0).max(set.map_or(0, |set| set.replicas()))
+        let room = i64::from(self.deployment.ceiling()) - self.reserved - others.map(Set::footprint).sum::<i64>();
+        i32::try_from(room).unwrap_or(0).max(set.map_or(0, |set| set.replicas()))
     }
 
     /// `annotations` with the Deployment's size on record, by which a later change of it is noticed.
@@ -156,7 +157,10 @@ impl<'a> Rollout<'a> {
     }
 
     pub fn resize(&self, set: &Set<'_>, to: i32, reason: impl Into<String>) -> Write {
-        let annotations = self.with_size(set.meta.annotations());
+        self.resize_with(set, to, self.with_size(set.meta.annotations()), reason)
+    }
+
+    pub fn resize_with(&self, set: &Set<'_>, to: i32, annotations: Map, reason: impl Into<String>) -> Write {
         let write = set.update().set(REPLICAS, Some(to)).set(ANNOTATIONS, annotations).because(reason);
         if to == set.replicas() { write } else { write.on_success(self.scaled(set.meta.name(), set.replicas(), to)) }
     }

@@ -151,14 +151,25 @@ impl<'a> Draft<'a> {
             }
             return;
         };
-        // After a crash the revision still tells that the ReplicaSet is news.
-        let (ours, theirs) = (self.rollout.deployment.meta.annotations(), new.meta.annotations());
-        let is_news = ours.get(REVISION) != theirs.get(REVISION) && theirs.get(REVISION_HISTORY).is_none();
-        if created.is_some() || (is_news && self.progress_reason().is_some()) {
+        if created.is_some() || self.has_missed(new) {
             self.renew(PROGRESSING, TRUE, CREATED, &format!("Created new replica set {:?}", new.meta.name()));
         } else if self.progress_reason().is_none() {
             self.set(PROGRESSING, TRUE, "FoundNewReplicaSet", &format!("Found new replica set {:?}", new.meta.name()));
         }
+    }
+
+    /// Whether the ReplicaSet was made without the status hearing of it, as when a crash came between the two.
+    ///
+    /// The Deployment's revision is then behind. But that is also the user's to overwrite, as `kubectl replace` does, so
+    /// the condition must be from before the ReplicaSet too.
+    fn has_missed(&self, new: &Set<'_>) -> bool {
+        let Some(progress) = self.status.conditions.find(PROGRESSING) else { return false };
+        let annotations = new.meta.annotations();
+        let is_named = progress.status == TRUE && progress.message.contains(&format!("{:?}", new.meta.name()));
+        self.rollout.deployment.meta.annotations().get(REVISION) != annotations.get(REVISION)
+            && annotations.get(REVISION_HISTORY).is_none()
+            && progress.last_update <= Some(new.meta.created())
+            && !is_named
     }
 
     fn note_progress(&mut self, plan: &mut Plan) {

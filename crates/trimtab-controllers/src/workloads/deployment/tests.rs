@@ -2,7 +2,7 @@ use serde_json::json;
 use trimtab_api::{Map, Raw, meta::ANNOTATIONS, wire::Path};
 use trimtab_runtime::{
     client::Verb,
-    plan::{Live, Read},
+    plan::{Live, Read, Step},
     view::{Format, View},
 };
 
@@ -10,7 +10,7 @@ use super::{sets::*, *};
 use crate::{
     testing::{CREATED, Draft, GENERATION, NOW, labels, template},
     views::{
-        deployment::{RollingUpdate, SPEC, STATUS, Spec, Strategy},
+        deployment::{Condition, RollingUpdate, SPEC, STATUS, Spec, Status, Strategy},
         pod::Truth,
         replicaset::{self, REPLICAS},
         template::Template,
@@ -59,7 +59,7 @@ fn snapshot(deployment: &Draft, sized_for: (i32, i32), members: &[Member]) -> Sn
 }
 
 fn planned(snapshot: &Snapshot, mut plan: Plan) -> Plan {
-    decide(snapshot, &mut Verdicts::default(), &mut plan);
+    decide(snapshot, &mut Memory::default(), &mut plan);
     plan
 }
 
@@ -190,4 +190,52 @@ fn the_revision_history_drops_its_oldest_entries_at_2000_characters() {
     let history =
         (1..1000).fold(String::new(), |history, revision| revisions::extend_history(&history, &revision.to_string()));
     assert!(history.len() <= 2000 && history.starts_with("500,501") && history.ends_with("998,999"), "{history}");
+}
+
+#[test]
+fn a_replica_set_that_may_yet_appear_keeps_only_its_own_size_free() {
+    let mut memory = Memory::default();
+    let old = [("old", 4, 4, 0)];
+    decide(&snapshot(&deployment(4, 1, 0), (4, 5), &old), &mut memory, &mut Plan::at(NOW));
+
+    let scaled = Snapshot { may_have_more: true, ..snapshot(&deployment(9, 1, 0), (4, 5), &old) };
+    let mut plan = Plan::at(NOW);
+    decide(&scaled, &mut memory, &mut plan);
+    assert_eq!(plan.writes()[0].field(REPLICAS), Some(Some(9)));
+    // With no memory of that size, the scaling is put off and not forgotten.
+    assert_eq!(resizes(&scaled), "");
+}
+
+#[test]
+fn old_pods_go_only_after_the_new_replica_set_has_grown_or_would_be_admitted() {
+    let rolling = snapshot(&deployment(4, 1, 1), (4, 5), &[("old", 4, 4, 0), ("new", 0, 0, 0)]);
+    assert!(matches!(planned(&rolling, Plan::at(NOW)).steps(), [Step::Sequence(steps)] if steps.len() == 2));
+
+    let recreating = deployment(4, 0, 0).with(Path::new("", &[2, 4, 1]), StrategyKind::Recreate);
+    let plan = planned(&snapshot(&recreating, (4, 4), &[("old", 4, 4, 0)]), Plan::at(NOW));
+    assert!(matches!(plan.steps(), [Step::Sequence(steps)] if steps.len() == 2) && plan.writes()[0].is_dry_run());
+}
+
+#[test]
+fn a_missing_revision_restarts_the_deadline_only_for_a_replica_set_that_the_status_missed() {
+    // The ReplicaSet is 99 s old.
+    for (named, age, expected) in [
+        ("old", 200, "NewReplicaSetCreated"),
+        ("new", 99, "NewReplicaSetAvailable"),
+        ("old", 50, "NewReplicaSetAvailable"),
+    ] {
+        let finished = Condition {
+            kind: "Progressing".into(),
+            status: "True".into(),
+            reason: "NewReplicaSetAvailable".into(),
+            message: format!("ReplicaSet {named:?} has successfully progressed.").into(),
+            last_update: Some(NOW.plus_seconds(-age)),
+            last_transition: None,
+        };
+        let status = Status { replicas: 1, updated_replicas: 1, conditions: vec![finished], ..Status::default() };
+        let draft = deployment(1, 1, 0).with(Path::new("", &[2, 9]), Some(600)).with(STATUS, status);
+        let plan = planned(&snapshot(&draft, (1, 2), &[("new", 1, 0, 1)]), Plan::at(NOW));
+        let conditions = plan.statuses()[0].field(STATUS).unwrap().conditions;
+        assert_eq!(conditions.iter().find(|it| it.kind == "Progressing").unwrap().reason, expected, "{named} {age}");
+    }
 }

@@ -1,4 +1,5 @@
 mod recreate;
+mod refusals;
 mod revisions;
 mod rolling;
 mod scaling;

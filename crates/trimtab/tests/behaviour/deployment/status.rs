@@ -104,3 +104,20 @@ fn one_that_is_being_deleted_only_reports_status() {
     wait_sizes(&t, &[("app:1", 2)]);
     assert_eq!(uids(&t.list("pods")), uids(&pods));
 }
+
+#[test]
+fn replacing_a_finished_deployment_starts_no_new_deadline() {
+    let t = Test::new();
+    let manifest = deployment("web", 2).with(json!({"spec": {"progressDeadlineSeconds": 2}}));
+    t.create(manifest.clone());
+    let finished = wait_rolled_out(&t, "app:1").condition("Progressing").clone();
+    t.set_pod(t.list("pods")[0].name(), PodState::Unready);
+    t.wait_status(WEB, json!({"readyReplicas": 1}));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, manifest.to_string()).unwrap();
+    t.kubectl(&format!("replace -f {}", file.path().display()));
+    t.wait(WEB, "its revision is back", |web| web.annotation(REVISION) == "1");
+    t.wait_quiet();
+    assert_eq!(*t.wait_status(WEB, json!({"readyReplicas": 1})).condition("Progressing"), finished);
+}
