@@ -26,3 +26,4 @@ mod service_account;
 mod statefulset;
 mod storage;
 mod testenv;
+mod workloads;

@@ -1,0 +1,63 @@
+//! Generated pod names under a mutating webhook.
+
+use k8s_openapi::api::core::v1::Pod;
+use trimtab_runtime::manager::{Runnable, Stop};
+use trimtab_runtime::serve::{Certificate, Server};
+use trimtab_runtime::webhook::{Admission, Endpoint, Webhooks};
+
+use super::*;
+
+/// Has a webhook put `prefix` before the `generateName` of the namespace's new pods, and label them.
+fn install_webhook(t: &Test, prefix: &'static str) {
+    let webhooks = Webhooks::new().defaulting(move |request: Admission<Pod>| async move {
+        let mut pod = request.object;
+        pod.metadata.generate_name = pod.metadata.generate_name.map(|own| format!("{prefix}{own}"));
+        pod.metadata.labels.get_or_insert_default().insert("admitted".into(), "yes".into());
+        Ok(pod)
+    });
+    let (chain, key) = t.plane().serving_certificate(&[]).expect("a certificate");
+    let server = Server::bind("127.0.0.1:0").and_then(|server| server.tls(Certificate::from_files(chain, key)?));
+    let server = server.expect("the server listens").webhooks(&webhooks);
+    let authority = std::fs::read(t.plane().dir().join("ca.crt")).expect("the control plane has a CA");
+    let endpoint = Endpoint::url(&format!("https://{}", server.address())).ca_bundle(&authority);
+    runtime().spawn(async move { server.run(Stop::default()).await.is_ok() });
+
+    let mut configuration = webhooks.configurations(&t.unique("names"), &endpoint).remove(0);
+    let webhook = &mut configuration["webhooks"][0];
+    webhook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": t.namespace}});
+    webhook["rules"][0]["operations"] = json!(["CREATE"]);
+    t.create(configuration);
+    t.until("the webhook is called", || {
+        let trial = block_on(t.client().create(&t.collection("pods?dryRun=All"), &pod("trial", "trial")));
+        let trial = trial.map_err(|error| error.to_string())?;
+        (trial.label("admitted") == "yes").then_some(()).ok_or_else(String::new)
+    });
+}
+
+#[test]
+fn a_webhooks_change_of_generate_name_shows_in_every_pods_name() {
+    let t = Test::new();
+    install_webhook(&t, "eu-");
+    t.create(replica_set("rs", 2));
+    t.create(daemon_set("ds"));
+    t.create(job("job").with(json!({"spec": {"completionMode": "Indexed", "parallelism": 2, "completions": 2}})));
+
+    let pods = t.wait_ready_pods(7);
+    let prefixes: Vec<_> = pods.iter().map(|pod| &pod.name()[..pod.name().len() - 5]).collect();
+    assert_eq!(prefixes, ["eu-ds-", "eu-ds-", "eu-ds-", "eu-job-0-", "eu-job-1-", "eu-rs-", "eu-rs-"]);
+    assert!(pods.iter().map(|pod| pod.text("/metadata/generateName")).eq(prefixes));
+}
+
+#[test]
+fn a_webhook_that_leaves_names_alone_costs_at_most_one_request_for_an_owner() {
+    let t = Test::new();
+    let neighbour = t.another_namespace();
+    install_webhook(&t, "");
+    for (t, most) in [(&t, 7), (&neighbour, 6)] {
+        t.create(replica_set("web", 3));
+        t.wait_ready_pods(3);
+        t.scale("rs/web", 6);
+        t.wait_ready_pods(6);
+        assert!(pod_creates(t) <= most, "{} requests for 6 pods", pod_creates(t));
+    }
+}
