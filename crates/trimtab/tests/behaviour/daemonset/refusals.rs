@@ -52,9 +52,6 @@ fn unready_pods_are_replaced_at_once_and_within_the_surge() {
 
 #[test]
 fn a_pod_that_is_refused_on_the_first_node_holds_up_no_other_node() {
-    if go_differs("it begins with any node, and so gets past the refusal only by chance") {
-        return;
-    }
     let t = Test::new();
     t.set_refused_if(Operation::Create, "pods", FOR_THE_FIRST_NODE, true);
     t.create(agent(json!({})));
@@ -66,9 +63,6 @@ fn a_pod_that_is_refused_on_the_first_node_holds_up_no_other_node() {
 
 #[test]
 fn a_surge_passes_over_a_node_that_refuses_it() {
-    if go_differs("it begins with any node, and so gets past the refusal only by chance") {
-        return;
-    }
     let t = Test::new();
     t.create(rolling(json!(1), json!(0)));
     wait_rolled_out(&t, "app:1");

@@ -100,9 +100,6 @@ fn the_longest_name_still_gives_valid_pod_names() {
 
 #[test]
 fn a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
-    if go_differs("it has no backoff, and replaces the failing pod as fast as it can") {
-        return;
-    }
     let t = Test::new();
     t.create(replica_set("web", 4));
     let sound = t.wait_ready_pods(4);
@@ -114,12 +111,14 @@ fn a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
         let is_new = |pod: &Value| pod.is_active() && !pod.is_ready();
         failing = t.wait_list("pods", "replaced", |pods| pods.iter().any(is_new)).into_iter().find(is_new).unwrap();
     }
+    let pods = t.record("pods");
     t.set_pod(failing.name(), PodState::Exited(1));
 
-    let pods = t.record("pods");
     t.script(|_| PodState::Ready);
     sound[..3].iter().for_each(|pod| t.delete(&pod.target()));
     t.until("three are replaced", || (pods.created().len() >= 3).then_some(()).ok_or_else(String::new));
-    t.wait_quiet();
-    assert_eq!(pods.created().len(), 3, "the fourth still waits");
+    if !go_differs("it has no backoff, and replaces the failing pod at once too") {
+        t.wait_quiet();
+        assert_eq!(pods.created().len(), 3, "the fourth still waits");
+    }
 }
