@@ -61,12 +61,18 @@ fn delete_first<'a>(plan: &mut Plan, state: &State<'_>, pairs: &[Pair<'a>], limi
                 down.push(pair.site);
             }
             (None, Some(new)) if state.is_available(plan, new) => {}
-            (None, None) if pair.site.fit != Fit::Run => {}
+            (None, None) if pair.site.fit != Fit::Run && !has_running_pod(pair.site) => {}
             (None, _) => down.push(pair.site),
         }
     }
+    down.extend(state.sites.iter().filter(|site| site.fit == Fit::Leave && has_running_pod(site)));
     let room = room(plan, "maxUnavailable", limit, &down, candidates.len());
     moves.outdated.extend(candidates.into_iter().take(room).map(|pod| (pod, "it is outdated")));
+}
+
+/// A node that gets no new pod is no less down for that, as long as its last one has yet to end.
+fn has_running_pod(site: &Site) -> bool {
+    site.pods.iter().any(|pod| !pod.has_ended())
 }
 
 fn create_first<'a>(

@@ -71,6 +71,9 @@ fn without_a_surge_a_node_has_one_pod_and_the_floor_holds() {
         ("new? old old", ""),
         ("old old? old", "delete b0"),
         ("new old old", "delete b0"),
+        ("~old- old old", ""),
+        ("xold- old old", ""),
+        ("~_ old old", "delete b0"),
     ] {
         assert_eq!(moves(&planned(&set(0, 1), nodes)).join(", "), expected, "{nodes}");
     }

@@ -146,3 +146,23 @@ fn a_set_that_is_made_anew_over_its_orphans_rolls_only_if_its_template_differs()
     wait_rolled_out(&t, "app:2");
     history.always("maxUnavailable holds", |pods| serving(pods) >= 2);
 }
+
+#[test]
+fn a_node_that_gets_no_new_pod_counts_against_max_unavailable_until_its_old_one_has_ended() {
+    let t = Test::new();
+    t.create(rolling(json!(0), json!(1)));
+    wait_rolled_out(&t, "app:1");
+    t.script_shutdown(|_| Shutdown::Hold);
+
+    let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["node-0"]}]}]);
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+    t.patch(AGENT, json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
+    t.wait_status(AGENT, json!({"desiredNumberScheduled": 2}));
+    t.barrier();
+    let leaving: Vec<_> = t.list("pods").into_iter().filter(Value::is_terminating).collect();
+    assert_eq!(Vec::from_iter(leaving.iter().map(node_of)), ["node-0"]);
+
+    t.script_shutdown(|_| Shutdown::Exit(0));
+    t.wait_status(AGENT, json!({"updatedNumberScheduled": 2, "numberAvailable": 2}));
+}
