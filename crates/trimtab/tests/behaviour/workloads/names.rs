@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use trimtab_runtime::manager::{Runnable, Stop};
 use trimtab_runtime::serve::{Certificate, Server};
 use trimtab_runtime::webhook::{Admission, Endpoint, Webhooks};
+use trimtab_testenv::{Fault, FaultProxy};
 
 use super::*;
 
@@ -60,4 +61,32 @@ fn a_webhook_that_leaves_names_alone_costs_at_most_one_request_for_an_owner() {
         t.wait_ready_pods(6);
         assert!(pod_creates(t) <= most, "{} requests for 6 pods", pod_creates(t));
     }
+}
+
+#[test]
+fn a_renamed_pod_whose_create_lands_late_is_not_made_twice() {
+    if go_differs("it makes another pod, and deletes the surplus later") {
+        return;
+    }
+    let t = Test::own_cluster().start();
+    install_webhook(&t, "eu-");
+    let proxy = block_on(FaultProxy::start(t.plane())).unwrap();
+    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).unwrap();
+    t.start_manager(&[&format!("--kubeconfig={}", kubeconfig.display()), "--controllers=replicaset"]);
+    let pods = t.record("pods");
+    // The first request is the dry run. The second reaches the server only after the manager has given up on it.
+    let mut creates = 0;
+    proxy.script(move |request| {
+        let is_create = request.verb == "create" && request.resource == "pods";
+        creates += usize::from(is_create);
+        (is_create && creates == 2).then_some(Fault::LandLate(Duration::from_secs(1)))
+    });
+
+    t.create(replica_set("web", 2));
+    t.wait_status("rs/web", json!({"replicas": 2, "readyReplicas": 2}));
+    t.until("the late create has ended", || {
+        t.writes().into_iter().find(|write| write.resource == "pods" && write.code == 409).ok_or_else(String::new)
+    });
+    let made = pods.created();
+    assert!(made.len() == 2 && made.iter().all(|pod| pod.name().starts_with("eu-web-")), "{:?}", names(&made));
 }
