@@ -86,10 +86,12 @@ impl Readable {
     /// Whether a rollout may replace the pods of these revisions. If one cannot be read, nobody knows whether its pods
     /// have the present template already.
     pub fn all<W: Typed>(&mut self, plan: &mut Plan, parent: &Object<W>, revisions: &[&Ref<Summary>]) -> bool {
-        let is_readable = |revision: &&&Ref<Summary>| {
-            self.0.contains(revision.meta.uid()) || read(plan, parent, revision.meta.name()).is_some()
-        };
-        self.0 = revisions.iter().filter(is_readable).map(|revision| revision.meta.uid().clone()).collect();
+        let known = std::mem::take(&mut self.0);
+        for revision in revisions {
+            if known.contains(revision.meta.uid()) || read(plan, parent, revision.meta.name()).is_some() {
+                self.0.push(revision.meta.uid().clone());
+            }
+        }
         self.0.len() == revisions.len()
     }
 }

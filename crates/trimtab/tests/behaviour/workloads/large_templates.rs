@@ -52,7 +52,6 @@ fn cpu_time(manager: &Manager) -> Duration {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_burst_of_refused_pods_costs_one_template() {
     let t = Test::own_cluster().nodes(100).start();
     limit_pods(&t, 0);
@@ -67,35 +66,31 @@ fn a_burst_of_refused_pods_costs_one_template() {
     assert!(growth < 80, "{growth} MiB");
 }
 
-#[test]
-#[cfg(target_os = "linux")]
-#[ignore = "takes five minutes; it prints its figures with --nocapture"]
-fn long_the_cost_of_a_large_template_stays_below_gos() {
-    let t = Test::own_cluster().nodes(250).start();
-    for (quota, workload) in [0, 40].into_iter().flat_map(|quota| large_workloads().map(|it| (quota, it))) {
-        let growth = [Which::Trimtab, Which::Go].map(|which| {
-            let t = t.another_namespace();
-            t.script(|_| PodState::Untouched);
-            limit_pods(&t, quota);
-            let manager = start_warm(&t, which);
-            let (memory, cpu, began) = (peak_mib(&manager), cpu_time(&manager), Instant::now());
-            t.create(workload.clone());
-            t.wait_event(&workload.target(), "FailedCreate", "exceeded quota");
-            std::thread::sleep(Duration::from_secs(15).saturating_sub(began.elapsed()));
+/// Prints what the first 15 s of a workload cost a manager, and gives the growth of its memory.
+fn measure(which: Which, workload: &Value, quota: usize) -> usize {
+    let t = Test::own_cluster().nodes(if workload["kind"] == "DaemonSet" { 250 } else { 1 }).start();
+    t.script(|_| PodState::Untouched);
+    limit_pods(&t, quota);
+    let manager = start_warm(&t, which);
+    let memory_before = peak_mib(&manager);
+    let cpu_before = cpu_time(&manager);
+    let began = Instant::now();
+    t.create(workload.clone());
+    t.wait_event(&workload.target(), "FailedCreate", "exceeded quota");
+    std::thread::sleep(Duration::from_secs(15).saturating_sub(began.elapsed()));
 
-            let growth = peak_mib(&manager) - memory;
-            let cpu = cpu_time(&manager) - cpu;
-            println!("{} under a quota of {quota}, {which:?}: {growth} MiB, {cpu:?} of CPU", workload["kind"]);
-            manager.kill();
-            t.delete(&workload.target());
-            for kind in ["pods", "controllerrevisions"] {
-                for left in t.list(kind) {
-                    t.patch(&left.target(), json!({"metadata": {"finalizers": null}}));
-                    t.delete_with(&left.target(), json!({"gracePeriodSeconds": 0}));
-                }
-            }
-            growth
-        });
-        assert!(growth[0] < growth[1], "{growth:?} MiB");
+    let growth = peak_mib(&manager) - memory_before;
+    let cpu = cpu_time(&manager) - cpu_before;
+    println!("{} under a quota of {quota}, {which:?}: {growth} MiB, {cpu:?} of CPU", workload["kind"]);
+    growth
+}
+
+#[test]
+#[ignore = "takes several minutes; with --release and --nocapture it prints figures worth comparing"]
+fn long_the_cost_of_a_large_template_stays_below_gos() {
+    for quota in [0, 40] {
+        for workload in large_workloads() {
+            assert!(measure(Which::Trimtab, &workload, quota) < measure(Which::Go, &workload, quota));
+        }
     }
 }

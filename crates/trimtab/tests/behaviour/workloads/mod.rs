@@ -1,5 +1,6 @@
 //! What holds for every kind of workload.
 
+#[cfg(target_os = "linux")]
 mod large_templates;
 mod names;
 
