@@ -61,23 +61,3 @@ impl View for MutatingWebhooks {
         false
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::views::fixtures;
-
-    #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_webhook_fields_have_their_numbers() {
-        let (object, json) = fixtures::load("admissionregistration.k8s.io.v1.MutatingWebhookConfiguration");
-        let webhook = WEBHOOKS.get(&object).unwrap().remove(0);
-        let Rule { operations, targets } = &webhook.rules[0];
-        let rule = &json["webhooks"][0]["rules"][0];
-        assert_eq!(
-            serde_json::json!([operations, targets.groups, targets.resources]),
-            serde_json::json!([rule["operations"], rule["apiGroups"], rule["resources"]])
-        );
-        assert!(!webhook.namespace_selector.is_empty() && !webhook.object_selector.is_empty());
-    }
-}

@@ -8,7 +8,7 @@ use trimtab_testenv::{Fault, FaultProxy};
 
 use super::*;
 
-/// Has a webhook put `prefix` before the `generateName` of the namespace's new pods, and label them.
+/// Has a webhook put `prefix` before the `generateName` of the namespace's new pods, and label them. The app `exempt` is not shown to it.
 fn install_webhook(t: &Test, prefix: &'static str) {
     let webhooks = Webhooks::new().defaulting(move |request: Admission<Pod>| async move {
         let mut pod = request.object;
@@ -26,6 +26,8 @@ fn install_webhook(t: &Test, prefix: &'static str) {
     let mut configuration = webhooks.configurations(&t.unique("names"), &endpoint).remove(0);
     let webhook = &mut configuration["webhooks"][0];
     webhook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": t.namespace}});
+    webhook["objectSelector"] =
+        json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["exempt"]}]});
     webhook["rules"][0]["operations"] = json!(["CREATE"]);
     t.create(configuration);
     t.until("the webhook is called", || {
@@ -54,12 +56,14 @@ fn a_webhook_that_leaves_names_alone_costs_at_most_one_request_for_an_owner() {
     let t = Test::new();
     let neighbour = t.another_namespace();
     install_webhook(&t, "");
-    for (t, most) in [(&t, 7), (&neighbour, 6)] {
-        t.create(replica_set("web", 3));
-        t.wait_ready_pods(3);
-        t.scale("rs/web", 6);
-        t.wait_ready_pods(6);
-        assert!(pod_creates(t) <= most, "{} requests for 6 pods", pod_creates(t));
+    for (t, app, most) in [(&t, "web", 7), (&t, "exempt", 6), (&neighbour, "web", 6)] {
+        let before = pod_creates(t);
+        let set = t.create(replica_set(app, 3)).target();
+        t.wait_status(&set, json!({"readyReplicas": 3}));
+        t.scale(&set, 6);
+        t.wait_status(&set, json!({"readyReplicas": 6}));
+        let requests = pod_creates(t) - before;
+        assert!(requests <= most, "{requests} requests for 6 pods of {app}");
     }
 }
 
