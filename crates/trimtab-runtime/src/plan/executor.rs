@@ -15,10 +15,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    client::{
-        Verb,
-        basis::{BASIS, Basis},
-    },
+    client::basis::{BASIS, Basis},
     controller::{Ending, HELD_UP_RECHECK, Run, Work},
     queue::{QueueKey, Verdict},
 };
@@ -250,8 +247,7 @@ impl Reconcile<'_> {
             let writes = !plan.steps.is_empty() || !plan.statuses.is_empty();
             if writes && !is_verified {
                 self.run.verify(self.namespace).await?;
-            } else if !catches_up && basis.behind.is_some() && plan.writes().iter().any(|it| it.verb() == Verb::Delete)
-            {
+            } else if !catches_up && basis.behind.is_some() && plan.writes().iter().any(|it| it.is_destructive()) {
                 catches_up = true;
             } else {
                 return Ok(Some(Planned { plan, basis, held }));

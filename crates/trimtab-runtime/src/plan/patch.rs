@@ -5,6 +5,7 @@ use trimtab_api::{Key, Kind, Meta, Str};
 use super::{Write, write::Action};
 use crate::{
     Result,
+    cache::Cache,
     client::call::{Call, collection_path, object_path},
 };
 
@@ -19,12 +20,20 @@ pub struct Patch {
     patch: Value,
     /// The field manager of a server-side apply.
     applier: &'static str,
-    if_unchanged: bool,
+    version: Version,
+}
+
+/// The version of the object that a patch insists on.
+#[derive(Clone, Copy, PartialEq)]
+enum Version {
+    Any,
+    Planned,
+    Latest,
 }
 
 impl Patch {
     fn new(kind: Kind, meta: &Meta, media_type: &'static str, patch: Value) -> Self {
-        Self { kind, meta: meta.clone(), subresource: "", media_type, patch, applier: "", if_unchanged: false }
+        Self { kind, meta: meta.clone(), subresource: "", media_type, patch, applier: "", version: Version::Any }
     }
 
     /// A JSON merge patch, which replaces lists whole.
@@ -54,7 +63,13 @@ impl Patch {
 
     /// Applies only if the object has not changed at all since it was read.
     pub fn if_unchanged(self) -> Self {
-        Self { if_unchanged: true, ..self }
+        Self { version: Version::Planned, ..self }
+    }
+
+    /// Applies only if the object does not change after the request has left. So any later write to the object makes
+    /// sure that this one cannot land late.
+    pub fn at_latest_version(self) -> Self {
+        Self { version: Version::Latest, ..self }
     }
 
     /// The write, with its reason.
@@ -66,9 +81,16 @@ impl Patch {
         self.patch.clone()
     }
 
-    pub(super) fn call(&self) -> Result<Call> {
+    fn cached(&self, cache: &Cache) -> Option<Meta> {
+        let shards = cache.shards_holding(&self.kind, self.meta.namespace());
+        shards.iter().find_map(|shard| shard.meta_of(&self.meta.key())).filter(|it| it.uid() == self.meta.uid())
+    }
+
+    pub(super) fn call(&self, cache: &Cache) -> Result<Call> {
+        let latest = (self.version == Version::Latest).then(|| self.cached(cache)).flatten();
+        let preconditions = preconditions(latest.as_ref().unwrap_or(&self.meta), self.version != Version::Any);
         let mut patch = self.body();
-        json_patch::merge(&mut patch, &json!({"metadata": preconditions(&self.meta, self.if_unchanged)}));
+        json_patch::merge(&mut patch, &json!({"metadata": preconditions}));
         let path = object_path(&self.kind, &self.meta.key(), self.subresource)?;
         let force = if self.applier.is_empty() { "" } else { "true" };
         let call = Call::write(Method::PATCH, path).query("fieldManager", self.applier).query("force", force);

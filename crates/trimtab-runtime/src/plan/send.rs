@@ -106,6 +106,7 @@ impl<'a> Sender<'a> {
             reason: write.reason(),
             uid: planned_on.map(Meta::uid),
             claim,
+            destructive: write.is_destructive(),
             abandon: Some(&self.run.stop),
             ..Mutation::new(write.verb(), &write.kind, &key)
         };
@@ -199,7 +200,7 @@ impl<'a> Sender<'a> {
         match &write.action {
             Action::Create(create) => self.check_guard().and_then(|()| create.call(&key.name)),
             Action::Delete(delete) => self.check_guard().and_then(|()| delete.call()),
-            Action::Patch(patch) => patch.call(),
+            Action::Patch(patch) => patch.call(cache),
             Action::Update(update) => {
                 let ours = uid.and_then(|uid| self.tally.lock().versions.get(uid).cloned());
                 update.call(cache, ours.as_ref())

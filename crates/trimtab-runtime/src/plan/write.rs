@@ -17,6 +17,7 @@ pub struct Write {
     pub(super) reports: Vec<Report>,
     pub(super) window: Option<Duration>,
     pub(super) window_under_strain: Option<Duration>,
+    destructive: bool,
     reason: String,
 }
 
@@ -30,7 +31,18 @@ pub(super) enum Action {
 
 impl Write {
     pub(super) fn new(kind: Kind, key: Key, subresource: &'static str, action: Action, reason: String) -> Self {
-        Self { kind, key, subresource, action, reason, reports: Vec::new(), window: None, window_under_strain: None }
+        let destructive = matches!(action, Action::Delete(_));
+        Self {
+            kind,
+            key,
+            subresource,
+            action,
+            reason,
+            destructive,
+            reports: Vec::new(),
+            window: None,
+            window_under_strain: None,
+        }
     }
 
     /// Records the event that `report` gives once the write has succeeded or failed. It is not called for a write that
@@ -68,6 +80,18 @@ impl Write {
     #[must_use]
     pub fn under_strain(self, window: Duration) -> Self {
         Self { window_under_strain: Some(window), ..self }
+    }
+
+    /// Says whether the write leads to the destruction of something, as a scale-down does. Like a delete, it then waits
+    /// while a cache that the controller reads may be outdated.
+    #[must_use]
+    pub fn destructive_if(self, destructive: bool) -> Self {
+        Self { destructive: self.destructive || destructive, ..self }
+    }
+
+    /// Whether it is a delete, or was [marked](Self::destructive_if) as leading to one.
+    pub fn is_destructive(&self) -> bool {
+        self.destructive
     }
 
     /// What it does.
@@ -212,7 +236,7 @@ impl Outcome {
     /// cache shows the newer state, and the key is planned again.
     pub fn is_superseded(&self) -> bool {
         self.result.as_ref().is_err_and(|error| {
-            matches!(error, Error::Stale | Error::NotLeader)
+            matches!(error, Error::Stale | Error::NotLeader | Error::CacheBehind(_))
                 || error.code() == Some(409)
                 || (self.verb != Verb::Create && error.is_absence_of(&self.key))
         })

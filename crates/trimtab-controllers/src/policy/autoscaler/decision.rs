@@ -208,6 +208,7 @@ impl<'a> Decision<'a> {
         let event = format!("New size: {size}; reason: {reason}");
         let write =
             scale.set(size).because(format!("autoscaler {} asks for {size}: {reason}", self.autoscaler.meta.name()));
+        let write = write.destructive_if(size < scale.desired);
         let write = write.on_failure(Notice::warning(self.autoscaler, "FailedRescale", format!("{event}; error: ")));
         self.plan.write(write.on_success(Notice::normal(self.autoscaler, "SuccessfulRescale", event)));
         self.memory.rescale = Some((size, self.status));

@@ -124,6 +124,7 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         return status::counts_only(plan, &rollout);
     }
     plan.while_unchanged(deployment);
+    plan.share_budget(ReplicaSet::KIND);
     if let Some(revision) = rollback::requested(deployment).filter(|_| !deployment.spec.paused) {
         return rollback::roll_back(plan, &rollout, revision);
     }

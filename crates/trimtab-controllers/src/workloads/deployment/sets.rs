@@ -162,6 +162,7 @@ impl<'a> Rollout<'a> {
 
     pub fn resize_with(&self, set: &Set<'_>, to: i32, annotations: Map, reason: impl Into<String>) -> Write {
         let write = set.update().set(REPLICAS, Some(to)).set(ANNOTATIONS, annotations).because(reason);
+        let write = write.destructive_if(to < set.replicas());
         if to == set.replicas() { write } else { write.on_success(self.scaled(set.meta.name(), set.replicas(), to)) }
     }
 }

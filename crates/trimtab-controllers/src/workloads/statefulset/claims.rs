@@ -122,9 +122,10 @@ pub(super) fn retention(state: &State<'_>, ordinal: i32, pod: &Object<Pod>, is_l
         if ours.iter().map(|it| (&it.uid, is_controller(it))).eq(wanted.iter().map(|it| (&it.uid, true))) {
             return None;
         }
+        let dooms_it = wanted.is_some();
         owners.extend(wanted);
-        let write =
-            Update::of(claim).set(OWNERS, owners.into()).because("the retention policy calls for another owner");
+        let update = Update::of(claim).set(OWNERS, owners.into());
+        let write = update.because("the retention policy calls for another owner").destructive_if(dooms_it);
         let message = format!(
             "PersistentVolumeClaim {} has a conflicting OwnerReference that acts as a managing controller, \
              the retention policy is ignored for this claim",
