@@ -14,6 +14,8 @@ mod metrics;
 mod tests;
 mod volume;
 
+use std::time::Duration;
+
 use trimtab_api::{Key, Str, Uid};
 use trimtab_runtime::{
     Result,
@@ -21,6 +23,7 @@ use trimtab_runtime::{
     handler,
     plan::{Plan, Planner},
     predicate,
+    queue::Backoff,
     view::Object,
 };
 
@@ -77,9 +80,13 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     };
     let in_tree =
         |class: &Object<StorageClass>| Need::to_provision(&class.provisioner).map(Need::labels::<StorageClass>);
+    // Go looks at every claim and volume again in each sync period.
+    let period = Some(setup.options.volume_binder.sync_period).filter(|period| !period.is_zero());
+    let backoff = || period.map_or_else(Backoff::default, |period| Backoff::new(Duration::from_millis(5), period));
     // One worker, so that claims are served in the order of their arrival.
     metrics::count(setup.manager.controller(NAMES.queue), &claims, &volumes)
         .client(client.clone())
+        .rate_limiter(backoff())
         .for_(&claims)
         .watches(&volumes, handler::map(interested))
         .watches(&classes, handler::map(of_the_class))
@@ -88,6 +95,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .plan(planner);
 
     (setup.manager.controller("volumes").client(client.clone()))
+        .rate_limiter(backoff())
         .for_(&volumes)
         .watches(&claims, handler::map(move |claim: &Object<VolumeClaim>| keys(by_claim.get(&claim.meta.key()))))
         .plan(Volumes { volumes: volumes.clone(), claims });
