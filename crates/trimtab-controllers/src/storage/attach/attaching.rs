@@ -10,7 +10,7 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use super::{Memory, Site, Snapshot, VolumeId};
+use super::{Memory, Site, Snapshot, VolumeId, takeover};
 use crate::{
     options::AttachDetach,
     storage::names,
@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const REQUEST_LIFE: Duration = Duration::from_secs(35);
 
 pub fn attach(snapshot: &Snapshot, wanted: &[&Site], options: &AttachDetach, memory: &mut Memory, plan: &mut Plan) {
-    let (Snapshot { id, sites }, now) = (snapshot, plan.now());
+    let (Snapshot { id, sites, .. }, now) = (snapshot, plan.now());
     for outcome in plan.outcomes().iter().filter(|outcome| outcome.verb == Verb::Create) {
         if outcome.result.as_ref().is_err_and(|error| error.is_outcome_unknown()) {
             memory.uncertain_until.insert(outcome.slot.clone(), now + REQUEST_LIFE);
@@ -56,6 +56,15 @@ pub fn attach(snapshot: &Snapshot, wanted: &[&Site], options: &AttachDetach, mem
             wait_for_attacher(id, site, volume, attachment, plan);
         } else if let Some(holder) = holders.iter().find(|holder| ***holder != site.name && is_exclusive(volume)) {
             refuse(sites, site, volume, holder, plan);
+        } else if let Some(deadline) =
+            plan.predecessor_deadline().filter(|deadline| *deadline > now && is_exclusive(volume))
+            && let Some(rival) = takeover::possible_holders(snapshot, deadline).find(|node| **node != site.name)
+        {
+            plan.wait(
+                format!("an earlier leader's last writes, which may attach {} to {rival}", volume.meta.name()),
+                [],
+            );
+            plan.wake_at(deadline);
         } else {
             holders.push(&site.name);
             let unlist = site.list(id, false, "its VolumeAttachment is gone");

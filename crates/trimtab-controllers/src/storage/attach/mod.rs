@@ -8,6 +8,7 @@ mod attaching;
 mod detaching;
 mod id;
 mod site;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -24,7 +25,7 @@ use trimtab_runtime::{
     view::Object,
 };
 
-use self::{id::VolumeId, site::Site, world::World};
+use self::{id::VolumeId, site::Site, takeover::Departures, world::World};
 use super::{
     in_tree::{Need, Unsupported},
     is_over,
@@ -60,7 +61,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .watches(&world.attachments, world.handler(World::of_attachment))
         .watches(&world.drivers, world.handler(World::of_driver))
         .watches(&world.nodes, handler::from_fn(on_node))
-        .plan(Attacher { world: world.clone(), options });
+        .plan(Attacher { departures: Departures::follow(&world), world: world.clone(), options });
 
     let controller = setup.manager.controller("attachdetach_in_tree_volumes").client(client.clone());
     Unsupported::start(controller, &world.volumes, Need::to_attach);
@@ -71,6 +72,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 
 struct Attacher {
     world: std::sync::Arc<World>,
+    departures: Departures,
     options: AttachDetach,
 }
 
@@ -78,6 +80,8 @@ pub struct Snapshot {
     id: VolumeId,
     /// By the age of their oldest pod, so that the first to ask is the first served.
     sites: Vec<Site>,
+    /// The nodes of pods that went before the volume was attached there, and when those pods were created.
+    departed: Vec<(Str, Time)>,
 }
 
 /// What the objects do not show, by node.
@@ -96,7 +100,7 @@ impl Planner for Attacher {
     type Memory = Memory;
 
     fn observe(&self, id: &VolumeId) -> Option<Snapshot> {
-        Some(Snapshot { id: id.clone(), sites: self.world.sites(id)? })
+        Some(Snapshot { id: id.clone(), sites: self.world.sites(id)?, departed: self.departures.of(id) })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -105,7 +109,7 @@ impl Planner for Attacher {
 }
 
 fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan: &mut Plan) {
-    let Snapshot { id, sites } = snapshot;
+    let Snapshot { id, sites, .. } = snapshot;
     let mounted = |site: &&Site| site.is_mounted(id).unwrap_or_else(|| memory.mounted.contains(&site.name));
     memory.mounted = sites.iter().filter(mounted).map(|site| site.name.clone()).collect();
 

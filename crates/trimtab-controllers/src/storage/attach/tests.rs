@@ -57,7 +57,7 @@ fn wanting(name: &str) -> Site {
 
 fn planned(sites: Vec<Site>, options: &AttachDetach, memory: &mut Memory, now: Time) -> Plan {
     let mut plan = Plan::at(now).answering(Read::catch_up(Node::KIND, Key::cluster("a")), Ok(Vec::new()).into());
-    decide(&Snapshot { id: id(), sites }, options, memory, &mut plan);
+    decide(&Snapshot { id: id(), sites, departed: Vec::new() }, options, memory, &mut plan);
     plan
 }
 
@@ -112,7 +112,7 @@ fn a_create_of_unknown_outcome_keeps_the_volume_from_other_nodes() {
     let (options, mut memory, until) = (AttachDetach::default(), Memory::default(), NOW.plus_seconds(35));
     let first = planned(vec![wanting("a")], &options, &mut memory, NOW);
     let mut follow_up = Plan::at(NOW).following(vec![first.writes()[0].outcome(Err(Error::NoAnswer("reset".into())))]);
-    decide(&Snapshot { id: id(), sites: Vec::new() }, &options, &mut memory, &mut follow_up);
+    decide(&Snapshot { id: id(), sites: Vec::new(), departed: Vec::new() }, &options, &mut memory, &mut follow_up);
     assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, NOW)), []);
     assert_eq!(verbs(&planned(vec![wanting("a")], &options, &mut memory, NOW)), [Verb::Create]);
     assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, until)), [Verb::Create]);
@@ -125,4 +125,24 @@ fn a_lost_attachment_is_made_again_unless_verifying_is_off() {
         let options = AttachDetach { disable_reconcile_sync, ..AttachDetach::default() };
         assert_eq!(verbs(&planned(vec![site], &options, &mut Memory::default(), NOW)), expected);
     }
+}
+
+#[test]
+fn an_exclusive_volume_waits_while_a_crashed_leader_may_be_attaching_it_elsewhere() {
+    let created = wanting("a").users[0].meta.created();
+    let deadline = created + Duration::from_secs(60);
+    let after_crash = |nodes: &[&str], departed: &[(&str, Time)], now| {
+        let sites = nodes.iter().map(|node| wanting(node)).collect();
+        let departed = departed.iter().map(|(node, created)| ((*node).into(), *created)).collect();
+        let mut plan = Plan::at(now).after_takeover(deadline);
+        decide(&Snapshot { id: id(), sites, departed }, &AttachDetach::default(), &mut Memory::default(), &mut plan);
+        verbs(&plan).len()
+    };
+    let now = created + Duration::from_secs(40);
+    assert_eq!(after_crash(&["a"], &[], now), 1, "nobody else wanted it");
+    assert_eq!(after_crash(&["a"], &[("a", created)], now), 1, "the same node");
+    assert_eq!(after_crash(&["a"], &[("b", now)], now), 1, "that pod came after the takeover");
+    assert_eq!(after_crash(&["a"], &[("b", created)], now), 0);
+    assert_eq!(after_crash(&["a", "b"], &[], now), 0);
+    assert_eq!(after_crash(&["a", "b"], &[], deadline), 1);
 }

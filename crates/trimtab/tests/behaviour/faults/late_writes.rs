@@ -18,8 +18,78 @@ fn a_write_that_may_land_late_counts_as_made() {
     }
     let cluster = Test::own_cluster().start();
     let proxy = proxy(&cluster);
-    start_behind(&cluster, &proxy, &[]);
+    let controllers = "--controllers=deployment,replicaset,daemonset,nodeipam";
+    let flags = [controllers, "--allocate-node-cidrs", "--cluster-cidr=10.8.0.0/16"];
+    start_behind(&cluster, &proxy, &flags);
     a_late_delete_uses_up_max_unavailable(&cluster.another_namespace(), &proxy);
+    a_late_resize_uses_up_max_surge(&cluster.another_namespace(), &proxy);
+    a_killed_leaders_pod_range_is_not_given_out_again(&cluster, &proxy, &flags);
+}
+
+fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
+    let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
+    t.create(deployment("web", 2).with(json!({"spec": {"strategy": strategy}})));
+    t.wait_status("deployment/web", json!({"availableReplicas": 2}));
+    t.script(|pod| if pod.image() == "app:1" { PodState::Ready } else { PodState::Unready });
+    t.set_image("deployment/web", "app:2");
+    let pods = t.wait_count("pods", 3);
+    // The old ReplicaSet shrinks, and then each attempt to grow the new one times out.
+    let mut resizes = 0;
+    let strikes = Strikes::of(proxy, move |request| {
+        let is_resize = request.verb == "update" && request.resource == "replicasets" && request.subresource.is_empty();
+        resizes += usize::from(is_resize);
+        (is_resize && resizes > 1).then_some(Fault::LandLate(Duration::from_secs(4)))
+    });
+    let new = pods.iter().find(|pod| pod.image() == "app:2").unwrap();
+    let growing = format!("rs/{}", new.controller().text("/name"));
+    t.set_pod(new.name(), PodState::Ready);
+    t.wait_status(&growing, json!({"availableReplicas": 1}));
+    // Only an attempt on the latest version can land.
+    strikes.wait(t, strikes.count() + 1);
+    let history = t.record("replicasets");
+
+    t.set_image("deployment/web", "app:3");
+    t.wait_status("deployment/web", json!({}));
+    proxy.heal();
+
+    t.until("a late resize has landed", || {
+        let size = |sets: &[Value]| count(sets, |set| set.image() == "app:2" && set.int("/spec/replicas") == 2);
+        (history.peak(size) == 1).then_some(()).ok_or_else(String::new)
+    });
+    t.script(|_| PodState::Ready);
+    t.wait_status("deployment/web", json!({"replicas": 2, "updatedReplicas": 2, "availableReplicas": 2}));
+    history.always("three pods at most", |sets| sets.iter().map(|set| set.int("/spec/replicas")).sum::<i64>() <= 3);
+}
+
+fn a_killed_leaders_pod_range_is_not_given_out_again(t: &Test, proxy: &FaultProxy, flags: &[&str]) {
+    let range = |name: &str| {
+        let node = t.wait(&format!("node/{name}"), "has a range", |node| node["spec"]["podCIDR"].is_string());
+        node.text("/spec/podCIDR").to_owned()
+    };
+    // The leader goes on after a range that has been freed, where a successor begins with it.
+    t.create(object("v1", "Node", "gone"));
+    let freed = range("gone");
+    t.delete("node/gone");
+    let first_gets_it =
+        format!("object.metadata.name == 'first' && has(object.spec.podCIDR) && object.spec.podCIDR == '{freed}'");
+    t.set_refused_if(Operation::Update, "nodes", &first_gets_it, true);
+    let strikes = land_late(proxy, "patch", "nodes", Duration::from_secs(6));
+    t.create(object("v1", "Node", "first"));
+    strikes.wait(t, 1);
+    t.manager().kill();
+    t.create(object("v1", "Node", "second"));
+
+    t.start_manager(flags);
+
+    t.until("the late write has landed or failed", || {
+        let conflicts = t.writes_where(&|write| write.name == "first" && write.code == 409);
+        let landed = t.get("node/first")["spec"]["podCIDR"].is_string();
+        (landed || !conflicts.is_empty()).then_some(()).ok_or_else(String::new)
+    });
+    t.set_refused_if(Operation::Update, "nodes", &first_gets_it, false);
+    t.patch("node/first", json!({"metadata": {"labels": {"changed": "yes"}}}));
+    assert_ne!(range("first"), range("second"));
+    assert_eq!(t.get("node/second").annotation("trimtab.dev/range-fence"), "");
 }
 
 fn a_late_delete_uses_up_max_unavailable(t: &Test, proxy: &FaultProxy) {

@@ -1,5 +1,7 @@
 //! The test plays the attacher and the kubelets.
 
+use trimtab_testenv::{Fault, FaultProxy};
+
 use super::*;
 
 const HOLD: &str = "external-attacher/csi-example-com";
@@ -69,6 +71,8 @@ fn volumes_follow_their_pods_from_node_to_node() {
     wait_listed(&t, "left", &nodes[0], false);
     wait_listed(&t, "disk", &nodes[1], true);
     assert_eq!(t.get(&kept.target()).uid(), kept.uid());
+
+    a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(&t, &nodes[0], &nodes[1]);
 
     if !go_differs("Go's manager detaches in-tree volumes") {
         an_in_tree_volume_is_never_detached(&t, &nodes[0]);
@@ -185,4 +189,34 @@ fn an_in_tree_volume_is_never_detached(t: &Test, node: &str) {
     t.wait_quiet();
     assert_eq!(t.get(&format!("node/{node}")).items("/status/volumesAttached"), &listed[..3]);
     assert!(sources.iter().all(|(handle, _)| t.exists(&attachment(handle, node))));
+}
+
+fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(t: &Test, first: &str, second: &str) {
+    if go_differs("it attaches the volume to both nodes") {
+        return;
+    }
+    bound(t, "contested", csi_volume(t, "contested"));
+    t.manager().kill();
+    let proxy = block_on(FaultProxy::start(t.plane())).unwrap();
+    let (sent, was_sent) = std::sync::mpsc::channel();
+    proxy.script(move |request| {
+        let attaches = request.verb == "create" && request.resource == "volumeattachments";
+        attaches.then(|| sent.send(())).map(|_| Fault::LandLate(Duration::from_secs(6)))
+    });
+    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).unwrap();
+    let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": first}}});
+    t.create(pod_with("older", "contested").with(pinned).with(unschedulable()));
+    t.create(pod_with("younger", "contested").with(on_node(second)));
+    let leader = t.start_manager(&[ONLY_STORAGE, &format!("--kubeconfig={}", kubeconfig.display())]);
+    was_sent.recv_timeout(PATIENCE).expect("the leader asks for an attachment");
+    leader.kill();
+    // The successor would serve the older pod first.
+    t.patch("pod/older", json!({"spec": {"schedulingGates": null}}));
+    t.wait_for("pod/older", on_node(first));
+
+    t.start_manager(&[ONLY_STORAGE]);
+
+    t.wait_for(&attachment("contested", second), json!({}));
+    t.wait_event("pod/older", "FailedAttachVolume", "Multi-Attach");
+    assert!(!t.exists(&attachment("contested", first)));
 }

@@ -2,6 +2,8 @@
 //!
 //! All nodes are planned under one key, so that no two plans can choose the same range.
 
+mod fence;
+
 use std::{
     collections::HashMap,
     net::{IpAddr, Ipv4Addr},
@@ -19,6 +21,7 @@ use trimtab_runtime::{
     view::{Format, Object, Ref},
 };
 
+use self::fence::Fences;
 use crate::{
     options::NodeIpam,
     registry::{Names, Setup},
@@ -33,13 +36,13 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         return Ok(());
     }
     let nodes = setup.informer::<Node>();
-    let arrivals_and_departures = handler::from_fn(|event: &Event<Node>, queue| {
-        if event.old().is_none() {
+    let needs_or_frees_a_range = handler::from_fn(|event: &Event<Node>, queue| {
+        if event.old().is_none_or(|old| is_waiting(old)) {
             queue.add(Str::new("pod ranges"));
         }
     });
     let waiting = nodes.index(|node| is_waiting(node).then_some(()));
-    setup.controller(NAMES)?.watches(&nodes, arrivals_and_departures).plan(Allocator { nodes, waiting, options });
+    setup.controller(NAMES)?.watches(&nodes, needs_or_frees_a_range).plan(Allocator { nodes, waiting, options });
     Ok(())
 }
 
@@ -59,6 +62,7 @@ struct Memory {
     offers: HashMap<Uid, Vec<IpNet>>,
     /// Where the search goes on in each range, so that what was freed is reused last.
     cursors: [u128; 2],
+    fences: Fences,
 }
 
 impl Planner for Allocator {
@@ -96,6 +100,9 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
     }
     let mut waiting: Vec<_> = nodes.iter().filter(|node| node.pod_cidrs.is_empty()).collect();
     waiting.sort_by_key(|node| (node.meta.created(), node.meta.name()));
+    if !memory.fences.secure(&waiting, plan) {
+        return;
+    }
 
     let mut earlier = std::mem::take(&mut memory.offers);
     for uid in waiting.iter().map(|node| node.meta.uid()) {
@@ -120,8 +127,9 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
             continue;
         };
         let texts: Vec<_> = offer.iter().map(IpNet::to_string).collect();
-        let patch =
-            Patch::merge(Node::KIND, &node.meta, json!({"spec": {"podCIDR": texts.first(), "podCIDRs": texts}}));
+        let spec = json!({"podCIDR": texts.first(), "podCIDRs": texts});
+        let patch = json!({"metadata": {"annotations": {fence::ANNOTATION: null}}, "spec": spec});
+        let patch = Patch::merge(Node::KIND, &node.meta, patch).at_latest_version();
         let failure = super::status_change(node, "CIDRAssignmentFailed");
         plan.write(patch.because("it has no pod range").report(move |it| it.failure().map(|_| failure.clone())));
         memory.offers.insert(node.meta.uid().clone(), offer);

@@ -1,0 +1,68 @@
+//! Attachments that a crashed leader may still be creating.
+//!
+//! Its create may land after the takeover. It would be for a node where a pod wanted the volume before then.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use trimtab_api::{Str, Time};
+use trimtab_runtime::source::{Event, Subscription};
+
+use super::{Snapshot, VolumeId, world::World};
+
+/// Longer than a Lease and a request's life together.
+const MEMORY: Duration = Duration::from_secs(120);
+/// The deadline is 34 s after the takeover. This is less, since the API server's clock may be ahead of ours.
+const SINCE_TAKEOVER: Duration = Duration::from_secs(30);
+
+struct Departure {
+    time: Time,
+    volume: VolumeId,
+    node: Str,
+    pod_created: Time,
+}
+
+/// The pods that went lately before their volume had an attachment. A standby notes them too.
+pub struct Departures {
+    recent: Arc<Mutex<VecDeque<Departure>>>,
+    _subscription: Subscription,
+}
+
+impl Departures {
+    pub fn follow(world: &Arc<World>) -> Self {
+        let recent = Arc::new(Mutex::new(VecDeque::<Departure>::new()));
+        let sink = recent.clone();
+        let seen = world.clone();
+        let subscription = world.pods.subscribe(move |event| {
+            let Event::Delete(pod) = event else { return };
+            if pod.claims.is_none() || pod.node.is_empty() {
+                return;
+            }
+            let time = Time::now();
+            let mut volumes = seen.of_pod(pod);
+            volumes.retain(|volume| seen.attachments.meta(&volume.attachment(&pod.node)).is_none());
+            let mut recent = sink.lock();
+            while recent.pop_front_if(|old| time.since(old.time) > MEMORY).is_some() {}
+            recent.extend(volumes.into_iter().map(|volume| Departure {
+                time,
+                volume,
+                node: pod.node.clone(),
+                pod_created: pod.meta.created(),
+            }));
+        });
+        Self { recent, _subscription: subscription }
+    }
+
+    /// The nodes that such pods were on, each with the time when its pod was created.
+    pub fn of(&self, volume: &VolumeId) -> Vec<(Str, Time)> {
+        let recent = self.recent.lock();
+        recent.iter().filter(|it| it.volume == *volume).map(|it| (it.node.clone(), it.pod_created)).collect()
+    }
+}
+
+/// The nodes that the volume may yet be attached to by a leader whose writes can land until `deadline`.
+pub fn possible_holders(snapshot: &Snapshot, deadline: Time) -> impl Iterator<Item = &Str> {
+    let present = snapshot.sites.iter().filter_map(|site| Some((&site.name, site.users.first()?.meta.created())));
+    let departed = snapshot.departed.iter().map(|(node, created)| (node, *created));
+    present.chain(departed).filter(move |(_, created)| *created <= deadline - SINCE_TAKEOVER).map(|(node, _)| node)
+}
