@@ -10,6 +10,7 @@ fn a_goaway_and_a_dead_webhook_leave_no_write_in_doubt() {
     t.kubectl("create deployment many --image=app:1 --replicas=300");
     t.kubectl("wait deployment/many --for=jsonpath={.status.replicas}=300 --timeout=90s");
     assert_eq!(t.kubectl("get events --field-selector=type=Warning -o name"), "", "no create fails");
+    assert!(!manager.log().contains("no answer from the API server"), "no request fails");
 
     t.set_dead_webhook(Operation::Create, "pods", true);
     t.kubectl("create deployment refused --image=app:1");
