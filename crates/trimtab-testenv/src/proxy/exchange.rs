@@ -21,8 +21,10 @@ pub(super) type Body = UnsyncBoxBody<Bytes, Error>;
 pub(super) async fn answer(
     shared: Arc<Shared>,
     upstream: Arc<Upstream>,
-    mut request: Request<Incoming>,
+    request: Request<Incoming>,
 ) -> Result<Response<Body>> {
+    // A test may kill the client as soon as its script has seen the request.
+    let mut request = whole(request).await?;
     let info = RequestInfo::of(request.method(), request.uri());
     let cuts = shared.cuts.subscribe();
     let fault = shared.script.lock().as_mut().and_then(|script| script(&info));
@@ -33,7 +35,6 @@ pub(super) async fn answer(
         Some(Fault::Refuse(code)) => return reply(code, &status(code)),
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::LandLate(delay)) => {
-            let request = whole(request).await?;
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
                 upstream.send(request).await
@@ -49,7 +50,7 @@ pub(super) async fn answer(
         }
         _ => {}
     }
-    let (parts, body) = upstream.send(whole(request).await?).await?.into_parts();
+    let (parts, body) = upstream.send(request).await?.into_parts();
     let body = match fault {
         Some(Fault::LoseReply) => return Err(Error::Other("the reply is lost".into())),
         Some(Fault::ReplaceReply(code)) => return reply(code, &status(code)),

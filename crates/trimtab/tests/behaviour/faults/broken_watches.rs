@@ -43,9 +43,7 @@ fn a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once(t: &Test, proxy: &
         away = began.elapsed();
     }
     // A backoff that grew with each cut would be at 5 s or more.
-    if !go_differs("it backs off after a stream that is reset") {
-        assert!(away < Duration::from_secs(4), "the watch was away for {away:?}");
-    }
+    assert!(away < Duration::from_secs(4), "the watch was away for {away:?}");
 }
 
 fn dependent_of(owner: &Value) -> Value {
