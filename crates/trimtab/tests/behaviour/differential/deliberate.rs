@@ -1,7 +1,7 @@
 //! The differences that are meant. Each quotes its entry in docs/compatibility.md.
 
 use super::harm::{Difference, Measure, Observed};
-use super::scenario::{Kind, Step, Strategy, Workload};
+use super::scenario::{Budget, Kind, Refusal, Step, Strategy, Workload, Writes};
 
 struct Deliberate {
     documented_as: &'static str,
@@ -11,6 +11,7 @@ struct Deliberate {
 /// A difference in the last step of `trace`.
 struct Case<'a> {
     kind: Kind,
+    budget: Option<Budget>,
     trace: &'a [Observed],
     measure: &'a Measure,
 }
@@ -19,9 +20,12 @@ const LIST: &[Deliberate] = &[
     Deliberate {
         documented_as: "Recreate goes on as soon as the last old pod has ended",
         covers: |case| {
-            let [go, _] = case.now().fact("pods");
-            let only_ended = !go.is_empty() && go.split(", ").all(|pod| pod.ends_with("Failed"));
-            case.kind == Kind::Deployment(Strategy::Recreate) && only_ended && case.is_about("")
+            let stuck = |observed: &Observed| observed.fact("pods")[0].split(", ").all(|pod| pod.ends_with("Failed"));
+            // If the template changed again meanwhile, Go never made that ReplicaSet.
+            let skipped = matches!(case.measure, Measure::Fact(key) if key.starts_with("replicasets ")
+                && case.now().fact(key) == ["", "exists replicas=0 Deployment"]);
+            case.kind == Kind::Deployment(Strategy::Recreate)
+                && (stuck(case.now()) && case.is_about("") || case.trace.iter().any(stuck) && skipped)
         },
     },
     Deliberate {
@@ -29,18 +33,120 @@ const LIST: &[Deliberate] = &[
         covers: |case| case.is_about("daemonsets status.") && case.now().fact("nodes")[0].contains("NoSchedule"),
     },
     Deliberate {
-        documented_as: "A changed taint or toleration moves the pod's deadline",
+        documented_as: "Each taint is tolerated for its own time, from when it appears",
         covers: |case| {
             let steps: Vec<_> = case.trace.iter().map(|observed| observed.step).collect();
             let evicted = case.now().tallies[1].pods_deleted.len() > case.now().tallies[0].pods_deleted.len();
             steps.ends_with(&[Step::ReturnNotReady, Step::Wait(25)]) && evicted
         },
     },
+    Deliberate {
+        documented_as: "An old pod counts against the surge until its deletion begins",
+        covers: |case| {
+            let held = case.now().in_spell() && case.now().refusal == Some(Refusal::DeadWebhook(Writes::PodDeletes));
+            let [go, trimtab] = case.now().fact("pods").map(|pods| pods.split(", ").count());
+            matches!(case.kind, Kind::Deployment(Strategy::Rolling { .. })) && held && trimtab < go && case.is_about("")
+        },
+    },
+    Deliberate {
+        documented_as: "Pods that have ended or are being deleted are not among `expectedPods`",
+        covers: |case| {
+            let [_, pods] = case.now().fact("pods");
+            let active = pods
+                .split(", ")
+                .filter(|pod| !pod.is_empty() && !pod.contains("Failed") && !pod.contains("terminating"));
+            case.is_about(EXPECTED_PODS) && case.numbers(EXPECTED_PODS)[1] == active.count()
+        },
+    },
+    Deliberate {
+        documented_as: "A budget follows a change of its workloads' `replicas` at once",
+        covers: |case| {
+            let [go, trimtab] = case.numbers(EXPECTED_PODS);
+            let scaled = case.trace.iter().any(|observed| matches!(observed.step, Step::Scale(_)));
+            let by_scale = matches!(case.budget, Some(Budget::MaxUnavailable(_)));
+            case.is_about("poddisruptionbudgets status.")
+                && scaled
+                && by_scale
+                && go != trimtab
+                && case.replicas() == Some(trimtab)
+        },
+    },
+    Deliberate {
+        documented_as: "A workload counts with no more pods than its `replicas`",
+        covers: |case| {
+            let [go, trimtab] = case.numbers(EXPECTED_PODS);
+            case.is_about(EXPECTED_PODS) && go > trimtab && case.replicas() == Some(trimtab)
+        },
+    },
+    Deliberate {
+        documented_as: "ordinal of a `Parallel` StatefulSet, holds up no other",
+        covers: |case| {
+            // Each ordinal that is tried gets its claims first.
+            let [go, trimtab] = case.now().fact("claims");
+            let more = trimtab.starts_with(go)
+                && case.replicas().is_some_and(|replicas| trimtab.split(", ").count() <= replicas);
+            let parallel = matches!(case.kind, Kind::StatefulSet { parallel: true, .. });
+            parallel && case.now().in_spell() && *case.measure == Measure::Fact("claims".into()) && more
+        },
+    },
+    Deliberate {
+        documented_as: "A changed retention policy reaches every claim at once",
+        covers: |case| {
+            let policy = case.latest(|step| if let Step::SetRetention(policy) = step { Some(policy) } else { None });
+            let Some(policy) = policy else { return false };
+            let [go, trimtab] = case.now().fact("claims' owners");
+            let as_asked = match policy.when_deleted {
+                "Retain" => !trimtab.contains("StatefulSet"),
+                _ => case.now().fact("pods")[0].contains("Unready"),
+            };
+            case.is_about("claims' owners") && as_asked && trimtab.matches("Pod").count() <= go.matches("Pod").count()
+        },
+    },
+    Deliberate {
+        documented_as: "A DaemonSet that is made anew over orphaned pods replaces those of another template",
+        covers: |case| {
+            let Kind::DaemonSet(strategy) = case.kind else { return false };
+            let [go, trimtab] = case.now().tallies.each_ref().map(|tally| tally.fewest_ready);
+            let within_limit = match strategy {
+                Strategy::Rolling { unavailable, .. } => trimtab + usize::from(unavailable) >= go,
+                _ => case.is_about("daemonsets status."),
+            };
+            let [pods, _] = case.now().fact("pods");
+            within_limit && case.recreated_with().is_some_and(|image| pods.split(", ").any(|pod| !pod.contains(image)))
+        },
+    },
 ];
+
+const EXPECTED_PODS: &str = "poddisruptionbudgets status.expectedPods";
 
 impl Case<'_> {
     fn now(&self) -> &Observed {
         self.trace.last().expect("a step was taken")
+    }
+
+    fn numbers(&self, key: &str) -> [usize; 2] {
+        self.now().fact(key).map(|number| number.parse().unwrap_or_default())
+    }
+
+    /// The image with which the workload was made anew, unless it has had another since.
+    fn recreated_with(&self) -> Option<&'static str> {
+        self.trace.iter().fold(None, |image, observed| match observed.step {
+            Step::OrphanAndRecreate(new) => Some(new),
+            Step::SetImage(new) => image.filter(|image| *image == new),
+            _ => image,
+        })
+    }
+
+    /// What `read` makes of the latest step that it accepts.
+    fn latest<T>(&self, read: impl Fn(Step) -> Option<T>) -> Option<T> {
+        self.trace.iter().rev().find_map(|observed| read(observed.step))
+    }
+
+    /// The workload's `replicas` under trimtab.
+    fn replicas(&self) -> Option<usize> {
+        let kinds = ["deployments", "statefulsets", "replicationcontrollers", "replicasets"];
+        let fact = kinds.into_iter().find_map(|kind| self.now().facts[1].get(kind))?;
+        fact.split(' ').find_map(|word| word.strip_prefix("replicas="))?.parse().ok()
     }
 
     /// Whether the difference is in a fact whose key begins so.
@@ -51,7 +157,7 @@ impl Case<'_> {
 
 /// The entry that covers a difference in the last step of `trace`.
 pub fn excuse(workload: &Workload, trace: &[Observed], difference: &Difference) -> Option<&'static str> {
-    let case = Case { kind: workload.kind, trace, measure: &difference.measure };
+    let case = Case { kind: workload.kind, budget: workload.budget, trace, measure: &difference.measure };
     LIST.iter().find(|entry| (entry.covers)(&case)).map(|entry| entry.documented_as)
 }
 

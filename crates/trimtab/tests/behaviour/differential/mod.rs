@@ -24,17 +24,17 @@ mod run;
 mod scenario;
 mod side;
 
-/// Short scenarios of different kinds.
-const FEW_SEEDS: [u64; 4] = [1, 2, 3, 4];
+/// Short scenarios, each of which has caught a fault.
+const FEW_SEEDS: [u64; 4] = [7, 98, 174, 192];
 
 #[test]
-#[ignore = "takes about a minute"]
+#[ignore = "takes most of a minute"]
 fn slow_a_few_scenarios_do_no_more_harm_than_under_go() {
     campaign::check(&FEW_SEEDS);
 }
 
 #[test]
-#[ignore = "takes about half an hour"]
+#[ignore = "takes about 20 minutes"]
 fn long_no_scenario_does_more_harm_than_under_go() {
     campaign::check(&campaign::numbers_in("TRIMTAB_TEST_SEEDS").unwrap_or_else(|| (1..=300).collect()));
 }
