@@ -40,7 +40,7 @@ fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
         resizes += usize::from(is_resize);
         (is_resize && resizes > 1).then_some(Fault::LandLate(Duration::from_secs(4)))
     });
-    let new = pods.iter().find(|pod| pod.image() == "app:2").unwrap();
+    let new = pods.iter().find(|pod| pod.image() == "app:2").expect("one pod is new");
     let growing = format!("rs/{}", new.controller().text("/name"));
     t.set_pod(new.name(), PodState::Ready);
     t.wait_status(&growing, json!({"availableReplicas": 1}));
@@ -101,7 +101,7 @@ fn a_late_delete_uses_up_max_unavailable(t: &Test, proxy: &FaultProxy) {
     let is_new = |pod: &Value| pod.image() == "app:2";
     let pods = t.wait_list("pods", "one is new", |pods| pods.len() == 3 && pods.iter().any(is_new));
     let strikes = land_late(proxy, "delete", "pods", Duration::from_secs(3));
-    t.set_pod(pods.iter().find(|pod| is_new(pod)).unwrap().name(), PodState::Ready);
+    t.set_pod(pods.iter().find(|pod| is_new(pod)).expect("one pod is new").name(), PodState::Ready);
     strikes.wait(t, 1);
     let history = t.record("pods");
 

@@ -27,17 +27,17 @@ fn restore_under_the_manager(overtake: bool) {
     t.create(deployment("web", 3));
     let pods = t.wait_ready_pods(3);
     t.wait_status("deployment/web", json!({"availableReplicas": 3}));
-    let snapshot = t.plane().snapshot().unwrap();
+    let snapshot = t.plane().snapshot().expect("etcd is copied");
 
     t.set_image("deployment/web", "app:2");
     t.wait_list("pods", "all are new", |pods| pods.len() == 3 && pods.iter().all(|pod| pod.image() == "app:2"));
     t.delete(&format!("namespace/{}", doomed.namespace));
     doomed.wait_gone("pvc/data");
-    let version = |object: Value| object.text("/metadata/resourceVersion").parse::<u64>().unwrap();
+    let version = |object: Value| object.text("/metadata/resourceVersion").parse::<u64>().expect("a number");
     let last_version = version(t.create(object("v1", "ConfigMap", "last")));
 
     proxy.script(|_| Some(Fault::Refuse(503)));
-    block_on(t.plane().restore(&snapshot)).unwrap();
+    block_on(t.plane().restore(&snapshot)).expect("etcd is restored");
     let filler = |count: u64| object("v1", "ConfigMap", "filler").with(json!({"data": {"count": count.to_string()}}));
     let mut count = 0;
     while overtake && version(t.apply(filler(count))) < last_version + 50 {

@@ -197,13 +197,13 @@ fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(t: &Test, 
     }
     bound(t, "contested", csi_volume(t, "contested"));
     t.manager().kill();
-    let proxy = block_on(FaultProxy::start(t.plane())).unwrap();
+    let proxy = block_on(FaultProxy::start(t.plane())).expect("the proxy starts");
     let (sent, was_sent) = std::sync::mpsc::channel();
     proxy.script(move |request| {
         let attaches = request.verb == "create" && request.resource == "volumeattachments";
         attaches.then(|| sent.send(())).map(|_| Fault::LandLate(Duration::from_secs(6)))
     });
-    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).unwrap();
+    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).expect("a kubeconfig is written");
     let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": first}}});
     t.create(pod_with("older", "contested").with(pinned).with(unschedulable()));
     t.create(pod_with("younger", "contested").with(on_node(second)));
