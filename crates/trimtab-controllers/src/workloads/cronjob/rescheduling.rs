@@ -10,6 +10,8 @@ use crate::views::cronjob::{CronJob, RESCHEDULED};
 pub struct Rescheduling {
     /// The schedule and its time zone, as they were last seen.
     schedule: Option<(Str, Option<Str>)>,
+    /// The annotation, as it was last seen.
+    annotation: Option<Time>,
     changed: Option<Time>,
     /// Whether `changed` is newer than the annotation.
     unwritten: bool,
@@ -22,14 +24,18 @@ fn annotated(cron_job: &Object<CronJob>) -> Option<Time> {
 impl Rescheduling {
     pub fn observe(&mut self, cron_job: &Object<CronJob>, now: Time) {
         let schedule = (cron_job.spec.schedule.clone(), cron_job.spec.time_zone.clone());
+        let annotation = annotated(cron_job);
+        let was_written = std::mem::replace(&mut self.annotation, annotation) != annotation;
         if self.schedule.replace(schedule.clone()).is_some_and(|old| old != schedule) {
             self.changed = Some(now.truncated());
             self.unwritten = true;
+        } else if was_written {
+            // Somebody may have edited what we wrote before we got to see it.
+            self.unwritten = false;
         }
-        self.unwritten &= annotated(cron_job) != self.changed;
         if !self.unwritten {
             // `kubectl replace` drops the annotation, which is then written again.
-            self.changed = annotated(cron_job).or(self.changed);
+            self.changed = annotation.or(self.changed);
         }
     }
 
