@@ -28,13 +28,11 @@ fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
     let workspace = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     std::fs::copy(workspace.join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
     let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("..");
-    let cargo = |args: &[&str]| {
-        run(Command::new(env!("CARGO")).current_dir(&project).env("CARGO_TARGET_DIR", &target).args(args))
-    };
 
-    let tested = cargo(&["test"]);
+    let tested = run(Command::new(env!("CARGO")).current_dir(&project).env("CARGO_TARGET_DIR", &target).arg("test"));
     tested.assert(0, &["1 passed"]);
     assert!(!tested.err.contains("warning"), "{}", tested.err);
-    let printed = cargo(&["run", "--", "manifests", "shop:1"]);
+    // The tests have built the program. `cargo run` would build it all again, without the tests' features.
+    let printed = run(Command::new(target.join("debug/shop-operator")).args(["manifests", "shop:1"]));
     printed.assert(0, &["CustomResourceDefinition", "ClusterRole", "shop:1", "ValidatingWebhookConfiguration"]);
 }
