@@ -124,9 +124,8 @@ pub struct Memory {
     readable: Readable,
     respawns: Respawns,
     refusals: Refusals,
-    /// The highest `ordinals.start` since the set last had no surplus pod. After a restart, a set whose start was
-    /// lowered cannot be told from one that was scaled down.
-    highest_start: i32,
+    /// The highest `ordinals.start` since the set last had no surplus pod. It is not known after a restart.
+    highest_start: Option<i32>,
 }
 
 impl Planner for StatefulSets {

@@ -41,16 +41,20 @@ pub(super) fn advance(plan: &mut Plan, state: &State<'_>, memory: &mut Memory) {
 }
 
 /// The surplus ordinals whose removal does not wait for the wanted ones.
-fn leaving(plan: &mut Plan, state: &State<'_>, highest_start: &mut i32) -> BTreeSet<i32> {
+fn leaving(plan: &mut Plan, state: &State<'_>, highest_start: &mut Option<i32>) -> BTreeSet<i32> {
     let wanted = state.set.ordinals();
     let vacancies = state.snapshot.vacancies.len();
     let surplus: Vec<i32> = state.pods.keys().copied().filter(|ordinal| !wanted.contains(ordinal)).collect();
-    *highest_start = if surplus.is_empty() { wanted.start } else { wanted.start.max(*highest_start) };
+    *highest_start = if surplus.is_empty() { Some(wanted.start) } else { highest_start.map(|it| it.max(wanted.start)) };
+    let may_have_been_lowered = match *highest_start {
+        Some(highest) => highest > wanted.start,
+        None => !wanted.is_empty() && !state.pods.contains_key(&wanted.start),
+    };
     let Some(lowest) = surplus.first() else { return BTreeSet::new() };
     let staying = if state.set.spec.management != Management::Parallel {
         let mut kept = state.pods.iter().filter(|(ordinal, _)| wanted.contains(ordinal));
         if vacancies == 0 && kept.all(|(_, pod)| is_healthy(plan, state, pod)) { 0 } else { surplus.len() }
-    } else if *lowest < wanted.start || *highest_start > wanted.start {
+    } else if *lowest < wanted.start || may_have_been_lowered {
         // A change of `ordinals.start` is no scale-down: each vacancy is the replacement of a surplus pod.
         vacancies
     } else {

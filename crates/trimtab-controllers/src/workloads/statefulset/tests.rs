@@ -107,7 +107,7 @@ fn in_parallel_creates_and_deletes_are_independent_but_an_update_takes_one_pod()
         ("old old new?", "", 0),
         ("_ old old", "create db-0", 1),
         ("old! old old", "delete db-0", 1),
-        ("_ old old old", "create db-0, delete db-3", 2),
+        ("old _ old old", "create db-1, delete db-3", 2),
     ] {
         let plan = planned(&snapshot(&parallel, pods));
         assert_eq!((&*moves(&plan).join(", "), plan.steps().len()), (expected, steps), "{pods}");
@@ -195,6 +195,7 @@ fn in_parallel_a_moved_start_keeps_an_old_pod_for_each_vacancy() {
     let mut plan = Plan::at(NOW);
     decide(&snapshot(&starting_at(0), "_ new new new"), &mut memory, &mut plan);
     assert_eq!(moves(&plan), ["create db-0"]);
+    assert_eq!(moves(&planned(&snapshot(&starting_at(0), "_ new new new"))), ["create db-0"], "after a restart");
 }
 
 #[test]
