@@ -1,7 +1,7 @@
 //! The differences that are meant. Each quotes its entry in docs/compatibility.md.
 
 use super::harm::{Difference, Measure, Observed};
-use super::scenario::{Budget, Kind, Refusal, Step, Strategy, Workload, Writes};
+use super::scenario::{Budget, Kind, Refusal, Retention, Step, Strategy, Workload, Writes};
 
 struct Deliberate {
     documented_as: &'static str,
@@ -74,8 +74,12 @@ const LIST: &[Deliberate] = &[
     Deliberate {
         documented_as: "A workload counts with no more pods than its `replicas`",
         covers: |case| {
-            let [go, trimtab] = case.numbers(EXPECTED_PODS);
-            case.is_about(EXPECTED_PODS) && go > trimtab && case.replicas() == Some(trimtab)
+            let capped = |key| {
+                let [go, trimtab] = case.numbers(key);
+                go > trimtab && case.replicas() == Some(trimtab)
+            };
+            case.is_about(EXPECTED_PODS) && capped(EXPECTED_PODS)
+                || case.is_about("poddisruptionbudgets status.") && capped("poddisruptionbudgets status.currentHealthy")
         },
     },
     Deliberate {
@@ -92,14 +96,21 @@ const LIST: &[Deliberate] = &[
     Deliberate {
         documented_as: "A changed retention policy reaches every claim at once",
         covers: |case| {
-            let policy = case.latest(|step| if let Step::SetRetention(policy) = step { Some(policy) } else { None });
-            let Some(policy) = policy else { return false };
+            let Some(policy) = case.changed_retention() else { return false };
             let [go, trimtab] = case.now().fact("claims' owners");
             let as_asked = match policy.when_deleted {
                 "Retain" => !trimtab.contains("StatefulSet"),
                 _ => case.now().fact("pods")[0].contains("Unready"),
             };
             case.is_about("claims' owners") && as_asked && trimtab.matches("Pod").count() <= go.matches("Pod").count()
+        },
+    },
+    Deliberate {
+        documented_as: "a change to `whenDeleted: Retain` saves all, where Go lets them go with the set",
+        covers: |case| {
+            // A claim that only trimtab deleted is a measure of its own, which this does not cover.
+            let retained = case.changed_retention().is_some_and(|policy| policy.when_deleted == "Retain");
+            retained && matches!(case.now().step, Step::Delete(_)) && case.is_about("claims")
         },
     },
     Deliberate {
@@ -137,9 +148,11 @@ impl Case<'_> {
         })
     }
 
-    /// What `read` makes of the latest step that it accepts.
-    fn latest<T>(&self, read: impl Fn(Step) -> Option<T>) -> Option<T> {
-        self.trace.iter().rev().find_map(|observed| read(observed.step))
+    fn changed_retention(&self) -> Option<Retention> {
+        self.trace.iter().rev().find_map(|observed| match observed.step {
+            Step::SetRetention(policy) => Some(policy),
+            _ => None,
+        })
     }
 
     /// The workload's `replicas` under trimtab.
