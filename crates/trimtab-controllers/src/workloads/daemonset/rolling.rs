@@ -55,7 +55,7 @@ fn delete_first<'a>(plan: &mut Plan, state: &State<'_>, pairs: &[Pair<'a>], limi
     let (mut down, mut candidates) = (Vec::new(), Vec::new());
     for pair in pairs {
         match (pair.old, pair.new) {
-            (Some(old), _) if state.is_available(plan, old) => candidates.push(old),
+            (Some(old), _) if state.is_available(plan, old) => candidates.push((pair.site, old)),
             (Some(old), _) => {
                 moves.outdated.push((old, "it is outdated, and unavailable anyway"));
                 down.push(pair.site);
@@ -67,7 +67,9 @@ fn delete_first<'a>(plan: &mut Plan, state: &State<'_>, pairs: &[Pair<'a>], limi
     }
     down.extend(state.sites.iter().filter(|site| site.fit == Fit::Leave && has_running_pod(site)));
     let room = room(plan, "maxUnavailable", limit, &down, candidates.len());
-    moves.outdated.extend(candidates.into_iter().take(room).map(|pod| (pod, "it is outdated")));
+    // A pod that will not be replaced goes last, so that it serves while the others are down.
+    candidates.sort_by_key(|(site, _)| site.fit != Fit::Run);
+    moves.outdated.extend(candidates.into_iter().take(room).map(|(_, pod)| (pod, "it is outdated")));
 }
 
 /// A node that gets no new pod is no less down for that, as long as its last one has yet to end.

@@ -74,6 +74,8 @@ fn without_a_surge_a_node_has_one_pod_and_the_floor_holds() {
         ("~old- old old", ""),
         ("xold- old old", ""),
         ("~_ old old", "delete b0"),
+        ("~old old old", "delete b0"),
+        ("~old new new", "delete a0"),
     ] {
         assert_eq!(moves(&planned(&set(0, 1), nodes)).join(", "), expected, "{nodes}");
     }
