@@ -109,12 +109,14 @@ impl Scales {
     }
 
     /// The pods that pass `test`, up to the scale of each workload. Those beyond it, such as a rollout's surge, are
-    /// about to be deleted without the budget being asked.
+    /// about to be deleted without the budget being asked. A StatefulSet's are not: an unready pod may hold up its
+    /// scale-down for good.
     pub fn count(&self, pods: &[Ref<Pod>], test: impl Fn(&Object<Pod>) -> bool) -> i32 {
         let mut room = HashMap::new();
         let mut count = 0;
         for pod in pods.iter().filter(|pod| test(pod)) {
-            if let Some((uid, scale)) = pod.meta.controller().and_then(|owner| self.0.get(&owner.uid)) {
+            let owner = pod.meta.controller().filter(|owner| !owner.is(&StatefulSet::KIND));
+            if let Some((uid, scale)) = owner.and_then(|owner| self.0.get(&owner.uid)) {
                 let room = room.entry(uid).or_insert(*scale);
                 if *room <= 0 {
                     continue;

@@ -9,15 +9,20 @@ use crate::{
         job::Job,
         pod::{Phase, Truth, is_active},
         replicaset::ReplicaSet,
+        statefulset::StatefulSet,
     },
 };
 
-/// Pods as words such as `a:ready`. The controllers `a` and `b` each ask for two, and `job` has no scale.
+/// Pods as words such as `a:ready`. The ReplicaSets `a` and `b` and the StatefulSet `db` each ask for two, and `job` has no scale.
 fn snapshot(spec: Spec, pods: &str) -> Snapshot {
     let mut workloads = Vec::<Workload>::new();
     let mut pod = |(at, word): (usize, &str)| {
         let (name, state) = word.split_once(':').unwrap();
-        let kind = if name == "job" { Job::KIND } else { ReplicaSet::KIND };
+        let kind = match name {
+            "job" => Job::KIND,
+            "db" => StatefulSet::KIND,
+            _ => ReplicaSet::KIND,
+        };
         let controller = Draft::new(name).meta();
         let draft = Draft::new(&format!("p{at}")).owned_by(&kind, &controller);
         let pod = draft.with(DELETED, (state == "leaving").then_some(NOW)).pod(|pod| match state {
@@ -53,6 +58,7 @@ fn pods_that_have_ended_are_leaving_or_are_a_surge_are_not_the_workload() {
     for (spec, pods, expected) in [
         (at_least_one(), "a:ready a:ended job:ended a:leaving", [1, 1, 0]),
         (at_least_one(), "a:ready a:ready a:ready", [2, 2, 1]),
+        (at_least_one(), "db:unready db:ready db:ready db:ready", [4, 3, 2]),
         (at_least_one(), "a:ready a:ready job:ready", [3, 3, 2]),
         (one_down(), "a:ready a:ready a:ready", [2, 2, 1]),
         (one_down(), "a:ready a:ready a:ready b:ready b:unready", [4, 3, 0]),

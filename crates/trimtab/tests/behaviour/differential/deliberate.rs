@@ -76,7 +76,7 @@ const LIST: &[Deliberate] = &[
         covers: |case| {
             let capped = |key| {
                 let [go, trimtab] = case.numbers(key);
-                go > trimtab && case.replicas() == Some(trimtab)
+                !matches!(case.kind, Kind::StatefulSet { .. }) && go > trimtab && case.replicas() == Some(trimtab)
             };
             case.is_about(EXPECTED_PODS) && capped(EXPECTED_PODS)
                 || case.is_about("poddisruptionbudgets status.") && capped("poddisruptionbudgets status.currentHealthy")
