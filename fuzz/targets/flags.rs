@@ -5,12 +5,19 @@
 use trimtab::flags::{self, Parsed};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((first, rest)) = input.split_first() else { return };
-    let Ok(text) = str::from_utf8(rest) else { return };
+    let Some((first, rest)) = input.split_first() else {
+        return;
+    };
+    let Ok(text) = str::from_utf8(rest) else {
+        return;
+    };
     let mut arguments: Vec<String> = text.split('\n').map(String::from).collect();
 
     // The first byte names a flag, which mutation alone would rarely spell.
-    let Some(flag) = flags::all().nth(usize::from(*first)).filter(|flag| flag.kind.needs_value()) else {
+    let Some(flag) = flags::all()
+        .nth(usize::from(*first))
+        .filter(|flag| flag.kind.needs_value())
+    else {
         drop(outcome(&arguments));
         return;
     };

@@ -10,12 +10,25 @@ use trimtab_runtime::view::{Object, View};
 const REPLICAS: Path<Option<i32>> = Path::new("spec.replicas", &[2, 1]);
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let object = Encoding::Protobuf.open(input).and_then(Raw::protobuf).unwrap_or(input);
+    let object = Encoding::Protobuf
+        .open(input)
+        .and_then(Raw::protobuf)
+        .unwrap_or(input);
     let Ok(fields) = Fields::new(object).collect::<Result<Vec<_>, _>>() else {
-        assert!(REPLICAS.set(object, &Some(3)).is_err(), "a malformed object is never written back");
+        assert!(
+            REPLICAS.set(object, &Some(3)).is_err(),
+            "a malformed object is never written back"
+        );
         return;
     };
-    assert_eq!(fields.iter().flat_map(|field| field.encoded()).copied().collect::<Vec<_>>(), object);
+    assert_eq!(
+        fields
+            .iter()
+            .flat_map(|field| field.encoded())
+            .copied()
+            .collect::<Vec<_>>(),
+        object
+    );
 
     if let Ok(edited) = REPLICAS.set(object, &Some(3)) {
         assert_eq!(REPLICAS.get(&edited), Ok(Some(3)));
@@ -25,14 +38,24 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn outside_spec(object: &[u8]) -> Vec<&[u8]> {
-    Fields::new(object).flatten().filter(|field| field.number() != 2).map(|field| field.encoded()).collect()
+    Fields::new(object)
+        .flatten()
+        .filter(|field| field.number() != 2)
+        .map(|field| field.encoded())
+        .collect()
 }
 
 /// What decodes and can be edited must decode again from the bytes that an update would send.
 fn check<V: View>(bytes: &[u8]) {
-    let Ok(object) = Object::<V>::decode(Raw::Protobuf(bytes)) else { return };
+    let Ok(object) = Object::<V>::decode(Raw::Protobuf(bytes)) else {
+        return;
+    };
     if let Some(Ok(stored)) = object.stored().map(|stored| stored.to_vec()) {
-        assert!(Object::<V>::decode(Raw::Protobuf(&stored)).is_ok(), "{}", std::any::type_name::<V>());
+        assert!(
+            Object::<V>::decode(Raw::Protobuf(&stored)).is_ok(),
+            "{}",
+            std::any::type_name::<V>()
+        );
     }
 }
 

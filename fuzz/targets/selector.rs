@@ -16,10 +16,17 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     {
         let reread: Selector = query.parse().expect("a query can be parsed");
         let mut labels = selector.match_labels.clone();
-        assert_eq!(reread.matches(&Map::default()), selector.matches(&Map::default()));
+        assert_eq!(
+            reread.matches(&Map::default()),
+            selector.matches(&Map::default())
+        );
         for term in selector.match_expressions.iter() {
             labels = labels.with(&term.key, term.values.first().map_or("", |value| value));
-            assert_eq!(reread.matches(&labels), selector.matches(&labels), "{query} on {labels:?}");
+            assert_eq!(
+                reread.matches(&labels),
+                selector.matches(&labels),
+                "{query} on {labels:?}"
+            );
         }
     }
 });

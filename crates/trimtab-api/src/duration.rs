@@ -8,7 +8,9 @@ const SECOND: u128 = 1_000_000_000;
 
 /// Text that is not a duration, or one that Go cannot hold.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a duration: expected numbers with units (ns, us, ms, s, m, h), such as 1m30s, below 292 years")]
+#[error(
+    "{0:?} is not a duration: expected numbers with units (ns, us, ms, s, m, h), such as 1m30s, below 292 years"
+)]
 pub struct ParseDurationError(String);
 
 /// Reads a duration. Every number needs a unit, except a lone `0`.
@@ -28,7 +30,10 @@ fn nanoseconds(mut text: &str) -> Option<i128> {
     loop {
         let (whole, rest) = split_digits(text);
         let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        let (unit, rest) = rest.split_at(rest.find(|c: char| c == '.' || c.is_ascii_digit()).unwrap_or(rest.len()));
+        let (unit, rest) = rest.split_at(
+            rest.find(|c: char| c == '.' || c.is_ascii_digit())
+                .unwrap_or(rest.len()),
+        );
         let unit: i128 = match unit {
             _ if whole.is_empty() && fraction.is_empty() => return None,
             "ns" => 1,
@@ -39,8 +44,14 @@ fn nanoseconds(mut text: &str) -> Option<i128> {
             "h" => 3_600_000_000_000,
             _ => return None,
         };
-        let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
-        let part = fraction.bytes().rev().fold(0, |carry, digit| (i128::from(digit - b'0') * unit + carry) / 10);
+        let whole: u64 = if whole.is_empty() {
+            0
+        } else {
+            whole.parse().ok()?
+        };
+        let part = fraction.bytes().rev().fold(0, |carry, digit| {
+            (i128::from(digit - b'0') * unit + carry) / 10
+        });
         total = total.checked_add(i128::from(whole) * unit + part)?;
         if rest.is_empty() {
             return Some(total);
@@ -67,7 +78,10 @@ pub fn format(duration: SignedDuration) -> String {
 
 fn decimal(number: u128, places: usize) -> String {
     let unit = 10u128.pow(places as u32);
-    format!("{}.{:0places$}", number / unit, number % unit).trim_end_matches('0').trim_end_matches('.').to_owned()
+    format!("{}.{:0places$}", number / unit, number % unit)
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }
 
 #[cfg(test)]
@@ -87,7 +101,20 @@ mod tests {
 
     #[test]
     fn malformed_durations_are_refused() {
-        for text in ["", "-", "5", "00", "s", ".s", "1d", "1 s", "1m30", "1m-3s", "1S", "9223372036854775808ns"] {
+        for text in [
+            "",
+            "-",
+            "5",
+            "00",
+            "s",
+            ".s",
+            "1d",
+            "1 s",
+            "1m30",
+            "1m-3s",
+            "1S",
+            "9223372036854775808ns",
+        ] {
             assert_eq!(parse(text), Err(ParseDurationError(text.into())));
         }
     }

@@ -23,7 +23,9 @@ fn write_value(value: &Value, rounded: bool, out: &mut String) {
     match value {
         Value::Null | Value::Bool(_) => out.push_str(&value.to_string()),
         Value::Number(number) if !rounded && !number.is_f64() => out.push_str(&number.to_string()),
-        Value::Number(number) => out.push_str(&number.as_f64().map_or_else(|| number.to_string(), float)),
+        Value::Number(number) => {
+            out.push_str(&number.as_f64().map_or_else(|| number.to_string(), float))
+        }
         Value::String(text) => write_string(text, out),
         Value::Array(items) => {
             out.push('[');
@@ -67,7 +69,9 @@ fn write_string(text: &str, out: &mut String) {
             '\n' => out.push_str("\\n"),
             '\r' => out.push_str("\\r"),
             '\t' => out.push_str("\\t"),
-            ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out.push_str(&format!("\\u{:04x}", u32::from(c))),
+            ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                out.push_str(&format!("\\u{:04x}", u32::from(c)))
+            }
             _ => out.push(c),
         }
     }
@@ -90,13 +94,20 @@ fn same(a: &Value, b: &Value, path: Path) -> bool {
     let field = |key: &str, a: &Value, b: &Value| same(a, b, [path[1], path[2], key]);
     match (a, b) {
         (Value::Object(a), Value::Object(b)) => {
-            a.iter().all(|(key, value)| field(key, value, b.get(key).unwrap_or(&Value::Null)))
-                && b.iter().all(|(key, value)| a.contains_key(key) || field(key, &Value::Null, value))
+            a.iter()
+                .all(|(key, value)| field(key, value, b.get(key).unwrap_or(&Value::Null)))
+                && b.iter()
+                    .all(|(key, value)| a.contains_key(key) || field(key, &Value::Null, value))
         }
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b, path)),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b, path))
+        }
         (Value::Null, Value::Array(items)) | (Value::Array(items), Value::Null) => items.is_empty(),
         (Value::Null, Value::Object(fields)) | (Value::Object(fields), Value::Null) => {
-            empty_is_absent(path) && fields.iter().all(|(key, value)| field(key, value, &Value::Null))
+            empty_is_absent(path)
+                && fields
+                    .iter()
+                    .all(|(key, value)| field(key, value, &Value::Null))
         }
         _ if a == b => true,
         _ => quantity(a, path).is_some_and(|a| Some(a) == quantity(b, path)),
@@ -107,9 +118,20 @@ fn empty_is_absent(path: Path) -> bool {
     match path {
         // A pod's own `resources` is a pointer; that of a container or a claim is not.
         [owner, "spec", "resources"] => owner == "volumeClaimTemplate",
-        [_, _, "metadata" | "spec" | "template" | "resources" | "preference" | "podAffinityTerm"] => true,
-        [_, _, "labels" | "annotations" | "matchLabels" | "nodeSelector" | "limits" | "requests" | "overhead"] => true,
-        [_, "flexVolume", "options"] | [_, "csi", "volumeAttributes"] | [_, _, "userAnnotations"] => true,
+        [
+            _,
+            _,
+            "metadata" | "spec" | "template" | "resources" | "preference" | "podAffinityTerm",
+        ] => true,
+        [
+            _,
+            _,
+            "labels" | "annotations" | "matchLabels" | "nodeSelector" | "limits" | "requests"
+            | "overhead",
+        ] => true,
+        [_, "flexVolume", "options"]
+        | [_, "csi", "volumeAttributes"]
+        | [_, _, "userAnnotations"] => true,
         _ => false,
     }
 }
@@ -120,7 +142,9 @@ fn quantity(value: &Value, path: Path) -> Option<Quantity> {
         // Not a pointer, so an absent one is zero.
         [_, "resourceFieldRef", "divisor"] => read(),
         _ if value.is_null() => None,
-        ["resources", "limits" | "requests", _] | [_, "overhead", _] | [_, "emptyDir", "sizeLimit"] => read(),
+        ["resources", "limits" | "requests", _]
+        | [_, "overhead", _]
+        | [_, "emptyDir", "sizeLimit"] => read(),
         _ => None,
     }
 }

@@ -5,17 +5,24 @@ const PRIME: u32 = 0x0100_0193;
 
 /// The 32-bit FNV-1 hash.
 pub fn fnv1<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
-    bytes.into_iter().fold(OFFSET, |sum, byte| sum.wrapping_mul(PRIME) ^ u32::from(*byte))
+    bytes.into_iter().fold(OFFSET, |sum, byte| {
+        sum.wrapping_mul(PRIME) ^ u32::from(*byte)
+    })
 }
 
 /// The 32-bit FNV-1a hash.
 pub fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
-    bytes.into_iter().fold(OFFSET, |sum, byte| (sum ^ u32::from(*byte)).wrapping_mul(PRIME))
+    bytes.into_iter().fold(OFFSET, |sum, byte| {
+        (sum ^ u32::from(*byte)).wrapping_mul(PRIME)
+    })
 }
 
 /// The decimal digits of `sum` as Go's `SafeEncodeString` spells them, in letters that form no words.
 pub fn safe_encode(sum: u32) -> String {
-    sum.to_string().bytes().map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')])).collect()
+    sum.to_string()
+        .bytes()
+        .map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')]))
+        .collect()
 }
 
 /// A `pod-template-hash` in Go's form. Go hashes a dump of its own structs, so the values differ from Go's.
@@ -27,7 +34,9 @@ pub fn template_hash(bytes: &[u8], collision_count: Option<i32>) -> String {
 
 /// Go's hash of a ControllerRevision's data. For a StatefulSet without a collision count, Go passes `Some(0)`.
 pub fn revision_hash(data: &[u8], collision_count: Option<i32>) -> String {
-    let count = collision_count.map(|count| count.to_string()).unwrap_or_default();
+    let count = collision_count
+        .map(|count| count.to_string())
+        .unwrap_or_default();
     safe_encode(fnv1(data.iter().chain(count.as_bytes())))
 }
 
@@ -39,7 +48,10 @@ mod tests {
 
     #[test]
     fn sums_are_the_published_test_vectors() {
-        assert_eq!([fnv1(b""), fnv1(b"a"), fnv1(b"foobar")], [0x811c_9dc5, 0x050c_5d7e, 0x31f0_b262]);
+        assert_eq!(
+            [fnv1(b""), fnv1(b"a"), fnv1(b"foobar")],
+            [0x811c_9dc5, 0x050c_5d7e, 0x31f0_b262]
+        );
         assert_eq!([fnv1a(b"a"), fnv1a(b"foobar")], [0xe40c_292c, 0xbf9c_f968]);
         assert_eq!(safe_encode(1_234_567_890), "56789bcdf4");
     }
@@ -47,7 +59,10 @@ mod tests {
     #[test]
     fn collision_counts_are_appended_as_go_does() {
         assert_eq!(template_hash(b"foobar", None), "7658c79c64");
-        assert_eq!(template_hash(b"x", Some(1)), template_hash(b"x\x01\0\0\0\0\0\0\0", None));
+        assert_eq!(
+            template_hash(b"x", Some(1)),
+            template_hash(b"x\x01\0\0\0\0\0\0\0", None)
+        );
         assert_eq!(revision_hash(b"foobar", None), "d7cd9cdf4");
         assert_eq!(revision_hash(b"x", Some(0)), revision_hash(b"x0", None));
     }
@@ -66,7 +81,10 @@ mod tests {
                 "securityContext": {}, "terminationGracePeriodSeconds": 9_007_199_254_740_993_i64,
             },
         }}});
-        assert_eq!(revision_hash(&crate::gojson::to_vec(&data), Some(0)), "66b5869598");
+        assert_eq!(
+            revision_hash(&crate::gojson::to_vec(&data), Some(0)),
+            "66b5869598"
+        );
     }
 
     proptest! {

@@ -32,23 +32,39 @@ impl IntOrString {
     }
 
     fn scaled(&self, total: i32, rounding: i64) -> Result<i32, DecodeError> {
-        let Some(text) = self.as_text() else { return Ok(self.number) };
-        let percent: i64 = (text.strip_suffix('%').and_then(|digits| digits.parse().ok()))
-            .ok_or_else(|| DecodeError::new(format!("{text:?} is neither a number nor a percentage")))?;
-        let scaled = percent.saturating_mul(total.into()).saturating_add(rounding).div_euclid(100);
+        let Some(text) = self.as_text() else {
+            return Ok(self.number);
+        };
+        let percent: i64 = (text
+            .strip_suffix('%')
+            .and_then(|digits| digits.parse().ok()))
+        .ok_or_else(|| {
+            DecodeError::new(format!("{text:?} is neither a number nor a percentage"))
+        })?;
+        let scaled = percent
+            .saturating_mul(total.into())
+            .saturating_add(rounding)
+            .div_euclid(100);
         Ok(scaled.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
     }
 }
 
 impl From<i32> for IntOrString {
     fn from(number: i32) -> Self {
-        Self { number, ..Self::default() }
+        Self {
+            number,
+            ..Self::default()
+        }
     }
 }
 
 impl From<&str> for IntOrString {
     fn from(text: &str) -> Self {
-        Self { is_text: true, number: 0, text: text.into() }
+        Self {
+            is_text: true,
+            number: 0,
+            text: text.into(),
+        }
     }
 }
 
@@ -58,11 +74,18 @@ mod tests {
 
     #[test]
     fn percentages_round_as_asked_and_never_overflow() {
-        for (text, total, down, up) in
-            [("25%", 10, 2, 3), ("25%", 4, 1, 1), ("0%", 9, 0, 0), ("99999999999%", 9, i32::MAX, i32::MAX)]
-        {
+        for (text, total, down, up) in [
+            ("25%", 10, 2, 3),
+            ("25%", 4, 1, 1),
+            ("0%", 9, 0, 0),
+            ("99999999999%", 9, i32::MAX, i32::MAX),
+        ] {
             let value = IntOrString::from(text);
-            assert_eq!((value.scaled_down(total), value.scaled_up(total)), (Ok(down), Ok(up)), "{text} of {total}");
+            assert_eq!(
+                (value.scaled_down(total), value.scaled_up(total)),
+                (Ok(down), Ok(up)),
+                "{text} of {total}"
+            );
         }
         assert_eq!(IntOrString::from(3).scaled_up(100), Ok(3));
         assert!(IntOrString::from("3").scaled_up(100).is_err());

@@ -11,16 +11,29 @@ pub struct Kind {
 
 impl Kind {
     /// A namespaced kind: `Kind::namespaced("apps/v1", "Deployment", "deployments")`.
-    pub const fn namespaced(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+    pub const fn namespaced(
+        api_version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+    ) -> Self {
         Self::borrowed(api_version, name, plural, true)
     }
 
     /// A cluster-scoped kind: `Kind::cluster("v1", "Node", "nodes")`.
-    pub const fn cluster(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+    pub const fn cluster(
+        api_version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+    ) -> Self {
         Self::borrowed(api_version, name, plural, false)
     }
 
-    const fn borrowed(api_version: &'static str, name: &'static str, plural: &'static str, namespaced: bool) -> Self {
+    const fn borrowed(
+        api_version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+        namespaced: bool,
+    ) -> Self {
         Self {
             api_version: Cow::Borrowed(api_version),
             name: Cow::Borrowed(name),
@@ -36,7 +49,12 @@ impl Kind {
         plural: impl Into<Cow<'static, str>>,
         namespaced: bool,
     ) -> Self {
-        Self { api_version: api_version.into(), name: name.into(), plural: plural.into(), namespaced }
+        Self {
+            api_version: api_version.into(),
+            name: name.into(),
+            plural: plural.into(),
+            namespaced,
+        }
     }
 
     /// `apps/v1`, or `v1` in the core group.
@@ -51,7 +69,9 @@ impl Kind {
 
     /// `v1`.
     pub fn version(&self) -> &str {
-        self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
+        self.api_version
+            .split_once('/')
+            .map_or(&self.api_version, |(_, version)| version)
     }
 
     /// `Deployment`.

@@ -45,7 +45,9 @@ pub struct Quantity {
 
 /// Text that is not a quantity.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a quantity: expected a number and an optional suffix, such as 100m, 1.5Gi or 12e6")]
+#[error(
+    "{0:?} is not a quantity: expected a number and an optional suffix, such as 100m, 1.5Gi or 12e6"
+)]
 pub struct ParseQuantityError(String);
 
 impl Quantity {
@@ -63,7 +65,10 @@ impl Quantity {
     }
 
     const fn from_nanos(nanos: i128, format: Format) -> Self {
-        Self { nanos: nanos.to_le_bytes(), format }
+        Self {
+            nanos: nanos.to_le_bytes(),
+            format,
+        }
     }
 
     const fn nanos(self) -> i128 {
@@ -116,16 +121,30 @@ fn suffix(text: &str) -> Option<(Format, i64, usize)> {
 
 /// `whole.fraction × 10^tens × 2^twos`, rounded up, however many digits there are.
 fn scale(whole: &str, fraction: &str, tens: i64, twos: usize) -> i128 {
-    let digits = || whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0'));
+    let digits = || {
+        whole
+            .bytes()
+            .chain(fraction.bytes())
+            .map(|digit| i128::from(digit - b'0'))
+    };
     let count = whole.len() + fraction.len();
     // Forty zeros saturate anything but zero.
     let point = (whole.len() as i64 + tens).clamp(0, count as i64 + 40) as usize;
-    let above = digits().chain(repeat(0)).take(point).fold(0i128, |sum, d| sum.saturating_mul(10).saturating_add(d));
-    let (carry, inexact) = digits().rev().take(count.saturating_sub(point)).fold((0, false), |(carry, inexact), d| {
-        let product = (d << twos) + carry;
-        (product / 10, inexact || product % 10 != 0)
-    });
-    above.saturating_mul(1 << twos).saturating_add(carry + i128::from(inexact))
+    let above = digits()
+        .chain(repeat(0))
+        .take(point)
+        .fold(0i128, |sum, d| sum.saturating_mul(10).saturating_add(d));
+    let (carry, inexact) =
+        digits()
+            .rev()
+            .take(count.saturating_sub(point))
+            .fold((0, false), |(carry, inexact), d| {
+                let product = (d << twos) + carry;
+                (product / 10, inexact || product % 10 != 0)
+            });
+    above
+        .saturating_mul(1 << twos)
+        .saturating_add(carry + i128::from(inexact))
 }
 
 pub(crate) fn split_digits(text: &str) -> (&str, &str) {
@@ -138,8 +157,9 @@ impl FromStr for Quantity {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        let (mut format, tens, twos) =
-            suffix(rest).filter(|_| !text.is_empty()).ok_or_else(|| ParseQuantityError(text.to_owned()))?;
+        let (mut format, tens, twos) = suffix(rest)
+            .filter(|_| !text.is_empty())
+            .ok_or_else(|| ParseQuantityError(text.to_owned()))?;
         let mut nanos = scale(whole, fraction, tens + 9, twos);
         if format == Format::BinarySi {
             nanos = nanos.min(i128::from(i64::MAX) * UNIT);
@@ -147,7 +167,10 @@ impl FromStr for Quantity {
                 format = Format::DecimalSi;
             }
         }
-        Ok(Self::from_nanos(if text.starts_with('-') { -nanos } else { nanos }, format))
+        Ok(Self::from_nanos(
+            if text.starts_with('-') { -nanos } else { nanos },
+            format,
+        ))
     }
 }
 
@@ -219,7 +242,11 @@ impl Add for Quantity {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        let format = if self.is_zero() { other.format } else { self.format };
+        let format = if self.is_zero() {
+            other.format
+        } else {
+            self.format
+        };
         Self::from_nanos(self.nanos().saturating_add(other.nanos()), format)
     }
 }
@@ -276,12 +303,16 @@ impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(deserializer)? {
             serde_json::Value::String(text) => text.trim().parse().map_err(de::Error::custom),
-            serde_json::Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
-                Some(float) => float.to_string().parse().map_err(de::Error::custom),
-                None => number.to_string().parse().map_err(de::Error::custom),
-            },
+            serde_json::Value::Number(number) => {
+                match number.as_f64().filter(|_| number.is_f64()) {
+                    Some(float) => float.to_string().parse().map_err(de::Error::custom),
+                    None => number.to_string().parse().map_err(de::Error::custom),
+                }
+            }
             serde_json::Value::Null => Ok(Self::ZERO),
-            _ => Err(de::Error::custom("expected a quantity, as a string or a number")),
+            _ => Err(de::Error::custom(
+                "expected a quantity, as a string or a number",
+            )),
         }
     }
 }

@@ -57,8 +57,16 @@ message! {
 
 impl Requirement {
     /// A condition on the label `key`.
-    pub fn new<V: Into<Str>>(key: impl Into<Str>, operator: Operator, values: impl IntoIterator<Item = V>) -> Self {
-        Self { key: key.into(), operator, values: values.into_iter().map(Into::into).collect() }
+    pub fn new<V: Into<Str>>(
+        key: impl Into<Str>,
+        operator: Operator,
+        values: impl IntoIterator<Item = V>,
+    ) -> Self {
+        Self {
+            key: key.into(),
+            operator,
+            values: values.into_iter().map(Into::into).collect(),
+        }
     }
 
     /// Whether `labels` meet the condition. An unknown operator is met by nothing.
@@ -87,7 +95,10 @@ impl Requirement {
             Operator::Unset | Operator::Other => false,
         };
         if !count_fits {
-            return Err(DecodeError::new(format!("the operator on label {:?} does not fit its values", self.key)));
+            return Err(DecodeError::new(format!(
+                "the operator on label {:?} does not fit its values",
+                self.key
+            )));
         }
         validate_label(&self.key, &self.values)
     }
@@ -96,15 +107,21 @@ impl Requirement {
 fn validate_label(key: &str, values: &[Str]) -> Result<(), DecodeError> {
     let word = |text: &str, limit| {
         text.len() <= limit
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+            && text
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
             && text.trim_matches(['-', '_', '.']) == text
     };
     let (prefix, name) = key.split_once('/').unwrap_or(("k8s", key));
     if prefix.is_empty() || name.is_empty() || !word(prefix, 253) || !word(name, 63) {
-        return Err(DecodeError::new(format!("{key:?} is not a valid label key")));
+        return Err(DecodeError::new(format!(
+            "{key:?} is not a valid label key"
+        )));
     }
     match values.iter().find(|value| !word(value, 63)) {
-        Some(value) => Err(DecodeError::new(format!("{value:?} is not a valid label value"))),
+        Some(value) => Err(DecodeError::new(format!(
+            "{value:?} is not a valid label value"
+        ))),
         None => Ok(()),
     }
 }
@@ -117,7 +134,11 @@ impl Selector {
 
     /// Whether an object with `labels` is selected.
     pub fn matches(&self, labels: &Map) -> bool {
-        labels.contains_all(&self.match_labels) && self.match_expressions.iter().all(|term| term.matches(labels))
+        labels.contains_all(&self.match_labels)
+            && self
+                .match_expressions
+                .iter()
+                .all(|term| term.matches(labels))
     }
 
     /// The selector as a `labelSelector` parameter. It fails on a key or value that could be read as syntax.
@@ -125,14 +146,19 @@ impl Selector {
         for (key, value) in self.match_labels.entries() {
             validate_label(key, std::slice::from_ref(value))?;
         }
-        self.match_expressions.iter().try_for_each(Requirement::validate)?;
+        self.match_expressions
+            .iter()
+            .try_for_each(Requirement::validate)?;
         Ok(self.to_string())
     }
 }
 
 impl From<Map> for Selector {
     fn from(match_labels: Map) -> Self {
-        Self { match_labels, match_expressions: List::default() }
+        Self {
+            match_labels,
+            match_expressions: List::default(),
+        }
     }
 }
 
@@ -145,26 +171,42 @@ impl<'de> Deserialize<'de> for Selector {
             match_labels: Map,
             match_expressions: Option<Vec<Requirement>>,
         }
-        let Json { match_labels, match_expressions } = Json::deserialize(deserializer)?;
-        Ok(Self { match_labels, match_expressions: match_expressions.unwrap_or_default().into() })
+        let Json {
+            match_labels,
+            match_expressions,
+        } = Json::deserialize(deserializer)?;
+        Ok(Self {
+            match_labels,
+            match_expressions: match_expressions.unwrap_or_default().into(),
+        })
     }
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let labels = self.match_labels.entries().iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| {
-            let values = values.join(",");
-            match operator {
-                Operator::In => format!("{key} in ({values})"),
-                Operator::NotIn => format!("{key} notin ({values})"),
-                Operator::Exists => key.to_string(),
-                Operator::DoesNotExist => format!("!{key}"),
-                Operator::Gt => format!("{key}>{values}"),
-                Operator::Lt => format!("{key}<{values}"),
-                Operator::Unset | Operator::Other => format!("{key} ? ({values})"),
-            }
-        });
+        let labels = self
+            .match_labels
+            .entries()
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| {
+                let values = values.join(",");
+                match operator {
+                    Operator::In => format!("{key} in ({values})"),
+                    Operator::NotIn => format!("{key} notin ({values})"),
+                    Operator::Exists => key.to_string(),
+                    Operator::DoesNotExist => format!("!{key}"),
+                    Operator::Gt => format!("{key}>{values}"),
+                    Operator::Lt => format!("{key}<{values}"),
+                    Operator::Unset | Operator::Other => format!("{key} ? ({values})"),
+                }
+            },
+        );
         f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
     }
 }
@@ -184,7 +226,8 @@ impl std::str::FromStr for Selector {
         });
         let (mut labels, mut expressions) = (Map::default(), Vec::new());
         for term in terms {
-            let term = parse_term(term.trim()).map_err(|error| error.within(&format!("selector {text:?}")))?;
+            let term = parse_term(term.trim())
+                .map_err(|error| error.within(&format!("selector {text:?}")))?;
             match term.values.as_slice() {
                 [value] if term.operator == Operator::In && labels.get(&term.key).is_none() => {
                     labels = labels.with(&term.key, value);
@@ -192,28 +235,39 @@ impl std::str::FromStr for Selector {
                 _ => expressions.push(term),
             }
         }
-        Ok(Self { match_labels: labels, match_expressions: expressions.into() })
+        Ok(Self {
+            match_labels: labels,
+            match_expressions: expressions.into(),
+        })
     }
 }
 
 fn parse_term(term: &str) -> Result<Requirement, DecodeError> {
     use Operator::{DoesNotExist, Exists, Gt, In, Lt, NotIn};
     let binary = [("!=", NotIn), ("==", In), ("=", In), (">", Gt), ("<", Lt)];
-    let requirement = if let Some((head, set)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
-        let values = set.split(',').map(str::trim);
-        match *head.split_whitespace().collect::<Vec<_>>() {
-            [key, "in"] => Requirement::new(key, In, values),
-            [key, "notin"] => Requirement::new(key, NotIn, values),
-            _ => return Err(DecodeError::new(format!("expected `KEY in` or `KEY notin`, found {head:?}"))),
-        }
-    } else if let Some(((key, value), operator)) =
-        binary.into_iter().find_map(|(sign, operator)| Some((term.split_once(sign)?, operator)))
-    {
-        Requirement::new(key.trim(), operator, [value.trim()])
-    } else {
-        let (key, operator) = term.strip_prefix('!').map_or((term, Exists), |key| (key.trim(), DoesNotExist));
-        Requirement::new::<Str>(key, operator, [])
-    };
+    let requirement =
+        if let Some((head, set)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
+            let values = set.split(',').map(str::trim);
+            match *head.split_whitespace().collect::<Vec<_>>() {
+                [key, "in"] => Requirement::new(key, In, values),
+                [key, "notin"] => Requirement::new(key, NotIn, values),
+                _ => {
+                    return Err(DecodeError::new(format!(
+                        "expected `KEY in` or `KEY notin`, found {head:?}"
+                    )));
+                }
+            }
+        } else if let Some(((key, value), operator)) = binary
+            .into_iter()
+            .find_map(|(sign, operator)| Some((term.split_once(sign)?, operator)))
+        {
+            Requirement::new(key.trim(), operator, [value.trim()])
+        } else {
+            let (key, operator) = term
+                .strip_prefix('!')
+                .map_or((term, Exists), |key| (key.trim(), DoesNotExist));
+            Requirement::new::<Str>(key, operator, [])
+        };
     requirement.validate().map(|()| requirement)
 }
 
@@ -240,13 +294,26 @@ mod tests {
             ("n>4,n<6", true),
             ("app>4", false),
         ] {
-            assert_eq!(text.parse::<Selector>().unwrap().matches(&labels), expected, "{text}");
+            assert_eq!(
+                text.parse::<Selector>().unwrap().matches(&labels),
+                expected,
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn malformed_selectors_are_refused() {
-        for text in ["a b", "a in b", "a in (b", "=b", "a=b,", "a=b c", "a/b/c", "a maybe (b)"] {
+        for text in [
+            "a b",
+            "a in b",
+            "a in (b",
+            "=b",
+            "a=b,",
+            "a=b c",
+            "a/b/c",
+            "a maybe (b)",
+        ] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
         }
     }
@@ -254,7 +321,10 @@ mod tests {
     #[test]
     fn a_value_cannot_add_a_term_to_a_query() {
         let selector = Selector::from(Map::from_iter([("app", "web,secret=1")]));
-        assert_eq!(selector.to_query().unwrap_err().to_string(), r#""web,secret=1" is not a valid label value"#);
+        assert_eq!(
+            selector.to_query().unwrap_err().to_string(),
+            r#""web,secret=1" is not a valid label value"#
+        );
     }
 
     proptest! {

@@ -52,7 +52,12 @@ message! {
 impl Status {
     /// A failure without details.
     pub fn new(code: i32, reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code, reason: reason.into(), message: message.into(), details: Details::default() }
+        Self {
+            code,
+            reason: reason.into(),
+            message: message.into(),
+            details: Details::default(),
+        }
     }
 
     /// Reads a `Status` in either format.

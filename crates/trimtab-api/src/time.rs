@@ -53,7 +53,11 @@ impl Time {
 
     /// The same time for calendar arithmetic, clamped to the years that it can show.
     pub fn timestamp(self) -> Timestamp {
-        Timestamp::from_microsecond(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX })
+        Timestamp::from_microsecond(self.0).unwrap_or(if self.0 < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        })
     }
 }
 
@@ -120,11 +124,19 @@ impl Wire for Time {
 
     fn merge<'a>(&mut self, field: Field<'a>, _: &mut Fields<'a>) -> Result<(), DecodeError> {
         let parts = Parts::decode(field.bytes()?)?;
-        *self = Self(Self::from_unix(parts.seconds.unwrap_or(0)).0.saturating_add(i64::from(parts.nanos / 1000)));
+        *self = Self(
+            Self::from_unix(parts.seconds.unwrap_or(0))
+                .0
+                .saturating_add(i64::from(parts.nanos / 1000)),
+        );
         Ok(())
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        Parts { seconds: Some(self.unix()), nanos: self.0.rem_euclid(MICROS) as i32 * 1000 }.put(number, out);
+        Parts {
+            seconds: Some(self.unix()),
+            nanos: self.0.rem_euclid(MICROS) as i32 * 1000,
+        }
+        .put(number, out);
     }
 }

@@ -8,8 +8,10 @@ const LEFT: f64 = 290.0;
 const FULL: f64 = 400.0;
 
 pub fn draw(report: &Report) -> String {
-    let headline =
-        report.figures.iter().filter(|(it, _)| !matches!(it, Measure::Replacement(..) | Measure::Removal(..)));
+    let headline = report
+        .figures
+        .iter()
+        .filter(|(it, _)| !matches!(it, Measure::Replacement(..) | Measure::Removal(..)));
     let rows = headline.filter_map(|(measure, samples)| {
         let (name, _, target) = measure.describe();
         Some((name, ratio(samples)?, target?))
@@ -47,6 +49,10 @@ mod tests {
         let mut report = Report::default();
         report.set(Which::Go, Measure::PeakMemory, 600.0);
         report.set(Which::Trimtab, Measure::PeakMemory, 30.0);
-        assert!(["width=\"20.0\"", ">5.0%<"].iter().all(|part| draw(&report).contains(part)));
+        assert!(
+            ["width=\"20.0\"", ">5.0%<"]
+                .iter()
+                .all(|part| draw(&report).contains(part))
+        );
     }
 }

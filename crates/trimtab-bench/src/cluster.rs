@@ -9,7 +9,9 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
-use trimtab_testenv::{AuditEntry, AuditLog, Binaries, Change, Client, ControlPlane, Nodes, Program};
+use trimtab_testenv::{
+    AuditEntry, AuditLog, Binaries, Change, Client, ControlPlane, Nodes, Program,
+};
 
 use crate::copies::Etcd;
 use crate::manager::Contender;
@@ -26,14 +28,21 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(nodes: usize, data: Option<PathBuf>) -> Result<Self> {
-        let _step = step(format_args!("Starting a control plane with {nodes} nodes"), 0);
+        let _step = step(
+            format_args!("Starting a control plane with {nodes} nodes"),
+            0,
+        );
         let mut builder = ControlPlane::builder().audit();
         if let Some(data) = data {
-            std::fs::create_dir_all(&data).with_context(|| format!("cannot create {}", data.display()))?;
+            std::fs::create_dir_all(&data)
+                .with_context(|| format!("cannot create {}", data.display()))?;
             builder = builder.data_dir(data);
         }
         let plane = builder.start().await?;
-        let cluster = Self { nodes: Nodes::builder().count(nodes).start(plane.client()).await?, plane };
+        let cluster = Self {
+            nodes: Nodes::builder().count(nodes).start(plane.client()).await?,
+            plane,
+        };
         cluster.ensure_namespace("probe").await?;
         Ok(cluster)
     }
@@ -59,31 +68,50 @@ impl Cluster {
 
     /// What the API server has used so far.
     pub fn server_usage(&self) -> Result<Usage> {
-        usage::of(self.plane.api_server_id().context("the API server is not running")?)
+        usage::of(
+            self.plane
+                .api_server_id()
+                .context("the API server is not running")?,
+        )
     }
 
     /// With its account, so that pods are admitted whichever controllers run.
     async fn ensure_namespace(&self, name: &str) -> Result<()> {
-        self.ensure("/api/v1/namespaces", json!({"metadata": {"name": name}})).await?;
-        self.ensure(&format!("/api/v1/namespaces/{name}/serviceaccounts"), json!({"metadata": {"name": "default"}}))
-            .await
+        self.ensure("/api/v1/namespaces", json!({"metadata": {"name": name}}))
+            .await?;
+        self.ensure(
+            &format!("/api/v1/namespaces/{name}/serviceaccounts"),
+            json!({"metadata": {"name": "default"}}),
+        )
+        .await
     }
 
     /// Creates what is missing of the Services, and of the Deployments that the others are copied from.
     pub async fn create_originals(&self, shape: &Shape) -> Result<()> {
-        let bar = step("Creating Services and the first Deployments", shape.deployments);
+        let bar = step(
+            "Creating Services and the first Deployments",
+            shape.deployments,
+        );
         for namespace in shape.namespaces() {
             self.ensure_namespace(&namespace).await?;
         }
         let create = async |index| {
             let namespace = shape.namespace(index);
             let apps = format!("/apis/apps/v1/namespaces/{namespace}");
-            self.ensure(&format!("/api/v1/namespaces/{namespace}/services"), shape::service(index)).await?;
+            self.ensure(
+                &format!("/api/v1/namespaces/{namespace}/services"),
+                shape::service(index),
+            )
+            .await?;
             if index < shape::ORIGINALS {
-                self.ensure(&format!("{apps}/deployments"), shape::deployment(index)).await?;
+                self.ensure(&format!("{apps}/deployments"), shape::deployment(index))
+                    .await?;
             }
             if index < shape::ORIGINALS && shape.layout == Layout::History {
-                let deployment = self.client().get(&format!("{apps}/deployments/{}", shape::name(index))).await?;
+                let deployment = self
+                    .client()
+                    .get(&format!("{apps}/deployments/{}", shape::name(index)))
+                    .await?;
                 for set in shape::old_sets(&deployment) {
                     self.ensure(&format!("{apps}/replicasets"), set).await?;
                 }
@@ -91,7 +119,11 @@ impl Cluster {
             bar.inc(1);
             anyhow::Ok(())
         };
-        stream::iter(0..shape.deployments).map(&create).buffer_unordered(8).try_collect().await
+        stream::iter(0..shape.deployments)
+            .map(&create)
+            .buffer_unordered(8)
+            .try_collect()
+            .await
     }
 
     /// Creates what is missing, and lets `filler` settle it.
@@ -99,7 +131,8 @@ impl Cluster {
         let etcd = Etcd::of(&self.plane)?;
         if !etcd.has_all(shape).await? {
             self.create_originals(shape).await?;
-            self.settle(shape::ORIGINALS.min(shape.deployments), filler).await?;
+            self.settle(shape::ORIGINALS.min(shape.deployments), filler)
+                .await?;
             etcd.multiply(shape).await?;
         }
         let services = format!("/api/v1/namespaces/{}/services", shape.namespace(0));
@@ -112,8 +145,16 @@ impl Cluster {
     }
 
     async fn settle(&self, deployments: usize, filler: &Contender) -> Result<()> {
-        let bar = step(format_args!("{} settles the cluster", filler.which), deployments * shape::REPLICAS);
-        let manager = filler.start(&self.plane, &["--kube-api-qps=5000", "--kube-api-burst=5000"]).await?;
+        let bar = step(
+            format_args!("{} settles the cluster", filler.which),
+            deployments * shape::REPLICAS,
+        );
+        let manager = filler
+            .start(
+                &self.plane,
+                &["--kube-api-qps=5000", "--kube-api-burst=5000"],
+            )
+            .await?;
         let mut audit = self.plane.audit_log()?;
         let settled = async {
             self.rolled_out(shape::ROLLED, &bar).await;
@@ -127,14 +168,22 @@ impl Cluster {
     pub async fn add_payloads(&self, bar: &ProgressBar) -> Result<()> {
         let create = async |index| {
             let (resource, object) = shape::payload(index);
-            self.ensure(&format!("/api/v1/namespaces/probe/{resource}"), object).await.inspect(|()| bar.inc(1))
+            self.ensure(&format!("/api/v1/namespaces/probe/{resource}"), object)
+                .await
+                .inspect(|()| bar.inc(1))
         };
-        stream::iter(0..shape::PAYLOADS).map(&create).buffer_unordered(8).try_collect().await
+        stream::iter(0..shape::PAYLOADS)
+            .map(&create)
+            .buffer_unordered(8)
+            .try_collect()
+            .await
     }
 
     /// Waits until every Deployment that the label selector picks has only current, available pods.
     pub async fn rolled_out(&self, selector: &str, bar: &ProgressBar) {
-        let mut watch = self.client().watch::<Value>(&format!("/apis/apps/v1/deployments?labelSelector={selector}"));
+        let mut watch = self.client().watch::<Value>(&format!(
+            "/apis/apps/v1/deployments?labelSelector={selector}"
+        ));
         let (mut progress, mut listed) = (HashMap::new(), false);
         loop {
             match watch.next().await {
@@ -148,7 +197,14 @@ impl Cluster {
                     let done = observed && counts == [shape::REPLICAS as u64; 3];
                     progress.insert(
                         metadata["uid"].to_string(),
-                        (done, if observed { counts[1].min(counts[2]) } else { 0 }),
+                        (
+                            done,
+                            if observed {
+                                counts[1].min(counts[2])
+                            } else {
+                                0
+                            },
+                        ),
                     );
                 }
                 _ => {}
@@ -164,22 +220,44 @@ impl Cluster {
     pub async fn ask_for_pod(&self) -> Result<Probe<'_>> {
         let id = unique();
         let labels = json!({"probe": id});
-        let mut pods = self.client().watch(&format!("{PROBE_PODS}?labelSelector=probe={id}"));
+        let mut pods = self
+            .client()
+            .watch(&format!("{PROBE_PODS}?labelSelector=probe={id}"));
         while pods.next().await != Change::Listed {}
-        let template =
-            json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "probe"}]}});
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "probe"}]}});
         let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-        self.client().create(PROBE_SETS, &json!({"metadata": {"generateName": "probe-"}, "spec": spec})).await?;
-        Ok(Probe { client: self.client(), pods })
+        self.client()
+            .create(
+                PROBE_SETS,
+                &json!({"metadata": {"generateName": "probe-"}, "spec": spec}),
+            )
+            .await?;
+        Ok(Probe {
+            client: self.client(),
+            pods,
+        })
     }
 
     /// Deletes the ReplicaSets that rollouts left, so that each manager finds the same cluster. With a history, each
     /// rollout drops the oldest by itself.
     pub async fn forget_history(&self, shape: &Shape) -> Result<()> {
-        for namespace in shape.namespaces().filter(|_| shape.layout != Layout::History) {
+        for namespace in shape
+            .namespaces()
+            .filter(|_| shape.layout != Layout::History)
+        {
             let sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
-            for set in self.client().list(&sets).await?.iter().filter(|set| set["spec"]["replicas"] == 0) {
-                self.ensure_gone(&format!("{sets}/{}", set["metadata"]["name"].as_str().unwrap_or_default())).await?;
+            for set in self
+                .client()
+                .list(&sets)
+                .await?
+                .iter()
+                .filter(|set| set["spec"]["replicas"] == 0)
+            {
+                self.ensure_gone(&format!(
+                    "{sets}/{}",
+                    set["metadata"]["name"].as_str().unwrap_or_default()
+                ))
+                .await?;
             }
         }
         Ok(())
@@ -189,16 +267,34 @@ impl Cluster {
     pub async fn describe(&self, shape: &Shape) -> Result<String> {
         let pods = format!("/api/v1/namespaces/{}/pods", shape.namespace(0));
         let page = self.client().get(&format!("{pods}?limit=1")).await?;
-        let name = page["items"][0]["metadata"]["name"].as_str().context("the cluster has no pod")?;
-        let request =
-            http::Request::get(format!("{pods}/{name}")).header("accept", "application/vnd.kubernetes.protobuf");
-        let pod =
-            self.client().kube().send(request.body(Vec::new().into())?).await?.into_body().collect_bytes().await?;
+        let name = page["items"][0]["metadata"]["name"]
+            .as_str()
+            .context("the cluster has no pod")?;
+        let request = http::Request::get(format!("{pods}/{name}"))
+            .header("accept", "application/vnd.kubernetes.protobuf");
+        let pod = self
+            .client()
+            .kube()
+            .send(request.body(Vec::new().into())?)
+            .await?
+            .into_body()
+            .collect_bytes()
+            .await?;
         let version = self.client().get("/version").await?;
-        let etcd = Command::new(Binaries::default().path(Program::Etcd).await?).arg("--version").output()?.stdout;
-        let etcd = String::from_utf8_lossy(&etcd).split_whitespace().nth(2).unwrap_or_default().to_owned();
+        let etcd = Command::new(Binaries::default().path(Program::Etcd).await?)
+            .arg("--version")
+            .output()?
+            .stdout;
+        let etcd = String::from_utf8_lossy(&etcd)
+            .split_whitespace()
+            .nth(2)
+            .unwrap_or_default()
+            .to_owned();
         let server = version["gitVersion"].as_str().unwrap_or_default();
-        Ok(format!("{} bytes a pod; kube-apiserver {server}, etcd {etcd}", pod.len()))
+        Ok(format!(
+            "{} bytes a pod; kube-apiserver {server}, etcd {etcd}",
+            pod.len()
+        ))
     }
 }
 
@@ -216,15 +312,23 @@ impl Probe<'_> {
     pub async fn created(mut self) -> Result<Instant> {
         while !matches!(self.pods.next().await, Change::Put(_)) {}
         let moment = Instant::now();
-        self.client.delete(PROBE_SETS, &json!({"propagationPolicy": "Background"})).await?;
-        self.client.delete(PROBE_PODS, &json!({"gracePeriodSeconds": 0})).await?;
+        self.client
+            .delete(PROBE_SETS, &json!({"propagationPolicy": "Background"}))
+            .await?;
+        self.client
+            .delete(PROBE_PODS, &json!({"gracePeriodSeconds": 0}))
+            .await?;
         Ok(moment)
     }
 }
 
 /// A word that no earlier run has used.
 pub fn unique() -> String {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string()
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_micros()
+        .to_string()
 }
 
 /// Longer than trimtab holds back a write once a rollout is over. Reports of progress may wait longer, but the last
@@ -237,7 +341,12 @@ pub async fn writes_until_quiet(audit: &mut AuditLog) -> Result<Vec<AuditEntry>>
     while last.elapsed() < QUIET {
         let before = writes.len();
         tokio::time::sleep(Duration::from_millis(500)).await;
-        writes.extend(audit.read()?.into_iter().filter(|entry| entry.is_write() && entry.resource != "leases"));
+        writes.extend(
+            audit
+                .read()?
+                .into_iter()
+                .filter(|entry| entry.is_write() && entry.resource != "leases"),
+        );
         if writes.len() > before {
             last = Instant::now();
         }

@@ -41,8 +41,15 @@ impl Node {
     fn of(node: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let addresses = node["status"]["addresses"].as_array().into_iter().flatten();
-        let addresses = addresses.map(|address| Address { ip: text(&address["address"]) }).collect();
-        Self { name: text(&node["metadata"]["name"]).into(), addresses }
+        let addresses = addresses
+            .map(|address| Address {
+                ip: text(&address["address"]),
+            })
+            .collect();
+        Self {
+            name: text(&node["metadata"]["name"]).into(),
+            addresses,
+        }
     }
 }
 
@@ -56,17 +63,31 @@ type Stored = (&'static str, Vec<u8>);
 
 impl<'a> Etcd<'a> {
     pub fn of(plane: &'a ControlPlane) -> Result<Self> {
-        Ok(Self { plane, gateway: kube::Config::new(plane.etcd_url().parse()?).try_into()? })
+        Ok(Self {
+            plane,
+            gateway: kube::Config::new(plane.etcd_url().parse()?).try_into()?,
+        })
     }
 
     async fn call(&self, method: &str, body: Value) -> Result<Value> {
-        let request = http::Request::post(format!("/v3/kv/{method}")).body(body.to_string().into_bytes())?;
-        self.gateway.request(request).await.with_context(|| format!("etcd refused a {method}"))
+        let request =
+            http::Request::post(format!("/v3/kv/{method}")).body(body.to_string().into_bytes())?;
+        self.gateway
+            .request(request)
+            .await
+            .with_context(|| format!("etcd refused a {method}"))
     }
 
     async fn under(&self, prefix: &str, count_only: bool) -> Result<Value> {
-        let (key, end) = (STANDARD.encode(prefix), STANDARD.encode([prefix.as_bytes(), &[0xff]].concat()));
-        self.call("range", json!({"key": key, "range_end": end, "count_only": count_only})).await
+        let (key, end) = (
+            STANDARD.encode(prefix),
+            STANDARD.encode([prefix.as_bytes(), &[0xff]].concat()),
+        );
+        self.call(
+            "range",
+            json!({"key": key, "range_end": end, "count_only": count_only}),
+        )
+        .await
     }
 
     pub async fn has_all(&self, shape: &Shape) -> Result<bool> {
@@ -78,9 +99,20 @@ impl<'a> Etcd<'a> {
     async fn family(&self, shape: &Shape, index: usize) -> Result<Vec<Stored>> {
         let mut family = Vec::new();
         for resource in ["deployments", "replicasets", "pods"] {
-            let prefix = format!("/registry/{resource}/{}/{}", shape.namespace(index), shape::name(index));
-            for entry in self.under(&prefix, false).await?["kvs"].as_array().into_iter().flatten() {
-                family.push((resource, STANDARD.decode(entry["value"].as_str().unwrap_or_default())?));
+            let prefix = format!(
+                "/registry/{resource}/{}/{}",
+                shape.namespace(index),
+                shape::name(index)
+            );
+            for entry in self.under(&prefix, false).await?["kvs"]
+                .as_array()
+                .into_iter()
+                .flatten()
+            {
+                family.push((
+                    resource,
+                    STANDARD.decode(entry["value"].as_str().unwrap_or_default())?,
+                ));
             }
         }
         Ok(family)
@@ -88,41 +120,80 @@ impl<'a> Etcd<'a> {
 
     /// Adds the Deployments that are missing, each with its ReplicaSets and pods. No manager may be running.
     pub async fn multiply(&self, shape: &Shape) -> Result<()> {
-        let bar = step("Copying Deployments", shape.deployments.saturating_sub(ORIGINALS));
-        let nodes = Vec::from_iter(self.plane.client().list("/api/v1/nodes").await?.iter().map(Node::of));
+        let bar = step(
+            "Copying Deployments",
+            shape.deployments.saturating_sub(ORIGINALS),
+        );
+        let nodes = Vec::from_iter(
+            self.plane
+                .client()
+                .list("/api/v1/nodes")
+                .await?
+                .iter()
+                .map(Node::of),
+        );
         let mut originals = Vec::new();
         for index in 0..ORIGINALS.min(shape.deployments) {
             originals.push(self.family(shape, index).await?);
         }
         let put = async |index: usize| {
             let mut puts = Vec::new();
-            for (position, (resource, original)) in originals[index % ORIGINALS].iter().enumerate() {
+            for (position, (resource, original)) in originals[index % ORIGINALS].iter().enumerate()
+            {
                 let (key, mut value) = rename(original, shape, index)?;
                 if *resource == "pods" {
                     let serial = index * shape::REPLICAS + position % shape::REPLICAS;
                     value = place(&value, &nodes[serial % nodes.len()], serial.try_into()?)?;
                 }
-                let (key, value) = (format!("/registry/{resource}/{key}"), [MAGIC, &value].concat());
+                let (key, value) = (
+                    format!("/registry/{resource}/{key}"),
+                    [MAGIC, &value].concat(),
+                );
                 puts.push(json!({"request_put": {"key": STANDARD.encode(key), "value": STANDARD.encode(value)}}));
             }
-            let deployment = &puts.first().context("the original is missing")?["request_put"]["key"];
+            let deployment =
+                &puts.first().context("the original is missing")?["request_put"]["key"];
             let is_missing = json!({"key": deployment, "target": "CREATE", "create_revision": 0});
-            self.call("txn", json!({"compare": [is_missing], "success": puts})).await.map(|_| bar.inc(1))
+            self.call("txn", json!({"compare": [is_missing], "success": puts}))
+                .await
+                .map(|_| bar.inc(1))
         };
-        stream::iter(ORIGINALS..shape.deployments).map(&put).buffer_unordered(4).try_collect().await
+        stream::iter(ORIGINALS..shape.deployments)
+            .map(&put)
+            .buffer_unordered(4)
+            .try_collect()
+            .await
     }
 }
 
 /// The key and the envelope of the copy for the Deployment `index`.
 fn rename(original: &[u8], shape: &Shape, index: usize) -> Result<(Key, Vec<u8>)> {
-    let mut object = original.strip_prefix(MAGIC).context("an object is not stored as protobuf")?.to_vec();
-    let meta_of = |object: &[u8]| Meta::decode(Raw::Protobuf(trimtab_api::wire::find(object, &[2])?), |_| false);
+    let mut object = original
+        .strip_prefix(MAGIC)
+        .context("an object is not stored as protobuf")?
+        .to_vec();
+    let meta_of = |object: &[u8]| {
+        Meta::decode(
+            Raw::Protobuf(trimtab_api::wire::find(object, &[2])?),
+            |_| false,
+        )
+    };
     let meta = meta_of(&object)?;
-    let uids = meta.owners().iter().map(|owner| &owner.uid).chain([meta.uid()]).map(ToString::to_string);
+    let uids = meta
+        .owners()
+        .iter()
+        .map(|owner| &owner.uid)
+        .chain([meta.uid()])
+        .map(ToString::to_string);
     let uids = uids.map(|uid| (uid.clone(), format!("{index:08x}{}", &uid[8..])));
-    for (old, new) in uids.chain([shape::name, shape::team].map(|text| (text(index % ORIGINALS), text(index)))) {
+    for (old, new) in
+        uids.chain([shape::name, shape::team].map(|text| (text(index % ORIGINALS), text(index))))
+    {
         // Of equal length, so that every length on the wire still holds.
-        anyhow::ensure!(old.len() == new.len(), "{new} is longer than {old}: there are too many Deployments");
+        anyhow::ensure!(
+            old.len() == new.len(),
+            "{new} is longer than {old}: there are too many Deployments"
+        );
         for at in Vec::from_iter(memchr::memmem::find_iter(&object, &old)) {
             object[at..at + new.len()].copy_from_slice(new.as_bytes());
         }
@@ -136,8 +207,17 @@ fn place(pod: &[u8], node: &Node, serial: u32) -> Result<Vec<u8>> {
     let v6 = Ipv6Addr::from_bits(0xfd00_0001 << 96 | u128::from(v4.to_bits()));
     let own = Vec::from([v4.to_string(), v6.to_string()].map(|ip| Address { ip }));
     let mut pod = NODE.set(pod, &node.name)?;
-    for (first, all, addresses) in [(ADDRESS, ADDRESSES, &own), (HOST_ADDRESS, HOST_ADDRESSES, &node.addresses)] {
-        pod = all.set(&first.set(&pod, &addresses.first().context("a node has no address")?.ip)?, addresses)?;
+    for (first, all, addresses) in [
+        (ADDRESS, ADDRESSES, &own),
+        (HOST_ADDRESS, HOST_ADDRESSES, &node.addresses),
+    ] {
+        pod = all.set(
+            &first.set(
+                &pod,
+                &addresses.first().context("a node has no address")?.ip,
+            )?,
+            addresses,
+        )?;
     }
     Ok(pod)
 }

@@ -32,15 +32,29 @@ pub enum Framework {
 }
 
 pub async fn compare(cluster: &Cluster) -> Result<String> {
-    let mut table = "\n| Framework | Peak memory | Time to sync | CPU to sync | Reconciles a second |\n".to_owned();
+    let mut table =
+        "\n| Framework | Peak memory | Time to sync | CPU to sync | Reconciles a second |\n"
+            .to_owned();
     table += "| --- | ---: | ---: | ---: | ---: |\n";
-    for framework in Framework::value_variants().iter().filter_map(ValueEnum::to_possible_value) {
-        let name = framework.get_help().map(ToString::to_string).unwrap_or_default();
+    for framework in Framework::value_variants()
+        .iter()
+        .filter_map(ValueEnum::to_possible_value)
+    {
+        let name = framework
+            .get_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let _step = step(&name, 0);
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["--framework", framework.get_name()]).env("KUBECONFIG", cluster.plane.kubeconfig());
+        command
+            .args(["--framework", framework.get_name()])
+            .env("KUBECONFIG", cluster.plane.kubeconfig());
         let process = cluster.plane.spawn("framework", &mut command)?;
-        ensure!(process.wait(Duration::from_secs(3600)).await?.success(), "{name}: {}", process.log_tail(10));
+        ensure!(
+            process.wait(Duration::from_secs(3600)).await?.success(),
+            "{name}: {}",
+            process.log_tail(10)
+        );
         table += &format!("| {name} | {} |\n", process.log_tail(1).trim());
     }
     Ok(table)
@@ -60,12 +74,18 @@ impl Tally {
         let usage = || usage::of(std::process::id()).expect("this process runs");
         let (synced, cpu) = *self.synced.get_or_init(|| (Instant::now(), usage().cpu));
         let (counts, finished) = &mut *self.counts.lock().expect("no reconcile panics");
-        let count = *counts.entry(pod.into()).and_modify(|count| *count += 1).or_insert(1);
+        let count = *counts
+            .entry(pod.into())
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
         *finished += usize::from(count == ROUNDS);
         if *finished == counts.len() && *finished >= pods() {
             let rate = counts.values().sum::<u32>() as f64 / synced.elapsed().as_secs_f64();
             let time = (synced - self.start).as_secs_f64();
-            println!("{:.1} MiB | {time:.2} s | {cpu:.2} s | {rate:.0}", usage().peak_memory);
+            println!(
+                "{:.1} MiB | {time:.2} s | {cpu:.2} s | {rate:.0}",
+                usage().peak_memory
+            );
             std::process::exit(0);
         }
         count < ROUNDS
@@ -73,7 +93,11 @@ impl Tally {
 }
 
 pub async fn contend(framework: Framework) -> Result<()> {
-    let tally = Arc::new(Tally { start: Instant::now(), synced: OnceLock::new(), counts: Mutex::default() });
+    let tally = Arc::new(Tally {
+        start: Instant::now(),
+        synced: OnceLock::new(),
+        counts: Mutex::default(),
+    });
     match framework {
         Framework::KubeRs => kube_rs(tally).await,
         Framework::Whole => ours::<Pod>(tally).await,
@@ -83,13 +107,22 @@ pub async fn contend(framework: Framework) -> Result<()> {
 
 async fn kube_rs(tally: Arc<Tally>) -> Result<()> {
     let (store, writer) = reflector::store::<Pod>();
-    let pods = watcher(kube::Api::all(kube::Client::try_default().await?), watcher::Config::default());
-    let pods = pods.modify(|pod: &mut Pod| pod.managed_fields_mut().clear()).reflect(writer).applied_objects();
+    let pods = watcher(
+        kube::Api::all(kube::Client::try_default().await?),
+        watcher::Config::default(),
+    );
+    let pods = pods
+        .modify(|pod: &mut Pod| pod.managed_fields_mut().clear())
+        .reflect(writer)
+        .applied_objects();
     let cached = store.clone();
     let reconcile = move |pod: Arc<Pod>, tally: Arc<Tally>| {
         let again = tally.count(&pod.name_any(), || cached.len());
-        let action =
-            if again { controller::Action::requeue(Duration::ZERO) } else { controller::Action::await_change() };
+        let action = if again {
+            controller::Action::requeue(Duration::ZERO)
+        } else {
+            controller::Action::await_change()
+        };
         std::future::ready(Ok::<_, std::convert::Infallible>(action))
     };
     let run = kube_runtime::applier(
@@ -110,11 +143,21 @@ async fn ours<V: Typed>(tally: Arc<Tally>) -> Result<()> {
     let reconcile = move |request: Request, client: Client| {
         let (tally, cached) = (tally.clone(), cached.clone());
         async move {
-            let again =
-                client.get::<V>(&request).await?.is_some_and(|pod| tally.count(pod.meta.name(), || cached.len()));
-            Ok(if again { Action::RequeueAfter(Duration::ZERO) } else { Action::Done })
+            let again = client
+                .get::<V>(&request)
+                .await?
+                .is_some_and(|pod| tally.count(pod.meta.name(), || cached.len()));
+            Ok(if again {
+                Action::RequeueAfter(Duration::ZERO)
+            } else {
+                Action::Done
+            })
         }
     };
-    manager.controller("pods").for_(kind::<V>()).workers(WORKERS.into()).reconcile(reconcile);
+    manager
+        .controller("pods")
+        .for_(kind::<V>())
+        .workers(WORKERS.into())
+        .reconcile(reconcile);
     Ok(manager.run().await?)
 }

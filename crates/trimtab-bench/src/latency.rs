@@ -19,28 +19,55 @@ const ROUNDS_AT_REST: usize = 100;
 const PROBED: std::ops::Range<usize> = 1..6;
 
 async fn probers<'a>(cluster: &'a Cluster, shape: &Shape) -> Vec<Prober<'a>> {
-    join_all(PROBED.filter(|index| *index < shape.deployments).map(|index| Prober::new(cluster, shape, index))).await
+    join_all(
+        PROBED
+            .filter(|index| *index < shape.deployments)
+            .map(|index| Prober::new(cluster, shape, index)),
+    )
+    .await
 }
 
-pub async fn at_rest(cluster: &Cluster, shape: &Shape, manager: &Manager, report: &mut Report) -> Result<()> {
-    let bar = step(format_args!("{}: latency at rest", manager.which), ROUNDS_AT_REST);
+pub async fn at_rest(
+    cluster: &Cluster,
+    shape: &Shape,
+    manager: &Manager,
+    report: &mut Report,
+) -> Result<()> {
+    let bar = step(
+        format_args!("{}: latency at rest", manager.which),
+        ROUNDS_AT_REST,
+    );
     let (mut probers, before) = (probers(cluster, shape).await, manager.usage()?);
     for turn in bar.wrap_iter((0..probers.len()).cycle().take(ROUNDS_AT_REST)) {
         probers[turn].round().await?;
         // The same pause for both managers, so that heartbeats weigh the same in their CPU.
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    report.set(manager.which, Measure::ProbeCpu, (manager.usage()?.cpu - before.cpu) * 1000.0 / ROUNDS_AT_REST as f64);
+    report.set(
+        manager.which,
+        Measure::ProbeCpu,
+        (manager.usage()?.cpu - before.cpu) * 1000.0 / ROUNDS_AT_REST as f64,
+    );
     publish(&probers, manager, false, report);
     Ok(())
 }
 
-pub async fn in_a_rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, report: &mut Report) -> Result<()> {
-    let bar = step(format_args!("{}: latency in a rollout", manager.which), shape.rolled().count() * shape::REPLICAS);
+pub async fn in_a_rollout(
+    cluster: &Cluster,
+    shape: &Shape,
+    manager: &Manager,
+    report: &mut Report,
+) -> Result<()> {
+    let bar = step(
+        format_args!("{}: latency in a rollout", manager.which),
+        shape.rolled().count() * shape::REPLICAS,
+    );
     let (mut probers, done) = (probers(cluster, shape).await, std::cell::Cell::new(false));
     scenarios::release(cluster, shape).await?;
     let rollout = async {
-        cluster.rolled_out(&format!("{}=true", shape::ROLLED), &bar).await;
+        cluster
+            .rolled_out(&format!("{}=true", shape::ROLLED), &bar)
+            .await;
         done.set(true);
     };
     let probe = async |prober: &mut Prober<'_>| {
@@ -53,7 +80,10 @@ pub async fn in_a_rollout(cluster: &Cluster, shape: &Shape, manager: &Manager, r
     };
     tokio::join!(rollout, try_join_all(probers.iter_mut().map(&probe))).1?;
     let rounds: usize = probers.iter().map(|prober| prober.timings.len()).sum();
-    report.note(format!("{} was probed {rounds} times in a rollout.", manager.which));
+    report.note(format!(
+        "{} was probed {rounds} times in a rollout.",
+        manager.which
+    ));
     publish(&probers, manager, true, report);
     writes_until_quiet(&mut cluster.plane.audit_log()?).await?;
     cluster.forget_history(shape).await
@@ -66,9 +96,15 @@ fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut R
         removals.add(timing.removal.as_secs_f64() * 1000.0);
     }
     for percent in [50, 99] {
-        let measures = [Measure::Replacement(busy, percent), Measure::Removal(busy, percent)];
+        let measures = [
+            Measure::Replacement(busy, percent),
+            Measure::Removal(busy, percent),
+        ];
         for (measure, sample) in measures.into_iter().zip([&replacements, &removals]) {
-            sample.percentile(percent).into_iter().for_each(|figure| report.set(manager.which, measure, figure));
+            sample
+                .percentile(percent)
+                .into_iter()
+                .for_each(|figure| report.set(manager.which, measure, figure));
         }
     }
 }
@@ -79,7 +115,12 @@ struct Mirror(Watch<Value>, HashMap<String, Value>);
 impl Mirror {
     /// Gives the moment at which `holds` was seen to be true.
     async fn until(&mut self, holds: impl Fn(&HashMap<String, Value>) -> bool) -> Instant {
-        let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let name = |object: &Value| {
+            object["metadata"]["name"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned()
+        };
         while !holds(&self.1) {
             match self.0.next().await {
                 Change::Put(object) => _ = self.1.insert(name(&object), object),
@@ -105,8 +146,13 @@ struct Timing {
 }
 
 fn serving(slices: &HashMap<String, Value>) -> impl Iterator<Item = &str> {
-    let endpoints = slices.values().filter_map(|slice| slice["endpoints"].as_array()).flatten();
-    endpoints.filter(|it| it["conditions"]["ready"] == true).filter_map(|it| it["targetRef"]["name"].as_str())
+    let endpoints = slices
+        .values()
+        .filter_map(|slice| slice["endpoints"].as_array())
+        .flatten();
+    endpoints
+        .filter(|it| it["conditions"]["ready"] == true)
+        .filter_map(|it| it["targetRef"]["name"].as_str())
 }
 
 fn is_ready(pod: &Value) -> bool {
@@ -121,19 +167,34 @@ impl<'a> Prober<'a> {
     async fn new(cluster: &'a Cluster, shape: &Shape, index: usize) -> Self {
         let (namespace, name) = (shape.namespace(index), shape::name(index));
         let follow = |api, resource, label| {
-            let path = format!("{api}/namespaces/{namespace}/{resource}?labelSelector={label}={name}");
+            let path =
+                format!("{api}/namespaces/{namespace}/{resource}?labelSelector={label}={name}");
             Mirror(cluster.client().watch(&path), HashMap::new())
         };
         let pods = follow("/api/v1", "pods", shape::NAME_LABEL);
-        let slices = follow("/apis/discovery.k8s.io/v1", "endpointslices", "kubernetes.io/service-name");
-        let mut prober = Self { cluster, namespace, pods, slices, timings: Vec::new() };
+        let slices = follow(
+            "/apis/discovery.k8s.io/v1",
+            "endpointslices",
+            "kubernetes.io/service-name",
+        );
+        let mut prober = Self {
+            cluster,
+            namespace,
+            pods,
+            slices,
+            timings: Vec::new(),
+        };
         prober.whole().await;
         prober
     }
 
     async fn whole(&mut self) {
-        self.pods.until(|pods| pods.len() == shape::REPLICAS && pods.values().all(is_ready)).await;
-        self.slices.until(|slices| serving(slices).count() == shape::REPLICAS).await;
+        self.pods
+            .until(|pods| pods.len() == shape::REPLICAS && pods.values().all(is_ready))
+            .await;
+        self.slices
+            .until(|slices| serving(slices).count() == shape::REPLICAS)
+            .await;
     }
 
     /// Waits until all is well, makes a pod unready, and then deletes it.
@@ -142,21 +203,38 @@ impl<'a> Prober<'a> {
         let known: Vec<_> = self.pods.1.keys().cloned().collect();
         let name = known.first().context("the probed Deployment has no pod")?;
         let (set, unready, removed) = tokio::join!(
-            self.cluster.nodes.set(&self.namespace, name, PodState::Unready),
-            self.pods.until(|pods| !pods.get(name).is_some_and(is_ready)),
-            self.slices.until(|slices| serving(slices).all(|serving| serving != name)),
+            self.cluster
+                .nodes
+                .set(&self.namespace, name, PodState::Unready),
+            self.pods
+                .until(|pods| !pods.get(name).is_some_and(is_ready)),
+            self.slices
+                .until(|slices| serving(slices).all(|serving| serving != name)),
         );
         set?;
 
-        let (path, options) = (format!("/api/v1/namespaces/{}/pods/{name}", self.namespace), json!({}));
+        let (path, options) = (
+            format!("/api/v1/namespaces/{}/pods/{name}", self.namespace),
+            json!({}),
+        );
         let replaced = async {
             let is_live = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null();
-            let deleted = self.pods.until(|pods| !pods.get(name).is_some_and(is_live)).await;
-            self.pods.until(|pods| pods.keys().any(|name| !known.contains(name))).await - deleted
+            let deleted = self
+                .pods
+                .until(|pods| !pods.get(name).is_some_and(is_live))
+                .await;
+            self.pods
+                .until(|pods| pods.keys().any(|name| !known.contains(name)))
+                .await
+                - deleted
         };
-        let (deleted, replacement) = tokio::join!(self.cluster.client().delete(&path, &options), replaced);
+        let (deleted, replacement) =
+            tokio::join!(self.cluster.client().delete(&path, &options), replaced);
         deleted?;
-        self.timings.push(Timing { removal: removed.saturating_duration_since(unready), replacement });
+        self.timings.push(Timing {
+            removal: removed.saturating_duration_since(unready),
+            replacement,
+        });
         Ok(())
     }
 }

@@ -39,7 +39,12 @@ struct Args {
     #[arg(long)]
     quick: bool,
     /// What to measure [default: everything]
-    #[arg(long = "scenario", value_enum, value_delimiter = ',', value_name = "NAMES")]
+    #[arg(
+        long = "scenario",
+        value_enum,
+        value_delimiter = ',',
+        value_name = "NAMES"
+    )]
     scenarios: Vec<Scenario>,
     /// How the cluster is arranged
     #[arg(long, value_enum, default_value = "spread")]
@@ -104,8 +109,15 @@ impl Args {
 
     fn common_flags(&self) -> Vec<String> {
         let rate = ["--kube-api-qps=5000", "--kube-api-burst=5000"].map(String::from);
-        let controllers = self.controllers.iter().map(|list| format!("--controllers={list}"));
-        rate.into_iter().filter(|_| !self.default_rate).chain(controllers).chain(self.manager_flags.clone()).collect()
+        let controllers = self
+            .controllers
+            .iter()
+            .map(|list| format!("--controllers={list}"));
+        rate.into_iter()
+            .filter(|_| !self.default_rate)
+            .chain(controllers)
+            .chain(self.manager_flags.clone())
+            .collect()
     }
 }
 
@@ -126,22 +138,38 @@ async fn main() -> Result<()> {
     // What was measured before a failure took long to get.
     print!("{report}");
     if let Some(path) = args.chart.as_ref().filter(|_| outcome.is_ok()) {
-        std::fs::write(path, chart::draw(&report)).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(path, chart::draw(&report))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     outcome
 }
 
 async fn measure(args: &Args, report: &mut Report) -> Result<()> {
-    let shape = Shape::of(args.pods.unwrap_or(if args.quick { 200 } else { 10_000 }) as usize, args.layout);
+    let shape = Shape::of(
+        args.pods.unwrap_or(if args.quick { 200 } else { 10_000 }) as usize,
+        args.layout,
+    );
     let window = Duration::from_secs(if args.quick { 3 } else { 20 });
     let mut contenders = Vec::new();
-    for which in [Which::Go, Which::Trimtab].into_iter().filter(|which| args.only.is_none_or(|only| only == *which)) {
-        contenders.push(Contender::new(which, args.trimtab.clone(), args.common_flags())?);
+    for which in [Which::Go, Which::Trimtab]
+        .into_iter()
+        .filter(|which| args.only.is_none_or(|only| only == *which))
+    {
+        contenders.push(Contender::new(
+            which,
+            args.trimtab.clone(),
+            args.common_flags(),
+        )?);
     }
     let flags = Some(args.common_flags().join(" ")).filter(|flags| !flags.is_empty());
     let flags = flags.unwrap_or("their default flags".into());
-    report.note(format!("{} cores; both with {flags}.", std::thread::available_parallelism()?));
-    report.note(format!("A start-up is observed until {window:?} after the first pod."));
+    report.note(format!(
+        "{} cores; both with {flags}.",
+        std::thread::available_parallelism()?
+    ));
+    report.note(format!(
+        "A start-up is observed until {window:?} after the first pod."
+    ));
 
     if args.wants(Scenario::Empty) {
         let cluster = Cluster::start(0, None).await?;
@@ -156,8 +184,14 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
     if !args.scenarios.is_empty() && args.scenarios.iter().all(is_small) {
         return Ok(());
     }
-    let cluster = Cluster::start(shape.nodes, args.keep.as_ref().map(|dir| dir.join(shape.folder()))).await?;
-    cluster.fill(&shape, &contenders[contenders.len() - 1]).await?;
+    let cluster = Cluster::start(
+        shape.nodes,
+        args.keep.as_ref().map(|dir| dir.join(shape.folder())),
+    )
+    .await?;
+    cluster
+        .fill(&shape, &contenders[contenders.len() - 1])
+        .await?;
     report.note(format!("{shape}; {}.", cluster.describe(&shape).await?));
     for contender in (0..args.runs).flat_map(|_| &contenders) {
         take_turn(args, &cluster, &shape, contender, window, report).await?;
@@ -177,7 +211,10 @@ async fn take_turn(
     report: &mut Report,
 ) -> Result<()> {
     use Scenario::{BusyLatency, Failover, Latency, Relist, Rest, Rollout, Startup};
-    if [Startup, Rest, Rollout, Latency, BusyLatency, Relist].into_iter().any(|scenario| args.wants(scenario)) {
+    if [Startup, Rest, Rollout, Latency, BusyLatency, Relist]
+        .into_iter()
+        .any(|scenario| args.wants(scenario))
+    {
         let manager = scenarios::startup(cluster, contender, window, report).await?;
         if args.wants(Rest) {
             scenarios::rest(cluster, &manager, window, report).await?;
@@ -186,10 +223,14 @@ async fn take_turn(
             scenarios::rollout(cluster, shape, &manager, report).await?;
         }
         if args.wants(Latency) {
-            manager.achieve(latency::at_rest(cluster, shape, &manager, report)).await?;
+            manager
+                .achieve(latency::at_rest(cluster, shape, &manager, report))
+                .await?;
         }
         if args.wants(BusyLatency) {
-            manager.achieve(latency::in_a_rollout(cluster, shape, &manager, report)).await?;
+            manager
+                .achieve(latency::in_a_rollout(cluster, shape, &manager, report))
+                .await?;
         }
         if args.wants(Relist) {
             scenarios::relist(cluster, &manager, window, report).await?;
@@ -204,9 +245,16 @@ async fn take_turn(
 /// Announces a step, with a bar under it on a terminal if it has `units` to count.
 fn step(what: impl std::fmt::Display, units: usize) -> ProgressBar {
     eprintln!("{what} ...");
-    let template = if units == 0 { "  {elapsed}" } else { "  {bar:40} {pos}/{len} {elapsed}" };
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(units as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    let template = if units == 0 {
+        "  {elapsed}"
+    } else {
+        "  {bar:40} {pos}/{len} {elapsed}"
+    };
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(units as u64)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(500));
     bar
 }

@@ -39,27 +39,53 @@ impl Contender {
             Which::Trimtab => Some(trimtab.map_or_else(build, Ok)?),
         };
         if let Some(program) = &program {
-            ensure!(program.is_file(), "there is no trimtab program at {}", program.display());
+            ensure!(
+                program.is_file(),
+                "there is no trimtab program at {}",
+                program.display()
+            );
         }
-        Ok(Self { which, program, flags })
+        Ok(Self {
+            which,
+            program,
+            flags,
+        })
     }
 
     pub async fn start(&self, plane: &ControlPlane, extra: &[&str]) -> Result<Manager> {
-        let flags: Vec<_> = self.flags.iter().map(String::as_str).chain(extra.iter().copied()).collect();
-        Ok(Manager { which: self.which, process: plane.start_manager(self.program.as_deref(), &flags).await? })
+        let flags: Vec<_> = self
+            .flags
+            .iter()
+            .map(String::as_str)
+            .chain(extra.iter().copied())
+            .collect();
+        Ok(Manager {
+            which: self.which,
+            process: plane.start_manager(self.program.as_deref(), &flags).await?,
+        })
     }
 }
 
 fn build() -> Result<PathBuf> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
-        .args(["build", "--release", "--workspace", "--bin=trimtab", "--message-format=json-render-diagnostics"])
+        .args([
+            "build",
+            "--release",
+            "--workspace",
+            "--bin=trimtab",
+            "--message-format=json-render-diagnostics",
+        ])
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo: name a built program with --trimtab")?;
     ensure!(output.status.success(), "trimtab did not build");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    let program = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last();
+    let messages = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .flatten();
+    let program = messages
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .last();
     program.context("cargo named no program")
 }
 

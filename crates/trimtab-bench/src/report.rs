@@ -37,11 +37,22 @@ impl Measure {
     /// Its name, its unit, and the share of Go's figure that trimtab aims to stay within on the full-size cluster.
     pub fn describe(self) -> (String, &'static str, Option<f64>) {
         let latency = |what, busy, percentile| {
-            (format!("{what}, {}, p{percentile}", if busy { "in a rollout" } else { "at rest" }), "ms", Some(1.0))
+            (
+                format!(
+                    "{what}, {}, p{percentile}",
+                    if busy { "in a rollout" } else { "at rest" }
+                ),
+                "ms",
+                Some(1.0),
+            )
         };
         let (name, unit, target) = match self {
-            Self::Replacement(busy, percentile) => return latency("Pod deleted to replaced", busy, percentile),
-            Self::Removal(busy, percentile) => return latency("Pod unready to out of its slice", busy, percentile),
+            Self::Replacement(busy, percentile) => {
+                return latency("Pod deleted to replaced", busy, percentile);
+            }
+            Self::Removal(busy, percentile) => {
+                return latency("Pod unready to out of its slice", busy, percentile);
+            }
             Self::ProbeCpu => ("CPU for one such pod, at rest", "ms", None),
             Self::StartupMemory => ("Peak memory, start-up", "MiB", Some(0.1)),
             Self::RestCpu => ("At rest, a minute: the manager's CPU", "s", None),
@@ -73,12 +84,19 @@ pub struct Sample(Vec<f64>);
 
 impl Sample {
     pub fn add(&mut self, figure: f64) {
-        self.0.insert(self.0.partition_point(|known| *known < figure), figure);
+        self.0
+            .insert(self.0.partition_point(|known| *known < figure), figure);
     }
 
     /// By nearest rank.
     pub fn percentile(&self, percent: u8) -> Option<f64> {
-        self.0.get((self.0.len() * usize::from(percent)).div_ceil(100).saturating_sub(1)).copied()
+        self.0
+            .get(
+                (self.0.len() * usize::from(percent))
+                    .div_ceil(100)
+                    .saturating_sub(1),
+            )
+            .copied()
     }
 
     fn median(&self) -> Option<f64> {
@@ -91,8 +109,9 @@ impl Sample {
             "s" => 2,
             _ => 1,
         };
-        let median =
-            self.median().map_or("-".into(), |median| format!("{median:.digits$} {unit}").trim_end().to_owned());
+        let median = self.median().map_or("-".into(), |median| {
+            format!("{median:.digits$} {unit}").trim_end().to_owned()
+        });
         match self.0[..] {
             [least, .., most] => format!("{median} ({least:.digits$} to {most:.digits$})"),
             _ => median,
@@ -137,21 +156,41 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.figures.is_empty() {
             writeln!(f, "\n{}\n", self.notes.join("\n"))?;
-            writeln!(f, "| Measure | Go | trimtab | Ratio | Target |\n| --- | ---: | ---: | ---: | --- |")?;
+            writeln!(
+                f,
+                "| Measure | Go | trimtab | Ratio | Target |\n| --- | ---: | ---: | ---: | --- |"
+            )?;
         }
         for (measure, samples @ [go, ours]) in &self.figures {
             let (name, unit, target) = measure.describe();
             let ratio = ratio(samples).map_or("-".into(), |ratio| format!("{ratio:.3}"));
-            let verdict = target.zip(go.median().zip(ours.median())).map_or(String::new(), |(share, (go, ours))| {
-                format!("{share} {}", if ours <= share * go { "met" } else { "MISSED" })
-            });
-            writeln!(f, "| {name:50} | {:>10} | {:>10} | {ratio:>6} | {verdict} |", go.cell(unit), ours.cell(unit))?;
+            let verdict = target.zip(go.median().zip(ours.median())).map_or(
+                String::new(),
+                |(share, (go, ours))| {
+                    format!(
+                        "{share} {}",
+                        if ours <= share * go { "met" } else { "MISSED" }
+                    )
+                },
+            );
+            writeln!(
+                f,
+                "| {name:50} | {:>10} | {:>10} | {ratio:>6} | {verdict} |",
+                go.cell(unit),
+                ours.cell(unit)
+            )?;
         }
         if let Some(runs) = self.figures.get(&Measure::RolloutWrites) {
-            writeln!(f, "\n| A rollout's writes | Go | trimtab |\n| --- | ---: | ---: |")?;
+            writeln!(
+                f,
+                "\n| A rollout's writes | Go | trimtab |\n| --- | ---: | ---: |"
+            )?;
             for (kind, counts) in &self.writes {
-                let mean =
-                    |side: usize| counts[side].checked_div(runs[side].0.len()).map_or("-".into(), |it| it.to_string());
+                let mean = |side: usize| {
+                    counts[side]
+                        .checked_div(runs[side].0.len())
+                        .map_or("-".into(), |it| it.to_string())
+                };
                 writeln!(f, "| {kind:50} | {:>10} | {:>10} |", mean(0), mean(1))?;
             }
         }
@@ -166,22 +205,33 @@ mod tests {
     #[test]
     fn several_runs_give_a_median_and_a_range() {
         let mut sample = Sample::default();
-        [4.0, 1.0, 9.0, 2.0].into_iter().for_each(|figure| sample.add(figure));
+        [4.0, 1.0, 9.0, 2.0]
+            .into_iter()
+            .for_each(|figure| sample.add(figure));
         assert_eq!(sample.cell("MiB"), "3.0 MiB (1.0 to 9.0)");
-        assert_eq!([50, 99].map(|percent| sample.percentile(percent)), [Some(2.0), Some(9.0)]);
+        assert_eq!(
+            [50, 99].map(|percent| sample.percentile(percent)),
+            [Some(2.0), Some(9.0)]
+        );
     }
 
     #[test]
     fn a_ratio_needs_both_figures_and_is_held_against_its_target() {
         let mut report = Report::default();
-        for (measure, go, ours) in
-            [(Measure::PeakMemory, 600.0, 30.0), (Measure::FirstPod, 5.0, 4.0), (Measure::RolloutConflicts, 0.0, 0.0)]
-        {
+        for (measure, go, ours) in [
+            (Measure::PeakMemory, 600.0, 30.0),
+            (Measure::FirstPod, 5.0, 4.0),
+            (Measure::RolloutConflicts, 0.0, 0.0),
+        ] {
             report.set(Which::Go, measure, go);
             report.set(Which::Trimtab, measure, ours);
         }
         report.set(Which::Go, Measure::TermFailover, 21.0);
-        let text = report.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = report
+            .to_string()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         for row in [
             "| 600.0 MiB | 30.0 MiB | 0.050 | 0.1 met |",
             "| 5.00 s | 4.00 s | 0.800 | 0.7 MISSED |",

@@ -37,11 +37,19 @@ impl Shape {
     pub fn of(pods: usize, layout: Layout) -> Self {
         // Beyond 10,000 pods nodes get fuller, or their heartbeats alone would saturate a small machine's server.
         let nodes = (pods.min(10_000) / 30).max(pods / 100).max(1);
-        Self { deployments: pods / REPLICAS, nodes, layout }
+        Self {
+            deployments: pods / REPLICAS,
+            nodes,
+            layout,
+        }
     }
 
     fn per_namespace(&self) -> usize {
-        if matches!(self.layout, Layout::Spread | Layout::History) { PER_NAMESPACE } else { self.deployments }
+        if matches!(self.layout, Layout::Spread | Layout::History) {
+            PER_NAMESPACE
+        } else {
+            self.deployments
+        }
     }
 
     pub fn namespace(&self, index: usize) -> String {
@@ -50,8 +58,16 @@ impl Shape {
 
     /// The name of its kept cluster. The big Service is simply added to that of one namespace.
     pub fn folder(&self) -> String {
-        let history = if self.layout == Layout::History { "-with-history" } else { "" };
-        format!("{}-pods-in-{}-namespaces{history}", self.pods(), self.namespaces().count())
+        let history = if self.layout == Layout::History {
+            "-with-history"
+        } else {
+            ""
+        };
+        format!(
+            "{}-pods-in-{}-namespaces{history}",
+            self.pods(),
+            self.namespaces().count()
+        )
     }
 
     pub fn pods(&self) -> usize {
@@ -59,7 +75,9 @@ impl Shape {
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = String> {
-        (0..self.deployments).step_by(self.per_namespace()).map(|index| self.namespace(index))
+        (0..self.deployments)
+            .step_by(self.per_namespace())
+            .map(|index| self.namespace(index))
     }
 
     pub fn rolled(&self) -> impl Iterator<Item = usize> {
@@ -69,7 +87,15 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (pods, Self { deployments, nodes, layout }, rolled) = (self.pods(), self, self.rolled().count());
+        let (
+            pods,
+            Self {
+                deployments,
+                nodes,
+                layout,
+            },
+            rolled,
+        ) = (self.pods(), self, self.rolled().count());
         write!(
             f,
             "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; {rolled} are rolled"
@@ -111,7 +137,8 @@ pub fn service(index: usize) -> Value {
 /// Its pods take about 6 kB each as protobuf, with a kubelet's status and the managed fields.
 pub fn deployment(index: usize) -> Value {
     let (name, team) = (name(index), team(index));
-    let from_field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    let from_field =
+        |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 5});
     let resources = |cpu, memory| json!({"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}});
     let app = json!({
@@ -135,7 +162,11 @@ pub fn deployment(index: usize) -> Value {
         "env": [from_field("POD_IP", "status.podIP")],
         "resources": resources("10m", "64Mi"),
     });
-    let tier = if (index / 10).is_multiple_of(2) { "backend" } else { "frontend" };
+    let tier = if (index / 10).is_multiple_of(2) {
+        "backend"
+    } else {
+        "frontend"
+    };
     let labels = json!({NAME_LABEL: name, "app.kubernetes.io/part-of": team, "tier": tier});
     json!({
         "metadata": {"name": name, "labels": {ROLLED: is_rolled(index).to_string()}},
@@ -156,7 +187,8 @@ pub fn deployment(index: usize) -> Value {
 /// It selects half of all pods, and so half of those that are rolled.
 pub fn big_service() -> Value {
     let mut service = service(0);
-    (service["metadata"]["name"], service["spec"]["selector"]) = ("big".into(), json!({"tier": "backend"}));
+    (service["metadata"]["name"], service["spec"]["selector"]) =
+        ("big".into(), json!({"tier": "backend"}));
     service
 }
 
@@ -165,12 +197,15 @@ pub fn old_sets(deployment: &Value) -> impl Iterator<Item = Value> {
     let metadata = &deployment["metadata"];
     let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"], "uid": metadata["uid"], "controller": true});
     (1..=OLD_SETS).map(move |number| {
-        let (mut selector, mut template) =
-            (deployment["spec"]["selector"].clone(), deployment["spec"]["template"].clone());
+        let (mut selector, mut template) = (
+            deployment["spec"]["selector"].clone(),
+            deployment["spec"]["template"].clone(),
+        );
         let hash = format!("old{number}");
         selector["matchLabels"]["pod-template-hash"] = hash.as_str().into();
         template["metadata"]["labels"]["pod-template-hash"] = hash.as_str().into();
-        template["spec"]["containers"][0]["image"] = format!("registry.example.com/old:{number}").into();
+        template["spec"]["containers"][0]["image"] =
+            format!("registry.example.com/old:{number}").into();
         json!({
             "metadata": {
                 "name": format!("{}-{hash}", metadata["name"].as_str().unwrap_or_default()),
@@ -188,7 +223,11 @@ pub const PAYLOADS: usize = 2000;
 
 /// A ConfigMap or a Secret of 100 kB, and its resource. Half of it is the copy that `kubectl apply` keeps.
 pub fn payload(index: usize) -> (&'static str, Value) {
-    let (resource, field) = if index.is_multiple_of(2) { ("configmaps", "data") } else { ("secrets", "stringData") };
+    let (resource, field) = if index.is_multiple_of(2) {
+        ("configmaps", "data")
+    } else {
+        ("secrets", "stringData")
+    };
     let text = format!("{index:010}").repeat(5000);
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": text});
     (
@@ -205,7 +244,12 @@ mod tests {
     fn the_full_size_is_the_published_one() {
         let shape = Shape::of(10_000, Layout::Spread);
         assert_eq!(
-            (shape.deployments, shape.nodes, shape.namespaces().count(), shape.rolled().count()),
+            (
+                shape.deployments,
+                shape.nodes,
+                shape.namespaces().count(),
+                shape.rolled().count()
+            ),
             (1000, 333, 50, 100)
         );
     }

@@ -68,15 +68,20 @@ impl<C: AnyCondition> Conditions<C> for Vec<C> {
     }
 
     fn is_true(&self, kind: &str) -> bool {
-        self.find(kind).is_some_and(|condition| condition.status() == TRUE)
+        self.find(kind)
+            .is_some_and(|condition| condition.status() == TRUE)
     }
 
     fn unset(&mut self, kind: &str) -> Option<C> {
-        self.extract_if(.., |condition| condition.kind() == kind).last()
+        self.extract_if(.., |condition| condition.kind() == kind)
+            .last()
     }
 
     fn put(&mut self, condition: C) {
-        match self.iter_mut().find(|known| known.kind() == condition.kind()) {
+        match self
+            .iter_mut()
+            .find(|known| known.kind() == condition.kind())
+        {
             Some(known) => *known = condition,
             None => self.push(condition),
         }

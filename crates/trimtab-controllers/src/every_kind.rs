@@ -69,7 +69,8 @@ impl Kinds {
 
     /// The cache of a resource, such as `deployments` of the group `apps`.
     pub fn find(&self, group: &str, plural: &str) -> Option<&AnyInformer> {
-        self.position((plural, group)).map(|watched| &watched.informer)
+        self.position((plural, group))
+            .map(|watched| &watched.informer)
     }
 
     /// The cache of a kind, in whatever version.
@@ -82,7 +83,9 @@ impl Kinds {
     }
 
     fn position(&self, wanted: (&str, &str)) -> Option<&Arc<Watched>> {
-        let found = self.watched.binary_search_by(|watched| order(watched.informer.kind()).cmp(&wanted));
+        let found = self
+            .watched
+            .binary_search_by(|watched| order(watched.informer.kind()).cmp(&wanted));
         self.watched.get(found.ok()?)
     }
 }
@@ -97,7 +100,11 @@ impl Watched {
 impl EveryKind {
     pub(crate) fn install(manager: &mut Manager) -> Self {
         let cluster = manager.cluster().clone();
-        let this = Self(Arc::new(Inner { cluster, latest: watch::Sender::default(), following: Once::new() }));
+        let this = Self(Arc::new(Inner {
+            cluster,
+            latest: watch::Sender::default(),
+            following: Once::new(),
+        }));
         manager.add("every-kind", this.clone());
         this
     }
@@ -108,13 +115,25 @@ impl EveryKind {
 
     /// Whether discovery knows a newer catalog than `kinds` were taken from.
     pub fn is_outdated(&self, kinds: &Kinds) -> bool {
-        kinds.catalog.as_ref().map(Arc::as_ptr) != self.0.cluster.discovery().latest().as_ref().map(Arc::as_ptr)
+        kinds.catalog.as_ref().map(Arc::as_ptr)
+            != self
+                .0
+                .cluster
+                .discovery()
+                .latest()
+                .as_ref()
+                .map(Arc::as_ptr)
     }
 
     /// For a controller's `waits_for`: ends once each kind has been listed or has failed to be.
     pub async fn ready(self) {
         self.follow();
-        let _ = self.0.latest.subscribe().wait_for(|kinds| kinds.catalog.is_some()).await;
+        let _ = self
+            .0
+            .latest
+            .subscribe()
+            .wait_for(|kinds| kinds.catalog.is_some())
+            .await;
         let deadline = Instant::now() + START_PATIENCE;
         let is_pending = |watched: &Watched| watched.is_loading() && !watched.informer.has_synced();
         while self.latest().all().any(is_pending) && Instant::now() < deadline {
@@ -124,13 +143,20 @@ impl EveryKind {
 
     /// For a controller's `feeds`: reports each object at once, and then each change for as long as the result is
     /// polled. `shifted` hears of each kind that appears or vanishes later, once its objects are reported.
-    pub fn subscribe<C, S>(&self, changed: C, shifted: S) -> impl Future<Output = ()> + Send + use<C, S>
+    pub fn subscribe<C, S>(
+        &self,
+        changed: C,
+        shifted: S,
+    ) -> impl Future<Output = ()> + Send + use<C, S>
     where
         C: Fn(Change<'_>) + Send + Sync + 'static,
         S: Fn(&Kind) + Send + 'static,
     {
         let mut versions = self.0.latest.subscribe();
-        let mut listener = Listener { changed: Arc::new(changed), subscriptions: HashMap::new() };
+        let mut listener = Listener {
+            changed: Arc::new(changed),
+            subscriptions: HashMap::new(),
+        };
         let first = versions.borrow_and_update().clone();
         listener.adjust(&first);
         async move {
@@ -144,11 +170,14 @@ impl EveryKind {
     /// It begins only once the manager runs, when the controllers have made the caches that it reuses.
     fn follow(&self) {
         self.0.following.call_once(|| {
-            let (mut catalogs, this) = (self.0.cluster.discovery().follow(), Arc::downgrade(&self.0));
+            let (mut catalogs, this) =
+                (self.0.cluster.discovery().follow(), Arc::downgrade(&self.0));
             self.0.cluster.supervise("every-kind", async move {
                 loop {
                     let catalog = tokio::time::timeout(CHECK_INTERVAL, catalogs.next()).await;
-                    let Some(this) = this.upgrade().map(Self) else { return };
+                    let Some(this) = this.upgrade().map(Self) else {
+                        return;
+                    };
                     catalog.into_iter().for_each(|catalog| this.adopt(catalog));
                 }
             });
@@ -158,19 +187,29 @@ impl EveryKind {
     fn adopt(&self, catalog: Arc<Catalog>) {
         let (known, cache) = (self.latest(), self.0.cluster.cache());
         let is_event = |kind: &Kind| matches!(order(kind), ("events", "" | "events.k8s.io"));
-        let wanted = catalog.preferred().filter(|it| it.supports(&["list", "watch", "delete"]) && !is_event(&it.kind));
+        let wanted = catalog
+            .preferred()
+            .filter(|it| it.supports(&["list", "watch", "delete"]) && !is_event(&it.kind));
         let watch = |kind: &Kind| match known.position(order(kind)) {
             Some(same) if !same.own || same.informer.kind() == kind => same.clone(),
             other => {
-                other.iter().for_each(|other_version| cache.remove(&other_version.informer));
+                other
+                    .iter()
+                    .for_each(|other_version| cache.remove(&other_version.informer));
                 let (before, informer) = (cache.informers(), cache.any_informer(kind));
-                Arc::new(Watched { own: !before.contains(&informer), informer })
+                Arc::new(Watched {
+                    own: !before.contains(&informer),
+                    informer,
+                })
             }
         };
         let mut watched: Vec<_> = wanted.map(|resource| watch(&resource.kind)).collect();
         for old in &known.watched {
             let kind = old.informer.kind();
-            match watched.iter().any(|new| new.informer.kind().same_resource(kind)) {
+            match watched
+                .iter()
+                .any(|new| new.informer.kind().same_resource(kind))
+            {
                 true => {}
                 // The kinds of a group that is down may well exist.
                 false if catalog.has_failed(kind.group()) => watched.push(old.clone()),
@@ -179,7 +218,10 @@ impl EveryKind {
             }
         }
         watched.sort_by(|a, b| order(a.informer.kind()).cmp(&order(b.informer.kind())));
-        self.0.latest.send_replace(Arc::new(Kinds { catalog: Some(catalog), watched }));
+        self.0.latest.send_replace(Arc::new(Kinds {
+            catalog: Some(catalog),
+            watched,
+        }));
     }
 }
 
@@ -203,28 +245,45 @@ struct Listener<C> {
 impl<C: Fn(Change<'_>) + Send + Sync + 'static> Listener<C> {
     /// Returns the kinds that came or went.
     fn adjust(&mut self, kinds: &Kinds) -> Vec<Kind> {
-        let gone = self.subscriptions.extract_if(|kind, (informer, _)| kinds.get(kind) != Some(&*informer));
+        let gone = self
+            .subscriptions
+            .extract_if(|kind, (informer, _)| kinds.get(kind) != Some(&*informer));
         let mut shifted: Vec<_> = gone.map(|(kind, _)| kind).collect();
-        let new: Vec<_> = kinds.all().filter(|it| !self.subscriptions.contains_key(it.informer.kind())).collect();
+        let new: Vec<_> = kinds
+            .all()
+            .filter(|it| !self.subscriptions.contains_key(it.informer.kind()))
+            .collect();
         // What exists is reported only once all kinds are listened to. A handler that looks into another kind can then
         // count on hearing of the next change there.
         let live = Arc::new(AtomicBool::new(false));
         for Watched { informer, .. } in &new {
-            let (kind, changed, live) = (informer.kind().clone(), self.changed.clone(), live.clone());
+            let (kind, changed, live) =
+                (informer.kind().clone(), self.changed.clone(), live.clone());
             let subscription = informer.subscribe_metadata(move |event| {
                 let (old, new) = match event {
                     _ if !live.load(Ordering::SeqCst) => return,
                     Event::Delete(last) => (Some(&last.meta), None),
                     _ => (event.old().map(|old| &old.meta), Some(&event.object().meta)),
                 };
-                changed(Change { kind: &kind, old, new });
+                changed(Change {
+                    kind: &kind,
+                    old,
+                    new,
+                });
             });
-            self.subscriptions.insert(informer.kind().clone(), (informer.clone(), subscription));
+            self.subscriptions
+                .insert(informer.kind().clone(), (informer.clone(), subscription));
         }
         live.store(true, Ordering::SeqCst);
         for Watched { informer, .. } in &new {
             let kind = informer.kind();
-            informer.metas().iter().for_each(|meta| (self.changed)(Change { kind, old: None, new: Some(meta) }));
+            informer.metas().iter().for_each(|meta| {
+                (self.changed)(Change {
+                    kind,
+                    old: None,
+                    new: Some(meta),
+                })
+            });
             shifted.push(kind.clone());
         }
         shifted

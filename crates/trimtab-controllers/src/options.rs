@@ -66,7 +66,10 @@ impl Default for Options {
             deployment: Workers { workers: 5 },
             replica_set: Workers { workers: 5 },
             replication_controller: Workers { workers: 5 },
-            stateful_set: StatefulSet { workers: 5, replace_abandoned_pods: false },
+            stateful_set: StatefulSet {
+                workers: 5,
+                replace_abandoned_pods: false,
+            },
             daemon_set: Workers { workers: 2 },
             job: Workers { workers: 5 },
             cron_job: Workers { workers: 5 },
@@ -128,7 +131,10 @@ pub struct Endpoints {
 
 impl Default for Endpoints {
     fn default() -> Self {
-        Self { workers: 5, batch_period: Duration::ZERO }
+        Self {
+            workers: 5,
+            batch_period: Duration::ZERO,
+        }
     }
 }
 
@@ -145,7 +151,11 @@ pub struct EndpointSlice {
 
 impl Default for EndpointSlice {
     fn default() -> Self {
-        Self { workers: 5, batch_period: Duration::ZERO, max_endpoints_per_slice: 100 }
+        Self {
+            workers: 5,
+            batch_period: Duration::ZERO,
+            max_endpoints_per_slice: 100,
+        }
     }
 }
 
@@ -162,7 +172,11 @@ pub struct Mirroring {
 
 impl Default for Mirroring {
     fn default() -> Self {
-        Self { workers: 5, batch_period: Duration::ZERO, max_endpoints_per_subset: 1000 }
+        Self {
+            workers: 5,
+            batch_period: Duration::ZERO,
+            max_endpoints_per_subset: 1000,
+        }
     }
 }
 
@@ -177,7 +191,10 @@ pub struct GarbageCollector {
 
 impl Default for GarbageCollector {
     fn default() -> Self {
-        Self { workers: 20, enabled: true }
+        Self {
+            workers: 20,
+            enabled: true,
+        }
     }
 }
 
@@ -192,7 +209,10 @@ pub struct Namespace {
 
 impl Default for Namespace {
     fn default() -> Self {
-        Self { workers: 10, sync_period: Duration::from_secs(300) }
+        Self {
+            workers: 10,
+            sync_period: Duration::from_secs(300),
+        }
     }
 }
 
@@ -268,7 +288,9 @@ pub struct PodGc {
 
 impl Default for PodGc {
     fn default() -> Self {
-        Self { terminated_threshold: Some(12_500) }
+        Self {
+            terminated_threshold: Some(12_500),
+        }
     }
 }
 
@@ -283,7 +305,10 @@ pub struct VolumeBinder {
 
 impl Default for VolumeBinder {
     fn default() -> Self {
-        Self { sync_period: Duration::from_secs(15), dynamic_provisioning: true }
+        Self {
+            sync_period: Duration::from_secs(15),
+            dynamic_provisioning: true,
+        }
     }
 }
 
@@ -319,7 +344,10 @@ pub struct ResourceQuota {
 
 impl Default for ResourceQuota {
     fn default() -> Self {
-        Self { workers: 5, sync_period: Duration::from_secs(300) }
+        Self {
+            workers: 5,
+            sync_period: Duration::from_secs(300),
+        }
     }
 }
 
@@ -393,6 +421,10 @@ pub struct Tokens {
 
 impl Default for Tokens {
     fn default() -> Self {
-        Self { workers: 5, private_key_file: None, legacy_clean_up_period: Duration::from_secs(365 * 24 * 3600) }
+        Self {
+            workers: 5,
+            private_key_file: None,
+            legacy_clean_up_period: Duration::from_secs(365 * 24 * 3600),
+        }
     }
 }

@@ -24,8 +24,16 @@ pub struct Draft(pub Vec<u8>);
 impl Draft {
     /// An object in the namespace `test` with the label `app=web`, an hour old, whose uid is its name.
     pub fn new(name: &str) -> Self {
-        let meta = NewMeta { name: name.into(), namespace: "test".into(), labels: labels(), ..NewMeta::default() };
-        let draft = Self(Vec::new()).with(METADATA, meta).with(UID, name.into()).with(GENERATION, 1);
+        let meta = NewMeta {
+            name: name.into(),
+            namespace: "test".into(),
+            labels: labels(),
+            ..NewMeta::default()
+        };
+        let draft = Self(Vec::new())
+            .with(METADATA, meta)
+            .with(UID, name.into())
+            .with(GENERATION, 1);
         draft.with(CREATED, Some(NOW.plus_seconds(-3600)))
     }
 
@@ -34,7 +42,10 @@ impl Draft {
     }
 
     pub fn owned_by(self, kind: &trimtab_api::Kind, owner: &Meta) -> Self {
-        self.with(trimtab_api::meta::OWNERS, vec![trimtab_api::Owner::controlling(kind, owner)].into())
+        self.with(
+            trimtab_api::meta::OWNERS,
+            vec![trimtab_api::Owner::controlling(kind, owner)].into(),
+        )
     }
 
     pub fn meta(&self) -> Meta {
@@ -48,8 +59,13 @@ impl Draft {
     /// A pod that has run and been ready on the node `a` for an hour, but for what `change` makes of it.
     pub fn pod(&self, change: impl FnOnce(&mut Pod)) -> Ref<Pod> {
         let ready_changed = Some(NOW.plus_seconds(-3600));
-        let mut pod =
-            Pod { node: "a".into(), phase: Phase::Running, ready: Truth::True, ready_changed, ..Pod::default() };
+        let mut pod = Pod {
+            node: "a".into(),
+            phase: Phase::Running,
+            ready: Truth::True,
+            ready_changed,
+            ..Pod::default()
+        };
         change(&mut pod);
         Object::new(self.meta(), pod)
     }
@@ -62,7 +78,8 @@ pub fn labels() -> Map {
 /// A template with the label `app=web` and one container.
 pub fn template(image: &str) -> Template {
     let draft = Draft(Vec::new()).with(trimtab_api::meta::LABELS, labels());
-    Template::decode(&draft.with(Path::<Str>::new("", &[2, 2, 2]), image.into()).0).expect("a valid template")
+    Template::decode(&draft.with(Path::<Str>::new("", &[2, 2, 2]), image.into()).0)
+        .expect("a valid template")
 }
 
 pub const DELETED: Path<Option<Time>> = Path::new("", &[1, 9]);
@@ -78,11 +95,19 @@ pub fn moves(plan: &trimtab_runtime::plan::Plan) -> Vec<String> {
 
 /// The reasons of the plan's Warnings.
 pub fn warnings(plan: &trimtab_runtime::plan::Plan) -> Vec<&str> {
-    plan.notices().iter().filter(|notice| notice.warning).map(|notice| notice.reason.as_str()).collect()
+    plan.notices()
+        .iter()
+        .filter(|notice| notice.warning)
+        .map(|notice| notice.reason.as_str())
+        .collect()
 }
 
 /// The follow-up of a plan whose first write was refused with this message.
-pub fn after_refusal(plan: &trimtab_runtime::plan::Plan, message: &str) -> trimtab_runtime::plan::Plan {
+pub fn after_refusal(
+    plan: &trimtab_runtime::plan::Plan,
+    message: &str,
+) -> trimtab_runtime::plan::Plan {
     let refusal = trimtab_api::status::Status::new(403, "Forbidden", message);
-    trimtab_runtime::plan::Plan::at(plan.now()).following(vec![plan.writes()[0].outcome(Err(refusal.into()))])
+    trimtab_runtime::plan::Plan::at(plan.now())
+        .following(vec![plan.writes()[0].outcome(Err(refusal.into()))])
 }

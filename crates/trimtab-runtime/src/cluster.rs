@@ -67,11 +67,17 @@ impl Cluster {
     /// A cluster whose writes pass a gate that exists already.
     pub(crate) fn behind(gate: Arc<Gate>, config: Config, options: Options) -> Result<Self> {
         if options.dry_run && !gate.dry_run {
-            return Err(Error::Config("a dry run holds for all the clusters of a manager; set it there".into()));
+            return Err(Error::Config(
+                "a dry run holds for all the clusters of a manager; set it there".into(),
+            ));
         }
         let user_agent = options.user_agent.unwrap_or_else(program_name);
         let transport = Arc::new(Transport::new(&config.0)?);
-        let informers = Session::new(transport.clone(), &format!("{user_agent}/shared-informers"), RateLimit::None);
+        let informers = Session::new(
+            transport.clone(),
+            &format!("{user_agent}/shared-informers"),
+            RateLimit::None,
+        );
         let cache = Cache::new(informers.clone().on(Lane::Watches), options.cache);
         Ok(Self(Arc::new(Inner {
             discovery: Discovery::new(informers, cache.clone()),
@@ -124,10 +130,19 @@ impl Cluster {
             config.auth_info = Default::default();
             Transport::new(&config).map(Arc::new)
         });
-        let Key { namespace, name: account } = &service_account;
-        let user_agent = format!("{}/system:serviceaccount:{namespace}:{account}", self.0.user_agent);
+        let Key {
+            namespace,
+            name: account,
+        } = &service_account;
+        let user_agent = format!(
+            "{}/system:serviceaccount:{namespace}:{account}",
+            self.0.user_agent
+        );
         let token = TokenSource::new(self.session("tokens", RateLimit::None), service_account);
-        Ok(self.assemble(name, Session::new(anonymous.clone()?, &user_agent, self.0.rate_limit).with_token(token)))
+        Ok(self.assemble(
+            name,
+            Session::new(anonymous.clone()?, &user_agent, self.0.rate_limit).with_token(token),
+        ))
     }
 
     /// Runs a task that something else relies on, such as one that keeps a derived cache current. If it panics, the
@@ -138,18 +153,42 @@ impl Cluster {
 
     /// The server's version, such as `v1.34.3`. As it needs no right, it also tells whether the server is there.
     pub async fn server_version(&self) -> Result<String> {
-        let call = Call { deadline: Duration::from_secs(5), ..Call::get("/version".into()).accept(Format::Json) };
-        let reply = self.session("version", RateLimit::None).fetch(&call).await?;
-        Ok(from_json::<serde_json::Value>(&reply.body)?["gitVersion"].as_str().unwrap_or_default().into())
+        let call = Call {
+            deadline: Duration::from_secs(5),
+            ..Call::get("/version".into()).accept(Format::Json)
+        };
+        let reply = self
+            .session("version", RateLimit::None)
+            .fetch(&call)
+            .await?;
+        Ok(from_json::<serde_json::Value>(&reply.body)?["gitVersion"]
+            .as_str()
+            .unwrap_or_default()
+            .into())
     }
 
     fn assemble(&self, name: &str, session: Session) -> Client {
-        let recorder = Recorder::new(name, session.clone(), self.0.gate.clone(), self.0.recorders.clone());
-        Client::new(session, self.0.cache.clone(), self.0.discovery.clone(), self.0.gate.clone(), recorder)
+        let recorder = Recorder::new(
+            name,
+            session.clone(),
+            self.0.gate.clone(),
+            self.0.recorders.clone(),
+        );
+        Client::new(
+            session,
+            self.0.cache.clone(),
+            self.0.discovery.clone(),
+            self.0.gate.clone(),
+            recorder,
+        )
     }
 
     pub(crate) fn session(&self, name: &str, limit: RateLimit) -> Session {
-        Session::new(self.0.transport.clone(), &format!("{}/{name}", self.0.user_agent), limit)
+        Session::new(
+            self.0.transport.clone(),
+            &format!("{}/{name}", self.0.user_agent),
+            limit,
+        )
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -173,11 +212,15 @@ impl Cluster {
 
 impl std::fmt::Debug for Cluster {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Cluster").field("server", &self.0.config.server()).finish_non_exhaustive()
+        f.debug_struct("Cluster")
+            .field("server", &self.0.config.server())
+            .finish_non_exhaustive()
     }
 }
 
 pub(crate) fn program_name() -> String {
     let program = std::env::args_os().next().map(std::path::PathBuf::from);
-    program.and_then(|path| Some(path.file_name()?.to_str()?.to_owned())).unwrap_or_else(|| "trimtab".into())
+    program
+        .and_then(|path| Some(path.file_name()?.to_str()?.to_owned()))
+        .unwrap_or_else(|| "trimtab".into())
 }

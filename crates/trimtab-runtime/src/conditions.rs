@@ -14,7 +14,10 @@ pub fn new(
 ) -> Condition {
     Condition {
         type_: kind.into(),
-        status: status.into().map_or("Unknown", |status| if status { "True" } else { "False" }).into(),
+        status: status
+            .into()
+            .map_or("Unknown", |status| if status { "True" } else { "False" })
+            .into(),
         reason: reason.into(),
         message: message.into(),
         observed_generation: Some(meta.generation()),
@@ -25,7 +28,10 @@ pub fn new(
 /// Adds the condition, or replaces the one of its type, and says whether anything changed. The transition time moves
 /// only with the status, so setting the same condition again causes no write.
 pub fn set(conditions: &mut Vec<Condition>, mut condition: Condition) -> bool {
-    let Some(known) = conditions.iter_mut().find(|known| known.type_ == condition.type_) else {
+    let Some(known) = conditions
+        .iter_mut()
+        .find(|known| known.type_ == condition.type_)
+    else {
         conditions.push(condition);
         return true;
     };
@@ -47,7 +53,10 @@ pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
 
 /// Removes the condition of this type, and says whether there was one.
 pub fn remove(conditions: &mut Vec<Condition>, kind: &str) -> bool {
-    conditions.extract_if(.., |condition| condition.type_ == kind).count() > 0
+    conditions
+        .extract_if(.., |condition| condition.type_ == kind)
+        .count()
+        > 0
 }
 
 #[cfg(test)]
@@ -58,10 +67,23 @@ mod tests {
     fn the_transition_time_moves_only_with_the_status() {
         let ready = |status, reason| new(&Meta::default(), "Ready", status, reason, "");
         let long_ago = Time(jiff::Timestamp::UNIX_EPOCH);
-        let mut conditions = vec![Condition { last_transition_time: long_ago.clone(), ..ready(false, "A") }];
+        let mut conditions = vec![Condition {
+            last_transition_time: long_ago.clone(),
+            ..ready(false, "A")
+        }];
         assert!(!set(&mut conditions, ready(false, "A")));
-        assert!(set(&mut conditions, ready(false, "B")) && conditions[0].last_transition_time == long_ago);
-        assert!(set(&mut conditions, ready(true, "B")) && conditions[0].last_transition_time != long_ago);
-        assert!(is_true(&conditions, "Ready") && remove(&mut conditions, "Ready") && conditions.is_empty());
+        assert!(
+            set(&mut conditions, ready(false, "B"))
+                && conditions[0].last_transition_time == long_ago
+        );
+        assert!(
+            set(&mut conditions, ready(true, "B"))
+                && conditions[0].last_transition_time != long_ago
+        );
+        assert!(
+            is_true(&conditions, "Ready")
+                && remove(&mut conditions, "Ready")
+                && conditions.is_empty()
+        );
     }
 }

@@ -54,7 +54,9 @@ pub enum Error {
         cause: DecodeError,
     },
     /// A cached read of something that no informer holds. A read never starts a watch.
-    #[error("{0} is not cached: watch it, call `cache().informer()` during set-up, or read it with `direct()`")]
+    #[error(
+        "{0} is not cached: watch it, call `cache().informer()` during set-up, or read it with `direct()`"
+    )]
     NotCached(String),
     /// A cache did not fill in time.
     #[error("the cache of {kind} did not sync: {cause}")]
@@ -100,7 +102,8 @@ impl Error {
 
     /// Whether the server said that this very object does not exist.
     pub fn is_absence_of(&self, key: &Key) -> bool {
-        self.status().is_some_and(|status| status.code == 404 && key.name == *status.details.name)
+        self.status()
+            .is_some_and(|status| status.code == 404 && key.name == *status.details.name)
     }
 
     /// Whether the object changed since it was read.
@@ -110,12 +113,19 @@ impl Error {
 
     /// Whether a create found its name taken.
     pub fn is_already_exists(&self) -> bool {
-        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+        self.status()
+            .is_some_and(|status| status.reason == "AlreadyExists")
     }
 
     /// Whether a create was refused because its namespace is being deleted.
     pub fn is_namespace_terminating(&self) -> bool {
-        self.status().is_some_and(|status| status.details.causes.iter().any(|c| c.reason == "NamespaceTerminating"))
+        self.status().is_some_and(|status| {
+            status
+                .details
+                .causes
+                .iter()
+                .any(|c| c.reason == "NamespaceTerminating")
+        })
     }
 
     /// Whether the write may have taken effect, or still may.
@@ -130,10 +140,17 @@ impl Error {
 
 /// Admission comes before storage, so its failures are certain refusals. Only their words tell them from other 5xx.
 fn is_from_admission(status: &Status) -> bool {
-    let message = status.message.trim_start_matches("Internal error occurred: ");
-    ["failed calling webhook ", "admission webhook ", "admission plugin ", "resource quota evaluation timed out"]
-        .iter()
-        .any(|beginning| message.starts_with(beginning))
+    let message = status
+        .message
+        .trim_start_matches("Internal error occurred: ");
+    [
+        "failed calling webhook ",
+        "admission webhook ",
+        "admission plugin ",
+        "resource quota evaluation timed out",
+    ]
+    .iter()
+    .any(|beginning| message.starts_with(beginning))
 }
 
 impl From<Status> for Error {
@@ -145,7 +162,9 @@ impl From<Status> for Error {
 /// An error with its causes, which libraries tend to keep out of their own message.
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+    for cause in
+        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)
+    {
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");
         }
@@ -160,15 +179,39 @@ mod tests {
     #[test]
     fn only_a_failure_that_may_follow_storage_leaves_the_outcome_unknown() {
         for (code, message, unknown) in [
-            (500, r#"Internal error occurred: failed calling webhook "a.example.com": connection refused"#, false),
-            (500, r#"admission webhook "a.example.com" denied the request: broken"#, false),
-            (500, "Internal error occurred: resource quota evaluation timed out", false),
+            (
+                500,
+                r#"Internal error occurred: failed calling webhook "a.example.com": connection refused"#,
+                false,
+            ),
+            (
+                500,
+                r#"admission webhook "a.example.com" denied the request: broken"#,
+                false,
+            ),
+            (
+                500,
+                "Internal error occurred: resource quota evaluation timed out",
+                false,
+            ),
             (403, "exceeded quota", false),
             (500, "etcdserver: request timed out", true),
-            (500, "conversion webhook for example.com/v1, Kind=Widget failed", true),
-            (504, "Timeout: request did not complete within the allotted timeout", true),
+            (
+                500,
+                "conversion webhook for example.com/v1, Kind=Widget failed",
+                true,
+            ),
+            (
+                504,
+                "Timeout: request did not complete within the allotted timeout",
+                true,
+            ),
         ] {
-            assert_eq!(Error::from(Status::new(code, "", message)).is_outcome_unknown(), unknown, "{message}");
+            assert_eq!(
+                Error::from(Status::new(code, "", message)).is_outcome_unknown(),
+                unknown,
+                "{message}"
+            );
         }
     }
 }

@@ -45,7 +45,9 @@ impl<V, K, F: Fn(&Event<V>, &Queue<K>) + Send + Sync + 'static> Handler<V, K> fo
 }
 
 /// Calls `handle` for every event.
-pub fn from_fn<V, K>(handle: impl Fn(&Event<V>, &Queue<K>) + Send + Sync + 'static) -> impl Handler<V, K> {
+pub fn from_fn<V, K>(
+    handle: impl Fn(&Event<V>, &Queue<K>) + Send + Sync + 'static,
+) -> impl Handler<V, K> {
     FromFn(handle)
 }
 
@@ -53,7 +55,12 @@ pub fn from_fn<V, K>(handle: impl Fn(&Event<V>, &Queue<K>) + Send + Sync + 'stat
 pub fn map<V, K: QueueKey, I: IntoIterator<Item = K>>(
     keys: impl Fn(&Object<V>) -> I + Send + Sync + 'static,
 ) -> impl Handler<V, K> {
-    from_fn(move |event, queue| event.versions().flat_map(|object| keys(object)).for_each(|key| queue.add(key)))
+    from_fn(move |event, queue| {
+        event
+            .versions()
+            .flat_map(|object| keys(object))
+            .for_each(|key| queue.add(key))
+    })
 }
 
 /// Enqueues the object itself.
@@ -69,6 +76,11 @@ pub fn owner<V>(kind: Kind) -> impl Handler<V> {
 /// Enqueues each of the object's owners of this kind, controlling or not.
 pub fn every_owner<V>(kind: Kind) -> impl Handler<V> {
     map(move |object: &Object<V>| {
-        object.meta.owners().iter().filter_map(|owner| owner.key(&kind, &object.meta)).collect::<Vec<_>>()
+        object
+            .meta
+            .owners()
+            .iter()
+            .filter_map(|owner| owner.key(&kind, &object.meta))
+            .collect::<Vec<_>>()
     })
 }

@@ -79,8 +79,9 @@ impl Journal {
     /// The writes to the object with this key, and those made while reconciling that key, oldest first.
     pub fn entries_about(&self, key: &Key) -> Vec<Entry> {
         let subject = Str::from(key.to_string());
-        let about =
-            |entry: &&Entry| entry.subject == subject || (entry.name == key.name && entry.namespace == key.namespace);
+        let about = |entry: &&Entry| {
+            entry.subject == subject || (entry.name == key.name && entry.namespace == key.namespace)
+        };
         self.0.lock().iter().filter(about).cloned().collect()
     }
 
@@ -88,7 +89,12 @@ impl Journal {
         let _ = OCCASION.try_with(|occasion| {
             entry.controller = occasion.controller.clone();
             entry.subject = occasion.subject.clone();
-            entry.trigger = occasion.trigger.as_ref().map(ToString::to_string).unwrap_or_default().into();
+            entry.trigger = occasion
+                .trigger
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default()
+                .into();
         });
         let mut entries = self.0.lock();
         if entries.len() == CAPACITY {

@@ -1,12 +1,17 @@
 use std::{io::Write, process::ExitCode};
 
-use crate::{BackgroundStderr, Config, Failure, Manager, manager::Options, serve::raise_descriptor_limit};
+use crate::{
+    BackgroundStderr, Config, Failure, Manager, manager::Options, serve::raise_descriptor_limit,
+};
 
 /// All of a small operator's `main`: starts Tokio, logs to standard error, finds the cluster as [`Config::infer`]
 /// does, lets `setup` add controllers, and runs them until SIGINT or SIGTERM.
 ///
 /// `RUST_LOG` takes a level or a list such as `info,trimtab_runtime=debug`. A failure is printed and exits with 1.
-pub fn launch(options: Options, setup: impl FnOnce(&mut Manager) -> Result<(), Failure>) -> ExitCode {
+pub fn launch(
+    options: Options,
+    setup: impl FnOnce(&mut Manager) -> Result<(), Failure>,
+) -> ExitCode {
     let run = || -> Result<(), Failure> {
         init_logging()?;
         raise_descriptor_limit();
@@ -32,9 +37,14 @@ pub fn launch(options: Options, setup: impl FnOnce(&mut Manager) -> Result<(), F
 fn init_logging() -> Result<(), Failure> {
     use tracing_subscriber::{filter::Targets, prelude::*};
     let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".into());
-    let filter: Targets = wanted.parse().map_err(|error| format!("RUST_LOG={wanted:?}: {error}"))?;
+    let filter: Targets = wanted
+        .parse()
+        .map_err(|error| format!("RUST_LOG={wanted:?}: {error}"))?;
     // It fails only if the program has installed a subscriber of its own, which then stays.
     let lines = tracing_subscriber::fmt::layer().with_writer(|| BackgroundStderr);
-    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+    let _ = tracing_subscriber::registry()
+        .with(lines)
+        .with(filter)
+        .try_init();
     Ok(())
 }

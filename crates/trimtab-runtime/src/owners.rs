@@ -9,10 +9,18 @@ use crate::{
 
 /// Makes `owner` the controller of `child`. It fails if another one is, or if the reference would cross namespaces.
 pub fn set_controller<O: Typed>(child: &mut impl kube::Resource, owner: &Object<O>) -> Result<()> {
-    let known = child.meta().owner_references.iter().flatten().find(|known| known.controller == Some(true));
+    let known = child
+        .meta()
+        .owner_references
+        .iter()
+        .flatten()
+        .find(|known| known.controller == Some(true));
     if let Some(other) = known.filter(|known| known.uid != owner.meta.uid().to_string()) {
         let name = child.meta().name.as_deref().unwrap_or_default();
-        return Err(Error::Invalid(format!("{name:?} is controlled by {} {:?} already", other.kind, other.name)));
+        return Err(Error::Invalid(format!(
+            "{name:?} is controlled by {} {:?} already",
+            other.kind, other.name
+        )));
     }
     set(child, owner, Some(true))
 }
@@ -26,14 +34,25 @@ pub fn add_owner<O: Typed>(child: &mut impl kube::Resource, owner: &Object<O>) -
 pub fn remove_owner<O>(child: &mut impl kube::Resource, owner: &Object<O>) -> bool {
     let uid = owner.meta.uid().to_string();
     let references = child.meta_mut().owner_references.as_mut();
-    references.is_some_and(|references| references.extract_if(.., |known| known.uid == uid).count() > 0)
+    references
+        .is_some_and(|references| references.extract_if(.., |known| known.uid == uid).count() > 0)
 }
 
-fn set<O: Typed>(child: &mut impl kube::Resource, owner: &Object<O>, controller: Option<bool>) -> Result<()> {
-    let (kind, namespace) = (O::kind(), child.meta().namespace.as_deref().unwrap_or_default());
+fn set<O: Typed>(
+    child: &mut impl kube::Resource,
+    owner: &Object<O>,
+    controller: Option<bool>,
+) -> Result<()> {
+    let (kind, namespace) = (
+        O::kind(),
+        child.meta().namespace.as_deref().unwrap_or_default(),
+    );
     if kind.is_namespaced() && owner.meta.namespace() != namespace {
         let owner = owner.meta.key();
-        return Err(Error::Invalid(format!("{} {owner} cannot own an object outside its namespace", kind.name())));
+        return Err(Error::Invalid(format!(
+            "{} {owner} cannot own an object outside its namespace",
+            kind.name()
+        )));
     }
     let reference = OwnerReference {
         api_version: kind.api_version().into(),
@@ -44,7 +63,10 @@ fn set<O: Typed>(child: &mut impl kube::Resource, owner: &Object<O>, controller:
         block_owner_deletion: controller,
     };
     let references = child.meta_mut().owner_references.get_or_insert_default();
-    match references.iter_mut().find(|known| known.uid == reference.uid) {
+    match references
+        .iter_mut()
+        .find(|known| known.uid == reference.uid)
+    {
         Some(known) if controller.is_some() => *known = reference,
         Some(_) => {}
         None => references.push(reference),

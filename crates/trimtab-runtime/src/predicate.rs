@@ -52,7 +52,9 @@ pub fn from_fn<V>(allows: impl Fn(&Event<V>) -> bool + Send + Sync + 'static) ->
 }
 
 /// Passes the updates for which `matters(old, new)` is true.
-pub fn on_update<V>(matters: impl Fn(&Object<V>, &Object<V>) -> bool + Send + Sync + 'static) -> Predicate<V> {
+pub fn on_update<V>(
+    matters: impl Fn(&Object<V>, &Object<V>) -> bool + Send + Sync + 'static,
+) -> Predicate<V> {
     from_fn(move |event| event.old().is_none_or(|old| matters(old, event.object())))
 }
 
@@ -64,7 +66,8 @@ pub fn on_object<V>(matters: impl Fn(&Object<V>) -> bool + Send + Sync + 'static
 /// Passes changes of the spec and the start of a deletion, but not changes of status or metadata.
 pub fn generation_changed<V>() -> Predicate<V> {
     on_update(|old, new| {
-        old.meta.generation() != new.meta.generation() || old.meta.is_deleting() != new.meta.is_deleting()
+        old.meta.generation() != new.meta.generation()
+            || old.meta.is_deleting() != new.meta.is_deleting()
     })
 }
 

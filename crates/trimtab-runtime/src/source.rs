@@ -39,9 +39,10 @@ impl<V> Event<V> {
     /// The newest version of the object.
     pub fn object(&self) -> &Ref<V> {
         match self {
-            Self::Create(object) | Self::Update { new: object, .. } | Self::Delete(object) | Self::Generic(object) => {
-                object
-            }
+            Self::Create(object)
+            | Self::Update { new: object, .. }
+            | Self::Delete(object)
+            | Self::Generic(object) => object,
         }
     }
 
@@ -62,7 +63,10 @@ impl<V> Event<V> {
         let strip = |object: &Ref<V>| Object::new(object.meta.clone(), Metadata::default());
         match self {
             Self::Create(object) => Event::Create(strip(object)),
-            Self::Update { old, new } => Event::Update { old: strip(old), new: strip(new) },
+            Self::Update { old, new } => Event::Update {
+                old: strip(old),
+                new: strip(new),
+            },
             Self::Delete(object) => Event::Delete(strip(object)),
             Self::Generic(object) => Event::Generic(strip(object)),
         }
@@ -76,13 +80,19 @@ pub struct Source<V> {
 }
 
 pub(crate) enum Origin<V> {
-    Informer(Box<dyn FnOnce(&Cache) -> AnyInformer + Send>, fn(Item) -> Option<Ref<V>>),
+    Informer(
+        Box<dyn FnOnce(&Cache) -> AnyInformer + Send>,
+        fn(Item) -> Option<Ref<V>>,
+    ),
     Channel(Arc<Mutex<mpsc::Receiver<Ref<V>>>>),
 }
 
 /// The objects of `V`'s kind, from the manager's cache.
 pub fn kind<V: Typed>() -> Source<V> {
-    Source::new(Origin::Informer(Box::new(|cache| AnyInformer::clone(&cache.informer::<V>())), typed))
+    Source::new(Origin::Informer(
+        Box::new(|cache| AnyInformer::clone(&cache.informer::<V>())),
+        typed,
+    ))
 }
 
 /// A [`Generic`](Event::Generic) event for each object that is sent. Only the leader receives.
@@ -92,7 +102,10 @@ pub fn channel<V>(receiver: mpsc::Receiver<Ref<V>>) -> Source<V> {
 
 impl<V> Source<V> {
     fn new(origin: Origin<V>) -> Self {
-        Self { origin, predicates: Vec::new() }
+        Self {
+            origin,
+            predicates: Vec::new(),
+        }
     }
 
     /// Only the events that `predicate` lets through.
@@ -133,7 +146,10 @@ impl<V: View> Informer<V> {
 
 impl AnyInformer {
     /// As [`Informer::subscribe`], on metadata alone.
-    pub fn subscribe_metadata(&self, listen: impl Fn(&Event<Metadata>) + Send + Sync + 'static) -> Subscription {
+    pub fn subscribe_metadata(
+        &self,
+        listen: impl Fn(&Event<Metadata>) + Send + Sync + 'static,
+    ) -> Subscription {
         Subscription::new(self, metadata_of, move |event, _| listen(event))
     }
 }
@@ -147,7 +163,9 @@ pub struct Subscription {
 impl Subscription {
     pub(crate) fn raw(informer: &AnyInformer, listener: Arc<Listener>) -> Self {
         informer.listen(&listener);
-        Self { _listener: listener }
+        Self {
+            _listener: listener,
+        }
     }
 
     pub(crate) fn new<V: 'static>(
@@ -158,7 +176,9 @@ impl Subscription {
         let listener = move |change: &Change, cause| {
             let event = match change.clone() {
                 Change::Added(item) => show(item).map(Event::Create),
-                Change::Updated(old, new) => show(old).zip(show(new)).map(|(old, new)| Event::Update { old, new }),
+                Change::Updated(old, new) => show(old)
+                    .zip(show(new))
+                    .map(|(old, new)| Event::Update { old, new }),
                 Change::Removed(item) => show(item).map(Event::Delete),
                 Change::SetAside(..) => None,
             };

@@ -18,7 +18,11 @@ struct Backlog {
     is_being_written: bool,
 }
 
-static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog { bytes: Vec::new(), dropped_lines: 0, is_being_written: false });
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
+    bytes: Vec::new(),
+    dropped_lines: 0,
+    is_being_written: false,
+});
 static CHANGED: Condvar = Condvar::new();
 
 /// A writer to standard error that never blocks. Give it one whole line at a time, and flush it before the process exits.
@@ -43,7 +47,13 @@ impl BackgroundStderr {
 impl Write for BackgroundStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         static THREAD: Once = Once::new();
-        THREAD.call_once(|| drop(std::thread::Builder::new().name("stderr".into()).spawn(write_backlog)));
+        THREAD.call_once(|| {
+            drop(
+                std::thread::Builder::new()
+                    .name("stderr".into())
+                    .spawn(write_backlog),
+            )
+        });
         let mut backlog = BACKLOG.lock();
         if backlog.bytes.len() < CAPACITY {
             backlog.bytes.extend_from_slice(line);
@@ -57,7 +67,10 @@ impl Write for BackgroundStderr {
     /// Waits until everything is written, but for a second at most.
     fn flush(&mut self) -> io::Result<()> {
         let is_busy = |backlog: &mut Backlog| backlog.is_being_written || !backlog.bytes.is_empty();
-        match CHANGED.wait_while_for(&mut BACKLOG.lock(), is_busy, FLUSH_PATIENCE).timed_out() {
+        match CHANGED
+            .wait_while_for(&mut BACKLOG.lock(), is_busy, FLUSH_PATIENCE)
+            .timed_out()
+        {
             true => Err(io::ErrorKind::TimedOut.into()),
             false => Ok(()),
         }
@@ -77,7 +90,10 @@ fn write_backlog() {
         // A closed standard error is no reason to stop managing a cluster.
         let _ = io::stderr().write_all(&bytes);
         if lines > 0 {
-            tracing::warn!(lines, "Dropped log lines, since standard error was not being read");
+            tracing::warn!(
+                lines,
+                "Dropped log lines, since standard error was not being read"
+            );
         }
     }
 }

@@ -10,7 +10,10 @@ const MANY: usize = 8;
 const SLOW: Duration = Duration::from_millis(40);
 const LONGEST_NAP: Duration = Duration::from_millis(25);
 
-static LOAD: Mutex<Load> = Mutex::new(Load { writes: 0, typical: Duration::ZERO });
+static LOAD: Mutex<Load> = Mutex::new(Load {
+    writes: 0,
+    typical: Duration::ZERO,
+});
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Load {
@@ -64,7 +67,10 @@ pub fn frugal_runtime() -> std::io::Result<tokio::runtime::Runtime> {
         let load = *LOAD.lock();
         load.nap().into_iter().for_each(std::thread::sleep);
     };
-    tokio::runtime::Builder::new_current_thread().on_thread_park(nap).enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .on_thread_park(nap)
+        .enable_all()
+        .build()
 }
 
 #[cfg(test)]
@@ -73,17 +79,31 @@ mod tests {
 
     #[test]
     fn only_many_slow_writes_are_a_strain() {
-        for (writes, millis, nap) in
-            [(0, 900, None), (7, 900, None), (500, 10, None), (8, 80, Some(10)), (8, 900, Some(25))]
-        {
-            let load = Load { writes, typical: Duration::from_millis(millis) };
-            assert_eq!((load.nap(), load.is_strain()), (nap.map(Duration::from_millis), nap.is_some()), "{load:?}");
+        for (writes, millis, nap) in [
+            (0, 900, None),
+            (7, 900, None),
+            (500, 10, None),
+            (8, 80, Some(10)),
+            (8, 900, Some(25)),
+        ] {
+            let load = Load {
+                writes,
+                typical: Duration::from_millis(millis),
+            };
+            assert_eq!(
+                (load.nap(), load.is_strain()),
+                (nap.map(Duration::from_millis), nap.is_some()),
+                "{load:?}"
+            );
         }
     }
 
     #[test]
     fn a_strain_takes_several_slow_writes_and_ends_with_quick_ones() {
-        let mut load = Load { writes: 1000, ..Load::default() };
+        let mut load = Load {
+            writes: 1000,
+            ..Load::default()
+        };
         for (count, millis, strained) in [(1, 500, false), (10, 500, true), (100, 5, false)] {
             (0..count).for_each(|_| load.end_write(Duration::from_millis(millis)));
             assert_eq!(load.is_strain(), strained, "{load:?}");

@@ -13,15 +13,26 @@ use crate::Error;
 pub(crate) struct Supervisor(Arc<watch::Sender<Option<Error>>>);
 
 impl Supervisor {
-    pub fn spawn(&self, name: String, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    pub fn spawn(
+        &self,
+        name: String,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> JoinHandle<()> {
         let failure = self.0.clone();
-        tokio::spawn(AssertUnwindSafe(task.boxed()).catch_unwind().map(move |result| {
-            if result.is_err() {
-                tracing::error!(task = name, "A background task panicked");
-                let error = Error::Runnable { name, cause: "it panicked".into() };
-                failure.send_modify(|first| _ = first.get_or_insert(error));
-            }
-        }))
+        tokio::spawn(
+            AssertUnwindSafe(task.boxed())
+                .catch_unwind()
+                .map(move |result| {
+                    if result.is_err() {
+                        tracing::error!(task = name, "A background task panicked");
+                        let error = Error::Runnable {
+                            name,
+                            cause: "it panicked".into(),
+                        };
+                        failure.send_modify(|first| _ = first.get_or_insert(error));
+                    }
+                }),
+        )
     }
 
     /// Returns once a task has panicked.

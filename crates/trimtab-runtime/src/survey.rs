@@ -27,14 +27,21 @@ pub struct Finding {
 
 /// One controller's part in a survey.
 pub(crate) trait Surveyed: Send + Sync {
-    fn findings<'a>(&'a mut self, about: Option<(&'a Kind, &'a Key)>) -> BoxFuture<'a, Vec<Finding>>;
+    fn findings<'a>(
+        &'a mut self,
+        about: Option<(&'a Kind, &'a Key)>,
+    ) -> BoxFuture<'a, Vec<Finding>>;
 }
 
 /// Why an informer cannot be relied on.
 pub(crate) fn obstacle(informer: &AnyInformer) -> Option<String> {
     let cause = informer.error().map(|error| error.to_string());
-    let cause = cause.or_else(|| (!informer.has_synced()).then(|| "the list has not ended".into()))?;
-    Some(format!("cannot list and watch {}: {cause}", informer.kind()))
+    let cause =
+        cause.or_else(|| (!informer.has_synced()).then(|| "the list has not ended".into()))?;
+    Some(format!(
+        "cannot list and watch {}: {cause}",
+        informer.kind()
+    ))
 }
 
 /// The controllers of a manager, with their caches running. See [`Manager::survey`](crate::Manager::survey).
@@ -44,9 +51,15 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub(crate) async fn start(clusters: Vec<Cluster>, controllers: Vec<BoxFuture<'static, Box<dyn Surveyed>>>) -> Self {
+    pub(crate) async fn start(
+        clusters: Vec<Cluster>,
+        controllers: Vec<BoxFuture<'static, Box<dyn Surveyed>>>,
+    ) -> Self {
         clusters.iter().for_each(|cluster| cluster.cache().start());
-        let survey = Self { controllers: join_all(controllers).await, clusters };
+        let survey = Self {
+            controllers: join_all(controllers).await,
+            clusters,
+        };
         tokio::time::sleep(FEED_TIME).await;
         survey
     }
@@ -57,10 +70,23 @@ impl Survey {
     pub async fn plan(&mut self) -> Vec<Finding> {
         let mut findings = self.findings(None).await;
         // Informers that were made at run time belong to no controller.
-        for informer in self.clusters.iter().flat_map(|cluster| cluster.cache().informers()) {
-            let Some(obstacle) = informer.error().and(obstacle(&informer)) else { continue };
-            if !findings.iter().any(|finding| finding.plan.as_ref().err() == Some(&obstacle)) {
-                findings.push(Finding { controller: "cache".into(), subject: String::new(), plan: Err(obstacle) });
+        for informer in self
+            .clusters
+            .iter()
+            .flat_map(|cluster| cluster.cache().informers())
+        {
+            let Some(obstacle) = informer.error().and(obstacle(&informer)) else {
+                continue;
+            };
+            if !findings
+                .iter()
+                .any(|finding| finding.plan.as_ref().err() == Some(&obstacle))
+            {
+                findings.push(Finding {
+                    controller: "cache".into(),
+                    subject: String::new(),
+                    plan: Err(obstacle),
+                });
             }
         }
         findings
@@ -72,7 +98,12 @@ impl Survey {
     }
 
     async fn findings(&mut self, about: Option<(&Kind, &Key)>) -> Vec<Finding> {
-        let all = join_all(self.controllers.iter_mut().map(|controller| controller.findings(about))).await;
+        let all = join_all(
+            self.controllers
+                .iter_mut()
+                .map(|controller| controller.findings(about)),
+        )
+        .await;
         let mut all: Vec<_> = all.into_iter().flatten().collect();
         all.sort_by(|a, b| (&a.controller, &a.subject).cmp(&(&b.controller, &b.subject)));
         all
@@ -81,7 +112,9 @@ impl Survey {
 
 impl Drop for Survey {
     fn drop(&mut self) {
-        self.clusters.iter().for_each(|cluster| cluster.cache().stop());
+        self.clusters
+            .iter()
+            .for_each(|cluster| cluster.cache().stop());
     }
 }
 

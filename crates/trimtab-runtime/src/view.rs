@@ -80,7 +80,10 @@ impl<V> Object<V> {
 impl<V: View> Object<V> {
     /// Reads the metadata and the view.
     pub fn decode(object: Raw<'_>) -> Result<Ref<V>, DecodeError> {
-        Ok(Self::new(Meta::decode(object, V::keeps_annotation)?, V::decode(object)?))
+        Ok(Self::new(
+            Meta::decode(object, V::keeps_annotation)?,
+            V::decode(object)?,
+        ))
     }
 }
 
@@ -118,8 +121,14 @@ where
     K: kube::Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static,
 {
     fn kind() -> Kind {
-        let namespaced = TypeId::of::<K::Scope>() == TypeId::of::<kube::core::NamespaceResourceScope>();
-        Kind::new(K::api_version(&()), <K as kube::Resource>::kind(&()), K::plural(&()), namespaced)
+        let namespaced =
+            TypeId::of::<K::Scope>() == TypeId::of::<kube::core::NamespaceResourceScope>();
+        Kind::new(
+            K::api_version(&()),
+            <K as kube::Resource>::kind(&()),
+            K::plural(&()),
+            namespaced,
+        )
     }
 }
 
@@ -169,7 +178,10 @@ impl View for Dynamic {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let mut json: serde_json::Value = from_json(object.json()?)?;
-        if let Some(metadata) = json.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()) {
+        if let Some(metadata) = json
+            .get_mut("metadata")
+            .and_then(|metadata| metadata.as_object_mut())
+        {
             metadata.remove("managedFields");
         }
         Ok(Self(json))

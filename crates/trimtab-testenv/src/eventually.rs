@@ -6,7 +6,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 /// Starts an assertion that something comes true. `what` describes it in the failure message.
 pub fn eventually(what: impl Into<String>) -> Eventually {
-    Eventually { what: what.into(), limit: Duration::from_secs(60) }
+    Eventually {
+        what: what.into(),
+        limit: Duration::from_secs(60),
+    }
 }
 
 /// An assertion that waits. See [`eventually`].
@@ -27,7 +30,11 @@ impl Eventually {
     ///
     /// # Panics
     /// When the time is up, printing the last value or error seen.
-    pub async fn until<T, E, F>(self, mut read: impl FnMut() -> F, mut holds: impl FnMut(&T) -> bool) -> T
+    pub async fn until<T, E, F>(
+        self,
+        mut read: impl FnMut() -> F,
+        mut holds: impl FnMut(&T) -> bool,
+    ) -> T
     where
         T: Serialize,
         E: Display,
@@ -48,11 +55,16 @@ impl Eventually {
             pause = (pause * 2).min(Duration::from_millis(200));
         }
         let last = match last {
-            Some(Ok(value)) => serde_json::to_string_pretty(&value).unwrap_or_else(|error| error.to_string()),
+            Some(Ok(value)) => {
+                serde_json::to_string_pretty(&value).unwrap_or_else(|error| error.to_string())
+            }
             Some(Err(error)) => format!("error: {error}"),
             None => "nothing: the first read never ended".into(),
         };
-        panic!("still not true after {:?}: {}\nlast seen: {last}", self.limit, self.what)
+        panic!(
+            "still not true after {:?}: {}\nlast seen: {last}",
+            self.limit, self.what
+        )
     }
 }
 
@@ -71,6 +83,9 @@ mod tests {
     #[should_panic(expected = "it runs\nlast seen: {\n  \"phase\": \"Pending\"")]
     async fn a_failure_prints_the_last_object() {
         let read = || async { Ok::<_, String>(serde_json::json!({"phase": "Pending"})) };
-        eventually("it runs").within(Duration::from_millis(20)).until(read, |_| false).await;
+        eventually("it runs")
+            .within(Duration::from_millis(20))
+            .until(read, |_| false)
+            .await;
     }
 }

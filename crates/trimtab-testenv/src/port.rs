@@ -21,12 +21,20 @@ impl Port {
         for _ in 0..500 {
             let number = fastrand::u16(20_000..32_000);
             let address = (Ipv4Addr::LOCALHOST, number);
-            match UdpSocket::bind(address).and_then(|lock| TcpListener::bind(address).map(|_| lock)) {
-                Ok(lock) => return Ok(Self { number, _lock: lock }),
+            match UdpSocket::bind(address).and_then(|lock| TcpListener::bind(address).map(|_| lock))
+            {
+                Ok(lock) => {
+                    return Ok(Self {
+                        number,
+                        _lock: lock,
+                    });
+                }
                 Err(error) => cause = error.to_string(),
             }
         }
-        Err(Error::Other(format!("found no free port on 127.0.0.1: {cause}")))
+        Err(Error::Other(format!(
+            "found no free port on 127.0.0.1: {cause}"
+        )))
     }
 
     /// The port's number.

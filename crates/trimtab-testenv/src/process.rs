@@ -23,7 +23,11 @@ struct Watchdog(Child);
 impl Watchdog {
     fn start(clean_up: &str, argument: &OsStr) -> Result<Self> {
         Command::new("/bin/sh")
-            .args(["-c", &format!("trap '' HUP INT TERM; read line; {clean_up}"), "trimtab-watchdog"])
+            .args([
+                "-c",
+                &format!("trap '' HUP INT TERM; read line; {clean_up}"),
+                "trimtab-watchdog",
+            ])
             .arg(argument)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -84,8 +88,15 @@ impl Process {
             .stderr(output)
             .process_group(watchdog.group().as_raw_pid())
             .spawn()
-            .context(format_args!("cannot start {}", command.get_program().display()))?;
-        Ok(Self { child: Mutex::new(child), log, _watchdog: watchdog })
+            .context(format_args!(
+                "cannot start {}",
+                command.get_program().display()
+            ))?;
+        Ok(Self {
+            child: Mutex::new(child),
+            log,
+            _watchdog: watchdog,
+        })
     }
 
     /// The process id.
@@ -119,7 +130,9 @@ impl Process {
         loop {
             match self.exit_status() {
                 Some(status) => return Ok(status),
-                None if start.elapsed() > limit => return Err(self.failure(&format!("still running after {limit:?}"))),
+                None if start.elapsed() > limit => {
+                    return Err(self.failure(&format!("still running after {limit:?}")));
+                }
                 None => tokio::time::sleep(Duration::from_millis(10)).await,
             }
         }
@@ -134,19 +147,27 @@ impl Process {
     pub fn log_tail(&self, lines: usize) -> String {
         let mut bytes = Vec::new();
         let read = File::open(&self.log).and_then(|mut file| {
-            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(256 << 10)))?;
+            file.seek(SeekFrom::Start(
+                file.metadata()?.len().saturating_sub(256 << 10),
+            ))?;
             file.read_to_end(&mut bytes)
         });
         if let Err(error) = read {
             return format!("cannot read {}: {error}", self.log.display());
         }
         let text = String::from_utf8_lossy(&bytes);
-        text.lines().skip(text.lines().count().saturating_sub(lines)).collect::<Vec<_>>().join("\n")
+        text.lines()
+            .skip(text.lines().count().saturating_sub(lines))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub(crate) fn failure(&self, what: &str) -> Error {
         let name = self.log.file_stem().unwrap_or_default().display();
-        Error::Other(format!("{name}: {what}. Its log ends:\n{}", self.log_tail(15)))
+        Error::Other(format!(
+            "{name}: {what}. Its log ends:\n{}",
+            self.log_tail(15)
+        ))
     }
 }
 
@@ -168,8 +189,11 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// In memory where there is room, since etcd syncs its files on every write. A container's /dev/shm is often tiny.
     pub fn in_memory_if_possible() -> Result<Self> {
-        let roomy = rustix::fs::statvfs("/dev/shm").is_ok_and(|fs| fs.f_bavail.saturating_mul(fs.f_frsize) > 4 << 30);
-        let in_memory = roomy.then(|| Self::inside(Path::new("/dev/shm")).ok()).flatten();
+        let roomy = rustix::fs::statvfs("/dev/shm")
+            .is_ok_and(|fs| fs.f_bavail.saturating_mul(fs.f_frsize) > 4 << 30);
+        let in_memory = roomy
+            .then(|| Self::inside(Path::new("/dev/shm")).ok())
+            .flatten();
         in_memory.map_or_else(|| Self::inside(&std::env::temp_dir()), Ok)
     }
 
@@ -178,10 +202,19 @@ impl Scratch {
             .prefix("trimtab-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir_in(parent)
-            .context(format_args!("cannot create a folder in {}", parent.display()))?;
+            .context(format_args!(
+                "cannot create a folder in {}",
+                parent.display()
+            ))?;
         // Twice, because a dying child may write one more file.
-        let watchdog = Watchdog::start(r#"rm -rf -- "$1"; sleep 1; rm -rf -- "$1""#, dir.path().as_os_str())?;
-        Ok(Self { dir, _watchdog: watchdog })
+        let watchdog = Watchdog::start(
+            r#"rm -rf -- "$1"; sleep 1; rm -rf -- "$1""#,
+            dir.path().as_os_str(),
+        )?;
+        Ok(Self {
+            dir,
+            _watchdog: watchdog,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -196,8 +229,15 @@ mod tests {
 
     fn is_running(pid: &str) -> bool {
         // An orphan stays a zombie where the init process reaps nothing, as in many containers.
-        let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().expect("ps runs").stdout;
-        state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+        let state = Command::new("ps")
+            .args(["-o", "stat=", "-p", pid])
+            .output()
+            .expect("ps runs")
+            .stdout;
+        state
+            .trim_ascii()
+            .first()
+            .is_some_and(|state| *state != b'Z')
     }
 
     /// The test runs itself a second time, as the parent that gets killed.
@@ -205,31 +245,44 @@ mod tests {
     async fn nothing_outlives_a_parent_that_is_killed() {
         if let Some(report) = std::env::var_os("TRIMTAB_TEST_REPORT_TO") {
             let scratch = Scratch::in_memory_if_possible().unwrap();
-            let child = Process::spawn(Command::new("sleep").arg("600"), scratch.path().join("log")).unwrap();
-            std::fs::write(report, format!("{} {}\n", child.id(), scratch.path().display())).unwrap();
+            let child =
+                Process::spawn(Command::new("sleep").arg("600"), scratch.path().join("log"))
+                    .unwrap();
+            std::fs::write(
+                report,
+                format!("{} {}\n", child.id(), scratch.path().display()),
+            )
+            .unwrap();
             child.wait(Duration::from_secs(600)).await.unwrap();
             return;
         }
         let scratch = Scratch::in_memory_if_possible().unwrap();
         let report = scratch.path().join("report");
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.arg("nothing_outlives_a_parent_that_is_killed").env("TRIMTAB_TEST_REPORT_TO", &report);
+        command
+            .arg("nothing_outlives_a_parent_that_is_killed")
+            .env("TRIMTAB_TEST_REPORT_TO", &report);
         let parent = Process::spawn(&mut command, scratch.path().join("log")).unwrap();
         let read = || tokio::fs::read_to_string(&report);
-        let report = eventually("the child runs").until(read, |text| text.ends_with('\n')).await;
+        let report = eventually("the child runs")
+            .until(read, |text| text.ends_with('\n'))
+            .await;
         let (pid, dir) = report.trim().split_once(' ').unwrap();
         let look = || async { Ok::<_, String>((is_running(pid), Path::new(dir).exists())) };
         assert_eq!(look().await, Ok((true, true)));
 
         parent.signal(Signal::Kill);
 
-        eventually("the child and its folder are gone").until(look, |left| *left == (false, false)).await;
+        eventually("the child and its folder are gone")
+            .until(look, |left| *left == (false, false))
+            .await;
     }
 
     #[tokio::test]
     async fn a_dropped_process_is_gone_even_if_frozen() {
         let scratch = Scratch::in_memory_if_possible().unwrap();
-        let child = Process::spawn(Command::new("sleep").arg("600"), scratch.path().join("log")).unwrap();
+        let child =
+            Process::spawn(Command::new("sleep").arg("600"), scratch.path().join("log")).unwrap();
         let pid = child.id().to_string();
         child.signal(Signal::Stop);
         drop(child);

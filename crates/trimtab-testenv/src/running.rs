@@ -27,6 +27,9 @@ impl Running {
     /// Stops it gracefully, and gives its failure if it had one.
     pub async fn stop(self) -> Result<()> {
         drop(self.stop);
-        self.task.await.context("the manager panicked")?.map_err(|error| Error::Other(error.to_string()))
+        self.task
+            .await
+            .context("the manager panicked")?
+            .map_err(|error| Error::Other(error.to_string()))
     }
 }

@@ -31,11 +31,19 @@ pub fn help() -> String {
     let mut text =
         "A drop-in kube-controller-manager.\n\nUsage:\n  trimtab [FLAGS]       Run the controllers\n".to_owned();
     for command in Command::command().get_subcommands() {
-        text += &format!("  trimtab {:13} {}\n", command.get_name(), command.get_about().unwrap_or_default());
+        text += &format!(
+            "  trimtab {:13} {}\n",
+            command.get_name(),
+            command.get_about().unwrap_or_default()
+        );
     }
     text += &format!("\n{}\nControllers, for --controllers:\n", flags::help(&[]));
     for controller in DESCRIPTORS {
-        let alias = if controller.alias.is_empty() { String::new() } else { format!(" or {}", controller.alias) };
+        let alias = if controller.alias.is_empty() {
+            String::new()
+        } else {
+            format!(" or {}", controller.alias)
+        };
         let remark = match controller.presence {
             Presence::Default => "",
             Presence::OnRequest => " (only if named)",
@@ -48,13 +56,29 @@ pub fn help() -> String {
 
 pub fn completion(shell: Shell) -> String {
     let argument = |flag: &Flag| {
-        let action = if flag.kind.needs_value() { ArgAction::Set } else { ArgAction::SetTrue };
-        Arg::new(flag.name).long(flag.name).short(flag.short).help(flag.help).action(action)
+        let action = if flag.kind.needs_value() {
+            ArgAction::Set
+        } else {
+            ArgAction::SetTrue
+        };
+        Arg::new(flag.name)
+            .long(flag.name)
+            .short(flag.short)
+            .help(flag.help)
+            .action(action)
     };
-    let managers = || flags::all().filter(|flag| flag.name != "help").map(argument);
+    let managers = || {
+        flags::all()
+            .filter(|flag| flag.name != "help")
+            .map(argument)
+    };
     let mut command = Command::command()
         .args(managers())
-        .mut_subcommand("plan", |command| command.args(plan::FLAGS.iter().map(argument)).args(managers()));
+        .mut_subcommand("plan", |command| {
+            command
+                .args(plan::FLAGS.iter().map(argument))
+                .args(managers())
+        });
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "trimtab", &mut script);
     String::from_utf8_lossy(&script).into()
@@ -68,7 +92,11 @@ mod tests {
     fn completions_know_subcommands_and_gos_flags() {
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
             let script = completion(shell);
-            assert!(["explain", "leader-elect-lease-duration", "settle"].iter().all(|word| script.contains(word)));
+            assert!(
+                ["explain", "leader-elect-lease-duration", "settle"]
+                    .iter()
+                    .all(|word| script.contains(word))
+            );
         }
     }
 

@@ -21,15 +21,25 @@ pub fn init(logging: &Logging) {
     let _ = tracing::subscriber::set_global_default(subscriber(logging, write));
 }
 
-fn subscriber(logging: &Logging, write: impl Fn(&str) + Send + Sync + 'static) -> impl Subscriber + Send + Sync {
+fn subscriber(
+    logging: &Logging,
+    write: impl Fn(&str) + Send + Sync + 'static,
+) -> impl Subscriber + Send + Sync {
     let own = match logging.v {
         0..=1 => Level::INFO,
         2..=4 => Level::DEBUG,
         _ => Level::TRACE,
     };
     // Dependencies stay at warnings whatever the level: their debug lines may hold requests' headers.
-    let filter = Targets::new().with_default(Level::WARN).with_target("trimtab", own);
-    tracing_subscriber::registry().with(Lines { format: logging.format, write }).with(filter)
+    let filter = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("trimtab", own);
+    tracing_subscriber::registry()
+        .with(Lines {
+            format: logging.format,
+            write,
+        })
+        .with(filter)
 }
 
 struct Lines<W> {
@@ -38,7 +48,12 @@ struct Lines<W> {
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, W: Fn(&str) + 'static> Layer<S> for Lines<W> {
-    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
         if let Some(span) = context.span(id) {
             let mut fields = Fields::default();
             attributes.record(&mut fields);
@@ -56,16 +71,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, W: Fn(&str) + 'static> Layer<S> for
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let mut fields = Fields::default();
-        for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
-            for (key, value) in span.extensions().get::<Fields>().iter().flat_map(|fields| &fields.pairs) {
+        for span in context
+            .event_scope(event)
+            .into_iter()
+            .flat_map(|scope| scope.from_root())
+        {
+            for (key, value) in span
+                .extensions()
+                .get::<Fields>()
+                .iter()
+                .flat_map(|fields| &fields.pairs)
+            {
                 fields.set(key, value.clone());
             }
         }
         event.record(&mut fields);
         let meta = event.metadata();
-        let file = meta.file().and_then(|path| path.rsplit('/').next()).unwrap_or(meta.target());
+        let file = meta
+            .file()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or(meta.target());
         let caller = format!("{file}:{}", meta.line().unwrap_or(0));
-        (self.write)(&line(self.format, Timestamp::now(), *meta.level(), &caller, fields));
+        (self.write)(&line(
+            self.format,
+            Timestamp::now(),
+            *meta.level(),
+            &caller,
+            fields,
+        ));
     }
 }
 
@@ -114,7 +147,11 @@ impl Visit for Fields {
 }
 
 fn line(format: LogFormat, now: Timestamp, level: Level, caller: &str, fields: Fields) -> String {
-    let message = if fields.message.is_null() { Value::from("") } else { fields.message };
+    let message = if fields.message.is_null() {
+        Value::from("")
+    } else {
+        fields.message
+    };
     let (letter, v) = match level {
         Level::ERROR => ('E', None),
         Level::WARN => ('W', Some(0)),
@@ -125,15 +162,30 @@ fn line(format: LogFormat, now: Timestamp, level: Level, caller: &str, fields: F
     let pairs = fields.pairs.into_iter();
     let line = match format {
         LogFormat::Text => {
-            let pairs: String = pairs.map(|(key, value)| format!(" {key}={value}")).collect();
-            format!("{letter}{} {:7} {caller}] {message}{pairs}", now.strftime("%m%d %H:%M:%S%.6f"), std::process::id())
+            let pairs: String = pairs
+                .map(|(key, value)| format!(" {key}={value}"))
+                .collect();
+            format!(
+                "{letter}{} {:7} {caller}] {message}{pairs}",
+                now.strftime("%m%d %H:%M:%S%.6f"),
+                std::process::id()
+            )
         }
         LogFormat::Json => {
             // Go marks an error by leaving out `v`.
             let ts = now.as_microsecond() as f64 / 1000.0;
-            let head = [("ts", ts.into()), ("caller", caller.into()), ("msg", message)];
-            let pairs = head.into_iter().chain(v.map(|v| ("v", v.into()))).chain(pairs);
-            let pairs: Vec<_> = pairs.map(|(key, value)| format!("{}:{value}", Value::from(key))).collect();
+            let head = [
+                ("ts", ts.into()),
+                ("caller", caller.into()),
+                ("msg", message),
+            ];
+            let pairs = head
+                .into_iter()
+                .chain(v.map(|v| ("v", v.into())))
+                .chain(pairs);
+            let pairs: Vec<_> = pairs
+                .map(|(key, value)| format!("{}:{value}", Value::from(key)))
+                .collect();
             format!("{{{}}}", pairs.join(","))
         }
     };
@@ -142,14 +194,15 @@ fn line(format: LogFormat, now: Timestamp, level: Level, caller: &str, fields: F
 
 /// JSON's quoting leaves some characters that terminals and log readers act on.
 fn escape(line: &str) -> String {
-    line.chars().fold(String::with_capacity(line.len() + 1), |mut out, c| {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            let _ = write!(out, "\\u{:04x}", u32::from(c));
-        } else {
-            out.push(c);
-        }
-        out
-    })
+    line.chars()
+        .fold(String::with_capacity(line.len() + 1), |mut out, c| {
+            if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+                let _ = write!(out, "\\u{:04x}", u32::from(c));
+            } else {
+                out.push(c);
+            }
+            out
+        })
 }
 
 #[cfg(test)]
@@ -173,22 +226,47 @@ mod tests {
 
     #[test]
     fn verbosity_opens_up_only_our_own_crates() {
-        assert_eq!([0, 1, 2, 4, 5].map(|v| logged(v, LogFormat::Text).len()), [3, 3, 4, 4, 5]);
+        assert_eq!(
+            [0, 1, 2, 4, 5].map(|v| logged(v, LogFormat::Text).len()),
+            [3, 3, 4, 4, 5]
+        );
     }
 
     #[test]
     fn text_has_the_shape_of_klog_with_control_characters_escaped() {
         let now = "2025-01-02T03:04:05.06Z".parse().unwrap();
-        let empty = line(LogFormat::Text, now, Level::WARN, "a.rs:1", Fields::default());
-        assert_eq!(empty, format!("W0102 03:04:05.060000 {:7} a.rs:1] \"\"\n", std::process::id()));
+        let empty = line(
+            LogFormat::Text,
+            now,
+            Level::WARN,
+            "a.rs:1",
+            Fields::default(),
+        );
+        assert_eq!(
+            empty,
+            format!(
+                "W0102 03:04:05.060000 {:7} a.rs:1] \"\"\n",
+                std::process::id()
+            )
+        );
         let first = &logged(0, LogFormat::Text)[0];
-        assert!(first.ends_with("] \"Failed\" controller=\"job\" err=\"a\\nb\\u001b\\u009b\" count=2\n"), "{first}");
+        assert!(
+            first
+                .ends_with("] \"Failed\" controller=\"job\" err=\"a\\nb\\u001b\\u009b\" count=2\n"),
+            "{first}"
+        );
     }
 
     #[test]
     fn json_has_the_keys_of_go() {
-        let lines: Vec<Value> = logged(2, LogFormat::Json).iter().map(|l| serde_json::from_str(l).unwrap()).collect();
-        assert_eq!([&lines[0]["msg"], &lines[0]["err"]], ["Failed", "a\nb\u{1b}\u{9b}"]);
+        let lines: Vec<Value> = logged(2, LogFormat::Json)
+            .iter()
+            .map(|l| serde_json::from_str(l).unwrap())
+            .collect();
+        assert_eq!(
+            [&lines[0]["msg"], &lines[0]["err"]],
+            ["Failed", "a\nb\u{1b}\u{9b}"]
+        );
         assert!(lines[0].get("v").is_none() && lines[0]["ts"].as_f64().unwrap() > 1e12);
         assert_eq!([&lines[1]["v"], &lines[2]["v"]], [0, 2]);
     }

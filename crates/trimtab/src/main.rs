@@ -28,8 +28,10 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<ExitCode> {
-    let args =
-        std::env::args_os().skip(1).map(|arg| arg.into_string().map_err(|arg| anyhow::anyhow!("{arg:?} is not UTF-8")));
+    let args = std::env::args_os().skip(1).map(|arg| {
+        arg.into_string()
+            .map_err(|arg| anyhow::anyhow!("{arg:?} is not UTF-8"))
+    });
     let args = args.collect::<anyhow::Result<Vec<_>>>()?;
     let (planning, parsed) = match args.first().map_or("", String::as_str) {
         "plan" => (true, flags::parse_with(&args[1..], plan::FLAGS)?),
@@ -37,7 +39,9 @@ fn run() -> anyhow::Result<ExitCode> {
         _ => return subcommand(clap::Parser::parse()),
     };
     match parsed {
-        Parsed::Help if planning => print(&format!("{}\n{}", plan::USAGE, flags::help(plan::FLAGS))),
+        Parsed::Help if planning => {
+            print(&format!("{}\n{}", plan::USAGE, flags::help(plan::FLAGS)))
+        }
         Parsed::Help => print(&command::help()),
         Parsed::Version { raw } => print(&flags::version(raw)),
         Parsed::Run(settings) if planning => {
@@ -58,7 +62,9 @@ fn run() -> anyhow::Result<ExitCode> {
 fn subcommand(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         #[cfg(feature = "dev")]
-        Command::Dev(args) => return tokio::runtime::Runtime::new()?.block_on(trimtab::dev::run(args)),
+        Command::Dev(args) => {
+            return tokio::runtime::Runtime::new()?.block_on(trimtab::dev::run(args));
+        }
         Command::Explain(args) => return frugal_runtime()?.block_on(explain::run(args)),
         Command::New(args) => new::run(&args)?,
         Command::Completion { shell } => print(&command::completion(shell)),

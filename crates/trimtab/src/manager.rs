@@ -27,15 +27,27 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(10);
 pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     let selection = Selection::parse(&settings.controllers)?;
     let mut manager = Manager::new(config(&settings.connection).await?, options(settings))?;
-    selection.install(&mut manager, &settings.options, settings.use_service_account_credentials)?;
+    selection.install(
+        &mut manager,
+        &settings.options,
+        settings.use_service_account_credentials,
+    )?;
     let mut stop = std::pin::pin!(stop_signal()?);
     let (server, _port) = tokio::select! {
         started = start(settings, &manager) => started?,
         () = &mut stop => return Ok(()),
     };
 
-    settings.notes.iter().for_each(|note| tracing::info!("{note}"));
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), server, controllers = selection.enabled.len(), "Starting");
+    settings
+        .notes
+        .iter()
+        .for_each(|note| tracing::info!("{note}"));
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        server,
+        controllers = selection.enabled.len(),
+        "Starting"
+    );
     Ok(manager.run().await?)
 }
 
@@ -60,7 +72,9 @@ async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String
         // As in Go, one that campaigns waits for as long as it takes.
         match settings.leader_election {
             None if started.elapsed() > SERVER_PATIENCE => return Err(error),
-            Some(_) if !std::mem::replace(&mut told, true) => tracing::error!("Waiting, since {error:#}"),
+            Some(_) if !std::mem::replace(&mut told, true) => {
+                tracing::error!("Waiting, since {error:#}")
+            }
             _ => {}
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
@@ -70,14 +84,20 @@ async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String
 /// The server's version, or why it cannot be had.
 pub async fn reach(cluster: &Cluster) -> anyhow::Result<String> {
     match cluster.server_version().await {
-        Err(error @ Error::Api(_)) => bail!("the API server at {} refuses us: {error}", cluster.config().server()),
+        Err(error @ Error::Api(_)) => bail!(
+            "the API server at {} refuses us: {error}",
+            cluster.config().server()
+        ),
         other => Ok(other?),
     }
 }
 
 /// Ends on SIGINT or SIGTERM, which are caught from this call on.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -88,7 +108,11 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 
 /// The server names the field manager after the first part. Go's name keeps the ownership of fields where it is.
 pub fn user_agent() -> String {
-    format!("kube-controller-manager/v1.34.3 ({}) trimtab/{}", std::env::consts::OS, env!("CARGO_PKG_VERSION"))
+    format!(
+        "kube-controller-manager/v1.34.3 ({}) trimtab/{}",
+        std::env::consts::OS,
+        env!("CARGO_PKG_VERSION")
+    )
 }
 
 pub async fn config(connection: &Connection) -> trimtab_runtime::Result<Config> {
@@ -102,10 +126,18 @@ pub async fn config(connection: &Connection) -> trimtab_runtime::Result<Config> 
 
 pub fn options(settings: &Settings) -> Options {
     let mut options = Options::default();
-    let Connection { qps, burst, adaptive, .. } = settings.connection;
+    let Connection {
+        qps,
+        burst,
+        adaptive,
+        ..
+    } = settings.connection;
     options.cluster.rate_limit = match qps {
         _ if adaptive => RateLimit::Adaptive,
-        Some(qps) => RateLimit::Fixed { qps: qps.into(), burst },
+        Some(qps) => RateLimit::Fixed {
+            qps: qps.into(),
+            burst,
+        },
         None => RateLimit::None,
     };
     options.cluster.user_agent = Some(user_agent());

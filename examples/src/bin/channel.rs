@@ -29,7 +29,11 @@ impl Reconciler for Copier {
     async fn reconcile(&self, request: Request, client: Client) -> Result<Action, Failure> {
         if let Some(map) = client.get::<ConfigMap>(&request).await? {
             let content = fs::read_to_string(&self.file).await?;
-            client.modify(&map, |map| map.data = Some([("content".into(), content)].into())).await?;
+            client
+                .modify(&map, |map| {
+                    map.data = Some([("content".into(), content)].into())
+                })
+                .await?;
         }
         Ok(Action::Done)
     }
@@ -37,12 +41,17 @@ impl Reconciler for Copier {
 
 fn main() -> std::process::ExitCode {
     let mut options = Options::default();
-    let only_ours = Selection::all().namespaces(["default"]).field("metadata.name", "motd");
+    let only_ours = Selection::all()
+        .namespaces(["default"])
+        .field("metadata.name", "motd");
     options.cluster.cache = options.cluster.cache.select(ConfigMap::kind(), only_ours);
 
     launch(options, |manager| {
         let mut args = std::env::args().skip(1);
-        let (address, file) = args.next().zip(args.next()).ok_or("usage: channel ADDRESS FILE")?;
+        let (address, file) = args
+            .next()
+            .zip(args.next())
+            .ok_or("usage: channel ADDRESS FILE")?;
         let maps = manager.cluster().cache().informer::<ConfigMap>();
         let (bell, rings) = mpsc::channel(1);
         manager
@@ -53,8 +62,18 @@ fn main() -> std::process::ExitCode {
 
         let ring = move |_| {
             // A full channel holds a ring already, and one is enough.
-            let rung = maps.get(&Key::new("default", "motd")).map(|map| bell.try_send(map)).is_some();
-            std::future::ready(text(if rung { StatusCode::ACCEPTED } else { StatusCode::NOT_FOUND }, ""))
+            let rung = maps
+                .get(&Key::new("default", "motd"))
+                .map(|map| bell.try_send(map))
+                .is_some();
+            std::future::ready(text(
+                if rung {
+                    StatusCode::ACCEPTED
+                } else {
+                    StatusCode::NOT_FOUND
+                },
+                "",
+            ))
         };
         manager.add("bell", Server::bind(&address)?.route("/ring", ring));
         Ok(())

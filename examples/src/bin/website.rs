@@ -27,15 +27,25 @@ fn main() -> ExitCode {
             });
         }
         ["manifests", url, authority] => print_manifests(url, authority),
-        _ => Err("usage: website run ADDRESS CERTIFICATE KEY | website manifests URL AUTHORITY".into()),
+        _ => Err(
+            "usage: website run ADDRESS CERTIFICATE KEY | website manifests URL AUTHORITY".into(),
+        ),
     };
-    printed.inspect_err(|failure| eprintln!("{failure}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    printed
+        .inspect_err(|failure| eprintln!("{failure}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn print_manifests(url: &str, authority: &str) -> Result<(), Failure> {
-    let (webhooks, endpoint) = (webhooks::all(), Endpoint::url(url).ca_bundle(&std::fs::read(authority)?));
+    let (webhooks, endpoint) = (
+        webhooks::all(),
+        Endpoint::url(url).ca_bundle(&std::fs::read(authority)?),
+    );
     let mut items = vec![json!(webhooks.with_conversion(api::crd(), &endpoint))];
     items.extend(webhooks.configurations("website", &endpoint));
-    println!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items}));
+    println!(
+        "{:#}",
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
+    );
     Ok(())
 }

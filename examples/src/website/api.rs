@@ -7,7 +7,13 @@ use serde::{Deserialize, Serialize};
 use trimtab_runtime::conditions::Condition;
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Website", namespaced, status = "Status")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Website",
+    namespaced,
+    status = "Status"
+)]
 #[serde(rename_all = "camelCase")]
 pub struct WebsiteSpec {
     pub image: String,
@@ -33,7 +39,13 @@ pub mod v1alpha1 {
     use super::*;
 
     #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-    #[kube(group = "example.com", version = "v1alpha1", kind = "Website", namespaced, status = "Status")]
+    #[kube(
+        group = "example.com",
+        version = "v1alpha1",
+        kind = "Website",
+        namespaced,
+        status = "Status"
+    )]
     pub struct WebsiteSpec {
         pub container: String,
         #[serde(skip_serializing_if = "Option::is_none")]

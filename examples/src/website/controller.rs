@@ -33,7 +33,9 @@ pub fn add_to(manager: &mut Manager) {
 }
 
 pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failure> {
-    let Some(website) = client.get::<Website>(&request).await? else { return Ok(Action::Done) };
+    let Some(website) = client.get::<Website>(&request).await? else {
+        return Ok(Action::Done);
+    };
     if website.meta.is_deleting() {
         publish(&client, &request, None).await?;
         client.remove_finalizer(&website, FINALIZER).await?;
@@ -46,15 +48,35 @@ pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failu
     if let Some(number) = website.spec.rollback_to {
         return roll_back(&client, &website, &history, number).await;
     }
-    let collisions = website.status.as_ref().and_then(|status| status.collision_count);
-    let current = history.record(&history.draft(&json!({"image": website.spec.image})), collisions).await?;
+    let collisions = website
+        .status
+        .as_ref()
+        .and_then(|status| status.collision_count);
+    let current = history
+        .record(
+            &history.draft(&json!({"image": website.spec.image})),
+            collisions,
+        )
+        .await?;
     history.truncate(REVISIONS_KEPT, |_| false).await?;
 
     let deployment = children::deployment(&client, &website).await?;
     children::service(&client, &website).await?;
-    publish(&client, &request, Some(&format!("http://{}.{}.svc", request.name, request.namespace))).await?;
+    publish(
+        &client,
+        &request,
+        Some(&format!(
+            "http://{}.{}.svc",
+            request.name, request.namespace
+        )),
+    )
+    .await?;
 
-    let (ready, reason) = if is_rolled_out(&deployment) { (true, "Available") } else { (false, "RollingOut") };
+    let (ready, reason) = if is_rolled_out(&deployment) {
+        (true, "Available")
+    } else {
+        (false, "RollingOut")
+    };
     let condition = conditions::new(&website.meta, "Ready", ready, reason, "");
     let report = |website: &mut Website| {
         let status = website.status.get_or_insert_default();
@@ -72,30 +94,64 @@ async fn roll_back(
     history: &History<'_, Website>,
     number: i64,
 ) -> Result<Action, Failure> {
-    let revision = history.list().await?.into_iter().find(|revision| revision.number == number);
-    let data = revision.map(|revision| revision.parse::<serde_json::Value>()).transpose()?.unwrap_or_default();
+    let revision = history
+        .list()
+        .await?
+        .into_iter()
+        .find(|revision| revision.number == number);
+    let data = revision
+        .map(|revision| revision.parse::<serde_json::Value>())
+        .transpose()?
+        .unwrap_or_default();
     let image = data["image"].as_str();
     let restore = |website: &mut Website| {
         website.spec.rollback_to = None;
-        image.into_iter().for_each(|image| website.spec.image = image.into());
+        image
+            .into_iter()
+            .for_each(|image| website.spec.image = image.into());
     };
     client.modify(website, restore).await?;
     client.record(match image {
-        Some(image) => Notice::normal(website, "RolledBack", format!("Back at revision {number}, with {image}")),
-        None => Notice::warning(website, "NoSuchRevision", format!("There is no revision {number} to go back to")),
+        Some(image) => Notice::normal(
+            website,
+            "RolledBack",
+            format!("Back at revision {number}, with {image}"),
+        ),
+        None => Notice::warning(
+            website,
+            "NoSuchRevision",
+            format!("There is no revision {number} to go back to"),
+        ),
     });
     Ok(Action::Done)
 }
 
 /// Sets or removes the Website's line in the ConfigMap `default/websites`.
 async fn publish(client: &Client, website: &Key, url: Option<&str>) -> Result<()> {
-    let (directory, line) = (Key::new("default", "websites"), format!("{}.{}", website.namespace, website.name));
+    let (directory, line) = (
+        Key::new("default", "websites"),
+        format!("{}.{}", website.namespace, website.name),
+    );
     match client.direct().get::<ConfigMap>(&directory).await? {
-        Some(map) if map.data.as_ref().and_then(|data| data.get(&line)).map(String::as_str) == url => {}
-        Some(_) => _ = client.patch::<ConfigMap>(&directory, &Patch::Merge(json!({"data": {line: url}}))).await?,
+        Some(map)
+            if map
+                .data
+                .as_ref()
+                .and_then(|data| data.get(&line))
+                .map(String::as_str)
+                == url => {}
+        Some(_) => {
+            _ = client
+                .patch::<ConfigMap>(&directory, &Patch::Merge(json!({"data": {line: url}})))
+                .await?
+        }
         None => {
-            let mut map = ConfigMap { data: url.map(|url| [(line, url.into())].into()), ..Default::default() };
-            (map.metadata.namespace, map.metadata.name) = (Some("default".into()), Some("websites".into()));
+            let mut map = ConfigMap {
+                data: url.map(|url| [(line, url.into())].into()),
+                ..Default::default()
+            };
+            (map.metadata.namespace, map.metadata.name) =
+                (Some("default".into()), Some("websites".into()));
             client.create(&map).await?;
         }
     }
@@ -103,8 +159,16 @@ async fn publish(client: &Client, website: &Key, url: Option<&str>) -> Result<()
 }
 
 fn is_rolled_out(deployment: &Ref<Deployment>) -> bool {
-    let (Some(spec), Some(status)) = (&deployment.spec, &deployment.status) else { return false };
-    let counts = [status.replicas, status.updated_replicas, status.available_replicas];
+    let (Some(spec), Some(status)) = (&deployment.spec, &deployment.status) else {
+        return false;
+    };
+    let counts = [
+        status.replicas,
+        status.updated_replicas,
+        status.available_replicas,
+    ];
     status.observed_generation == Some(deployment.meta.generation())
-        && counts.iter().all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
+        && counts
+            .iter()
+            .all(|count| count.unwrap_or(0) == spec.replicas.unwrap_or(1))
 }

@@ -8,7 +8,10 @@ use trimtab_runtime::{
 use super::api::{Website, WebsiteSpec, v1alpha1};
 
 pub fn all() -> Webhooks {
-    Webhooks::new().defaulting(default).validating(validate).converting(Conversion::new().version(upgrade, downgrade))
+    Webhooks::new()
+        .defaulting(default)
+        .validating(validate)
+        .converting(Conversion::new().version(upgrade, downgrade))
 }
 
 async fn default(admission: Admission<Website>) -> Result<Website, Failure> {
@@ -21,17 +24,35 @@ async fn validate(admission: Admission<Website>) -> Verdict {
     let spec = &admission.object.spec;
     match spec.replicas {
         Some(..0 | 101..) => Verdict::deny("replicas must be from 0 to 100"),
-        _ if spec.image.ends_with(":latest") => Verdict::allow().warn("a rollback cannot undo the tag `latest`"),
+        _ if spec.image.ends_with(":latest") => {
+            Verdict::allow().warn("a rollback cannot undo the tag `latest`")
+        }
         _ => Verdict::allow(),
     }
 }
 
 fn upgrade(old: v1alpha1::Website) -> Result<Website, Failure> {
-    let spec = WebsiteSpec { image: old.spec.container, replicas: old.spec.size, rollback_to: old.spec.undo };
-    Ok(Website { metadata: old.metadata, spec, status: old.status })
+    let spec = WebsiteSpec {
+        image: old.spec.container,
+        replicas: old.spec.size,
+        rollback_to: old.spec.undo,
+    };
+    Ok(Website {
+        metadata: old.metadata,
+        spec,
+        status: old.status,
+    })
 }
 
 fn downgrade(new: Website) -> Result<v1alpha1::Website, Failure> {
-    let spec = v1alpha1::WebsiteSpec { container: new.spec.image, size: new.spec.replicas, undo: new.spec.rollback_to };
-    Ok(v1alpha1::Website { metadata: new.metadata, spec, status: new.status })
+    let spec = v1alpha1::WebsiteSpec {
+        container: new.spec.image,
+        size: new.spec.replicas,
+        undo: new.spec.rollback_to,
+    };
+    Ok(v1alpha1::Website {
+        metadata: new.metadata,
+        spec,
+        status: new.status,
+    })
 }

@@ -37,7 +37,9 @@ fn every_ending_but_done_and_terminal_brings_the_key_back() {
             .reconcile(reconcile);
         let (monitor, _manager) = (manager.monitor(), Running::manager(manager));
 
-        let names = ["done", "terminal", "failure", "requeue", "later", "panic", "hang"];
+        let names = [
+            "done", "terminal", "failure", "requeue", "later", "panic", "hang",
+        ];
         for name in names {
             t.apply(t.map(name, "")).await;
         }
@@ -46,8 +48,13 @@ fn every_ending_but_done_and_terminal_brings_the_key_back() {
         }
         assert_eq!(names.map(|name| log.count(name)), [1, 1, 3, 3, 3, 3, 3]);
         let metrics = monitor.metrics();
-        for (name, count) in [("reconcile_panics", 2), ("reconcile_timeouts", 2), ("terminal_reconcile_errors", 1)] {
-            let line = format!("controller_runtime_{name}_total{{controller=\"endings\"}} {count}\n");
+        for (name, count) in [
+            ("reconcile_panics", 2),
+            ("reconcile_timeouts", 2),
+            ("terminal_reconcile_errors", 1),
+        ] {
+            let line =
+                format!("controller_runtime_{name}_total{{controller=\"endings\"}} {count}\n");
             assert!(metrics.contains(&line), "{line}{metrics}");
         }
     });
@@ -58,13 +65,22 @@ fn predicates_filter_each_watch_and_the_whole_controller() {
     test(async |t| {
         let (mut manager, log) = (t.manager().await, Log::default());
         let user = |secret: &Object<MetadataOf<Secret>>| {
-            secret.meta.labels().get("used-by").map(|name| Key::new(secret.meta.namespace(), name))
+            secret
+                .meta
+                .labels()
+                .get("used-by")
+                .map(|name| Key::new(secret.meta.namespace(), name))
         };
         manager
             .controller("picky")
-            .for_(kind::<ConfigMap>().when(predicate::labels_changed().or(predicate::annotations_changed())))
+            .for_(
+                kind::<ConfigMap>()
+                    .when(predicate::labels_changed().or(predicate::annotations_changed())),
+            )
             .watches(kind::<MetadataOf<Secret>>(), handler::map(user))
-            .when(!predicate::on_object(|object| object.meta.name() == "ignored"))
+            .when(!predicate::on_object(|object| {
+                object.meta.name() == "ignored"
+            }))
             .reconcile(log.reconciler());
         let _manager = Running::manager(manager);
 
@@ -76,7 +92,8 @@ fn predicates_filter_each_watch_and_the_whole_controller() {
         log.wait("barrier", 1).await;
         assert_eq!((log.count("a"), log.count("ignored")), (1, 0));
 
-        t.patch("cm/a", json!({"metadata": {"annotations": {"a": "b"}}})).await;
+        t.patch("cm/a", json!({"metadata": {"annotations": {"a": "b"}}}))
+            .await;
         log.wait("a", 2).await;
         t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "labels": {"used-by": "a"}}}))
             .await;
@@ -91,7 +108,11 @@ fn a_func_source_feeds_keys_of_its_own_to_several_workers() {
         let (seen, together) = (log.clone(), Arc::new(tokio::sync::Barrier::new(3)));
         manager
             .controller_of::<String>("trio")
-            .feeds(|queue| async move { ["a", "b", "c"].into_iter().for_each(|key| queue.add(key.into())) })
+            .feeds(|queue| async move {
+                ["a", "b", "c"]
+                    .into_iter()
+                    .for_each(|key| queue.add(key.into()))
+            })
             .workers(3)
             .reconcile(move |_: String, _| {
                 let (seen, together) = (seen.clone(), together.clone());

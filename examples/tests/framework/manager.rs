@@ -28,7 +28,8 @@ impl Runnable for Noted {
 
 async fn replica(t: &Test, log: &Log) -> Manager {
     let (mut options, mut election) = (t.options(), Election::new(t.key("lease")));
-    (election.lease_duration, election.renew_deadline) = (Duration::from_secs(3600), Duration::from_secs(20));
+    (election.lease_duration, election.renew_deadline) =
+        (Duration::from_secs(3600), Duration::from_secs(20));
     election.retry_period = Duration::from_millis(200);
     options.election = Some(election);
     let mut manager = t.manager_with(options).await;
@@ -47,13 +48,19 @@ fn a_warm_standby_takes_over_when_the_leader_has_stopped_in_order() {
 
         let mut standby = replica(&t, &second).await;
         let maps = standby.cluster().cache().informer::<ConfigMap>();
-        standby.controller("maps").for_(&maps).reconcile(second.reconciler());
+        standby
+            .controller("maps")
+            .for_(&maps)
+            .reconcile(second.reconciler());
         let _standby = Running::manager(standby);
         maps.synced().await;
         assert_eq!(second.lines(), ["start server"]);
 
         leader.stop().await.unwrap();
-        assert_eq!(first.lines(), ["start server", "start leader", "stop leader", "stop server"]);
+        assert_eq!(
+            first.lines(),
+            ["start server", "start leader", "stop leader", "stop server"]
+        );
         second.wait("a", 1).await;
     });
 }
@@ -64,8 +71,15 @@ fn an_operator_that_loses_its_lease_ends_with_an_error() {
         let log = Log::default();
         let running = tokio::spawn(replica(&t, &log).await.run_until(std::future::pending()));
         log.wait("start leader", 1).await;
-        t.patch("lease/lease", json!({"spec": {"holderIdentity": "somebody else"}})).await;
-        assert!(matches!(running.await.unwrap(), Err(Error::LeadershipLost(_))));
+        t.patch(
+            "lease/lease",
+            json!({"spec": {"holderIdentity": "somebody else"}}),
+        )
+        .await;
+        assert!(matches!(
+            running.await.unwrap(),
+            Err(Error::LeadershipLost(_))
+        ));
     });
 }
 
@@ -78,8 +92,20 @@ fn a_failing_runnable_stops_the_manager_and_checks_are_reported() {
         manager.add("pump", |_| async { Err("it broke".into()) });
         let monitor = manager.monitor();
         assert_eq!(monitor.health()[0].failure.as_deref(), Some("full"));
-        assert!(monitor.readiness().iter().any(|check| check.name == "warm" && check.failure.is_none()));
-        assert_eq!(manager.run_until(std::future::pending()).await.unwrap_err().to_string(), "pump: it broke");
+        assert!(
+            monitor
+                .readiness()
+                .iter()
+                .any(|check| check.name == "warm" && check.failure.is_none())
+        );
+        assert_eq!(
+            manager
+                .run_until(std::future::pending())
+                .await
+                .unwrap_err()
+                .to_string(),
+            "pump: it broke"
+        );
     });
 }
 
@@ -88,7 +114,10 @@ fn a_background_task_that_dies_stops_the_manager() {
     test(async |t| {
         let mut manager = t.manager().await;
         let broken = |_| async { panic!("a bug") };
-        manager.controller("pump").feeds(broken).reconcile(Log::default().reconciler());
+        manager
+            .controller("pump")
+            .feeds(broken)
+            .reconcile(Log::default().reconciler());
         let error = manager.run_until(std::future::pending()).await.unwrap_err();
         assert_eq!(error.to_string(), "a source of pump: it panicked");
     });
@@ -104,12 +133,18 @@ fn a_new_leader_reads_no_outdated_object_of_a_kind_that_it_did_not_declare() {
 
         let proxy = FaultProxy::start(t.plane).await.unwrap();
         proxy.lag_watches("configmaps", Duration::MAX);
-        let config = Config::from_kubeconfig(proxy.kubeconfig(t.plane.kubeconfig()).unwrap()).await.unwrap();
+        let config = Config::from_kubeconfig(proxy.kubeconfig(t.plane.kubeconfig()).unwrap())
+            .await
+            .unwrap();
         let mut options = t.options();
         options.election = Some(Election::new(t.key("lease")));
         let mut standby = Manager::new(config, options).unwrap();
         let maps = standby.cluster().cache().informer::<ConfigMap>();
-        let (client, key, seen) = (standby.cluster().client("reader"), t.key("setting"), Log::default());
+        let (client, key, seen) = (
+            standby.cluster().client("reader"),
+            t.key("setting"),
+            Log::default(),
+        );
         let log = seen.clone();
         standby.add("reader", move |_| {
             let (client, key, log) = (client.clone(), key.clone(), log.clone());
@@ -125,7 +160,10 @@ fn a_new_leader_reads_no_outdated_object_of_a_kind_that_it_did_not_declare() {
         t.apply(t.map("setting", "new")).await;
         leader.stop().await.unwrap();
 
-        assert_eq!(until("it has read", || seen.lines(), |lines| !lines.is_empty()).await, ["new"]);
+        assert_eq!(
+            until("it has read", || seen.lines(), |lines| !lines.is_empty()).await,
+            ["new"]
+        );
     });
 }
 
@@ -134,18 +172,26 @@ fn a_second_cluster_is_watched_and_copied_from() {
     test(async |t| {
         let far = ControlPlane::builder().start().await.unwrap();
         let mut manager = t.manager().await;
-        let source = manager.add_cluster(far.config().await.unwrap(), Default::default()).unwrap();
+        let source = manager
+            .add_cluster(far.config().await.unwrap(), Default::default())
+            .unwrap();
         let (maps, namespace) = (source.cache().informer::<ConfigMap>(), t.namespace.clone());
-        manager.controller("copier").for_(&maps).reconcile(move |request: Request, client: Client| {
-            let (original, mut copy) = (maps.get(&request), ConfigMap::default());
-            (copy.metadata.namespace, copy.metadata.name) = (Some(namespace.clone()), Some(request.name.to_string()));
-            copy.data = original.and_then(|original| original.data.clone());
-            async move { Ok(client.apply(&copy).await.map(|_| Action::Done)?) }
-        });
+        manager.controller("copier").for_(&maps).reconcile(
+            move |request: Request, client: Client| {
+                let (original, mut copy) = (maps.get(&request), ConfigMap::default());
+                (copy.metadata.namespace, copy.metadata.name) =
+                    (Some(namespace.clone()), Some(request.name.to_string()));
+                copy.data = original.and_then(|original| original.data.clone());
+                async move { Ok(client.apply(&copy).await.map(|_| Action::Done)?) }
+            },
+        );
         let _manager = Running::manager(manager);
 
         let original = json!({"metadata": {"name": "far"}, "data": {"from": "afar"}});
-        far.client().create("/api/v1/namespaces/default/configmaps", &original).await.unwrap();
+        far.client()
+            .create("/api/v1/namespaces/default/configmaps", &original)
+            .await
+            .unwrap();
         t.wait("cm/far", |map| map["data"]["from"] == "afar").await;
     });
 }

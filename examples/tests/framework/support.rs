@@ -6,7 +6,9 @@ use std::sync::{
 pub use k8s_openapi::api::core::v1::ConfigMap;
 pub use serde_json::{Value, json};
 use tokio::{runtime::Runtime, sync::OnceCell};
-pub use trimtab_runtime::{Action, Client, Error, Failure, Key, Manager, Request, kind, manager::Options, view::Typed};
+pub use trimtab_runtime::{
+    Action, Client, Error, Failure, Key, Manager, Request, kind, manager::Options, view::Typed,
+};
 use trimtab_runtime::{cache::Selection, client::RateLimit};
 use trimtab_testenv::Nodes;
 pub use trimtab_testenv::{ControlPlane, Patch, Running, eventually};
@@ -31,7 +33,8 @@ pub fn test(body: impl AsyncFnOnce(Test)) {
     RUNTIME.block_on(async {
         let (plane, ..) = CLUSTER.get_or_init(start).await;
         let namespace = format!("test-{}", SERIAL.fetch_add(1, Ordering::Relaxed));
-        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+        let object =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
         plane.client().apply(&object).await.unwrap();
         body(Test { plane, namespace }).await;
     });
@@ -42,8 +45,10 @@ impl Test {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.cluster.rate_limit = RateLimit::None;
-        options.cluster.cache =
-            options.cluster.cache.select_by_default(Selection::all().namespaces([&*self.namespace]));
+        options.cluster.cache = options
+            .cluster
+            .cache
+            .select_by_default(Selection::all().namespaces([&*self.namespace]));
         options
     }
 
@@ -74,7 +79,12 @@ impl Test {
     /// The path of `kind/name` in this namespace.
     pub async fn path(&self, target: &str) -> String {
         let (kind, name) = target.split_once('/').unwrap();
-        self.plane.client().resource(kind).await.unwrap().object(&self.namespace, name)
+        self.plane
+            .client()
+            .resource(kind)
+            .await
+            .unwrap()
+            .object(&self.namespace, name)
     }
 
     pub async fn get(&self, target: &str) -> trimtab_testenv::Result<Value> {
@@ -82,30 +92,59 @@ impl Test {
     }
 
     pub async fn patch(&self, target: &str, patch: Value) -> Value {
-        self.plane.client().patch(&self.path(target).await, Patch::Merge, &patch).await.unwrap()
+        self.plane
+            .client()
+            .patch(&self.path(target).await, Patch::Merge, &patch)
+            .await
+            .unwrap()
     }
 
     pub async fn delete(&self, target: &str) {
-        self.plane.client().delete(&self.path(target).await, &json!({})).await.unwrap();
+        self.plane
+            .client()
+            .delete(&self.path(target).await, &json!({}))
+            .await
+            .unwrap();
     }
 
     pub async fn wait(&self, target: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        eventually(format!("{target} is as expected")).until(|| self.get(target), holds).await
+        eventually(format!("{target} is as expected"))
+            .until(|| self.get(target), holds)
+            .await
     }
 
     pub async fn wait_gone(&self, target: &str) {
-        let code = || async { Ok::<_, String>(self.get(target).await.err().and_then(|error| error.code())) };
-        eventually(format!("{target} is gone")).until(code, |code| *code == Some(404)).await;
+        let code = || async {
+            Ok::<_, String>(self.get(target).await.err().and_then(|error| error.code()))
+        };
+        eventually(format!("{target} is gone"))
+            .until(code, |code| *code == Some(404))
+            .await;
     }
 
     pub async fn wait_event(&self, reason: &str) -> Value {
-        let path = format!("/api/v1/namespaces/{}/events?fieldSelector=reason={reason}", self.namespace);
-        eventually(reason).until(|| self.plane.client().list(&path), |events| !events.is_empty()).await.remove(0)
+        let path = format!(
+            "/api/v1/namespaces/{}/events?fieldSelector=reason={reason}",
+            self.namespace
+        );
+        eventually(reason)
+            .until(
+                || self.plane.client().list(&path),
+                |events| !events.is_empty(),
+            )
+            .await
+            .remove(0)
     }
 }
 
-pub async fn until<T: serde::Serialize>(what: &str, read: impl Fn() -> T, holds: impl Fn(&T) -> bool) -> T {
-    eventually(what).until(|| std::future::ready(Ok::<_, String>(read())), holds).await
+pub async fn until<T: serde::Serialize>(
+    what: &str,
+    read: impl Fn() -> T,
+    holds: impl Fn(&T) -> bool,
+) -> T {
+    eventually(what)
+        .until(|| std::future::ready(Ok::<_, String>(read())), holds)
+        .await
 }
 
 /// What has happened, in order.
@@ -128,7 +167,12 @@ impl Log {
     }
 
     pub async fn wait(&self, line: &str, times: usize) {
-        until(&format!("{line:?} {times} times"), || self.lines(), |_| self.count(line) >= times).await;
+        until(
+            &format!("{line:?} {times} times"),
+            || self.lines(),
+            |_| self.count(line) >= times,
+        )
+        .await;
     }
 
     /// A reconciler that notes each name.

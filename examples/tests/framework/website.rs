@@ -6,7 +6,14 @@ use crate::support::*;
 
 async fn operator(t: &Test) -> Running {
     static WEBHOOKS: tokio::sync::OnceCell<Running> = tokio::sync::OnceCell::const_new();
-    WEBHOOKS.get_or_init(|| async { t.plane.install([api::crd()], &webhooks::all()).await.unwrap() }).await;
+    WEBHOOKS
+        .get_or_init(|| async {
+            t.plane
+                .install([api::crd()], &webhooks::all())
+                .await
+                .unwrap()
+        })
+        .await;
     let mut manager = t.manager().await;
     controller::add_to(&mut manager);
     Running::manager(manager)
@@ -29,18 +36,33 @@ async fn wait_ready(t: &Test, revision: i64) -> Value {
 fn a_website_becomes_ready_is_repaired_and_leaves_nothing_behind() {
     test(async |t| {
         let _operator = operator(&t).await;
-        t.apply(website("v1", json!({"image": "web:1", "replicas": 2}))).await;
-        assert_eq!(wait_ready(&t, 1).await["metadata"]["finalizers"], json!(["example.com/directory"]));
-        assert_eq!(t.get("deploy/shop").await.unwrap()["status"]["readyReplicas"], 2);
+        t.apply(website("v1", json!({"image": "web:1", "replicas": 2})))
+            .await;
+        assert_eq!(
+            wait_ready(&t, 1).await["metadata"]["finalizers"],
+            json!(["example.com/directory"])
+        );
+        assert_eq!(
+            t.get("deploy/shop").await.unwrap()["status"]["readyReplicas"],
+            2
+        );
         let line = async || {
-            let directory = t.plane.client().get("/api/v1/namespaces/default/configmaps/websites").await.unwrap();
+            let directory = t
+                .plane
+                .client()
+                .get("/api/v1/namespaces/default/configmaps/websites")
+                .await
+                .unwrap();
             directory["data"][format!("{}.shop", t.namespace)].clone()
         };
         assert!(line().await.is_string());
 
         let service = t.get("svc/shop").await.unwrap();
         t.delete("svc/shop").await;
-        t.wait("svc/shop", |new| new["metadata"]["uid"] != service["metadata"]["uid"]).await;
+        t.wait("svc/shop", |new| {
+            new["metadata"]["uid"] != service["metadata"]["uid"]
+        })
+        .await;
 
         t.delete("website/shop").await;
         for target in ["website/shop", "deploy/shop", "svc/shop"] {
@@ -56,15 +78,24 @@ fn a_rollback_restores_an_earlier_image_under_a_new_number() {
         let _operator = operator(&t).await;
         t.apply(website("v1", json!({"image": "web:1"}))).await;
         wait_ready(&t, 1).await;
-        t.patch("website/shop", json!({"spec": {"image": "web:2"}})).await;
+        t.patch("website/shop", json!({"spec": {"image": "web:2"}}))
+            .await;
         wait_ready(&t, 2).await;
 
-        t.patch("website/shop", json!({"spec": {"rollbackTo": 9}})).await;
+        t.patch("website/shop", json!({"spec": {"rollbackTo": 9}}))
+            .await;
         t.wait_event("NoSuchRevision").await;
-        t.patch("website/shop", json!({"spec": {"rollbackTo": 1}})).await;
-        assert_eq!(wait_ready(&t, 3).await["spec"], json!({"image": "web:1", "replicas": 1}));
+        t.patch("website/shop", json!({"spec": {"rollbackTo": 1}}))
+            .await;
+        assert_eq!(
+            wait_ready(&t, 3).await["spec"],
+            json!({"image": "web:1", "replicas": 1})
+        );
         let deployment = t.get("deploy/shop").await.unwrap();
-        assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
+        assert_eq!(
+            deployment["spec"]["template"]["spec"]["containers"][0]["image"],
+            "web:1"
+        );
     });
 }
 
@@ -72,19 +103,42 @@ fn a_rollback_restores_an_earlier_image_under_a_new_number() {
 fn the_old_version_is_converted_defaulted_and_validated() {
     test(async |t| {
         let _operator = operator(&t).await;
-        let path = format!("/apis/example.com/v1alpha1/namespaces/{}/websites", t.namespace);
+        let path = format!(
+            "/apis/example.com/v1alpha1/namespaces/{}/websites",
+            t.namespace
+        );
         let too_many = website("v1alpha1", json!({"container": "web:1", "size": 101}));
         let refusal = t.plane.client().create(&path, &too_many).await.unwrap_err();
-        assert!(refusal.to_string().contains("replicas must be from 0 to 100"), "{refusal}");
+        assert!(
+            refusal
+                .to_string()
+                .contains("replicas must be from 0 to 100"),
+            "{refusal}"
+        );
 
         let file = t.plane.dir().join("old-website.json");
-        std::fs::write(&file, website("v1alpha1", json!({"container": "web:latest"})).to_string()).unwrap();
+        std::fs::write(
+            &file,
+            website("v1alpha1", json!({"container": "web:latest"})).to_string(),
+        )
+        .unwrap();
         let mut kubectl = t.plane.kubectl().await.unwrap();
-        kubectl.args(["create", "-n", &t.namespace, "-f"]).arg(&file);
-        let output = tokio::task::spawn_blocking(move || kubectl.output()).await.unwrap().unwrap();
-        assert!(String::from_utf8_lossy(&output.stderr).contains("Warning: a rollback cannot undo"), "{output:?}");
+        kubectl
+            .args(["create", "-n", &t.namespace, "-f"])
+            .arg(&file);
+        let output = tokio::task::spawn_blocking(move || kubectl.output())
+            .await
+            .unwrap()
+            .unwrap();
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("Warning: a rollback cannot undo"),
+            "{output:?}"
+        );
 
-        assert_eq!(wait_ready(&t, 1).await["spec"], json!({"image": "web:latest", "replicas": 1}));
+        assert_eq!(
+            wait_ready(&t, 1).await["spec"],
+            json!({"image": "web:latest", "replicas": 1})
+        );
         let old = t.plane.client().get(&format!("{path}/shop")).await.unwrap();
         assert_eq!(
             (&old["spec"], &old["status"]["revision"]),

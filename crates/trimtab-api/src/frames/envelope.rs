@@ -22,7 +22,11 @@ impl Encoding {
 
     /// The encoding that a `Content-Type` names.
     pub fn of(content_type: &str) -> Self {
-        if content_type.starts_with(Self::Protobuf.media_type()) { Self::Protobuf } else { Self::Json }
+        if content_type.starts_with(Self::Protobuf.media_type()) {
+            Self::Protobuf
+        } else {
+            Self::Json
+        }
     }
 
     /// The object in a response body.
@@ -41,14 +45,17 @@ impl Encoding {
             kind: String,
         }
         match self {
-            Self::Protobuf => Ok(String::from_utf8_lossy(wire::find(strip_magic(body)?, &[1, 2])?).into_owned()),
+            Self::Protobuf => {
+                Ok(String::from_utf8_lossy(wire::find(strip_magic(body)?, &[1, 2])?).into_owned())
+            }
             Self::Json => Ok(serde_json::from_slice::<Typed>(body)?.kind),
         }
     }
 }
 
 pub(super) fn strip_magic(body: &[u8]) -> Result<&[u8], DecodeError> {
-    body.strip_prefix(MAGIC).ok_or_else(|| DecodeError::new("the body lacks Kubernetes' protobuf prefix"))
+    body.strip_prefix(MAGIC)
+        .ok_or_else(|| DecodeError::new("the body lacks Kubernetes' protobuf prefix"))
 }
 
 /// One encoded object, without an envelope.
@@ -73,7 +80,9 @@ impl<'a> Raw<'a> {
     pub fn protobuf(self) -> Result<&'a [u8], DecodeError> {
         match self {
             Self::Protobuf(bytes) => Ok(bytes),
-            Self::Json(_) => Err(DecodeError::new("expected protobuf, but the server sent JSON")),
+            Self::Json(_) => Err(DecodeError::new(
+                "expected protobuf, but the server sent JSON",
+            )),
         }
     }
 
@@ -81,7 +90,9 @@ impl<'a> Raw<'a> {
     pub fn json(self) -> Result<&'a [u8], DecodeError> {
         match self {
             Self::Json(bytes) => Ok(bytes),
-            Self::Protobuf(_) => Err(DecodeError::new("expected JSON, but the server sent protobuf")),
+            Self::Protobuf(_) => Err(DecodeError::new(
+                "expected JSON, but the server sent protobuf",
+            )),
         }
     }
 }

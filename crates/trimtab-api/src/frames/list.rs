@@ -53,14 +53,26 @@ enum Place {
 impl ListSplitter {
     /// A splitter at the start of a body.
     pub fn new(encoding: Encoding) -> Self {
-        let place = if encoding == Encoding::Protobuf { Place::Magic } else { Place::JsonStart };
-        let parser = Parser { place, scanner: JsonScanner::default(), meta: ListMeta::default() };
-        Self { buffer: Buffer::default(), parser }
+        let place = if encoding == Encoding::Protobuf {
+            Place::Magic
+        } else {
+            Place::JsonStart
+        };
+        let parser = Parser {
+            place,
+            scanner: JsonScanner::default(),
+            meta: ListMeta::default(),
+        };
+        Self {
+            buffer: Buffer::default(),
+            parser,
+        }
     }
 
     /// Takes the next chunk, and calls `item` for each item that it completes.
     pub fn feed(&mut self, chunk: &[u8], item: &mut dyn FnMut(Raw<'_>)) -> Result<(), DecodeError> {
-        self.buffer.feed(chunk, |input| self.parser.step(input, item))
+        self.buffer
+            .feed(chunk, |input| self.parser.step(input, item))
     }
 
     /// The list's metadata. It is an error if the body was cut short, so that missing items never look deleted.
@@ -91,15 +103,28 @@ impl Parser {
     }
 
     fn enter(&mut self, place: Place, taken: usize) -> usize {
-        self.place = if place == (Place::List { remaining: 0 }) { Place::Trailer } else { place };
+        self.place = if place == (Place::List { remaining: 0 }) {
+            Place::Trailer
+        } else {
+            place
+        };
         taken
     }
 
-    fn protobuf_field(&mut self, input: &[u8], item: &mut dyn FnMut(Raw<'_>)) -> Result<usize, DecodeError> {
+    fn protobuf_field(
+        &mut self,
+        input: &[u8],
+        item: &mut dyn FnMut(Raw<'_>),
+    ) -> Result<usize, DecodeError> {
         let malformed = || DecodeError::new("malformed protobuf list");
-        let Some((key, (length, rest))) = split_varint(input).and_then(|(key, rest)| Some((key, split_varint(rest)?)))
+        let Some((key, (length, rest))) =
+            split_varint(input).and_then(|(key, rest)| Some((key, split_varint(rest)?)))
         else {
-            return if input.len() < 20 { Ok(0) } else { Err(malformed()) };
+            return if input.len() < 20 {
+                Ok(0)
+            } else {
+                Err(malformed())
+            };
         };
         let (number, header) = (key >> 3, input.len() - rest.len());
         if key & 7 != DELIMITED {
@@ -108,19 +133,34 @@ impl Parser {
         if self.place == Place::Envelope && number == 2 {
             return Ok(self.enter(Place::List { remaining: length }, header));
         }
-        let Some(content) = rest.get(..check_size(length)?) else { return Ok(0) };
+        let Some(content) = rest.get(..check_size(length)?) else {
+            return Ok(0);
+        };
         let taken = header + content.len();
-        let Place::List { remaining } = self.place else { return Ok(taken) };
+        let Place::List { remaining } = self.place else {
+            return Ok(taken);
+        };
         match number {
             1 => self.meta = ListMeta::decode(content)?,
             2 => item(Raw::Protobuf(content)),
             _ => {}
         }
-        Ok(self.enter(Place::List { remaining: remaining.checked_sub(taken as u64).ok_or_else(malformed)? }, taken))
+        Ok(self.enter(
+            Place::List {
+                remaining: remaining.checked_sub(taken as u64).ok_or_else(malformed)?,
+            },
+            taken,
+        ))
     }
 
-    fn json_value(&mut self, input: &[u8], item: &mut dyn FnMut(Raw<'_>)) -> Result<usize, DecodeError> {
-        let Some(length) = self.scanner.value_length(input)? else { return Ok(0) };
+    fn json_value(
+        &mut self,
+        input: &[u8],
+        item: &mut dyn FnMut(Raw<'_>),
+    ) -> Result<usize, DecodeError> {
+        let Some(length) = self.scanner.value_length(input)? else {
+            return Ok(0);
+        };
         let next = match (self.place, &input[..length]) {
             (Place::JsonKey, b"\"items\"") => Place::JsonItemsStart,
             (Place::JsonKey, b"\"metadata\"") => Place::JsonMetadata,

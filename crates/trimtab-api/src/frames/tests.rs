@@ -13,24 +13,41 @@ fn bytes(raw: Raw<'_>) -> Vec<u8> {
     bytes.to_vec()
 }
 
-fn split_list(encoding: Encoding, body: &[u8], chunk: usize) -> Result<(Vec<Vec<u8>>, ListMeta), DecodeError> {
+fn split_list(
+    encoding: Encoding,
+    body: &[u8],
+    chunk: usize,
+) -> Result<(Vec<Vec<u8>>, ListMeta), DecodeError> {
     let (mut splitter, mut items) = (ListSplitter::new(encoding), Vec::new());
-    body.chunks(chunk).try_for_each(|chunk| splitter.feed(chunk, &mut |item| items.push(bytes(item))))?;
+    body.chunks(chunk)
+        .try_for_each(|chunk| splitter.feed(chunk, &mut |item| items.push(bytes(item))))?;
     Ok((items, splitter.finish()?))
 }
 
-fn split_watch(encoding: Encoding, body: &[u8], chunk: usize) -> Result<Vec<(EventType, Vec<u8>)>, DecodeError> {
+fn split_watch(
+    encoding: Encoding,
+    body: &[u8],
+    chunk: usize,
+) -> Result<Vec<(EventType, Vec<u8>)>, DecodeError> {
     let (mut splitter, mut events) = (WatchSplitter::new(encoding), Vec::new());
-    body.chunks(chunk).try_for_each(|chunk| splitter.feed(chunk, &mut |kind, raw| events.push((kind, bytes(raw)))))?;
+    body.chunks(chunk).try_for_each(|chunk| {
+        splitter.feed(chunk, &mut |kind, raw| events.push((kind, bytes(raw))))
+    })?;
     Ok(events)
 }
 
 fn list_meta() -> ListMeta {
-    ListMeta { resource_version: "7".into(), next: "token".into() }
+    ListMeta {
+        resource_version: "7".into(),
+        next: "token".into(),
+    }
 }
 
 fn json_items(texts: &[String]) -> Vec<String> {
-    texts.iter().map(|text| serde_json::json!({"items": [text, {"a": 1}], "text": text}).to_string()).collect()
+    texts
+        .iter()
+        .map(|text| serde_json::json!({"items": [text, {"a": 1}], "text": text}).to_string())
+        .collect()
 }
 
 proptest! {
@@ -92,7 +109,8 @@ fn a_list_without_items_may_say_null() {
 
 #[test]
 fn an_oversized_frame_is_refused_on_its_header() {
-    let error = split_watch(Encoding::Protobuf, &(MAX_FRAME as u32 + 1).to_be_bytes(), 4).unwrap_err();
+    let error =
+        split_watch(Encoding::Protobuf, &(MAX_FRAME as u32 + 1).to_be_bytes(), 4).unwrap_err();
     assert_eq!(error.to_string(), "an object exceeds the limit of 32 MiB");
 }
 
@@ -101,30 +119,52 @@ fn an_oversized_item_of_a_list_is_refused_on_its_header() {
     let mut list = Vec::new();
     put_bytes(2, &vec![0; MAX_FRAME + 1], &mut list);
     let start = &seal(&LIST, &list)[..64];
-    assert!(split_list(Encoding::Protobuf, start, 7).unwrap_err().to_string().contains("32 MiB"));
+    assert!(
+        split_list(Encoding::Protobuf, start, 7)
+            .unwrap_err()
+            .to_string()
+            .contains("32 MiB")
+    );
 }
 
 #[test]
 fn json_without_an_end_is_refused_once_it_fills_a_frame() {
     let (mut splitter, chunk) = (WatchSplitter::new(Encoding::Json), vec![b'a'; 1 << 20]);
-    splitter.feed(br#"{"type":"ADDED","object":""#, &mut |_, _| {}).unwrap();
-    let taken = (0..64).take_while(|_| splitter.feed(&chunk, &mut |_, _| {}).is_ok()).count();
+    splitter
+        .feed(br#"{"type":"ADDED","object":""#, &mut |_, _| {})
+        .unwrap();
+    let taken = (0..64)
+        .take_while(|_| splitter.feed(&chunk, &mut |_, _| {}).is_ok())
+        .count();
     assert_eq!(taken, 31);
 }
 
 #[test]
 fn json_nests_as_deeply_as_a_server_allows_and_not_without_end() {
-    let object =
-        |depth| format!(r#"{{"spec":{}{},"metadata":{{"name":"deep"}}}}"#, "[".repeat(depth), "]".repeat(depth));
+    let object = |depth| {
+        format!(
+            r#"{{"spec":{}{},"metadata":{{"name":"deep"}}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
     let watch = |depth| format!(r#"{{"type":"ADDED","object":{}}}"#, object(depth));
     let events = split_watch(Encoding::Json, watch(10_000).as_bytes(), 4096).unwrap();
-    assert_eq!(crate::Meta::decode(Raw::Json(&events[0].1), |_| true).unwrap().name(), "deep");
+    assert_eq!(
+        crate::Meta::decode(Raw::Json(&events[0].1), |_| true)
+            .unwrap()
+            .name(),
+        "deep"
+    );
 
     let list = format!(r#"{{"items":[{}]}}"#, object(buffer::MAX_DEPTH));
     for error in [
         split_watch(Encoding::Json, watch(buffer::MAX_DEPTH).as_bytes(), 4096).unwrap_err(),
         split_list(Encoding::Json, list.as_bytes(), 4096).unwrap_err(),
     ] {
-        assert_eq!(error.to_string(), "an object nests deeper than the limit of 16384 levels");
+        assert_eq!(
+            error.to_string(),
+            "an object nests deeper than the limit of 16384 levels"
+        );
     }
 }

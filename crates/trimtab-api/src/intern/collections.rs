@@ -78,7 +78,10 @@ pub struct Map(List<(Str, Str)>);
 impl Map {
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&Str> {
-        self.0.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key)).ok().map(|index| &self.0[index].1)
+        self.0
+            .binary_search_by(|(candidate, _)| candidate.as_str().cmp(key))
+            .ok()
+            .map(|index| &self.0[index].1)
     }
 
     /// The keys and values, by key.
@@ -99,7 +102,11 @@ impl Map {
     /// The map with `key` set.
     #[must_use]
     pub fn with(&self, key: impl Into<Str>, value: impl Into<Str>) -> Self {
-        self.0.iter().cloned().chain([(key.into(), value.into())]).collect()
+        self.0
+            .iter()
+            .cloned()
+            .chain([(key.into(), value.into())])
+            .collect()
     }
 
     /// The map without `key`.
@@ -114,14 +121,23 @@ impl Map {
     /// The entries whose key `keep` accepts.
     #[must_use]
     pub fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
-        Self(self.0.iter().filter(|(key, _)| keep(key)).cloned().collect())
+        Self(
+            self.0
+                .iter()
+                .filter(|(key, _)| keep(key))
+                .cloned()
+                .collect(),
+        )
     }
 }
 
 /// Of two entries with one key, the later wins.
 impl<K: Into<Str>, V: Into<Str>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let mut entries: Vec<(Str, Str)> = entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let mut entries: Vec<(Str, Str)> = entries
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries.reverse();
             entries.sort_by(|a, b| a.0.cmp(&b.0));
@@ -133,7 +149,9 @@ impl<K: Into<Str>, V: Into<Str>> FromIterator<(K, V)> for Map {
 
 impl fmt::Debug for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.0.iter().map(|(key, value)| (key, value))).finish()
+        f.debug_map()
+            .entries(self.0.iter().map(|(key, value)| (key, value)))
+            .finish()
     }
 }
 
@@ -145,7 +163,10 @@ impl Serialize for Map {
 
 impl<'de> Deserialize<'de> for Map {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::<BTreeMap<Str, Str>>::deserialize(deserializer)?.into_iter().flatten().collect())
+        Ok(Option::<BTreeMap<Str, Str>>::deserialize(deserializer)?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 }
 

@@ -33,7 +33,9 @@ impl<T> Drop for Node<T> {
     fn drop(&mut self) {
         let address = std::ptr::from_ref(self);
         let mut table = table(self.hash).lock();
-        if let Ok(entry) = table.find_entry(self.hash, |(_, weak)| std::ptr::addr_eq(weak.as_ptr(), address)) {
+        if let Ok(entry) = table.find_entry(self.hash, |(_, weak)| {
+            std::ptr::addr_eq(weak.as_ptr(), address)
+        }) {
             entry.remove();
         }
         if table.capacity() > 256 && table.len() < table.capacity() / 8 {
@@ -45,7 +47,12 @@ impl<T> Drop for Node<T> {
 impl<T: Eq + Hash + Send + Sync + 'static> Shared<T> {
     /// Interns `value`.
     pub fn new(value: T) -> Self {
-        Self::intern(HASHER.hash_one(&value), value, |known, value| known == value, |value| value)
+        Self::intern(
+            HASHER.hash_one(&value),
+            value,
+            |known, value| known == value,
+            |value| value,
+        )
     }
 
     /// Interns a copy of `value`, which is made only if no equal one is held.
@@ -54,27 +61,47 @@ impl<T: Eq + Hash + Send + Sync + 'static> Shared<T> {
         Q: Eq + Hash + ?Sized,
         T: Borrow<Q> + for<'a> From<&'a Q>,
     {
-        Self::intern(HASHER.hash_one(value), value, |known, value| known.borrow() == *value, T::from)
+        Self::intern(
+            HASHER.hash_one(value),
+            value,
+            |known, value| known.borrow() == *value,
+            T::from,
+        )
     }
 
-    fn intern<Q>(hash: u64, value: Q, equal: impl Fn(&T, &Q) -> bool, own: impl FnOnce(Q) -> T) -> Self {
+    fn intern<Q>(
+        hash: u64,
+        value: Q,
+        equal: impl Fn(&T, &Q) -> bool,
+        own: impl FnOnce(Q) -> T,
+    ) -> Self {
         // Dropping a node takes a table's lock, so whatever may be a last reference outlives the guard.
         let mut bystanders = Vec::new();
         let mut table = table(hash).lock();
-        let found = table.iter_hash(hash).filter(|entry| entry.0 == hash).find_map(|entry| {
-            match entry.1.upgrade()?.downcast::<Node<T>>() {
-                Ok(node) if equal(&node.value, &value) => return Some(node),
-                Ok(node) => bystanders.push(node as Arc<dyn Any + Send + Sync>),
-                Err(other) => bystanders.push(other),
-            }
-            None
-        });
+        let found = table
+            .iter_hash(hash)
+            .filter(|entry| entry.0 == hash)
+            .find_map(|entry| {
+                match entry.1.upgrade()?.downcast::<Node<T>>() {
+                    Ok(node) if equal(&node.value, &value) => return Some(node),
+                    Ok(node) => bystanders.push(node as Arc<dyn Any + Send + Sync>),
+                    Err(other) => bystanders.push(other),
+                }
+                None
+            });
         if let Some(node) = found {
             drop(table);
             return Self(node);
         }
-        let node = Arc::new(Node { hash, value: own(value) });
-        table.insert_unique(hash, (hash, Arc::downgrade(&node) as Weak<_>), |(hash, _)| *hash);
+        let node = Arc::new(Node {
+            hash,
+            value: own(value),
+        });
+        table.insert_unique(
+            hash,
+            (hash, Arc::downgrade(&node) as Weak<_>),
+            |(hash, _)| *hash,
+        );
         Self(node)
     }
 }

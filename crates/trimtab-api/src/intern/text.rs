@@ -100,7 +100,11 @@ impl PartialEq<&str> for Str {
 
 impl Ord for Str {
     fn cmp(&self, other: &Self) -> Ordering {
-        if self == other { Ordering::Equal } else { self.as_str().cmp(other) }
+        if self == other {
+            Ordering::Equal
+        } else {
+            self.as_str().cmp(other)
+        }
     }
 }
 
@@ -136,6 +140,7 @@ impl Serialize for Str {
 
 impl<'de> Deserialize<'de> for Str {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::<Cow<'de, str>>::deserialize(deserializer)?.map_or_else(Self::default, |text| Self::new(&text)))
+        Ok(Option::<Cow<'de, str>>::deserialize(deserializer)?
+            .map_or_else(Self::default, |text| Self::new(&text)))
     }
 }

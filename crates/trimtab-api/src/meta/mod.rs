@@ -180,12 +180,15 @@ impl Meta {
 
     /// The owner that manages the object.
     pub fn controller(&self) -> Option<&Owner> {
-        self.owners().iter().find(|owner| owner.controller == Some(true))
+        self.owners()
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
     /// Whether `owner` manages the object.
     pub fn is_controlled_by(&self, owner: &Meta) -> bool {
-        self.controller().is_some_and(|controller| controller.uid == owner.uid)
+        self.controller()
+            .is_some_and(|controller| controller.uid == owner.uid)
     }
 
     /// The finalizers.
@@ -201,7 +204,10 @@ impl Meta {
 
 fn from_protobuf(metadata: &[u8], keep: fn(&str) -> bool) -> Result<(Parts, Map), DecodeError> {
     let mut annotations = Vec::new();
-    for field in Fields::new(metadata).flatten().filter(|field| field.number() == ANNOTATIONS_NUMBER) {
+    for field in Fields::new(metadata)
+        .flatten()
+        .filter(|field| field.number() == ANNOTATIONS_NUMBER)
+    {
         let entry = field.bytes()?;
         let key = String::from_utf8_lossy(wire::find(entry, &[1])?);
         if keep(&key) {
@@ -222,6 +228,13 @@ fn from_json(object: &[u8], keep: fn(&str) -> bool) -> Result<(Parts, Map), Deco
         #[serde(default)]
         annotations: Map,
     }
-    let metadata = serde_json::from_slice::<Object>(object)?.metadata.map_or("{}", |metadata| metadata.get());
-    Ok((serde_json::from_str(metadata)?, serde_json::from_str::<Annotated>(metadata)?.annotations.filter(keep)))
+    let metadata = serde_json::from_slice::<Object>(object)?
+        .metadata
+        .map_or("{}", |metadata| metadata.get());
+    Ok((
+        serde_json::from_str(metadata)?,
+        serde_json::from_str::<Annotated>(metadata)?
+            .annotations
+            .filter(keep),
+    ))
 }

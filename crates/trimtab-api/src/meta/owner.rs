@@ -40,7 +40,11 @@ impl Owner {
 
     /// The reference that a controller puts on the objects that it manages.
     pub fn controlling(kind: &Kind, owner: &Meta) -> Self {
-        Self { controller: Some(true), block_owner_deletion: Some(true), ..Self::new(kind, owner) }
+        Self {
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+            ..Self::new(kind, owner)
+        }
     }
 
     /// Whether the owner is of this kind, in whatever version.
@@ -50,7 +54,11 @@ impl Owner {
 
     /// The key of the owner of `dependent`, if it is of this kind.
     pub fn key(&self, kind: &Kind, dependent: &Meta) -> Option<Key> {
-        let namespace = if kind.is_namespaced() { dependent.namespace().clone() } else { Str::default() };
+        let namespace = if kind.is_namespaced() {
+            dependent.namespace().clone()
+        } else {
+            Str::default()
+        };
         self.is(kind).then(|| Key::new(namespace, &self.name))
     }
 }

@@ -18,8 +18,13 @@ fn text_is_printed_in_canonical_form() {
 
 #[test]
 fn malformed_text_is_refused() {
-    for text in ["", " 1", "1 ", "1K", "1ki", "1i", "1.1.M", "1e", "1e-", "1e1.5", "--1", "1Mi1", "é"] {
-        assert_eq!(text.parse::<Quantity>(), Err(ParseQuantityError(text.into())));
+    for text in [
+        "", " 1", "1 ", "1K", "1ki", "1i", "1.1.M", "1e", "1e-", "1e1.5", "--1", "1Mi1", "é",
+    ] {
+        assert_eq!(
+            text.parse::<Quantity>(),
+            Err(ParseQuantityError(text.into()))
+        );
     }
 }
 
@@ -32,15 +37,27 @@ fn a_sum_keeps_the_format_of_its_first_term_that_is_not_zero() {
 
 #[test]
 fn values_round_away_from_zero_and_saturate() {
-    for (text, value, milli) in [("1001u", 1, 2), ("-1.5", -2, -1500), ("0", 0, 0), ("1e99", i64::MAX, i64::MAX)] {
-        assert_eq!((q(text).value(), q(text).milli_value()), (value, milli), "{text}");
+    for (text, value, milli) in [
+        ("1001u", 1, 2),
+        ("-1.5", -2, -1500),
+        ("0", 0, 0),
+        ("1e99", i64::MAX, i64::MAX),
+    ] {
+        assert_eq!(
+            (q(text).value(), q(text).milli_value()),
+            (value, milli),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn json_may_hold_strings_or_numbers() {
     let read: Vec<Quantity> = serde_json::from_str(r#"[" 1Gi", 2, 0.1, null]"#).unwrap();
-    assert_eq!(serde_json::to_string(&read).unwrap(), r#"["1Gi","2","100m","0"]"#);
+    assert_eq!(
+        serde_json::to_string(&read).unwrap(),
+        r#"["1Gi","2","100m","0"]"#
+    );
     assert!(serde_json::from_str::<Quantity>("true").is_err());
 }
 

@@ -100,11 +100,22 @@ fn split_field(input: &[u8]) -> Option<(Field<'_>, &[u8])> {
             let (bytes, rest) = rest.split_at_checked(usize::try_from(length).ok()?)?;
             (Value::Delimited(bytes), rest)
         }
-        FIXED64 => rest.split_at_checked(8).map(|(bytes, rest)| (Value::Fixed(bytes), rest))?,
-        FIXED32 => rest.split_at_checked(4).map(|(bytes, rest)| (Value::Fixed(bytes), rest))?,
+        FIXED64 => rest
+            .split_at_checked(8)
+            .map(|(bytes, rest)| (Value::Fixed(bytes), rest))?,
+        FIXED32 => rest
+            .split_at_checked(4)
+            .map(|(bytes, rest)| (Value::Fixed(bytes), rest))?,
         _ => return None,
     };
-    Some((Field { number, value, encoded: &input[..input.len() - rest.len()] }, rest))
+    Some((
+        Field {
+            number,
+            value,
+            encoded: &input[..input.len() - rest.len()],
+        },
+        rest,
+    ))
 }
 
 #[inline]
@@ -147,7 +158,9 @@ pub fn put_bytes(number: u32, bytes: &[u8], out: &mut Vec<u8>) {
 /// The content of the nested message that these field numbers lead to; empty if it is absent.
 pub fn find<'a>(mut message: &'a [u8], path: &[u32]) -> Result<&'a [u8], DecodeError> {
     for number in path {
-        match Fields::new(message).find(|field| field.as_ref().map_or(true, |field| field.number == *number)) {
+        match Fields::new(message)
+            .find(|field| field.as_ref().map_or(true, |field| field.number == *number))
+        {
             Some(field) => message = field?.bytes()?,
             None => return Ok(&[]),
         }
@@ -157,5 +170,8 @@ pub fn find<'a>(mut message: &'a [u8], path: &[u32]) -> Result<&'a [u8], DecodeE
 
 /// The number of a field above `highest_known` that is set to something other than its zero value.
 pub fn unknown_field(message: &[u8], highest_known: u32) -> Option<u32> {
-    Fields::new(message).flatten().find(|field| field.number > highest_known && !field.is_zero()).map(|f| f.number)
+    Fields::new(message)
+        .flatten()
+        .find(|field| field.number > highest_known && !field.is_zero())
+        .map(|f| f.number)
 }

@@ -35,8 +35,15 @@ impl<T: Wire> Path<T> {
     /// # Panics
     /// If `numbers` is empty; in a constant that is a compile error.
     pub const fn new(name: &'static str, numbers: &'static [u32]) -> Self {
-        let Some((number, parents)) = numbers.split_last() else { panic!("a path needs a field number") };
-        Self { name, parents, number: *number, value: PhantomData }
+        let Some((number, parents)) = numbers.split_last() else {
+            panic!("a path needs a field number")
+        };
+        Self {
+            name,
+            parents,
+            number: *number,
+            value: PhantomData,
+        }
     }
 
     /// The dotted name.
@@ -50,7 +57,9 @@ impl<T: Wire> Path<T> {
         let mut fields = Fields::new(find(object, self.parents)?);
         while let Some(field) = fields.next().transpose()? {
             if field.number() == self.number {
-                value.merge(field, &mut fields).map_err(|error| error.within(self.name))?;
+                value
+                    .merge(field, &mut fields)
+                    .map_err(|error| error.within(self.name))?;
             }
         }
         Ok(value)
@@ -70,7 +79,12 @@ impl<T: Wire> Path<T> {
     where
         T: Message,
     {
-        splice(object, &[self.parents, &[self.number]].concat(), T::NUMBERS, &value.encode())
+        splice(
+            object,
+            &[self.parents, &[self.number]].concat(),
+            T::NUMBERS,
+            &value.encode(),
+        )
     }
 }
 
@@ -123,7 +137,11 @@ mod tests {
     const UNKNOWN: Path<i64> = Path::new("status.unknown", &[3, 99]);
 
     fn object() -> Vec<u8> {
-        let mut status = Known { count: -1, names: vec!["a".into(), "b".into()] }.encode();
+        let mut status = Known {
+            count: -1,
+            names: vec!["a".into(), "b".into()],
+        }
+        .encode();
         put_varint(99, 7, &mut status);
         let mut object = Vec::new();
         put_bytes(3, &status, &mut object);
@@ -133,7 +151,13 @@ mod tests {
     #[test]
     fn a_list_is_replaced_not_appended_to() {
         let edited = NAMES.set(&object(), &vec!["c".into()]).unwrap();
-        assert_eq!(STATUS.get(&edited).unwrap(), Known { count: -1, names: vec!["c".into()] });
+        assert_eq!(
+            STATUS.get(&edited).unwrap(),
+            Known {
+                count: -1,
+                names: vec!["c".into()]
+            }
+        );
     }
 
     #[test]
@@ -145,8 +169,13 @@ mod tests {
 
     #[test]
     fn an_error_names_the_field() {
-        let broken = Path::<Str>::new("", &[3, 1]).set(&[], &"text".into()).unwrap();
-        assert_eq!(STATUS.get(&broken).unwrap_err().to_string(), "status: count: expected an integer");
+        let broken = Path::<Str>::new("", &[3, 1])
+            .set(&[], &"text".into())
+            .unwrap();
+        assert_eq!(
+            STATUS.get(&broken).unwrap_err().to_string(),
+            "status: count: expected an integer"
+        );
     }
 
     proptest! {

@@ -32,7 +32,11 @@ impl Stored {
             }
         }
         // A copy of the exact size: shrinking in place would leave holes between long-lived allocations.
-        Ok(Self { rest: rest.as_slice().into(), shared, shared_at: path })
+        Ok(Self {
+            rest: rest.as_slice().into(),
+            shared,
+            shared_at: path,
+        })
     }
 
     /// The whole object.

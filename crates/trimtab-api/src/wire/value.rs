@@ -98,7 +98,11 @@ impl Wire for Bytes {
 
     fn describe(&self, old: &Self, name: &str, changes: &mut Vec<String>) {
         if self != old {
-            changes.push(format!("{name}: {} bytes -> {} other bytes", old.len(), self.len()));
+            changes.push(format!(
+                "{name}: {} bytes -> {} other bytes",
+                old.len(),
+                self.len()
+            ));
         }
     }
 }
@@ -106,7 +110,9 @@ impl Wire for Bytes {
 impl Wire for Quantity {
     fn merge<'a>(&mut self, field: Field<'a>, _: &mut Fields<'a>) -> Result<(), DecodeError> {
         let text = String::from_utf8_lossy(super::find(field.bytes()?, &[1])?);
-        *self = text.parse().map_err(|error| DecodeError::new(format!("{error}")))?;
+        *self = text
+            .parse()
+            .map_err(|error| DecodeError::new(format!("{error}")))?;
         Ok(())
     }
 
@@ -123,7 +129,11 @@ fn one<'a, T: Wire>(field: Field<'a>, rest: &mut Fields<'a>) -> Result<T, Decode
 }
 
 /// Reads `first` and the fields of the same number that follow it.
-fn run<'a, T: Wire>(first: Field<'a>, rest: &mut Fields<'a>, into: &mut Vec<T>) -> Result<(), DecodeError> {
+fn run<'a, T: Wire>(
+    first: Field<'a>,
+    rest: &mut Fields<'a>,
+    into: &mut Vec<T>,
+) -> Result<(), DecodeError> {
     let mut next = Some(first);
     while let Some(field) = next {
         into.push(one(field, rest)?);
@@ -235,14 +245,23 @@ impl<T: Wire> Wire for BTreeMap<Str, T> {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.iter().for_each(|(key, value)| put_entry(key, value, number, out));
+        self.iter()
+            .for_each(|(key, value)| put_entry(key, value, number, out));
     }
 
     fn describe(&self, old: &Self, name: &str, changes: &mut Vec<String>) {
         for (key, value) in self {
-            value.describe(old.get(key).unwrap_or(&T::default()), &format!("{name}[{key}]"), changes);
+            value.describe(
+                old.get(key).unwrap_or(&T::default()),
+                &format!("{name}[{key}]"),
+                changes,
+            );
         }
-        changes.extend(old.keys().filter(|key| !self.contains_key(*key)).map(|key| format!("{name}[{key}]: removed")));
+        changes.extend(
+            old.keys()
+                .filter(|key| !self.contains_key(*key))
+                .map(|key| format!("{name}[{key}]: removed")),
+        );
     }
 }
 
@@ -255,7 +274,9 @@ impl Wire for Map {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.entries().iter().for_each(|entry| entry.put(number, out));
+        self.entries()
+            .iter()
+            .for_each(|entry| entry.put(number, out));
     }
 
     fn describe(&self, old: &Self, name: &str, changes: &mut Vec<String>) {

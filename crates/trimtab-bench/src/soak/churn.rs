@@ -30,15 +30,33 @@ pub struct Churn<'a> {
 }
 
 impl<'a> Churn<'a> {
-    pub async fn start(client: &'a Client, nodes: &'a Nodes, witness: &'a Witness, rng: Rng) -> Result<Self> {
-        let workloads = objects::shapes().into_iter().map(|(resource, spec)| (resource, spec, String::new())).collect();
-        let mut churn =
-            Self { client, nodes, witness, rng, workloads, spare_nodes: VecDeque::new(), serial: 0, edits: 0 };
+    pub async fn start(
+        client: &'a Client,
+        nodes: &'a Nodes,
+        witness: &'a Witness,
+        rng: Rng,
+    ) -> Result<Self> {
+        let workloads = objects::shapes()
+            .into_iter()
+            .map(|(resource, spec)| (resource, spec, String::new()))
+            .collect();
+        let mut churn = Self {
+            client,
+            nodes,
+            witness,
+            rng,
+            workloads,
+            spare_nodes: VecDeque::new(),
+            serial: 0,
+            edits: 0,
+        };
         for slot in 0..churn.workloads.len() {
             churn.create(slot).await?;
         }
         for (name, policy) in objects::CRON_JOBS {
-            client.create(&collection("cronjobs"), &objects::cron_job(name, policy)).await?;
+            client
+                .create(&collection("cronjobs"), &objects::cron_job(name, policy))
+                .await?;
         }
         Ok(churn)
     }
@@ -57,7 +75,8 @@ impl<'a> Churn<'a> {
     /// Leaves a cluster that can settle.
     pub async fn stop(&mut self) -> Result<()> {
         for (name, _) in objects::CRON_JOBS {
-            self.patch("cronjobs", name, json!({"suspend": true})).await?;
+            self.patch("cronjobs", name, json!({"suspend": true}))
+                .await?;
         }
         for slot in 0..self.workloads.len() {
             self.set_image(slot, "app:last").await?;
@@ -79,11 +98,16 @@ impl<'a> Churn<'a> {
             }
             40..58 if resource != "daemonsets" => {
                 let replicas = self.rng.u32(1..=5);
-                self.patch(resource, &name, json!({"replicas": replicas})).await?;
+                self.patch(resource, &name, json!({"replicas": replicas}))
+                    .await?;
             }
             40..76 => self.strike_pod(&name).await?,
             76..83 => {
-                let policy = if self.rng.bool() { "Foreground" } else { "Background" };
+                let policy = if self.rng.bool() {
+                    "Foreground"
+                } else {
+                    "Background"
+                };
                 self.delete(resource, &name, policy).await?;
                 self.create(slot).await?;
             }
@@ -93,7 +117,9 @@ impl<'a> Churn<'a> {
             }
             _ => {
                 let name = self.name("spare-");
-                self.client.create(&collection("nodes"), &objects::spare_node(&name)).await?;
+                self.client
+                    .create(&collection("nodes"), &objects::spare_node(&name))
+                    .await?;
                 self.spare_nodes.push_back(name);
                 if self.spare_nodes.len() > SPARE_NODES
                     && let Some(oldest) = self.spare_nodes.pop_front()
@@ -113,52 +139,100 @@ impl<'a> Churn<'a> {
     async fn create(&mut self, slot: usize) -> Result<()> {
         let (resource, spec, _) = self.workloads[slot].clone();
         let name = self.name(&format!("{resource:.6}{slot}-"));
-        let made = self.client.create(&collection(resource), &objects::workload(resource, &name, spec)).await?;
+        let made = self
+            .client
+            .create(
+                &collection(resource),
+                &objects::workload(resource, &name, spec),
+            )
+            .await?;
         self.workloads[slot].2 = name;
-        self.client.create(&collection("services"), &objects::service(&made)).await?;
+        self.client
+            .create(&collection("services"), &objects::service(&made))
+            .await?;
         Ok(())
     }
 
     async fn patch(&self, resource: &str, name: &str, spec: Value) -> Result<()> {
-        self.client.patch(&format!("{}/{name}", collection(resource)), Patch::Merge, &json!({"spec": spec})).await?;
+        self.client
+            .patch(
+                &format!("{}/{name}", collection(resource)),
+                Patch::Merge,
+                &json!({"spec": spec}),
+            )
+            .await?;
         Ok(())
     }
 
     async fn set_image(&self, slot: usize, image: &str) -> Result<()> {
         let (resource, _, name) = &self.workloads[slot];
-        self.patch(resource, name, json!({"template": {"spec": objects::pod_spec(image)}})).await
+        self.patch(
+            resource,
+            name,
+            json!({"template": {"spec": objects::pod_spec(image)}}),
+        )
+        .await
     }
 
     async fn delete(&self, resource: &str, name: &str, policy: &str) -> Result<()> {
-        self.client.delete(&format!("{}/{name}", collection(resource)), &json!({"propagationPolicy": policy})).await?;
+        self.client
+            .delete(
+                &format!("{}/{name}", collection(resource)),
+                &json!({"propagationPolicy": policy}),
+            )
+            .await?;
         Ok(())
     }
 
     async fn strike_pod(&mut self, app: &str) -> Result<()> {
         let (choice, fail) = (self.rng.usize(..), self.rng.bool());
-        let pods = self.client.list(&format!("{}?labelSelector={APP}={app}", collection("pods"))).await?;
-        let Some(pod) = pods.get(choice % pods.len().max(1)) else { return Ok(()) };
+        let pods = self
+            .client
+            .list(&format!("{}?labelSelector={APP}={app}", collection("pods")))
+            .await?;
+        let Some(pod) = pods.get(choice % pods.len().max(1)) else {
+            return Ok(());
+        };
         let name = text(pod, "/metadata/name");
         if fail {
             return Ok(self.nodes.set("default", name, PodState::Exited(1)).await?);
         }
         let uid = text(pod, "/metadata/uid");
         self.witness.excuse(uid);
-        self.client.delete(&format!("{}/{name}", collection("pods")), &json!({"preconditions": {"uid": uid}})).await?;
+        self.client
+            .delete(
+                &format!("{}/{name}", collection("pods")),
+                &json!({"preconditions": {"uid": uid}}),
+            )
+            .await?;
         Ok(())
     }
 
     /// Keeps a few volumes free, and removes those whose claim is gone.
     pub async fn supply_volumes(&mut self) -> Result<()> {
         let volumes = self.client.list(&collection("persistentvolumes")).await?;
-        for volume in volumes.iter().filter(|volume| volume["status"]["phase"] == "Released") {
+        for volume in volumes
+            .iter()
+            .filter(|volume| volume["status"]["phase"] == "Released")
+        {
             if volume["metadata"]["deletionTimestamp"].is_null() {
-                self.delete("persistentvolumes", text(volume, "/metadata/name"), "Background").await?;
+                self.delete(
+                    "persistentvolumes",
+                    text(volume, "/metadata/name"),
+                    "Background",
+                )
+                .await?;
             }
         }
-        for _ in volumes.iter().filter(|volume| volume["spec"]["claimRef"].is_null()).count()..FREE_VOLUMES {
+        for _ in volumes
+            .iter()
+            .filter(|volume| volume["spec"]["claimRef"].is_null())
+            .count()..FREE_VOLUMES
+        {
             let volume = objects::volume(&self.name("volume-"));
-            self.client.create(&collection("persistentvolumes"), &volume).await?;
+            self.client
+                .create(&collection("persistentvolumes"), &volume)
+                .await?;
         }
         Ok(())
     }

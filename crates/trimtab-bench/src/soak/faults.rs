@@ -53,7 +53,9 @@ impl State {
             (Spell::Refusals, 0 | 1) => Fault::Refuse(429),
             (Spell::Refusals, 2) => Fault::Refuse(500),
             (Spell::SlowRequests, 0..3) => Fault::Delay(Duration::from_millis(rng.u64(..3000))),
-            (Spell::Compaction, _) if request.verb == "watch" && self.expired.insert(request.resource.clone()) => {
+            (Spell::Compaction, _)
+                if request.verb == "watch" && self.expired.insert(request.resource.clone()) =>
+            {
                 Fault::Refuse(410)
             }
             _ => return None,
@@ -65,9 +67,13 @@ impl State {
 
 impl Line {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
-        let line = Self { proxy: FaultProxy::start(plane).await?, state: Arc::default() };
+        let line = Self {
+            proxy: FaultProxy::start(plane).await?,
+            state: Arc::default(),
+        };
         let (state, mut rng) = (line.state.clone(), Rng::new());
-        line.proxy.script(move |request| state.lock().decide(request, &mut rng));
+        line.proxy
+            .script(move |request| state.lock().decide(request, &mut rng));
         Ok(line)
     }
 
@@ -89,7 +95,8 @@ impl Line {
 
     fn lift(&self) {
         self.state.lock().spell = None;
-        HELD.iter().for_each(|resource| self.proxy.lag_watches(resource, Duration::ZERO));
+        HELD.iter()
+            .for_each(|resource| self.proxy.lag_watches(resource, Duration::ZERO));
     }
 
     pub fn heal(&self) {
@@ -104,21 +111,46 @@ impl Line {
     }
 }
 
-const HELD: [&str; 9] =
-    ["pods", "pods", "pods", "replicasets", "deployments", "jobs", "nodes", "persistentvolumes", "controllerrevisions"];
+const HELD: [&str; 9] = [
+    "pods",
+    "pods",
+    "pods",
+    "replicasets",
+    "deployments",
+    "jobs",
+    "nodes",
+    "persistentvolumes",
+    "controllerrevisions",
+];
 
 /// Faults half of the time.
 pub async fn inflict(lines: &[Line], mut rng: Rng) {
     use Spell::*;
     // Those that make every watch start again are dear, and so come less often.
-    let usual = [LostReplies, LostReplies, Refusals, SlowRequests, HeldWatch, HeldWatch];
-    let mut deck = [&usual[..], &usual, &[CutWatches, Compaction, SilentConnections]].concat();
+    let usual = [
+        LostReplies,
+        LostReplies,
+        Refusals,
+        SlowRequests,
+        HeldWatch,
+        HeldWatch,
+    ];
+    let mut deck = [
+        &usual[..],
+        &usual,
+        &[CutWatches, Compaction, SilentConnections],
+    ]
+    .concat();
     loop {
         rng.shuffle(&mut deck);
         for spell in &deck {
             sleep(Duration::from_secs(rng.u64(5..25))).await;
             let (resource, seconds) = (HELD[rng.usize(..HELD.len())], rng.u64(5..25));
-            let held = if *spell == HeldWatch { format!(" of {resource}") } else { String::new() };
+            let held = if *spell == HeldWatch {
+                format!(" of {resource}")
+            } else {
+                String::new()
+            };
             super::log(format_args!("{spell:?}{held} for {seconds} s"));
             lines.iter().for_each(|line| line.cast(*spell, resource));
             sleep(Duration::from_secs(seconds)).await;
@@ -129,5 +161,8 @@ pub async fn inflict(lines: &[Line], mut rng: Rng) {
 
 pub fn summary(lines: &[Line; 2]) -> String {
     let struck: u64 = lines.iter().map(|line| line.state.lock().struck).sum();
-    format!("{struck} requests struck, in the spells {:?}", lines[1].state.lock().spells)
+    format!(
+        "{struck} requests struck, in the spells {:?}",
+        lines[1].state.lock().spells
+    )
 }

@@ -78,8 +78,15 @@ impl Command {
 }
 
 async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Result<()> {
-    let (seed, length) = (args.seed.unwrap_or_else(|| fastrand::u64(..)), Duration::from_secs(args.minutes * 60));
-    log(format_args!("Seed {seed}, {} minutes, files in {}", args.minutes, plane.dir().display()));
+    let (seed, length) = (
+        args.seed.unwrap_or_else(|| fastrand::u64(..)),
+        Duration::from_secs(args.minutes * 60),
+    );
+    log(format_args!(
+        "Seed {seed}, {} minutes, files in {}",
+        args.minutes,
+        plane.dir().display()
+    ));
     let mut rng = Rng::with_seed(seed);
     let nodes = Nodes::builder().count(NODES).start(plane.client()).await?;
     nodes.script("", objects::fate);
@@ -110,7 +117,11 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
     let writes = replicas.writes();
     replicas.lines[0].force_relist().await;
     sleep(SILENCE).await;
-    let (after, usage, writes) = (replicas.memory()?, replicas.veteran.usage()?, replicas.writes() - writes);
+    let (after, usage, writes) = (
+        replicas.memory()?,
+        replicas.veteran.usage()?,
+        replicas.writes() - writes,
+    );
 
     println!("{} minutes with seed {seed}", args.minutes);
     println!("Churn: {} edits; {}", churn.edits, witness.summary());
@@ -123,23 +134,47 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
     );
     let broken = witness.broken();
     println!("Invariants broken: {}", broken.len());
-    println!("Converged and silent {:.0?} after the last fault", converged?);
-    ensure!(broken.is_empty(), "invariants were broken:\n{}", broken.join("\n"));
-    ensure!(writes == 0, "a re-list of the settled cluster caused {writes} writes");
-    ensure!(end.own.max(after.own) <= warm.own + FLAT, "memory grew by more than {FLAT} MiB");
+    println!(
+        "Converged and silent {:.0?} after the last fault",
+        converged?
+    );
+    ensure!(
+        broken.is_empty(),
+        "invariants were broken:\n{}",
+        broken.join("\n")
+    );
+    ensure!(
+        writes == 0,
+        "a re-list of the settled cluster caused {writes} writes"
+    );
+    ensure!(
+        end.own.max(after.own) <= warm.own + FLAT,
+        "memory grew by more than {FLAT} MiB"
+    );
     Ok(())
 }
 
 async fn progress(replicas: &Replicas<'_>, witness: &Witness) -> Result<()> {
     loop {
-        replicas.veteran.achieve(sleep(Duration::from_secs(60)).map(Ok)).await?;
+        replicas
+            .veteran
+            .achieve(sleep(Duration::from_secs(60)).map(Ok))
+            .await?;
         let memory = replicas.memory()?;
-        log(format_args!("{memory}; {} broken; {}", witness.broken().len(), witness.summary()));
+        log(format_args!(
+            "{memory}; {} broken; {}",
+            witness.broken().len(),
+            witness.summary()
+        ));
     }
 }
 
 /// How long it took until everything was as asked for and the last write was made.
-async fn converge(replicas: &Replicas<'_>, witness: &Witness, churn: &mut Churn<'_>) -> Result<Duration> {
+async fn converge(
+    replicas: &Replicas<'_>,
+    witness: &Witness,
+    churn: &mut Churn<'_>,
+) -> Result<Duration> {
     let start = Instant::now();
     let mut last_write = (replicas.writes(), start);
     loop {

@@ -11,7 +11,9 @@ pub const APP: &str = "app";
 pub fn collection(resource: &str) -> String {
     let group = match resource {
         "nodes" | "persistentvolumes" => return format!("/api/v1/{resource}"),
-        "deployments" | "replicasets" | "statefulsets" | "daemonsets" | "controllerrevisions" => "apis/apps/v1",
+        "deployments" | "replicasets" | "statefulsets" | "daemonsets" | "controllerrevisions" => {
+            "apis/apps/v1"
+        }
         "jobs" | "cronjobs" => "apis/batch/v1",
         _ => "api/v1",
     };
@@ -35,8 +37,7 @@ pub fn pod_spec(image: &str) -> Value {
 
 /// Each kind of workload that keeps pods running, in each strategy: its resource, and what its spec has of its own.
 pub fn shapes() -> Vec<(&'static str, Value)> {
-    let rolling =
-        |surge: u32, unavailable: u32| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+    let rolling = |surge: u32, unavailable: u32| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
     let claim = json!({"metadata": {"name": "data"}, "spec": {
         "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}},
     }});
@@ -44,11 +45,17 @@ pub fn shapes() -> Vec<(&'static str, Value)> {
     vec![
         ("deployments", json!({"strategy": rolling(1, 0)})),
         ("deployments", json!({"strategy": rolling(0, 1)})),
-        ("deployments", json!({"strategy": rolling(2, 1), "minReadySeconds": 2})),
+        (
+            "deployments",
+            json!({"strategy": rolling(2, 1), "minReadySeconds": 2}),
+        ),
         ("deployments", json!({"strategy": {"type": "Recreate"}})),
         ("replicasets", json!({})),
         ("replicationcontrollers", json!({})),
-        ("statefulsets", json!({"volumeClaimTemplates": [claim], "persistentVolumeClaimRetentionPolicy": retention})),
+        (
+            "statefulsets",
+            json!({"volumeClaimTemplates": [claim], "persistentVolumeClaimRetentionPolicy": retention}),
+        ),
         ("statefulsets", json!({"podManagementPolicy": "Parallel"})),
         ("daemonsets", json!({"updateStrategy": rolling(0, 1)})),
         ("daemonsets", json!({"updateStrategy": rolling(1, 0)})),
@@ -58,7 +65,11 @@ pub fn shapes() -> Vec<(&'static str, Value)> {
 pub fn workload(resource: &str, name: &str, mut spec: Value) -> Value {
     let labels = json!({APP: name});
     spec["template"] = json!({"metadata": {"labels": labels}, "spec": pod_spec("app:0")});
-    spec["selector"] = if resource == "replicationcontrollers" { labels } else { json!({"matchLabels": labels}) };
+    spec["selector"] = if resource == "replicationcontrollers" {
+        labels
+    } else {
+        json!({"matchLabels": labels})
+    };
     if resource != "daemonsets" {
         spec["replicas"] = 3.into();
     }
@@ -71,7 +82,8 @@ pub fn workload(resource: &str, name: &str, mut spec: Value) -> Value {
 /// It must live exactly as long as the workload that owns it.
 pub fn service(owner: &Value) -> Value {
     let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-    let owner = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
+    let owner =
+        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
     json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": {"selector": {APP: name}, "ports": [{"port": 80}]}})
 }
 

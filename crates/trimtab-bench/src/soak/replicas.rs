@@ -12,7 +12,8 @@ use super::faults::Line;
 use super::log;
 use crate::manager::{Contender, Manager};
 
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
+const LEASE: &str =
+    "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
 
 pub struct Replicas<'a> {
     plane: &'a ControlPlane,
@@ -35,14 +36,26 @@ pub struct Memory {
 
 impl std::fmt::Display for Memory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "RSS {:.1} MiB ({:.1} anonymous)", self.resident, self.own)
+        write!(
+            f,
+            "RSS {:.1} MiB ({:.1} anonymous)",
+            self.resident, self.own
+        )
     }
 }
 
 async fn launch(plane: &ControlPlane, contender: &Contender, line: &Line) -> Result<Manager> {
-    let kubeconfig = format!("--kubeconfig={}", line.proxy.kubeconfig(plane.manager_kubeconfig())?.display());
+    let kubeconfig = format!(
+        "--kubeconfig={}",
+        line.proxy.kubeconfig(plane.manager_kubeconfig())?.display()
+    );
     // Sixteen ranges, so that each is soon given out again.
-    let flags = [&kubeconfig, "--leader-elect=true", "--allocate-node-cidrs=true", "--cluster-cidr=10.244.0.0/20"];
+    let flags = [
+        &kubeconfig,
+        "--leader-elect=true",
+        "--allocate-node-cidrs=true",
+        "--cluster-cidr=10.244.0.0/20",
+    ];
     contender.start(plane, &flags).await
 }
 
@@ -65,15 +78,29 @@ impl<'a> Replicas<'a> {
         let veteran = launch(plane, contender, &lines[0]).await?;
         veteran.achieve(until_it_leads(&lines[0])).await?;
         let other = RefCell::new(Some(launch(plane, contender, &lines[1]).await?));
-        Ok(Self { plane, contender, veteran, other, lines, kills: 0.into(), stops: 0.into() })
+        Ok(Self {
+            plane,
+            contender,
+            veteran,
+            other,
+            lines,
+            kills: 0.into(),
+            stops: 0.into(),
+        })
     }
 
     /// The veteran's.
     pub fn memory(&self) -> Result<Memory> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.veteran.process.id()))?;
-        let own = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.veteran.process.id()))?;
+        let own = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
         let own = own.context("the veteran has ended")?.parse::<f64>()? / 1024.0;
-        Ok(Memory { resident: self.veteran.usage()?.memory, own })
+        Ok(Memory {
+            resident: self.veteran.usage()?.memory,
+            own,
+        })
     }
 
     pub fn writes(&self) -> u64 {
@@ -81,7 +108,13 @@ impl<'a> Replicas<'a> {
     }
 
     pub async fn fail_over(&self, mut rng: Rng) -> Result<()> {
-        for (signal, count) in [(Signal::Kill, &self.kills), (Signal::Terminate, &self.stops)].into_iter().cycle() {
+        for (signal, count) in [
+            (Signal::Kill, &self.kills),
+            (Signal::Terminate, &self.stops),
+        ]
+        .into_iter()
+        .cycle()
+        {
             sleep(Duration::from_secs(rng.u64(30..180))).await;
             log("The veteran cannot renew the Lease");
             self.lines[0].state.lock().lease_blocked = true;
@@ -95,13 +128,19 @@ impl<'a> Replicas<'a> {
             }
             count.set(count.get() + 1);
             until_it_leads(&self.lines[0]).await?;
-            self.other.replace(Some(launch(self.plane, self.contender, &self.lines[1]).await?));
+            self.other.replace(Some(
+                launch(self.plane, self.contender, &self.lines[1]).await?,
+            ));
         }
         Ok(())
     }
 
     pub async fn summary(&self) -> Result<String> {
         let changes = &self.plane.client().get(LEASE).await?["spec"]["leaseTransitions"];
-        Ok(format!("{changes} changes of leader, {} by SIGKILL and {} by SIGTERM", self.kills.get(), self.stops.get()))
+        Ok(format!(
+            "{changes} changes of leader, {} by SIGKILL and {} by SIGTERM",
+            self.kills.get(),
+            self.stops.get()
+        ))
     }
 }

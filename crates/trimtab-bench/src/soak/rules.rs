@@ -8,11 +8,17 @@ use super::NODES;
 use super::objects::APP;
 
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 fn int(object: &Value, pointer: &str) -> i64 {
-    object.pointer(pointer).and_then(Value::as_i64).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_i64)
+        .unwrap_or_default()
 }
 
 fn name(object: &Value) -> &str {
@@ -32,7 +38,10 @@ fn is_deleting(object: &Value) -> bool {
 }
 
 fn has_condition(object: &Value, kind: &str) -> bool {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
     conditions.any(|condition| condition["type"] == kind && condition["status"] == "True")
 }
 
@@ -49,7 +58,11 @@ fn is_observed(workload: &Value) -> bool {
 }
 
 fn wanted(workload: &Value) -> i64 {
-    if workload["kind"] == "DaemonSet" { NODES as i64 } else { int(workload, "/spec/replicas") }
+    if workload["kind"] == "DaemonSet" {
+        NODES as i64
+    } else {
+        int(workload, "/spec/replicas")
+    }
 }
 
 /// What a workload allows. A manager may rightly act on any spec that it has had since it was last settled, and cannot
@@ -62,14 +75,19 @@ struct Bounds {
 
 impl Bounds {
     fn of(workload: &Value) -> Self {
-        let strategy = workload["spec"].get("strategy").unwrap_or(&workload["spec"]["updateStrategy"]);
+        let strategy = workload["spec"]
+            .get("strategy")
+            .unwrap_or(&workload["spec"]["updateStrategy"]);
         let unavailable = match text(workload, "/kind") {
             "StatefulSet" => 1,
             _ if strategy["type"] == "Recreate" => wanted(workload),
             _ => int(strategy, "/rollingUpdate/maxUnavailable"),
         };
         let surge = int(strategy, "/rollingUpdate/maxSurge");
-        Self { ceiling: wanted(workload) + surge, floor: wanted(workload) - unavailable }
+        Self {
+            ceiling: wanted(workload) + surge,
+            floor: wanted(workload) - unavailable,
+        }
     }
 }
 
@@ -95,25 +113,42 @@ impl Rules {
         self.broken.push(what);
     }
 
-    fn check(&mut self, kind: &'static str, holds: bool, object: &Value, otherwise: impl std::fmt::Display) {
+    fn check(
+        &mut self,
+        kind: &'static str,
+        holds: bool,
+        object: &Value,
+        otherwise: impl std::fmt::Display,
+    ) {
         *self.checked.entry(kind).or_default() += 1;
         if !holds {
             let version = text(object, "/metadata/resourceVersion");
-            self.report(format!("{} {} at version {version}: {otherwise}", text(object, "/kind"), name(object)));
+            self.report(format!(
+                "{} {} at version {version}: {otherwise}",
+                text(object, "/kind"),
+                name(object)
+            ));
         }
     }
 
     pub fn see(&mut self, object: Value, gone: bool) {
         *self.checked.entry("changes").or_default() += 1;
         let uid = text(&object, "/metadata/uid").to_owned();
-        let old = if gone { self.objects.remove(&uid) } else { self.objects.insert(uid.clone(), object.clone()) };
-        let doomed = (gone || is_deleting(&object)) && old.as_ref().is_some_and(|old| !is_deleting(old));
+        let old = if gone {
+            self.objects.remove(&uid)
+        } else {
+            self.objects.insert(uid.clone(), object.clone())
+        };
+        let doomed =
+            (gone || is_deleting(&object)) && old.as_ref().is_some_and(|old| !is_deleting(old));
         let mut app = text(&object, &format!("/metadata/labels/{APP}")).to_owned();
         match text(&object, "/kind") {
             "Pod" => self.see_pod(&app, old.as_ref(), &object, doomed),
             "Job" => self.see_job(old.as_ref(), &object, gone),
             "Node" => self.see_grant("pod ranges", "/spec/podCIDR", old.as_ref(), &object),
-            "PersistentVolumeClaim" => self.see_grant("bindings", "/spec/volumeName", old.as_ref(), &object),
+            "PersistentVolumeClaim" => {
+                self.see_grant("bindings", "/spec/volumeName", old.as_ref(), &object)
+            }
             "Service" | "ControllerRevision" | "CronJob" => {}
             _ if owner(&object).is_empty() => {
                 app = name(&object).into();
@@ -125,27 +160,45 @@ impl Rules {
         let kept = matches!(text(&object, "/kind"), "Service" | "PersistentVolumeClaim")
             || object["kind"] == "ReplicaSet" && wanted(&object) > 0;
         if doomed && kept && !owner(&object).is_empty() {
-            self.check("collections", !self.is_live(owner(&object)), &object, "it was collected, but its owner lives");
+            self.check(
+                "collections",
+                !self.is_live(owner(&object)),
+                &object,
+                "it was collected, but its owner lives",
+            );
         }
-        if let Some(settled) = self.workload(&app).filter(|workload| self.is_settled(workload)).map(Bounds::of) {
-            self.workloads.entry(app).and_modify(|(_, bounds)| *bounds = settled);
+        if let Some(settled) = self
+            .workload(&app)
+            .filter(|workload| self.is_settled(workload))
+            .map(Bounds::of)
+        {
+            self.workloads
+                .entry(app)
+                .and_modify(|(_, bounds)| *bounds = settled);
         }
     }
 
     fn is_live(&self, uid: &str) -> bool {
-        self.objects.get(uid).is_some_and(|object| !is_deleting(object))
+        self.objects
+            .get(uid)
+            .is_some_and(|object| !is_deleting(object))
     }
 
     fn workload(&self, app: &str) -> Option<&Value> {
-        self.objects.get(&self.workloads.get(app)?.0).filter(|workload| !is_deleting(workload))
+        self.objects
+            .get(&self.workloads.get(app)?.0)
+            .filter(|workload| !is_deleting(workload))
     }
 
     fn all<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.objects.values().filter(move |object| object["kind"] == kind)
+        self.objects
+            .values()
+            .filter(move |object| object["kind"] == kind)
     }
 
     fn pods_of<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.all("Pod").filter(move |pod| pod["metadata"]["labels"][APP] == app)
+        self.all("Pod")
+            .filter(move |pod| pod["metadata"]["labels"][APP] == app)
     }
 
     fn see_workload(&mut self, old: Option<&Value>, workload: &Value, gone: bool) {
@@ -154,14 +207,18 @@ impl Rules {
             return;
         }
         let (uid, now) = (text(workload, "/metadata/uid"), Bounds::of(workload));
-        let (_, bounds) =
-            self.workloads.entry(name(workload).into()).or_insert((uid.into(), Bounds { floor: 0, ..now }));
+        let (_, bounds) = self
+            .workloads
+            .entry(name(workload).into())
+            .or_insert((uid.into(), Bounds { floor: 0, ..now }));
         bounds.ceiling = bounds.ceiling.max(now.ceiling);
         let Some(old) = old else { return };
         if wanted(old) != wanted(workload) {
             // Scaling is no step of a rollout. A Deployment spreads it over its ReplicaSets, ready or not.
             bounds.floor = 0;
-        } else if workload["spec"]["podManagementPolicy"] == "Parallel" && old["spec"] != workload["spec"] {
+        } else if workload["spec"]["podManagementPolicy"] == "Parallel"
+            && old["spec"] != workload["spec"]
+        {
             // An update that overtakes another does not wait for a lower ordinal that the other took down.
             bounds.floor -= i64::from(bounds.floor < now.floor || !has_finished_updating(old));
         }
@@ -170,41 +227,97 @@ impl Rules {
     fn see_pod(&mut self, app: &str, old: Option<&Value>, pod: &Value, doomed: bool) {
         if old.is_none() && app.is_empty() {
             *self.job_pods.entry(owner(pod).into()).or_default() += 1;
-            let Some(most) = self.objects.get(owner(pod)).map(|job| int(job, "/spec/parallelism")) else { return };
-            let active = self.all("Pod").filter(|other| owner(other) == owner(pod) && is_active(other)).count() as i64;
-            return self.check("creates", active <= most, pod, format_args!("{active} pods, where {most} may run"));
+            let Some(most) = self
+                .objects
+                .get(owner(pod))
+                .map(|job| int(job, "/spec/parallelism"))
+            else {
+                return;
+            };
+            let active = self
+                .all("Pod")
+                .filter(|other| owner(other) == owner(pod) && is_active(other))
+                .count() as i64;
+            return self.check(
+                "creates",
+                active <= most,
+                pod,
+                format_args!("{active} pods, where {most} may run"),
+            );
         }
         let excused = doomed && self.excused.remove(text(pod, "/metadata/uid"));
-        let Some(workload) = self.workload(app) else { return };
-        let Some(&(_, Bounds { ceiling, floor })) = self.workloads.get(app) else { return };
+        let Some(workload) = self.workload(app) else {
+            return;
+        };
+        let Some(&(_, Bounds { ceiling, floor })) = self.workloads.get(app) else {
+            return;
+        };
         if old.is_none() {
             if workload["kind"] == "StatefulSet" {
-                let twins = self.pods_of(app).filter(|other| ordinal(other) == ordinal(pod)).count();
-                self.check("ordinals", twins == 1 && ordinal(pod).is_some(), pod, "its ordinal is not its own");
+                let twins = self
+                    .pods_of(app)
+                    .filter(|other| ordinal(other) == ordinal(pod))
+                    .count();
+                self.check(
+                    "ordinals",
+                    twins == 1 && ordinal(pod).is_some(),
+                    pod,
+                    "its ordinal is not its own",
+                );
             }
             let active = self.pods_of(app).filter(|pod| is_active(pod)).count() as i64;
-            self.check("creates", active <= ceiling, pod, format_args!("{active} pods, above the ceiling {ceiling}"));
+            self.check(
+                "creates",
+                active <= ceiling,
+                pod,
+                format_args!("{active} pods, above the ceiling {ceiling}"),
+            );
         } else if old.is_some_and(is_serving) && doomed && !excused {
             let serving = self.pods_of(app).filter(|pod| is_serving(pod)).count() as i64;
-            let kind = if floor > 0 { "deletes against a floor" } else { "other deletes" };
-            self.check(kind, serving >= floor, pod, format_args!("{serving} ready pods, below the floor {floor}"));
+            let kind = if floor > 0 {
+                "deletes against a floor"
+            } else {
+                "other deletes"
+            };
+            self.check(
+                kind,
+                serving >= floor,
+                pod,
+                format_args!("{serving} ready pods, below the floor {floor}"),
+            );
         } else if old.is_some_and(is_serving) && (doomed || !is_serving(pod)) {
-            self.workloads.entry(app.into()).and_modify(|(_, bounds)| bounds.floor -= 1);
+            self.workloads
+                .entry(app.into())
+                .and_modify(|(_, bounds)| bounds.floor -= 1);
         }
     }
 
     fn see_job(&mut self, old: Option<&Value>, job: &Value, gone: bool) {
         let uid = text(job, "/metadata/uid");
-        let scheduled = text(job, "/metadata/annotations/batch.kubernetes.io~1cronjob-scheduled-timestamp");
+        let scheduled = text(
+            job,
+            "/metadata/annotations/batch.kubernetes.io~1cronjob-scheduled-timestamp",
+        );
         if old.is_none() && !scheduled.is_empty() {
             let first = self.runs.insert((owner(job).into(), scheduled.into()));
-            self.check("scheduled runs", first, job, format_args!("it is the second Job for {scheduled}"));
+            self.check(
+                "scheduled runs",
+                first,
+                job,
+                format_args!("it is the second Job for {scheduled}"),
+            );
         }
-        if has_condition(job, "Complete") && !old.is_some_and(|old| has_condition(old, "Complete")) {
+        if has_condition(job, "Complete") && !old.is_some_and(|old| has_condition(old, "Complete"))
+        {
             let (succeeded, failed) = (int(job, "/status/succeeded"), int(job, "/status/failed"));
             let pods = self.job_pods.get(uid).copied().unwrap_or_default();
             let exact = succeeded + failed == pods && succeeded == int(job, "/spec/completions");
-            self.check("finished Jobs", exact, job, format_args!("{pods} pods were counted as {succeeded} + {failed}"));
+            self.check(
+                "finished Jobs",
+                exact,
+                job,
+                format_args!("{pods} pods were counted as {succeeded} + {failed}"),
+            );
         }
         if gone {
             self.job_pods.remove(uid);
@@ -212,11 +325,25 @@ impl Rules {
     }
 
     /// Something at `pointer` that only one object of the kind may hold.
-    fn see_grant(&mut self, kind: &'static str, pointer: &str, old: Option<&Value>, object: &Value) {
+    fn see_grant(
+        &mut self,
+        kind: &'static str,
+        pointer: &str,
+        old: Option<&Value>,
+        object: &Value,
+    ) {
         let grant = text(object, pointer);
         if !grant.is_empty() && old.is_none_or(|old| text(old, pointer) != grant) {
-            let holders = self.all(text(object, "/kind")).filter(|other| text(other, pointer) == grant).count();
-            self.check(kind, holders <= 1, object, format_args!("{grant} was given out twice"));
+            let holders = self
+                .all(text(object, "/kind"))
+                .filter(|other| text(other, pointer) == grant)
+                .count();
+            self.check(
+                kind,
+                holders <= 1,
+                object,
+                format_args!("{grant} was given out twice"),
+            );
         }
     }
 
@@ -224,13 +351,22 @@ impl Rules {
         let (uid, size) = (text(workload, "/metadata/uid"), wanted(workload));
         let image = text(workload, "/spec/template/spec/containers/0/image");
         let rolls = !text(workload, "/kind").starts_with("Replica");
-        let pods: Vec<_> = self.pods_of(name(workload)).filter(|pod| is_active(pod)).collect();
-        let sets: Vec<_> = self.all("ReplicaSet").filter(|set| owner(set) == uid).collect();
+        let pods: Vec<_> = self
+            .pods_of(name(workload))
+            .filter(|pod| is_active(pod))
+            .collect();
+        let sets: Vec<_> = self
+            .all("ReplicaSet")
+            .filter(|set| owner(set) == uid)
+            .collect();
         let ready = int(workload, "/status/readyReplicas") + int(workload, "/status/numberReady");
         is_observed(workload)
             && [ready, pods.len() as i64] == [size; 2]
-            && pods.iter().all(|pod| is_serving(pod) && (!rolls || text(pod, "/spec/containers/0/image") == image))
-            && (workload["kind"] != "StatefulSet" || pods.iter().all(|pod| ordinal(pod) < Some(size)))
+            && pods.iter().all(|pod| {
+                is_serving(pod) && (!rolls || text(pod, "/spec/containers/0/image") == image)
+            })
+            && (workload["kind"] != "StatefulSet"
+                || pods.iter().all(|pod| ordinal(pod) < Some(size)))
             && sets.iter().all(|set| is_observed(set))
             && (sets.is_empty() || sets.iter().map(|set| wanted(set)).sum::<i64>() == size)
     }
@@ -238,18 +374,27 @@ impl Rules {
     /// What is not yet as its user asked.
     pub fn pending(&self) -> Vec<String> {
         let is_pending = |object: &&Value| match text(object, "/kind") {
-            _ if is_deleting(object) || !owner(object).is_empty() && !self.is_live(owner(object)) => true,
+            _ if is_deleting(object)
+                || !owner(object).is_empty() && !self.is_live(owner(object)) =>
+            {
+                true
+            }
             "Job" => true,
             "Node" => text(object, "/spec/podCIDR").is_empty(),
             "PersistentVolumeClaim" => object["status"]["phase"] != "Bound",
             "Pod" | "Service" | "ControllerRevision" | "CronJob" => false,
             _ => owner(object).is_empty() && !self.is_settled(object),
         };
-        self.objects.values().filter(is_pending).map(|it| format!("{} {}", text(it, "/kind"), name(it))).collect()
+        self.objects
+            .values()
+            .filter(is_pending)
+            .map(|it| format!("{} {}", text(it, "/kind"), name(it)))
+            .collect()
     }
 }
 
 fn has_finished_updating(set: &Value) -> bool {
     is_observed(set)
-        && ["/status/updatedReplicas", "/status/readyReplicas"].map(|count| int(set, count)) == [wanted(set); 2]
+        && ["/status/updatedReplicas", "/status/readyReplicas"].map(|count| int(set, count))
+            == [wanted(set); 2]
 }

@@ -56,7 +56,10 @@ impl Witness {
                     match watch.next().await {
                         Change::Put(object) => state.lock().arrive(object, false),
                         Change::Gone(object) => state.lock().arrive(object, true),
-                        Change::Listing => state.lock().rules.report(format!("the witness lost track of {resource}")),
+                        Change::Listing => state
+                            .lock()
+                            .rules
+                            .report(format!("the witness lost track of {resource}")),
                         _ => {}
                     }
                 }
@@ -73,7 +76,10 @@ impl Witness {
                 shared.lock().release(before);
             }
         });
-        Self { state, _tasks: tasks }
+        Self {
+            state,
+            _tasks: tasks,
+        }
     }
 
     /// Says that a user, not the manager, is about to delete this pod.
@@ -91,23 +97,35 @@ impl Witness {
 
     pub fn summary(&self) -> String {
         let state = self.state.lock();
-        let counts: Vec<_> = state.rules.checked.iter().map(|(what, count)| format!("{count} {what}")).collect();
+        let counts: Vec<_> = state
+            .rules
+            .checked
+            .iter()
+            .map(|(what, count)| format!("{count} {what}"))
+            .collect();
         format!("checked {}", counts.join(", "))
     }
 }
 
 impl State {
     fn arrive(&mut self, object: Value, gone: bool) {
-        let version = text(&object, "/metadata/resourceVersion").parse().unwrap_or_default();
+        let version = text(&object, "/metadata/resourceVersion")
+            .parse()
+            .unwrap_or_default();
         if version <= self.position {
-            self.rules
-                .report(format!("the witness saw version {version} too late to judge it: the machine is too busy"));
+            self.rules.report(format!(
+                "the witness saw version {version} too late to judge it: the machine is too busy"
+            ));
         }
         self.waiting.insert(version, (Instant::now(), object, gone));
     }
 
     fn release(&mut self, before: Instant) {
-        while let Some(first) = self.waiting.first_entry().filter(|first| first.get().0 < before) {
+        while let Some(first) = self
+            .waiting
+            .first_entry()
+            .filter(|first| first.get().0 < before)
+        {
             let (version, (_, object, gone)) = first.remove_entry();
             self.position = self.position.max(version);
             self.rules.see(object, gone);

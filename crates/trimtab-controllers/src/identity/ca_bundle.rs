@@ -13,7 +13,8 @@ const LABEL: &str = "CERTIFICATE";
 
 /// The text to publish for `--root-ca-file`.
 pub fn read(path: &Path) -> Result<String> {
-    let refuse = |cause: String| Error::Config(format!("--root-ca-file {}: {cause}", path.display()));
+    let refuse =
+        |cause: String| Error::Config(format!("--root-ca-file {}: {cause}", path.display()));
     let file = std::fs::read(path).map_err(|error| refuse(error.to_string()))?;
     let bundle = publishable(&file).map_err(refuse)?;
     if bundle.as_bytes() != file {
@@ -25,31 +26,51 @@ pub fn read(path: &Path) -> Result<String> {
 /// Certificates in DER, as plain PEM.
 pub fn encode(certificates: &[Vec<u8>]) -> String {
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
-    certificates.iter().map(|der| pem::encode_config(&Pem::new(LABEL, der.clone()), config)).collect()
+    certificates
+        .iter()
+        .map(|der| pem::encode_config(&Pem::new(LABEL, der.clone()), config))
+        .collect()
 }
 
 /// The file as it is, comments included, if it holds each certificate in its plain form. Otherwise just those forms.
 fn publishable(file: &[u8]) -> Result<String, String> {
     let certificates = certificates(file)?;
-    let is_plain = |text: &&str| certificates.chunks(1).all(|one| has_lines(text, &encode(one)));
-    Ok(str::from_utf8(file).ok().filter(is_plain).map_or_else(|| encode(&certificates), str::to_owned))
+    let is_plain = |text: &&str| {
+        certificates
+            .chunks(1)
+            .all(|one| has_lines(text, &encode(one)))
+    };
+    Ok(str::from_utf8(file)
+        .ok()
+        .filter(is_plain)
+        .map_or_else(|| encode(&certificates), str::to_owned))
 }
 
 fn certificates(file: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    let blocks = pem::parse_many(file).map_err(|error| format!("a PEM block is damaged: {error}"))?;
-    let certificates: Vec<_> = blocks.into_iter().filter(|it| it.tag() == LABEL).map(Pem::into_contents).collect();
+    let blocks =
+        pem::parse_many(file).map_err(|error| format!("a PEM block is damaged: {error}"))?;
+    let certificates: Vec<_> = blocks
+        .into_iter()
+        .filter(|it| it.tag() == LABEL)
+        .map(Pem::into_contents)
+        .collect();
     if certificates.is_empty() {
-        return Err(format!("there is no PEM certificate; save it as UTF-8 text with a -----BEGIN {LABEL}----- line"));
+        return Err(format!(
+            "there is no PEM certificate; save it as UTF-8 text with a -----BEGIN {LABEL}----- line"
+        ));
     }
     for (number, der) in (1..).zip(&certificates) {
-        X509Certificate::from_der(der).map_err(|error| format!("certificate {number} is damaged: {error}"))?;
+        X509Certificate::from_der(der)
+            .map_err(|error| format!("certificate {number} is damaged: {error}"))?;
     }
     Ok(certificates)
 }
 
 fn has_lines(text: &str, block: &str) -> bool {
     let wanted: Vec<_> = block.lines().collect();
-    Vec::from_iter(text.lines()).windows(wanted.len()).any(|lines| lines == wanted)
+    Vec::from_iter(text.lines())
+        .windows(wanted.len())
+        .any(|lines| lines == wanted)
 }
 
 #[cfg(test)]
@@ -57,14 +78,22 @@ mod tests {
     use super::*;
 
     fn certificate() -> String {
-        encode(&[rcgen::generate_simple_self_signed(["ca".into()]).unwrap().cert.der().to_vec()])
+        encode(&[rcgen::generate_simple_self_signed(["ca".into()])
+            .unwrap()
+            .cert
+            .der()
+            .to_vec()])
     }
 
     #[test]
     fn a_file_that_clients_can_read_is_published_byte_for_byte() {
         let both = certificate() + &certificate();
-        for file in [both.clone(), both.replace('\n', "\r\n"), both.trim_end().into(), format!("# Zoë's\n{both}\n\n")]
-        {
+        for file in [
+            both.clone(),
+            both.replace('\n', "\r\n"),
+            both.trim_end().into(),
+            format!("# Zoë's\n{both}\n\n"),
+        ] {
             assert_eq!(publishable(file.as_bytes()), Ok(file));
         }
     }
@@ -73,7 +102,11 @@ mod tests {
     fn a_file_of_which_clients_would_miss_a_certificate_is_encoded_anew() {
         let [first, second] = [certificate(), certificate()];
         let both = format!("{first}{second}");
-        let indented = |text: &str| text.lines().map(|line| format!("  {line}\n")).collect::<String>();
+        let indented = |text: &str| {
+            text.lines()
+                .map(|line| format!("  {line}\n"))
+                .collect::<String>()
+        };
         for file in [
             format!("\u{feff}{both}"),
             format!("{first}\u{feff}{second}"),
@@ -88,13 +121,25 @@ mod tests {
 
     #[test]
     fn a_file_without_sound_certificates_is_refused_with_the_cause() {
-        let utf_16: Vec<_> = certificate().encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf_16: Vec<_> = certificate()
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         for (file, cause) in [
             (utf_16, "save it as UTF-8"),
-            ((certificate() + &encode(&[b"junk".to_vec()])).into_bytes(), "certificate 2 is damaged"),
-            (certificate().replacen("MII", "M!I", 1).into_bytes(), "a PEM block is damaged"),
+            (
+                (certificate() + &encode(&[b"junk".to_vec()])).into_bytes(),
+                "certificate 2 is damaged",
+            ),
+            (
+                certificate().replacen("MII", "M!I", 1).into_bytes(),
+                "a PEM block is damaged",
+            ),
         ] {
-            assert!(publishable(&file).is_err_and(|error| error.contains(cause)), "{cause}");
+            assert!(
+                publishable(&file).is_err_and(|error| error.contains(cause)),
+                "{cause}"
+            );
         }
     }
 }

@@ -13,10 +13,22 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("serviceaccount-controller", service_account::start),
     ("root-ca-certificate-publisher-controller", root_ca::start),
     ("serviceaccount-token-controller", tokens::start),
-    ("legacy-serviceaccount-token-cleaner-controller", tokens::legacy::start),
-    ("certificatesigningrequest-approving-controller", certificates::approver::start),
-    ("certificatesigningrequest-signing-controller", certificates::signer::start),
-    ("certificatesigningrequest-cleaner-controller", certificates::cleaner::start),
+    (
+        "legacy-serviceaccount-token-cleaner-controller",
+        tokens::legacy::start,
+    ),
+    (
+        "certificatesigningrequest-approving-controller",
+        certificates::approver::start,
+    ),
+    (
+        "certificatesigningrequest-signing-controller",
+        certificates::signer::start,
+    ),
+    (
+        "certificatesigningrequest-cleaner-controller",
+        certificates::cleaner::start,
+    ),
     ("bootstrap-signer-controller", bootstrap::signer::start),
     ("token-cleaner-controller", bootstrap::cleaner::start),
 ];

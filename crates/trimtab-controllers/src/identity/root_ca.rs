@@ -17,8 +17,11 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "root_ca_cert_publisher", account: "root-ca-cert-publisher", component: "root-ca-cert-publisher" };
+const NAMES: Names = Names {
+    queue: "root_ca_cert_publisher",
+    account: "root-ca-cert-publisher",
+    component: "root-ca-cert-publisher",
+};
 const NAME: &str = "kube-root-ca.crt";
 const DESCRIPTION: &str = "kubernetes.io/description";
 const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-apiserver when using internal endpoints \
@@ -26,12 +29,26 @@ const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-
                        distributions of Kubernetes clusters.";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (namespaces, data) = (setup.informer::<Namespace>(), Map::from_iter([("ca.crt", setup.root_ca()?)]));
+    let (namespaces, data) = (
+        setup.informer::<Namespace>(),
+        Map::from_iter([("ca.crt", setup.root_ca()?)]),
+    );
     let by_name = Selection::all().field("metadata.name", NAME);
-    let bundles = setup.manager.cluster().cache().informer_with::<ConfigMap>(&ConfigMap::KIND, by_name);
+    let bundles = setup
+        .manager
+        .cluster()
+        .cache()
+        .informer_with::<ConfigMap>(&ConfigMap::KIND, by_name);
     let its_namespace = |bundle: &Object<ConfigMap>| Some(Key::cluster(bundle.meta.namespace()));
-    let controller = setup.controller(NAMES)?.for_(&namespaces).watches(&bundles, handler::map(its_namespace));
-    controller.plan(Publisher { namespaces, bundles, data });
+    let controller = setup
+        .controller(NAMES)?
+        .for_(&namespaces)
+        .watches(&bundles, handler::map(its_namespace));
+    controller.plan(Publisher {
+        namespaces,
+        bundles,
+        data,
+    });
     Ok(())
 }
 
@@ -48,22 +65,40 @@ impl Planner for Publisher {
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let active = self.namespaces.get(key)?.phase == Phase::Active;
-        active.then(|| (key.name.clone(), self.bundles.get(&Key::new(&key.name, NAME))))
+        active.then(|| {
+            (
+                key.name.clone(),
+                self.bundles.get(&Key::new(&key.name, NAME)),
+            )
+        })
     }
 
     fn plan(&self, (namespace, bundle): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         let Some(bundle) = bundle else {
             let annotations = Map::from_iter([(DESCRIPTION, PURPOSE)]);
-            let meta = NewMeta { name: NAME.into(), namespace: namespace.clone(), annotations, ..NewMeta::default() };
+            let meta = NewMeta {
+                name: NAME.into(),
+                namespace: namespace.clone(),
+                annotations,
+                ..NewMeta::default()
+            };
             let mut fields = Vec::new();
             self.data.put(2, &mut fields);
-            return plan.write(Create::protobuf(ConfigMap::KIND, meta, fields).because("every namespace has one"));
+            return plan.write(
+                Create::protobuf(ConfigMap::KIND, meta, fields).because("every namespace has one"),
+            );
         };
         let annotations = bundle.meta.annotations();
-        if bundle.data != self.data || annotations.get(DESCRIPTION).is_none_or(|text| text.is_empty()) {
+        if bundle.data != self.data
+            || annotations
+                .get(DESCRIPTION)
+                .is_none_or(|text| text.is_empty())
+        {
             let update = Update::of(bundle).set(DATA, self.data.clone());
             let update = update.set(ANNOTATIONS, annotations.with(DESCRIPTION, PURPOSE));
-            plan.write(update.because("it has to hold the cluster's CA bundle and its description"));
+            plan.write(
+                update.because("it has to hold the cluster's CA bundle and its description"),
+            );
         }
     }
 }

@@ -28,7 +28,11 @@ use crate::{
     },
 };
 
-const NAMES: Names = Names { queue: "endpoint", account: "endpoint-controller", component: "endpoint-controller" };
+const NAMES: Names = Names {
+    queue: "endpoint",
+    account: "endpoint-controller",
+    component: "endpoint-controller",
+};
 const MANAGED_BY: &str = "endpoints.kubernetes.io/managed-by";
 const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
 
@@ -48,21 +52,40 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         std::future::ready(())
     };
     let known = services.clone();
-    let its_service = move |endpoints: &Object<Endpoints>| known.meta(&endpoints.meta.key()).map(|meta| meta.key());
+    let its_service = move |endpoints: &Object<Endpoints>| {
+        known.meta(&endpoints.meta.key()).map(|meta| meta.key())
+    };
     let all = endpoints.clone();
     let has_leftovers = move |key: &Key| all.meta(key).is_some_and(|meta| is_ours(&meta));
-    (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
-        .for_(&services)
-        .watches(&pods, backends::their_services(&services, options.batch_period))
-        .watches(&pods, leftovers::their_former_services(&services, has_leftovers))
-        .watches(&endpoints, handler::map(its_service))
-        .feeds(abandoned)
-        .plan(Publisher { services, by_labels: pods.by_labels(), pods, endpoints });
+    (setup
+        .controller(NAMES)?
+        .workers(options.workers)
+        .rate_limiter(super::backoff()))
+    .for_(&services)
+    .watches(
+        &pods,
+        backends::their_services(&services, options.batch_period),
+    )
+    .watches(
+        &pods,
+        leftovers::their_former_services(&services, has_leftovers),
+    )
+    .watches(&endpoints, handler::map(its_service))
+    .feeds(abandoned)
+    .plan(Publisher {
+        services,
+        by_labels: pods.by_labels(),
+        pods,
+        endpoints,
+    });
     Ok(())
 }
 
 fn is_ours(endpoints: &Meta) -> bool {
-    endpoints.labels().get(MANAGED_BY).is_some_and(|it| it == NAMES.component)
+    endpoints
+        .labels()
+        .get(MANAGED_BY)
+        .is_some_and(|it| it == NAMES.component)
 }
 
 struct Publisher {
@@ -73,7 +96,11 @@ struct Publisher {
 }
 
 enum Snapshot {
-    Selecting { service: Ref<Service>, pods: Vec<Ref<Pod>>, endpoints: Option<Ref<Endpoints>> },
+    Selecting {
+        service: Ref<Service>,
+        pods: Vec<Ref<Pod>>,
+        endpoints: Option<Ref<Endpoints>>,
+    },
     WithoutSelector(Ref<Endpoints>, Listed),
     WithoutService(Ref<Endpoints>),
 }
@@ -85,97 +112,178 @@ impl Planner for Publisher {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let endpoints = self.endpoints.get(key);
-        let Some(service) = self.services.get(key) else { return endpoints.map(Snapshot::WithoutService) };
+        let Some(service) = self.services.get(key) else {
+            return endpoints.map(Snapshot::WithoutService);
+        };
         let Some(selector) = &service.selector else {
             let endpoints = endpoints.filter(|endpoints| is_ours(&endpoints.meta))?;
             let listed = Listed::in_endpoints(&endpoints, &self.pods);
             return Some(Snapshot::WithoutSelector(endpoints, listed));
         };
         let pods = self.by_labels.select(&key.namespace, selector);
-        Some(Snapshot::Selecting { service, pods, endpoints })
+        Some(Snapshot::Selecting {
+            service,
+            pods,
+            endpoints,
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
         match snapshot {
             // There is no status, and a write's own event brings the key back.
             _ if plan.is_follow_up() => {}
-            Snapshot::Selecting { service, pods, endpoints } => publish(service, pods, endpoints.as_ref(), plan),
-            Snapshot::WithoutSelector(endpoints, listed) => leftovers::prune_endpoints(endpoints, listed, plan),
+            Snapshot::Selecting {
+                service,
+                pods,
+                endpoints,
+            } => publish(service, pods, endpoints.as_ref(), plan),
+            Snapshot::WithoutSelector(endpoints, listed) => {
+                leftovers::prune_endpoints(endpoints, listed, plan)
+            }
             Snapshot::WithoutService(endpoints) => {
                 let service = plan.read(Read::get(Service::KIND, endpoints.meta.key()));
                 if service.is_some_and(|service| matches!(service.object(), Ok(None))) {
-                    plan.write(Delete::of(Endpoints::KIND, &endpoints.meta).because("its Service is gone"));
+                    plan.write(
+                        Delete::of(Endpoints::KIND, &endpoints.meta).because("its Service is gone"),
+                    );
                 }
             }
         }
     }
 }
 
-fn publish(service: &Object<Service>, pods: &[Ref<Pod>], endpoints: Option<&Ref<Endpoints>>, plan: &mut Plan) {
-    let (mut current, annotations) = match endpoints.map(|endpoints| endpoints.content()).transpose() {
-        Ok(content) => content.unwrap_or_default(),
-        Err(error) => return plan.fail(format!("cannot read its Endpoints: {error}")),
-    };
+fn publish(
+    service: &Object<Service>,
+    pods: &[Ref<Pod>],
+    endpoints: Option<&Ref<Endpoints>>,
+    plan: &mut Plan,
+) {
+    let (mut current, annotations) =
+        match endpoints.map(|endpoints| endpoints.content()).transpose() {
+            Ok(content) => content.unwrap_or_default(),
+            Err(error) => return plan.fail(format!("cannot read its Endpoints: {error}")),
+        };
     // Older releases noted each pod's version here.
-    let addresses = current.iter_mut().flat_map(|subset| subset.ready.iter_mut().chain(&mut subset.not_ready));
-    addresses.filter_map(|address| address.target.as_mut()).for_each(|it| it.resource_version = Default::default());
+    let addresses = current
+        .iter_mut()
+        .flat_map(|subset| subset.ready.iter_mut().chain(&mut subset.not_ready));
+    addresses
+        .filter_map(|address| address.target.as_mut())
+        .for_each(|it| it.resource_version = Default::default());
 
     let mut wanted = subsets_of(service, pods);
-    let (had, offered): (HashSet<Offer>, HashSet<Offer>) =
-        (subsets::offers(&current).collect(), subsets::offers(&wanted).collect());
+    let (had, offered): (HashSet<Offer>, HashSet<Offer>) = (
+        subsets::offers(&current).collect(),
+        subsets::offers(&wanted).collect(),
+    );
     let truncated = subsets::size(&wanted) > CAPACITY;
     // Any choice of addresses that fills the capacity, ready ones first, is as good as ours.
-    let is_full = |subsets| (subsets::size(subsets).min(CAPACITY + 1), subsets::ready_size(subsets));
+    let is_full = |subsets| {
+        (
+            subsets::size(subsets).min(CAPACITY + 1),
+            subsets::ready_size(subsets),
+        )
+    };
     let in_order = match truncated {
-        true => had.is_subset(&offered) && is_full(&current) == (CAPACITY, subsets::ready_size(&wanted).min(CAPACITY)),
+        true => {
+            had.is_subset(&offered)
+                && is_full(&current) == (CAPACITY, subsets::ready_size(&wanted).min(CAPACITY))
+        }
         false => had == offered,
     };
-    let labels = super::with_headless_label(service.meta.labels(), service).with(MANAGED_BY, NAMES.component);
-    let marked = annotations.get(OVER_CAPACITY).map(|mark| mark.as_str()) == truncated.then_some("truncated");
+    let labels = super::with_headless_label(service.meta.labels(), service)
+        .with(MANAGED_BY, NAMES.component);
+    let marked = annotations.get(OVER_CAPACITY).map(|mark| mark.as_str())
+        == truncated.then_some("truncated");
     if in_order && marked && endpoints.is_some_and(|endpoints| *endpoints.meta.labels() == labels) {
         return;
     }
 
     let urgent = is_urgent(&had, &offered);
-    let news = offered.difference(&had).filter_map(|(_, address, _)| Some(&address.target.as_ref()?.uid)).collect();
-    let trigger =
-        trigger_time(pods, &news).into_iter().chain(endpoints.is_none().then(|| service.meta.created())).min();
+    let news = offered
+        .difference(&had)
+        .filter_map(|(_, address, _)| Some(&address.target.as_ref()?.uid))
+        .collect();
+    let trigger = trigger_time(pods, &news)
+        .into_iter()
+        .chain(endpoints.is_none().then(|| service.meta.created()))
+        .min();
     let mut annotations = super::with_trigger_time(&annotations, trigger).without(OVER_CAPACITY);
     if truncated {
-        subsets::truncate(&mut wanted, &had.iter().map(|(_, address, _)| address.ip.as_str()).collect());
+        subsets::truncate(
+            &mut wanted,
+            &had.iter()
+                .map(|(_, address, _)| address.ip.as_str())
+                .collect(),
+        );
         annotations = annotations.with(OVER_CAPACITY, "truncated");
     }
-    write(service, endpoints, (labels, annotations, wanted), urgent, plan);
+    write(
+        service,
+        endpoints,
+        (labels, annotations, wanted),
+        urgent,
+        plan,
+    );
 }
 
 /// Whether an address goes or stops being ready, or the first becomes ready.
 fn is_urgent<'a>(had: &HashSet<Offer<'a>>, offered: &HashSet<Offer<'a>>) -> bool {
-    let stays = |offer: &Offer<'a>| offered.contains(offer) || offered.contains(&(offer.0.clone(), offer.1, true));
+    let stays = |offer: &Offer<'a>| {
+        offered.contains(offer) || offered.contains(&(offer.0.clone(), offer.1, true))
+    };
     let serves = |offers: &HashSet<Offer>| offers.iter().any(|(.., ready)| *ready);
     !had.iter().all(stays) || (!serves(had) && serves(offered))
 }
 
 fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
-    pods.iter().filter(|pod| changed.contains(pod.meta.uid())).filter_map(|pod| pod.ready_changed).min()
+    pods.iter()
+        .filter(|pod| changed.contains(pod.meta.uid()))
+        .filter_map(|pod| pod.ready_changed)
+        .min()
 }
 
 fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
     let (spec, family) = (&service.spec, backends::families(service)[0]);
-    let listed = pods.iter().filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting());
+    let listed = pods
+        .iter()
+        .filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting());
     let with_address = |pod: &Ref<Pod>| {
-        let (ip, target) = (backends::address(pod, family)?.to_string(), Some(backends::target(pod)));
+        let (ip, target) = (
+            backends::address(pod, family)?.to_string(),
+            Some(backends::target(pod)),
+        );
         let hostname = backends::hostname(pod, service).unwrap_or_default();
-        Some((pod.clone(), Address { ip, target, hostname, node: Some(pod.node.clone()) }))
+        Some((
+            pod.clone(),
+            Address {
+                ip,
+                target,
+                hostname,
+                node: Some(pod.node.clone()),
+            },
+        ))
     };
     let listed: Vec<_> = listed.filter_map(with_address).collect();
     subsets::repack(listed.iter().flat_map(|(pod, address)| {
         let ports = spec.ports.iter().filter_map(|port| {
-            let (name, protocol, app_protocol) = (port.name.clone(), port.protocol.clone(), port.app_protocol.clone());
-            Some(Some(Port { name, number: backends::port_number(pod, port)?, protocol, app_protocol }))
+            let (name, protocol, app_protocol) = (
+                port.name.clone(),
+                port.protocol.clone(),
+                port.app_protocol.clone(),
+            );
+            Some(Some(Port {
+                name,
+                number: backends::port_number(pod, port)?,
+                protocol,
+                app_protocol,
+            }))
         });
         let ready = spec.publish_not_ready_addresses || pod.is_ready();
         let portless = (spec.ports.is_empty() && service.is_headless()).then_some(None);
-        ports.chain(portless).map(move |port| (port, address, ready))
+        ports
+            .chain(portless)
+            .map(move |port| (port, address, ready))
     }))
 }
 
@@ -188,21 +296,41 @@ fn write(
 ) {
     let key = service.meta.key();
     let (all, ready) = (subsets::size(&subsets), subsets::ready_size(&subsets));
-    let reason = format!("its Service has {ready} ready and {} unready addresses", all - ready);
+    let reason = format!(
+        "its Service has {ready} ready and {} unready addresses",
+        all - ready
+    );
     let write = match endpoints {
         Some(endpoints) => {
-            let update = Update::of(endpoints).set(LABELS, labels).set(ANNOTATIONS, annotations).set(SUBSETS, subsets);
+            let update = Update::of(endpoints)
+                .set(LABELS, labels)
+                .set(ANNOTATIONS, annotations)
+                .set(SUBSETS, subsets);
             let failure = format!("Failed to update endpoint {key}: ");
-            update.because(reason).on_failure(Notice::warning(endpoints, "FailedToUpdateEndpoint", failure))
+            update.because(reason).on_failure(Notice::warning(
+                endpoints,
+                "FailedToUpdateEndpoint",
+                failure,
+            ))
         }
         None => {
             let subject = Subject::named(&Endpoints::KIND, key.clone(), Uid::default());
             let failure = format!("Failed to create endpoint for service {key}: ");
-            let meta = NewMeta { name: key.name, namespace: key.namespace, labels, annotations, ..NewMeta::default() };
+            let meta = NewMeta {
+                name: key.name,
+                namespace: key.namespace,
+                labels,
+                annotations,
+                ..NewMeta::default()
+            };
             let mut fields = Vec::new();
             trimtab_api::wire::Wire::put(&subsets, 2, &mut fields);
             let create = Create::protobuf(Endpoints::KIND, meta, fields);
-            create.because(reason).on_failure(Notice::warning(subject, "FailedToCreateEndpoint", failure))
+            create.because(reason).on_failure(Notice::warning(
+                subject,
+                "FailedToCreateEndpoint",
+                failure,
+            ))
         }
     };
     plan.write(super::paced(write, urgent || endpoints.is_none()));
@@ -215,12 +343,23 @@ mod tests {
 
     #[test]
     fn only_additions_beside_a_ready_address_may_wait() {
-        let addresses = ["a", "b"].map(|ip| Address { ip: ip.into(), ..Address::default() });
+        let addresses = ["a", "b"].map(|ip| Address {
+            ip: ip.into(),
+            ..Address::default()
+        });
         let offers = |states: [Option<bool>; 2]| {
-            addresses.iter().zip(states).filter_map(|(address, ready)| Some((None, address, ready?))).collect()
+            addresses
+                .iter()
+                .zip(states)
+                .filter_map(|(address, ready)| Some((None, address, ready?)))
+                .collect()
         };
         for (before, after, urgent) in URGENCY {
-            assert_eq!(is_urgent(&offers(before), &offers(after)), urgent, "{before:?} to {after:?}");
+            assert_eq!(
+                is_urgent(&offers(before), &offers(after)),
+                urgent,
+                "{before:?} to {after:?}"
+            );
         }
     }
 }

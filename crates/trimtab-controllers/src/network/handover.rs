@@ -22,11 +22,21 @@ impl Handover {
     }
 
     pub fn update(&mut self, write: Write, hands_over: bool) {
-        if hands_over { &mut self.updates } else { &mut self.first }.push(write);
+        if hands_over {
+            &mut self.updates
+        } else {
+            &mut self.first
+        }
+        .push(write);
     }
 
     pub fn delete(&mut self, write: Write, hands_over: bool) {
-        if hands_over { &mut self.deletes } else { &mut self.removals }.push(write);
+        if hands_over {
+            &mut self.deletes
+        } else {
+            &mut self.removals
+        }
+        .push(write);
     }
 
     pub fn into_step(mut self) -> Step {

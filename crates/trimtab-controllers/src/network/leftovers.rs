@@ -29,23 +29,35 @@ const REASON: &str = "its Service has lost its selector, and pods that it lists 
 const FIELD_MANAGER: &str = "kube-controller-manager";
 
 /// Enqueues the Services without a selector for which `has_leftovers` holds, when a pod near them loses an address.
-pub fn their_former_services<F>(services: &Informer<Service>, has_leftovers: F) -> impl Handler<Pod> + use<F>
+pub fn their_former_services<F>(
+    services: &Informer<Service>,
+    has_leftovers: F,
+) -> impl Handler<Pod> + use<F>
 where
     F: Fn(&Key) -> bool + Send + Sync + 'static,
 {
-    let without_selector = services.index(|it| it.selector.is_none().then(|| it.meta.namespace().clone()));
+    let without_selector =
+        services.index(|it| it.selector.is_none().then(|| it.meta.namespace().clone()));
     handler::from_fn(move |event: &Event<Pod>, queue| {
         let pod = event.object();
-        let has_moved = |old: &Ref<Pod>| addresses(old).any(|address| !addresses(pod).any(|it| it == address));
+        let has_moved =
+            |old: &Ref<Pod>| addresses(old).any(|address| !addresses(pod).any(|it| it == address));
         if matches!(event, Event::Delete(_)) || event.old().is_some_and(has_moved) {
             let services = without_selector.get(pod.meta.namespace());
-            services.iter().map(|service| service.meta.key()).filter(&has_leftovers).for_each(|key| queue.add(key));
+            services
+                .iter()
+                .map(|service| service.meta.key())
+                .filter(&has_leftovers)
+                .for_each(|key| queue.add(key));
         }
     })
 }
 
 fn addresses(pod: &Pod) -> impl Iterator<Item = IpAddr> {
-    [pod.ipv4.map(IpAddr::V4), pod.ipv6.map(IpAddr::V6)].into_iter().flatten().filter(|_| !pod.has_ended())
+    [pod.ipv4.map(IpAddr::V4), pod.ipv6.map(IpAddr::V6)]
+        .into_iter()
+        .flatten()
+        .filter(|_| !pod.has_ended())
 }
 
 /// The pods that leftovers name, as far as the cache has them.
@@ -54,49 +66,88 @@ pub struct Listed(HashMap<Str, Ref<Pod>>);
 impl Listed {
     pub fn in_slices(slices: &[Ref<EndpointSlice>], pods: &Informer<Pod>) -> Self {
         let contents = slices.iter().filter_map(|slice| slice.content().ok());
-        Self::find(contents.flat_map(|(content, _)| content.endpoints).filter_map(|it| it.target), pods)
+        Self::find(
+            contents
+                .flat_map(|(content, _)| content.endpoints)
+                .filter_map(|it| it.target),
+            pods,
+        )
     }
 
     pub fn in_endpoints(endpoints: &Endpoints, pods: &Informer<Pod>) -> Self {
         let (subsets, _) = endpoints.content().unwrap_or_default();
-        let addresses = subsets.into_iter().flat_map(|subset| subset.ready.into_iter().chain(subset.not_ready));
+        let addresses = subsets
+            .into_iter()
+            .flat_map(|subset| subset.ready.into_iter().chain(subset.not_ready));
         Self::find(addresses.filter_map(|address| address.target), pods)
     }
 
     fn find(targets: impl Iterator<Item = Target>, pods: &Informer<Pod>) -> Self {
-        Self(targets.filter_map(|it| Some((it.name.clone(), pods.get(&Key::new(&it.namespace, &it.name))?))).collect())
+        Self(
+            targets
+                .filter_map(|it| {
+                    Some((
+                        it.name.clone(),
+                        pods.get(&Key::new(&it.namespace, &it.name))?,
+                    ))
+                })
+                .collect(),
+        )
     }
 
     /// Without a selector nothing would bring an address back, so its loss is confirmed live.
     fn has_lost(&self, target: Option<&Target>, address: &str, plan: &mut Plan) -> bool {
-        let Some(target) = target.filter(|target| target.kind == Pod::KIND.name()) else { return false };
-        let pod = self.0.get(&target.name).filter(|pod| *pod.meta.uid() == target.uid);
+        let Some(target) = target.filter(|target| target.kind == Pod::KIND.name()) else {
+            return false;
+        };
+        let pod = self
+            .0
+            .get(&target.name)
+            .filter(|pod| *pod.meta.uid() == target.uid);
         if pod.is_some_and(|pod| addresses(pod).any(|it| Some(it) == ip::parse(address))) {
             return false;
         }
-        let answer = plan.read(Read::catch_up(Pod::KIND, Key::new(&target.namespace, &target.name)));
+        let answer = plan.read(Read::catch_up(
+            Pod::KIND,
+            Key::new(&target.namespace, &target.name),
+        ));
         answer.is_some_and(|answer| answer.objects().is_ok())
     }
 }
 
 pub fn prune_slice(slice: &Ref<EndpointSlice>, listed: &Listed, plan: &mut Plan) {
-    let Ok((content, _)) = slice.content() else { return };
+    let Ok((content, _)) = slice.content() else {
+        return;
+    };
     let mut endpoints = content.endpoints.clone();
-    endpoints.retain(|it| !it.addresses.iter().all(|address| listed.has_lost(it.target.as_ref(), address, plan)));
-    if endpoints == content.endpoints || !is_ours(EndpointSlice::KIND, &slice.meta, "f:endpoints", plan) {
+    endpoints.retain(|it| {
+        !it.addresses
+            .iter()
+            .all(|address| listed.has_lost(it.target.as_ref(), address, plan))
+    });
+    if endpoints == content.endpoints
+        || !is_ours(EndpointSlice::KIND, &slice.meta, "f:endpoints", plan)
+    {
         return;
     }
     plan.write(match endpoints.is_empty() {
-        true => Delete::of(EndpointSlice::KIND, &slice.meta).if_unchanged().because(REASON),
+        true => Delete::of(EndpointSlice::KIND, &slice.meta)
+            .if_unchanged()
+            .because(REASON),
         false => Update::of(slice).set(ENDPOINTS, endpoints).because(REASON),
     });
 }
 
 /// Their mirrors follow.
 pub fn prune_endpoints(endpoints: &Ref<Endpoints>, listed: &Listed, plan: &mut Plan) {
-    let Ok((before, _)) = endpoints.content() else { return };
+    let Ok((before, _)) = endpoints.content() else {
+        return;
+    };
     let mut subsets = before.clone();
-    for addresses in subsets.iter_mut().flat_map(|subset| [&mut subset.ready, &mut subset.not_ready]) {
+    for addresses in subsets
+        .iter_mut()
+        .flat_map(|subset| [&mut subset.ready, &mut subset.not_ready])
+    {
         addresses.retain(|it| !listed.has_lost(it.target.as_ref(), &it.ip, plan));
     }
     subsets.retain(|subset| !subset.ready.is_empty() || !subset.not_ready.is_empty());
@@ -108,9 +159,21 @@ pub fn prune_endpoints(endpoints: &Ref<Endpoints>, listed: &Listed, plan: &mut P
 /// Whether a controller manager was the last to write the field. An address that was edited by hand may well keep the
 /// reference to its former pod.
 fn is_ours(kind: Kind, object: &Meta, field: &str, plan: &mut Plan) -> bool {
-    let Some(answer) = plan.read(Read::get(kind, object.key()).format(Format::Json)) else { return false };
-    let Some(live) = answer.object().ok().flatten().and_then(|live| live.json::<Value>().ok()) else { return false };
-    let mut entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let Some(answer) = plan.read(Read::get(kind, object.key()).format(Format::Json)) else {
+        return false;
+    };
+    let Some(live) = answer
+        .object()
+        .ok()
+        .flatten()
+        .and_then(|live| live.json::<Value>().ok())
+    else {
+        return false;
+    };
+    let mut entries = live["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
     entries.any(|entry| entry["manager"] == FIELD_MANAGER && entry["fieldsV1"].get(field).is_some())
 }
 
@@ -146,10 +209,24 @@ mod tests {
             (None, true, FIELD_MANAGER, "delete web"),
             (None, true, "kubectl-edit", ""),
             (None, false, FIELD_MANAGER, ""),
-            (Some(at(Draft::new("one"), 1, Phase::Succeeded)), true, FIELD_MANAGER, "delete web"),
-            (Some(at(Draft::new("one"), 2, Phase::Running)), true, FIELD_MANAGER, "delete web"),
             (
-                Some(at(Draft::new("one").with(UID, "successor".into()), 1, Phase::Running)),
+                Some(at(Draft::new("one"), 1, Phase::Succeeded)),
+                true,
+                FIELD_MANAGER,
+                "delete web",
+            ),
+            (
+                Some(at(Draft::new("one"), 2, Phase::Running)),
+                true,
+                FIELD_MANAGER,
+                "delete web",
+            ),
+            (
+                Some(at(
+                    Draft::new("one").with(UID, "successor".into()),
+                    1,
+                    Phase::Running,
+                )),
                 true,
                 FIELD_MANAGER,
                 "delete web",
@@ -159,11 +236,22 @@ mod tests {
             let entry = json!({"manager": manager, "fieldsV1": {"f:endpoints": {}}});
             let stored = json!({"metadata": {"managedFields": [entry]}}).to_string();
             let stored = Ok(vec![Live::new(Raw::Json(stored.as_bytes())).unwrap()]);
-            let caught_up = if confirmed { Ok(Vec::new()) } else { Err(Error::Stale) };
+            let caught_up = if confirmed {
+                Ok(Vec::new())
+            } else {
+                Err(Error::Stale)
+            };
             let mut plan = Plan::at(NOW)
                 .answering(Read::catch_up(Pod::KIND, live.meta.key()), caught_up.into())
-                .answering(Read::get(EndpointSlice::KIND, Key::new("test", "web")).format(Format::Json), stored.into());
-            prune_slice(&slice, &Listed(pod.into_iter().map(|pod| ("one".into(), pod)).collect()), &mut plan);
+                .answering(
+                    Read::get(EndpointSlice::KIND, Key::new("test", "web")).format(Format::Json),
+                    stored.into(),
+                );
+            prune_slice(
+                &slice,
+                &Listed(pod.into_iter().map(|pod| ("one".into(), pod)).collect()),
+                &mut plan,
+            );
             assert_eq!(moves(&plan).join(", "), expected, "row {row}");
         }
     }

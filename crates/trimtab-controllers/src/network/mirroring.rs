@@ -43,20 +43,26 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (known, batch_period) = (services.clone(), options.batch_period);
     let if_mirrored = handler::from_fn(move |event: &Event<Endpoints>, queue| {
         let key = event.object().meta.key();
-        if known.get(&key).is_some_and(|service| service.spec.selector.is_empty()) {
+        if known
+            .get(&key)
+            .is_some_and(|service| service.spec.selector.is_empty())
+        {
             queue.add_after(key, batch_period);
         }
     });
-    (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
-        .for_(&services)
-        .watches(&endpoints, if_mirrored)
-        .watches(&slices, handler::map(its_service))
-        .plan(Mirror {
-            services,
-            endpoints,
-            slices: slices.index(its_service),
-            limit: options.max_endpoints_per_subset,
-        });
+    (setup
+        .controller(NAMES)?
+        .workers(options.workers)
+        .rate_limiter(super::backoff()))
+    .for_(&services)
+    .watches(&endpoints, if_mirrored)
+    .watches(&slices, handler::map(its_service))
+    .plan(Mirror {
+        services,
+        endpoints,
+        slices: slices.index(its_service),
+        limit: options.max_endpoints_per_subset,
+    });
     Ok(())
 }
 
@@ -74,9 +80,21 @@ impl Planner for Mirror {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let manual = self.services.get(key).is_some_and(|service| service.spec.selector.is_empty());
-        let skipped = |endpoints: &Ref<Endpoints>| endpoints.meta.labels().get(SKIP).is_some_and(|it| it == "true");
-        let (endpoints, slices) = (self.endpoints.get(key).filter(|it| manual && !skipped(it)), self.slices.get(key));
+        let manual = self
+            .services
+            .get(key)
+            .is_some_and(|service| service.spec.selector.is_empty());
+        let skipped = |endpoints: &Ref<Endpoints>| {
+            endpoints
+                .meta
+                .labels()
+                .get(SKIP)
+                .is_some_and(|it| it == "true")
+        };
+        let (endpoints, slices) = (
+            self.endpoints.get(key).filter(|it| manual && !skipped(it)),
+            self.slices.get(key),
+        );
         (endpoints.is_some() || !slices.is_empty()).then_some((endpoints, slices))
     }
 
@@ -86,7 +104,9 @@ impl Planner for Mirror {
             None => remove(slices, plan),
             Some(endpoints) => {
                 if let Err(error) = self.mirror(endpoints, slices, plan) {
-                    plan.fail(format!("cannot read its Endpoints or their mirrors: {error}"));
+                    plan.fail(format!(
+                        "cannot read its Endpoints or their mirrors: {error}"
+                    ));
                 }
             }
         }
@@ -96,7 +116,9 @@ impl Planner for Mirror {
 fn remove(slices: &[Ref<EndpointSlice>], plan: &mut Plan) {
     let reason = "its Service has no hand-made Endpoints to mirror";
     let slices = slices.iter().filter(|slice| !slice.meta.is_deleting());
-    plan.write(Step::all(slices.map(|slice| Delete::of(EndpointSlice::KIND, &slice.meta).because(reason))));
+    plan.write(Step::all(slices.map(|slice| {
+        Delete::of(EndpointSlice::KIND, &slice.meta).because(reason)
+    })));
 }
 
 impl Mirror {
@@ -114,7 +136,10 @@ impl Mirror {
         let slices = Slices::read(Endpoints::KIND, &endpoints.meta, slices)?;
         let wanted = self.wanted(endpoints, &subsets::repack(subsets::offers(&subsets)), plan);
         let mut drafts = packing::pack(&slices.contents(), wanted, self.limit);
-        drafts.iter_mut().flat_map(|draft| &mut draft.content.endpoints).for_each(|endpoint| endpoint.hints = None);
+        drafts
+            .iter_mut()
+            .flat_map(|draft| &mut draft.content.endpoints)
+            .for_each(|endpoint| endpoint.hints = None);
         let labels = slices::labels(endpoints.meta.labels(), endpoints.meta.name(), MANAGER);
         let annotations = annotations.without(TRIGGER_TIME).without(LAST_APPLIED);
         plan.write(slices.writes(&drafts, &labels, |_| annotations.clone(), None));
@@ -132,15 +157,21 @@ impl Mirror {
             });
             let mut ports: Vec<_> = ports.collect();
             ports.sort();
-            let valid: Vec<_> = subsets::addresses(subset).filter_map(|(it, ready)| endpoint(it, ready)).collect();
+            let valid: Vec<_> = subsets::addresses(subset)
+                .filter_map(|(it, ready)| endpoint(it, ready))
+                .collect();
             invalid += subsets::addresses(subset).count() - valid.len();
             excess += valid.len().saturating_sub(self.limit);
             for (family, endpoint) in valid.into_iter().take(self.limit) {
-                wanted.entry((family, ports.clone())).or_default().push(endpoint);
+                wanted
+                    .entry((family, ports.clone()))
+                    .or_default()
+                    .push(endpoint);
             }
         }
         if invalid > 0 {
-            let message = format!("Skipped {invalid} invalid IP addresses when mirroring to EndpointSlices");
+            let message =
+                format!("Skipped {invalid} invalid IP addresses when mirroring to EndpointSlices");
             plan.notice(Notice::warning(endpoints, "InvalidIPAddress", message));
         }
         if excess > 0 {
@@ -149,7 +180,11 @@ impl Mirror {
                  skipped",
                 self.limit
             );
-            plan.notice(Notice::warning(endpoints, "TooManyAddressesToMirror", message));
+            plan.notice(Notice::warning(
+                endpoints,
+                "TooManyAddressesToMirror",
+                message,
+            ));
         }
         wanted
     }
@@ -159,11 +194,24 @@ fn endpoint(address: &Address, ready: bool) -> Option<(AddressType, Endpoint)> {
     let ip = ip::parse(&address.ip)?;
     let endpoint = Endpoint {
         addresses: vec![ip.to_string()],
-        conditions: Conditions { ready: Some(ready), ..Conditions::default() },
+        conditions: Conditions {
+            ready: Some(ready),
+            ..Conditions::default()
+        },
         hostname: (!address.hostname.is_empty()).then(|| address.hostname.clone()),
-        target: address.target.clone().map(|target| Target { resource_version: Default::default(), ..target }),
+        target: address.target.clone().map(|target| Target {
+            resource_version: Default::default(),
+            ..target
+        }),
         node: address.node.clone(),
         ..Endpoint::default()
     };
-    Some((if ip.is_ipv4() { AddressType::V4 } else { AddressType::V6 }, endpoint))
+    Some((
+        if ip.is_ipv4() {
+            AddressType::V4
+        } else {
+            AddressType::V6
+        },
+        endpoint,
+    ))
 }

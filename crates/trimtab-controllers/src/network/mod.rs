@@ -44,11 +44,18 @@ fn backoff() -> Backoff {
 }
 
 fn with_trigger_time(annotations: &Map, time: Option<Time>) -> Map {
-    time.map_or_else(|| annotations.without(TRIGGER_TIME), |time| annotations.with(TRIGGER_TIME, time.to_string()))
+    time.map_or_else(
+        || annotations.without(TRIGGER_TIME),
+        |time| annotations.with(TRIGGER_TIME, time.to_string()),
+    )
 }
 
 fn with_headless_label(labels: &Map, service: &Service) -> Map {
-    if service.is_headless() { labels.with(HEADLESS, "") } else { labels.without(HEADLESS) }
+    if service.is_headless() {
+        labels.with(HEADLESS, "")
+    } else {
+        labels.without(HEADLESS)
+    }
 }
 
 /// Whether each of two pods is listed and ready, before and after a change, and whether that is urgent.

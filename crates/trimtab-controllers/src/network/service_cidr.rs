@@ -20,8 +20,11 @@ use crate::{
     views::{ip, service_cidr::ServiceCidr},
 };
 
-const NAMES: Names =
-    Names { queue: "ipaddresses", account: "service-cidrs-controller", component: "service-cidr-controller" };
+const NAMES: Names = Names {
+    queue: "ipaddresses",
+    account: "service-cidrs-controller",
+    component: "service-cidr-controller",
+};
 const FINALIZER: &str = "networking.k8s.io/service-cidr-finalizer";
 const IP_ADDRESS: Kind = Kind::cluster("networking.k8s.io/v1", "IPAddress", "ipaddresses");
 /// Every API server has to learn of the deletion, and stop giving out addresses.
@@ -32,7 +35,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let ranges = setup.informer::<ServiceCidr>();
     let addresses = setup.manager.cluster().cache().any_informer(&IP_ADDRESS);
     let by_deletion = ranges.index(|range| Some(range.meta.is_deleting()));
-    let leaving = |index: Index<ServiceCidr, bool>| move || index.get(&true).into_iter().map(|range| range.meta.key());
+    let leaving = |index: Index<ServiceCidr, bool>| {
+        move || index.get(&true).into_iter().map(|range| range.meta.key())
+    };
     let (on_range, on_address) = (leaving(by_deletion.clone()), leaving(by_deletion));
     let released = handler::from_fn(move |event: &Event<Metadata>, queue| {
         if matches!(event, Event::Delete(_)) {
@@ -59,9 +64,13 @@ impl Planner for Ranges {
 
     fn plan(&self, range: &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         let finalizers = |with: bool| {
-            let others = range.meta.finalizers().iter().map(Str::as_str).filter(|it| *it != FINALIZER);
-            let patch =
-                json!({"metadata": {"finalizers": others.chain(with.then_some(FINALIZER)).collect::<Vec<_>>()}});
+            let others = range
+                .meta
+                .finalizers()
+                .iter()
+                .map(Str::as_str)
+                .filter(|it| *it != FINALIZER);
+            let patch = json!({"metadata": {"finalizers": others.chain(with.then_some(FINALIZER)).collect::<Vec<_>>()}});
             Patch::merge(ServiceCidr::KIND, &range.meta, patch).if_unchanged()
         };
         let Some(deleted) = range.meta.deleted() else {
@@ -73,21 +82,38 @@ impl Planner for Ranges {
         if !range.meta.has_finalizer(FINALIZER) {
             return;
         }
-        let allocated = Map::from_iter([("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")]);
-        let Some(answer) = plan.read(Read::list(IP_ADDRESS, &Str::default()).labels(allocated.into())) else { return };
-        let Ok(addresses) = answer.objects() else { return };
+        let allocated =
+            Map::from_iter([("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")]);
+        let Some(answer) =
+            plan.read(Read::list(IP_ADDRESS, &Str::default()).labels(allocated.into()))
+        else {
+            return;
+        };
+        let Ok(addresses) = answer.objects() else {
+            return;
+        };
         let Some(staying) = staying(plan) else { return };
         let depends = |address| gives_out(&range.ranges, address) && !gives_out(&staying, address);
-        let dependents = addresses.iter().map(|it| &it.meta).filter(|it| ip::parse(it.name()).is_some_and(depends));
-        let dependents: Vec<_> = dependents.map(|address| (IP_ADDRESS, address.key())).collect();
+        let dependents = addresses
+            .iter()
+            .map(|it| &it.meta)
+            .filter(|it| ip::parse(it.name()).is_some_and(depends));
+        let dependents: Vec<_> = dependents
+            .map(|address| (IP_ADDRESS, address.key()))
+            .collect();
         if let Some((_, first)) = dependents.first() {
-            let reason = format!("the Services with addresses in it, such as {first}, to go or to get another range");
+            let reason = format!(
+                "the Services with addresses in it, such as {first}, to go or to get another range"
+            );
             plan.wait(reason, dependents);
             let message = "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new \
                            ServiceCIDR";
             report(range, FALSE, "Terminating", message, plan);
         } else if plan.now() < deleted + HEAD_START {
-            plan.wait("every API server to learn of its deletion, which is given ten seconds", []);
+            plan.wait(
+                "every API server to learn of its deletion, which is given ten seconds",
+                [],
+            );
             plan.wake_at(deleted + HEAD_START);
         } else {
             plan.write(finalizers(false).because("no address depends on it"));
@@ -97,20 +123,36 @@ impl Planner for Ranges {
 
 /// The ranges that are not being deleted. They are read live, since one may be the reason to let another go.
 fn staying(plan: &mut Plan) -> Option<Vec<IpNet>> {
-    let answer = plan.read(Read::list(ServiceCidr::KIND, &Str::default()).format(ServiceCidr::FORMAT))?;
-    let staying = answer.objects().ok()?.iter().filter(|live| !live.meta.is_deleting());
-    Some(staying.filter_map(|live| live.view::<ServiceCidr>().ok()).flat_map(|it| it.ranges.clone()).collect())
+    let answer =
+        plan.read(Read::list(ServiceCidr::KIND, &Str::default()).format(ServiceCidr::FORMAT))?;
+    let staying = answer
+        .objects()
+        .ok()?
+        .iter()
+        .filter(|live| !live.meta.is_deleting());
+    Some(
+        staying
+            .filter_map(|live| live.view::<ServiceCidr>().ok())
+            .flat_map(|it| it.ranges.clone())
+            .collect(),
+    )
 }
 
 /// A range's first address is never given out, nor the last of an IPv4 range.
 fn gives_out(ranges: &[IpNet], address: IpAddr) -> bool {
     ranges.iter().any(|range| {
-        range.contains(&address) && address != range.network() && (address.is_ipv6() || address != range.broadcast())
+        range.contains(&address)
+            && address != range.network()
+            && (address.is_ipv6() || address != range.broadcast())
     })
 }
 
 fn report(range: &Object<ServiceCidr>, status: &str, reason: &str, message: &str, plan: &mut Plan) {
-    if range.conditions.find("Ready").is_some_and(|ready| ready.status == status && ready.reason == reason) {
+    if range
+        .conditions
+        .find("Ready")
+        .is_some_and(|ready| ready.status == status && ready.reason == reason)
+    {
         return;
     }
     let ready = Standard {
@@ -121,6 +163,10 @@ fn report(range: &Object<ServiceCidr>, status: &str, reason: &str, message: &str
         last_transition: Some(plan.now()),
         ..Standard::default()
     };
-    let patch = Patch::strategic(ServiceCidr::KIND, &range.meta, json!({"status": {"conditions": [ready]}}));
+    let patch = Patch::strategic(
+        ServiceCidr::KIND,
+        &range.meta,
+        json!({"status": {"conditions": [ready]}}),
+    );
     plan.status(patch.subresource("status").because(message));
 }

@@ -25,12 +25,16 @@ const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 /// The Service of a slice that `manager` manages.
 pub fn service_of(slice: &Object<EndpointSlice>, manager: &str) -> Option<Key> {
     let labels = slice.meta.labels();
-    let name = labels.get(SERVICE_NAME).filter(|_| labels.get(MANAGED_BY).is_some_and(|it| it == manager))?;
+    let name = labels
+        .get(SERVICE_NAME)
+        .filter(|_| labels.get(MANAGED_BY).is_some_and(|it| it == manager))?;
     Some(Key::new(slice.meta.namespace(), name))
 }
 
 pub fn labels(inherited: &Map, service: &str, manager: &str) -> Map {
-    inherited.with(SERVICE_NAME, service).with(MANAGED_BY, manager)
+    inherited
+        .with(SERVICE_NAME, service)
+        .with(MANAGED_BY, manager)
 }
 
 /// The slices that carry an owner's name.
@@ -43,20 +47,38 @@ pub struct Slices<'a> {
 }
 
 impl<'a> Slices<'a> {
-    pub fn read(kind: Kind, owner: &'a Meta, slices: &'a [Ref<EndpointSlice>]) -> Result<Self, DecodeError> {
-        let mut this = Self { kind, owner, own: Vec::new(), foreign: Vec::new() };
+    pub fn read(
+        kind: Kind,
+        owner: &'a Meta,
+        slices: &'a [Ref<EndpointSlice>],
+    ) -> Result<Self, DecodeError> {
+        let mut this = Self {
+            kind,
+            owner,
+            own: Vec::new(),
+            foreign: Vec::new(),
+        };
         for slice in slices.iter().filter(|slice| !slice.meta.is_deleting()) {
-            if slice.meta.owners().iter().all(|reference| reference.uid != *owner.uid()) {
+            if slice
+                .meta
+                .owners()
+                .iter()
+                .all(|reference| reference.uid != *owner.uid())
+            {
                 this.foreign.push(slice);
                 continue;
             }
             let (mut content, annotations) = slice.content()?;
             content.ports.sort();
-            let targets = content.endpoints.iter_mut().filter_map(|endpoint| endpoint.target.as_mut());
+            let targets = content
+                .endpoints
+                .iter_mut()
+                .filter_map(|endpoint| endpoint.target.as_mut());
             targets.for_each(|target| target.resource_version = Default::default());
             this.own.push((slice, content, annotations));
         }
-        this.own.sort_by(|a, b| a.0.meta.name().cmp(b.0.meta.name()));
+        this.own
+            .sort_by(|a, b| a.0.meta.name().cmp(b.0.meta.name()));
         Ok(this)
     }
 
@@ -65,7 +87,9 @@ impl<'a> Slices<'a> {
     }
 
     pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        self.own.iter().flat_map(|(_, content, _)| &content.endpoints)
+        self.own
+            .iter()
+            .flat_map(|(_, content, _)| &content.endpoints)
     }
 
     /// `annotate` is given a slice's annotations. A new trigger time alone causes no write.
@@ -77,50 +101,87 @@ impl<'a> Slices<'a> {
         on_failure: Option<&Notice>,
     ) -> Step {
         let (kind, owner) = (self.kind.name(), self.owner);
-        let drafted: Vec<_> = drafts.iter().flat_map(|draft| &draft.content.endpoints).collect();
+        let drafted: Vec<_> = drafts
+            .iter()
+            .flat_map(|draft| &draft.content.endpoints)
+            .collect();
         let urgent = self.own.is_empty()
             || !self.foreign.is_empty()
             || is_urgent(&self.endpoints().collect::<Vec<_>>(), &drafted);
-        let finish = |write| on_failure.into_iter().cloned().fold(super::paced(write, urgent), Write::on_failure);
+        let finish = |write| {
+            on_failure
+                .into_iter()
+                .cloned()
+                .fold(super::paced(write, urgent), Write::on_failure)
+        };
         let wanted: HashSet<_> = drafted.iter().map(|endpoint| identity(endpoint)).collect();
         let hands_over = |old: &Content, staying: &[Endpoint]| {
             let staying: HashSet<_> = staying.iter().map(identity).collect();
-            old.endpoints.iter().map(identity).any(|it| wanted.contains(&it) && !staying.contains(&it))
+            old.endpoints
+                .iter()
+                .map(identity)
+                .any(|it| wanted.contains(&it) && !staying.contains(&it))
         };
 
         let mut handover = Handover::default();
         for Draft { replaces, content } in drafts {
             let reason = || {
-                let ready = content.endpoints.iter().filter(|endpoint| endpoint.is_ready()).count();
+                let ready = content
+                    .endpoints
+                    .iter()
+                    .filter(|endpoint| endpoint.is_ready())
+                    .count();
                 let unready = content.endpoints.len() - ready;
-                format!("{kind} {} has {ready} ready and {unready} unready endpoints for it", owner.name())
+                format!(
+                    "{kind} {} has {ready} ready and {unready} unready endpoints for it",
+                    owner.name()
+                )
             };
             match replaces.map(|at| &self.own[at]) {
                 Some((slice, old, annotations)) => {
                     let annotated = annotate(annotations);
-                    let same_annotations = annotated.without(TRIGGER_TIME) == annotations.without(TRIGGER_TIME);
+                    let same_annotations =
+                        annotated.without(TRIGGER_TIME) == annotations.without(TRIGGER_TIME);
                     if old != content || slice.meta.labels() != labels || !same_annotations {
-                        let update = Update::of(slice).set(LABELS, labels.clone()).set(ANNOTATIONS, annotated);
-                        let update = update.set(ENDPOINTS, content.endpoints.clone()).set(PORTS, content.ports.clone());
-                        handover.update(finish(update.because(reason())), hands_over(old, &content.endpoints));
+                        let update = Update::of(slice)
+                            .set(LABELS, labels.clone())
+                            .set(ANNOTATIONS, annotated);
+                        let update = update
+                            .set(ENDPOINTS, content.endpoints.clone())
+                            .set(PORTS, content.ports.clone());
+                        handover.update(
+                            finish(update.because(reason())),
+                            hands_over(old, &content.endpoints),
+                        );
                     }
                 }
                 // The garbage collector would delete it again.
                 None if owner.is_deleting() => {}
-                None => {
-                    handover.create(finish(self.create(content, labels, annotate(&Map::default())).because(reason())))
-                }
+                None => handover.create(finish(
+                    self.create(content, labels, annotate(&Map::default()))
+                        .because(reason()),
+                )),
             }
         }
         let delete = |slice: &Ref<EndpointSlice>, reason: String| {
             finish(Delete::of(EndpointSlice::KIND, &slice.meta).because(reason))
         };
-        let spare = self.own.iter().enumerate().filter(|(at, _)| drafts.iter().all(|it| it.replaces != Some(*at)));
+        let spare = self
+            .own
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| drafts.iter().all(|it| it.replaces != Some(*at)));
         for (_, (slice, old, _)) in spare {
-            handover.delete(delete(slice, "none of its endpoints is left".into()), hands_over(old, &[]));
+            handover.delete(
+                delete(slice, "none of its endpoints is left".into()),
+                hands_over(old, &[]),
+            );
         }
         for slice in &self.foreign {
-            handover.delete(delete(slice, format!("{kind} {} does not own it", owner.name())), true);
+            handover.delete(
+                delete(slice, format!("{kind} {} does not own it", owner.name())),
+                true,
+            );
         }
         handover.into_step()
     }
@@ -134,16 +195,30 @@ impl<'a> Slices<'a> {
             owner_references: vec![Owner::controlling(&self.kind, self.owner)],
             ..NewMeta::default()
         };
-        Create::protobuf(EndpointSlice::KIND, meta, content.encode()).slot(content.address_type.as_str())
+        Create::protobuf(EndpointSlice::KIND, meta, content.encode())
+            .slot(content.address_type.as_str())
     }
 }
 
 /// Whether an endpoint goes or loses traffic, or the first that can take any arrives.
 fn is_urgent(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
-    let successors: HashMap<_, _> = after.iter().map(|endpoint| (identity(endpoint), *endpoint)).collect();
-    let standing = |it: &Endpoint| [it.is_ready(), it.conditions.serving.unwrap_or(it.is_ready())];
+    let successors: HashMap<_, _> = after
+        .iter()
+        .map(|endpoint| (identity(endpoint), *endpoint))
+        .collect();
+    let standing = |it: &Endpoint| {
+        [
+            it.is_ready(),
+            it.conditions.serving.unwrap_or(it.is_ready()),
+        ]
+    };
     let loses = |old: &&Endpoint| {
-        let worse = |new: &&Endpoint| standing(old).into_iter().zip(standing(new)).any(|(was, is)| was && !is);
+        let worse = |new: &&Endpoint| {
+            standing(old)
+                .into_iter()
+                .zip(standing(new))
+                .any(|(was, is)| was && !is)
+        };
         successors.get(&identity(old)).is_none_or(worse)
     };
     let serves = |endpoints: &[&Endpoint]| endpoints.iter().any(|endpoint| endpoint.is_ready());
@@ -166,11 +241,21 @@ mod tests {
     type Slice<'a> = (&'a str, i32, &'a str);
 
     fn content((_, port, addresses): &Slice<'_>) -> Content {
-        let endpoint = |address: &str| Endpoint { addresses: vec![address.into()], ..Endpoint::default() };
+        let endpoint = |address: &str| Endpoint {
+            addresses: vec![address.into()],
+            ..Endpoint::default()
+        };
         Content {
             endpoints: addresses.split_whitespace().map(endpoint).collect(),
-            ports: vec![Port { number: Some(*port), ..Port::default() }],
-            address_type: if *port == 6 { AddressType::V6 } else { AddressType::V4 },
+            ports: vec![Port {
+                number: Some(*port),
+                ..Port::default()
+            }],
+            address_type: if *port == 6 {
+                AddressType::V6
+            } else {
+                AddressType::V4
+            },
         }
     }
 
@@ -179,11 +264,21 @@ mod tests {
         match step {
             Step::Write(write) if write.key().name == refused => false,
             Step::Write(write) => {
-                done.push(format!("{} {}", write.verb().as_str(), write.key().name).trim().into());
+                done.push(
+                    format!("{} {}", write.verb().as_str(), write.key().name)
+                        .trim()
+                        .into(),
+                );
                 true
             }
             Step::Sequence(steps) => steps.iter().all(|step| send(step, refused, done)),
-            Step::All(steps) => steps.iter().filter(|step| !send(step, refused, done)).count() == 0,
+            Step::All(steps) => {
+                steps
+                    .iter()
+                    .filter(|step| !send(step, refused, done))
+                    .count()
+                    == 0
+            }
             other => panic!("unexpected {other:?}"),
         }
     }
@@ -193,24 +288,52 @@ mod tests {
         let stored = |slice: &Slice<'_>| {
             let mut draft = testing::Draft::new(slice.0);
             draft.0.extend(content(slice).encode());
-            if slice.0 == "foreign" { draft } else { draft.owned_by(&Service::KIND, &service) }.view()
+            if slice.0 == "foreign" {
+                draft
+            } else {
+                draft.owned_by(&Service::KIND, &service)
+            }
+            .view()
         };
         let stored: Vec<_> = existing.iter().map(stored).collect();
         let slices = Slices::read(Service::KIND, &service, &stored).unwrap();
-        let wanted = wanted.iter().map(content).map(|it| ((it.address_type, it.ports), it.endpoints)).collect();
+        let wanted = wanted
+            .iter()
+            .map(content)
+            .map(|it| ((it.address_type, it.ports), it.endpoints))
+            .collect();
         let drafts = packing::pack(&slices.contents(), wanted, 100);
         let mut done = Vec::new();
-        send(&slices.writes(&drafts, &testing::labels(), Map::clone, None), refused, &mut done);
+        send(
+            &slices.writes(&drafts, &testing::labels(), Map::clone, None),
+            refused,
+            &mut done,
+        );
         done.join(", ")
     }
 
     #[test]
     fn an_endpoint_leaves_its_slice_only_once_its_new_slice_has_it() {
         let table: [(&[Slice<'_>], &[Slice<'_>], &str, &str); 4] = [
-            (&[("foreign", 1, "x")], &[("", 1, "x")], "", "create, delete foreign"),
+            (
+                &[("foreign", 1, "x")],
+                &[("", 1, "x")],
+                "",
+                "create, delete foreign",
+            ),
             (&[("a", 1, "x")], &[("", 6, "y")], "", "create, delete a"),
-            (&[("a", 1, "x y")], &[("", 1, "x"), ("", 2, "y")], "", "create, update a"),
-            (&[("a", 1, "x"), ("b", 2, "y")], &[("", 1, "x y")], "a", "update a, delete b"),
+            (
+                &[("a", 1, "x y")],
+                &[("", 1, "x"), ("", 2, "y")],
+                "",
+                "create, update a",
+            ),
+            (
+                &[("a", 1, "x"), ("b", 2, "y")],
+                &[("", 1, "x y")],
+                "a",
+                "update a, delete b",
+            ),
         ];
         for (existing, wanted, refused, expected) in table {
             assert_eq!(written(existing, wanted, refused), "", "{existing:?}");
@@ -220,20 +343,37 @@ mod tests {
 
     #[test]
     fn a_plain_removal_waits_for_no_refused_write() {
-        assert_eq!(written(&[("a", 1, "x y")], &[("", 1, "x"), ("", 2, "z")], ""), "update a");
-        assert_eq!(written(&[("a", 1, "x"), ("b", 2, "y")], &[("", 1, "x z")], "a"), "delete b");
+        assert_eq!(
+            written(&[("a", 1, "x y")], &[("", 1, "x"), ("", 2, "z")], ""),
+            "update a"
+        );
+        assert_eq!(
+            written(&[("a", 1, "x"), ("b", 2, "y")], &[("", 1, "x z")], "a"),
+            "delete b"
+        );
     }
 
     #[test]
     fn only_additions_beside_a_ready_endpoint_may_wait() {
         let endpoint = |(address, ready): (&str, Option<bool>)| {
-            let conditions = Conditions { ready: Some(ready?), ..Conditions::default() };
-            Some(Endpoint { addresses: vec![address.into()], conditions, ..Endpoint::default() })
+            let conditions = Conditions {
+                ready: Some(ready?),
+                ..Conditions::default()
+            };
+            Some(Endpoint {
+                addresses: vec![address.into()],
+                conditions,
+                ..Endpoint::default()
+            })
         };
         for (before, after, urgent) in URGENCY {
-            let [old, new] =
-                [before, after].map(|it| Vec::from_iter(["a", "b"].into_iter().zip(it).filter_map(endpoint)));
-            assert_eq!(is_urgent(&Vec::from_iter(&old), &Vec::from_iter(&new)), urgent, "{before:?} to {after:?}");
+            let [old, new] = [before, after]
+                .map(|it| Vec::from_iter(["a", "b"].into_iter().zip(it).filter_map(endpoint)));
+            assert_eq!(
+                is_urgent(&Vec::from_iter(&old), &Vec::from_iter(&new)),
+                urgent,
+                "{before:?} to {after:?}"
+            );
         }
     }
 }

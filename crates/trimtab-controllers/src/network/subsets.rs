@@ -15,13 +15,24 @@ pub type Offer<'a> = (Option<Port>, &'a Address, bool);
 
 pub fn offers(subsets: &[Subset]) -> impl Iterator<Item = Offer<'_>> {
     subsets.iter().flat_map(|subset| {
-        let ports = subset.ports.iter().cloned().map(Some).chain(subset.ports.is_empty().then_some(None));
-        ports.flat_map(|port| addresses(subset).map(move |(address, ready)| (port.clone(), address, ready)))
+        let ports = subset
+            .ports
+            .iter()
+            .cloned()
+            .map(Some)
+            .chain(subset.ports.is_empty().then_some(None));
+        ports.flat_map(|port| {
+            addresses(subset).map(move |(address, ready)| (port.clone(), address, ready))
+        })
     })
 }
 
 pub fn addresses(subset: &Subset) -> impl Iterator<Item = (&Address, bool)> {
-    subset.ready.iter().map(|address| (address, true)).chain(subset.not_ready.iter().map(|address| (address, false)))
+    subset
+        .ready
+        .iter()
+        .map(|address| (address, true))
+        .chain(subset.not_ready.iter().map(|address| (address, false)))
 }
 
 /// One subset for each set of addresses, with all the ports that exactly those offer.
@@ -29,22 +40,46 @@ pub fn repack<'a>(offers: impl IntoIterator<Item = Offer<'a>>) -> Vec<Subset> {
     type Addresses<'a> = BTreeMap<(&'a str, Option<&'a Uid>), (&'a Address, bool)>;
     let mut by_port = BTreeMap::<Option<Port>, Addresses>::new();
     for (port, address, ready) in offers {
-        let identity = (address.ip.as_str(), address.target.as_ref().map(|target| &target.uid));
-        by_port.entry(port).or_default().entry(identity).or_insert((address, true)).1 &= ready;
+        let identity = (
+            address.ip.as_str(),
+            address.target.as_ref().map(|target| &target.uid),
+        );
+        by_port
+            .entry(port)
+            .or_default()
+            .entry(identity)
+            .or_insert((address, true))
+            .1 &= ready;
     }
     let mut by_addresses = BTreeMap::<Vec<(&Address, bool)>, Vec<Port>>::new();
     for (port, addresses) in by_port {
-        by_addresses.entry(addresses.into_values().collect()).or_default().extend(port);
+        by_addresses
+            .entry(addresses.into_values().collect())
+            .or_default()
+            .extend(port);
     }
     let subset = |(addresses, ports): (Vec<(&Address, bool)>, _)| {
-        let those = |ready| addresses.iter().filter(|it| it.1 == ready).map(|it| it.0.clone()).collect();
-        Subset { ready: those(true), not_ready: those(false), ports }
+        let those = |ready| {
+            addresses
+                .iter()
+                .filter(|it| it.1 == ready)
+                .map(|it| it.0.clone())
+                .collect()
+        };
+        Subset {
+            ready: those(true),
+            not_ready: those(false),
+            ports,
+        }
     };
     by_addresses.into_iter().map(subset).collect()
 }
 
 pub fn size(subsets: &[Subset]) -> usize {
-    subsets.iter().map(|subset| subset.ready.len() + subset.not_ready.len()).sum()
+    subsets
+        .iter()
+        .map(|subset| subset.ready.len() + subset.not_ready.len())
+        .sum()
 }
 
 pub fn ready_size(subsets: &[Subset]) -> usize {
@@ -63,8 +98,17 @@ pub fn truncate(subsets: &mut Vec<Subset>, listed: &HashSet<&str>) {
         }
         room
     };
-    let room = cut(subsets.iter_mut().map(|subset| &mut subset.ready).collect(), CAPACITY);
-    cut(subsets.iter_mut().map(|subset| &mut subset.not_ready).collect(), room);
+    let room = cut(
+        subsets.iter_mut().map(|subset| &mut subset.ready).collect(),
+        CAPACITY,
+    );
+    cut(
+        subsets
+            .iter_mut()
+            .map(|subset| &mut subset.not_ready)
+            .collect(),
+        room,
+    );
     subsets.retain(|subset| addresses(subset).next().is_some());
 }
 

@@ -42,5 +42,9 @@ pub(crate) fn patch_pod_status(pod: &Object<Pod>, status: Value) -> Patch {
 }
 
 fn status_change(node: &Object<Node>, status: &str) -> Notice {
-    Notice::normal(node, status, format!("Node {} status is now: {status}", node.meta.name()))
+    Notice::normal(
+        node,
+        status,
+        format!("Node {} status is now: {status}", node.meta.name()),
+    )
 }

@@ -22,8 +22,11 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "orphaned_pods_nodes", account: "pod-garbage-collector", component: "pod-garbage-collector" };
+const NAMES: Names = Names {
+    queue: "orphaned_pods_nodes",
+    account: "pod-garbage-collector",
+    component: "pod-garbage-collector",
+};
 const WORKERS: usize = 4;
 /// How long a node that pods name may be missing, as when it registers anew.
 const QUARANTINE: Duration = Duration::from_secs(40);
@@ -76,7 +79,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         match group_of(pod) {
             _ if matches!(event, Event::Delete(_)) => return,
             Some(Group::Finished) => queue.add_after(Group::Finished, BATCH_PERIOD),
-            other => other.into_iter().for_each(|group| queue.add_after(group, SETTLING_TIME)),
+            other => other
+                .into_iter()
+                .for_each(|group| queue.add_after(group, SETTLING_TIME)),
         }
         let stays = |node: Ref<Node>| !(pod.meta.is_deleting() && node.is_out_of_service());
         if !pod.node.is_empty() && !known.get(&Key::cluster(&pod.node)).is_some_and(stays) {
@@ -89,14 +94,25 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
     });
     let at_the_start = |queue: Queue<Group>| {
-        [Group::Finished, Group::Unscheduled].into_iter().for_each(|group| queue.add(group));
+        [Group::Finished, Group::Unscheduled]
+            .into_iter()
+            .for_each(|group| queue.add(group));
         std::future::ready(())
     };
     let threshold = setup.options.pod_gc.terminated_threshold;
-    (setup.controller(NAMES)?.workers(WORKERS).watches(&pods, its_groups).watches(&nodes, its_pods))
-        .feeds(at_the_start)
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
-        .plan(Collector { on_node: pod::by_node(&pods), groups: pods.index(group_of), nodes, threshold });
+    (setup
+        .controller(NAMES)?
+        .workers(WORKERS)
+        .watches(&pods, its_groups)
+        .watches(&nodes, its_pods))
+    .feeds(at_the_start)
+    .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+    .plan(Collector {
+        on_node: pod::by_node(&pods),
+        groups: pods.index(group_of),
+        nodes,
+        threshold,
+    });
     Ok(())
 }
 
@@ -124,18 +140,27 @@ impl Planner for Collector {
     fn observe(&self, group: &Group) -> Option<Self::Snapshot> {
         let (cause, mut pods) = match group {
             Group::Finished => {
-                let threshold = self.threshold.filter(|threshold| self.groups.count(group) > *threshold)?;
+                let threshold = self
+                    .threshold
+                    .filter(|threshold| self.groups.count(group) > *threshold)?;
                 (Cause::Excess(threshold), self.groups.get(group))
             }
             Group::Unscheduled => (Cause::Unscheduled, self.groups.get(group)),
-            Group::OnNode(name) => match (self.nodes.get(&Key::cluster(name)), Key::cluster(name)) {
-                (Some(node), key) => {
-                    (node.is_out_of_service().then_some(Cause::OutOfService(key))?, self.on_node.get(name))
+            Group::OnNode(name) => {
+                match (self.nodes.get(&Key::cluster(name)), Key::cluster(name)) {
+                    (Some(node), key) => (
+                        node.is_out_of_service()
+                            .then_some(Cause::OutOfService(key))?,
+                        self.on_node.get(name),
+                    ),
+                    (None, key) => (Cause::Missing(key), self.on_node.get(name)),
                 }
-                (None, key) => (Cause::Missing(key), self.on_node.get(name)),
-            },
+            }
         };
-        pods.retain(|pod| !is_done_with(pod) && (pod.meta.is_deleting() || !matches!(cause, Cause::OutOfService(_))));
+        pods.retain(|pod| {
+            !is_done_with(pod)
+                && (pod.meta.is_deleting() || !matches!(cause, Cause::OutOfService(_)))
+        });
         (!pods.is_empty()).then_some((cause, pods))
     }
 
@@ -145,14 +170,23 @@ impl Planner for Collector {
         let reason = match cause {
             Cause::Excess(threshold) => {
                 pods.sort_by_key(|pod| {
-                    (!(pod.evicted && pod.phase == Phase::Failed), pod.meta.created(), pod.meta.name())
+                    (
+                        !(pod.evicted && pod.phase == Phase::Failed),
+                        pod.meta.created(),
+                        pod.meta.name(),
+                    )
                 });
                 pods.truncate(pods.len().saturating_sub(*threshold));
-                format!("more than {threshold} pods have finished, and it is evicted or among the oldest")
+                format!(
+                    "more than {threshold} pods have finished, and it is evicted or among the oldest"
+                )
             }
             Cause::Unscheduled => "it is being deleted, and has no kubelet to end it".into(),
             Cause::OutOfService(node) => {
-                if plan.read(Read::catch_up(Node::KIND, node.clone())).is_none_or(|answer| answer.objects().is_err()) {
+                if plan
+                    .read(Read::catch_up(Node::KIND, node.clone()))
+                    .is_none_or(|answer| answer.objects().is_err())
+                {
                     return;
                 }
                 format!("it is being deleted, and its node {node} is out of service")
@@ -160,11 +194,18 @@ impl Planner for Collector {
             Cause::Missing(node) => {
                 let due = *missing.get_or_insert(now) + QUARANTINE;
                 if now < due {
-                    plan.wait(format!("node {node} to appear; its pods are removed if it stays away for 40 s"), []);
+                    plan.wait(
+                        format!(
+                            "node {node} to appear; its pods are removed if it stays away for 40 s"
+                        ),
+                        [],
+                    );
                     plan.undecided("it takes time to see whether the node stays away");
                     return plan.wake_at(due);
                 }
-                let Some(answer) = plan.read(Read::get(Node::KIND, node.clone())) else { return };
+                let Some(answer) = plan.read(Read::get(Node::KIND, node.clone())) else {
+                    return;
+                };
                 match answer.object() {
                     Ok(None) => {}
                     // The watch is behind. Should the node go again, it gets its whole time.
@@ -177,7 +218,9 @@ impl Planner for Collector {
                 format!("its node {node} does not exist")
             }
         };
-        plan.write(Step::all(pods.into_iter().map(|pod| remove(pod, cause, &reason, now))));
+        plan.write(Step::all(
+            pods.into_iter().map(|pod| remove(pod, cause, &reason, now)),
+        ));
     }
 }
 
@@ -188,10 +231,17 @@ fn remove(pod: &Object<Pod>, cause: &Cause, reason: &str, now: Time) -> Step {
     if pod.has_ended() {
         return delete.if_unchanged().because(reason).into();
     }
-    let mut status = json!({"phase": Phase::Failed.as_str(), "observedGeneration": pod.meta.generation()});
+    let mut status =
+        json!({"phase": Phase::Failed.as_str(), "observedGeneration": pod.meta.generation()});
     if matches!(cause, Cause::Missing(_)) {
-        let condition = super::disruption_target(pod, "DeletionByPodGC", "PodGC: node no longer exists", now);
+        let condition =
+            super::disruption_target(pod, "DeletionByPodGC", "PodGC: node no longer exists", now);
         status["conditions"] = json!([condition]);
     }
-    Step::sequence([super::patch_pod_status(pod, status).if_unchanged().because(reason), delete.because(reason)])
+    Step::sequence([
+        super::patch_pod_status(pod, status)
+            .if_unchanged()
+            .because(reason),
+        delete.because(reason),
+    ])
 }

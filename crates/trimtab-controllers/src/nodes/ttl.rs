@@ -23,7 +23,11 @@ use crate::{
     views::node::{Node, TTL},
 };
 
-const NAMES: Names = Names { queue: "ttlcontroller", account: "ttl-controller", component: "ttl-controller" };
+const NAMES: Names = Names {
+    queue: "ttlcontroller",
+    account: "ttl-controller",
+    component: "ttl-controller",
+};
 
 /// The cluster sizes that each number of seconds suits. They overlap, so that one node more or less flips nothing.
 const STEPS: [(RangeInclusive<usize>, &str); 6] = [
@@ -36,11 +40,20 @@ const STEPS: [(RangeInclusive<usize>, &str); 6] = [
 ];
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let annotator = Annotator { nodes: setup.informer(), step: Arc::default() };
+    let annotator = Annotator {
+        nodes: setup.informer(),
+        step: Arc::default(),
+    };
     let watcher = annotator.clone();
     // A node learns of a new step with its next change, which spreads the writes.
-    let outdated = predicate::from_fn(move |event: &Event<Node>| watcher.wanted(&event.object().meta).is_some());
-    setup.controller(NAMES)?.workers(5).for_(annotator.nodes.when(outdated)).plan(annotator);
+    let outdated = predicate::from_fn(move |event: &Event<Node>| {
+        watcher.wanted(&event.object().meta).is_some()
+    });
+    setup
+        .controller(NAMES)?
+        .workers(5)
+        .for_(annotator.nodes.when(outdated))
+        .plan(annotator);
     Ok(())
 }
 
@@ -64,7 +77,11 @@ impl Annotator {
         let size = self.nodes.len();
         let step = step_for(size, self.step.load(Ordering::Relaxed));
         self.step.store(step, Ordering::Relaxed);
-        let suits = |value: &_| STEPS.iter().any(|(sizes, seconds)| sizes.contains(&size) && value == *seconds);
+        let suits = |value: &_| {
+            STEPS
+                .iter()
+                .any(|(sizes, seconds)| sizes.contains(&size) && value == *seconds)
+        };
         (!node.annotations().get(TTL).is_some_and(suits)).then_some(STEPS[step].1)
     }
 }
@@ -80,7 +97,13 @@ impl Planner for Annotator {
     }
 
     fn plan(&self, (node, seconds): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        let patch = Patch::merge(Node::KIND, node, json!({"metadata": {"annotations": {TTL: seconds}}}));
-        plan.write(patch.because(format!("in a cluster of this size kubelets may cache for {seconds} s")));
+        let patch = Patch::merge(
+            Node::KIND,
+            node,
+            json!({"metadata": {"annotations": {TTL: seconds}}}),
+        );
+        plan.write(patch.because(format!(
+            "in a cluster of this size kubelets may cache for {seconds} s"
+        )));
     }
 }

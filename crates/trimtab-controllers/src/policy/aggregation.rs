@@ -18,7 +18,11 @@ use crate::{
     views::cluster_role::{AGGREGATOR, ClusterRole, Rule},
 };
 
-const NAMES: Names = Names { queue: "ClusterRoleAggregator", account: AGGREGATOR, component: AGGREGATOR };
+const NAMES: Names = Names {
+    queue: "ClusterRoleAggregator",
+    account: AGGREGATOR,
+    component: AGGREGATOR,
+};
 /// Go tries a failed write again whenever any ClusterRole changes.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -27,12 +31,25 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let aggregates = roles.index(|role| role.aggregates.is_some().then_some(true));
     let selecting = move |role: &Object<ClusterRole>| {
         let mut found = aggregates.get(&true);
-        found.retain(|it| it.aggregates.iter().flatten().any(|selector| selector.matches(role.meta.labels())));
+        found.retain(|it| {
+            it.aggregates
+                .iter()
+                .flatten()
+                .any(|selector| selector.matches(role.meta.labels()))
+        });
         found.into_iter().map(|aggregate| aggregate.meta.key())
     };
-    let controller = setup.controller(NAMES)?.for_(&roles).watches(&roles, handler::map(selecting)).workers(5);
-    let controller = controller.rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF));
-    controller.plan(Aggregation { by_labels: roles.by_labels(), roles });
+    let controller = setup
+        .controller(NAMES)?
+        .for_(&roles)
+        .watches(&roles, handler::map(selecting))
+        .workers(5);
+    let controller =
+        controller.rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF));
+    controller.plan(Aggregation {
+        by_labels: roles.by_labels(),
+        roles,
+    });
     Ok(())
 }
 
@@ -65,16 +82,32 @@ impl Planner for Aggregation {
 
 fn decide(role: &Object<ClusterRole>, parts: &[Ref<ClusterRole>], plan: &mut Plan) {
     let mut seen = HashSet::new();
-    let rules: Vec<&Rule> =
-        parts.iter().flat_map(|part| &part.rules).filter(|it| seen.insert(*it)).map(|it| &**it).collect();
+    let rules: Vec<&Rule> = parts
+        .iter()
+        .flat_map(|part| &part.rules)
+        .filter(|it| seen.insert(*it))
+        .map(|it| &**it)
+        .collect();
     // Applying no rules takes away only those that were applied. As in Go, a user's own then stay.
-    if role.rules.iter().map(|rule| &**rule).eq(rules.iter().copied()) || (rules.is_empty() && !role.rules_are_applied)
+    if role
+        .rules
+        .iter()
+        .map(|rule| &**rule)
+        .eq(rules.iter().copied())
+        || (rules.is_empty() && !role.rules_are_applied)
     {
         return;
     }
-    let fields = if rules.is_empty() { json!({}) } else { json!({"rules": rules}) };
+    let fields = if rules.is_empty() {
+        json!({})
+    } else {
+        json!({"rules": rules})
+    };
     let patch = Patch::apply(ClusterRole::KIND, &role.meta, AGGREGATOR, fields).if_unchanged();
-    plan.write(patch.because(format!("its rules are those of the {} ClusterRoles that it selects", parts.len())));
+    plan.write(patch.because(format!(
+        "its rules are those of the {} ClusterRoles that it selects",
+        parts.len()
+    )));
 }
 
 #[cfg(test)]
@@ -85,8 +118,17 @@ mod tests {
     use crate::testing::Draft;
 
     fn role(verbs: &[&str], rules_are_applied: bool) -> Ref<ClusterRole> {
-        let rule = |verb: &&str| Shared::new(Rule { verbs: vec![Str::new(verb)].into(), ..Rule::default() });
-        let role = ClusterRole { rules: verbs.iter().map(rule).collect(), aggregates: None, rules_are_applied };
+        let rule = |verb: &&str| {
+            Shared::new(Rule {
+                verbs: vec![Str::new(verb)].into(),
+                ..Rule::default()
+            })
+        };
+        let role = ClusterRole {
+            rules: verbs.iter().map(rule).collect(),
+            aggregates: None,
+            rules_are_applied,
+        };
         Object::new(Draft::new("role").meta(), role)
     }
 
@@ -95,10 +137,15 @@ mod tests {
         let applied = |role: Ref<ClusterRole>, parts: &[Ref<ClusterRole>]| {
             let mut plan = Plan::default();
             decide(&role, parts, &mut plan);
-            plan.writes().first().map(|write| write.json().unwrap()["rules"].clone())
+            plan.writes()
+                .first()
+                .map(|write| write.json().unwrap()["rules"].clone())
         };
         let parts = [role(&["list", "get"], false), role(&["get"], false)];
-        assert_eq!(applied(role(&[], false), &parts), Some(json!([{"verbs": ["list"]}, {"verbs": ["get"]}])));
+        assert_eq!(
+            applied(role(&[], false), &parts),
+            Some(json!([{"verbs": ["list"]}, {"verbs": ["get"]}]))
+        );
         assert_eq!(applied(role(&["list", "get"], true), &parts), None);
         assert_eq!(applied(role(&["get"], true), &[]), Some(json!(null)));
         assert_eq!(applied(role(&["get"], false), &[]), None);

@@ -13,5 +13,8 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("disruption-controller", disruption::start),
     ("horizontal-pod-autoscaler-controller", autoscaler::start),
     ("resourcequota-controller", quota::start),
-    ("validatingadmissionpolicy-status-controller", admission::start),
+    (
+        "validatingadmissionpolicy-status-controller",
+        admission::start,
+    ),
 ];

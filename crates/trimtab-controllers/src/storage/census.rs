@@ -24,13 +24,28 @@ where
 {
     let informer = informer.clone();
     move |_| {
-        let tally = Tally { gauges, counts: Mutex::default() };
+        let tally = Tally {
+            gauges,
+            counts: Mutex::default(),
+        };
         let subscription = informer.subscribe(move |event| {
-            let change = if matches!(event, Event::Delete(_)) { -1 } else { 1 };
-            labels(event.object()).into_iter().for_each(|labels| tally.add(labels, change));
-            event.old().into_iter().flat_map(|old| labels(old)).for_each(|labels| tally.add(labels, -1));
+            let change = if matches!(event, Event::Delete(_)) {
+                -1
+            } else {
+                1
+            };
+            labels(event.object())
+                .into_iter()
+                .for_each(|labels| tally.add(labels, change));
+            event
+                .old()
+                .into_iter()
+                .flat_map(|old| labels(old))
+                .for_each(|labels| tally.add(labels, -1));
         });
-        std::future::pending().map(move |()| drop(subscription)).boxed()
+        std::future::pending()
+            .map(move |()| drop(subscription))
+            .boxed()
     }
 }
 
@@ -46,13 +61,17 @@ impl<const N: usize> Tally<N> {
         if count == 0 {
             return self.gauges.remove(labels.each_ref().map(Str::as_str));
         }
-        self.gauges.set(labels.each_ref().map(Str::as_str), count.into());
+        self.gauges
+            .set(labels.each_ref().map(Str::as_str), count.into());
         counts.insert(labels, count);
     }
 }
 
 impl<const N: usize> Drop for Tally<N> {
     fn drop(&mut self) {
-        self.counts.get_mut().keys().for_each(|labels| self.gauges.remove(labels.each_ref().map(Str::as_str)));
+        self.counts
+            .get_mut()
+            .keys()
+            .for_each(|labels| self.gauges.remove(labels.each_ref().map(Str::as_str)));
     }
 }

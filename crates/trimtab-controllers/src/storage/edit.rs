@@ -10,15 +10,38 @@ use trimtab_runtime::{
 };
 
 /// An update of the annotations. It starts from the stored ones, of which the view keeps only a few.
-pub fn annotate<V: Editable>(object: &Ref<V>, change: impl FnOnce(Map) -> Map) -> Result<Update, DecodeError> {
-    let stored = object.stored().ok_or_else(|| DecodeError::new("the view keeps no stored object"))?;
+pub fn annotate<V: Editable>(
+    object: &Ref<V>,
+    change: impl FnOnce(Map) -> Map,
+) -> Result<Update, DecodeError> {
+    let stored = object
+        .stored()
+        .ok_or_else(|| DecodeError::new("the view keeps no stored object"))?;
     Ok(Update::of(object).set(ANNOTATIONS, change(ANNOTATIONS.get(&stored.to_vec()?)?)))
 }
 
 pub fn add_finalizer<V: Editable>(object: &Ref<V>, name: &str) -> Update {
-    Update::of(object).set(FINALIZERS, object.meta.finalizers().iter().cloned().chain([name.into()]).collect())
+    Update::of(object).set(
+        FINALIZERS,
+        object
+            .meta
+            .finalizers()
+            .iter()
+            .cloned()
+            .chain([name.into()])
+            .collect(),
+    )
 }
 
 pub fn remove_finalizer<V: Editable>(object: &Ref<V>, name: &str) -> Update {
-    Update::of(object).set(FINALIZERS, object.meta.finalizers().iter().filter(|it| *it != name).cloned().collect())
+    Update::of(object).set(
+        FINALIZERS,
+        object
+            .meta
+            .finalizers()
+            .iter()
+            .filter(|it| *it != name)
+            .cloned()
+            .collect(),
+    )
 }

@@ -25,20 +25,37 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "ephemeral_volume", account: "ephemeral-volume-controller", component: "ephemeral_volume" };
+const NAMES: Names = Names {
+    queue: "ephemeral_volume",
+    account: "ephemeral-volume-controller",
+    component: "ephemeral_volume",
+};
 
-static CREATES: LazyLock<Counters<0>> =
-    LazyLock::new(|| Counters::new("ephemeral_volume_controller_create_total", "Attempts to create a claim", []));
-static FAILURES: LazyLock<Counters<0>> =
-    LazyLock::new(|| Counters::new("ephemeral_volume_controller_create_failures_total", "Those that failed", []));
+static CREATES: LazyLock<Counters<0>> = LazyLock::new(|| {
+    Counters::new(
+        "ephemeral_volume_controller_create_total",
+        "Attempts to create a claim",
+        [],
+    )
+});
+static FAILURES: LazyLock<Counters<0>> = LazyLock::new(|| {
+    Counters::new(
+        "ephemeral_volume_controller_create_failures_total",
+        "Those that failed",
+        [],
+    )
+});
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (pods, claims) = (setup.informer::<Pod>(), setup.informer::<VolumeClaim>());
     let (users, workers) = (pods_by_claim(&pods), setup.options.ephemeral_volume.workers);
     // A pod's volumes never change.
-    let new = predicate::from_fn(|event: &Event<Pod>| event.old().is_none() && needs_claims(event.object()));
-    let gone_or_taken = predicate::on_update(|old: &Object<VolumeClaim>, new| old.meta.owners() != new.meta.owners());
+    let new = predicate::from_fn(|event: &Event<Pod>| {
+        event.old().is_none() && needs_claims(event.object())
+    });
+    let gone_or_taken = predicate::on_update(|old: &Object<VolumeClaim>, new| {
+        old.meta.owners() != new.meta.owners()
+    });
     let its_pods = move |claim: &Object<VolumeClaim>| keys(users.get(&claim.meta.key()));
     (setup.controller(NAMES)?.workers(workers))
         .for_(pods.when(new))
@@ -64,15 +81,27 @@ impl Planner for Ephemeral {
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let pod = self.pods.get(key).filter(|pod| needs_claims(pod))?;
-        let claims = claims_of(&pod).iter().filter_map(|key| self.claims.get(key)).collect();
+        let claims = claims_of(&pod)
+            .iter()
+            .filter_map(|key| self.claims.get(key))
+            .collect();
         Some((pod, claims))
     }
 
     fn plan(&self, (pod, claims): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         for volume in pod.volumes() {
-            let (Source::Ephemeral(template), Some(key)) = (&volume.source, volume.claim(&pod.meta)) else { continue };
-            let failed =
-                |why| Notice::warning(pod, "FailedBinding", format!("ephemeral volume {}: {why}", volume.name));
+            let (Source::Ephemeral(template), Some(key)) =
+                (&volume.source, volume.claim(&pod.meta))
+            else {
+                continue;
+            };
+            let failed = |why| {
+                Notice::warning(
+                    pod,
+                    "FailedBinding",
+                    format!("ephemeral volume {}: {why}", volume.name),
+                )
+            };
             match claims.iter().find(|claim| claim.meta.key() == key) {
                 Some(claim) if claim.meta.is_controlled_by(&pod.meta) => {}
                 Some(_) => {
@@ -80,7 +109,10 @@ impl Planner for Ephemeral {
                         "PVC {key} was not created for pod {} (pod is not owner)",
                         pod.meta.key()
                     )));
-                    let reason = format!("the claim {}, which is not the pod's own, to be deleted", key.name);
+                    let reason = format!(
+                        "the claim {}, which is not the pod's own, to be deleted",
+                        key.name
+                    );
                     plan.wait(reason, [(VolumeClaim::KIND, key)]);
                 }
                 // The claim of a deleted pod is collected, and news of that can outrun news of the pod.
@@ -95,8 +127,16 @@ impl Planner for Ephemeral {
                         ..NewMeta::default()
                     };
                     let create = Create::protobuf(VolumeClaim::KIND, meta, template.fields());
-                    let write = create.because(format!("{} has the ephemeral volume {}", pod.meta.name(), volume.name));
-                    plan.write(write.report(count).on_failure(failed(format!("create PVC {}: ", key.name))));
+                    let write = create.because(format!(
+                        "{} has the ephemeral volume {}",
+                        pod.meta.name(),
+                        volume.name
+                    ));
+                    plan.write(
+                        write
+                            .report(count)
+                            .on_failure(failed(format!("create PVC {}: ", key.name))),
+                    );
                 }
             }
         }

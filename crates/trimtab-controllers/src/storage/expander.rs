@@ -19,13 +19,21 @@ use crate::{
     },
 };
 
-const NAMES: Names = Names { queue: "volume_expand", account: "expand-controller", component: "volume_expand" };
+const NAMES: Names = Names {
+    queue: "volume_expand",
+    account: "expand-controller",
+    component: "volume_expand",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (claims, volumes) = (setup.informer::<VolumeClaim>(), setup.informer::<Volume>());
     let sizes = |claim: &Object<VolumeClaim>| (claim.requested(), storage(&claim.status.capacity));
     let resized = predicate::on_update(move |old, new| sizes(old) != sizes(new));
-    setup.controller(NAMES)?.for_(claims.when(resized)).reads(&volumes).plan(Expander { claims, volumes });
+    setup
+        .controller(NAMES)?
+        .for_(claims.when(resized))
+        .reads(&volumes)
+        .plan(Expander { claims, volumes });
     Ok(())
 }
 
@@ -41,10 +49,17 @@ impl Planner for Expander {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let claim = self.claims.get(key).filter(|claim| claim.status.phase == Phase::Bound)?;
-        let volume = self.volumes.get(&volume_of(&claim)?).filter(|volume| volume.is_bound_to(&claim.meta))?;
+        let claim = self
+            .claims
+            .get(key)
+            .filter(|claim| claim.status.phase == Phase::Bound)?;
+        let volume = self
+            .volumes
+            .get(&volume_of(&claim)?)
+            .filter(|volume| volume.is_bound_to(&claim.meta))?;
         let under_way = volume.meta.annotations().get(PRE_RESIZE_CAPACITY).is_some();
-        (under_way || claim.requested() > storage(&claim.status.capacity)).then_some((claim, volume))
+        (under_way || claim.requested() > storage(&claim.status.capacity))
+            .then_some((claim, volume))
     }
 
     fn plan(&self, (claim, volume): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
@@ -53,7 +68,11 @@ impl Planner for Expander {
         }
         let message = "waiting for an external controller to expand this PVC";
         plan.notice(Notice::normal(claim, "ExternalExpanding", message));
-        let reason = format!("a resizer to grow the volume {} to {}", volume.meta.name(), claim.requested());
+        let reason = format!(
+            "a resizer to grow the volume {} to {}",
+            volume.meta.name(),
+            claim.requested()
+        );
         plan.wait(reason, [(Volume::KIND, volume.meta.key())]);
     }
 }

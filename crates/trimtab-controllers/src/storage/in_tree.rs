@@ -29,7 +29,11 @@ const WAY_OUT: &str = "Leave the storage controllers with Go's manager: start tr
 
 pub static UNSUPPORTED: LazyLock<Gauges<3>> = LazyLock::new(|| {
     let help = "Objects that need an in-tree volume plugin";
-    Gauges::new("trimtab_unsupported_volumes", help, ["kind", "plugin", "needs"])
+    Gauges::new(
+        "trimtab_unsupported_volumes",
+        help,
+        ["kind", "plugin", "needs"],
+    )
 });
 
 /// A part of a plugin.
@@ -47,16 +51,25 @@ pub struct Unsupported<V> {
 
 impl Need {
     fn migration(plugin: Plugin) -> Option<Self> {
-        plugin.is_migrated().then_some(Self { plugin, part: "CSI migration" })
+        plugin.is_migrated().then_some(Self {
+            plugin,
+            part: "CSI migration",
+        })
     }
 
     fn attaching(plugin: Plugin) -> Option<Self> {
-        Self::migration(plugin).or(plugin.has_attacher().then_some(Self { plugin, part: "attacher" }))
+        Self::migration(plugin).or(plugin.has_attacher().then_some(Self {
+            plugin,
+            part: "attacher",
+        }))
     }
 
     pub fn to_provision(provisioner: &str) -> Option<Self> {
         let plugin = Plugin::parse(provisioner);
-        Self::migration(plugin).or((plugin == Plugin::HostPath).then_some(Self { plugin, part: "provisioner" }))
+        Self::migration(plugin).or((plugin == Plugin::HostPath).then_some(Self {
+            plugin,
+            part: "provisioner",
+        }))
     }
 
     pub fn to_attach(volume: &Object<Volume>) -> Option<Self> {
@@ -64,24 +77,36 @@ impl Need {
     }
 
     pub fn to_attach_inline(pod: &Object<Pod>) -> Option<Self> {
-        pod.volumes().iter().filter(|_| !pod.has_ended()).find_map(|volume| match volume.source {
-            Source::InTree(plugin) => Self::attaching(plugin),
-            _ => None,
-        })
+        pod.volumes()
+            .iter()
+            .filter(|_| !pod.has_ended())
+            .find_map(|volume| match volume.source {
+                Source::InTree(plugin) => Self::attaching(plugin),
+                _ => None,
+            })
     }
 
     pub fn to_expand(volume: &Object<Volume>) -> Option<Self> {
         let plugin = volume.plugin;
-        Self::migration(plugin).or((plugin == Plugin::Flex).then_some(Self { plugin, part: "expander" }))
+        Self::migration(plugin).or((plugin == Plugin::Flex).then_some(Self {
+            plugin,
+            part: "expander",
+        }))
     }
 
     /// What reclaiming the volume needs, now or once its claim goes.
     pub fn to_reclaim(volume: &Object<Volume>) -> Option<Self> {
         let plugin = volume.plugin;
         match (volume.spec.reclaim, plugin) {
-            (ReclaimPolicy::Recycle, Plugin::Nfs | Plugin::HostPath) => Some(Self { plugin, part: "recycler" }),
+            (ReclaimPolicy::Recycle, Plugin::Nfs | Plugin::HostPath) => Some(Self {
+                plugin,
+                part: "recycler",
+            }),
             (ReclaimPolicy::Delete, _) if has_external_deleter(volume) => None,
-            (ReclaimPolicy::Delete, Plugin::HostPath) => Some(Self { plugin, part: "deleter" }),
+            (ReclaimPolicy::Delete, Plugin::HostPath) => Some(Self {
+                plugin,
+                part: "deleter",
+            }),
             (ReclaimPolicy::Delete, _) => Self::migration(plugin),
             _ => None,
         }
@@ -92,27 +117,52 @@ impl Need {
     }
 
     pub fn report(self, plan: &mut Plan, subject: impl Into<Subject>) {
-        let lack = format!("the {} of the in-tree volume plugin {}. {WAY_OUT}", self.part, self.plugin.as_str());
-        plan.notice(Notice::warning(subject, "UnsupportedVolumePlugin", format!("trimtab lacks {lack}")));
+        let lack = format!(
+            "the {} of the in-tree volume plugin {}. {WAY_OUT}",
+            self.part,
+            self.plugin.as_str()
+        );
+        plan.notice(Notice::warning(
+            subject,
+            "UnsupportedVolumePlugin",
+            format!("trimtab lacks {lack}"),
+        ));
         plan.wait(format!("{}{lack}", crate::LACKING), []);
     }
 }
 
 /// Whether a program outside the manager deletes the volume once it is released.
 pub fn has_external_deleter(volume: &Object<Volume>) -> bool {
-    let annotation = |key| volume.meta.annotations().get(key).filter(|value| !value.is_empty());
+    let annotation = |key| {
+        volume
+            .meta
+            .annotations()
+            .get(key)
+            .filter(|value| !value.is_empty())
+    };
     volume.csi.is_some()
         || annotation(MIGRATED_TO).is_some()
         || annotation(PROVISIONED_BY).is_some_and(|provisioner| !provisioner.starts_with(PREFIX))
 }
 
 impl<V: Typed> Unsupported<V> {
-    pub fn start(controller: Builder<'_>, objects: &Informer<V>, needs: fn(&Object<V>) -> Option<Need>) {
+    pub fn start(
+        controller: Builder<'_>,
+        objects: &Informer<V>,
+        needs: fn(&Object<V>) -> Option<Need>,
+    ) {
         let news = predicate::on_update(move |old, new| needs(old) != needs(new));
         controller
-            .for_(objects.when(predicate::on_object(move |object| needs(object).is_some()).and(news)))
-            .feeds(census::of(objects, &UNSUPPORTED, move |object| needs(object).map(Need::labels::<V>)))
-            .plan(Self { objects: objects.clone(), needs });
+            .for_(
+                objects.when(predicate::on_object(move |object| needs(object).is_some()).and(news)),
+            )
+            .feeds(census::of(objects, &UNSUPPORTED, move |object| {
+                needs(object).map(Need::labels::<V>)
+            }))
+            .plan(Self {
+                objects: objects.clone(),
+                needs,
+            });
     }
 }
 

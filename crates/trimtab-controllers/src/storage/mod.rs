@@ -31,26 +31,42 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("persistentvolume-attach-detach-controller", attach::start),
     ("persistentvolume-expander-controller", expander::start),
     ("ephemeral-volume-controller", ephemeral::start),
-    ("persistentvolumeclaim-protection-controller", protection::claim::start),
-    ("persistentvolume-protection-controller", protection::volume::start),
-    ("volumeattributesclass-protection-controller", protection::attributes_class::start),
+    (
+        "persistentvolumeclaim-protection-controller",
+        protection::claim::start,
+    ),
+    (
+        "persistentvolume-protection-controller",
+        protection::volume::start,
+    ),
+    (
+        "volumeattributesclass-protection-controller",
+        protection::attributes_class::start,
+    ),
     ("resourceclaim-controller", resource_claim::start),
 ];
 
 /// The PersistentVolumeClaims that a pod mounts, ephemeral ones included.
 fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
-    pod.volumes().iter().filter_map(|volume| volume.claim(&pod.meta)).collect()
+    pod.volumes()
+        .iter()
+        .filter_map(|volume| volume.claim(&pod.meta))
+        .collect()
 }
 
 /// Whether the pod mounts this claim. An ephemeral volume never uses a claim that merely has the right name.
 fn mounts(pod: &Object<Pod>, claim: &Meta) -> bool {
-    let mut named = pod.volumes().iter().filter(|volume| volume.claim(&pod.meta) == Some(claim.key()));
+    let mut named = pod
+        .volumes()
+        .iter()
+        .filter(|volume| volume.claim(&pod.meta) == Some(claim.key()));
     named.any(|volume| !volume.is_ephemeral() || claim.is_controlled_by(&pod.meta))
 }
 
 /// Whether no container of the pod runs or ever will.
 fn is_over(pod: &Object<Pod>) -> bool {
-    pod.has_ended() || (pod.meta.is_deleting() && !pod.claims.as_ref().is_some_and(|claims| claims.running))
+    pod.has_ended()
+        || (pod.meta.is_deleting() && !pod.claims.as_ref().is_some_and(|claims| claims.running))
 }
 
 /// The volume that a claim names.
@@ -73,12 +89,20 @@ fn keys<V>(objects: Vec<Ref<V>>) -> Vec<Key> {
 
 /// The objects' names in order, for a message.
 fn names<'a, V: 'a>(objects: impl IntoIterator<Item = &'a Ref<V>>, separator: &str) -> String {
-    let mut names: Vec<&Str> = objects.into_iter().map(|object| object.meta.name()).collect();
+    let mut names: Vec<&Str> = objects
+        .into_iter()
+        .map(|object| object.meta.name())
+        .collect();
     names.sort();
-    names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(separator)
+    names
+        .iter()
+        .map(|name| name.as_str())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// Whether the snapshot shows this object, or its absence, as the server has just confirmed it. If not, it soon will.
 fn is_confirmed(plan: &mut Plan, kind: Kind, key: Key) -> bool {
-    plan.read(Read::catch_up(kind, key)).is_some_and(|answer| answer.objects().is_ok())
+    plan.read(Read::catch_up(kind, key))
+        .is_some_and(|answer| answer.objects().is_ok())
 }

@@ -61,7 +61,10 @@ impl View for AdmissionPolicy {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        Ok(Self { spec: SPEC.get(object)?, observed_generation: OBSERVED_GENERATION.get(object)? })
+        Ok(Self {
+            spec: SPEC.get(object)?,
+            observed_generation: OBSERVED_GENERATION.get(object)?,
+        })
     }
 
     fn keeps_annotation(_: &str) -> bool {

@@ -3,7 +3,8 @@
 use trimtab_api::{Meta, Str, message, string_enum, wire::Path};
 
 /// A pod spec's required node affinity.
-pub const REQUIRED_NODES: Path<Option<NodeSelector>> = Path::new("affinity.nodeAffinity.required", &[18, 1, 1]);
+pub const REQUIRED_NODES: Path<Option<NodeSelector>> =
+    Path::new("affinity.nodeAffinity.required", &[18, 1, 1]);
 const NAME_FIELD: &str = "metadata.name";
 
 string_enum! {
@@ -30,14 +31,24 @@ message! {
 impl NodeSelector {
     /// Takes one node, by its name.
     pub fn only(node: &Str) -> Self {
-        let name = Requirement { key: NAME_FIELD.into(), operator: Operator::In, values: vec![node.clone()] };
-        Self { terms: vec![Term { labels: Vec::new(), fields: vec![name] }] }
+        let name = Requirement {
+            key: NAME_FIELD.into(),
+            operator: Operator::In,
+            values: vec![node.clone()],
+        };
+        Self {
+            terms: vec![Term {
+                labels: Vec::new(),
+                fields: vec![name],
+            }],
+        }
     }
 
     /// The node that it names, as [`only`](Self::only) does.
     pub fn named_node(&self) -> Option<&Str> {
         let mut fields = self.terms.iter().flat_map(|term| &term.fields);
-        let name = fields.find(|field| field.key == NAME_FIELD && field.operator == Operator::In)?;
+        let name =
+            fields.find(|field| field.key == NAME_FIELD && field.operator == Operator::In)?;
         name.values.first().filter(|_| name.values.len() == 1)
     }
 
@@ -45,8 +56,14 @@ impl NodeSelector {
     pub fn matches(&self, node: &Meta) -> bool {
         self.terms.iter().any(|term| {
             *term != Term::default()
-                && term.labels.iter().all(|it| it.matches(node.labels().get(&it.key)))
-                && term.fields.iter().all(|it| it.matches((it.key == NAME_FIELD).then(|| node.name())))
+                && term
+                    .labels
+                    .iter()
+                    .all(|it| it.matches(node.labels().get(&it.key)))
+                && term
+                    .fields
+                    .iter()
+                    .all(|it| it.matches((it.key == NAME_FIELD).then(|| node.name())))
         })
     }
 }

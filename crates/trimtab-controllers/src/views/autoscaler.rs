@@ -18,7 +18,13 @@ pub struct Autoscaler {
     stored: Stored,
 }
 
-kind!(Autoscaler, namespaced, "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+kind!(
+    Autoscaler,
+    namespaced,
+    "autoscaling/v2",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers"
+);
 
 string_enum! {
     pub enum MetricKind { Object, Pods, Resource, ContainerResource, External }

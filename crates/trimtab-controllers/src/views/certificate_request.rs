@@ -27,7 +27,13 @@ pub struct CertificateRequest {
     stored: Stored,
 }
 
-kind!(CertificateRequest, cluster, "certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests");
+kind!(
+    CertificateRequest,
+    cluster,
+    "certificates.k8s.io/v1",
+    "CertificateSigningRequest",
+    "certificatesigningrequests"
+);
 
 message! {
     pub struct Spec {

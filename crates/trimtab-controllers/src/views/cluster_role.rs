@@ -20,7 +20,13 @@ pub struct ClusterRole {
     pub rules_are_applied: bool,
 }
 
-kind!(ClusterRole, cluster, "rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+kind!(
+    ClusterRole,
+    cluster,
+    "rbac.authorization.k8s.io/v1",
+    "ClusterRole",
+    "clusterroles"
+);
 
 message! {
     #[derive(Eq, Hash, Serialize)]
@@ -58,8 +64,13 @@ impl View for ClusterRole {
         let object = object.protobuf()?;
         Ok(Self {
             rules: RULES.get(object)?,
-            aggregates: AGGREGATION.get(object)?.map(|aggregation| aggregation.selectors),
-            rules_are_applied: MANAGERS.get(object)?.iter().any(|manager| manager.name == AGGREGATOR),
+            aggregates: AGGREGATION
+                .get(object)?
+                .map(|aggregation| aggregation.selectors),
+            rules_are_applied: MANAGERS
+                .get(object)?
+                .iter()
+                .any(|manager| manager.name == AGGREGATOR),
         })
     }
 

@@ -8,8 +8,9 @@ use trimtab_api::{
 use trimtab_runtime::view::View;
 
 use super::{
-    config_map::ConfigMap, disruption_budget::DisruptionBudget, endpoint_slice::*, endpoints::Endpoints, fixtures,
-    lease::Lease, namespace::Namespace, node::Node, pod::Pod, service::Service,
+    config_map::ConfigMap, disruption_budget::DisruptionBudget, endpoint_slice::*,
+    endpoints::Endpoints, fixtures, lease::Lease, namespace::Namespace, node::Node, pod::Pod,
+    service::Service,
 };
 
 /// `same!(json, "/a/b" => value, ...)`.
@@ -24,9 +25,18 @@ pub(super) use same;
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_node_and_lease_fields_have_their_numbers() {
     let (bytes, json) = fixtures::load("core.v1.Node");
-    assert!(Node::decode(Raw::Protobuf(&bytes)).unwrap_err().to_string().contains("podCIDRsValue"));
-    let bytes = Path::<Str>::new("", &[2, 7]).set(&bytes, &"10.0.0.0/24".into()).unwrap();
-    let bytes = Path::<Str>::new("", &[3, 4, 1]).set(&bytes, &"Ready".into()).unwrap();
+    assert!(
+        Node::decode(Raw::Protobuf(&bytes))
+            .unwrap_err()
+            .to_string()
+            .contains("podCIDRsValue")
+    );
+    let bytes = Path::<Str>::new("", &[2, 7])
+        .set(&bytes, &"10.0.0.0/24".into())
+        .unwrap();
+    let bytes = Path::<Str>::new("", &[3, 4, 1])
+        .set(&bytes, &"Ready".into())
+        .unwrap();
     let node = Node::decode(Raw::Protobuf(&bytes)).unwrap();
     same!(json,
         "/spec/unschedulable" => node.unschedulable,
@@ -44,7 +54,10 @@ fn shared_node_and_lease_fields_have_their_numbers() {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_the_network_fields_and_tolerations_of_a_pod_have_their_numbers() {
     let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
-    let (port, toleration) = (&pod.traits.containers[0].ports[0], &pod.traits.tolerations[0]);
+    let (port, toleration) = (
+        &pod.traits.containers[0].ports[0],
+        &pod.traits.tolerations[0],
+    );
     same!(json,
         "/spec/hostname" => pod.hostname,
         "/spec/subdomain" => pod.traits.subdomain,
@@ -76,7 +89,11 @@ fn shared_service_and_endpoint_fields_have_their_numbers() {
     let (endpoints, json) = fixtures::view::<Endpoints>("core.v1.Endpoints");
     let subset = endpoints.content().unwrap().0.remove(0);
     let bytes = fixtures::load("core.v1.Endpoints").0;
-    assert_eq!(Ok(subset.encode().as_slice()), trimtab_api::wire::find(&bytes, &[2]), "every field is named");
+    assert_eq!(
+        Ok(subset.encode().as_slice()),
+        trimtab_api::wire::find(&bytes, &[2]),
+        "every field is named"
+    );
     same!(json,
         "/subsets/0/addresses/0/hostname" => subset.ready[0].hostname,
         "/subsets/0/notReadyAddresses/0/nodeName" => subset.not_ready[0].node,
@@ -84,7 +101,11 @@ fn shared_service_and_endpoint_fields_have_their_numbers() {
     );
 
     let (slice, json) = fixtures::view::<EndpointSlice>("discovery.k8s.io.v1.EndpointSlice");
-    let Content { endpoints, ports, address_type } = slice.content().unwrap().0;
+    let Content {
+        endpoints,
+        ports,
+        address_type,
+    } = slice.content().unwrap().0;
     let hints = endpoints[0].hints.clone().unwrap();
     assert_eq!(address_type, AddressType::Other);
     same!(json,

@@ -25,7 +25,11 @@ impl View for ConfigMap {
         let object = object.protobuf()?;
         let data = DATA.get(object)?;
         // Every namespace has the same CA bundle. Only a lone entry is one message, and so can be shared.
-        let stored = if data.entries().len() == 1 { Stored::sharing(object, &[2]) } else { Stored::new(object) }?;
+        let stored = if data.entries().len() == 1 {
+            Stored::sharing(object, &[2])
+        } else {
+            Stored::new(object)
+        }?;
         Ok(Self { data, stored })
     }
 

@@ -28,7 +28,13 @@ pub struct Deployment {
     stored: Stored,
 }
 
-kind!(Deployment, namespaced, "apps/v1", "Deployment", "deployments");
+kind!(
+    Deployment,
+    namespaced,
+    "apps/v1",
+    "Deployment",
+    "deployments"
+);
 
 string_enum! {
     pub enum StrategyKind { RollingUpdate, Recreate }
@@ -101,10 +107,20 @@ impl Spec {
             return Ok((0, 0));
         }
         let (limits, replicas) = (&self.strategy.rolling_update, self.replicas.unwrap_or(1));
-        let (surge, unavailable) =
-            (limits.max_surge.scaled_up(replicas)?, limits.max_unavailable.scaled_down(replicas)?);
+        let (surge, unavailable) = (
+            limits.max_surge.scaled_up(replicas)?,
+            limits.max_unavailable.scaled_down(replicas)?,
+        );
         // Rounding may take both to zero, and then nothing could ever move.
-        Ok((surge, if (surge, unavailable) == (0, 0) { 1 } else { unavailable }.min(replicas)))
+        Ok((
+            surge,
+            if (surge, unavailable) == (0, 0) {
+                1
+            } else {
+                unavailable
+            }
+            .min(replicas),
+        ))
     }
 }
 
@@ -114,7 +130,9 @@ impl View for Deployment {
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
         let spec = SPEC.get(object)?;
-        let (max_surge, max_unavailable) = spec.leeway().map_err(|error| error.within("spec.strategy"))?;
+        let (max_surge, max_unavailable) = spec
+            .leeway()
+            .map_err(|error| error.within("spec.strategy"))?;
         Ok(Self {
             spec,
             max_surge,
@@ -144,34 +162,76 @@ mod tests {
     fn shared_deployment_fields_have_their_numbers() {
         let (deployment, json) = fixtures::view::<Deployment>("apps.v1.Deployment");
         let (spec, status) = (&deployment.spec, &deployment.status);
-        let same = |value: Value, pointer: &str| assert_eq!(Some(&value), json.pointer(pointer), "{pointer}");
+        let same = |value: Value, pointer: &str| {
+            assert_eq!(Some(&value), json.pointer(pointer), "{pointer}")
+        };
         same(json!(spec.replicas), "/spec/replicas");
-        same(json!(spec.selector.match_expressions[0].values), "/spec/selector/matchExpressions/0/values");
-        same(json!(spec.strategy.rolling_update.max_surge.as_text()), "/spec/strategy/rollingUpdate/maxSurge");
+        same(
+            json!(spec.selector.match_expressions[0].values),
+            "/spec/selector/matchExpressions/0/values",
+        );
+        same(
+            json!(spec.strategy.rolling_update.max_surge.as_text()),
+            "/spec/strategy/rollingUpdate/maxSurge",
+        );
         same(json!(spec.min_ready_seconds), "/spec/minReadySeconds");
-        same(json!(spec.revision_history_limit), "/spec/revisionHistoryLimit");
+        same(
+            json!(spec.revision_history_limit),
+            "/spec/revisionHistoryLimit",
+        );
         same(json!(spec.paused), "/spec/paused");
-        same(json!(spec.progress_deadline_seconds), "/spec/progressDeadlineSeconds");
-        same(json!(status.observed_generation), "/status/observedGeneration");
+        same(
+            json!(spec.progress_deadline_seconds),
+            "/spec/progressDeadlineSeconds",
+        );
+        same(
+            json!(status.observed_generation),
+            "/status/observedGeneration",
+        );
         same(json!(status.replicas), "/status/replicas");
         same(json!(status.updated_replicas), "/status/updatedReplicas");
         same(json!(status.ready_replicas), "/status/readyReplicas");
-        same(json!(status.available_replicas), "/status/availableReplicas");
-        same(json!(status.unavailable_replicas), "/status/unavailableReplicas");
+        same(
+            json!(status.available_replicas),
+            "/status/availableReplicas",
+        );
+        same(
+            json!(status.unavailable_replicas),
+            "/status/unavailableReplicas",
+        );
         same(json!(status.collision_count), "/status/collisionCount");
-        same(json!(status.conditions[0].message), "/status/conditions/0/message");
-        same(json!(status.conditions[0].last_update), "/status/conditions/0/lastUpdateTime");
-        same(json!(status.conditions[0].last_transition), "/status/conditions/0/lastTransitionTime");
+        same(
+            json!(status.conditions[0].message),
+            "/status/conditions/0/message",
+        );
+        same(
+            json!(status.conditions[0].last_update),
+            "/status/conditions/0/lastUpdateTime",
+        );
+        same(
+            json!(status.conditions[0].last_transition),
+            "/status/conditions/0/lastTransitionTime",
+        );
         assert_eq!(deployment.unknown_field, None);
     }
 
     #[test]
     #[ignore = "needs TRIMTAB_SHARED"]
     fn shared_a_status_write_changes_no_byte_outside_the_fields_that_it_names() {
-        let stored = fixtures::view::<Deployment>("apps.v1.Deployment").0.stored.to_vec().unwrap();
+        let stored = fixtures::view::<Deployment>("apps.v1.Deployment")
+            .0
+            .stored
+            .to_vec()
+            .unwrap();
         let written = STATUS.merge(&stored, &Status::default()).unwrap();
         let terminating_replicas = Path::<i32>::new("", &[3, 9]);
-        assert_eq!((terminating_replicas.get(&written), STATUS.get(&written)), (Ok(9), Ok(Status::default())));
-        assert_eq!([1, 2].map(|part| wire::find(&written, &[part])), [1, 2].map(|part| wire::find(&stored, &[part])));
+        assert_eq!(
+            (terminating_replicas.get(&written), STATUS.get(&written)),
+            (Ok(9), Ok(Status::default()))
+        );
+        assert_eq!(
+            [1, 2].map(|part| wire::find(&written, &[part])),
+            [1, 2].map(|part| wire::find(&stored, &[part]))
+        );
     }
 }

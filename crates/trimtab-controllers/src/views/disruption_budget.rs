@@ -18,7 +18,13 @@ pub struct DisruptionBudget {
     stored: Stored,
 }
 
-kind!(DisruptionBudget, namespaced, "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
+kind!(
+    DisruptionBudget,
+    namespaced,
+    "policy/v1",
+    "PodDisruptionBudget",
+    "poddisruptionbudgets"
+);
 
 message! {
     pub struct Spec {

@@ -43,11 +43,26 @@ message! {
 impl Ending {
     /// Reads a pod's status.
     pub fn decode(status: &[u8]) -> Result<Self, DecodeError> {
-        let Status { conditions, containers, init_containers } = Status::decode(status)?;
-        let all = || containers.iter().chain(&init_containers).map(|it| (&it.name, &it.state.terminated));
-        let all_finished = !containers.is_empty() && containers.iter().all(|it| it.state.terminated.finished.is_some());
+        let Status {
+            conditions,
+            containers,
+            init_containers,
+        } = Status::decode(status)?;
+        let all = || {
+            containers
+                .iter()
+                .chain(&init_containers)
+                .map(|it| (&it.name, &it.state.terminated))
+        };
+        let all_finished = !containers.is_empty()
+            && containers
+                .iter()
+                .all(|it| it.state.terminated.finished.is_some());
         Ok(Self {
-            finished: all().filter_map(|(_, end)| end.finished).max().filter(|_| all_finished),
+            finished: all()
+                .filter_map(|(_, end)| end.finished)
+                .max()
+                .filter(|_| all_finished),
             errors: all()
                 .filter(|(_, end)| end.exit_code != 0)
                 .map(|(name, end)| (name.clone(), end.exit_code))

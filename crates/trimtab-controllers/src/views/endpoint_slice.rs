@@ -15,7 +15,13 @@ pub const PORTS: Path<Vec<Port>> = Path::new("ports", &[3]);
 #[derive(Debug, Clone)]
 pub struct EndpointSlice(Stored);
 
-kind!(EndpointSlice, namespaced, "discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
+kind!(
+    EndpointSlice,
+    namespaced,
+    "discovery.k8s.io/v1",
+    "EndpointSlice",
+    "endpointslices"
+);
 
 string_enum! {
     pub enum AddressType { V4 = "IPv4", V6 = "IPv6" }

@@ -9,7 +9,8 @@ use trimtab_runtime::view::{Object, View};
 
 use super::*;
 
-const TEXTS: &str = "|Ready|True|Failed|RollingUpdate|In|-?[0-9]{1,20}(%|Ei|e99)?|10\\.0\\.0\\.1(/99)?|::1|é.{0,3}";
+const TEXTS: &str =
+    "|Ready|True|Failed|RollingUpdate|In|-?[0-9]{1,20}(%|Ei|e99)?|10\\.0\\.0\\.1(/99)?|::1|é.{0,3}";
 
 /// A message whose fields have the small numbers that views name.
 fn message() -> impl Strategy<Value = Vec<u8>> {
@@ -19,23 +20,41 @@ fn message() -> impl Strategy<Value = Vec<u8>> {
         put(&mut field);
         field
     };
-    let integer = prop_oneof![0..3_u64, Just(i32::MAX as u64), Just(i64::MAX as u64), Just(1 << 63), any::<u64>()];
+    let integer = prop_oneof![
+        0..3_u64,
+        Just(i32::MAX as u64),
+        Just(i64::MAX as u64),
+        Just(1 << 63),
+        any::<u64>()
+    ];
     let leaf = prop_oneof![
-        (number(), integer).prop_map(move |(number, value)| encode(&|out| put_varint(number, value, out))),
-        (number(), TEXTS).prop_map(move |(number, text)| encode(&|out| put_bytes(number, text.as_bytes(), out))),
+        (number(), integer)
+            .prop_map(move |(number, value)| encode(&|out| put_varint(number, value, out))),
+        (number(), TEXTS).prop_map(move |(number, text)| encode(&|out| put_bytes(
+            number,
+            text.as_bytes(),
+            out
+        ))),
     ];
     let field = leaf.prop_recursive(5, 24, 3, move |inner| {
-        (number(), prop::collection::vec(inner, 0..4))
-            .prop_map(move |(number, fields)| encode(&|out| put_bytes(number, &fields.concat(), out)))
+        (number(), prop::collection::vec(inner, 0..4)).prop_map(move |(number, fields)| {
+            encode(&|out| put_bytes(number, &fields.concat(), out))
+        })
     });
     prop::collection::vec(field, 0..3).prop_map(|fields| fields.concat())
 }
 
 /// What decodes and can be edited must decode again from the bytes that an update would send.
 fn decode<V: View>(bytes: &[u8]) {
-    let Ok(object) = Object::<V>::decode(Raw::Protobuf(bytes)) else { return };
+    let Ok(object) = Object::<V>::decode(Raw::Protobuf(bytes)) else {
+        return;
+    };
     if let Some(Ok(stored)) = object.stored().map(|stored| stored.to_vec()) {
-        assert!(Object::<V>::decode(Raw::Protobuf(&stored)).is_ok(), "{}", std::any::type_name::<V>());
+        assert!(
+            Object::<V>::decode(Raw::Protobuf(&stored)).is_ok(),
+            "{}",
+            std::any::type_name::<V>()
+        );
     }
 }
 
@@ -94,15 +113,32 @@ fn protobuf_of_any_depth_is_read_only_as_deep_as_a_view_goes() {
         outer
     });
     VIEWS.iter().for_each(|decode| decode(&deep));
-    assert!(Object::<cronjob::CronJob>::decode(Raw::Protobuf(&[&[0x22][..], &deep[1..]].concat())).is_ok());
+    assert!(
+        Object::<cronjob::CronJob>::decode(Raw::Protobuf(&[&[0x22][..], &deep[1..]].concat()))
+            .is_ok()
+    );
 }
 
 #[test]
 fn json_that_is_too_deep_for_a_whole_object_is_an_error() {
-    let nested = |depth| format!(r#"{{"metadata":{{}},"data":{}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+    let nested = |depth| {
+        format!(
+            r#"{{"metadata":{{}},"data":{}{}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
     let decode = |depth| {
-        Object::<k8s_openapi::api::apps::v1::ControllerRevision>::decode(Raw::Json(nested(depth).as_bytes())).map(drop)
+        Object::<k8s_openapi::api::apps::v1::ControllerRevision>::decode(Raw::Json(
+            nested(depth).as_bytes(),
+        ))
+        .map(drop)
     };
     assert_eq!(decode(100), Ok(()));
-    assert!(decode(10_000).unwrap_err().to_string().contains("recursion limit"));
+    assert!(
+        decode(10_000)
+            .unwrap_err()
+            .to_string()
+            .contains("recursion limit")
+    );
 }

@@ -102,7 +102,10 @@ any_condition!(Condition);
 impl Job {
     /// The `Complete` or `Failed` condition of a Job that has finished.
     pub fn end(&self) -> Option<&Condition> {
-        self.status.conditions.iter().find(|it| it.status == TRUE && (it.kind == COMPLETE || it.kind == FAILED))
+        self.status
+            .conditions
+            .iter()
+            .find(|it| it.status == TRUE && (it.kind == COMPLETE || it.kind == FAILED))
     }
 
     pub fn is_managed_elsewhere(&self) -> bool {

@@ -10,13 +10,21 @@ pub struct Lease {
     pub renewed: Option<Time>,
 }
 
-kind!(Lease, namespaced, "coordination.k8s.io/v1", "Lease", "leases");
+kind!(
+    Lease,
+    namespaced,
+    "coordination.k8s.io/v1",
+    "Lease",
+    "leases"
+);
 
 impl View for Lease {
     const FORMAT: Format = Format::Protobuf;
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { renewed: RENEWED.get(object.protobuf()?)? })
+        Ok(Self {
+            renewed: RENEWED.get(object.protobuf()?)?,
+        })
     }
 
     fn keeps_annotation(_: &str) -> bool {

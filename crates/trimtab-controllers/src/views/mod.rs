@@ -52,7 +52,8 @@ mod workload;
 macro_rules! kind {
     ($view:ty, $scope:ident, $api_version:literal, $name:literal, $plural:literal) => {
         impl $view {
-            pub const KIND: trimtab_api::Kind = trimtab_api::Kind::$scope($api_version, $name, $plural);
+            pub const KIND: trimtab_api::Kind =
+                trimtab_api::Kind::$scope($api_version, $name, $plural);
         }
 
         impl trimtab_runtime::view::Typed for $view {

@@ -41,7 +41,10 @@ message! {
 
 impl Rule {
     fn covers_new_pods(&self) -> bool {
-        let has = |list: &[Str], wanted: &[&str]| list.iter().any(|it| it == "*" || wanted.contains(&it.as_str()));
+        let has = |list: &[Str], wanted: &[&str]| {
+            list.iter()
+                .any(|it| it == "*" || wanted.contains(&it.as_str()))
+        };
         has(&self.operations, &["CREATE"])
             && has(&self.targets.groups, &[""])
             && has(&self.targets.resources, &["pods", "pods/*", "*/*"])

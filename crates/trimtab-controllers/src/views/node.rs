@@ -90,12 +90,21 @@ impl View for Node {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        let (spec, mut status) = (Spec::decode(wire::find(object, &[2])?)?, Status::decode(wire::find(object, &[3])?)?);
-        status.conditions.retain(|condition| condition.kind != ConditionKind::Other);
+        let (spec, mut status) = (
+            Spec::decode(wire::find(object, &[2])?)?,
+            Status::decode(wire::find(object, &[3])?)?,
+        );
+        status
+            .conditions
+            .retain(|condition| condition.kind != ConditionKind::Other);
         let range = |text: &String| {
-            super::ip::parse_range(text).ok_or_else(|| DecodeError::new(format!("spec.podCIDRs: {text:?} is no range")))
+            super::ip::parse_range(text)
+                .ok_or_else(|| DecodeError::new(format!("spec.podCIDRs: {text:?} is no range")))
         };
-        let cpu = status.allocatable.iter().find(|(resource, _)| resource == "cpu");
+        let cpu = status
+            .allocatable
+            .iter()
+            .find(|(resource, _)| resource == "cpu");
         Ok(Self {
             unschedulable: spec.unschedulable,
             taints: spec.taints,
@@ -114,12 +123,16 @@ impl View for Node {
 
 impl Node {
     pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.kind == kind)
+        self.conditions
+            .iter()
+            .find(|condition| condition.kind == kind)
     }
 
     /// The status of a condition, which is `Unset` if it is missing.
     pub fn status(&self, kind: ConditionKind) -> Truth {
-        self.condition(kind).map(|condition| condition.status).unwrap_or_default()
+        self.condition(kind)
+            .map(|condition| condition.status)
+            .unwrap_or_default()
     }
 
     pub fn ready(&self) -> Truth {

@@ -20,7 +20,12 @@ pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 pub const IGNORED_INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
 
 /// The annotations that a controller reads. The others are not cached.
-const ANNOTATIONS: &[&str] = &[DELETION_COST, COMPLETION_INDEX, INDEX_FAILURES, IGNORED_INDEX_FAILURES];
+const ANNOTATIONS: &[&str] = &[
+    DELETION_COST,
+    COMPLETION_INDEX,
+    INDEX_FAILURES,
+    IGNORED_INDEX_FAILURES,
+];
 
 string_enum! {
     pub enum Phase { Pending, Running, Succeeded, Failed, Unknown }
@@ -138,30 +143,59 @@ impl View for Pod {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        let (spec, status) = (wire::find(object, &[2])?, Status::decode(wire::find(object, &[3])?)?);
+        let (spec, status) = (
+            wire::find(object, &[2])?,
+            Status::decode(wire::find(object, &[3])?)?,
+        );
         let traits = Shared::new(Traits::decode(spec)?);
-        let ready = status.conditions.iter().find(|condition| condition.kind == ConditionKind::Ready);
-        let sidecars = status.init_container_statuses.iter().filter(|status| traits.is_sidecar(&status.name));
+        let ready = status
+            .conditions
+            .iter()
+            .find(|condition| condition.kind == ConditionKind::Ready);
+        let sidecars = status
+            .init_container_statuses
+            .iter()
+            .filter(|status| traits.is_sidecar(&status.name));
         let (mut ipv4, mut ipv6) = (None, None);
-        for address in status.addresses.iter().filter_map(|address| ip::parse(&address.ip)) {
+        for address in status
+            .addresses
+            .iter()
+            .filter_map(|address| ip::parse(&address.ip))
+        {
             match address {
                 IpAddr::V4(address) => ipv4 = Some(address),
                 IpAddr::V6(address) => ipv6 = Some(address),
             }
         }
         let placement = Placement::decode(spec)?;
-        let required = if placement.node_name.is_empty() { REQUIRED_NODES.get(spec)? } else { None };
+        let required = if placement.node_name.is_empty() {
+            REQUIRED_NODES.get(spec)?
+        } else {
+            None
+        };
         let ended = matches!(status.phase, Phase::Succeeded | Phase::Failed);
-        let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let containers = status
+            .container_statuses
+            .iter()
+            .chain(&status.init_container_statuses);
         let mut conditions = status.conditions.iter();
-        let infeasible =
-            conditions.any(|it| (it.kind, it.reason) == (ConditionKind::PodResizePending, Reason::Infeasible));
+        let infeasible = conditions.any(|it| {
+            (it.kind, it.reason) == (ConditionKind::PodResizePending, Reason::Infeasible)
+        });
         Ok(Self {
             standing: Standing::decode(spec, wire::find(object, &[3])?, infeasible)?,
             started: status.started.unwrap_or_default(),
-            all_restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
-            pinned_node: required.and_then(|required| required.named_node().cloned()).unwrap_or_default(),
-            ending: if ended { Some(Box::new(Ending::decode(wire::find(object, &[3])?)?)) } else { None },
+            all_restarts: containers.fold(0, |sum, container| {
+                container.restart_count.saturating_add(sum)
+            }),
+            pinned_node: required
+                .and_then(|required| required.named_node().cloned())
+                .unwrap_or_default(),
+            ending: if ended {
+                Some(Box::new(Ending::decode(wire::find(object, &[3])?)?))
+            } else {
+                None
+            },
             node: placement.node_name,
             hostname: placement.hostname,
             ipv4,
@@ -172,7 +206,10 @@ impl View for Pod {
             claims: super::pod_claims::Claims::decode(spec, wire::find(object, &[3])?)?,
             ready: ready.map(|ready| ready.status).unwrap_or_default(),
             ready_changed: ready.and_then(|ready| ready.last_transition),
-            restarts: (most_restarts(&status.container_statuses), most_restarts(sidecars)),
+            restarts: (
+                most_restarts(&status.container_statuses),
+                most_restarts(sidecars),
+            ),
             traits,
         })
     }
@@ -186,25 +223,43 @@ impl Condition {
     fn as_disruption(&self) -> Option<Box<Disruption>> {
         (self.kind == ConditionKind::DisruptionTarget && self.status == Truth::True).then(|| {
             let by_kubelet = self.reason == Reason::TerminationByKubelet;
-            Box::new(Disruption { since: self.last_transition.unwrap_or_default(), by_kubelet })
+            Box::new(Disruption {
+                since: self.last_transition.unwrap_or_default(),
+                by_kubelet,
+            })
         })
     }
 }
 
 fn most_restarts<'a>(statuses: impl IntoIterator<Item = &'a ContainerStatus>) -> i32 {
-    statuses.into_iter().map(|status| status.restart_count).max().unwrap_or(0)
+    statuses
+        .into_iter()
+        .map(|status| status.restart_count)
+        .max()
+        .unwrap_or(0)
 }
 
 impl Traits {
     /// The number of a port of a container or a sidecar.
     pub fn port(&self, name: &Str, protocol: &Str) -> Option<i32> {
-        let sidecars = self.init_containers.iter().filter(|it| it.restart_policy == RestartPolicy::Always);
-        let mut ports = self.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter());
-        ports.find(|port| port.name == *name && port.protocol == *protocol).map(|port| port.number)
+        let sidecars = self
+            .init_containers
+            .iter()
+            .filter(|it| it.restart_policy == RestartPolicy::Always);
+        let mut ports = self
+            .containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(|container| container.ports.iter());
+        ports
+            .find(|port| port.name == *name && port.protocol == *protocol)
+            .map(|port| port.number)
     }
 
     fn is_sidecar(&self, name: &Str) -> bool {
-        self.init_containers.iter().any(|it| it.name == *name && it.restart_policy == RestartPolicy::Always)
+        self.init_containers
+            .iter()
+            .any(|it| it.name == *name && it.restart_policy == RestartPolicy::Always)
     }
 }
 
@@ -249,11 +304,24 @@ mod tests {
     fn shared_pod_fields_have_their_numbers() {
         let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
         assert_eq!(json!(pod.node), json["spec"]["nodeName"]);
-        assert_eq!(pod.restarts.0, json["status"]["containerStatuses"][0]["restartCount"]);
-        assert_eq!(json!(pod.traits.init_containers[0].name), json["spec"]["initContainers"][0]["name"]);
-        assert_eq!((pod.phase, pod.traits.init_containers[0].restart_policy), (Phase::Other, RestartPolicy::Other));
-        let status = Status::decode(wire::find(&fixtures::load("core.v1.Pod").0, &[3]).unwrap()).unwrap();
-        assert_eq!(json!(status.conditions[0].last_transition), json["status"]["conditions"][0]["lastTransitionTime"]);
+        assert_eq!(
+            pod.restarts.0,
+            json["status"]["containerStatuses"][0]["restartCount"]
+        );
+        assert_eq!(
+            json!(pod.traits.init_containers[0].name),
+            json["spec"]["initContainers"][0]["name"]
+        );
+        assert_eq!(
+            (pod.phase, pod.traits.init_containers[0].restart_policy),
+            (Phase::Other, RestartPolicy::Other)
+        );
+        let status =
+            Status::decode(wire::find(&fixtures::load("core.v1.Pod").0, &[3]).unwrap()).unwrap();
+        assert_eq!(
+            json!(status.conditions[0].last_transition),
+            json["status"]["conditions"][0]["lastTransitionTime"]
+        );
         assert_eq!(status.init_container_statuses.len(), 1);
     }
 }

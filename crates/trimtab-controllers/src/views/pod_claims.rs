@@ -60,7 +60,10 @@ impl Claims {
     /// `None` for the many pods that have none.
     pub(super) fn decode(spec: &[u8], status: &[u8]) -> Result<Option<Shared<Self>>, DecodeError> {
         let mut volumes = Vec::new();
-        for field in Fields::new(spec).flatten().filter(|field| field.number() == VOLUMES) {
+        for field in Fields::new(spec)
+            .flatten()
+            .filter(|field| field.number() == VOLUMES)
+        {
             volumes.extend(PodVolume::decode(field.bytes()?)?);
         }
         let resources = RESOURCES.get(spec)?;
@@ -68,31 +71,49 @@ impl Claims {
             return Ok(None);
         }
         let mut running = false;
-        for container in Fields::new(status).flatten().filter(|field| [8, 10, 13].contains(&field.number())) {
+        for container in Fields::new(status)
+            .flatten()
+            .filter(|field| [8, 10, 13].contains(&field.number()))
+        {
             let mut state = Fields::new(wire::find(container.bytes()?, &[2])?).flatten();
             running |= !state.any(|waiting_or_ended| [1, 3].contains(&waiting_or_ended.number()));
         }
-        Ok(Some(Shared::new(Self { volumes, resources, generated: GENERATED.get(status)?, running })))
+        Ok(Some(Shared::new(Self {
+            volumes,
+            resources,
+            generated: GENERATED.get(status)?,
+            running,
+        })))
     }
 }
 
 impl PodVolume {
     fn decode(volume: &[u8]) -> Result<Option<Self>, DecodeError> {
-        let Some(field) = Fields::new(wire::find(volume, &[2])?).next().transpose()? else { return Ok(None) };
+        let Some(field) = Fields::new(wire::find(volume, &[2])?).next().transpose()? else {
+            return Ok(None);
+        };
         let source = match (field.number(), Plugin::of_pod_field(field.number())) {
             (CLAIM_SOURCE, _) => Source::Claim(Path::new("claimName", &[1]).get(field.bytes()?)?),
-            (EPHEMERAL_SOURCE, _) => Source::Ephemeral(ClaimTemplate::decode(wire::find(field.bytes()?, &[1])?)?),
+            (EPHEMERAL_SOURCE, _) => {
+                Source::Ephemeral(ClaimTemplate::decode(wire::find(field.bytes()?, &[1])?)?)
+            }
             (_, plugin) if plugin.is_migrated() || plugin.has_attacher() => Source::InTree(plugin),
             _ => return Ok(None),
         };
-        Ok(Some(Self { name: Path::new("name", &[1]).get(volume)?, source }))
+        Ok(Some(Self {
+            name: Path::new("name", &[1]).get(volume)?,
+            source,
+        }))
     }
 
     /// The PersistentVolumeClaim that the volume stands for in `pod`.
     pub fn claim(&self, pod: &Meta) -> Option<Key> {
         match &self.source {
             Source::Claim(name) => Some(Key::new(pod.namespace(), name)),
-            Source::Ephemeral(_) => Some(Key::new(pod.namespace(), format!("{}-{}", pod.name(), self.name))),
+            Source::Ephemeral(_) => Some(Key::new(
+                pod.namespace(),
+                format!("{}-{}", pod.name(), self.name),
+            )),
             Source::InTree(_) => None,
         }
     }

@@ -69,29 +69,53 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub fn decode(spec: &[u8], status: &[u8], resize_is_infeasible: bool) -> Result<Shared<Self>, DecodeError> {
+    pub fn decode(
+        spec: &[u8],
+        status: &[u8],
+        resize_is_infeasible: bool,
+    ) -> Result<Shared<Self>, DecodeError> {
         let Affinity { towards, away } = Affinity::decode(wire::find(spec, &[18])?)?;
-        let mut terms = [&towards, &away]
-            .into_iter()
-            .flat_map(|terms| terms.required.iter().chain(terms.preferred.iter().map(|weighted| &weighted.term)));
-        let GrantedToAll { containers, init_containers } = GrantedToAll::decode(status)?;
+        let mut terms = [&towards, &away].into_iter().flat_map(|terms| {
+            terms
+                .required
+                .iter()
+                .chain(terms.preferred.iter().map(|weighted| &weighted.term))
+        });
+        let GrantedToAll {
+            containers,
+            init_containers,
+        } = GrantedToAll::decode(status)?;
         Ok(Shared::new(Self {
             qos: QosClass::parse(wire::find(status, &[9])?),
-            crosses_namespaces: terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
+            crosses_namespaces: terms
+                .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
             resize_is_infeasible,
-            granted: containers.into_iter().chain(init_containers).filter(|it| it.resources.is_some()).collect(),
+            granted: containers
+                .into_iter()
+                .chain(init_containers)
+                .filter(|it| it.resources.is_some())
+                .collect(),
         }))
     }
 
     /// Until a resize is done, a container holds the larger of the old and the new.
     fn held_by(&self, container: &Container) -> Resources {
         let mut held = Resources::read(&container.resources);
-        if let Some(granted) = self.granted.iter().find(|granted| granted.name == container.name) {
+        if let Some(granted) = self
+            .granted
+            .iter()
+            .find(|granted| granted.name == container.name)
+        {
             if self.resize_is_infeasible {
                 held = Resources::default();
             }
-            held.raise(&Resources::read(granted.resources.as_deref().unwrap_or_default()));
-            held.raise(&Resources { requests: entries(&granted.allocated), ..Resources::default() });
+            held.raise(&Resources::read(
+                granted.resources.as_deref().unwrap_or_default(),
+            ));
+            held.raise(&Resources {
+                requests: entries(&granted.allocated),
+                ..Resources::default()
+            });
         }
         held
     }
@@ -100,13 +124,16 @@ impl Standing {
 /// The entries of a resource list that were kept as bytes.
 fn entries(entries: &[Blob]) -> Amounts {
     let mut list = Vec::new();
-    entries.iter().for_each(|entry| wire::put_bytes(2, entry, &mut list));
+    entries
+        .iter()
+        .for_each(|entry| wire::put_bytes(2, entry, &mut list));
     Resources::read(&list).requests
 }
 
 /// Adds each amount of `more`.
 pub fn add(total: &mut Amounts, more: impl IntoIterator<Item = (Str, Quantity)>) {
-    more.into_iter().for_each(|(name, amount)| *total.entry(name).or_default() += amount);
+    more.into_iter()
+        .for_each(|(name, amount)| *total.entry(name).or_default() += amount);
 }
 
 impl Resources {
@@ -119,7 +146,10 @@ impl Resources {
     pub fn of_pod(traits: &Traits, standing: &Standing) -> Self {
         let (mut running, mut starting) = (Self::default(), Self::default());
         let mut sidecars = Self::default();
-        traits.containers.iter().for_each(|container| running.add(standing.held_by(container)));
+        traits
+            .containers
+            .iter()
+            .for_each(|container| running.add(standing.held_by(container)));
         for container in traits.init_containers.iter() {
             if container.restart_policy == RestartPolicy::Always {
                 running.add(standing.held_by(container));
@@ -136,9 +166,21 @@ impl Resources {
         running.limits.extend(whole.limits);
 
         let overhead = entries(&traits.overhead);
-        let limited = |name: &Str| running.limits.get(name).is_some_and(|limit| !limit.is_zero());
-        let limits = overhead.clone().into_iter().filter(|(name, _)| limited(name)).collect();
-        running.add(Self { requests: overhead, limits });
+        let limited = |name: &Str| {
+            running
+                .limits
+                .get(name)
+                .is_some_and(|limit| !limit.is_zero())
+        };
+        let limits = overhead
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| limited(name))
+            .collect();
+        running.add(Self {
+            requests: overhead,
+            limits,
+        });
         running
     }
 
@@ -148,7 +190,10 @@ impl Resources {
     }
 
     fn raise(&mut self, floor: &Self) {
-        for (amounts, floor) in [(&mut self.requests, &floor.requests), (&mut self.limits, &floor.limits)] {
+        for (amounts, floor) in [
+            (&mut self.requests, &floor.requests),
+            (&mut self.limits, &floor.limits),
+        ] {
             for (name, floor) in floor {
                 let amount = amounts.entry(name.clone()).or_insert(*floor);
                 if *amount < *floor {

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    autoscaler::Autoscaler, certificate_request::CertificateRequest, cluster_tests::same, fixtures, pod::Pod,
-    pod_resources::Resources, resource_quota::Quota, service::Service, service_account::ServiceAccount,
+    autoscaler::Autoscaler, certificate_request::CertificateRequest, cluster_tests::same, fixtures,
+    pod::Pod, pod_resources::Resources, resource_quota::Quota, service::Service,
+    service_account::ServiceAccount,
 };
 
 #[test]
@@ -12,7 +13,11 @@ use super::{
 fn shared_autoscaler_fields_have_their_numbers() {
     let (autoscaler, json) = fixtures::view::<Autoscaler>("autoscaling.v2.HorizontalPodAutoscaler");
     let (spec, status) = (&autoscaler.spec, &autoscaler.status);
-    let (metric, rules, seen) = (&spec.metrics[0], &spec.behavior.as_ref().unwrap().down, &status.current_metrics[0]);
+    let (metric, rules, seen) = (
+        &spec.metrics[0],
+        &spec.behavior.as_ref().unwrap().down,
+        &status.current_metrics[0],
+    );
     same!(json,
         "/spec/scaleTargetRef/apiVersion" => spec.target.api_version,
         "/spec/minReplicas" => spec.min_replicas,
@@ -51,7 +56,10 @@ fn shared_the_fields_that_a_quota_reads_have_their_numbers() {
         "/status/startTime" => pod.started,
     );
     let requests = Resources::of_pod(&pod.traits, &pod.standing).requests;
-    assert_eq!(requests.keys().collect::<Vec<_>>(), ["allocatedResourcesKey", "overheadKey", "requestsKey"]);
+    assert_eq!(
+        requests.keys().collect::<Vec<_>>(),
+        ["allocatedResourcesKey", "overheadKey", "requestsKey"]
+    );
     assert!(pod.standing.crosses_namespaces);
     let (service, json) = fixtures::view::<Service>("core.v1.Service");
     same!(json,
@@ -63,7 +71,8 @@ fn shared_the_fields_that_a_quota_reads_have_their_numbers() {
 #[test]
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_certificate_request_and_account_fields_have_their_numbers() {
-    let (request, json) = fixtures::view::<CertificateRequest>("certificates.k8s.io.v1.CertificateSigningRequest");
+    let (request, json) =
+        fixtures::view::<CertificateRequest>("certificates.k8s.io.v1.CertificateSigningRequest");
     same!(json,
         "/spec/username" => request.spec.username,
         "/spec/uid" => request.spec.uid,

@@ -30,8 +30,20 @@ pub struct Replicated<const MAP_SELECTOR: bool> {
     stored: Stored,
 }
 
-kind!(ReplicaSet, namespaced, "apps/v1", "ReplicaSet", "replicasets");
-kind!(ReplicationController, namespaced, "v1", "ReplicationController", "replicationcontrollers");
+kind!(
+    ReplicaSet,
+    namespaced,
+    "apps/v1",
+    "ReplicaSet",
+    "replicasets"
+);
+kind!(
+    ReplicationController,
+    namespaced,
+    "v1",
+    "ReplicationController",
+    "replicationcontrollers"
+);
 
 message! {
     pub struct Spec {
@@ -71,8 +83,18 @@ impl<const MAP_SELECTOR: bool> View for Replicated<MAP_SELECTOR> {
         let object = object.protobuf()?;
         let bytes = wire::find(object, &[2])?;
         let spec = if MAP_SELECTOR {
-            let MapSpec { replicas, selector, template, min_ready_seconds } = MapSpec::decode(bytes)?;
-            Spec { replicas, selector: selector.into(), template, min_ready_seconds }
+            let MapSpec {
+                replicas,
+                selector,
+                template,
+                min_ready_seconds,
+            } = MapSpec::decode(bytes)?;
+            Spec {
+                replicas,
+                selector: selector.into(),
+                template,
+                min_ready_seconds,
+            }
         } else {
             Spec::decode(bytes)?
         };
@@ -102,18 +124,38 @@ mod tests {
     fn check<const MAP_SELECTOR: bool>(name: &str, selector: &str) {
         let (set, json) = fixtures::view::<Replicated<MAP_SELECTOR>>(name);
         let (spec, status) = (&set.spec, &set.status);
-        let same = |value: Value, pointer: &str| assert_eq!(Some(&value), json.pointer(pointer), "{pointer}");
+        let same = |value: Value, pointer: &str| {
+            assert_eq!(Some(&value), json.pointer(pointer), "{pointer}")
+        };
         same(json!(spec.replicas), "/spec/replicas");
         same(json!(spec.min_ready_seconds), "/spec/minReadySeconds");
         same(json!(spec.selector.match_labels), selector);
-        same(json!(spec.template.labels), "/spec/template/metadata/labels");
+        same(
+            json!(spec.template.labels),
+            "/spec/template/metadata/labels",
+        );
         same(json!(status.replicas), "/status/replicas");
-        same(json!(status.fully_labeled_replicas), "/status/fullyLabeledReplicas");
+        same(
+            json!(status.fully_labeled_replicas),
+            "/status/fullyLabeledReplicas",
+        );
         same(json!(status.ready_replicas), "/status/readyReplicas");
-        same(json!(status.available_replicas), "/status/availableReplicas");
-        same(json!(status.observed_generation), "/status/observedGeneration");
-        same(json!(status.conditions[0].reason), "/status/conditions/0/reason");
-        same(json!(status.conditions[0].last_transition), "/status/conditions/0/lastTransitionTime");
+        same(
+            json!(status.available_replicas),
+            "/status/availableReplicas",
+        );
+        same(
+            json!(status.observed_generation),
+            "/status/observedGeneration",
+        );
+        same(
+            json!(status.conditions[0].reason),
+            "/status/conditions/0/reason",
+        );
+        same(
+            json!(status.conditions[0].last_transition),
+            "/status/conditions/0/lastTransitionTime",
+        );
         assert_eq!(set.unknown_field, None);
     }
 

@@ -30,8 +30,20 @@ pub struct ResourceClaimTemplate {
     pub admin_access: bool,
 }
 
-kind!(ResourceClaim, namespaced, "resource.k8s.io/v1", "ResourceClaim", "resourceclaims");
-kind!(ResourceClaimTemplate, namespaced, "resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates");
+kind!(
+    ResourceClaim,
+    namespaced,
+    "resource.k8s.io/v1",
+    "ResourceClaim",
+    "resourceclaims"
+);
+kind!(
+    ResourceClaimTemplate,
+    namespaced,
+    "resource.k8s.io/v1",
+    "ResourceClaimTemplate",
+    "resourceclaimtemplates"
+);
 
 message! {
     pub struct Request {
@@ -103,7 +115,10 @@ impl View for ResourceClaimTemplate {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let template = ClaimTemplate::decode(wire::find(object.protobuf()?, &[2])?)?;
-        Ok(Self { admin_access: asks_for_admin_access(&REQUESTS.get(&template.spec)?), template })
+        Ok(Self {
+            admin_access: asks_for_admin_access(&REQUESTS.get(&template.spec)?),
+            template,
+        })
     }
 
     fn keeps_annotation(_: &str) -> bool {
@@ -112,12 +127,20 @@ impl View for ResourceClaimTemplate {
 }
 
 pub fn asks_for_admin_access(requests: &[Request]) -> bool {
-    requests.iter().flat_map(|request| &request.exactly).any(|exact| exact.admin_access)
+    requests
+        .iter()
+        .flat_map(|request| &request.exactly)
+        .any(|exact| exact.admin_access)
 }
 
 impl Consumer {
     pub fn pod(pod: &Meta) -> Self {
-        Self { resource: "pods".into(), name: pod.name().clone(), uid: pod.uid().clone(), ..Self::default() }
+        Self {
+            resource: "pods".into(),
+            name: pod.name().clone(),
+            uid: pod.uid().clone(),
+            ..Self::default()
+        }
     }
 
     pub fn is_pod(&self) -> bool {

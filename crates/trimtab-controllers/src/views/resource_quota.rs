@@ -57,8 +57,16 @@ message! {
 impl Spec {
     /// What an object must meet to be counted.
     pub fn terms(&self) -> Vec<ScopeTerm> {
-        let exists = |scope: &Scope| ScopeTerm { scope: *scope, operator: Operator::Exists, values: Vec::new() };
-        self.scopes.iter().map(exists).chain(self.selector.terms.iter().cloned()).collect()
+        let exists = |scope: &Scope| ScopeTerm {
+            scope: *scope,
+            operator: Operator::Exists,
+            values: Vec::new(),
+        };
+        self.scopes
+            .iter()
+            .map(exists)
+            .chain(self.selector.terms.iter().cloned())
+            .collect()
     }
 }
 

@@ -29,7 +29,10 @@ impl TokenSecret {
     pub const ROOT_CA: &str = "ca.crt";
 
     pub fn informer(cache: &Cache) -> Informer<Self> {
-        cache.informer_with(&KIND, Selection::all().field("type", "kubernetes.io/service-account-token"))
+        cache.informer_with(
+            &KIND,
+            Selection::all().field("type", "kubernetes.io/service-account-token"),
+        )
     }
 }
 
@@ -63,7 +66,9 @@ pub struct BootstrapToken {
 
 impl BootstrapToken {
     pub fn informer(cache: &Cache) -> Informer<Self> {
-        let selection = Selection::all().namespaces(["kube-system"]).field("type", "bootstrap.kubernetes.io/token");
+        let selection = Selection::all()
+            .namespaces(["kube-system"])
+            .field("type", "bootstrap.kubernetes.io/token");
         cache.informer_with(&KIND, selection)
     }
 }
@@ -73,7 +78,10 @@ fn expiration(text: &str) -> Option<Time> {
     let at = |index| text.as_bytes().get(index).copied();
     let zoned = text.ends_with('Z') || text.len().checked_sub(3).and_then(at) == Some(b':');
     let strict = at(10) == Some(b'T') && at(16) == Some(b':') && zoned;
-    text.parse::<jiff::Timestamp>().ok().filter(|_| strict).map(Time::from)
+    text.parse::<jiff::Timestamp>()
+        .ok()
+        .filter(|_| strict)
+        .map(Time::from)
 }
 
 impl View for BootstrapToken {
@@ -86,7 +94,11 @@ impl View for BootstrapToken {
         let expires = text("expiration");
         Ok(Self {
             id: Str::new(&text("token-id")),
-            signing_key: data.get("token-secret").filter(|_| signs).cloned().unwrap_or_default(),
+            signing_key: data
+                .get("token-secret")
+                .filter(|_| signs)
+                .cloned()
+                .unwrap_or_default(),
             expires: (!expires.is_empty()).then(|| expiration(&expires).unwrap_or_default()),
         })
     }
@@ -98,7 +110,10 @@ impl View for BootstrapToken {
 
 impl fmt::Debug for BootstrapToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BootstrapToken").field("id", &self.id).field("expires", &self.expires).finish_non_exhaustive()
+        f.debug_struct("BootstrapToken")
+            .field("id", &self.id)
+            .field("expires", &self.expires)
+            .finish_non_exhaustive()
     }
 }
 
@@ -109,9 +124,19 @@ mod tests {
     #[test]
     fn an_expiration_is_rfc_3339() {
         for good in ["2030-01-01T00:00:00Z", "2030-01-01T02:00:00.000+02:00"] {
-            assert_eq!(expiration(good), Some(Time::from_unix(1_893_456_000)), "{good}");
+            assert_eq!(
+                expiration(good),
+                Some(Time::from_unix(1_893_456_000)),
+                "{good}"
+            );
         }
-        for bad in ["2030-01-01 00:00:00Z", "2030-01-01T00:00Z", "2030-01-01T00:00:00+02", "2030-01-01", "é"] {
+        for bad in [
+            "2030-01-01 00:00:00Z",
+            "2030-01-01T00:00Z",
+            "2030-01-01T00:00:00+02",
+            "2030-01-01",
+            "é",
+        ] {
             assert_eq!(expiration(bad), None, "{bad}");
         }
     }

@@ -1,12 +1,16 @@
-use trimtab_api::{DecodeError, IntOrString, List, Map, Raw, Selector, Str, message, string_enum, wire::Path};
+use trimtab_api::{
+    DecodeError, IntOrString, List, Map, Raw, Selector, Str, message, string_enum, wire::Path,
+};
 use trimtab_runtime::view::{Format, View};
 
 use super::{endpoint_slice::AddressType, kind};
 
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 /// The annotations that ask for topology-aware hints. The first one that is present decides.
-pub const TOPOLOGY_MODES: [&str; 2] =
-    ["service.kubernetes.io/topology-aware-hints", "service.kubernetes.io/topology-mode"];
+pub const TOPOLOGY_MODES: [&str; 2] = [
+    "service.kubernetes.io/topology-aware-hints",
+    "service.kubernetes.io/topology-mode",
+];
 
 #[derive(Debug, Clone)]
 pub struct Service {
@@ -57,7 +61,10 @@ impl View for Service {
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let spec = SPEC.get(object.protobuf()?)?;
         let selects = !spec.selector.is_empty() && spec.kind != ServiceKind::ExternalName;
-        Ok(Self { selector: selects.then(|| spec.selector.clone().into()), spec })
+        Ok(Self {
+            selector: selects.then(|| spec.selector.clone().into()),
+            spec,
+        })
     }
 
     fn keeps_annotation(key: &str) -> bool {

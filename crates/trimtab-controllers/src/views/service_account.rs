@@ -16,18 +16,32 @@ pub struct ServiceAccount {
     pub secrets: List<Str>,
 }
 
-kind!(ServiceAccount, namespaced, "v1", "ServiceAccount", "serviceaccounts");
+kind!(
+    ServiceAccount,
+    namespaced,
+    "v1",
+    "ServiceAccount",
+    "serviceaccounts"
+);
 
 /// The name in one of [`SECRETS`].
 pub fn secret_name(reference: &[u8]) -> Str {
-    Str::new(&String::from_utf8_lossy(wire::find(reference, &[3]).unwrap_or_default()))
+    Str::new(&String::from_utf8_lossy(
+        wire::find(reference, &[3]).unwrap_or_default(),
+    ))
 }
 
 impl View for ServiceAccount {
     const FORMAT: Format = Format::Protobuf;
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { secrets: SECRETS.get(object.protobuf()?)?.iter().map(|reference| secret_name(reference)).collect() })
+        Ok(Self {
+            secrets: SECRETS
+                .get(object.protobuf()?)?
+                .iter()
+                .map(|reference| secret_name(reference))
+                .collect(),
+        })
     }
 
     fn keeps_annotation(_: &str) -> bool {

@@ -14,7 +14,13 @@ pub struct ServiceCidr {
     pub conditions: Vec<Standard>,
 }
 
-kind!(ServiceCidr, cluster, "networking.k8s.io/v1", "ServiceCIDR", "servicecidrs");
+kind!(
+    ServiceCidr,
+    cluster,
+    "networking.k8s.io/v1",
+    "ServiceCIDR",
+    "servicecidrs"
+);
 
 impl View for ServiceCidr {
     const FORMAT: Format = Format::Protobuf;
@@ -22,9 +28,17 @@ impl View for ServiceCidr {
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
         let range = |text: &String| {
-            super::ip::parse_range(text).ok_or_else(|| DecodeError::new(format!("spec.cidrs: {text:?} is no range")))
+            super::ip::parse_range(text)
+                .ok_or_else(|| DecodeError::new(format!("spec.cidrs: {text:?} is no range")))
         };
-        let ranges = RANGES.get(object)?.iter().map(range).collect::<Result<_, _>>()?;
-        Ok(Self { ranges, conditions: CONDITIONS.get(object)? })
+        let ranges = RANGES
+            .get(object)?
+            .iter()
+            .map(range)
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            ranges,
+            conditions: CONDITIONS.get(object)?,
+        })
     }
 }

@@ -9,7 +9,13 @@ use super::{
 };
 
 workload!(StatefulSet, last_field: 11, shared: SPEC_OF_WORKLOAD, annotations: &[]);
-kind!(StatefulSet, namespaced, "apps/v1", "StatefulSet", "statefulsets");
+kind!(
+    StatefulSet,
+    namespaced,
+    "apps/v1",
+    "StatefulSet",
+    "statefulsets"
+);
 
 string_enum! {
     pub enum Management { OrderedReady, Parallel }
@@ -83,6 +89,12 @@ impl StatefulSet {
 
     /// The lowest ordinal that a rolling update replaces.
     pub fn first_updated(&self) -> i32 {
-        self.spec.ordinals.start.saturating_add(self.spec.strategy.rolling.as_ref().map_or(0, |it| it.partition))
+        self.spec.ordinals.start.saturating_add(
+            self.spec
+                .strategy
+                .rolling
+                .as_ref()
+                .map_or(0, |it| it.partition),
+        )
     }
 }

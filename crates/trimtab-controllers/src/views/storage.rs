@@ -8,8 +8,10 @@ use trimtab_runtime::view::{Editable, Format, Object, View};
 
 use super::kind;
 
-const DEFAULT_CLASS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+const DEFAULT_CLASS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 
 string_enum! {
     pub enum BindingMode { Immediate, WaitForFirstConsumer }
@@ -61,10 +63,34 @@ message! {
 #[derive(Debug, Clone)]
 pub struct AttributesClass(Stored);
 
-kind!(StorageClass, cluster, "storage.k8s.io/v1", "StorageClass", "storageclasses");
-kind!(CsiDriver, cluster, "storage.k8s.io/v1", "CSIDriver", "csidrivers");
-kind!(Attachment, cluster, "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments");
-kind!(AttributesClass, cluster, "storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses");
+kind!(
+    StorageClass,
+    cluster,
+    "storage.k8s.io/v1",
+    "StorageClass",
+    "storageclasses"
+);
+kind!(
+    CsiDriver,
+    cluster,
+    "storage.k8s.io/v1",
+    "CSIDriver",
+    "csidrivers"
+);
+kind!(
+    Attachment,
+    cluster,
+    "storage.k8s.io/v1",
+    "VolumeAttachment",
+    "volumeattachments"
+);
+kind!(
+    AttributesClass,
+    cluster,
+    "storage.k8s.io/v1",
+    "VolumeAttributesClass",
+    "volumeattributesclasses"
+);
 
 pub const ATTACHMENT_SPEC: Path<AttachmentSpec> = Path::new("spec", &[2]);
 
@@ -104,5 +130,11 @@ impl View for AttributesClass {
 impl Editable for AttributesClass {}
 
 pub fn is_default(class: &Object<StorageClass>) -> bool {
-    DEFAULT_CLASS.iter().any(|key| class.meta.annotations().get(key).is_some_and(|value| value == "true"))
+    DEFAULT_CLASS.iter().any(|key| {
+        class
+            .meta
+            .annotations()
+            .get(key)
+            .is_some_and(|value| value == "true")
+    })
 }

@@ -50,14 +50,25 @@ impl Template {
     }
 
     pub fn with_labels(&self, labels: Map) -> Self {
-        Self { labels, ..self.clone() }
+        Self {
+            labels,
+            ..self.clone()
+        }
     }
 
     /// The metadata of a pod made from the template: its labels, annotations and finalizers, and nothing else of it.
     pub fn pod_meta(&self, namespace: &Str, owner: Owner) -> NewMeta {
-        let NewMeta { annotations, finalizers, .. } = METADATA.get(&self.rest).unwrap_or_default();
+        let NewMeta {
+            annotations,
+            finalizers,
+            ..
+        } = METADATA.get(&self.rest).unwrap_or_default();
         // With the dash, the longest name would be too long for a prefix.
-        let generate_name = if owner.name.len() < 253 { format!("{}-", owner.name).into() } else { owner.name.clone() };
+        let generate_name = if owner.name.len() < 253 {
+            format!("{}-", owner.name).into()
+        } else {
+            owner.name.clone()
+        };
         NewMeta {
             generate_name,
             namespace: namespace.clone(),
@@ -78,17 +89,23 @@ impl Template {
 
     /// About how many bytes a pod made from it has.
     pub fn size(&self) -> usize {
-        let labels = self.labels.entries().iter().map(|(key, value)| key.len() + value.len());
+        let labels = self
+            .labels
+            .entries()
+            .iter()
+            .map(|(key, value)| key.len() + value.len());
         labels.sum::<usize>() + self.rest.len() + self.spec.len()
     }
 
     /// Whether the two differ in meaning for sure. Different bytes alone prove nothing, since another server version
     /// may have encoded or defaulted them; labels, annotations and images are the same in every version.
     pub fn certainly_differs(&self, other: &Self) -> bool {
-        let annotations = |template: &Self| METADATA.get(&template.rest).map(|meta| meta.annotations);
+        let annotations =
+            |template: &Self| METADATA.get(&template.rest).map(|meta| meta.annotations);
         self.labels != other.labels
             || (self.rest != other.rest && annotations(self) != annotations(other))
-            || (self.spec != other.spec && Images::decode(&self.spec) != Images::decode(&other.spec))
+            || (self.spec != other.spec
+                && Images::decode(&self.spec) != Images::decode(&other.spec))
     }
 }
 
@@ -112,16 +129,28 @@ mod tests {
     #[ignore = "needs TRIMTAB_SHARED"]
     fn shared_a_template_with_every_field_set_survives_byte_for_byte() {
         let (object, json) = fixtures::load("apps.v1.Deployment");
-        let (bytes, json) = (wire::find(&object, &[2, 3]).unwrap(), &json["spec"]["template"]);
+        let (bytes, json) = (
+            wire::find(&object, &[2, 3]).unwrap(),
+            &json["spec"]["template"],
+        );
         let template = Template::decode(bytes).unwrap();
         assert_eq!(template.encode(), bytes);
-        assert_eq!(wire::find(&template.pod_fields(), &[2]), wire::find(bytes, &[2]));
+        assert_eq!(
+            wire::find(&template.pod_fields(), &[2]),
+            wire::find(bytes, &[2])
+        );
         let meta = serde_json::json!(template.pod_meta(&"a".into(), Owner::default()));
         for field in ["labels", "annotations", "finalizers"] {
             assert_eq!(meta[field], json["metadata"][field]);
         }
         assert_eq!(meta["name"], "");
         let images = Images::decode(&template.spec).unwrap();
-        assert_eq!([&images.containers[0].image, &images.init_containers[0].image], [&"imageValue"; 2]);
+        assert_eq!(
+            [
+                &images.containers[0].image,
+                &images.init_containers[0].image
+            ],
+            [&"imageValue"; 2]
+        );
     }
 }

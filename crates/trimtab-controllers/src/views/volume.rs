@@ -16,7 +16,13 @@ pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
 pub const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 
 /// The annotations that a controller reads. The others are only in the stored bytes.
-const ANNOTATIONS: &[&str] = &[BETA_CLASS, BOUND_BY_CONTROLLER, PROVISIONED_BY, MIGRATED_TO, PRE_RESIZE_CAPACITY];
+const ANNOTATIONS: &[&str] = &[
+    BETA_CLASS,
+    BOUND_BY_CONTROLLER,
+    PROVISIONED_BY,
+    MIGRATED_TO,
+    PRE_RESIZE_CAPACITY,
+];
 
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 pub const CLAIM_REF: Path<Option<ClaimRef>> = Path::new("spec.claimRef", &[2, 4]);
@@ -34,7 +40,13 @@ pub struct Volume {
     stored: Stored,
 }
 
-kind!(Volume, cluster, "v1", "PersistentVolume", "persistentvolumes");
+kind!(
+    Volume,
+    cluster,
+    "v1",
+    "PersistentVolume",
+    "persistentvolumes"
+);
 
 string_enum! {
     pub enum Phase { Pending, Available, Bound, Released, Failed }
@@ -80,17 +92,26 @@ const SOURCES: &[(Plugin, u32, u32)] = &[
 
 impl Plugin {
     pub(super) fn of_volume_field(number: u32) -> Self {
-        SOURCES.iter().find(|source| source.1 == number).map_or(Self::Other, |source| source.0)
+        SOURCES
+            .iter()
+            .find(|source| source.1 == number)
+            .map_or(Self::Other, |source| source.0)
     }
 
     pub(super) fn of_pod_field(number: u32) -> Self {
-        SOURCES.iter().find(|source| source.2 == number).map_or(Self::Other, |source| source.0)
+        SOURCES
+            .iter()
+            .find(|source| source.2 == number)
+            .map_or(Self::Other, |source| source.0)
     }
 
     /// Whether Go's manager translates such volumes for a CSI driver.
     pub fn is_migrated(self) -> bool {
         use Plugin::*;
-        matches!(self, Aws | AzureDisk | AzureFile | Cinder | Gce | Portworx | Vsphere)
+        matches!(
+            self,
+            Aws | AzureDisk | AzureFile | Cinder | Gce | Portworx | Vsphere
+        )
     }
 
     /// Whether Go's manager attaches such volumes with code of its own.
@@ -137,10 +158,14 @@ impl View for Volume {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        let source = Fields::new(wire::find(object, &[2, 2])?).next().transpose()?;
+        let source = Fields::new(wire::find(object, &[2, 2])?)
+            .next()
+            .transpose()?;
         Ok(Self {
             spec: Spec::decode(wire::find(object, &[2])?)?,
-            plugin: source.map(|source| Plugin::of_volume_field(source.number())).unwrap_or_default(),
+            plugin: source
+                .map(|source| Plugin::of_volume_field(source.number()))
+                .unwrap_or_default(),
             csi: CSI.get(object)?,
             phase: STATUS.get(object)?.phase,
             stored: Stored::new(object)?,
@@ -182,15 +207,27 @@ impl ClaimRef {
 impl Volume {
     /// Whether the volume is bound to this very claim.
     pub fn is_bound_to(&self, claim: &Meta) -> bool {
-        self.spec.claim.as_ref().is_some_and(|it| it.uid == *claim.uid() && it.key() == claim.key())
+        self.spec
+            .claim
+            .as_ref()
+            .is_some_and(|it| it.uid == *claim.uid() && it.key() == claim.key())
     }
 
     /// Whether the volume is bound to this claim, or reserved for its name.
     pub fn is_meant_for(&self, claim: &Meta) -> bool {
-        self.is_bound_to(claim) || self.spec.claim.as_ref().is_some_and(|it| !it.has_uid() && it.key() == claim.key())
+        self.is_bound_to(claim)
+            || self
+                .spec
+                .claim
+                .as_ref()
+                .is_some_and(|it| !it.has_uid() && it.key() == claim.key())
     }
 }
 
 pub fn class_of(volume: &Object<Volume>) -> &Str {
-    volume.meta.annotations().get(BETA_CLASS).unwrap_or(&volume.spec.class)
+    volume
+        .meta
+        .annotations()
+        .get(BETA_CLASS)
+        .unwrap_or(&volume.spec.class)
 }

@@ -24,7 +24,10 @@ pub const CLASS: Path<Option<Str>> = Path::new("spec.storageClassName", &[2, 5])
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 pub const STATUS: Path<Status> = Path::new("status", &[3]);
 const ALLOCATED: Path<Amounts> = Path::new("status.allocatedResources", &[3, 5]);
-const MODIFY_TARGET: Path<Str> = Path::new("status.modifyVolumeStatus.targetVolumeAttributesClassName", &[3, 9, 1]);
+const MODIFY_TARGET: Path<Str> = Path::new(
+    "status.modifyVolumeStatus.targetVolumeAttributesClassName",
+    &[3, 9, 1],
+);
 
 pub type Amounts = List<(Str, Quantity)>;
 
@@ -41,7 +44,13 @@ pub struct VolumeClaim {
     stored: Stored,
 }
 
-kind!(VolumeClaim, namespaced, "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+kind!(
+    VolumeClaim,
+    namespaced,
+    "v1",
+    "PersistentVolumeClaim",
+    "persistentvolumeclaims"
+);
 
 string_enum! {
     pub enum Phase { Pending, Bound, Lost }
@@ -106,18 +115,29 @@ impl VolumeClaim {
 
     /// The attributes classes that the claim asks for, has, or is on its way to.
     pub fn attributes_classes(&self) -> impl Iterator<Item = &Str> {
-        let named =
-            [Some(&self.spec.attributes_class), self.status.attributes_class.as_ref(), Some(&self.modify_target)];
+        let named = [
+            Some(&self.spec.attributes_class),
+            self.status.attributes_class.as_ref(),
+            Some(&self.modify_target),
+        ];
         named.into_iter().flatten().filter(|name| !name.is_empty())
     }
 }
 
 /// The amount of `storage`, or zero.
 pub fn storage(amounts: &[(Str, Quantity)]) -> Quantity {
-    amounts.iter().find(|(name, _)| name == STORAGE).map(|(_, amount)| *amount).unwrap_or_default()
+    amounts
+        .iter()
+        .find(|(name, _)| name == STORAGE)
+        .map(|(_, amount)| *amount)
+        .unwrap_or_default()
 }
 
 /// The claim's class. `None` leaves it open, while an empty name asks for a volume without one.
 pub fn class_of(claim: &Object<VolumeClaim>) -> Option<&Str> {
-    claim.meta.annotations().get(BETA_CLASS).or(claim.spec.class.as_ref())
+    claim
+        .meta
+        .annotations()
+        .get(BETA_CLASS)
+        .or(claim.spec.class.as_ref())
 }

@@ -5,7 +5,8 @@
 macro_rules! workload {
     ($view:ident, last_field: $last:literal, shared: $shared:expr, annotations: $annotations:expr) => {
         pub const SPEC: trimtab_api::wire::Path<Spec> = trimtab_api::wire::Path::new("spec", &[2]);
-        pub const STATUS: trimtab_api::wire::Path<Status> = trimtab_api::wire::Path::new("status", &[3]);
+        pub const STATUS: trimtab_api::wire::Path<Status> =
+            trimtab_api::wire::Path::new("status", &[3]);
 
         #[derive(Debug, Clone, Default)]
         pub struct $view {
@@ -24,7 +25,10 @@ macro_rules! workload {
                 Ok(Self {
                     spec: SPEC.get(object)?,
                     status: STATUS.get(object)?,
-                    unknown_field: trimtab_api::wire::unknown_field(trimtab_api::wire::find(object, &[2])?, $last),
+                    unknown_field: trimtab_api::wire::unknown_field(
+                        trimtab_api::wire::find(object, &[2])?,
+                        $last,
+                    ),
                     stored: trimtab_api::wire::Stored::sharing(object, $shared)?,
                 })
             }

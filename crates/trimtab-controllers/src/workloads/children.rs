@@ -16,7 +16,11 @@ pub struct Children<V> {
 
 impl<V: View> Children<V> {
     pub fn new(informer: &Informer<V>) -> Self {
-        Self { informer: informer.clone(), controlled: informer.by_controller(), orphans: informer.orphans_by_labels() }
+        Self {
+            informer: informer.clone(),
+            controlled: informer.by_controller(),
+            orphans: informer.orphans_by_labels(),
+        }
     }
 
     pub fn controlled_by(&self, owner: &Uid) -> Vec<Ref<V>> {
@@ -50,9 +54,13 @@ pub fn adopters<O: View, V>(
     let owners = owners.by_selector(selector);
     handler::from_fn(move |event: &Event<V>, queue| {
         let meta = &event.object().meta;
-        let was_on_offer = |old: &Ref<V>| old.meta.controller().is_none() && old.meta.labels() == meta.labels();
+        let was_on_offer =
+            |old: &Ref<V>| old.meta.controller().is_none() && old.meta.labels() == meta.labels();
         if meta.controller().is_none() && !event.old().is_some_and(was_on_offer) {
-            owners.selecting(meta).iter().for_each(|owner| queue.add(owner.meta.key()));
+            owners
+                .selecting(meta)
+                .iter()
+                .for_each(|owner| queue.add(owner.meta.key()));
         }
     })
 }

@@ -13,8 +13,11 @@ use crate::{
     },
 };
 
-const POLICIES: Kind =
-    Kind::cluster("admissionregistration.k8s.io/v1beta1", "MutatingAdmissionPolicy", "mutatingadmissionpolicies");
+const POLICIES: Kind = Kind::cluster(
+    "admissionregistration.k8s.io/v1beta1",
+    "MutatingAdmissionPolicy",
+    "mutatingadmissionpolicies",
+);
 
 /// No controller waits for these caches: while one cannot tell, admission is taken to be there.
 pub struct Mutators {
@@ -26,7 +29,11 @@ pub struct Mutators {
 impl Mutators {
     pub fn new(setup: &Setup<'_>) -> Self {
         let cache = setup.manager.cluster().cache().clone();
-        Self { configurations: setup.informer(), namespaces: setup.informer(), cache }
+        Self {
+            configurations: setup.informer(),
+            namespaces: setup.informer(),
+            cache,
+        }
     }
 
     /// For [`Planner::mutators`](trimtab_runtime::plan::Planner::mutators).
@@ -34,15 +41,24 @@ impl Mutators {
         let is_shown_the_pod = |webhook: &Webhook| {
             let namespace = self.namespaces.meta(&Key::cluster(&pod.namespace));
             webhook.object_selector.matches(&pod.labels)
-                && namespace.is_none_or(|namespace| webhook.namespace_selector.matches(namespace.labels()))
+                && namespace
+                    .is_none_or(|namespace| webhook.namespace_selector.matches(namespace.labels()))
         };
         let configurations = self.configurations.all();
-        let concerned = configurations.iter().filter(|it| it.for_pods.iter().any(is_shown_the_pod));
+        let concerned = configurations
+            .iter()
+            .filter(|it| it.for_pods.iter().any(is_shown_the_pod));
         // Few servers have policies, so they get no watch of ours. Where there are some, the garbage collector has one.
-        let watched = self.cache.informers().into_iter().filter(|informer| informer.kind().same_resource(&POLICIES));
+        let watched = self
+            .cache
+            .informers()
+            .into_iter()
+            .filter(|informer| informer.kind().same_resource(&POLICIES));
         let policies: Vec<Meta> = watched.flat_map(|informer| informer.metas()).collect();
         let versions = concerned.map(|it| &it.meta).chain(&policies).map(version);
-        versions.reduce(u64::wrapping_add).or((!self.configurations.has_synced()).then_some(0))
+        versions
+            .reduce(u64::wrapping_add)
+            .or((!self.configurations.has_synced()).then_some(0))
     }
 }
 

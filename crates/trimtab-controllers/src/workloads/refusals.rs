@@ -24,7 +24,9 @@ pub struct Refusals(HashMap<Str, Time>);
 /// Whether a create failed for a reason that may not hold elsewhere. A quota is the same for all, and what room it
 /// gets should go to the first in line.
 pub fn is_local_refusal(outcome: &Outcome) -> bool {
-    let is_quota = |error: &trimtab_runtime::Error| error.code() == Some(403) && error.to_string().contains(" quota: ");
+    let is_quota = |error: &trimtab_runtime::Error| {
+        error.code() == Some(403) && error.to_string().contains(" quota: ")
+    };
     outcome.verb == Verb::Create && outcome.failure().is_some_and(|error| !is_quota(error))
 }
 
@@ -36,7 +38,11 @@ fn place<'a>(slot: &'a str, key: &'a Key) -> &'a str {
 impl Refusals {
     /// Takes in how the creates before this plan ended.
     pub fn observe(&mut self, plan: &Plan) {
-        for outcome in plan.outcomes().iter().filter(|outcome| outcome.verb == Verb::Create) {
+        for outcome in plan
+            .outcomes()
+            .iter()
+            .filter(|outcome| outcome.verb == Verb::Create)
+        {
             let place = || Str::new(place(&outcome.slot, &outcome.key));
             if is_local_refusal(outcome) {
                 self.0.insert(place(), plan.now());
@@ -65,11 +71,18 @@ impl Refusals {
         if self.0.is_empty() {
             return;
         }
-        let creates = plan.writes().into_iter().filter(|write| write.verb() == Verb::Create);
-        let places: Vec<_> = creates.map(|create| Str::new(place(create.slot(), create.key()))).collect();
+        let creates = plan
+            .writes()
+            .into_iter()
+            .filter(|write| write.verb() == Verb::Create);
+        let places: Vec<_> = creates
+            .map(|create| Str::new(place(create.slot(), create.key())))
+            .collect();
         if places.is_empty() {
             *self = Self::default();
-        } else if plan.outcomes().iter().any(is_local_refusal) && places.iter().any(|it| !self.0.contains_key(it)) {
+        } else if plan.outcomes().iter().any(is_local_refusal)
+            && places.iter().any(|it| !self.0.contains_key(it))
+        {
             plan.wake_in(NEXT_PLACE);
         }
     }

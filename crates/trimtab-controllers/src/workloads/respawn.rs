@@ -28,7 +28,11 @@ impl<const LONGEST: u64> Respawns<LONGEST> {
     /// owner's spec changes or the place has been calm for a long time.
     pub fn allows(&mut self, plan: &mut Plan, owner: &Meta, place: &Str, pod: &Meta) -> bool {
         let (now, generation) = (plan.now(), owner.generation());
-        let delay = match self.0.get(place).filter(|last| Self::counts(last, generation, now)) {
+        let delay = match self
+            .0
+            .get(place)
+            .filter(|last| Self::counts(last, generation, now))
+        {
             None => FIRST_DELAY,
             Some(last) if last.pod == *pod.uid() => return true,
             Some(last) if now < last.cleared + last.delay => {
@@ -39,12 +43,21 @@ impl<const LONGEST: u64> Respawns<LONGEST> {
             }
             Some(last) => Self::LONGEST_DELAY.min(last.delay * 2),
         };
-        self.0.insert(place.clone(), Last { pod: pod.uid().clone(), generation, cleared: now, delay });
+        self.0.insert(
+            place.clone(),
+            Last {
+                pod: pod.uid().clone(),
+                generation,
+                cleared: now,
+                delay,
+            },
+        );
         true
     }
 
     pub fn forget_calm_places(&mut self, owner: &Meta, now: Time) {
-        self.0.retain(|_, last| Self::counts(last, owner.generation(), now));
+        self.0
+            .retain(|_, last| Self::counts(last, owner.generation(), now));
     }
 
     fn counts(last: &Last, generation: i64, now: Time) -> bool {

@@ -35,7 +35,9 @@ struct Paced {
 
 impl RateLimiter<Key> for Paced {
     fn delay(&self, key: &Key, failures: u32) -> Duration {
-        self.own.delay(key, failures).max(self.overall.delay(key, failures))
+        self.own
+            .delay(key, failures)
+            .max(self.overall.delay(key, failures))
     }
 }
 
@@ -60,7 +62,10 @@ impl Failing {
     pub fn on_pod(&self, kind: Kind) -> impl Handler<Pod> + use<> {
         let keys = self.0.clone();
         handler::map(move |pod: &Object<Pod>| {
-            pod.meta.controller()?.key(&kind, &pod.meta).filter(|key| keys.lock().contains(key))
+            pod.meta
+                .controller()?
+                .key(&kind, &pod.meta)
+                .filter(|key| keys.lock().contains(key))
         })
     }
 }
@@ -81,7 +86,10 @@ mod tests {
     #[test]
     fn thousands_of_failing_keys_keep_to_ten_retries_a_second() {
         let limiter = backoff();
-        let last = (0..3100).map(|_| limiter.delay(&Key::new("test", "web"), 40)).max().unwrap();
+        let last = (0..3100)
+            .map(|_| limiter.delay(&Key::new("test", "web"), 40))
+            .max()
+            .unwrap();
         assert!((290..=300).contains(&last.as_secs()), "{last:?}");
     }
 }

@@ -42,7 +42,11 @@ pub struct Parent<'a, W> {
 
 impl Known {
     pub fn remember<W>(&mut self, parent: &Parent<'_, W>, latest: Latest) {
-        self.0 = Some((parent.object.meta.uid().clone(), parent.template.clone(), latest));
+        self.0 = Some((
+            parent.object.meta.uid().clone(),
+            parent.template.clone(),
+            latest,
+        ));
     }
 
     /// The revision of the template, which is made or renumbered if need be. `None` means that this must come first.
@@ -53,8 +57,17 @@ impl Known {
         parent: &Parent<'_, W>,
         adjust: impl FnOnce(Draft, &Value) -> Draft,
     ) -> Option<Latest> {
-        let newest = parent.revisions.iter().map(|revision| revision.number).max();
-        let is_newest = |name| parent.revisions.iter().any(|it| it.meta.name() == name && Some(it.number) == newest);
+        let newest = parent
+            .revisions
+            .iter()
+            .map(|revision| revision.number)
+            .max();
+        let is_newest = |name| {
+            parent
+                .revisions
+                .iter()
+                .any(|it| it.meta.name() == name && Some(it.number) == newest)
+        };
         if let Some((uid, template, latest)) = &self.0
             && (uid, template) == (parent.object.meta.uid(), parent.template)
             && is_newest(&latest.name)
@@ -63,16 +76,33 @@ impl Known {
         }
         let draft = draft(plan, parent, adjust);
         let recorded = draft.map(|draft| history::record(plan, &draft, parent.collision_count));
-        let Some(current) = recorded.and_then(|it| it.inspect_err(|error| plan.fail(error.to_string())).ok()?) else {
+        let Some(current) =
+            recorded.and_then(|it| it.inspect_err(|error| plan.fail(error.to_string())).ok()?)
+        else {
             plan.wait("its template to be recorded in a ControllerRevision", []);
             return None;
         };
-        if !parent.revisions.iter().any(|revision| *revision.meta.name() == current.name) {
+        if !parent
+            .revisions
+            .iter()
+            .any(|revision| *revision.meta.name() == current.name)
+        {
             // It may be a predecessor's, and its collection would wake nobody.
             plan.wake_in(Duration::from_secs(30));
         }
-        let history::Current { name, hash, equivalents, collision_count, .. } = current;
-        let latest = Latest { name, hash, equivalents, collision_count };
+        let history::Current {
+            name,
+            hash,
+            equivalents,
+            collision_count,
+            ..
+        } = current;
+        let latest = Latest {
+            name,
+            hash,
+            equivalents,
+            collision_count,
+        };
         self.remember(parent, latest.clone());
         Some(latest)
     }
@@ -85,10 +115,17 @@ pub struct Readable(pub(super) Vec<Uid>);
 impl Readable {
     /// Whether a rollout may replace the pods of these revisions. If one cannot be read, nobody knows whether its pods
     /// have the present template already.
-    pub fn all<W: Typed>(&mut self, plan: &mut Plan, parent: &Object<W>, revisions: &[&Ref<Summary>]) -> bool {
+    pub fn all<W: Typed>(
+        &mut self,
+        plan: &mut Plan,
+        parent: &Object<W>,
+        revisions: &[&Ref<Summary>],
+    ) -> bool {
         let known = std::mem::take(&mut self.0);
         for revision in revisions {
-            if known.contains(revision.meta.uid()) || read(plan, parent, revision.meta.name()).is_some() {
+            if known.contains(revision.meta.uid())
+                || read(plan, parent, revision.meta.name()).is_some()
+            {
                 self.0.push(revision.meta.uid().clone());
             }
         }
@@ -102,16 +139,25 @@ fn draft<W: Typed>(
     parent: &Parent<'_, W>,
     adjust: impl FnOnce(Draft, &Value) -> Draft,
 ) -> Option<Draft> {
-    let (mut template, annotations) = super::templates::read_live(plan, W::kind(), &parent.object.meta)?;
+    let (mut template, annotations) =
+        super::templates::read_live(plan, W::kind(), &parent.object.meta)?;
     drop_null_times(&mut template);
     let mut patch = template.clone();
     if W::kind() == StatefulSet::KIND {
         // Go passes a StatefulSet's integers through a 64-bit float, but not a DaemonSet's.
         patch = serde_json::from_slice(&gojson::to_vec(&patch)).ok()?;
     }
-    patch.as_object_mut()?.insert("$patch".into(), "replace".into());
-    let draft = Draft::new(parent.object, parent.selector, &json!({"spec": {"template": patch}}));
-    let draft = draft.labels(parent.template.labels.clone()).annotations(annotations);
+    patch
+        .as_object_mut()?
+        .insert("$patch".into(), "replace".into());
+    let draft = Draft::new(
+        parent.object,
+        parent.selector,
+        &json!({"spec": {"template": patch}}),
+    );
+    let draft = draft
+        .labels(parent.template.labels.clone())
+        .annotations(annotations);
     Some(adjust(draft.compare_with(gojson::same_meaning), &template))
 }
 
@@ -139,9 +185,12 @@ pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option
     let key = Key::new(parent.meta.namespace(), name);
     let answer = plan.read(Read::get(history::KIND, key.clone()).format(Format::Protobuf))?;
     let live = answer.object().ok()??;
-    let data = live.view::<Revision>().and_then(|revision| revision.parse::<Value>());
+    let data = live
+        .view::<Revision>()
+        .and_then(|revision| revision.parse::<Value>());
     let template = data.map_err(|error| error.to_string()).and_then(|data| {
-        Recorded::deserialize(&data["spec"]["template"]).map_err(|error| format!("spec.template: {error}"))
+        Recorded::deserialize(&data["spec"]["template"])
+            .map_err(|error| format!("spec.template: {error}"))
     });
     if let Err(error) = &template {
         let message = format!(
@@ -153,7 +202,10 @@ pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option
             [(history::KIND, key)],
         );
     }
-    template.ok().map(|template| Recorded { size: live.bytes().len(), ..template })
+    template.ok().map(|template| Recorded {
+        size: live.bytes().len(),
+        ..template
+    })
 }
 
 /// A 1.33 server sends them, and Go's manager 1.34 leaves them out.

@@ -21,29 +21,45 @@ const METADATA_ENTRIES: usize = 1 << 15;
 /// The template as JSON and all of the object's annotations, if it is still of the generation that was observed.
 pub fn read_live(plan: &mut Plan, kind: Kind, observed: &Meta) -> Option<(Value, Map)> {
     let answer = plan.read(Read::get(kind, observed.key()).format(Format::Json))?;
-    let current = |meta: &Meta| meta.uid() == observed.uid() && meta.generation() == observed.generation();
+    let current =
+        |meta: &Meta| meta.uid() == observed.uid() && meta.generation() == observed.generation();
     let Some(live) = answer.object().ok()?.filter(|live| current(&live.meta)) else {
         plan.wake_in(Duration::from_secs(1));
         return None;
     };
-    Some((live.json::<Value>().ok()?.pointer_mut("/spec/template")?.take(), live.meta.annotations().clone()))
+    Some((
+        live.json::<Value>()
+            .ok()?
+            .pointer_mut("/spec/template")?
+            .take(),
+        live.meta.annotations().clone(),
+    ))
 }
 
 /// How many pods one plan may describe that each have a copy of `meta`, as against a shared spec.
 pub fn most_copies(meta: &NewMeta) -> usize {
-    let entries = meta.labels.entries().len() + meta.annotations.entries().len() + meta.finalizers.len();
+    let entries =
+        meta.labels.entries().len() + meta.annotations.entries().len() + meta.finalizers.len();
     (METADATA_ENTRIES / entries.max(1)).max(8)
 }
 
 /// A pod whose `fields` are made from the template when its request leaves.
-pub fn pod(template: &Template, meta: NewMeta, fields: impl Fn(&Template) -> Bytes + Send + Sync + 'static) -> Create {
+pub fn pod(
+    template: &Template,
+    meta: NewMeta,
+    fields: impl Fn(&Template) -> Bytes + Send + Sync + 'static,
+) -> Create {
     let template = template.clone();
-    Create::protobuf_with(Pod::KIND, meta, template.size(), move || Ok(fields(&template)))
+    Create::protobuf_with(Pod::KIND, meta, template.size(), move || {
+        Ok(fields(&template))
+    })
 }
 
 /// As [`Template::pod_fields`], with the fields of the spec that `T` names replaced.
 pub fn with_spec_fields<T: Message>(template: &Template, change: impl FnOnce(T) -> T) -> Bytes {
     let (spec, fields) = (Path::<T>::new("spec", &[2]), template.pod_fields());
     // A spec that does not decode goes to the server as it is, whose refusal becomes an event.
-    spec.get(&fields).and_then(|own| spec.merge(&fields, &change(own))).map_or(fields, Bytes::from)
+    spec.get(&fields)
+        .and_then(|own| spec.merge(&fields, &change(own)))
+        .map_or(fields, Bytes::from)
 }

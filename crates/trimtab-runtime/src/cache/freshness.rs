@@ -114,20 +114,28 @@ pub(crate) struct Refreshes {
 
 impl Refreshes {
     fn doubts_in(&self, namespace: Option<&Str>) -> Vec<(Scope, Instant)> {
-        let concerns =
-            |scope: &Scope| scope.namespace().is_empty() || namespace.is_none_or(|it| it == scope.namespace());
+        let concerns = |scope: &Scope| {
+            scope.namespace().is_empty() || namespace.is_none_or(|it| it == scope.namespace())
+        };
         let doubts = self.doubts.lock();
-        doubts.iter().filter(|(scope, _)| concerns(scope)).map(|(scope, since)| (scope.clone(), *since)).collect()
+        doubts
+            .iter()
+            .filter(|(scope, _)| concerns(scope))
+            .map(|(scope, since)| (scope.clone(), *since))
+            .collect()
     }
 
     fn namespace_read(&self, namespace: &Str) -> Arc<NamespaceRead> {
         let mut reads = self.namespaces.lock();
         reads.retain(|_, read| read.strong_count() > 0);
-        reads.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let read = Arc::default();
-            reads.insert(namespace.clone(), Arc::downgrade(&read));
-            read
-        })
+        reads
+            .get(namespace)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let read = Arc::default();
+                reads.insert(namespace.clone(), Arc::downgrade(&read));
+                read
+            })
     }
 }
 
@@ -162,9 +170,16 @@ impl Shard {
             Ok(decoded) => found.push(decoded),
             Err(error) => unreadable = Some(error),
         };
-        let list = self.session.clone().on(Lane::Requests).list(&call, &mut collect).await?;
+        let list = self
+            .session
+            .clone()
+            .on(Lane::Requests)
+            .list(&call, &mut collect)
+            .await?;
         unreadable.map_or(Ok(()), Err)?;
-        let Some(at) = list.resource_version.number() else { return Ok(()) };
+        let Some(at) = list.resource_version.number() else {
+            return Ok(());
+        };
         if Some(at) < highest || self.store.read().is_contradicted_by(at, &found) {
             return Err(self.went_backwards());
         }
@@ -179,7 +194,8 @@ impl Shard {
             let expected: Vec<Key> = match scope {
                 Scope::Object(key) => vec![key.clone()],
                 Scope::Namespace(namespace) => {
-                    let inside = |meta: &&Meta| namespace.is_empty() || meta.namespace() == namespace;
+                    let inside =
+                        |meta: &&Meta| namespace.is_empty() || meta.namespace() == namespace;
                     store.metas().filter(inside).map(Meta::key).collect()
                 }
             };
@@ -213,7 +229,8 @@ impl Shard {
         let group = self.kind.group();
         let is_extension = group.contains('.') && !group.ends_with(".k8s.io");
         let mut last_alarm = self.refreshes.last_alarm.lock();
-        if is_extension && last_alarm.is_some_and(|time| time.elapsed() < EXTENSION_ALARM_INTERVAL) {
+        if is_extension && last_alarm.is_some_and(|time| time.elapsed() < EXTENSION_ALARM_INTERVAL)
+        {
             tracing::warn!(kind = %self.kind, "Resource versions went backwards again; rebuilding this cache");
             return self.state.send_modify(State::restored);
         }
@@ -224,7 +241,8 @@ impl Shard {
 
     /// Whether [`verify`](Self::verify) has nothing to do.
     pub fn is_verified(&self, namespace: Option<&Str>) -> bool {
-        self.state.borrow().is_trusted_in(namespace) && self.refreshes.doubts_in(namespace).is_empty()
+        self.state.borrow().is_trusted_in(namespace)
+            && self.refreshes.doubts_in(namespace).is_empty()
     }
 
     /// Makes the store fit to base writes on, within one namespace or everywhere.
@@ -233,7 +251,10 @@ impl Shard {
         for (scope, since) in self.refreshes.doubts_in(namespace) {
             self.refresh(&scope).await?;
             // A doubt that arose during the read is not settled by it.
-            self.refreshes.doubts.lock().retain(|known, time| *known != scope || *time != since);
+            self.refreshes
+                .doubts
+                .lock()
+                .retain(|known, time| *known != scope || *time != since);
         }
         Ok(())
     }
@@ -246,30 +267,46 @@ impl Shard {
             }
             (state.wanted, state.distrusted, state.needs_rebuild)
         };
-        let Some(namespace) = namespace.filter(|_| self.kind.is_namespaced() && !needs_rebuild) else {
+        let Some(namespace) = namespace.filter(|_| self.kind.is_namespaced() && !needs_rebuild)
+        else {
             let _ = self.state.subscribe().wait_for(State::is_trusted).await;
             return Ok(());
         };
         if self.holds(namespace) {
-            self.refresh_namespace(namespace, distrusted.unwrap_or_else(Instant::now)).await?;
+            self.refresh_namespace(namespace, distrusted.unwrap_or_else(Instant::now))
+                .await?;
         }
-        self.state.send_if_modified(|state| state.wanted == wanted && state.verified.insert(namespace.clone()));
+        self.state.send_if_modified(|state| {
+            state.wanted == wanted && state.verified.insert(namespace.clone())
+        });
         Ok(())
     }
 
     /// Makes up for a broken watch within one namespace, as of now. Says whether that was possible.
     pub async fn catch_up(&self, namespace: Option<&Str>) -> bool {
         let namespace = namespace.filter(|_| self.kind.is_namespaced());
-        let Some(broken) = self.state.borrow().broken else { return true };
+        let Some(broken) = self.state.borrow().broken else {
+            return true;
+        };
         if namespace.is_some_and(|namespace| !self.holds(namespace)) {
             return true;
         }
         let mut state = self.state.subscribe();
-        if tokio::time::timeout_at(broken + RECONNECT_TIME, state.wait_for(|state| !state.is_behind())).await.is_ok() {
+        if tokio::time::timeout_at(
+            broken + RECONNECT_TIME,
+            state.wait_for(|state| !state.is_behind()),
+        )
+        .await
+        .is_ok()
+        {
             return true;
         }
         // Where lists fail anyway, one for each waiting key would only add to the server's trouble.
-        let Some(namespace) = namespace.filter(|_| !self.state.borrow().list_fails) else { return false };
-        self.refresh_namespace(namespace, Instant::now()).await.is_ok()
+        let Some(namespace) = namespace.filter(|_| !self.state.borrow().list_fails) else {
+            return false;
+        };
+        self.refresh_namespace(namespace, Instant::now())
+            .await
+            .is_ok()
     }
 }

@@ -36,7 +36,13 @@ impl<V: View> Informer<V> {
         I: IntoIterator<Item = K>,
         F: Fn(&Object<V>) -> I + Send + Sync + 'static,
     {
-        let keys = move |item: &dyn Cached| (item as &dyn Any).downcast_ref().into_iter().flat_map(&keys).collect();
+        let keys = move |item: &dyn Cached| {
+            (item as &dyn Any)
+                .downcast_ref()
+                .into_iter()
+                .flat_map(&keys)
+                .collect()
+        };
         Index::new(self, identity::<F>(), Arc::new(keys), typed)
     }
 
@@ -69,16 +75,38 @@ pub(crate) fn metadata_of(item: Item) -> Option<Ref<Metadata>> {
 }
 
 impl<V, K: IndexKey> Index<V, K> {
-    fn new(informer: &AnyInformer, id: Option<TypeId>, keys: KeysOf<K>, show: fn(Item) -> Option<Ref<V>>) -> Self {
-        let numbers = informer.shards().iter().map(|shard| shard.store.write().table.add_index(id, keys.clone()));
-        Self { informer: informer.clone(), numbers: numbers.collect(), show, key: PhantomData }
+    fn new(
+        informer: &AnyInformer,
+        id: Option<TypeId>,
+        keys: KeysOf<K>,
+        show: fn(Item) -> Option<Ref<V>>,
+    ) -> Self {
+        let numbers = informer
+            .shards()
+            .iter()
+            .map(|shard| shard.store.write().table.add_index(id, keys.clone()));
+        Self {
+            informer: informer.clone(),
+            numbers: numbers.collect(),
+            show,
+            key: PhantomData,
+        }
     }
 
     /// The objects under `key`, in no order.
     pub fn get(&self, key: &K) -> Vec<Ref<V>> {
         let mut found = Vec::new();
         for (shard, number) in self.informer.shards().iter().zip(self.numbers.iter()) {
-            found.extend(shard.store.read().table.lookup(*number, key).flatten().cloned().filter_map(self.show));
+            found.extend(
+                shard
+                    .store
+                    .read()
+                    .table
+                    .lookup(*number, key)
+                    .flatten()
+                    .cloned()
+                    .filter_map(self.show),
+            );
         }
         found
     }
@@ -86,12 +114,18 @@ impl<V, K: IndexKey> Index<V, K> {
     /// How many objects are under `key`.
     pub fn count(&self, key: &K) -> usize {
         let shards = self.informer.shards().iter().zip(self.numbers.iter());
-        shards.map(|(shard, number)| shard.store.read().table.lookup(*number, key).len()).sum()
+        shards
+            .map(|(shard, number)| shard.store.read().table.lookup(*number, key).len())
+            .sum()
     }
 }
 
 impl<V, K> Clone for Index<V, K> {
     fn clone(&self) -> Self {
-        Self { informer: self.informer.clone(), numbers: self.numbers.clone(), ..*self }
+        Self {
+            informer: self.informer.clone(),
+            numbers: self.numbers.clone(),
+            ..*self
+        }
     }
 }

@@ -39,7 +39,10 @@ impl AnyInformer {
 
     /// How many objects it holds.
     pub fn len(&self) -> usize {
-        self.shards().iter().map(|shard| shard.store.read().table.len()).sum()
+        self.shards()
+            .iter()
+            .map(|shard| shard.store.read().table.len())
+            .sum()
     }
 
     /// Whether it holds no object.
@@ -59,48 +62,80 @@ impl AnyInformer {
 
     /// The objects that exist but do not decode. Reads show the last version of each that did, if any.
     pub fn set_aside(&self) -> Vec<(Meta, DecodeError)> {
-        self.shards().iter().flat_map(|shard| shard.store.read().aside.values().cloned().collect::<Vec<_>>()).collect()
+        self.shards()
+            .iter()
+            .flat_map(|shard| {
+                shard
+                    .store
+                    .read()
+                    .aside
+                    .values()
+                    .cloned()
+                    .collect::<Vec<_>>()
+            })
+            .collect()
     }
 
     /// How many creates for this controlling owner are under way or of unknown outcome.
     ///
     /// To bound an owner's objects, ask this first and read them second: one may then count twice, but none is missed.
     pub fn unsettled(&self, owner: &Uid) -> usize {
-        self.shards().iter().map(|shard| shard.ledger.count(owner)).sum()
+        self.shards()
+            .iter()
+            .map(|shard| shard.ledger.count(owner))
+            .sum()
     }
 
     /// Whether the first list has ended.
     pub fn has_synced(&self) -> bool {
-        self.shards().iter().all(|shard| shard.state.borrow().listed.is_some())
+        self.shards()
+            .iter()
+            .all(|shard| shard.state.borrow().listed.is_some())
     }
 
     /// Whether it can be relied on: it has been listed since this process began to lead, and its watch is not failing.
     pub fn is_current(&self) -> bool {
-        self.shards().iter().map(|shard| shard.state.borrow()).all(|state| state.is_trusted() && state.error.is_none())
+        self.shards()
+            .iter()
+            .map(|shard| shard.state.borrow())
+            .all(|state| state.is_trusted() && state.error.is_none())
     }
 
     /// Why the list or the watch is failing at present, if it is.
     pub fn error(&self) -> Option<Error> {
-        self.shards().iter().find_map(|shard| shard.state.borrow().error.clone())
+        self.shards()
+            .iter()
+            .find_map(|shard| shard.state.borrow().error.clone())
     }
 
     /// Waits until the first list has ended, however long that takes.
     pub async fn synced(&self) {
         for shard in self.shards() {
-            let _ = shard.state.subscribe().wait_for(|state| state.listed.is_some()).await;
+            let _ = shard
+                .state
+                .subscribe()
+                .wait_for(|state| state.listed.is_some())
+                .await;
         }
     }
 
     /// Waits until the first list has ended. On a time-out the error names the kind and the cause.
     pub async fn synced_within(&self, timeout: Duration) -> Result<()> {
-        tokio::time::timeout(timeout, self.synced()).await.map_err(|_| {
-            let cause = match self.error() {
-                Some(error) if error.is_not_found() => "the server has no such resource; is its CRD installed?".into(),
-                Some(error) => error.to_string(),
-                None => format!("the list took longer than {timeout:?}"),
-            };
-            Error::NotSynced { kind: Box::new(self.kind().clone()), cause }
-        })
+        tokio::time::timeout(timeout, self.synced())
+            .await
+            .map_err(|_| {
+                let cause = match self.error() {
+                    Some(error) if error.is_not_found() => {
+                        "the server has no such resource; is its CRD installed?".into()
+                    }
+                    Some(error) => error.to_string(),
+                    None => format!("the list took longer than {timeout:?}"),
+                };
+                Error::NotSynced {
+                    kind: Box::new(self.kind().clone()),
+                    cause,
+                }
+            })
     }
 
     pub(crate) fn shards(&self) -> &[Arc<Shard>] {
@@ -108,7 +143,9 @@ impl AnyInformer {
     }
 
     pub(crate) fn shard(&self, key: &Key) -> Option<&Arc<Shard>> {
-        self.shards().iter().find(|shard| shard.holds(&key.namespace))
+        self.shards()
+            .iter()
+            .find(|shard| shard.holds(&key.namespace))
     }
 
     pub(crate) fn item(&self, key: &Key) -> Option<Item> {
@@ -120,7 +157,9 @@ impl AnyInformer {
     }
 
     pub(crate) fn listen(&self, listener: &Arc<Listener>) {
-        self.shards().iter().for_each(|shard| shard.listen(listener));
+        self.shards()
+            .iter()
+            .for_each(|shard| shard.listen(listener));
     }
 }
 
@@ -146,7 +185,10 @@ pub struct Informer<V> {
 
 impl<V: View> Informer<V> {
     pub(super) fn new(any: AnyInformer) -> Self {
-        Self { any, view: PhantomData }
+        Self {
+            any,
+            view: PhantomData,
+        }
     }
 
     /// The object with this key.
@@ -156,8 +198,15 @@ impl<V: View> Informer<V> {
 
     /// The object with this key, or an error if it is set aside.
     pub fn try_get(&self, key: &Key) -> Result<Option<Ref<V>>> {
-        match self.shard(key).and_then(|shard| shard.store.read().aside.get(key).cloned()) {
-            Some((_, cause)) => Err(Error::SetAside { kind: Box::new(self.kind().clone()), key: key.clone(), cause }),
+        match self
+            .shard(key)
+            .and_then(|shard| shard.store.read().aside.get(key).cloned())
+        {
+            Some((_, cause)) => Err(Error::SetAside {
+                kind: Box::new(self.kind().clone()),
+                key: key.clone(),
+                cause,
+            }),
             None => Ok(self.get(key)),
         }
     }
@@ -170,7 +219,10 @@ impl<V: View> Informer<V> {
 
 impl<V> Clone for Informer<V> {
     fn clone(&self) -> Self {
-        Self { any: self.any.clone(), view: PhantomData }
+        Self {
+            any: self.any.clone(),
+            view: PhantomData,
+        }
     }
 }
 

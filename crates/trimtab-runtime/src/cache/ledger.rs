@@ -32,7 +32,11 @@ impl Ledger {
         let mut entries = self.0.lock();
         entries
             .entry(key.clone())
-            .or_insert_with(|| Entry { claim: claim.clone(), in_flight: true, doubt: None })
+            .or_insert_with(|| Entry {
+                claim: claim.clone(),
+                in_flight: true,
+                doubt: None,
+            })
             .in_flight = true;
     }
 
@@ -63,7 +67,11 @@ impl Ledger {
     pub fn missed(&self, key: &Key, time: Instant) -> Option<Instant> {
         let mut entries = self.0.lock();
         let entry = entries.get(key)?;
-        let until = if entry.in_flight { Instant::now() + WRITE_TIMEOUT } else { entry.doubt? };
+        let until = if entry.in_flight {
+            Instant::now() + WRITE_TIMEOUT
+        } else {
+            entry.doubt?
+        };
         if until <= time {
             entries.remove(key);
         }
@@ -71,13 +79,20 @@ impl Ledger {
     }
 
     pub fn count(&self, owner: &Uid) -> usize {
-        self.0.lock().values().filter(|entry| entry.claim.owner == *owner).count()
+        self.0
+            .lock()
+            .values()
+            .filter(|entry| entry.claim.owner == *owner)
+            .count()
     }
 
     pub fn held_by(&self, holder: &Str) -> Vec<(Key, Claim)> {
         let entries = self.0.lock();
-        let held = entries.iter().filter(|(_, entry)| entry.claim.holder == *holder);
-        held.map(|(key, entry)| (key.clone(), entry.claim.clone())).collect()
+        let held = entries
+            .iter()
+            .filter(|(_, entry)| entry.claim.holder == *holder);
+        held.map(|(key, entry)| (key.clone(), entry.claim.clone()))
+            .collect()
     }
 }
 
@@ -88,13 +103,24 @@ mod tests {
     #[test]
     fn a_create_of_unknown_outcome_holds_its_slot_until_a_read_after_its_timeout_misses_it() {
         let (ledger, key) = (Ledger::default(), Key::new("a", "b"));
-        let claim = Claim { holder: "h".into(), owner: "o".into(), slot: Str::default() };
+        let claim = Claim {
+            holder: "h".into(),
+            owner: "o".into(),
+            slot: Str::default(),
+        };
         ledger.hold(&key, &claim);
         let until = ledger.end_attempt(&key, false, false).unwrap();
         ledger.hold(&key, &claim);
-        assert_eq!(ledger.end_attempt(&key, true, false), Some(until), "a refused retry settles nothing");
+        assert_eq!(
+            ledger.end_attempt(&key, true, false),
+            Some(until),
+            "a refused retry settles nothing"
+        );
         assert_eq!(ledger.missed(&key, Instant::now()), Some(until));
-        assert_eq!(ledger.held_by(&claim.holder), [(key.clone(), claim.clone())]);
+        assert_eq!(
+            ledger.held_by(&claim.holder),
+            [(key.clone(), claim.clone())]
+        );
         assert_eq!(ledger.missed(&key, until), None);
         assert_eq!(ledger.count(&claim.owner), 0);
     }

@@ -82,21 +82,34 @@ impl Cache {
 
     /// The informer of a selection of its own, whatever the [`Options`] say.
     pub fn informer_with<V: View>(&self, kind: &Kind, selection: Selection) -> Informer<V> {
-        Informer::new(self.find_or_add(kind, selection, TypeId::of::<V>(), V::FORMAT, self.decoder::<V>()))
+        Informer::new(self.find_or_add(
+            kind,
+            selection,
+            TypeId::of::<V>(),
+            V::FORMAT,
+            self.decoder::<V>(),
+        ))
     }
 
     /// The informer that [`informer`](Self::informer) would give, if it exists already.
     pub fn peek<V: Typed>(&self) -> Option<Informer<V>> {
         let kind = V::kind();
         let selection = self.0.options.selection(&kind);
-        self.0.registry.read().find(&kind, &selection, TypeId::of::<V>()).map(Informer::new)
+        self.0
+            .registry
+            .read()
+            .find(&kind, &selection, TypeId::of::<V>())
+            .map(Informer::new)
     }
 
     /// An informer of all objects of this kind: one that exists, in whatever view, or else one of metadata.
     pub fn any_informer(&self, kind: &Kind) -> AnyInformer {
-        let whole = |known: &AnyInformer| known.kind().same_resource(kind) && known.0.selection.is_everything();
-        (self.informers().into_iter().find(whole))
-            .unwrap_or_else(|| AnyInformer::clone(&self.informer_with::<Metadata>(kind, Selection::all())))
+        let whole = |known: &AnyInformer| {
+            known.kind().same_resource(kind) && known.0.selection.is_everything()
+        };
+        (self.informers().into_iter().find(whole)).unwrap_or_else(|| {
+            AnyInformer::clone(&self.informer_with::<Metadata>(kind, Selection::all()))
+        })
     }
 
     /// Every informer.
@@ -106,7 +119,11 @@ impl Cache {
 
     /// Ends an informer's watch. Handles to it that remain go on showing its last state.
     pub fn remove(&self, informer: &AnyInformer) {
-        self.0.registry.write().informers.retain(|known| known != informer);
+        self.0
+            .registry
+            .write()
+            .informers
+            .retain(|known| known != informer);
         informer.0.stop.cancel();
     }
 
@@ -114,7 +131,10 @@ impl Cache {
     pub fn start(&self) {
         let mut registry = self.0.registry.write();
         if !std::mem::replace(&mut registry.running, true) {
-            registry.informers.iter().for_each(|informer| self.spawn(informer));
+            registry
+                .informers
+                .iter()
+                .for_each(|informer| self.spawn(informer));
         }
     }
 
@@ -122,7 +142,10 @@ impl Cache {
     pub(crate) fn stop(&self) {
         let mut registry = self.0.registry.write();
         registry.running = false;
-        registry.informers.iter().for_each(|informer| informer.0.stop.cancel());
+        registry
+            .informers
+            .iter()
+            .for_each(|informer| informer.0.stop.cancel());
     }
 
     pub(crate) fn session(&self) -> &Session {
@@ -165,15 +188,32 @@ impl Cache {
 
     pub(crate) fn shards_holding(&self, kind: &Kind, namespace: &Str) -> Vec<Arc<Shard>> {
         let registry = self.0.registry.read();
-        let informers = registry.informers.iter().filter(|informer| informer.kind().same_resource(kind));
-        informers.flat_map(AnyInformer::shards).filter(|shard| shard.holds(namespace)).cloned().collect()
+        let informers = registry
+            .informers
+            .iter()
+            .filter(|informer| informer.kind().same_resource(kind));
+        informers
+            .flat_map(AnyInformer::shards)
+            .filter(|shard| shard.holds(namespace))
+            .cloned()
+            .collect()
     }
 
     /// The newest version of an object in the view `view`. The outer `None` means that no informer can tell.
-    pub(crate) fn current(&self, kind: &Kind, view: TypeId, key: &Key) -> Option<Option<table::Item>> {
+    pub(crate) fn current(
+        &self,
+        kind: &Kind,
+        view: TypeId,
+        key: &Key,
+    ) -> Option<Option<table::Item>> {
         let registry = self.0.registry.read();
-        let informers = registry.informers.iter().filter(|informer| informer.0.view == view && informer.kind() == kind);
-        informers.map(|informer| informer.item(key)).reduce(Option::or)
+        let informers = registry
+            .informers
+            .iter()
+            .filter(|informer| informer.0.view == view && informer.kind() == kind);
+        informers
+            .map(|informer| informer.item(key))
+            .reduce(Option::or)
     }
 
     fn decoder<V: View>(&self) -> Decoder {
@@ -185,10 +225,12 @@ impl Cache {
                 transform.iter().for_each(|transform| transform(&mut view));
                 Ok(view)
             }));
-            Ok(match view.unwrap_or_else(|_| Err(DecodeError::new("its view panicked"))) {
-                Ok(view) => Decoded::Good(Object::new(meta, view)),
-                Err(error) => Decoded::Bad(meta, error),
-            })
+            Ok(
+                match view.unwrap_or_else(|_| Err(DecodeError::new("its view panicked"))) {
+                    Ok(view) => Decoded::Good(Object::new(meta, view)),
+                    Err(error) => Decoded::Bad(meta, error),
+                },
+            )
         })
     }
 
@@ -205,7 +247,11 @@ impl Cache {
             return known;
         }
         let everywhere = !kind.is_namespaced() || selection.namespaces.is_empty();
-        let namespaces = if everywhere { vec![Str::default()] } else { selection.namespaces.clone() };
+        let namespaces = if everywhere {
+            vec![Str::default()]
+        } else {
+            selection.namespaces.clone()
+        };
         let shards = namespaces.into_iter().map(|namespace| {
             let cache = Arc::downgrade(&self.0);
             let on_restore = move || {
@@ -248,15 +294,18 @@ impl Cache {
         for shard in informer.shards() {
             let reflector = reflector::run(shard.clone(), informer.0.selection.resync);
             let task = informer.0.stop.clone().run_until_cancelled_owned(reflector);
-            self.0.supervisor.spawn(format!("the watch of {}", shard.kind), task.map(drop));
+            self.0
+                .supervisor
+                .spawn(format!("the watch of {}", shard.kind), task.map(drop));
         }
     }
 }
 
 impl Registry {
     fn find(&self, kind: &Kind, selection: &Selection, view: TypeId) -> Option<AnyInformer> {
-        let same =
-            |known: &&AnyInformer| known.0.view == view && known.kind() == kind && known.0.selection == *selection;
+        let same = |known: &&AnyInformer| {
+            known.0.view == view && known.kind() == kind && known.0.selection == *selection
+        };
         self.informers.iter().find(same).cloned()
     }
 }

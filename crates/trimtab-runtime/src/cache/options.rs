@@ -50,13 +50,19 @@ impl Selection {
     #[must_use]
     pub fn field_selector(self, selector: &str) -> Self {
         let separator = if self.fields.is_empty() { "" } else { "," };
-        Self { fields: [&self.fields, separator, selector].concat(), ..self }
+        Self {
+            fields: [&self.fields, separator, selector].concat(),
+            ..self
+        }
     }
 
     /// Hands every object to the handlers again at about this interval, as an update that changes nothing.
     #[must_use]
     pub fn resync(self, period: Duration) -> Self {
-        Self { resync: Some(period), ..self }
+        Self {
+            resync: Some(period),
+            ..self
+        }
     }
 
     pub(super) fn is_everything(&self) -> bool {
@@ -100,13 +106,23 @@ impl Options {
     ///
     /// A client refuses to `update` such a view, which would erase what was dropped. Patch it instead.
     #[must_use]
-    pub fn transform<V: View>(mut self, transform: impl Fn(&mut V) + Send + Sync + 'static) -> Self {
-        self.transforms.insert(TypeId::of::<V>(), Arc::new(Arc::new(transform) as Transform<V>));
+    pub fn transform<V: View>(
+        mut self,
+        transform: impl Fn(&mut V) + Send + Sync + 'static,
+    ) -> Self {
+        self.transforms.insert(
+            TypeId::of::<V>(),
+            Arc::new(Arc::new(transform) as Transform<V>),
+        );
         self
     }
 
     pub(super) fn selection(&self, kind: &Kind) -> Selection {
-        self.kinds.iter().find(|(known, _)| known.same_resource(kind)).map_or(&self.default, |(_, own)| own).clone()
+        self.kinds
+            .iter()
+            .find(|(known, _)| known.same_resource(kind))
+            .map_or(&self.default, |(_, own)| own)
+            .clone()
     }
 
     pub(crate) fn reads_directly(&self, kind: &Kind) -> bool {
@@ -114,12 +130,18 @@ impl Options {
     }
 
     pub(crate) fn transform_of<V: View>(&self) -> Option<Transform<V>> {
-        self.transforms.get(&TypeId::of::<V>())?.downcast_ref().cloned()
+        self.transforms
+            .get(&TypeId::of::<V>())?
+            .downcast_ref()
+            .cloned()
     }
 }
 
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options").field("default", &self.default).field("kinds", &self.kinds).finish_non_exhaustive()
+        f.debug_struct("Options")
+            .field("default", &self.default)
+            .field("kinds", &self.kinds)
+            .finish_non_exhaustive()
     }
 }

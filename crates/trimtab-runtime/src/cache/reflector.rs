@@ -44,8 +44,13 @@ const QUIET_FAILURES: u32 = 3;
 const HEAD_START: Duration = Duration::from_secs(1);
 const PAGE_BYTES: usize = 16 << 20;
 
-static LISTS: LazyLock<Counters<1>> =
-    LazyLock::new(|| Counters::new("trimtab_cache_lists", "Complete lists of a resource.", ["resource"]));
+static LISTS: LazyLock<Counters<1>> = LazyLock::new(|| {
+    Counters::new(
+        "trimtab_cache_lists",
+        "Complete lists of a resource.",
+        ["resource"],
+    )
+});
 
 pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
     let resyncs = async {
@@ -54,7 +59,17 @@ pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
             shard.resync();
         }
     };
-    tokio::join!(Reflector { shard: &shard, position: None, failures: 0, refusals: 0, reported: None }.run(), resyncs);
+    tokio::join!(
+        Reflector {
+            shard: &shard,
+            position: None,
+            failures: 0,
+            refusals: 0,
+            reported: None
+        }
+        .run(),
+        resyncs
+    );
 }
 
 struct Reflector<'a> {
@@ -76,7 +91,8 @@ impl Reflector<'_> {
                 () = self.follow(wanted) => {}
                 _ = state.wait_for(|state| state.wanted != wanted) => {}
             }
-            let is_large = self.shard.kind.is_namespaced() && self.shard.store.read().table.len() > PAGE;
+            let is_large =
+                self.shard.kind.is_namespaced() && self.shard.store.read().table.len() > PAGE;
             if is_large && self.position.is_some() && !state.borrow().needs_rebuild {
                 let _ = tokio::time::timeout(HEAD_START, self.follow(wanted)).await;
             }
@@ -91,15 +107,25 @@ impl Reflector<'_> {
                 Some(position) => ("watch", self.watch(&position).await),
             };
             let Err(error) = result else { continue };
-            let too_new = |status: &Status| status.details.causes.iter().any(|c| c.reason == "ResourceVersionTooLarge");
+            let too_new = |status: &Status| {
+                status
+                    .details
+                    .causes
+                    .iter()
+                    .any(|c| c.reason == "ResourceVersionTooLarge")
+            };
             let cannot_resume = matches!(error, Error::Decode(_) | Error::CacheBehind(_))
                 || error.code() == Some(410)
                 || error.status().is_some_and(too_new);
             let is_overloaded = error.code() == Some(429);
             let pause = self.report(verb, error);
             tokio::time::sleep(pause).await;
-            let is_long_outage =
-                self.shard.state.borrow().broken.is_some_and(|since| since.elapsed() >= LONGEST_OUTAGE);
+            let is_long_outage = self
+                .shard
+                .state
+                .borrow()
+                .broken
+                .is_some_and(|since| since.elapsed() >= LONGEST_OUTAGE);
             if cannot_resume || (is_long_outage && !is_overloaded) {
                 self.position = None;
             }
@@ -113,7 +139,8 @@ impl Reflector<'_> {
         self.refusals += u32::from(!is_away);
         let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
         // One line per kind for a server that is away would bury the one that matters.
-        let is_quiet = (is_away || matches!(error, Error::NoAnswer(_))) && self.shard.state.borrow().listed.is_some();
+        let is_quiet = (is_away || matches!(error, Error::NoAnswer(_)))
+            && self.shard.state.borrow().listed.is_some();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
             tracing::warn!("{text}");
             self.reported = Some(text);
@@ -143,11 +170,22 @@ impl Reflector<'_> {
     async fn list(&mut self, wanted: u64) -> Result<()> {
         let shard = self.shard;
         let call = shard.request(None)?.accept_list(shard.format);
-        let cause = if shard.state.borrow().listed.is_none() { Cause::Replay } else { Cause::Change };
+        let cause = if shard.state.borrow().listed.is_none() {
+            Cause::Replay
+        } else {
+            Cause::Change
+        };
         let (mut next, mut complete, mut limit) = (String::new(), true, PAGE);
         let rebuilds = shard.state.borrow().needs_rebuild;
         let highest = shard.highest();
-        shard.change(cause, if rebuilds { Store::begin_rebuild } else { Store::begin_list });
+        shard.change(
+            cause,
+            if rebuilds {
+                Store::begin_rebuild
+            } else {
+                Store::begin_list
+            },
+        );
         loop {
             let (mut page, mut bytes) = (Vec::new(), 0);
             let mut collect = |raw: Raw<'_>| match (shard.decoder)(raw) {
@@ -161,15 +199,21 @@ impl Reflector<'_> {
                     complete = false;
                 }
             };
-            let meta = shard.session.page(&paged(&call, limit, &next), &mut collect).await?;
-            let went_back = |at| Some(at) < highest || shard.store.read().is_contradicted_by(at, &page);
+            let meta = shard
+                .session
+                .page(&paged(&call, limit, &next), &mut collect)
+                .await?;
+            let went_back =
+                |at| Some(at) < highest || shard.store.read().is_contradicted_by(at, &page);
             if !rebuilds && meta.resource_version.number().is_some_and(went_back) {
                 return Err(shard.went_backwards());
             }
             limit = next_limit(shard.format, page.len(), bytes);
             shard.change(cause, |store| store.listed(&meta.resource_version, page));
             if meta.next.is_empty() {
-                shard.change(cause, |store| store.end_list(&meta.resource_version, complete));
+                shard.change(cause, |store| {
+                    store.end_list(&meta.resource_version, complete)
+                });
                 self.position = Some(meta.resource_version);
                 break;
             }
@@ -186,8 +230,18 @@ impl Reflector<'_> {
         // Any list gives the revision, and that of a small namespace costs the server least.
         let is_wide = self.shard.kind.is_namespaced() && self.shard.namespace.is_empty();
         let scope = is_wide.then(|| Scope::Namespace("kube-public".into()));
-        let call = self.shard.request(scope.as_ref())?.accept_list(Format::Metadata).query("limit", "1");
-        let now = self.shard.session.page(&call, &mut |_| {}).await?.resource_version.number();
+        let call = self
+            .shard
+            .request(scope.as_ref())?
+            .accept_list(Format::Metadata)
+            .query("limit", "1");
+        let now = self
+            .shard
+            .session
+            .page(&call, &mut |_| {})
+            .await?
+            .resource_version
+            .number();
         if now.is_some() && now < highest {
             return Err(self.shard.went_backwards());
         }
@@ -200,11 +254,14 @@ impl Reflector<'_> {
             self.check_direction().await?;
         }
         let seconds = fastrand::u64(300..600);
-        let call = Call { deadline: Duration::from_secs(seconds + 30), ..shard.request(None)?.accept(shard.format) }
-            .query("watch", "true")
-            .query("allowWatchBookmarks", "true")
-            .query("resourceVersion", &from.to_string())
-            .query("timeoutSeconds", &seconds.to_string());
+        let call = Call {
+            deadline: Duration::from_secs(seconds + 30),
+            ..shard.request(None)?.accept(shard.format)
+        }
+        .query("watch", "true")
+        .query("allowWatchBookmarks", "true")
+        .query("resourceVersion", &from.to_string())
+        .query("timeoutSeconds", &seconds.to_string());
         let asked = Instant::now();
         let response = shard.session.open(&call, &|| Ok(())).await?;
         let opened = Instant::now();
@@ -241,7 +298,12 @@ impl Reflector<'_> {
     fn apply(&mut self, event: EventType, object: Raw<'_>) -> Result<()> {
         if let (EventType::Added | EventType::Modified, Raw::Protobuf(bytes)) = (event, object) {
             let version = stamp::version(object)?;
-            if self.shard.store.write().watched_again(&version, || stamp::key(bytes).ok()) {
+            if self
+                .shard
+                .store
+                .write()
+                .watched_again(&version, || stamp::key(bytes).ok())
+            {
                 self.position = Some(version);
                 return Ok(());
             }
@@ -250,7 +312,8 @@ impl Reflector<'_> {
             EventType::Error => return Err(Status::read(object)?.into()),
             EventType::Bookmark => {
                 let position = stamp::version(object)?;
-                self.shard.change(Cause::Change, |store| store.bookmark(&position));
+                self.shard
+                    .change(Cause::Change, |store| store.bookmark(&position));
                 position
             }
             EventType::Added | EventType::Modified | EventType::Deleted => {
@@ -278,7 +341,9 @@ fn backoff(failures: u32) -> Duration {
 fn next_limit(format: Format, objects: usize, bytes: usize) -> usize {
     match format {
         Format::Metadata => PAGE,
-        Format::Protobuf | Format::Json => (PAGE_BYTES / (bytes / objects.max(1)).max(1)).clamp(PAGE, 10 * PAGE),
+        Format::Protobuf | Format::Json => {
+            (PAGE_BYTES / (bytes / objects.max(1)).max(1)).clamp(PAGE, 10 * PAGE)
+        }
     }
 }
 
@@ -294,7 +359,11 @@ mod tests {
             (Format::Json, 1 << 20, 500),
             (Format::Metadata, 300, 500),
         ] {
-            assert_eq!(next_limit(format, 500, 500 * each), limit, "{format:?} of {each} bytes");
+            assert_eq!(
+                next_limit(format, 500, 500 * each),
+                limit,
+                "{format:?} of {each} bytes"
+            );
         }
     }
 }

@@ -34,7 +34,12 @@ pub struct SelectorIndex<V> {
 
 fn label_keys(meta: &Meta) -> Vec<u64> {
     let root = root(meta.namespace());
-    meta.labels().entries().iter().map(|(key, value)| extend(root, key, value)).chain([root]).collect()
+    meta.labels()
+        .entries()
+        .iter()
+        .map(|(key, value)| extend(root, key, value))
+        .chain([root])
+        .collect()
 }
 
 impl<V: View> Informer<V> {
@@ -55,7 +60,9 @@ impl<V: View> Informer<V> {
     pub fn by_selector(&self, selector: fn(&Object<V>) -> Option<&Selector>) -> SelectorIndex<V> {
         // The sorted label pairs of all selectors form a tree. Each is filed under every step of its path.
         let index = self.index(move |object| {
-            let Some(selector) = selector(object) else { return Vec::new() };
+            let Some(selector) = selector(object) else {
+                return Vec::new();
+            };
             let (mut hash, mut keys) = (root(object.meta.namespace()), Vec::new());
             for (key, value) in selector.match_labels.entries() {
                 hash = extend(hash, key, value);
@@ -72,16 +79,33 @@ impl<V> LabelIndex<V> {
     /// The objects in `namespace` that `selector` takes, in no order.
     pub fn select(&self, namespace: &Str, selector: &Selector) -> Vec<Ref<V>> {
         let root = root(namespace);
-        let pairs = selector.match_labels.entries().iter().map(|(key, value)| vec![extend(root, key, value)]);
-        let sets = selector.match_expressions.iter().filter(|term| term.operator == Operator::In);
-        let sets = sets.map(|term| term.values.iter().map(|value| extend(root, &term.key, value)).collect());
+        let pairs = selector
+            .match_labels
+            .entries()
+            .iter()
+            .map(|(key, value)| vec![extend(root, key, value)]);
+        let sets = selector
+            .match_expressions
+            .iter()
+            .filter(|term| term.operator == Operator::In);
+        let sets = sets.map(|term| {
+            term.values
+                .iter()
+                .map(|value| extend(root, &term.key, value))
+                .collect()
+        });
         let size = |keys: &Vec<u64>| keys.iter().map(|key| self.0.count(key)).sum::<usize>();
-        let mut keys = pairs.chain(sets).min_by_key(size).unwrap_or_else(|| vec![root]);
+        let mut keys = pairs
+            .chain(sets)
+            .min_by_key(size)
+            .unwrap_or_else(|| vec![root]);
         keys.sort_unstable();
         keys.dedup();
         let candidates = keys.iter().flat_map(|key| self.0.get(key));
         candidates
-            .filter(|object| object.meta.namespace() == namespace && selector.matches(object.meta.labels()))
+            .filter(|object| {
+                object.meta.namespace() == namespace && selector.matches(object.meta.labels())
+            })
             .collect()
     }
 }
@@ -89,16 +113,22 @@ impl<V> LabelIndex<V> {
 impl<V> SelectorIndex<V> {
     /// The objects in the namespace of `selected` whose selector takes it, in no order.
     pub fn selecting(&self, selected: &Meta) -> Vec<Ref<V>> {
-        let (mut found, mut paths) = (Vec::new(), vec![(root(selected.namespace()), selected.labels().entries())]);
+        let (mut found, mut paths) = (
+            Vec::new(),
+            vec![(root(selected.namespace()), selected.labels().entries())],
+        );
         while let Some((hash, labels)) = paths.pop() {
             found.extend(self.index.get(&terminal(hash)));
-            let steps =
-                labels.iter().enumerate().map(|(at, (key, value))| (extend(hash, key, value), &labels[at + 1..]));
+            let steps = labels
+                .iter()
+                .enumerate()
+                .map(|(at, (key, value))| (extend(hash, key, value), &labels[at + 1..]));
             paths.extend(steps.filter(|(hash, _)| self.index.count(hash) > 0));
         }
         found.retain(|object| {
             object.meta.namespace() == selected.namespace()
-                && (self.selector)(object).is_some_and(|selector| selector.matches(selected.labels()))
+                && (self.selector)(object)
+                    .is_some_and(|selector| selector.matches(selected.labels()))
         });
         found
     }
@@ -112,6 +142,9 @@ impl<V> Clone for LabelIndex<V> {
 
 impl<V> Clone for SelectorIndex<V> {
     fn clone(&self) -> Self {
-        Self { index: self.index.clone(), selector: self.selector }
+        Self {
+            index: self.index.clone(),
+            selector: self.selector,
+        }
     }
 }

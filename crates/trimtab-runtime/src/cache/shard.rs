@@ -86,7 +86,12 @@ impl Shard {
                 }
                 Change::Updated(..) | Change::Removed(_) => {}
             }
-            listeners.retain(|listener| listener.upgrade().map(|listener| tell(&*listener, change, cause)).is_some());
+            listeners.retain(|listener| {
+                listener
+                    .upgrade()
+                    .map(|listener| tell(&*listener, change, cause))
+                    .is_some()
+            });
         }
     }
 
@@ -96,9 +101,20 @@ impl Shard {
         let aside: Vec<_> = self.store.read().aside.values().cloned().collect();
         // A few at a time, so that each is still in the CPU's cache when it is told of. No change can come between.
         let slots = self.store.read().table.slots();
-        let some = |from| self.store.read().table.items_in(from..slots.min(from + 64)).cloned().collect::<Vec<_>>();
+        let some = |from| {
+            self.store
+                .read()
+                .table
+                .items_in(from..slots.min(from + 64))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
         let known = (0..slots).step_by(64).flat_map(some).map(Change::Added);
-        for change in known.chain(aside.into_iter().map(|(meta, error)| Change::SetAside(meta, error))) {
+        for change in known.chain(
+            aside
+                .into_iter()
+                .map(|(meta, error)| Change::SetAside(meta, error)),
+        ) {
             tell(&**listener, &change, Cause::Replay);
         }
         listeners.push(Arc::downgrade(listener));
@@ -106,7 +122,11 @@ impl Shard {
 
     pub fn resync(&self) {
         self.change(Cause::Replay, |store| {
-            store.changes = store.table.items().map(|item| Change::Updated(item.clone(), item.clone())).collect();
+            store.changes = store
+                .table
+                .items()
+                .map(|item| Change::Updated(item.clone(), item.clone()))
+                .collect();
         });
     }
 
@@ -137,7 +157,9 @@ impl Shard {
     /// Takes an object from a response, if that is possible without asking the server. It is `complete` if it is
     /// more than metadata and of this shard's version.
     pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
-        let (key, Some(version)) = (meta.key(), meta.resource_version().number()) else { return true };
+        let (key, Some(version)) = (meta.key(), meta.resource_version().number()) else {
+            return true;
+        };
         match self.selects(meta) {
             Some(true) if !self.store.read().lacks(&key, meta) => return true,
             Some(true) => {}
@@ -150,10 +172,14 @@ impl Shard {
         }
         let readable = matches!(
             (self.format, object, complete),
-            (Format::Metadata, ..) | (Format::Protobuf, Raw::Protobuf(_), true) | (Format::Json, Raw::Json(_), true)
+            (Format::Metadata, ..)
+                | (Format::Protobuf, Raw::Protobuf(_), true)
+                | (Format::Json, Raw::Json(_), true)
         );
         let decoded = readable.then(|| (self.decoder)(object).ok()).flatten();
-        decoded.map(|decoded| self.change(Cause::Change, |store| store.responded(decoded))).is_some()
+        decoded
+            .map(|decoded| self.change(Cause::Change, |store| store.responded(decoded)))
+            .is_some()
     }
 
     /// Whether the shard's selectors take the object, if its metadata tells.
@@ -178,18 +204,32 @@ impl Shard {
         let (namespace, name) = match scope {
             None => (&self.namespace, None),
             Some(Scope::Namespace(namespace)) => (namespace, None),
-            Some(Scope::Object(key)) => (&key.namespace, Some(field_term("metadata.name", &key.name))),
+            Some(Scope::Object(key)) => {
+                (&key.namespace, Some(field_term("metadata.name", &key.name)))
+            }
         };
-        let fields: Vec<_> = name.into_iter().chain((!self.fields.is_empty()).then(|| self.fields.clone())).collect();
-        let labels = self.labels.to_query().map_err(|error| Error::Invalid(error.to_string()))?;
+        let fields: Vec<_> = name
+            .into_iter()
+            .chain((!self.fields.is_empty()).then(|| self.fields.clone()))
+            .collect();
+        let labels = self
+            .labels
+            .to_query()
+            .map_err(|error| Error::Invalid(error.to_string()))?;
         let call = Call::get(collection_path(&self.kind, namespace)?);
-        Ok(call.query("labelSelector", &labels).query("fieldSelector", &fields.join(",")))
+        Ok(call
+            .query("labelSelector", &labels)
+            .query("fieldSelector", &fields.join(",")))
     }
 
     /// A create ended. One of unknown outcome counts as not made once a read after its time-out misses it.
     pub fn end_create(self: &Arc<Self>, key: &Key, outcome_known: bool) {
-        let doubt = self.ledger.end_attempt(key, outcome_known, self.uid_of(key).is_some());
-        if let (Some(until), false, Ok(runtime)) = (doubt, outcome_known, tokio::runtime::Handle::try_current()) {
+        let doubt = self
+            .ledger
+            .end_attempt(key, outcome_known, self.uid_of(key).is_some());
+        if let (Some(until), false, Ok(runtime)) =
+            (doubt, outcome_known, tokio::runtime::Handle::try_current())
+        {
             runtime.spawn(settle(Arc::downgrade(self), key.clone(), until));
         }
     }
@@ -199,7 +239,9 @@ async fn settle(shard: Weak<Shard>, key: Key, until: Instant) {
     let mut next = Some(until);
     while let Some(until) = next {
         tokio::time::sleep_until(until).await;
-        let (Some(shard), asked) = (shard.upgrade(), Instant::now()) else { return };
+        let (Some(shard), asked) = (shard.upgrade(), Instant::now()) else {
+            return;
+        };
         next = match shard.refresh(&Scope::Object(key.clone())).await {
             Ok(()) => shard.ledger.missed(&key, asked),
             Err(_) => Some(Instant::now() + Duration::from_secs(5)),

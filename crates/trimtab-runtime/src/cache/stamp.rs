@@ -13,5 +13,8 @@ pub(crate) fn version(object: Raw<'_>) -> Result<ResourceVersion, DecodeError> {
 }
 
 pub(super) fn key(object: &[u8]) -> Result<Key, DecodeError> {
-    Ok(Key { namespace: NAMESPACE.get(object)?, name: NAME.get(object)? })
+    Ok(Key {
+        namespace: NAMESPACE.get(object)?,
+        name: NAME.get(object)?,
+    })
 }

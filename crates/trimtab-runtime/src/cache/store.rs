@@ -81,24 +81,42 @@ impl Store {
 
     /// The newest metadata, whether or not the rest decodes.
     pub fn meta(&self, key: &Key) -> Option<&Meta> {
-        self.aside.get(key).map(|(meta, _)| meta).or_else(|| Some(self.table.get(key)?.meta()))
+        self.aside
+            .get(key)
+            .map(|(meta, _)| meta)
+            .or_else(|| Some(self.table.get(key)?.meta()))
     }
 
     fn floor(&self, key: &Key) -> u64 {
-        if self.listing.as_ref().is_some_and(|listing| listing.rebuilding && !listing.seen.contains(key)) {
+        if self
+            .listing
+            .as_ref()
+            .is_some_and(|listing| listing.rebuilding && !listing.seen.contains(key))
+        {
             return 0;
         }
-        self.meta(key).and_then(version).max(self.gaps.get(key).map(|gap| gap.floor)).unwrap_or(0)
+        self.meta(key)
+            .and_then(version)
+            .max(self.gaps.get(key).map(|gap| gap.floor))
+            .unwrap_or(0)
     }
 
     fn is_news(&self, key: &Key, meta: &Meta) -> bool {
-        let buried = self.gaps.get(key).is_some_and(|gap| gap.buried.as_ref() == Some(meta.uid()));
+        let buried = self
+            .gaps
+            .get(key)
+            .is_some_and(|gap| gap.buried.as_ref() == Some(meta.uid()));
         !buried && version(meta).is_none_or(|version| version > self.floor(key))
     }
 
     /// The watch shows `version` of an object. Takes it if a response has brought it already, and says so.
-    pub fn watched_again(&mut self, version: &ResourceVersion, key: impl FnOnce() -> Option<Key>) -> bool {
-        let is_known = |number| number <= self.highest && key().is_some_and(|key| number <= self.floor(&key));
+    pub fn watched_again(
+        &mut self,
+        version: &ResourceVersion,
+        key: impl FnOnce() -> Option<Key>,
+    ) -> bool {
+        let is_known =
+            |number| number <= self.highest && key().is_some_and(|key| number <= self.floor(&key));
         let known = version.number().is_some_and(is_known);
         if known {
             self.advance(version);
@@ -121,36 +139,45 @@ impl Store {
         self.advance(meta.resource_version());
         let order = version(meta).map(|version| version.cmp(&self.floor(&key)));
         if let Some(gap) = self.gaps.get_mut(&key) {
-            gap.buried.take_if(|uid| uid == meta.uid() && order.is_none_or(|order| order.is_gt()));
+            gap.buried
+                .take_if(|uid| uid == meta.uid() && order.is_none_or(|order| order.is_gt()));
             if gap.buried.is_none() && gap.floor <= self.position {
                 self.gaps.remove(&key);
             }
         } else if order.is_none_or(|order| order.is_ge()) {
             self.aside.remove(&key);
-            self.changes.extend(self.table.remove(&key).map(|last| match object {
-                Decoded::Good(item) if item.meta().uid() == last.meta().uid() => Change::Removed(item),
-                _ => Change::Removed(last),
-            }));
+            self.changes
+                .extend(self.table.remove(&key).map(|last| match object {
+                    Decoded::Good(item) if item.meta().uid() == last.meta().uid() => {
+                        Change::Removed(item)
+                    }
+                    _ => Change::Removed(last),
+                }));
         }
     }
 
     /// The watch has shown everything up to `position`.
     pub fn bookmark(&mut self, position: &ResourceVersion) {
         self.advance(position);
-        self.gaps.retain(|_, gap| gap.buried.is_some() || gap.floor > self.position);
+        self.gaps
+            .retain(|_, gap| gap.buried.is_some() || gap.floor > self.position);
     }
 
     fn advance(&mut self, position: &ResourceVersion) {
         self.position = self.position.max(position.number().unwrap_or(0));
         self.highest = self.highest.max(self.position);
-        if let Some((_, since)) = self.awaited.take_if(|(version, _)| *version <= self.position) {
+        if let Some((_, since)) = self
+            .awaited
+            .take_if(|(version, _)| *version <= self.position)
+        {
             self.last_lag = since.elapsed();
         }
     }
 
     /// How far the watch was, or by now is, behind the last response that was ahead of it.
     pub fn lag(&self) -> Duration {
-        self.awaited.map_or(self.last_lag, |(_, since)| since.elapsed())
+        self.awaited
+            .map_or(self.last_lag, |(_, since)| since.elapsed())
     }
 
     /// Whether a response with this metadata would change anything. Without numeric versions it cannot be placed, and
@@ -166,7 +193,9 @@ impl Store {
             if let Some(listing) = self.listing.as_mut().filter(|listing| listing.rebuilding) {
                 listing.seen.insert(key.clone());
             }
-            self.awaited = self.awaited.or_else(|| Some((version(object.meta())?, Instant::now())));
+            self.awaited = self
+                .awaited
+                .or_else(|| Some((version(object.meta())?, Instant::now())));
             self.put(key, object);
         }
     }
@@ -175,14 +204,24 @@ impl Store {
     pub fn absent(&mut self, key: &Key, floor: u64) {
         if floor > self.position && floor >= self.floor(key) {
             self.remove(key);
-            self.gaps.insert(key.clone(), Gap { floor, ..Gap::default() });
+            self.gaps.insert(
+                key.clone(),
+                Gap {
+                    floor,
+                    ..Gap::default()
+                },
+            );
         }
     }
 
     /// A response shows that the object `uid` is deleted.
     pub fn bury(&mut self, key: &Key, uid: &Uid) {
         if self.meta(key).is_some_and(|meta| meta.uid() == uid) {
-            let gap = Gap { floor: self.floor(key), buried: Some(uid.clone()), predates_list: false };
+            let gap = Gap {
+                floor: self.floor(key),
+                buried: Some(uid.clone()),
+                predates_list: false,
+            };
             self.remove(key);
             self.gaps.insert(key.clone(), gap);
         }
@@ -190,15 +229,23 @@ impl Store {
 
     /// Call this before a consistent list is asked for.
     pub fn begin_list(&mut self) {
-        self.gaps.values_mut().for_each(|gap| gap.predates_list = true);
-        self.listing = Some(Listing { seen: HashSet::default(), rebuilding: false });
+        self.gaps
+            .values_mut()
+            .for_each(|gap| gap.predates_list = true);
+        self.listing = Some(Listing {
+            seen: HashSet::default(),
+            rebuilding: false,
+        });
     }
 
     /// As [`begin_list`](Self::begin_list), after a restore: the list replaces everything, whatever its versions.
     pub fn begin_rebuild(&mut self) {
         self.gaps.clear();
         self.position = 0;
-        self.listing = Some(Listing { seen: HashSet::default(), rebuilding: true });
+        self.listing = Some(Listing {
+            seen: HashSet::default(),
+            rebuilding: true,
+        });
     }
 
     /// Whether these objects, of a consistent list at the moment `at`, tell another history than the watch did.
@@ -211,20 +258,37 @@ impl Store {
             let known = self.meta(&key).and_then(version);
             known != version(listed) && known <= Some(at) && !self.gaps.contains_key(&key)
         };
-        let is_old = |listed: &&Meta| version(listed).is_some_and(|version| (1..=self.position).contains(&version));
-        self.position <= at && objects.iter().map(Decoded::meta).filter(is_old).any(contradicts)
+        let is_old = |listed: &&Meta| {
+            version(listed).is_some_and(|version| (1..=self.position).contains(&version))
+        };
+        self.position <= at
+            && objects
+                .iter()
+                .map(Decoded::meta)
+                .filter(is_old)
+                .any(contradicts)
     }
 
     /// A page of the list that shows the moment `at`.
     pub fn listed(&mut self, at: &ResourceVersion, page: Vec<Decoded>) {
-        let Some(Listing { rebuilding, .. }) = self.listing else { return };
+        let Some(Listing { rebuilding, .. }) = self.listing else {
+            return;
+        };
         for object in page {
             let (key, meta) = (object.meta().key(), object.meta());
-            let buried =
-                self.gaps.get(&key).is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
-            let same = |known: &Meta| known.resource_version() == meta.resource_version() && known.uid() == meta.uid();
-            let applies = !buried && !self.is_ahead(&key, at) && (rebuilding || !self.meta(&key).is_some_and(same));
-            self.listing.iter_mut().for_each(|listing| _ = listing.seen.insert(key.clone()));
+            let buried = self
+                .gaps
+                .get(&key)
+                .is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
+            let same = |known: &Meta| {
+                known.resource_version() == meta.resource_version() && known.uid() == meta.uid()
+            };
+            let applies = !buried
+                && !self.is_ahead(&key, at)
+                && (rebuilding || !self.meta(&key).is_some_and(same));
+            self.listing
+                .iter_mut()
+                .for_each(|listing| _ = listing.seen.insert(key.clone()));
             if applies {
                 self.put(key, object);
             }
@@ -237,13 +301,26 @@ impl Store {
 
     /// The list is over. If it is `complete`, whatever it did not show is gone.
     pub fn end_list(&mut self, at: &ResourceVersion, complete: bool) {
-        let unseen = |key: &Key| self.listing.as_ref().is_some_and(|listing| !listing.seen.contains(key));
-        let gone: Vec<Key> =
-            self.metas().map(Meta::key).filter(|key| complete && unseen(key) && !self.is_ahead(key, at)).collect();
+        let unseen = |key: &Key| {
+            self.listing
+                .as_ref()
+                .is_some_and(|listing| !listing.seen.contains(key))
+        };
+        let gone: Vec<Key> = self
+            .metas()
+            .map(Meta::key)
+            .filter(|key| complete && unseen(key) && !self.is_ahead(key, at))
+            .collect();
         gone.iter().for_each(|key| self.remove(key));
-        let Some(listing) = self.listing.take() else { return };
+        let Some(listing) = self.listing.take() else {
+            return;
+        };
         (self.position, self.awaited) = (at.number().unwrap_or(0), None);
-        self.highest = if listing.rebuilding { self.position } else { self.highest.max(self.position) };
+        self.highest = if listing.rebuilding {
+            self.position
+        } else {
+            self.highest.max(self.position)
+        };
         self.gaps.retain(|key, gap| {
             let deletion_to_come = gap.buried.is_some() && listing.seen.contains(key);
             !gap.predates_list && (gap.floor > self.position || deletion_to_come)
@@ -251,22 +328,29 @@ impl Store {
     }
 
     pub fn metas(&self) -> impl Iterator<Item = &Meta> {
-        self.table.items().map(|item| item.meta()).chain(self.aside.values().map(|(meta, _)| meta))
+        self.table
+            .items()
+            .map(|item| item.meta())
+            .chain(self.aside.values().map(|(meta, _)| meta))
     }
 
     fn put(&mut self, key: Key, object: Decoded) {
         self.highest = self.highest.max(version(object.meta()).unwrap_or(0));
         self.gaps.remove(&key);
-        if self.meta(&key).is_some_and(|known| known.uid() != object.meta().uid()) {
+        if self
+            .meta(&key)
+            .is_some_and(|known| known.uid() != object.meta().uid())
+        {
             self.remove(&key);
         }
         match object {
             Decoded::Good(item) => {
                 self.aside.remove(&key);
-                self.changes.push(match self.table.insert(&key, item.clone()) {
-                    Some(old) => Change::Updated(old, item),
-                    None => Change::Added(item),
-                });
+                self.changes
+                    .push(match self.table.insert(&key, item.clone()) {
+                        Some(old) => Change::Updated(old, item),
+                        None => Change::Added(item),
+                    });
             }
             Decoded::Bad(meta, error) => {
                 self.aside.insert(key, (meta.clone(), error.clone()));
@@ -277,7 +361,8 @@ impl Store {
 
     fn remove(&mut self, key: &Key) {
         self.aside.remove(key);
-        self.changes.extend(self.table.remove(key).map(Change::Removed));
+        self.changes
+            .extend(self.table.remove(key).map(Change::Removed));
     }
 
     #[cfg(test)]

@@ -27,14 +27,23 @@ fn rv(version: u64) -> ResourceVersion {
 impl Version {
     fn meta(self) -> Meta {
         let Self { name, uid, version } = self;
-        let json = format!(r#"{{"metadata":{{"name":"{name}","uid":"{uid}","resourceVersion":"{version}"}}}}"#);
+        let json = format!(
+            r#"{{"metadata":{{"name":"{name}","uid":"{uid}","resourceVersion":"{version}"}}}}"#
+        );
         Meta::decode(Raw::Json(json.as_bytes()), |_| false).expect("valid metadata")
     }
 
     fn of(meta: &Meta) -> Self {
         let number = |text: String| text.parse::<u64>().expect("a number");
-        let (name, uid) = (number(meta.name().to_string()) as u8, number(meta.uid().to_string()));
-        Self { name, uid, version: number(meta.resource_version().to_string()) }
+        let (name, uid) = (
+            number(meta.name().to_string()) as u8,
+            number(meta.uid().to_string()),
+        );
+        Self {
+            name,
+            uid,
+            version: number(meta.resource_version().to_string()),
+        }
     }
 
     fn good(self) -> Decoded {
@@ -91,7 +100,11 @@ impl World {
     fn write(&mut self, name: u8, delete: bool, ours: bool) {
         self.clock += 1;
         let uid = self.server.get(&name).map_or(self.clock, |old| old.uid);
-        let new = Version { name, uid, version: self.clock };
+        let new = Version {
+            name,
+            uid,
+            version: self.clock,
+        };
         let delete = delete && self.server.remove(&name).is_some();
         if !delete {
             self.server.insert(name, new);
@@ -112,12 +125,21 @@ impl World {
             Response::Object(object) => {
                 self.store.responded(object.good());
                 // Reads see our own write, unless the object has since been deleted.
-                let deleted = self.server.get(&object.name).is_none_or(|now| now.uid != object.uid);
-                assert!(self.visible(object.name).map_or(deleted, |seen| seen.version >= object.version));
+                let deleted = self
+                    .server
+                    .get(&object.name)
+                    .is_none_or(|now| now.uid != object.uid);
+                assert!(
+                    self.visible(object.name)
+                        .map_or(deleted, |seen| seen.version >= object.version)
+                );
             }
             Response::Deleted(object) => {
                 self.store.bury(&key(object.name), object.meta().uid());
-                assert!(self.visible(object.name).is_none_or(|seen| seen.uid != object.uid));
+                assert!(
+                    self.visible(object.name)
+                        .is_none_or(|seen| seen.uid != object.uid)
+                );
             }
             Response::Absent(name, at) => self.store.absent(&key(name), at),
         }
@@ -128,7 +150,8 @@ impl World {
             Step::Write { name, delete, ours } => self.write(name, delete, ours),
             Step::Read(name) => {
                 let found = self.server.get(&name).copied();
-                self.responses.push(found.map_or(Response::Absent(name, self.clock), Response::Object));
+                self.responses
+                    .push(found.map_or(Response::Absent(name, self.clock), Response::Object));
             }
             Step::Respond(index) if !self.responses.is_empty() => {
                 let response = self.responses.swap_remove(index % self.responses.len());
@@ -136,7 +159,10 @@ impl World {
             }
             Step::Watch if self.list.is_none() => match self.watch.pop_front() {
                 Some((true, object)) => self.store.watched_deletion(object.good()),
-                Some((_, object)) if self.store.watched_again(&rv(object.version), || Some(key(object.name))) => {}
+                Some((_, object))
+                    if self
+                        .store
+                        .watched_again(&rv(object.version), || Some(key(object.name))) => {}
                 Some((_, object)) => self.store.watched(object.good()),
                 None => self.store.bookmark(&rv(self.clock)),
             },
@@ -146,11 +172,20 @@ impl World {
                 self.list = Some((self.clock, self.server.values().copied().collect()));
             }
             Step::Page => {
-                let Some((at, mut rest)) = self.list.take() else { return };
+                let Some((at, mut rest)) = self.list.take() else {
+                    return;
+                };
                 let page: Vec<_> = rest.pop().map(Version::good).into_iter().collect();
-                assert!(!self.store.is_contradicted_by(at, &page), "a restore is suspected where there was none");
+                assert!(
+                    !self.store.is_contradicted_by(at, &page),
+                    "a restore is suspected where there was none"
+                );
                 self.store.listed(&rv(at), page);
-                if rest.is_empty() { self.store.end_list(&rv(at), true) } else { self.list = Some((at, rest)) }
+                if rest.is_empty() {
+                    self.store.end_list(&rv(at), true)
+                } else {
+                    self.list = Some((at, rest))
+                }
             }
             Step::Respond(_) | Step::Watch => {}
         }
@@ -164,7 +199,10 @@ impl World {
                 Change::Updated(old, new) => (Some(Version::of(old.meta())), new),
                 Change::Removed(old) => {
                     let old = Version::of(old.meta());
-                    assert_eq!(self.heard.remove(&old.name).map(|heard| heard.uid), Some(old.uid));
+                    assert_eq!(
+                        self.heard.remove(&old.name).map(|heard| heard.uid),
+                        Some(old.uid)
+                    );
                     self.heard_deleted.push(old.uid);
                     continue;
                 }
@@ -172,8 +210,14 @@ impl World {
             };
             let new = Version::of(new.meta());
             assert_eq!(self.heard.insert(new.name, new), old);
-            assert!(self.newest_heard.insert(new.name, new.version) < Some(new.version), "went back, or fired twice");
-            assert!(!self.heard_deleted.contains(&new.uid), "a deleted object came back");
+            assert!(
+                self.newest_heard.insert(new.name, new.version) < Some(new.version),
+                "went back, or fired twice"
+            );
+            assert!(
+                !self.heard_deleted.contains(&new.uid),
+                "a deleted object came back"
+            );
         }
         assert!((0..3).all(|name| self.visible(name) == self.heard.get(&name).copied()));
     }
@@ -203,7 +247,14 @@ fn list(store: &mut Store, at: u64, page: Vec<Decoded>) {
 
 #[test]
 fn a_restore_shows_in_the_objects_even_if_the_revision_is_higher() {
-    let object = |name, version| Version { name, uid: 1, version }.good();
+    let object = |name, version| {
+        Version {
+            name,
+            uid: 1,
+            version,
+        }
+        .good()
+    };
     let mut store = Store::default();
     list(&mut store, 100, vec![object(0, 90), object(1, 95)]);
     for (listed, contradicts, case) in [
@@ -214,31 +265,60 @@ fn a_restore_shows_in_the_objects_even_if_the_revision_is_higher() {
         (object(0, 99), true, "a version that the watch never showed"),
         (object(2, 45), true, "a deleted object is back"),
     ] {
-        assert_eq!(store.is_contradicted_by(200, &[listed]), contradicts, "{case}");
+        assert_eq!(
+            store.is_contradicted_by(200, &[listed]),
+            contradicts,
+            "{case}"
+        );
     }
 }
 
 #[test]
 fn a_rebuild_takes_older_versions() {
-    let object = |name, version| Version { name, uid: 1, version };
+    let object = |name, version| Version {
+        name,
+        uid: 1,
+        version,
+    };
     let mut world = World::default();
-    list(&mut world.store, 100, vec![object(0, 90).good(), object(1, 95).good(), object(2, 99).good()]);
+    list(
+        &mut world.store,
+        100,
+        vec![
+            object(0, 90).good(),
+            object(1, 95).good(),
+            object(2, 99).good(),
+        ],
+    );
     world.store.bury(&key(2), &"1".into());
     world.store.begin_rebuild();
-    world.store.listed(&rv(50), vec![object(0, 40).good(), object(2, 45).good()]);
+    world
+        .store
+        .listed(&rv(50), vec![object(0, 40).good(), object(2, 45).good()]);
     world.store.end_list(&rv(50), true);
-    assert_eq!([0, 1, 2].map(|name| world.visible(name)), [Some(object(0, 40)), None, Some(object(2, 45))]);
+    assert_eq!(
+        [0, 1, 2].map(|name| world.visible(name)),
+        [Some(object(0, 40)), None, Some(object(2, 45))]
+    );
     world.store.responded(object(1, 51).good());
     assert_eq!(world.visible(1), Some(object(1, 51)));
 }
 
 #[test]
 fn an_object_that_stops_decoding_is_not_taken_for_deleted() {
-    let object = |version| Version { name: 0, uid: 1, version };
+    let object = |version| Version {
+        name: 0,
+        uid: 1,
+        version,
+    };
     let mut store = Store::default();
     list(&mut store, 1, vec![object(1).good()]);
     store.changes.clear();
-    list(&mut store, 2, vec![Decoded::Bad(object(2).meta(), DecodeError::new("bad"))]);
+    list(
+        &mut store,
+        2,
+        vec![Decoded::Bad(object(2).meta(), DecodeError::new("bad"))],
+    );
     assert!(matches!(store.changes.as_slice(), [Change::SetAside(..)]));
     store.watched(object(3).good());
     assert!(matches!(store.changes.last(), Some(Change::Updated(..))) && store.aside.is_empty());

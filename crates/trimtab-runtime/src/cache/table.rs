@@ -63,7 +63,9 @@ impl Table {
     fn slot(&self, key: &Key) -> Option<u32> {
         let is_it = |meta: &Meta| *meta.name() == key.name && *meta.namespace() == key.namespace;
         self.by_key
-            .find(self.hasher.hash_one(key), |slot| self.at(*slot).is_some_and(|item| is_it(item.meta())))
+            .find(self.hasher.hash_one(key), |slot| {
+                self.at(*slot).is_some_and(|item| is_it(item.meta()))
+            })
             .copied()
     }
 
@@ -80,29 +82,47 @@ impl Table {
         let old = self.slots[slot as usize].replace(item.clone());
         if known.is_none() {
             let (slots, hasher) = (&self.slots, &self.hasher);
-            let hash_of =
-                |slot: &u32| slots[*slot as usize].as_ref().map_or(0, |item| hasher.hash_one(item.meta().key()));
-            self.by_key.insert_unique(hasher.hash_one(key), slot, hash_of);
+            let hash_of = |slot: &u32| {
+                slots[*slot as usize]
+                    .as_ref()
+                    .map_or(0, |item| hasher.hash_one(item.meta().key()))
+            };
+            self.by_key
+                .insert_unique(hasher.hash_one(key), slot, hash_of);
         }
-        self.indexes.iter_mut().for_each(|(_, index)| index.update(slot, old.as_ref(), Some(&item)));
+        self.indexes
+            .iter_mut()
+            .for_each(|(_, index)| index.update(slot, old.as_ref(), Some(&item)));
         old
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Item> {
         let slot = self.slot(key)?;
-        self.by_key.find_entry(self.hasher.hash_one(key), |candidate| *candidate == slot).ok()?.remove();
+        self.by_key
+            .find_entry(self.hasher.hash_one(key), |candidate| *candidate == slot)
+            .ok()?
+            .remove();
         let old = self.slots[slot as usize].take();
         self.free.push(slot);
-        self.indexes.iter_mut().for_each(|(_, index)| index.update(slot, old.as_ref(), None));
+        self.indexes
+            .iter_mut()
+            .for_each(|(_, index)| index.update(slot, old.as_ref(), None));
         old
     }
 
     /// Adds an index, unless one with this identity exists, and returns its number.
     pub fn add_index<K: IndexKey>(&mut self, identity: Option<TypeId>, keys: KeysOf<K>) -> usize {
-        if let Some(number) = self.indexes.iter().position(|(known, _)| identity.is_some() && *known == identity) {
+        if let Some(number) = self
+            .indexes
+            .iter()
+            .position(|(known, _)| identity.is_some() && *known == identity)
+        {
             return number;
         }
-        let mut index = Buckets { keys, buckets: HashMap::default() };
+        let mut index = Buckets {
+            keys,
+            buckets: HashMap::default(),
+        };
         for (slot, item) in self.slots.iter().enumerate() {
             index.update(slot as u32, None, item.as_ref());
         }
@@ -110,9 +130,15 @@ impl Table {
         self.indexes.len() - 1
     }
 
-    pub fn lookup<K: IndexKey>(&self, index: usize, key: &K) -> impl ExactSizeIterator<Item = Option<&Item>> {
+    pub fn lookup<K: IndexKey>(
+        &self,
+        index: usize,
+        key: &K,
+    ) -> impl ExactSizeIterator<Item = Option<&Item>> {
         let index = (self.indexes[index].1.as_ref() as &dyn Any).downcast_ref::<Buckets<K>>();
-        let slots = index.and_then(|index| index.buckets.get(key)).map_or(&[][..], Vec::as_slice);
+        let slots = index
+            .and_then(|index| index.buckets.get(key))
+            .map_or(&[][..], Vec::as_slice);
         slots.iter().map(|slot| self.at(*slot))
     }
 }
@@ -139,14 +165,19 @@ impl<K: IndexKey> AnyIndex for Buckets<K> {
         let keys_of = |item: Option<&Item>| {
             // An index function that panics on one object leaves that object out, and the cache whole.
             let keys = std::panic::AssertUnwindSafe(|| item.map(|item| (self.keys)(item.as_ref())));
-            std::panic::catch_unwind(keys).ok().flatten().unwrap_or_default()
+            std::panic::catch_unwind(keys)
+                .ok()
+                .flatten()
+                .unwrap_or_default()
         };
         let (old, new) = (keys_of(old), keys_of(new));
         if old == new {
             return;
         }
         for key in old {
-            let Some(bucket) = self.buckets.get_mut(&key) else { continue };
+            let Some(bucket) = self.buckets.get_mut(&key) else {
+                continue;
+            };
             if let Ok(position) = bucket.binary_search(&slot) {
                 bucket.remove(position);
             }

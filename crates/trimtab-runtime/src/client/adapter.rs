@@ -32,55 +32,101 @@ impl Client {
     /// Call it inside a Tokio runtime, and keep the result. Its default namespace is `default`.
     pub fn kube(&self) -> kube::Client {
         let client = self.clone();
-        kube::Client::new(tower::service_fn(move |request| forward(client.clone(), request)), "default")
+        kube::Client::new(
+            tower::service_fn(move |request| forward(client.clone(), request)),
+            "default",
+        )
     }
 }
 
-async fn forward(client: Client, request: Request<kube::client::Body>) -> Result<Response<Body>, BoxError> {
+async fn forward(
+    client: Client,
+    request: Request<kube::client::Body>,
+) -> Result<Response<Body>, BoxError> {
     let (parts, body) = request.into_parts();
-    let uri = parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
-    let mut call =
-        Call { method: parts.method, headers: parts.headers, body: body.collect_bytes().await?, ..Call::get(uri) };
+    let uri = parts
+        .uri
+        .path_and_query()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let mut call = Call {
+        method: parts.method,
+        headers: parts.headers,
+        body: body.collect_bytes().await?,
+        ..Call::get(uri)
+    };
     if !call.headers.contains_key(header::ACCEPT) {
         call = call.accept(Format::Json);
     }
     let route = Route::parse(&call.uri);
-    match route.as_ref().and_then(|route| Some((route.verb(&call.method)?, route))) {
+    match route
+        .as_ref()
+        .and_then(|route| Some((route.verb(&call.method)?, route)))
+    {
         Some((verb, route)) => write(&client, verb, route, call).await,
-        None if route.is_none() && !call.method.is_safe() => Err(format!("{} is no resource", call.uri).into()),
+        None if route.is_none() && !call.method.is_safe() => {
+            Err(format!("{} is no resource", call.uri).into())
+        }
         None => read(&client, call).await,
     }
 }
 
 async fn read(client: &Client, mut call: Call) -> Result<Response<Body>, BoxError> {
     let mut session = client.session().clone();
-    if ["watch", "follow"].iter().any(|name| matches!(parameter(&call.uri, name).as_deref(), Some("true" | "1"))) {
+    if ["watch", "follow"]
+        .iter()
+        .any(|name| matches!(parameter(&call.uri, name).as_deref(), Some("true" | "1")))
+    {
         (session, call.deadline) = (session.on(Lane::Watches), STREAM_DEADLINE);
     }
     let _permit = session.admit(&call.method).await;
     let mut answer = session.exchange(&call, &|| Ok(())).await?;
     let (code, headers) = (answer.code, std::mem::take(&mut answer.headers));
-    let chunks = futures::stream::try_unfold(answer, async |mut answer| Ok(answer.chunk().await?.zip(Some(answer))));
+    let chunks = futures::stream::try_unfold(answer, async |mut answer| {
+        Ok(answer.chunk().await?.zip(Some(answer)))
+    });
     let mut response = Response::new(StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync());
     (*response.status_mut(), *response.headers_mut()) = (code, headers);
     Ok(response)
 }
 
-async fn write(client: &Client, verb: Verb, route: &Route, call: Call) -> Result<Response<Body>, BoxError> {
+async fn write(
+    client: &Client,
+    verb: Verb,
+    route: &Route,
+    call: Call,
+) -> Result<Response<Body>, BoxError> {
     let mut key = route.key.clone();
     if verb == Verb::Create && key.name.is_empty() {
-        key.name = Meta::decode(Raw::Json(&call.body), |_| false).map(|meta| meta.name().clone()).unwrap_or_default();
+        key.name = Meta::decode(Raw::Json(&call.body), |_| false)
+            .map(|meta| meta.name().clone())
+            .unwrap_or_default();
     }
-    let mutation = Mutation { subresource: &route.subresource, ..Mutation::new(verb, &route.kind, &key) };
+    let mutation = Mutation {
+        subresource: &route.subresource,
+        ..Mutation::new(verb, &route.kind, &key)
+    };
     let (code, encoding, body) = match client.send_call(mutation, call).await {
         Ok(reply) => (reply.code.as_u16(), reply.encoding, reply.body),
         Err(Error::Api(status)) => {
             let mut body: Value = to_value(&*status)?;
-            json_patch::merge(&mut body, &json!({"apiVersion": "v1", "kind": "Status", "status": "Failure"}));
-            (status.code.try_into()?, Encoding::Json, body.to_string().into())
+            json_patch::merge(
+                &mut body,
+                &json!({"apiVersion": "v1", "kind": "Status", "status": "Failure"}),
+            );
+            (
+                status.code.try_into()?,
+                Encoding::Json,
+                body.to_string().into(),
+            )
         }
         Err(error) => return Err(error.into()),
     };
-    let body = Full::new(body).map_err(|never| match never {}).boxed_unsync();
-    Ok(Response::builder().status(code).header(header::CONTENT_TYPE, encoding.media_type()).body(body)?)
+    let body = Full::new(body)
+        .map_err(|never| match never {})
+        .boxed_unsync();
+    Ok(Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, encoding.media_type())
+        .body(body)?)
 }

@@ -46,12 +46,17 @@ pub(crate) struct Basis {
 
 fn epoch(cache: &Cache, informers: &[AnyInformer]) -> u64 {
     let shards = informers.iter().flat_map(AnyInformer::shards);
-    cache.restores() + shards.map(|shard| shard.state.borrow().epoch()).sum::<u64>()
+    cache.restores()
+        + shards
+            .map(|shard| shard.state.borrow().epoch())
+            .sum::<u64>()
 }
 
 fn behind(informers: &[AnyInformer]) -> Option<Kind> {
     let mut shards = informers.iter().flat_map(AnyInformer::shards);
-    shards.find(|shard| shard.state.borrow().is_behind()).map(|shard| shard.kind.clone())
+    shards
+        .find(|shard| shard.state.borrow().is_behind())
+        .map(|shard| shard.kind.clone())
 }
 
 impl Basis {
@@ -78,7 +83,9 @@ impl Basis {
         } else if let Some(kind) = &self.behind {
             Error::CacheBehind(Box::new(kind.clone()))
         } else if epoch(&self.cache, &self.informers) != self.epoch {
-            Error::CacheBehind(Box::new(behind(&self.informers).unwrap_or_else(|| mutation.kind.clone())))
+            Error::CacheBehind(Box::new(
+                behind(&self.informers).unwrap_or_else(|| mutation.kind.clone()),
+            ))
         } else {
             return Ok(());
         };

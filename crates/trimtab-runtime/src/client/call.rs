@@ -16,7 +16,11 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// How much longer than the server we wait, so that its own account of a time-out arrives.
 const SLACK: Duration = Duration::from_secs(5);
 
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b':');
 
 #[derive(Debug, Clone)]
 pub(crate) struct Call {
@@ -30,25 +34,41 @@ pub(crate) struct Call {
 
 impl Call {
     pub fn get(uri: String) -> Self {
-        Self { method: Method::GET, uri, headers: HeaderMap::new(), body: Bytes::new(), deadline: READ_TIMEOUT + SLACK }
+        Self {
+            method: Method::GET,
+            uri,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            deadline: READ_TIMEOUT + SLACK,
+        }
     }
 
     pub fn write(method: Method, uri: String) -> Self {
-        Self { method, deadline: WRITE_TIMEOUT + SLACK, ..Self::get(uri) }
-            .query("timeout", &format!("{}s", WRITE_TIMEOUT.as_secs()))
+        Self {
+            method,
+            deadline: WRITE_TIMEOUT + SLACK,
+            ..Self::get(uri)
+        }
+        .query("timeout", &format!("{}s", WRITE_TIMEOUT.as_secs()))
     }
 
     /// Adds a parameter, unless its value is empty.
     pub fn query(mut self, name: &str, value: &str) -> Self {
         if !value.is_empty() {
-            self.uri.push(if self.uri.contains('?') { '&' } else { '?' });
-            self.uri.extend([name, "="].into_iter().chain(form_urlencoded::byte_serialize(value.as_bytes())));
+            self.uri
+                .push(if self.uri.contains('?') { '&' } else { '?' });
+            self.uri.extend(
+                [name, "="]
+                    .into_iter()
+                    .chain(form_urlencoded::byte_serialize(value.as_bytes())),
+            );
         }
         self
     }
 
     pub fn accept_media(mut self, media_types: &'static str) -> Self {
-        self.headers.insert(header::ACCEPT, HeaderValue::from_static(media_types));
+        self.headers
+            .insert(header::ACCEPT, HeaderValue::from_static(media_types));
         self
     }
 
@@ -76,7 +96,8 @@ impl Call {
     }
 
     pub fn body(mut self, media_type: &'static str, body: impl Into<Bytes>) -> Self {
-        self.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+        self.headers
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
         self.body = body.into();
         self
     }
@@ -92,15 +113,32 @@ impl Call {
 
 /// The path of a kind's objects in a namespace, or in all if that is empty.
 pub(crate) fn collection_path(kind: &Kind, namespace: &str) -> Result<String> {
-    let root = if kind.group().is_empty() { "api" } else { "apis" };
-    let scope = if kind.is_namespaced() && !namespace.is_empty() { ["namespaces", namespace] } else { ["", ""] };
-    path_of([root, kind.group(), kind.version(), scope[0], scope[1], kind.plural()])
+    let root = if kind.group().is_empty() {
+        "api"
+    } else {
+        "apis"
+    };
+    let scope = if kind.is_namespaced() && !namespace.is_empty() {
+        ["namespaces", namespace]
+    } else {
+        ["", ""]
+    };
+    path_of([
+        root,
+        kind.group(),
+        kind.version(),
+        scope[0],
+        scope[1],
+        kind.plural(),
+    ])
 }
 
 /// The path with these segments, of which the empty ones are left out.
 pub(crate) fn path_of<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result<String> {
     let mut path = String::new();
-    segments.into_iter().try_for_each(|segment| push_segment(&mut path, segment))?;
+    segments
+        .into_iter()
+        .try_for_each(|segment| push_segment(&mut path, segment))?;
     Ok(path)
 }
 
@@ -108,7 +146,10 @@ pub(crate) fn path_of<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result
 pub(crate) fn object_path(kind: &Kind, key: &Key, subresource: &str) -> Result<String> {
     // Either gap would turn a request for one object into one for a whole collection.
     if key.name.is_empty() || (kind.is_namespaced() && key.namespace.is_empty()) {
-        return Err(Error::Invalid(format!("{kind} {:?} lacks a name or a namespace", key.to_string())));
+        return Err(Error::Invalid(format!(
+            "{kind} {:?} lacks a name or a namespace",
+            key.to_string()
+        )));
     }
     let mut path = collection_path(kind, &key.namespace)?;
     push_segment(&mut path, &key.name)?;
@@ -118,7 +159,9 @@ pub(crate) fn object_path(kind: &Kind, key: &Key, subresource: &str) -> Result<S
 
 fn push_segment(path: &mut String, segment: &str) -> Result<()> {
     if matches!(segment, "." | "..") || segment.contains(['/', '%']) {
-        return Err(Error::Invalid(format!("{segment:?} cannot be the name of an object")));
+        return Err(Error::Invalid(format!(
+            "{segment:?} cannot be the name of an object"
+        )));
     }
     if !segment.is_empty() {
         path.push('/');
@@ -129,7 +172,13 @@ fn push_segment(path: &mut String, segment: &str) -> Result<()> {
 
 /// A `fieldSelector` term, with the value escaped.
 pub(crate) fn field_term(field: &str, value: &str) -> String {
-    format!("{field}={}", value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
+    format!(
+        "{field}={}",
+        value
+            .replace('\\', "\\\\")
+            .replace(',', "\\,")
+            .replace('=', "\\=")
+    )
 }
 
 /// A whole response.
@@ -148,10 +197,16 @@ impl Reply {
     pub fn into_error(self) -> Error {
         let code = i32::from(self.code.as_u16());
         let status = self.encoding.open(&self.body).and_then(Status::read).ok();
-        let mut status = status.filter(|status| !status.message.is_empty()).unwrap_or_else(|| {
-            let text = String::from_utf8_lossy(&self.body[..self.body.len().min(200)]);
-            Status::new(code, "", format!("the server answered {}: {}", self.code, text.trim()))
-        });
+        let mut status = status
+            .filter(|status| !status.message.is_empty())
+            .unwrap_or_else(|| {
+                let text = String::from_utf8_lossy(&self.body[..self.body.len().min(200)]);
+                Status::new(
+                    code,
+                    "",
+                    format!("the server answered {}: {}", self.code, text.trim()),
+                )
+            });
         status.code = code;
         status.into()
     }
@@ -166,15 +221,25 @@ mod tests {
     #[test]
     fn a_name_stays_one_segment_of_the_path() {
         let path = object_path(&ROLES, &Key::new("a", "b:c?d #é"), "").unwrap();
-        assert_eq!(path, "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles/b:c%3Fd%20%23%C3%A9");
+        assert_eq!(
+            path,
+            "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles/b:c%3Fd%20%23%C3%A9"
+        );
         for (namespace, name) in [("a", ".."), ("a", "b/c"), ("a", ""), ("", "b"), ("..", "b")] {
-            assert!(object_path(&ROLES, &Key::new(namespace, name), "").is_err(), "{namespace} {name}");
+            assert!(
+                object_path(&ROLES, &Key::new(namespace, name), "").is_err(),
+                "{namespace} {name}"
+            );
         }
     }
 
     #[test]
     fn a_value_stays_one_term_of_the_query() {
-        let call = Call::get("/x".into()).query("fieldSelector", &field_term("metadata.name", "a,b=c&d"));
-        assert_eq!(call.uri, "/x?fieldSelector=metadata.name%3Da%5C%2Cb%5C%3Dc%26d");
+        let call =
+            Call::get("/x".into()).query("fieldSelector", &field_term("metadata.name", "a,b=c&d"));
+        assert_eq!(
+            call.uri,
+            "/x?fieldSelector=metadata.name%3Da%5C%2Cb%5C%3Dc%26d"
+        );
     }
 }

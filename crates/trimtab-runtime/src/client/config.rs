@@ -24,15 +24,22 @@ impl Config {
         let found = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
             || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let (name, file) = match kubeconfig {
-            Some(path) => (format!("the kubeconfig {}", path.display()), Kubeconfig::read_from(path)),
+            Some(path) => (
+                format!("the kubeconfig {}", path.display()),
+                Kubeconfig::read_from(path),
+            ),
             None if found || context.is_some() => ("the kubeconfig".into(), Kubeconfig::read()),
             None => return Self::in_cluster(),
         };
-        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let options = KubeConfigOptions {
+            context: context.map(Into::into),
+            ..Default::default()
+        };
         let file = file.map_err(|error| unusable(&name, &error))?;
         let root_cert_file = authority_file(&file, context);
-        let mut config =
-            kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&name, &error))?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &options)
+            .await
+            .map_err(|error| unusable(&name, &error))?;
         config.root_cert_file = root_cert_file;
         Ok(Self(config))
     }
@@ -89,19 +96,43 @@ impl From<Config> for kube::Config {
 /// kube reads the bundle once and forgets its path, which is needed to notice a rotation.
 fn authority_file(file: &Kubeconfig, context: Option<&str>) -> Option<PathBuf> {
     let context = context.or(file.current_context.as_deref())?;
-    let context = file.contexts.iter().find(|known| known.name == context)?.context.as_ref()?;
-    let cluster = file.clusters.iter().find(|known| known.name == context.cluster)?.cluster.as_ref()?;
-    cluster.certificate_authority.as_ref().filter(|_| cluster.certificate_authority_data.is_none()).map(Into::into)
+    let context = file
+        .contexts
+        .iter()
+        .find(|known| known.name == context)?
+        .context
+        .as_ref()?;
+    let cluster = file
+        .clusters
+        .iter()
+        .find(|known| known.name == context.cluster)?
+        .cluster
+        .as_ref()?;
+    cluster
+        .certificate_authority
+        .as_ref()
+        .filter(|_| cluster.certificate_authority_data.is_none())
+        .map(Into::into)
 }
 
 fn parse_server(url: &str, default_scheme: &str) -> Result<http::Uri> {
-    let full = if url.contains("://") { url.to_owned() } else { format!("{default_scheme}://{url}") };
-    (full.parse::<http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https"))))
-        .ok_or_else(|| Error::Config(format!("{url:?} is not the URL of an API server")))
+    let full = if url.contains("://") {
+        url.to_owned()
+    } else {
+        format!("{default_scheme}://{url}")
+    };
+    (full
+        .parse::<http::Uri>()
+        .ok()
+        .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https"))))
+    .ok_or_else(|| Error::Config(format!("{url:?} is not the URL of an API server")))
 }
 
 fn unusable(name: &str, error: &(dyn std::error::Error + 'static)) -> Error {
     // A YAML error goes on to quote the lines around the fault, which may hold a key or a token.
     let cause = with_causes(error);
-    Error::Config(format!("cannot use {name}: {}", cause.lines().next().unwrap_or_default()))
+    Error::Config(format!(
+        "cannot use {name}: {}",
+        cause.lines().next().unwrap_or_default()
+    ))
 }

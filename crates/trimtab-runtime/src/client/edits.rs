@@ -26,14 +26,22 @@ pub enum Upserted {
 impl Client {
     /// Edits a copy of the object and patches the difference, if there is one. It is a conflict if the object has
     /// changed since it was read. Fields that `K` does not know survive, unless they are in a list that is edited.
-    pub async fn modify<K: Whole>(&self, object: &Ref<K>, edit: impl FnOnce(&mut K)) -> Result<Ref<K>> {
+    pub async fn modify<K: Whole>(
+        &self,
+        object: &Ref<K>,
+        edit: impl FnOnce(&mut K),
+    ) -> Result<Ref<K>> {
         let mut edited = object.view().clone();
         edit(&mut edited);
         self.patch_difference(object, &edited, "").await
     }
 
     /// As [`modify`](Self::modify), for the status.
-    pub async fn modify_status<K: Whole>(&self, object: &Ref<K>, edit: impl FnOnce(&mut K)) -> Result<Ref<K>> {
+    pub async fn modify_status<K: Whole>(
+        &self,
+        object: &Ref<K>,
+        edit: impl FnOnce(&mut K),
+    ) -> Result<Ref<K>> {
         let mut edited = object.view().clone();
         edit(&mut edited);
         self.patch_difference(object, &edited, "status").await
@@ -54,21 +62,37 @@ impl Client {
         let mut edited = known.as_ref().map_or(blank, |known| known.view().clone());
         edit(&mut edited)?;
         if key_of(&edited) != key {
-            return Err(Error::Invalid(format!("the edit of {key} must not change its name or namespace")));
+            return Err(Error::Invalid(format!(
+                "the edit of {key} must not change its name or namespace"
+            )));
         }
-        let Some(known) = known else { return Ok((self.create(&edited).await?, Upserted::Created)) };
+        let Some(known) = known else {
+            return Ok((self.create(&edited).await?, Upserted::Created));
+        };
         let result = self.patch_difference(&known, &edited, "").await?;
         let changed = result.meta.resource_version() != known.meta.resource_version();
-        Ok((result, if changed { Upserted::Patched } else { Upserted::Unchanged }))
+        Ok((
+            result,
+            if changed {
+                Upserted::Patched
+            } else {
+                Upserted::Unchanged
+            },
+        ))
     }
 
     /// Adds a finalizer, unless the object has it. Do so before making anything that needs cleaning up.
-    pub async fn add_finalizer<V: Typed>(&self, object: &Ref<V>, finalizer: &str) -> Result<Ref<V>> {
+    pub async fn add_finalizer<V: Typed>(
+        &self,
+        object: &Ref<V>,
+        finalizer: &str,
+    ) -> Result<Ref<V>> {
         if object.meta.has_finalizer(finalizer) {
             return Ok(object.clone());
         }
         let finalizers = [object.meta.finalizers(), &[Str::new(finalizer)]].concat();
-        self.patch_version(object, json!({"metadata": {"finalizers": finalizers}}), "").await
+        self.patch_version(object, json!({"metadata": {"finalizers": finalizers}}), "")
+            .await
     }
 
     /// Removes a finalizer, if the object has it. An object that is gone already is no error.
@@ -76,8 +100,16 @@ impl Client {
         if !object.meta.has_finalizer(finalizer) {
             return Ok(());
         }
-        let finalizers: Vec<_> = object.meta.finalizers().iter().filter(|known| *known != finalizer).collect();
-        match self.patch_version(object, json!({"metadata": {"finalizers": finalizers}}), "").await {
+        let finalizers: Vec<_> = object
+            .meta
+            .finalizers()
+            .iter()
+            .filter(|known| *known != finalizer)
+            .collect();
+        match self
+            .patch_version(object, json!({"metadata": {"finalizers": finalizers}}), "")
+            .await
+        {
             Err(error) if error.is_absence_of(&object.meta.key()) => Ok(()),
             other => other.map(drop),
         }
@@ -101,7 +133,11 @@ impl Client {
         mut patch: Value,
         subresource: &'static str,
     ) -> Result<Ref<V>> {
-        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": object.meta.resource_version()}}));
-        self.patch_in(subresource, &object.meta.key(), &Patch::Merge(patch)).await
+        json_patch::merge(
+            &mut patch,
+            &json!({"metadata": {"resourceVersion": object.meta.resource_version()}}),
+        );
+        self.patch_in(subresource, &object.meta.key(), &Patch::Merge(patch))
+            .await
     }
 }

@@ -40,7 +40,10 @@ struct Flights {
 
 impl Gate {
     pub fn new(dry_run: bool) -> Self {
-        Self { dry_run, ..Self::default() }
+        Self {
+            dry_run,
+            ..Self::default()
+        }
     }
 
     pub fn set_leadership(&self, leadership: Leadership) {
@@ -49,7 +52,8 @@ impl Gate {
 
     /// A term begins. Unless the last one ended with all its writes finished, one of them may still land.
     pub fn begin_term(&self, predecessor_finished: bool) {
-        *self.predecessor_deadline.lock() = (!predecessor_finished).then(|| Time::now() + WRITE_TIMEOUT);
+        *self.predecessor_deadline.lock() =
+            (!predecessor_finished).then(|| Time::now() + WRITE_TIMEOUT);
     }
 
     pub fn predecessor_deadline(&self) -> Option<Time> {
@@ -86,7 +90,11 @@ impl Gate {
     pub async fn turn(&self, kind: &Kind, key: &Key) -> Turn<'_> {
         let object = (Str::new(kind.plural()), key.clone());
         let lock = self.turns.lock().entry(object.clone()).or_default().clone();
-        let mut turn = Turn { gate: self, object, held: None };
+        let mut turn = Turn {
+            gate: self,
+            object,
+            held: None,
+        };
         turn.held = Some(lock.lock_owned().await);
         turn
     }
@@ -102,7 +110,10 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.held = None;
         let mut turns = self.gate.turns.lock();
-        if turns.get(&self.object).is_some_and(|lock| Arc::strong_count(lock) == 1) {
+        if turns
+            .get(&self.object)
+            .is_some_and(|lock| Arc::strong_count(lock) == 1)
+        {
             turns.remove(&self.object);
         }
     }

@@ -59,22 +59,48 @@ impl Client {
         gate: Arc<Gate>,
         recorder: Recorder,
     ) -> Self {
-        Self { inner: Arc::new(Inner { session, cache, discovery, gate, recorder }), needs_leadership: true }
+        Self {
+            inner: Arc::new(Inner {
+                session,
+                cache,
+                discovery,
+                gate,
+                recorder,
+            }),
+            needs_leadership: true,
+        }
     }
 
     /// The same client, but one that also writes while another replica leads, as a webhook may need to.
     #[must_use]
     pub fn without_leadership(&self) -> Self {
-        Self { inner: self.inner.clone(), needs_leadership: false }
+        Self {
+            inner: self.inner.clone(),
+            needs_leadership: false,
+        }
     }
 
     /// The same identity under a new rate limit of its own.
     #[must_use]
     pub fn with_rate_limit(&self, limit: RateLimit) -> Self {
-        let Inner { session, cache, discovery, gate, recorder } = &*self.inner;
-        let client =
-            Self::new(session.clone().limited(limit), cache.clone(), discovery.clone(), gate.clone(), recorder.clone());
-        Self { needs_leadership: self.needs_leadership, ..client }
+        let Inner {
+            session,
+            cache,
+            discovery,
+            gate,
+            recorder,
+        } = &*self.inner;
+        let client = Self::new(
+            session.clone().limited(limit),
+            cache.clone(),
+            discovery.clone(),
+            gate.clone(),
+            recorder.clone(),
+        );
+        Self {
+            needs_leadership: self.needs_leadership,
+            ..client
+        }
     }
 
     /// The cache that this client reads and keeps current.
@@ -106,7 +132,11 @@ impl Client {
     }
 
     pub(crate) fn may_write(&self) -> Result<()> {
-        if self.needs_leadership { self.gate().check() } else { Ok(()) }
+        if self.needs_leadership {
+            self.gate().check()
+        } else {
+            Ok(())
+        }
     }
 }
 

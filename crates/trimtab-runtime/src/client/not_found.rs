@@ -15,8 +15,17 @@ pub(super) fn may_lack(kind: &Kind, subresource: &str) -> bool {
 
 impl Client {
     /// Replaces a subresource's 404 by one that says what is missing, if the object itself exists.
-    pub(super) async fn explain_not_found(&self, kind: &Kind, key: &Key, subresource: &str, error: Error) -> Error {
-        if !error.is_absence_of(key) || !may_lack(kind, subresource) || !self.exists(kind, key).await {
+    pub(super) async fn explain_not_found(
+        &self,
+        kind: &Kind,
+        key: &Key,
+        subresource: &str,
+        error: Error,
+    ) -> Error {
+        if !error.is_absence_of(key)
+            || !may_lack(kind, subresource)
+            || !self.exists(kind, key).await
+        {
             return error;
         }
         let message = format!(
@@ -28,12 +37,22 @@ impl Client {
     }
 
     async fn exists(&self, kind: &Kind, key: &Key) -> bool {
-        let Ok(path) = object_path(kind, key, "") else { return false };
-        match self.session().fetch(&Call::get(path).accept(Format::Metadata)).await {
+        let Ok(path) = object_path(kind, key, "") else {
+            return false;
+        };
+        match self
+            .session()
+            .fetch(&Call::get(path).accept(Format::Metadata))
+            .await
+        {
             Ok(_) => true,
             Err(error) if error.is_not_found() => false,
             // The role may allow no `get`.
-            Err(_) => self.cache().shards_holding(kind, &key.namespace).iter().any(|it| it.uid_of(key).is_some()),
+            Err(_) => self
+                .cache()
+                .shards_holding(kind, &key.namespace)
+                .iter()
+                .any(|it| it.uid_of(key).is_some()),
         }
     }
 }

@@ -30,7 +30,10 @@ impl Query {
 
     /// The objects of one namespace.
     pub fn namespace(namespace: impl Into<Str>) -> Self {
-        Self { namespace: namespace.into(), ..Self::default() }
+        Self {
+            namespace: namespace.into(),
+            ..Self::default()
+        }
     }
 
     /// Only those with these labels.
@@ -53,9 +56,15 @@ impl Client {
 
     /// Objects from the cache, sorted by namespace and name. The first list of a namespace adds an index.
     pub async fn list<V: Typed>(&self, query: &Query) -> Result<Vec<Ref<V>>> {
-        let Some(informer) = self.cached::<V>(&query.namespace).await? else { return self.direct().list(query).await };
+        let Some(informer) = self.cached::<V>(&query.namespace).await? else {
+            return self.direct().list(query).await;
+        };
         let mut found = match (query.namespace.is_empty(), query.labels.is_empty()) {
-            (true, _) => informer.all().into_iter().filter(|it| query.labels.matches(it.meta.labels())).collect(),
+            (true, _) => informer
+                .all()
+                .into_iter()
+                .filter(|it| query.labels.matches(it.meta.labels()))
+                .collect(),
             (false, true) => informer.by_namespace().get(&query.namespace),
             (false, false) => informer.by_labels().select(&query.namespace, &query.labels),
         };
@@ -74,18 +83,29 @@ impl Client {
         let informer = match self.cache().peek::<V>() {
             _ if self.cache().options().reads_directly(&kind) => return Ok(None),
             None if self.session().stand_in().is_some() => return Ok(None),
-            None => return Err(Error::NotCached(format!("{kind}, as {},", std::any::type_name::<V>()))),
+            None => {
+                return Err(Error::NotCached(format!(
+                    "{kind}, as {},",
+                    std::any::type_name::<V>()
+                )));
+            }
             Some(informer) => informer,
         };
         if !namespace.is_empty() && !informer.shards().iter().any(|shard| shard.holds(namespace)) {
-            return Err(Error::NotCached(format!("{kind} in the namespace {namespace:?}")));
+            return Err(Error::NotCached(format!(
+                "{kind} in the namespace {namespace:?}"
+            )));
         }
         if !informer.has_synced() {
             informer.synced_within(SYNC_PATIENCE).await?;
         }
         // The controller may not have declared this informer, and then nothing else has checked it since a takeover.
         let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
-        for shard in informer.shards().iter().filter(|shard| !shard.is_verified(namespace)) {
+        for shard in informer
+            .shards()
+            .iter()
+            .filter(|shard| !shard.is_verified(namespace))
+        {
             let verified = tokio::time::timeout(SYNC_PATIENCE, shard.verify(namespace)).await;
             verified.map_err(|_| Error::CacheBehind(Box::new(kind.clone())))??;
         }
@@ -115,7 +135,8 @@ impl Direct<'_> {
 
     /// As [`list`](Self::list), for a kind that is known at run time.
     pub async fn list_of<V: View>(self, kind: &Kind, query: &Query) -> Result<Vec<Ref<V>>> {
-        self.read(Read::list(kind.clone(), &query.namespace).labels(query.labels.clone())).await
+        self.read(Read::list(kind.clone(), &query.namespace).labels(query.labels.clone()))
+            .await
     }
 
     /// Any read, such as a list by field or a review, in the view `V`.

@@ -16,8 +16,10 @@ pub(crate) struct Route {
 impl Route {
     pub fn parse(uri: &str) -> Option<Self> {
         let path = uri.split('?').next()?.trim_matches('/');
-        let decoded: Vec<_> =
-            path.split('/').map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy()).collect();
+        let decoded: Vec<_> = path
+            .split('/')
+            .map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy())
+            .collect();
         let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
         let (api_version, rest) = match segments.as_slice() {
             ["api", version, rest @ ..] => ((*version).to_owned(), rest),
@@ -40,7 +42,13 @@ impl Route {
     /// `None` for what stores nothing: a read or a review.
     pub fn verb(&self, method: &Method) -> Option<Verb> {
         match *method {
-            _ if matches!(self.kind.group(), "authentication.k8s.io" | "authorization.k8s.io") => None,
+            _ if matches!(
+                self.kind.group(),
+                "authentication.k8s.io" | "authorization.k8s.io"
+            ) =>
+            {
+                None
+            }
             Method::POST => Some(Verb::Create),
             Method::PUT => Some(Verb::Update),
             Method::PATCH => Some(Verb::Patch),
@@ -54,7 +62,9 @@ impl Route {
 /// The value of a query parameter.
 pub(crate) fn parameter(uri: &str, name: &str) -> Option<String> {
     let (_, query) = uri.split_once('?')?;
-    form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    form_urlencoded::parse(query.as_bytes())
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
 }
 
 #[cfg(test)]
@@ -64,15 +74,28 @@ mod tests {
     #[test]
     fn every_form_of_path_is_understood() {
         for (uri, expected) in [
-            ("/api/v1/namespaces/a/pods/b%3Ac/status?x=1", "pods a/b:c status"),
-            ("/apis/apps/v1/namespaces/a/deployments?", "deployments.apps a/ "),
+            (
+                "/api/v1/namespaces/a/pods/b%3Ac/status?x=1",
+                "pods a/b:c status",
+            ),
+            (
+                "/apis/apps/v1/namespaces/a/deployments?",
+                "deployments.apps a/ ",
+            ),
             ("/api/v1/namespaces/a/finalize", "namespaces a finalize"),
             ("/api/v1/namespaces/a", "namespaces a "),
             ("/api/v1/nodes", "nodes  "),
         ] {
-            let Route { kind, key, subresource } = Route::parse(uri).unwrap();
+            let Route {
+                kind,
+                key,
+                subresource,
+            } = Route::parse(uri).unwrap();
             assert_eq!(format!("{kind} {key} {subresource}"), expected);
         }
-        assert_eq!((Route::parse("/version"), Route::parse("/apis/apps/v1")), (None, None));
+        assert_eq!(
+            (Route::parse("/version"), Route::parse("/apis/apps/v1")),
+            (None, None)
+        );
     }
 }

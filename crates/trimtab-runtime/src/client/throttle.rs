@@ -26,7 +26,10 @@ pub enum RateLimit {
 /// 20 requests a second with a burst of 30, as in kube-controller-manager.
 impl Default for RateLimit {
     fn default() -> Self {
-        Self::Fixed { qps: 20.0, burst: 30 }
+        Self::Fixed {
+            qps: 20.0,
+            burst: 30,
+        }
     }
 }
 
@@ -42,14 +45,22 @@ pub(crate) struct Bucket {
 impl Bucket {
     pub fn new(rate: f64, burst: u32, now: Instant) -> Self {
         let burst = f64::from(burst.max(1));
-        Self { rate, burst, tokens: burst, updated: now }
+        Self {
+            rate,
+            burst,
+            tokens: burst,
+            updated: now,
+        }
     }
 
     /// How long until a token is there.
     pub fn wait(&mut self, now: Instant) -> Duration {
-        self.tokens = self.burst.min(self.tokens + now.duration_since(self.updated).as_secs_f64() * self.rate);
+        self.tokens = self
+            .burst
+            .min(self.tokens + now.duration_since(self.updated).as_secs_f64() * self.rate);
         self.updated = now;
-        Duration::try_from_secs_f64(((1.0 - self.tokens) / self.rate).max(0.0)).unwrap_or(Duration::MAX)
+        Duration::try_from_secs_f64(((1.0 - self.tokens) / self.rate).max(0.0))
+            .unwrap_or(Duration::MAX)
     }
 
     /// Takes a token, on credit if need be, and says how long until it is covered.
@@ -80,11 +91,18 @@ pub(crate) struct Window {
 impl Throttle {
     pub fn new(limit: RateLimit) -> Self {
         match limit {
-            RateLimit::Fixed { qps, burst } if qps > 0.0 => Self::Fixed(Bucket::new(qps, burst, Instant::now()).into()),
+            RateLimit::Fixed { qps, burst } if qps > 0.0 => {
+                Self::Fixed(Bucket::new(qps, burst, Instant::now()).into())
+            }
             RateLimit::Fixed { .. } | RateLimit::None => Self::None,
             RateLimit::Adaptive => Self::Adaptive(
                 Arc::new(Semaphore::new(FIRST_WINDOW)),
-                Mutex::new(Window { size: FIRST_WINDOW, excess: 0, successes: 0, shrunk: None }),
+                Mutex::new(Window {
+                    size: FIRST_WINDOW,
+                    excess: 0,
+                    successes: 0,
+                    shrunk: None,
+                }),
             ),
         }
     }
@@ -115,11 +133,16 @@ impl Throttle {
 
     /// Tells an adaptive limit how a request went.
     pub fn learn(&self, overloaded: bool) {
-        let Self::Adaptive(permits, window) = self else { return };
+        let Self::Adaptive(permits, window) = self else {
+            return;
+        };
         let mut window = window.lock();
         if overloaded {
             // The requests of one burst fail together, and count as one signal.
-            if window.shrunk.is_none_or(|time| time.elapsed() >= Duration::from_secs(1)) {
+            if window
+                .shrunk
+                .is_none_or(|time| time.elapsed() >= Duration::from_secs(1))
+            {
                 let cut = window.size / 2;
                 *window = Window {
                     size: window.size - cut,
@@ -150,14 +173,21 @@ mod tests {
         for sent in 1..=70 {
             throttle.admit().await;
             let expected = f64::from((sent - 30).max(0)) / 20.0;
-            assert!((start.elapsed().as_secs_f64() - expected).abs() < 0.01, "request {sent}");
+            assert!(
+                (start.elapsed().as_secs_f64() - expected).abs() < 0.01,
+                "request {sent}"
+            );
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_adaptive_limit_halves_once_per_burst_of_refusals_and_grows_back() {
         let throttle = Throttle::new(RateLimit::Adaptive);
-        let in_flight = || std::iter::from_fn(|| throttle.admit().now_or_never()).collect::<Vec<_>>().len();
+        let in_flight = || {
+            std::iter::from_fn(|| throttle.admit().now_or_never())
+                .collect::<Vec<_>>()
+                .len()
+        };
         assert_eq!(in_flight(), 8);
         (0..5).for_each(|_| throttle.learn(true));
         assert_eq!(in_flight(), 4);

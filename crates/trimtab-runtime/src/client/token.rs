@@ -29,7 +29,11 @@ struct Token {
 
 impl TokenSource {
     pub fn new(issuer: Session, account: Key) -> Self {
-        Self { issuer, account, current: Default::default() }
+        Self {
+            issuer,
+            account,
+            current: Default::default(),
+        }
     }
 
     /// The value of the `Authorization` header.
@@ -47,15 +51,19 @@ impl TokenSource {
             }
             (Err(error @ Error::Unreachable { .. }), _) => Err(error),
             // Not the server's own error, which would pass for the answer to the request that needs the token.
-            (Err(error), _) => {
-                Err(Error::Config(format!("cannot get a token for service account {}: {error}", self.account)))
-            }
+            (Err(error), _) => Err(Error::Config(format!(
+                "cannot get a token for service account {}: {error}",
+                self.account
+            ))),
         }
     }
 
     /// Forgets a token that the server refused, as it does once the account was deleted.
     pub async fn reject(&self, header: &HeaderValue) {
-        self.current.lock().await.take_if(|token| token.header == header);
+        self.current
+            .lock()
+            .await
+            .take_if(|token| token.header == header);
     }
 
     async fn request(&self) -> Result<Token> {
@@ -66,7 +74,9 @@ impl TokenSource {
             "spec": {"expirationSeconds": LIFETIME.as_secs()},
         });
         let path = object_path(&SERVICE_ACCOUNTS, &self.account, "token")?;
-        let call = Call::write(Method::POST, path).json(&request).accept(Format::Json);
+        let call = Call::write(Method::POST, path)
+            .json(&request)
+            .accept(Format::Json);
         let reply = match self.issuer.fetch(&call).await {
             Err(error) if error.is_not_found() => {
                 self.create_account().await?;
@@ -75,17 +85,28 @@ impl TokenSource {
             other => other?,
         };
         let granted: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        let header = granted["status"]["token"].as_str().and_then(|token| format!("Bearer {token}").parse().ok());
-        let mut header: HeaderValue = header.ok_or_else(|| Error::Invalid("the answer holds no token".into()))?;
+        let header = granted["status"]["token"]
+            .as_str()
+            .and_then(|token| format!("Bearer {token}").parse().ok());
+        let mut header: HeaderValue =
+            header.ok_or_else(|| Error::Invalid("the answer holds no token".into()))?;
         header.set_sensitive(true);
         let lifetime = lifetime(&granted);
-        Ok(Token { header, renew: asked + lifetime * 4 / 5, expires: asked + lifetime })
+        Ok(Token {
+            header,
+            renew: asked + lifetime * 4 / 5,
+            expires: asked + lifetime,
+        })
     }
 
     async fn create_account(&self) -> Result<()> {
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": self.account.name}});
         let path = collection_path(&SERVICE_ACCOUNTS, &self.account.namespace)?;
-        match self.issuer.fetch(&Call::write(Method::POST, path).json(&account)).await {
+        match self
+            .issuer
+            .fetch(&Call::write(Method::POST, path).json(&account))
+            .await
+        {
             Err(error) if !error.is_already_exists() => Err(error),
             _ => Ok(()),
         }
@@ -95,7 +116,10 @@ impl TokenSource {
 /// The server may grant less than was asked for. Both times are its own, so that our clock does not matter.
 fn lifetime(granted: &Value) -> Duration {
     let time = |value: &Value| serde_json::from_value::<Time>(value.clone()).ok();
-    match (time(&granted["status"]["expirationTimestamp"]), time(&granted["metadata"]["creationTimestamp"])) {
+    match (
+        time(&granted["status"]["expirationTimestamp"]),
+        time(&granted["metadata"]["creationTimestamp"]),
+    ) {
         (Some(expires), Some(issued)) => expires.since(issued).min(LIFETIME),
         _ => Duration::from_secs(600),
     }

@@ -83,7 +83,17 @@ pub(crate) struct Mutation<'a> {
 impl<'a> Mutation<'a> {
     pub fn new(verb: Verb, kind: &'a Kind, key: &'a Key) -> Self {
         let destructive = matches!(verb, Verb::Delete | Verb::DeleteCollection);
-        Self { verb, kind, key, subresource: "", reason: "", uid: None, claim: None, abandon: None, destructive }
+        Self {
+            verb,
+            kind,
+            key,
+            subresource: "",
+            reason: "",
+            uid: None,
+            claim: None,
+            abandon: None,
+            destructive,
+        }
     }
 }
 
@@ -115,24 +125,47 @@ impl<'a> Flight<'a> {
     fn begin(client: &'a Client, mutation: &'a Mutation<'a>, shards: &'a [Before]) -> Self {
         client.gate().take_off();
         if let Some(claim) = &mutation.claim {
-            shards.iter().for_each(|before| before.shard.ledger.hold(mutation.key, claim));
+            shards
+                .iter()
+                .for_each(|before| before.shard.ledger.hold(mutation.key, claim));
         }
-        Self { client, mutation, shards, outcome_known: false }
+        Self {
+            client,
+            mutation,
+            shards,
+            outcome_known: false,
+        }
     }
 }
 
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
         self.client.gate().land(self.outcome_known);
-        let Mutation { verb, key, subresource, claim, .. } = self.mutation;
+        let Mutation {
+            verb,
+            key,
+            subresource,
+            claim,
+            ..
+        } = self.mutation;
         if claim.is_some() {
-            self.shards.iter().for_each(|before| before.shard.end_create(key, self.outcome_known));
+            self.shards
+                .iter()
+                .for_each(|before| before.shard.end_create(key, self.outcome_known));
         } else if !self.outcome_known
             && subresource.is_empty()
-            && let Some((shard, object)) = self.shards.iter().find_map(|it| Some((&it.shard, it.object.clone()?)))
+            && let Some((shard, object)) = self
+                .shards
+                .iter()
+                .find_map(|it| Some((&it.shard, it.object.clone()?)))
         {
             let until = Instant::now() + WRITE_TIMEOUT;
-            let write = PendingWrite { verb: *verb, shard: shard.clone(), object, until };
+            let write = PendingWrite {
+                verb: *verb,
+                shard: shard.clone(),
+                object,
+                until,
+            };
             let _ = BASIS.try_with(|basis| basis.add_pending(write));
         }
     }
@@ -140,8 +173,17 @@ impl Drop for Flight<'_> {
 
 impl Client {
     pub(crate) fn before(&self, kind: &Kind, key: &Key) -> Vec<Before> {
-        let shards = self.cache().shards_holding(kind, &key.namespace).into_iter();
-        shards.map(|shard| Before { object: shard.meta_of(key), highest: shard.highest(), shard }).collect()
+        let shards = self
+            .cache()
+            .shards_holding(kind, &key.namespace)
+            .into_iter();
+        shards
+            .map(|shard| Before {
+                object: shard.meta_of(key),
+                highest: shard.highest(),
+                shard,
+            })
+            .collect()
     }
 
     /// Sends a write. `prepare` makes the request once it is this write's turn, and so sees the newest cache.
@@ -160,7 +202,10 @@ impl Client {
             (turn, self.session().admit(&mutation.verb.method()).await)
         };
         let _admitted = match mutation.abandon {
-            Some(abandon) => abandon.run_until_cancelled(admitted).await.ok_or(Error::Stale)?,
+            Some(abandon) => abandon
+                .run_until_cancelled(admitted)
+                .await
+                .ok_or(Error::Stale)?,
             None => admitted.await,
         };
         let shards = self.before(mutation.kind, mutation.key);
@@ -182,7 +227,9 @@ impl Client {
     ) -> Result<Reply> {
         let mut call = prepare()?;
         if !call.headers.contains_key(http::header::ACCEPT) {
-            let json = shards.iter().any(|before| before.shard.format == Format::Json);
+            let json = shards
+                .iter()
+                .any(|before| before.shard.format == Format::Json);
             call = call.accept(if json { Format::Json } else { Format::Protobuf });
         }
         if self.gate().dry_run {
@@ -194,7 +241,12 @@ impl Client {
             check_basis(mutation)?;
             // A request that was turned away may wait for minutes, and its reasons may lapse meanwhile.
             match is_retry.swap(true, Ordering::Relaxed) {
-                true if mutation.abandon.is_some_and(CancellationToken::is_cancelled) => Err(Error::Stale),
+                true if mutation
+                    .abandon
+                    .is_some_and(CancellationToken::is_cancelled) =>
+                {
+                    Err(Error::Stale)
+                }
                 true => prepare().map(drop),
                 false => Ok(()),
             }
@@ -209,7 +261,9 @@ impl Client {
             }
         }
         match result {
-            Err(error) => Err(self.explain_not_found(mutation.kind, mutation.key, mutation.subresource, error).await),
+            Err(error) => Err(self
+                .explain_not_found(mutation.kind, mutation.key, mutation.subresource, error)
+                .await),
             Ok(reply) => Ok(reply),
         }
     }
@@ -224,7 +278,12 @@ impl Client {
             Err(error) => error.to_string(),
         };
         let (verb, resource) = (mutation.verb.as_str(), mutation.kind.to_string());
-        let Mutation { key, subresource, reason, .. } = mutation;
+        let Mutation {
+            key,
+            subresource,
+            reason,
+            ..
+        } = mutation;
         tracing::debug!(verb, resource, subresource, object = %key, reason, outcome, "Write");
         self.gate().journal.add(Entry {
             time: Time::now(),
@@ -241,7 +300,9 @@ impl Client {
 }
 
 fn check_basis(mutation: &Mutation<'_>) -> Result<()> {
-    BASIS.try_with(|basis| basis.check(mutation)).unwrap_or(Ok(()))
+    BASIS
+        .try_with(|basis| basis.check(mutation))
+        .unwrap_or(Ok(()))
 }
 
 /// The server reads the options of a delete from its body, if it has one, and then ignores the query.
@@ -256,8 +317,10 @@ fn as_dry_run(call: Call) -> Result<Call> {
 }
 
 fn is_dry_run(call: &Call) -> bool {
-    let in_body =
-        || serde_json::from_slice::<serde_json::Value>(&call.body).is_ok_and(|body| body["dryRun"][0] == "All");
+    let in_body = || {
+        serde_json::from_slice::<serde_json::Value>(&call.body)
+            .is_ok_and(|body| body["dryRun"][0] == "All")
+    };
     call.uri.contains("dryRun=All") || (call.method == Method::DELETE && in_body())
 }
 
@@ -266,7 +329,11 @@ async fn absorb(mutation: &Mutation<'_>, before: &Before, result: &Result<Reply>
     let (shard, mut key) = (&before.shard, mutation.key.clone());
     let absorbed = match result {
         Ok(reply) => absorb_reply(mutation, before, reply, &mut key).unwrap_or(false),
-        Err(error) if error.is_absence_of(&key) && may_lack(mutation.kind, mutation.subresource) => false,
+        Err(error)
+            if error.is_absence_of(&key) && may_lack(mutation.kind, mutation.subresource) =>
+        {
+            false
+        }
         Err(error) if error.is_absence_of(&key) && mutation.verb != Verb::Create => {
             before.bury();
             true
@@ -276,25 +343,45 @@ async fn absorb(mutation: &Mutation<'_>, before: &Before, result: &Result<Reply>
     match (absorbed, key.name.is_empty()) {
         (true, _) => {}
         (false, false) => shard.refresh_or_doubt(Scope::Object(key)).await,
-        (false, true) => shard.refresh_or_doubt(Scope::Namespace(key.namespace)).await,
+        (false, true) => {
+            shard
+                .refresh_or_doubt(Scope::Namespace(key.namespace))
+                .await
+        }
     }
 }
 
 /// Says whether the reply was enough for the shard.
-fn absorb_reply(mutation: &Mutation<'_>, before: &Before, reply: &Reply, key: &mut Key) -> Result<bool> {
+fn absorb_reply(
+    mutation: &Mutation<'_>,
+    before: &Before,
+    reply: &Reply,
+    key: &mut Key,
+) -> Result<bool> {
     let shard = &before.shard;
     let kind = reply.encoding.kind_in(&reply.body)?;
     if kind == "Status" && mutation.verb == Verb::Delete {
-        mutation.uid.or(before.object.as_ref().map(Meta::uid)).iter().for_each(|uid| shard.bury(key, uid));
+        mutation
+            .uid
+            .or(before.object.as_ref().map(Meta::uid))
+            .iter()
+            .for_each(|uid| shard.bury(key, uid));
         return Ok(true);
     }
     if kind != shard.kind.name() && kind != "PartialObjectMetadata" {
-        return Ok(!matches!(mutation.subresource, "scale" | "binding" | "eviction"));
+        return Ok(!matches!(
+            mutation.subresource,
+            "scale" | "binding" | "eviction"
+        ));
     }
     let object = reply.object()?;
     let meta = Meta::decode(object, |_| false)?;
     *key = meta.key();
-    if mutation.verb == Verb::Create && meta.resource_version().number().is_some_and(|new| Some(new) <= before.highest)
+    if mutation.verb == Verb::Create
+        && meta
+            .resource_version()
+            .number()
+            .is_some_and(|new| Some(new) <= before.highest)
     {
         shard.went_backwards();
         return Ok(true);
@@ -309,6 +396,10 @@ fn absorb_reply(mutation: &Mutation<'_>, before: &Before, reply: &Reply, key: &m
 
 /// Whether the server removed the object as it answered with `meta`.
 fn is_last_word(verb: Verb, meta: &Meta) -> bool {
-    let due = if meta.is_deleting() { meta.grace_seconds() == Some(0) } else { verb == Verb::Delete };
+    let due = if meta.is_deleting() {
+        meta.grace_seconds() == Some(0)
+    } else {
+        verb == Verb::Delete
+    };
     due && meta.finalizers().is_empty()
 }

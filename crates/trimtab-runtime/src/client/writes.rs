@@ -26,22 +26,36 @@ use crate::{
 ///     client.update(pod).await;
 /// }
 /// ```
-pub trait Whole: Typed + kube::Resource<DynamicType = ()> + Serialize + Clone + DeserializeOwned {}
+pub trait Whole:
+    Typed + kube::Resource<DynamicType = ()> + Serialize + Clone + DeserializeOwned
+{
+}
 
-impl<K: Typed + kube::Resource<DynamicType = ()> + Serialize + Clone + DeserializeOwned> Whole for K {}
+impl<K: Typed + kube::Resource<DynamicType = ()> + Serialize + Clone + DeserializeOwned> Whole
+    for K
+{
+}
 
 pub(super) fn key_of(object: &impl Whole) -> Key {
     let meta = object.meta();
-    Key::new(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+    Key::new(
+        meta.namespace.as_deref().unwrap_or_default(),
+        meta.name.as_deref().unwrap_or_default(),
+    )
 }
 
 /// The object with its `apiVersion` and `kind`, which not every type writes.
 fn body_of<K: Whole>(object: &K) -> Result<Value> {
     let (kind, mut body) = (<K as Typed>::kind(), to_value(object)?);
     if K::metadata_api() {
-        return Err(Error::Invalid(format!("writing only the metadata of {kind} would erase the rest; patch it")));
+        return Err(Error::Invalid(format!(
+            "writing only the metadata of {kind} would erase the rest; patch it"
+        )));
     }
-    json_patch::merge(&mut body, &json!({"apiVersion": kind.api_version(), "kind": kind.name()}));
+    json_patch::merge(
+        &mut body,
+        &json!({"apiVersion": kind.api_version(), "kind": kind.name()}),
+    );
     Ok(body)
 }
 
@@ -55,10 +69,21 @@ impl Client {
     pub async fn create<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
         let (kind, key) = (<K as Typed>::kind(), key_of(object));
         if kind.is_namespaced() && key.namespace.is_empty() {
-            return Err(Error::Invalid(format!("{kind} {:?} needs a namespace", key.name)));
+            return Err(Error::Invalid(format!(
+                "{kind} {:?} needs a namespace",
+                key.name
+            )));
         }
-        let call = Call::write(http::Method::POST, collection_path(&kind, &key.namespace)?).json(&body_of(object)?);
-        decode(&self.send_call(Mutation::new(Verb::Create, &kind, &key), call.accept(Format::Json)).await?)
+        let call = Call::write(http::Method::POST, collection_path(&kind, &key.namespace)?)
+            .json(&body_of(object)?);
+        decode(
+            &self
+                .send_call(
+                    Mutation::new(Verb::Create, &kind, &key),
+                    call.accept(Format::Json),
+                )
+                .await?,
+        )
     }
 
     /// Replaces an object, if its resource version is still the server's.
@@ -82,18 +107,34 @@ impl Client {
             )));
         }
         if object.meta().resource_version.is_none() {
-            return Err(Error::Invalid(format!("an update of {kind} {key} needs the resource version that was read")));
+            return Err(Error::Invalid(format!(
+                "an update of {kind} {key} needs the resource version that was read"
+            )));
         }
-        decode(&target.send(Verb::Update, Format::Json, |call| Ok(call.json(&body_of(object)?))).await?)
+        decode(
+            &target
+                .send(Verb::Update, Format::Json, |call| {
+                    Ok(call.json(&body_of(object)?))
+                })
+                .await?,
+        )
     }
 
     /// Patches an object, which comes back in the view `V`. An apply is forced, under the client's name.
-    pub async fn patch<V: Typed>(&self, key: &Key, patch: &Patch<impl Serialize + Sync>) -> Result<Ref<V>> {
+    pub async fn patch<V: Typed>(
+        &self,
+        key: &Key,
+        patch: &Patch<impl Serialize + Sync>,
+    ) -> Result<Ref<V>> {
         self.patch_in("", key, patch).await
     }
 
     /// As [`patch`](Self::patch), for the status.
-    pub async fn patch_status<V: Typed>(&self, key: &Key, patch: &Patch<impl Serialize + Sync>) -> Result<Ref<V>> {
+    pub async fn patch_status<V: Typed>(
+        &self,
+        key: &Key,
+        patch: &Patch<impl Serialize + Sync>,
+    ) -> Result<Ref<V>> {
         self.patch_in("status", key, patch).await
     }
 
@@ -104,25 +145,51 @@ impl Client {
         patch: &Patch<impl Serialize + Sync>,
     ) -> Result<Ref<V>> {
         let target = self.subresource::<V>(key, subresource);
-        decode(&target.send(Verb::Patch, V::FORMAT, |call| target.with_patch(call, patch)).await?)
+        decode(
+            &target
+                .send(Verb::Patch, V::FORMAT, |call| {
+                    target.with_patch(call, patch)
+                })
+                .await?,
+        )
     }
 
     /// Server-side apply: the object's fields become this client's, and those that it applied before and now leaves
     /// out are removed. It creates the object if need be.
     pub async fn apply<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
-        self.patch(&key_of(object), &Patch::Apply(body_of(object)?)).await
+        self.patch(&key_of(object), &Patch::Apply(body_of(object)?))
+            .await
     }
 
     /// Deletes this very object, and not a later one of its name. Its dependents are collected in the background.
     /// One that is gone already is no error.
     pub async fn delete<V: Typed>(&self, object: &Object<V>) -> Result<()> {
-        self.delete_of(&V::kind(), &object.meta, Propagation::Background).await
+        self.delete_of(&V::kind(), &object.meta, Propagation::Background)
+            .await
     }
 
     /// As [`delete`](Self::delete), for any kind and with a choice for the dependents.
-    pub async fn delete_of(&self, kind: &Kind, meta: &Meta, propagation: Propagation) -> Result<()> {
-        let (key, call) = (meta.key(), Delete::of(kind.clone(), meta).propagation(propagation).call()?);
-        match self.send_call(Mutation { uid: Some(meta.uid()), ..Mutation::new(Verb::Delete, kind, &key) }, call).await
+    pub async fn delete_of(
+        &self,
+        kind: &Kind,
+        meta: &Meta,
+        propagation: Propagation,
+    ) -> Result<()> {
+        let (key, call) = (
+            meta.key(),
+            Delete::of(kind.clone(), meta)
+                .propagation(propagation)
+                .call()?,
+        );
+        match self
+            .send_call(
+                Mutation {
+                    uid: Some(meta.uid()),
+                    ..Mutation::new(Verb::Delete, kind, &key)
+                },
+                call,
+            )
+            .await
         {
             // The only precondition is the uid, so a conflict means that the name is another object's by now.
             Err(error) if error.is_absence_of(&key) || error.is_conflict() => Ok(()),
@@ -145,7 +212,12 @@ impl Client {
 
     /// As [`subresource`](Self::subresource), for a kind that is known at run time.
     pub fn subresource_of(&self, kind: Kind, key: &Key, name: &'static str) -> Subresource<'_> {
-        Subresource { client: self, kind, key: key.clone(), name }
+        Subresource {
+            client: self,
+            kind,
+            key: key.clone(),
+            name,
+        }
     }
 
     pub(super) async fn send_call(&self, mutation: Mutation<'_>, call: Call) -> Result<Reply> {
@@ -168,32 +240,58 @@ impl Subresource<'_> {
         let call = Call::get(object_path(&self.kind, &self.key, self.name)?).accept(Format::Json);
         match self.client.session().fetch(&call).await {
             Ok(reply) => Ok(from_json(&reply.body)?),
-            Err(error) => Err(self.client.explain_not_found(&self.kind, &self.key, self.name, error).await),
+            Err(error) => Err(self
+                .client
+                .explain_not_found(&self.kind, &self.key, self.name, error)
+                .await),
         }
     }
 
     /// Posts to it.
     pub async fn create(&self, body: &Value) -> Result<Value> {
-        Ok(from_json(&self.send(Verb::Create, Format::Json, |call| Ok(call.json(body))).await?.body)?)
+        Ok(from_json(
+            &self
+                .send(Verb::Create, Format::Json, |call| Ok(call.json(body)))
+                .await?
+                .body,
+        )?)
     }
 
     /// Replaces it.
     pub async fn update(&self, body: &Value) -> Result<Value> {
-        Ok(from_json(&self.send(Verb::Update, Format::Json, |call| Ok(call.json(body))).await?.body)?)
+        Ok(from_json(
+            &self
+                .send(Verb::Update, Format::Json, |call| Ok(call.json(body)))
+                .await?
+                .body,
+        )?)
     }
 
     /// Patches it.
     pub async fn patch(&self, patch: &Patch<impl Serialize + Sync>) -> Result<Value> {
-        Ok(from_json(&self.send(Verb::Patch, Format::Json, |call| self.with_patch(call, patch)).await?.body)?)
+        Ok(from_json(
+            &self
+                .send(Verb::Patch, Format::Json, |call| {
+                    self.with_patch(call, patch)
+                })
+                .await?
+                .body,
+        )?)
     }
 
     fn with_patch(&self, call: Call, patch: &Patch<impl Serialize>) -> Result<Call> {
         let (call, media_type, body) = match patch {
             Patch::Merge(body) => (call, "application/merge-patch+json", to_value(body)?),
-            Patch::Strategic(body) => (call, "application/strategic-merge-patch+json", to_value(body)?),
+            Patch::Strategic(body) => (
+                call,
+                "application/strategic-merge-patch+json",
+                to_value(body)?,
+            ),
             Patch::Json(body) => (call, "application/json-patch+json", to_value(body)?),
             Patch::Apply(body) => {
-                let call = call.query("fieldManager", self.client.name()).query("force", "true");
+                let call = call
+                    .query("fieldManager", self.client.name())
+                    .query("force", "true");
                 (call, "application/apply-patch+yaml", to_value(body)?)
             }
             _ => return Err(Error::Invalid("this kind of patch is not supported".into())),
@@ -201,10 +299,27 @@ impl Subresource<'_> {
         Ok(call.body(media_type, body.to_string()))
     }
 
-    async fn send(&self, verb: Verb, format: Format, fill: impl FnOnce(Call) -> Result<Call>) -> Result<Reply> {
-        let call = fill(Call::write(verb.method(), object_path(&self.kind, &self.key, self.name)?).accept(format))?;
+    async fn send(
+        &self,
+        verb: Verb,
+        format: Format,
+        fill: impl FnOnce(Call) -> Result<Call>,
+    ) -> Result<Reply> {
+        let call = fill(
+            Call::write(
+                verb.method(),
+                object_path(&self.kind, &self.key, self.name)?,
+            )
+            .accept(format),
+        )?;
         self.client
-            .send_call(Mutation { subresource: self.name, ..Mutation::new(verb, &self.kind, &self.key) }, call)
+            .send_call(
+                Mutation {
+                    subresource: self.name,
+                    ..Mutation::new(verb, &self.kind, &self.key)
+                },
+                call,
+            )
             .await
     }
 }

@@ -43,11 +43,20 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             needs_leadership: true,
             span: None,
         };
-        Self { manager, client: None, settings, primary: Arc::default() }
+        Self {
+            manager,
+            client: None,
+            settings,
+            primary: Arc::default(),
+        }
     }
 
     /// Hands the events of `source` to `handler`.
-    pub fn watches<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>, handler: impl Handler<V, K>) -> Self {
+    pub fn watches<V: Send + Sync + 'static>(
+        self,
+        source: impl Into<Source<V>>,
+        handler: impl Handler<V, K>,
+    ) -> Self {
         self.attach(source.into(), Arc::new(handler)).0
     }
 
@@ -56,8 +65,10 @@ impl<'a, K: QueueKey> Builder<'a, K> {
         Source { origin, predicates }: Source<V>,
         handler: Arc<dyn Handler<V, K>>,
     ) -> (Self, Option<AnyInformer>) {
-        let deliver =
-            Arc::new(move |event: &Event<V>, filters: &[Predicate<Metadata>], queue: &dyn Fn() -> Queue<K>| {
+        let deliver = Arc::new(
+            move |event: &Event<V>,
+                  filters: &[Predicate<Metadata>],
+                  queue: &dyn Fn() -> Queue<K>| {
                 let passes_filters = || {
                     filters.is_empty() || {
                         let event = event.to_metadata();
@@ -67,29 +78,36 @@ impl<'a, K: QueueKey> Builder<'a, K> {
                 if predicates.iter().all(|predicate| predicate.allows(event)) && passes_filters() {
                     handler.handle(event, &queue());
                 }
-            });
+            },
+        );
         match origin {
             Origin::Informer(resolve, show) => {
                 let informer = resolve(self.manager.cluster().cache());
                 let watched = informer.clone();
-                self.settings.feeds.push(Feed::Informer(Box::new(move |queue, filters| {
-                    let (deliver, kind) = (deliver.clone(), Str::new(watched.kind().name()));
-                    Subscription::new(&watched, show, move |event, cause| {
-                        deliver(event, &filters, &|| triggered(&queue, &kind, event, cause));
-                    })
-                })));
+                self.settings
+                    .feeds
+                    .push(Feed::Informer(Box::new(move |queue, filters| {
+                        let (deliver, kind) = (deliver.clone(), Str::new(watched.kind().name()));
+                        Subscription::new(&watched, show, move |event, cause| {
+                            deliver(event, &filters, &|| triggered(&queue, &kind, event, cause));
+                        })
+                    })));
                 (self.reads(&informer), Some(informer))
             }
             Origin::Channel(receiver) => {
-                self.settings.feeds.push(Feed::Task(Box::new(move |queue, filters| {
-                    let (deliver, receiver) = (deliver.clone(), receiver.clone());
-                    Box::pin(async move {
-                        while let Some(object) = receiver.lock().await.recv().await {
-                            let event = Event::Generic(object);
-                            deliver(&event, &filters, &|| triggered(&queue, &"channel".into(), &event, Cause::Change));
-                        }
-                    })
-                })));
+                self.settings
+                    .feeds
+                    .push(Feed::Task(Box::new(move |queue, filters| {
+                        let (deliver, receiver) = (deliver.clone(), receiver.clone());
+                        Box::pin(async move {
+                            while let Some(object) = receiver.lock().await.recv().await {
+                                let event = Event::Generic(object);
+                                deliver(&event, &filters, &|| {
+                                    triggered(&queue, &"channel".into(), &event, Cause::Change)
+                                });
+                            }
+                        })
+                    })));
                 (self, None)
             }
         }
@@ -100,7 +118,9 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.settings.feeds.push(Feed::Task(Box::new(move |queue, _| feed(queue).boxed())));
+        self.settings
+            .feeds
+            .push(Feed::Task(Box::new(move |queue, _| feed(queue).boxed())));
         self
     }
 
@@ -117,7 +137,9 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.settings.preparations.push(Box::new(move || prepare().boxed()));
+        self.settings
+            .preparations
+            .push(Box::new(move || prepare().boxed()));
         self
     }
 
@@ -180,12 +202,24 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     }
 
     fn finish(self, work: Arc<dyn Work<K>>) {
-        let Self { manager, client, settings, primary } = self;
+        let Self {
+            manager,
+            client,
+            settings,
+            primary,
+        } = self;
         if !settings.owned.is_empty() && primary.get().is_none() {
-            return manager.refuse(format!("controller {} calls `owns` without `for_`", settings.name));
+            return manager.refuse(format!(
+                "controller {} calls `owns` without `for_`",
+                settings.name
+            ));
         }
         let client = client.unwrap_or_else(|| manager.cluster().client(&settings.name));
-        let client = if settings.needs_leadership { client } else { client.without_leadership() };
+        let client = if settings.needs_leadership {
+            client
+        } else {
+            client.without_leadership()
+        };
         manager.add_controller(Arc::new(Controller::new(settings, client, work)));
     }
 }
@@ -194,8 +228,14 @@ impl Builder<'_, Key> {
     /// The kind that the controller is for. Each event enqueues its object.
     pub fn for_<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>) -> Self {
         let (mut this, informer) = self.attach(source.into(), Arc::new(handler::object()));
-        if informer.as_ref().is_some_and(|informer| this.primary.set(informer.kind().clone()).is_err()) {
-            this.manager.refuse(format!("controller {} calls `for_` twice; use `watches`", this.settings.name));
+        if informer
+            .as_ref()
+            .is_some_and(|informer| this.primary.set(informer.kind().clone()).is_err())
+        {
+            this.manager.refuse(format!(
+                "controller {} calls `for_` twice; use `watches`",
+                this.settings.name
+            ));
         }
         this.settings.primary = informer.or(this.settings.primary);
         this
@@ -226,5 +266,12 @@ fn triggered<V: Send + Sync + 'static, K: QueueKey>(
         (_, Event::Delete(_)) => (Priority::Normal, "deleted"),
         (_, Event::Generic(_)) => (Priority::Normal, "signalled"),
     };
-    queue.on(priority, Cue { kind: kind.clone(), object: event.object().clone(), change })
+    queue.on(
+        priority,
+        Cue {
+            kind: kind.clone(),
+            object: event.object().clone(),
+            change,
+        },
+    )
 }

@@ -6,7 +6,9 @@ use super::Ending;
 use crate::metrics::{Counters, Gauges, Histograms};
 
 const QUEUE_BUCKETS: &[f64] = &[1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0];
-const RECONCILE_BUCKETS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
+const RECONCILE_BUCKETS: &[f64] = &[
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
+];
 
 struct Families {
     adds: Counters<1>,
@@ -28,18 +30,48 @@ struct Families {
 
 static ALL: LazyLock<Families> = LazyLock::new(|| {
     let (queue, controller) = (["name"], ["controller"]);
-    let counter = |name, help| Counters::new(&format!("controller_runtime_{name}"), help, controller);
+    let counter =
+        |name, help| Counters::new(&format!("controller_runtime_{name}"), help, controller);
     Families {
         adds: Counters::new("workqueue_adds", "Keys added to the queue.", queue),
-        retries: Counters::new("workqueue_retries", "Keys that were retried after a backoff.", queue),
+        retries: Counters::new(
+            "workqueue_retries",
+            "Keys that were retried after a backoff.",
+            queue,
+        ),
         depth: Gauges::new("workqueue_depth", "Keys that wait for a worker.", queue),
-        unfinished: Gauges::new("workqueue_unfinished_work_seconds", "Time spent on running reconciles.", queue),
-        longest: Gauges::new("workqueue_longest_running_processor_seconds", "Age of the oldest reconcile.", queue),
-        waited: Histograms::new("workqueue_queue_duration_seconds", "Time that keys waited.", queue, QUEUE_BUCKETS),
-        worked: Histograms::new("workqueue_work_duration_seconds", "Time that keys took.", queue, QUEUE_BUCKETS),
-        reconciles: Counters::new("controller_runtime_reconcile", "Reconciles, by result.", ["controller", "result"]),
+        unfinished: Gauges::new(
+            "workqueue_unfinished_work_seconds",
+            "Time spent on running reconciles.",
+            queue,
+        ),
+        longest: Gauges::new(
+            "workqueue_longest_running_processor_seconds",
+            "Age of the oldest reconcile.",
+            queue,
+        ),
+        waited: Histograms::new(
+            "workqueue_queue_duration_seconds",
+            "Time that keys waited.",
+            queue,
+            QUEUE_BUCKETS,
+        ),
+        worked: Histograms::new(
+            "workqueue_work_duration_seconds",
+            "Time that keys took.",
+            queue,
+            QUEUE_BUCKETS,
+        ),
+        reconciles: Counters::new(
+            "controller_runtime_reconcile",
+            "Reconciles, by result.",
+            ["controller", "result"],
+        ),
         errors: counter("reconcile_errors", "Reconciles that failed."),
-        terminal_errors: counter("terminal_reconcile_errors", "Reconciles that failed for good."),
+        terminal_errors: counter(
+            "terminal_reconcile_errors",
+            "Reconciles that failed for good.",
+        ),
         panics: counter("reconcile_panics", "Reconciles that panicked."),
         timeouts: counter("reconcile_timeouts", "Reconciles that timed out."),
         time: Histograms::new(
@@ -48,8 +80,16 @@ static ALL: LazyLock<Families> = LazyLock::new(|| {
             controller,
             RECONCILE_BUCKETS,
         ),
-        active: Gauges::new("controller_runtime_active_workers", "Reconciles that are running.", controller),
-        workers: Gauges::new("controller_runtime_max_concurrent_reconciles", "Reconciles that may run.", controller),
+        active: Gauges::new(
+            "controller_runtime_active_workers",
+            "Reconciles that are running.",
+            controller,
+        ),
+        workers: Gauges::new(
+            "controller_runtime_max_concurrent_reconciles",
+            "Reconciles that may run.",
+            controller,
+        ),
     }
 });
 
@@ -70,7 +110,8 @@ pub(super) fn reconciled(name: &str, ending: &Ending, waited: Duration, took: Du
     }
     if failed {
         ALL.errors.add([name], 1);
-        ALL.terminal_errors.add([name], u64::from(!ending.verdict.retry));
+        ALL.terminal_errors
+            .add([name], u64::from(!ending.verdict.retry));
     }
 }
 
@@ -86,11 +127,21 @@ pub(super) fn timed_out(name: &str) {
 pub(super) fn sample(name: &str, workers: usize, depth: usize, adds: u64, running: &[Duration]) {
     ALL.adds.add([name], adds);
     ALL.depth.set([name], depth as f64);
-    ALL.unfinished.set([name], running.iter().sum::<Duration>().as_secs_f64());
-    ALL.longest.set([name], running.iter().max().map_or(0.0, Duration::as_secs_f64));
+    ALL.unfinished
+        .set([name], running.iter().sum::<Duration>().as_secs_f64());
+    ALL.longest.set(
+        [name],
+        running.iter().max().map_or(0.0, Duration::as_secs_f64),
+    );
     ALL.active.set([name], running.len() as f64);
     ALL.workers.set([name], workers as f64);
-    for family in [&ALL.retries, &ALL.errors, &ALL.terminal_errors, &ALL.panics, &ALL.timeouts] {
+    for family in [
+        &ALL.retries,
+        &ALL.errors,
+        &ALL.terminal_errors,
+        &ALL.panics,
+        &ALL.timeouts,
+    ] {
         family.add([name], 0);
     }
 }

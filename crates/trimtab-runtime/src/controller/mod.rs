@@ -75,8 +75,16 @@ impl Run {
 
     /// Makes the controller's caches fit to base writes on.
     pub async fn verify(&self, namespace: Option<&Str>) -> Result<()> {
-        let verified = try_join_all(self.shards().map(|shard| shard.verify(namespace)).collect::<Vec<_>>());
-        self.stop.run_until_cancelled(verified).await.ok_or(Error::Stale)?.map(drop)
+        let verified = try_join_all(
+            self.shards()
+                .map(|shard| shard.verify(namespace))
+                .collect::<Vec<_>>(),
+        );
+        self.stop
+            .run_until_cancelled(verified)
+            .await
+            .ok_or(Error::Stale)?
+            .map(drop)
     }
 
     /// The state of the caches, to be taken before they are read.
@@ -88,8 +96,17 @@ impl Run {
     pub async fn caught_up_basis(&self, namespace: Option<&Str>) -> Basis {
         let mut basis = self.basis();
         if basis.behind.is_some() {
-            let caught_up = join_all(self.shards().map(|shard| shard.catch_up(namespace)).collect::<Vec<_>>());
-            if self.stop.run_until_cancelled(caught_up).await.is_some_and(|each| !each.contains(&false)) {
+            let caught_up = join_all(
+                self.shards()
+                    .map(|shard| shard.catch_up(namespace))
+                    .collect::<Vec<_>>(),
+            );
+            if self
+                .stop
+                .run_until_cancelled(caught_up)
+                .await
+                .is_some_and(|each| !each.contains(&false))
+            {
                 basis.behind = None;
             }
         }
@@ -109,7 +126,10 @@ pub(crate) struct Ending {
 impl Ending {
     pub fn failed(error: &Error) -> Self {
         Self {
-            routine: matches!(error, Error::Stale | Error::NotLeader | Error::CacheBehind(_)),
+            routine: matches!(
+                error,
+                Error::Stale | Error::NotLeader | Error::CacheBehind(_)
+            ),
             ..Self::retry(error.to_string())
         }
     }
@@ -121,13 +141,23 @@ impl Ending {
     }
 
     fn retry(error: String) -> Self {
-        Self { verdict: Verdict { retry: true, after: None }, error: Some(error), routine: false }
+        Self {
+            verdict: Verdict {
+                retry: true,
+                after: None,
+            },
+            error: Some(error),
+            routine: false,
+        }
     }
 }
 
 impl From<Verdict> for Ending {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, ..Self::default() }
+        Self {
+            verdict,
+            ..Self::default()
+        }
     }
 }
 
@@ -136,8 +166,14 @@ pub(crate) trait Work<K>: Send + Sync {
     fn run(self: Arc<Self>, key: K, run: Arc<Run>) -> BoxFuture<'static, Ending>;
 
     /// What it would do, found out with reads alone.
-    fn consider(self: Arc<Self>, _: K, _: Arc<Run>) -> BoxFuture<'static, Result<Option<Plan>, String>> {
-        Box::pin(std::future::ready(Err("only a planner can be asked what it would do".into())))
+    fn consider(
+        self: Arc<Self>,
+        _: K,
+        _: Arc<Run>,
+    ) -> BoxFuture<'static, Result<Option<Plan>, String>> {
+        Box::pin(std::future::ready(Err(
+            "only a planner can be asked what it would do".into(),
+        )))
     }
 
     /// A new term begins, and what was remembered in the last one may be wrong.

@@ -36,7 +36,10 @@ pub struct Failure {
 impl Failure {
     /// A failure that a retry cannot mend. The key is reconciled again only on its next event.
     pub fn terminal(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self { error: error.into(), terminal: true }
+        Self {
+            error: error.into(),
+            terminal: true,
+        }
     }
 
     /// Whether it is [`terminal`](Self::terminal).
@@ -52,7 +55,10 @@ impl Failure {
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self { error: error.into(), terminal: false }
+        Self {
+            error: error.into(),
+            terminal: false,
+        }
     }
 }
 
@@ -65,7 +71,11 @@ impl fmt::Display for Failure {
 /// Brings one object to its desired state. An `async fn(Request, Client) -> Result<Action, Failure>` is one.
 pub trait Reconciler<K = Request>: Send + Sync + 'static {
     /// Reads the state of `request` and acts on it. The object may be gone.
-    fn reconcile(&self, request: K, client: Client) -> impl Future<Output = Result<Action, Failure>> + Send;
+    fn reconcile(
+        &self,
+        request: K,
+        client: Client,
+    ) -> impl Future<Output = Result<Action, Failure>> + Send;
 }
 
 impl<K, F, R> Reconciler<K> for F
@@ -73,7 +83,11 @@ where
     F: Fn(K, Client) -> R + Send + Sync + 'static,
     R: Future<Output = Result<Action, Failure>> + Send,
 {
-    fn reconcile(&self, request: K, client: Client) -> impl Future<Output = Result<Action, Failure>> + Send {
+    fn reconcile(
+        &self,
+        request: K,
+        client: Client,
+    ) -> impl Future<Output = Result<Action, Failure>> + Send {
         self(request, client)
     }
 }
@@ -87,14 +101,32 @@ impl<K: QueueKey, R: Reconciler<K>> Work<K> for Reconciling<R> {
                 return Ending::failed(&error);
             }
             let basis = Arc::new(run.caught_up_basis(key.namespace()).await);
-            let ending = match BASIS.scope(basis.clone(), self.0.reconcile(key, run.client.clone())).await {
+            let ending = match BASIS
+                .scope(basis.clone(), self.0.reconcile(key, run.client.clone()))
+                .await
+            {
                 Ok(Action::Done) => Ending::default(),
-                Ok(Action::Requeue) => Verdict { retry: true, after: None }.into(),
-                Ok(Action::RequeueAfter(delay)) => Verdict { retry: false, after: Some(delay) }.into(),
+                Ok(Action::Requeue) => Verdict {
+                    retry: true,
+                    after: None,
+                }
+                .into(),
+                Ok(Action::RequeueAfter(delay)) => Verdict {
+                    retry: false,
+                    after: Some(delay),
+                }
+                .into(),
                 Err(failure) => {
                     let routine = failure.error.downcast_ref().is_some_and(Error::is_conflict);
-                    let verdict = Verdict { retry: !failure.terminal, after: None };
-                    Ending { verdict, error: Some(failure.to_string()), routine }
+                    let verdict = Verdict {
+                        retry: !failure.terminal,
+                        after: None,
+                    };
+                    Ending {
+                        verdict,
+                        error: Some(failure.to_string()),
+                        routine,
+                    }
                 }
             };
             ending.no_later_than(basis.stopped_a_write().then_some(HELD_UP_RECHECK))

@@ -36,11 +36,20 @@ pub(super) async fn start<K: QueueKey>(controller: Arc<Controller<K>>) -> Box<dy
     let mut obstacle = None;
     if controller.informers().iter().all(AnyInformer::has_synced) {
         let prepared = timeout(PREPARATION_PATIENCE, controller.synced()).await;
-        obstacle = prepared.map_or(Some("it did not get ready in time".into()), |it| it.err().map(|it| it.to_string()));
+        obstacle = prepared.map_or(Some("it did not get ready in time".into()), |it| {
+            it.err().map(|it| it.to_string())
+        });
     }
     let (queue, run) = controller.begin(Default::default());
     let sources = controller.feed(&queue).into();
-    Box::new(Surveying { controller, run, queue, open: HashSet::new(), _sources: sources, obstacle })
+    Box::new(Surveying {
+        controller,
+        run,
+        queue,
+        open: HashSet::new(),
+        _sources: sources,
+        obstacle,
+    })
 }
 
 async fn synced_or_failing(informer: &AnyInformer) {
@@ -55,38 +64,69 @@ async fn synced_or_failing(informer: &AnyInformer) {
 
 impl<K: QueueKey> Surveying<K> {
     fn finding(&self, subject: String, plan: Result<Plan, String>) -> Finding {
-        Finding { controller: self.run.name.clone(), subject, plan }
+        Finding {
+            controller: self.run.name.clone(),
+            subject,
+            plan,
+        }
     }
 
     fn obstacle(&self) -> Option<String> {
-        self.controller.informers().iter().find_map(obstacle).or_else(|| self.obstacle.clone())
+        self.controller
+            .informers()
+            .iter()
+            .find_map(obstacle)
+            .or_else(|| self.obstacle.clone())
     }
 
     fn stands_for(&self, key: &K, (kind, object): (&Kind, &Key)) -> bool {
         let primary = self.controller.settings.primary.as_ref();
         key.stands_for(kind, object)
-            || (key.object() == Some(object) && primary.is_some_and(|primary| primary.kind().same_resource(kind)))
+            || (key.object() == Some(object)
+                && primary.is_some_and(|primary| primary.kind().same_resource(kind)))
     }
 
     async fn plan(&self, key: K) -> (K, Result<Option<Plan>, String>) {
         if key.object().is_some_and(|key| self.controller.is_held(key)) {
-            return (key, Err("it, or an object that it controls, cannot be decoded".into()));
+            return (
+                key,
+                Err("it, or an object that it controls, cannot be decoded".into()),
+            );
         }
-        let plan = AssertUnwindSafe(self.controller.work.clone().consider(key.clone(), self.run.clone()));
-        (key, plan.catch_unwind().await.unwrap_or_else(|_| Err("its planner panicked".into())))
+        let plan = AssertUnwindSafe(
+            self.controller
+                .work
+                .clone()
+                .consider(key.clone(), self.run.clone()),
+        );
+        (
+            key,
+            plan.catch_unwind()
+                .await
+                .unwrap_or_else(|_| Err("its planner panicked".into())),
+        )
     }
 }
 
 impl<K: QueueKey> Surveyed for Surveying<K> {
-    fn findings<'a>(&'a mut self, about: Option<(&'a Kind, &'a Key)>) -> BoxFuture<'a, Vec<Finding>> {
+    fn findings<'a>(
+        &'a mut self,
+        about: Option<(&'a Kind, &'a Key)>,
+    ) -> BoxFuture<'a, Vec<Finding>> {
         async move {
             if let Some(obstacle) = self.obstacle() {
                 return vec![self.finding(String::new(), Err(obstacle))];
             }
             self.open.extend(self.queue.drain());
-            let keys = self.open.iter().filter(|key| about.is_none_or(|about| self.stands_for(key, about)));
+            let keys = self
+                .open
+                .iter()
+                .filter(|key| about.is_none_or(|about| self.stands_for(key, about)));
             let plans: Vec<_> = keys.map(|key| self.plan(key.clone())).collect();
-            let plans: Vec<_> = futures::stream::iter(plans).buffer_unordered(KEYS_AT_ONCE).collect().await;
+            let plans: Vec<_> = futures::stream::iter(plans)
+                .buffer_unordered(KEYS_AT_ONCE)
+                .collect()
+                .await;
 
             let mut findings = Vec::new();
             for (key, plan) in plans {
@@ -98,11 +138,18 @@ impl<K: QueueKey> Surveyed for Surveying<K> {
                     _ => _ = self.open.remove(&key),
                 }
             }
-            for (meta, error) in self.controller.settings.primary.iter().flat_map(AnyInformer::set_aside) {
+            for (meta, error) in self
+                .controller
+                .settings
+                .primary
+                .iter()
+                .flat_map(AnyInformer::set_aside)
+            {
                 let subject = meta.key().to_string();
                 if about.is_none_or(|(_, key)| *key == meta.key()) {
                     findings.retain(|finding| finding.subject != subject);
-                    findings.push(self.finding(subject, Err(format!("it cannot be decoded: {error}"))));
+                    findings
+                        .push(self.finding(subject, Err(format!("it cannot be decoded: {error}"))));
                 }
             }
             findings

@@ -64,7 +64,12 @@ impl<K: QueueKey> AnyController for Controller<K> {
 
     fn run(self: Arc<Self>, stop: CancellationToken) -> BoxFuture<'static, Result<()>> {
         async move {
-            if stop.run_until_cancelled(self.synced()).await.transpose()?.is_some() {
+            if stop
+                .run_until_cancelled(self.synced())
+                .await
+                .transpose()?
+                .is_some()
+            {
                 self.serve(stop).await;
             }
             Ok(())
@@ -78,24 +83,42 @@ impl<K: QueueKey> AnyController for Controller<K> {
 
     fn health(&self) -> Result<(), String> {
         let busy = self.queue.lock().as_ref().is_some_and(Queue::is_busy);
-        let idle = (*self.progressed.lock()).max(*self.client.session().active.lock()).elapsed();
-        let waits_for_server = || self.informers().iter().any(|informer| informer.error().is_some());
+        let idle = (*self.progressed.lock())
+            .max(*self.client.session().active.lock())
+            .elapsed();
+        let waits_for_server = || {
+            self.informers()
+                .iter()
+                .any(|informer| informer.error().is_some())
+        };
         if busy && idle > STUCK_AFTER && !waits_for_server() {
-            return Err(format!("has work, but has made no progress for {} s", idle.as_secs()));
+            return Err(format!(
+                "has work, but has made no progress for {} s",
+                idle.as_secs()
+            ));
         }
         Ok(())
     }
 
     fn awaited(&self) -> Option<&AnyInformer> {
-        let is_missing = |informer: &AnyInformer| informer.error().is_some_and(|error| error.is_not_found());
+        let is_missing =
+            |informer: &AnyInformer| informer.error().is_some_and(|error| error.is_not_found());
         let is_optional = self.settings.sync_timeout.is_none();
-        self.informers().iter().find(|informer| !(informer.has_synced() || is_optional && is_missing(informer)))
+        self.informers()
+            .iter()
+            .find(|informer| !(informer.has_synced() || is_optional && is_missing(informer)))
     }
 
     fn sample_metrics(&self) {
         if let Some(queue) = self.queue.lock().as_ref() {
             let (adds, running) = queue.sample();
-            meters::sample(self.name(), self.settings.workers, queue.len(), adds, &running);
+            meters::sample(
+                self.name(),
+                self.settings.workers,
+                queue.len(),
+                adds,
+                &running,
+            );
         }
     }
 }
@@ -111,7 +134,14 @@ impl<K> Drop for Term<'_, K> {
 
 impl<K: QueueKey> Controller<K> {
     pub(super) fn new(settings: Settings<K>, client: Client, work: Arc<dyn Work<K>>) -> Self {
-        Self { settings, client, work, queue: None.into(), progressed: Instant::now().into(), logged: Mutex::default() }
+        Self {
+            settings,
+            client,
+            work,
+            queue: None.into(),
+            progressed: Instant::now().into(),
+            logged: Mutex::default(),
+        }
     }
 
     pub(super) async fn synced(&self) -> Result<()> {
@@ -131,11 +161,15 @@ impl<K: QueueKey> Controller<K> {
     pub(super) fn feed(&self, queue: &Queue<K>) -> Vec<Box<dyn Any + Send>> {
         let start = |feed: &Feed<K>| -> Box<dyn Any + Send> {
             match feed {
-                Feed::Informer(start) => Box::new(start(queue.clone(), self.settings.filters.clone())),
+                Feed::Informer(start) => {
+                    Box::new(start(queue.clone(), self.settings.filters.clone()))
+                }
                 Feed::Task(start) => {
                     let source = start(queue.clone(), self.settings.filters.clone());
                     let name = format!("a source of {}", self.name());
-                    Box::new(AbortOnDropHandle::new(self.client.cache().supervisor().spawn(name, source)))
+                    Box::new(AbortOnDropHandle::new(
+                        self.client.cache().supervisor().spawn(name, source),
+                    ))
                 }
             }
         };
@@ -144,8 +178,18 @@ impl<K: QueueKey> Controller<K> {
 
     pub(super) fn begin(&self, stop: CancellationToken) -> (Queue<K>, Arc<Run>) {
         self.work.forget();
-        let Settings { name, informers, order, .. } = &self.settings;
-        let run = Run { name: name.clone(), client: self.client.clone(), informers: informers.as_slice().into(), stop };
+        let Settings {
+            name,
+            informers,
+            order,
+            ..
+        } = &self.settings;
+        let run = Run {
+            name: name.clone(),
+            client: self.client.clone(),
+            informers: informers.as_slice().into(),
+            stop,
+        };
         (Queue::new(order()), Arc::new(run))
     }
 
@@ -153,7 +197,11 @@ impl<K: QueueKey> Controller<K> {
         let (queue, run) = self.begin(stop.clone());
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
-        let _held = (Term(&self.queue), self.feed(&queue), self.warn_of_set_aside());
+        let _held = (
+            Term(&self.queue),
+            self.feed(&queue),
+            self.warn_of_set_aside(),
+        );
         tracing::debug!(controller = self.name(), "Started");
         let mut running = JoinSet::new();
         loop {
@@ -179,8 +227,13 @@ impl<K: QueueKey> Controller<K> {
         let kind = informer.kind().clone();
         let warn = move |change: &Change, _| {
             if let Change::SetAside(meta, error) = change {
-                let message = format!("This object is left alone, since it cannot be read: {error}");
-                client.record(Notice::warning(Subject::new(&kind, meta), "Undecodable", message));
+                let message =
+                    format!("This object is left alone, since it cannot be read: {error}");
+                client.record(Notice::warning(
+                    Subject::new(&kind, meta),
+                    "Undecodable",
+                    message,
+                ));
             }
         };
         Some(Subscription::raw(informer, Arc::new(warn)))
@@ -188,22 +241,51 @@ impl<K: QueueKey> Controller<K> {
 
     /// Whether the object, or one that it controls, is set aside.
     pub(super) fn is_held(&self, key: &Key) -> bool {
-        let Some(primary) = &self.settings.primary else { return false };
-        let its_own =
-            |meta: &Meta| meta.controller().and_then(|owner| owner.key(primary.kind(), meta)).as_ref() == Some(key);
-        primary.shard(key).is_some_and(|shard| shard.store.read().aside.contains_key(key))
-            || self.settings.owned.iter().flat_map(AnyInformer::set_aside).any(|(meta, _)| its_own(&meta))
+        let Some(primary) = &self.settings.primary else {
+            return false;
+        };
+        let its_own = |meta: &Meta| {
+            meta.controller()
+                .and_then(|owner| owner.key(primary.kind(), meta))
+                .as_ref()
+                == Some(key)
+        };
+        primary
+            .shard(key)
+            .is_some_and(|shard| shard.store.read().aside.contains_key(key))
+            || self
+                .settings
+                .owned
+                .iter()
+                .flat_map(AnyInformer::set_aside)
+                .any(|(meta, _)| its_own(&meta))
     }
 
-    async fn work_on(self: Arc<Self>, Job { key, waited, trigger }: Job<K>, queue: Queue<K>, run: Arc<Run>) {
+    async fn work_on(
+        self: Arc<Self>,
+        Job {
+            key,
+            waited,
+            trigger,
+        }: Job<K>,
+        queue: Queue<K>,
+        run: Arc<Run>,
+    ) {
         let started = Instant::now();
         *self.progressed.lock() = started;
         let span = match &self.settings.span {
             Some(span) => span(&key),
             None => tracing::info_span!("reconcile", controller = self.name(), %key),
         };
-        let occasion = Occasion { controller: run.name.clone(), subject: key.to_string().into(), trigger };
-        let ending = OCCASION.scope(occasion, self.attempt(&key, run)).instrument(span.clone()).await;
+        let occasion = Occasion {
+            controller: run.name.clone(),
+            subject: key.to_string().into(),
+            trigger,
+        };
+        let ending = OCCASION
+            .scope(occasion, self.attempt(&key, run))
+            .instrument(span.clone())
+            .await;
         span.in_scope(|| self.log(&ending));
         meters::reconciled(self.name(), &ending, waited, started.elapsed());
         queue.done(&key, &ending.verdict, self.settings.limiter.as_ref());
@@ -212,20 +294,33 @@ impl<K: QueueKey> Controller<K> {
 
     async fn attempt(&self, key: &K, run: Arc<Run>) -> Ending {
         if key.object().is_some_and(|key| self.is_held(key)) {
-            return Verdict { retry: false, after: Some(SET_ASIDE_RECHECK) }.into();
+            return Verdict {
+                retry: false,
+                after: Some(SET_ASIDE_RECHECK),
+            }
+            .into();
         }
-        let work = AssertUnwindSafe(self.work.clone().run(key.clone(), run)).catch_unwind().map(|result| {
-            result.unwrap_or_else(|panic| {
-                meters::panicked(self.name());
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-                Ending::retry(format!("panicked: {}", text.unwrap_or("without a message")))
+        let work = AssertUnwindSafe(self.work.clone().run(key.clone(), run))
+            .catch_unwind()
+            .map(|result| {
+                result.unwrap_or_else(|panic| {
+                    meters::panicked(self.name());
+                    let text = panic
+                        .downcast_ref::<String>()
+                        .map(String::as_str)
+                        .or(panic.downcast_ref::<&str>().copied());
+                    Ending::retry(format!("panicked: {}", text.unwrap_or("without a message")))
+                })
+            });
+        let Some(timeout) = self.settings.timeout else {
+            return work.await;
+        };
+        tokio::time::timeout(timeout, work)
+            .await
+            .unwrap_or_else(|_| {
+                meters::timed_out(self.name());
+                Ending::retry(format!("timed out after {timeout:?}"))
             })
-        });
-        let Some(timeout) = self.settings.timeout else { return work.await };
-        tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| {
-            meters::timed_out(self.name());
-            Ending::retry(format!("timed out after {timeout:?}"))
-        })
     }
 
     /// A missing permission fails every key alike, and is worth one line, not thousands.

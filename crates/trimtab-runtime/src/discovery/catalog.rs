@@ -42,12 +42,16 @@ pub struct Subresource {
 impl Resource {
     /// Whether it has all of these verbs.
     pub fn supports(&self, verbs: &[&str]) -> bool {
-        verbs.iter().all(|verb| self.verbs.iter().any(|known| known == verb))
+        verbs
+            .iter()
+            .all(|verb| self.verbs.iter().any(|known| known == verb))
     }
 
     /// The subresource of this name.
     pub fn subresource(&self, name: &str) -> Option<&Subresource> {
-        self.subresources.iter().find(|subresource| subresource.name == name)
+        self.subresources
+            .iter()
+            .find(|subresource| subresource.name == name)
     }
 }
 
@@ -70,23 +74,32 @@ impl Catalog {
 
     /// Whether some version of this group is among the [`failed`](Self::failed).
     pub fn has_failed(&self, group: &str) -> bool {
-        self.failed.iter().any(|failed| failed.split_once('/').map_or("", |(group, _)| group) == group)
+        self.failed
+            .iter()
+            .any(|failed| failed.split_once('/').map_or("", |(group, _)| group) == group)
     }
 
     fn named(&self, kind: &str) -> impl Iterator<Item = &Resource> + use<'_> {
-        self.by_name.get(kind).into_iter().flatten().map(|position| &self.resources[*position])
+        self.by_name
+            .get(kind)
+            .into_iter()
+            .flatten()
+            .map(|position| &self.resources[*position])
     }
 
     /// A kind such as `Deployment` of the group `apps`, in its preferred version. The core group is empty.
     pub fn by_kind(&self, group: &str, kind: &str) -> Option<&Resource> {
-        self.named(kind).find(|resource| resource.kind.group() == group)
+        self.named(kind)
+            .find(|resource| resource.kind.group() == group)
     }
 
     /// A kind in exactly this version, as a reference names it. Like Go's mapper, it takes the kind in lower case too.
     pub fn by_reference(&self, api_version: &str, kind: &str) -> Option<&Resource> {
         let served = |resource: &&Resource| resource.kind.api_version() == api_version;
         let lower_case = |resource: &&Resource| resource.kind.name().to_ascii_lowercase() == kind;
-        self.named(kind).find(served).or_else(|| self.resources.iter().filter(served).find(lower_case))
+        self.named(kind)
+            .find(served)
+            .or_else(|| self.resources.iter().filter(served).find(lower_case))
     }
 
     /// The resource that kubectl means by a plural, singular, short or kind name in any case, which a group or a
@@ -95,26 +108,50 @@ impl Catalog {
         let (name, place) = name.split_once('.').unwrap_or((name, ""));
         let is = |known: &str| !name.is_empty() && known.eq_ignore_ascii_case(name);
         let placed = self.resources.iter().filter(|Resource { kind, .. }| {
-            let versioned = place.split_once('.').unwrap_or((place, "")) == (kind.version(), kind.group());
+            let versioned =
+                place.split_once('.').unwrap_or((place, "")) == (kind.version(), kind.group());
             place.is_empty() || place == kind.group() || versioned
         });
         let full = |resource: &&Resource| {
-            [resource.kind.plural(), &resource.singular, resource.kind.name()].into_iter().any(is)
+            [
+                resource.kind.plural(),
+                &resource.singular,
+                resource.kind.name(),
+            ]
+            .into_iter()
+            .any(is)
         };
         let short = |resource: &&Resource| resource.short_names.iter().any(|short| is(short));
-        placed.clone().find(full).or_else(|| placed.clone().find(short))
+        placed
+            .clone()
+            .find(full)
+            .or_else(|| placed.clone().find(short))
     }
 
     pub(super) fn push(&mut self, mut resource: Resource) {
-        resource.preferred = !self.named(resource.kind.name()).any(|known| known.kind.same_resource(&resource.kind));
-        self.by_name.entry(resource.kind.name().into()).or_default().push(self.resources.len());
+        resource.preferred = !self
+            .named(resource.kind.name())
+            .any(|known| known.kind.same_resource(&resource.kind));
+        self.by_name
+            .entry(resource.kind.name().into())
+            .or_default()
+            .push(self.resources.len());
         self.resources.push(resource);
     }
 
     /// Takes the core group from an earlier catalog, or else all the others.
     pub(super) fn carry_over(&mut self, earlier: &Self, core: bool) {
-        let resources = earlier.resources.iter().filter(|resource| resource.kind.group().is_empty() == core);
+        let resources = earlier
+            .resources
+            .iter()
+            .filter(|resource| resource.kind.group().is_empty() == core);
         resources.for_each(|resource| self.push(resource.clone()));
-        self.failed.extend(earlier.failed.iter().filter(|failed| failed.contains('/') != core).cloned());
+        self.failed.extend(
+            earlier
+                .failed
+                .iter()
+                .filter(|failed| failed.contains('/') != core)
+                .cloned(),
+        );
     }
 }

@@ -32,7 +32,11 @@ use crate::{
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// The kinds whose objects add and remove other kinds.
 const SOURCES: [Kind; 2] = [
-    Kind::cluster("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"),
+    Kind::cluster(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+    ),
     Kind::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices"),
 ];
 /// Discovery trails the object that changes it, so after a change it is asked at doubling intervals between these.
@@ -62,7 +66,13 @@ struct Fetched {
 impl Discovery {
     pub(crate) fn new(session: Session, cache: Cache) -> Self {
         let (latest, fetched) = Default::default();
-        Self(Arc::new(Inner { session, cache, latest, fetched, following: Once::new() }))
+        Self(Arc::new(Inner {
+            session,
+            cache,
+            latest,
+            fetched,
+            following: Once::new(),
+        }))
     }
 
     /// The catalog that was read last, if any was. It never blocks. Only [`follow`](Self::follow) keeps it current.
@@ -79,7 +89,8 @@ impl Discovery {
             return Ok(known);
         }
         let [core_tag, named_tag] = &fetched.etags;
-        let (core, named) = futures::try_join!(self.fetch("/api", core_tag), self.fetch("/apis", named_tag))?;
+        let (core, named) =
+            futures::try_join!(self.fetch("/api", core_tag), self.fetch("/apis", named_tag))?;
         fetched.began = Some(began);
         if let (Some(known), None, None) = (&known, &core, &named) {
             return Ok(known.clone());
@@ -91,7 +102,9 @@ impl Discovery {
                     document.add_to(&mut catalog);
                     fetched.etags[index] = etag;
                 }
-                None => known.iter().for_each(|known| catalog.carry_over(known, is_core)),
+                None => known
+                    .iter()
+                    .for_each(|known| catalog.carry_over(known, is_core)),
             }
         }
         Ok(known.filter(|known| **known == catalog).unwrap_or_else(|| {
@@ -108,17 +121,28 @@ impl Discovery {
 
     /// The resource of a kind in its preferred version. On a miss the server is asked again.
     pub async fn resolve_kind(&self, group: &str, kind: &str) -> Result<Resource> {
-        self.lookup(format!("{kind}.{group}").trim_end_matches('.'), |catalog| catalog.by_kind(group, kind)).await
+        self.lookup(format!("{kind}.{group}").trim_end_matches('.'), |catalog| {
+            catalog.by_kind(group, kind)
+        })
+        .await
     }
 
-    async fn lookup(&self, name: &str, find: impl Fn(&Catalog) -> Option<&Resource>) -> Result<Resource> {
+    async fn lookup(
+        &self,
+        name: &str,
+        find: impl Fn(&Catalog) -> Option<&Resource>,
+    ) -> Result<Resource> {
         if let Some(found) = self.latest().as_deref().and_then(&find) {
             return Ok(found.clone());
         }
         let catalog = self.refresh().await?;
         find(&catalog).cloned().ok_or_else(|| {
             let failed = catalog.failed().join(", ");
-            let doubt = if failed.is_empty() { failed } else { format!(", unless it is in {failed}, which is down") };
+            let doubt = if failed.is_empty() {
+                failed
+            } else {
+                format!(", unless it is in {failed}, which is down")
+            };
             Error::Invalid(format!("the server has no resource type {name:?}{doubt}"))
         })
     }
@@ -140,31 +164,45 @@ impl Discovery {
                 Subscription::raw(&self.0.cache.any_informer(&kind), Arc::new(listener))
             });
             let this = Arc::downgrade(&self.0);
-            self.0.cache.supervisor().spawn("discovery".into(), async move {
-                let (_subscriptions, mut pause) = (subscriptions, SHORTEST_PAUSE);
-                while let Some(discovery) = this.upgrade().map(Self) {
-                    if let Err(error) = discovery.refresh().await {
-                        tracing::debug!(err = %error, "Cannot read discovery");
-                        pause = pause.min(Duration::from_secs(2));
+            self.0
+                .cache
+                .supervisor()
+                .spawn("discovery".into(), async move {
+                    let (_subscriptions, mut pause) = (subscriptions, SHORTEST_PAUSE);
+                    while let Some(discovery) = this.upgrade().map(Self) {
+                        if let Err(error) = discovery.refresh().await {
+                            tracing::debug!(err = %error, "Cannot read discovery");
+                            pause = pause.min(Duration::from_secs(2));
+                        }
+                        drop(discovery);
+                        tokio::time::sleep(SHORTEST_PAUSE).await;
+                        pause =
+                            match tokio::time::timeout(pause - SHORTEST_PAUSE, stirred.notified())
+                                .await
+                            {
+                                Ok(()) => SHORTEST_PAUSE,
+                                Err(_) => LONGEST_PAUSE.min(pause * 2),
+                            };
                     }
-                    drop(discovery);
-                    tokio::time::sleep(SHORTEST_PAUSE).await;
-                    pause = match tokio::time::timeout(pause - SHORTEST_PAUSE, stirred.notified()).await {
-                        Ok(()) => SHORTEST_PAUSE,
-                        Err(_) => LONGEST_PAUSE.min(pause * 2),
-                    };
-                }
-            });
+                });
         });
         let mut receiver = self.0.latest.subscribe();
         receiver.mark_changed();
-        Changes { receiver, _discovery: self.clone() }
+        Changes {
+            receiver,
+            _discovery: self.clone(),
+        }
     }
 
     /// A document and its tag, unless it still has the tag `known`.
-    async fn fetch(&self, path: &str, known: &Option<HeaderValue>) -> Result<Option<(Document, Option<HeaderValue>)>> {
+    async fn fetch(
+        &self,
+        path: &str,
+        known: &Option<HeaderValue>,
+    ) -> Result<Option<(Document, Option<HeaderValue>)>> {
         let mut call = Call::get(path.into()).accept_media(AGGREGATED);
-        call.headers.extend(known.clone().map(|etag| (header::IF_NONE_MATCH, etag)));
+        call.headers
+            .extend(known.clone().map(|etag| (header::IF_NONE_MATCH, etag)));
         let response = self.0.session.exchange(&call, &|| Ok(())).await?;
         let etag = response.headers.get(header::ETAG).cloned();
         let reply = response.collect().await?;

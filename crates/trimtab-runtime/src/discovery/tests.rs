@@ -35,7 +35,9 @@ fn names_resolve_as_in_kubectl() {
         ("bare", ""),
         ("", ""),
     ] {
-        let found = catalog.find(name).map(|found| format!("{} {}", found.kind.api_version(), found.kind.plural()));
+        let found = catalog
+            .find(name)
+            .map(|found| format!("{} {}", found.kind.api_version(), found.kind.plural()));
         assert_eq!(found.unwrap_or_default(), expected, "{name}");
     }
 }
@@ -43,8 +45,18 @@ fn names_resolve_as_in_kubectl() {
 #[test]
 fn each_kind_is_preferred_in_the_first_version_that_has_it() {
     let catalog = catalog();
-    let preferred: Vec<_> = catalog.preferred().map(|it| (it.kind.api_version(), it.kind.name())).collect();
-    assert_eq!(preferred, [("v1", "Pod"), ("example.com/v2", "Pod"), ("example.com/v1", "Gadget")]);
+    let preferred: Vec<_> = catalog
+        .preferred()
+        .map(|it| (it.kind.api_version(), it.kind.name()))
+        .collect();
+    assert_eq!(
+        preferred,
+        [
+            ("v1", "Pod"),
+            ("example.com/v2", "Pod"),
+            ("example.com/v1", "Gadget")
+        ]
+    );
     let pods = catalog.by_kind("example.com", "Pod").unwrap();
     assert!(pods.preferred && pods.supports(&["list"]) && !pods.supports(&["list", "watch"]));
     assert!(pods.subresource("scale").is_some());
@@ -63,5 +75,7 @@ fn an_unchanged_document_is_carried_over_whole() {
 
 #[test]
 fn a_server_without_aggregated_discovery_is_not_taken_for_an_empty_one() {
-    assert!(Catalog::from_documents([br#"{"kind": "APIGroupList", "groups": []}"#.as_slice()]).is_err());
+    assert!(
+        Catalog::from_documents([br#"{"kind": "APIGroupList", "groups": []}"#.as_slice()]).is_err()
+    );
 }

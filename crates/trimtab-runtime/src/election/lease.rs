@@ -29,8 +29,10 @@ impl Spec {
     /// Whether no write of any earlier holder can still land. A leader releases the Lease only with its own writes
     /// finished, but after a short term those of the one before it may not be.
     pub fn leaves_no_write(&self) -> bool {
-        let was_long =
-            self.acquired.zip(self.renewed).is_some_and(|(began, ended)| ended.since(began) >= WRITE_TIMEOUT);
+        let was_long = self
+            .acquired
+            .zip(self.renewed)
+            .is_some_and(|(began, ended)| ended.since(began) >= WRITE_TIMEOUT);
         self.holder().is_empty() && (was_long || self.transitions.unwrap_or(0) == 0)
     }
 }
@@ -45,6 +47,9 @@ impl View for Lease {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        Ok(Self { spec: SPEC.get(object)?, stored: Stored::new(object)? })
+        Ok(Self {
+            spec: SPEC.get(object)?,
+            stored: Stored::new(object)?,
+        })
     }
 }

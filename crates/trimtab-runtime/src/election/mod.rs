@@ -34,7 +34,10 @@ pub struct Election {
 impl Election {
     /// An election on this Lease with client-go's usual timings.
     pub fn new(lease: Key) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
         Self {
             lease,
             identity: format!("{host}_{:032x}", fastrand::u128(..)),
@@ -47,7 +50,12 @@ impl Election {
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {
-        let Self { lease_duration, renew_deadline, retry_period, .. } = self;
+        let Self {
+            lease_duration,
+            renew_deadline,
+            retry_period,
+            ..
+        } = self;
         if retry_period.is_zero()
             || retry_period >= renew_deadline
             || renew_deadline >= lease_duration
@@ -58,6 +66,10 @@ impl Election {
                  ({lease_duration:?}) must rise in this order, to a second at least"
             ));
         }
-        if self.identity.is_empty() { Err("the election needs an identity".into()) } else { Ok(()) }
+        if self.identity.is_empty() {
+            Err("the election needs an identity".into())
+        } else {
+            Ok(())
+        }
     }
 }

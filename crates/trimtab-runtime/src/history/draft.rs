@@ -2,7 +2,9 @@ use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use trimtab_api::{DecodeError, Kind, Map, Meta, NewMeta, Owner, Selector, Str, gojson, hash::revision_hash};
+use trimtab_api::{
+    DecodeError, Kind, Map, Meta, NewMeta, Owner, Selector, Str, gojson, hash::revision_hash,
+};
 
 use super::{DATA, KIND, NUMBER, Revision};
 use crate::{
@@ -61,7 +63,10 @@ impl Draft {
 
     /// Other annotations.
     pub fn annotations(self, annotations: Map) -> Self {
-        Self { annotations, ..self }
+        Self {
+            annotations,
+            ..self
+        }
     }
 
     /// Says when different JSON is the same state, so that no new revision is made for it.
@@ -72,8 +77,16 @@ impl Draft {
     /// A hash of your own, of at most ten letters, given the collision count; and the label that holds it.
     ///
     /// The default is the FNV-1 hash of the data and the count, in the label `controller.kubernetes.io/hash`.
-    pub fn hashed_by(self, label: &str, hash: impl Fn(Option<i32>) -> String + Send + Sync + 'static) -> Self {
-        Self { hash_label: label.into(), hasher: Some(Arc::new(hash)), ..self }
+    pub fn hashed_by(
+        self,
+        label: &str,
+        hash: impl Fn(Option<i32>) -> String + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            hash_label: label.into(),
+            hasher: Some(Arc::new(hash)),
+            ..self
+        }
     }
 
     /// The hash after this many collisions.
@@ -88,37 +101,71 @@ impl Draft {
     /// or with a hash of your own where it must be.
     pub fn name(&self, collision_count: Option<i32>) -> Str {
         let name = self.parent.name();
-        let limit = if self.hasher.is_some() { LONGEST_PREFIX } else { USUAL_PREFIX };
+        let limit = if self.hasher.is_some() {
+            LONGEST_PREFIX
+        } else {
+            USUAL_PREFIX
+        };
         let prefix = name[..name.floor_char_boundary(limit)].trim_end_matches('.');
         format!("{prefix}-{}", self.hash(collision_count)).into()
     }
 
     /// Whether `revision` holds this state.
     pub fn matches(&self, revision: &Revision) -> bool {
-        let both = || Some((serde_json::from_slice(&self.data).ok()?, revision.parse().ok()?));
-        self.data == revision.data || both().is_some_and(|(ours, theirs)| (self.same)(&ours, &theirs))
+        let both = || {
+            Some((
+                serde_json::from_slice(&self.data).ok()?,
+                revision.parse().ok()?,
+            ))
+        };
+        self.data == revision.data
+            || both().is_some_and(|(ours, theirs)| (self.same)(&ours, &theirs))
     }
 
-    pub(super) fn create(&self, number: i64, collision_count: Option<i32>) -> Result<Write, DecodeError> {
+    pub(super) fn create(
+        &self,
+        number: i64,
+        collision_count: Option<i32>,
+    ) -> Result<Write, DecodeError> {
         let meta = NewMeta {
             name: self.name(collision_count),
             namespace: self.parent.namespace().clone(),
-            labels: self.labels.with(&self.hash_label, self.hash(collision_count)),
+            labels: self
+                .labels
+                .with(&self.hash_label, self.hash(collision_count)),
             annotations: self.annotations.clone(),
             owner_references: vec![Owner::controlling(&self.kind, &self.parent)],
             ..NewMeta::default()
         };
         let create = match self.as_json {
-            true => Create::json(KIND, meta, json!({"data": from_json::<Value>(&self.data)?, "revision": number})),
-            false => Create::protobuf(KIND, meta, NUMBER.set(&DATA.set(&[], &self.data)?, &number)?),
+            true => Create::json(
+                KIND,
+                meta,
+                json!({"data": from_json::<Value>(&self.data)?, "revision": number}),
+            ),
+            false => Create::protobuf(
+                KIND,
+                meta,
+                NUMBER.set(&DATA.set(&[], &self.data)?, &number)?,
+            ),
         };
-        let reason = format!("no revision holds the present state of {} {}", self.kind.name(), self.parent.name());
+        let reason = format!(
+            "no revision holds the present state of {} {}",
+            self.kind.name(),
+            self.parent.name()
+        );
         Ok(create.because(reason))
     }
 }
 
 impl fmt::Debug for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Draft({} bytes of {} {})", self.data.len(), self.kind, self.parent.key())
+        write!(
+            f,
+            "Draft({} bytes of {} {})",
+            self.data.len(),
+            self.kind,
+            self.parent.key()
+        )
     }
 }

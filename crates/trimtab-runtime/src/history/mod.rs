@@ -50,9 +50,15 @@ impl View for Revision {
         if let Raw::Json(json) = object {
             let object: Value = from_json(json)?;
             let number = object["revision"].as_i64().unwrap_or(0);
-            return Ok(Self { number, data: gojson::to_vec_exact(&object["data"]).into() });
+            return Ok(Self {
+                number,
+                data: gojson::to_vec_exact(&object["data"]).into(),
+            });
         }
-        Ok(Self { number: Summary::decode(object)?.number, data: DATA.get(object.protobuf()?)? })
+        Ok(Self {
+            number: Summary::decode(object)?.number,
+            data: DATA.get(object.protobuf()?)?,
+        })
     }
 }
 
@@ -74,7 +80,9 @@ impl View for Summary {
     const FORMAT: Format = Format::Protobuf;
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { number: NUMBER.get(object.protobuf()?)? })
+        Ok(Self {
+            number: NUMBER.get(object.protobuf()?)?,
+        })
     }
 
     fn keeps_annotation(_: &str) -> bool {

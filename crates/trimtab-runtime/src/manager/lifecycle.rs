@@ -29,8 +29,12 @@ impl Manager {
     }
 
     async fn background_failure(&self) -> Error {
-        let failures = self.clusters().map(|cluster| cluster.cache().supervisor().failure().boxed());
-        futures::future::select_all(failures.collect::<Vec<_>>()).await.0
+        let failures = self
+            .clusters()
+            .map(|cluster| cluster.cache().supervisor().failure().boxed());
+        futures::future::select_all(failures.collect::<Vec<_>>())
+            .await
+            .0
     }
 
     fn start_caches(&self) {
@@ -72,15 +76,28 @@ impl Manager {
     async fn stand_by(&self, elector: &mut Elector, warm: bool) {
         // A process that leads from its start lists once. Any other has lists that may predate another's writes.
         if !elector.try_acquire().await {
-            if warm || self.monitor.parts.read().controllers.iter().any(|controller| !controller.needs_leadership()) {
+            if warm
+                || self
+                    .monitor
+                    .parts
+                    .read()
+                    .controllers
+                    .iter()
+                    .any(|controller| !controller.needs_leadership())
+            {
                 self.start_caches();
             }
             elector.acquire().await;
         }
-        self.clusters().for_each(|cluster| cluster.cache().distrust());
+        self.clusters()
+            .for_each(|cluster| cluster.cache().distrust());
     }
 
-    async fn lead(&self, elector: &mut Elector, ending: Pin<&mut impl Future<Output = Result<()>>>) -> Result<()> {
+    async fn lead(
+        &self,
+        elector: &mut Elector,
+        ending: Pin<&mut impl Future<Output = Result<()>>>,
+    ) -> Result<()> {
         let mut leading = self.start_leading();
         let mut asked_to_end = None;
         let term = async {
@@ -99,9 +116,13 @@ impl Manager {
         match drained {
             Ok(true) if self.cluster.gate().is_settled() => match elector.release().await {
                 Ok(()) => tracing::info!("Released the Lease"),
-                Err(error) => tracing::warn!(err = %error, "Cannot release the Lease; it will expire"),
+                Err(error) => {
+                    tracing::warn!(err = %error, "Cannot release the Lease; it will expire")
+                }
             },
-            Ok(_) => tracing::warn!("Letting the Lease expire, since a write may still take effect"),
+            Ok(_) => {
+                tracing::warn!("Letting the Lease expire, since a write may still take effect")
+            }
             Err(error) if asked_to_end.is_none() => return Err(error),
             Err(_) => {}
         }

@@ -66,12 +66,21 @@ impl Manager {
         if let Some(election) = &options.election {
             election.validate().map_err(Error::Config)?;
             if options.cluster.dry_run {
-                return Err(Error::Config("a dry run must not take the Lease from a real leader".into()));
+                return Err(Error::Config(
+                    "a dry run must not take the Lease from a real leader".into(),
+                ));
             }
             cluster.gate().set_leadership(Leadership::Lacking);
         }
         let monitor = Monitor::new(cluster.clone());
-        Ok(Self { options, cluster, other_clusters: Vec::new(), entries: Vec::new(), monitor, refusal: None })
+        Ok(Self {
+            options,
+            cluster,
+            other_clusters: Vec::new(),
+            entries: Vec::new(),
+            monitor,
+            refusal: None,
+        })
     }
 
     /// The cluster that it manages.
@@ -102,13 +111,29 @@ impl Manager {
     }
 
     /// Adds a check that tells whether the process should be restarted. It must be quick.
-    pub fn add_health_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
-        self.monitor.parts.write().health.push((name.into(), Box::new(check)));
+    pub fn add_health_check(
+        &mut self,
+        name: &str,
+        check: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ) {
+        self.monitor
+            .parts
+            .write()
+            .health
+            .push((name.into(), Box::new(check)));
     }
 
     /// Adds a check that tells whether the process should get traffic. It must be quick.
-    pub fn add_readiness_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
-        self.monitor.parts.write().readiness.push((name.into(), Box::new(check)));
+    pub fn add_readiness_check(
+        &mut self,
+        name: &str,
+        check: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ) {
+        self.monitor
+            .parts
+            .write()
+            .readiness
+            .push((name.into(), Box::new(check)));
     }
 
     /// A handle to the manager's health, readiness and metrics.
@@ -118,8 +143,14 @@ impl Manager {
 
     /// Runs until SIGINT or SIGTERM, and then stops gracefully. A second signal cuts that short.
     pub async fn run(self) -> Result<()> {
-        let listen = |kind| signal(kind).map_err(|error| Error::Config(format!("cannot listen for signals: {error}")));
-        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let listen = |kind| {
+            signal(kind)
+                .map_err(|error| Error::Config(format!("cannot listen for signals: {error}")))
+        };
+        let (mut interrupt, mut terminate) = (
+            listen(SignalKind::interrupt())?,
+            listen(SignalKind::terminate())?,
+        );
         let stop = tokio_util::sync::CancellationToken::new();
         let signals = async {
             for _ in 0..2 {
@@ -147,7 +178,14 @@ impl Manager {
             return Err(Error::Config(refusal));
         }
         self.cluster.gate().set_leadership(Leadership::Lacking);
-        let controllers = self.monitor.parts.read().controllers.iter().map(|it| it.clone().survey()).collect();
+        let controllers = self
+            .monitor
+            .parts
+            .read()
+            .controllers
+            .iter()
+            .map(|it| it.clone().survey())
+            .collect();
         Ok(Survey::start(self.clusters().cloned().collect(), controllers).await)
     }
 
@@ -165,12 +203,33 @@ impl Manager {
 
     pub(crate) fn add_controller(&mut self, controller: Arc<dyn AnyController>) {
         let name = controller.name().to_owned();
-        if self.monitor.parts.read().controllers.iter().any(|known| known.name() == name) {
+        if self
+            .monitor
+            .parts
+            .read()
+            .controllers
+            .iter()
+            .any(|known| known.name() == name)
+        {
             return self.refuse(format!("two controllers are named {name}"));
         }
-        self.monitor.parts.write().controllers.push(controller.clone());
+        self.monitor
+            .parts
+            .write()
+            .controllers
+            .push(controller.clone());
         let needs_leadership = controller.needs_leadership();
-        let start = move |stop| controller.clone().run(stop).map_err(|error| error.to_string()).boxed();
-        self.entries.push(Entry { name, needs_leadership, start: Box::new(start) });
+        let start = move |stop| {
+            controller
+                .clone()
+                .run(stop)
+                .map_err(|error| error.to_string())
+                .boxed()
+        };
+        self.entries.push(Entry {
+            name,
+            needs_leadership,
+            start: Box::new(start),
+        });
     }
 }

@@ -12,14 +12,33 @@ use crate::{
 
 type Check = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
 
-static OBJECTS: LazyLock<Gauges<1>> =
-    LazyLock::new(|| Gauges::new("trimtab_cache_objects", "Objects in the cache.", ["resource"]));
-static SET_ASIDE: LazyLock<Gauges<1>> =
-    LazyLock::new(|| Gauges::new("trimtab_cache_set_aside_objects", "Objects that cannot be decoded.", ["resource"]));
-static FAILING: LazyLock<Gauges<1>> =
-    LazyLock::new(|| Gauges::new("trimtab_cache_failing", "1 while a list or watch fails.", ["resource"]));
+static OBJECTS: LazyLock<Gauges<1>> = LazyLock::new(|| {
+    Gauges::new(
+        "trimtab_cache_objects",
+        "Objects in the cache.",
+        ["resource"],
+    )
+});
+static SET_ASIDE: LazyLock<Gauges<1>> = LazyLock::new(|| {
+    Gauges::new(
+        "trimtab_cache_set_aside_objects",
+        "Objects that cannot be decoded.",
+        ["resource"],
+    )
+});
+static FAILING: LazyLock<Gauges<1>> = LazyLock::new(|| {
+    Gauges::new(
+        "trimtab_cache_failing",
+        "1 while a list or watch fails.",
+        ["resource"],
+    )
+});
 static LAG: LazyLock<Gauges<1>> = LazyLock::new(|| {
-    Gauges::new("trimtab_watch_lag_seconds", "How long the watch took to show a recent write of ours.", ["resource"])
+    Gauges::new(
+        "trimtab_watch_lag_seconds",
+        "How long the watch took to show a recent write of ours.",
+        ["resource"],
+    )
 });
 
 /// The result of one named check.
@@ -47,12 +66,18 @@ pub(super) struct Parts {
 }
 
 fn run(checks: &[(String, Check)]) -> impl Iterator<Item = Checked> {
-    checks.iter().map(|(name, check)| Checked { name: name.clone(), failure: check().err() })
+    checks.iter().map(|(name, check)| Checked {
+        name: name.clone(),
+        failure: check().err(),
+    })
 }
 
 impl Monitor {
     pub(super) fn new(cluster: Cluster) -> Self {
-        Self { cluster, parts: Arc::default() }
+        Self {
+            cluster,
+            parts: Arc::default(),
+        }
     }
 
     /// The manager's cluster.
@@ -70,33 +95,56 @@ impl Monitor {
     pub fn health(&self) -> Vec<Checked> {
         let parts = self.parts.read();
         let controllers = parts.controllers.iter();
-        let controllers = controllers.map(|it| Checked { name: it.name().into(), failure: it.health().err() });
+        let controllers = controllers.map(|it| Checked {
+            name: it.name().into(),
+            failure: it.health().err(),
+        });
         controllers.chain(run(&parts.health)).collect()
     }
 
     /// The readiness checks. `informer-sync` fails while a running cache that a controller needs is not filled.
     pub fn readiness(&self) -> Vec<Checked> {
         let parts = self.parts.read();
-        let waiting = parts.controllers.iter().find_map(|controller| controller.awaited());
+        let waiting = parts
+            .controllers
+            .iter()
+            .find_map(|controller| controller.awaited());
         let waiting = waiting.filter(|_| self.cluster.cache().is_running());
-        let failure = waiting.map(|informer| format!("waiting for the list of {}", informer.kind()));
-        std::iter::once(Checked { name: "informer-sync".into(), failure }).chain(run(&parts.readiness)).collect()
+        let failure =
+            waiting.map(|informer| format!("waiting for the list of {}", informer.kind()));
+        std::iter::once(Checked {
+            name: "informer-sync".into(),
+            failure,
+        })
+        .chain(run(&parts.readiness))
+        .collect()
     }
 
     /// The process's metrics in Prometheus' text format.
     pub fn metrics(&self) -> String {
-        self.parts.read().controllers.iter().for_each(|controller| controller.sample_metrics());
+        self.parts
+            .read()
+            .controllers
+            .iter()
+            .for_each(|controller| controller.sample_metrics());
         let mut totals = std::collections::BTreeMap::<_, [f64; 4]>::new();
         for informer in self.cluster.cache().informers() {
-            let [objects, set_aside, failing, lag] = totals.entry(informer.kind().to_string()).or_default();
+            let [objects, set_aside, failing, lag] =
+                totals.entry(informer.kind().to_string()).or_default();
             *objects += informer.len() as f64;
             *set_aside += informer.set_aside().len() as f64;
             *failing = failing.max(u8::from(informer.error().is_some()).into());
-            *lag = informer.shards().iter().map(|shard| shard.store.read().lag().as_secs_f64()).fold(*lag, f64::max);
+            *lag = informer
+                .shards()
+                .iter()
+                .map(|shard| shard.store.read().lag().as_secs_f64())
+                .fold(*lag, f64::max);
         }
         for (family, column) in [&OBJECTS, &SET_ASIDE, &FAILING, &LAG].into_iter().zip(0..) {
             family.clear();
-            totals.iter().for_each(|(resource, values)| family.set([resource], values[column]));
+            totals
+                .iter()
+                .for_each(|(resource, values)| family.set([resource], values[column]));
         }
         metrics::render()
     }

@@ -48,7 +48,8 @@ where
 pub(super) struct Entry {
     pub name: String,
     pub needs_leadership: bool,
-    pub start: Box<dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
+    pub start:
+        Box<dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
 }
 
 impl Entry {
@@ -56,9 +57,19 @@ impl Entry {
         let (needs_leadership, runnable) = (runnable.needs_leadership(), Arc::new(runnable));
         let start = move |stop| {
             let runnable = runnable.clone();
-            async move { runnable.run(Stop(stop)).await.map_err(|failure| failure.to_string()) }.boxed()
+            async move {
+                runnable
+                    .run(Stop(stop))
+                    .await
+                    .map_err(|failure| failure.to_string())
+            }
+            .boxed()
         };
-        Self { name: name.into(), needs_leadership, start: Box::new(start) }
+        Self {
+            name: name.into(),
+            needs_leadership,
+            start: Box::new(start),
+        }
     }
 }
 
@@ -73,9 +84,15 @@ impl Group {
         let (mut tasks, stop) = (JoinSet::new(), CancellationToken::new());
         for Entry { name, start, .. } in entries {
             let name = name.clone();
-            tasks.spawn(std::panic::AssertUnwindSafe(start(stop.clone())).catch_unwind().map(|result| {
-                result.unwrap_or_else(|_| Err("it panicked".into())).map_err(|cause| Error::Runnable { name, cause })
-            }));
+            tasks.spawn(
+                std::panic::AssertUnwindSafe(start(stop.clone()))
+                    .catch_unwind()
+                    .map(|result| {
+                        result
+                            .unwrap_or_else(|_| Err("it panicked".into()))
+                            .map_err(|cause| Error::Runnable { name, cause })
+                    }),
+            );
         }
         Self { tasks, stop }
     }
@@ -93,8 +110,11 @@ impl Group {
     /// Asks them to end, and says whether they all did within `grace`.
     pub async fn stop(&mut self, grace: std::time::Duration) -> bool {
         self.stop.cancel();
-        let ended =
-            tokio::time::timeout(grace, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok();
+        let ended = tokio::time::timeout(grace, async {
+            while self.tasks.join_next().await.is_some() {}
+        })
+        .await
+        .is_ok();
         self.cancel().await;
         ended
     }

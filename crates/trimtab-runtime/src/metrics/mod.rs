@@ -23,8 +23,14 @@ pub(crate) fn render() -> String {
     let mut lines = open_metrics.lines().peekable();
     while let Some(line) = lines.next() {
         // OpenMetrics declares a counter without the suffix that its samples have.
-        let declaration = lines.peek().filter(|_| line.starts_with("# HELP ")).unwrap_or(&line);
-        match declaration.strip_prefix("# TYPE ").and_then(|rest| rest.strip_suffix(" counter")) {
+        let declaration = lines
+            .peek()
+            .filter(|_| line.starts_with("# HELP "))
+            .unwrap_or(&line);
+        match declaration
+            .strip_prefix("# TYPE ")
+            .and_then(|rest| rest.strip_suffix(" counter"))
+        {
             Some(name) => text += &line.replacen(name, &format!("{name}_total"), 1),
             None => text += &line.replacen("{} ", " ", 1),
         }
@@ -34,7 +40,9 @@ pub(crate) fn render() -> String {
 }
 
 fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
-    REGISTRY.write().register(name, help.trim_end_matches('.'), metric.clone());
+    REGISTRY
+        .write()
+        .register(name, help.trim_end_matches('.'), metric.clone());
     metric
 }
 
@@ -48,7 +56,10 @@ pub struct Counters<const N: usize>([&'static str; N], Family<Labels, metrics::c
 impl<const N: usize> Counters<N> {
     /// Registers the family. It is exposed with the suffix `_total`, which `name` may have or lack.
     pub fn new(name: &str, help: &str, labels: [&'static str; N]) -> Self {
-        Self(labels, register(name.trim_end_matches("_total"), help, Family::default()))
+        Self(
+            labels,
+            register(name.trim_end_matches("_total"), help, Family::default()),
+        )
     }
 
     /// Adds to the counter with these label values.
@@ -95,12 +106,22 @@ impl metrics::family::MetricConstructor<histogram::Histogram> for Buckets {
 }
 
 /// A family of histograms with `N` labels. Keep it in a `static` `LazyLock`: making it registers it.
-pub struct Histograms<const N: usize>([&'static str; N], Family<Labels, histogram::Histogram, Buckets>);
+pub struct Histograms<const N: usize>(
+    [&'static str; N],
+    Family<Labels, histogram::Histogram, Buckets>,
+);
 
 impl<const N: usize> Histograms<N> {
     /// Registers the family, with these upper bounds.
     pub fn new(name: &str, help: &str, labels: [&'static str; N], buckets: &[f64]) -> Self {
-        Self(labels, register(name, help, Family::new_with_constructor(Buckets(buckets.to_vec()))))
+        Self(
+            labels,
+            register(
+                name,
+                help,
+                Family::new_with_constructor(Buckets(buckets.to_vec())),
+            ),
+        )
     }
 
     /// Counts `value` in the histogram with these label values.

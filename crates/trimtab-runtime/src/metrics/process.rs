@@ -5,25 +5,52 @@ use std::fs;
 pub(super) fn render() -> String {
     let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
     // The name in the second field may hold anything. The third field follows its closing bracket.
-    let fields: Vec<&str> =
-        stat.rsplit_once(')').map(|(_, rest)| rest.split_whitespace().collect()).unwrap_or_default();
+    let fields: Vec<&str> = stat
+        .rsplit_once(')')
+        .map(|(_, rest)| rest.split_whitespace().collect())
+        .unwrap_or_default();
     let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
     let ticks = rustix::param::clock_ticks_per_second() as f64;
     let boot = fs::read_to_string("/proc/stat").unwrap_or_default();
-    let boot = boot.lines().find_map(|line| line.strip_prefix("btime ")?.parse::<f64>().ok());
-    let open_files = fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as f64);
-    let file_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.map(|limit| limit as f64);
+    let boot = boot
+        .lines()
+        .find_map(|line| line.strip_prefix("btime ")?.parse::<f64>().ok());
+    let open_files = fs::read_dir("/proc/self/fd")
+        .ok()
+        .map(|files| files.count() as f64);
+    let file_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile)
+        .current
+        .map(|limit| limit as f64);
     let metrics = [
-        ("cpu_seconds_total", "User and system CPU time.", field(14).zip(field(15)).map(|(a, b)| (a + b) / ticks)),
-        ("resident_memory_bytes", "Resident memory.", field(24).map(|pages| pages * rustix::param::page_size() as f64)),
+        (
+            "cpu_seconds_total",
+            "User and system CPU time.",
+            field(14).zip(field(15)).map(|(a, b)| (a + b) / ticks),
+        ),
+        (
+            "resident_memory_bytes",
+            "Resident memory.",
+            field(24).map(|pages| pages * rustix::param::page_size() as f64),
+        ),
         ("virtual_memory_bytes", "Virtual memory.", field(23)),
-        ("start_time_seconds", "The start, in Unix time.", boot.zip(field(22)).map(|(boot, at)| boot + at / ticks)),
+        (
+            "start_time_seconds",
+            "The start, in Unix time.",
+            boot.zip(field(22)).map(|(boot, at)| boot + at / ticks),
+        ),
         ("open_fds", "Open file descriptors.", open_files),
         ("max_fds", "The limit on open file descriptors.", file_limit),
     ];
     let show = |(name, help, value): (&str, &str, Option<f64>)| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        Some(format!("# HELP process_{name} {help}\n# TYPE process_{name} {kind}\nprocess_{name} {}\n", value?))
+        let kind = if name.ends_with("_total") {
+            "counter"
+        } else {
+            "gauge"
+        };
+        Some(format!(
+            "# HELP process_{name} {help}\n# TYPE process_{name} {kind}\nprocess_{name} {}\n",
+            value?
+        ))
     };
     metrics.into_iter().filter_map(show).collect()
 }

@@ -38,15 +38,29 @@ pub fn claim_holding<O: Typed, V: Typed>(
 ) -> Claimed<V> {
     let mut candidates: Vec<_> = candidates.iter().collect();
     // One that was adopted between the caller's two look-ups is there twice. Its newer version stays.
-    if candidates.iter().any(|candidate| candidate.meta.controller().is_none()) {
-        candidates.sort_by_key(|it| (it.meta.uid(), std::cmp::Reverse(it.meta.resource_version().number())));
+    if candidates
+        .iter()
+        .any(|candidate| candidate.meta.controller().is_none())
+    {
+        candidates.sort_by_key(|it| {
+            (
+                it.meta.uid(),
+                std::cmp::Reverse(it.meta.resource_version().number()),
+            )
+        });
         candidates.dedup_by_key(|candidate| candidate.meta.uid());
     }
     let (mut owned, mut strays, mut orphans) = (Vec::new(), Vec::new(), Vec::new());
     for candidate in candidates {
         let meta = &candidate.meta;
-        let (ours, orphan) = (meta.is_controlled_by(&owner.meta), meta.controller().is_none());
-        match (meta.namespace() == owner.meta.namespace() || owner.meta.namespace().is_empty(), belongs(candidate)) {
+        let (ours, orphan) = (
+            meta.is_controlled_by(&owner.meta),
+            meta.controller().is_none(),
+        );
+        match (
+            meta.namespace() == owner.meta.namespace() || owner.meta.namespace().is_empty(),
+            belongs(candidate),
+        ) {
             (true, true) if ours => owned.push(candidate.clone()),
             (true, false) if ours => strays.push(meta),
             (true, true) if orphan && !meta.is_deleting() => orphans.push(meta),
@@ -55,7 +69,14 @@ pub fn claim_holding<O: Typed, V: Typed>(
     }
     let settled = owner.meta.is_deleting() || (strays.is_empty() && orphans.is_empty());
     if !settled {
-        transfer(plan, (&O::kind(), &owner.meta), &V::kind(), finalizer, &strays, &orphans);
+        transfer(
+            plan,
+            (&O::kind(), &owner.meta),
+            &V::kind(),
+            finalizer,
+            &strays,
+            &orphans,
+        );
     }
     Claimed { owned, settled }
 }
@@ -76,21 +97,33 @@ fn transfer(
         Patch::strategic(kind.clone(), meta, json!({"metadata": metadata}))
     };
     for stray in strays {
-        let release =
-            patch(stray, json!({"$patch": "delete", "uid": owner.uid()}), "$deleteFromPrimitiveList/finalizers");
-        plan.write(release.because(format!("it no longer belongs to {} {}", owner_kind.name(), owner.name())));
+        let release = patch(
+            stray,
+            json!({"$patch": "delete", "uid": owner.uid()}),
+            "$deleteFromPrimitiveList/finalizers",
+        );
+        plan.write(release.because(format!(
+            "it no longer belongs to {} {}",
+            owner_kind.name(),
+            owner.name()
+        )));
     }
     if orphans.is_empty() {
         return;
     }
     // The orphans may be those that the garbage collector has just freed from this very owner.
-    let Some(answer) = plan.read(Read::get(owner_kind.clone(), owner.key())) else { return };
-    if answer
-        .object()
-        .is_ok_and(|live| live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting()))
-    {
+    let Some(answer) = plan.read(Read::get(owner_kind.clone(), owner.key())) else {
+        return;
+    };
+    if answer.object().is_ok_and(|live| {
+        live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting())
+    }) {
         for orphan in orphans {
-            let adopt = patch(orphan, json!(Owner::controlling(owner_kind, owner)), "finalizers");
+            let adopt = patch(
+                orphan,
+                json!(Owner::controlling(owner_kind, owner)),
+                "finalizers",
+            );
             plan.write(adopt.because(format!(
                 "it has no controller and matches {} {}",
                 owner_kind.name(),

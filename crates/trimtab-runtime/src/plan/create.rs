@@ -80,24 +80,43 @@ impl Create {
     }
 
     fn new(kind: Kind, meta: NewMeta, size: usize, body: Body) -> Self {
-        Self { kind, meta, slot: Str::default(), dry_run: false, size, body }
+        Self {
+            kind,
+            meta,
+            slot: Str::default(),
+            dry_run: false,
+            size,
+            body,
+        }
     }
 
     /// Only asks whether the server would admit the object; a name that is taken counts as a yes. Put it first in a
     /// [sequence](super::Step::Sequence) that has to delete something before it can create the replacement.
     pub fn dry_run(self) -> Self {
-        Self { dry_run: true, ..self }
+        Self {
+            dry_run: true,
+            ..self
+        }
     }
 
     /// Which of its owner's objects this is, such as a node or an index, where they are not interchangeable.
     pub fn slot(self, slot: impl Into<Str>) -> Self {
-        Self { slot: slot.into(), ..self }
+        Self {
+            slot: slot.into(),
+            ..self
+        }
     }
 
     /// The write, with its reason.
     pub fn because(self, reason: impl Into<String>) -> Write {
         let key = Key::new(&self.meta.namespace, &self.meta.name);
-        Write::new(self.kind.clone(), key, "", Action::Create(self), reason.into())
+        Write::new(
+            self.kind.clone(),
+            key,
+            "",
+            Action::Create(self),
+            reason.into(),
+        )
     }
 
     /// What a name that is generated from `generate_name` begins with.
@@ -107,16 +126,26 @@ impl Create {
     }
 
     pub(super) fn generate_name(&self) -> Str {
-        let letters = (0..RANDOM_LETTERS).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
-        self.prefix().chars().chain(letters).collect::<String>().into()
+        let letters =
+            (0..RANDOM_LETTERS).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
+        self.prefix()
+            .chars()
+            .chain(letters)
+            .collect::<String>()
+            .into()
     }
 
     fn named(&self, name: &Str) -> NewMeta {
-        NewMeta { name: name.clone(), ..self.meta.clone() }
+        NewMeta {
+            name: name.clone(),
+            ..self.meta.clone()
+        }
     }
 
     pub(super) fn as_protobuf(&self, name: &Str) -> Option<Result<Vec<u8>, DecodeError>> {
-        let Body::Protobuf(fields) = &self.body else { return None };
+        let Body::Protobuf(fields) = &self.body else {
+            return None;
+        };
         Some(fields().map(|fields| {
             let mut object = Vec::with_capacity(fields.len() + 512);
             self.named(name).put(1, &mut object);
@@ -126,7 +155,9 @@ impl Create {
     }
 
     pub(super) fn as_json(&self, name: &Str) -> Option<Value> {
-        let Body::Json(fields) = &self.body else { return None };
+        let Body::Json(fields) = &self.body else {
+            return None;
+        };
         let mut object = match fields() {
             Value::Object(fields) => fields,
             _ => serde_json::Map::new(),
@@ -138,13 +169,19 @@ impl Create {
     }
 
     pub(super) fn call(&self, name: &Str) -> Result<Call> {
-        let mut call = Call::write(Method::POST, collection_path(&self.kind, &self.meta.namespace)?);
+        let mut call = Call::write(
+            Method::POST,
+            collection_path(&self.kind, &self.meta.namespace)?,
+        );
         if self.dry_run {
             call = call.query("dryRun", "All").accept(Format::Metadata);
         }
         match self.as_protobuf(name) {
             Some(Ok(object)) => Ok(call.protobuf(&self.kind, &object)),
-            Some(Err(error)) => Err(Error::Invalid(format!("cannot encode the new {}: {error}", self.kind.name()))),
+            Some(Err(error)) => Err(Error::Invalid(format!(
+                "cannot encode the new {}: {error}",
+                self.kind.name()
+            ))),
             None => Ok(call.json(&self.as_json(name).unwrap_or_default())),
         }
     }

@@ -62,13 +62,23 @@ type Perform<'a> = &'a (dyn Fn(Read) -> BoxFuture<'static, Answer> + Sync);
 
 impl<P: Planner> Executor<P> {
     pub fn new(planner: P) -> Self {
-        Self { planner, memories: Mutex::default() }
+        Self {
+            planner,
+            memories: Mutex::default(),
+        }
     }
 
     fn recall(&self, key: &P::Key, run: &Run) -> Remembered<P::Memory> {
         let restores = run.client.cache().restores();
-        let kept = self.memories.lock().remove(key).filter(|kept| kept.restores == restores);
-        kept.unwrap_or_else(|| Remembered { restores, ..Remembered::default() })
+        let kept = self
+            .memories
+            .lock()
+            .remove(key)
+            .filter(|kept| kept.restores == restores);
+        kept.unwrap_or_else(|| Remembered {
+            restores,
+            ..Remembered::default()
+        })
     }
 
     fn keep(&self, key: P::Key, kept: Remembered<P::Memory>) {
@@ -102,16 +112,30 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
             let holder = format!("{} {key}", run.name).into();
             let (began, mut outcomes) = (Instant::now(), Vec::new());
             let mutators = &|object: &NewMeta| self.planner.mutators(object);
-            let reconcile = Reconcile { run: &run, holder, namespace: key.namespace(), mutators, sent: &mut kept.sent };
-            let ending = reconcile.run(&mut decide, &mut outcomes).await.unwrap_or_else(|error| Ending::failed(&error));
-            self.planner.reconciled(&key, &outcomes, ending.error.is_some(), began.elapsed());
+            let reconcile = Reconcile {
+                run: &run,
+                holder,
+                namespace: key.namespace(),
+                mutators,
+                sent: &mut kept.sent,
+            };
+            let ending = reconcile
+                .run(&mut decide, &mut outcomes)
+                .await
+                .unwrap_or_else(|error| Ending::failed(&error));
+            self.planner
+                .reconciled(&key, &outcomes, ending.error.is_some(), began.elapsed());
             self.keep(key, kept);
             ending
         }
         .boxed()
     }
 
-    fn consider(self: Arc<Self>, key: P::Key, run: Arc<Run>) -> BoxFuture<'static, Result<Option<Plan>, String>> {
+    fn consider(
+        self: Arc<Self>,
+        key: P::Key,
+        run: Arc<Run>,
+    ) -> BoxFuture<'static, Result<Option<Plan>, String>> {
         async move {
             let mut kept = self.recall(&key, &run);
             let perform = move |read: Read| {
@@ -121,10 +145,19 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
             let mut decide = |plan: &mut Plan| self.decide(&key, &mut kept.memory, plan);
             let plan = settle_reads(&mut decide, HashMap::new(), None, &perform).await;
             self.keep(key, kept);
-            let Some(mut plan) = plan.map_err(|error| error.to_string())? else { return Ok(None) };
+            let Some(mut plan) = plan.map_err(|error| error.to_string())? else {
+                return Ok(None);
+            };
             // What follows from a failed read says more about the onlooker's rights than about the cluster.
-            if let Some(error) = std::mem::take(&mut plan.answers).values().find_map(|answer| answer.objects().err()) {
-                plan = Plan { waits: plan.waits, indecision: Some(error.to_string()), ..Plan::at(plan.now) };
+            if let Some(error) = std::mem::take(&mut plan.answers)
+                .values()
+                .find_map(|answer| answer.objects().err())
+            {
+                plan = Plan {
+                    waits: plan.waits,
+                    indecision: Some(error.to_string()),
+                    ..Plan::at(plan.now)
+                };
             }
             Ok(Some(plan))
         }
@@ -144,19 +177,33 @@ pub(super) async fn settle_reads(
     perform: Perform<'_>,
 ) -> Result<Option<Plan>> {
     for _ in 0..MAX_READ_ROUNDS {
-        let mut plan = Plan { answers, outcomes, ..Plan::at(Time::now()) };
+        let mut plan = Plan {
+            answers,
+            outcomes,
+            ..Plan::at(Time::now())
+        };
         if !decide(&mut plan) {
             return Ok(None);
         }
         if plan.reads.is_empty() {
             return Ok(Some(plan));
         }
-        let reads: Vec<_> =
-            plan.reads.into_iter().map(|read| perform(read.clone()).map(|answer| (read, answer))).collect();
+        let reads: Vec<_> = plan
+            .reads
+            .into_iter()
+            .map(|read| perform(read.clone()).map(|answer| (read, answer)))
+            .collect();
         (answers, outcomes) = (plan.answers, plan.outcomes);
-        answers.extend(futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await);
+        answers.extend(
+            futures::stream::iter(reads)
+                .buffer_unordered(READS_AT_ONCE)
+                .collect::<Vec<_>>()
+                .await,
+        );
     }
-    Err(Error::Invalid(format!("the planner still asks for new reads after {MAX_READ_ROUNDS} rounds")))
+    Err(Error::Invalid(format!(
+        "the planner still asks for new reads after {MAX_READ_ROUNDS} rounds"
+    )))
 }
 
 struct Reconcile<'a> {
@@ -182,15 +229,25 @@ impl Reconcile<'_> {
             async move { read.perform(&client).await.into() }.boxed()
         };
         let mut wake = None;
-        let planned = match self.plan_on_verified_caches(decide, &perform, &mut wake).await {
+        let planned = match self
+            .plan_on_verified_caches(decide, &perform, &mut wake)
+            .await
+        {
             Ok(planned) => planned,
             Err(error) => return Ok(Ending::failed(&error).no_later_than(wake.map(delay_until))),
         };
-        let Some(Planned { mut plan, mut basis, held }) = planned else {
+        let Some(Planned {
+            mut plan,
+            mut basis,
+            held,
+        }) = planned
+        else {
             *self.sent = Sent::default();
             return Ok(Ending::default());
         };
-        plan.notices.drain(..).for_each(|notice| self.run.client.record(notice));
+        plan.notices
+            .drain(..)
+            .for_each(|notice| self.run.client.record(notice));
         if !self.sent.pending.is_empty() {
             basis.held_back = self.sent.pending.held_back(&plan.writes());
         }
@@ -201,16 +258,25 @@ impl Reconcile<'_> {
             guard: guard.as_ref(),
             last_coalesced: self.sent.last_coalesced,
             naming: Naming::new(self.mutators, self.sent.naming.take()),
-            tally: Mutex::new(Tally { held, ..Tally::default() }),
+            tally: Mutex::new(Tally {
+                held,
+                ..Tally::default()
+            }),
             ..Sender::new(self.run, &self.holder)
         };
-        BASIS.scope(basis.clone(), sender.all(&std::mem::take(&mut plan.steps))).await;
+        BASIS
+            .scope(basis.clone(), sender.all(&std::mem::take(&mut plan.steps)))
+            .await;
         self.sent.naming = sender.naming.finding();
-        self.sent.pending.add(basis.take_pending(), plan.budgeted.as_ref());
+        self.sent
+            .pending
+            .add(basis.take_pending(), plan.budgeted.as_ref());
         let so_far = sender.tally.lock().outcomes.clone();
         if !so_far.is_empty() {
             let (answers, failure) = (std::mem::take(&mut plan.answers), plan.failure);
-            plan = settle_reads(decide, answers, Some(so_far), &perform).await?.unwrap_or_default();
+            plan = settle_reads(decide, answers, Some(so_far), &perform)
+                .await?
+                .unwrap_or_default();
             plan.failure = plan.failure.or(failure);
         }
         let progressed = sender.tally.lock().changed_something;
@@ -238,16 +304,25 @@ impl Reconcile<'_> {
         for _ in 0..MAX_PLANS {
             // All of these are taken before the cache is read, since another worker may verify it meanwhile. And a held
             // name that turns up in between is tried again and found to exist, where it would else be made twice.
-            let basis = if catches_up { self.run.caught_up_basis(self.namespace).await } else { self.run.basis() };
+            let basis = if catches_up {
+                self.run.caught_up_basis(self.namespace).await
+            } else {
+                self.run.basis()
+            };
             let is_verified = self.run.is_verified(self.namespace);
             self.sent.pending.settle().await;
             let held = self.held();
-            let Some(plan) = settle_reads(decide, HashMap::new(), None, perform).await? else { return Ok(None) };
+            let Some(plan) = settle_reads(decide, HashMap::new(), None, perform).await? else {
+                return Ok(None);
+            };
             *wake = plan.wake;
             let writes = !plan.steps.is_empty() || !plan.statuses.is_empty();
             if writes && !is_verified {
                 self.run.verify(self.namespace).await?;
-            } else if !catches_up && basis.behind.is_some() && plan.writes().iter().any(|it| it.is_destructive()) {
+            } else if !catches_up
+                && basis.behind.is_some()
+                && plan.writes().iter().any(|it| it.is_destructive())
+            {
                 catches_up = true;
             } else {
                 return Ok(Some(Planned { plan, basis, held }));
@@ -257,9 +332,17 @@ impl Reconcile<'_> {
     }
 
     fn held(&self) -> Vec<Held> {
-        let shards = self.run.informers.iter().flat_map(|informer| informer.shards());
+        let shards = self
+            .run
+            .informers
+            .iter()
+            .flat_map(|informer| informer.shards());
         let held = shards.flat_map(|shard| {
-            shard.ledger.held_by(&self.holder).into_iter().map(|(key, claim)| (shard.kind.clone(), key, claim))
+            shard
+                .ledger
+                .held_by(&self.holder)
+                .into_iter()
+                .map(|(key, claim)| (shard.kind.clone(), key, claim))
         });
         held.collect()
     }
@@ -272,18 +355,40 @@ fn delay_until(time: Time) -> Duration {
 fn conclude(plan: &Plan, tally: &Tally, progressed: bool) -> Ending {
     let failed_write = tally.outcomes.iter().find_map(|outcome| {
         let Outcome { verb, kind, .. } = outcome;
-        outcome.failure().map(|error| format!("cannot {} {kind}: {error}", verb.as_str()))
+        outcome
+            .failure()
+            .map(|error| format!("cannot {} {kind}: {error}", verb.as_str()))
     });
-    let failed_read =
-        || plan.answers.values().find_map(|answer| answer.objects().err()).map(|error| format!("cannot read: {error}"));
-    let error = failed_write.or_else(failed_read).or_else(|| plan.failure.clone());
-    let refused =
-        |test: fn(&Error) -> bool| tally.outcomes.iter().any(|outcome| outcome.result.as_ref().is_err_and(test));
-    let work_remains = !plan.steps.is_empty() && tally.deferred.is_none() && !refused(Error::is_namespace_terminating);
+    let failed_read = || {
+        plan.answers
+            .values()
+            .find_map(|answer| answer.objects().err())
+            .map(|error| format!("cannot read: {error}"))
+    };
+    let error = failed_write
+        .or_else(failed_read)
+        .or_else(|| plan.failure.clone());
+    let refused = |test: fn(&Error) -> bool| {
+        tally
+            .outcomes
+            .iter()
+            .any(|outcome| outcome.result.as_ref().is_err_and(test))
+    };
+    let work_remains = !plan.steps.is_empty()
+        && tally.deferred.is_none()
+        && !refused(Error::is_namespace_terminating);
     // Going on at once is safe only while writes take effect. Otherwise the same plan would spin.
     let goes_on = work_remains && progressed && error.is_none();
-    let retry = error.is_some() || (!goes_on && (work_remains || tally.outcomes.iter().any(Outcome::is_superseded)));
+    let retry = error.is_some()
+        || (!goes_on && (work_remains || tally.outcomes.iter().any(Outcome::is_superseded)));
     let wake = plan.wake.map(delay_until);
-    let after = [wake, tally.deferred, goes_on.then_some(Duration::ZERO)].into_iter().flatten().min();
-    Ending { verdict: Verdict { retry, after }, error, routine: false }
+    let after = [wake, tally.deferred, goes_on.then_some(Duration::ZERO)]
+        .into_iter()
+        .flatten()
+        .min();
+    Ending {
+        verdict: Verdict { retry, after },
+        error,
+        routine: false,
+    }
 }

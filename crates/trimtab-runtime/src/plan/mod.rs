@@ -138,7 +138,8 @@ impl Plan {
 
     /// Adds a write that reports on the others. It goes last, whatever became of them.
     pub fn status(&mut self, write: Write) {
-        self.statuses.extend(write.changes_something().then_some(write));
+        self.statuses
+            .extend(write.changes_something().then_some(write));
     }
 
     /// Records an event, unless this plan is a follow-up. For an event that depends on a write, see [`Write::report`].
@@ -158,7 +159,10 @@ impl Plan {
 
     /// Says what the object waits for, for those who ask why it is not where it should be.
     pub fn wait(&mut self, reason: impl Into<String>, on: impl IntoIterator<Item = (Kind, Key)>) {
-        self.waits.push(Wait { reason: reason.into(), on: on.into_iter().take(20).collect() });
+        self.waits.push(Wait {
+            reason: reason.into(),
+            on: on.into_iter().take(20).collect(),
+        });
     }
 
     /// Says that it takes longer observation to decide, so that a [survey](crate::survey) does not take the absence
@@ -194,7 +198,10 @@ impl Plan {
 impl Plan {
     /// An empty plan at this time.
     pub fn at(now: Time) -> Self {
-        Self { now, ..Self::default() }
+        Self {
+            now,
+            ..Self::default()
+        }
     }
 
     /// The plan with an answer to `read` at hand.
@@ -207,13 +214,19 @@ impl Plan {
     /// The plan as the follow-up of writes that ended so.
     #[must_use]
     pub fn following(self, outcomes: Vec<Outcome>) -> Self {
-        Self { outcomes: Some(outcomes), ..self }
+        Self {
+            outcomes: Some(outcomes),
+            ..self
+        }
     }
 
     /// The plan with this [`predecessor_deadline`](Self::predecessor_deadline).
     #[must_use]
     pub fn after_takeover(self, deadline: Time) -> Self {
-        Self { predecessor_deadline: Some(deadline), ..self }
+        Self {
+            predecessor_deadline: Some(deadline),
+            ..self
+        }
     }
 
     /// The reads that have no answer yet.
@@ -257,8 +270,18 @@ impl Plan {
     }
 
     pub(crate) fn says_nothing(&self) -> bool {
-        let Self { steps, statuses, notices, waits, failure, indecision, .. } = self;
-        steps.len() + statuses.len() + notices.len() + waits.len() == 0 && failure.is_none() && indecision.is_none()
+        let Self {
+            steps,
+            statuses,
+            notices,
+            waits,
+            failure,
+            indecision,
+            ..
+        } = self;
+        steps.len() + statuses.len() + notices.len() + waits.len() == 0
+            && failure.is_none()
+            && indecision.is_none()
     }
 
     /// The reason given to [`fail`](Self::fail).

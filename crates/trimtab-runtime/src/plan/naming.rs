@@ -35,7 +35,10 @@ impl Default for Naming<'_> {
 
 impl<'a> Naming<'a> {
     pub fn new(mutators: Mutators<'a>, finding: Option<Finding>) -> Self {
-        Self { mutators, finding: finding.into() }
+        Self {
+            mutators,
+            finding: finding.into(),
+        }
     }
 
     pub fn finding(&self) -> Option<Finding> {
@@ -46,7 +49,11 @@ impl<'a> Naming<'a> {
     pub fn needs_dry_run(&self, create: &Create) -> bool {
         let harmless = self.found(create, false);
         match &*self.finding.lock() {
-            Some(known) if (&known.owner, known.mutators) == (&harmless.owner, harmless.mutators) => known.renames,
+            Some(known)
+                if (&known.owner, known.mutators) == (&harmless.owner, harmless.mutators) =>
+            {
+                known.renames
+            }
             _ => harmless.mutators.is_some(),
         }
     }
@@ -54,10 +61,18 @@ impl<'a> Naming<'a> {
     /// Takes in the reply to a dry run without a name, and gives the name that the server chose.
     pub fn note_dry_run(&self, create: &Create, admitted: Raw<'_>) -> Option<Str> {
         let name = Meta::decode(admitted, |_| false).ok()?.name().clone();
-        let found = self.found(create, has_other_prefix(create, admitted) || !name.starts_with(create.prefix()));
+        let found = self.found(
+            create,
+            has_other_prefix(create, admitted) || !name.starts_with(create.prefix()),
+        );
         let mut finding = self.finding.lock();
         // Admission may rename only some of an owner's objects.
-        if *finding != Some(Finding { renames: true, ..found.clone() }) {
+        if *finding
+            != Some(Finding {
+                renames: true,
+                ..found.clone()
+            })
+        {
             *finding = Some(found);
         }
         Some(name)
@@ -71,8 +86,16 @@ impl<'a> Naming<'a> {
     }
 
     fn found(&self, create: &Create, renames: bool) -> Finding {
-        let owner = create.meta.owner_references.iter().find(|owner| owner.controller == Some(true));
-        Finding { owner: owner.map(|owner| owner.uid.clone()), mutators: (self.mutators)(&create.meta), renames }
+        let owner = create
+            .meta
+            .owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true));
+        Finding {
+            owner: owner.map(|owner| owner.uid.clone()),
+            mutators: (self.mutators)(&create.meta),
+            renames,
+        }
     }
 }
 
@@ -94,22 +117,39 @@ mod tests {
     use super::*;
 
     fn create() -> Create {
-        let meta = NewMeta { generate_name: "web-".into(), ..NewMeta::default() };
+        let meta = NewMeta {
+            generate_name: "web-".into(),
+            ..NewMeta::default()
+        };
         Create::json(Kind::namespaced("v1", "Pod", "pods"), meta, json!({}))
     }
 
     fn reply(prefix: &str, name: &str) -> Vec<u8> {
-        json!({"metadata": {"generateName": prefix, "name": name}}).to_string().into_bytes()
+        json!({"metadata": {"generateName": prefix, "name": name}})
+            .to_string()
+            .into_bytes()
     }
 
     #[test]
     fn dry_runs_go_on_only_while_admission_changes_the_name() {
-        for (prefix, name, again) in [("web-", "web-x", false), ("eu-web-", "eu-web-x", true), ("web-", "own", true)] {
+        for (prefix, name, again) in [
+            ("web-", "web-x", false),
+            ("eu-web-", "eu-web-x", true),
+            ("web-", "own", true),
+        ] {
             let naming = Naming::new(&|_| Some(1), None);
             assert!(naming.needs_dry_run(&create()));
-            assert_eq!(naming.note_dry_run(&create(), Raw::Json(&reply(prefix, name))).unwrap(), name);
+            assert_eq!(
+                naming
+                    .note_dry_run(&create(), Raw::Json(&reply(prefix, name)))
+                    .unwrap(),
+                name
+            );
             assert_eq!(naming.needs_dry_run(&create()), again, "{name}");
-            assert!(Naming::new(&|_| Some(2), naming.finding()).needs_dry_run(&create()), "admission has changed");
+            assert!(
+                Naming::new(&|_| Some(2), naming.finding()).needs_dry_run(&create()),
+                "admission has changed"
+            );
         }
     }
 
@@ -117,7 +157,10 @@ mod tests {
     fn without_known_mutators_only_a_changed_reply_brings_dry_runs() {
         let naming = Naming::default();
         naming.note_created(&create(), Raw::Json(&reply("web-", "web-x")));
-        assert_eq!((naming.needs_dry_run(&create()), naming.finding()), (false, None));
+        assert_eq!(
+            (naming.needs_dry_run(&create()), naming.finding()),
+            (false, None)
+        );
         naming.note_created(&create(), Raw::Json(&reply("eu-web-", "web-x")));
         assert!(naming.needs_dry_run(&create()));
     }

@@ -12,7 +12,10 @@ const ATTEMPTS: usize = 5;
 
 /// Plans, writes, and returns what the follow-up says. If a write finds that the live reads behind it are outdated,
 /// it all begins again.
-pub(crate) async fn carry_out<T: Send>(client: &Client, decide: impl Fn(&mut Plan) -> Result<T> + Sync) -> Result<T> {
+pub(crate) async fn carry_out<T: Send>(
+    client: &Client,
+    decide: impl Fn(&mut Plan) -> Result<T> + Sync,
+) -> Result<T> {
     let run = Run {
         name: "history".into(),
         client: client.clone(),
@@ -33,7 +36,9 @@ pub(crate) async fn carry_out<T: Send>(client: &Client, decide: impl Fn(&mut Pla
             }
         }
         if all_done || plan.answers.is_empty() {
-            return Ok(planned(client, &decide, plan.answers, Some(outcomes)).await?.1);
+            return Ok(planned(client, &decide, plan.answers, Some(outcomes))
+                .await?
+                .1);
         }
     }
     Err(Error::Stale)
@@ -54,7 +59,11 @@ async fn planned<T: Send>(
         result = decide(plan);
         true
     };
-    let plan = settle_reads(&mut decide, answers, outcomes, &perform).await?.unwrap_or_default();
-    plan.answers.values().try_for_each(|answer| answer.objects().map(drop).map_err(Error::clone))?;
+    let plan = settle_reads(&mut decide, answers, outcomes, &perform)
+        .await?
+        .unwrap_or_default();
+    plan.answers
+        .values()
+        .try_for_each(|answer| answer.objects().map(drop).map_err(Error::clone))?;
     Ok((plan, result?))
 }

@@ -33,7 +33,15 @@ enum Version {
 
 impl Patch {
     fn new(kind: Kind, meta: &Meta, media_type: &'static str, patch: Value) -> Self {
-        Self { kind, meta: meta.clone(), subresource: "", media_type, patch, applier: "", version: Version::Any }
+        Self {
+            kind,
+            meta: meta.clone(),
+            subresource: "",
+            media_type,
+            patch,
+            applier: "",
+            version: Version::Any,
+        }
     }
 
     /// A JSON merge patch, which replaces lists whole.
@@ -53,28 +61,46 @@ impl Patch {
             &mut fields,
             &json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata}),
         );
-        Self { applier: manager, ..Self::new(kind, meta, "application/apply-patch+yaml", fields) }
+        Self {
+            applier: manager,
+            ..Self::new(kind, meta, "application/apply-patch+yaml", fields)
+        }
     }
 
     /// Writes to a subresource, such as `status`.
     pub fn subresource(self, subresource: &'static str) -> Self {
-        Self { subresource, ..self }
+        Self {
+            subresource,
+            ..self
+        }
     }
 
     /// Applies only if the object has not changed at all since it was read.
     pub fn if_unchanged(self) -> Self {
-        Self { version: Version::Planned, ..self }
+        Self {
+            version: Version::Planned,
+            ..self
+        }
     }
 
     /// Applies only if the object does not change after the request has left. So any later write to the object makes
     /// sure that this one cannot land late.
     pub fn at_latest_version(self) -> Self {
-        Self { version: Version::Latest, ..self }
+        Self {
+            version: Version::Latest,
+            ..self
+        }
     }
 
     /// The write, with its reason.
     pub fn because(self, reason: impl Into<String>) -> Write {
-        Write::new(self.kind.clone(), self.meta.key(), self.subresource, Action::Patch(self), reason.into())
+        Write::new(
+            self.kind.clone(),
+            self.meta.key(),
+            self.subresource,
+            Action::Patch(self),
+            reason.into(),
+        )
     }
 
     pub(super) fn body(&self) -> Value {
@@ -83,17 +109,27 @@ impl Patch {
 
     fn cached(&self, cache: &Cache) -> Option<Meta> {
         let shards = cache.shards_holding(&self.kind, self.meta.namespace());
-        shards.iter().find_map(|shard| shard.meta_of(&self.meta.key())).filter(|it| it.uid() == self.meta.uid())
+        shards
+            .iter()
+            .find_map(|shard| shard.meta_of(&self.meta.key()))
+            .filter(|it| it.uid() == self.meta.uid())
     }
 
     pub(super) fn call(&self, cache: &Cache) -> Result<Call> {
-        let latest = (self.version == Version::Latest).then(|| self.cached(cache)).flatten();
-        let preconditions = preconditions(latest.as_ref().unwrap_or(&self.meta), self.version != Version::Any);
+        let latest = (self.version == Version::Latest)
+            .then(|| self.cached(cache))
+            .flatten();
+        let preconditions = preconditions(
+            latest.as_ref().unwrap_or(&self.meta),
+            self.version != Version::Any,
+        );
         let mut patch = self.body();
         json_patch::merge(&mut patch, &json!({"metadata": preconditions}));
         let path = object_path(&self.kind, &self.meta.key(), self.subresource)?;
         let force = if self.applier.is_empty() { "" } else { "true" };
-        let call = Call::write(Method::PATCH, path).query("fieldManager", self.applier).query("force", force);
+        let call = Call::write(Method::PATCH, path)
+            .query("fieldManager", self.applier)
+            .query("force", force);
         Ok(call.body(self.media_type, patch.to_string()))
     }
 }
@@ -132,33 +168,59 @@ pub struct Delete {
 impl Delete {
     /// Deletes one object.
     pub fn of(kind: Kind, meta: &Meta) -> Self {
-        Self { key: meta.key(), meta: Some(meta.clone()), ..Self::collection(kind, meta.namespace()) }
+        Self {
+            key: meta.key(),
+            meta: Some(meta.clone()),
+            ..Self::collection(kind, meta.namespace())
+        }
     }
 
     /// Deletes every object of a namespaced kind in a namespace. The cache learns of it only through its watch.
     pub fn collection(kind: Kind, namespace: &Str) -> Self {
         let key = Key::new(namespace, "");
-        Self { kind, key, meta: None, propagation: None, grace_seconds: None, if_unchanged: false }
+        Self {
+            kind,
+            key,
+            meta: None,
+            propagation: None,
+            grace_seconds: None,
+            if_unchanged: false,
+        }
     }
 
     /// Overrides the kind's default for dependents.
     pub fn propagation(self, propagation: Propagation) -> Self {
-        Self { propagation: Some(propagation), ..self }
+        Self {
+            propagation: Some(propagation),
+            ..self
+        }
     }
 
     /// Overrides the object's grace period. Zero removes a pod without waiting for its node.
     pub fn grace_seconds(self, seconds: i64) -> Self {
-        Self { grace_seconds: Some(seconds), ..self }
+        Self {
+            grace_seconds: Some(seconds),
+            ..self
+        }
     }
 
     /// Deletes only if the object has not changed at all since it was read.
     pub fn if_unchanged(self) -> Self {
-        Self { if_unchanged: true, ..self }
+        Self {
+            if_unchanged: true,
+            ..self
+        }
     }
 
     /// The write, with its reason.
     pub fn because(self, reason: impl Into<String>) -> Write {
-        Write::new(self.kind.clone(), self.key.clone(), "", Action::Delete(self), reason.into())
+        Write::new(
+            self.kind.clone(),
+            self.key.clone(),
+            "",
+            Action::Delete(self),
+            reason.into(),
+        )
     }
 
     pub(crate) fn call(&self) -> Result<Call> {
@@ -167,7 +229,12 @@ impl Delete {
             None if self.kind.is_namespaced() && !self.key.namespace.is_empty() => {
                 collection_path(&self.kind, &self.key.namespace)?
             }
-            None => return Err(crate::Error::Invalid(format!("will not delete all {} of the cluster", self.kind))),
+            None => {
+                return Err(crate::Error::Invalid(format!(
+                    "will not delete all {} of the cluster",
+                    self.kind
+                )));
+            }
         };
         Ok(Call::write(Method::DELETE, path).json(&json!({
             "apiVersion": "v1",

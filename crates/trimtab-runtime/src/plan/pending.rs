@@ -23,7 +23,10 @@ impl PendingWrite {
     /// Whether the cache shows that it has landed, or that it no longer can.
     fn is_settled(&self) -> bool {
         let store = self.shard.store.read();
-        let Some(now) = store.meta(&self.object.key()).filter(|now| now.uid() == self.object.uid()) else {
+        let Some(now) = store
+            .meta(&self.object.key())
+            .filter(|now| now.uid() == self.object.uid())
+        else {
             return true;
         };
         match self.verb {
@@ -42,7 +45,9 @@ impl PendingWrites {
     pub fn add(&mut self, writes: Vec<PendingWrite>, budgeted: Option<&Kind>) {
         for write in writes {
             if write.verb == Verb::Delete || budgeted == Some(&write.shard.kind) {
-                self.0.retain(|known| known.verb != write.verb || known.object.uid() != write.object.uid());
+                self.0.retain(|known| {
+                    known.verb != write.verb || known.object.uid() != write.object.uid()
+                });
                 self.0.push(write);
             }
         }
@@ -55,7 +60,13 @@ impl PendingWrites {
                 continue;
             }
             let is_over = write.until <= Instant::now();
-            if !is_over || write.shard.refresh(&Scope::Object(write.object.key())).await.is_err() {
+            if !is_over
+                || write
+                    .shard
+                    .refresh(&Scope::Object(write.object.key()))
+                    .await
+                    .is_err()
+            {
                 self.0.push(write);
             }
         }
@@ -63,25 +74,45 @@ impl PendingWrites {
 
     /// The objects among `planned` that must not be written yet.
     pub fn held_back(&self, planned: &[&Write]) -> Vec<(Kind, Key)> {
-        let mut others: Vec<&Write> = planned.iter().copied().filter(|write| write.subresource().is_empty()).collect();
-        others.retain(|write| !self.0.iter().any(|pending| pending.is_about(write.kind(), write.key())));
+        let mut others: Vec<&Write> = planned
+            .iter()
+            .copied()
+            .filter(|write| write.subresource().is_empty())
+            .collect();
+        others.retain(|write| {
+            !self
+                .0
+                .iter()
+                .any(|pending| pending.is_about(write.kind(), write.key()))
+        });
         let mut held = Vec::new();
         for pending in &self.0 {
             let deletes = pending.verb == Verb::Delete;
             let is_alike = |write: &Write| {
-                pending.shard.kind.same_resource(write.kind()) && (write.verb() == Verb::Delete) == deletes
+                pending.shard.kind.same_resource(write.kind())
+                    && (write.verb() == Verb::Delete) == deletes
             };
-            if planned.iter().any(|write| is_alike(write) && pending.is_about(write.kind(), write.key())) {
+            if planned
+                .iter()
+                .any(|write| is_alike(write) && pending.is_about(write.kind(), write.key()))
+            {
                 continue;
             }
             if deletes {
                 // It takes the place of one delete: the last, which the planner wants least.
-                held.extend(others.iter().rposition(|write| is_alike(write)).map(|last| others.remove(last)));
+                held.extend(
+                    others
+                        .iter()
+                        .rposition(|write| is_alike(write))
+                        .map(|last| others.remove(last)),
+                );
             } else {
                 held.extend(others.extract_if(.., |write| is_alike(write)));
             }
         }
-        held.into_iter().map(|write| (write.kind().clone(), write.key().clone())).collect()
+        held.into_iter()
+            .map(|write| (write.kind().clone(), write.key().clone()))
+            .collect()
     }
 }
 
@@ -100,24 +131,37 @@ mod tests {
     };
 
     fn seed(fake: &Fake, name: &str) -> Meta {
-        let map = serde_json::from_value(json!({"metadata": {"namespace": "test", "name": name}})).unwrap();
+        let map = serde_json::from_value(json!({"metadata": {"namespace": "test", "name": name}}))
+            .unwrap();
         fake.seed::<ConfigMap>(&map).meta.clone()
     }
 
     fn pending(fake: &Fake, verb: Verb, object: Meta) -> PendingWrite {
         let shard = fake.informer::<ConfigMap>().shards()[0].clone();
-        PendingWrite { verb, shard, object, until: Instant::now() + WRITE_TIMEOUT }
+        PendingWrite {
+            verb,
+            shard,
+            object,
+            until: Instant::now() + WRITE_TIMEOUT,
+        }
     }
 
     /// A word is `-name` for a delete and `~name` for an update.
     fn held_back(unknown: &str, planned: &str) -> String {
         let fake = Fake::new();
         let parse = |word: &str| {
-            let verb = if word.starts_with('-') { Verb::Delete } else { Verb::Update };
+            let verb = if word.starts_with('-') {
+                Verb::Delete
+            } else {
+                Verb::Update
+            };
             (verb, seed(&fake, &word[1..]))
         };
         let mut writes = PendingWrites::default();
-        let unknown = unknown.split(' ').map(parse).map(|(verb, meta)| pending(&fake, verb, meta));
+        let unknown = unknown
+            .split(' ')
+            .map(parse)
+            .map(|(verb, meta)| pending(&fake, verb, meta));
         writes.add(unknown.collect(), Some(&ConfigMap::kind()));
         let write = |(verb, meta)| match verb {
             Verb::Delete => Delete::of(ConfigMap::kind(), &meta).because(""),
@@ -141,7 +185,11 @@ mod tests {
             ("~b", "~a ~c -d", "ac"),
             ("~b", "~a ~b", ""),
         ] {
-            assert_eq!(held_back(unknown, planned), held, "{unknown} is unknown and {planned} is planned");
+            assert_eq!(
+                held_back(unknown, planned),
+                held,
+                "{unknown} is unknown and {planned} is planned"
+            );
         }
     }
 
@@ -156,10 +204,20 @@ mod tests {
         assert_eq!(writes.0.len(), 2);
 
         let client = fake.client();
-        let map = client.get::<ConfigMap>(&object.key()).await.unwrap().unwrap();
-        client.modify(&map, |map| map.immutable = Some(true)).await.unwrap();
+        let map = client
+            .get::<ConfigMap>(&object.key())
+            .await
+            .unwrap()
+            .unwrap();
+        client
+            .modify(&map, |map| map.immutable = Some(true))
+            .await
+            .unwrap();
         writes.settle().await;
-        assert_eq!(writes.0.iter().map(|write| write.verb).collect::<Vec<_>>(), [Verb::Delete]);
+        assert_eq!(
+            writes.0.iter().map(|write| write.verb).collect::<Vec<_>>(),
+            [Verb::Delete]
+        );
 
         client.delete(&map).await.unwrap();
         writes.settle().await;

@@ -46,7 +46,15 @@ enum Target {
 impl Read {
     fn new(target: Target, format: Format) -> Self {
         let (labels, fields) = Default::default();
-        Self { target, format, subresource: "", labels, fields, limit: None, as_cache: false }
+        Self {
+            target,
+            format,
+            subresource: "",
+            labels,
+            fields,
+            limit: None,
+            as_cache: false,
+        }
     }
 
     /// One object. The answer is empty only if the server says that this very object does not exist.
@@ -72,7 +80,10 @@ impl Read {
 
     /// As [`catch_up`](Self::catch_up), for all objects in a namespace, or everywhere if that is empty.
     pub fn catch_up_all(kind: Kind, namespace: &Str) -> Self {
-        Self::new(Target::CatchUp(kind, Scope::Namespace(namespace.clone())), Format::Metadata)
+        Self::new(
+            Target::CatchUp(kind, Scope::Namespace(namespace.clone())),
+            Format::Metadata,
+        )
     }
 
     /// Brings [`Discovery::latest`](crate::discovery::Discovery::latest) up to date, so that the next `observe` sees
@@ -90,24 +101,45 @@ impl Read {
     /// Asks whether the server would admit a create, for a plan that has to delete something first. Nothing is stored.
     /// The answer is the refusal, or holds no object.
     pub fn dry_run(create: Create) -> Self {
-        Self::new(Target::DryRun(Box::new(Trial(create.dry_run()))), Format::Metadata)
+        Self::new(
+            Target::DryRun(Box::new(Trial(create.dry_run()))),
+            Format::Metadata,
+        )
     }
 
     /// The JSON document at the path with these segments, such as a metrics API's.
-    pub fn path<S: Into<String>>(segments: impl IntoIterator<Item = S>, query: &[(&str, &str)]) -> Self {
-        let query = query.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        Self::new(Target::Path(segments.into_iter().map(Into::into).collect(), query), Format::Json)
+    pub fn path<S: Into<String>>(
+        segments: impl IntoIterator<Item = S>,
+        query: &[(&str, &str)],
+    ) -> Self {
+        let query = query
+            .iter()
+            .map(|(name, value)| ((*name).into(), (*value).into()))
+            .collect();
+        Self::new(
+            Target::Path(segments.into_iter().map(Into::into).collect(), query),
+            Format::Json,
+        )
     }
 
     /// Bytes that a pure planner cannot work out, such as a signature. The executor calls `supply`, which may block,
     /// and [`Live::bytes`] gives its result. `what` names it for people, and reads with the same `what` are one read.
-    pub fn supplied(what: String, supply: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static) -> Self {
-        Self::new(Target::Supplied(Supply::new(what, supply)), Format::Protobuf)
+    pub fn supplied(
+        what: String,
+        supply: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(
+            Target::Supplied(Supply::new(what, supply)),
+            Format::Protobuf,
+        )
     }
 
     /// Makes a list with the cache's credentials, for a role that may not list the kind.
     pub fn as_cache(self) -> Self {
-        Self { as_cache: true, ..self }
+        Self {
+            as_cache: true,
+            ..self
+        }
     }
 
     /// Asks for whole objects in this format.
@@ -117,7 +149,11 @@ impl Read {
 
     /// Reads a subresource, such as `scale`, as JSON.
     pub fn subresource(self, subresource: &'static str) -> Self {
-        Self { subresource, format: Format::Json, ..self }
+        Self {
+            subresource,
+            format: Format::Json,
+            ..self
+        }
     }
 
     /// Lists only objects with these labels.
@@ -133,15 +169,19 @@ impl Read {
 
     /// Lists only the first page, of at most this many objects.
     pub fn limit(self, limit: u32) -> Self {
-        Self { limit: Some(limit), ..self }
+        Self {
+            limit: Some(limit),
+            ..self
+        }
     }
 
     /// The kind that is read.
     pub fn kind(&self) -> Option<&Kind> {
         match &self.target {
-            Target::Object(kind, _) | Target::List(kind, _) | Target::Review(kind, _) | Target::CatchUp(kind, _) => {
-                Some(kind)
-            }
+            Target::Object(kind, _)
+            | Target::List(kind, _)
+            | Target::Review(kind, _)
+            | Target::CatchUp(kind, _) => Some(kind),
             Target::DryRun(trial) => Some(&trial.0.kind),
             Target::Path(..) | Target::Discovery | Target::Supplied(_) => None,
         }
@@ -149,10 +189,16 @@ impl Read {
 
     pub(crate) async fn perform(&self, client: &Client) -> Result<Vec<Live>> {
         let call = match &self.target {
-            Target::Object(kind, key) => return self.get_object(client, kind, key).await.map(Vec::from_iter),
-            Target::List(kind, namespace) => return self.list_objects(client, kind, namespace).await,
+            Target::Object(kind, key) => {
+                return self.get_object(client, kind, key).await.map(Vec::from_iter);
+            }
+            Target::List(kind, namespace) => {
+                return self.list_objects(client, kind, namespace).await;
+            }
             Target::Discovery => return client.discovery().refresh().await.map(|_| Vec::new()),
-            Target::Supplied(supply) => return supply.run().await.map(|bytes| vec![Live::supplied(bytes)]),
+            Target::Supplied(supply) => {
+                return supply.run().await.map(|bytes| vec![Live::supplied(bytes)]);
+            }
             Target::CatchUp(kind, scope) => {
                 for shard in client.cache().shards_holding(kind, scope.namespace()) {
                     shard.refresh(scope).await?;
@@ -163,15 +209,24 @@ impl Read {
                 let call = trial.0.call(&trial.0.meta.name)?;
                 return client.session().fetch(&call).await.map(|_| Vec::new());
             }
-            Target::Review(kind, body) => {
-                Call::write(Method::POST, collection_path(kind, "")?).body(Encoding::Json.media_type(), body.clone())
-            }
+            Target::Review(kind, body) => Call::write(Method::POST, collection_path(kind, "")?)
+                .body(Encoding::Json.media_type(), body.clone()),
             Target::Path(segments, query) => {
-                let call = Call::get(crate::client::call::path_of(segments.iter().map(String::as_str))?);
-                query.iter().fold(call, |call, (name, value)| call.query(name, value))
+                let call = Call::get(crate::client::call::path_of(
+                    segments.iter().map(String::as_str),
+                )?);
+                query
+                    .iter()
+                    .fold(call, |call, (name, value)| call.query(name, value))
             }
         };
-        Ok(vec![Live::new(client.session().fetch(&call.accept(Format::Json)).await?.object()?)?])
+        Ok(vec![Live::new(
+            client
+                .session()
+                .fetch(&call.accept(Format::Json))
+                .await?
+                .object()?,
+        )?])
     }
 
     /// As `perform`, for one who may list but perhaps not get, and who posts nothing.
@@ -181,10 +236,14 @@ impl Read {
             Target::DryRun(_) => Ok(Vec::new()),
             Target::Supplied(supply) => Err(Error::Invalid(format!("it needs {}", supply.what))),
             Target::Object(kind, key) if self.subresource.is_empty() => {
-                let call = Call::get(collection_path(kind, &key.namespace)?).accept_list(self.format);
+                let call =
+                    Call::get(collection_path(kind, &key.namespace)?).accept_list(self.format);
                 let call = call.query("fieldSelector", &field_term("metadata.name", &key.name));
                 let mut found = Vec::new();
-                client.session().list(&call, &mut |raw| found.push(Live::new(raw))).await?;
+                client
+                    .session()
+                    .list(&call, &mut |raw| found.push(Live::new(raw)))
+                    .await?;
                 Ok(found.into_iter().collect::<Result<_, _>>()?)
             }
             _ => self.perform(client).await,
@@ -192,12 +251,24 @@ impl Read {
     }
 
     async fn get_object(&self, client: &Client, kind: &Kind, key: &Key) -> Result<Option<Live>> {
-        let shards = if self.subresource.is_empty() { client.before(kind, key) } else { Vec::new() };
-        match client.session().fetch(&Call::get(object_path(kind, key, self.subresource)?).accept(self.format)).await {
+        let shards = if self.subresource.is_empty() {
+            client.before(kind, key)
+        } else {
+            Vec::new()
+        };
+        match client
+            .session()
+            .fetch(&Call::get(object_path(kind, key, self.subresource)?).accept(self.format))
+            .await
+        {
             Ok(reply) => {
                 let live = Live::new(reply.object()?)?;
                 for shard in shards.iter().map(|before| &before.shard) {
-                    shard.respond(live.raw(), &live.meta, self.format != Format::Metadata && shard.kind == *kind);
+                    shard.respond(
+                        live.raw(),
+                        &live.meta,
+                        self.format != Format::Metadata && shard.kind == *kind,
+                    );
                 }
                 Ok(Some(live))
             }
@@ -209,10 +280,21 @@ impl Read {
         }
     }
 
-    async fn list_objects(&self, client: &Client, kind: &Kind, namespace: &str) -> Result<Vec<Live>> {
+    async fn list_objects(
+        &self,
+        client: &Client,
+        kind: &Kind,
+        namespace: &str,
+    ) -> Result<Vec<Live>> {
         let call = Call::get(collection_path(kind, namespace)?)
             .accept_list(self.format)
-            .query("labelSelector", &self.labels.to_query().map_err(|error| Error::Invalid(error.to_string()))?)
+            .query(
+                "labelSelector",
+                &self
+                    .labels
+                    .to_query()
+                    .map_err(|error| Error::Invalid(error.to_string()))?,
+            )
             .query("fieldSelector", &self.fields.join(","));
         let mut found = Vec::new();
         let mut collect = |raw: Raw<'_>| {
@@ -223,9 +305,17 @@ impl Read {
                 Live::new(raw)
             });
         };
-        let session = if self.as_cache { client.cache().session() } else { client.session() };
+        let session = if self.as_cache {
+            client.cache().session()
+        } else {
+            client.session()
+        };
         match self.limit {
-            Some(limit) => session.page(&call.query("limit", &limit.to_string()), &mut collect).await?,
+            Some(limit) => {
+                session
+                    .page(&call.query("limit", &limit.to_string()), &mut collect)
+                    .await?
+            }
             None => session.list(&call, &mut collect).await?,
         };
         Ok(found.into_iter().collect::<Result<_, _>>()?)
@@ -255,7 +345,11 @@ impl Live {
 
     /// The result of a [`Read::supplied`].
     pub fn supplied(bytes: impl Into<Bytes>) -> Self {
-        Self { meta: Meta::default(), encoding: Encoding::Protobuf, bytes: bytes.into() }
+        Self {
+            meta: Meta::default(),
+            encoding: Encoding::Protobuf,
+            bytes: bytes.into(),
+        }
     }
 
     /// The bytes as they came.
@@ -284,7 +378,11 @@ impl Live {
 
 impl From<Meta> for Live {
     fn from(meta: Meta) -> Self {
-        Self { meta, encoding: Encoding::Json, bytes: Bytes::new() }
+        Self {
+            meta,
+            encoding: Encoding::Json,
+            bytes: Bytes::new(),
+        }
     }
 }
 

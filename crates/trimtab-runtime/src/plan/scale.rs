@@ -57,39 +57,72 @@ impl Scale {
     ) -> Option<Result<Self, ScaleError>> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         let versions = || {
-            catalog.into_iter().flat_map(|it| [it.by_reference(api_version, kind), it.by_kind(group, kind)]).flatten()
+            catalog
+                .into_iter()
+                .flat_map(|it| [it.by_reference(api_version, kind), it.by_kind(group, kind)])
+                .flatten()
         };
-        let Some(resource) = versions().find(|resource| resource.subresource("scale").is_some()) else {
-            return Some(Err(match (plan.read(Read::discovery())?.objects(), versions().next()) {
-                (Err(error), _) => ScaleError::Failed(error.clone()),
-                (Ok(_), Some(resource)) => ScaleError::NotScalable(resource.kind.clone()),
-                (Ok(_), None) => ScaleError::UnknownKind { group: group.into(), kind: kind.into() },
-            }));
+        let Some(resource) = versions().find(|resource| resource.subresource("scale").is_some())
+        else {
+            return Some(Err(
+                match (plan.read(Read::discovery())?.objects(), versions().next()) {
+                    (Err(error), _) => ScaleError::Failed(error.clone()),
+                    (Ok(_), Some(resource)) => ScaleError::NotScalable(resource.kind.clone()),
+                    (Ok(_), None) => ScaleError::UnknownKind {
+                        group: group.into(),
+                        kind: kind.into(),
+                    },
+                },
+            ));
         };
         Self::read_kind(plan, &resource.kind, key)
     }
 
     /// As [`read`](Self::read), for a kind that is known to have a scale.
     pub fn read_kind(plan: &mut Plan, kind: &Kind, key: &Key) -> Option<Result<Self, ScaleError>> {
-        let key = if kind.is_namespaced() { key.clone() } else { Key::cluster(&key.name) };
+        let key = if kind.is_namespaced() {
+            key.clone()
+        } else {
+            Key::cluster(&key.name)
+        };
         let answer = plan.read(Read::get(kind.clone(), key.clone()).subresource("scale"))?;
         Some(match answer.object() {
             Err(error) => Err(ScaleError::Failed(error.clone())),
             Ok(None) => Err(ScaleError::Absent(kind.clone(), key)),
-            Ok(Some(live)) => live.json().map_err(|error| ScaleError::Failed(error.into())).map(|json: Value| {
-                let replicas =
-                    |part: &str| json[part]["replicas"].as_i64().and_then(|it| it.try_into().ok()).unwrap_or(0);
-                let selector = json["status"]["selector"].as_str().unwrap_or_default().into();
-                let (desired, current) = (replicas("spec"), replicas("status"));
-                Self { kind: kind.clone(), meta: live.meta.clone(), desired, current, selector, json }
-            }),
+            Ok(Some(live)) => live
+                .json()
+                .map_err(|error| ScaleError::Failed(error.into()))
+                .map(|json: Value| {
+                    let replicas = |part: &str| {
+                        json[part]["replicas"]
+                            .as_i64()
+                            .and_then(|it| it.try_into().ok())
+                            .unwrap_or(0)
+                    };
+                    let selector = json["status"]["selector"]
+                        .as_str()
+                        .unwrap_or_default()
+                        .into();
+                    let (desired, current) = (replicas("spec"), replicas("status"));
+                    Self {
+                        kind: kind.clone(),
+                        meta: live.meta.clone(),
+                        desired,
+                        current,
+                        selector,
+                        json,
+                    }
+                }),
         })
     }
 
     /// Sets `spec.replicas`. It ends in a conflict if the object has changed since it was read.
     pub fn set(&self, replicas: i32) -> Update {
         let mut json = self.json.clone();
-        json_patch::merge(&mut json, &serde_json::json!({"spec": {"replicas": replicas}}));
+        json_patch::merge(
+            &mut json,
+            &serde_json::json!({"spec": {"replicas": replicas}}),
+        );
         Update::replace(self.kind.clone(), self.meta.key(), json).subresource("scale")
     }
 }
@@ -97,7 +130,9 @@ impl Scale {
 impl fmt::Display for ScaleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::UnknownKind { group, kind } => write!(f, "no matches for kind {kind:?} in group {group:?}"),
+            Self::UnknownKind { group, kind } => {
+                write!(f, "no matches for kind {kind:?} in group {group:?}")
+            }
             Self::NotScalable(kind) => write!(f, "{kind} does not implement the scale subresource"),
             Self::Absent(kind, key) => write!(f, "{kind} {:?} not found", key.name),
             Self::Failed(error) => error.fmt(f),
@@ -117,23 +152,35 @@ mod tests {
 
     #[test]
     fn a_scale_is_written_back_at_the_version_that_was_read() {
-        let (kind, key) = (Kind::namespaced("example.com/v1", "Widget", "widgets"), Key::new("a", "b"));
+        let (kind, key) = (
+            Kind::namespaced("example.com/v1", "Widget", "widgets"),
+            Key::new("a", "b"),
+        );
         let metadata = json!({"namespace": "a", "name": "b", "resourceVersion": "7"});
         let body = json!({"metadata": metadata, "spec": {}, "status": {"replicas": 2}}).to_string();
         let answer = Ok(vec![Live::new(Raw::Json(body.as_bytes())).unwrap()]).into();
         let read = Read::get(kind.clone(), key.clone()).subresource("scale");
 
-        let scale = Scale::read_kind(&mut Plan::at(Time::default()).answering(read, answer), &kind, &key);
+        let scale = Scale::read_kind(
+            &mut Plan::at(Time::default()).answering(read, answer),
+            &kind,
+            &key,
+        );
 
         let scale = scale.unwrap().unwrap();
         assert_eq!((scale.desired, scale.current), (0, 2));
         let written = scale.set(3).because("").json().unwrap();
-        assert_eq!((&written["metadata"], &written["spec"]["replicas"]), (&metadata, &json!(3)));
+        assert_eq!(
+            (&written["metadata"], &written["spec"]["replicas"]),
+            (&metadata, &json!(3))
+        );
     }
 
     #[test]
     fn a_kind_is_unknown_only_after_discovery_was_asked_again() {
-        let read = |plan: &mut Plan| Scale::read(plan, None, "example.com/v1", "Widget", &Key::new("a", "b"));
+        let read = |plan: &mut Plan| {
+            Scale::read(plan, None, "example.com/v1", "Widget", &Key::new("a", "b"))
+        };
         let mut plan = Plan::default();
         assert!(read(&mut plan).is_none());
         let mut plan = plan.answering(Read::discovery(), Ok(Vec::new()).into());

@@ -64,7 +64,10 @@ impl<'a> Sender<'a> {
     /// Says whether every write succeeded.
     pub async fn all(&self, steps: &[Step]) -> bool {
         let sends: Vec<_> = steps.iter().map(|step| self.step(step)).collect();
-        futures::stream::iter(sends).buffer_unordered(WIDTH).fold(true, async |all, one| all && one).await
+        futures::stream::iter(sends)
+            .buffer_unordered(WIDTH)
+            .fold(true, async |all, one| all && one)
+            .await
     }
 
     fn step<'s>(&'s self, step: &'s Step) -> BoxFuture<'s, bool> {
@@ -77,7 +80,10 @@ impl<'a> Sender<'a> {
                 Step::SlowStart(steps) => (steps.as_slice(), 2),
             };
             let mut size = 1_usize;
-            while let Some((batch, later)) = rest.split_at_checked(size.min(rest.len())).filter(|_| !rest.is_empty()) {
+            while let Some((batch, later)) = rest
+                .split_at_checked(size.min(rest.len()))
+                .filter(|_| !rest.is_empty())
+            {
                 if !self.all(batch).await {
                     return false;
                 }
@@ -92,12 +98,21 @@ impl<'a> Sender<'a> {
         if self.defers(write) {
             return false;
         }
-        let size = write.as_create().map_or(0, |create| u32::try_from(create.size).unwrap_or(u32::MAX));
-        let _room = self.bytes_in_flight.acquire_many(size.min(BYTES_IN_FLIGHT)).await;
+        let size = write
+            .as_create()
+            .map_or(0, |create| u32::try_from(create.size).unwrap_or(u32::MAX));
+        let _room = self
+            .bytes_in_flight
+            .acquire_many(size.min(BYTES_IN_FLIGHT))
+            .await;
         let (mut key, claim, reused) = self.name(write);
-        let newly_named = write.as_create().filter(|create| write.key.name.is_empty() && !reused && !create.dry_run);
+        let newly_named = write
+            .as_create()
+            .filter(|create| write.key.name.is_empty() && !reused && !create.dry_run);
         let admitted = match newly_named {
-            Some(create) if self.naming.needs_dry_run(create) => self.ask_for_name(write, create, &mut key).await,
+            Some(create) if self.naming.needs_dry_run(create) => {
+                self.ask_for_name(write, create, &mut key).await
+            }
             _ => Ok(()),
         };
         let planned_on = write.planned_on();
@@ -111,10 +126,17 @@ impl<'a> Sender<'a> {
             ..Mutation::new(write.verb(), &write.kind, &key)
         };
         let result = match admitted {
-            Ok(()) => self.run.client.mutate(&mutation, &|| self.call(write, &key, mutation.uid)).await,
+            Ok(()) => {
+                self.run
+                    .client
+                    .mutate(&mutation, &|| self.call(write, &key, mutation.uid))
+                    .await
+            }
             Err(error) => Err(error),
         };
-        if let (Some(create), Ok(Ok(stored))) = (newly_named, result.as_ref().map(|reply| reply.object())) {
+        if let (Some(create), Ok(Ok(stored))) =
+            (newly_named, result.as_ref().map(|reply| reply.object()))
+        {
             self.naming.note_created(create, stored);
         }
         let result = match result {
@@ -122,10 +144,15 @@ impl<'a> Sender<'a> {
             Err(error) if reused && error.is_already_exists() => Ok(None),
             // Admission comes before the check of the name.
             Err(error) if write.is_dry_run() && error.is_already_exists() => Ok(None),
-            other => other.map(|reply| reply.object().ok().and_then(|raw| stamp::version(raw).ok())),
+            other => {
+                other.map(|reply| reply.object().ok().and_then(|raw| stamp::version(raw).ok()))
+            }
         };
         let left = result.as_ref().ok().cloned().flatten();
-        let outcome = Outcome { key: key.clone(), ..write.outcome(result.map(drop)) };
+        let outcome = Outcome {
+            key: key.clone(),
+            ..write.outcome(result.map(drop))
+        };
         if outcome.result.is_ok() || outcome.failure().is_some() {
             write
                 .reports
@@ -133,8 +160,11 @@ impl<'a> Sender<'a> {
                 .filter_map(|report| report(&outcome))
                 .for_each(|notice| self.run.client.record(notice));
         }
-        let gone =
-            outcome.verb == Verb::Delete && outcome.result.as_ref().is_err_and(|error| error.is_absence_of(&key));
+        let gone = outcome.verb == Verb::Delete
+            && outcome
+                .result
+                .as_ref()
+                .is_err_and(|error| error.is_absence_of(&key));
         let succeeded = outcome.result.is_ok() || gone;
         let mut tally = self.tally.lock();
         tally.changed_something |= succeeded
@@ -144,39 +174,70 @@ impl<'a> Sender<'a> {
                 || left.is_none()
                 || left.as_ref() != planned_on.map(Meta::resource_version));
         // A patch may have landed on changes that the plan has not seen, so only an update vouches for its result.
-        tally.versions.extend(mutation.uid.filter(|_| outcome.verb == Verb::Update).cloned().zip(left));
+        tally.versions.extend(
+            mutation
+                .uid
+                .filter(|_| outcome.verb == Verb::Update)
+                .cloned()
+                .zip(left),
+        );
         tally.sent_coalesced |= write.window.is_some() && succeeded;
         tally.outcomes.push(outcome);
         succeeded
     }
 
     fn defers(&self, write: &Write) -> bool {
-        let window = write.window.max(write.window_under_strain.filter(|_| strain::is_present()));
-        let remaining = window.zip(self.last_coalesced).and_then(|(window, last)| window.checked_sub(last.elapsed()));
-        let Some(remaining) = remaining.filter(|remaining| !remaining.is_zero()) else { return false };
+        let window = write
+            .window
+            .max(write.window_under_strain.filter(|_| strain::is_present()));
+        let remaining = window
+            .zip(self.last_coalesced)
+            .and_then(|(window, last)| window.checked_sub(last.elapsed()));
+        let Some(remaining) = remaining.filter(|remaining| !remaining.is_zero()) else {
+            return false;
+        };
         let mut tally = self.tally.lock();
-        tally.deferred = Some(tally.deferred.map_or(remaining, |known| known.min(remaining)));
+        tally.deferred = Some(
+            tally
+                .deferred
+                .map_or(remaining, |known| known.min(remaining)),
+        );
         true
     }
 
     /// The key to write to, the claim of a create, and whether its name is that of an earlier attempt.
     fn name(&self, write: &Write) -> (Key, Option<Claim>, bool) {
-        let Action::Create(create) = &write.action else { return (write.key.clone(), None, false) };
+        let Action::Create(create) = &write.action else {
+            return (write.key.clone(), None, false);
+        };
         if create.dry_run {
             return (write.key.clone(), None, false);
         }
-        let owner = create.meta.owner_references.iter().find(|owner| owner.controller == Some(true));
+        let owner = create
+            .meta
+            .owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| owner.uid.clone()).unwrap_or_default();
-        let claim = Claim { holder: self.holder.clone(), owner, slot: create.slot.clone() };
+        let claim = Claim {
+            holder: self.holder.clone(),
+            owner,
+            slot: create.slot.clone(),
+        };
         if !write.key.name.is_empty() {
             return (write.key.clone(), Some(claim), false);
         }
         let held = &mut self.tally.lock().held;
-        let fits =
-            |(kind, key, held): &Held| *kind == write.kind && key.namespace == write.key.namespace && *held == claim;
+        let fits = |(kind, key, held): &Held| {
+            *kind == write.kind && key.namespace == write.key.namespace && *held == claim
+        };
         match held.iter().position(fits) {
             Some(position) => (held.swap_remove(position).1, Some(claim), true),
-            None => (Key::new(&write.key.namespace, create.generate_name()), Some(claim), false),
+            None => (
+                Key::new(&write.key.namespace, create.generate_name()),
+                Some(claim),
+                false,
+            ),
         }
     }
 
@@ -187,7 +248,10 @@ impl<'a> Sender<'a> {
             abandon: Some(&self.run.stop),
             ..Mutation::new(Verb::Create, &write.kind, &write.key)
         };
-        let call = || self.check_guard().and_then(|()| create.clone().dry_run().call(&write.key.name));
+        let call = || {
+            self.check_guard()
+                .and_then(|()| create.clone().dry_run().call(&write.key.name))
+        };
         let reply = self.run.client.mutate(&mutation, &call).await?;
         if let Some(name) = self.naming.note_dry_run(create, reply.object()?) {
             key.name = name;
@@ -209,8 +273,17 @@ impl<'a> Sender<'a> {
     }
 
     fn check_guard(&self) -> Result<()> {
-        let Some((kind, planned_on)) = self.guard else { return Ok(()) };
-        let Some(informer) = self.run.informers.iter().find(|informer| informer.kind() == kind) else { return Ok(()) };
+        let Some((kind, planned_on)) = self.guard else {
+            return Ok(());
+        };
+        let Some(informer) = self
+            .run
+            .informers
+            .iter()
+            .find(|informer| informer.kind() == kind)
+        else {
+            return Ok(());
+        };
         let spec = |meta: &Meta| (meta.uid().clone(), meta.generation(), meta.is_deleting());
         if informer.meta(&planned_on.key()).as_ref().map(spec) == Some(spec(planned_on)) {
             Ok(())

@@ -16,7 +16,10 @@ pub(super) struct Supply {
 
 impl Supply {
     pub fn new(what: String, work: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static) -> Self {
-        Self { what, work: Arc::new(work) }
+        Self {
+            what,
+            work: Arc::new(work),
+        }
     }
 
     pub async fn run(&self) -> Result<Vec<u8>> {

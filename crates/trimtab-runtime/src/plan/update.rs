@@ -40,24 +40,43 @@ pub struct Update {
 
 #[derive(Clone)]
 enum Base {
-    Cached { item: Item, view: TypeId, bytes: fn(&dyn Cached) -> Result<Vec<u8>, DecodeError> },
+    Cached {
+        item: Item,
+        view: TypeId,
+        bytes: fn(&dyn Cached) -> Result<Vec<u8>, DecodeError>,
+    },
     Live(Live),
     Json(Value),
 }
 
 fn stored_bytes<V: Editable>(item: &dyn Cached) -> Result<Vec<u8>, DecodeError> {
-    let stored = (item as &dyn Any).downcast_ref::<Object<V>>().and_then(|object| object.stored());
-    stored.ok_or_else(|| DecodeError::new("the view keeps no stored object"))?.to_vec()
+    let stored = (item as &dyn Any)
+        .downcast_ref::<Object<V>>()
+        .and_then(|object| object.stored());
+    stored
+        .ok_or_else(|| DecodeError::new("the view keeps no stored object"))?
+        .to_vec()
 }
 
 impl Update {
     fn new(kind: Kind, key: Key, base: Base) -> Self {
-        Self { kind, key, subresource: "", base, edits: Vec::new(), still_valid: None }
+        Self {
+            kind,
+            key,
+            subresource: "",
+            base,
+            edits: Vec::new(),
+            still_valid: None,
+        }
     }
 
     /// An update of a cached object. A view that keeps only part of its object is not [`Editable`].
     pub fn of<V: Editable>(object: &Ref<V>) -> Self {
-        let base = Base::Cached { item: object.clone(), view: TypeId::of::<V>(), bytes: stored_bytes::<V> };
+        let base = Base::Cached {
+            item: object.clone(),
+            view: TypeId::of::<V>(),
+            bytes: stored_bytes::<V>,
+        };
         Self::new(V::kind(), object.meta.key(), base)
     }
 
@@ -73,33 +92,56 @@ impl Update {
 
     /// Writes to a subresource, such as `status`.
     pub fn subresource(self, subresource: &'static str) -> Self {
-        Self { subresource, ..self }
+        Self {
+            subresource,
+            ..self
+        }
     }
 
     /// Replaces a whole field.
     pub fn set<T: Wire + Send + Sync + 'static>(mut self, path: Path<T>, value: T) -> Self {
-        self.edits.push(Arc::new(FieldEdit { path, value, apply: Path::set }));
+        self.edits.push(Arc::new(FieldEdit {
+            path,
+            value,
+            apply: Path::set,
+        }));
         self
     }
 
     /// Replaces those fields of a message that `T` names, and keeps the others.
     pub fn merge<T: Message + Send + Sync + 'static>(mut self, path: Path<T>, value: T) -> Self {
-        self.edits.push(Arc::new(FieldEdit { path, value, apply: Path::merge }));
+        self.edits.push(Arc::new(FieldEdit {
+            path,
+            value,
+            apply: Path::merge,
+        }));
         self
     }
 
     /// Applies the edits to a newer version too, if `unchanged(planned_on, newer)` says that what the plan read is.
     pub fn rebase_if<V: Editable>(self, unchanged: fn(&Object<V>, &Object<V>) -> bool) -> Self {
         let still_valid = move |old: &dyn Cached, new: &dyn Cached| {
-            let (old, new) = ((old as &dyn Any).downcast_ref(), (new as &dyn Any).downcast_ref());
+            let (old, new) = (
+                (old as &dyn Any).downcast_ref(),
+                (new as &dyn Any).downcast_ref(),
+            );
             old.zip(new).is_some_and(|(old, new)| unchanged(old, new))
         };
-        Self { still_valid: Some(Arc::new(still_valid)), ..self }
+        Self {
+            still_valid: Some(Arc::new(still_valid)),
+            ..self
+        }
     }
 
     /// The write, with its reason.
     pub fn because(self, reason: impl Into<String>) -> Write {
-        Write::new(self.kind.clone(), self.key.clone(), self.subresource, Action::Update(self), reason.into())
+        Write::new(
+            self.kind.clone(),
+            self.key.clone(),
+            self.subresource,
+            Action::Update(self),
+            reason.into(),
+        )
     }
 
     fn original(&self) -> Result<Vec<u8>, DecodeError> {
@@ -111,7 +153,9 @@ impl Update {
     }
 
     fn edited(&self, original: Vec<u8>) -> Result<Vec<u8>, DecodeError> {
-        self.edits.iter().try_fold(original, |object, edit| edit.apply(&object))
+        self.edits
+            .iter()
+            .try_fold(original, |object, edit| edit.apply(&object))
     }
 
     pub(super) fn result(&self) -> Option<Vec<u8>> {
@@ -126,12 +170,16 @@ impl Update {
     }
 
     pub(super) fn changes_something(&self) -> bool {
-        self.original().map_or(true, |original| self.edits.iter().any(|edit| edit.differs(&original)))
+        self.original().map_or(true, |original| {
+            self.edits.iter().any(|edit| edit.differs(&original))
+        })
     }
 
     pub(super) fn describe(&self) -> Vec<String> {
         let (original, mut changes) = (self.original().unwrap_or_default(), Vec::new());
-        self.edits.iter().for_each(|edit| edit.describe(&original, &mut changes));
+        self.edits
+            .iter()
+            .for_each(|edit| edit.describe(&original, &mut changes));
         changes
     }
 
@@ -145,27 +193,43 @@ impl Update {
 
     /// The request, on the newest version that it is valid for. `ours` is what this plan's own last write left.
     pub(super) fn call(&self, cache: &Cache, ours: Option<&ResourceVersion>) -> Result<Call> {
-        let call = Call::write(Method::PUT, object_path(&self.kind, &self.key, self.subresource)?);
+        let call = Call::write(
+            Method::PUT,
+            object_path(&self.kind, &self.key, self.subresource)?,
+        );
         let original = match &self.base {
             Base::Json(object) if self.edits.is_empty() => return Ok(call.json(object)),
             Base::Cached { item, view, bytes } => {
-                let newest = cache.current(&self.kind, *view, &self.key).unwrap_or_else(|| Some(item.clone()));
-                let newest = newest.filter(|newest| self.is_valid_for(item, newest, ours)).ok_or(Error::Stale)?;
+                let newest = cache
+                    .current(&self.kind, *view, &self.key)
+                    .unwrap_or_else(|| Some(item.clone()));
+                let newest = newest
+                    .filter(|newest| self.is_valid_for(item, newest, ours))
+                    .ok_or(Error::Stale)?;
                 bytes(newest.as_ref())
             }
             Base::Json(_) | Base::Live(_) => self.original(),
         };
         let object = original.and_then(|original| self.edited(original));
-        let object =
-            object.map_err(|error| Error::Invalid(format!("cannot edit {} {}: {error}", self.kind, self.key)))?;
+        let object = object.map_err(|error| {
+            Error::Invalid(format!("cannot edit {} {}: {error}", self.kind, self.key))
+        })?;
         Ok(call.protobuf(&self.kind, &object))
     }
 
-    fn is_valid_for(&self, planned_on: &Item, newest: &Item, ours: Option<&ResourceVersion>) -> bool {
+    fn is_valid_for(
+        &self,
+        planned_on: &Item,
+        newest: &Item,
+        ours: Option<&ResourceVersion>,
+    ) -> bool {
         let (old, new) = (planned_on.meta(), newest.meta());
         old.uid() == new.uid()
             && ([Some(old.resource_version()), ours].contains(&Some(new.resource_version()))
-                || self.still_valid.as_ref().is_some_and(|valid| valid(planned_on.as_ref(), newest.as_ref())))
+                || self
+                    .still_valid
+                    .as_ref()
+                    .is_some_and(|valid| valid(planned_on.as_ref(), newest.as_ref())))
     }
 }
 
@@ -189,10 +253,17 @@ impl<T: Wire + Send + Sync> Edit for FieldEdit<T> {
     }
 
     fn differs(&self, object: &[u8]) -> bool {
-        self.path.get(object).ok().is_none_or(|old| old != self.value)
+        self.path
+            .get(object)
+            .ok()
+            .is_none_or(|old| old != self.value)
     }
 
     fn describe(&self, object: &[u8], changes: &mut Vec<String>) {
-        self.value.describe(&self.path.get(object).unwrap_or_default(), self.path.name(), changes);
+        self.value.describe(
+            &self.path.get(object).unwrap_or_default(),
+            self.path.name(),
+            changes,
+        );
     }
 }

@@ -30,7 +30,13 @@ pub(super) enum Action {
 }
 
 impl Write {
-    pub(super) fn new(kind: Kind, key: Key, subresource: &'static str, action: Action, reason: String) -> Self {
+    pub(super) fn new(
+        kind: Kind,
+        key: Key,
+        subresource: &'static str,
+        action: Action,
+        reason: String,
+    ) -> Self {
         let destructive = matches!(action, Action::Delete(_));
         Self {
             kind,
@@ -48,7 +54,10 @@ impl Write {
     /// Records the event that `report` gives once the write has succeeded or failed. It is not called for a write that
     /// was [superseded](Outcome::is_superseded), nor in a namespace that is being deleted.
     #[must_use]
-    pub fn report(mut self, report: impl Fn(&Outcome) -> Option<Notice> + Send + Sync + 'static) -> Self {
+    pub fn report(
+        mut self,
+        report: impl Fn(&Outcome) -> Option<Notice> + Send + Sync + 'static,
+    ) -> Self {
         self.reports.push(Arc::new(report));
         self
     }
@@ -64,7 +73,10 @@ impl Write {
     pub fn on_failure(self, notice: Notice) -> Self {
         self.report(move |outcome| {
             let error = outcome.result.as_ref().err()?;
-            Some(Notice { message: format!("{}{error}", notice.message), ..notice.clone() })
+            Some(Notice {
+                message: format!("{}{error}", notice.message),
+                ..notice.clone()
+            })
         })
     }
 
@@ -72,21 +84,30 @@ impl Write {
     /// So the first change of a burst goes at once, and the rest go together.
     #[must_use]
     pub fn coalesced(self, window: Duration) -> Self {
-        Self { window: Some(window), ..self }
+        Self {
+            window: Some(window),
+            ..self
+        }
     }
 
     /// The window of a [`coalesced`](Self::coalesced) write while many of this process's writes wait for a slow server
     /// or a rate limit. It is for reports of progress, which would then only hold up the work that they report on.
     #[must_use]
     pub fn under_strain(self, window: Duration) -> Self {
-        Self { window_under_strain: Some(window), ..self }
+        Self {
+            window_under_strain: Some(window),
+            ..self
+        }
     }
 
     /// Says whether the write leads to the destruction of something, as a scale-down does. Like a delete, it then waits
     /// while a cache that the controller reads may be outdated.
     #[must_use]
     pub fn destructive_if(self, destructive: bool) -> Self {
-        Self { destructive: self.destructive || destructive, ..self }
+        Self {
+            destructive: self.destructive || destructive,
+            ..self
+        }
     }
 
     /// Whether it is a delete, or was [marked](Self::destructive_if) as leading to one.
@@ -193,9 +214,24 @@ impl Write {
 
     /// How the write would be reported had it ended so, for a test to pass to [`Plan::following`](super::Plan::following).
     pub fn outcome(&self, result: Result<()>) -> Outcome {
-        let slot = self.as_create().map(|create| create.slot.clone()).unwrap_or_default();
-        let Self { kind, key, subresource, .. } = self;
-        Outcome { verb: self.verb(), kind: kind.clone(), key: key.clone(), subresource, slot, result }
+        let slot = self
+            .as_create()
+            .map(|create| create.slot.clone())
+            .unwrap_or_default();
+        let Self {
+            kind,
+            key,
+            subresource,
+            ..
+        } = self;
+        Outcome {
+            verb: self.verb(),
+            kind: kind.clone(),
+            key: key.clone(),
+            subresource,
+            slot,
+            result,
+        }
     }
 
     pub(super) fn changes_something(&self) -> bool {
@@ -208,8 +244,19 @@ impl Write {
 
 impl fmt::Debug for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, key, subresource, reason, .. } = self;
-        write!(f, "{} {kind} {key} {subresource} ({reason}) {:?}", self.verb().as_str(), self.changes())
+        let Self {
+            kind,
+            key,
+            subresource,
+            reason,
+            ..
+        } = self;
+        write!(
+            f,
+            "{} {kind} {key} {subresource} ({reason}) {:?}",
+            self.verb().as_str(),
+            self.changes()
+        )
     }
 }
 
@@ -236,15 +283,20 @@ impl Outcome {
     /// cache shows the newer state, and the key is planned again.
     pub fn is_superseded(&self) -> bool {
         self.result.as_ref().is_err_and(|error| {
-            matches!(error, Error::Stale | Error::NotLeader | Error::CacheBehind(_))
-                || error.code() == Some(409)
+            matches!(
+                error,
+                Error::Stale | Error::NotLeader | Error::CacheBehind(_)
+            ) || error.code() == Some(409)
                 || (self.verb != Verb::Create && error.is_absence_of(&self.key))
         })
     }
 
     /// The error, if it is one that users should hear of.
     pub fn failure(&self) -> Option<&Error> {
-        self.result.as_ref().err().filter(|error| !self.is_superseded() && !error.is_namespace_terminating())
+        self.result
+            .as_ref()
+            .err()
+            .filter(|error| !self.is_superseded() && !error.is_namespace_terminating())
     }
 }
 
@@ -294,7 +346,10 @@ impl Step {
         match &mut self {
             Self::Write(write) => write.changes_something(),
             Self::All(steps) | Self::Sequence(steps) | Self::SlowStart(steps) => {
-                *steps = std::mem::take(steps).into_iter().filter_map(Self::pruned).collect();
+                *steps = std::mem::take(steps)
+                    .into_iter()
+                    .filter_map(Self::pruned)
+                    .collect();
                 !steps.is_empty()
             }
         }

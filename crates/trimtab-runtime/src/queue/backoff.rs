@@ -22,13 +22,20 @@ pub struct Backoff {
 impl Backoff {
     /// Delays from `first` to `longest`, and overall at most 10 retries a second after a burst of 100.
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, overall: Bucket::new(10.0, 100, Instant::now()).into() }
+        Self {
+            first,
+            longest,
+            overall: Bucket::new(10.0, 100, Instant::now()).into(),
+        }
     }
 
     /// Sets the overall limit.
     #[must_use]
     pub fn overall(self, per_second: f64, burst: u32) -> Self {
-        Self { overall: Bucket::new(per_second, burst, Instant::now()).into(), ..self }
+        Self {
+            overall: Bucket::new(per_second, burst, Instant::now()).into(),
+            ..self
+        }
     }
 }
 
@@ -41,8 +48,13 @@ impl Default for Backoff {
 
 impl<K> RateLimiter<K> for Backoff {
     fn delay(&self, _: &K, failures: u32) -> Duration {
-        let own = self.first.saturating_mul(1 << failures.saturating_sub(1).min(31)).min(self.longest);
-        jittered(own).max(self.overall.lock().take(Instant::now())).min(self.longest)
+        let own = self
+            .first
+            .saturating_mul(1 << failures.saturating_sub(1).min(31))
+            .min(self.longest);
+        jittered(own)
+            .max(self.overall.lock().take(Instant::now()))
+            .min(self.longest)
     }
 }
 

@@ -94,8 +94,15 @@ pub(crate) struct Verdict {
 
 impl<K: QueueKey> Queue<K> {
     pub(crate) fn new(order: Box<dyn Order<K>>) -> Self {
-        let shared = Arc::new(Shared { state: Mutex::new(State::new(order)), changed: Notify::new() });
-        Self { shared, priority: Priority::Normal, event: None }
+        let shared = Arc::new(Shared {
+            state: Mutex::new(State::new(order)),
+            changed: Notify::new(),
+        });
+        Self {
+            shared,
+            priority: Priority::Normal,
+            event: None,
+        }
     }
 
     /// Has `key` reconciled. In a handler the priority is low during start-up and resyncs, and otherwise normal.
@@ -106,10 +113,23 @@ impl<K: QueueKey> Queue<K> {
     /// Has `key` reconciled with this priority, or a higher one that it has already.
     pub fn add_with(&self, key: K, priority: Priority) {
         let trigger = || {
-            let Cue { kind, object, change } = self.event.as_ref()?;
-            Some(Trigger { kind: kind.clone(), key: object.meta().key(), change })
+            let Cue {
+                kind,
+                object,
+                change,
+            } = self.event.as_ref()?;
+            Some(Trigger {
+                kind: kind.clone(),
+                key: object.meta().key(),
+                change,
+            })
         };
-        if self.shared.state.lock().add(key, priority, &trigger, Instant::now()) {
+        if self
+            .shared
+            .state
+            .lock()
+            .add(key, priority, &trigger, Instant::now())
+        {
             self.shared.changed.notify_one();
         }
     }
@@ -119,7 +139,10 @@ impl<K: QueueKey> Queue<K> {
         if delay.is_zero() {
             return self.add(key);
         }
-        self.shared.state.lock().add_at(key, Instant::now() + delay.min(LONGEST_DELAY));
+        self.shared
+            .state
+            .lock()
+            .add_at(key, Instant::now() + delay.min(LONGEST_DELAY));
         self.shared.changed.notify_one();
     }
 
@@ -134,13 +157,21 @@ impl<K: QueueKey> Queue<K> {
     }
 
     pub(crate) fn on(&self, priority: Priority, event: Cue) -> Self {
-        Self { shared: self.shared.clone(), priority, event: Some(event) }
+        Self {
+            shared: self.shared.clone(),
+            priority,
+            event: Some(event),
+        }
     }
 
     pub(crate) fn try_next(&self) -> Result<Job<K>, Option<Instant>> {
         let now = Instant::now();
         let (key, wanted) = self.shared.state.lock().take(now)?;
-        Ok(Job { key, waited: now - wanted.since, trigger: wanted.trigger })
+        Ok(Job {
+            key,
+            waited: now - wanted.since,
+            trigger: wanted.trigger,
+        })
     }
 
     /// The next key. One task calls this.
@@ -148,7 +179,9 @@ impl<K: QueueKey> Queue<K> {
         loop {
             match self.try_next() {
                 Ok(job) => return job,
-                Err(Some(timer)) => _ = tokio::time::timeout_at(timer, self.shared.changed.notified()).await,
+                Err(Some(timer)) => {
+                    _ = tokio::time::timeout_at(timer, self.shared.changed.notified()).await
+                }
                 Err(None) => self.shared.changed.notified().await,
             }
         }
@@ -159,11 +192,14 @@ impl<K: QueueKey> Queue<K> {
         if !verdict.retry {
             state.set_failures(key, None);
         } else {
-            let retry = state.count_failure(key, now).map_or_else(std::convert::identity, |failures| {
-                let retry = now + limiter.delay(key, failures).min(LONGEST_DELAY);
-                state.set_failures(key, Some((failures, retry)));
-                retry
-            });
+            let retry =
+                state
+                    .count_failure(key, now)
+                    .map_or_else(std::convert::identity, |failures| {
+                        let retry = now + limiter.delay(key, failures).min(LONGEST_DELAY);
+                        state.set_failures(key, Some((failures, retry)));
+                        retry
+                    });
             state.add_at(key.clone(), retry);
         }
         match verdict.after {
@@ -188,12 +224,19 @@ impl<K: QueueKey> Queue<K> {
     /// The adds since this was last called, and for how long each running key has run.
     pub(crate) fn sample(&self) -> (u64, Vec<Duration>) {
         let mut state = self.shared.state.lock();
-        (std::mem::take(&mut state.adds), state.running_since().map(|since| since.elapsed()).collect())
+        (
+            std::mem::take(&mut state.adds),
+            state.running_since().map(|since| since.elapsed()).collect(),
+        )
     }
 }
 
 impl<K> Clone for Queue<K> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), priority: self.priority, event: self.event.clone() }
+        Self {
+            shared: self.shared.clone(),
+            priority: self.priority,
+            event: self.event.clone(),
+        }
     }
 }

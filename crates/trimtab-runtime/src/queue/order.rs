@@ -33,7 +33,10 @@ pub(crate) struct ByPriority<K> {
 
 impl<K> Default for ByPriority<K> {
     fn default() -> Self {
-        Self { lanes: Default::default(), turns: 0 }
+        Self {
+            lanes: Default::default(),
+            turns: 0,
+        }
     }
 }
 
@@ -45,7 +48,11 @@ impl<K: Send + 'static> Order<K> for ByPriority<K> {
     fn pop(&mut self) -> Option<K> {
         self.turns += 1;
         let mut lanes = self.lanes.iter_mut().filter(|lane| !lane.is_empty());
-        let lane = if self.turns.is_multiple_of(FAIR_TURN) { lanes.next() } else { lanes.next_back() }?;
+        let lane = if self.turns.is_multiple_of(FAIR_TURN) {
+            lanes.next()
+        } else {
+            lanes.next_back()
+        }?;
         let key = lane.pop_front();
         if lane.is_empty() {
             lane.shrink_to(64);

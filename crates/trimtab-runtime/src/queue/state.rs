@@ -35,16 +35,40 @@ pub(super) struct State<K> {
 
 impl<K: QueueKey> State<K> {
     pub fn new(order: Box<dyn Order<K>>) -> Self {
-        Self { entries: HashMap::default(), order, timers: BTreeMap::new(), timers_set: 0, waiting: 0, adds: 0 }
+        Self {
+            entries: HashMap::default(),
+            order,
+            timers: BTreeMap::new(),
+            timers_set: 0,
+            waiting: 0,
+            adds: 0,
+        }
     }
 
     /// Returns whether a key began to wait.
-    pub fn add(&mut self, key: K, priority: Priority, trigger: &dyn Fn() -> Option<Trigger>, now: Instant) -> bool {
+    pub fn add(
+        &mut self,
+        key: K,
+        priority: Priority,
+        trigger: &dyn Fn() -> Option<Trigger>,
+        now: Instant,
+    ) -> bool {
         let entry = self.entries.entry(key.clone()).or_default();
-        if entry.wanted.as_ref().is_some_and(|wanted| wanted.priority >= priority) {
+        if entry
+            .wanted
+            .as_ref()
+            .is_some_and(|wanted| wanted.priority >= priority)
+        {
             return false;
         }
-        let new = entry.wanted.replace(Wanted { priority, since: now, trigger: trigger() }).is_none();
+        let new = entry
+            .wanted
+            .replace(Wanted {
+                priority,
+                since: now,
+                trigger: trigger(),
+            })
+            .is_none();
         self.adds += u64::from(new);
         if entry.running.is_none() {
             self.waiting += usize::from(new);
@@ -58,21 +82,36 @@ impl<K: QueueKey> State<K> {
         let entry = self.entries.entry(key.clone()).or_default();
         if entry.timer.is_none_or(|(known, _)| time < known) {
             self.timers_set += 1;
-            entry.timer.replace((time, self.timers_set)).map(|old| self.timers.remove(&old));
+            entry
+                .timer
+                .replace((time, self.timers_set))
+                .map(|old| self.timers.remove(&old));
             self.timers.insert((time, self.timers_set), key);
         }
     }
 
     /// The next key to work on, or else when the next timer is due.
     pub fn take(&mut self, now: Instant) -> Result<(K, Wanted), Option<Instant>> {
-        while let Some(due) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
+        while let Some(due) = self
+            .timers
+            .first_entry()
+            .filter(|timer| timer.key().0 <= now)
+        {
             let key = due.remove();
             self.entries.get_mut(&key).map(|entry| entry.timer.take());
             self.add(key, Priority::Normal, &|| None, now);
         }
         while let Some(key) = self.order.pop() {
-            let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.running.is_none()) else { continue };
-            let Some(wanted) = entry.wanted.take() else { continue };
+            let Some(entry) = self
+                .entries
+                .get_mut(&key)
+                .filter(|entry| entry.running.is_none())
+            else {
+                continue;
+            };
+            let Some(wanted) = entry.wanted.take() else {
+                continue;
+            };
             entry.running = Some(now);
             self.waiting -= 1;
             return Ok((key, wanted));
@@ -90,11 +129,16 @@ impl<K: QueueKey> State<K> {
     }
 
     pub fn set_failures(&mut self, key: &K, failures: Option<(u32, Instant)>) {
-        self.entries.get_mut(key).into_iter().for_each(|entry| entry.failures = failures);
+        self.entries
+            .get_mut(key)
+            .into_iter()
+            .for_each(|entry| entry.failures = failures);
     }
 
     pub fn done(&mut self, key: &K) {
-        let Some(entry) = self.entries.get_mut(key) else { return };
+        let Some(entry) = self.entries.get_mut(key) else {
+            return;
+        };
         entry.running = None;
         if let Some(wanted) = &entry.wanted {
             self.waiting += 1;

@@ -1,14 +1,19 @@
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
-const RETRY: Verdict = Verdict { retry: true, after: None };
+const RETRY: Verdict = Verdict {
+    retry: true,
+    after: None,
+};
 
 fn queue() -> Queue<Str> {
     Queue::new(Box::new(ByPriority::default()))
 }
 
 fn drain(queue: &Queue<Str>) -> Vec<Str> {
-    std::iter::from_fn(|| queue.try_next().ok()).map(|job| job.key).collect()
+    std::iter::from_fn(|| queue.try_next().ok())
+        .map(|job| job.key)
+        .collect()
 }
 
 fn backoff() -> Backoff {
@@ -18,7 +23,9 @@ fn backoff() -> Backoff {
 #[tokio::test]
 async fn a_key_waits_once_and_is_never_handed_to_two_workers() {
     let queue = queue();
-    ["a", "b", "a"].into_iter().for_each(|key| queue.add(key.into()));
+    ["a", "b", "a"]
+        .into_iter()
+        .for_each(|key| queue.add(key.into()));
     assert_eq!(drain(&queue), ["a", "b"]);
     queue.add("a".into());
     assert!(drain(&queue).is_empty());
@@ -29,17 +36,24 @@ async fn a_key_waits_once_and_is_never_handed_to_two_workers() {
 #[tokio::test]
 async fn changes_go_ahead_of_start_up_work_without_starving_it() {
     let queue = queue();
-    ["old", "raised"].into_iter().for_each(|key| queue.add_with(key.into(), Priority::Low));
+    ["old", "raised"]
+        .into_iter()
+        .for_each(|key| queue.add_with(key.into(), Priority::Low));
     queue.add("raised".into());
     (0..30).for_each(|number| queue.add(number.to_string().into()));
     let order = drain(&queue);
-    assert_eq!((order.len(), order[0].as_str(), order[15].as_str()), (32, "raised", "old"));
+    assert_eq!(
+        (order.len(), order[0].as_str(), order[15].as_str()),
+        (32, "raised", "old")
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_earliest_timer_wins() {
     let (queue, start) = (queue(), Instant::now());
-    [5, 2, 9].into_iter().for_each(|seconds| queue.add_after("a".into(), seconds * SECOND));
+    [5, 2, 9]
+        .into_iter()
+        .for_each(|seconds| queue.add_after("a".into(), seconds * SECOND));
     queue.add_after("never".into(), Duration::MAX);
     assert_eq!(queue.next().await.key, "a");
     assert_eq!(start.elapsed(), 2 * SECOND);
@@ -58,7 +72,11 @@ async fn the_backoff_doubles_and_events_do_not_inflate_it() {
             queue.done(&queue.next().await.key, &RETRY, &limiter);
         }
         queue.next().await;
-        assert!((expected * 4 / 5..=expected + SECOND / 100).contains(&failed.elapsed()), "{:?}", failed.elapsed());
+        assert!(
+            (expected * 4 / 5..=expected + SECOND / 100).contains(&failed.elapsed()),
+            "{:?}",
+            failed.elapsed()
+        );
     }
 }
 
@@ -66,8 +84,15 @@ async fn the_backoff_doubles_and_events_do_not_inflate_it() {
 async fn no_backoff_postpones_a_timer() {
     let (queue, start) = (queue(), Instant::now());
     queue.add("a".into());
-    let verdict = Verdict { retry: true, after: Some(SECOND) };
-    queue.done(&queue.next().await.key, &verdict, &Backoff::new(60 * SECOND, 60 * SECOND));
+    let verdict = Verdict {
+        retry: true,
+        after: Some(SECOND),
+    };
+    queue.done(
+        &queue.next().await.key,
+        &verdict,
+        &Backoff::new(60 * SECOND, 60 * SECOND),
+    );
     queue.next().await;
     assert_eq!(start.elapsed(), SECOND);
 }

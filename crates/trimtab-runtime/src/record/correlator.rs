@@ -42,7 +42,10 @@ pub(super) struct Correlator {
 
 impl Correlator {
     pub fn correlate(&mut self, notice: &Notice, time: Time, now: Instant) -> Option<Occurrence> {
-        let subject = Subject { resource_version: Default::default(), ..notice.subject.clone() };
+        let subject = Subject {
+            resource_version: Default::default(),
+            ..notice.subject.clone()
+        };
         let object = self.hasher.hash_one((subject, notice.warning));
         let reason = self.hasher.hash_one((object, &notice.reason));
         let message = self.hasher.hash_one((reason, &notice.message));
@@ -61,14 +64,27 @@ impl Correlator {
 
         self.last_serial = (time.timestamp().as_nanosecond() as u64).max(self.last_serial + 1);
         let identity = if combined { reason } else { message };
-        let (_, (serial, first, count)) = self.series.touch(identity, now, || (self.last_serial, time, 0));
+        let (_, (serial, first, count)) = self
+            .series
+            .touch(identity, now, || (self.last_serial, time, 0));
         *count = count.saturating_add(1);
 
-        let (_, budget) = self.budgets.touch(object, now, || Bucket::new(REFILL_PER_SECOND, BURST, now));
+        let (_, budget) = self
+            .budgets
+            .touch(object, now, || Bucket::new(REFILL_PER_SECOND, BURST, now));
         budget.wait(now).is_zero().then(|| {
             budget.take(now);
-            let prefix = if combined { "(combined from similar events): " } else { "" };
-            Occurrence { serial: *serial, first: *first, count: *count, message: format!("{prefix}{}", notice.message) }
+            let prefix = if combined {
+                "(combined from similar events): "
+            } else {
+                ""
+            };
+            Occurrence {
+                serial: *serial,
+                first: *first,
+                count: *count,
+                message: format!("{prefix}{}", notice.message),
+            }
         })
     }
 }
@@ -100,24 +116,39 @@ mod tests {
     use super::*;
 
     fn record(correlator: &mut Correlator, message: &str, now: Instant) -> Option<Occurrence> {
-        correlator.correlate(&Notice::normal(Subject::default(), "Reason", message), Time::from_unix(1), now)
+        correlator.correlate(
+            &Notice::normal(Subject::default(), "Reason", message),
+            Time::from_unix(1),
+            now,
+        )
     }
 
     #[test]
     fn a_repeat_raises_the_count_of_the_same_event() {
         let (mut correlator, now) = (Correlator::default(), Instant::now());
         let first = record(&mut correlator, "a", now).unwrap();
-        assert_ne!(record(&mut correlator, "b", now).unwrap().serial, first.serial);
-        assert_eq!(record(&mut correlator, "a", now), Some(Occurrence { count: 2, ..first }));
+        assert_ne!(
+            record(&mut correlator, "b", now).unwrap().serial,
+            first.serial
+        );
+        assert_eq!(
+            record(&mut correlator, "a", now),
+            Some(Occurrence { count: 2, ..first })
+        );
     }
 
     #[test]
     fn the_tenth_message_on_is_combined_and_the_twenty_sixth_waits_for_a_refill() {
         let (mut correlator, now) = (Correlator::default(), Instant::now());
-        let sent: Vec<_> = (1..=30).filter_map(|number| record(&mut correlator, &number.to_string(), now)).collect();
+        let sent: Vec<_> = (1..=30)
+            .filter_map(|number| record(&mut correlator, &number.to_string(), now))
+            .collect();
         assert_eq!(sent.len(), 25);
         assert_eq!((sent[8].message.as_str(), sent[8].count), ("9", 1));
-        assert_eq!((sent[9].message.as_str(), sent[9].count), ("(combined from similar events): 10", 1));
+        assert_eq!(
+            (sent[9].message.as_str(), sent[9].count),
+            ("(combined from similar events): 10", 1)
+        );
         let later = record(&mut correlator, "31", now + Duration::from_secs(301)).unwrap();
         assert_eq!((later.serial, later.count), (sent[9].serial, 22));
     }

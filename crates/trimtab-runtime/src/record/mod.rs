@@ -24,13 +24,23 @@ message! {
 impl Subject {
     /// The object with this metadata.
     pub fn new(kind: &Kind, meta: &Meta) -> Self {
-        Self { resource_version: meta.resource_version().clone(), ..Self::named(kind, meta.key(), meta.uid().clone()) }
+        Self {
+            resource_version: meta.resource_version().clone(),
+            ..Self::named(kind, meta.key(), meta.uid().clone())
+        }
     }
 
     /// An object that is not at hand. The uid may be empty.
     pub fn named(kind: &Kind, key: Key, uid: Uid) -> Self {
         let (kind, api_version) = (kind.name().into(), kind.api_version().into());
-        Self { kind, api_version, namespace: key.namespace, name: key.name, uid, ..Self::default() }
+        Self {
+            kind,
+            api_version,
+            namespace: key.namespace,
+            name: key.name,
+            uid,
+            ..Self::default()
+        }
     }
 
     /// The object's key.
@@ -68,11 +78,19 @@ pub struct Notice {
 impl Notice {
     /// An event of type `Normal`.
     pub fn normal(subject: impl Into<Subject>, reason: &str, message: impl Into<String>) -> Self {
-        Self { subject: subject.into(), warning: false, reason: reason.into(), message: message.into() }
+        Self {
+            subject: subject.into(),
+            warning: false,
+            reason: reason.into(),
+            message: message.into(),
+        }
     }
 
     /// An event of type `Warning`.
     pub fn warning(subject: impl Into<Subject>, reason: &str, message: impl Into<String>) -> Self {
-        Self { warning: true, ..Self::normal(subject, reason, message) }
+        Self {
+            warning: true,
+            ..Self::normal(subject, reason, message)
+        }
     }
 }

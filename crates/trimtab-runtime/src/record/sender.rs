@@ -73,7 +73,13 @@ struct Queued {
 
 impl Recorder {
     pub fn new(component: &str, session: Session, gate: Arc<Gate>, tasks: TaskTracker) -> Self {
-        Self(Arc::new(Inner { component: component.into(), session, gate, tasks, state: Mutex::default() }))
+        Self(Arc::new(Inner {
+            component: component.into(),
+            session,
+            gate,
+            tasks,
+            state: Mutex::default(),
+        }))
     }
 
     pub fn component(&self) -> &str {
@@ -90,13 +96,25 @@ impl Recorder {
             return;
         }
         let (time, mut state) = (Time::now(), self.0.state.lock());
-        let Some(occurrence) = state.correlator.correlate(&notice, time, Instant::now()) else { return };
+        let Some(occurrence) = state.correlator.correlate(&notice, time, Instant::now()) else {
+            return;
+        };
         let (key, event) = self.event(notice, occurrence, time);
         // A count that is still waiting to be sent is simply raised.
-        if let Some(queued) = state.queue.iter_mut().rev().take(64).find(|queued| queued.key == key) {
+        if let Some(queued) = state
+            .queue
+            .iter_mut()
+            .rev()
+            .take(64)
+            .find(|queued| queued.key == key)
+        {
             queued.event = event;
         } else if state.queue.len() < MAX_QUEUED {
-            state.queue.push_back(Queued { key, event, needs_leadership });
+            state.queue.push_back(Queued {
+                key,
+                event,
+                needs_leadership,
+            });
         }
         if !std::mem::replace(&mut state.sending, true) {
             self.0.tasks.spawn(self.clone().drain());
@@ -104,19 +122,36 @@ impl Recorder {
     }
 
     fn event(&self, notice: Notice, occurrence: Occurrence, time: Time) -> (Key, Event) {
-        let Subject { namespace, name, .. } = &notice.subject;
-        let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
-        let stem: String = name.chars().map(|c| if legal(c) { c } else { '-' }).take(236).collect();
+        let Subject {
+            namespace, name, ..
+        } = &notice.subject;
+        let legal =
+            |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
+        let stem: String = name
+            .chars()
+            .map(|c| if legal(c) { c } else { '-' })
+            .take(236)
+            .collect();
         let key = Key::new(
-            if namespace.is_empty() { "default" } else { namespace },
+            if namespace.is_empty() {
+                "default"
+            } else {
+                namespace
+            },
             format!("{}.{:x}", stem.trim_matches(['-', '.']), occurrence.serial),
         );
         let event = Event {
-            metadata: NewMeta { name: key.name.clone(), namespace: key.namespace.clone(), ..NewMeta::default() },
+            metadata: NewMeta {
+                name: key.name.clone(),
+                namespace: key.namespace.clone(),
+                ..NewMeta::default()
+            },
             involved_object: notice.subject,
             reason: notice.reason,
             message: occurrence.message,
-            source: Source { component: self.0.component.clone() },
+            source: Source {
+                component: self.0.component.clone(),
+            },
             first_timestamp: occurrence.first,
             last_timestamp: time,
             count: occurrence.count,
@@ -144,7 +179,9 @@ impl Recorder {
                         tokio::time::sleep(RETRY_PAUSE).await;
                         continue;
                     }
-                    Err(error) if !is_moot(&error) => tracing::warn!(err = %error, "Cannot record an event"),
+                    Err(error) if !is_moot(&error) => {
+                        tracing::warn!(err = %error, "Cannot record an event")
+                    }
                     _ => {}
                 }
                 break;
@@ -152,12 +189,31 @@ impl Recorder {
         }
     }
 
-    async fn send(&self, Queued { key, event, needs_leadership }: &Queued) -> Result<()> {
+    async fn send(
+        &self,
+        Queued {
+            key,
+            event,
+            needs_leadership,
+        }: &Queued,
+    ) -> Result<()> {
         let request = async |call: Call| {
-            let check = || if *needs_leadership { self.0.gate.check() } else { Ok(()) };
+            let check = || {
+                if *needs_leadership {
+                    self.0.gate.check()
+                } else {
+                    Ok(())
+                }
+            };
             check()?;
             let _permit = self.0.session.admit(&call.method).await;
-            self.0.session.open(&call.accept(Format::Protobuf), &check).await?.collect().await.map(drop)
+            self.0
+                .session
+                .open(&call.accept(Format::Protobuf), &check)
+                .await?
+                .collect()
+                .await
+                .map(drop)
         };
         if event.count > 1 {
             let patch = json!({"count": event.count, "lastTimestamp": event.last_timestamp, "message": event.message});

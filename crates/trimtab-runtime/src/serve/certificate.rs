@@ -38,7 +38,11 @@ impl Certificate {
         let current = parse(&contents).map_err(|cause| unusable(&paths, &cause))?;
         Ok(Self(Arc::new(Mutex::new(State {
             current,
-            files: Some(Files { paths, contents, checked: Instant::now() }),
+            files: Some(Files {
+                paths,
+                contents,
+                checked: Instant::now(),
+            }),
         }))))
     }
 
@@ -46,22 +50,35 @@ impl Certificate {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self> {
         let current = parse(&[chain.into(), key.into()])
             .map_err(|cause| Error::Config(format!("cannot use the certificate: {cause}")))?;
-        Ok(Self(Arc::new(Mutex::new(State { current, files: None }))))
+        Ok(Self(Arc::new(Mutex::new(State {
+            current,
+            files: None,
+        }))))
     }
 
     /// A new self-signed certificate for these names and addresses, and its key, both in PEM.
     pub fn generate(hosts: &[&str]) -> Result<(String, String)> {
-        let made = rcgen::generate_simple_self_signed(hosts.iter().map(ToString::to_string).collect::<Vec<_>>());
-        let made = made.map_err(|error| Error::Config(format!("cannot make a certificate for {hosts:?}: {error}")))?;
+        let made = rcgen::generate_simple_self_signed(
+            hosts.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        );
+        let made = made.map_err(|error| {
+            Error::Config(format!("cannot make a certificate for {hosts:?}: {error}"))
+        })?;
         Ok((made.cert.pem(), made.signing_key.serialize_pem()))
     }
 
     /// The certificate as it is now. While the files hold no valid pair, it is the last one that was.
     pub fn current(&self) -> Arc<CertifiedKey> {
         let State { current, files } = &mut *self.0.lock();
-        if let Some(files) = files.as_mut().filter(|files| files.checked.elapsed() >= RELOAD_CHECK) {
+        if let Some(files) = files
+            .as_mut()
+            .filter(|files| files.checked.elapsed() >= RELOAD_CHECK)
+        {
             files.checked = Instant::now();
-            if let Some(contents) = read(&files.paths).ok().filter(|contents| *contents != files.contents) {
+            if let Some(contents) = read(&files.paths)
+                .ok()
+                .filter(|contents| *contents != files.contents)
+            {
                 match parse(&contents) {
                     Ok(new) => *current = new,
                     Err(cause) => {
@@ -77,13 +94,18 @@ impl Certificate {
 
 fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2]> {
     let read = |path: &PathBuf| {
-        std::fs::read(path).map_err(|error| Error::Config(format!("cannot read {}: {error}", path.display())))
+        std::fs::read(path)
+            .map_err(|error| Error::Config(format!("cannot read {}: {error}", path.display())))
     };
     Ok([read(&paths[0])?, read(&paths[1])?])
 }
 
 fn unusable([chain, key]: &[PathBuf; 2], cause: &str) -> Error {
-    Error::Config(format!("cannot use the certificate {} with the key {}: {cause}", chain.display(), key.display()))
+    Error::Config(format!(
+        "cannot use the certificate {} with the key {}: {cause}",
+        chain.display(),
+        key.display()
+    ))
 }
 
 fn parse([chain, key]: &[Vec<u8>; 2]) -> Result<Arc<CertifiedKey>, String> {
@@ -92,7 +114,9 @@ fn parse([chain, key]: &[Vec<u8>; 2]) -> Result<Arc<CertifiedKey>, String> {
         return Err("there is no PEM certificate".into());
     }
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "there is no PEM private key")?;
-    CertifiedKey::from_der(chain, key, &super::crypto_provider()).map(Arc::new).map_err(|error| error.to_string())
+    CertifiedKey::from_der(chain, key, &super::crypto_provider())
+        .map(Arc::new)
+        .map_err(|error| error.to_string())
 }
 
 impl ResolvesServerCert for Certificate {

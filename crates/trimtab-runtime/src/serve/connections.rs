@@ -1,6 +1,8 @@
 //! Accepting connections, and getting each request to its route within limits of size and time.
 
-use std::{convert::Infallible, net::SocketAddr, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible, net::SocketAddr, panic::AssertUnwindSafe, sync::Arc, time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
@@ -35,7 +37,10 @@ const GRACE: Duration = Duration::from_secs(5);
 
 impl Runnable for Server {
     async fn run(&self, stop: Stop) -> Result<(), Failure> {
-        let (listener, server) = (TcpListener::from_std(self.listener.try_clone()?)?, Arc::new(self.clone()));
+        let (listener, server) = (
+            TcpListener::from_std(self.listener.try_clone()?)?,
+            Arc::new(self.clone()),
+        );
         let mut connections = JoinSet::new();
         let mut open = OpenConnections::new();
         loop {
@@ -70,7 +75,12 @@ impl Runnable for Server {
 macro_rules! drive {
     ($connection:expr, $stop:expr) => {{
         let mut connection = std::pin::pin!($connection);
-        if $stop.0.run_until_cancelled(connection.as_mut()).await.is_none() {
+        if $stop
+            .0
+            .run_until_cancelled(connection.as_mut())
+            .await
+            .is_none()
+        {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
@@ -91,21 +101,43 @@ impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
 
     fn call(&self, request: http::Request<Incoming>) -> Self::Future {
         self.activity.touch();
-        let answer = AssertUnwindSafe(self.server.clone().answer(request, self.peer.clone())).catch_unwind();
+        let answer =
+            AssertUnwindSafe(self.server.clone().answer(request, self.peer.clone())).catch_unwind();
         let panicked = |_| text(StatusCode::INTERNAL_SERVER_ERROR, "the handler panicked\n");
         async move { Ok(answer.await.unwrap_or_else(panicked).map(Full::new)) }.boxed()
     }
 }
 
 impl Server {
-    async fn greet(self: Arc<Self>, stream: TcpStream, address: SocketAddr, activity: Arc<Activity>, stop: Stop) {
+    async fn greet(
+        self: Arc<Self>,
+        stream: TcpStream,
+        address: SocketAddr,
+        activity: Arc<Activity>,
+        stop: Stop,
+    ) {
         let _ = stream.set_nodelay(true);
-        let mut peer = Peer { address, certificates: Arc::default() };
-        let Some(config) = self.tls.clone() else { return self.converse(stream, false, peer, activity, stop).await };
-        match timeout(PATIENCE, tokio_rustls::TlsAcceptor::from(config).accept(stream)).await {
+        let mut peer = Peer {
+            address,
+            certificates: Arc::default(),
+        };
+        let Some(config) = self.tls.clone() else {
+            return self.converse(stream, false, peer, activity, stop).await;
+        };
+        match timeout(
+            PATIENCE,
+            tokio_rustls::TlsAcceptor::from(config).accept(stream),
+        )
+        .await
+        {
             Ok(Ok(stream)) => {
                 let session = stream.get_ref().1;
-                peer.certificates = session.peer_certificates().into_iter().flatten().map(|der| der.to_vec()).collect();
+                peer.certificates = session
+                    .peer_certificates()
+                    .into_iter()
+                    .flatten()
+                    .map(|der| der.to_vec())
+                    .collect();
                 let http2 = session.alpn_protocol() == Some(b"h2");
                 self.converse(stream, http2, peer, activity, stop).await;
             }
@@ -123,15 +155,24 @@ impl Server {
         stop: Stop,
     ) {
         let (stream, max_streams) = (TokioIo::new(stream), self.max_streams.unwrap_or(200));
-        let service = Exchanges { server: self, peer, activity };
+        let service = Exchanges {
+            server: self,
+            peer,
+            activity,
+        };
         if http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
-            builder.timer(TokioTimer::new()).keep_alive_interval(PATIENCE).max_concurrent_streams(max_streams);
+            builder
+                .timer(TokioTimer::new())
+                .keep_alive_interval(PATIENCE)
+                .max_concurrent_streams(max_streams);
             drive!(builder.serve_connection(stream, service), stop);
         } else {
             // The limit also closes idle connections. It outlasts Go's idle time, so a request never meets a closing one.
             let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(4 * PATIENCE);
+            builder
+                .timer(TokioTimer::new())
+                .header_read_timeout(4 * PATIENCE);
             drive!(builder.serve_connection(stream, service), stop);
         }
     }
@@ -152,7 +193,10 @@ impl Server {
         match timeout(PATIENCE, read(body)).await {
             Ok(Ok(body)) => route(Request::from_parts(head, body)).await,
             Ok(Err((status, reason))) => text(status, reason),
-            Err(_) => text(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n"),
+            Err(_) => text(
+                StatusCode::REQUEST_TIMEOUT,
+                "the body did not arrive in time\n",
+            ),
         }
     }
 }
@@ -160,7 +204,12 @@ impl Server {
 async fn read(mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
     let (mut whole, mut size) = (Vec::new(), 0);
     while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}\n")))?;
+        let frame = frame.map_err(|error| {
+            (
+                StatusCode::BAD_REQUEST,
+                format!("cannot read the body: {error}\n"),
+            )
+        })?;
         let data = frame.into_data().unwrap_or_default();
         size += data.len();
         // The excess is read and dropped. A client that is cut off while it sends would not see the refusal.
@@ -168,6 +217,11 @@ async fn read(mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
             whole.extend_from_slice(&data);
         }
     }
-    let refusal = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body exceeds the limit of {} MiB\n", MAX_BODY >> 20));
+    let refusal = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body exceeds the limit of {} MiB\n", MAX_BODY >> 20),
+        )
+    };
     (size <= MAX_BODY).then(|| whole.into()).ok_or_else(refusal)
 }

@@ -30,14 +30,20 @@ impl OpenConnections {
     /// One server takes a quarter of the process's descriptors at most, which leaves room for the API server's
     /// connections even beside a second server.
     pub fn new() -> Self {
-        let descriptors = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
-        Self { limit: MAX_CONNECTIONS.min(descriptors.unwrap_or(usize::MAX) / 4), open: Vec::new() }
+        let descriptors = getrlimit(Resource::Nofile)
+            .current
+            .and_then(|limit| usize::try_from(limit).ok());
+        Self {
+            limit: MAX_CONNECTIONS.min(descriptors.unwrap_or(usize::MAX) / 4),
+            open: Vec::new(),
+        }
     }
 
     pub fn admit(&mut self, task: AbortHandle, activity: Arc<Activity>) {
         self.open.retain(|(task, _)| !task.is_finished());
         if self.open.len() >= self.limit
-            && let Some(idlest) = (0..self.open.len()).min_by_key(|index| *self.open[*index].1.0.lock())
+            && let Some(idlest) =
+                (0..self.open.len()).min_by_key(|index| *self.open[*index].1.0.lock())
         {
             self.open.swap_remove(idlest).0.abort();
         }
@@ -48,7 +54,13 @@ impl OpenConnections {
 /// Raises the process's soft limit on open descriptors to its hard limit, as every Go program does at its start.
 pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    ) {
         tracing::debug!(err = %error, "Cannot raise the limit on open files");
     }
 }

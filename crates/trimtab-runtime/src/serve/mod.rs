@@ -66,8 +66,13 @@ pub fn json(status: StatusCode, json: &serde_json::Value) -> Response {
 fn respond(status: StatusCode, media_type: &'static str, body: String) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response.headers_mut().insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
     response
 }
 
@@ -88,13 +93,19 @@ impl Server {
     /// Listens on an address such as `0.0.0.0:8081`. Port 0 takes a free one.
     pub fn bind(address: &str) -> Result<Self> {
         let listener = std::net::TcpListener::bind(address);
-        Self::on(listener.map_err(|error| Error::Config(format!("cannot listen on {address}: {error}")))?)
+        Self::on(
+            listener
+                .map_err(|error| Error::Config(format!("cannot listen on {address}: {error}")))?,
+        )
     }
 
     /// Serves on a socket that listens already.
     pub fn on(listener: std::net::TcpListener) -> Result<Self> {
-        let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr());
-        let address = address.map_err(|error| Error::Config(format!("cannot use the socket: {error}")))?;
+        let address = listener
+            .set_nonblocking(true)
+            .and_then(|()| listener.local_addr());
+        let address =
+            address.map_err(|error| Error::Config(format!("cannot use the socket: {error}")))?;
         Ok(Self {
             listener: Arc::new(listener),
             address,
@@ -113,27 +124,45 @@ impl Server {
     /// Serves HTTPS with this certificate, over HTTP/1.1.
     pub fn tls(self, certificate: Certificate) -> Result<Self> {
         let builder = rustls::ServerConfig::builder_with_provider(crypto_provider());
-        let builder =
-            builder.with_safe_default_protocol_versions().map_err(|error| Error::Config(error.to_string()))?;
-        Ok(self.tls_config(builder.with_no_client_auth().with_cert_resolver(Arc::new(certificate))))
+        let builder = builder
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Error::Config(error.to_string()))?;
+        Ok(self.tls_config(
+            builder
+                .with_no_client_auth()
+                .with_cert_resolver(Arc::new(certificate)),
+        ))
     }
 
     /// Serves HTTPS with settings of your own. HTTP/2 is spoken if their ALPN protocols offer it.
     pub fn tls_config(self, config: rustls::ServerConfig) -> Self {
-        Self { tls: Some(Arc::new(config)), ..self }
+        Self {
+            tls: Some(Arc::new(config)),
+            ..self
+        }
     }
 
     /// The most streams that one HTTP/2 connection may have open. The default is 200.
     pub fn max_streams(self, streams: u32) -> Self {
-        Self { max_streams: Some(streams), ..self }
+        Self {
+            max_streams: Some(streams),
+            ..self
+        }
     }
 
     /// Answers the requests for `path`, or for everything below it if it ends in `/`. The first route that fits wins.
-    pub fn route<F>(mut self, path: &str, answer: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
+    pub fn route<F>(
+        mut self,
+        path: &str,
+        answer: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Response> + Send + 'static,
     {
-        self.routes.push((path.into(), Arc::new(move |request| answer(request).boxed())));
+        self.routes.push((
+            path.into(),
+            Arc::new(move |request| answer(request).boxed()),
+        ));
         self
     }
 
@@ -142,12 +171,17 @@ impl Server {
     where
         F: Future<Output = Option<Response>> + Send + 'static,
     {
-        Self { guard: Some(Arc::new(move |request| refuse(request).boxed())), ..self }
+        Self {
+            guard: Some(Arc::new(move |request| refuse(request).boxed())),
+            ..self
+        }
     }
 }
 
 impl std::fmt::Debug for Server {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("Server")
+            .field("address", &self.address)
+            .finish_non_exhaustive()
     }
 }

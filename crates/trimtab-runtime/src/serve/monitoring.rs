@@ -18,8 +18,16 @@ impl Server {
         for probe in ["healthz", "livez", "readyz"] {
             for path in [format!("/{probe}"), format!("/{probe}/")] {
                 let monitor = monitor.clone();
-                let checks = move || if probe == "readyz" { monitor.readiness() } else { monitor.health() };
-                self = self.route(&path, move |request| ready(report(probe, &request, checks())));
+                let checks = move || {
+                    if probe == "readyz" {
+                        monitor.readiness()
+                    } else {
+                        monitor.health()
+                    }
+                };
+                self = self.route(&path, move |request| {
+                    ready(report(probe, &request, checks()))
+                });
             }
         }
         self
@@ -29,7 +37,11 @@ impl Server {
     pub fn metrics(self, monitor: &Monitor) -> Self {
         let monitor = monitor.clone();
         self.route("/metrics", move |_| {
-            ready(respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", monitor.metrics()))
+            ready(respond(
+                StatusCode::OK,
+                "text/plain; version=0.0.4; charset=utf-8",
+                monitor.metrics(),
+            ))
         })
     }
 
@@ -39,7 +51,10 @@ impl Server {
         self.route("/debug/journal", move |request| {
             let uri = request.uri().to_string();
             let entries = match parameter(&uri, "name") {
-                Some(name) => journal.entries_about(&Key::new(parameter(&uri, "namespace").unwrap_or_default(), name)),
+                Some(name) => journal.entries_about(&Key::new(
+                    parameter(&uri, "namespace").unwrap_or_default(),
+                    name,
+                )),
                 None => journal.entries(),
             };
             ready(json(StatusCode::OK, &serde_json::json!(entries)))
@@ -48,10 +63,27 @@ impl Server {
 }
 
 fn report(probe: &str, request: &Request, mut checks: Vec<Checked>) -> Response {
-    checks.insert(0, Checked { name: "ping".into(), failure: None });
-    let query: Vec<_> = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
-    checks.retain(|check| !query.iter().any(|(key, value)| key == "exclude" && *value == check.name));
-    if let Some(name) = request.uri().path().splitn(3, '/').nth(2).filter(|name| !name.is_empty()) {
+    checks.insert(
+        0,
+        Checked {
+            name: "ping".into(),
+            failure: None,
+        },
+    );
+    let query: Vec<_> =
+        form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
+    checks.retain(|check| {
+        !query
+            .iter()
+            .any(|(key, value)| key == "exclude" && *value == check.name)
+    });
+    if let Some(name) = request
+        .uri()
+        .path()
+        .splitn(3, '/')
+        .nth(2)
+        .filter(|name| !name.is_empty())
+    {
         checks.retain(|check| check.name == name);
         if checks.is_empty() {
             return text(StatusCode::NOT_FOUND, "404 page not found\n");
@@ -65,9 +97,15 @@ fn report(probe: &str, request: &Request, mut checks: Vec<Checked>) -> Response 
         None => format!("[+]{name} ok\n"),
     };
     let lines: String = checks.iter().map(line).collect();
-    match (checks.iter().all(|check| check.failure.is_none()), query.iter().any(|(key, _)| key == "verbose")) {
+    match (
+        checks.iter().all(|check| check.failure.is_none()),
+        query.iter().any(|(key, _)| key == "verbose"),
+    ) {
         (true, false) => text(StatusCode::OK, "ok"),
         (true, true) => text(StatusCode::OK, format!("{lines}{probe} check passed\n")),
-        (false, _) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{lines}{probe} check failed\n")),
+        (false, _) => text(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            format!("{lines}{probe} check failed\n"),
+        ),
     }
 }

@@ -80,10 +80,20 @@ impl Default for Fake {
 impl Fake {
     /// A cluster without objects.
     pub fn new() -> Self {
-        let options = cluster::Options { rate_limit: RateLimit::None, ..Default::default() };
-        let cluster = Config::from_server("http://fake.invalid").and_then(|config| Cluster::new(config, options));
-        let (cluster, stand_in) = (cluster.expect("a URL without credentials is valid"), Arc::<StandIn>::default());
-        cluster.transport().stand_in.get_or_init(|| stand_in.clone());
+        let options = cluster::Options {
+            rate_limit: RateLimit::None,
+            ..Default::default()
+        };
+        let cluster = Config::from_server("http://fake.invalid")
+            .and_then(|config| Cluster::new(config, options));
+        let (cluster, stand_in) = (
+            cluster.expect("a URL without credentials is valid"),
+            Arc::<StandIn>::default(),
+        );
+        cluster
+            .transport()
+            .stand_in
+            .get_or_init(|| stand_in.clone());
         Self { cluster, stand_in }
     }
 
@@ -97,10 +107,18 @@ impl Fake {
     /// # Panics
     /// If the object does not survive serializing and deserializing.
     pub fn seed<K: Whole>(&self, object: &K) -> Ref<K> {
-        let (kind, json) = (<K as Typed>::kind(), serde_json::to_value(object).expect("the object serializes"));
+        let (kind, json) = (
+            <K as Typed>::kind(),
+            serde_json::to_value(object).expect("the object serializes"),
+        );
         let stored = self.stand_in.seed(&kind, json).to_string();
-        let object = Object::<K>::decode(Raw::Json(stored.as_bytes())).expect("the object deserializes");
-        for shard in self.cluster.cache().shards_holding(&kind, object.meta.namespace()) {
+        let object =
+            Object::<K>::decode(Raw::Json(stored.as_bytes())).expect("the object deserializes");
+        for shard in self
+            .cluster
+            .cache()
+            .shards_holding(&kind, object.meta.namespace())
+        {
             shard.respond(Raw::Json(stored.as_bytes()), &object.meta, true);
         }
         object
@@ -111,16 +129,26 @@ impl Fake {
         let informer = self.cluster.cache().informer::<V>();
         for shard in informer.shards() {
             let objects = self.stand_in.all(&shard.kind).into_iter();
-            let decoded = objects.filter_map(|object| (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok());
-            shard.change(Cause::Replay, |store| decoded.for_each(|object| store.responded(object)));
-            shard.state.send_modify(|state| state.listed = Some(state.wanted));
+            let decoded = objects.filter_map(|object| {
+                (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok()
+            });
+            shard.change(Cause::Replay, |store| {
+                decoded.for_each(|object| store.responded(object))
+            });
+            shard
+                .state
+                .send_modify(|state| state.listed = Some(state.wanted));
         }
         informer
     }
 
     /// Has the next write fail with this HTTP status code, reason and message.
     pub fn fail_next_write(&self, code: i32, reason: &str, message: &str) {
-        self.stand_in.state.lock().failures.push_back(Status::new(code, reason, message));
+        self.stand_in
+            .state
+            .lock()
+            .failures
+            .push_back(Status::new(code, reason, message));
     }
 
     /// The writes since this was last called, failed ones included.

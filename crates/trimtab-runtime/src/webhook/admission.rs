@@ -47,8 +47,19 @@ pub struct Admission<K> {
 impl<K> Admission<K> {
     /// The create of `object`, or with `old` its update, as for a unit test.
     pub fn new(object: K, old: Option<K>) -> Self {
-        let operation = if old.is_some() { Operation::Update } else { Operation::Create };
-        Self { operation, object, old, namespace: String::new(), user: UserInfo::default(), dry_run: false }
+        let operation = if old.is_some() {
+            Operation::Update
+        } else {
+            Operation::Create
+        };
+        Self {
+            operation,
+            object,
+            old,
+            namespace: String::new(),
+            user: UserInfo::default(),
+            dry_run: false,
+        }
     }
 }
 
@@ -63,12 +74,18 @@ pub struct Verdict {
 impl Verdict {
     /// The request may go on.
     pub fn allow() -> Self {
-        Self { denial: None, warnings: Vec::new() }
+        Self {
+            denial: None,
+            warnings: Vec::new(),
+        }
     }
 
     /// The request is refused, and its author is shown `reason`.
     pub fn deny(reason: impl Into<String>) -> Self {
-        Self { denial: Some(reason.into()), ..Self::allow() }
+        Self {
+            denial: Some(reason.into()),
+            ..Self::allow()
+        }
     }
 
     /// Shows the request's author a warning, whether or not it is allowed.
@@ -88,8 +105,10 @@ impl Verdict {
     }
 
     fn into_response(self) -> Value {
-        let status =
-            self.denial.as_ref().map(|message| json!({"code": 403, "reason": "Forbidden", "message": message}));
+        let status = self
+            .denial
+            .as_ref()
+            .map(|message| json!({"code": 403, "reason": "Forbidden", "message": message}));
         json!({"allowed": self.denial.is_none(), "status": status, "warnings": self.warnings})
     }
 }
@@ -113,13 +132,21 @@ struct Asked {
 impl Asked {
     /// An object that does not fit its type is refused, since the controller could not read it either.
     fn admission<K: Whole>(&self) -> Result<Admission<K>, Verdict> {
-        let read =
-            |object| typed::<K>(object).map_err(|error| Verdict::deny(format!("the object cannot be read: {error}")));
+        let read = |object| {
+            typed::<K>(object)
+                .map_err(|error| Verdict::deny(format!("the object cannot be read: {error}")))
+        };
         Ok(Admission {
             operation: self.operation,
-            object: read(if self.operation == Operation::Delete { &self.old_object } else { &self.object })?,
+            object: read(if self.operation == Operation::Delete {
+                &self.old_object
+            } else {
+                &self.object
+            })?,
             // An unreadable stored object must not block the update that repairs it.
-            old: (self.operation == Operation::Update).then(|| read(&self.old_object).ok()).flatten(),
+            old: (self.operation == Operation::Update)
+                .then(|| read(&self.old_object).ok())
+                .flatten(),
             namespace: self.namespace.clone(),
             user: self.user_info.clone(),
             dry_run: self.dry_run,
@@ -127,7 +154,9 @@ impl Asked {
     }
 }
 
-pub(super) fn validating<K: Whole, F>(validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Answer
+pub(super) fn validating<K: Whole, F>(
+    validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
+) -> Answer
 where
     F: Future<Output = Verdict> + Send + 'static,
 {
@@ -145,7 +174,9 @@ where
     })
 }
 
-pub(super) fn defaulting<K: Whole, F>(default: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Answer
+pub(super) fn defaulting<K: Whole, F>(
+    default: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
+) -> Answer
 where
     F: Future<Output = Result<K, Failure>> + Send + 'static,
 {

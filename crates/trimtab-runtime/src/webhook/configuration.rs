@@ -16,30 +16,51 @@ pub struct Endpoint {
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Place {
     Url(String),
-    Service { namespace: String, name: String, port: u16 },
+    Service {
+        namespace: String,
+        name: String,
+        port: u16,
+    },
 }
 
 impl Endpoint {
     /// A Service in the cluster.
     pub fn service(namespace: &str, name: &str, port: u16) -> Self {
-        Self { place: Place::Service { namespace: namespace.into(), name: name.into(), port }, ca_bundle: None }
+        Self {
+            place: Place::Service {
+                namespace: namespace.into(),
+                name: name.into(),
+                port,
+            },
+            ca_bundle: None,
+        }
     }
 
     /// A URL such as `https://127.0.0.1:9443`.
     pub fn url(url: &str) -> Self {
-        Self { place: Place::Url(url.trim_end_matches('/').into()), ca_bundle: None }
+        Self {
+            place: Place::Url(url.trim_end_matches('/').into()),
+            ca_bundle: None,
+        }
     }
 
     /// The certificate authorities to trust, in PEM. Leave it out where cert-manager injects them.
     #[must_use]
     pub fn ca_bundle(self, pem: &[u8]) -> Self {
-        Self { ca_bundle: Some(STANDARD.encode(pem)), ..self }
+        Self {
+            ca_bundle: Some(STANDARD.encode(pem)),
+            ..self
+        }
     }
 
     fn client_config(&self, path: &str) -> Value {
         let mut config = match &self.place {
             Place::Url(url) => json!({"url": format!("{url}{path}")}),
-            Place::Service { namespace, name, port } => {
+            Place::Service {
+                namespace,
+                name,
+                port,
+            } => {
                 json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
             }
         };
@@ -65,24 +86,47 @@ impl Webhooks {
             )
         };
         let mutating = configuration("MutatingWebhookConfiguration", &[Role::Mutate]);
-        let validating = configuration("ValidatingWebhookConfiguration", &[Role::Validate, Role::ValidateDeletion]);
+        let validating = configuration(
+            "ValidatingWebhookConfiguration",
+            &[Role::Validate, Role::ValidateDeletion],
+        );
         mutating.into_iter().chain(validating).collect()
     }
 
     /// `crd`, pointing at its conversion webhook if there is one.
-    pub fn with_conversion(&self, mut crd: CustomResourceDefinition, endpoint: &Endpoint) -> CustomResourceDefinition {
-        let is_its = |hook: &&Hook| hook.kind.group() == crd.spec.group && hook.kind.plural() == crd.spec.names.plural;
-        if let Some(hook) = self.0.iter().filter(is_its).find(|hook| hook.role == Role::Convert) {
-            let webhook =
-                json!({"clientConfig": endpoint.client_config(&hook.path), "conversionReviewVersions": ["v1"]});
-            crd.spec.conversion = serde_json::from_value(json!({"strategy": "Webhook", "webhook": webhook})).ok();
+    pub fn with_conversion(
+        &self,
+        mut crd: CustomResourceDefinition,
+        endpoint: &Endpoint,
+    ) -> CustomResourceDefinition {
+        let is_its = |hook: &&Hook| {
+            hook.kind.group() == crd.spec.group && hook.kind.plural() == crd.spec.names.plural
+        };
+        if let Some(hook) = self
+            .0
+            .iter()
+            .filter(is_its)
+            .find(|hook| hook.role == Role::Convert)
+        {
+            let webhook = json!({"clientConfig": endpoint.client_config(&hook.path), "conversionReviewVersions": ["v1"]});
+            crd.spec.conversion =
+                serde_json::from_value(json!({"strategy": "Webhook", "webhook": webhook})).ok();
         }
         crd
     }
 }
 
-fn entry(Hook { role, kind, path, .. }: &Hook, endpoint: &Endpoint) -> Value {
-    let operations = if *role == Role::ValidateDeletion { json!(["DELETE"]) } else { json!(["CREATE", "UPDATE"]) };
+fn entry(
+    Hook {
+        role, kind, path, ..
+    }: &Hook,
+    endpoint: &Endpoint,
+) -> Value {
+    let operations = if *role == Role::ValidateDeletion {
+        json!(["DELETE"])
+    } else {
+        json!(["CREATE", "UPDATE"])
+    };
     json!({
         "name": format!("{}.webhook.trimtab.dev", &path[1..]),
         "admissionReviewVersions": ["v1"],

@@ -28,7 +28,10 @@ impl<Hub: Whole> Default for Conversion<Hub> {
 impl<Hub: Whole> Conversion<Hub> {
     /// The hub alone.
     pub fn new() -> Self {
-        Self { versions: Vec::new() }.version::<Hub>(Ok, Ok)
+        Self {
+            versions: Vec::new(),
+        }
+        .version::<Hub>(Ok, Ok)
     }
 
     /// Adds a version.
@@ -47,7 +50,10 @@ impl<Hub: Whole> Conversion<Hub> {
 
     fn convert(&self, object: &Value, wanted: &str) -> Result<Value, Failure> {
         let find = |api_version: &str| {
-            let known = self.versions.iter().find(|(known, ..)| known == api_version);
+            let known = self
+                .versions
+                .iter()
+                .find(|(known, ..)| known == api_version);
             known.ok_or_else(|| format!("there is no conversion for {api_version:?}"))
         };
         let mut hub = find(object["apiVersion"].as_str().unwrap_or_default())?.1(object)?;
@@ -56,16 +62,30 @@ impl<Hub: Whole> Conversion<Hub> {
         }
         let halfway = to_value(hub.meta())?;
         let mut converted = find(wanted)?.2(hub)?;
-        let edited = if converted["metadata"]["name"].is_string() { &converted["metadata"] } else { &halfway };
+        let edited = if converted["metadata"]["name"].is_string() {
+            &converted["metadata"]
+        } else {
+            &halfway
+        };
         let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
         for field in ["labels", "annotations"] {
             metadata.remove(field);
-            metadata.extend(edited.get(field).map(|value| (field.to_owned(), value.clone())));
+            metadata.extend(
+                edited
+                    .get(field)
+                    .map(|value| (field.to_owned(), value.clone())),
+            );
         }
-        let fields = converted.as_object_mut().ok_or("the converted object is no JSON object")?;
+        let fields = converted
+            .as_object_mut()
+            .ok_or("the converted object is no JSON object")?;
         fields.extend(
-            [("apiVersion", wanted.into()), ("kind", object["kind"].clone()), ("metadata", metadata.into())]
-                .map(|(key, value)| (key.to_owned(), value)),
+            [
+                ("apiVersion", wanted.into()),
+                ("kind", object["kind"].clone()),
+                ("metadata", metadata.into()),
+            ]
+            .map(|(key, value)| (key.to_owned(), value)),
         );
         Ok(converted)
     }
@@ -80,11 +100,14 @@ impl<Hub: Whole> Conversion<Hub> {
         Arc::new(move |request| {
             let answer = typed::<Asked>(&request).map(|Asked { wanted, objects }| {
                 let convert = |object: &Value| {
-                    self.convert(object, &wanted)
-                        .map_err(|failure| format!("cannot convert {}: {failure}", object["metadata"]["name"]))
+                    self.convert(object, &wanted).map_err(|failure| {
+                        format!("cannot convert {}: {failure}", object["metadata"]["name"])
+                    })
                 };
                 match objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
-                    Ok(converted) => json!({"result": {"status": "Success"}, "convertedObjects": converted}),
+                    Ok(converted) => {
+                        json!({"result": {"status": "Success"}, "convertedObjects": converted})
+                    }
                     Err(message) => json!({"result": {"status": "Failure", "message": message}}),
                 }
             });

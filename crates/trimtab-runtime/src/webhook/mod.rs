@@ -70,32 +70,57 @@ impl Webhooks {
 
     /// Has `default` fill in each object of the kind that is created or updated. Only what it changes goes into the
     /// patch, so fields that `K` does not know survive. A failure refuses the request.
-    pub fn defaulting<K: Whole, F>(self, default: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Self
+    pub fn defaulting<K: Whole, F>(
+        self,
+        default: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<K, Failure>> + Send + 'static,
     {
-        self.add(Role::Mutate, <K as Typed>::kind(), admission::defaulting(default))
+        self.add(
+            Role::Mutate,
+            <K as Typed>::kind(),
+            admission::defaulting(default),
+        )
     }
 
     /// Has `validate` judge each object of the kind that is created or updated.
-    pub fn validating<K: Whole, F>(self, validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Self
+    pub fn validating<K: Whole, F>(
+        self,
+        validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Verdict> + Send + 'static,
     {
-        self.add(Role::Validate, <K as Typed>::kind(), admission::validating(validate))
+        self.add(
+            Role::Validate,
+            <K as Typed>::kind(),
+            admission::validating(validate),
+        )
     }
 
     /// Has `validate` judge each deletion of an object of the kind.
-    pub fn validating_deletion<K: Whole, F>(self, validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static) -> Self
+    pub fn validating_deletion<K: Whole, F>(
+        self,
+        validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Verdict> + Send + 'static,
     {
-        self.add(Role::ValidateDeletion, <K as Typed>::kind(), admission::validating(validate))
+        self.add(
+            Role::ValidateDeletion,
+            <K as Typed>::kind(),
+            admission::validating(validate),
+        )
     }
 
     /// Converts between the versions of a custom resource.
     pub fn converting<Hub: Whole>(self, conversion: Conversion<Hub>) -> Self {
-        self.add(Role::Convert, <Hub as Typed>::kind(), conversion.into_answer())
+        self.add(
+            Role::Convert,
+            <Hub as Typed>::kind(),
+            conversion.into_answer(),
+        )
     }
 
     fn add(mut self, role: Role, kind: Kind, answer: Answer) -> Self {
@@ -106,13 +131,27 @@ impl Webhooks {
             Role::Convert => "convert",
         };
         // Kubebuilder's form, with a number for a second hook of the same role and kind.
-        let mut path =
-            format!("/{verb}-{}-{}-{}", kind.group().replace('.', "-"), kind.version(), kind.name().to_lowercase());
-        match self.0.iter().filter(|hook| hook.role == role && hook.kind == kind).count() {
+        let mut path = format!(
+            "/{verb}-{}-{}-{}",
+            kind.group().replace('.', "-"),
+            kind.version(),
+            kind.name().to_lowercase()
+        );
+        match self
+            .0
+            .iter()
+            .filter(|hook| hook.role == role && hook.kind == kind)
+            .count()
+        {
             0 => {}
             earlier => path += &format!("-{}", earlier + 1),
         }
-        self.0.push(Hook { role, kind, path, answer });
+        self.0.push(Hook {
+            role,
+            kind,
+            path,
+            answer,
+        });
         self
     }
 }
@@ -121,13 +160,17 @@ impl Server {
     /// Adds a route for each webhook. The API server calls only HTTPS.
     pub fn webhooks(self, webhooks: &Webhooks) -> Self {
         webhooks.0.iter().cloned().fold(self, |server, hook| {
-            server.route(&hook.path.clone(), move |request| review::answer(hook.clone(), request))
+            server.route(&hook.path.clone(), move |request| {
+                review::answer(hook.clone(), request)
+            })
         })
     }
 }
 
 impl std::fmt::Debug for Webhooks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|hook| &hook.path)).finish()
+        f.debug_list()
+            .entries(self.0.iter().map(|hook| &hook.path))
+            .finish()
     }
 }

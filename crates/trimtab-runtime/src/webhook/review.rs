@@ -12,11 +12,22 @@ use crate::{
 };
 
 static REQUESTS: LazyLock<Counters<2>> = LazyLock::new(|| {
-    Counters::new("controller_runtime_webhook_requests", "Reviews, by HTTP status code.", ["code", "webhook"])
+    Counters::new(
+        "controller_runtime_webhook_requests",
+        "Reviews, by HTTP status code.",
+        ["code", "webhook"],
+    )
 });
 static LATENCY: LazyLock<Histograms<1>> = LazyLock::new(|| {
-    let buckets = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
-    Histograms::new("controller_runtime_webhook_latency_seconds", "Time per review.", ["webhook"], &buckets)
+    let buckets = [
+        0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
+    ];
+    Histograms::new(
+        "controller_runtime_webhook_latency_seconds",
+        "Time per review.",
+        ["webhook"],
+        &buckets,
+    )
 });
 
 pub(super) async fn answer(hook: Hook, request: Request) -> Response {
@@ -36,20 +47,40 @@ async fn review(hook: &Hook, request: &Request) -> Result<Value, (StatusCode, St
         _ => ("admission.k8s.io/v1", "AdmissionReview"),
     };
     if request.method() != Method::POST {
-        return Err((StatusCode::METHOD_NOT_ALLOWED, format!("this webhook takes a POST of an {kind}")));
+        return Err((
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("this webhook takes a POST of an {kind}"),
+        ));
     }
-    if !request.headers().get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json")) {
-        return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "the content type must be application/json".into()));
+    if !request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().starts_with(b"application/json"))
+    {
+        return Err((
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the content type must be application/json".into(),
+        ));
     }
-    let malformed = |reason: String| (StatusCode::BAD_REQUEST, format!("malformed {kind}: {reason}"));
-    let mut review: Value = serde_json::from_slice(request.body()).map_err(|error| malformed(error.to_string()))?;
+    let malformed = |reason: String| {
+        (
+            StatusCode::BAD_REQUEST,
+            format!("malformed {kind}: {reason}"),
+        )
+    };
+    let mut review: Value =
+        serde_json::from_slice(request.body()).map_err(|error| malformed(error.to_string()))?;
     if review["apiVersion"] != api_version || review["kind"] != kind {
-        return Err(malformed(format!("its apiVersion and kind must be {api_version} and {kind}")));
+        return Err(malformed(format!(
+            "its apiVersion and kind must be {api_version} and {kind}"
+        )));
     }
     let Some(uid) = review["request"]["uid"].as_str().map(str::to_owned) else {
         return Err(malformed("request.uid is missing".into()));
     };
-    let mut response = (hook.answer)(review["request"].take()).await.map_err(malformed)?;
+    let mut response = (hook.answer)(review["request"].take())
+        .await
+        .map_err(malformed)?;
     response["uid"] = uid.into();
     Ok(json!({"apiVersion": api_version, "kind": kind, "response": response}))
 }

@@ -25,7 +25,12 @@ impl Resource {
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };
         match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("/{root}/{}/namespaces/{}/{}", self.api_version, escape(namespace), self.plural),
+            Some(namespace) => format!(
+                "/{root}/{}/namespaces/{}/{}",
+                self.api_version,
+                escape(namespace),
+                self.plural
+            ),
             None => format!("/{root}/{}/{}", self.api_version, self.plural),
         }
     }
@@ -53,18 +58,32 @@ impl Client {
 
     /// Finds a kind by the `apiVersion` and `kind` of its objects.
     pub async fn resource_of(&self, api_version: &str, kind: &str) -> Result<Resource> {
-        let wanted = |resource: &Resource| resource.api_version == api_version && resource.kind == kind;
-        self.find(&format!("{kind} in {api_version}"), &wanted).await
+        let wanted =
+            |resource: &Resource| resource.api_version == api_version && resource.kind == kind;
+        self.find(&format!("{kind} in {api_version}"), &wanted)
+            .await
     }
 
-    async fn find(&self, what: &str, wanted: &(dyn Fn(&Resource) -> bool + Sync)) -> Result<Resource> {
-        if let Some(known) = self.resources.lock().iter().find(|resource| wanted(resource)) {
+    async fn find(
+        &self,
+        what: &str,
+        wanted: &(dyn Fn(&Resource) -> bool + Sync),
+    ) -> Result<Resource> {
+        if let Some(known) = self
+            .resources
+            .lock()
+            .iter()
+            .find(|resource| wanted(resource))
+        {
             return Ok(known.clone());
         }
         let mut all = Vec::new();
         for root in ["/api", "/apis"] {
             let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-            read_groups(&self.call(Method::GET, root, aggregated, None).await?, &mut all);
+            read_groups(
+                &self.call(Method::GET, root, aggregated, None).await?,
+                &mut all,
+            );
         }
         let found = all.iter().find(|resource| wanted(resource)).cloned();
         *self.resources.lock() = all;
@@ -84,7 +103,9 @@ fn read_groups(list: &Value, all: &mut Vec<Resource>) {
     for item in each(&list["items"]) {
         let group = text(&item["metadata"]["name"]);
         for version in each(&item["versions"]) {
-            let api_version = format!("{group}/{}", text(&version["version"])).trim_start_matches('/').to_owned();
+            let api_version = format!("{group}/{}", text(&version["version"]))
+                .trim_start_matches('/')
+                .to_owned();
             all.extend(each(&version["resources"]).map(|resource| Resource {
                 api_version: api_version.clone(),
                 kind: text(&resource["responseKind"]["kind"]),

@@ -56,11 +56,15 @@ impl Client {
     pub async fn from_kubeconfig(path: &Path) -> Result<Self> {
         let what = format!("cannot use the kubeconfig {}", path.display());
         let file = Kubeconfig::read_from(path).context(&what)?;
-        let mut config =
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.context(&what)?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+            .await
+            .context(&what)?;
         config.default_retry = false;
         config.proxy_url = None;
-        Ok(Self { kube: config.try_into().context(&what)?, resources: Arc::default() })
+        Ok(Self {
+            kube: config.try_into().context(&what)?,
+            resources: Arc::default(),
+        })
     }
 
     /// The same connection, for typed calls through `kube::Api`.
@@ -100,10 +104,20 @@ impl Client {
     /// Applies a manifest on the server's side. A namespaced one without a namespace goes to `default`.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
-        let resource =
-            self.resource_of(text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default()).await?;
-        let name = text("/metadata/name").ok_or_else(|| Error::Other("a manifest needs metadata.name".into()))?;
-        self.patch(&resource.object(text("/metadata/namespace").unwrap_or("default"), name), Patch::Apply, object).await
+        let resource = self
+            .resource_of(
+                text("/apiVersion").unwrap_or_default(),
+                text("/kind").unwrap_or_default(),
+            )
+            .await?;
+        let name = text("/metadata/name")
+            .ok_or_else(|| Error::Other("a manifest needs metadata.name".into()))?;
+        self.patch(
+            &resource.object(text("/metadata/namespace").unwrap_or("default"), name),
+            Patch::Apply,
+            object,
+        )
+        .await
     }
 
     /// Deletes an object or a collection. `options` are DeleteOptions, and may be `{}`.
@@ -116,12 +130,20 @@ impl Client {
         Watch::new(self.clone(), path)
     }
 
-    pub(crate) async fn patch_as<T: DeserializeOwned>(&self, path: &str, kind: Patch, patch: &Value) -> Result<T> {
+    pub(crate) async fn patch_as<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        kind: Patch,
+        patch: &Value,
+    ) -> Result<T> {
         let (media, path) = match kind {
             Patch::Merge => ("application/merge-patch+json", path.into()),
             Patch::Strategic => ("application/strategic-merge-patch+json", path.into()),
             Patch::Json => ("application/json-patch+json", path.into()),
-            Patch::Apply => ("application/apply-patch+yaml", with_query(path, "fieldManager=testenv&force=true")),
+            Patch::Apply => (
+                "application/apply-patch+yaml",
+                with_query(path, "fieldManager=testenv&force=true"),
+            ),
         };
         self.call(Method::PATCH, &path, media, Some(patch)).await
     }
@@ -137,42 +159,91 @@ impl Client {
         serde_json::from_slice(&bytes).context(format_args!("unexpected answer from {path}"))
     }
 
-    pub(crate) async fn fetch(&self, verb: Method, path: &str, media: &str, body: Option<&Value>) -> Result<Vec<u8>> {
-        let exchange = async { self.open(verb, path, media, body).await?.collect_bytes().await.context(path) };
+    pub(crate) async fn fetch(
+        &self,
+        verb: Method,
+        path: &str,
+        media: &str,
+        body: Option<&Value>,
+    ) -> Result<Vec<u8>> {
+        let exchange = async {
+            self.open(verb, path, media, body)
+                .await?
+                .collect_bytes()
+                .await
+                .context(path)
+        };
         // Longer than the server's own limit of a minute, so that its answer is the one reported.
-        Ok(tokio::time::timeout(Duration::from_secs(70), exchange).await.context(path)??.into())
+        Ok(tokio::time::timeout(Duration::from_secs(70), exchange)
+            .await
+            .context(path)??
+            .into())
     }
 
     /// `media` is the type of the body, or without one the type of the answer.
-    async fn open(&self, verb: Method, path: &str, media: &str, body: Option<&Value>) -> Result<Body> {
+    async fn open(
+        &self,
+        verb: Method,
+        path: &str,
+        media: &str,
+        body: Option<&Value>,
+    ) -> Result<Body> {
         let request = http::Request::builder()
             .method(verb)
             .uri(path)
             .header(header::USER_AGENT, "trimtab-testenv")
-            .header(if body.is_some() { header::CONTENT_TYPE } else { header::ACCEPT }, media)
-            .body(Body::from(body.map(|body| body.to_string().into_bytes()).unwrap_or_default()))
+            .header(
+                if body.is_some() {
+                    header::CONTENT_TYPE
+                } else {
+                    header::ACCEPT
+                },
+                media,
+            )
+            .body(Body::from(
+                body.map(|body| body.to_string().into_bytes())
+                    .unwrap_or_default(),
+            ))
             .context(format_args!("bad path {path:?}"))?;
-        let response = self.kube.send(request).await.context("cannot reach the API server")?;
+        let response = self
+            .kube
+            .send(request)
+            .await
+            .context("cannot reach the API server")?;
         let code = response.status();
         if code.is_success() {
             return Ok(response.into_body());
         }
-        let bytes = response.into_body().collect_bytes().await.unwrap_or_default();
+        let bytes = response
+            .into_body()
+            .collect_bytes()
+            .await
+            .unwrap_or_default();
         let status: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         Err(Error::Api {
             code: code.as_u16(),
-            reason: status["reason"].as_str().or(code.canonical_reason()).unwrap_or_default().into(),
-            message: status["message"].as_str().map_or_else(|| String::from_utf8_lossy(&bytes).into(), Into::into),
+            reason: status["reason"]
+                .as_str()
+                .or(code.canonical_reason())
+                .unwrap_or_default()
+                .into(),
+            message: status["message"]
+                .as_str()
+                .map_or_else(|| String::from_utf8_lossy(&bytes).into(), Into::into),
         })
     }
 }
 
 fn with_query(path: &str, query: &str) -> String {
-    format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' })
+    format!(
+        "{path}{}{query}",
+        if path.contains('?') { '&' } else { '?' }
+    )
 }
 
 /// Makes any text safe as one segment of a path or one value of a query.
 pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
-    const UNSAFE: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    const UNSAFE: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     percent_encoding::utf8_percent_encode(text, UNSAFE)
 }

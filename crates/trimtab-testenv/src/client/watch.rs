@@ -35,9 +35,17 @@ pub struct Watch<T> {
 }
 
 enum Stage {
-    List { page: String },
-    Connect { version: String },
-    Read { version: String, body: Body, buffer: Vec<u8> },
+    List {
+        page: String,
+    },
+    Connect {
+        version: String,
+    },
+    Read {
+        version: String,
+        body: Body,
+        buffer: Vec<u8>,
+    },
 }
 
 #[derive(Deserialize, Default)]
@@ -68,7 +76,14 @@ struct Head {
 
 impl<T: DeserializeOwned> Watch<T> {
     pub(super) fn new(client: Client, path: &str) -> Self {
-        Self { client, path: path.into(), stage: Stage::List { page: String::new() }, ready: VecDeque::new() }
+        Self {
+            client,
+            path: path.into(),
+            stage: Stage::List {
+                page: String::new(),
+            },
+            ready: VecDeque::new(),
+        }
     }
 
     /// The next change. Failures are logged and retried for ever. Cancelling the call loses nothing.
@@ -80,9 +95,13 @@ impl<T: DeserializeOwned> Watch<T> {
             if let Err(error) = self.advance().await {
                 tracing::debug!(path = self.path, %error, "watch interrupted");
                 if error.code() == Some(410) {
-                    self.stage = Stage::List { page: String::new() };
+                    self.stage = Stage::List {
+                        page: String::new(),
+                    };
                 } else if let Stage::Read { version, .. } = &self.stage {
-                    self.stage = Stage::Connect { version: version.clone() };
+                    self.stage = Stage::Connect {
+                        version: version.clone(),
+                    };
                 }
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
@@ -97,22 +116,55 @@ impl<T: DeserializeOwned> Watch<T> {
                 if page.is_empty() {
                     self.ready.push_back(Change::Listing);
                 }
-                self.ready.extend(list.items.iter().flatten().filter_map(|item| decode(item)).map(Change::Put));
+                self.ready.extend(
+                    list.items
+                        .iter()
+                        .flatten()
+                        .filter_map(|item| decode(item))
+                        .map(Change::Put),
+                );
                 *page = list.metadata.r#continue;
                 if page.is_empty() {
                     self.ready.push_back(Change::Listed);
-                    self.stage = Stage::Connect { version: list.metadata.resource_version };
+                    self.stage = Stage::Connect {
+                        version: list.metadata.resource_version,
+                    };
                 }
             }
             Stage::Connect { version } => {
-                let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={}", escape(version));
-                let body = self.client.open(Method::GET, &with_query(&self.path, &query), JSON, None).await?;
-                self.stage = Stage::Read { version: version.clone(), body, buffer: Vec::new() };
+                let query = format!(
+                    "watch=true&allowWatchBookmarks=true&resourceVersion={}",
+                    escape(version)
+                );
+                let body = self
+                    .client
+                    .open(Method::GET, &with_query(&self.path, &query), JSON, None)
+                    .await?;
+                self.stage = Stage::Read {
+                    version: version.clone(),
+                    body,
+                    buffer: Vec::new(),
+                };
             }
-            Stage::Read { version, body, buffer } => {
-                let frame = body.frame().await.ok_or_else(|| Error::Other("the server ended the watch".into()))?;
-                buffer.extend_from_slice(&frame.context("cannot read")?.into_data().unwrap_or_default());
-                let whole = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+            Stage::Read {
+                version,
+                body,
+                buffer,
+            } => {
+                let frame = body
+                    .frame()
+                    .await
+                    .ok_or_else(|| Error::Other("the server ended the watch".into()))?;
+                buffer.extend_from_slice(
+                    &frame
+                        .context("cannot read")?
+                        .into_data()
+                        .unwrap_or_default(),
+                );
+                let whole = buffer
+                    .iter()
+                    .rposition(|byte| *byte == b'\n')
+                    .map_or(0, |end| end + 1);
                 for frame in serde_json::Deserializer::from_slice(&buffer[..whole]).into_iter() {
                     let Frame { r#type, object } = frame.context("bad watch event")?;
                     match r#type {
@@ -120,9 +172,18 @@ impl<T: DeserializeOwned> Watch<T> {
                         "DELETED" => self.ready.extend(decode(object).map(Change::Gone)),
                         "BOOKMARK" => {}
                         // Whatever the server's complaint, a new list is a safe way on.
-                        _ => return Err(Error::Api { code: 410, reason: r#type.into(), message: object.to_string() }),
+                        _ => {
+                            return Err(Error::Api {
+                                code: 410,
+                                reason: r#type.into(),
+                                message: object.to_string(),
+                            });
+                        }
                     }
-                    *version = decode::<Head>(object).unwrap_or_default().metadata.resource_version;
+                    *version = decode::<Head>(object)
+                        .unwrap_or_default()
+                        .metadata
+                        .resource_version;
                 }
                 buffer.drain(..whole);
             }
@@ -132,5 +193,7 @@ impl<T: DeserializeOwned> Watch<T> {
 }
 
 fn decode<T: DeserializeOwned>(object: &RawValue) -> Option<T> {
-    serde_json::from_str(object.get()).inspect_err(|error| tracing::warn!(%error, "skipping an object")).ok()
+    serde_json::from_str(object.get())
+        .inspect_err(|error| tracing::warn!(%error, "skipping an object"))
+        .ok()
 }

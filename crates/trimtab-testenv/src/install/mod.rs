@@ -33,8 +33,14 @@ pub enum Program {
 }
 
 impl Program {
-    const ALL: [Self; 6] =
-        [Self::Etcd, Self::ApiServer, Self::Scheduler, Self::ControllerManager, Self::Kubectl, Self::Kubeadm];
+    const ALL: [Self; 6] = [
+        Self::Etcd,
+        Self::ApiServer,
+        Self::Scheduler,
+        Self::ControllerManager,
+        Self::Kubectl,
+        Self::Kubeadm,
+    ];
 
     fn file_name(self) -> &'static str {
         match self {
@@ -73,7 +79,10 @@ impl Default for Binaries {
     fn default() -> Self {
         match variable("TRIMTAB_KUBERNETES_VERSION") {
             Some(version) => Self::version(&version.to_string_lossy()),
-            None => Self { assets: variable("KUBEBUILDER_ASSETS").map(Into::into), ..Self::version(DEFAULT_VERSION) },
+            None => Self {
+                assets: variable("KUBEBUILDER_ASSETS").map(Into::into),
+                ..Self::version(DEFAULT_VERSION)
+            },
         }
     }
 }
@@ -84,12 +93,20 @@ impl Binaries {
         let user_cache = variable("XDG_CACHE_HOME").map(PathBuf::from);
         let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let cache = variable("TRIMTAB_CACHE_DIR").map(PathBuf::from);
-        let conda = conda::find().filter(|_| variable("TRIMTAB_INSTALL_FROM").is_none_or(|from| from != "releases"));
+        let conda = conda::find()
+            .filter(|_| variable("TRIMTAB_INSTALL_FROM").is_none_or(|from| from != "releases"));
         Self {
             version: version.trim_start_matches('v').into(),
             assets: None,
-            cache: cache.unwrap_or_else(|| user_cache.unwrap_or_else(|| ".cache".into()).join("trimtab")),
-            source: conda.map_or_else(|| Source::Releases(releases::Sites::default()), Source::Conda),
+            cache: cache.unwrap_or_else(|| {
+                user_cache
+                    .unwrap_or_else(|| ".cache".into())
+                    .join("trimtab")
+            }),
+            source: conda.map_or_else(
+                || Source::Releases(releases::Sites::default()),
+                Source::Conda,
+            ),
         }
     }
 
@@ -111,9 +128,15 @@ impl Binaries {
         let parts: Vec<_> = self.version.split('.').collect();
         if parts.len() != 3 || parts.iter().any(|part| part.parse::<u16>().is_err()) {
             let version = &self.version;
-            return Err(Error::Other(format!("{version:?} is not a Kubernetes version such as {DEFAULT_VERSION}")));
+            return Err(Error::Other(format!(
+                "{version:?} is not a Kubernetes version such as {DEFAULT_VERSION}"
+            )));
         }
-        let dir = self.cache.join(format!("kubernetes-{}-{}", self.version, std::env::consts::ARCH));
+        let dir = self.cache.join(format!(
+            "kubernetes-{}-{}",
+            self.version,
+            std::env::consts::ARCH
+        ));
         if !dir.join(name).is_file() {
             self.install(&dir).await?;
         }
@@ -121,27 +144,45 @@ impl Binaries {
     }
 
     async fn install(&self, dir: &Path) -> Result<()> {
-        let unwritable = format!("cannot write to {} (TRIMTAB_CACHE_DIR names another place)", self.cache.display());
+        let unwritable = format!(
+            "cannot write to {} (TRIMTAB_CACHE_DIR names another place)",
+            self.cache.display()
+        );
         fs::create_dir_all(&self.cache).context(&unwritable)?;
         let lock = File::create(self.cache.join("install.lock")).context(&unwritable)?;
         let locking = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock));
         let _lock = locking.await.context(&unwritable)?.context(&unwritable)?;
-        let missing = |dir: &Path| Program::ALL.into_iter().find(|program| !dir.join(program.file_name()).is_file());
+        let missing = |dir: &Path| {
+            Program::ALL
+                .into_iter()
+                .find(|program| !dir.join(program.file_name()).is_file())
+        };
         if missing(dir).is_none() {
             return Ok(());
         }
 
         // Not eprintln, which a test harness would hold back while the user wonders about the wait.
-        let _ = writeln!(std::io::stderr(), "Installing Kubernetes {} and etcd into {}", self.version, dir.display());
+        let _ = writeln!(
+            std::io::stderr(),
+            "Installing Kubernetes {} and etcd into {}",
+            self.version,
+            dir.display()
+        );
         let work = Scratch::inside(&self.cache)?;
         let staged = work.path().join("bin");
         fs::create_dir(&staged).context(&unwritable)?;
         match &self.source {
-            Source::Conda(tool) => conda::install(tool, &self.version, work.path(), &staged).await?,
+            Source::Conda(tool) => {
+                conda::install(tool, &self.version, work.path(), &staged).await?
+            }
             Source::Releases(sites) => sites.install(&self.version, work.path(), &staged).await?,
         }
         if let Some(program) = missing(&staged) {
-            return Err(Error::Other(format!("the download of {} held no {}", self.version, program.file_name())));
+            return Err(Error::Other(format!(
+                "the download of {} held no {}",
+                self.version,
+                program.file_name()
+            )));
         }
         // One rename, so that nobody ever sees half an installation.
         let _ = fs::remove_dir_all(dir);

@@ -51,11 +51,24 @@ impl Sites {
         let server = format!("kubernetes-server-{platform}.tar.gz");
         let etcd = format!("etcd-v{ETCD_VERSION}-{platform}.tar.gz");
         for (folder, sums, name) in [
-            (format!("{}/v{version}", self.kubernetes), format!("{server}.sha256"), server),
-            (format!("{}/v{ETCD_VERSION}", self.etcd), "SHA256SUMS".into(), etcd),
+            (
+                format!("{}/v{version}", self.kubernetes),
+                format!("{server}.sha256"),
+                server,
+            ),
+            (
+                format!("{}/v{ETCD_VERSION}", self.etcd),
+                "SHA256SUMS".into(),
+                etcd,
+            ),
         ] {
             let (sums_url, url) = (format!("{folder}/{sums}"), format!("{folder}/{name}"));
-            let sums = open(&sums_url).await?.into_body().collect_bytes().await.context(&sums_url)?;
+            let sums = open(&sums_url)
+                .await?
+                .into_body()
+                .collect_bytes()
+                .await
+                .context(&sums_url)?;
             let expected = checksum_of(&name, &String::from_utf8_lossy(&sums))
                 .ok_or_else(|| Error::Other(format!("{sums_url} has no checksum for {name}")))?;
             let archive = work.join(&name);
@@ -67,7 +80,10 @@ impl Sites {
             }
             let into = into.to_owned();
             let unpacking = tokio::task::spawn_blocking(move || unpack(&archive, &into));
-            unpacking.await.context(&name)?.context(format_args!("cannot unpack {name}"))?;
+            unpacking
+                .await
+                .context(&name)?
+                .context(format_args!("cannot unpack {name}"))?;
         }
         Ok(())
     }
@@ -78,25 +94,42 @@ fn checksum_of(name: &str, sums: &str) -> Option<String> {
     sums.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         let sum = words.next().filter(|sum| sum.len() == 64)?;
-        words.next().is_none_or(|file| file.trim_start_matches('*') == name).then(|| sum.to_ascii_lowercase())
+        words
+            .next()
+            .is_none_or(|file| file.trim_start_matches('*') == name)
+            .then(|| sum.to_ascii_lowercase())
     })
 }
 
 pub fn hex(digest: digest::Digest) -> String {
-    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 async fn download(url: &str, name: &str, to: &Path) -> Result<String> {
     let response = open(url).await?;
-    let length = response.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    let style = ProgressStyle::with_template("{msg} {bar:30} {bytes}/{total_bytes}").context("progress bar")?;
+    let length = response
+        .headers()
+        .get(header::CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse().ok());
+    let style = ProgressStyle::with_template("{msg} {bar:30} {bytes}/{total_bytes}")
+        .context("progress bar")?;
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let bar = bar.with_style(style).with_message(name.to_owned()).with_finish(ProgressFinish::AndClear);
+    let bar = bar
+        .with_style(style)
+        .with_message(name.to_owned())
+        .with_finish(ProgressFinish::AndClear);
     let mut file = File::create(to).context(to.display())?;
     let mut sum = digest::Context::new(&digest::SHA256);
     let mut body = response.into_body();
     while let Some(frame) = body.frame().await {
-        let bytes = frame.context(format_args!("the download of {url} broke off"))?.into_data().unwrap_or_default();
+        let bytes = frame
+            .context(format_args!("the download of {url} broke off"))?
+            .into_data()
+            .unwrap_or_default();
         sum.update(&bytes);
         file.write_all(&bytes).context(to.display())?;
         bar.inc(bytes.len() as u64);
@@ -105,7 +138,9 @@ async fn download(url: &str, name: &str, to: &Path) -> Result<String> {
 }
 
 async fn open(url: &str) -> Result<Response<Body>> {
-    let what = format!("cannot download {url} (KUBEBUILDER_ASSETS can name a folder with the programs instead)");
+    let what = format!(
+        "cannot download {url} (KUBEBUILDER_ASSETS can name a folder with the programs instead)"
+    );
     let mut next = url.to_owned();
     for _ in 0..10 {
         let uri: Uri = next.parse().context(&what)?;
@@ -116,13 +151,22 @@ async fn open(url: &str) -> Result<Response<Body>> {
         config.read_timeout = Some(Duration::from_secs(60));
         let client = kube::Client::try_from(config).context(&what)?;
         let request = Request::get(uri.path_and_query().map_or("/", |path| path.as_str()));
-        let request = request.header(header::USER_AGENT, "trimtab-testenv").body(Body::from(Vec::new()));
+        let request = request
+            .header(header::USER_AGENT, "trimtab-testenv")
+            .body(Body::from(Vec::new()));
         let response = client.send(request.context(&what)?).await.context(&what)?;
-        let location = response.headers().get(header::LOCATION).and_then(|to| to.to_str().ok());
+        let location = response
+            .headers()
+            .get(header::LOCATION)
+            .and_then(|to| to.to_str().ok());
         next = match location.filter(|_| response.status().is_redirection()) {
             Some(to) if to.starts_with('/') => format!("{origin}{to}"),
             Some(to) if to.starts_with("https://") => to.into(),
-            Some(to) => return Err(Error::Other(format!("{what}: redirected to {to:?}, which is not HTTPS"))),
+            Some(to) => {
+                return Err(Error::Other(format!(
+                    "{what}: redirected to {to:?}, which is not HTTPS"
+                )));
+            }
             None if response.status().is_success() => return Ok(response),
             None => return Err(Error::Other(format!("{what}: {}", response.status()))),
         };
@@ -135,10 +179,17 @@ fn unpack(archive: &Path, into: &Path) -> io::Result<()> {
     for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?)).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        let name = Program::ALL.map(Program::file_name).into_iter().find(|name| path.ends_with(name));
+        let name = Program::ALL
+            .map(Program::file_name)
+            .into_iter()
+            .find(|name| path.ends_with(name));
         if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
-            let mut file =
-                OpenOptions::new().write(true).create(true).truncate(true).mode(0o755).open(into.join(name))?;
+            let mut file = OpenOptions::new()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o755)
+                .open(into.join(name))?;
             io::copy(&mut entry, &mut file)?;
         }
     }

@@ -10,11 +10,24 @@ pub fn fits(pod: &PodSpec, node: &Node) -> bool {
         effect: "NoSchedule".into(),
         ..Taint::default()
     });
-    let mut taints = node.spec.taints.iter().chain(&cordon).filter(|taint| taint.effect != "PreferNoSchedule");
+    let mut taints = node
+        .spec
+        .taints
+        .iter()
+        .chain(&cordon)
+        .filter(|taint| taint.effect != "PreferNoSchedule");
     let terms = &pod.affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-    pod.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
-        && terms.as_array().is_none_or(|terms| terms.iter().any(|term| selects(term, node)))
-        && taints.all(|taint| pod.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+    pod.node_selector
+        .iter()
+        .all(|(key, value)| node.metadata.labels.get(key) == Some(value))
+        && terms
+            .as_array()
+            .is_none_or(|terms| terms.iter().any(|term| selects(term, node)))
+        && taints.all(|taint| {
+            pod.tolerations
+                .iter()
+                .any(|toleration| tolerates(toleration, taint))
+        })
 }
 
 fn tolerates(toleration: &Taint, taint: &Taint) -> bool {
@@ -26,14 +39,25 @@ fn tolerates(toleration: &Taint, taint: &Taint) -> bool {
 fn selects(term: &Value, node: &Node) -> bool {
     let rules = |field| term[field].as_array().map_or(&[][..], Vec::as_slice);
     let (labels, fields) = (rules("matchExpressions"), rules("matchFields"));
-    let label = |rule: &Value| node.metadata.labels.get(rule["key"].as_str()?).map(String::as_str);
+    let label = |rule: &Value| {
+        node.metadata
+            .labels
+            .get(rule["key"].as_str()?)
+            .map(String::as_str)
+    };
     !(labels.is_empty() && fields.is_empty())
         && labels.iter().all(|rule| holds(rule, label(rule)))
-        && fields.iter().all(|rule| holds(rule, Some(&node.metadata.name)))
+        && fields
+            .iter()
+            .all(|rule| holds(rule, Some(&node.metadata.name)))
 }
 
 fn holds(rule: &Value, actual: Option<&str>) -> bool {
-    let listed = actual.is_some_and(|actual| rule["values"].as_array().is_some_and(|all| all.contains(&actual.into())));
+    let listed = actual.is_some_and(|actual| {
+        rule["values"]
+            .as_array()
+            .is_some_and(|all| all.contains(&actual.into()))
+    });
     let number = |text: Option<&str>| text?.parse::<i64>().ok();
     let numbers = number(actual).zip(number(rule["values"][0].as_str()));
     match rule["operator"].as_str() {
@@ -73,11 +97,22 @@ mod tests {
             (requiring(json!({})), json!({}), false),
             (json!({}), json!({"unschedulable": true}), false),
             (json!({}), tainted.clone(), false),
-            (json!({"tolerations": [{"key": "gpu", "value": "no"}]}), tainted.clone(), false),
-            (json!({"tolerations": [{"operator": "Exists"}]}), tainted, true),
+            (
+                json!({"tolerations": [{"key": "gpu", "value": "no"}]}),
+                tainted.clone(),
+                false,
+            ),
+            (
+                json!({"tolerations": [{"operator": "Exists"}]}),
+                tainted,
+                true,
+            ),
         ] {
             let node = json!({"metadata": {"name": "a", "labels": {"cores": "8"}}, "spec": node});
-            let fits = fits(&from_value(pod.clone()).unwrap(), &from_value(node.clone()).unwrap());
+            let fits = fits(
+                &from_value(pod.clone()).unwrap(),
+                &from_value(node.clone()).unwrap(),
+            );
             assert_eq!(fits, expected, "{pod} on {node}");
         }
     }

@@ -89,8 +89,15 @@ impl NodesBuilder {
 
     /// Registers the nodes, or takes over those of the same names, and runs them on the current Tokio runtime.
     pub async fn start(self, client: &Client) -> Result<Nodes> {
-        let shared = Arc::new(Shared { client: client.clone(), state: Default::default(), wake: Default::default() });
-        let mut nodes = Nodes { shared: shared.clone(), tasks: JoinSet::new() };
+        let shared = Arc::new(Shared {
+            client: client.clone(),
+            state: Default::default(),
+            wake: Default::default(),
+        });
+        let mut nodes = Nodes {
+            shared: shared.clone(),
+            tasks: JoinSet::new(),
+        };
         shared.state.lock().bind = self.bind;
         for index in 0..self.count {
             nodes.add(&format!("node-{index}"), json!({})).await?;
@@ -100,7 +107,9 @@ impl NodesBuilder {
         nodes.tasks.spawn(shared.clone().beat(self.heartbeat));
         nodes.tasks.spawn(shared.clone().follow_pods(listed));
         let known = tokio::time::timeout(Duration::from_secs(600), known).await;
-        known.context("cannot list pods")?.context("cannot list pods")?;
+        known
+            .context("cannot list pods")?
+            .context("cannot list pods")?;
         for _ in 0..16 {
             nodes.tasks.spawn(shared.clone().work());
         }
@@ -126,7 +135,11 @@ impl std::fmt::Debug for Nodes {
 impl Nodes {
     /// Options, of which none is required.
     pub fn builder() -> NodesBuilder {
-        NodesBuilder { count: 3, bind: true, heartbeat: Duration::from_secs(10) }
+        NodesBuilder {
+            count: 3,
+            bind: true,
+            heartbeat: Duration::from_secs(10),
+        }
     }
 
     /// The nodes' names, sorted.
@@ -155,9 +168,19 @@ impl Nodes {
         }
         // Admission taints a new node as not ready, and no controller may be running to take that off.
         let taints = json!({"spec": {"taints": extra["spec"]["taints"]}});
-        let node = client.patch_as(&node_path(name), Patch::Merge, &taints).await?;
+        let node = client
+            .patch_as(&node_path(name), Patch::Merge, &taints)
+            .await?;
         self.shared.change(|state| {
-            state.machines.insert(name.into(), Machine { node, address, silent: false, pods: 0 });
+            state.machines.insert(
+                name.into(),
+                Machine {
+                    node,
+                    address,
+                    silent: false,
+                    pods: 0,
+                },
+            );
             state.revisit_node(name, true);
         });
         self.shared.heartbeat(name).await
@@ -195,7 +218,11 @@ impl Nodes {
     }
 
     /// As [`script`](Self::script), for pods that are being deleted.
-    pub fn script_shutdown(&self, namespace: &str, script: impl Fn(&PodInfo) -> Shutdown + Send + 'static) {
+    pub fn script_shutdown(
+        &self,
+        namespace: &str,
+        script: impl Fn(&PodInfo) -> Shutdown + Send + 'static,
+    ) {
         self.shared.change(|state| {
             state.shutdowns.insert(namespace.into(), Box::new(script));
             state.revisit_namespace(namespace);
@@ -206,7 +233,9 @@ impl Nodes {
     /// A later pod of the same name follows the script.
     pub async fn set(&self, namespace: &str, name: &str, wanted: PodState) -> Result<()> {
         let path = pod_path(namespace, name);
-        let uid_now = || async { Ok::<_, Error>(self.shared.client.get(&path).await?["metadata"]["uid"].take()) };
+        let uid_now = || async {
+            Ok::<_, Error>(self.shared.client.get(&path).await?["metadata"]["uid"].take())
+        };
         let first = uid_now().await?;
         let uid = first.as_str().unwrap_or_default();
         self.shared.change(|state| {
@@ -215,15 +244,26 @@ impl Nodes {
         });
         let start = Instant::now();
         while start.elapsed() < Duration::from_secs(60) {
-            let done = self.shared.state.lock().pods.get(uid).map(|it| it.reported == Some(wanted) || it.has_ended());
+            let done = self
+                .shared
+                .state
+                .lock()
+                .pods
+                .get(uid)
+                .map(|it| it.reported == Some(wanted) || it.has_ended());
             // A pod that the simulation does not know is either too new for the watch, or gone.
             let gone = done.is_none()
-                && uid_now().await.map_or_else(|error| error.code() == Some(404), |current| current != first);
+                && uid_now().await.map_or_else(
+                    |error| error.code() == Some(404),
+                    |current| current != first,
+                );
             if gone || done == Some(true) || wanted == PodState::Untouched {
                 return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        Err(Error::Other(format!("pod {namespace}/{name} did not become {wanted:?}: is it on a live simulated node?")))
+        Err(Error::Other(format!(
+            "pod {namespace}/{name} did not become {wanted:?}: is it on a live simulated node?"
+        )))
     }
 }

@@ -63,7 +63,10 @@ impl PodInfo {
 
     /// The image of its first container.
     pub fn image(&self) -> &str {
-        self.spec.containers.first().map_or("", |container| &container.image)
+        self.spec
+            .containers
+            .first()
+            .map_or("", |container| &container.image)
     }
 
     /// Whether it is meant to finish, as a Job's pod is: its restart policy is not `Always`.
@@ -117,7 +120,9 @@ pub struct Status {
 
 impl Status {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.r#type == kind)
+        self.conditions
+            .iter()
+            .find(|condition| condition.r#type == kind)
     }
 
     pub fn ready(&self) -> &str {

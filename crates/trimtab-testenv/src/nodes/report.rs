@@ -13,7 +13,10 @@ pub const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 pub const FIRST_NODE_ADDRESS: Ipv4Addr = Ipv4Addr::new(172, 16, 0, 1);
 
 fn both_families(v4: Ipv4Addr) -> [String; 2] {
-    [v4.to_string(), Ipv6Addr::from_bits(0xfd00_0001 << 96 | u128::from(v4.to_bits())).to_string()]
+    [
+        v4.to_string(),
+        Ipv6Addr::from_bits(0xfd00_0001 << 96 | u128::from(v4.to_bits())).to_string(),
+    ]
 }
 
 fn seconds(time: Timestamp) -> String {
@@ -65,7 +68,11 @@ pub fn lease(name: &str, uid: &str) -> Value {
 /// A strategic merge patch, which leaves the conditions of other writers in place.
 pub fn pod(pod: &PodInfo, state: PodState, host: Ipv4Addr, address: Ipv4Addr) -> Value {
     let now = Timestamp::now();
-    let state = if let PodState::Exited(code) = state { PodState::ExitedAt(code, now) } else { state };
+    let state = if let PodState::Exited(code) = state {
+        PodState::ExitedAt(code, now)
+    } else {
+        state
+    };
     let now = seconds(now);
     let start = pod.status.start_time.as_ref().unwrap_or(&now);
     let (phase, unready_because) = match state {
@@ -77,16 +84,30 @@ pub fn pod(pod: &PodInfo, state: PodState, host: Ipv4Addr, address: Ipv4Addr) ->
     };
     let condition = |kind: &str, holds: bool, reason: Option<&str>| {
         let status = if holds { "True" } else { "False" };
-        let unchanged = pod.status.condition(kind).filter(|old| old.status == status);
-        let since = unchanged.and_then(|old| old.last_transition_time.as_ref()).unwrap_or(&now);
+        let unchanged = pod
+            .status
+            .condition(kind)
+            .filter(|old| old.status == status);
+        let since = unchanged
+            .and_then(|old| old.last_transition_time.as_ref())
+            .unwrap_or(&now);
         json!({"type": kind, "status": status, "reason": reason, "lastTransitionTime": since})
     };
-    let restarts = pod.status.container_statuses.first().map_or(0, |status| status.restart_count);
-    let status_of = |container: &Container, state| container_status(pod, container, state, start, restarts);
-    let init = pod.spec.init_containers.iter().map(|container| match container.restart_policy {
-        None if phase != "Pending" => status_of(container, PodState::Exited(0)),
-        _ => status_of(container, state),
-    });
+    let restarts = pod
+        .status
+        .container_statuses
+        .first()
+        .map_or(0, |status| status.restart_count);
+    let status_of =
+        |container: &Container, state| container_status(pod, container, state, start, restarts);
+    let init = pod
+        .spec
+        .init_containers
+        .iter()
+        .map(|container| match container.restart_policy {
+            None if phase != "Pending" => status_of(container, PodState::Exited(0)),
+            _ => status_of(container, state),
+        });
     let ips = |address| both_families(address).map(|ip| json!({"ip": ip}));
     let mut status = json!({
         "phase": phase,
@@ -111,14 +132,23 @@ pub fn pod(pod: &PodInfo, state: PodState, host: Ipv4Addr, address: Ipv4Addr) ->
     json!({"metadata": {"uid": pod.metadata.uid}, "status": status})
 }
 
-fn container_status(pod: &PodInfo, container: &Container, state: PodState, start: &str, restarts: u32) -> Value {
+fn container_status(
+    pod: &PodInfo,
+    container: &Container,
+    state: PodState,
+    start: &str,
+    restarts: u32,
+) -> Value {
     let digest = format!("{0}{0}", pod.metadata.uid.replace('-', ""));
     let ended = |code: i32, at: &str| {
         let reason = if code == 0 { "Completed" } else { "Error" };
         json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": start.min(at), "finishedAt": at}})
     };
     let running = matches!(state, PodState::Ready | PodState::Unready);
-    let mounts = container.volume_mounts.iter().map(|mount| json!({"name": mount.name, "mountPath": mount.mount_path}));
+    let mounts = container
+        .volume_mounts
+        .iter()
+        .map(|mount| json!({"name": mount.name, "mountPath": mount.mount_path}));
     let mut status = json!({
         "name": container.name,
         "image": container.image,

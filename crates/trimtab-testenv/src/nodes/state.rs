@@ -52,8 +52,13 @@ pub struct State {
 }
 
 fn shown_state(pod: &PodInfo) -> Option<PodState> {
-    (pod.status.phase == "Running")
-        .then(|| if pod.status.ready() == "True" { PodState::Ready } else { PodState::Unready })
+    (pod.status.phase == "Running").then(|| {
+        if pod.status.ready() == "True" {
+            PodState::Ready
+        } else {
+            PodState::Unready
+        }
+    })
 }
 
 impl Tracked {
@@ -94,13 +99,24 @@ impl State {
     }
 
     pub fn keep_only(&mut self, listed: &HashSet<String>) {
-        let gone: Vec<_> = self.pods.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
+        let gone: Vec<_> = self
+            .pods
+            .keys()
+            .filter(|uid| !listed.contains(*uid))
+            .cloned()
+            .collect();
         gone.iter().for_each(|uid| self.forget_pod(uid));
     }
 
     fn place(&mut self, uid: &str, node: Option<String>) {
-        let Some(tracked) = self.pods.get_mut(uid) else { return };
-        if let Some(machine) = tracked.node.as_ref().and_then(|old| self.machines.get_mut(old)) {
+        let Some(tracked) = self.pods.get_mut(uid) else {
+            return;
+        };
+        if let Some(machine) = tracked
+            .node
+            .as_ref()
+            .and_then(|old| self.machines.get_mut(old))
+        {
             machine.pods = machine.pods.saturating_sub(1);
         }
         if let Some(machine) = node.as_ref().and_then(|new| self.machines.get_mut(new)) {
@@ -123,14 +139,20 @@ impl State {
     }
 
     pub fn revisit_namespace(&mut self, namespace: &str) {
-        let inside =
-            self.pods.iter().filter(|(_, tracked)| namespace.is_empty() || tracked.pod.namespace() == namespace);
+        let inside = self
+            .pods
+            .iter()
+            .filter(|(_, tracked)| namespace.is_empty() || tracked.pod.namespace() == namespace);
         let uids: Vec<_> = inside.map(|(uid, _)| uid.clone()).collect();
         uids.iter().for_each(|uid| self.enqueue(uid));
     }
 
     pub fn enqueue(&mut self, uid: &str) {
-        if self.pods.get_mut(uid).is_some_and(|tracked| !std::mem::replace(&mut tracked.queued, true)) {
+        if self
+            .pods
+            .get_mut(uid)
+            .is_some_and(|tracked| !std::mem::replace(&mut tracked.queued, true))
+        {
             self.queue.push_back(uid.into());
         }
     }
@@ -138,12 +160,16 @@ impl State {
     /// The next thing to do. Its pod gets no other step before `finish`.
     pub fn take(&mut self) -> Option<(Arc<PodInfo>, Step)> {
         while let Some(uid) = self.queue.pop_front() {
-            let Some(tracked) = self.pods.get_mut(&uid) else { continue };
+            let Some(tracked) = self.pods.get_mut(&uid) else {
+                continue;
+            };
             tracked.queued = false;
             if tracked.busy {
                 continue;
             }
-            let Some(step) = self.step(&uid) else { continue };
+            let Some(step) = self.step(&uid) else {
+                continue;
+            };
             if let Step::Bind(node) = &step {
                 self.place(&uid, Some(node.clone()));
             }
@@ -155,7 +181,9 @@ impl State {
     }
 
     pub fn finish(&mut self, uid: &str, step: &Step, done: bool) {
-        let Some(tracked) = self.pods.get_mut(uid) else { return };
+        let Some(tracked) = self.pods.get_mut(uid) else {
+            return;
+        };
         tracked.busy = false;
         match step {
             Step::Report(state, _) if done => tracked.reported = Some(*state),
@@ -171,21 +199,41 @@ impl State {
 
     fn step(&mut self, uid: &str) -> Option<Step> {
         fn run<T>(scripts: &HashMap<String, Script<T>>, pod: &PodInfo) -> Option<T> {
-            scripts.get(pod.namespace()).or_else(|| scripts.get("")).map(|script| script(pod))
+            scripts
+                .get(pod.namespace())
+                .or_else(|| scripts.get(""))
+                .map(|script| script(pod))
         }
         let tracked = self.pods.get(uid)?;
         let pod = &*tracked.pod;
         let grace = pod.metadata.deletion_grace_period_seconds;
-        let mut wanted = self.overrides.get(uid).copied().or_else(|| run(&self.scripts, pod)).unwrap_or_default();
+        let mut wanted = self
+            .overrides
+            .get(uid)
+            .copied()
+            .or_else(|| run(&self.scripts, pod))
+            .unwrap_or_default();
         let Some(node) = &tracked.node else {
-            let bindable = self.bind && grace.is_none() && pod.spec.scheduling_gates.is_empty() && !tracked.has_ended();
+            let bindable = self.bind
+                && grace.is_none()
+                && pod.spec.scheduling_gates.is_empty()
+                && !tracked.has_ended();
             if !bindable || wanted == PodState::Untouched {
                 return None;
             }
-            let fitting = self.machines.iter().filter(|(_, it)| !it.silent && fit::fits(&pod.spec, &it.node));
-            return fitting.min_by_key(|(_, machine)| machine.pods).map(|(name, _)| Step::Bind(name.clone()));
+            let fitting = self
+                .machines
+                .iter()
+                .filter(|(_, it)| !it.silent && fit::fits(&pod.spec, &it.node));
+            return fitting
+                .min_by_key(|(_, machine)| machine.pods)
+                .map(|(name, _)| Step::Bind(name.clone()));
         };
-        let host = self.machines.get(node).filter(|machine| !machine.silent)?.address;
+        let host = self
+            .machines
+            .get(node)
+            .filter(|machine| !machine.silent)?
+            .address;
         if let Some(grace) = grace
             && let Shutdown::Exit(code) = run(&self.shutdowns, pod).unwrap_or_default()
         {
@@ -194,13 +242,21 @@ impl State {
             }
             wanted = PodState::Exited(code);
         }
-        if tracked.has_ended() || wanted == PodState::Untouched || tracked.reported == Some(wanted) {
+        if tracked.has_ended() || wanted == PodState::Untouched || tracked.reported == Some(wanted)
+        {
             return None;
         }
         if pod.status.pod_ip.is_none() {
             self.last_address = (self.last_address + 1).max(report::FIRST_POD_ADDRESS.to_bits());
         }
-        let address = if pod.spec.host_network { host } else { self.last_address.into() };
-        Some(Step::Report(wanted, report::pod(pod, wanted, host, address)))
+        let address = if pod.spec.host_network {
+            host
+        } else {
+            self.last_address.into()
+        };
+        Some(Step::Report(
+            wanted,
+            report::pod(pod, wanted, host, address),
+        ))
     }
 }

@@ -25,7 +25,11 @@ pub fn node_path(name: &str) -> String {
 }
 
 pub fn pod_path(namespace: &str, name: &str) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", escape(namespace), escape(name))
+    format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        escape(namespace),
+        escape(name)
+    )
 }
 
 impl Shared {
@@ -48,7 +52,9 @@ impl Shared {
                     listed.take().map(|listed| listed.send(()));
                 }
                 Change::Put(pod) => {
-                    listing.as_mut().map(|uids| uids.insert(pod.metadata.uid.clone()));
+                    listing
+                        .as_mut()
+                        .map(|uids| uids.insert(pod.metadata.uid.clone()));
                     self.change(|state| state.put_pod(pod));
                 }
                 Change::Gone(pod) => self.change(|state| state.forget_pod(&pod.metadata.uid)),
@@ -62,16 +68,22 @@ impl Shared {
             match watch.next().await {
                 Change::Put(node) => self.change(|state| {
                     let name = node.metadata.name.clone();
-                    let Some(machine) = state.machines.get_mut(&name) else { return };
+                    let Some(machine) = state.machines.get_mut(&name) else {
+                        return;
+                    };
                     if !node.metadata.is_older_than(&machine.node.metadata) {
                         let old = std::mem::replace(&mut machine.node, node);
-                        if old.spec != machine.node.spec || old.metadata.labels != machine.node.metadata.labels {
+                        if old.spec != machine.node.spec
+                            || old.metadata.labels != machine.node.metadata.labels
+                        {
                             state.revisit_node(&name, false);
                         }
                     }
                 }),
                 Change::Gone(node) => self.change(|state| {
-                    state.machines.retain(|_, machine| machine.node.metadata.uid != node.metadata.uid);
+                    state
+                        .machines
+                        .retain(|_, machine| machine.node.metadata.uid != node.metadata.uid);
                 }),
                 _ => {}
             }
@@ -95,7 +107,9 @@ impl Shared {
                     _ => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
             }
-            self.state.lock().finish(&pod.metadata.uid, &step, outcome.is_ok());
+            self.state
+                .lock()
+                .finish(&pod.metadata.uid, &step, outcome.is_ok());
         }
     }
 
@@ -103,11 +117,17 @@ impl Shared {
         let (path, uid) = (pod_path(pod.namespace(), pod.name()), &pod.metadata.uid);
         match step {
             Step::Bind(node) => {
-                let binding = json!({"metadata": {"name": pod.name(), "uid": uid}, "target": {"name": node}});
-                self.client.create(&format!("{path}/binding"), &binding).await?;
+                let binding =
+                    json!({"metadata": {"name": pod.name(), "uid": uid}, "target": {"name": node}});
+                self.client
+                    .create(&format!("{path}/binding"), &binding)
+                    .await?;
             }
             Step::Report(_, patch) => {
-                let pod = self.client.patch_as(&format!("{path}/status"), Patch::Strategic, patch).await?;
+                let pod = self
+                    .client
+                    .patch_as(&format!("{path}/status"), Patch::Strategic, patch)
+                    .await?;
                 let mut state = self.state.lock();
                 if state.pods.contains_key(uid) {
                     state.put_pod(pod);
@@ -115,7 +135,14 @@ impl Shared {
             }
             Step::Remove => {
                 let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-                self.client.fetch(http::Method::DELETE, &path, "application/json", Some(&options)).await?;
+                self.client
+                    .fetch(
+                        http::Method::DELETE,
+                        &path,
+                        "application/json",
+                        Some(&options),
+                    )
+                    .await?;
             }
         }
         Ok(())
@@ -127,7 +154,10 @@ impl Shared {
             let names: Vec<_> = self.state.lock().machines.keys().cloned().collect();
             let (round, mut beats) = (tokio::time::Instant::now(), tokio::task::JoinSet::new());
             for (index, name) in names.iter().enumerate() {
-                tokio::time::sleep_until(round + interval.mul_f64(index as f64 / names.len() as f64)).await;
+                tokio::time::sleep_until(
+                    round + interval.mul_f64(index as f64 / names.len() as f64),
+                )
+                .await;
                 // Side by side, or a slow server would make the last of many nodes look dead.
                 let (this, name) = (self.clone(), name.clone());
                 beats.spawn(async move {
@@ -143,20 +173,34 @@ impl Shared {
 
     pub async fn heartbeat(&self, name: &str) -> Result<()> {
         let (uid, given_up) = match self.state.lock().machines.get(name) {
-            Some(it) if !it.silent => (it.node.metadata.uid.clone(), it.node.status.ready() == "Unknown"),
+            Some(it) if !it.silent => (
+                it.node.metadata.uid.clone(),
+                it.node.status.ready() == "Unknown",
+            ),
             _ => return Ok(()),
         };
-        let lease = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", escape(name));
+        let lease = format!(
+            "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}",
+            escape(name)
+        );
         let renewed = report::lease(name, &uid);
         // A merge costs the server far less than an apply, which tells with thousands of nodes.
         match self.client.patch(&lease, Patch::Merge, &renewed).await {
-            Err(error) if error.code() == Some(404) => self.client.patch(&lease, Patch::Apply, &renewed).await?,
+            Err(error) if error.code() == Some(404) => {
+                self.client.patch(&lease, Patch::Apply, &renewed).await?
+            }
             other => other?,
         };
         // Only `Unknown` is the manager's verdict. Any other condition was put there by a test, and stands.
         if given_up {
             let status = json!({"status": {"conditions": report::healthy_conditions()}});
-            self.client.patch(&format!("{}/status", node_path(name)), Patch::Strategic, &status).await?;
+            self.client
+                .patch(
+                    &format!("{}/status", node_path(name)),
+                    Patch::Strategic,
+                    &status,
+                )
+                .await?;
             self.change(|state| state.revisit_node(name, true));
         }
         Ok(())

@@ -40,7 +40,10 @@ pub struct AuditEntry {
 impl AuditEntry {
     /// Whether the request asked for a change, successfully or not.
     pub fn is_write(&self) -> bool {
-        matches!(&*self.verb, "create" | "update" | "patch" | "delete" | "deletecollection")
+        matches!(
+            &*self.verb,
+            "create" | "update" | "patch" | "delete" | "deletecollection"
+        )
     }
 }
 
@@ -63,8 +66,12 @@ struct Line {
 
 impl AuditLog {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).context("no audit log: start the control plane with `audit()`")?;
-        Ok(Self { file: BufReader::new(file), line: Vec::new() })
+        let file =
+            File::open(path).context("no audit log: start the control plane with `audit()`")?;
+        Ok(Self {
+            file: BufReader::new(file),
+            line: Vec::new(),
+        })
     }
 
     /// The entries written since the last call.
@@ -72,7 +79,9 @@ impl AuditLog {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut entries = Vec::new();
         loop {
-            self.file.read_until(b'\n', &mut self.line).context("cannot read the audit log")?;
+            self.file
+                .read_until(b'\n', &mut self.line)
+                .context("cannot read the audit log")?;
             if !self.line.ends_with(b"\n") {
                 return Ok(entries);
             }

@@ -21,13 +21,22 @@ pub struct Files {
 
 impl Files {
     pub fn new() -> Result<Self> {
-        let files =
-            Self { scratch: Scratch::in_memory_if_possible()?, ca: Authority::new("kubernetes")?, serial: 1.into() };
+        let files = Self {
+            scratch: Scratch::in_memory_if_possible()?,
+            ca: Authority::new("kubernetes")?,
+            serial: 1.into(),
+        };
         let front_proxy = Authority::new("front-proxy-ca")?;
         files.write_pair("ca", &files.ca.identity())?;
-        files.write_pair("apiserver", &files.ca.server(&["kubernetes", "kubernetes.default.svc"])?)?;
+        files.write_pair(
+            "apiserver",
+            &files.ca.server(&["kubernetes", "kubernetes.default.svc"])?,
+        )?;
         files.write_pair("front-proxy-ca", &front_proxy.identity())?;
-        files.write_pair("front-proxy-client", &front_proxy.client("front-proxy-client", &[])?)?;
+        files.write_pair(
+            "front-proxy-client",
+            &front_proxy.client("front-proxy-client", &[])?,
+        )?;
         let (private, public) = pki::token_keys()?;
         files.write("sa.key", &private)?;
         files.write("sa.pub", &public)?;
@@ -50,7 +59,10 @@ impl Files {
     }
 
     fn write_pair(&self, name: &str, identity: &Identity) -> Result<(PathBuf, PathBuf)> {
-        Ok((self.write(&format!("{name}.crt"), &identity.cert)?, self.write(&format!("{name}.key"), &identity.key)?))
+        Ok((
+            self.write(&format!("{name}.crt"), &identity.cert)?,
+            self.write(&format!("{name}.key"), &identity.key)?,
+        ))
     }
 
     fn unique(&self, name: &str) -> String {
@@ -59,7 +71,10 @@ impl Files {
     }
 
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
-        Process::spawn(command, self.dir().join(format!("{}.log", self.unique(name))))
+        Process::spawn(
+            command,
+            self.dir().join(format!("{}.log", self.unique(name))),
+        )
     }
 
     pub fn serving_certificate(&self, hosts: &[&str]) -> Result<(PathBuf, PathBuf)> {
@@ -70,7 +85,10 @@ impl Files {
         let (identity, mut login) = if groups.len() <= pki::MAX_GROUPS {
             (self.ca.client(user, groups)?, json!({}))
         } else {
-            (self.ca.client("impersonator", &["system:masters"])?, json!({"as": user, "as-groups": groups}))
+            (
+                self.ca.client("impersonator", &["system:masters"])?,
+                json!({"as": user, "as-groups": groups}),
+            )
         };
         login["client-certificate-data"] = BASE64_STANDARD.encode(identity.cert).into();
         login["client-key-data"] = BASE64_STANDARD.encode(identity.key).into();
@@ -83,6 +101,9 @@ impl Files {
             "contexts": [{"name": "trimtab", "context": {"cluster": "trimtab", "user": user}}],
             "current-context": "trimtab",
         });
-        self.write(&format!("{}.kubeconfig", self.unique(user)), &format!("{config:#}\n"))
+        self.write(
+            &format!("{}.kubeconfig", self.unique(user)),
+            &format!("{config:#}\n"),
+        )
     }
 }

@@ -39,7 +39,10 @@ pub struct ControlPlane {
 
 impl std::fmt::Debug for ControlPlane {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ControlPlane").field("url", &self.url).field("dir", &self.dir()).finish_non_exhaustive()
+        f.debug_struct("ControlPlane")
+            .field("url", &self.url)
+            .field("dir", &self.dir())
+            .finish_non_exhaustive()
     }
 }
 
@@ -103,7 +106,9 @@ impl ControlPlane {
     /// A `kubectl` command that talks to this API server as an administrator.
     pub async fn kubectl(&self) -> Result<Command> {
         let mut command = Command::new(self.binaries.path(Program::Kubectl).await?);
-        command.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", self.dir().join("kubectl"));
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", self.dir().join("kubectl"));
         command.env("KUBERC", "off");
         Ok(command)
     }
@@ -111,8 +116,13 @@ impl ControlPlane {
     /// Starts the real scheduler. Simulated nodes should then be told [not to bind](crate::NodesBuilder::bind).
     pub async fn start_scheduler(&self) -> Result<Process> {
         let mut command = Command::new(self.binaries.path(Program::Scheduler).await?);
-        command.arg("--kubeconfig").arg(self.kubeconfig_for("system:kube-scheduler", &[])?);
-        self.spawn("kube-scheduler", command.args(["--leader-elect=false", "--secure-port=0"]))
+        command
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig_for("system:kube-scheduler", &[])?);
+        self.spawn(
+            "kube-scheduler",
+            command.args(["--leader-elect=false", "--secure-port=0"]),
+        )
     }
 
     /// Starts a controller manager: `program`, or Go's if that is `None`.
@@ -129,7 +139,11 @@ impl ControlPlane {
             // Go's manager creates this folder, by default under /usr/libexec.
             usual.push(self.files.flag("flex-volume-plugin-dir", "flex-volumes"));
         }
-        usual.retain(|usual| flags.iter().all(|flag| flag.split('=').next() != usual.split('=').next()));
+        usual.retain(|usual| {
+            flags
+                .iter()
+                .all(|flag| flag.split('=').next() != usual.split('=').next())
+        });
         self.spawn("manager", command.args(usual).args(flags))
     }
 
@@ -142,7 +156,8 @@ impl ControlPlane {
             "--bind-address=127.0.0.1".into(),
             "--secure-port=0".into(),
             self.files.flag("root-ca-file", "ca.crt"),
-            self.files.flag("service-account-private-key-file", "sa.key"),
+            self.files
+                .flag("service-account-private-key-file", "sa.key"),
             self.files.flag("cluster-signing-cert-file", "ca.crt"),
             self.files.flag("cluster-signing-key-file", "ca.key"),
         ]
@@ -171,10 +186,17 @@ impl ControlPlane {
         let process = self.spawn("kube-apiserver", command.args(&self.api_server_flags))?;
         // The last three are made in the background, and may lag behind readiness.
         let probe = || async {
-            self.client.fetch(http::Method::GET, "/readyz", "*/*", None).await?;
-            self.client.get("/api/v1/namespaces/kube-node-lease").await?;
+            self.client
+                .fetch(http::Method::GET, "/readyz", "*/*", None)
+                .await?;
+            self.client
+                .get("/api/v1/namespaces/kube-node-lease")
+                .await?;
             self.client.get("/api/v1/namespaces/kube-public").await?;
-            self.client.get("/api/v1/namespaces/default/services/kubernetes").await.map(drop)
+            self.client
+                .get("/api/v1/namespaces/default/services/kubernetes")
+                .await
+                .map(drop)
         };
         start::ready(&process, probe).await?;
         *self.api_server.lock() = Some(process);

@@ -18,7 +18,9 @@ const CANARY: &str = "canary.testenv.trimtab.dev";
 impl ControlPlane {
     /// An administrator's configuration, for a [`Manager`].
     pub async fn config(&self) -> Result<Config> {
-        Config::from_kubeconfig(self.kubeconfig()).await.context("cannot connect")
+        Config::from_kubeconfig(self.kubeconfig())
+            .await
+            .context("cannot connect")
     }
 
     /// Runs trimtab's default controllers inside the test: Deployments get pods, and dependents are collected. With
@@ -30,9 +32,13 @@ impl ControlPlane {
         let config = self.config().await?;
         let build = || {
             let mut manager = Manager::new(config, options)?;
-            Selection::parse(&["*"])?.install(&mut manager, &flags, false).map(|()| manager)
+            Selection::parse(&["*"])?
+                .install(&mut manager, &flags, false)
+                .map(|()| manager)
         };
-        build().map(Running::manager).context("cannot start the controllers")
+        build()
+            .map(Running::manager)
+            .context("cannot start the controllers")
     }
 
     /// Installs a CRD, and waits until its objects can be listed.
@@ -41,7 +47,10 @@ impl ControlPlane {
         for version in crd.spec.versions.iter().filter(|version| version.served) {
             let api_version = format!("{}/{}", crd.spec.group, version.name);
             let is_served = || async {
-                let resource = self.client.resource_of(&api_version, &crd.spec.names.kind).await?;
+                let resource = self
+                    .client
+                    .resource_of(&api_version, &crd.spec.names.kind)
+                    .await?;
                 self.client.list(&resource.collection(None)).await.map(drop)
             };
             retry(&format!("{api_version} is not served"), is_served).await?;
@@ -58,17 +67,23 @@ impl ControlPlane {
         webhooks: &Webhooks,
     ) -> Result<Running> {
         let (chain, key) = self.serving_certificate(&[])?;
-        let server = Certificate::from_files(chain, key).and_then(|it| Server::bind("127.0.0.1:0")?.tls(it));
-        let server = server.context("cannot serve the webhooks")?.webhooks(webhooks);
+        let server =
+            Certificate::from_files(chain, key).and_then(|it| Server::bind("127.0.0.1:0")?.tls(it));
+        let server = server
+            .context("cannot serve the webhooks")?
+            .webhooks(webhooks);
         let authority = std::fs::read(self.dir().join("ca.crt")).context("cannot read ca.crt")?;
-        let endpoint = Endpoint::url(&format!("https://{}", server.address())).ca_bundle(&authority);
+        let endpoint =
+            Endpoint::url(&format!("https://{}", server.address())).ca_bundle(&authority);
         let name = format!("testenv-{}", server.address().port());
-        let mut manager = Manager::new(self.config().await?, Default::default()).context("cannot connect")?;
+        let mut manager =
+            Manager::new(self.config().await?, Default::default()).context("cannot connect")?;
         manager.add("webhooks", server);
         let running = Running::manager(manager);
 
         for crd in crds {
-            self.install_crd(&webhooks.with_conversion(crd, &endpoint)).await?;
+            self.install_crd(&webhooks.with_conversion(crd, &endpoint))
+                .await?;
         }
         for configuration in webhooks.configurations(&name, &endpoint) {
             self.put_in_force(configuration, &name).await?;
@@ -82,19 +97,30 @@ impl ControlPlane {
         let label = json!({format!("{CANARY}/{name}"): configuration["kind"]});
         let mut canary = configuration["webhooks"][0].clone();
         canary["name"] = CANARY.into();
-        canary["clientConfig"]["url"] =
-            format!("{}/none", canary["clientConfig"]["url"].as_str().unwrap_or_default()).into();
+        canary["clientConfig"]["url"] = format!(
+            "{}/none",
+            canary["clientConfig"]["url"].as_str().unwrap_or_default()
+        )
+        .into();
         canary["objectSelector"] = json!({"matchLabels": label});
-        canary["rules"] =
-            json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
-        configuration["webhooks"].as_array_mut().into_iter().for_each(|webhooks| webhooks.push(canary.clone()));
+        canary["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
+        configuration["webhooks"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|webhooks| webhooks.push(canary.clone()));
         self.client.apply(&configuration).await?;
 
         let bait = json!({"metadata": {"name": "canary", "labels": label}});
         let is_refused = || async {
-            match self.client.create("/api/v1/namespaces/default/configmaps?dryRun=All", &bait).await {
+            match self
+                .client
+                .create("/api/v1/namespaces/default/configmaps?dryRun=All", &bait)
+                .await
+            {
                 Err(error) if error.to_string().contains(CANARY) => Ok(()),
-                other => other.and(Err(Error::Other("the API server does not call them".into()))),
+                other => other.and(Err(Error::Other(
+                    "the API server does not call them".into(),
+                ))),
             }
         };
         retry("the webhooks are not in force", is_refused).await
@@ -105,7 +131,9 @@ async fn retry<F: Future<Output = Result<()>>>(what: &str, attempt: impl Fn() ->
     let start = Instant::now();
     loop {
         match attempt().await {
-            Err(_) if start.elapsed() < Duration::from_secs(60) => tokio::time::sleep(Duration::from_millis(50)).await,
+            Err(_) if start.elapsed() < Duration::from_secs(60) => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
             result => return result.context(what),
         }
     }

@@ -1,6 +1,6 @@
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
 };
 
 use crate::Result;
@@ -24,27 +24,45 @@ impl Authority {
         let mut params = subject(name, &[], &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        CertifiedIssuer::self_signed(params, KeyPair::generate().context(FAILED)?).map(Self).context(FAILED)
+        CertifiedIssuer::self_signed(params, KeyPair::generate().context(FAILED)?)
+            .map(Self)
+            .context(FAILED)
     }
 
     pub fn identity(&self) -> Identity {
-        Identity { cert: self.0.pem(), key: self.0.key().serialize_pem() }
+        Identity {
+            cert: self.0.pem(),
+            key: self.0.key().serialize_pem(),
+        }
     }
 
     pub fn client(&self, user: &str, groups: &[&str]) -> Result<Identity> {
-        self.issue(subject(user, groups, &[])?, ExtendedKeyUsagePurpose::ClientAuth)
+        self.issue(
+            subject(user, groups, &[])?,
+            ExtendedKeyUsagePurpose::ClientAuth,
+        )
     }
 
     pub fn server(&self, hosts: &[&str]) -> Result<Identity> {
         let hosts = [&["localhost", "127.0.0.1"], hosts].concat();
-        self.issue(subject("localhost", &[], &hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+        self.issue(
+            subject("localhost", &[], &hosts)?,
+            ExtendedKeyUsagePurpose::ServerAuth,
+        )
     }
 
-    fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Identity> {
+    fn issue(
+        &self,
+        mut params: CertificateParams,
+        usage: ExtendedKeyUsagePurpose,
+    ) -> Result<Identity> {
         params.extended_key_usages.push(usage);
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate().context(FAILED)?;
-        Ok(Identity { cert: params.signed_by(&key, &self.0).context(FAILED)?.pem(), key: key.serialize_pem() })
+        Ok(Identity {
+            cert: params.signed_by(&key, &self.0).context(FAILED)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }
 
@@ -54,7 +72,10 @@ fn subject(name: &str, groups: &[&str], hosts: &[&str]) -> Result<CertificatePar
     params.key_usages.push(KeyUsagePurpose::DigitalSignature);
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
-    let organization: [_; MAX_GROUPS] = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
+    let organization: [_; MAX_GROUPS] = [
+        DnType::OrganizationName,
+        DnType::CustomDnType(vec![2, 5, 4, 10]),
+    ];
     for (attribute, group) in organization.into_iter().zip(groups) {
         params.distinguished_name.push(attribute, *group);
     }

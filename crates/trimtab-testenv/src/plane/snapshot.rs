@@ -15,7 +15,10 @@ impl ControlPlane {
     /// Copies etcd's data. Requests wait meanwhile, and no watch ends.
     pub fn snapshot(&self) -> Result<Snapshot> {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
-        let path = self.dir().join(format!("snapshot-{}", SERIAL.fetch_add(1, Ordering::Relaxed)));
+        let path = self.dir().join(format!(
+            "snapshot-{}",
+            SERIAL.fetch_add(1, Ordering::Relaxed)
+        ));
         let etcd = self.etcd.lock();
         etcd.iter().for_each(|etcd| etcd.signal(Signal::Stop));
         let copied = copy_folder(&self.etcd_settings.data_dir, &path);
@@ -44,7 +47,10 @@ fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
         let target = to.join(entry.file_name());
         if entry.file_type()?.is_dir() {
             copy_folder(&entry.path(), &target)?;
-        } else if target.extension().is_none_or(|extension| extension != "tmp") {
+        } else if target
+            .extension()
+            .is_none_or(|extension| extension != "tmp")
+        {
             std::fs::copy(entry.path(), target)?;
         }
     }

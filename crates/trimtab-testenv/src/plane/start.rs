@@ -34,12 +34,18 @@ impl ControlPlaneBuilder {
 
     /// Records requests for [`ControlPlane::audit_log`]. Off by default, since the log only grows.
     pub fn audit(self) -> Self {
-        Self { audit: true, ..self }
+        Self {
+            audit: true,
+            ..self
+        }
     }
 
     /// Keeps etcd's data in this folder, where a later control plane finds it. By default nothing is kept.
     pub fn data_dir(self, dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: Some(dir.into()), ..self }
+        Self {
+            data_dir: Some(dir.into()),
+            ..self
+        }
     }
 
     /// Starts etcd and the API server, and waits until they serve.
@@ -62,7 +68,10 @@ impl ControlPlaneBuilder {
         let etcd_url = format!("http://127.0.0.1:{etcd_port}");
         let etcd_settings = EtcdSettings {
             program,
-            data_dir: self.data_dir.clone().unwrap_or_else(|| files.dir().join("etcd")),
+            data_dir: self
+                .data_dir
+                .clone()
+                .unwrap_or_else(|| files.dir().join("etcd")),
             is_durable: self.data_dir.is_some(),
             port: etcd_port.number(),
             peer_port: peer_port.number(),
@@ -91,7 +100,10 @@ impl ControlPlaneBuilder {
     }
 
     fn api_server_flags(&self, files: &Files, port: &Port, etcd_url: &str) -> Result<Vec<String>> {
-        let mut flags = vec![format!("--secure-port={port}"), format!("--etcd-servers={etcd_url}")];
+        let mut flags = vec![
+            format!("--secure-port={port}"),
+            format!("--etcd-servers={etcd_url}"),
+        ];
         flags.extend(FIXED_FLAGS.iter().map(|flag| flag.to_string()));
         flags.extend(FILE_FLAGS.iter().map(|(flag, file)| files.flag(flag, file)));
         if self.audit {
@@ -121,10 +133,27 @@ pub(super) async fn etcd(settings: &EtcdSettings, files: &Files) -> Result<Proce
     let peer_url = format!("http://127.0.0.1:{}", settings.peer_port);
     let mut command = Command::new(&settings.program);
     // etcd refuses to start when a variable names the same option as a flag.
-    command.env_clear().arg("--data-dir").arg(&settings.data_dir);
-    command.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
-    command.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
-    command.args(["--initial-cluster", &format!("default={peer_url}"), "--quota-backend-bytes=8000000000"]);
+    command
+        .env_clear()
+        .arg("--data-dir")
+        .arg(&settings.data_dir);
+    command.args([
+        "--listen-client-urls",
+        &url,
+        "--advertise-client-urls",
+        &url,
+    ]);
+    command.args([
+        "--listen-peer-urls",
+        &peer_url,
+        "--initial-advertise-peer-urls",
+        &peer_url,
+    ]);
+    command.args([
+        "--initial-cluster",
+        &format!("default={peer_url}"),
+        "--quota-backend-bytes=8000000000",
+    ]);
     // As a variable, which a release that lacks the option ignores.
     command.env("ETCD_UNSAFE_NO_FSYNC", (!settings.is_durable).to_string());
     if cfg!(target_arch = "aarch64") {
@@ -132,7 +161,10 @@ pub(super) async fn etcd(settings: &EtcdSettings, files: &Files) -> Result<Proce
     }
     let etcd = files.spawn("etcd", &mut command)?;
     let address = ("127.0.0.1", settings.port);
-    ready(&etcd, || async { tokio::net::TcpStream::connect(address).await.map(drop) }).await?;
+    ready(&etcd, || async {
+        tokio::net::TcpStream::connect(address).await.map(drop)
+    })
+    .await?;
     Ok(etcd)
 }
 

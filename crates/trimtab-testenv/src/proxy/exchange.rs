@@ -27,7 +27,11 @@ pub(super) async fn answer(
     let mut request = whole(request).await?;
     let info = RequestInfo::of(request.method(), request.uri());
     let cuts = shared.cuts.subscribe();
-    let fault = shared.script.lock().as_mut().and_then(|script| script(&info));
+    let fault = shared
+        .script
+        .lock()
+        .as_mut()
+        .and_then(|script| script(&info));
     match fault {
         Some(Fault::Refuse(410)) if info.verb == "watch" => {
             return reply(200, &json!({"type": "ERROR", "object": status(410)}));
@@ -42,7 +46,9 @@ pub(super) async fn answer(
             return reply(504, &status(504));
         }
         Some(Fault::OlderView(version)) if info.verb == "list" => {
-            match parameter(request.uri(), "resourceVersion").and_then(|asked| asked.parse::<u64>().ok()) {
+            match parameter(request.uri(), "resourceVersion")
+                .and_then(|asked| asked.parse::<u64>().ok())
+            {
                 Some(asked) if asked > version => return reply(504, &too_new()),
                 Some(_) => *request.uri_mut() = at_version(request.uri(), version)?,
                 None => {}
@@ -57,14 +63,22 @@ pub(super) async fn answer(
         _ if info.verb == "watch" && parts.status.is_success() => {
             stream::relay(body, info.resource, shared.lags.subscribe(), cuts)
         }
-        _ => body.map_err(|error| Error::Other(error.to_string())).boxed_unsync(),
+        _ => body
+            .map_err(|error| Error::Other(error.to_string()))
+            .boxed_unsync(),
     };
     Ok(Response::from_parts(parts, body))
 }
 
 async fn whole(request: Request<Incoming>) -> Result<Request<Bytes>> {
     let (parts, body) = request.into_parts();
-    Ok(Request::from_parts(parts, body.collect().await.context("cannot read the request")?.to_bytes()))
+    Ok(Request::from_parts(
+        parts,
+        body.collect()
+            .await
+            .context("cannot read the request")?
+            .to_bytes(),
+    ))
 }
 
 fn at_version(uri: &Uri, version: u64) -> Result<Uri> {
@@ -72,7 +86,12 @@ fn at_version(uri: &Uri, version: u64) -> Result<Uri> {
     let kept = (uri.query().unwrap_or_default().split('&'))
         .filter(|pair| !pair.starts_with("resourceVersion") && !pair.starts_with("limit="));
     let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
-    format!("{}?{query}resourceVersion={version}&resourceVersionMatch=Exact", uri.path()).parse().context("bad path")
+    format!(
+        "{}?{query}resourceVersion={version}&resourceVersionMatch=Exact",
+        uri.path()
+    )
+    .parse()
+    .context("bad path")
 }
 
 fn status(code: u16) -> Value {
@@ -80,7 +99,11 @@ fn status(code: u16) -> Value {
         410 => "Expired".into(),
         500 => "InternalError".into(),
         504 => "Timeout".into(),
-        _ => StatusCode::from_u16(code).ok().and_then(|it| it.canonical_reason()).unwrap_or_default().replace(' ', ""),
+        _ => StatusCode::from_u16(code)
+            .ok()
+            .and_then(|it| it.canonical_reason())
+            .unwrap_or_default()
+            .replace(' ', ""),
     };
     json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure", "code": code, "reason": reason,
            "message": "injected by the fault proxy"})
@@ -88,16 +111,19 @@ fn status(code: u16) -> Value {
 
 fn too_new() -> Value {
     let mut status = status(504);
-    status["details"] =
-        json!({"causes": [{"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}]});
+    status["details"] = json!({"causes": [{"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}]});
     status
 }
 
 fn reply(code: u16, body: &Value) -> Result<Response<Body>> {
-    let mut response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let mut response = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
     if code == 429 {
         response = response.header(header::RETRY_AFTER, 1);
     }
     let body = Full::from(format!("{body}\n")).map_err(|never| match never {});
-    response.body(body.boxed_unsync()).context("bad status code")
+    response
+        .body(body.boxed_unsync())
+        .context("bad status code")
 }

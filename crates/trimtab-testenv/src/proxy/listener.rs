@@ -26,8 +26,11 @@ pub(super) fn tls(plane: &ControlPlane) -> Result<TlsAcceptor> {
     #[allow(deprecated, reason = "the other provider needs a C++ toolchain")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(plane.dir().join("ca.crt")).context(FAILED)?).context(FAILED)?;
-    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated();
+    roots
+        .add(CertificateDer::from_pem_file(plane.dir().join("ca.crt")).context(FAILED)?)
+        .context(FAILED)?;
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+        .allow_unauthenticated();
     let (certificate, key) = plane.serving_certificate(&[])?;
     let chain = vec![CertificateDer::from_pem_file(certificate).context(FAILED)?];
     let mut config = rustls::ServerConfig::builder_with_provider(provider)
@@ -44,14 +47,20 @@ pub(super) async fn accept(socket: TcpListener, tls: TlsAcceptor, shared: Arc<Sh
     let mut connections = JoinSet::new();
     loop {
         match socket.accept().await {
-            Ok((tcp, _)) => _ = connections.spawn(serve_until_silenced(tcp, tls.clone(), shared.clone())),
+            Ok((tcp, _)) => {
+                _ = connections.spawn(serve_until_silenced(tcp, tls.clone(), shared.clone()))
+            }
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
         while connections.try_join_next().is_some() {}
     }
 }
 
-async fn serve_until_silenced(tcp: TcpStream, tls: TlsAcceptor, shared: Arc<Shared>) -> std::io::Result<()> {
+async fn serve_until_silenced(
+    tcp: TcpStream,
+    tls: TlsAcceptor,
+    shared: Arc<Shared>,
+) -> std::io::Result<()> {
     let mut silenced = shared.silences.subscribe();
     tcp.set_nodelay(true)?;
     let tcp = tcp.into_std()?;
@@ -61,23 +70,39 @@ async fn serve_until_silenced(tcp: TcpStream, tls: TlsAcceptor, shared: Arc<Shar
         outcome = serve(TcpStream::from_std(tcp)?, tls, shared.clone()) => return outcome,
         _ = silenced.changed() => {}
     }
-    tokio::io::copy(&mut TcpStream::from_std(spare)?, &mut tokio::io::sink()).await.map(drop)
+    tokio::io::copy(&mut TcpStream::from_std(spare)?, &mut tokio::io::sink())
+        .await
+        .map(drop)
 }
 
 async fn serve(tcp: TcpStream, tls: TlsAcceptor, shared: Arc<Shared>) -> std::io::Result<()> {
     let stream = tls.accept(tcp).await?;
-    let user = stream.get_ref().1.peer_certificates().and_then(|chain| user_of(chain.first()?));
+    let user = stream
+        .get_ref()
+        .1
+        .peer_certificates()
+        .and_then(|chain| user_of(chain.first()?));
     let upstream = Arc::new(shared.server.upstream_for(user));
-    let service = service_fn(move |request| exchange::answer(shared.clone(), upstream.clone(), request));
+    let service =
+        service_fn(move |request| exchange::answer(shared.clone(), upstream.clone(), request));
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http2().max_concurrent_streams(MAX_STREAMS).max_local_error_reset_streams(None);
-    builder.serve_connection(TokioIo::new(stream), service).await.map_err(std::io::Error::other)
+    builder
+        .http2()
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_local_error_reset_streams(None);
+    builder
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .map_err(std::io::Error::other)
 }
 
 fn user_of(certificate: &CertificateDer<'_>) -> Option<User> {
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
     let subject = certificate.subject();
     let name = subject.iter_common_name().next()?.as_str().ok()?.into();
-    let groups = subject.iter_organization().filter_map(|group| group.as_str().ok().map(Into::into)).collect();
+    let groups = subject
+        .iter_organization()
+        .filter_map(|group| group.as_str().ok().map(Into::into))
+        .collect();
     Some(User { name, groups })
 }

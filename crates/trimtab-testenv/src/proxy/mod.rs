@@ -92,8 +92,13 @@ impl std::fmt::Debug for FaultProxy {
 impl FaultProxy {
     /// Starts a proxy on the current Tokio runtime. Give each program its own, to fail them one by one.
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
-        let socket = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on loopback")?;
-        let url = format!("https://{}", socket.local_addr().context("cannot listen on loopback")?);
+        let socket = TcpListener::bind("127.0.0.1:0")
+            .await
+            .context("cannot listen on loopback")?;
+        let url = format!(
+            "https://{}",
+            socket.local_addr().context("cannot listen on loopback")?
+        );
         let shared = Arc::new(Shared {
             server: upstream::Server::of(plane).await?,
             script: Mutex::default(),
@@ -102,8 +107,17 @@ impl FaultProxy {
             silences: Default::default(),
         });
         let mut tasks = JoinSet::new();
-        tasks.spawn(listener::accept(socket, listener::tls(plane)?, shared.clone()));
-        Ok(Self { url, dir: plane.dir().into(), shared, _listener: tasks })
+        tasks.spawn(listener::accept(
+            socket,
+            listener::tls(plane)?,
+            shared.clone(),
+        ));
+        Ok(Self {
+            url,
+            dir: plane.dir().into(),
+            shared,
+            _listener: tasks,
+        })
     }
 
     /// The proxy's address. Its certificate is signed by the cluster's CA.
@@ -114,11 +128,19 @@ impl FaultProxy {
     /// Writes a copy of a kubeconfig that leads through this proxy.
     pub fn kubeconfig(&self, original: &Path) -> Result<PathBuf> {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
-        let mut config = Kubeconfig::read_from(original).context(format_args!("cannot read {}", original.display()))?;
-        for cluster in config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        let mut config = Kubeconfig::read_from(original)
+            .context(format_args!("cannot read {}", original.display()))?;
+        for cluster in config
+            .clusters
+            .iter_mut()
+            .filter_map(|named| named.cluster.as_mut())
+        {
             cluster.server = Some(self.url.clone());
         }
-        let path = self.dir.join(format!("proxied-{}.kubeconfig", SERIAL.fetch_add(1, Ordering::Relaxed)));
+        let path = self.dir.join(format!(
+            "proxied-{}.kubeconfig",
+            SERIAL.fetch_add(1, Ordering::Relaxed)
+        ));
         let text = serde_json::to_vec_pretty(&config).context("cannot write a kubeconfig")?;
         std::fs::write(&path, text).context(format_args!("cannot write {}", path.display()))?;
         Ok(path)
@@ -132,7 +154,9 @@ impl FaultProxy {
     /// Delivers the events of a resource's watches, open or future, this much later. `Duration::MAX` holds them back
     /// until the lag is changed, and nothing is lost. The resource `""` stands for all that have no lag of their own.
     pub fn lag_watches(&self, resource: &str, lag: Duration) {
-        self.shared.lags.send_modify(|lags| _ = lags.insert(resource.into(), lag));
+        self.shared
+            .lags
+            .send_modify(|lags| _ = lags.insert(resource.into(), lag));
     }
 
     /// Breaks off every open watch. Events that were held back are lost.

@@ -23,7 +23,11 @@ impl RequestInfo {
     }
 
     pub(super) fn of(method: &Method, uri: &Uri) -> Self {
-        let segments: Vec<_> = uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let segments: Vec<_> = uri
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
         let (namespace, rest) = match segments.as_slice() {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
                 ["namespaces", _] | ["namespaces", _, "status" | "finalize"] => ("", rest),
@@ -32,7 +36,8 @@ impl RequestInfo {
             },
             _ => ("", &[][..]),
         };
-        let [resource, name, subresource] = [0, 1, 2].map(|at| rest.get(at).copied().unwrap_or_default().to_owned());
+        let [resource, name, subresource] =
+            [0, 1, 2].map(|at| rest.get(at).copied().unwrap_or_default().to_owned());
         let collection = name.is_empty() && !resource.is_empty();
         let verb = match *method {
             Method::POST => "create",
@@ -44,12 +49,20 @@ impl RequestInfo {
             _ if collection => "list",
             _ => "get",
         };
-        Self { verb: verb.into(), resource, subresource, namespace: namespace.into(), name }
+        Self {
+            verb: verb.into(),
+            resource,
+            subresource,
+            namespace: namespace.into(),
+            name,
+        }
     }
 }
 
 pub(super) fn parameter(uri: &Uri, name: &str) -> Option<String> {
-    form_urlencoded::parse(uri.query()?.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+    form_urlencoded::parse(uri.query()?.as_bytes())
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into())
 }
 
 #[cfg(test)]
@@ -60,14 +73,33 @@ mod tests {
     fn paths_are_read_as_rbac_reads_them() {
         for (method, uri, expected) in [
             (Method::GET, "/api/v1/pods?watch=true", "watch pods   "),
-            (Method::GET, "/apis/apps/v1/namespaces/a/deployments?limit=1", "list deployments  a "),
-            (Method::PUT, "/api/v1/namespaces/a/pods/b/status", "update pods status a b"),
-            (Method::PUT, "/api/v1/namespaces/a/finalize", "update namespaces finalize  a"),
-            (Method::DELETE, "/api/v1/namespaces/a/pods", "deletecollection pods  a "),
+            (
+                Method::GET,
+                "/apis/apps/v1/namespaces/a/deployments?limit=1",
+                "list deployments  a ",
+            ),
+            (
+                Method::PUT,
+                "/api/v1/namespaces/a/pods/b/status",
+                "update pods status a b",
+            ),
+            (
+                Method::PUT,
+                "/api/v1/namespaces/a/finalize",
+                "update namespaces finalize  a",
+            ),
+            (
+                Method::DELETE,
+                "/api/v1/namespaces/a/pods",
+                "deletecollection pods  a ",
+            ),
             (Method::GET, "/apis/apps/v1", "get    "),
         ] {
             let it = RequestInfo::of(&method, &Uri::from_static(uri));
-            assert_eq!([it.verb, it.resource, it.subresource, it.namespace, it.name].join(" "), expected);
+            assert_eq!(
+                [it.verb, it.resource, it.subresource, it.namespace, it.name].join(" "),
+                expected
+            );
         }
     }
 }

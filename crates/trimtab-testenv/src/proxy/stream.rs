@@ -24,9 +24,22 @@ struct Relay {
     cuts: watch::Receiver<()>,
 }
 
-pub(super) fn relay(upstream: Incoming, resource: String, lags: Lags, cuts: watch::Receiver<()>) -> Body {
-    let relay = Relay { upstream: Some(upstream), held: VecDeque::new(), resource, lags, cuts };
-    let frames = futures::stream::unfold(relay, |mut relay| async { Some((relay.next().await?, relay)) });
+pub(super) fn relay(
+    upstream: Incoming,
+    resource: String,
+    lags: Lags,
+    cuts: watch::Receiver<()>,
+) -> Body {
+    let relay = Relay {
+        upstream: Some(upstream),
+        held: VecDeque::new(),
+        resource,
+        lags,
+        cuts,
+    };
+    let frames = futures::stream::unfold(relay, |mut relay| async {
+        Some((relay.next().await?, relay))
+    });
     StreamBody::new(frames).boxed_unsync()
 }
 
@@ -35,9 +48,15 @@ impl Relay {
         loop {
             let lag = {
                 let lags = self.lags.borrow_and_update();
-                lags.get(&self.resource).or(lags.get("")).copied().unwrap_or_default()
+                lags.get(&self.resource)
+                    .or(lags.get(""))
+                    .copied()
+                    .unwrap_or_default()
             };
-            let wait = self.held.front().map(|(arrived, _)| lag.saturating_sub(arrived.elapsed()));
+            let wait = self
+                .held
+                .front()
+                .map(|(arrived, _)| lag.saturating_sub(arrived.elapsed()));
             if wait == Some(Duration::ZERO) {
                 return self.held.pop_front()?.1;
             }

@@ -47,28 +47,50 @@ impl Server {
             tls.alpn_protocols = vec![b"h2".into()];
             Ok(Arc::new(tls).into())
         };
-        let (file, options) =
-            (Kubeconfig::read_from(plane.kubeconfig()).context(FAILED)?, KubeConfigOptions::default());
-        let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.context(FAILED)?;
+        let (file, options) = (
+            Kubeconfig::read_from(plane.kubeconfig()).context(FAILED)?,
+            KubeConfigOptions::default(),
+        );
+        let mut config = kube::Config::from_custom_kubeconfig(file, &options)
+            .await
+            .context(FAILED)?;
         config.auth_info = AuthInfo::default();
         let plain = connector(&config)?;
         let path = |name| Some(plane.dir().join(name).display().to_string());
         config.auth_info.client_certificate = path("front-proxy-client.crt");
         config.auth_info.client_key = path("front-proxy-client.key");
-        Ok(Self { address: plane.url().trim_start_matches("https://").into(), vouching: connector(&config)?, plain })
+        Ok(Self {
+            address: plane.url().trim_start_matches("https://").into(),
+            vouching: connector(&config)?,
+            plain,
+        })
     }
 
     pub fn upstream_for(&self, user: Option<User>) -> Upstream {
-        let tls = if user.is_some() { &self.vouching } else { &self.plain };
-        Upstream { address: self.address.clone(), tls: tls.clone(), user, connection: Default::default() }
+        let tls = if user.is_some() {
+            &self.vouching
+        } else {
+            &self.plain
+        };
+        Upstream {
+            address: self.address.clone(),
+            tls: tls.clone(),
+            user,
+            connection: Default::default(),
+        }
     }
 }
 
 impl Upstream {
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>> {
         let (parts, body) = request.into_parts();
-        let target = parts.uri.path_and_query().map_or("/", |target| target.as_str());
-        let mut request = Request::builder().method(parts.method).uri(format!("https://{}{target}", self.address));
+        let target = parts
+            .uri
+            .path_and_query()
+            .map_or("/", |target| target.as_str());
+        let mut request = Request::builder()
+            .method(parts.method)
+            .uri(format!("https://{}{target}", self.address));
         for (name, value) in &parts.headers {
             if name != header::HOST && !name.as_str().starts_with("x-remote-") {
                 request = request.header(name, value);
@@ -76,10 +98,16 @@ impl Upstream {
         }
         if let Some(user) = &self.user {
             request = request.header("x-remote-user", &user.name);
-            request = user.groups.iter().fold(request, |request, group| request.header("x-remote-group", group));
+            request = user.groups.iter().fold(request, |request, group| {
+                request.header("x-remote-group", group)
+            });
         }
         let request = request.body(Full::new(body)).context("bad request")?;
-        self.connect().await?.send_request(request).await.context(UNREACHABLE)
+        self.connect()
+            .await?
+            .send_request(request)
+            .await
+            .context(UNREACHABLE)
     }
 
     async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {
@@ -87,12 +115,18 @@ impl Upstream {
         if let Some(sender) = open.as_ref().filter(|sender| !sender.is_closed()) {
             return Ok(sender.clone());
         }
-        let tcp = TcpStream::connect(&self.address).await.context(UNREACHABLE)?;
+        let tcp = TcpStream::connect(&self.address)
+            .await
+            .context(UNREACHABLE)?;
         tcp.set_nodelay(true).context(UNREACHABLE)?;
-        let tls =
-            self.tls.connect(tcp.peer_addr().context(UNREACHABLE)?.ip().into(), tcp).await.context(UNREACHABLE)?;
-        let (sender, connection) =
-            http2::handshake(TokioExecutor::new(), TokioIo::new(tls)).await.context(UNREACHABLE)?;
+        let tls = self
+            .tls
+            .connect(tcp.peer_addr().context(UNREACHABLE)?.ip().into(), tcp)
+            .await
+            .context(UNREACHABLE)?;
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(tls))
+            .await
+            .context(UNREACHABLE)?;
         tokio::spawn(connection);
         Ok(open.insert(sender).clone())
     }

@@ -36,17 +36,35 @@ pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<Value>> 
 }
 
 async fn one(client: &Client, object: &Value) -> trimtab_testenv::Result<Value> {
-    let resource = client.resource_of(text(object, "/apiVersion"), text(object, "/kind")).await?;
-    let namespace = Some(text(object, "/metadata/namespace")).filter(|name| !name.is_empty()).unwrap_or("default");
+    let resource = client
+        .resource_of(text(object, "/apiVersion"), text(object, "/kind"))
+        .await?;
+    let namespace = Some(text(object, "/metadata/namespace"))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default");
     let mut object = object.clone();
     // The output of `kubectl get` carries these, and the server takes no new object that has them.
     if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|field, _| !matches!(field.as_str(), "resourceVersion" | "uid" | "managedFields"));
+        metadata.retain(|field, _| {
+            !matches!(field.as_str(), "resourceVersion" | "uid" | "managedFields")
+        });
     }
     // A create comes first because its complaints name the field more plainly than those of an apply.
-    match client.create(&(resource.collection(Some(namespace)) + "?fieldValidation=Strict"), &object).await {
+    match client
+        .create(
+            &(resource.collection(Some(namespace)) + "?fieldValidation=Strict"),
+            &object,
+        )
+        .await
+    {
         Err(error) if error.code() == Some(409) => {
-            client.patch(&resource.object(namespace, text(&object, "/metadata/name")), Patch::Apply, &object).await
+            client
+                .patch(
+                    &resource.object(namespace, text(&object, "/metadata/name")),
+                    Patch::Apply,
+                    &object,
+                )
+                .await
         }
         outcome => outcome,
     }

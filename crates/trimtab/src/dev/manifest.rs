@@ -21,7 +21,10 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
         let before = all.len();
         for file in files_in(path).with_context(|| format!("cannot read {}", path.display()))? {
             let name = file.display().to_string();
-            all.extend(parse(&name, &read(&file).with_context(|| format!("cannot read {name}"))?)?);
+            all.extend(parse(
+                &name,
+                &read(&file).with_context(|| format!("cannot read {name}"))?,
+            )?);
         }
         ensure!(all.len() > before, "{} holds no objects", path.display());
     }
@@ -32,9 +35,15 @@ fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut files = path
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| {
-        file.is_file() && file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+        file.is_file()
+            && file
+                .extension()
+                .is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
     });
     files.sort();
     Ok(files)
@@ -49,11 +58,24 @@ fn read(file: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
-    let documents = decode(bytes).and_then(|text| documents(&text)).with_context(|| name.to_owned())?;
-    let documents: Vec<_> = documents.into_iter().filter(|document| !document.is_null()).collect();
+    let documents = decode(bytes)
+        .and_then(|text| documents(&text))
+        .with_context(|| name.to_owned())?;
+    let documents: Vec<_> = documents
+        .into_iter()
+        .filter(|document| !document.is_null())
+        .collect();
     let (several, mut all) = (documents.len() > 1, Vec::new());
     for (index, document) in documents.into_iter().enumerate() {
-        flatten(if several { format!("{name}, document {}", index + 1) } else { name.into() }, document, &mut all)?;
+        flatten(
+            if several {
+                format!("{name}, document {}", index + 1)
+            } else {
+                name.into()
+            },
+            document,
+            &mut all,
+        )?;
     }
     Ok(all)
 }
@@ -62,15 +84,22 @@ fn decode(bytes: &[u8]) -> Result<String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks();
         let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).context("it begins as UTF-16 but is not")
+        String::from_utf16(&units)
+            .ok()
+            .filter(|_| rest.is_empty())
+            .context("it begins as UTF-16 but is not")
     };
     match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(Into::into).map_err(|error| {
-            let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            anyhow!("line {line} is not UTF-8: save the file in that encoding")
-        }),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
+            str::from_utf8(rest).map(Into::into).map_err(|error| {
+                let line = rest[..error.valid_up_to()]
+                    .split(|byte| *byte == b'\n')
+                    .count();
+                anyhow!("line {line} is not UTF-8: save the file in that encoding")
+            })
+        }
     }
 }
 
@@ -86,7 +115,10 @@ fn make_whole_numbers_integers(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
         Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < i64::MAX as f64) {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|it| it.fract() == 0.0 && it.abs() < i64::MAX as f64)
+            {
                 *number = (whole as i64).into();
             }
         }
@@ -107,20 +139,29 @@ fn json_or_yaml(text: &str) -> Result<Vec<Value>> {
         return yaml().map_err(|error| anyhow!("bad YAML: {error}"));
     }
     // JSON objects may follow each other with nothing between them. A brace may also open YAML's flow style.
-    let json: Result<_, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    let json: Result<_, _> = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect();
     json.or_else(|error| yaml().map_err(|_| anyhow!("bad JSON: {error}")))
 }
 
 fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result<()> {
-    ensure!(object.is_object(), "{origin}: expected an object with apiVersion, kind and metadata");
+    ensure!(
+        object.is_object(),
+        "{origin}: expected an object with apiVersion, kind and metadata"
+    );
     let require = |field: &str| match object.pointer(&format!("/{}", field.replace('.', "/"))) {
         Some(Value::String(text)) if !text.is_empty() => Ok(()),
         None | Some(Value::Null | Value::String(_)) => bail!("{origin}: {field} is missing"),
-        Some(other) => bail!("{origin}: {field} must be a string, but reads as {other}: put it in quotes"),
+        Some(other) => {
+            bail!("{origin}: {field} must be a string, but reads as {other}: put it in quotes")
+        }
     };
     require("kind")?;
     require("apiVersion")?;
-    let item_kind = text(&object, "/kind").strip_suffix("List").filter(|_| object.get("items").is_some());
+    let item_kind = text(&object, "/kind")
+        .strip_suffix("List")
+        .filter(|_| object.get("items").is_some());
     let Some(item_kind) = item_kind.map(str::to_owned) else {
         require("metadata.generateName").or_else(|_| require("metadata.name"))?;
         all.push(Manifest { origin, object });
@@ -152,21 +193,42 @@ mod tests {
                         --- # next\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\n...\n";
 
     fn objects(bytes: &[u8]) -> Vec<Value> {
-        parse("f", bytes).unwrap().into_iter().map(|manifest| manifest.object).collect()
+        parse("f", bytes)
+            .unwrap()
+            .into_iter()
+            .map(|manifest| manifest.object)
+            .collect()
     }
 
     #[test]
     fn every_spelling_of_the_same_objects_reads_the_same() {
-        let a =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "é\n---\n"}});
+        let a = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "é\n---\n"}});
         let b = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "b"}});
         let list = |kind, items| json!({"apiVersion": "v1", "kind": kind, "items": items});
-        let nested = list("List", json!([a, list("ConfigMapList", json!([{"metadata": {"name": "b"}}]))]));
-        for text in [YAML.into(), format!("{a:#}\n{b}"), format!("{a}\n---\n{b}"), format!("{nested:#}")] {
+        let nested = list(
+            "List",
+            json!([
+                a,
+                list("ConfigMapList", json!([{"metadata": {"name": "b"}}]))
+            ]),
+        );
+        for text in [
+            YAML.into(),
+            format!("{a:#}\n{b}"),
+            format!("{a}\n---\n{b}"),
+            format!("{nested:#}"),
+        ] {
             for text in [text.replace('\n', "\r\n"), text] {
                 let marked = format!("\u{feff}{text}");
-                let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect::<Vec<_>>();
-                for bytes in [text.as_bytes(), marked.as_bytes(), &utf16(u16::to_le_bytes), &utf16(u16::to_be_bytes)] {
+                let utf16 = |unit: fn(u16) -> [u8; 2]| {
+                    marked.encode_utf16().flat_map(unit).collect::<Vec<_>>()
+                };
+                for bytes in [
+                    text.as_bytes(),
+                    marked.as_bytes(),
+                    &utf16(u16::to_le_bytes),
+                    &utf16(u16::to_be_bytes),
+                ] {
                     assert_eq!(objects(bytes), [a.clone(), b.clone()], "{text}");
                 }
             }
@@ -193,18 +255,34 @@ mod tests {
             ("2024-01-02", json!("2024-01-02")),
             ("{80: http}", json!({"80": "http"})),
             ("{a: 1, a: 2}", json!({"a": 2})),
-            ("[&base {a: 1}, {<<: *base, b: 2}]", json!([{"a": 1}, {"a": 1, "b": 2}])),
+            (
+                "[&base {a: 1}, {<<: *base, b: 2}]",
+                json!([{"a": 1}, {"a": 1, "b": 2}]),
+            ),
         ] {
-            assert_eq!(documents(&format!("value: {yaml}")).unwrap()[0]["value"], expected, "{yaml}");
+            assert_eq!(
+                documents(&format!("value: {yaml}")).unwrap()[0]["value"],
+                expected,
+                "{yaml}"
+            );
         }
     }
 
     #[test]
     fn a_bad_manifest_is_named_with_its_field_or_line() {
         for (bytes, expected) in [
-            (&b"apiVersion: v1\nmetadata: {name: a}"[..], "f: kind is missing"),
-            (b"kind: Pod\napiVersion: v1\nmetadata: {name: 12}", "f: metadata.name must be a string, but reads as 12"),
-            (b"{kind: A, apiVersion: v1, metadata: {name: a}}\n---\nkind: B", "f, document 2: apiVersion is missing"),
+            (
+                &b"apiVersion: v1\nmetadata: {name: a}"[..],
+                "f: kind is missing",
+            ),
+            (
+                b"kind: Pod\napiVersion: v1\nmetadata: {name: 12}",
+                "f: metadata.name must be a string, but reads as 12",
+            ),
+            (
+                b"{kind: A, apiVersion: v1, metadata: {name: a}}\n---\nkind: B",
+                "f, document 2: apiVersion is missing",
+            ),
             (
                 b"{kind: List, apiVersion: v1, items: [{kind: A, apiVersion: v1}]}",
                 "f, items[0]: metadata.name is missing",
@@ -215,7 +293,10 @@ mod tests {
             (b"kind: Pod\nnote: caf\xe9", "f: line 2 is not UTF-8"),
         ] {
             let message = format!("{:#}", parse("f", bytes).unwrap_err());
-            assert!(message.starts_with('f') && message.contains(expected), "{message}");
+            assert!(
+                message.starts_with('f') && message.contains(expected),
+                "{message}"
+            );
         }
     }
 }

@@ -56,7 +56,10 @@ enum Manager {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    let parsed = text
+        .parse::<SignedDuration>()
+        .ok()
+        .and_then(|duration| duration.try_into().ok());
     parsed.ok_or("expected a duration such as 90s or 2m")
 }
 
@@ -70,27 +73,60 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         outcome = session(&args, manifests) => return outcome,
         () = stop => {}
     }
-    Ok(if args.once { ExitCode::from(130) } else { ExitCode::SUCCESS })
+    Ok(if args.once {
+        ExitCode::from(130)
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
     let mut screen = Screen::new();
-    let binaries = args.kubernetes_version.as_deref().map_or_else(Binaries::default, Binaries::version);
+    let binaries = args
+        .kubernetes_version
+        .as_deref()
+        .map_or_else(Binaries::default, Binaries::version);
     let kubectl = binaries.path(Program::Kubectl).await?;
     screen.say("Starting etcd and kube-apiserver ...");
     let plane = ControlPlane::builder().binaries(binaries).start().await?;
     let program = std::env::current_exe().context("cannot find trimtab's own program")?;
     let flags: Vec<_> = args.manager_flags.iter().map(String::as_str).collect();
-    let manager = plane.start_manager((args.manager == Manager::Trimtab).then_some(&program), &flags).await?;
+    let manager = plane
+        .start_manager(
+            (args.manager == Manager::Trimtab).then_some(&program),
+            &flags,
+        )
+        .await?;
     let scheduler = plane.start_scheduler().await?;
-    let nodes = Nodes::builder().count(args.nodes.into()).bind(false).start(plane.client()).await?;
-    nodes.script("", |pod| if pod.runs_to_completion() { PodState::Exited(0) } else { PodState::Ready });
+    let nodes = Nodes::builder()
+        .count(args.nodes.into())
+        .bind(false)
+        .start(plane.client())
+        .await?;
+    nodes.script("", |pod| {
+        if pod.runs_to_completion() {
+            PodState::Exited(0)
+        } else {
+            PodState::Ready
+        }
+    });
 
-    screen
-        .say(&format!("The cluster is up, with {} simulated node(s). To use it from another terminal:\n", args.nodes));
-    screen.say(&format!("  export KUBECONFIG={}", quoted(&plane.kubeconfig().to_string_lossy())));
-    screen.say(&format!("  {} get pods\n", quoted(&kubectl.to_string_lossy())));
-    screen.say(&format!("The manager's log is {}\n", manager.log_path().display()));
+    screen.say(&format!(
+        "The cluster is up, with {} simulated node(s). To use it from another terminal:\n",
+        args.nodes
+    ));
+    screen.say(&format!(
+        "  export KUBECONFIG={}",
+        quoted(&plane.kubeconfig().to_string_lossy())
+    ));
+    screen.say(&format!(
+        "  {} get pods\n",
+        quoted(&kubectl.to_string_lossy())
+    ));
+    screen.say(&format!(
+        "The manager's log is {}\n",
+        manager.log_path().display()
+    ));
 
     tokio::select! {
         outcome = show(args, plane.client(), manifests, &mut screen) => outcome,
@@ -102,13 +138,23 @@ async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
 
 async fn outlive(name: &str, process: &Process) -> Result<Infallible> {
     let status = process.wait(Duration::MAX).await?;
-    bail!("{name} ended ({status}). Its log ends:\n{}", process.log_tail(15))
+    bail!(
+        "{name} ended ({status}). Its log ends:\n{}",
+        process.log_tail(15)
+    )
 }
 
-async fn show(args: &Args, client: &Client, manifests: Vec<Manifest>, screen: &mut Screen) -> Result<ExitCode> {
+async fn show(
+    args: &Args,
+    client: &Client,
+    manifests: Vec<Manifest>,
+    screen: &mut Screen,
+) -> Result<ExitCode> {
     let mut update = args.files.is_empty().then(|| example("nginx:1.29"));
     if update.is_some() {
-        screen.say("No file was given, so here is a Deployment that starts and then gets a new image.\n");
+        screen.say(
+            "No file was given, so here is a Deployment that starts and then gets a new image.\n",
+        );
         apply::all(client, &[example("nginx:1.28")]).await?;
     }
     apply::all(client, &manifests).await?;
@@ -119,18 +165,30 @@ async fn show(args: &Args, client: &Client, manifests: Vec<Manifest>, screen: &m
         screen.draw(&world.rows());
         if world.unready().is_empty() {
             if let Some(update) = update.take() {
-                apply::all(client, &[update]).await?.into_iter().for_each(|object| world.put("Deployment", object));
+                apply::all(client, &[update])
+                    .await?
+                    .into_iter()
+                    .for_each(|object| world.put("Deployment", object));
                 continue;
             }
             if args.once {
-                screen.say(&format!("\nAll {} workload(s) are ready.", world.roots().count()));
+                screen.say(&format!(
+                    "\nAll {} workload(s) are ready.",
+                    world.roots().count()
+                ));
                 return Ok(ExitCode::SUCCESS);
             }
         }
         if args.once && start.elapsed() > args.timeout {
-            let warnings = client.list("/api/v1/events?fieldSelector=type=Warning").await.unwrap_or_default();
-            let report =
-                world.stuck(&warnings).iter().map(|line| crate::text::printable(line) + "\n").collect::<String>();
+            let warnings = client
+                .list("/api/v1/events?fieldSelector=type=Warning")
+                .await
+                .unwrap_or_default();
+            let report = world
+                .stuck(&warnings)
+                .iter()
+                .map(|line| crate::text::printable(line) + "\n")
+                .collect::<String>();
             eprint!("\nNot ready after {:?}:\n{report}", args.timeout);
             return Ok(ExitCode::FAILURE);
         }
@@ -154,19 +212,34 @@ fn example(image: &str) -> Manifest {
             "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": image}]}},
         },
     });
-    Manifest { origin: "the built-in example".into(), object }
+    Manifest {
+        origin: "the built-in example".into(),
+        object,
+    }
 }
 
 /// As one word for a shell.
 fn quoted(word: &str) -> String {
-    let plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
-    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let plain = word
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if plain {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    object
+        .pointer(pointer)
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }

@@ -11,34 +11,65 @@ pub struct Progress {
 }
 
 pub fn of(object: &Value) -> Progress {
-    let number = |pointer| object.pointer(pointer).and_then(Value::as_i64).unwrap_or_default();
-    let holds =
-        |kind| items(object, "/status/conditions").iter().any(|it| it["type"] == kind && it["status"] == "True");
+    let number = |pointer| {
+        object
+            .pointer(pointer)
+            .and_then(Value::as_i64)
+            .unwrap_or_default()
+    };
+    let holds = |kind| {
+        items(object, "/status/conditions")
+            .iter()
+            .any(|it| it["type"] == kind && it["status"] == "True")
+    };
     let observed = number("/status/observedGeneration") >= number("/metadata/generation");
     let image = text(object, "/spec/template/spec/containers/0/image");
     let counts = |wanted: i64, present: i64, available: i64, updated: Option<i64>| {
         let behind = updated.filter(|updated| *updated < wanted && present > *updated);
-        let behind = behind.map(|updated| format!(", {updated} updated")).unwrap_or_default();
+        let behind = behind
+            .map(|updated| format!(", {updated} updated"))
+            .unwrap_or_default();
         let ready = observed && present == wanted && available == wanted && behind.is_empty();
-        (ready, format!("{available}/{wanted} available{behind}  {image}"))
+        (
+            ready,
+            format!("{available}/{wanted} available{behind}  {image}"),
+        )
     };
     let replicas = |updated| {
-        counts(number("/spec/replicas"), number("/status/replicas"), number("/status/availableReplicas"), updated)
+        counts(
+            number("/spec/replicas"),
+            number("/status/replicas"),
+            number("/status/availableReplicas"),
+            updated,
+        )
     };
     let spec = &object["spec"];
     let (ready, summary) = match text(object, "/kind") {
-        "Deployment" if spec["paused"] == true => (observed, format!("paused, {}", replicas(None).1)),
+        "Deployment" if spec["paused"] == true => {
+            (observed, format!("paused, {}", replicas(None).1))
+        }
         "Deployment" => replicas(Some(number("/status/updatedReplicas"))),
         "DaemonSet" => counts(
             number("/status/desiredNumberScheduled"),
             number("/status/currentNumberScheduled"),
             number("/status/numberAvailable"),
-            Some(number("/status/updatedNumberScheduled")).filter(|_| spec["updateStrategy"]["type"] != "OnDelete"),
+            Some(number("/status/updatedNumberScheduled"))
+                .filter(|_| spec["updateStrategy"]["type"] != "OnDelete"),
         ),
-        "Job" if holds("Complete") => (true, format!("complete, {} succeeded", number("/status/succeeded"))),
+        "Job" if holds("Complete") => (
+            true,
+            format!("complete, {} succeeded", number("/status/succeeded")),
+        ),
         "Job" if holds("Failed") => (false, "failed".into()),
         "Job" | "CronJob" if spec["suspend"] == true => (true, "suspended".into()),
-        "Job" => (false, format!("{} active, {} succeeded", number("/status/active"), number("/status/succeeded"))),
+        "Job" => (
+            false,
+            format!(
+                "{} active, {} succeeded",
+                number("/status/active"),
+                number("/status/succeeded")
+            ),
+        ),
         // Its next run may be a year away.
         "CronJob" => (true, format!("schedule {}", text(spec, "/schedule"))),
         "Pod" => {
@@ -49,7 +80,12 @@ pub fn of(object: &Value) -> Progress {
                 "Running" => (false, "Running, not ready"),
                 phase => (false, phase),
             };
-            (ready, format!("{state}  {}", text(spec, "/nodeName")).trim_end().into())
+            (
+                ready,
+                format!("{state}  {}", text(spec, "/nodeName"))
+                    .trim_end()
+                    .into(),
+            )
         }
         _ => replicas(None),
     };
@@ -63,8 +99,17 @@ pub fn complaints(object: &Value) -> impl Iterator<Item = String> {
         "PodScheduled" | "Progressing" => condition["status"] == "False",
         _ => false,
     };
-    let line = |condition| format!("{}: {}", text(condition, "/reason"), text(condition, "/message"));
-    items(object, "/status/conditions").iter().filter(is_bad).map(line)
+    let line = |condition| {
+        format!(
+            "{}: {}",
+            text(condition, "/reason"),
+            text(condition, "/message")
+        )
+    };
+    items(object, "/status/conditions")
+        .iter()
+        .filter(is_bad)
+        .map(line)
 }
 
 #[cfg(test)]
@@ -81,7 +126,8 @@ mod tests {
             json!({"observedGeneration": 2, "desiredNumberScheduled": 3, "currentNumberScheduled": 3,
                    "updatedNumberScheduled": 3, "numberAvailable": available})
         };
-        let with = |kind| json!({"phase": "Running", "conditions": [{"type": kind, "status": "True"}]});
+        let with =
+            |kind| json!({"phase": "Running", "conditions": [{"type": kind, "status": "True"}]});
         for (kind, spec, status, ready) in [
             ("Deployment", &two, up(2, 2, 2), true),
             ("Deployment", &two, up(1, 2, 2), false),
@@ -89,7 +135,12 @@ mod tests {
             ("Deployment", &two, up(2, 2, 1), false),
             ("Deployment", &json!({"replicas": 0}), json!({}), false),
             ("ReplicaSet", &two, up(2, 2, 0), true),
-            ("ReplicationController", &two, json!({"observedGeneration": 2, "replicas": 2}), false),
+            (
+                "ReplicationController",
+                &two,
+                json!({"observedGeneration": 2, "replicas": 2}),
+                false,
+            ),
             ("StatefulSet", &two, up(2, 2, 2), true),
             ("DaemonSet", &json!({}), json!({}), false),
             ("DaemonSet", &json!({}), daemons(2), false),

@@ -11,13 +11,16 @@ use super::text;
 pub async fn provision(client: &Client) -> Infallible {
     let mut claims = client.watch::<Value>("/api/v1/persistentvolumeclaims");
     loop {
-        let Change::Put(claim) = claims.next().await else { continue };
+        let Change::Put(claim) = claims.next().await else {
+            continue;
+        };
         let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
         let provisioner = &metadata["annotations"]["volume.kubernetes.io/storage-provisioner"];
         if provisioner.is_null() || !text(spec, "/volumeName").is_empty() {
             continue;
         }
-        let old_style_class = metadata["annotations"].get("volume.beta.kubernetes.io/storage-class");
+        let old_style_class =
+            metadata["annotations"].get("volume.beta.kubernetes.io/storage-class");
         let volume = json!({
             "metadata": {
                 "name": format!("pvc-{}", text(metadata, "/uid")),

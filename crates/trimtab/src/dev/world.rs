@@ -11,8 +11,16 @@ use trimtab_testenv::{Change, Client};
 use super::screen::Row;
 use super::{items, progress, text};
 
-const KINDS: [&str; 8] =
-    ["Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "ReplicationController", "Pod"];
+const KINDS: [&str; 8] = [
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "CronJob",
+    "Job",
+    "ReplicaSet",
+    "ReplicationController",
+    "Pod",
+];
 
 pub struct World {
     /// By uid.
@@ -26,12 +34,18 @@ fn uid(object: &Value) -> &str {
 }
 
 fn controller(object: &Value) -> Option<&str> {
-    let owner = items(object, "/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+    let owner = items(object, "/metadata/ownerReferences")
+        .iter()
+        .find(|owner| owner["controller"] == true);
     owner.map(|owner| text(owner, "/uid"))
 }
 
 fn title(object: &Value) -> String {
-    let name = format!("{}/{}", text(object, "/kind").to_lowercase(), text(object, "/metadata/name"));
+    let name = format!(
+        "{}/{}",
+        text(object, "/kind").to_lowercase(),
+        text(object, "/metadata/name")
+    );
     match text(object, "/metadata/namespace") {
         namespace if namespace == "default" || controller(object).is_some() => name,
         namespace => format!("{name} -n {namespace}"),
@@ -44,10 +58,17 @@ impl World {
         let (sender, changes) = mpsc::unbounded_channel();
         let mut watches = JoinSet::new();
         for kind in KINDS {
-            let (mut watch, sender) = (client.watch(&client.resource(kind).await?.collection(None)), sender.clone());
+            let (mut watch, sender) = (
+                client.watch(&client.resource(kind).await?.collection(None)),
+                sender.clone(),
+            );
             watches.spawn(async move { while sender.send((kind, watch.next().await)).is_ok() {} });
         }
-        let mut world = Self { objects: HashMap::new(), changes, _watches: watches };
+        let mut world = Self {
+            objects: HashMap::new(),
+            changes,
+            _watches: watches,
+        };
         let mut unlisted = HashSet::from(KINDS);
         while !unlisted.is_empty()
             && let Some((kind, change)) = world.changes.recv().await
@@ -77,8 +98,16 @@ impl World {
 
     /// Keeps the newer of the two, so that the answer to a write may overtake the watch.
     pub fn put(&mut self, kind: &str, mut object: Value) {
-        let version = |object| text(object, "/metadata/resourceVersion").parse::<u64>().ok();
-        if self.objects.get(uid(&object)).is_none_or(|old| version(old) < version(&object)) {
+        let version = |object| {
+            text(object, "/metadata/resourceVersion")
+                .parse::<u64>()
+                .ok()
+        };
+        if self
+            .objects
+            .get(uid(&object))
+            .is_none_or(|old| version(old) < version(&object))
+        {
             object["kind"] = kind.into();
             self.objects.insert(uid(&object).into(), object);
         }
@@ -86,31 +115,45 @@ impl World {
 
     /// The objects that nothing shown here controls.
     pub fn roots(&self) -> impl Iterator<Item = &Value> {
-        self.objects.values().filter(|object| controller(object).is_none_or(|owner| !self.objects.contains_key(owner)))
+        self.objects.values().filter(|object| {
+            controller(object).is_none_or(|owner| !self.objects.contains_key(owner))
+        })
     }
 
     pub fn unready(&self) -> Vec<&Value> {
-        self.roots().filter(|root| !progress::of(root).ready).collect()
+        self.roots()
+            .filter(|root| !progress::of(root).ready)
+            .collect()
     }
 
     /// Each object under the roots, depth first, with the branches that lead to it.
     fn walk<'a>(&'a self, roots: Vec<&'a Value>) -> Vec<(String, &'a Value)> {
         let sorted = |mut objects: Vec<&'a Value>| {
             objects.sort_by_key(|it| {
-                ["/metadata/namespace", "/metadata/creationTimestamp", "/metadata/name"].map(|at| text(it, at))
+                [
+                    "/metadata/namespace",
+                    "/metadata/creationTimestamp",
+                    "/metadata/name",
+                ]
+                .map(|at| text(it, at))
             });
             objects.into_iter().rev()
         };
         let mut children = HashMap::<_, Vec<_>>::new();
-        self.objects.values().for_each(|object| children.entry(controller(object)).or_default().push(object));
+        self.objects
+            .values()
+            .for_each(|object| children.entry(controller(object)).or_default().push(object));
         let mut stack: Vec<_> = sorted(roots).map(|root| (String::new(), root)).collect();
         let mut walked = Vec::new();
         while let Some((branch, object)) = stack.pop() {
             let indent = branch.replace("├─", "│ ").replace("└─", "  ");
             let below = sorted(children.remove(&Some(uid(object))).unwrap_or_default()).enumerate();
-            stack.extend(
-                below.map(|(index, child)| (format!("{indent}{} ", if index == 0 { "└─" } else { "├─" }), child)),
-            );
+            stack.extend(below.map(|(index, child)| {
+                (
+                    format!("{indent}{} ", if index == 0 { "└─" } else { "├─" }),
+                    child,
+                )
+            }));
             walked.push((branch, object));
         }
         walked
@@ -123,7 +166,10 @@ impl World {
             title: title(object),
             progress: progress::of(object),
         };
-        self.walk(self.roots().collect()).into_iter().map(row).collect()
+        self.walk(self.roots().collect())
+            .into_iter()
+            .map(row)
+            .collect()
     }
 
     /// Everything that is not ready under the unready workloads, with what its conditions and Warning events say.
@@ -138,8 +184,12 @@ impl World {
             lines.push(format!("{indent}{}  {}", title(object), progress.summary));
             let mut causes: Vec<_> = progress::complaints(object).collect();
             if causes.is_empty() {
-                let last = warnings.iter().rfind(|event| text(event, "/involvedObject/uid") == uid(object));
-                causes.extend(last.map(|event| format!("{}: {}", text(event, "/reason"), text(event, "/message"))));
+                let last = warnings
+                    .iter()
+                    .rfind(|event| text(event, "/involvedObject/uid") == uid(object));
+                causes.extend(last.map(|event| {
+                    format!("{}: {}", text(event, "/reason"), text(event, "/message"))
+                }));
             }
             lines.extend(causes.iter().map(|cause| format!("{indent}  {cause}")));
         }

@@ -27,31 +27,59 @@ impl Args {
     }
 
     pub async fn fetch(&self, cluster: Config, key: &Key) -> Result<Option<Vec<String>>> {
-        let Some(url) = &self.from else { return Ok(None) };
-        let entries = self.entries(url, cluster.into(), key).await.with_context(|| format!("no journal from {url}"))?;
-        let title =
-            if entries.is_empty() { "The manager's journal has nothing on it." } else { "The manager's journal:" };
-        Ok(Some([String::new(), title.into()].into_iter().chain(entries.iter().map(line)).collect()))
+        let Some(url) = &self.from else {
+            return Ok(None);
+        };
+        let entries = self
+            .entries(url, cluster.into(), key)
+            .await
+            .with_context(|| format!("no journal from {url}"))?;
+        let title = if entries.is_empty() {
+            "The manager's journal has nothing on it."
+        } else {
+            "The manager's journal:"
+        };
+        Ok(Some(
+            [String::new(), title.into()]
+                .into_iter()
+                .chain(entries.iter().map(line))
+                .collect(),
+        ))
     }
 
-    async fn entries(&self, url: &http::Uri, cluster: kube::Config, key: &Key) -> Result<Vec<Entry>> {
-        ensure!(matches!(url.scheme_str(), Some("http" | "https")), "the URL must begin with https:// or http://");
+    async fn entries(
+        &self,
+        url: &http::Uri,
+        cluster: kube::Config,
+        key: &Key,
+    ) -> Result<Vec<Entry>> {
+        ensure!(
+            matches!(url.scheme_str(), Some("http" | "https")),
+            "the URL must begin with https:// or http://"
+        );
         let mut config = kube::Config::new(url.clone());
         (config.accept_invalid_certs, config.default_retry) = (self.from_insecure, false);
         if url.scheme_str() == Some("https") {
             (config.auth_info, config.root_cert) = (cluster.auth_info, cluster.root_cert);
         }
         if let Some(path) = &self.from_ca {
-            let read = CertificateDer::pem_file_iter(path).and_then(|all| all.map(|one| Ok(one?.to_vec())).collect());
-            config.root_cert = Some(read.with_context(|| format!("cannot read {}", path.display()))?);
+            let read = CertificateDer::pem_file_iter(path)
+                .and_then(|all| all.map(|one| Ok(one?.to_vec())).collect());
+            config.root_cert =
+                Some(read.with_context(|| format!("cannot read {}", path.display()))?);
         }
         let mut query = form_urlencoded::Serializer::new(String::new());
-        let query = query.append_pair("namespace", &key.namespace).append_pair("name", &key.name).finish();
+        let query = query
+            .append_pair("namespace", &key.namespace)
+            .append_pair("name", &key.name)
+            .finish();
         let request = http::Request::get(format!("/debug/journal?{query}")).body(Vec::new())?;
         let client = kube::Client::try_from(config)?;
         let answer = tokio::time::timeout(Duration::from_secs(15), client.request(request)).await?;
         answer.map_err(|error| match error {
-            kube::Error::Api(status) => anyhow::anyhow!("{}", crate::text::printable(&status.message)),
+            kube::Error::Api(status) => {
+                anyhow::anyhow!("{}", crate::text::printable(&status.message))
+            }
             other if format!("{other:?}").contains("InvalidCertificate") => {
                 anyhow::anyhow!("its certificate is not trusted; see --from-ca and --from-insecure")
             }
@@ -61,9 +89,29 @@ impl Args {
 }
 
 fn line(entry: &Entry) -> String {
-    let Entry { controller, verb, resource, decision, outcome, .. } = entry;
-    let part = if entry.subresource.is_empty() { String::new() } else { format!("/{}", entry.subresource) };
-    let trigger = if entry.trigger.is_empty() { "a timer or a retry" } else { &entry.trigger };
-    let (time, object) = (entry.time.timestamp(), Key::new(&entry.namespace, &entry.name));
-    format!("  {time:.0} {controller}, after {trigger}: {decision} -> {verb} {resource}{part} {object} -> {outcome}")
+    let Entry {
+        controller,
+        verb,
+        resource,
+        decision,
+        outcome,
+        ..
+    } = entry;
+    let part = if entry.subresource.is_empty() {
+        String::new()
+    } else {
+        format!("/{}", entry.subresource)
+    };
+    let trigger = if entry.trigger.is_empty() {
+        "a timer or a retry"
+    } else {
+        &entry.trigger
+    };
+    let (time, object) = (
+        entry.time.timestamp(),
+        Key::new(&entry.namespace, &entry.name),
+    );
+    format!(
+        "  {time:.0} {controller}, after {trigger}: {decision} -> {verb} {resource}{part} {object} -> {outcome}"
+    )
 }

@@ -20,7 +20,10 @@ const CONTROLLERS: &[(&str, &str)] = &[
     ("deployments.apps", "deployment-controller"),
     ("jobs.batch", "job-controller"),
     ("namespaces", "namespace-controller"),
-    ("persistentvolumeclaims", "persistentvolume-binder-controller"),
+    (
+        "persistentvolumeclaims",
+        "persistentvolume-binder-controller",
+    ),
     ("persistentvolumes", "persistentvolume-binder-controller"),
     ("replicasets.apps", "replicaset-controller"),
     ("replicationcontrollers", "replicationcontroller-controller"),
@@ -32,11 +35,26 @@ const CONTROLLERS: &[(&str, &str)] = &[
 const FINALIZERS: &[(&str, &str)] = &[
     ("foregroundDeletion", "garbage-collector-controller"),
     ("orphan", "garbage-collector-controller"),
-    ("kubernetes.io/pv-protection", "persistentvolume-protection-controller"),
-    ("kubernetes.io/pvc-protection", "persistentvolumeclaim-protection-controller"),
-    ("kubernetes.io/vac-protection", "volumeattributesclass-protection-controller"),
-    ("networking.k8s.io/service-cidr-finalizer", "service-cidr-controller"),
-    ("resource.kubernetes.io/delete-protection", "resourceclaim-controller"),
+    (
+        "kubernetes.io/pv-protection",
+        "persistentvolume-protection-controller",
+    ),
+    (
+        "kubernetes.io/pvc-protection",
+        "persistentvolumeclaim-protection-controller",
+    ),
+    (
+        "kubernetes.io/vac-protection",
+        "volumeattributesclass-protection-controller",
+    ),
+    (
+        "networking.k8s.io/service-cidr-finalizer",
+        "service-cidr-controller",
+    ),
+    (
+        "resource.kubernetes.io/delete-protection",
+        "resourceclaim-controller",
+    ),
 ];
 
 pub struct Planners {
@@ -47,21 +65,31 @@ pub struct Planners {
 
 impl Planners {
     pub fn new(config: Config) -> Self {
-        Self { config, surveys: HashMap::new() }
+        Self {
+            config,
+            surveys: HashMap::new(),
+        }
     }
 
     /// `None` if no controller is in charge of the object.
     pub async fn ask(&mut self, kind: &Kind, meta: &Meta) -> Result<Option<Vec<Finding>>> {
-        let by_kind = CONTROLLERS.iter().filter(|(resource, _)| *resource == kind.to_string());
-        let by_finalizer =
-            FINALIZERS.iter().filter(|(finalizer, _)| meta.is_deleting() && meta.has_finalizer(finalizer));
+        let by_kind = CONTROLLERS
+            .iter()
+            .filter(|(resource, _)| *resource == kind.to_string());
+        let by_finalizer = FINALIZERS
+            .iter()
+            .filter(|(finalizer, _)| meta.is_deleting() && meta.has_finalizer(finalizer));
         let mut findings: Option<Vec<_>> = None;
         for (_, controller) in by_kind.chain(by_finalizer) {
             let survey = match self.surveys.entry((controller, meta.namespace().clone())) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => place.insert(survey(&self.config, controller, meta.namespace()).await?),
+                Entry::Vacant(place) => {
+                    place.insert(survey(&self.config, controller, meta.namespace()).await?)
+                }
             };
-            findings.get_or_insert_default().extend(survey.plan_for(kind, &meta.key()).await);
+            findings
+                .get_or_insert_default()
+                .extend(survey.plan_for(kind, &meta.key()).await);
         }
         Ok(findings)
     }
@@ -70,7 +98,8 @@ impl Planners {
 async fn survey(config: &Config, controller: &str, namespace: &Str) -> Result<Survey> {
     let mut options = manager::Options::default();
     options.cluster.rate_limit = RateLimit::Adaptive;
-    let selection = Selection::all().namespaces(Some(namespace.clone()).filter(|namespace| !namespace.is_empty()));
+    let selection = Selection::all()
+        .namespaces(Some(namespace.clone()).filter(|namespace| !namespace.is_empty()));
     options.cluster.cache = cache::Options::default().select_by_default(selection);
     let mut manager = Manager::new(config.clone(), options)?;
     registry::Selection::parse(&[controller])?.install(&mut manager, &Options::default(), false)?;

@@ -9,16 +9,28 @@ pub fn of(kind: &Kind, meta: &Meta, object: &Value) -> Vec<String> {
     let mut facts = Vec::new();
     if meta.is_deleting() {
         let finalizers = meta.finalizers().iter();
-        facts.extend(finalizers.map(|finalizer| format!("is being deleted, and waits for the finalizer {finalizer}")));
+        facts.extend(
+            finalizers.map(|finalizer| {
+                format!("is being deleted, and waits for the finalizer {finalizer}")
+            }),
+        );
         if is_pod && meta.grace_seconds() != Some(0) {
             let node = text(&object["spec"]["nodeName"]);
-            facts.push(format!("is being deleted, and waits for the kubelet of node {node} to stop its containers"));
+            facts.push(format!(
+                "is being deleted, and waits for the kubelet of node {node} to stop its containers"
+            ));
         }
     } else if is_pod {
         facts.extend(pod(object));
     } else if !matches!(kind.group(), "apps" | "batch") {
-        let lacking = ["Ready", "Available", "Established"].iter().filter_map(|kind| unmet(object, kind));
-        facts.extend(lacking.map(|condition| format!("is not {}{}", text(&condition["type"]), because(condition))));
+        let lacking = ["Ready", "Available", "Established"]
+            .iter()
+            .filter_map(|kind| unmet(object, kind));
+        facts.extend(
+            lacking.map(|condition| {
+                format!("is not {}{}", text(&condition["type"]), because(condition))
+            }),
+        );
     }
     facts
 }
@@ -28,48 +40,72 @@ fn pod(pod: &Value) -> Option<String> {
     match text(&status["phase"]) {
         "Succeeded" => return Some("has finished".into()),
         "Failed" => {
-            let cause = Some(because(status)).filter(|cause| !cause.is_empty()).or_else(|| containers(status));
+            let cause = Some(because(status))
+                .filter(|cause| !cause.is_empty())
+                .or_else(|| containers(status));
             return Some(format!("has failed{}", cause.unwrap_or_default()));
         }
-        _ if items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True") => {
+        _ if items(&status["conditions"])
+            .iter()
+            .any(|it| it["type"] == "Ready" && it["status"] == "True") =>
+        {
             return None;
         }
         _ => {}
     }
     let node = text(&pod["spec"]["nodeName"]);
-    Some(match (unmet(pod, "PodScheduled"), containers(status), unmet(pod, "Ready")) {
-        (Some(unscheduled), ..) => format!("is not scheduled{}", because(unscheduled)),
-        _ if node.is_empty() => "is not scheduled: no scheduler has looked at it".into(),
-        (_, Some(cause), _) => format!("is not ready{cause}"),
-        (_, _, Some(unready)) => format!("is not ready{}", because(unready)),
-        _ => format!("is not ready: the kubelet of node {node} has not reported on it"),
-    })
+    Some(
+        match (
+            unmet(pod, "PodScheduled"),
+            containers(status),
+            unmet(pod, "Ready"),
+        ) {
+            (Some(unscheduled), ..) => format!("is not scheduled{}", because(unscheduled)),
+            _ if node.is_empty() => "is not scheduled: no scheduler has looked at it".into(),
+            (_, Some(cause), _) => format!("is not ready{cause}"),
+            (_, _, Some(unready)) => format!("is not ready{}", because(unready)),
+            _ => format!("is not ready: the kubelet of node {node} has not reported on it"),
+        },
+    )
 }
 
 /// The first container that is not as it should be.
 fn containers(status: &Value) -> Option<String> {
-    let all = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
-    all.filter(|container| container["ready"] != true).find_map(|container| {
-        let (name, state) = (text(&container["name"]), &container["state"]);
-        let what = match (&state["waiting"], &state["terminated"]) {
-            (waiting @ Value::Object(_), _) => format!("is waiting{}", because(waiting)),
-            (_, ended @ Value::Object(_)) if ended["exitCode"] == 0 => return None,
-            (_, ended @ Value::Object(_)) => format!("exited with {}{}", ended["exitCode"], because(ended)),
-            _ if container["started"] == false => "runs, but has not passed its startup probe".into(),
-            _ => "runs, but is not ready".into(),
-        };
-        Some(format!(": container {name} {what}"))
-    })
+    let all = items(&status["initContainerStatuses"])
+        .iter()
+        .chain(items(&status["containerStatuses"]));
+    all.filter(|container| container["ready"] != true)
+        .find_map(|container| {
+            let (name, state) = (text(&container["name"]), &container["state"]);
+            let what = match (&state["waiting"], &state["terminated"]) {
+                (waiting @ Value::Object(_), _) => format!("is waiting{}", because(waiting)),
+                (_, ended @ Value::Object(_)) if ended["exitCode"] == 0 => return None,
+                (_, ended @ Value::Object(_)) => {
+                    format!("exited with {}{}", ended["exitCode"], because(ended))
+                }
+                _ if container["started"] == false => {
+                    "runs, but has not passed its startup probe".into()
+                }
+                _ => "runs, but is not ready".into(),
+            };
+            Some(format!(": container {name} {what}"))
+        })
 }
 
 fn unmet<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == kind && it["status"] != "True")
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|it| it["type"] == kind && it["status"] != "True")
 }
 
 /// `: reason: message`, as far as there are any.
 fn because(account: &Value) -> String {
     let parts = [text(&account["reason"]), text(&account["message"])];
-    parts.iter().filter(|part| !part.is_empty()).map(|part| format!(": {part}")).collect()
+    parts
+        .iter()
+        .filter(|part| !part.is_empty())
+        .map(|part| format!(": {part}"))
+        .collect()
 }
 
 fn text(value: &Value) -> &str {
@@ -93,10 +129,22 @@ mod tests {
         let done = app(json!({"terminated": {"exitCode": 0}}));
         for (status, expected) in [
             (json!({"conditions": condition("Ready", "True")}), None),
-            (json!({"conditions": condition("PodScheduled", "False")}), Some("is not scheduled: Why: text")),
-            (json!({"conditions": condition("Ready", "False")}), Some("is not ready: Why: text")),
-            (json!({}), Some("is not ready: the kubelet of node n has not reported on it")),
-            (json!({"phase": "Failed", "reason": "Evicted"}), Some("has failed: Evicted")),
+            (
+                json!({"conditions": condition("PodScheduled", "False")}),
+                Some("is not scheduled: Why: text"),
+            ),
+            (
+                json!({"conditions": condition("Ready", "False")}),
+                Some("is not ready: Why: text"),
+            ),
+            (
+                json!({}),
+                Some("is not ready: the kubelet of node n has not reported on it"),
+            ),
+            (
+                json!({"phase": "Failed", "reason": "Evicted"}),
+                Some("has failed: Evicted"),
+            ),
             (
                 json!({"phase": "Failed", "containerStatuses": app(json!({"terminated": {"exitCode": 3}}))}),
                 Some("has failed: container app exited with 3"),
@@ -106,7 +154,10 @@ mod tests {
                 Some("is not ready: container app is waiting: ErrImagePull"),
             ),
         ] {
-            assert_eq!(pod(&json!({"spec": {"nodeName": "n"}, "status": status})).as_deref(), expected);
+            assert_eq!(
+                pod(&json!({"spec": {"nodeName": "n"}, "status": status})).as_deref(),
+                expected
+            );
         }
     }
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use trimtab_controllers::options::{
-    AttachDetach, Autoscaler, EndpointSlice, Endpoints, GarbageCollector, Mirroring, Namespace, NodeIpam,
-    NodeLifecycle, Options, PodGc, ResourceQuota, Signing, StatefulSet, Tokens, VolumeBinder, Workers,
+    AttachDetach, Autoscaler, EndpointSlice, Endpoints, GarbageCollector, Mirroring, Namespace,
+    NodeIpam, NodeLifecycle, Options, PodGc, ResourceQuota, Signing, StatefulSet, Tokens,
+    VolumeBinder, Workers,
 };
 
 use super::{FlagError, Values, invalid, require};
@@ -39,22 +40,36 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
         mirroring: Mirroring {
             workers: values.int_in("mirroring-concurrent-service-endpoint-syncs", 1..=50)?,
             batch_period: values.duration("mirroring-endpointslice-updates-batch-period")?,
-            max_endpoints_per_subset: values.int_in("mirroring-max-endpoints-per-subset", 1..=1000)?,
+            max_endpoints_per_subset: values
+                .int_in("mirroring-max-endpoints-per-subset", 1..=1000)?,
         },
-        garbage_collector: GarbageCollector { workers: count("gc")?, enabled: values.bool("enable-garbage-collector") },
-        namespace: Namespace { workers: count("namespace")?, sync_period: values.duration("namespace-sync-period")? },
+        garbage_collector: GarbageCollector {
+            workers: count("gc")?,
+            enabled: values.bool("enable-garbage-collector"),
+        },
+        namespace: Namespace {
+            workers: count("namespace")?,
+            sync_period: values.duration("namespace-sync-period")?,
+        },
         node_lifecycle: NodeLifecycle {
             monitor_period: values.duration("node-monitor-period")?,
             monitor_grace_period: values.duration("node-monitor-grace-period")?,
             startup_grace_period: values.duration("node-startup-grace-period")?,
             eviction_rate: values.float("node-eviction-rate") as f32,
             secondary_eviction_rate: values.float("secondary-node-eviction-rate") as f32,
-            large_cluster_size_threshold: values.int("large-cluster-size-threshold").try_into().unwrap_or(0),
+            large_cluster_size_threshold: values
+                .int("large-cluster-size-threshold")
+                .try_into()
+                .unwrap_or(0),
             unhealthy_zone_threshold: values.float("unhealthy-zone-threshold") as f32,
             hold_pod_readiness_in_outage: values.bool("hold-pod-readiness-in-outage"),
         },
         node_ipam: node_ipam(values, notes)?,
-        pod_gc: PodGc { terminated_threshold: values.int_in("terminated-pod-gc-threshold", 1..=i64::MAX).ok() },
+        pod_gc: PodGc {
+            terminated_threshold: values
+                .int_in("terminated-pod-gc-threshold", 1..=i64::MAX)
+                .ok(),
+        },
         volume_binder: VolumeBinder {
             sync_period: values.duration("pvclaimbinder-sync-period")?,
             dynamic_provisioning: values.bool("enable-dynamic-provisioning"),
@@ -68,15 +83,19 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
             workers: count("horizontal-pod-autoscaler")?,
             sync_period: values.duration("horizontal-pod-autoscaler-sync-period")?,
             tolerance: values.float("horizontal-pod-autoscaler-tolerance"),
-            downscale_stabilization: values.duration("horizontal-pod-autoscaler-downscale-stabilization")?,
-            cpu_initialization_period: values.duration("horizontal-pod-autoscaler-cpu-initialization-period")?,
-            initial_readiness_delay: values.duration("horizontal-pod-autoscaler-initial-readiness-delay")?,
+            downscale_stabilization: values
+                .duration("horizontal-pod-autoscaler-downscale-stabilization")?,
+            cpu_initialization_period: values
+                .duration("horizontal-pod-autoscaler-cpu-initialization-period")?,
+            initial_readiness_delay: values
+                .duration("horizontal-pod-autoscaler-initial-readiness-delay")?,
         },
         signing: signing(values)?,
         tokens: Tokens {
             workers: count("serviceaccount-token")?,
             private_key_file: values.path("service-account-private-key-file"),
-            legacy_clean_up_period: values.duration("legacy-service-account-token-clean-up-period")?,
+            legacy_clean_up_period: values
+                .duration("legacy-service-account-token-clean-up-period")?,
         },
         root_ca_file: values.path("root-ca-file"),
     })
@@ -85,7 +104,11 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
 fn attach_detach(values: &Values) -> Result<AttachDetach, FlagError> {
     let flag = "attach-detach-reconcile-sync-period";
     let reconcile_sync_period = values.duration(flag)?;
-    require(reconcile_sync_period >= Duration::from_secs(1), flag, "must be at least 1s")?;
+    require(
+        reconcile_sync_period >= Duration::from_secs(1),
+        flag,
+        "must be at least 1s",
+    )?;
     Ok(AttachDetach {
         reconcile_sync_period,
         disable_reconcile_sync: values.bool("disable-attach-detach-reconcile-sync"),
@@ -98,7 +121,11 @@ fn signing(values: &Values) -> Result<Signing, FlagError> {
     let signer = |name: &str| {
         let cert = format!("cluster-signing-{name}-cert-file");
         let own = values.key_pair(&cert, &format!("cluster-signing-{name}-key-file"))?;
-        require(own.is_none() || shared.is_none(), &cert, "cannot be combined with --cluster-signing-cert-file")?;
+        require(
+            own.is_none() || shared.is_none(),
+            &cert,
+            "cannot be combined with --cluster-signing-cert-file",
+        )?;
         Ok(own.or_else(|| shared.clone()))
     };
     Ok(Signing {
@@ -120,32 +147,61 @@ fn node_ipam(values: &Values, notes: &mut Vec<String>) -> Result<NodeIpam, FlagE
     ];
     let mut ipam = NodeIpam::default();
     if !values.bool("allocate-node-cidrs") {
-        let idle = [cluster, service, any_mask, ipv4_mask, ipv6_mask].into_iter().filter(|f| !values.is_default(f));
-        notes.extend(idle.map(|flag| format!("--{flag} has no effect without --allocate-node-cidrs")));
+        let idle = [cluster, service, any_mask, ipv4_mask, ipv6_mask]
+            .into_iter()
+            .filter(|f| !values.is_default(f));
+        notes.extend(
+            idle.map(|flag| format!("--{flag} has no effect without --allocate-node-cidrs")),
+        );
         return Ok(ipam);
     }
     ipam.allocate_node_cidrs = true;
     ipam.cluster_cidrs = ranges(values, cluster)?;
     ipam.service_cidrs = ranges(values, service)?;
-    require(!ipam.cluster_cidrs.is_empty(), "allocate-node-cidrs", "needs --cluster-cidr")?;
+    require(
+        !ipam.cluster_cidrs.is_empty(),
+        "allocate-node-cidrs",
+        "needs --cluster-cidr",
+    )?;
 
     let is_set = |flag| values.int(flag) != 0;
     let alone = ipam.cluster_cidrs.len() == 1 && !is_set(ipv4_mask) && !is_set(ipv6_mask);
-    require(!is_set(any_mask) || alone, any_mask, "is for single-stack clusters, without its -ipv4 and -ipv6 forms")?;
-    for (own_flag, size, bits) in
-        [(ipv4_mask, &mut ipam.mask_size_ipv4, 32), (ipv6_mask, &mut ipam.mask_size_ipv6, 128)]
-    {
-        let Some(range) = ipam.cluster_cidrs.iter().find(|range| range.max_prefix_len() == bits) else {
-            require(!is_set(own_flag), own_flag, "--cluster-cidr has no range of that IP family")?;
+    require(
+        !is_set(any_mask) || alone,
+        any_mask,
+        "is for single-stack clusters, without its -ipv4 and -ipv6 forms",
+    )?;
+    for (own_flag, size, bits) in [
+        (ipv4_mask, &mut ipam.mask_size_ipv4, 32),
+        (ipv6_mask, &mut ipam.mask_size_ipv6, 128),
+    ] {
+        let Some(range) = ipam
+            .cluster_cidrs
+            .iter()
+            .find(|range| range.max_prefix_len() == bits)
+        else {
+            require(
+                !is_set(own_flag),
+                own_flag,
+                "--cluster-cidr has no range of that IP family",
+            )?;
             continue;
         };
         let flag = if is_set(any_mask) { any_mask } else { own_flag };
         if is_set(flag) {
             *size = values.int_in(flag, 1..=bits.into())?;
         }
-        require(*size >= range.prefix_len(), flag, &format!("a /{size} does not fit in {range}"))?;
+        require(
+            *size >= range.prefix_len(),
+            flag,
+            &format!("a /{size} does not fit in {range}"),
+        )?;
         let countable = bits == 32 || *size - range.prefix_len() <= 16;
-        require(countable, flag, &format!("/{size} is more than 16 bits longer than {range}"))?;
+        require(
+            countable,
+            flag,
+            &format!("/{size} is more than 16 bits longer than {range}"),
+        )?;
     }
     Ok(ipam)
 }
@@ -153,9 +209,17 @@ fn node_ipam(values: &Values, notes: &mut Vec<String>) -> Result<NodeIpam, FlagE
 fn ranges(values: &Values, flag: &str) -> Result<Vec<IpNet>, FlagError> {
     let range = |text: &str| match text.trim().parse::<IpNet>() {
         Ok(range) => Ok(range.trunc()),
-        Err(_) => Err(invalid(flag, format!("{text:?} is not a range, such as 10.244.0.0/16"))),
+        Err(_) => Err(invalid(
+            flag,
+            format!("{text:?} is not a range, such as 10.244.0.0/16"),
+        )),
     };
-    let ranges = values.text(flag).trim().split_terminator(',').map(range).collect::<Result<Vec<_>, _>>()?;
+    let ranges = values
+        .text(flag)
+        .trim()
+        .split_terminator(',')
+        .map(range)
+        .collect::<Result<Vec<_>, _>>()?;
     match ranges[..] {
         [] | [_] | [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] => Ok(ranges),
         _ => Err(invalid(flag, "takes at most one range of each IP family")),

@@ -66,20 +66,41 @@ pub struct Flag {
 
 impl Flag {
     /// A flag that is honoured.
-    pub const fn new(name: &'static str, kind: Kind, default: &'static str, help: &'static str) -> Self {
-        Self { name, short: None, kind, default, help, fate: Fate::Honoured }
+    pub const fn new(
+        name: &'static str,
+        kind: Kind,
+        default: &'static str,
+        help: &'static str,
+    ) -> Self {
+        Self {
+            name,
+            short: None,
+            kind,
+            default,
+            help,
+            fate: Fate::Honoured,
+        }
     }
 
     /// Adds a one-letter form.
     pub const fn short(self, letter: char) -> Self {
-        Self { short: Some(letter), ..self }
+        Self {
+            short: Some(letter),
+            ..self
+        }
     }
 
     pub(super) const fn meaningless(self, reason: &'static str) -> Self {
-        Self { fate: Fate::Meaningless(reason), ..self }
+        Self {
+            fate: Fate::Meaningless(reason),
+            ..self
+        }
     }
 
     pub(super) const fn lacking(self, reason: &'static str) -> Self {
-        Self { fate: Fate::Lacking(reason), ..self }
+        Self {
+            fate: Fate::Lacking(reason),
+            ..self
+        }
     }
 }

@@ -52,7 +52,11 @@ pub(super) const GATES: &[(Stage, bool, &str)] = &[
          TranslateStreamCloseWebsocketRequests UnauthenticatedHTTP2DOSMitigation UserNamespacesSupport WatchList \
          WatchListClient WindowsGracefulNodeShutdown",
     ),
-    (Stage::Locked, false, "AllowServiceLBStatusOnNonLB WatchFromStorageWithoutResourceVersion"),
+    (
+        Stage::Locked,
+        false,
+        "AllowServiceLBStatusOnNonLB WatchFromStorageWithoutResourceVersion",
+    ),
     (
         Stage::Locked,
         true,

@@ -31,7 +31,13 @@ impl Gate {
 }
 
 pub(super) fn all() -> impl Iterator<Item = Gate> {
-    GATES.iter().flat_map(|&(stage, default, names)| names.split(' ').map(move |name| Gate { name, stage, default }))
+    GATES.iter().flat_map(|&(stage, default, names)| {
+        names.split(' ').map(move |name| Gate {
+            name,
+            stage,
+            default,
+        })
+    })
 }
 
 pub(super) fn check(values: &Values, notes: &mut Vec<String>) -> Result<(), FlagError> {
@@ -44,36 +50,72 @@ pub(super) fn check(values: &Values, notes: &mut Vec<String>) -> Result<(), Flag
             Stage::Beta => asked.get("AllBeta"),
             Stage::Settled | Stage::Locked => None,
         };
-        let Some(on) = asked.get(gate.name).or(by_stage).filter(|on| **on != gate.default) else { continue };
+        let Some(on) = asked
+            .get(gate.name)
+            .or(by_stage)
+            .filter(|on| **on != gate.default)
+        else {
+            continue;
+        };
         if gate.stage == Stage::Locked {
-            return Err(invalid(FLAG, format!("{} is locked to {}", gate.name, gate.default)));
+            return Err(invalid(
+                FLAG,
+                format!("{} is locked to {}", gate.name, gate.default),
+            ));
         } else if gate.changes_behaviour() {
             lacking.push(format!("{}={on}", gate.name));
         } else {
-            notes.push(format!("feature gate {}={on} has no effect: it changes no controller", gate.name));
+            notes.push(format!(
+                "feature gate {}={on} has no effect: it changes no controller",
+                gate.name
+            ));
         }
     }
     if lacking.is_empty() {
         return Ok(());
     }
-    let reason = format!("its controllers follow the default gates, and would differ with {}", lacking.join(", "));
+    let reason = format!(
+        "its controllers follow the default gates, and would differ with {}",
+        lacking.join(", ")
+    );
     Err(FlagError::Lacking { flag: FLAG, reason })
 }
 
 fn read(uses: &[String]) -> Result<BTreeMap<&str, bool>, FlagError> {
     let mut asked = BTreeMap::new();
     let mut prefixed = None;
-    for item in uses.iter().flat_map(|text| text.split(',')).filter(|item| !item.is_empty()) {
-        let (component, setting) = item.split_once(':').map_or(("", item), |(a, b)| (a.trim(), b));
-        require(matches!(component, "" | "kube"), FLAG, &format!("unknown component {component:?}; only kube exists"))?;
-        require(*prefixed.get_or_insert(component) == component, FLAG, "write kube: before every gate or before none")?;
-        let (name, value) = setting.split_once('=').map_or((setting.trim(), ""), |(a, b)| (a.trim(), b.trim()));
+    for item in uses
+        .iter()
+        .flat_map(|text| text.split(','))
+        .filter(|item| !item.is_empty())
+    {
+        let (component, setting) = item
+            .split_once(':')
+            .map_or(("", item), |(a, b)| (a.trim(), b));
+        require(
+            matches!(component, "" | "kube"),
+            FLAG,
+            &format!("unknown component {component:?}; only kube exists"),
+        )?;
+        require(
+            *prefixed.get_or_insert(component) == component,
+            FLAG,
+            "write kube: before every gate or before none",
+        )?;
+        let (name, value) = setting
+            .split_once('=')
+            .map_or((setting.trim(), ""), |(a, b)| (a.trim(), b.trim()));
         let names = || all().map(|gate| gate.name).chain(["AllAlpha", "AllBeta"]);
         if !names().any(|known| known == name) {
-            let hint = closest(name, names()).map(|known| format!("; did you mean {known}?")).unwrap_or_default();
+            let hint = closest(name, names())
+                .map(|known| format!("; did you mean {known}?"))
+                .unwrap_or_default();
             return Err(invalid(FLAG, format!("unknown gate {name:?}{hint}")));
         }
-        asked.insert(name, boolean(value).ok_or_else(|| invalid(FLAG, format!("{name} needs =true or =false")))?);
+        asked.insert(
+            name,
+            boolean(value).ok_or_else(|| invalid(FLAG, format!("{name} needs =true or =false")))?,
+        );
     }
     Ok(asked)
 }
@@ -81,11 +123,20 @@ fn read(uses: &[String]) -> Result<BTreeMap<&str, bool>, FlagError> {
 fn check_emulation(values: &Values) -> Result<(), FlagError> {
     let flag = "emulated-version";
     let versions = values.list(flag);
-    require(versions.len() <= 1, flag, "takes one version, that of the component kube")?;
+    require(
+        versions.len() <= 1,
+        flag,
+        "takes one version, that of the component kube",
+    )?;
     for text in versions {
         let (component, version) = text.split_once('=').unwrap_or(("kube", text));
-        if component.trim() != "kube" || !matches!(version.trim().trim_start_matches('v'), "1.34" | "1.34.0") {
-            return Err(FlagError::Lacking { flag, reason: format!("it behaves as kube=1.34, not as {text:?}") });
+        if component.trim() != "kube"
+            || !matches!(version.trim().trim_start_matches('v'), "1.34" | "1.34.0")
+        {
+            return Err(FlagError::Lacking {
+                flag,
+                reason: format!("it behaves as kube=1.34, not as {text:?}"),
+            });
         }
     }
     Ok(())

@@ -15,7 +15,9 @@ mod values;
 
 pub use flag::{Fate, Flag, Kind};
 pub use help::{help, version};
-pub use serving::{Authentication, Authorization, RequestHeader, Serving, SniCertificate, TlsVersion};
+pub use serving::{
+    Authentication, Authorization, RequestHeader, Serving, SniCertificate, TlsVersion,
+};
 pub use settings::{Connection, LeaderElection, LogFormat, Logging, Settings};
 pub use values::Values;
 
@@ -66,11 +68,18 @@ pub enum FlagError {
 }
 
 fn invalid(flag: &str, problem: impl Into<String>) -> FlagError {
-    FlagError::Invalid { flag: flag.to_owned(), problem: problem.into() }
+    FlagError::Invalid {
+        flag: flag.to_owned(),
+        problem: problem.into(),
+    }
 }
 
 fn require(holds: bool, flag: &str, problem: &str) -> Result<(), FlagError> {
-    if holds { Ok(()) } else { Err(invalid(flag, problem)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(invalid(flag, problem))
+    }
 }
 
 /// All of the manager's flags, in the order of `--help`.
@@ -85,7 +94,10 @@ pub fn parse(args: &[String]) -> Result<Parsed, FlagError> {
 
 /// Like [`parse`], for a subcommand with flags of its own. Read those from [`Settings::values`].
 pub fn parse_with(args: &[String], extra: &[Flag]) -> Result<Parsed, FlagError> {
-    let (values, arguments) = parser::read(args, extra.iter().chain(all().map(|flag| -> &Flag { flag })))?;
+    let (values, arguments) = parser::read(
+        args,
+        extra.iter().chain(all().map(|flag| -> &Flag { flag })),
+    )?;
     if values.bool("help") {
         return Ok(Parsed::Help);
     }

@@ -109,7 +109,11 @@ const SUITES: [&str; 6] = [
     "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
 ];
 /// Always on, as in Go.
-const TLS13_SUITES: [&str; 3] = ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"];
+const TLS13_SUITES: [&str; 3] = [
+    "TLS_AES_128_GCM_SHA256",
+    "TLS_AES_256_GCM_SHA384",
+    "TLS_CHACHA20_POLY1305_SHA256",
+];
 /// Those that Go has and rustls does not.
 const OLD_SUITES: &str = "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA \
     TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256 \
@@ -124,14 +128,21 @@ impl Serving {
         if port == 0 {
             return Ok(None);
         }
-        let ip: IpAddr = values.text("bind-address").parse().map_err(|_| invalid("bind-address", "not an address"))?;
+        let ip: IpAddr = values
+            .text("bind-address")
+            .parse()
+            .map_err(|_| invalid("bind-address", "not an address"))?;
         let min_tls_version = min_tls_version(values, notes)?;
         let streams = values.int_in("http2-max-streams-per-connection", 0..=u32::MAX.into())?;
         Ok(Some(Self {
             address: SocketAddr::new(ip, port),
             certificate: values.key_pair("tls-cert-file", "tls-private-key-file")?,
             cert_dir: values.path("cert-dir"),
-            sni_certificates: values.list("tls-sni-cert-key").iter().map(|text| sni(text)).collect::<Result<_, _>>()?,
+            sni_certificates: values
+                .list("tls-sni-cert-key")
+                .iter()
+                .map(|text| sni(text))
+                .collect::<Result<_, _>>()?,
             min_tls_version,
             cipher_suites: cipher_suites(values, min_tls_version, notes)?,
             http2: !values.bool("disable-http2-serving"),
@@ -148,52 +159,93 @@ fn min_tls_version(values: &Values, notes: &mut Vec<String>) -> Result<TlsVersio
         "" | "VersionTLS12" => Ok(TlsVersion::Tls12),
         "VersionTLS13" => Ok(TlsVersion::Tls13),
         "VersionTLS10" | "VersionTLS11" => {
-            notes.push("--tls-min-version below VersionTLS12 has no effect: nothing older is served".to_owned());
+            notes.push(
+                "--tls-min-version below VersionTLS12 has no effect: nothing older is served"
+                    .to_owned(),
+            );
             Ok(TlsVersion::Tls12)
         }
-        other => Err(invalid("tls-min-version", format!("{other:?} is not VersionTLS12 or VersionTLS13"))),
+        other => Err(invalid(
+            "tls-min-version",
+            format!("{other:?} is not VersionTLS12 or VersionTLS13"),
+        )),
     }
 }
 
-fn cipher_suites(values: &Values, min: TlsVersion, notes: &mut Vec<String>) -> Result<Vec<&'static str>, FlagError> {
+fn cipher_suites(
+    values: &Values,
+    min: TlsVersion,
+    notes: &mut Vec<String>,
+) -> Result<Vec<&'static str>, FlagError> {
     let flag = "tls-cipher-suites";
     let mut suites = Vec::new();
     for name in values.list(flag) {
-        let full_name = name.strip_suffix("POLY1305").map_or(name.clone(), |start| format!("{start}POLY1305_SHA256"));
+        let full_name = name
+            .strip_suffix("POLY1305")
+            .map_or(name.clone(), |start| format!("{start}POLY1305_SHA256"));
         if let Some(suite) = SUITES.iter().find(|suite| **suite == full_name) {
             suites.push(*suite);
         } else if OLD_SUITES.split(' ').any(|old| old == name) {
-            notes.push(format!("--{flag}: {name} has no effect: only ECDHE with GCM or ChaCha20 is served"));
+            notes.push(format!(
+                "--{flag}: {name} has no effect: only ECDHE with GCM or ChaCha20 is served"
+            ));
         } else if !TLS13_SUITES.contains(&name.as_str()) {
             return Err(invalid(flag, format!("unknown suite {name:?}")));
         }
     }
     if suites.is_empty() && !values.list(flag).is_empty() && min == TlsVersion::Tls12 {
-        let reason = "name an ECDHE suite with GCM or ChaCha20, or set --tls-min-version=VersionTLS13".to_owned();
+        let reason =
+            "name an ECDHE suite with GCM or ChaCha20, or set --tls-min-version=VersionTLS13"
+                .to_owned();
         return Err(FlagError::Lacking { flag, reason });
     }
     Ok(suites)
 }
 
 fn sni(text: &str) -> Result<SniCertificate, FlagError> {
-    let (files, names) = text.split_once(':').map_or((text, None), |(files, names)| (files, Some(names)));
-    let names: Vec<_> = names.iter().flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
+    let (files, names) = text
+        .split_once(':')
+        .map_or((text, None), |(files, names)| (files, Some(names)));
+    let names: Vec<_> = names
+        .iter()
+        .flat_map(|names| names.split(','))
+        .map(|name| name.trim().to_owned())
+        .collect();
     match files.split(',').map(str::trim).collect::<Vec<_>>()[..] {
-        [cert, key] if !names.iter().any(String::is_empty) => {
-            Ok(SniCertificate { files: KeyPair { cert_file: cert.into(), key_file: key.into() }, names })
-        }
-        _ => Err(invalid("tls-sni-cert-key", format!("{text:?} is not CERT,KEY or CERT,KEY:NAME,NAME"))),
+        [cert, key] if !names.iter().any(String::is_empty) => Ok(SniCertificate {
+            files: KeyPair {
+                cert_file: cert.into(),
+                key_file: key.into(),
+            },
+            names,
+        }),
+        _ => Err(invalid(
+            "tls-sni-cert-key",
+            format!("{text:?} is not CERT,KEY or CERT,KEY:NAME,NAME"),
+        )),
     }
 }
 
 fn authentication(values: &Values) -> Result<Authentication, FlagError> {
     let items = |flag| {
         let items = values.list(flag);
-        require(!items.iter().any(|item| item.trim().is_empty()), flag, "has an empty item").map(|()| items.to_vec())
+        require(
+            !items.iter().any(|item| item.trim().is_empty()),
+            flag,
+            "has an empty item",
+        )
+        .map(|()| items.to_vec())
     };
     let uid_headers = items("requestheader-uid-headers")?;
-    let standard = uid_headers.is_empty() || uid_headers.iter().any(|name| name.eq_ignore_ascii_case("X-Remote-Uid"));
-    require(standard, "requestheader-uid-headers", "must include X-Remote-Uid")?;
+    let standard = uid_headers.is_empty()
+        || uid_headers
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case("X-Remote-Uid"));
+    require(
+        standard,
+        "requestheader-uid-headers",
+        "must include X-Remote-Uid",
+    )?;
     Ok(Authentication {
         kubeconfig: values.path("authentication-kubeconfig"),
         skip_lookup: values.bool("authentication-skip-lookup"),
@@ -214,7 +266,9 @@ fn authentication(values: &Values) -> Result<Authentication, FlagError> {
 fn authorization(values: &Values) -> Result<Authorization, FlagError> {
     let flag = "authorization-always-allow-paths";
     let paths = values.list(flag);
-    let inner_star = paths.iter().any(|path| path.strip_suffix('*').unwrap_or(path).contains('*'));
+    let inner_star = paths
+        .iter()
+        .any(|path| path.strip_suffix('*').unwrap_or(path).contains('*'));
     require(!inner_star, flag, "* may only end a path")?;
     Ok(Authorization {
         kubeconfig: values.path("authorization-kubeconfig"),

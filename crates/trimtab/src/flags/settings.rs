@@ -85,15 +85,27 @@ impl Settings {
         let mut notes = apply_fates(&values)?;
         gates::check(&values, &mut notes)?;
         let provider = matches!(values.text("cloud-provider"), "" | "external");
-        require(provider, "cloud-provider", "must be empty or external: 1.34 has no built-in providers")?;
+        require(
+            provider,
+            "cloud-provider",
+            "must be empty or external: 1.34 has no built-in providers",
+        )?;
         let hidden = "show-hidden-metrics-for-version";
-        require(matches!(values.text(hidden), "" | "1.33"), hidden, "must be empty or 1.33")?;
+        require(
+            matches!(values.text(hidden), "" | "1.33"),
+            hidden,
+            "must be empty or 1.33",
+        )?;
         if !values.is_default("version") {
-            notes.push("--version with a version has no effect: trimtab reports its own".to_owned());
+            notes
+                .push("--version with a version has no effect: trimtab reports its own".to_owned());
         }
         Ok(Self {
             connection: connection(&values)?,
-            leader_election: values.bool("leader-elect").then(|| leader_election(&values)).transpose()?,
+            leader_election: values
+                .bool("leader-elect")
+                .then(|| leader_election(&values))
+                .transpose()?,
             controllers: values.list("controllers").to_vec(),
             use_service_account_credentials: values.bool("use-service-account-credentials"),
             logging: logging(&values)?,
@@ -106,8 +118,11 @@ impl Settings {
 
     /// The body of `/configz`: the value in force of every flag that is honoured.
     pub fn configz(&self) -> serde_json::Value {
-        let shown = super::all().filter(|flag| flag.fate == Fate::Honoured && !matches!(flag.name, "help" | "version"));
-        let mut flags: Map<_, _> = shown.map(|flag| (flag.name.to_owned(), self.values.json(flag.name))).collect();
+        let shown = super::all()
+            .filter(|flag| flag.fate == Fate::Honoured && !matches!(flag.name, "help" | "version"));
+        let mut flags: Map<_, _> = shown
+            .map(|flag| (flag.name.to_owned(), self.values.json(flag.name)))
+            .collect();
         // A URL may carry a password.
         if let Some((_, host)) = self.values.text("master").rsplit_once('@') {
             flags.insert("master".to_owned(), json!(format!("[redacted]@{host}")));
@@ -120,9 +135,14 @@ fn apply_fates(values: &Values) -> Result<Vec<String>, FlagError> {
     let mut notes = Vec::new();
     for flag in super::all().filter(|flag| values.is_given(flag.name)) {
         match flag.fate {
-            Fate::Meaningless(reason) => notes.push(format!("--{} has no effect: {reason}", flag.name)),
+            Fate::Meaningless(reason) => {
+                notes.push(format!("--{} has no effect: {reason}", flag.name))
+            }
             Fate::Lacking(reason) if !values.is_default(flag.name) => {
-                return Err(FlagError::Lacking { flag: flag.name, reason: reason.to_owned() });
+                return Err(FlagError::Lacking {
+                    flag: flag.name,
+                    reason: reason.to_owned(),
+                });
             }
             Fate::Honoured | Fate::Lacking(_) => {}
         }
@@ -150,7 +170,10 @@ fn connection(values: &Values) -> Result<Connection, FlagError> {
 }
 
 fn leader_election(values: &Values) -> Result<LeaderElection, FlagError> {
-    let named = |flag| require(!values.text(flag).is_empty(), flag, "must not be empty").map(|()| values.text(flag));
+    let named = |flag| {
+        require(!values.text(flag).is_empty(), flag, "must not be empty")
+            .map(|()| values.text(flag))
+    };
     let (lock, lease, renew, retry) = (
         "leader-elect-resource-lock",
         "leader-elect-lease-duration",
@@ -165,10 +188,22 @@ fn leader_election(values: &Values) -> Result<LeaderElection, FlagError> {
         retry_period: values.duration(retry)?,
     };
     require(values.text(lock) == "leases", lock, "must be leases")?;
-    require(!election.retry_period.is_zero(), retry, "must be above zero")?;
-    require(election.lease_duration > election.renew_deadline, lease, &format!("must be above --{renew}"))?;
+    require(
+        !election.retry_period.is_zero(),
+        retry,
+        "must be above zero",
+    )?;
+    require(
+        election.lease_duration > election.renew_deadline,
+        lease,
+        &format!("must be above --{renew}"),
+    )?;
     let leaves_a_retry = election.renew_deadline > election.retry_period * 6 / 5;
-    require(leaves_a_retry, renew, &format!("must be above 1.2 times --{retry}"))?;
+    require(
+        leaves_a_retry,
+        renew,
+        &format!("must be above 1.2 times --{retry}"),
+    )?;
     Ok(election)
 }
 
@@ -176,7 +211,15 @@ fn logging(values: &Values) -> Result<Logging, FlagError> {
     let format = match values.text("logging-format") {
         "text" => LogFormat::Text,
         "json" => LogFormat::Json,
-        other => return Err(invalid("logging-format", format!("{other:?} is not text or json"))),
+        other => {
+            return Err(invalid(
+                "logging-format",
+                format!("{other:?} is not text or json"),
+            ));
+        }
     };
-    Ok(Logging { v: values.int_in("v", 0..=i64::MAX)?, format })
+    Ok(Logging {
+        v: values.int_in("v", 0..=i64::MAX)?,
+        format,
+    })
 }

@@ -1,15 +1,16 @@
 //! Every flag of kube-controller-manager 1.34, and trimtab's own.
 
 use super::flag::Flag;
-use super::flag::Kind::{Bool, Duration, Float, Int, Int32, Ip, Level, List, Quantity, Repeated, Text, Version};
+use super::flag::Kind::{
+    Bool, Duration, Float, Int, Int32, Ip, Level, List, Quantity, Repeated, Text, Version,
+};
 
 const NO_BURST: &str = "controllers share their watches, so they start together";
 const NO_RESYNC: &str = "controllers wake on changes and on their own timers";
 const NO_MIGRATION: &str = "there is no leader migration, and no cloud controller to migrate";
 const ONLY_RANGES: &str = "the only allocator is RangeAllocator";
 const UNUSED: &str = "Go's manager ignores it too";
-const NO_PLUGINS: &str =
-    "there are no in-tree volume plugins; leave the storage controllers with Go's manager if you need them";
+const NO_PLUGINS: &str = "there are no in-tree volume plugins; leave the storage controllers with Go's manager if you need them";
 const NO_CLOUD: &str = "cloud controllers run in the provider's own manager";
 const NO_PROFILER: &str = "there is no Go profiler";
 const NO_FILTERS: &str = "metrics cannot be filtered here; drop them when scraping";

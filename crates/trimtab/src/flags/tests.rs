@@ -21,11 +21,20 @@ fn settings(line: &str) -> Settings {
 fn no_flags_give_the_defaults_of_go() {
     let settings = settings("");
     assert_eq!(settings.options, Options::default());
-    assert_eq!((settings.connection.qps, settings.connection.burst), (Some(20.0), 30));
+    assert_eq!(
+        (settings.connection.qps, settings.connection.burst),
+        (Some(20.0), 30)
+    );
     assert_eq!((settings.controllers, settings.notes), (words("*"), vec![]));
     // The 143 in Go's help, its two hidden ones, and --kube-api-adaptive.
     assert!(all().count() >= 146);
-    assert_eq!(all().count(), all().map(|flag| flag.name).collect::<std::collections::BTreeSet<_>>().len());
+    assert_eq!(
+        all().count(),
+        all()
+            .map(|flag| flag.name)
+            .collect::<std::collections::BTreeSet<_>>()
+            .len()
+    );
 }
 
 #[test]
@@ -40,11 +49,31 @@ fn the_command_line_of_kubeadm_is_accepted() {
          --root-ca-file=/etc/kubernetes/pki/ca.crt --service-account-private-key-file=/etc/kubernetes/pki/sa.key
          --service-cluster-ip-range=10.96.0.0/12 --use-service-account-credentials=true",
     );
-    assert_eq!(settings.controllers, ["*", "bootstrapsigner", "tokencleaner"]);
-    assert_eq!(settings.serving.unwrap().address.to_string(), "127.0.0.1:10257");
-    assert_eq!(settings.options.node_ipam.cluster_cidrs, ["10.244.0.0/16".parse().unwrap()]);
-    assert!(settings.options.signing.kubelet_client.unwrap().key_file.ends_with("ca.key"));
-    assert_eq!(settings.notes, ["--cluster-name has no effect: cloud controllers run in the provider's own manager"]);
+    assert_eq!(
+        settings.controllers,
+        ["*", "bootstrapsigner", "tokencleaner"]
+    );
+    assert_eq!(
+        settings.serving.unwrap().address.to_string(),
+        "127.0.0.1:10257"
+    );
+    assert_eq!(
+        settings.options.node_ipam.cluster_cidrs,
+        ["10.244.0.0/16".parse().unwrap()]
+    );
+    assert!(
+        settings
+            .options
+            .signing
+            .kubelet_client
+            .unwrap()
+            .key_file
+            .ends_with("ca.key")
+    );
+    assert_eq!(
+        settings.notes,
+        ["--cluster-name has no effect: cloud controllers run in the provider's own manager"]
+    );
 }
 
 #[test]
@@ -58,22 +87,37 @@ fn spellings_that_pflag_takes_as_equal_are_equal() {
         ("--master --help", "--master=--help"),
         ("--concurrent-gc-syncs=010", "--concurrent-gc-syncs=+0x8"),
         ("--concurrent-gc-syncs=1_0", "--concurrent-gc-syncs 10"),
-        ("--controllers=a --controllers -b,c", "--controllers=\"a\",-b,c"),
+        (
+            "--controllers=a --controllers -b,c",
+            "--controllers=\"a\",-b,c",
+        ),
         ("--node-monitor-period=1m30s", "--node-monitor-period=1.5m"),
         ("--bind-address=", ""),
     ] {
         assert_eq!(settings(a), settings(b), "{a}");
     }
-    assert_eq!(settings(r#"--controllers="a,""b""#).controllers, [r#"a,"b"#]);
-    assert!(matches!(parse(&words("word --version -hv2")), Ok(Parsed::Help)));
-    assert!(matches!(parse(&words("--version=raw --cloud-provider=x")), Ok(Parsed::Version { raw: true })));
+    assert_eq!(
+        settings(r#"--controllers="a,""b""#).controllers,
+        [r#"a,"b"#]
+    );
+    assert!(matches!(
+        parse(&words("word --version -hv2")),
+        Ok(Parsed::Help)
+    ));
+    assert!(matches!(
+        parse(&words("--version=raw --cloud-provider=x")),
+        Ok(Parsed::Version { raw: true })
+    ));
     assert!(matches!(parse(&[String::new()]), Ok(Parsed::Run(_))));
 }
 
 #[test]
 fn a_refusal_names_the_flag_and_the_cause() {
     for (line, message) in [
-        ("--kubeconfg=secret", "unknown flag \"--kubeconfg\"; did you mean --kubeconfig?"),
+        (
+            "--kubeconfg=secret",
+            "unknown flag \"--kubeconfg\"; did you mean --kubeconfig?",
+        ),
         ("-kubeconfig=x", "did you mean --kubeconfig?"),
         ("--zzz", "see --help"),
         ("--leader-elect false", "unexpected argument \"false\""),
@@ -83,24 +127,54 @@ fn a_refusal_names_the_flag_and_the_cause() {
         ("--node-monitor-period=5", "is not a duration"),
         ("--node-monitor-period=-5s", "must not be negative"),
         ("--concurrent-job-syncs=0", "must be at least 1, not 0"),
-        ("--concurrent-service-endpoint-syncs=51", "must be from 1 to 50"),
+        (
+            "--concurrent-service-endpoint-syncs=51",
+            "must be from 1 to 50",
+        ),
         ("--secure-port=65536", "must be from 0 to 65535"),
-        ("--leader-elect-lease-duration=10s", "must be above --leader-elect-renew-deadline"),
+        (
+            "--leader-elect-lease-duration=10s",
+            "must be above --leader-elect-renew-deadline",
+        ),
         ("--leader-elect-retry-period=9s", "1.2 times"),
         ("--tls-cert-file=a", "needs --tls-private-key-file"),
-        ("--tls-cipher-suites=TLS_RSA_WITH_RC4_128_SHA", "name an ECDHE suite"),
+        (
+            "--tls-cipher-suites=TLS_RSA_WITH_RC4_128_SHA",
+            "name an ECDHE suite",
+        ),
         ("--allocate-node-cidrs", "needs --cluster-cidr"),
-        ("--allocate-node-cidrs --cluster-cidr=10.0.0.0/25", "a /24 does not fit in 10.0.0.0/25"),
-        ("--allocate-node-cidrs --cluster-cidr=fd00::/32", "more than 16 bits"),
-        ("--allocate-node-cidrs --cluster-cidr=10.0.0.0/16,10.1.0.0/16", "one range of each IP family"),
-        ("--allocate-node-cidrs --cluster-cidr=10.0.0.0/16,fd00::/56 --node-cidr-mask-size=25", "single-stack"),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/25",
+            "a /24 does not fit in 10.0.0.0/25",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=fd00::/32",
+            "more than 16 bits",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/16,10.1.0.0/16",
+            "one range of each IP family",
+        ),
+        (
+            "--allocate-node-cidrs --cluster-cidr=10.0.0.0/16,fd00::/56 --node-cidr-mask-size=25",
+            "single-stack",
+        ),
         ("--cloud-provider=aws", "must be empty or external"),
         ("--emulated-version=1.33", "it behaves as kube=1.34"),
-        ("--feature-gates=jobmanagedby=true", "did you mean JobManagedBy?"),
+        (
+            "--feature-gates=jobmanagedby=true",
+            "did you mean JobManagedBy?",
+        ),
         ("--feature-gates=WatchList", "needs =true or =false"),
-        ("--feature-gates=kube:WatchList=true,JobManagedBy=true", "before every gate or before none"),
+        (
+            "--feature-gates=kube:WatchList=true,JobManagedBy=true",
+            "before every gate or before none",
+        ),
         ("--feature-gates=SidecarContainers=false", "locked to true"),
-        ("--feature-gates=AllAlpha=true", "MaxUnavailableStatefulSet=true"),
+        (
+            "--feature-gates=AllAlpha=true",
+            "MaxUnavailableStatefulSet=true",
+        ),
         ("--feature-gates=AllBeta=false", "JobManagedBy=false"),
     ] {
         let error = parse(&words(line)).expect_err(line).to_string();
@@ -112,14 +186,23 @@ fn a_refusal_names_the_flag_and_the_cause() {
 fn gates_that_change_no_controller_only_leave_a_note() {
     let line = "--emulated-version=kube=1.34 --feature-gates=kube:JobManagedBy=false,kube:NodeLogQuery=true,
                 --feature-gates=kube:JobManagedBy=true,kube:AllAlpha=false";
-    assert_eq!(settings(line).notes, ["feature gate NodeLogQuery=true has no effect: it changes no controller"]);
-    assert_eq!(gates::all().filter(gates::Gate::changes_behaviour).count(), gate_table::BEHAVIOURAL.split(' ').count());
+    assert_eq!(
+        settings(line).notes,
+        ["feature gate NodeLogQuery=true has no effect: it changes no controller"]
+    );
+    assert_eq!(
+        gates::all().filter(gates::Gate::changes_behaviour).count(),
+        gate_table::BEHAVIOURAL.split(' ').count()
+    );
 }
 
 #[test]
 fn no_flag_is_silently_ignored() {
     let effect = |line: &str| match parse(&words(line)) {
-        Ok(Parsed::Run(settings)) => Some(Settings { values: Values::default(), ..*settings }),
+        Ok(Parsed::Run(settings)) => Some(Settings {
+            values: Values::default(),
+            ..*settings
+        }),
         _ => None,
     };
     for flag in all() {
@@ -133,8 +216,14 @@ fn no_flag_is_silently_ignored() {
         let line = format!("--{}={value}", flag.name);
         assert_ne!(effect(&line), effect(""), "{line}");
         if let Fate::Lacking(_) = flag.fate {
-            assert!(matches!(parse(&words(&line)), Err(FlagError::Lacking { .. })), "{line}");
-            assert_eq!(effect(&format!("--{}={}", flag.name, flag.default)), effect(""));
+            assert!(
+                matches!(parse(&words(&line)), Err(FlagError::Lacking { .. })),
+                "{line}"
+            );
+            assert_eq!(
+                effect(&format!("--{}={}", flag.name, flag.default)),
+                effect("")
+            );
         }
         assert!(help(&[]).contains(&format!("--{}", flag.name)));
     }
@@ -142,17 +231,25 @@ fn no_flag_is_silently_ignored() {
 
 #[test]
 fn a_subcommand_adds_flags_of_its_own() {
-    let extra =
-        [Flag::new("output", Kind::Text, "text", "Format").short('o'), Flag::new("wait", Kind::Duration, "1s", "")];
-    let Ok(Parsed::Run(settings)) = parse_with(&words("-ojson -v=3"), &extra) else { panic!("refused") };
-    assert_eq!((settings.values.text("output"), settings.logging.v), ("json", 3));
+    let extra = [
+        Flag::new("output", Kind::Text, "text", "Format").short('o'),
+        Flag::new("wait", Kind::Duration, "1s", ""),
+    ];
+    let Ok(Parsed::Run(settings)) = parse_with(&words("-ojson -v=3"), &extra) else {
+        panic!("refused")
+    };
+    assert_eq!(
+        (settings.values.text("output"), settings.logging.v),
+        ("json", 3)
+    );
     assert_eq!(settings.values.duration("wait"), Ok(Duration::from_secs(1)));
     assert!(help(&extra).contains("-o, --output TEXT"));
 }
 
 #[test]
 fn configz_shows_the_values_in_force_without_passwords() {
-    let body = settings("--master=https://me:hunter2@localhost --node-monitor-period=90s").configz();
+    let body =
+        settings("--master=https://me:hunter2@localhost --node-monitor-period=90s").configz();
     assert_eq!(body["trimtab"]["node-monitor-period"], "1m30s");
     assert_eq!(body["trimtab"]["concurrent-gc-syncs"], 20);
     assert!(!body.to_string().contains("hunter2"));
@@ -160,7 +257,11 @@ fn configz_shows_the_values_in_force_without_passwords() {
 
 fn flag_table() -> String {
     let row = |flag: &Flag| {
-        let default = if flag.default.is_empty() { String::new() } else { format!("`{}`", flag.default) };
+        let default = if flag.default.is_empty() {
+            String::new()
+        } else {
+            format!("`{}`", flag.default)
+        };
         let fate = match flag.fate {
             Fate::Honoured => format!("Honoured. {}", flag.help.replace('*', "`*`")),
             Fate::Meaningless(reason) => format!("No effect: {reason}"),
@@ -168,7 +269,10 @@ fn flag_table() -> String {
         };
         format!("| `--{}` | {default} | {fate}. |\n", flag.name)
     };
-    format!("| Flag | Default | In trimtab |\n| --- | --- | --- |\n{}", String::from_iter(all().map(row)))
+    format!(
+        "| Flag | Default | In trimtab |\n| --- | --- | --- |\n{}",
+        String::from_iter(all().map(row))
+    )
 }
 
 fn gate_table() -> String {
@@ -179,13 +283,21 @@ fn gate_table() -> String {
     };
     let mut rows = std::collections::BTreeMap::<_, Vec<_>>::new();
     for gate in gates::all() {
-        rows.entry((outcome(&gate), gate.default)).or_default().push(format!("`{}`", gate.name));
+        rows.entry((outcome(&gate), gate.default))
+            .or_default()
+            .push(format!("`{}`", gate.name));
     }
-    let rows = rows.into_iter().rev().map(|((outcome, default), mut names)| {
-        names.sort();
-        format!("| {outcome} | `{default}` | {} |\n", names.join(", "))
-    });
-    format!("| If changed | Default | Gates |\n| --- | --- | --- |\n{}", String::from_iter(rows))
+    let rows = rows
+        .into_iter()
+        .rev()
+        .map(|((outcome, default), mut names)| {
+            names.sort();
+            format!("| {outcome} | `{default}` | {} |\n", names.join(", "))
+        });
+    format!(
+        "| If changed | Default | Gates |\n| --- | --- | --- |\n{}",
+        String::from_iter(rows)
+    )
 }
 
 #[test]
@@ -194,18 +306,28 @@ fn the_compatibility_page_lists_every_flag_and_gate() {
     let page = std::fs::read_to_string(path).unwrap();
     let mut wanted = page.clone();
     for (name, table) in [("flags", flag_table()), ("gates", gate_table())] {
-        let (start, end) = (format!("<!-- begin {name} -->\n"), format!("<!-- end {name} -->"));
-        wanted.replace_range(wanted.find(&start).unwrap() + start.len()..wanted.find(&end).unwrap(), &table);
+        let (start, end) = (
+            format!("<!-- begin {name} -->\n"),
+            format!("<!-- end {name} -->"),
+        );
+        wanted.replace_range(
+            wanted.find(&start).unwrap() + start.len()..wanted.find(&end).unwrap(),
+            &table,
+        );
     }
     if std::env::var_os("TRIMTAB_REWRITE_DOCS").is_some() {
         std::fs::write(path, wanted).unwrap();
     } else {
-        assert!(page == wanted, "docs/compatibility.md is stale; run this test with TRIMTAB_REWRITE_DOCS=1");
+        assert!(
+            page == wanted,
+            "docs/compatibility.md is stale; run this test with TRIMTAB_REWRITE_DOCS=1"
+        );
     }
 }
 
 fn argument() -> impl Strategy<Value = String> {
-    let value = "(?s).{0,4}|[-+0-9_x.]{1,20}(h|s)?|[a\",:=*\n]{0,6}|(10.0.0.0|fd00::)/[0-9]{1,3}|true";
+    let value =
+        "(?s).{0,4}|[-+0-9_x.]{1,20}(h|s)?|[a\",:=*\n]{0,6}|(10.0.0.0|fd00::)/[0-9]{1,3}|true";
     let flag = prop::sample::select(all().map(|flag| flag.name).collect::<Vec<_>>());
     prop_oneof![4 => (flag, value).prop_map(|(flag, value)| format!("--{flag}={value}")), 1 => "-{0,3}[vhé=2]{0,4}"]
 }

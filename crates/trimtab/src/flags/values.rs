@@ -45,7 +45,15 @@ macro_rules! typed {
 
 impl Values {
     pub(super) fn defaults(flags: &[&Flag]) -> Result<Self, FlagError> {
-        let entry = |flag: &&Flag| Ok((flag.name, Entry { default: read(flag, flag.default)?, given: None }));
+        let entry = |flag: &&Flag| {
+            Ok((
+                flag.name,
+                Entry {
+                    default: read(flag, flag.default)?,
+                    given: None,
+                },
+            ))
+        };
         flags.iter().map(entry).collect::<Result<_, _>>().map(Self)
     }
 
@@ -64,7 +72,9 @@ impl Values {
     }
 
     fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).map(|entry| entry.given.as_ref().unwrap_or(&entry.default))
+        self.0
+            .get(name)
+            .map(|entry| entry.given.as_ref().unwrap_or(&entry.default))
     }
 
     /// Whether the flag was on the command line.
@@ -87,12 +97,23 @@ impl Values {
     }
 
     /// An integer that has to lie in `range`.
-    pub fn int_in<T: TryFrom<i64>>(&self, name: &str, range: RangeInclusive<i64>) -> Result<T, FlagError> {
+    pub fn int_in<T: TryFrom<i64>>(
+        &self,
+        name: &str,
+        range: RangeInclusive<i64>,
+    ) -> Result<T, FlagError> {
         let value = self.int(name);
-        T::try_from(value).ok().filter(|_| range.contains(&value)).ok_or_else(|| match range.into_inner() {
-            (least, i64::MAX) => invalid(name, format!("must be at least {least}, not {value}")),
-            (least, most) => invalid(name, format!("must be from {least} to {most}, not {value}")),
-        })
+        T::try_from(value)
+            .ok()
+            .filter(|_| range.contains(&value))
+            .ok_or_else(|| match range.into_inner() {
+                (least, i64::MAX) => {
+                    invalid(name, format!("must be at least {least}, not {value}"))
+                }
+                (least, most) => {
+                    invalid(name, format!("must be from {least} to {most}, not {value}"))
+                }
+            })
     }
 
     /// A number.
@@ -102,7 +123,9 @@ impl Values {
 
     /// A duration, which may not be negative.
     pub fn duration(&self, name: &str) -> Result<Duration, FlagError> {
-        (*typed!(self, name, Duration)).try_into().map_err(|_| invalid(name, "must not be negative"))
+        (*typed!(self, name, Duration))
+            .try_into()
+            .map_err(|_| invalid(name, "must not be negative"))
     }
 
     /// Text.
@@ -112,7 +135,9 @@ impl Values {
 
     /// A path, unless it is empty.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
-        Some(self.text(name)).filter(|path| !path.is_empty()).map(PathBuf::from)
+        Some(self.text(name))
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
     }
 
     /// The items of a list or of a repeated flag.
@@ -122,7 +147,10 @@ impl Values {
 
     pub(super) fn key_pair(&self, cert: &str, key: &str) -> Result<Option<KeyPair>, FlagError> {
         match (self.path(cert), self.path(key)) {
-            (Some(cert_file), Some(key_file)) => Ok(Some(KeyPair { cert_file, key_file })),
+            (Some(cert_file), Some(key_file)) => Ok(Some(KeyPair {
+                cert_file,
+                key_file,
+            })),
             (None, None) => Ok(None),
             (Some(_), None) => Err(invalid(cert, format!("needs --{key}"))),
             (None, Some(_)) => Err(invalid(key, format!("needs --{cert}"))),
@@ -145,22 +173,61 @@ fn read(flag: &Flag, text: &str) -> Result<Value, FlagError> {
     let as_text = |valid: bool| valid.then(|| Value::Text(text.trim().to_owned()));
     let (value, expected) = match flag.kind {
         Kind::Text => return Ok(Value::Text(text.to_owned())),
-        Kind::Repeated => return Ok(Value::List((!text.is_empty()).then(|| text.to_owned()).into_iter().collect())),
+        Kind::Repeated => {
+            return Ok(Value::List(
+                (!text.is_empty())
+                    .then(|| text.to_owned())
+                    .into_iter()
+                    .collect(),
+            ));
+        }
         Kind::Bool => (boolean(text).map(Value::Bool), "true or false"),
         Kind::Int => (integer(text).map(Value::Int), "an integer"),
-        Kind::Int32 => (integer(text).filter(|n| i32::try_from(*n).is_ok()).map(Value::Int), "a 32-bit integer"),
+        Kind::Int32 => (
+            integer(text)
+                .filter(|n| i32::try_from(*n).is_ok())
+                .map(Value::Int),
+            "a 32-bit integer",
+        ),
         Kind::Level => {
-            let level = text.parse::<i32>().ok().filter(|_| !text.starts_with(['+', '-']));
-            (level.map(|level| Value::Int(level.into())), "a level, such as 2")
+            let level = text
+                .parse::<i32>()
+                .ok()
+                .filter(|_| !text.starts_with(['+', '-']));
+            (
+                level.map(|level| Value::Int(level.into())),
+                "a level, such as 2",
+            )
         }
-        Kind::Float => (text.parse::<f64>().ok().filter(|n| (*n as f32).is_finite()).map(Value::Float), "a number"),
-        Kind::Duration => (duration::parse(text).ok().map(Value::Duration), "a duration with units, such as 1m30s"),
-        Kind::Quantity => (as_text(text.parse::<Quantity>().is_ok()), "a quantity, such as 64Ki"),
-        Kind::Ip => (as_text(text.trim().parse::<IpAddr>().is_ok()), "an IP address"),
-        Kind::List => (csv(text).map(Value::List), "a comma-separated list with quotes only around whole items"),
+        Kind::Float => (
+            text.parse::<f64>()
+                .ok()
+                .filter(|n| (*n as f32).is_finite())
+                .map(Value::Float),
+            "a number",
+        ),
+        Kind::Duration => (
+            duration::parse(text).ok().map(Value::Duration),
+            "a duration with units, such as 1m30s",
+        ),
+        Kind::Quantity => (
+            as_text(text.parse::<Quantity>().is_ok()),
+            "a quantity, such as 64Ki",
+        ),
+        Kind::Ip => (
+            as_text(text.trim().parse::<IpAddr>().is_ok()),
+            "an IP address",
+        ),
+        Kind::List => (
+            csv(text).map(Value::List),
+            "a comma-separated list with quotes only around whole items",
+        ),
         Kind::Version => {
             let mode = boolean(text).map(|on| Value::Text(on.to_string()));
-            (mode.or(as_text(text == "raw" || text.starts_with('v'))), "true, false, raw or a version")
+            (
+                mode.or(as_text(text == "raw" || text.starts_with('v'))),
+                "true, false, raw or a version",
+            )
         }
     };
     value.ok_or_else(|| invalid(flag.name, format!("{text:?} is not {expected}")))
@@ -176,18 +243,26 @@ pub(super) fn boolean(text: &str) -> Option<bool> {
 
 /// An integer literal of Go: `0x1f`, `0b1`, `1_000`, and `010` for eight.
 fn integer(text: &str) -> Option<i64> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
+    let unsigned = text
+        .strip_prefix(['+', '-'])
+        .unwrap_or(text)
+        .to_ascii_lowercase();
     let (radix, digits) = match unsigned.split_at_checked(2) {
         Some(("0x", digits)) => (16, digits),
         Some(("0o", digits)) => (8, digits),
         Some(("0b", digits)) => (2, digits),
-        _ => (if unsigned.starts_with('0') { 8 } else { 10 }, unsigned.as_str()),
+        _ => (
+            if unsigned.starts_with('0') { 8 } else { 10 },
+            unsigned.as_str(),
+        ),
     };
     if unsigned.split('_').any(str::is_empty) || digits.contains(['+', '-']) {
         return None;
     }
     let size = i128::from_str_radix(&digits.replace('_', ""), radix).ok()?;
-    (if text.starts_with('-') { -size } else { size }).try_into().ok()
+    (if text.starts_with('-') { -size } else { size })
+        .try_into()
+        .ok()
 }
 
 /// One CSV record. Like Go, it ignores any further lines.

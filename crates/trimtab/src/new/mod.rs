@@ -17,8 +17,14 @@ const FILES: &[(&str, &str)] = &[
     ("Dockerfile", include_str!("template/Dockerfile.in")),
     ("README.md", include_str!("template/README.md.in")),
     ("src/api.rs", include_str!("template/api.rs.in")),
-    ("src/controller.rs", include_str!("template/controller.rs.in")),
-    ("src/lib.rs", "pub mod api;\npub mod controller;\npub mod manifests;\npub mod webhook;\n"),
+    (
+        "src/controller.rs",
+        include_str!("template/controller.rs.in"),
+    ),
+    (
+        "src/lib.rs",
+        "pub mod api;\npub mod controller;\npub mod manifests;\npub mod webhook;\n",
+    ),
     ("src/main.rs", include_str!("template/main.rs.in")),
     ("src/manifests.rs", include_str!("template/manifests.rs.in")),
     ("src/webhook.rs", include_str!("template/webhook.rs.in")),
@@ -49,15 +55,23 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let folder = &args.name;
-    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let name = folder
+        .file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default();
     let names = Names::new(name, &args.group, &args.kind, &args.version)?;
     let mut words = names.words();
     for package in ["trimtab-runtime", "trimtab-testenv"] {
         words.push((package, source(args, package)?));
     }
     match std::fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
-        Ok(true) => bail!("{} is not empty; choose another name, or empty it", folder.display()),
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => bail!("cannot use {}: {error}", folder.display()),
+        Ok(true) => bail!(
+            "{} is not empty; choose another name, or empty it",
+            folder.display()
+        ),
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            bail!("cannot use {}: {error}", folder.display())
+        }
         _ => {}
     }
     for (path, template) in FILES {
@@ -66,7 +80,10 @@ pub fn run(args: &Args) -> Result<()> {
         let written = written.and_then(|()| std::fs::write(&path, fill(template, &words)));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
-    print(&format!("Wrote {}. To go on, run `cargo test` there and read its README.md.", folder.display()));
+    print(&format!(
+        "Wrote {}. To go on, run `cargo test` there and read its README.md.",
+        folder.display()
+    ));
     Ok(())
 }
 
@@ -74,15 +91,34 @@ pub fn run(args: &Args) -> Result<()> {
 fn source(args: &Args, package: &str) -> Result<String> {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     if let Some(url) = &args.trimtab_git {
-        ensure!(url.contains("://"), "--trimtab-git: {url:?} is not a URL, such as https://... or file://...");
+        ensure!(
+            url.contains("://"),
+            "--trimtab-git: {url:?} is not a URL, such as https://... or file://..."
+        );
         return Ok(format!("git = {}", quoted(url)));
     }
     let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let folder = args.trimtab_path.as_ref().unwrap_or(&own).join("crates").join(package);
-    match (folder.canonicalize().ok().filter(|folder| folder.join("Cargo.toml").exists()), &args.trimtab_path) {
+    let folder = args
+        .trimtab_path
+        .as_ref()
+        .unwrap_or(&own)
+        .join("crates")
+        .join(package);
+    match (
+        folder
+            .canonicalize()
+            .ok()
+            .filter(|folder| folder.join("Cargo.toml").exists()),
+        &args.trimtab_path,
+    ) {
         (Some(folder), _) => Ok(format!("path = {}", quoted(&folder.to_string_lossy()))),
-        (None, Some(given)) => bail!("--trimtab-path: {} is no checkout of trimtab", given.display()),
-        (None, None) => bail!("say where trimtab's crates are, with --trimtab-git URL or --trimtab-path DIR"),
+        (None, Some(given)) => bail!(
+            "--trimtab-path: {} is no checkout of trimtab",
+            given.display()
+        ),
+        (None, None) => {
+            bail!("say where trimtab's crates are, with --trimtab-git URL or --trimtab-path DIR")
+        }
     }
 }
 
@@ -90,7 +126,9 @@ fn source(args: &Args, package: &str) -> Result<String> {
 fn fill(template: &str, words: &[(&str, String)]) -> String {
     let mut filled = String::new();
     for (position, part) in template.split('@').enumerate() {
-        let value = words.iter().find(|(word, _)| position % 2 == 1 && *word == part);
+        let value = words
+            .iter()
+            .find(|(word, _)| position % 2 == 1 && *word == part);
         filled += value.map_or(part, |(_, value)| value.as_str());
     }
     filled
@@ -102,9 +140,17 @@ mod tests {
 
     #[test]
     fn every_word_of_the_templates_has_a_value() {
-        let words = Names::new("shop", "example.com", "Shop", "v1").unwrap().words();
-        for word in FILES.iter().flat_map(|(_, template)| template.split('@').skip(1).step_by(2)) {
-            assert!(word.starts_with("trimtab-") || words.iter().any(|(known, _)| *known == word), "{word}");
+        let words = Names::new("shop", "example.com", "Shop", "v1")
+            .unwrap()
+            .words();
+        for word in FILES
+            .iter()
+            .flat_map(|(_, template)| template.split('@').skip(1).step_by(2))
+        {
+            assert!(
+                word.starts_with("trimtab-") || words.iter().any(|(known, _)| *known == word),
+                "{word}"
+            );
         }
     }
 }

@@ -9,7 +9,8 @@ const TAKEN_NAMES: &str = "abstract alloc as async await become box break build 
     test tokio trait trimtab-api trimtab-controllers trimtab-runtime trimtab-testenv true try type typeof unsafe \
     unsized use virtual where while yield";
 /// What the code that `#[derive(CustomResource)]` writes relies on.
-const TAKEN_KINDS: &str = "Box Clone Debug Default Err None Ok Option PartialEq Result Self Some String Vec";
+const TAKEN_KINDS: &str =
+    "Box Clone Debug Default Err None Ok Option PartialEq Result Self Some String Vec";
 
 pub struct Names<'a> {
     name: &'a str,
@@ -20,7 +21,10 @@ pub struct Names<'a> {
 
 fn is_label(text: &str) -> bool {
     let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&text.len()) && text.chars().all(fits) && !text.starts_with('-') && !text.ends_with('-')
+    (1..=63).contains(&text.len())
+        && text.chars().all(fits)
+        && !text.starts_with('-')
+        && !text.ends_with('-')
 }
 
 fn is_name(text: &str) -> bool {
@@ -34,13 +38,18 @@ impl<'a> Names<'a> {
             is_name(name) && name.len() <= 50,
             "the name {name:?} must be at most 50 lower-case letters, digits and dashes, and begin with a letter"
         );
-        ensure!(!is_among(TAKEN_NAMES, name), "the name {name:?} is taken by Rust, Cargo or a dependency");
+        ensure!(
+            !is_among(TAKEN_NAMES, name),
+            "the name {name:?} is taken by Rust, Cargo or a dependency"
+        );
         ensure!(
             group.contains('.') && group.split('.').all(is_label) && group.len() <= 100,
             "--group: {group:?} must be a lower-case domain name with a dot, such as shop.example.com"
         );
         ensure!(
-            !["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{group}").ends_with(&format!(".{domain}"))),
+            !["k8s.io", "kubernetes.io"]
+                .iter()
+                .any(|domain| format!(".{group}").ends_with(&format!(".{domain}"))),
             "--group: {group:?} belongs to the Kubernetes project; use a domain of your own"
         );
         ensure!(
@@ -50,17 +59,45 @@ impl<'a> Names<'a> {
                 && kind.len() <= 50,
             "--kind: {kind:?} must be at most 50 letters and digits, and begin with a capital, such as Shop"
         );
-        ensure!(!is_among(TAKEN_KINDS, kind), "--kind: {kind:?} is taken by Rust");
-        ensure!(is_name(version), "--version: {version:?} must be lower-case letters and digits, such as v1alpha1");
-        Ok(Self { name, group, kind, version })
+        ensure!(
+            !is_among(TAKEN_KINDS, kind),
+            "--kind: {kind:?} is taken by Rust"
+        );
+        ensure!(
+            is_name(version),
+            "--version: {version:?} must be lower-case letters and digits, such as v1alpha1"
+        );
+        Ok(Self {
+            name,
+            group,
+            kind,
+            version,
+        })
     }
 
     /// The words that the templates use.
     pub fn words(&self) -> Vec<(&'static str, String)> {
-        let Self { name, group, kind, version } = *self;
-        let given = [("name", name), ("group", group), ("Kind", kind), ("version", version)];
-        let made = [("crate", name.replace('-', "_")), ("kind", kind.to_lowercase())];
-        given.map(|(word, value)| (word, value.into())).into_iter().chain(made).collect()
+        let Self {
+            name,
+            group,
+            kind,
+            version,
+        } = *self;
+        let given = [
+            ("name", name),
+            ("group", group),
+            ("Kind", kind),
+            ("version", version),
+        ];
+        let made = [
+            ("crate", name.replace('-', "_")),
+            ("kind", kind.to_lowercase()),
+        ];
+        given
+            .map(|(word, value)| (word, value.into()))
+            .into_iter()
+            .chain(made)
+            .collect()
     }
 }
 
@@ -83,7 +120,10 @@ mod tests {
             (["shop", "a.b", "Option", "v1"], "taken by Rust"),
             (["shop", "a.b", "Shop", "V1"], "--version"),
         ] {
-            let error = Names::new(name, group, kind, version).err().unwrap().to_string();
+            let error = Names::new(name, group, kind, version)
+                .err()
+                .unwrap()
+                .to_string();
             assert!(error.contains(reason), "{error}");
         }
         assert!(Names::new("shop-2", "x-k8s.io", "HTTPRoute2", "v1beta1").is_ok());

@@ -34,7 +34,12 @@ pub const FLAGS: &[Flag] = &[
         "false",
         "Shadow a running manager until Ctrl-C, and report the writes it leaves undone",
     ),
-    Flag::new("settle", Kind::Duration, "30s", "With --watch, how long that manager gets to make a write"),
+    Flag::new(
+        "settle",
+        Kind::Duration,
+        "30s",
+        "With --watch, how long that manager gets to make a write",
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +80,10 @@ async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
     };
     let mut options = manager::options(settings);
     options.election = None;
-    if !["kube-api-qps", "kube-api-burst"].iter().any(|flag| settings.values.is_given(flag)) {
+    if !["kube-api-qps", "kube-api-burst"]
+        .iter()
+        .any(|flag| settings.values.is_given(flag))
+    {
         options.cluster.rate_limit = RateLimit::Adaptive;
     }
     let mut manager = Manager::new(config, options)?;

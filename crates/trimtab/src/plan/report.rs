@@ -53,7 +53,10 @@ impl Pending {
             subresource: write.subresource().into(),
             namespace: write.key().namespace.to_string(),
             name: write.key().name.to_string(),
-            resource_version: write.planned_on().map(|meta| meta.resource_version().to_string()).unwrap_or_default(),
+            resource_version: write
+                .planned_on()
+                .map(|meta| meta.resource_version().to_string())
+                .unwrap_or_default(),
             reason: write.reason().into(),
             changes: write.changes(),
         }
@@ -61,13 +64,20 @@ impl Pending {
 
     /// Such as `update deployments.apps/status shop/web: its pods changed`.
     pub fn headline(&self) -> String {
-        let part = if self.subresource.is_empty() { String::new() } else { format!("/{}", self.subresource) };
+        let part = if self.subresource.is_empty() {
+            String::new()
+        } else {
+            format!("/{}", self.subresource)
+        };
         let object = match (&*self.name, &*self.namespace) {
             ("", "") => String::new(),
             ("", namespace) => format!(" in {namespace}"),
             (name, namespace) => format!(" {}", Key::new(namespace, name)),
         };
-        format!("{} {}{part}{object}: {}", self.verb, self.resource, self.reason)
+        format!(
+            "{} {}{part}{object}: {}",
+            self.verb, self.resource, self.reason
+        )
     }
 }
 
@@ -84,9 +94,16 @@ impl Report {
                 Err(reason) => report.not_evaluated.push(remark(reason)),
                 Ok(plan) => {
                     let writes = plan.writes().into_iter().chain(plan.statuses());
-                    report.writes.extend(writes.map(|write| Pending::new(finding, write)));
-                    report.not_evaluated.extend(plan.indecision().or(plan.failure()).map(remark));
-                    let lacks = plan.waits().iter().filter_map(|wait| wait.reason.strip_prefix(LACKING));
+                    report
+                        .writes
+                        .extend(writes.map(|write| Pending::new(finding, write)));
+                    report
+                        .not_evaluated
+                        .extend(plan.indecision().or(plan.failure()).map(remark));
+                    let lacks = plan
+                        .waits()
+                        .iter()
+                        .filter_map(|wait| wait.reason.strip_prefix(LACKING));
                     report.blockers.extend(lacks.map(remark));
                 }
             }
@@ -108,21 +125,42 @@ impl Report {
 
     pub fn text(&self) -> String {
         let mut lines = Vec::new();
-        for writes in self.writes.chunk_by(|a, b| (&a.controller, &a.subject) == (&b.controller, &b.subject)) {
+        for writes in self
+            .writes
+            .chunk_by(|a, b| (&a.controller, &a.subject) == (&b.controller, &b.subject))
+        {
             lines.push(format!("{} {}", writes[0].controller, writes[0].subject));
             for alike in writes.chunk_by(PartialEq::eq) {
-                let times = if alike.len() > 1 { format!(" ({} times)", alike.len()) } else { String::new() };
+                let times = if alike.len() > 1 {
+                    format!(" ({} times)", alike.len())
+                } else {
+                    String::new()
+                };
                 lines.push(format!("  {}{times}", alike[0].headline()));
-                lines.extend(alike[0].changes.iter().map(|change| match change.char_indices().nth(MAX_CHANGE) {
-                    Some((end, _)) => format!("      {} ...", &change[..end]),
-                    None => format!("      {change}"),
+                lines.extend(alike[0].changes.iter().map(|change| {
+                    match change.char_indices().nth(MAX_CHANGE) {
+                        Some((end, _)) => format!("      {} ...", &change[..end]),
+                        None => format!("      {change}"),
+                    }
                 }));
             }
         }
-        for (title, remarks) in [("not evaluated", &self.not_evaluated), ("blocker", &self.blockers)] {
-            lines.extend(remarks.iter().map(|Remark { controller, subject, reason }| {
-                format!("{title}: {}: {reason}", format!("{controller} {subject}").trim_end())
-            }));
+        for (title, remarks) in [
+            ("not evaluated", &self.not_evaluated),
+            ("blocker", &self.blockers),
+        ] {
+            lines.extend(remarks.iter().map(
+                |Remark {
+                     controller,
+                     subject,
+                     reason,
+                 }| {
+                    format!(
+                        "{title}: {}: {reason}",
+                        format!("{controller} {subject}").trim_end()
+                    )
+                },
+            ));
         }
         lines.iter().map(|line| printable(line) + "\n").collect()
     }
@@ -131,7 +169,13 @@ impl Report {
         if self.is_empty() {
             return "Nothing to do.".into();
         }
-        let (writes, blockers) = (counted(self.writes.len(), "write"), counted(self.blockers.len(), "blocker"));
-        format!("{writes} pending, {} not evaluated, {blockers}.", self.not_evaluated.len())
+        let (writes, blockers) = (
+            counted(self.writes.len(), "write"),
+            counted(self.blockers.len(), "blocker"),
+        );
+        format!(
+            "{writes} pending, {} not evaluated, {blockers}.",
+            self.not_evaluated.len()
+        )
     }
 }

@@ -16,7 +16,11 @@ pub struct Shadow {
 
 impl Shadow {
     pub fn new(settle: Duration) -> Self {
-        Self { settle, known: HashMap::new(), outstanding: Report::default() }
+        Self {
+            settle,
+            known: HashMap::new(),
+            outstanding: Report::default(),
+        }
     }
 
     /// Takes one round's report, and gives what has just become overdue.
@@ -30,13 +34,30 @@ impl Shadow {
             overdue.then_some(!reported)
         };
         // The changes are left out, since they may hold the present time. A new version starts the clock again.
-        let write = |write: &Pending| format!("{:?}", Pending { changes: Vec::new(), ..write.clone() });
+        let write = |write: &Pending| {
+            format!(
+                "{:?}",
+                Pending {
+                    changes: Vec::new(),
+                    ..write.clone()
+                }
+            )
+        };
         let remark = |remark: &Remark| format!("{} {}", remark.controller, remark.subject);
         let (writes, new_writes) = overdue(round.writes, |it| judge(write(it)));
-        let (not_evaluated, new_not_evaluated) = overdue(round.not_evaluated, |it| judge(remark(it)));
+        let (not_evaluated, new_not_evaluated) =
+            overdue(round.not_evaluated, |it| judge(remark(it)));
         let (blockers, new_blockers) = overdue(round.blockers, |it| judge(format!("{it:?}")));
-        self.outstanding = Report { writes, not_evaluated, blockers };
-        Report { writes: new_writes, not_evaluated: new_not_evaluated, blockers: new_blockers }
+        self.outstanding = Report {
+            writes,
+            not_evaluated,
+            blockers,
+        };
+        Report {
+            writes: new_writes,
+            not_evaluated: new_not_evaluated,
+            blockers: new_blockers,
+        }
     }
 
     /// What was overdue in the last round.
@@ -46,9 +67,16 @@ impl Shadow {
 }
 
 /// The items that are overdue, and those of them that are news.
-fn overdue<T: Clone>(mut items: Vec<T>, mut judge: impl FnMut(&T) -> Option<bool>) -> (Vec<T>, Vec<T>) {
+fn overdue<T: Clone>(
+    mut items: Vec<T>,
+    mut judge: impl FnMut(&T) -> Option<bool>,
+) -> (Vec<T>, Vec<T>) {
     let mut news = Vec::new();
-    items.retain(|item| judge(item).inspect(|is_news| news.extend(is_news.then(|| item.clone()))).is_some());
+    items.retain(|item| {
+        judge(item)
+            .inspect(|is_news| news.extend(is_news.then(|| item.clone())))
+            .is_some()
+    });
     (items, news)
 }
 
@@ -65,14 +93,30 @@ mod tests {
                 changes: vec![second.to_string()],
                 ..Default::default()
             };
-            let report = Report { writes: version.map(write).into_iter().collect(), ..Report::default() };
+            let report = Report {
+                writes: version.map(write).into_iter().collect(),
+                ..Report::default()
+            };
             (
-                shadow.advance(report, start + Duration::from_secs(second)).writes.len(),
+                shadow
+                    .advance(report, start + Duration::from_secs(second))
+                    .writes
+                    .len(),
                 shadow.outstanding().writes.len(),
             )
         };
-        assert_eq!([round(0, Some("1")), round(9, Some("2")), round(18, Some("2"))], [(0, 0); 3]);
-        assert_eq!([round(19, Some("2")), round(25, Some("2"))], [(1, 1), (0, 1)]);
+        assert_eq!(
+            [
+                round(0, Some("1")),
+                round(9, Some("2")),
+                round(18, Some("2"))
+            ],
+            [(0, 0); 3]
+        );
+        assert_eq!(
+            [round(19, Some("2")), round(25, Some("2"))],
+            [(1, 1), (0, 1)]
+        );
         assert_eq!([round(26, None), round(27, Some("2"))], [(0, 0); 2]);
     }
 }

@@ -27,7 +27,10 @@ fn key(question: &str) -> Vec<u8> {
 impl<T: Clone> Memo<T> {
     pub fn get(&self, question: &str) -> Option<T> {
         let answers = self.0.lock();
-        answers.get(&key(question)).filter(|(_, since, life)| since.elapsed() < *life).map(|known| known.0.clone())
+        answers
+            .get(&key(question))
+            .filter(|(_, since, life)| since.elapsed() < *life)
+            .map(|known| known.0.clone())
     }
 
     pub fn put(&self, question: &str, answer: T, life: Duration) {

@@ -32,7 +32,8 @@ use crate::flags::{Serving, Settings};
 /// Listens, and gives the server that is yet to be run.
 pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -> Result<Server> {
     let tls = tls::config(serving)?;
-    let listener = listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
+    let listener =
+        listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
 
     let (authentication, authorization) = (&serving.authentication, &serving.authorization);
     let identifies = delegate("authentication", authentication.kubeconfig.as_deref()).await?;
@@ -47,7 +48,10 @@ pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -
     }
     let checks = Arc::new((
         Authenticator::new(authentication, identifies.as_ref()).await?,
-        Authorizer::new(authorization, permits.map(|cluster| cluster.client("authorization"))),
+        Authorizer::new(
+            authorization,
+            permits.map(|cluster| cluster.client("authorization")),
+        ),
     ));
 
     let configz = settings.configz();
@@ -56,12 +60,17 @@ pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -
         .health(monitor)
         .metrics(monitor)
         .journal(monitor)
-        .route("/configz", move |_| ready(serve::json(StatusCode::OK, &configz)))
+        .route("/configz", move |_| {
+            ready(serve::json(StatusCode::OK, &configz))
+        })
         .guard(move |request| {
             let checks = checks.clone();
             async move { refuse(&checks.0, &checks.1, &request).await }
         });
-    Ok(serving.http2_max_streams.into_iter().fold(server, Server::max_streams))
+    Ok(serving
+        .http2_max_streams
+        .into_iter()
+        .fold(server, Server::max_streams))
 }
 
 fn listen(serving: &Serving) -> std::io::Result<TcpListener> {
@@ -78,7 +87,8 @@ fn listen(serving: &Serving) -> std::io::Result<TcpListener> {
     };
     let port = serving.address.port();
     match serving.address.ip().is_unspecified() {
-        true => open((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|_| open((Ipv4Addr::UNSPECIFIED, port).into())),
+        true => open((Ipv6Addr::UNSPECIFIED, port).into())
+            .or_else(|_| open((Ipv4Addr::UNSPECIFIED, port).into())),
         false => open(serving.address),
     }
 }
@@ -86,7 +96,9 @@ fn listen(serving: &Serving) -> std::io::Result<TcpListener> {
 /// The cluster that answers reviews: that of the kubeconfig, or the one that this pod runs in.
 async fn delegate(purpose: &str, kubeconfig: Option<&Path>) -> Result<Option<Cluster>> {
     let config = match kubeconfig {
-        Some(path) => Config::from_kubeconfig(path).await.with_context(|| format!("--{purpose}-kubeconfig"))?,
+        Some(path) => Config::from_kubeconfig(path)
+            .await
+            .with_context(|| format!("--{purpose}-kubeconfig"))?,
         None => match Config::in_cluster() {
             Ok(config) => config,
             Err(_) => return Ok(None),
@@ -94,18 +106,27 @@ async fn delegate(purpose: &str, kubeconfig: Option<&Path>) -> Result<Option<Clu
     };
     let mut options = cluster::Options::default();
     options.user_agent = Some(crate::manager::user_agent());
-    options.rate_limit = RateLimit::Fixed { qps: 200.0, burst: 400 };
+    options.rate_limit = RateLimit::Fixed {
+        qps: 200.0,
+        burst: 400,
+    };
     Ok(Some(Cluster::new(config, options)?))
 }
 
 /// Posts a review, and gives its status.
 async fn review(client: &Client, kind: Kind, spec: &Value) -> Result<Value> {
     let answer = client.direct().read::<Dynamic>(Read::review(kind, spec));
-    let answer = tokio::time::timeout(std::time::Duration::from_secs(10), answer).await.context("no answer")??;
+    let answer = tokio::time::timeout(std::time::Duration::from_secs(10), answer)
+        .await
+        .context("no answer")??;
     Ok(answer.first().context("an empty answer")?.0["status"].clone())
 }
 
-async fn refuse(authenticator: &Authenticator, authorizer: &Authorizer, request: &Request) -> Option<Response> {
+async fn refuse(
+    authenticator: &Authenticator,
+    authorizer: &Authorizer,
+    request: &Request,
+) -> Option<Response> {
     let user = match authenticator.identify(request).await {
         Ok(user) => user,
         Err(error) => {
@@ -113,16 +134,25 @@ async fn refuse(authenticator: &Authenticator, authorizer: &Authorizer, request:
             return Some(failure(StatusCode::UNAUTHORIZED, "Unauthorized".into()));
         }
     };
-    let (verb, path) = (request.method().as_str().to_lowercase(), request.uri().path());
+    let (verb, path) = (
+        request.method().as_str().to_lowercase(),
+        request.uri().path(),
+    );
     match authorizer.allows(&user, &verb, path).await {
         Ok(true) => None,
         Ok(false) => {
-            let message = format!("forbidden: User {:?} cannot {verb} path {path:?}", user.name);
+            let message = format!(
+                "forbidden: User {:?} cannot {verb} path {path:?}",
+                user.name
+            );
             Some(failure(StatusCode::FORBIDDEN, message))
         }
         Err(error) => {
             tracing::error!(err = format!("{error:#}"), "Cannot authorize a request");
-            Some(failure(StatusCode::INTERNAL_SERVER_ERROR, "the authorization check failed".into()))
+            Some(failure(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "the authorization check failed".into(),
+            ))
         }
     }
 }

@@ -35,20 +35,37 @@ impl Authorities {
     fn parse(pem: &[u8]) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), tls::provider().into()).build();
-        verifier.map(Self).map_err(|_| anyhow!("it holds no PEM certificate"))
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), tls::provider().into())
+                .build();
+        verifier
+            .map(Self)
+            .map_err(|_| anyhow!("it holds no PEM certificate"))
     }
 
     /// The user that the first certificate names, if the chain leads to one of these authorities.
     pub fn verify(&self, chain: &[Vec<u8>]) -> Result<User> {
-        let chain: Vec<_> = chain.iter().map(|der| CertificateDer::from_slice(der)).collect();
+        let chain: Vec<_> = chain
+            .iter()
+            .map(|der| CertificateDer::from_slice(der))
+            .collect();
         let (own, intermediates) = chain.split_first().context("there is no certificate")?;
-        self.0.verify_client_cert(own, intermediates, UnixTime::now())?;
+        self.0
+            .verify_client_cert(own, intermediates, UnixTime::now())?;
         let (_, certificate) = x509_parser::parse_x509_certificate(own)?;
         let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(String::from);
         Ok(User {
-            name: certificate.subject().iter_common_name().last().and_then(text).unwrap_or_default(),
-            groups: certificate.subject().iter_organization().filter_map(text).collect(),
+            name: certificate
+                .subject()
+                .iter_common_name()
+                .last()
+                .and_then(text)
+                .unwrap_or_default(),
+            groups: certificate
+                .subject()
+                .iter_organization()
+                .filter_map(text)
+                .collect(),
             ..User::default()
         })
     }
@@ -64,13 +81,16 @@ impl File {
 
     fn open(flag: &str, path: Option<&PathBuf>) -> Result<Option<Self>> {
         let Some(path) = path else { return Ok(None) };
-        let first = Self::read(path).with_context(|| format!("--{flag}: cannot use {}", path.display()))?;
+        let first =
+            Self::read(path).with_context(|| format!("--{flag}: cannot use {}", path.display()))?;
         Ok(Some(Self(path.clone(), first.into())))
     }
 
     fn current(&self) -> Authorities {
         let mut known = self.1.lock();
-        Self::read(&self.0).into_iter().for_each(|newest| *known = newest);
+        Self::read(&self.0)
+            .into_iter()
+            .for_each(|newest| *known = newest);
         known.clone()
     }
 }
@@ -85,17 +105,28 @@ pub struct Trust {
 impl Trust {
     pub async fn new(flags: &Authentication, cluster: Option<&Cluster>) -> Result<Self> {
         let clients = File::open("client-ca-file", flags.client_ca_file.as_ref())?;
-        let proxies = File::open("requestheader-client-ca-file", flags.request_header.client_ca_file.as_ref())?;
+        let proxies = File::open(
+            "requestheader-client-ca-file",
+            flags.request_header.client_ca_file.as_ref(),
+        )?;
         let needs_lookup = !flags.skip_lookup && (clients.is_none() || proxies.is_none());
         let published = match cluster.filter(|_| needs_lookup) {
             Some(cluster) => Some(look_up(cluster, flags.tolerate_lookup_failure).await?),
             None => None,
         };
-        Ok(Self { clients, proxies, rules: flags.request_header.clone(), published })
+        Ok(Self {
+            clients,
+            proxies,
+            rules: flags.request_header.clone(),
+            published,
+        })
     }
 
     fn published(&self, key: &str) -> Option<String> {
-        let map = self.published.as_ref()?.get(&Key::new(PUBLISHED.0, PUBLISHED.1))?;
+        let map = self
+            .published
+            .as_ref()?
+            .get(&Key::new(PUBLISHED.0, PUBLISHED.1))?;
         map.0["data"][key].as_str().map(Into::into)
     }
 
@@ -104,7 +135,10 @@ impl Trust {
     }
 
     pub fn clients(&self) -> Option<Authorities> {
-        self.clients.as_ref().map(File::current).or_else(|| self.published_authorities("client-ca-file"))
+        self.clients
+            .as_ref()
+            .map(File::current)
+            .or_else(|| self.published_authorities("client-ca-file"))
     }
 
     pub fn proxies(&self) -> Option<(Authorities, RequestHeader)> {
@@ -112,8 +146,13 @@ impl Trust {
             return Some((file.current(), self.rules.clone()));
         }
         // A list that cannot be read must not pass for an empty one, which allows every name.
-        let list = |name| match self.published(&format!("requestheader-{name}")).filter(|json| !json.is_empty()) {
-            Some(json) => serde_json::from_str::<Option<Vec<String>>>(&json).ok().map(Option::unwrap_or_default),
+        let list = |name| match self
+            .published(&format!("requestheader-{name}"))
+            .filter(|json| !json.is_empty())
+        {
+            Some(json) => serde_json::from_str::<Option<Vec<String>>>(&json)
+                .ok()
+                .map(Option::unwrap_or_default),
             None => Some(Vec::new()),
         };
         let rules = RequestHeader {
@@ -124,18 +163,28 @@ impl Trust {
             group_headers: list("group-headers")?,
             extra_header_prefixes: list("extra-headers-prefix")?,
         };
-        Some((self.published_authorities("requestheader-client-ca-file")?, rules))
+        Some((
+            self.published_authorities("requestheader-client-ca-file")?,
+            rules,
+        ))
     }
 }
 
 async fn look_up(cluster: &Cluster, tolerate_failure: bool) -> Result<Informer<Dynamic>> {
-    let selection = Selection::all().namespaces([PUBLISHED.0]).field("metadata.name", PUBLISHED.1);
+    let selection = Selection::all()
+        .namespaces([PUBLISHED.0])
+        .field("metadata.name", PUBLISHED.1);
     let informer = cluster.cache().informer_with(&CONFIG_MAP, selection);
     cluster.cache().start();
     match informer.synced_within(LOOKUP_PATIENCE).await {
-        Err(error) if tolerate_failure => tracing::warn!(err = %error, "Going on without the cluster's client CAs"),
+        Err(error) if tolerate_failure => {
+            tracing::warn!(err = %error, "Going on without the cluster's client CAs")
+        }
         result => result.with_context(|| {
-            format!("cannot read the ConfigMap {}/{}; see --authentication-skip-lookup", PUBLISHED.0, PUBLISHED.1)
+            format!(
+                "cannot read the ConfigMap {}/{}; see --authentication-skip-lookup",
+                PUBLISHED.0, PUBLISHED.1
+            )
         })?,
     }
     Ok(informer)

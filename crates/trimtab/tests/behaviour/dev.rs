@@ -17,10 +17,21 @@ impl Dev {
     fn start(arguments: &[&str], manifest: &str) -> Self {
         let dir = tempfile::tempdir().expect("a folder is made");
         std::fs::write(dir.path().join("app.yaml"), manifest).expect("the manifest is written");
-        let manager = if Which::under_test() == Which::Go { "--manager=go" } else { "--manager=trimtab" };
+        let manager = if Which::under_test() == Which::Go {
+            "--manager=go"
+        } else {
+            "--manager=trimtab"
+        };
         let mut command = Command::new(env!("CARGO_BIN_EXE_trimtab"));
-        command.current_dir(dir.path()).args(["dev", manager]).args(arguments);
-        Self { process: Process::spawn(&mut command, dir.path().join("dev.log")).expect("trimtab starts"), _dir: dir }
+        command
+            .current_dir(dir.path())
+            .args(["dev", manager])
+            .args(arguments);
+        Self {
+            process: Process::spawn(&mut command, dir.path().join("dev.log"))
+                .expect("trimtab starts"),
+            _dir: dir,
+        }
     }
 
     fn output(&self) -> String {
@@ -31,12 +42,21 @@ impl Dev {
     fn assert_exit(&self, code: i32, texts: &[&str]) {
         let status = block_on(self.process.wait(PATIENCE * 3)).expect("trimtab dev exits");
         let output = self.output();
-        assert!(status.code() == Some(code) && texts.iter().all(|text| output.contains(text)), "{status}\n{output}");
+        assert!(
+            status.code() == Some(code) && texts.iter().all(|text| output.contains(text)),
+            "{status}\n{output}"
+        );
     }
 
     #[track_caller]
     fn wait_output(&self, text: &str) {
-        poll(text, PATIENCE * 2, &mut || if self.output().contains(text) { Ok(()) } else { Err(self.output()) });
+        poll(text, PATIENCE * 2, &mut || {
+            if self.output().contains(text) {
+                Ok(())
+            } else {
+                Err(self.output())
+            }
+        });
     }
 }
 
@@ -48,7 +68,10 @@ fn without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
         dev.wait_output("deployment/web  4/4 available  nginx:1.29");
 
         let output = dev.output();
-        let kubeconfig = output.lines().find_map(|line| line.trim().strip_prefix("export KUBECONFIG=")).unwrap();
+        let kubeconfig = output
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("export KUBECONFIG="))
+            .unwrap();
         let client = block_on(Client::from_kubeconfig(Path::new(kubeconfig))).unwrap();
         assert_eq!(block_on(client.list("/api/v1/nodes")).unwrap().len(), 2);
         assert!(!output.contains('\x1b'), "{output}");
@@ -56,19 +79,32 @@ fn without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
         dev.process.signal(Signal::Interrupt);
         dev.assert_exit(0, &[]);
         assert!(!Path::new(kubeconfig).exists());
-        assert_eq!(block_on(client.list("/api/v1/nodes")).unwrap_err().code(), None);
+        assert_eq!(
+            block_on(client.list("/api/v1/nodes")).unwrap_err().code(),
+            None
+        );
     });
 }
 
 #[test]
 fn once_succeeds_when_everything_in_the_files_is_ready() {
     let shop = json!({"metadata": {"namespace": "shop"}});
-    let items =
-        [object("v1", "Namespace", "shop"), pod("bare", "bare").with(shop.clone()), deployment("web", 2).with(shop)];
+    let items = [
+        object("v1", "Namespace", "shop"),
+        pod("bare", "bare").with(shop.clone()),
+        deployment("web", 2).with(shop),
+    ];
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    let manifest = format!("\u{feff}# a shop\r\n{list}\r\n---\r\n{}\r\n", replica_set("cache", 1));
+    let manifest = format!(
+        "\u{feff}# a shop\r\n{list}\r\n---\r\n{}\r\n",
+        replica_set("cache", 1)
+    );
     Test::with_room_for_a_cluster(|| {
-        let lines = ["pod/bare -n shop  Ready", "deployment/web -n shop  2/2 available", "All 3 workload(s) are ready"];
+        let lines = [
+            "pod/bare -n shop  Ready",
+            "deployment/web -n shop  2/2 available",
+            "All 3 workload(s) are ready",
+        ];
         Dev::start(&["--once", "-f", "app.yaml"], &manifest).assert_exit(0, &lines);
     });
 }
@@ -77,11 +113,20 @@ fn once_succeeds_when_everything_in_the_files_is_ready() {
 fn once_fails_and_says_what_is_stuck() {
     let picky = pod("picky", "web").with(json!({"spec": {"nodeSelector": {"disk": "ssd"}}}));
     // The bare pod comes first: it is admitted only once the manager works, however slow the machine is.
-    let refused = deployment("web", 1).with(json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}}));
+    let refused = deployment("web", 1)
+        .with(json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}}));
     Test::with_room_for_a_cluster(|| {
-        let causes = ["Not ready after 10s", "pod/picky  Pending", "node affinity/selector", r#""missing" not found"#];
-        Dev::start(&["--once", "--timeout=10s", "-f", "app.yaml"], &format!("{picky}{refused}"))
-            .assert_exit(1, &causes);
+        let causes = [
+            "Not ready after 10s",
+            "pod/picky  Pending",
+            "node affinity/selector",
+            r#""missing" not found"#,
+        ];
+        Dev::start(
+            &["--once", "--timeout=10s", "-f", "app.yaml"],
+            &format!("{picky}{refused}"),
+        )
+        .assert_exit(1, &causes);
     });
 }
 
@@ -92,18 +137,29 @@ fn a_bad_manifest_is_named_with_its_field() {
     Dev::start(&["-f", "app.yaml"], "kind: Pod\napiVersion: v1")
         .assert_exit(1, &["app.yaml: metadata.name is missing"]);
 
-    let misspelt = deployment("web", 1).with(json!({"spec": {"replica": 2}})).to_string();
+    let misspelt = deployment("web", 1)
+        .with(json!({"spec": {"replica": 2}}))
+        .to_string();
     Test::with_room_for_a_cluster(|| {
-        Dev::start(&["-f", "app.yaml"], &misspelt).assert_exit(1, &["app.yaml: Deployment web", "spec.replica"]);
+        Dev::start(&["-f", "app.yaml"], &misspelt)
+            .assert_exit(1, &["app.yaml: Deployment web", "spec.replica"]);
     });
 }
 
 #[test]
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_guestbook_becomes_ready() {
-    let guestbook = shared_file("manifests/guestbook-all-in-one.yaml").canonicalize().unwrap();
+    let guestbook = shared_file("manifests/guestbook-all-in-one.yaml")
+        .canonicalize()
+        .unwrap();
     Test::with_room_for_a_cluster(|| {
         let dev = Dev::start(&["--once", "-f", guestbook.to_str().unwrap()], "");
-        dev.assert_exit(0, &["deployment/frontend  3/3 available", "All 3 workload(s) are ready"]);
+        dev.assert_exit(
+            0,
+            &[
+                "deployment/frontend  3/3 available",
+                "All 3 workload(s) are ready",
+            ],
+        );
     });
 }

@@ -2,12 +2,18 @@ use crate::support::*;
 
 fn budget(name: &str, spec: Value) -> Value {
     let selector = json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}});
-    object("policy/v1", "PodDisruptionBudget", name).with(selector).with(json!({"spec": spec}))
+    object("policy/v1", "PodDisruptionBudget", name)
+        .with(selector)
+        .with(json!({"spec": spec}))
 }
 
 #[track_caller]
 fn wait_counts(t: &Test, name: &str, [expected, desired, healthy, allowed]: [i64; 4]) -> Value {
-    let (status, reason) = if allowed > 0 { ("True", "SufficientPods") } else { ("False", "InsufficientPods") };
+    let (status, reason) = if allowed > 0 {
+        ("True", "SufficientPods")
+    } else {
+        ("False", "InsufficientPods")
+    };
     let (target, pattern) = (
         format!("pdb/{name}"),
         json!({
@@ -20,16 +26,27 @@ fn wait_counts(t: &Test, name: &str, [expected, desired, healthy, allowed]: [i64
     t.until(&format!("{target} has {pattern}"), || {
         if Which::under_test() == Which::Go {
             nudges += 1;
-            t.patch(&target, json!({"metadata": {"annotations": {"nudges": nudges.to_string()}}}));
+            t.patch(
+                &target,
+                json!({"metadata": {"annotations": {"nudges": nudges.to_string()}}}),
+            );
         }
         let budget = t.get(&target);
-        if budget["status"].has(&pattern) { Ok(budget) } else { Err(budget.to_string()) }
+        if budget["status"].has(&pattern) {
+            Ok(budget)
+        } else {
+            Err(budget.to_string())
+        }
     })
 }
 
 /// What Go's manager adds to a count for this many pods that have ended, are leaving or are a surge.
 fn miscounted(pods: i64) -> i64 {
-    if go_differs("it counts every pod that a budget selects") { pods } else { 0 }
+    if go_differs("it counts every pod that a budget selects") {
+        pods
+    } else {
+        0
+    }
 }
 
 fn owned_pod(name: &str, owner: &Value) -> Value {
@@ -45,7 +62,13 @@ fn percentages_round_up_and_a_deployment_in_mid_rollout_counts_once() {
     t.create(budget("min", json!({"minAvailable": "50%"})));
     t.create(budget("max", json!({"maxUnavailable": "50%"})));
     t.create(budget("none", json!({"minAvailable": 1, "selector": null})));
-    t.script(|pod| if pod.image() == "app:1" { PodState::Ready } else { PodState::Unready });
+    t.script(|pod| {
+        if pod.image() == "app:1" {
+            PodState::Ready
+        } else {
+            PodState::Unready
+        }
+    });
     t.create(deployment("web", 3));
     wait_counts(&t, "count", [3, 2, 3, 1]);
     wait_counts(&t, "min", [3, 2, 3, 1]);
@@ -55,7 +78,11 @@ fn percentages_round_up_and_a_deployment_in_mid_rollout_counts_once() {
     t.set_image("deployment/web", "app:2");
     t.wait_count("pods", 4);
     wait_counts(&t, "count", [3 + miscounted(1), 2, 3, 1]);
-    let old = t.list("pods").into_iter().find(|pod| pod.is_ready()).unwrap();
+    let old = t
+        .list("pods")
+        .into_iter()
+        .find(|pod| pod.is_ready())
+        .unwrap();
     t.set_pod(old.name(), PodState::Unready);
     wait_counts(&t, "min", [3, 2, 2, 0]);
     wait_counts(&t, "max", [3, 1, 2, 1]);
@@ -70,19 +97,31 @@ fn an_eviction_uses_up_the_budget_until_its_pod_goes_or_is_overdue() {
     }
     t.create(budget("web", json!({"minAvailable": 3})));
     wait_counts(&t, "web", [4, 3, 4, 1]);
-    let evict = |name| t.try_post(&format!("pod/{name}/eviction"), object("policy/v1", "Eviction", name));
+    let evict = |name| {
+        t.try_post(
+            &format!("pod/{name}/eviction"),
+            object("policy/v1", "Eviction", name),
+        )
+    };
     evict("a").unwrap();
     wait_counts(&t, "web", [3 + miscounted(1), 3, 3, 0]);
     assert_eq!(evict("b").unwrap_err().code(), Some(429));
     t.wait_status("pdb/web", json!({"disruptedPods": {"a": null}}));
 
     let disrupted = json!({"b": "2100-01-01T00:00:00Z", "c": "2001-01-01T00:00:00Z", "gone": "2100-01-01T00:00:00Z"});
-    t.patch("pdb/web/status", json!({"status": {"disruptedPods": disrupted}}));
+    t.patch(
+        "pdb/web/status",
+        json!({"status": {"disruptedPods": disrupted}}),
+    );
     assert_eq!(
         wait_counts(&t, "web", [3 + miscounted(1), 3, 2, 0])["status"]["disruptedPods"],
         json!({"b": "2100-01-01T00:00:00Z"})
     );
-    t.wait_event("pod/c", "NotDeleted", &format!("Pod was expected by PDB {}/", t.namespace));
+    t.wait_event(
+        "pod/c",
+        "NotDeleted",
+        &format!("Pod was expected by PDB {}/", t.namespace),
+    );
 }
 
 #[test]
@@ -90,7 +129,9 @@ fn anything_with_a_scale_is_counted_and_anything_else_closes_the_budget() {
     let t = Test::new();
     let group = format!("{}.example.com", t.unique("budget"));
     t.create(widget_definition(&group));
-    let widget = t.create(object(&format!("{group}/v1"), "Widget", "web").with(json!({"spec": {"replicas": 2}})));
+    let widget = t.create(
+        object(&format!("{group}/v1"), "Widget", "web").with(json!({"spec": {"replicas": 2}})),
+    );
     t.create(owned_pod("a", &widget));
     t.create(owned_pod("b", &widget));
     t.create(budget("web", json!({"maxUnavailable": 1})));
@@ -101,7 +142,9 @@ fn anything_with_a_scale_is_counted_and_anything_else_closes_the_budget() {
 
     t.create(owned_pod(
         "c",
-        &t.create(object(&format!("{group}/v1"), "Widget", "more").with(json!({"spec": {"replicas": 5}}))),
+        &t.create(
+            object(&format!("{group}/v1"), "Widget", "more").with(json!({"spec": {"replicas": 5}})),
+        ),
     ));
     wait_counts(&t, "web", [7, 6, 3, 0]);
     t.delete("pod/c");
@@ -109,9 +152,15 @@ fn anything_with_a_scale_is_counted_and_anything_else_closes_the_budget() {
     wait_counts(&t, "web", [2, 1, 3, 2]);
     t.wait_event("pdb/web", "UnmanagedPods", "were found to be unmanaged");
 
-    t.create(owned_pod("odd", &t.create(object("v1", "ConfigMap", "odd"))));
+    t.create(owned_pod(
+        "odd",
+        &t.create(object("v1", "ConfigMap", "odd")),
+    ));
     let failed = t.wait_condition("pdb/web", "DisruptionAllowed", "False", "SyncFailed");
-    assert_eq!(failed["message"], "configmaps does not implement the scale subresource");
+    assert_eq!(
+        failed["message"],
+        "configmaps does not implement the scale subresource"
+    );
     assert_eq!(t.get("pdb/web").int("/status/disruptionsAllowed"), 0);
     t.wait_event(
         "pdb/web",
@@ -128,15 +177,25 @@ fn a_disruption_that_never_came_is_taken_back() {
         ("kubelet", "TerminationByKubelet", "2001"),
         ("stale", "PreemptionByScheduler", "2001"),
     ];
-    pods.iter().for_each(|(name, ..)| drop(t.create(pod(name, "web"))));
+    pods.iter()
+        .for_each(|(name, ..)| drop(t.create(pod(name, "web"))));
     t.wait_ready_pods(3);
     for (name, reason, year) in pods {
         let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": reason, "lastTransitionTime": format!("{year}-01-01T00:00:00Z")});
-        t.patch_strategic(&format!("pod/{name}/status"), json!({"status": {"conditions": [condition]}}));
+        t.patch_strategic(
+            &format!("pod/{name}/status"),
+            json!({"status": {"conditions": [condition]}}),
+        );
     }
     t.wait_condition("pod/stale", "DisruptionTarget", "False", "");
     t.wait_quiet();
-    assert_eq!(count(&t.list("pods"), |pod| pod.condition("DisruptionTarget")["status"] == "True"), 2);
+    assert_eq!(
+        count(
+            &t.list("pods"),
+            |pod| pod.condition("DisruptionTarget")["status"] == "True"
+        ),
+        2
+    );
 }
 
 #[test]
@@ -146,14 +205,22 @@ fn evictions_in_quick_succession_leave_the_budget_as_soon_as_their_pods_do() {
     t.create(budget("web", json!({"minAvailable": 3})));
     wait_counts(&t, "web", [5, 3, 5, 2]);
     let evicted = t.list("pods");
-    let evict = |name| t.try_post(&format!("pod/{name}/eviction"), object("policy/v1", "Eviction", name)).unwrap();
+    let evict = |name| {
+        t.try_post(
+            &format!("pod/{name}/eviction"),
+            object("policy/v1", "Eviction", name),
+        )
+        .unwrap()
+    };
 
     // The second comes just after the manager's write for the first.
     evict("web-0");
     t.wait_status("pdb/web", json!({"disruptedPods": {"web-0": null}}));
     evict("web-1");
 
-    t.wait_list("pods", "both are back", |pods| count(pods, |pod| pod.is_ready() && !evicted.contains(pod)) == 2);
+    t.wait_list("pods", "both are back", |pods| {
+        count(pods, |pod| pod.is_ready() && !evicted.contains(pod)) == 2
+    });
     wait_counts(&t, "web", [5, 3, 5, 2]);
 }
 
@@ -167,8 +234,14 @@ fn a_pod_that_is_younger_than_the_eviction_of_its_name_is_healthy() {
     t.create(budget("web", json!({"minAvailable": 1})));
     wait_counts(&t, "web", [2, 1, 2, 1]);
     let evicted = json!({"a": ago(10), "b": pods[1]["metadata"]["creationTimestamp"]});
-    t.patch("pdb/web/status", json!({"status": {"disruptedPods": evicted, "disruptionsAllowed": 0}}));
-    assert_eq!(wait_counts(&t, "web", [2, 1, 2, 1])["status"]["disruptedPods"], Value::Null);
+    t.patch(
+        "pdb/web/status",
+        json!({"status": {"disruptedPods": evicted, "disruptionsAllowed": 0}}),
+    );
+    assert_eq!(
+        wait_counts(&t, "web", [2, 1, 2, 1])["status"]["disruptedPods"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -194,14 +267,21 @@ fn a_finished_job_and_a_surge_are_not_the_workload() {
     let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
     t.create(deployment("web", 2).with(json!({"spec": {"strategy": strategy}})));
     t.wait_ready_pods(2);
-    t.patch("deployment/web", json!({"spec": {"minReadySeconds": 3600, "progressDeadlineSeconds": 7200}}));
+    t.patch(
+        "deployment/web",
+        json!({"spec": {"minReadySeconds": 3600, "progressDeadlineSeconds": 7200}}),
+    );
     t.set_image("deployment/web", "app:2");
     t.wait_ready_pods(3);
     let surge = miscounted(1);
     wait_counts(&t, "max", [2, 1, 2 + surge, 1 + surge]);
 
     t.create(job("web"));
-    let once = t.wait_list("pods?labelSelector=job-name", "it runs", |pods| pods.iter().any(Value::is_ready)).remove(0);
+    let once = t
+        .wait_list("pods?labelSelector=job-name", "it runs", |pods| {
+            pods.iter().any(Value::is_ready)
+        })
+        .remove(0);
     t.set_pod(once.name(), PodState::Exited(0));
     wait_counts(&t, "min", [2 + miscounted(2), 1, 2 + surge, 1 + surge]);
     if !go_differs("the finished Job closes the budget, since it has no scale") {

@@ -29,12 +29,19 @@ impl Typed for Widget {
 fn a_custom_resource_records_renumbers_adopts_and_truncates_its_revisions() {
     let t = Test::new();
     t.create(widget_definition("history.example.com"));
-    let widget =
-        object("history.example.com/v1", "Widget", "best").with(json!({"metadata": {"annotations": {"a": "b"}}}));
-    let widget = t.until("widgets are served", || t.try_create(widget.clone()).map_err(|error| error.to_string()));
+    let widget = object("history.example.com/v1", "Widget", "best")
+        .with(json!({"metadata": {"annotations": {"a": "b"}}}));
+    let widget = t.until("widgets are served", || {
+        t.try_create(widget.clone())
+            .map_err(|error| error.to_string())
+    });
     let parent = view::Object::<Widget>::decode(Raw::Json(widget.to_string().as_bytes())).unwrap();
-    let cluster =
-        block_on(async { Cluster::new(Config::from_kubeconfig(t.plane().kubeconfig()).await?, Default::default()) });
+    let cluster = block_on(async {
+        Cluster::new(
+            Config::from_kubeconfig(t.plane().kubeconfig()).await?,
+            Default::default(),
+        )
+    });
     let client = block_on(async { cluster.unwrap().client("widgets").without_leadership() });
     let selector = Selector::from(Map::from_iter([("widget", "best")]));
     let history = History::new(&client, &parent, &selector);
@@ -43,7 +50,11 @@ fn a_custom_resource_records_renumbers_adopts_and_truncates_its_revisions() {
     let list = || block_on(history.list()).unwrap();
     let states = || {
         let entry = |revision: &view::Ref<Revision>| {
-            format!("{}{}", revision.number, revision.parse::<Value>().unwrap().text("/state"))
+            format!(
+                "{}{}",
+                revision.number,
+                revision.parse::<Value>().unwrap().text("/state")
+            )
         };
         list().iter().map(entry).collect::<Vec<_>>().join(" ")
     };
@@ -57,7 +68,10 @@ fn a_custom_resource_records_renumbers_adopts_and_truncates_its_revisions() {
     assert_eq!(record("b").collision_count, Some(1));
     record("c");
     let again = record("a");
-    assert_eq!((again.name, again.number, states()), (first.name, 4, "2b 3c 4a".into()));
+    assert_eq!(
+        (again.name, again.number, states()),
+        (first.name, 4, "2b 3c 4a".into())
+    );
 
     let oldest = list().remove(0);
     block_on(history.release(&oldest)).unwrap();

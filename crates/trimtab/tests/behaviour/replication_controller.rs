@@ -39,11 +39,15 @@ fn a_new_selector_releases_the_old_pods() {
     t.create(controller("web", 2));
     let old = t.wait_ready_pods(2);
 
-    t.patch("rc/web", json!({"spec": {"selector": {"app": "next"}, "template": template("next")}}));
+    t.patch(
+        "rc/web",
+        json!({"spec": {"selector": {"app": "next"}, "template": template("next")}}),
+    );
 
     t.wait_count("pods?labelSelector=app=next", 2);
-    let released =
-        t.wait_list("pods?labelSelector=app=web", "released", |pods| pods.iter().all(|pod| pod.controller().is_null()));
+    let released = t.wait_list("pods?labelSelector=app=web", "released", |pods| {
+        pods.iter().all(|pod| pod.controller().is_null())
+    });
     assert_eq!(uids(&released), uids(&old));
     t.kubectl("scale rc/web --replicas=1");
     t.wait_ready_pods(3);
@@ -52,9 +56,15 @@ fn a_new_selector_releases_the_old_pods() {
 #[test]
 fn a_replica_set_of_the_same_name_and_labels_keeps_its_own_pods() {
     let t = Test::new();
-    let owners = [t.create(controller("web", 2)), t.create(replica_set("web", 1))];
+    let owners = [
+        t.create(controller("web", 2)),
+        t.create(replica_set("web", 1)),
+    ];
     t.wait_status("rc/web", json!({"replicas": 2, "readyReplicas": 2}));
     t.wait_status("rs/web", json!({"replicas": 1, "readyReplicas": 1}));
     let pods = t.wait_ready_pods(3);
-    assert_eq!(owners.map(|owner| count(&pods, |pod| *pod.controller() == owner.owner_reference())), [2, 1]);
+    assert_eq!(
+        owners.map(|owner| count(&pods, |pod| *pod.controller() == owner.owner_reference())),
+        [2, 1]
+    );
 }

@@ -10,14 +10,20 @@ fn simulated_nodes_take_pods_through_their_life() {
     t.create(pod("plain", "web"));
     let plain = t.wait("pod/plain", "ready", Value::is_ready);
     plain.assert_has(json!({"status": {"phase": "Running", "containerStatuses": [{"name": "app", "ready": true}]}}));
-    assert!(plain.text("/status/podIPs/0/ip").starts_with("10.") && plain.text("/status/podIPs/1/ip").contains(':'));
+    assert!(
+        plain.text("/status/podIPs/0/ip").starts_with("10.")
+            && plain.text("/status/podIPs/1/ip").contains(':')
+    );
 
     // A pod waits for its gate, and for a node that suits it.
-    t.create(
-        pod("picky", "web")
-            .with(json!({"spec": {"nodeSelector": {"disk": "ssd"}, "schedulingGates": [{"name": "a"}]}})),
-    );
-    block_on(t.nodes().add("fast", json!({"metadata": {"labels": {"disk": "ssd"}}}))).unwrap();
+    t.create(pod("picky", "web").with(
+        json!({"spec": {"nodeSelector": {"disk": "ssd"}, "schedulingGates": [{"name": "a"}]}}),
+    ));
+    block_on(
+        t.nodes()
+            .add("fast", json!({"metadata": {"labels": {"disk": "ssd"}}})),
+    )
+    .unwrap();
     assert!(t.get("pod/picky")["spec"]["nodeName"].is_null());
     t.patch("pod/picky", json!({"spec": {"schedulingGates": null}}));
     let picky = t.wait("pod/picky", "ready", Value::is_ready);
@@ -25,10 +31,15 @@ fn simulated_nodes_take_pods_through_their_life() {
     assert_ne!(picky["status"]["podIP"], plain["status"]["podIP"]);
 
     t.set_pod("plain", PodState::Crashing(3));
-    t.get("pod/plain")["status"].assert_has(json!({"containerStatuses": [{"ready": false, "restartCount": 3}]}));
-    t.set_pod("plain", PodState::ExitedAt(7, "2020-01-02T03:04:05Z".parse().unwrap()));
+    t.get("pod/plain")["status"]
+        .assert_has(json!({"containerStatuses": [{"ready": false, "restartCount": 3}]}));
+    t.set_pod(
+        "plain",
+        PodState::ExitedAt(7, "2020-01-02T03:04:05Z".parse().unwrap()),
+    );
     let ended = json!({"terminated": {"exitCode": 7, "finishedAt": "2020-01-02T03:04:05Z"}});
-    t.get("pod/plain")["status"].assert_has(json!({"phase": "Failed", "containerStatuses": [{"state": ended}]}));
+    t.get("pod/plain")["status"]
+        .assert_has(json!({"phase": "Failed", "containerStatuses": [{"state": ended}]}));
 
     t.script_shutdown(|_| Shutdown::Hold);
     t.delete("pod/picky");
@@ -37,7 +48,10 @@ fn simulated_nodes_take_pods_through_their_life() {
     let pods = t.record("pods");
     t.script_shutdown(|_| Shutdown::Exit(0));
     t.wait_gone("pod/picky");
-    assert_eq!(pods.peak(|pods| count(pods, |pod| pod["status"]["phase"] == "Succeeded")), 1);
+    assert_eq!(
+        pods.peak(|pods| count(pods, |pod| pod["status"]["phase"] == "Succeeded")),
+        1
+    );
 
     // A silent node does nothing, while the others renew their leases twice.
     let leases = t.in_namespace("kube-node-lease");
@@ -59,22 +73,34 @@ fn simulated_nodes_take_pods_through_their_life() {
 
 #[test]
 fn a_control_plane_knows_its_users_and_survives_a_restart() {
-    let t = Test::own_cluster().nodes(1).api_server_flag("--default-not-ready-toleration-seconds=7").start();
+    let t = Test::own_cluster()
+        .nodes(1)
+        .api_server_flag("--default-not-ready-toleration-seconds=7")
+        .start();
     for groups in [&["a", "b"][..], &["a", "b", "c"]] {
-        let client = block_on(Client::from_kubeconfig(&t.plane().kubeconfig_for("jo", groups).unwrap())).unwrap();
+        let client = block_on(Client::from_kubeconfig(
+            &t.plane().kubeconfig_for("jo", groups).unwrap(),
+        ))
+        .unwrap();
         let review = object("authentication.k8s.io/v1", "SelfSubjectReview", "");
         let review = block_on(client.create(&t.collection("selfsubjectreviews"), &review)).unwrap();
         review["status"]["userInfo"].assert_has(json!({"username": "jo", "groups": groups}));
         let refused = block_on(client.create(&t.collection("pods"), &pod("web", "web")));
         assert_eq!(refused.unwrap_err().code(), Some(403));
     }
-    let write = t.until("the refusal is audited", || t.writes().pop().ok_or_else(String::new));
-    assert_eq!((&*write.user, &*write.verb, &*write.resource, write.code), ("jo", "create", "pods", 403));
+    let write = t.until("the refusal is audited", || {
+        t.writes().pop().ok_or_else(String::new)
+    });
+    assert_eq!(
+        (&*write.user, &*write.verb, &*write.resource, write.code),
+        ("jo", "create", "pods", 403)
+    );
 
     t.plane().stop_api_server();
     assert_eq!(t.try_list("pods").unwrap_err().code(), None);
     block_on(t.plane().restart_api_server()).unwrap();
-    t.create(pod("web", "web"))["spec"].assert_has(json!({"tolerations": [{"tolerationSeconds": 7}]}));
+    t.create(pod("web", "web"))["spec"]
+        .assert_has(json!({"tolerations": [{"tolerationSeconds": 7}]}));
     t.wait("pod/web", "ready", Value::is_ready);
     assert!(t.kubectl("get pods").contains("Running"));
 }
@@ -85,24 +111,54 @@ fn every_test_gets_a_namespace_in_which_the_manager_works() {
     t.create(deployment("web", 2));
     t.wait_ready_pods(2);
     t.barrier();
-    let creates = t.writes().into_iter().filter(|write| write.verb == "create" && write.resource == "pods");
+    let creates = t
+        .writes()
+        .into_iter()
+        .filter(|write| write.verb == "create" && write.resource == "pods");
     let users: Vec<_> = creates.map(|write| write.user).collect();
-    assert_eq!(users, ["system:serviceaccount:kube-system:replicaset-controller"; 2]);
+    assert_eq!(
+        users,
+        ["system:serviceaccount:kube-system:replicaset-controller"; 2]
+    );
 }
 
 #[test]
 fn admission_turns_writes_away_in_one_namespace_while_it_is_told_to() {
     let t = Test::new();
     let neighbour = t.another_namespace();
-    let create = |t: &Test, name: &str| t.try_create(object("v1", "ConfigMap", name)).err().and_then(|it| it.code());
+    let create = |t: &Test, name: &str| {
+        t.try_create(object("v1", "ConfigMap", name))
+            .err()
+            .and_then(|it| it.code())
+    };
 
-    t.set_refused_if(Operation::Create, "configmaps", "object.metadata.name != 'spared'", true);
-    assert_eq!([create(&t, "a"), create(&t, "spared"), create(&neighbour, "a")], [Some(403), None, None]);
-    t.set_refused_if(Operation::Create, "configmaps", "object.metadata.name != 'spared'", false);
+    t.set_refused_if(
+        Operation::Create,
+        "configmaps",
+        "object.metadata.name != 'spared'",
+        true,
+    );
+    assert_eq!(
+        [
+            create(&t, "a"),
+            create(&t, "spared"),
+            create(&neighbour, "a")
+        ],
+        [Some(403), None, None]
+    );
+    t.set_refused_if(
+        Operation::Create,
+        "configmaps",
+        "object.metadata.name != 'spared'",
+        false,
+    );
     assert_eq!(create(&t, "a"), None);
 
     t.set_dead_webhook(Operation::Create, "configmaps", true);
-    assert_eq!([create(&t, "b"), create(&neighbour, "b")], [Some(500), None]);
+    assert_eq!(
+        [create(&t, "b"), create(&neighbour, "b")],
+        [Some(500), None]
+    );
     t.set_dead_webhook(Operation::Create, "configmaps", false);
     assert_eq!(create(&t, "b"), None);
 }

@@ -12,7 +12,11 @@ use crate::{
     views::secret::{self, BootstrapToken},
 };
 
-const NAMES: Names = Names { queue: "token_cleaner", account: "token-cleaner", component: "token-cleaner" };
+const NAMES: Names = Names {
+    queue: "token_cleaner",
+    account: "token-cleaner",
+    component: "token-cleaner",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let tokens = BootstrapToken::informer(setup.manager.cluster().cache());

@@ -19,8 +19,11 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "bootstrap_signer_queue", account: "bootstrap-signer", component: "bootstrap-signer" };
+const NAMES: Names = Names {
+    queue: "bootstrap_signer_queue",
+    account: "bootstrap-signer",
+    component: "bootstrap-signer",
+};
 const SIGNATURE_PREFIX: &str = "jws-kubeconfig-";
 
 fn cluster_info() -> Key {
@@ -29,11 +32,17 @@ fn cluster_info() -> Key {
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (cache, Key { namespace, name }) = (setup.manager.cluster().cache(), cluster_info());
-    let selection = Selection::all().namespaces([namespace]).field("metadata.name", &name);
-    let signer =
-        Signer { info: cache.informer_with(&ConfigMap::KIND, selection), tokens: BootstrapToken::informer(cache) };
+    let selection = Selection::all()
+        .namespaces([namespace])
+        .field("metadata.name", &name);
+    let signer = Signer {
+        info: cache.informer_with(&ConfigMap::KIND, selection),
+        tokens: BootstrapToken::informer(cache),
+    };
     let controller = setup.controller(NAMES)?.for_(&signer.info);
-    controller.watches(&signer.tokens, handler::map(|_| [cluster_info()])).plan(signer);
+    controller
+        .watches(&signer.tokens, handler::map(|_| [cluster_info()]))
+        .plan(signer);
     Ok(())
 }
 
@@ -57,27 +66,53 @@ impl Planner for Signer {
 }
 
 fn decide(info: &Ref<ConfigMap>, tokens: &[Ref<BootstrapToken>], plan: &mut Plan) {
-    let Some(kubeconfig) = info.data.get("kubeconfig") else { return };
+    let Some(kubeconfig) = info.data.get("kubeconfig") else {
+        return;
+    };
     let now = plan.now();
-    let valid = tokens.iter().filter(|token| signs(token) && token.expires.is_none_or(|expires| now < expires));
-    valid.clone().filter_map(|token| token.expires).for_each(|expires| plan.wake_at(expires));
-    let signatures = valid.map(|token| (format!("{SIGNATURE_PREFIX}{}", token.id).into(), sign(kubeconfig, token)));
-    let others = info.data.entries().iter().filter(|(key, _)| !key.starts_with(SIGNATURE_PREFIX)).cloned();
+    let valid = tokens
+        .iter()
+        .filter(|token| signs(token) && token.expires.is_none_or(|expires| now < expires));
+    valid
+        .clone()
+        .filter_map(|token| token.expires)
+        .for_each(|expires| plan.wake_at(expires));
+    let signatures = valid.map(|token| {
+        (
+            format!("{SIGNATURE_PREFIX}{}", token.id).into(),
+            sign(kubeconfig, token),
+        )
+    });
+    let others = info
+        .data
+        .entries()
+        .iter()
+        .filter(|(key, _)| !key.starts_with(SIGNATURE_PREFIX))
+        .cloned();
     let update = Update::of(info).set(DATA, others.chain(signatures).collect());
     plan.write(update.because("each valid bootstrap token signs its kubeconfig"));
 }
 
 fn signs(token: &Object<BootstrapToken>) -> bool {
     let id = token.id.as_str();
-    let well_formed = id.len() == 6 && id.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
-    well_formed && token.meta.name().strip_prefix("bootstrap-token-") == Some(id) && !token.signing_key.is_empty()
+    let well_formed = id.len() == 6
+        && id
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+    well_formed
+        && token.meta.name().strip_prefix("bootstrap-token-") == Some(id)
+        && !token.signing_key.is_empty()
 }
 
 /// A JWS without its payload. kubeadm compares it as text, so the header must be exactly this.
 fn sign(content: &str, token: &BootstrapToken) -> Str {
-    let header = BASE64_URL_SAFE_NO_PAD.encode(format!(r#"{{"alg":"HS256","kid":"{}"}}"#, token.id));
+    let header =
+        BASE64_URL_SAFE_NO_PAD.encode(format!(r#"{{"alg":"HS256","kid":"{}"}}"#, token.id));
     let signed = format!("{header}.{}", BASE64_URL_SAFE_NO_PAD.encode(content));
-    let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &token.signing_key), signed.as_bytes());
+    let signature = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, &token.signing_key),
+        signed.as_bytes(),
+    );
     format!("{header}..{}", BASE64_URL_SAFE_NO_PAD.encode(signature)).into()
 }
 
@@ -91,8 +126,11 @@ mod tests {
     #[test]
     fn only_valid_tokens_sign_and_the_next_expiry_wakes_the_signer() {
         let token = |name: &str, id: &str, key: &'static str, left: i64| {
-            let token =
-                BootstrapToken { id: id.into(), signing_key: key.into(), expires: Some(NOW.plus_seconds(left)) };
+            let token = BootstrapToken {
+                id: id.into(),
+                signing_key: key.into(),
+                expires: Some(NOW.plus_seconds(left)),
+            };
             Object::new(Draft::new(&format!("bootstrap-token-{name}")).meta(), token)
         };
         let tokens = [
@@ -102,13 +140,25 @@ mod tests {
             token("eeeeee", "eeeeee", "", 5),
             token("f", "f", "hidden", 5),
         ];
-        let data = Map::from_iter([("kubeconfig", "text"), ("jws-kubeconfig-gone00", "old"), ("other", "stays")]);
+        let data = Map::from_iter([
+            ("kubeconfig", "text"),
+            ("jws-kubeconfig-gone00", "old"),
+            ("other", "stays"),
+        ]);
         let mut plan = Plan::at(NOW);
 
-        decide(&Draft::new("cluster-info").with(DATA, data).view(), &tokens, &mut plan);
+        decide(
+            &Draft::new("cluster-info").with(DATA, data).view(),
+            &tokens,
+            &mut plan,
+        );
 
         let written = plan.writes()[0].field(DATA).unwrap();
-        let keys: Vec<_> = written.entries().iter().map(|(key, _)| key.as_str()).collect();
+        let keys: Vec<_> = written
+            .entries()
+            .iter()
+            .map(|(key, _)| key.as_str())
+            .collect();
         assert_eq!(keys, ["jws-kubeconfig-aaaaaa", "kubeconfig", "other"]);
         assert_eq!(plan.wake(), Some(NOW.plus_seconds(60)));
         assert!(!format!("{plan:?} {tokens:?}").contains("hidden"));

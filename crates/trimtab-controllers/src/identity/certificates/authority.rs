@@ -25,9 +25,18 @@ const BACKDATE: Duration = Duration::from_secs(300);
 const LONG_LIFE: Duration = Duration::from_secs(8 * 3600);
 
 const ALGORITHMS: [(SignatureScheme, &[u64]); 4] = [
-    (SignatureScheme::RSA_PKCS1_SHA256, &[1, 2, 840, 113549, 1, 1, 11]),
-    (SignatureScheme::ECDSA_NISTP256_SHA256, &[1, 2, 840, 10045, 4, 3, 2]),
-    (SignatureScheme::ECDSA_NISTP384_SHA384, &[1, 2, 840, 10045, 4, 3, 3]),
+    (
+        SignatureScheme::RSA_PKCS1_SHA256,
+        &[1, 2, 840, 113549, 1, 1, 11],
+    ),
+    (
+        SignatureScheme::ECDSA_NISTP256_SHA256,
+        &[1, 2, 840, 10045, 4, 3, 2],
+    ),
+    (
+        SignatureScheme::ECDSA_NISTP384_SHA384,
+        &[1, 2, 840, 10045, 4, 3, 3],
+    ),
     (SignatureScheme::ED25519, &[1, 3, 101, 112]),
 ];
 
@@ -42,8 +51,12 @@ pub struct Order {
 
 /// The CA's certificate. A file with several is refused, as it does not say which of them signs.
 pub fn certificate_of(ca: &CertifiedKey) -> Result<X509Certificate<'_>, String> {
-    let [der] = ca.cert.as_slice() else { return Err(format!("expected 1 certificate, found {}", ca.cert.len())) };
-    X509Certificate::from_der(der).map(|(_, certificate)| certificate).map_err(|error| error.to_string())
+    let [der] = ca.cert.as_slice() else {
+        return Err(format!("expected 1 certificate, found {}", ca.cert.len()));
+    };
+    X509Certificate::from_der(der)
+        .map(|(_, certificate)| certificate)
+        .map_err(|error| error.to_string())
 }
 
 impl Order {
@@ -55,10 +68,20 @@ impl Order {
             return Err(format!("the signer's CA expired at {ca_ends}"));
         }
         let not_before = self.now - BACKDATE;
-        let not_after = ca_ends.min(if self.lifetime < LONG_LIFE { self.now } else { not_before } + self.lifetime);
+        let not_after = ca_ends.min(
+            if self.lifetime < LONG_LIFE {
+                self.now
+            } else {
+                not_before
+            } + self.lifetime,
+        );
 
-        let signer = |(scheme, oid): &(_, &'static [u64])| Some((ca.key.choose_scheme(&[*scheme])?, *oid));
-        let (signer, oid) = ALGORITHMS.iter().find_map(signer).ok_or("the CA's key is of an unknown type")?;
+        let signer =
+            |(scheme, oid): &(_, &'static [u64])| Some((ca.key.choose_scheme(&[*scheme])?, *oid));
+        let (signer, oid) = ALGORITHMS
+            .iter()
+            .find_map(signer)
+            .ok_or("the CA's key is of an unknown type")?;
         let algorithm = yasna::construct_der(|writer| {
             writer.write_sequence(|writer| {
                 writer.next().write_oid(&ObjectIdentifier::from_slice(oid));
@@ -68,21 +91,35 @@ impl Order {
             });
         });
         let mut serial = [0; 16];
-        SystemRandom::new().fill(&mut serial).map_err(|_| "the system gives no random numbers")?;
+        SystemRandom::new()
+            .fill(&mut serial)
+            .map_err(|_| "the system gives no random numbers")?;
 
         let subject = yasna::construct_der(|writer| self.write_subject(writer));
-        let issuer_key = issuer.extensions().iter().find_map(|extension| match extension.parsed_extension() {
-            ParsedExtension::SubjectKeyIdentifier(id) if subject != issuer.subject().as_raw() => Some(id.0),
-            _ => None,
-        });
+        let issuer_key =
+            issuer
+                .extensions()
+                .iter()
+                .find_map(|extension| match extension.parsed_extension() {
+                    ParsedExtension::SubjectKeyIdentifier(id)
+                        if subject != issuer.subject().as_raw() =>
+                    {
+                        Some(id.0)
+                    }
+                    _ => None,
+                });
         let body = yasna::construct_der(|writer| {
             writer.write_sequence(|writer| {
-                writer.next().write_tagged(Tag::context(0), |writer| writer.write_u8(2));
+                writer
+                    .next()
+                    .write_tagged(Tag::context(0), |writer| writer.write_u8(2));
                 writer.next().write_bigint_bytes(&serial, true);
                 writer.next().write_der(&algorithm);
                 writer.next().write_der(issuer.subject().as_raw());
                 writer.next().write_sequence(|writer| {
-                    [not_before, not_after].into_iter().for_each(|time| write_time(writer.next(), time));
+                    [not_before, not_after]
+                        .into_iter()
+                        .for_each(|time| write_time(writer.next(), time));
                 });
                 writer.next().write_der(&subject);
                 writer.next().write_der(&self.request.public_key);
@@ -96,21 +133,34 @@ impl Order {
             writer.write_sequence(|writer| {
                 writer.next().write_der(&body);
                 writer.next().write_der(&algorithm);
-                writer.next().write_bitvec_bytes(&signature, signature.len() * 8);
+                writer
+                    .next()
+                    .write_bitvec_bytes(&signature, signature.len() * 8);
             });
         });
         let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        Ok(pem::encode_config(&pem::Pem::new("CERTIFICATE", certificate), unix))
+        Ok(pem::encode_config(
+            &pem::Pem::new("CERTIFICATE", certificate),
+            unix,
+        ))
     }
 
     fn write_subject(&self, writer: DERWriter<'_>) {
-        let printable = |text: &str| text.bytes().all(|it| it.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&it));
+        let printable = |text: &str| {
+            text.bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&it))
+        };
         writer.write_sequence(|writer| {
             for (number, values) in &self.request.subject {
                 writer.next().write_set_of(|writer| {
                     for value in values {
                         writer.next().write_sequence(|writer| {
-                            writer.next().write_oid(&ObjectIdentifier::from_slice(&[2, 5, 4, (*number).into()]));
+                            writer.next().write_oid(&ObjectIdentifier::from_slice(&[
+                                2,
+                                5,
+                                4,
+                                (*number).into(),
+                            ]));
                             match printable(value) {
                                 true => writer.next().write_printable_string(value),
                                 false => writer.next().write_utf8_string(value),
@@ -125,7 +175,9 @@ impl Order {
     fn write_extensions(&self, writer: &mut DERWriterSeq<'_>, issuer_key: Option<&[u8]>) {
         let mut extension = |number: u64, critical: bool, write: &dyn Fn(DERWriter<'_>)| {
             writer.next().write_sequence(|writer| {
-                writer.next().write_oid(&ObjectIdentifier::from_slice(&[2, 5, 29, number]));
+                writer
+                    .next()
+                    .write_oid(&ObjectIdentifier::from_slice(&[2, 5, 29, number]));
                 if critical {
                     writer.next().write_bool(true);
                 }
@@ -138,24 +190,32 @@ impl Order {
         let (Usages { bits, purposes }, names) = (&self.usages, &self.request.alternative_names);
         if *bits != 0 {
             let length = 16 - bits.trailing_zeros() as usize;
-            extension(15, true, &|writer| writer.write_bitvec_bytes(&bits.to_be_bytes()[..length.div_ceil(8)], length));
+            extension(15, true, &|writer| {
+                writer.write_bitvec_bytes(&bits.to_be_bytes()[..length.div_ceil(8)], length)
+            });
         }
         if !purposes.is_empty() {
             extension(37, false, &|writer| {
                 writer.write_sequence(|writer| {
-                    purposes.iter().for_each(|oid| writer.next().write_oid(&ObjectIdentifier::from_slice(oid)));
+                    purposes.iter().for_each(|oid| {
+                        writer.next().write_oid(&ObjectIdentifier::from_slice(oid))
+                    });
                 });
             });
         }
         // Empty basic constraints say that it is no CA.
         extension(19, true, &|writer| writer.write_sequence(|_| {}));
         if let Some(key) = issuer_key {
-            extension(35, false, &|writer| writer.write_sequence(|writer| tagged(writer.next(), 0, key)));
+            extension(35, false, &|writer| {
+                writer.write_sequence(|writer| tagged(writer.next(), 0, key))
+            });
         }
         if !names.is_empty() {
             extension(17, self.request.subject.is_empty(), &|writer| {
                 writer.write_sequence(|writer| {
-                    names.iter().for_each(|(kind, name)| tagged(writer.next(), tag_of(*kind), name));
+                    names
+                        .iter()
+                        .for_each(|(kind, name)| tagged(writer.next(), tag_of(*kind), name));
                 });
             });
         }
@@ -174,6 +234,10 @@ fn tag_of(kind: NameType) -> u64 {
 /// RFC 5280 asks for two digits of the year until 2049.
 fn write_time(writer: DERWriter<'_>, time: Time) {
     let text = time.timestamp().strftime("%Y%m%d%H%M%SZ").to_string();
-    let (tag, text) = if text.as_str() < "2050" { (TAG_UTCTIME, &text[2..]) } else { (TAG_GENERALIZEDTIME, &text[..]) };
+    let (tag, text) = if text.as_str() < "2050" {
+        (TAG_UTCTIME, &text[2..])
+    } else {
+        (TAG_GENERALIZEDTIME, &text[..])
+    };
     writer.write_tagged_der(&TaggedDerValue::from_tag_and_bytes(tag, text.into()));
 }

@@ -23,7 +23,10 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let requests = setup.informer();
-    setup.controller(names("certificate-csrcleaner"))?.for_(&requests).plan(Cleaner(requests));
+    setup
+        .controller(names("certificate-csrcleaner"))?
+        .for_(&requests)
+        .plan(Cleaner(requests));
     Ok(())
 }
 
@@ -35,16 +38,20 @@ impl Planner for Cleaner {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        self.0.get(key).filter(|request| !request.meta.is_deleting())
+        self.0
+            .get(key)
+            .filter(|request| !request.meta.is_deleting())
     }
 
     fn plan(&self, request: &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         match end_of(request) {
             Some((end, _)) if plan.now() < end => plan.wake_at(end),
             // Unchanged, since it may just have been approved or issued.
-            Some((_, reason)) => {
-                plan.write(Delete::of(CertificateRequest::KIND, &request.meta).if_unchanged().because(reason))
-            }
+            Some((_, reason)) => plan.write(
+                Delete::of(CertificateRequest::KIND, &request.meta)
+                    .if_unchanged()
+                    .because(reason),
+            ),
             None => {}
         }
     }
@@ -58,14 +65,27 @@ pub(super) fn end_of(request: &Object<CertificateRequest>) -> Option<(Time, &'st
     // The hour is for the requester to fetch the certificate, which a signer may deliver long after the approval.
     let delivered = when(APPROVED).max(valid_from).filter(|_| issued);
     let ends = [
-        (request.conditions.is_empty().then(|| request.meta.created()), DAY, "it has been pending for a day"),
+        (
+            request
+                .conditions
+                .is_empty()
+                .then(|| request.meta.created()),
+            DAY,
+            "it has been pending for a day",
+        ),
         (when(DENIED), HOUR, "it was denied an hour ago"),
         (when(FAILED), HOUR, "it failed an hour ago"),
-        (when(APPROVED).filter(|_| !issued), DAY, "it was approved a day ago, and never issued"),
+        (
+            when(APPROVED).filter(|_| !issued),
+            DAY,
+            "it was approved a day ago, and never issued",
+        ),
         (delivered, HOUR, "it was approved and issued an hour ago"),
         (expiry, Duration::ZERO, "its certificate has expired"),
     ];
-    ends.into_iter().filter_map(|(since, kept, reason)| Some((since? + kept, reason))).min()
+    ends.into_iter()
+        .filter_map(|(since, kept, reason)| Some((since? + kept, reason)))
+        .min()
 }
 
 /// When a certificate becomes valid, and when it expires.
@@ -73,5 +93,8 @@ fn validity(pem: &[u8]) -> Option<(Time, Time)> {
     let block = pem::parse(pem).ok()?;
     let (_, certificate) = X509Certificate::from_der(block.contents()).ok()?;
     let validity = certificate.validity();
-    Some((Time::from_unix(validity.not_before.timestamp()), Time::from_unix(validity.not_after.timestamp())))
+    Some((
+        Time::from_unix(validity.not_before.timestamp()),
+        Time::from_unix(validity.not_after.timestamp()),
+    ))
 }

@@ -19,12 +19,39 @@ use crate::{
 };
 
 const fn names(queue: &'static str) -> Names {
-    Names { queue, account: "certificate-controller", component: "certificate-controller" }
+    Names {
+        queue,
+        account: "certificate-controller",
+        component: "certificate-controller",
+    }
 }
 
 /// The request's conditions, and one more that is true as of `now`.
-fn with_condition(request: &CertificateRequest, kind: &str, reason: &str, message: &str, now: Time) -> Vec<Condition> {
-    let (kind, reason, message, now) = (kind.into(), reason.into(), message.into(), Some(now.truncated()));
-    let condition = Condition { kind, reason, message, last_update: now, last_transition: now, status: TRUE.into() };
-    request.conditions.iter().cloned().chain([condition]).collect()
+fn with_condition(
+    request: &CertificateRequest,
+    kind: &str,
+    reason: &str,
+    message: &str,
+    now: Time,
+) -> Vec<Condition> {
+    let (kind, reason, message, now) = (
+        kind.into(),
+        reason.into(),
+        message.into(),
+        Some(now.truncated()),
+    );
+    let condition = Condition {
+        kind,
+        reason,
+        message,
+        last_update: now,
+        last_transition: now,
+        status: TRUE.into(),
+    };
+    request
+        .conditions
+        .iter()
+        .cloned()
+        .chain([condition])
+        .collect()
 }

@@ -35,24 +35,38 @@ pub enum NameType {
 
 impl Request {
     pub fn parse(pem: &[u8]) -> Result<Self, String> {
-        let block = pem::parse(pem).ok().filter(|block| block.tag() == "CERTIFICATE REQUEST");
+        let block = pem::parse(pem)
+            .ok()
+            .filter(|block| block.tag() == "CERTIFICATE REQUEST");
         let block = block.ok_or("PEM block type must be CERTIFICATE REQUEST")?;
-        let (_, request) = X509CertificationRequest::from_der(block.contents()).map_err(|error| error.to_string())?;
+        let (_, request) = X509CertificationRequest::from_der(block.contents())
+            .map_err(|error| error.to_string())?;
         let info = &request.certification_request_info;
 
         let mut subject = Vec::new();
         for number in ATTRIBUTES {
-            let attributes = info.subject.iter_attributes().filter(|it| it.attr_type().as_bytes() == [0x55, 4, number]);
-            let mut values = attributes.map(|it| text(it.attr_value())).collect::<Result<Vec<_>, _>>()?;
+            let attributes = info
+                .subject
+                .iter_attributes()
+                .filter(|it| it.attr_type().as_bytes() == [0x55, 4, number]);
+            let mut values = attributes
+                .map(|it| text(it.attr_value()))
+                .collect::<Result<Vec<_>, _>>()?;
             if [COMMON_NAME, SERIAL_NUMBER].contains(&number) {
-                values = values.pop().filter(|last| !last.is_empty()).into_iter().collect();
+                values = values
+                    .pop()
+                    .filter(|last| !last.is_empty())
+                    .into_iter()
+                    .collect();
             }
             subject.extend((!values.is_empty()).then_some((number, values)));
         }
 
         let mut alternative_names = Vec::new();
         for extension in request.requested_extensions().into_iter().flatten() {
-            let ParsedExtension::SubjectAlternativeName(names) = extension else { continue };
+            let ParsedExtension::SubjectAlternativeName(names) = extension else {
+                continue;
+            };
             for name in &names.general_names {
                 alternative_names.push(match name {
                     GeneralName::DNSName(name) => (NameType::Dns, name.as_bytes().to_vec()),
@@ -64,11 +78,18 @@ impl Request {
             }
         }
         alternative_names.sort_by_key(|(kind, _)| *kind);
-        Ok(Self { subject, public_key: info.subject_pki.raw.to_vec(), alternative_names })
+        Ok(Self {
+            subject,
+            public_key: info.subject_pki.raw.to_vec(),
+            alternative_names,
+        })
     }
 
     fn values(&self, attribute: u8) -> &[String] {
-        self.subject.iter().find(|(number, _)| *number == attribute).map_or(&[], |(_, values)| values)
+        self.subject
+            .iter()
+            .find(|(number, _)| *number == attribute)
+            .map_or(&[], |(_, values)| values)
     }
 
     pub fn common_name(&self) -> &str {
@@ -80,13 +101,17 @@ impl Request {
     }
 
     pub fn names(&self, kind: NameType) -> bool {
-        self.alternative_names.iter().any(|(known, _)| *known == kind)
+        self.alternative_names
+            .iter()
+            .any(|(known, _)| *known == kind)
     }
 }
 
 /// An IPv4 address in its IPv6 form is signed as four bytes.
 fn shortest(address: &[u8]) -> Vec<u8> {
-    let mapped = <[u8; 16]>::try_from(address).ok().and_then(|bytes| std::net::Ipv6Addr::from(bytes).to_ipv4_mapped());
+    let mapped = <[u8; 16]>::try_from(address)
+        .ok()
+        .and_then(|bytes| std::net::Ipv6Addr::from(bytes).to_ipv4_mapped());
     mapped.map_or_else(|| address.to_vec(), |address| address.octets().to_vec())
 }
 

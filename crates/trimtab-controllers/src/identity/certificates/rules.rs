@@ -32,9 +32,15 @@ impl Signer {
                 };
                 Err(format!("{kind} subjectAltNames are not allowed"))
             };
-            kinds.iter().find(|kind| request.names(**kind)).map_or(Ok(()), refusal)
+            kinds
+                .iter()
+                .find(|kind| request.names(**kind))
+                .map_or(Ok(()), refusal)
         };
-        let in_nodes = require(request.organizations() == ["system:nodes"], "subject organization is not system:nodes");
+        let in_nodes = require(
+            request.organizations() == ["system:nodes"],
+            "subject organization is not system:nodes",
+        );
         let is_node = require(
             request.common_name().starts_with("system:node:"),
             "subject common name does not begin with system:node:",
@@ -49,12 +55,20 @@ impl Signer {
                     .and(is_node)
             }
             Self::KubeletClient => in_nodes
-                .and(forbid(&[NameType::Dns, NameType::Email, NameType::Ip, NameType::Uri]))
+                .and(forbid(&[
+                    NameType::Dns,
+                    NameType::Email,
+                    NameType::Ip,
+                    NameType::Uri,
+                ]))
                 .and(is_node)
                 .and(kubelet_usages(usages, CLIENT_AUTH)),
             Self::Client => {
                 let allowed = [DIGITAL_SIGNATURE, KEY_ENCIPHERMENT, CLIENT_AUTH];
-                if let Some(usage) = usages.iter().find(|usage| !allowed.contains(&usage.as_str())) {
+                if let Some(usage) = usages
+                    .iter()
+                    .find(|usage| !allowed.contains(&usage.as_str()))
+                {
                     return Err(format!("invalid usage for client certificate: {usage}"));
                 }
                 let missing = "missing required usage for client certificate: client auth";
@@ -73,6 +87,16 @@ fn require(holds: bool, refusal: &str) -> Result<(), String> {
 /// Exactly these, though only an RSA key needs key encipherment.
 fn kubelet_usages(usages: &[Str], purpose: &str) -> Result<(), String> {
     let expected = BTreeSet::from([DIGITAL_SIGNATURE, KEY_ENCIPHERMENT, purpose]);
-    let asked: BTreeSet<_> = usages.iter().map(Str::as_str).chain([KEY_ENCIPHERMENT]).collect();
-    require(asked == expected, &format!("usages did not match [{}]", Vec::from_iter(expected).join(" ")))
+    let asked: BTreeSet<_> = usages
+        .iter()
+        .map(Str::as_str)
+        .chain([KEY_ENCIPHERMENT])
+        .collect();
+    require(
+        asked == expected,
+        &format!(
+            "usages did not match [{}]",
+            Vec::from_iter(expected).join(" ")
+        ),
+    )
 }

@@ -20,7 +20,10 @@ const PURPOSES: [(&[&str], &[u64]); 12] = [
     (&["server auth"], &[1, 3, 6, 1, 5, 5, 7, 3, 1]),
     (&["client auth"], &[1, 3, 6, 1, 5, 5, 7, 3, 2]),
     (&["code signing"], &[1, 3, 6, 1, 5, 5, 7, 3, 3]),
-    (&["email protection", "s/mime"], &[1, 3, 6, 1, 5, 5, 7, 3, 4]),
+    (
+        &["email protection", "s/mime"],
+        &[1, 3, 6, 1, 5, 5, 7, 3, 4],
+    ),
     (&["ipsec end system"], &[1, 3, 6, 1, 5, 5, 7, 3, 5]),
     (&["ipsec tunnel"], &[1, 3, 6, 1, 5, 5, 7, 3, 6]),
     (&["ipsec user"], &[1, 3, 6, 1, 5, 5, 7, 3, 7]),
@@ -40,14 +43,30 @@ pub struct Usages {
 
 impl Usages {
     pub fn parse(usages: &[Str]) -> Result<Self, String> {
-        let known = || BITS.into_iter().chain(PURPOSES.map(|(names, _)| names)).flatten();
-        if let Some(unknown) = usages.iter().find(|usage| !known().any(|known| *usage == known)) {
+        let known = || {
+            BITS.into_iter()
+                .chain(PURPOSES.map(|(names, _)| names))
+                .flatten()
+        };
+        if let Some(unknown) = usages
+            .iter()
+            .find(|usage| !known().any(|known| *usage == known))
+        {
             return Err(format!("unrecognized usage value {unknown:?}"));
         }
         let asked = |names: &[&str]| usages.iter().any(|usage| names.contains(&usage.as_str()));
         Ok(Self {
-            bits: BITS.iter().enumerate().filter(|(_, names)| asked(names)).map(|(bit, _)| 0x8000 >> bit).sum(),
-            purposes: PURPOSES.iter().filter(|(names, _)| asked(names)).map(|(_, purpose)| *purpose).collect(),
+            bits: BITS
+                .iter()
+                .enumerate()
+                .filter(|(_, names)| asked(names))
+                .map(|(bit, _)| 0x8000 >> bit)
+                .sum(),
+            purposes: PURPOSES
+                .iter()
+                .filter(|(names, _)| asked(names))
+                .map(|(_, purpose)| *purpose)
+                .collect(),
         })
     }
 }

@@ -18,16 +18,29 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "serviceaccount", account: "service-account-controller", component: "service-account-controller" };
+const NAMES: Names = Names {
+    queue: "serviceaccount",
+    account: "service-account-controller",
+    component: "service-account-controller",
+};
 const DEFAULT: &str = "default";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (namespaces, accounts) = (setup.informer::<Namespace>(), setup.informer::<ServiceAccount>());
-    let its_namespace =
-        |account: &Object<_>| (account.meta.name() == DEFAULT).then(|| Key::cluster(account.meta.namespace()));
-    let controller = setup.controller(NAMES)?.for_(&namespaces).watches(&accounts, handler::map(its_namespace));
-    controller.plan(DefaultAccounts { namespaces, accounts });
+    let (namespaces, accounts) = (
+        setup.informer::<Namespace>(),
+        setup.informer::<ServiceAccount>(),
+    );
+    let its_namespace = |account: &Object<_>| {
+        (account.meta.name() == DEFAULT).then(|| Key::cluster(account.meta.namespace()))
+    };
+    let controller = setup
+        .controller(NAMES)?
+        .for_(&namespaces)
+        .watches(&accounts, handler::map(its_namespace));
+    controller.plan(DefaultAccounts {
+        namespaces,
+        accounts,
+    });
     Ok(())
 }
 
@@ -44,11 +57,19 @@ impl Planner for DefaultAccounts {
 
     fn observe(&self, key: &Key) -> Option<Str> {
         let active = self.namespaces.get(key)?.phase == Phase::Active;
-        (active && self.accounts.meta(&Key::new(&key.name, DEFAULT)).is_none()).then(|| key.name.clone())
+        (active && self.accounts.meta(&Key::new(&key.name, DEFAULT)).is_none())
+            .then(|| key.name.clone())
     }
 
     fn plan(&self, namespace: &Str, (): &mut (), plan: &mut Plan) {
-        let meta = NewMeta { name: DEFAULT.into(), namespace: namespace.clone(), ..NewMeta::default() };
-        plan.write(Create::protobuf(ServiceAccount::KIND, meta, Bytes::new()).because("every namespace has one"));
+        let meta = NewMeta {
+            name: DEFAULT.into(),
+            namespace: namespace.clone(),
+            ..NewMeta::default()
+        };
+        plan.write(
+            Create::protobuf(ServiceAccount::KIND, meta, Bytes::new())
+                .because("every namespace has one"),
+        );
     }
 }

@@ -28,20 +28,37 @@ pub struct TokenKey {
 
 impl TokenKey {
     pub fn load(path: &Path) -> Result<Self> {
-        let key = std::fs::read(path).map_err(|error| error.to_string()).and_then(|pem| Ok(Self::parse(&pem)?));
-        key.map_err(|cause| Error::Config(format!("--service-account-private-key-file {}: {cause}", path.display())))
+        let key = std::fs::read(path)
+            .map_err(|error| error.to_string())
+            .and_then(|pem| Ok(Self::parse(&pem)?));
+        key.map_err(|cause| {
+            Error::Config(format!(
+                "--service-account-private-key-file {}: {cause}",
+                path.display()
+            ))
+        })
     }
 
     #[allow(deprecated, reason = "ring is the provider of the whole workspace")]
     pub fn parse(pem: &[u8]) -> Result<Self, &'static str> {
-        const UNSUPPORTED: &str = "the key must be RSA of 2048 to 4096 bits, or ECDSA on P-256 or P-384";
+        const UNSUPPORTED: &str =
+            "the key must be RSA of 2048 to 4096 bits, or ECDSA on P-256 or P-384";
         let der = PrivateKeyDer::from_pem_slice(pem).map_err(|_| "there is no PEM private key")?;
         let key = rustls::crypto::ring::sign::any_supported_type(&der).map_err(|_| UNSUPPORTED)?;
         let usable = |(scheme, name, half)| Some((key.choose_scheme(&[scheme])?, name, half));
-        let (signer, algorithm, half) = ALGORITHMS.into_iter().find_map(usable).ok_or(UNSUPPORTED)?;
-        let id = BASE64_URL_SAFE_NO_PAD.encode(digest::digest(&digest::SHA256, &key.public_key().ok_or(UNSUPPORTED)?));
-        let header = BASE64_URL_SAFE_NO_PAD.encode(json!({"alg": algorithm, "kid": id}).to_string());
-        Ok(Self { signer, header, half })
+        let (signer, algorithm, half) =
+            ALGORITHMS.into_iter().find_map(usable).ok_or(UNSUPPORTED)?;
+        let id = BASE64_URL_SAFE_NO_PAD.encode(digest::digest(
+            &digest::SHA256,
+            &key.public_key().ok_or(UNSUPPORTED)?,
+        ));
+        let header =
+            BASE64_URL_SAFE_NO_PAD.encode(json!({"alg": algorithm, "kid": id}).to_string());
+        Ok(Self {
+            signer,
+            header,
+            half,
+        })
     }
 
     /// The token of `account` that is valid while `secret` holds it.
@@ -54,21 +71,39 @@ impl TokenKey {
             "kubernetes.io/serviceaccount/service-account.uid": account.uid(),
             "sub": format!("system:serviceaccount:{}:{}", account.namespace(), account.name()),
         });
-        let signed = format!("{}.{}", self.header, BASE64_URL_SAFE_NO_PAD.encode(gojson::to_vec(&claims)));
-        let signature = self.signer.sign(signed.as_bytes()).ok().and_then(|signature| match self.half {
-            Some(half) => side_by_side(&signature, half),
-            None => Some(signature),
-        });
-        let signature = signature.ok_or_else(|| Error::Config("the service account key cannot sign".into()))?;
-        Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
+        let signed = format!(
+            "{}.{}",
+            self.header,
+            BASE64_URL_SAFE_NO_PAD.encode(gojson::to_vec(&claims))
+        );
+        let signature = self
+            .signer
+            .sign(signed.as_bytes())
+            .ok()
+            .and_then(|signature| match self.half {
+                Some(half) => side_by_side(&signature, half),
+                None => Some(signature),
+            });
+        let signature =
+            signature.ok_or_else(|| Error::Config("the service account key cannot sign".into()))?;
+        Ok(format!(
+            "{signed}.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(signature)
+        ))
     }
 }
 
 /// The two numbers of an ECDSA signature at a fixed width, as a JWT has them, in place of DER.
 fn side_by_side(der: &[u8], half: usize) -> Option<Vec<u8>> {
-    let numbers =
-        yasna::parse_der(der, |reader| reader.collect_sequence_of(|reader| reader.read_bigint_bytes())).ok()?;
-    let padded = |(number, _): &(Vec<u8>, bool)| [&vec![0; half][..], number].concat().split_off(number.len());
+    let numbers = yasna::parse_der(der, |reader| {
+        reader.collect_sequence_of(|reader| reader.read_bigint_bytes())
+    })
+    .ok()?;
+    let padded = |(number, _): &(Vec<u8>, bool)| {
+        [&vec![0; half][..], number]
+            .concat()
+            .split_off(number.len())
+    };
     Some(numbers.iter().flat_map(padded).collect())
 }
 
@@ -86,19 +121,39 @@ mod tests {
             (&rcgen::PKCS_ECDSA_P384_SHA384, &ECDSA_P384_SHA384_FIXED),
         ] {
             let pair = rcgen::KeyPair::generate_for(algorithm).unwrap();
-            let token = TokenKey::parse(pair.serialize_pem().as_bytes()).unwrap().issue(&Draft::new("a").meta(), "b");
+            let token = TokenKey::parse(pair.serialize_pem().as_bytes())
+                .unwrap()
+                .issue(&Draft::new("a").meta(), "b");
             let token = token.unwrap();
             let (signed, signature) = token.rsplit_once('.').unwrap();
             let public = UnparsedPublicKey::new(verifier, pair.public_key_raw());
-            public.verify(signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap()).unwrap();
+            public
+                .verify(
+                    signed.as_bytes(),
+                    &BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap(),
+                )
+                .unwrap();
         }
-        assert_eq!(side_by_side(&[0x30, 8, 2, 1, 5, 2, 3, 0, 0x80, 1], 2), Some(vec![0, 5, 0x80, 1]));
+        assert_eq!(
+            side_by_side(&[0x30, 8, 2, 1, 5, 2, 3, 0, 0x80, 1], 2),
+            Some(vec![0, 5, 0x80, 1])
+        );
     }
 
     #[test]
     fn a_key_that_cannot_sign_tokens_is_refused() {
-        let edwards = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap().serialize_pem();
-        assert!(TokenKey::parse(edwards.as_bytes()).err().unwrap().contains("must be RSA"));
-        assert_eq!(TokenKey::parse(b"text").err(), Some("there is no PEM private key"));
+        let edwards = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)
+            .unwrap()
+            .serialize_pem();
+        assert!(
+            TokenKey::parse(edwards.as_bytes())
+                .err()
+                .unwrap()
+                .contains("must be RSA")
+        );
+        assert_eq!(
+            TokenKey::parse(b"text").err(),
+            Some("there is no PEM private key")
+        );
     }
 }

@@ -19,7 +19,11 @@ use crate::{
 };
 
 const ACCOUNT: &str = "legacy-service-account-token-cleaner";
-const NAMES: Names = Names { queue: "legacy_token_cleaner", account: ACCOUNT, component: ACCOUNT };
+const NAMES: Names = Names {
+    queue: "legacy_token_cleaner",
+    account: ACCOUNT,
+    component: ACCOUNT,
+};
 pub(super) const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
 pub(super) const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -27,10 +31,15 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let period = setup.options.tokens.legacy_clean_up_period;
     if period.is_zero() {
-        return Err(Error::Config("--legacy-service-account-token-clean-up-period must be above zero".into()));
+        return Err(Error::Config(
+            "--legacy-service-account-token-clean-up-period must be above zero".into(),
+        ));
     }
     let caches = Caches::new(setup);
-    let controller = setup.controller(NAMES)?.for_(&caches.secrets).watches(&caches.accounts, caches.its_secrets());
+    let controller = setup
+        .controller(NAMES)?
+        .for_(&caches.secrets)
+        .watches(&caches.accounts, caches.its_secrets());
     controller.plan(Cleaner { caches, period });
     Ok(())
 }
@@ -47,8 +56,16 @@ impl Planner for Cleaner {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Meta> {
-        let secret = self.caches.secrets.meta(key).filter(|secret| !secret.is_deleting())?;
-        self.caches.account_of(&secret)?.secrets.contains(secret.name()).then_some(secret)
+        let secret = self
+            .caches
+            .secrets
+            .meta(key)
+            .filter(|secret| !secret.is_deleting())?;
+        self.caches
+            .account_of(&secret)?
+            .secrets
+            .contains(secret.name())
+            .then_some(secret)
     }
 
     fn plan(&self, secret: &Meta, (): &mut (), plan: &mut Plan) {
@@ -61,17 +78,24 @@ impl Planner for Cleaner {
 
 /// Says since which day the API server has recorded the use of tokens.
 pub(super) fn tracking() -> Read {
-    let key = Key::new("kube-system", "kube-apiserver-legacy-service-account-token-tracking");
+    let key = Key::new(
+        "kube-system",
+        "kube-apiserver-legacy-service-account-token-tracking",
+    );
     Read::get(ConfigMap::KIND, key).format(Format::Protobuf)
 }
 
 pub(super) fn pods_beside(secret: &Meta) -> Read {
-    Read::list(Pod::KIND, secret.namespace()).format(Format::Protobuf).as_cache()
+    Read::list(Pod::KIND, secret.namespace())
+        .format(Format::Protobuf)
+        .as_cache()
 }
 
 /// The end of a day such as `2025-01-31`.
 fn end_of(day: &str) -> Option<Time> {
-    let day = Date::strptime("%Y-%m-%d", day).ok().filter(|_| day.len() == 10)?;
+    let day = Date::strptime("%Y-%m-%d", day)
+        .ok()
+        .filter(|_| day.len() == 10)?;
     Some(Time::from(day.to_zoned(TimeZone::UTC).ok()?.timestamp()) + DAY)
 }
 
@@ -87,26 +111,50 @@ pub(super) fn decide(secret: &Meta, period: Duration, plan: &mut Plan) -> Option
         Some(day) => end_of(day)?,
         None => Time::default(),
     };
-    let invalid_since = secret.labels().get(INVALID_SINCE).and_then(|day| end_of(day));
-    a_period_after(plan, secret.created().max(last_used).max(invalid_since.unwrap_or_default()))?;
+    let invalid_since = secret
+        .labels()
+        .get(INVALID_SINCE)
+        .and_then(|day| end_of(day));
+    a_period_after(
+        plan,
+        secret
+            .created()
+            .max(last_used)
+            .max(invalid_since.unwrap_or_default()),
+    )?;
 
-    let tracking = plan.read(tracking())?.object().ok()??.view::<ConfigMap>().ok()?;
+    let tracking = plan
+        .read(tracking())?
+        .object()
+        .ok()??
+        .view::<ConfigMap>()
+        .ok()?;
     a_period_after(plan, end_of(tracking.data.get("since")?)?)?;
 
     let pods = plan.read(pods_beside(secret))?;
-    let may_use = |pod| secret_names(pod).map_or(true, |names| names.contains(&secret.name().as_bytes()));
+    let may_use =
+        |pod| secret_names(pod).map_or(true, |names| names.contains(&secret.name().as_bytes()));
     if let Some(pod) = pods.objects().ok()?.iter().find(|pod| may_use(pod.bytes())) {
-        let reason = format!("the pod {} to stop using it, before it is retired", pod.meta.name());
+        let reason = format!(
+            "the pod {} to stop using it, before it is retired",
+            pod.meta.name()
+        );
         plan.wait(reason, [(Pod::KIND, pod.meta.key())]);
         return None;
     }
     plan.write(match invalid_since {
-        Some(_) => {
-            Delete::of(secret::KIND, secret).if_unchanged().because("the token has long been invalid and unused")
-        }
+        Some(_) => Delete::of(secret::KIND, secret)
+            .if_unchanged()
+            .because("the token has long been invalid and unused"),
         None => {
-            let labels = json!({INVALID_SINCE: plan.now().timestamp().strftime("%Y-%m-%d").to_string()});
-            let patch = Patch::merge(secret::KIND, secret, json!({"metadata": {"labels": labels}})).if_unchanged();
+            let labels =
+                json!({INVALID_SINCE: plan.now().timestamp().strftime("%Y-%m-%d").to_string()});
+            let patch = Patch::merge(
+                secret::KIND,
+                secret,
+                json!({"metadata": {"labels": labels}}),
+            )
+            .if_unchanged();
             patch.because("the generated token has gone unused for the clean-up period")
         }
     });

@@ -32,18 +32,36 @@ use crate::{
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let Some(key_file) = &setup.options.tokens.private_key_file else {
-        tracing::info!("No token Secret will be filled in, since --service-account-private-key-file is not set");
+        tracing::info!(
+            "No token Secret will be filled in, since --service-account-private-key-file is not set"
+        );
         return Ok(());
     };
-    let issuer = Issuer { key: Arc::new(TokenKey::load(key_file)?), root_ca: setup.root_ca()?.into() };
+    let issuer = Issuer {
+        key: Arc::new(TokenKey::load(key_file)?),
+        root_ca: setup.root_ca()?.into(),
+    };
     let (caches, workers) = (Caches::new(setup), setup.options.tokens.workers);
     // Go has no service account for this controller: the manager's own role holds its rights.
     let client = setup.manager.cluster().client("tokens-controller");
-    let controller = setup.manager.controller("serviceaccount_tokens_secret").client(client.clone()).workers(workers);
-    let controller = controller.for_(&caches.secrets).watches(&caches.accounts, caches.its_secrets());
-    controller.plan(Tokens { caches: caches.clone(), issuer });
+    let controller = setup
+        .manager
+        .controller("serviceaccount_tokens_secret")
+        .client(client.clone())
+        .workers(workers);
+    let controller = controller
+        .for_(&caches.secrets)
+        .watches(&caches.accounts, caches.its_secrets());
+    controller.plan(Tokens {
+        caches: caches.clone(),
+        issuer,
+    });
     references::start(
-        setup.manager.controller_of("serviceaccount_tokens_service").client(client).workers(workers),
+        setup
+            .manager
+            .controller_of("serviceaccount_tokens_service")
+            .client(client)
+            .workers(workers),
         caches,
     );
     Ok(())
@@ -59,28 +77,46 @@ struct Caches {
 impl Caches {
     fn new(setup: &Setup<'_>) -> Self {
         let secrets = TokenSecret::informer(setup.manager.cluster().cache());
-        Self { by_account: secrets.index(|secret| account_key(&secret.meta)), secrets, accounts: setup.informer() }
+        Self {
+            by_account: secrets.index(|secret| account_key(&secret.meta)),
+            secrets,
+            accounts: setup.informer(),
+        }
     }
 
     fn its_secrets(&self) -> impl Handler<ServiceAccount> + use<> {
         let by_account = self.by_account.clone();
-        handler::map(move |account| by_account.get(&account.meta.key()).into_iter().map(|secret| secret.meta.key()))
+        handler::map(move |account| {
+            by_account
+                .get(&account.meta.key())
+                .into_iter()
+                .map(|secret| secret.meta.key())
+        })
     }
 
     fn account_of(&self, secret: &Meta) -> Option<Ref<ServiceAccount>> {
-        self.accounts.get(&account_key(secret)?).filter(|account| belongs_to(secret, &account.meta))
+        self.accounts
+            .get(&account_key(secret)?)
+            .filter(|account| belongs_to(secret, &account.meta))
     }
 }
 
 fn account_key(secret: &Meta) -> Option<Key> {
-    let name = secret.annotations().get(ACCOUNT_NAME).filter(|name| !name.is_empty())?;
+    let name = secret
+        .annotations()
+        .get(ACCOUNT_NAME)
+        .filter(|name| !name.is_empty())?;
     Some(Key::new(secret.namespace(), name))
 }
 
 /// A Secret that has not been filled in yet names no uid, and is for whichever account has the name.
 fn belongs_to(secret: &Meta, account: &Meta) -> bool {
-    let uid = secret.annotations().get(ACCOUNT_UID).filter(|uid| !uid.is_empty());
-    account_key(secret) == Some(account.key()) && uid.is_none_or(|uid| *account.uid() == uid.as_str().into())
+    let uid = secret
+        .annotations()
+        .get(ACCOUNT_UID)
+        .filter(|uid| !uid.is_empty());
+    account_key(secret) == Some(account.key())
+        && uid.is_none_or(|uid| *account.uid() == uid.as_str().into())
 }
 
 struct Tokens {
@@ -113,45 +149,88 @@ impl Planner for Tokens {
 }
 
 impl Issuer {
-    fn decide(&self, secret: &Object<TokenSecret>, has_account: bool, plan: &mut Plan) -> Option<()> {
-        if if has_account { self.is_complete(secret) } else { secret.meta.is_deleting() } {
+    fn decide(
+        &self,
+        secret: &Object<TokenSecret>,
+        has_account: bool,
+        plan: &mut Plan,
+    ) -> Option<()> {
+        if if has_account {
+            self.is_complete(secret)
+        } else {
+            secret.meta.is_deleting()
+        } {
             return None;
         }
         let account_key = account_key(&secret.meta)?;
         // A list, since the annotation may hold any text, and a name in a path may not.
         let account = plan.read(Read::find(ServiceAccount::KIND, &account_key))?;
-        let Some(account) = account.object().ok()?.filter(|account| belongs_to(&secret.meta, &account.meta)) else {
+        let Some(account) = account
+            .object()
+            .ok()?
+            .filter(|account| belongs_to(&secret.meta, &account.meta))
+        else {
             let delete = Delete::of(secret::KIND, &secret.meta).if_unchanged();
-            plan.write(delete.because(format!("its ServiceAccount {:?} is gone", account_key.name)));
+            plan.write(
+                delete.because(format!("its ServiceAccount {:?} is gone", account_key.name)),
+            );
             return None;
         };
-        let live = plan.read(Read::get(secret::KIND, secret.meta.key()).format(Format::Protobuf))?;
+        let live =
+            plan.read(Read::get(secret::KIND, secret.meta.key()).format(Format::Protobuf))?;
         let live = live.object().ok()??;
         // If the cache is behind, the newer version is on its way and is planned in its turn.
-        (live.meta.resource_version() == secret.meta.resource_version() && !self.is_complete(secret)).then_some(())?;
+        (live.meta.resource_version() == secret.meta.resource_version()
+            && !self.is_complete(secret))
+        .then_some(())?;
         self.fill(secret, live, &account.meta, plan)
     }
 
     fn is_complete(&self, secret: &TokenSecret) -> bool {
-        secret.has_token && secret.has_namespace && (self.root_ca.is_empty() || *secret.root_ca == *self.root_ca)
+        secret.has_token
+            && secret.has_namespace
+            && (self.root_ca.is_empty() || *secret.root_ca == *self.root_ca)
     }
 
-    fn fill(&self, secret: &TokenSecret, live: &Live, account: &Meta, plan: &mut Plan) -> Option<()> {
-        let mut data = DATA.get(live.bytes()).inspect_err(|error| plan.fail(error.to_string())).ok()?;
+    fn fill(
+        &self,
+        secret: &TokenSecret,
+        live: &Live,
+        account: &Meta,
+        plan: &mut Plan,
+    ) -> Option<()> {
+        let mut data = DATA
+            .get(live.bytes())
+            .inspect_err(|error| plan.fail(error.to_string()))
+            .ok()?;
         if !secret.has_token {
-            let (key, account, name) = (self.key.clone(), account.clone(), live.meta.name().clone());
+            let (key, account, name) =
+                (self.key.clone(), account.clone(), live.meta.name().clone());
             let what = format!("a token of the ServiceAccount {}", account.uid());
-            let token = plan.read(Read::supplied(what, move || key.issue(&account, &name).map(String::into_bytes)))?;
-            data.insert(TokenSecret::TOKEN.into(), token.object().ok()??.bytes().clone());
+            let token = plan.read(Read::supplied(what, move || {
+                key.issue(&account, &name).map(String::into_bytes)
+            }))?;
+            data.insert(
+                TokenSecret::TOKEN.into(),
+                token.object().ok()??.bytes().clone(),
+            );
         }
         if !secret.has_namespace {
-            data.insert(TokenSecret::NAMESPACE.into(), account.namespace().to_string().into());
+            data.insert(
+                TokenSecret::NAMESPACE.into(),
+                account.namespace().to_string().into(),
+            );
         }
         if !self.root_ca.is_empty() {
             data.insert(TokenSecret::ROOT_CA.into(), self.root_ca.clone());
         }
-        let annotations = live.meta.annotations().with(ACCOUNT_UID, Str::from(account.uid().to_string()));
-        let update = Update::of_live(secret::KIND, live).set(DATA, data).set(ANNOTATIONS, annotations);
+        let annotations = live
+            .meta
+            .annotations()
+            .with(ACCOUNT_UID, Str::from(account.uid().to_string()));
+        let update = Update::of_live(secret::KIND, live)
+            .set(DATA, data)
+            .set(ANNOTATIONS, annotations);
         plan.write(update.because("a token Secret holds a token, its namespace and the root CA"));
         Some(())
     }

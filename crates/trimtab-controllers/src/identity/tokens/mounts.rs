@@ -24,16 +24,25 @@ const IMAGE_PULL_SECRETS: &[u32] = &[2, 15, 1];
 
 /// Every name of a Secret in a pod that is encoded as protobuf.
 pub fn secret_names(pod: &[u8]) -> Result<Vec<&[u8]>, DecodeError> {
-    let in_containers = CONTAINERS.into_iter().flat_map(|list| IN_CONTAINER.map(|place| [list, place].concat()));
+    let in_containers = CONTAINERS
+        .into_iter()
+        .flat_map(|list| IN_CONTAINER.map(|place| [list, place].concat()));
     let in_volumes = IN_VOLUME_SOURCE.map(|place| [VOLUME_SOURCES, place].concat());
     let mut names = Vec::new();
-    for path in in_containers.chain(in_volumes).chain([IMAGE_PULL_SECRETS.to_vec()]) {
+    for path in in_containers
+        .chain(in_volumes)
+        .chain([IMAGE_PULL_SECRETS.to_vec()])
+    {
         collect(pod, &path, &mut names)?;
     }
     Ok(names)
 }
 
-fn collect<'a>(message: &'a [u8], path: &[u32], found: &mut Vec<&'a [u8]>) -> Result<(), DecodeError> {
+fn collect<'a>(
+    message: &'a [u8],
+    path: &[u32],
+    found: &mut Vec<&'a [u8]>,
+) -> Result<(), DecodeError> {
     let Some((number, rest)) = path.split_first() else {
         found.push(message);
         return Ok(());
@@ -53,5 +62,9 @@ fn shared_each_place_where_a_pod_names_a_secret_is_found() {
     let (pod, _) = crate::views::fixtures::load("core.v1.Pod");
     let names = secret_names(&pod).unwrap();
     assert_eq!(names.len(), 18);
-    assert!(names.iter().all(|name| [&b"nameValue"[..], b"secretNameValue"].contains(name)));
+    assert!(
+        names
+            .iter()
+            .all(|name| [&b"nameValue"[..], b"secretNameValue"].contains(name))
+    );
 }

@@ -45,10 +45,17 @@ pub(super) fn start(controller: Builder<'_, Reference>, caches: Caches) {
             && let Some(account) = known.account_of(&secret.meta)
         {
             let (account_uid, secret) = (account.meta.uid().clone(), secret.meta.name().clone());
-            queue.add(Reference { account: account.meta.key(), account_uid, secret });
+            queue.add(Reference {
+                account: account.meta.key(),
+                account_uid,
+                secret,
+            });
         }
     });
-    controller.watches(&caches.secrets, deletions).reads(&caches.accounts).plan(References(caches));
+    controller
+        .watches(&caches.secrets, deletions)
+        .reads(&caches.accounts)
+        .plan(References(caches));
 }
 
 struct References(Caches);
@@ -59,18 +66,42 @@ impl Planner for References {
     type Memory = ();
 
     fn observe(&self, key: &Reference) -> Option<Reference> {
-        self.0.secrets.meta(&Key::new(&key.account.namespace, &key.secret)).is_none().then(|| key.clone())
+        self.0
+            .secrets
+            .meta(&Key::new(&key.account.namespace, &key.secret))
+            .is_none()
+            .then(|| key.clone())
     }
 
-    fn plan(&self, Reference { account, account_uid, secret }: &Reference, (): &mut (), plan: &mut Plan) {
+    fn plan(
+        &self,
+        Reference {
+            account,
+            account_uid,
+            secret,
+        }: &Reference,
+        (): &mut (),
+        plan: &mut Plan,
+    ) {
         if plan.is_follow_up() {
             return;
         }
-        let Some(answer) = plan.read(Read::get(ServiceAccount::KIND, account.clone()).format(Format::Protobuf)) else {
+        let Some(answer) =
+            plan.read(Read::get(ServiceAccount::KIND, account.clone()).format(Format::Protobuf))
+        else {
             return;
         };
-        let Some(live) = answer.object().ok().flatten().filter(|live| live.meta.uid() == account_uid) else { return };
-        let Ok(mut references) = SECRETS.get(live.bytes()) else { return };
+        let Some(live) = answer
+            .object()
+            .ok()
+            .flatten()
+            .filter(|live| live.meta.uid() == account_uid)
+        else {
+            return;
+        };
+        let Ok(mut references) = SECRETS.get(live.bytes()) else {
+            return;
+        };
         references.retain(|reference| secret_name(reference) != *secret);
         let update = Update::of_live(ServiceAccount::KIND, live).set(SECRETS, references);
         plan.write(update.because(format!("its token Secret {secret} was deleted")));

@@ -10,21 +10,48 @@ use crate::{
 };
 
 fn found(drafts: &[Draft]) -> Answer {
-    Ok(drafts.iter().map(|draft| Live::new(Raw::Protobuf(&draft.0)).unwrap()).collect()).into()
+    Ok(drafts
+        .iter()
+        .map(|draft| Live::new(Raw::Protobuf(&draft.0)).unwrap())
+        .collect())
+    .into()
 }
 
 fn issuer() -> Issuer {
-    let key = TokenKey::parse(rcgen::KeyPair::generate().unwrap().serialize_pem().as_bytes()).unwrap();
-    Issuer { key: Arc::new(key), root_ca: "new ca".into() }
+    let key = TokenKey::parse(
+        rcgen::KeyPair::generate()
+            .unwrap()
+            .serialize_pem()
+            .as_bytes(),
+    )
+    .unwrap();
+    Issuer {
+        key: Arc::new(key),
+        root_ca: "new ca".into(),
+    }
 }
 
 fn planned(uid: &str, data: &[(&str, &'static str)], account: Answer) -> Plan {
-    let annotations = Map::from_iter([(ACCOUNT_NAME, "robot"), (ACCOUNT_UID, uid), ("note", "hush")]);
-    let data: BTreeMap<_, _> = data.iter().map(|(key, value)| (Str::new(key), Bytes::from(*value))).collect();
-    let secret = Draft::new("token").with(ANNOTATIONS, annotations).with(DATA, data);
-    let token = Read::supplied("a token of the ServiceAccount robot".into(), || Ok(Vec::new()));
+    let annotations = Map::from_iter([
+        (ACCOUNT_NAME, "robot"),
+        (ACCOUNT_UID, uid),
+        ("note", "hush"),
+    ]);
+    let data: BTreeMap<_, _> = data
+        .iter()
+        .map(|(key, value)| (Str::new(key), Bytes::from(*value)))
+        .collect();
+    let secret = Draft::new("token")
+        .with(ANNOTATIONS, annotations)
+        .with(DATA, data);
+    let token = Read::supplied("a token of the ServiceAccount robot".into(), || {
+        Ok(Vec::new())
+    });
     let mut plan = Plan::at(NOW)
-        .answering(Read::find(ServiceAccount::KIND, &Key::new("test", "robot")), account)
+        .answering(
+            Read::find(ServiceAccount::KIND, &Key::new("test", "robot")),
+            account,
+        )
         .answering(
             Read::get(secret::KIND, secret.meta().key()).format(Format::Protobuf),
             found(std::slice::from_ref(&secret)),
@@ -39,24 +66,55 @@ fn planned(uid: &str, data: &[(&str, &'static str)], account: Answer) -> Plan {
 fn a_secret_is_filled_in_and_no_description_shows_its_content() {
     let plan = planned("", &[("own", "hush")], found(&[Draft::new("robot")]));
     let data = plan.writes()[0].field(DATA).unwrap();
-    assert_eq!(data.values().collect::<Vec<_>>(), ["new ca", "test", "hush", "hush-hush"]);
-    assert_eq!(plan.writes()[0].field(ANNOTATIONS).unwrap().get(ACCOUNT_UID).unwrap(), "robot");
+    assert_eq!(
+        data.values().collect::<Vec<_>>(),
+        ["new ca", "test", "hush", "hush-hush"]
+    );
+    assert_eq!(
+        plan.writes()[0]
+            .field(ANNOTATIONS)
+            .unwrap()
+            .get(ACCOUNT_UID)
+            .unwrap(),
+        "robot"
+    );
     assert!(!format!("{plan:?}").contains("hush"));
 }
 
 #[test]
 fn a_new_root_ca_leaves_the_token_as_it_is() {
-    let data = [("token", "old"), ("namespace", "test"), ("ca.crt", "old ca")];
-    let data = planned("robot", &data, found(&[Draft::new("robot")])).writes()[0].field(DATA).unwrap();
+    let data = [
+        ("token", "old"),
+        ("namespace", "test"),
+        ("ca.crt", "old ca"),
+    ];
+    let data = planned("robot", &data, found(&[Draft::new("robot")])).writes()[0]
+        .field(DATA)
+        .unwrap();
     assert_eq!(data.values().collect::<Vec<_>>(), ["new ca", "test", "old"]);
 }
 
 #[test]
 fn a_secret_is_deleted_only_when_its_account_is_certainly_gone() {
-    let verbs = |plan: Plan| plan.writes().iter().map(|write| write.verb()).collect::<Vec<_>>();
+    let verbs = |plan: Plan| {
+        plan.writes()
+            .iter()
+            .map(|write| write.verb())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(verbs(planned("", &[], found(&[]))), [Verb::Delete]);
-    assert_eq!(verbs(planned("an earlier uid", &[], found(&[Draft::new("robot")]))), [Verb::Delete]);
-    assert_eq!(verbs(planned("", &[], Err(Error::NoAnswer("lost".into())).into())), []);
+    assert_eq!(
+        verbs(planned(
+            "an earlier uid",
+            &[],
+            found(&[Draft::new("robot")])
+        )),
+        [Verb::Delete]
+    );
+    assert_eq!(
+        verbs(planned("", &[], Err(Error::NoAnswer("lost".into())).into())),
+        []
+    );
 }
 
 #[test]
@@ -77,11 +135,17 @@ fn a_generated_token_is_invalidated_and_then_deleted_only_when_long_unused() {
     ] {
         let secret = Draft::new("token").with(CREATED, Some(NOW - period * 2));
         let secret = secret.with(LABELS, labels.iter().copied().collect()).meta();
-        let since = Draft::new("tracking").with(config_map::DATA, Map::from_iter([("since", tracked_since)]));
+        let since = Draft::new("tracking")
+            .with(config_map::DATA, Map::from_iter([("since", tracked_since)]));
         let pod = Draft::new("pod").with(Path::<Str>::new("", &[2, 15, 1]), pulled_by_pod.into());
-        let mut plan =
-            Plan::at(NOW).answering(tracking(), found(&[since])).answering(pods_beside(&secret), found(&[pod]));
+        let mut plan = Plan::at(NOW)
+            .answering(tracking(), found(&[since]))
+            .answering(pods_beside(&secret), found(&[pod]));
         decide(&secret, period, &mut plan);
-        assert_eq!(plan.writes().first().map(|write| write.verb()), expected, "{labels:?} {tracked_since}");
+        assert_eq!(
+            plan.writes().first().map(|write| write.verb()),
+            expected,
+            "{labels:?} {tracked_since}"
+        );
     }
 }

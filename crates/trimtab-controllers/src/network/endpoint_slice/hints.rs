@@ -21,13 +21,24 @@ const OVERLOAD: f64 = 1.2;
 pub type Hinted = Vec<AddressType>;
 
 pub fn is_proportional(service: &Meta) -> bool {
-    let mode = TOPOLOGY_MODES.iter().find_map(|key| service.annotations().get(key));
+    let mode = TOPOLOGY_MODES
+        .iter()
+        .find_map(|key| service.annotations().get(key));
     mode.is_some_and(|mode| mode == "Auto" || mode == "auto")
 }
 
 fn hints(zone: Option<&Str>, node: Option<&Str>) -> Option<Shared<Hints>> {
-    let list = |name: Option<&Str>| name.into_iter().map(|name| Named { name: name.clone() }).collect();
-    zone.or(node).map(|_| Shared::new(Hints { for_zones: list(zone), for_nodes: list(node) }))
+    let list = |name: Option<&Str>| {
+        name.into_iter()
+            .map(|name| Named { name: name.clone() })
+            .collect()
+    };
+    zone.or(node).map(|_| {
+        Shared::new(Hints {
+            for_zones: list(zone),
+            for_nodes: list(node),
+        })
+    })
 }
 
 pub fn assign(
@@ -38,13 +49,20 @@ pub fn assign(
     plan: &mut Plan,
 ) {
     for family in backends::families(service) {
-        let drafts = drafts.iter_mut().filter(|draft| draft.content.address_type == *family);
-        let mut endpoints: Vec<_> = drafts.flat_map(|draft| &mut draft.content.endpoints).collect();
+        let drafts = drafts
+            .iter_mut()
+            .filter(|draft| draft.content.address_type == *family);
+        let mut endpoints: Vec<_> = drafts
+            .flat_map(|draft| &mut draft.content.endpoints)
+            .collect();
         let was_hinted = hinted.extract_if(.., |known| known == family).count() > 0;
         let message = |text: &str| format!("{text}, addressType: {}", family.as_str());
-        let disabled = |text: &str| Notice::warning(service, "TopologyAwareHintsDisabled", message(text));
+        let disabled =
+            |text: &str| Notice::warning(service, "TopologyAwareHintsDisabled", message(text));
         let Some(shares) = shares else {
-            endpoints.iter_mut().for_each(|endpoint| endpoint.hints = nearby(service.spec.distribution, endpoint));
+            endpoints
+                .iter_mut()
+                .for_each(|endpoint| endpoint.hints = nearby(service.spec.distribution, endpoint));
             if was_hinted {
                 plan.notice(disabled("Topology Aware Hints has been disabled"));
             }
@@ -60,7 +78,9 @@ pub fn assign(
                 }
             }
             Err(cause) => {
-                endpoints.iter_mut().for_each(|endpoint| endpoint.hints = None);
+                endpoints
+                    .iter_mut()
+                    .for_each(|endpoint| endpoint.hints = None);
                 plan.notice(disabled(&cause));
             }
         }
@@ -79,23 +99,41 @@ fn nearby(distribution: Distribution, endpoint: &Endpoint) -> Option<Shared<Hint
 
 /// Each ready endpoint serves its own zone, but for those that are lent to zones with too few.
 fn in_proportion(endpoints: &mut [&mut Endpoint], shares: &Shares) -> Result<(), String> {
-    endpoints.iter_mut().filter(|endpoint| !endpoint.is_ready()).for_each(|endpoint| endpoint.hints = None);
-    let mut ready: Vec<_> = endpoints.iter_mut().filter(|endpoint| endpoint.is_ready()).collect();
+    endpoints
+        .iter_mut()
+        .filter(|endpoint| !endpoint.is_ready())
+        .for_each(|endpoint| endpoint.hints = None);
+    let mut ready: Vec<_> = endpoints
+        .iter_mut()
+        .filter(|endpoint| endpoint.is_ready())
+        .collect();
     check(ready.len(), shares)?;
-    let homes: Option<Vec<Str>> = ready.iter().map(|it| it.zone.clone().filter(|zone| !zone.is_empty())).collect();
+    let homes: Option<Vec<Str>> = ready
+        .iter()
+        .map(|it| it.zone.clone().filter(|zone| !zone.is_empty()))
+        .collect();
     let homes = homes.ok_or("One or more endpoints do not have a zone specified")?;
     let hinted = |it: &Endpoint| match it.hints.as_deref() {
-        Some(Hints { for_zones, for_nodes }) if for_zones.len() == 1 && for_nodes.is_empty() => {
-            Some(for_zones[0].name.clone())
-        }
+        Some(Hints {
+            for_zones,
+            for_nodes,
+        }) if for_zones.len() == 1 && for_nodes.is_empty() => Some(for_zones[0].name.clone()),
         _ => None,
     };
-    let (present, loans): (Vec<_>, _) = (ready.iter().map(|it| hinted(it)).collect(), loans(&homes, shares));
+    let (present, loans): (Vec<_>, _) = (
+        ready.iter().map(|it| hinted(it)).collect(),
+        loans(&homes, shares),
+    );
 
     // Hints that are as even and as local as ours stay, whoever chose them.
     if let Some(present) = present.iter().cloned().collect::<Option<Vec<_>>>()
         && self::loans(&present, shares).is_empty()
-        && present.iter().zip(&homes).filter(|(hinted, home)| hinted != home).count() <= loans.len()
+        && present
+            .iter()
+            .zip(&homes)
+            .filter(|(hinted, home)| hinted != home)
+            .count()
+            <= loans.len()
     {
         return Ok(());
     }
@@ -106,12 +144,18 @@ fn in_proportion(endpoints: &mut [&mut Endpoint], shares: &Shares) -> Result<(),
             zones[lent] = to.clone();
         }
     }
-    ready.iter_mut().zip(zones).for_each(|(endpoint, zone)| endpoint.hints = hints(Some(&zone), None));
+    ready
+        .iter_mut()
+        .zip(zones)
+        .for_each(|(endpoint, zone)| endpoint.hints = hints(Some(&zone), None));
     Ok(())
 }
 
 fn check(endpoints: usize, shares: &Shares) -> Result<(), String> {
-    let needed: f64 = shares.values().map(|share| (share * endpoints as f64 * (1.0 / OVERLOAD)).ceil()).sum();
+    let needed: f64 = shares
+        .values()
+        .map(|share| (share * endpoints as f64 * (1.0 / OVERLOAD)).ceil())
+        .sum();
     let counts = format!("({endpoints} endpoints, {} zones)", shares.len());
     Err(match () {
         () if shares.is_empty() => {
@@ -128,13 +172,21 @@ fn check(endpoints: usize, shares: &Shares) -> Result<(), String> {
 /// One pair for each endpoint that has to go from the zone with the largest surplus to that with the largest lack.
 fn loans<'a>(zones: &[Str], shares: &'a Shares) -> Vec<(&'a Str, &'a Str)> {
     let surplus = |(zone, share): (&'a Str, &f64)| {
-        (zone, zones.iter().filter(|it| *it == zone).count() as f64 - share * zones.len() as f64)
+        (
+            zone,
+            zones.iter().filter(|it| *it == zone).count() as f64 - share * zones.len() as f64,
+        )
     };
-    let (mut surpluses, mut loans): (BTreeMap<_, _>, _) = (shares.iter().map(surplus).collect(), Vec::new());
+    let (mut surpluses, mut loans): (BTreeMap<_, _>, _) =
+        (shares.iter().map(surplus).collect(), Vec::new());
     loop {
         let all = || surpluses.iter().map(|(zone, surplus)| (*zone, *surplus));
-        let extremes = all().max_by(|a, b| a.1.total_cmp(&b.1)).zip(all().min_by(|a, b| a.1.total_cmp(&b.1)));
-        let Some(((from, most), (to, least))) = extremes else { return loans };
+        let extremes = all()
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .zip(all().min_by(|a, b| a.1.total_cmp(&b.1)));
+        let Some(((from, most), (to, least))) = extremes else {
+            return loans;
+        };
         if most.min(-least) < 0.5 || most.max(-least) < 1.0 {
             return loans;
         }

@@ -38,32 +38,51 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "endpoint_slice", account: "endpointslice-controller", component: "endpoint-slice-controller" };
+const NAMES: Names = Names {
+    queue: "endpoint_slice",
+    account: "endpointslice-controller",
+    component: "endpoint-slice-controller",
+};
 const MANAGER: &str = "endpointslice-controller.k8s.io";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (services, pods, nodes) = (setup.informer::<Service>(), setup.informer::<Pod>(), setup.informer::<Node>());
-    let (slices, options) = (setup.informer::<EndpointSlice>(), &setup.options.endpoint_slice);
+    let (services, pods, nodes) = (
+        setup.informer::<Service>(),
+        setup.informer::<Pod>(),
+        setup.informer::<Node>(),
+    );
+    let (slices, options) = (
+        setup.informer::<EndpointSlice>(),
+        &setup.options.endpoint_slice,
+    );
     let zones = Arc::new(Zones::new(&nodes));
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
     let by_service = slices.index(its_service);
     let known = by_service.clone();
-    (setup.controller(NAMES)?.workers(options.workers).rate_limiter(super::backoff()))
-        .for_(&services)
-        .watches(&pods, backends::their_services(&services, options.batch_period))
-        .watches(&pods, leftovers::their_former_services(&services, move |key| known.count(key) > 0))
-        .watches(&slices, handler::map(its_service))
-        .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
-        .plan(Slicer {
-            services,
-            by_labels: pods.by_labels(),
-            pods,
-            slices: by_service,
-            nodes,
-            zones,
-            limit: options.max_endpoints_per_slice,
-        });
+    (setup
+        .controller(NAMES)?
+        .workers(options.workers)
+        .rate_limiter(super::backoff()))
+    .for_(&services)
+    .watches(
+        &pods,
+        backends::their_services(&services, options.batch_period),
+    )
+    .watches(
+        &pods,
+        leftovers::their_former_services(&services, move |key| known.count(key) > 0),
+    )
+    .watches(&slices, handler::map(its_service))
+    .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
+    .plan(Slicer {
+        services,
+        by_labels: pods.by_labels(),
+        pods,
+        slices: by_service,
+        nodes,
+        zones,
+        limit: options.max_endpoints_per_slice,
+    });
     Ok(())
 }
 
@@ -73,15 +92,22 @@ fn services_on_node(
     zones: Arc<Zones>,
 ) -> impl Handler<Node> + use<> {
     let (selecting, pods) = (backends::by_selector(services), pod::by_node(pods));
-    let proportional = services.index(|service| hints::is_proportional(&service.meta).then_some(()));
+    let proportional =
+        services.index(|service| hints::is_proportional(&service.meta).then_some(()));
     handler::from_fn(move |event: &Event<Node>, queue| {
         let (old, node) = (event.old(), event.object());
         if old.is_none_or(|old| zones::contribution(old) != zones::contribution(node)) {
             zones.forget();
-            proportional.get(&()).iter().for_each(|service| queue.add(service.meta.key()));
+            proportional
+                .get(&())
+                .iter()
+                .for_each(|service| queue.add(service.meta.key()));
         }
         if old.is_none_or(|old| old.meta.labels().get(ZONE) != node.meta.labels().get(ZONE)) {
-            let services = pods.get(node.meta.name()).into_iter().flat_map(|pod| selecting.selecting(&pod.meta));
+            let services = pods
+                .get(node.meta.name())
+                .into_iter()
+                .flat_map(|pod| selecting.selecting(&pod.meta));
             services.for_each(|service| queue.add(service.meta.key()));
         }
     })
@@ -126,10 +152,20 @@ impl Planner for Slicer {
         };
         let mut pods = self.by_labels.select(&key.namespace, selector);
         pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
-        let nodes = pods.iter().filter_map(|pod| self.nodes.meta(&Key::cluster(&pod.node)));
-        let nodes = nodes.map(|node| (node.name().clone(), node.labels().get(ZONE).cloned())).collect();
+        let nodes = pods
+            .iter()
+            .filter_map(|pod| self.nodes.meta(&Key::cluster(&pod.node)));
+        let nodes = nodes
+            .map(|node| (node.name().clone(), node.labels().get(ZONE).cloned()))
+            .collect();
         let shares = hints::is_proportional(&service.meta).then(|| self.zones.shares());
-        Some(Observed::Selecting(Snapshot { slices, service, pods, nodes, shares }))
+        Some(Observed::Selecting(Snapshot {
+            slices,
+            service,
+            pods,
+            nodes,
+            shares,
+        }))
     }
 
     fn plan(&self, observed: &Observed, hinted: &mut Hinted, plan: &mut Plan) {
@@ -154,28 +190,52 @@ impl Slicer {
             Err(error) => return plan.fail(format!("cannot read its EndpointSlices: {error}")),
         };
         members::explain(snapshot, plan);
-        let mut drafts = packing::pack(&slices.contents(), members::wanted(snapshot, plan), self.limit);
-        hints::assign(service, snapshot.shares.as_deref(), &mut drafts, hinted, plan);
+        let mut drafts = packing::pack(
+            &slices.contents(),
+            members::wanted(snapshot, plan),
+            self.limit,
+        );
+        hints::assign(
+            service,
+            snapshot.shares.as_deref(),
+            &mut drafts,
+            hinted,
+            plan,
+        );
 
         let labels = super::with_headless_label(service.meta.labels(), service);
-        let (labels, trigger) =
-            (slices::labels(&labels, service.meta.name(), MANAGER), trigger_time(snapshot, &slices));
+        let (labels, trigger) = (
+            slices::labels(&labels, service.meta.name(), MANAGER),
+            trigger_time(snapshot, &slices),
+        );
         let annotate = |annotations: &_| super::with_trigger_time(annotations, trigger);
         plan.write(slices.writes(&drafts, &labels, annotate, Some(&failure(service, ""))));
     }
 }
 
 fn failure(service: &Object<Service>, cause: &str) -> Notice {
-    let message = format!("Error updating Endpoint Slices for Service {}: {cause}", service.meta.key());
+    let message = format!(
+        "Error updating Endpoint Slices for Service {}: {cause}",
+        service.meta.key()
+    );
     Notice::warning(service, "FailedToUpdateEndpointSlices", message)
 }
 
 /// The earliest change that the slices do not show yet. A deletion has no time.
 fn trigger_time(Snapshot { service, pods, .. }: &Snapshot, slices: &Slices<'_>) -> Option<Time> {
-    let listed = slices.endpoints().filter_map(|it| Some((&it.target.as_ref()?.uid, it.conditions.serving?)));
+    let listed = slices
+        .endpoints()
+        .filter_map(|it| Some((&it.target.as_ref()?.uid, it.conditions.serving?)));
     let listed: HashMap<_, _> = listed.collect();
-    let is_listable = |pod: &&Ref<Pod>| !pod.has_ended() && (pod.ipv4.is_some() || pod.ipv6.is_some());
-    let changed = pods.iter().filter(is_listable).filter(|pod| listed.get(pod.meta.uid()) != Some(&pod.is_ready()));
+    let is_listable =
+        |pod: &&Ref<Pod>| !pod.has_ended() && (pod.ipv4.is_some() || pod.ipv6.is_some());
+    let changed = pods
+        .iter()
+        .filter(is_listable)
+        .filter(|pod| listed.get(pod.meta.uid()) != Some(&pod.is_ready()));
     let created = slices.contents().is_empty().then(|| service.meta.created());
-    changed.filter_map(|pod| pod.ready_changed).chain(created).min()
+    changed
+        .filter_map(|pod| pod.ready_changed)
+        .chain(created)
+        .min()
 }

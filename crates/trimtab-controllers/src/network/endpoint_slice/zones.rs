@@ -11,7 +11,10 @@ use crate::views::{
     pod::Truth,
 };
 
-const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+const CONTROL_PLANE: [&str; 2] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+];
 
 /// It is empty if some node lacks a zone or CPU, or if there is only one zone.
 pub type Shares = BTreeMap<Str, f64>;
@@ -25,13 +28,22 @@ pub struct Zones {
 /// The zone and the CPU of a node that counts.
 pub fn contribution(node: &Object<Node>) -> Option<(Option<&Str>, i64)> {
     let labels = node.meta.labels();
-    let counts = node.ready() == Truth::True && CONTROL_PLANE.iter().all(|role| labels.get(role).is_none());
-    counts.then(|| (labels.get(ZONE).filter(|zone| !zone.is_empty()), node.allocatable_millicpu))
+    let counts =
+        node.ready() == Truth::True && CONTROL_PLANE.iter().all(|role| labels.get(role).is_none());
+    counts.then(|| {
+        (
+            labels.get(ZONE).filter(|zone| !zone.is_empty()),
+            node.allocatable_millicpu,
+        )
+    })
 }
 
 impl Zones {
     pub fn new(nodes: &Informer<Node>) -> Self {
-        Self { nodes: nodes.clone(), shares: Mutex::default() }
+        Self {
+            nodes: nodes.clone(),
+            shares: Mutex::default(),
+        }
     }
 
     pub fn forget(&self) {
@@ -39,12 +51,20 @@ impl Zones {
     }
 
     pub fn shares(&self) -> Arc<Shares> {
-        self.shares.lock().get_or_insert_with(|| self.add_up().unwrap_or_default().into()).clone()
+        self.shares
+            .lock()
+            .get_or_insert_with(|| self.add_up().unwrap_or_default().into())
+            .clone()
     }
 
     fn add_up(&self) -> Option<Shares> {
         let mut shares = Shares::new();
-        for (zone, cpu) in self.nodes.all().iter().filter_map(|node| contribution(node)) {
+        for (zone, cpu) in self
+            .nodes
+            .all()
+            .iter()
+            .filter_map(|node| contribution(node))
+        {
             *shares.entry(zone.filter(|_| cpu > 0)?.clone()).or_default() += cpu as f64;
         }
         let total: f64 = shares.values().sum();

@@ -29,24 +29,40 @@ pub struct Fences {
 impl Fences {
     /// Says whether ranges may be given out to `waiting`, the nodes that have none. If not, it plans the way there.
     pub fn secure(&mut self, waiting: &[&Ref<Node>], plan: &mut Plan) -> bool {
-        let Some(deadline) = plan.predecessor_deadline().filter(|_| !self.is_over) else { return true };
-        let written = plan.outcomes().iter().filter(|outcome| outcome.result.is_ok());
-        self.fenced.extend(written.map(|outcome| outcome.key.name.clone()));
-        let open: Vec<_> = waiting.iter().filter(|node| !self.fenced.contains(node.meta.name())).collect();
+        let Some(deadline) = plan.predecessor_deadline().filter(|_| !self.is_over) else {
+            return true;
+        };
+        let written = plan
+            .outcomes()
+            .iter()
+            .filter(|outcome| outcome.result.is_ok());
+        self.fenced
+            .extend(written.map(|outcome| outcome.key.name.clone()));
+        let open: Vec<_> = waiting
+            .iter()
+            .filter(|node| !self.fenced.contains(node.meta.name()))
+            .collect();
         // With one node the two writes compete for it, and a node's range never changes.
         if waiting.len() < 2 || open.is_empty() {
             return true;
         }
         if plan.now() >= deadline {
-            let reads: Vec<_> =
-                open.iter().map(|node| plan.read(Read::catch_up(Node::KIND, node.meta.key()))).collect();
-            self.is_over = reads.iter().all(|answer| answer.as_ref().is_some_and(|answer| answer.objects().is_ok()));
+            let reads: Vec<_> = open
+                .iter()
+                .map(|node| plan.read(Read::catch_up(Node::KIND, node.meta.key())))
+                .collect();
+            self.is_over = reads.iter().all(|answer| {
+                answer
+                    .as_ref()
+                    .is_some_and(|answer| answer.objects().is_ok())
+            });
             return self.is_over;
         }
         for node in open {
             let patch = json!({"metadata": {"annotations": {ANNOTATION: deadline.to_string()}}});
             plan.write(
-                Patch::merge(Node::KIND, &node.meta, patch).because("an earlier leader may have offered it a range"),
+                Patch::merge(Node::KIND, &node.meta, patch)
+                    .because("an earlier leader may have offered it a range"),
             );
         }
         plan.wake_at(deadline);
@@ -68,21 +84,35 @@ mod tests {
         let [a, b] = ["a", "b"].map(|name| Object::new(Draft::new(name).meta(), Node::default()));
         let deadline = NOW + Duration::from_secs(34);
         let after_crash = |now| Plan::at(now).after_takeover(deadline);
-        assert!(Fences::default().secure(&[&a, &b], &mut Plan::at(NOW)), "the Lease was released");
-        assert!(Fences::default().secure(&[&a], &mut after_crash(NOW)), "one node");
+        assert!(
+            Fences::default().secure(&[&a, &b], &mut Plan::at(NOW)),
+            "the Lease was released"
+        );
+        assert!(
+            Fences::default().secure(&[&a], &mut after_crash(NOW)),
+            "one node"
+        );
 
         let mut fences = Fences::default();
         let mut first = after_crash(NOW);
         assert!(!fences.secure(&[&a, &b], &mut first));
-        let [of_a, of_b] = first.writes()[..] else { panic!("{first:?}") };
-        let one_refused = vec![of_a.outcome(Ok(())), of_b.outcome(Err(Error::Invalid("refused".into())))];
+        let [of_a, of_b] = first.writes()[..] else {
+            panic!("{first:?}")
+        };
+        let one_refused = vec![
+            of_a.outcome(Ok(())),
+            of_b.outcome(Err(Error::Invalid("refused".into()))),
+        ];
         assert!(!fences.secure(&[&a, &b], &mut after_crash(NOW).following(one_refused)));
 
         let mut late = after_crash(deadline);
         assert!(!fences.secure(&[&a, &b], &mut late));
         let read = Read::catch_up(Node::KIND, b.meta.key());
         assert_eq!(late.pending_reads(), std::slice::from_ref(&read));
-        assert!(fences.secure(&[&a, &b], &mut after_crash(deadline).answering(read, Ok(Vec::new()).into())));
+        assert!(fences.secure(
+            &[&a, &b],
+            &mut after_crash(deadline).answering(read, Ok(Vec::new()).into())
+        ));
 
         let both_made = vec![of_a.outcome(Ok(())), of_b.outcome(Ok(()))];
         assert!(Fences::default().secure(&[&a, &b], &mut after_crash(NOW).following(both_made)));

@@ -28,7 +28,11 @@ use crate::{
     views::{ip, node::Node},
 };
 
-const NAMES: Names = Names { queue: "cidrallocator_node", account: "node-controller", component: "cidrAllocator" };
+const NAMES: Names = Names {
+    queue: "cidrallocator_node",
+    account: "node-controller",
+    component: "cidrAllocator",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let options = setup.options.node_ipam.clone();
@@ -42,7 +46,14 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
     });
     let waiting = nodes.index(|node| is_waiting(node).then_some(()));
-    setup.controller(NAMES)?.watches(&nodes, needs_or_frees_a_range).plan(Allocator { nodes, waiting, options });
+    setup
+        .controller(NAMES)?
+        .watches(&nodes, needs_or_frees_a_range)
+        .plan(Allocator {
+            nodes,
+            waiting,
+            options,
+        });
     Ok(())
 }
 
@@ -72,33 +83,71 @@ impl Planner for Allocator {
     type Memory = Memory;
 
     fn observe(&self, _: &Str) -> Option<Self::Snapshot> {
-        let all = || (self.nodes.all(), self.nodes.set_aside().iter().map(|(meta, _)| meta.key()).collect());
-        Some(if self.waiting.count(&()) > 0 { all() } else { Default::default() })
+        let all = || {
+            (
+                self.nodes.all(),
+                self.nodes
+                    .set_aside()
+                    .iter()
+                    .map(|(meta, _)| meta.key())
+                    .collect(),
+            )
+        };
+        Some(if self.waiting.count(&()) > 0 {
+            all()
+        } else {
+            Default::default()
+        })
     }
 
     fn plan(&self, (nodes, aside): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
         // A node that the cache cannot decode has its ranges all the same.
         let mut reserved = self.options.service_cidrs.clone();
         for key in aside {
-            let Some(answer) = plan.read(Read::get(Node::KIND, key.clone()).format(Format::Json)) else { return };
+            let Some(answer) = plan.read(Read::get(Node::KIND, key.clone()).format(Format::Json))
+            else {
+                return;
+            };
             let Ok(live) = answer.object() else { return };
             let node: Value = live.and_then(|live| live.json().ok()).unwrap_or_default();
             let ranges = node["spec"]["podCIDRs"].as_array().into_iter().flatten();
             reserved.extend(ranges.filter_map(|range| ip::parse_range(range.as_str()?)));
         }
-        allocate(&NodeIpam { service_cidrs: reserved, ..self.options.clone() }, nodes, memory, plan);
+        allocate(
+            &NodeIpam {
+                service_cidrs: reserved,
+                ..self.options.clone()
+            },
+            nodes,
+            memory,
+            plan,
+        );
     }
 }
 
 fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: &mut Plan) {
     let pool = |range: &IpNet| {
-        Pool::new(*range, if range.addr().is_ipv4() { options.mask_size_ipv4 } else { options.mask_size_ipv6 })
+        Pool::new(
+            *range,
+            if range.addr().is_ipv4() {
+                options.mask_size_ipv4
+            } else {
+                options.mask_size_ipv6
+            },
+        )
     };
     let mut pools: Vec<_> = options.cluster_cidrs.iter().map(pool).collect();
-    for used in nodes.iter().flat_map(|node| &node.pod_cidrs).chain(&options.service_cidrs) {
+    for used in nodes
+        .iter()
+        .flat_map(|node| &node.pod_cidrs)
+        .chain(&options.service_cidrs)
+    {
         pools.iter_mut().for_each(|pool| pool.occupy(used));
     }
-    let mut waiting: Vec<_> = nodes.iter().filter(|node| node.pod_cidrs.is_empty()).collect();
+    let mut waiting: Vec<_> = nodes
+        .iter()
+        .filter(|node| node.pod_cidrs.is_empty())
+        .collect();
     waiting.sort_by_key(|node| (node.meta.created(), node.meta.name()));
     if !memory.fences.secure(&waiting, plan) {
         return;
@@ -106,23 +155,46 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
 
     let mut earlier = std::mem::take(&mut memory.offers);
     for uid in waiting.iter().map(|node| node.meta.uid()) {
-        let is_free = |offer: &Vec<IpNet>| pools.iter().zip(offer).all(|(pool, range)| pool.is_free(range));
+        let is_free = |offer: &Vec<IpNet>| {
+            pools
+                .iter()
+                .zip(offer)
+                .all(|(pool, range)| pool.is_free(range))
+        };
         if let Some(offer) = earlier.remove(uid).filter(is_free) {
-            pools.iter_mut().zip(&offer).for_each(|(pool, range)| pool.occupy(range));
+            pools
+                .iter_mut()
+                .zip(&offer)
+                .for_each(|(pool, range)| pool.occupy(range));
             memory.offers.insert(uid.clone(), offer);
         }
     }
     for node in waiting.into_iter().filter(|node| is_waiting(node)) {
         let fresh = || {
-            let blocks =
-                pools.iter().zip(memory.cursors).map(|(pool, from)| pool.free_from(from).or(pool.free_from(0)));
+            let blocks = pools
+                .iter()
+                .zip(memory.cursors)
+                .map(|(pool, from)| pool.free_from(from).or(pool.free_from(0)));
             let blocks: Vec<_> = blocks.collect::<Option<_>>()?;
-            memory.cursors.iter_mut().zip(&blocks).for_each(|(cursor, block)| *cursor = block + 1);
-            pools.iter_mut().zip(blocks).map(|(pool, block)| pool.take(block)).collect()
+            memory
+                .cursors
+                .iter_mut()
+                .zip(&blocks)
+                .for_each(|(cursor, block)| *cursor = block + 1);
+            pools
+                .iter_mut()
+                .zip(blocks)
+                .map(|(pool, block)| pool.take(block))
+                .collect()
         };
-        let Some(offer): Option<Vec<_>> = memory.offers.get(node.meta.uid()).cloned().or_else(fresh) else {
+        let Some(offer): Option<Vec<_>> =
+            memory.offers.get(node.meta.uid()).cloned().or_else(fresh)
+        else {
             plan.notice(super::status_change(node, "CIDRNotAvailable"));
-            let reason = format!("a pod range for node {}; all of --cluster-cidr is given out", node.meta.name());
+            let reason = format!(
+                "a pod range for node {}; all of --cluster-cidr is given out",
+                node.meta.name()
+            );
             plan.wait(reason, [(Node::KIND, node.meta.key())]);
             continue;
         };
@@ -131,7 +203,11 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
         let patch = json!({"metadata": {"annotations": {fence::ANNOTATION: null}}, "spec": spec});
         let patch = Patch::merge(Node::KIND, &node.meta, patch).at_latest_version();
         let failure = super::status_change(node, "CIDRAssignmentFailed");
-        plan.write(patch.because("it has no pod range").report(move |it| it.failure().map(|_| failure.clone())));
+        plan.write(
+            patch
+                .because("it has no pod range")
+                .report(move |it| it.failure().map(|_| failure.clone())),
+        );
         memory.offers.insert(node.meta.uid().clone(), offer);
     }
 }
@@ -153,7 +229,11 @@ fn number(address: IpAddr) -> u128 {
 
 impl Pool {
     fn new(range: IpNet, mask: u8) -> Self {
-        Self { range, mask, used: Vec::new() }
+        Self {
+            range,
+            mask,
+            used: Vec::new(),
+        }
     }
 
     fn host_bits(&self) -> u32 {
@@ -162,25 +242,37 @@ impl Pool {
 
     /// The first and last block that `other` touches.
     fn span(&self, other: &IpNet) -> Option<(u128, u128)> {
-        let common =
-            if other.contains(&self.range) { &self.range } else { self.range.contains(other).then_some(other)? };
-        let block = |address| (number(address) - number(self.range.network())).unbounded_shr(self.host_bits());
+        let common = if other.contains(&self.range) {
+            &self.range
+        } else {
+            self.range.contains(other).then_some(other)?
+        };
+        let block = |address| {
+            (number(address) - number(self.range.network())).unbounded_shr(self.host_bits())
+        };
         Some((block(common.network()), block(common.broadcast())))
     }
 
     fn occupy(&mut self, other: &IpNet) {
         if let Some(span) = self.span(other) {
-            self.used.insert(self.used.partition_point(|known| *known < span), span);
+            self.used
+                .insert(self.used.partition_point(|known| *known < span), span);
         }
     }
 
     fn is_free(&self, block: &IpNet) -> bool {
-        self.span(block).is_some_and(|(block, _)| self.free_from(block) == Some(block))
+        self.span(block)
+            .is_some_and(|(block, _)| self.free_from(block) == Some(block))
     }
 
     fn free_from(&self, from: u128) -> Option<u128> {
-        let skip =
-            |block, (first, last): &(u128, u128)| if (*first..=*last).contains(&block) { last + 1 } else { block };
+        let skip = |block, (first, last): &(u128, u128)| {
+            if (*first..=*last).contains(&block) {
+                last + 1
+            } else {
+                block
+            }
+        };
         let (block, (_, last)) = (self.used.iter().fold(from, skip), self.span(&self.range)?);
         (block <= last).then_some(block)
     }
@@ -191,7 +283,9 @@ impl Pool {
             IpNet::V4(_) => IpAddr::V4(Ipv4Addr::from_bits(first.try_into().ok()?)),
             IpNet::V6(_) => IpAddr::V6(first.into()),
         };
-        IpNet::new(address, self.mask).ok().inspect(|range| self.occupy(range))
+        IpNet::new(address, self.mask)
+            .ok()
+            .inspect(|range| self.occupy(range))
     }
 }
 

@@ -37,34 +37,67 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "node_lifecycle_controller", account: "node-controller", component: "node-controller" };
+const NAMES: Names = Names {
+    queue: "node_lifecycle_controller",
+    account: "node-controller",
+    component: "node-controller",
+};
 const WORKERS: usize = 8;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (nodes, pods, options) = (setup.informer::<Node>(), setup.informer::<Pod>(), &setup.options.node_lifecycle);
+    let (nodes, pods, options) = (
+        setup.informer::<Node>(),
+        setup.informer::<Pod>(),
+        &setup.options.node_lifecycle,
+    );
     let monitor = Mutex::new(Monitor::new(options.clone()));
-    let health = Arc::new(Health { nodes: nodes.clone(), leases: setup.informer(), monitor });
+    let health = Arc::new(Health {
+        nodes: nodes.clone(),
+        leases: setup.informer(),
+        monitor,
+    });
     let changed = predicate::on_update(|old: &Object<Node>, new| {
-        let statuses = |node: &Node| node.conditions.iter().map(|it| (it.kind, it.status)).collect::<Vec<_>>();
-        (old.unschedulable, &old.taints, old.meta.labels()) != (new.unschedulable, &new.taints, new.meta.labels())
+        let statuses = |node: &Node| {
+            node.conditions
+                .iter()
+                .map(|it| (it.kind, it.status))
+                .collect::<Vec<_>>()
+        };
+        (old.unschedulable, &old.taints, old.meta.labels())
+            != (new.unschedulable, &new.taints, new.meta.labels())
             || statuses(old) != statuses(new)
     });
     let known = nodes.clone();
     let ready_on_a_lost_node = handler::from_fn(move |event: &Event<Pod>, queue| {
         let (pod, node) = (event.object(), Key::cluster(&event.object().node));
-        if pod.is_ready() && known.get(&node).is_some_and(|node| node.ready() == Truth::Unknown) {
+        if pod.is_ready()
+            && known
+                .get(&node)
+                .is_some_and(|node| node.ready() == Truth::Unknown)
+        {
             queue.add(node);
         }
     });
-    let (watched, grace, options) = (health.clone(), options.monitor_grace_period, options.clone());
+    let (watched, grace, options) = (
+        health.clone(),
+        options.monitor_grace_period,
+        options.clone(),
+    );
     // Go's monitor tries a failed write again with each look.
     let backoff = Backoff::new(Duration::from_millis(5), monitor::period(&options));
-    (setup.controller(NAMES)?.workers(WORKERS).rate_limiter(backoff).for_(nodes.when(changed)))
-        .watches(&pods, ready_on_a_lost_node)
-        .reads(&health.leases)
-        .feeds(move |queue| watched.clone().watch(options.clone(), queue))
-        .plan(Lifecycle { health, pods: pod::by_node(&pods), grace });
+    (setup
+        .controller(NAMES)?
+        .workers(WORKERS)
+        .rate_limiter(backoff)
+        .for_(nodes.when(changed)))
+    .watches(&pods, ready_on_a_lost_node)
+    .reads(&health.leases)
+    .feeds(move |queue| watched.clone().watch(options.clone(), queue))
+    .plan(Lifecycle {
+        health,
+        pods: pod::by_node(&pods),
+        grace,
+    });
     Ok(())
 }
 
@@ -80,11 +113,20 @@ fn lease_of(node: &Str) -> Key {
 
 impl Health {
     fn heartbeat(&self, node: &Object<Node>) -> Heartbeat {
-        Heartbeat::of(node, self.leases.get(&lease_of(node.meta.name())).and_then(|lease| lease.renewed))
+        Heartbeat::of(
+            node,
+            self.leases
+                .get(&lease_of(node.meta.name()))
+                .and_then(|lease| lease.renewed),
+        )
     }
 
     /// Each term of leadership begins with a new monitor, and so gives every node its whole grace period.
-    fn watch(self: Arc<Self>, options: NodeLifecycle, queue: Queue<Key>) -> impl Future<Output = ()> + Send {
+    fn watch(
+        self: Arc<Self>,
+        options: NodeLifecycle,
+        queue: Queue<Key>,
+    ) -> impl Future<Output = ()> + Send {
         let period = monitor::period(&options);
         *self.monitor.lock() = Monitor::new(options);
         self.look(&queue);
@@ -97,11 +139,19 @@ impl Health {
     }
 
     fn look(&self, queue: &Queue<Key>) {
-        let nodes: Vec<_> = self.nodes.all().into_iter().map(|node| (self.heartbeat(&node), node)).collect();
+        let nodes: Vec<_> = self
+            .nodes
+            .all()
+            .into_iter()
+            .map(|node| (self.heartbeat(&node), node))
+            .collect();
         // A list after a change of leader is not a failure, and the live read covers it.
         let blind = self.nodes.error().is_some() || self.leases.error().is_some();
         let mut monitor = self.monitor.lock();
-        monitor.look(&nodes, blind).into_iter().for_each(|name| queue.add(Key::cluster(name)));
+        monitor
+            .look(&nodes, blind)
+            .into_iter()
+            .for_each(|name| queue.add(Key::cluster(name)));
         monitor.publish_metrics();
     }
 }
@@ -128,10 +178,19 @@ impl Planner for Lifecycle {
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let facts = self.health.nodes.get(key).map(|node| {
-            let mut ready_pods = if node.ready() == Truth::Unknown { self.pods.get(&key.name) } else { Vec::new() };
+            let mut ready_pods = if node.ready() == Truth::Unknown {
+                self.pods.get(&key.name)
+            } else {
+                Vec::new()
+            };
             ready_pods.retain(|pod| pod.is_ready());
             let verdict = self.health.monitor.lock().verdict(node.meta.uid());
-            Facts { heartbeat: self.health.heartbeat(&node), verdict, ready_pods, node }
+            Facts {
+                heartbeat: self.health.heartbeat(&node),
+                verdict,
+                ready_pods,
+                node,
+            }
         });
         Some((key.clone(), facts))
     }
@@ -147,24 +206,45 @@ impl Planner for Lifecycle {
         }
         let name = &key.name;
         let changes = [
-            (std::mem::replace(announced, uid.clone()), "RemovingNode", format!("Removing Node {name} from")),
+            (
+                std::mem::replace(announced, uid.clone()),
+                "RemovingNode",
+                format!("Removing Node {name} from"),
+            ),
             (uid, "RegisteredNode", format!("Registered Node {name} in")),
         ];
         for (uid, reason, text) in changes {
             let subject = uid.map(|uid| Subject::named(&Node::KIND, key.clone(), uid));
             let message = format!("Node {name} event: {text} Controller");
-            subject.into_iter().for_each(|subject| plan.notice(Notice::normal(subject, reason, &message)));
+            subject
+                .into_iter()
+                .for_each(|subject| plan.notice(Notice::normal(subject, reason, &message)));
         }
     }
 }
 
 /// No write depends on this, so it may trust the kubelet's clock.
-fn admit_doubt(Facts { node, heartbeat, verdict, .. }: &Facts, grace: Duration, plan: &mut Plan) {
+fn admit_doubt(
+    Facts {
+        node,
+        heartbeat,
+        verdict,
+        ..
+    }: &Facts,
+    grace: Duration,
+    plan: &mut Plan,
+) {
     let looks_silent = heartbeat.latest().unwrap_or(node.meta.created()) + grace < plan.now();
     if looks_silent && node.ready() != Truth::Unknown && verdict.expired.is_none() {
-        plan.undecided("its last heartbeat is old, and it takes a grace period to see whether it is silent");
-    } else if matches!(node.ready(), Truth::False | Truth::Unknown) && verdict.eviction == Eviction::Queued {
-        plan.undecided("it is not ready, and its zone's eviction rate decides when it gets its taint");
+        plan.undecided(
+            "its last heartbeat is old, and it takes a grace period to see whether it is silent",
+        );
+    } else if matches!(node.ready(), Truth::False | Truth::Unknown)
+        && verdict.eviction == Eviction::Queued
+    {
+        plan.undecided(
+            "it is not ready, and its zone's eviction rate decides when it gets its taint",
+        );
     }
 }
 

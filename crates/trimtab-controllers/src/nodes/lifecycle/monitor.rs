@@ -37,8 +37,13 @@ pub struct Heartbeat {
 impl Heartbeat {
     pub fn of(node: &Node, lease: Option<Time>) -> Self {
         // An unknown state is what we wrote.
-        let ready = node.condition(ConditionKind::Ready).filter(|ready| ready.status != Truth::Unknown);
-        Self { status: ready.and_then(|ready| ready.last_heartbeat), lease }
+        let ready = node
+            .condition(ConditionKind::Ready)
+            .filter(|ready| ready.status != Truth::Unknown);
+        Self {
+            status: ready.and_then(|ready| ready.last_heartbeat),
+            lease,
+        }
     }
 
     pub fn latest(&self) -> Option<Time> {
@@ -97,11 +102,20 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(options: NodeLifecycle) -> Self {
-        Self { options, records: HashMap::new(), zones: BTreeMap::new(), respite: Duration::ZERO, turns: 0 }
+        Self {
+            options,
+            records: HashMap::new(),
+            zones: BTreeMap::new(),
+            respite: Duration::ZERO,
+            turns: 0,
+        }
     }
 
     pub fn verdict(&self, node: &Uid) -> Verdict {
-        self.records.get(node).map(|record| record.verdict).unwrap_or_default()
+        self.records
+            .get(node)
+            .map(|record| record.verdict)
+            .unwrap_or_default()
     }
 
     pub fn publish_metrics(&self) {
@@ -112,28 +126,53 @@ impl Monitor {
     pub fn look(&mut self, nodes: &[(Heartbeat, Ref<Node>)], blind: bool) -> Vec<Str> {
         self.listen(nodes, blind);
         let grace = self.options.monitor_grace_period;
-        let counted = || nodes.iter().map(|(_, node)| node).filter(|it| it.meta.labels().get(EXCLUDED).is_none());
-        zones::count(&mut self.zones, nodes.iter().map(|(_, node)| &node.meta), counted());
+        let counted = || {
+            nodes
+                .iter()
+                .map(|(_, node)| node)
+                .filter(|it| it.meta.labels().get(EXCLUDED).is_none())
+        };
+        zones::count(
+            &mut self.zones,
+            nodes.iter().map(|(_, node)| &node.meta),
+            counted(),
+        );
         let outage = counted().all(|node| node.ready() != Truth::True);
         // Nodes that lose contact together reach the end of their grace one by one.
-        let is_overdue = |node: &Ref<Node>| self.records.get(node.meta.uid()).is_some_and(|it| it.silence > grace / 2);
+        let is_overdue = |node: &Ref<Node>| {
+            self.records
+                .get(node.meta.uid())
+                .is_some_and(|it| it.silence > grace / 2)
+        };
         let looming = counted().all(|node| node.ready() != Truth::True || is_overdue(node));
         self.respite = match looming && self.options.hold_pod_readiness_in_outage {
             true => grace + period(&self.options),
             false => self.respite.saturating_sub(period(&self.options)),
         };
-        self.zones.values_mut().for_each(|zone| zone.refill(&self.options, looming));
+        self.zones
+            .values_mut()
+            .for_each(|zone| zone.refill(&self.options, looming));
 
         // The node that failed first is emptied first, and one that has had a turn goes to the back.
         let mut nodes: Vec<_> = nodes.iter().map(|(_, node)| node).collect();
         nodes.sort_by_cached_key(|node| {
             let turn = self.records.get(node.meta.uid()).map(|record| record.turn);
-            (turn, node.condition(ConditionKind::Ready).map(|ready| ready.last_transition))
+            (
+                turn,
+                node.condition(ConditionKind::Ready)
+                    .map(|ready| ready.last_transition),
+            )
         });
         let mut changed = Vec::new();
         for node in nodes {
-            let Some(record) = self.records.get_mut(node.meta.uid()) else { continue };
-            let grace = if node.ready() == Truth::Unset { self.options.startup_grace_period } else { grace };
+            let Some(record) = self.records.get_mut(node.meta.uid()) else {
+                continue;
+            };
+            let grace = if node.ready() == Truth::Unset {
+                self.options.startup_grace_period
+            } else {
+                grace
+            };
             let eviction = match node.ready() {
                 _ if outage => Eviction::Lifted,
                 Truth::True | Truth::Unset => {
@@ -142,7 +181,10 @@ impl Monitor {
                 }
                 _ if super::taints::is_evicting(node) => Eviction::Granted,
                 _ => match self.zones.get_mut(&zones::key(&node.meta)) {
-                    Some(zone) if zone.lets_turn_last() && record.verdict.eviction == Eviction::Granted => {
+                    Some(zone)
+                        if zone.lets_turn_last()
+                            && record.verdict.eviction == Eviction::Granted =>
+                    {
                         Eviction::Granted
                     }
                     Some(zone) if zone.has_credit() => {
@@ -173,11 +215,21 @@ impl Monitor {
             if let Some(record) = &mut record {
                 let heard = heartbeat.follows(&record.heartbeat);
                 // While the server is away no kubelet can report, so each gets its whole grace afterwards.
-                record.silence = if heard || blind { Duration::ZERO } else { record.silence + period(&self.options) };
-                record.beating = heard || (record.beating && record.silence <= self.options.monitor_grace_period);
+                record.silence = if heard || blind {
+                    Duration::ZERO
+                } else {
+                    record.silence + period(&self.options)
+                };
+                record.beating = heard
+                    || (record.beating && record.silence <= self.options.monitor_grace_period);
             }
-            self.records
-                .insert(node.meta.uid().clone(), Record { heartbeat: *heartbeat, ..record.unwrap_or_default() });
+            self.records.insert(
+                node.meta.uid().clone(),
+                Record {
+                    heartbeat: *heartbeat,
+                    ..record.unwrap_or_default()
+                },
+            );
         }
     }
 }

@@ -10,20 +10,52 @@ use crate::{
 };
 
 fn node(name: &str, zone: &str, status: Truth) -> Ref<Node> {
-    let conditions = vec![Condition { kind: ConditionKind::Ready, status, ..Condition::default() }];
-    let meta = Draft::new(name).with(LABELS, Map::from_iter([(ZONE, zone)])).meta();
-    Object::new(meta, Node { conditions, ..Node::default() })
+    let conditions = vec![Condition {
+        kind: ConditionKind::Ready,
+        status,
+        ..Condition::default()
+    }];
+    let meta = Draft::new(name)
+        .with(LABELS, Map::from_iter([(ZONE, zone)]))
+        .meta();
+    Object::new(
+        meta,
+        Node {
+            conditions,
+            ..Node::default()
+        },
+    )
 }
 
 /// One look, before which the nodes that `beats` takes have renewed their Lease.
-fn look(monitor: &mut Monitor, nodes: &[Ref<Node>], at: i64, beats: fn(&Node) -> bool, blind: bool) {
-    let beat = |node: &Ref<Node>| Heartbeat::of(node, Some(NOW.plus_seconds(if beats(node) { at } else { -1 })));
-    monitor.look(&nodes.iter().map(|node| (beat(node), node.clone())).collect::<Vec<_>>(), blind);
+fn look(
+    monitor: &mut Monitor,
+    nodes: &[Ref<Node>],
+    at: i64,
+    beats: fn(&Node) -> bool,
+    blind: bool,
+) {
+    let beat = |node: &Ref<Node>| {
+        Heartbeat::of(
+            node,
+            Some(NOW.plus_seconds(if beats(node) { at } else { -1 })),
+        )
+    };
+    monitor.look(
+        &nodes
+            .iter()
+            .map(|node| (beat(node), node.clone()))
+            .collect::<Vec<_>>(),
+        blind,
+    );
 }
 
 #[test]
 fn a_node_expires_only_after_a_whole_grace_period_of_listening() {
-    let (mut monitor, nodes) = (Monitor::new(NodeLifecycle::default()), [node("a", "", Truth::True)]);
+    let (mut monitor, nodes) = (
+        Monitor::new(NodeLifecycle::default()),
+        [node("a", "", Truth::True)],
+    );
     let mut expires_after = |looks, blind| {
         (0..looks).for_each(|at| look(&mut monitor, &nodes, at, |_| false, blind));
         monitor.verdict(&"a".into()).expired.is_some()
@@ -44,29 +76,49 @@ fn the_state_of_a_zone_sets_how_many_of_its_nodes_are_emptied_in_200_seconds() {
         (30, 30, false, 0),
     ] {
         let status = |well| if well { Truth::True } else { Truth::Unknown };
-        let mut nodes: Vec<_> = (0..size).map(|at| node(&at.to_string(), "a", status(at >= failed))).collect();
+        let mut nodes: Vec<_> = (0..size)
+            .map(|at| node(&at.to_string(), "a", status(at >= failed)))
+            .collect();
         nodes.push(node("other", "b", status(elsewhere)));
         let mut monitor = Monitor::new(NodeLifecycle::default());
-        let granted: BTreeSet<_> = (0..=40).flat_map(|at| granted_at(&mut monitor, &nodes, at)).collect();
+        let granted: BTreeSet<_> = (0..=40)
+            .flat_map(|at| granted_at(&mut monitor, &nodes, at))
+            .collect();
         assert_eq!(granted.len(), expected, "{failed} of {size}");
     }
 }
 
 /// The nodes that are to get their taint after one more look.
 fn granted_at(monitor: &mut Monitor, nodes: &[Ref<Node>], at: i64) -> Vec<String> {
-    look(monitor, nodes, at, |node| node.ready() == Truth::True, false);
-    let granted = nodes.iter().filter(|node| monitor.verdict(node.meta.uid()).eviction == Eviction::Granted);
+    look(
+        monitor,
+        nodes,
+        at,
+        |node| node.ready() == Truth::True,
+        false,
+    );
+    let granted = nodes
+        .iter()
+        .filter(|node| monitor.verdict(node.meta.uid()).eviction == Eviction::Granted);
     granted.map(|node| node.meta.name().to_string()).collect()
 }
 
 #[test]
 fn nodes_whose_taints_are_refused_take_turns_until_their_zone_is_halted() {
     let zone = |failed: usize| {
-        let status = |at| if at < failed { Truth::Unknown } else { Truth::True };
+        let status = |at| {
+            if at < failed {
+                Truth::Unknown
+            } else {
+                Truth::True
+            }
+        };
         Vec::from_iter((0..5).map(|at| node(&at.to_string(), "a", status(at))))
     };
     let mut monitor = Monitor::new(NodeLifecycle::default());
-    let turns: Vec<_> = (0..5).map(|at| granted_at(&mut monitor, &zone(2), at).join("+")).collect();
+    let turns: Vec<_> = (0..5)
+        .map(|at| granted_at(&mut monitor, &zone(2), at).join("+"))
+        .collect();
     assert_eq!(turns, ["0", "0", "1", "1", "0"]);
     assert_eq!(granted_at(&mut monitor, &zone(4), 5), [""; 0]);
 }
@@ -75,15 +127,28 @@ fn nodes_whose_taints_are_refused_take_turns_until_their_zone_is_halted() {
 fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request() {
     for hold in [false, true] {
         let monitor_grace_period = Duration::from_secs(10);
-        let options = NodeLifecycle { hold_pod_readiness_in_outage: hold, monitor_grace_period, ..Default::default() };
+        let options = NodeLifecycle {
+            hold_pod_readiness_in_outage: hold,
+            monitor_grace_period,
+            ..Default::default()
+        };
         let mut monitor = Monitor::new(options);
         let mut spared_after = |looks, other| {
             let nodes = [node("a", "", Truth::Unknown), node("b", "", other)];
-            (0..looks).for_each(|at| look(&mut monitor, &nodes, at, |node| node.ready() == Truth::True, false));
+            (0..looks).for_each(|at| {
+                look(
+                    &mut monitor,
+                    &nodes,
+                    at,
+                    |node| node.ready() == Truth::True,
+                    false,
+                )
+            });
             monitor.verdict(&"a".into()).abandoned.is_none()
         };
         assert_eq!(
-            [(9, Truth::Unknown), (2, Truth::True), (1, Truth::True)].map(|(a, b)| spared_after(a, b)),
+            [(9, Truth::Unknown), (2, Truth::True), (1, Truth::True)]
+                .map(|(a, b)| spared_after(a, b)),
             [hold, hold, false]
         );
     }
@@ -94,14 +159,33 @@ fn silence_counts_only_if_a_live_read_confirms_it() {
     let node = node("a", "", Truth::True);
     let [last, newer] = [0, 1].map(|seconds| Heartbeat::of(&node, Some(NOW.plus_seconds(seconds))));
     let failure = Err(Error::NoAnswer("timed out".into()));
-    for (heartbeat, lease, given_up) in
-        [(last, Ok(Vec::new()), true), (newer, Ok(Vec::new()), false), (last, failure, false)]
-    {
-        let verdict = Verdict { expired: Some(last), ..Verdict::default() };
+    for (heartbeat, lease, given_up) in [
+        (last, Ok(Vec::new()), true),
+        (newer, Ok(Vec::new()), false),
+        (last, failure, false),
+    ] {
+        let verdict = Verdict {
+            expired: Some(last),
+            ..Verdict::default()
+        };
         let mut plan = Plan::at(NOW)
-            .answering(Read::catch_up(Node::KIND, node.meta.key()), Ok(Vec::new()).into())
-            .answering(Read::catch_up(Lease::KIND, lease_of(node.meta.name())), lease.into());
-        decide(&Facts { node: node.clone(), heartbeat, verdict, ready_pods: Vec::new() }, &mut plan);
+            .answering(
+                Read::catch_up(Node::KIND, node.meta.key()),
+                Ok(Vec::new()).into(),
+            )
+            .answering(
+                Read::catch_up(Lease::KIND, lease_of(node.meta.name())),
+                lease.into(),
+            );
+        decide(
+            &Facts {
+                node: node.clone(),
+                heartbeat,
+                verdict,
+                ready_pods: Vec::new(),
+            },
+            &mut plan,
+        );
         assert_eq!(plan.writes().len(), usize::from(given_up));
     }
 }
@@ -109,24 +193,60 @@ fn silence_counts_only_if_a_live_read_confirms_it() {
 #[test]
 fn a_silent_node_whose_status_is_not_written_yet_still_gets_its_other_taints() {
     let well = node("a", "", Truth::True);
-    let node = Object::new(well.meta.clone(), Node { unschedulable: true, ..Node::clone(&well) });
+    let node = Object::new(
+        well.meta.clone(),
+        Node {
+            unschedulable: true,
+            ..Node::clone(&well)
+        },
+    );
     let heartbeat = Heartbeat::of(&node, None);
     let mut plan = Plan::at(NOW)
-        .answering(Read::catch_up(Node::KIND, node.meta.key()), Ok(Vec::new()).into())
-        .answering(Read::catch_up(Lease::KIND, lease_of(node.meta.name())), Ok(Vec::new()).into());
-    let verdict = Verdict { expired: Some(heartbeat), ..Verdict::default() };
-    decide(&Facts { node, heartbeat, verdict, ready_pods: Vec::new() }, &mut plan);
-    assert_eq!(Vec::from_iter(plan.writes().iter().map(|write| write.subresource())), ["status", ""]);
+        .answering(
+            Read::catch_up(Node::KIND, node.meta.key()),
+            Ok(Vec::new()).into(),
+        )
+        .answering(
+            Read::catch_up(Lease::KIND, lease_of(node.meta.name())),
+            Ok(Vec::new()).into(),
+        );
+    let verdict = Verdict {
+        expired: Some(heartbeat),
+        ..Verdict::default()
+    };
+    decide(
+        &Facts {
+            node,
+            heartbeat,
+            verdict,
+            ready_pods: Vec::new(),
+        },
+        &mut plan,
+    );
+    assert_eq!(
+        Vec::from_iter(plan.writes().iter().map(|write| write.subresource())),
+        ["status", ""]
+    );
     assert_eq!(plan.steps().len(), 2);
 }
 
 #[test]
 fn the_no_schedule_taint_does_not_depend_on_the_one_that_evicts() {
-    let verdict = Verdict { eviction: Eviction::Granted, ..Verdict::default() };
-    let facts =
-        Facts { node: node("a", "", Truth::False), heartbeat: Heartbeat::default(), verdict, ready_pods: Vec::new() };
+    let verdict = Verdict {
+        eviction: Eviction::Granted,
+        ..Verdict::default()
+    };
+    let facts = Facts {
+        node: node("a", "", Truth::False),
+        heartbeat: Heartbeat::default(),
+        verdict,
+        ready_pods: Vec::new(),
+    };
     let mut plan = Plan::at(NOW);
     decide(&facts, &mut plan);
-    let evicts = plan.steps().iter().map(|step| step.writes()[0].reason().contains("NoExecute"));
+    let evicts = plan
+        .steps()
+        .iter()
+        .map(|step| step.writes()[0].reason().contains("NoExecute"));
     assert_eq!(Vec::from_iter(evicts), [false, true]);
 }

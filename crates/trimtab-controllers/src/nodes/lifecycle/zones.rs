@@ -16,13 +16,24 @@ use crate::{
     },
 };
 
-pub static EVICTIONS: LazyLock<Counters<1>> =
-    LazyLock::new(|| Counters::new("node_collector_evictions_total", "Nodes that got a NoExecute taint.", ["zone"]));
+pub static EVICTIONS: LazyLock<Counters<1>> = LazyLock::new(|| {
+    Counters::new(
+        "node_collector_evictions_total",
+        "Nodes that got a NoExecute taint.",
+        ["zone"],
+    )
+});
 static GAUGES: LazyLock<[Gauges<1>; 3]> = LazyLock::new(|| {
     [
         ("node_collector_zone_size", "Nodes in the zone."),
-        ("node_collector_unhealthy_nodes_in_zone", "Nodes in the zone that are not ready."),
-        ("node_collector_zone_health", "The percentage of the zone's nodes that are ready."),
+        (
+            "node_collector_unhealthy_nodes_in_zone",
+            "Nodes in the zone that are not ready.",
+        ),
+        (
+            "node_collector_zone_health",
+            "The percentage of the zone's nodes that are ready.",
+        ),
     ]
     .map(|(name, help)| Gauges::new(name, help, ["zone"]))
 });
@@ -39,9 +50,20 @@ pub struct Zone {
 
 /// The zone as Go's metrics name it.
 pub fn key(node: &Meta) -> Str {
-    let label = |old, new| node.labels().get(old).or(node.labels().get(new)).map_or("", Str::as_str);
-    let region = label("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region");
-    match (region, label("failure-domain.beta.kubernetes.io/zone", ZONE)) {
+    let label = |old, new| {
+        node.labels()
+            .get(old)
+            .or(node.labels().get(new))
+            .map_or("", Str::as_str)
+    };
+    let region = label(
+        "failure-domain.beta.kubernetes.io/region",
+        "topology.kubernetes.io/region",
+    );
+    match (
+        region,
+        label("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ) {
         ("", "") => Str::default(),
         (region, zone) => format!("{region}:\0:{zone}").into(),
     }
@@ -55,7 +77,16 @@ pub fn count<'a>(
     let known = std::mem::take(zones);
     for key in all.map(key) {
         let credit = known.get(&key).map_or(1.0, |zone| zone.credit);
-        zones.insert(key, Zone { size: 0, unready: 0, credit, halted: true, next_is_due: false });
+        zones.insert(
+            key,
+            Zone {
+                size: 0,
+                unready: 0,
+                credit,
+                halted: true,
+                next_is_due: false,
+            },
+        );
     }
     for node in counted {
         if let Some(zone) = zones.get_mut(&key(&node.meta)) {
@@ -69,9 +100,14 @@ impl Zone {
     /// A zone that is wholly down is emptied at the full rate. One that has mostly failed may only be cut off.
     fn rate(&self, options: &NodeLifecycle) -> f32 {
         let share = self.unready as f32 / self.size as f32;
-        match self.unready < self.size && self.unready > 2 && share >= options.unhealthy_zone_threshold {
+        match self.unready < self.size
+            && self.unready > 2
+            && share >= options.unhealthy_zone_threshold
+        {
             false => options.eviction_rate,
-            true if self.size > options.large_cluster_size_threshold => options.secondary_eviction_rate,
+            true if self.size > options.large_cluster_size_threshold => {
+                options.secondary_eviction_rate
+            }
             true => 0.0,
         }
     }
@@ -103,9 +139,16 @@ impl Zone {
 pub fn publish(zones: &BTreeMap<Str, Zone>) {
     GAUGES.iter().for_each(Gauges::clear);
     for (key, Zone { size, unready, .. }) in zones {
-        let health = if *size == 0 { 100.0 } else { 100.0 * (size - unready) as f64 / *size as f64 };
+        let health = if *size == 0 {
+            100.0
+        } else {
+            100.0 * (size - unready) as f64 / *size as f64
+        };
         let values = [*size as f64, *unready as f64, health];
-        GAUGES.iter().zip(values).for_each(|(gauge, value)| gauge.set([key.as_str()], value));
+        GAUGES
+            .iter()
+            .zip(values)
+            .for_each(|(gauge, value)| gauge.set([key.as_str()], value));
         EVICTIONS.add([key.as_str()], 0);
     }
 }

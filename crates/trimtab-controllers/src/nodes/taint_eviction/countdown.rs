@@ -31,7 +31,9 @@ pub struct Deadline<'a> {
 /// `None` means for ever. The first toleration that fits counts.
 fn tolerated_seconds(pod: &Pod, taint: &Taint) -> Option<i64> {
     let toleration = pod.traits.tolerations.iter().find(|it| it.tolerates(taint));
-    toleration.map_or(Some(0), |it| it.seconds).map(|seconds| seconds.max(0))
+    toleration
+        .map_or(Some(0), |it| it.seconds)
+        .map(|seconds| seconds.max(0))
 }
 
 fn is_same(a: &Taint, b: &Taint) -> bool {
@@ -44,22 +46,56 @@ impl Countdown {
     }
 
     /// Takes in the node's NoExecute taints. It gives `None` if the pod may stay for ever.
-    pub fn advance<'a>(&mut self, pod: &Object<Pod>, taints: &'a [Taint], now: Time) -> Option<Deadline<'a>> {
-        let earlier = Some(std::mem::take(self)).filter(|it| it.is_running_for(pod)).unwrap_or_default();
-        let limited: Vec<_> = taints.iter().filter_map(|taint| Some((taint, tolerated_seconds(pod, taint)?))).collect();
+    pub fn advance<'a>(
+        &mut self,
+        pod: &Object<Pod>,
+        taints: &'a [Taint],
+        now: Time,
+    ) -> Option<Deadline<'a>> {
+        let earlier = Some(std::mem::take(self))
+            .filter(|it| it.is_running_for(pod))
+            .unwrap_or_default();
+        let limited: Vec<_> = taints
+            .iter()
+            .filter_map(|taint| Some((taint, tolerated_seconds(pod, taint)?)))
+            .collect();
         if limited.is_empty() {
             return None;
         }
-        let since = |taint| earlier.present.iter().find(|(it, _)| is_same(it, taint)).map_or(now, |(_, since)| *since);
-        let gone = earlier.present.iter().filter(|(it, _)| !taints.iter().any(|taint| is_same(it, taint)));
-        let longest_past = gone.filter_map(|(it, _)| tolerated_seconds(pod, it)).fold(earlier.longest_past, i64::max);
+        let since = |taint| {
+            earlier
+                .present
+                .iter()
+                .find(|(it, _)| is_same(it, taint))
+                .map_or(now, |(_, since)| *since)
+        };
+        let gone = earlier
+            .present
+            .iter()
+            .filter(|(it, _)| !taints.iter().any(|taint| is_same(it, taint)));
+        let longest_past = gone
+            .filter_map(|(it, _)| tolerated_seconds(pod, it))
+            .fold(earlier.longest_past, i64::max);
         let began = earlier.began.unwrap_or(now);
-        let present = limited.iter().map(|(taint, _)| ((*taint).clone(), since(taint))).collect();
-        *self = Self { pod: pod.meta.uid().clone(), present, began: Some(began), longest_past };
+        let present = limited
+            .iter()
+            .map(|(taint, _)| ((*taint).clone(), since(taint)))
+            .collect();
+        *self = Self {
+            pod: pod.meta.uid().clone(),
+            present,
+            began: Some(began),
+            longest_past,
+        };
 
-        let longest = limited.iter().map(|(_, seconds)| *seconds).fold(longest_past, i64::max);
+        let longest = limited
+            .iter()
+            .map(|(_, seconds)| *seconds)
+            .fold(longest_past, i64::max);
         let deadlines = limited.into_iter().map(|(taint, seconds)| Deadline {
-            due: since(taint).plus_seconds(seconds).min(began.plus_seconds(longest)),
+            due: since(taint)
+                .plus_seconds(seconds)
+                .min(began.plus_seconds(longest)),
             taint,
             seconds,
         });
@@ -88,14 +124,23 @@ mod tests {
             seconds: *seconds,
             ..Toleration::default()
         };
-        let traits = Traits { tolerations: tolerations.iter().map(exists).collect(), ..Traits::default() };
+        let traits = Traits {
+            tolerations: tolerations.iter().map(exists).collect(),
+            ..Traits::default()
+        };
         let pod = Draft::new("web").pod(|pod| pod.traits = Shared::new(traits));
-        let taint = |key: &str| Taint { key: key.into(), effect: NO_EXECUTE.into(), ..Taint::default() };
+        let taint = |key: &str| Taint {
+            key: key.into(),
+            effect: NO_EXECUTE.into(),
+            ..Taint::default()
+        };
         let mut countdown = Countdown::default();
         let mut due = None;
         for (second, keys) in history {
             let taints: Vec<_> = keys.split_whitespace().map(taint).collect();
-            due = countdown.advance(&pod, &taints, NOW.plus_seconds(*second)).map(|it| it.due.unix() - NOW.unix());
+            due = countdown
+                .advance(&pod, &taints, NOW.plus_seconds(*second))
+                .map(|it| it.due.unix() - NOW.unix());
         }
         due
     }
@@ -110,7 +155,11 @@ mod tests {
             (vec![("", None), ("a", Some(5))], None),
             (vec![("", Some(-5))], Some(0)),
         ] {
-            assert_eq!(due(&tolerations, &[(0, "a b")]), expected, "{tolerations:?}");
+            assert_eq!(
+                due(&tolerations, &[(0, "a b")]),
+                expected,
+                "{tolerations:?}"
+            );
         }
     }
 
@@ -119,10 +168,20 @@ mod tests {
         let tolerations = [("unreachable", Some(6000)), ("not-ready", Some(20))];
         for (history, expected) in [
             (&[(0, "unreachable"), (30, "not-ready")][..], 50),
-            (&[(0, "unreachable"), (30, "unreachable not-ready"), (40, "not-ready")], 50),
+            (
+                &[
+                    (0, "unreachable"),
+                    (30, "unreachable not-ready"),
+                    (40, "not-ready"),
+                ],
+                50,
+            ),
             (&[(0, "not-ready"), (10, "not-ready unreachable")], 20),
             (&[(0, "not-ready"), (10, "unreachable")], 6000),
-            (&[(0, "not-ready"), (10, "unreachable"), (40, "not-ready")], 60),
+            (
+                &[(0, "not-ready"), (10, "unreachable"), (40, "not-ready")],
+                60,
+            ),
             (&[(0, "not-ready"), (10, ""), (15, "not-ready")], 35),
         ] {
             assert_eq!(due(&tolerations, history), Some(expected), "{history:?}");
@@ -131,7 +190,12 @@ mod tests {
 
     #[test]
     fn a_node_that_keeps_swapping_its_taints_does_not_keep_its_pods() {
-        let history = [(0, "not-ready"), (100, "unreachable"), (200, "not-ready"), (290, "unreachable")];
+        let history = [
+            (0, "not-ready"),
+            (100, "unreachable"),
+            (200, "not-ready"),
+            (290, "unreachable"),
+        ];
         assert_eq!(due(&[("", Some(300))], &history), Some(300));
     }
 }

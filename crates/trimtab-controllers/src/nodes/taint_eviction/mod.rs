@@ -24,8 +24,11 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "noexec_taint_pod", account: "node-controller", component: "taint-eviction-controller" };
+const NAMES: Names = Names {
+    queue: "noexec_taint_pod",
+    account: "node-controller",
+    component: "taint-eviction-controller",
+};
 const WORKERS: usize = 8;
 const EVENT: &str = "TaintManagerEviction";
 
@@ -33,23 +36,40 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (nodes, pods) = (setup.informer::<Node>(), setup.informer::<Pod>());
     let (on_node, known) = (pod::by_node(&pods), nodes.clone());
     let its_pods = handler::from_fn(move |event: &Event<Node>, queue| {
-        let (old, node) = (event.old().map(|old| no_execute(old)).unwrap_or_default(), event.object());
+        let (old, node) = (
+            event.old().map(|old| no_execute(old)).unwrap_or_default(),
+            event.object(),
+        );
         if old != no_execute(node) {
-            on_node.get(node.meta.name()).iter().for_each(|pod| queue.add(pod.meta.key()));
+            on_node
+                .get(node.meta.name())
+                .iter()
+                .for_each(|pod| queue.add(pod.meta.key()));
         }
     });
-    let changed = predicate::on_update(|old: &Object<Pod>, new| old.node != new.node || old.traits != new.traits);
-    let on_a_tainted_node = predicate::on_object(move |pod: &Object<Pod>| {
-        known.get(&Key::cluster(&pod.node)).is_some_and(|node| !no_execute(&node).is_empty())
+    let changed = predicate::on_update(|old: &Object<Pod>, new| {
+        old.node != new.node || old.traits != new.traits
     });
-    (setup.controller(NAMES)?.workers(WORKERS).for_(pods.when(changed.and(on_a_tainted_node))))
-        .watches(&nodes, its_pods)
-        .plan(Evictor { nodes, pods });
+    let on_a_tainted_node = predicate::on_object(move |pod: &Object<Pod>| {
+        known
+            .get(&Key::cluster(&pod.node))
+            .is_some_and(|node| !no_execute(&node).is_empty())
+    });
+    (setup
+        .controller(NAMES)?
+        .workers(WORKERS)
+        .for_(pods.when(changed.and(on_a_tainted_node))))
+    .watches(&nodes, its_pods)
+    .plan(Evictor { nodes, pods });
     Ok(())
 }
 
 fn no_execute(node: &Node) -> Vec<Taint> {
-    node.taints.iter().filter(|taint| taint.effect == NO_EXECUTE).cloned().collect()
+    node.taints
+        .iter()
+        .filter(|taint| taint.effect == NO_EXECUTE)
+        .cloned()
+        .collect()
 }
 
 struct Evictor {
@@ -72,28 +92,55 @@ impl Planner for Evictor {
         let key = pod.meta.key();
         let node = Key::cluster(&pod.node);
         let was_running = countdown.is_running_for(pod);
-        let Some(Deadline { due, taint, seconds }) = countdown.advance(pod, taints, plan.now()) else {
+        let Some(Deadline {
+            due,
+            taint,
+            seconds,
+        }) = countdown.advance(pod, taints, plan.now())
+        else {
             if was_running {
-                plan.notice(Notice::normal(pod, EVENT, format!("Cancelling deletion of Pod {key}")));
+                plan.notice(Notice::normal(
+                    pod,
+                    EVENT,
+                    format!("Cancelling deletion of Pod {key}"),
+                ));
             }
             return;
         };
         if plan.now() < due {
-            let reason = format!("node {node} to lose the taint {}, which it tolerates for {seconds} s", taint.key);
+            let reason = format!(
+                "node {node} to lose the taint {}, which it tolerates for {seconds} s",
+                taint.key
+            );
             plan.wait(reason, [(Node::KIND, node)]);
-            plan.undecided("it takes time to see whether a NoExecute taint outlasts its toleration");
+            plan.undecided(
+                "it takes time to see whether a NoExecute taint outlasts its toleration",
+            );
             return plan.wake_at(due);
         }
         // The taint may be gone, and the watch behind.
-        if plan.read(Read::catch_up(Node::KIND, node.clone())).is_none_or(|answer| answer.objects().is_err()) {
+        if plan
+            .read(Read::catch_up(Node::KIND, node.clone()))
+            .is_none_or(|answer| answer.objects().is_err())
+        {
             return;
         }
-        let reason = format!("node {node} has the taint {}, which it does not tolerate (any longer)", taint.key);
+        let reason = format!(
+            "node {node} has the taint {}, which it does not tolerate (any longer)",
+            taint.key
+        );
         let message = "Taint manager: deleting due to NoExecute taint";
-        let condition = super::disruption_target(pod, "DeletionByTaintManager", message, plan.now());
-        plan.notice(Notice::normal(pod, EVENT, format!("Marking for deletion Pod {key}")));
+        let condition =
+            super::disruption_target(pod, "DeletionByTaintManager", message, plan.now());
+        plan.notice(Notice::normal(
+            pod,
+            EVENT,
+            format!("Marking for deletion Pod {key}"),
+        ));
         plan.write(Step::sequence([
-            super::patch_pod_status(pod, json!({"conditions": [condition]})).if_unchanged().because(&reason),
+            super::patch_pod_status(pod, json!({"conditions": [condition]}))
+                .if_unchanged()
+                .because(&reason),
             Delete::of(Pod::KIND, &pod.meta).because(reason),
         ]));
     }

@@ -32,7 +32,11 @@ impl Suspect {
     fn new(owner: &Owner, dependent: &Meta, seen_deleted: bool) -> Self {
         let mut owner = owner.clone();
         (owner.controller, owner.block_owner_deletion) = (None, None);
-        Self { owner, namespace: dependent.namespace().clone(), seen_deleted }
+        Self {
+            owner,
+            namespace: dependent.namespace().clone(),
+            seen_deleted,
+        }
     }
 
     fn is(&self, owner: &Owner, dependent: &Meta) -> bool {
@@ -52,32 +56,56 @@ pub fn feed(graph: Arc<Graph>, queue: Queue<Suspect>) -> impl Future<Output = ()
     let (shifting, shifts) = (graph.clone(), queue.clone());
     graph.kinds.clone().subscribe(
         move |Change { old, new, .. }| {
-            if old.zip(new).is_some_and(|(old, new)| same_standing(old, new)) {
+            if old
+                .zip(new)
+                .is_some_and(|(old, new)| same_standing(old, new))
+            {
                 return;
             }
             let graph = graph.now();
-            new.iter().for_each(|dependent| check_owners(&graph, dependent, &queue));
-            let leaving = if new.is_none() { old } else { new.filter(|new| awaits_dependents(new)) };
-            let Some(uid) = leaving.map(Meta::uid) else { return };
-            for Member { meta, .. } in graph.dependents(uid).iter().filter(|it| !it.meta.is_deleting()) {
+            new.iter()
+                .for_each(|dependent| check_owners(&graph, dependent, &queue));
+            let leaving = if new.is_none() {
+                old
+            } else {
+                new.filter(|new| awaits_dependents(new))
+            };
+            let Some(uid) = leaving.map(Meta::uid) else {
+                return;
+            };
+            for Member { meta, .. } in graph
+                .dependents(uid)
+                .iter()
+                .filter(|it| !it.meta.is_deleting())
+            {
                 let owners = meta.owners().iter().filter(|owner| owner.uid == *uid);
                 owners.for_each(|owner| queue.add(Suspect::new(owner, meta, new.is_none())));
             }
         },
         move |kind| {
             let graph = shifting.now();
-            graph.dependents_of_kind(kind).iter().for_each(|it| check_owners(&graph, &it.meta, &shifts));
+            graph
+                .dependents_of_kind(kind)
+                .iter()
+                .for_each(|it| check_owners(&graph, &it.meta, &shifts));
         },
     )
 }
 
 fn check_owners(graph: &Indexed, dependent: &Meta, queue: &Queue<Suspect>) {
-    let doubtful = dependent.owners().iter().filter(|owner| !is_vouched_for(graph, owner, dependent.namespace()));
-    doubtful.filter(|_| !dependent.is_deleting()).for_each(|owner| queue.add(Suspect::new(owner, dependent, false)));
+    let doubtful = dependent
+        .owners()
+        .iter()
+        .filter(|owner| !is_vouched_for(graph, owner, dependent.namespace()));
+    doubtful
+        .filter(|_| !dependent.is_deleting())
+        .for_each(|owner| queue.add(Suspect::new(owner, dependent, false)));
 }
 
 fn is_vouched_for(graph: &Indexed, owner: &Owner, namespace: &Str) -> bool {
-    graph.owner(owner, namespace).is_some_and(|owner| !awaits_dependents(&owner))
+    graph
+        .owner(owner, namespace)
+        .is_some_and(|owner| !awaits_dependents(&owner))
 }
 
 pub struct Collector(pub Arc<Graph>);
@@ -127,30 +155,64 @@ impl Planner for Collector {
                 misplaced: misplaced && owner.uid == suspect.owner.uid,
             };
             let owners = member.meta.owners().iter().map(claim).collect();
-            Dependent { owners, has_dependents: graph.has_dependents(member.meta.uid()), member }
+            Dependent {
+                owners,
+                has_dependents: graph.has_dependents(member.meta.uid()),
+                member,
+            }
         };
         let mut members = graph.dependents(&suspect.owner.uid);
-        members.retain(|it| !it.meta.is_deleting() && it.meta.owners().iter().any(|owner| suspect.is(owner, &it.meta)));
+        members.retain(|it| {
+            !it.meta.is_deleting()
+                && it
+                    .meta
+                    .owners()
+                    .iter()
+                    .any(|owner| suspect.is(owner, &it.meta))
+        });
         (!members.is_empty()).then(|| members.into_iter().map(describe).collect())
     }
 
     fn plan(&self, dependents: &Vec<Dependent>, (): &mut (), plan: &mut Plan) {
-        dependents.iter().for_each(|dependent| decide(dependent, plan));
+        dependents
+            .iter()
+            .for_each(|dependent| decide(dependent, plan));
     }
 }
 
 /// This costs a look-up for each namespace, but only for a reference that leads nowhere.
-fn is_elsewhere(graph: &Indexed, Suspect { owner, namespace, .. }: &Suspect) -> bool {
+fn is_elsewhere(
+    graph: &Indexed,
+    Suspect {
+        owner, namespace, ..
+    }: &Suspect,
+) -> bool {
     graph.kind_of(owner).is_some_and(Kind::is_namespaced)
         && graph.owner(owner, namespace).is_none()
-        && (graph.kinds.get(&Namespace::KIND))
-            .is_some_and(|namespaces| namespaces.metas().iter().any(|it| graph.owner(owner, it.name()).is_some()))
+        && (graph.kinds.get(&Namespace::KIND)).is_some_and(|namespaces| {
+            namespaces
+                .metas()
+                .iter()
+                .any(|it| graph.owner(owner, it.name()).is_some())
+        })
 }
 
-pub fn decide(Dependent { member, owners, has_dependents }: &Dependent, plan: &mut Plan) {
+pub fn decide(
+    Dependent {
+        member,
+        owners,
+        has_dependents,
+    }: &Dependent,
+    plan: &mut Plan,
+) {
     let Member { kind, meta } = member;
-    let standings: Vec<_> = owners.iter().map(|claim| standing(claim, meta, plan)).collect();
-    let Some(standings) = standings.into_iter().collect::<Option<Vec<_>>>() else { return };
+    let standings: Vec<_> = owners
+        .iter()
+        .map(|claim| standing(claim, meta, plan))
+        .collect();
+    let Some(standings) = standings.into_iter().collect::<Option<Vec<_>>>() else {
+        return;
+    };
     let (mut alive, mut leaving, mut unknown, mut lost) = (false, false, false, Vec::new());
     for (claim, standing) in owners.iter().zip(standings) {
         if claim.misplaced {
@@ -171,24 +233,46 @@ pub fn decide(Dependent { member, owners, has_dependents }: &Dependent, plan: &m
     }
     // A deletion that was seen cannot be confirmed later if its kind has vanished, so it is put on record now.
     lost.retain(|claim| !unknown || claim.seen_deleted);
-    let Some(Claim { owner, .. }) = lost.first() else { return };
-    let fate = if leaving { "is being deleted" } else { "is gone" };
+    let Some(Claim { owner, .. }) = lost.first() else {
+        return;
+    };
+    let fate = if leaving {
+        "is being deleted"
+    } else {
+        "is gone"
+    };
     let reason = format!("its owner {} {} {fate}", owner.kind, owner.name);
     if alive || unknown {
         let is_lost = |owner: &Owner| lost.iter().any(|claim| claim.owner == *owner);
-        return plan.write(disown(kind, meta, is_lost, format!("{reason}, and it has another")));
+        return plan.write(disown(
+            kind,
+            meta,
+            is_lost,
+            format!("{reason}, and it has another"),
+        ));
     }
     let propagation = match () {
         () if meta.has_finalizer(ORPHAN) => Propagation::Orphan,
-        () if meta.has_finalizer(FOREGROUND) || (leaving && *has_dependents) => Propagation::Foreground,
+        () if meta.has_finalizer(FOREGROUND) || (leaving && *has_dependents) => {
+            Propagation::Foreground
+        }
         () => Propagation::Background,
     };
     // Any change since, such as an adoption or the removal of the reference, has this decided again.
-    plan.write(Delete::of(Kind::clone(kind), meta).propagation(propagation).if_unchanged().because(reason));
+    plan.write(
+        Delete::of(Kind::clone(kind), meta)
+            .propagation(propagation)
+            .if_unchanged()
+            .because(reason),
+    );
 }
 
 fn standing(claim: &Claim, dependent: &Meta, plan: &mut Plan) -> Option<Standing> {
-    let Claim { owner, seen_deleted, .. } = claim;
+    let Claim {
+        owner,
+        seen_deleted,
+        ..
+    } = claim;
     let name = || format!("{} {}", owner.kind, owner.name);
     let kind = match &claim.kind {
         _ if claim.vouched_for => return Some(Standing::Alive),
@@ -196,15 +280,24 @@ fn standing(claim: &Claim, dependent: &Meta, plan: &mut Plan) -> Option<Standing
         None => {
             plan.wake_in(RECHECK);
             let version = &owner.api_version;
-            return Some(Standing::Unknown(format!("the server to serve {version}, to look up the owner {}", name())));
+            return Some(Standing::Unknown(format!(
+                "the server to serve {version}, to look up the owner {}",
+                name()
+            )));
         }
         Some(kind) if kind.is_namespaced() && dependent.namespace().is_empty() => {
             let rule = "a namespaced object cannot own a cluster-scoped one";
-            return Some(Standing::Unknown(format!("its reference to {} to be removed: {rule}", name())));
+            return Some(Standing::Unknown(format!(
+                "its reference to {} to be removed: {rule}",
+                name()
+            )));
         }
         Some(kind) => kind,
     };
-    let answer = plan.read(Read::get(kind.clone(), key_of(kind, owner, dependent.namespace())))?;
+    let answer = plan.read(Read::get(
+        kind.clone(),
+        key_of(kind, owner, dependent.namespace()),
+    ))?;
     Some(match answer.object() {
         Ok(Some(live)) if *live.meta.uid() != owner.uid => Standing::Gone,
         Ok(Some(live)) if awaits_dependents(&live.meta) => Standing::Leaving,
@@ -220,10 +313,23 @@ fn standing(claim: &Claim, dependent: &Meta, plan: &mut Plan) -> Option<Standing
 }
 
 fn misplaced(Member { kind, meta }: &Member, owner: &Owner) -> Notice {
-    let (Owner { api_version, kind: owner_kind, name, uid, .. }, namespace) = (owner, meta.namespace());
+    let (
+        Owner {
+            api_version,
+            kind: owner_kind,
+            name,
+            uid,
+            ..
+        },
+        namespace,
+    ) = (owner, meta.namespace());
     let message = format!(
         "ownerRef [{api_version}/{owner_kind}, namespace: {namespace}, name: {name}, uid: {uid}] does not exist in \
          namespace {namespace:?}"
     );
-    Notice::warning(Subject::new(kind, meta), "OwnerRefInvalidNamespace", message)
+    Notice::warning(
+        Subject::new(kind, meta),
+        "OwnerRefInvalidNamespace",
+        message,
+    )
 }

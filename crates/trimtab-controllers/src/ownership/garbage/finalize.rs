@@ -20,7 +20,11 @@ const CACHE_RECHECK: Duration = Duration::from_millis(250);
 /// Each look at an owner costs as much as it has dependents, so their changes are taken together.
 const BATCH_PERIOD: Duration = Duration::from_millis(50);
 const MOST_WAITS: usize = 20;
-const METRICS_GROUPS: [&str; 3] = ["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"];
+const METRICS_GROUPS: [&str; 3] = [
+    "metrics.k8s.io",
+    "custom.metrics.k8s.io",
+    "external.metrics.k8s.io",
+];
 
 /// An object of any kind.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -44,7 +48,10 @@ impl QueueKey for Target {
 
 pub fn feed(graph: Arc<Graph>, queue: Queue<Target>) -> impl Future<Output = ()> + Send {
     let changed = move |graph: &Graph, Change { kind, old, new }: Change<'_>| {
-        if old.zip(new).is_some_and(|(old, new)| same_standing(old, new)) {
+        if old
+            .zip(new)
+            .is_some_and(|(old, new)| same_standing(old, new))
+        {
             return;
         }
         let is_ours = |new: &Meta| new.has_finalizer(ORPHAN) || new.has_finalizer(FOREGROUND);
@@ -55,14 +62,21 @@ pub fn feed(graph: Arc<Graph>, queue: Queue<Target>) -> impl Future<Output = ()>
         let Some(old) = old else { return };
         let graph = graph.now();
         for owner in old.owners() {
-            let waiting = graph.owner(owner, old.namespace()).filter(awaits_dependents);
-            let informer = waiting.as_ref().and_then(|_| graph.kinds.get(graph.kind_of(owner)?));
+            let waiting = graph
+                .owner(owner, old.namespace())
+                .filter(awaits_dependents);
+            let informer = waiting
+                .as_ref()
+                .and_then(|_| graph.kinds.get(graph.kind_of(owner)?));
             if let Some((owner, informer)) = waiting.zip(informer) {
                 queue.add_after(Target(informer.kind().clone(), owner.key()), BATCH_PERIOD);
             }
         }
     };
-    graph.kinds.clone().subscribe(move |change| changed(&graph, change), |_| {})
+    graph
+        .kinds
+        .clone()
+        .subscribe(move |change| changed(&graph, change), |_| {})
 }
 
 pub struct Finalizer(pub Arc<Graph>);
@@ -81,16 +95,32 @@ impl Planner for Finalizer {
         let unlisted = (loading.map(|watched| watched.informer.kind().to_string()))
             .or_else(|| is_outdated.then(|| "the newest kinds".into()));
         let whereabouts = match meta.has_finalizer(ORPHAN) {
-            true => {
-                Whereabouts { kinds: ownable_by(&graph, kind), unknown_groups: unknown_groups(&graph), is_outdated }
-            }
+            true => Whereabouts {
+                kinds: ownable_by(&graph, kind),
+                unknown_groups: unknown_groups(&graph),
+                is_outdated,
+            },
             false => Whereabouts::default(),
         };
         let (dependents, waiting) = (graph.dependents(meta.uid()), waiting_for(&graph, &meta));
-        Some((Deleting { kind: kind.clone(), meta, dependents, waiting, unlisted }, whereabouts))
+        Some((
+            Deleting {
+                kind: kind.clone(),
+                meta,
+                dependents,
+                waiting,
+                unlisted,
+            },
+            whereabouts,
+        ))
     }
 
-    fn plan(&self, (object, whereabouts): &Self::Snapshot, unreadable: &mut Option<Kind>, plan: &mut Plan) {
+    fn plan(
+        &self,
+        (object, whereabouts): &Self::Snapshot,
+        unreadable: &mut Option<Kind>,
+        plan: &mut Plan,
+    ) {
         match object.meta.has_finalizer(ORPHAN) {
             true => orphan::decide(object, whereabouts, unreadable, plan),
             false => decide(object, plan),
@@ -101,14 +131,29 @@ impl Planner for Finalizer {
 /// A namespaced object owns nothing cluster-scoped.
 fn ownable_by(graph: &Indexed, owner: &Kind) -> Vec<Kind> {
     let kinds = graph.kinds.all().map(|watched| watched.informer.kind());
-    kinds.filter(|kind| kind.is_namespaced() || !owner.is_namespaced()).cloned().collect()
+    kinds
+        .filter(|kind| kind.is_namespaced() || !owner.is_namespaced())
+        .cloned()
+        .collect()
 }
 
 /// The metrics APIs are often down, and store no objects.
 fn unknown_groups(graph: &Indexed) -> Vec<String> {
-    let is_of_metrics = |version: &str| version.split('/').next().is_some_and(|group| METRICS_GROUPS.contains(&group));
-    let failed = graph.kinds.catalog().into_iter().flat_map(|catalog| catalog.failed());
-    failed.filter(|version| !is_of_metrics(version)).map(ToString::to_string).collect()
+    let is_of_metrics = |version: &str| {
+        version
+            .split('/')
+            .next()
+            .is_some_and(|group| METRICS_GROUPS.contains(&group))
+    };
+    let failed = graph
+        .kinds
+        .catalog()
+        .into_iter()
+        .flat_map(|catalog| catalog.failed());
+    failed
+        .filter(|version| !is_of_metrics(version))
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn blocks(owner: &Owner) -> bool {
@@ -120,14 +165,22 @@ fn waiting_for(graph: &Indexed, object: &Meta) -> HashSet<Uid> {
     while let Some(dependent) = next.pop() {
         let owners = dependent.owners().iter().filter(|owner| blocks(owner));
         let owners = owners.filter_map(|owner| graph.owner(owner, dependent.namespace()));
-        next.extend(owners.filter(|owner| awaits_dependents(owner) && found.insert(owner.uid().clone())));
+        next.extend(
+            owners.filter(|owner| awaits_dependents(owner) && found.insert(owner.uid().clone())),
+        );
     }
     found
 }
 
 /// For an object without the `orphan` finalizer.
 pub fn decide(object: &Deleting, plan: &mut Plan) {
-    let Deleting { kind, meta, dependents, waiting, unlisted } = object;
+    let Deleting {
+        kind,
+        meta,
+        dependents,
+        waiting,
+        unlisted,
+    } = object;
     let is_it = |owner: &Owner| owner.uid == *meta.uid();
     if !meta.has_finalizer(FOREGROUND) {
         // What a namespace waits for besides is the namespace controller's to say.
@@ -137,23 +190,41 @@ pub fn decide(object: &Deleting, plan: &mut Plan) {
         return;
     }
     if let Some(unlisted) = unlisted {
-        plan.wait(format!("{unlisted} to be listed, since some may be its dependents"), []);
+        plan.wait(
+            format!("{unlisted} to be listed, since some may be its dependents"),
+            [],
+        );
         return plan.wake_in(CACHE_RECHECK);
     }
     // In a cycle each would wait for the other.
-    let blockers = dependents.iter().filter(|Member { meta: dependent, .. }| {
-        (meta.namespace().is_empty() || meta.namespace() == dependent.namespace())
-            && dependent.owners().iter().any(|owner| is_it(owner) && blocks(owner))
-            && !waiting.contains(dependent.uid())
-    });
+    let blockers = dependents.iter().filter(
+        |Member {
+             meta: dependent, ..
+         }| {
+            (meta.namespace().is_empty() || meta.namespace() == dependent.namespace())
+                && dependent
+                    .owners()
+                    .iter()
+                    .any(|owner| is_it(owner) && blocks(owner))
+                && !waiting.contains(dependent.uid())
+        },
+    );
     let blockers: Vec<_> = blockers.take(MOST_WAITS).collect();
     if blockers.is_empty() {
-        return plan.write(release(object, FOREGROUND, "no dependent blocks its deletion any more"));
+        return plan.write(release(
+            object,
+            FOREGROUND,
+            "no dependent blocks its deletion any more",
+        ));
     }
     // A kind that vanishes takes its objects with it unannounced.
     plan.wake_in(Duration::from_secs(60));
     for Member { kind, meta } in blockers {
-        let reason = format!("its dependent {} {} to be deleted first", kind.name(), meta.name());
+        let reason = format!(
+            "its dependent {} {} to be deleted first",
+            kind.name(),
+            meta.name()
+        );
         plan.wait(reason, [(Kind::clone(kind), meta.key())]);
     }
 }

@@ -37,14 +37,25 @@ pub struct Member {
 }
 
 fn links(object: &Meta) -> Vec<Link> {
-    let custom = object.owners().iter().filter(|owner| owner.api_version.contains('.'));
-    let owners = object.owners().iter().map(|owner| Link::Owner(owner.uid.clone()));
-    owners.chain(custom.map(|owner| Link::CustomKind(owner.kind.clone()))).collect()
+    let custom = object
+        .owners()
+        .iter()
+        .filter(|owner| owner.api_version.contains('.'));
+    let owners = object
+        .owners()
+        .iter()
+        .map(|owner| Link::Owner(owner.uid.clone()));
+    owners
+        .chain(custom.map(|owner| Link::CustomKind(owner.kind.clone())))
+        .collect()
 }
 
 impl Graph {
     pub fn new(kinds: EveryKind) -> Self {
-        Self { kinds, indexed: RwLock::default() }
+        Self {
+            kinds,
+            indexed: RwLock::default(),
+        }
     }
 
     pub fn now(&self) -> Arc<Indexed> {
@@ -52,8 +63,17 @@ impl Graph {
         if Arc::ptr_eq(&kinds, &known.kinds) {
             return known;
         }
-        let index = |it: &AnyInformer| (it.clone(), Arc::new(it.kind().clone()), it.index_metadata(links));
-        let indexes = kinds.all().map(|watched| index(&watched.informer)).collect();
+        let index = |it: &AnyInformer| {
+            (
+                it.clone(),
+                Arc::new(it.kind().clone()),
+                it.index_metadata(links),
+            )
+        };
+        let indexes = kinds
+            .all()
+            .map(|watched| index(&watched.informer))
+            .collect();
         let indexed = Arc::new(Indexed { kinds, indexes });
         *self.indexed.write() = indexed.clone();
         indexed
@@ -73,36 +93,58 @@ impl Indexed {
 
     pub fn has_dependents(&self, owner: &Uid) -> bool {
         let link = Link::Owner(owner.clone());
-        self.indexes.iter().any(|(.., index)| index.count(&link) > 0)
+        self.indexes
+            .iter()
+            .any(|(.., index)| index.count(&link) > 0)
     }
 
     fn linked(&self, link: &Link) -> Vec<Member> {
         let mut found = Vec::new();
         for (informer, kind, index) in &self.indexes {
-            let mut metas: Vec<_> = index.get(link).iter().map(|object| object.meta.clone()).collect();
+            let mut metas: Vec<_> = index
+                .get(link)
+                .iter()
+                .map(|object| object.meta.clone())
+                .collect();
             // The metadata of an object that is set aside is sound, and newer than what the index has.
             for (aside, _) in informer.set_aside() {
                 metas.retain(|meta| meta.uid() != aside.uid());
                 metas.extend(links(&aside).contains(link).then_some(aside));
             }
-            found.extend(metas.into_iter().map(|meta| Member { kind: kind.clone(), meta }));
+            found.extend(metas.into_iter().map(|meta| Member {
+                kind: kind.clone(),
+                meta,
+            }));
         }
         found
     }
 
     /// The kind that a reference names, if the server has it in that version.
     pub fn kind_of(&self, owner: &Owner) -> Option<&Kind> {
-        Some(&self.kinds.catalog()?.by_reference(&owner.api_version, &owner.kind)?.kind)
+        Some(
+            &self
+                .kinds
+                .catalog()?
+                .by_reference(&owner.api_version, &owner.kind)?
+                .kind,
+        )
     }
 
     /// The owner as it is cached, for a dependent in `namespace`.
     pub fn owner(&self, owner: &Owner, namespace: &Str) -> Option<Meta> {
         let kind = self.kind_of(owner)?;
-        self.kinds.get(kind)?.meta(&key_of(kind, owner, namespace)).filter(|meta| *meta.uid() == owner.uid)
+        self.kinds
+            .get(kind)?
+            .meta(&key_of(kind, owner, namespace))
+            .filter(|meta| *meta.uid() == owner.uid)
     }
 }
 
 /// Where the owner of a dependent in `namespace` has to be.
 pub fn key_of(kind: &Kind, owner: &Owner, namespace: &Str) -> Key {
-    if kind.is_namespaced() { Key::new(namespace, &owner.name) } else { Key::cluster(&owner.name) }
+    if kind.is_namespaced() {
+        Key::new(namespace, &owner.name)
+    } else {
+        Key::cluster(&owner.name)
+    }
 }

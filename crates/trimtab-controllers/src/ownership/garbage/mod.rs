@@ -40,7 +40,10 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     if !options.enabled {
         return Ok(());
     }
-    let (client, graph) = (setup.client(NAMES)?, Arc::new(Graph::new(setup.every_kind())));
+    let (client, graph) = (
+        setup.client(NAMES)?,
+        Arc::new(Graph::new(setup.every_kind())),
+    );
     let backoff = || Backoff::new(Duration::from_millis(5), Duration::from_secs(120));
     let ready = |graph: &Graph| {
         let kinds = graph.kinds.clone();
@@ -48,17 +51,25 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     };
 
     let fed = graph.clone();
-    (setup.manager.controller_of(NAMES.queue).client(client.clone()).workers(options.workers))
-        .rate_limiter(backoff())
-        .waits_for(ready(&graph))
-        .feeds(move |queue| collect::feed(fed.clone(), queue))
-        .plan(Collector(graph.clone()));
+    (setup
+        .manager
+        .controller_of(NAMES.queue)
+        .client(client.clone())
+        .workers(options.workers))
+    .rate_limiter(backoff())
+    .waits_for(ready(&graph))
+    .feeds(move |queue| collect::feed(fed.clone(), queue))
+    .plan(Collector(graph.clone()));
     let fed = graph.clone();
-    (setup.manager.controller_of(FINALIZER_QUEUE).client(client).workers(options.workers))
-        .rate_limiter(backoff())
-        .waits_for(ready(&graph))
-        .feeds(move |queue| finalize::feed(fed.clone(), queue))
-        .plan(Finalizer(graph));
+    (setup
+        .manager
+        .controller_of(FINALIZER_QUEUE)
+        .client(client)
+        .workers(options.workers))
+    .rate_limiter(backoff())
+    .waits_for(ready(&graph))
+    .feeds(move |queue| finalize::feed(fed.clone(), queue))
+    .plan(Finalizer(graph));
     Ok(())
 }
 
@@ -86,12 +97,37 @@ fn same_standing(old: &Meta, new: &Meta) -> bool {
 }
 
 /// Removes the references that `dropped` takes.
-fn disown(kind: &Kind, dependent: &Meta, dropped: impl Fn(&Owner) -> bool, reason: String) -> Write {
-    let kept: Vec<_> = dependent.owners().iter().filter(|owner| !dropped(owner)).collect();
-    Patch::merge(kind.clone(), dependent, json!({"metadata": {"ownerReferences": kept}})).if_unchanged().because(reason)
+fn disown(
+    kind: &Kind,
+    dependent: &Meta,
+    dropped: impl Fn(&Owner) -> bool,
+    reason: String,
+) -> Write {
+    let kept: Vec<_> = dependent
+        .owners()
+        .iter()
+        .filter(|owner| !dropped(owner))
+        .collect();
+    Patch::merge(
+        kind.clone(),
+        dependent,
+        json!({"metadata": {"ownerReferences": kept}}),
+    )
+    .if_unchanged()
+    .because(reason)
 }
 
 fn release(Deleting { kind, meta, .. }: &Deleting, finalizer: &str, reason: &str) -> Write {
-    let kept: Vec<_> = meta.finalizers().iter().filter(|it| *it != finalizer).collect();
-    Patch::merge(kind.clone(), meta, json!({"metadata": {"finalizers": kept}})).if_unchanged().because(reason)
+    let kept: Vec<_> = meta
+        .finalizers()
+        .iter()
+        .filter(|it| *it != finalizer)
+        .collect();
+    Patch::merge(
+        kind.clone(),
+        meta,
+        json!({"metadata": {"finalizers": kept}}),
+    )
+    .if_unchanged()
+    .because(reason)
 }

@@ -23,7 +23,10 @@ const KIND: Kind = Kind::namespaced("v1", "ConfigMap", "configmaps");
 
 fn deleting(draft: Draft, finalizer: &str) -> Meta {
     let deleted = Path::<Option<Time>>::new("", &[1, 9]);
-    draft.with(deleted, Some(NOW)).with(FINALIZERS, vec![finalizer.into()].into()).meta()
+    draft
+        .with(deleted, Some(NOW))
+        .with(FINALIZERS, vec![finalizer.into()].into())
+        .meta()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -51,13 +54,40 @@ fn plan_for(fates: &[Fate]) -> Plan {
             Fate::NoRoute => Err(Status::new(404, "NotFound", "no such resource").into()),
             Fate::Absent | Fate::Cached | Fate::UnknownKind => Ok(Vec::new()),
         };
-        plan = plan.answering(Read::get(KIND, Key::new("test", &owner.name)), answer.into());
-        let (kind, vouched_for) = ((*fate != Fate::UnknownKind).then_some(KIND), *fate == Fate::Cached);
-        owners.push(Claim { owner, kind, vouched_for, seen_deleted: false, misplaced: false });
+        plan = plan.answering(
+            Read::get(KIND, Key::new("test", &owner.name)),
+            answer.into(),
+        );
+        let (kind, vouched_for) = (
+            (*fate != Fate::UnknownKind).then_some(KIND),
+            *fate == Fate::Cached,
+        );
+        owners.push(Claim {
+            owner,
+            kind,
+            vouched_for,
+            seen_deleted: false,
+            misplaced: false,
+        });
     }
-    let meta = Draft::new("child").with(OWNERS, owners.iter().map(|claim| claim.owner.clone()).collect()).meta();
-    let member = Member { kind: KIND.into(), meta };
-    collect::decide(&Dependent { member, owners, has_dependents: false }, &mut plan);
+    let meta = Draft::new("child")
+        .with(
+            OWNERS,
+            owners.iter().map(|claim| claim.owner.clone()).collect(),
+        )
+        .meta();
+    let member = Member {
+        kind: KIND.into(),
+        meta,
+    };
+    collect::decide(
+        &Dependent {
+            member,
+            owners,
+            has_dependents: false,
+        },
+        &mut plan,
+    );
     plan
 }
 
@@ -83,16 +113,37 @@ proptest! {
 fn a_deletion_says_what_it_waits_for() {
     let waits = |finalizer, unlisted: Option<&str>| {
         let meta = deleting(Draft::new("owner"), finalizer);
-        let dependents = vec![Member { kind: KIND.into(), meta: Draft::new("child").owned_by(&KIND, &meta).meta() }];
+        let dependents = vec![Member {
+            kind: KIND.into(),
+            meta: Draft::new("child").owned_by(&KIND, &meta).meta(),
+        }];
         let mut plan = Plan::at(NOW);
         let unlisted = unlisted.map(String::from);
-        finalize::decide(&Deleting { kind: KIND, meta, dependents, waiting: HashSet::new(), unlisted }, &mut plan);
+        finalize::decide(
+            &Deleting {
+                kind: KIND,
+                meta,
+                dependents,
+                waiting: HashSet::new(),
+                unlisted,
+            },
+            &mut plan,
+        );
         assert!(plan.writes().is_empty());
         plan.waits()[0].reason.clone()
     };
-    assert_eq!(waits(FOREGROUND, None), "its dependent ConfigMap child to be deleted first");
-    assert_eq!(waits(FOREGROUND, Some("pods")), "pods to be listed, since some may be its dependents");
-    assert_eq!(waits("example.com/hold", None), "the finalizer example.com/hold to be removed from ConfigMap owner");
+    assert_eq!(
+        waits(FOREGROUND, None),
+        "its dependent ConfigMap child to be deleted first"
+    );
+    assert_eq!(
+        waits(FOREGROUND, Some("pods")),
+        "pods to be listed, since some may be its dependents"
+    );
+    assert_eq!(
+        waits("example.com/hold", None),
+        "the finalizer example.com/hold to be removed from ConfigMap owner"
+    );
 }
 
 #[test]
@@ -100,28 +151,61 @@ fn an_orphaning_owner_goes_only_once_every_kind_has_been_read_live() {
     const WIDGETS: Kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
     let meta = deleting(Draft::new("owner"), ORPHAN);
     let read = |kind| Read::catch_up_all(kind, meta.namespace());
-    let owner =
-        Deleting { kind: KIND, meta: meta.clone(), dependents: vec![], waiting: HashSet::new(), unlisted: None };
-    let mut whereabouts = Whereabouts { kinds: vec![KIND, WIDGETS], ..Whereabouts::default() };
+    let owner = Deleting {
+        kind: KIND,
+        meta: meta.clone(),
+        dependents: vec![],
+        waiting: HashSet::new(),
+        unlisted: None,
+    };
+    let mut whereabouts = Whereabouts {
+        kinds: vec![KIND, WIDGETS],
+        ..Whereabouts::default()
+    };
     let mut unreadable = None;
     let mut planned = |whereabouts: &Whereabouts, answers: &[(Kind, bool)]| {
         let mut plan = Plan::at(NOW).answering(Read::discovery(), Ok(Vec::new()).into());
         for (kind, listed) in answers {
-            let answer = if *listed { Ok(Vec::new()) } else { Err(Error::NoAnswer("timed out".into())) };
+            let answer = if *listed {
+                Ok(Vec::new())
+            } else {
+                Err(Error::NoAnswer("timed out".into()))
+            };
             plan = plan.answering(read(kind.clone()), answer.into());
         }
         orphan::decide(&owner, whereabouts, &mut unreadable, &mut plan);
         plan
     };
-    assert_eq!(planned(&whereabouts, &[]).pending_reads(), [read(KIND), read(WIDGETS)]);
+    assert_eq!(
+        planned(&whereabouts, &[]).pending_reads(),
+        [read(KIND), read(WIDGETS)]
+    );
 
     let blocked = planned(&whereabouts, &[(KIND, true), (WIDGETS, false)]);
-    assert!(blocked.writes().is_empty() && blocked.notices()[0].message.contains("widgets.example.com"));
-    assert_eq!(planned(&whereabouts, &[]).pending_reads(), [read(WIDGETS)], "the kind that failed is tried alone");
-    assert_eq!(planned(&whereabouts, &[(WIDGETS, true)]).pending_reads(), [read(KIND)]);
-    assert_eq!(planned(&whereabouts, &[(KIND, true), (WIDGETS, true)]).writes().len(), 1);
+    assert!(
+        blocked.writes().is_empty() && blocked.notices()[0].message.contains("widgets.example.com")
+    );
+    assert_eq!(
+        planned(&whereabouts, &[]).pending_reads(),
+        [read(WIDGETS)],
+        "the kind that failed is tried alone"
+    );
+    assert_eq!(
+        planned(&whereabouts, &[(WIDGETS, true)]).pending_reads(),
+        [read(KIND)]
+    );
+    assert_eq!(
+        planned(&whereabouts, &[(KIND, true), (WIDGETS, true)])
+            .writes()
+            .len(),
+        1
+    );
 
-    whereabouts.unknown_groups.push("down.example.com/v1".into());
+    whereabouts
+        .unknown_groups
+        .push("down.example.com/v1".into());
     let blocked = planned(&whereabouts, &[(KIND, true), (WIDGETS, true)]);
-    assert!(blocked.writes().is_empty() && blocked.notices()[0].message.contains("down.example.com/v1"));
+    assert!(
+        blocked.writes().is_empty() && blocked.notices()[0].message.contains("down.example.com/v1")
+    );
 }

@@ -28,7 +28,11 @@ use crate::{
     },
 };
 
-const NAMES: Names = Names { queue: "namespace", account: "namespace-controller", component: "namespace-controller" };
+const NAMES: Names = Names {
+    queue: "namespace",
+    account: "namespace-controller",
+    component: "namespace-controller",
+};
 const FINALIZER: &str = "kubernetes";
 const API_SERVICE: Kind = Kind::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices");
 /// Every API server has to learn of the deletion, and stop admitting objects, before a sweep can be complete.
@@ -37,21 +41,41 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (namespaces, cluster) = (setup.informer::<Namespace>(), setup.manager.cluster().clone());
+    let (namespaces, cluster) = (
+        setup.informer::<Namespace>(),
+        setup.manager.cluster().clone(),
+    );
     // One sweep asks for every kind, so it gets a multiple of the rate, as in Go.
     let limit = match cluster.rate_limit() {
-        RateLimit::Fixed { qps, burst } => RateLimit::Fixed { qps: qps * 20.0, burst: burst.saturating_mul(100) },
+        RateLimit::Fixed { qps, burst } => RateLimit::Fixed {
+            qps: qps * 20.0,
+            burst: burst.saturating_mul(100),
+        },
         other => other,
     };
-    let (client, options) = (setup.client(NAMES)?.with_rate_limit(limit), &setup.options.namespace);
+    let (client, options) = (
+        setup.client(NAMES)?.with_rate_limit(limit),
+        &setup.options.namespace,
+    );
     // Its own status writes must not start another sweep.
     let changed = predicate::on_update(|old: &Object<Namespace>, new| {
         old.meta.is_deleting() != new.meta.is_deleting() || old.finalizers != new.finalizers
     });
-    (setup.manager.controller(NAMES.queue).client(client).workers(options.workers))
-        .rate_limiter(Backoff::new(Duration::from_millis(20), Duration::from_secs(60)))
-        .for_(namespaces.when(changed))
-        .plan(Namespaces { namespaces, discovery: cluster.discovery().clone(), sync_period: options.sync_period });
+    (setup
+        .manager
+        .controller(NAMES.queue)
+        .client(client)
+        .workers(options.workers))
+    .rate_limiter(Backoff::new(
+        Duration::from_millis(20),
+        Duration::from_secs(60),
+    ))
+    .for_(namespaces.when(changed))
+    .plan(Namespaces {
+        namespaces,
+        discovery: cluster.discovery().clone(),
+        sync_period: options.sync_period,
+    });
     Ok(())
 }
 
@@ -76,7 +100,10 @@ impl Planner for Namespaces {
     type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
-        let namespace = self.namespaces.get(key).filter(|it| it.meta.is_deleting() && !it.finalizers.is_empty())?;
+        let namespace = self
+            .namespaces
+            .get(key)
+            .filter(|it| it.meta.is_deleting() && !it.finalizers.is_empty())?;
         Some((namespace, self.discovery.latest()))
     }
 
@@ -85,29 +112,57 @@ impl Planner for Namespaces {
     }
 }
 
-fn decide((namespace, catalog): &Snapshot, sync_period: Duration, memory: &mut Memory, plan: &mut Plan) {
-    let began = namespace.meta.deleted().unwrap_or_default().min(*memory.seen.get_or_insert(plan.now()));
+fn decide(
+    (namespace, catalog): &Snapshot,
+    sync_period: Duration,
+    memory: &mut Memory,
+    plan: &mut Plan,
+) {
+    let began = namespace
+        .meta
+        .deleted()
+        .unwrap_or_default()
+        .min(*memory.seen.get_or_insert(plan.now()));
     if plan.now() < began + HEAD_START {
-        plan.wait("every API server to learn of its deletion, which is given five seconds", []);
+        plan.wait(
+            "every API server to learn of its deletion, which is given five seconds",
+            [],
+        );
         return plan.wake_at(began + HEAD_START);
     }
     let live = plan.read(Read::get(Namespace::KIND, namespace.meta.key()).format(Format::Protobuf));
-    let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else { return };
-    let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog) else { return };
+    let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else {
+        return;
+    };
+    let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog)
+    else {
+        return;
+    };
     // The cache may be behind a new namespace of the same name, or ahead of a restored etcd. The content stays then.
     if live.meta.uid() != namespace.meta.uid() || !live.meta.is_deleting() {
         return plan.wake_in(LONGEST_PAUSE);
     }
     memory.one_by_one.learn(plan.outcomes());
-    let Some(sweep) = sweep_content(namespace, catalog, &memory.one_by_one, plan) else { return };
+    let Some(sweep) = sweep_content(namespace, catalog, &memory.one_by_one, plan) else {
+        return;
+    };
     let status = status::update(namespace, catalog.failed(), &sweep, plan.now());
     for version in catalog.failed() {
-        let name = version.split_once('/').map_or(format!("{version}."), |(group, it)| format!("{it}.{group}"));
-        let reason = format!("the APIService {name} to answer or be deleted, since it may hold objects here");
+        let name = version
+            .split_once('/')
+            .map_or(format!("{version}."), |(group, it)| format!("{it}.{group}"));
+        let reason = format!(
+            "the APIService {name} to answer or be deleted, since it may hold objects here"
+        );
         plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
     }
     if sweep.is_clean() && catalog.failed().is_empty() {
-        return finish(namespace, Step::sequence([Step::all(sweep.blind), status.into()]), sync_period, plan);
+        return finish(
+            namespace,
+            Step::sequence([Step::all(sweep.blind), status.into()]),
+            sync_period,
+            plan,
+        );
     }
     plan.status(status);
     plan.wake_in((plan.now().since(began) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
@@ -120,20 +175,42 @@ fn sweep_content(
     one_by_one: &OneByOne,
     plan: &mut Plan,
 ) -> Option<Sweep> {
-    let kinds = catalog.preferred().filter(|it| it.kind.is_namespaced() && it.supports(&["delete"]));
+    let kinds = catalog
+        .preferred()
+        .filter(|it| it.kind.is_namespaced() && it.supports(&["delete"]));
     let (pods, others): (Vec<_>, Vec<_>) = kinds.partition(|resource| resource.kind == Pod::KIND);
     let sweep = Sweep::plan(namespace.meta.name(), &pods, one_by_one, plan)?;
-    if sweep.is_clean() { Sweep::plan(namespace.meta.name(), &others, one_by_one, plan) } else { Some(sweep) }
+    if sweep.is_clean() {
+        Sweep::plan(namespace.meta.name(), &others, one_by_one, plan)
+    } else {
+        Some(sweep)
+    }
 }
 
 fn finish(namespace: &Ref<Namespace>, first: Step, sync_period: Duration, plan: &mut Plan) {
-    let others: Vec<_> = namespace.finalizers.iter().filter(|it| *it != FINALIZER).cloned().collect();
+    let others: Vec<_> = namespace
+        .finalizers
+        .iter()
+        .filter(|it| *it != FINALIZER)
+        .cloned()
+        .collect();
     if !others.is_empty() {
-        plan.wait(format!("others to remove {} from its spec.finalizers", others.join(", ")), []);
+        plan.wait(
+            format!(
+                "others to remove {} from its spec.finalizers",
+                others.join(", ")
+            ),
+            [],
+        );
         if !sync_period.is_zero() {
             plan.wake_in(sync_period);
         }
     }
-    let release = Update::of(namespace).subresource("finalize").set(FINALIZERS, others.into());
-    plan.write(Step::sequence([first, release.because("nothing is left in it").into()]));
+    let release = Update::of(namespace)
+        .subresource("finalize")
+        .set(FINALIZERS, others.into());
+    plan.write(Step::sequence([
+        first,
+        release.because("nothing is left in it").into(),
+    ]));
 }

@@ -14,18 +14,38 @@ use crate::{
 
 /// Each kind, with its reason and message when all is well.
 const WELL: [(&str, &str, &str); 5] = [
-    ("NamespaceDeletionDiscoveryFailure", "ResourcesDiscovered", "All resources successfully discovered"),
-    ("NamespaceDeletionGroupVersionParsingFailure", "ParsedGroupVersions", "All legacy kube types successfully parsed"),
+    (
+        "NamespaceDeletionDiscoveryFailure",
+        "ResourcesDiscovered",
+        "All resources successfully discovered",
+    ),
+    (
+        "NamespaceDeletionGroupVersionParsingFailure",
+        "ParsedGroupVersions",
+        "All legacy kube types successfully parsed",
+    ),
     (
         "NamespaceDeletionContentFailure",
         "ContentDeleted",
         "All content successfully deleted, may be waiting on finalization",
     ),
-    ("NamespaceContentRemaining", "ContentRemoved", "All content successfully removed"),
-    ("NamespaceFinalizersRemaining", "ContentHasNoFinalizers", "All content-preserving finalizers finished"),
+    (
+        "NamespaceContentRemaining",
+        "ContentRemoved",
+        "All content successfully removed",
+    ),
+    (
+        "NamespaceFinalizersRemaining",
+        "ContentHasNoFinalizers",
+        "All content-preserving finalizers finished",
+    ),
 ];
 
-fn trouble(reason: &str, lead: String, items: impl Iterator<Item = String>) -> Option<(&str, String)> {
+fn trouble(
+    reason: &str,
+    lead: String,
+    items: impl Iterator<Item = String>,
+) -> Option<(&str, String)> {
     let mut items: Vec<_> = items.collect();
     items.sort();
     (!items.is_empty()).then(|| (reason, format!("{lead}: {}", items.join(", "))))
@@ -39,31 +59,45 @@ pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, n
                 "Discovery failed for some groups, {} failing: unable to retrieve the complete list of server APIs",
                 undiscovered.len()
             ),
-            undiscovered.iter().map(|version| format!("{version}: stale GroupVersion discovery: {version}")),
+            undiscovered
+                .iter()
+                .map(|version| format!("{version}: stale GroupVersion discovery: {version}")),
         ),
         // Aggregated discovery gives groups and versions apart, so there is nothing to parse.
         None,
         trouble(
             "ContentDeletionFailed",
-            format!("Failed to delete all resource types, {} remaining", sweep.errors.len()),
+            format!(
+                "Failed to delete all resource types, {} remaining",
+                sweep.errors.len()
+            ),
             sweep.errors.iter().cloned(),
         ),
         trouble(
             "SomeResourcesRemain",
             "Some resources are remaining".into(),
-            sweep.remaining.iter().map(|(resource, count)| format!("{resource} has {count} resource instances")),
+            sweep
+                .remaining
+                .iter()
+                .map(|(resource, count)| format!("{resource} has {count} resource instances")),
         ),
         trouble(
             "SomeFinalizersRemain",
             "Some content in the namespace has finalizers remaining".into(),
-            sweep.finalizers.iter().map(|(finalizer, count)| format!("{finalizer} in {count} resource instances")),
+            sweep
+                .finalizers
+                .iter()
+                .map(|(finalizer, count)| format!("{finalizer} in {count} resource instances")),
         ),
     ];
     let mut conditions = namespace.conditions.clone();
     for ((kind, reason, message), trouble) in WELL.into_iter().zip(troubles) {
         let status = if trouble.is_some() { TRUE } else { FALSE };
         let (reason, message) = trouble.unwrap_or((reason, message.into()));
-        let since = conditions.find(kind).filter(|known| known.status == status).and_then(|it| it.last_transition);
+        let since = conditions
+            .find(kind)
+            .filter(|known| known.status == status)
+            .and_then(|it| it.last_transition);
         conditions.put(Condition {
             kind: kind.into(),
             status: status.into(),
@@ -72,6 +106,9 @@ pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, n
             message: message.into(),
         });
     }
-    let update = Update::of(namespace).subresource("status").set(PHASE, Phase::Terminating).set(CONDITIONS, conditions);
+    let update = Update::of(namespace)
+        .subresource("status")
+        .set(PHASE, Phase::Terminating)
+        .set(CONDITIONS, conditions);
     update.because("its deletion has moved on")
 }

@@ -20,7 +20,12 @@ pub struct OneByOne(Vec<Kind>);
 
 impl OneByOne {
     pub fn learn(&mut self, outcomes: &[Outcome]) {
-        self.0.extend(outcomes.iter().filter(|outcome| is_unsupported(outcome)).map(|outcome| outcome.kind.clone()));
+        self.0.extend(
+            outcomes
+                .iter()
+                .filter(|outcome| is_unsupported(outcome))
+                .map(|outcome| outcome.kind.clone()),
+        );
     }
 
     fn deletes_at_once(&self, resource: &Resource) -> bool {
@@ -30,7 +35,10 @@ impl OneByOne {
 
 fn is_unsupported(outcome: &Outcome) -> bool {
     outcome.verb == Verb::DeleteCollection
-        && outcome.result.as_ref().is_err_and(|error| matches!(error.code(), Some(404 | 405)))
+        && outcome
+            .result
+            .as_ref()
+            .is_err_and(|error| matches!(error.code(), Some(404 | 405)))
 }
 
 #[derive(Default)]
@@ -46,21 +54,42 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn plan(namespace: &Str, resources: &[&Resource], one_by_one: &OneByOne, plan: &mut Plan) -> Option<Self> {
-        let (listed, unlisted): (Vec<&Resource>, Vec<_>) = resources.iter().partition(|it| it.supports(&["list"]));
-        let answers: Vec<_> = listed.iter().map(|it| plan.read(Read::list(it.kind.clone(), namespace))).collect();
+    pub fn plan(
+        namespace: &Str,
+        resources: &[&Resource],
+        one_by_one: &OneByOne,
+        plan: &mut Plan,
+    ) -> Option<Self> {
+        let (listed, unlisted): (Vec<&Resource>, Vec<_>) =
+            resources.iter().partition(|it| it.supports(&["list"]));
+        let answers: Vec<_> = listed
+            .iter()
+            .map(|it| plan.read(Read::list(it.kind.clone(), namespace)))
+            .collect();
         let answers: Vec<_> = answers.into_iter().collect::<Option<_>>()?;
-        let blind = unlisted.iter().filter(|resource| one_by_one.deletes_at_once(resource));
-        let mut sweep = Self { blind: blind.map(|it| delete_all(&it.kind, namespace)).collect(), ..Self::default() };
+        let blind = unlisted
+            .iter()
+            .filter(|resource| one_by_one.deletes_at_once(resource));
+        let mut sweep = Self {
+            blind: blind.map(|it| delete_all(&it.kind, namespace)).collect(),
+            ..Self::default()
+        };
         for (resource, answer) in listed.into_iter().zip(answers) {
             match answer.objects() {
-                Ok(objects) => {
-                    sweep.delete(namespace, &resource.kind, objects, one_by_one.deletes_at_once(resource), plan)
-                }
+                Ok(objects) => sweep.delete(
+                    namespace,
+                    &resource.kind,
+                    objects,
+                    one_by_one.deletes_at_once(resource),
+                    plan,
+                ),
                 // The kind has vanished since discovery.
                 Err(error) if matches!(error.code(), Some(404 | 405)) => {}
                 Err(error) => {
-                    plan.wait(format!("{} to be listed, which fails: {error}", resource.kind), []);
+                    plan.wait(
+                        format!("{} to be listed, which fails: {error}", resource.kind),
+                        [],
+                    );
                     sweep.errors.push(error.to_string());
                 }
             }
@@ -72,23 +101,50 @@ impl Sweep {
         !self.found_something && self.errors.is_empty()
     }
 
-    fn delete(&mut self, namespace: &Str, kind: &Kind, objects: &[Live], at_once: bool, plan: &mut Plan) {
+    fn delete(
+        &mut self,
+        namespace: &Str,
+        kind: &Kind,
+        objects: &[Live],
+        at_once: bool,
+        plan: &mut Plan,
+    ) {
         let objects = objects.iter().map(|object| &object.meta);
         self.found_something |= objects.len() > 0;
-        let mut untouched = objects.clone().filter(|object| !object.is_deleting()).peekable();
+        let mut untouched = objects
+            .clone()
+            .filter(|object| !object.is_deleting())
+            .peekable();
         if untouched.peek().is_some() && at_once {
             plan.write(delete_all(kind, namespace));
         } else {
-            let delete = |object| Delete::of(kind.clone(), object).propagation(Propagation::Background).because(REASON);
+            let delete = |object| {
+                Delete::of(kind.clone(), object)
+                    .propagation(Propagation::Background)
+                    .because(REASON)
+            };
             plan.write(Step::all(untouched.map(delete)));
         }
 
-        let mut outcomes = plan.outcomes().iter().filter(|outcome| outcome.kind == *kind && !is_unsupported(outcome));
+        let mut outcomes = plan
+            .outcomes()
+            .iter()
+            .filter(|outcome| outcome.kind == *kind && !is_unsupported(outcome));
         let failure = outcomes.find_map(Outcome::failure).map(ToString::to_string);
-        let stays = |it: &&Meta| *kind == Pod::KIND || it.is_deleting() || !it.finalizers().is_empty();
-        for (index, object) in objects.filter(|object| failure.is_some() || stays(object)).enumerate() {
-            *self.remaining.entry(format!("{}.{}", kind.plural(), kind.group())).or_default() += 1;
-            object.finalizers().iter().for_each(|it| *self.finalizers.entry(it.clone()).or_default() += 1);
+        let stays =
+            |it: &&Meta| *kind == Pod::KIND || it.is_deleting() || !it.finalizers().is_empty();
+        for (index, object) in objects
+            .filter(|object| failure.is_some() || stays(object))
+            .enumerate()
+        {
+            *self
+                .remaining
+                .entry(format!("{}.{}", kind.plural(), kind.group()))
+                .or_default() += 1;
+            object
+                .finalizers()
+                .iter()
+                .for_each(|it| *self.finalizers.entry(it.clone()).or_default() += 1);
             if index < WAITS_PER_KIND {
                 plan.wait(hindrance(kind, object), [(kind.clone(), object.key())]);
             }
@@ -98,5 +154,7 @@ impl Sweep {
 }
 
 fn delete_all(kind: &Kind, namespace: &Str) -> Write {
-    Delete::collection(kind.clone(), namespace).propagation(Propagation::Background).because(REASON)
+    Delete::collection(kind.clone(), namespace)
+        .propagation(Propagation::Background)
+        .because(REASON)
 }

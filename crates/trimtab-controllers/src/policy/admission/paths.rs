@@ -36,7 +36,10 @@ fn tokens(expression: &str) -> Vec<(usize, &str)> {
 }
 
 fn string_length(text: &str, is_raw: bool) -> usize {
-    let quote = text.get(..3).filter(|start| ["'''", r#"""""#].contains(start)).unwrap_or(&text[..1]);
+    let quote = text
+        .get(..3)
+        .filter(|start| ["'''", r#"""""#].contains(start))
+        .unwrap_or(&text[..1]);
     let mut rest = text.char_indices().skip(quote.len());
     while let Some((at, character)) = rest.next() {
         if text[at..].starts_with(quote) {
@@ -52,19 +55,37 @@ fn string_length(text: &str, is_raw: bool) -> usize {
 pub fn find<'a>(expression: &'a str, roots: &[&str]) -> Vec<FieldPath<'a>> {
     let tokens = tokens(expression);
     let text = |index: usize| tokens.get(index).map_or("", |(_, text)| *text);
-    let may_be_bound = |root| tokens.windows(2).any(|pair| pair[0].1 == root && pair[1].1 == ",");
-    let roots: Vec<_> = roots.iter().copied().filter(|root| !may_be_bound(*root)).collect();
+    let may_be_bound = |root| {
+        tokens
+            .windows(2)
+            .any(|pair| pair[0].1 == root && pair[1].1 == ",")
+    };
+    let roots: Vec<_> = roots
+        .iter()
+        .copied()
+        .filter(|root| !may_be_bound(*root))
+        .collect();
     let path_at = |start: usize| {
         let before = |back| start.checked_sub(back).map_or("", text);
         let is_member = before(1) == "." || (before(2), before(1)) == (".", "?");
         (roots.contains(&text(start)) && !is_member).then_some(())?;
-        let is_field = |dot: &usize| text(*dot) == "." && text(dot + 1).starts_with(is_word) && text(dot + 2) != "(";
+        let is_field = |dot: &usize| {
+            text(*dot) == "." && text(dot + 1).starts_with(is_word) && text(dot + 2) != "("
+        };
         let dots = (start + 1..).step_by(2).take_while(is_field);
-        let mut fields: Vec<_> = dots.map(|dot| Field { name: text(dot + 1), at: tokens[dot].0 }).collect();
+        let mut fields: Vec<_> = dots
+            .map(|dot| Field {
+                name: text(dot + 1),
+                at: tokens[dot].0,
+            })
+            .collect();
         if (before(2), before(1), text(start + 1 + 2 * fields.len())) == ("has", "(", ")") {
             fields.last_mut()?.at = tokens[start - 1].0;
         }
-        Some(FieldPath { root: text(start), fields })
+        Some(FieldPath {
+            root: text(start),
+            fields,
+        })
     };
     (0..tokens.len()).filter_map(path_at).collect()
 }

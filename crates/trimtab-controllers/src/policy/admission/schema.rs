@@ -38,14 +38,22 @@ pub struct Schema<'a>(&'a Document, &'a Node);
 
 impl Document {
     pub fn read(kind: &Kind) -> Read {
-        let root = if kind.group().is_empty() { "api" } else { "apis" };
+        let root = if kind.group().is_empty() {
+            "api"
+        } else {
+            "apis"
+        };
         Read::path(["openapi", "v3", root, kind.group(), kind.version()], &[])
     }
 
     pub fn schema_of(&self, kind: &Kind) -> Option<Schema<'_>> {
         let wanted = [kind.group(), kind.name(), kind.version()];
         let is_its = |node: &&Node| node.kinds.iter().any(|named| named.values().eq(wanted));
-        self.components.schemas.values().find(is_its).map(|node| Schema(self, node))
+        self.components
+            .schemas
+            .values()
+            .find(is_its)
+            .map(|node| Schema(self, node))
     }
 }
 
@@ -55,13 +63,26 @@ impl Schema<'_> {
     pub fn first_undefined<'a>(self, fields: impl Iterator<Item = &'a str>) -> Option<usize> {
         let Self(document, mut node) = self;
         for (position, field) in fields.enumerate() {
-            if let Some(reference) = node.all_of.iter().chain([node]).find_map(|it| it.reference.as_ref()) {
-                node = document.components.schemas.get(reference.rsplit('/').next()?)?;
+            if let Some(reference) = node
+                .all_of
+                .iter()
+                .chain([node])
+                .find_map(|it| it.reference.as_ref())
+            {
+                node = document
+                    .components
+                    .schemas
+                    .get(reference.rsplit('/').next()?)?;
             }
-            let is_closed = !node.properties.is_empty() && node.additional_properties.is_none() && !node.is_open;
+            let is_closed = !node.properties.is_empty()
+                && node.additional_properties.is_none()
+                && !node.is_open;
             match node.properties.get(field) {
                 Some(inner) => node = inner,
-                None => return (is_closed && !node.is_embedded && !field.contains("__")).then_some(position),
+                None => {
+                    return (is_closed && !node.is_embedded && !field.contains("__"))
+                        .then_some(position);
+                }
             }
         }
         None

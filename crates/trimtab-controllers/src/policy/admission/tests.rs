@@ -21,7 +21,10 @@ fn checked(expression: &str) -> Option<String> {
 #[test]
 fn an_undefined_field_is_shown_in_its_line() {
     let expected = "/v1, Kind=Thing: ERROR: <input>:2:16: undefined field 'sise'\n |  oldObject.spec.sise > 1\n | ...............^\n";
-    assert_eq!(checked("object.spec.size > 1 &&\n\toldObject.spec.sise > 1\n").as_deref(), Some(expected));
+    assert_eq!(
+        checked("object.spec.size > 1 &&\n\toldObject.spec.sise > 1\n").as_deref(),
+        Some(expected)
+    );
 }
 
 #[test]

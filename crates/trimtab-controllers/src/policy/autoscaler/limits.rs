@@ -37,15 +37,34 @@ const UP_STABILIZED: Words = (
     "ScaleUpStabilized",
     "recent recommendations were lower than current one, applying the lowest recent recommendation",
 );
-const WITHIN: Words = ("DesiredWithinRange", "the desired count is within the acceptable range");
-const TOO_MANY: Words = ("TooManyReplicas", "the desired replica count is more than the maximum replica count");
-const TOO_FEW: Words = ("TooFewReplicas", "the desired replica count is less than the minimum replica count");
-const UP_LIMIT: Words = ("ScaleUpLimit", "the desired replica count is increasing faster than the maximum scale rate");
-const DOWN_LIMIT: Words =
-    ("ScaleDownLimit", "the desired replica count is decreasing faster than the maximum scale rate");
+const WITHIN: Words = (
+    "DesiredWithinRange",
+    "the desired count is within the acceptable range",
+);
+const TOO_MANY: Words = (
+    "TooManyReplicas",
+    "the desired replica count is more than the maximum replica count",
+);
+const TOO_FEW: Words = (
+    "TooFewReplicas",
+    "the desired replica count is less than the minimum replica count",
+);
+const UP_LIMIT: Words = (
+    "ScaleUpLimit",
+    "the desired replica count is increasing faster than the maximum scale rate",
+);
+const DOWN_LIMIT: Words = (
+    "ScaleDownLimit",
+    "the desired replica count is decreasing faster than the maximum scale rate",
+);
 
 fn verdict(replicas: i32, (reason, message): Words) -> Verdict {
-    Verdict { replicas, holds_back: ![READY.0, WITHIN.0].contains(&reason), reason, message }
+    Verdict {
+        replicas,
+        holds_back: ![READY.0, WITHIN.0].contains(&reason),
+        reason,
+        message,
+    }
 }
 
 impl History {
@@ -57,24 +76,52 @@ impl History {
     }
 
     pub fn record_change(&mut self, spec: &Spec, change: i32, now: Time) {
-        self.changes.retain(|(_, at)| *at > now.plus_seconds(-LONGEST_PERIOD));
-        self.changes.extend(spec.behavior.is_some().then_some((change, now)));
+        self.changes
+            .retain(|(_, at)| *at > now.plus_seconds(-LONGEST_PERIOD));
+        self.changes
+            .extend(spec.behavior.is_some().then_some((change, now)));
     }
 
     /// Records a recommendation, and follows it as far as all recent ones agree.
-    pub fn stabilize(&mut self, spec: &Spec, usual_window: Duration, current: i32, wanted: i32, now: Time) -> Verdict {
+    pub fn stabilize(
+        &mut self,
+        spec: &Spec,
+        usual_window: Duration,
+        current: i32,
+        wanted: i32,
+        now: Time,
+    ) -> Verdict {
         let start = |rules: fn(&Behavior) -> &Rules, usual: Duration| {
-            let seconds = spec.behavior.as_ref().and_then(|behavior| rules(behavior).window_seconds);
+            let seconds = spec
+                .behavior
+                .as_ref()
+                .and_then(|behavior| rules(behavior).window_seconds);
             seconds.map_or(now - usual, |seconds| now.plus_seconds(-i64::from(seconds)))
         };
-        let (up_start, down_start) = (start(|it| &it.up, Duration::ZERO), start(|it| &it.down, usual_window));
-        let since = |start| self.recommendations.iter().filter(move |(_, at)| *at > start).map(|(size, _)| *size);
-        let (lowest, highest) = (since(up_start).fold(wanted, i32::min), since(down_start).fold(wanted, i32::max));
-        self.recommendations.retain(|(size, at)| *size != wanted && *at > up_start.min(down_start));
+        let (up_start, down_start) = (
+            start(|it| &it.up, Duration::ZERO),
+            start(|it| &it.down, usual_window),
+        );
+        let since = |start| {
+            self.recommendations
+                .iter()
+                .filter(move |(_, at)| *at > start)
+                .map(|(size, _)| *size)
+        };
+        let (lowest, highest) = (
+            since(up_start).fold(wanted, i32::min),
+            since(down_start).fold(wanted, i32::max),
+        );
+        self.recommendations
+            .retain(|(size, at)| *size != wanted && *at > up_start.min(down_start));
         self.recommendations.push((wanted, now));
 
         // Without a behavior, the highest recent recommendation holds even if it is above the current size.
-        let stable = if spec.behavior.is_some() { current.clamp(lowest, highest) } else { highest };
+        let stable = if spec.behavior.is_some() {
+            current.clamp(lowest, highest)
+        } else {
+            highest
+        };
         match stable.cmp(&wanted) {
             std::cmp::Ordering::Equal => verdict(stable, READY),
             std::cmp::Ordering::Less => verdict(stable, UP_STABILIZED),
@@ -92,9 +139,16 @@ impl History {
             ),
         };
         let min = spec.min_replicas.unwrap_or(1);
-        let floor = if least > min { verdict(least, DOWN_LIMIT) } else { verdict(min, TOO_FEW) };
-        let ceiling =
-            if most < spec.max_replicas { verdict(most, UP_LIMIT) } else { verdict(spec.max_replicas, TOO_MANY) };
+        let floor = if least > min {
+            verdict(least, DOWN_LIMIT)
+        } else {
+            verdict(min, TOO_FEW)
+        };
+        let ceiling = if most < spec.max_replicas {
+            verdict(most, UP_LIMIT)
+        } else {
+            verdict(spec.max_replicas, TOO_MANY)
+        };
         match wanted {
             _ if wanted < floor.replicas => floor,
             _ if wanted > ceiling.replicas => ceiling,
@@ -105,18 +159,29 @@ impl History {
     /// How far the policies let the size move now, up for a `direction` of 1 and down for -1.
     fn allowance(&self, rules: &Rules, current: i32, direction: i32, now: Time) -> i32 {
         let (current, direction) = (f64::from(current), f64::from(direction));
-        let allowed = rules.policies.iter().map(|Policy { kind, value, period_seconds }| {
-            let recent = self.changes.iter().filter(|(_, at)| *at > now.plus_seconds(-i64::from(*period_seconds)));
-            let at_start = current - recent.map(|(change, _)| f64::from(*change)).sum::<f64>();
-            let step = direction * f64::from(*value);
-            let reach = match kind {
-                PolicyKind::Pods => at_start + step,
-                // Rounded away from the start, so that a small workload moves at all.
-                PolicyKind::Percent => direction * (direction * at_start * (1.0 + step / 100.0)).ceil(),
-                PolicyKind::Unset | PolicyKind::Other => current,
-            };
-            (direction * (reach - current)) as i32
-        });
+        let allowed = rules.policies.iter().map(
+            |Policy {
+                 kind,
+                 value,
+                 period_seconds,
+             }| {
+                let recent = self
+                    .changes
+                    .iter()
+                    .filter(|(_, at)| *at > now.plus_seconds(-i64::from(*period_seconds)));
+                let at_start = current - recent.map(|(change, _)| f64::from(*change)).sum::<f64>();
+                let step = direction * f64::from(*value);
+                let reach = match kind {
+                    PolicyKind::Pods => at_start + step,
+                    // Rounded away from the start, so that a small workload moves at all.
+                    PolicyKind::Percent => {
+                        direction * (direction * at_start * (1.0 + step / 100.0)).ceil()
+                    }
+                    PolicyKind::Unset | PolicyKind::Other => current,
+                };
+                (direction * (reach - current)) as i32
+            },
+        );
         let chosen = match rules.select {
             Select::Disabled => None,
             Select::Min => allowed.min(),

@@ -85,8 +85,13 @@ struct Version {
 }
 
 fn some<T>(api: &str, fetched: Result<Vec<T>, String>) -> Result<Vec<T>, String> {
-    let items = fetched.map_err(|cause| format!("unable to fetch metrics from {api} metrics API: {cause}"))?;
-    if items.is_empty() { Err(format!("no metrics returned from {api} metrics API")) } else { Ok(items) }
+    let items = fetched
+        .map_err(|cause| format!("unable to fetch metrics from {api} metrics API: {cause}"))?;
+    if items.is_empty() {
+        Err(format!("no metrics returned from {api} metrics API"))
+    } else {
+        Ok(items)
+    }
 }
 
 fn query(selector: Option<&Selector>) -> String {
@@ -95,32 +100,67 @@ fn query(selector: Option<&Selector>) -> String {
 
 /// What client-go makes of an answer that is no `Status`, as when the API is not registered or is down.
 fn describe(error: &Error, request: &str) -> String {
-    match error.status().filter(|status| status.reason.is_empty()).map(|status| status.code) {
+    match error
+        .status()
+        .filter(|status| status.reason.is_empty())
+        .map(|status| status.code)
+    {
         Some(404) => format!("the server could not find the requested resource (get {request})"),
-        Some(503) => format!("the server is currently unable to handle the request (get {request})"),
+        Some(503) => {
+            format!("the server is currently unable to handle the request (get {request})")
+        }
         _ => error.to_string(),
     }
 }
 
 impl MetricsApi<'_> {
-    fn items<T: DeserializeOwned>(&mut self, path: &[&str], query: &[(&str, &str)], request: &str) -> Fetched<Vec<T>> {
+    fn items<T: DeserializeOwned>(
+        &mut self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        request: &str,
+    ) -> Fetched<Vec<T>> {
         let answer = self.plan.read(Read::path(path.iter().copied(), query))?;
         let list = answer
             .object()
             .map_err(|error| describe(error, request))
-            .and_then(|list| list.map(|list| list.json::<Items<T>>()).transpose().map_err(|error| error.to_string()));
+            .and_then(|list| {
+                list.map(|list| list.json::<Items<T>>())
+                    .transpose()
+                    .map_err(|error| error.to_string())
+            });
         Some(list.map(|list| list.and_then(|list| list.items).unwrap_or_default()))
     }
 
     /// The use of a resource by each pod, or by its container of this name. A pod that reports only part is left out.
     pub fn resource(&mut self, resource: &str, container: &str) -> Fetched<Samples> {
-        let path = ["apis", "metrics.k8s.io", "v1beta1", "namespaces", self.namespace, "pods"];
-        let pods = self.items(&path, &[("labelSelector", &self.selector.to_string())], "pods.metrics.k8s.io")?;
+        let path = [
+            "apis",
+            "metrics.k8s.io",
+            "v1beta1",
+            "namespaces",
+            self.namespace,
+            "pods",
+        ];
+        let pods = self.items(
+            &path,
+            &[("labelSelector", &self.selector.to_string())],
+            "pods.metrics.k8s.io",
+        )?;
         let sample = |pod: PodUsage| {
-            let counted = pod.containers.iter().flatten().filter(|it| container.is_empty() || it.name == container);
+            let counted = pod
+                .containers
+                .iter()
+                .flatten()
+                .filter(|it| container.is_empty() || it.name == container);
             let values = counted.map(|it| Some(it.usage.as_ref()?.get(resource)?.milli_value()));
-            let value = values.collect::<Option<Vec<_>>>()?.into_iter().reduce(i64::saturating_add)?;
-            let window = duration::parse(&pod.window).ok().and_then(|window| Duration::try_from(window).ok());
+            let value = values
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .reduce(i64::saturating_add)?;
+            let window = duration::parse(&pod.window)
+                .ok()
+                .and_then(|window| Duration::try_from(window).ok());
             let since = pod.timestamp.unwrap_or_default() - window.unwrap_or_default();
             Some((pod.metadata.name, Sample { value, since }))
         };
@@ -129,19 +169,33 @@ impl MetricsApi<'_> {
 
     pub fn pods(&mut self, metric: &Identifier) -> Fetched<Samples> {
         let readings = self.custom(&["pods", "*", &metric.name], Some(self.selector), metric)?;
-        let sample =
-            |it: Reading| (it.described_object.name, Sample { value: it.value.milli_value(), ..Sample::default() });
+        let sample = |it: Reading| {
+            (
+                it.described_object.name,
+                Sample {
+                    value: it.value.milli_value(),
+                    ..Sample::default()
+                },
+            )
+        };
         Some(some("custom", readings).map(|readings| readings.into_iter().map(sample).collect()))
     }
 
     pub fn object(&mut self, object: &Reference, metric: &Identifier) -> Fetched<i64> {
-        let group = object.api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = object
+            .api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group);
         let readings = match super::resolve(self.catalog, object) {
             // Whatever name it gives, an autoscaler sees only its own namespace.
             _ if group.is_empty() && object.kind == "Namespace" => {
                 self.custom(&["metrics", &metric.name], None, metric)?
             }
-            Some(resource) => self.custom(&[&resource.kind.to_string(), &object.name, &metric.name], None, metric)?,
+            Some(resource) => self.custom(
+                &[&resource.kind.to_string(), &object.name, &metric.name],
+                None,
+                metric,
+            )?,
             None => {
                 self.plan.read(Read::discovery())?;
                 let kind = &object.kind;
@@ -165,22 +219,53 @@ impl MetricsApi<'_> {
     pub fn external(&mut self, metric: &Identifier) -> Fetched<i64> {
         // It stands where a resource does, which client-go writes in lower case.
         let name = metric.name.to_lowercase();
-        let path = ["apis", "external.metrics.k8s.io", "v1beta1", "namespaces", self.namespace, &name];
+        let path = [
+            "apis",
+            "external.metrics.k8s.io",
+            "v1beta1",
+            "namespaces",
+            self.namespace,
+            &name,
+        ];
         let request = format!("{}.external.metrics.k8s.io", metric.name);
-        let readings = self.items(&path, &[("labelSelector", &query(metric.selector.as_ref()))], &request)?;
+        let readings = self.items(
+            &path,
+            &[("labelSelector", &query(metric.selector.as_ref()))],
+            &request,
+        )?;
         Some(some("external", readings).map(total))
     }
 
-    fn custom(&mut self, rest: &[&str], objects: Option<&Selector>, metric: &Identifier) -> Fetched<Vec<Reading>> {
+    fn custom(
+        &mut self,
+        rest: &[&str],
+        objects: Option<&Selector>,
+        metric: &Identifier,
+    ) -> Fetched<Vec<Reading>> {
         let version = match self.custom_version()? {
             Ok(version) => version,
             Err(cause) => return Some(Err(cause)),
         };
-        let path = [&["apis", CUSTOM, &version, "namespaces", self.namespace], rest].concat();
+        let path = [
+            &["apis", CUSTOM, &version, "namespaces", self.namespace],
+            rest,
+        ]
+        .concat();
         let (objects, series) = (query(objects), query(metric.selector.as_ref()));
         let request = format!("{}.{CUSTOM} {}", rest[0], rest[1]);
-        let readings = self.items(&path, &[("labelSelector", &objects), ("metricLabelSelector", &series)], &request)?;
-        *self.custom_version = if readings.is_ok() { version } else { Str::default() };
+        let readings = self.items(
+            &path,
+            &[
+                ("labelSelector", &objects),
+                ("metricLabelSelector", &series),
+            ],
+            &request,
+        )?;
+        *self.custom_version = if readings.is_ok() {
+            version
+        } else {
+            Str::default()
+        };
         Some(readings)
     }
 
@@ -188,19 +273,32 @@ impl MetricsApi<'_> {
         if !self.custom_version.is_empty() {
             return Some(Ok(self.custom_version.clone()));
         }
-        Some(match self.plan.read(Read::path(["apis", CUSTOM], &[]))?.object() {
-            Err(error) if error.is_not_found() => Err(format!("no custom metrics API ({CUSTOM}) registered")),
-            Err(error) => Err(error.to_string()),
-            Ok(group) => {
-                let group: Group = group.and_then(|group| group.json().ok()).unwrap_or_default();
-                let mut versions = [group.preferred_version].into_iter().chain(group.versions).map(|it| it.version);
-                let known = versions.find(|version| ["v1beta1", "v1beta2"].contains(&version.as_str()));
-                known.ok_or_else(|| "no known available metric versions found".into())
-            }
-        })
+        Some(
+            match self.plan.read(Read::path(["apis", CUSTOM], &[]))?.object() {
+                Err(error) if error.is_not_found() => {
+                    Err(format!("no custom metrics API ({CUSTOM}) registered"))
+                }
+                Err(error) => Err(error.to_string()),
+                Ok(group) => {
+                    let group: Group = group
+                        .and_then(|group| group.json().ok())
+                        .unwrap_or_default();
+                    let mut versions = [group.preferred_version]
+                        .into_iter()
+                        .chain(group.versions)
+                        .map(|it| it.version);
+                    let known =
+                        versions.find(|version| ["v1beta1", "v1beta2"].contains(&version.as_str()));
+                    known.ok_or_else(|| "no known available metric versions found".into())
+                }
+            },
+        )
     }
 }
 
 fn total(readings: Vec<Reading>) -> i64 {
-    readings.iter().map(|reading| reading.value.milli_value()).fold(0, i64::saturating_add)
+    readings
+        .iter()
+        .map(|reading| reading.value.milli_value())
+        .fold(0, i64::saturating_add)
 }

@@ -45,12 +45,21 @@ const NAMES: Names = Names {
 };
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (autoscalers, pods, options) = (setup.informer(), setup.informer::<Pod>(), setup.options.autoscaler.clone());
+    let (autoscalers, pods, options) = (
+        setup.informer(),
+        setup.informer::<Pod>(),
+        setup.options.autoscaler.clone(),
+    );
     let discovery = setup.manager.cluster().discovery().clone();
     let respecified = predicate::on_update(|old: &Object<Autoscaler>, new| old.spec != new.spec);
-    let controller = setup.controller(NAMES)?.for_(autoscalers.when(respecified)).reads(&pods).workers(options.workers);
+    let controller = setup
+        .controller(NAMES)?
+        .for_(autoscalers.when(respecified))
+        .reads(&pods)
+        .workers(options.workers);
     // A metrics API that fails is asked no more often than one that works.
-    let controller = controller.rate_limiter(Backoff::new(options.sync_period, options.sync_period));
+    let controller =
+        controller.rate_limiter(Backoff::new(options.sync_period, options.sync_period));
     controller.plan(Autoscaling {
         autoscalers,
         pods: pods.by_labels(),
@@ -64,10 +73,16 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 /// The kind that a reference names, in whatever version. As in Go, its name may be in lower case.
 fn resolve<'a>(catalog: Option<&'a Catalog>, reference: &Reference) -> Option<&'a Resource> {
     let catalog = catalog?;
-    let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
+    let group = reference
+        .api_version
+        .split_once('/')
+        .map_or("", |(group, _)| group);
     catalog.by_kind(group, &reference.kind).or_else(|| {
-        let mut in_group = catalog.preferred().filter(|resource| resource.kind.group() == group);
-        in_group.find(|resource| resource.kind.name().to_ascii_lowercase() == reference.kind.as_str())
+        let mut in_group = catalog
+            .preferred()
+            .filter(|resource| resource.kind.group() == group);
+        in_group
+            .find(|resource| resource.kind.name().to_ascii_lowercase() == reference.kind.as_str())
     })
 }
 
@@ -89,8 +104,10 @@ impl Autoscaling {
         selectors.set(key, selector);
         // No event tells of one that was deleted while another process led.
         let named = |name: &Str| Key::new(&key.namespace, name);
-        let (autoscalers, gone): (BTreeSet<_>, _) =
-            selectors.selecting(&active).into_iter().partition(|name| self.autoscalers.meta(&named(name)).is_some());
+        let (autoscalers, gone): (BTreeSet<_>, _) = selectors
+            .selecting(&active)
+            .into_iter()
+            .partition(|name| self.autoscalers.meta(&named(name)).is_some());
         gone.iter().for_each(|name| selectors.remove(&named(name)));
         Selected { autoscalers, pods }
     }
@@ -111,14 +128,25 @@ impl Planner for Autoscaling {
 
     fn plan(&self, (autoscaler, catalog): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
         plan.wake_in(self.options.sync_period);
-        let (key, target, catalog) = (autoscaler.meta.key(), &autoscaler.spec.target, catalog.as_deref());
+        let (key, target, catalog) = (
+            autoscaler.meta.key(),
+            &autoscaler.spec.target,
+            catalog.as_deref(),
+        );
         let decision = Decision::new(autoscaler, &self.options, memory, plan);
         if decision.plan.is_follow_up() {
             return decision.report_rescale();
         }
         let target_key = Key::new(&key.namespace, &target.name);
-        let kind = resolve(catalog, target).map_or(target.kind.as_str(), |resource| resource.kind.name());
-        if let Some(scale) = Scale::read(decision.plan, catalog, &target.api_version, kind, &target_key) {
+        let kind =
+            resolve(catalog, target).map_or(target.kind.as_str(), |resource| resource.kind.name());
+        if let Some(scale) = Scale::read(
+            decision.plan,
+            catalog,
+            &target.api_version,
+            kind,
+            &target_key,
+        ) {
             decision.make(scale, catalog, &|selector| self.select(&key, selector));
         }
     }

@@ -33,10 +33,25 @@ fn mean(values: &Values) -> i64 {
 }
 
 impl Measuring<'_> {
-    pub fn by_average(&self, samples: Samples, is_cpu: bool, target: Quantity) -> Result<(i32, Current), String> {
+    pub fn by_average(
+        &self,
+        samples: Samples,
+        is_cpu: bool,
+        target: Quantity,
+    ) -> Result<(i32, Current), String> {
         let (census, target) = (self.census(samples, is_cpu)?, target.milli_value());
-        let current = Current { average_value: milli(mean(&census.values)), ..Current::default() };
-        Ok((self.replicas(census, |values| mean(values) as f64 / target as f64, |_| target), current))
+        let current = Current {
+            average_value: milli(mean(&census.values)),
+            ..Current::default()
+        };
+        Ok((
+            self.replicas(
+                census,
+                |values| mean(values) as f64 / target as f64,
+                |_| target,
+            ),
+            current,
+        ))
     }
 
     pub fn by_utilization(
@@ -52,13 +67,26 @@ impl Measuring<'_> {
         let percent = |values: &Values| {
             let asked = total(values.keys().filter_map(|pod| requests.get(pod)));
             let used = total(values.values());
-            Some((used * 100).checked_div(asked)?.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
+            Some(
+                (used * 100)
+                    .checked_div(asked)?
+                    .clamp(i32::MIN.into(), i32::MAX.into()) as i32,
+            )
         };
-        let utilization = percent(&census.values).ok_or("no metrics returned matched known pods")?;
-        let current =
-            Current { average_utilization: Some(utilization), average_value: milli(mean(&census.values)), value: None };
-        let ratio = |values: &Values| f64::from(percent(values).unwrap_or(target)) / f64::from(target);
-        let fully_used = |pod: &Str| requests.get(pod).map_or(0, |it| it.saturating_mul(target.max(100).into()) / 100);
+        let utilization =
+            percent(&census.values).ok_or("no metrics returned matched known pods")?;
+        let current = Current {
+            average_utilization: Some(utilization),
+            average_value: milli(mean(&census.values)),
+            value: None,
+        };
+        let ratio =
+            |values: &Values| f64::from(percent(values).unwrap_or(target)) / f64::from(target);
+        let fully_used = |pod: &Str| {
+            requests
+                .get(pod)
+                .map_or(0, |it| it.saturating_mul(target.max(100).into()) / 100)
+        };
         Ok((self.replicas(census, ratio, fully_used), current))
     }
 
@@ -66,13 +94,19 @@ impl Measuring<'_> {
         if self.pods.is_empty() {
             return Err(NO_PODS.into());
         }
-        let mut census = Census { values: Values::new(), unready: Vec::new(), missing: Vec::new() };
+        let mut census = Census {
+            values: Values::new(),
+            unready: Vec::new(),
+            missing: Vec::new(),
+        };
         for pod in self.pods.iter().filter(|pod| is_active(pod)) {
             let name = pod.meta.name().clone();
             match samples.get(&name) {
                 _ if pod.phase == Phase::Pending => census.unready.push(name),
                 None => census.missing.push(name),
-                Some(sample) if is_cpu && self.is_starting(pod, sample) => census.unready.push(name),
+                Some(sample) if is_cpu && self.is_starting(pod, sample) => {
+                    census.unready.push(name)
+                }
                 Some(sample) => _ = census.values.insert(name, sample.value),
             }
         }
@@ -84,8 +118,11 @@ impl Measuring<'_> {
 
     /// Whether the sample may show the CPU that starting up takes.
     fn is_starting(&self, pod: &Pod, sample: &Sample) -> bool {
-        let (started, unready, changed) =
-            (pod.started, pod.ready == Truth::False, pod.ready_changed.unwrap_or_default());
+        let (started, unready, changed) = (
+            pod.started,
+            pod.ready == Truth::False,
+            pod.ready_changed.unwrap_or_default(),
+        );
         if started == Time::default() || pod.ready == Truth::Unset {
             true
         } else if self.now < started + self.options.cpu_initialization_period {
@@ -97,14 +134,35 @@ impl Measuring<'_> {
 
     /// `ratio` holds values against the target. `fully_used` is assumed of a silent pod before shrinking. Before
     /// growing, silent and unready pods count as idle, but for those beyond the scale: a surge will not stay to help.
-    fn replicas(&self, census: Census, ratio: impl Fn(&Values) -> f64, fully_used: impl Fn(&Str) -> i64) -> i32 {
-        let Census { mut values, unready, missing } = census;
+    fn replicas(
+        &self,
+        census: Census,
+        ratio: impl Fn(&Values) -> f64,
+        fully_used: impl Fn(&Str) -> i64,
+    ) -> i32 {
+        let Census {
+            mut values,
+            unready,
+            missing,
+        } = census;
         let measured = ratio(&values);
         if measured > 1.0 {
-            let room = usize::try_from(self.scale.desired).unwrap_or(0).saturating_sub(values.len());
-            values.extend(missing.into_iter().chain(unready).take(room).map(|pod| (pod, 0)));
+            let room = usize::try_from(self.scale.desired)
+                .unwrap_or(0)
+                .saturating_sub(values.len());
+            values.extend(
+                missing
+                    .into_iter()
+                    .chain(unready)
+                    .take(room)
+                    .map(|pod| (pod, 0)),
+            );
         } else if measured < 1.0 {
-            values.extend(missing.into_iter().map(|pod| (pod.clone(), fully_used(&pod))));
+            values.extend(
+                missing
+                    .into_iter()
+                    .map(|pod| (pod.clone(), fully_used(&pod))),
+            );
         }
         let cautious = ratio(&values);
         if self.tolerates(cautious) || (measured > 1.0) != (cautious > 1.0) {
@@ -114,21 +172,38 @@ impl Measuring<'_> {
     }
 }
 
-fn request(pod: &Object<Pod>, ResourceSource { name, container, .. }: &ResourceSource) -> Result<i64, String> {
+fn request(
+    pod: &Object<Pod>,
+    ResourceSource {
+        name, container, ..
+    }: &ResourceSource,
+) -> Result<i64, String> {
     let (traits, pod) = (&pod.traits, pod.meta.name());
     if container.is_empty() && !Resources::read(&traits.resources).requests.is_empty() {
-        let request = Resources::of_pod(traits, &Standing::default()).requests.remove(name);
+        let request = Resources::of_pod(traits, &Standing::default())
+            .requests
+            .remove(name);
         return request
             .map(Quantity::milli_value)
             .ok_or_else(|| format!("missing pod-level request for {name} in Pod {pod}"));
     }
-    let sidecars = traits.init_containers.iter().filter(|it| it.restart_policy == RestartPolicy::Always);
-    let mut counted =
-        traits.containers.iter().chain(sidecars).filter(|it| container.is_empty() || it.name == *container);
+    let sidecars = traits
+        .init_containers
+        .iter()
+        .filter(|it| it.restart_policy == RestartPolicy::Always);
+    let mut counted = traits
+        .containers
+        .iter()
+        .chain(sidecars)
+        .filter(|it| container.is_empty() || it.name == *container);
     counted.try_fold(0_i64, |sum, it| {
         let request = Resources::read(&it.resources).requests.remove(name);
-        let request =
-            request.ok_or_else(|| format!("missing request for {name} in container {} of Pod {pod}", it.name))?;
+        let request = request.ok_or_else(|| {
+            format!(
+                "missing request for {name} in container {} of Pod {pod}",
+                it.name
+            )
+        })?;
         Ok(sum.saturating_add(request.milli_value()))
     })
 }

@@ -21,28 +21,56 @@ impl Selectors {
     pub fn set(&mut self, autoscaler: &Key, selector: &Selector) {
         self.remove(autoscaler);
         // The rarest label, as many selectors begin with one that a whole release shares.
-        let places = selector.match_labels.entries().iter().map(|it| (autoscaler.namespace.clone(), Some(it.clone())));
+        let places = selector
+            .match_labels
+            .entries()
+            .iter()
+            .map(|it| (autoscaler.namespace.clone(), Some(it.clone())));
         let place = places.min_by_key(|place| self.filed.get(place).map_or(0, BTreeMap::len));
         let place = place.unwrap_or_else(|| (autoscaler.namespace.clone(), None));
-        self.filed.entry(place.clone()).or_default().insert(autoscaler.name.clone(), selector.clone());
+        self.filed
+            .entry(place.clone())
+            .or_default()
+            .insert(autoscaler.name.clone(), selector.clone());
         self.places.insert(autoscaler.clone(), place);
     }
 
     pub fn remove(&mut self, autoscaler: &Key) {
-        let Some(place) = self.places.remove(autoscaler) else { return };
-        let others = self.filed.remove(&place).into_iter().flatten().filter(|(name, _)| *name != autoscaler.name);
-        self.filed.extend(Some((place, BTreeMap::from_iter(others))).filter(|(_, others)| !others.is_empty()));
+        let Some(place) = self.places.remove(autoscaler) else {
+            return;
+        };
+        let others = self
+            .filed
+            .remove(&place)
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != autoscaler.name);
+        self.filed.extend(
+            Some((place, BTreeMap::from_iter(others))).filter(|(_, others)| !others.is_empty()),
+        );
     }
 
     /// The names of those that select any of these pods.
     pub fn selecting(&self, pods: &[Ref<Pod>]) -> BTreeSet<Str> {
         let mut found = BTreeSet::new();
-        for (namespace, labels) in
-            pods.iter().map(|pod| (pod.meta.namespace(), pod.meta.labels())).collect::<HashSet<_>>()
+        for (namespace, labels) in pods
+            .iter()
+            .map(|pod| (pod.meta.namespace(), pod.meta.labels()))
+            .collect::<HashSet<_>>()
         {
-            let places = labels.entries().iter().cloned().map(Some).chain([None]).map(|it| (namespace.clone(), it));
+            let places = labels
+                .entries()
+                .iter()
+                .cloned()
+                .map(Some)
+                .chain([None])
+                .map(|it| (namespace.clone(), it));
             let candidates = places.filter_map(|place| self.filed.get(&place)).flatten();
-            found.extend(candidates.filter(|(_, selector)| selector.matches(labels)).map(|(name, _)| name.clone()));
+            found.extend(
+                candidates
+                    .filter(|(_, selector)| selector.matches(labels))
+                    .map(|(name, _)| name.clone()),
+            );
         }
         found
     }

@@ -20,13 +20,21 @@ const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
 const SAME_SECOND_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The pods whose deletion is still expected, and a warning for each whose is overdue.
-pub fn pending(Snapshot { budget, pods, .. }: &Snapshot, plan: &mut Plan) -> (BTreeMap<Str, Time>, Vec<Notice>) {
+pub fn pending(
+    Snapshot { budget, pods, .. }: &Snapshot,
+    plan: &mut Plan,
+) -> (BTreeMap<Str, Time>, Vec<Notice>) {
     let mut expected = BTreeMap::new();
     let mut overdue = Vec::new();
     for pod in pods.iter().filter(|pod| !pod.meta.is_deleting()) {
-        let Some(&evicted) = budget.status.disrupted_pods.get(pod.meta.name()) else { continue };
+        let Some(&evicted) = budget.status.disrupted_pods.get(pod.meta.name()) else {
+            continue;
+        };
         if plan.now() >= evicted + DELETION_TIMEOUT {
-            let message = format!("Pod was expected by PDB {} to be deleted but it wasn't", budget.meta.key());
+            let message = format!(
+                "Pod was expected by PDB {} to be deleted but it wasn't",
+                budget.meta.key()
+            );
             overdue.push(Notice::warning(pod, "NotDeleted", message));
             continue;
         }
@@ -47,6 +55,8 @@ fn is_replacement(pod: &Object<Pod>, evicted: Time, plan: &mut Plan) -> bool {
             plan.wake_at(evicted + SAME_SECOND_TIMEOUT);
             false
         }
-        Ordering::Equal => plan.read(Read::catch_up(Pod::KIND, pod.meta.key())).is_some_and(|it| it.objects().is_ok()),
+        Ordering::Equal => plan
+            .read(Read::catch_up(Pod::KIND, pod.meta.key()))
+            .is_some_and(|it| it.objects().is_ok()),
     }
 }

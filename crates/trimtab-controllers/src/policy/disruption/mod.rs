@@ -30,19 +30,36 @@ use crate::{
     views::{disruption_budget::DisruptionBudget, pod::Pod},
 };
 
-const NAMES: Names = Names { queue: "disruption", account: "disruption-controller", component: "controllermanager" };
+const NAMES: Names = Names {
+    queue: "disruption",
+    account: "disruption-controller",
+    component: "controllermanager",
+};
 const WORKERS: usize = 4;
 /// Go tries a failed write again with every update of one of the budget's pods.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (budgets, pods) = (setup.informer::<DisruptionBudget>(), setup.informer::<Pod>());
+    let (budgets, pods) = (
+        setup.informer::<DisruptionBudget>(),
+        setup.informer::<Pod>(),
+    );
     let (client, workloads) = (setup.client(NAMES)?, Workloads::new(setup));
     let discovery = setup.manager.cluster().discovery().clone();
-    let controller = setup.manager.controller(NAMES.queue).client(client.clone()).workers(WORKERS).for_(&budgets);
+    let controller = setup
+        .manager
+        .controller(NAMES.queue)
+        .client(client.clone())
+        .workers(WORKERS)
+        .for_(&budgets);
     wakes::watch(controller, &budgets, &pods, &workloads)
         .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
-        .plan(Budgets { budgets, pods: pods.by_labels(), workloads, discovery });
+        .plan(Budgets {
+            budgets,
+            pods: pods.by_labels(),
+            workloads,
+            discovery,
+        });
     stale::start(setup.manager, client, pods);
     Ok(())
 }
@@ -69,9 +86,19 @@ impl Planner for Budgets {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let budget = self.budgets.get(key)?;
-        let pods = budget.spec.selector.as_ref().map(|it| self.pods.select(&key.namespace, it)).unwrap_or_default();
+        let pods = budget
+            .spec
+            .selector
+            .as_ref()
+            .map(|it| self.pods.select(&key.namespace, it))
+            .unwrap_or_default();
         let workloads = self.workloads.of(&pods);
-        Some(Snapshot { budget, pods, workloads, catalog: self.discovery.latest() })
+        Some(Snapshot {
+            budget,
+            pods,
+            workloads,
+            catalog: self.discovery.latest(),
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {

@@ -39,7 +39,9 @@ pub struct Workload {
 
 fn find<V: Typed>(informer: &Informer<V>, dependent: &Meta) -> Option<Ref<V>> {
     let owner = dependent.controller()?;
-    informer.get(&owner.key(&V::kind(), dependent)?).filter(|found| *found.meta.uid() == owner.uid)
+    informer
+        .get(&owner.key(&V::kind(), dependent)?)
+        .filter(|found| *found.meta.uid() == owner.uid)
 }
 
 impl Workloads {
@@ -54,7 +56,10 @@ impl Workloads {
 
     pub fn of(&self, pods: &[Ref<Pod>]) -> Vec<Workload> {
         let mut found = BTreeMap::new();
-        for (pod, owner) in pods.iter().filter_map(|pod| Some((pod, pod.meta.controller()?))) {
+        for (pod, owner) in pods
+            .iter()
+            .filter_map(|pod| Some((pod, pod.meta.controller()?)))
+        {
             let workload = found.entry(&owner.uid).or_insert_with(|| Workload {
                 owner: owner.clone(),
                 pod: pod.meta.key(),
@@ -69,13 +74,23 @@ impl Workloads {
 
     /// The ReplicaSets of a Deployment count as that, and so count once in a rollout.
     fn cached(&self, pod: &Meta) -> Option<(Uid, i32)> {
-        let of_set = |set: Ref<ReplicaSet>| match set.meta.controller().is_some_and(|it| it.is(&Deployment::KIND)) {
-            true => find(&self.deployments, &set.meta).map(|it| (it.meta.uid().clone(), it.replicas())),
+        let of_set = |set: Ref<ReplicaSet>| match set
+            .meta
+            .controller()
+            .is_some_and(|it| it.is(&Deployment::KIND))
+        {
+            true => {
+                find(&self.deployments, &set.meta).map(|it| (it.meta.uid().clone(), it.replicas()))
+            }
             false => Some((set.meta.uid().clone(), set.replicas())),
         };
         (find(&self.replica_sets, pod).and_then(of_set))
-            .or_else(|| find(&self.stateful_sets, pod).map(|it| (it.meta.uid().clone(), it.replicas())))
-            .or_else(|| find(&self.controllers, pod).map(|it| (it.meta.uid().clone(), it.replicas())))
+            .or_else(|| {
+                find(&self.stateful_sets, pod).map(|it| (it.meta.uid().clone(), it.replicas()))
+            })
+            .or_else(|| {
+                find(&self.controllers, pod).map(|it| (it.meta.uid().clone(), it.replicas()))
+            })
     }
 }
 
@@ -85,18 +100,33 @@ pub struct Scales(HashMap<Uid, (Uid, i32)>);
 impl Scales {
     /// Those that the caches have.
     pub fn cached(workloads: &[Workload]) -> Self {
-        Self(workloads.iter().filter_map(|it| Some((it.owner.uid.clone(), it.cached.clone()?))).collect())
+        Self(
+            workloads
+                .iter()
+                .filter_map(|it| Some((it.owner.uid.clone(), it.cached.clone()?)))
+                .collect(),
+        )
     }
 
     /// All of them, or why one is unknown. It is `None` until the live reads are answered.
-    pub fn read(workloads: &[Workload], catalog: Option<&Catalog>, plan: &mut Plan) -> Option<Result<Self, String>> {
+    pub fn read(
+        workloads: &[Workload],
+        catalog: Option<&Catalog>,
+        plan: &mut Plan,
+    ) -> Option<Result<Self, String>> {
         let mut scales = Self::cached(workloads);
-        let uncached = workloads.iter().filter(|workload| workload.cached.is_none());
+        let uncached = workloads
+            .iter()
+            .filter(|workload| workload.cached.is_none());
         // All are asked for before any is missed, so that they are read side by side.
-        let read: Vec<_> = uncached.map(|it| Some((&it.owner.uid, read_scale(it, catalog, plan)?))).collect();
+        let read: Vec<_> = uncached
+            .map(|it| Some((&it.owner.uid, read_scale(it, catalog, plan)?)))
+            .collect();
         for (uid, scale) in read.into_iter().collect::<Option<Vec<_>>>()? {
             match scale {
-                Ok(scale) => scales.0.extend(scale.map(|scale| (uid.clone(), (uid.clone(), scale)))),
+                Ok(scale) => scales
+                    .0
+                    .extend(scale.map(|scale| (uid.clone(), (uid.clone(), scale)))),
                 Err(cause) => return Some(Err(cause)),
             }
         }
@@ -115,7 +145,10 @@ impl Scales {
         let mut room = HashMap::new();
         let mut count = 0;
         for pod in pods.iter().filter(|pod| test(pod)) {
-            let owner = pod.meta.controller().filter(|owner| !owner.is(&StatefulSet::KIND));
+            let owner = pod
+                .meta
+                .controller()
+                .filter(|owner| !owner.is(&StatefulSet::KIND));
             if let Some((uid, scale)) = owner.and_then(|owner| self.0.get(&owner.uid)) {
                 let room = room.entry(uid).or_insert(*scale);
                 if *room <= 0 {
@@ -131,18 +164,37 @@ impl Scales {
 
 /// A controller that is gone or has no scale is passed over if all its pods have ended or are leaving, like those of a
 /// finished Job. One that has a scale counts even then, since it will replace them.
-fn read_scale(workload: &Workload, catalog: Option<&Catalog>, plan: &mut Plan) -> Option<Result<Option<i32>, String>> {
-    let Workload { owner, pod, is_active, .. } = workload;
+fn read_scale(
+    workload: &Workload,
+    catalog: Option<&Catalog>,
+    plan: &mut Plan,
+) -> Option<Result<Option<i32>, String>> {
+    let Workload {
+        owner,
+        pod,
+        is_active,
+        ..
+    } = workload;
     let key = Key::new(&pod.namespace, &owner.name);
-    let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
-    Some(match Scale::read(plan, catalog, &owner.api_version, &owner.kind, &key)? {
-        Ok(scale) if *scale.meta.uid() == owner.uid => Ok(Some(scale.desired)),
-        Err(error @ ScaleError::Failed(_)) => Err(error.to_string()),
-        _ if !is_active && !catalog.is_some_and(|catalog| catalog.has_failed(group)) => Ok(None),
-        Ok(_) | Err(ScaleError::Absent(..)) => Err(format!("found no controllers for pod {:?}", pod.name)),
-        Err(ScaleError::UnknownKind { kind, .. }) => {
-            Err(format!("no matches for kind {kind:?} in version {:?}", owner.api_version))
-        }
-        Err(error) => Err(error.to_string()),
-    })
+    let group = owner
+        .api_version
+        .split_once('/')
+        .map_or("", |(group, _)| group);
+    Some(
+        match Scale::read(plan, catalog, &owner.api_version, &owner.kind, &key)? {
+            Ok(scale) if *scale.meta.uid() == owner.uid => Ok(Some(scale.desired)),
+            Err(error @ ScaleError::Failed(_)) => Err(error.to_string()),
+            _ if !is_active && !catalog.is_some_and(|catalog| catalog.has_failed(group)) => {
+                Ok(None)
+            }
+            Ok(_) | Err(ScaleError::Absent(..)) => {
+                Err(format!("found no controllers for pod {:?}", pod.name))
+            }
+            Err(ScaleError::UnknownKind { kind, .. }) => Err(format!(
+                "no matches for kind {kind:?} in version {:?}",
+                owner.api_version
+            )),
+            Err(error) => Err(error.to_string()),
+        },
+    )
 }

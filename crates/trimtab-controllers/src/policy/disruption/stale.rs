@@ -22,11 +22,18 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub fn start(manager: &mut Manager, client: Client, pods: Informer<Pod>) {
     let announced = predicate::on_object(|pod| due(pod).is_some());
-    manager.controller("stale_pod_disruption").client(client).for_(pods.when(announced)).plan(Retractor(pods));
+    manager
+        .controller("stale_pod_disruption")
+        .client(client)
+        .for_(pods.when(announced))
+        .plan(Retractor(pods));
 }
 
 fn due(pod: &Object<Pod>) -> Option<Time> {
-    pod.disruption.as_ref().filter(|it| !it.by_kubelet && is_active(pod)).map(|it| it.since + TIMEOUT)
+    pod.disruption
+        .as_ref()
+        .filter(|it| !it.by_kubelet && is_active(pod))
+        .map(|it| it.since + TIMEOUT)
 }
 
 struct Retractor(Informer<Pod>);
@@ -54,6 +61,8 @@ impl Planner for Retractor {
             "lastTransitionTime": plan.now(),
         });
         let patch = patch_pod_status(pod, json!({"conditions": [condition]})).if_unchanged();
-        plan.write(patch.because("two minutes after its disruption was announced it is still not being deleted"));
+        plan.write(patch.because(
+            "two minutes after its disruption was announced it is still not being deleted",
+        ));
     }
 }

@@ -23,7 +23,11 @@ const RETRY: Duration = Duration::from_secs(30);
 
 /// Whether the budget depends on how many pods there should be.
 fn is_relative(spec: &Spec) -> bool {
-    spec.max_unavailable.is_some() || spec.min_available.as_ref().is_some_and(|min| min.as_int().is_none())
+    spec.max_unavailable.is_some()
+        || spec
+            .min_available
+            .as_ref()
+            .is_some_and(|min| min.as_int().is_none())
 }
 
 pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
@@ -31,19 +35,37 @@ pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
     if pods.is_empty() {
         plan.notice(Notice::normal(budget, "NoPods", "No matching pods found"));
     }
-    let Some(counts) = expected_and_desired(snapshot, plan) else { return };
-    let Counts { scales, expected, desired } = match counts {
+    let Some(counts) = expected_and_desired(snapshot, plan) else {
+        return;
+    };
+    let Counts {
+        scales,
+        expected,
+        desired,
+    } = match counts {
         Ok(counts) => counts,
         Err(cause) => return close(budget, &cause, plan),
     };
     let (disrupted_pods, overdue) = evictions::pending(snapshot, plan);
-    let is_healthy =
-        |pod: &Object<Pod>| pod.is_ready() && is_active(pod) && !disrupted_pods.contains_key(pod.meta.name());
+    let is_healthy = |pod: &Object<Pod>| {
+        pod.is_ready() && is_active(pod) && !disrupted_pods.contains_key(pod.meta.name())
+    };
     let healthy = scales.count(pods, is_healthy);
-    let allowed = if expected > 0 { healthy.saturating_sub(desired).max(0) } else { 0 };
+    let allowed = if expected > 0 {
+        healthy.saturating_sub(desired).max(0)
+    } else {
+        0
+    };
     if allowed == 0 && healthy < expected {
-        let reason = format!("more healthy pods before it allows an eviction: it needs {desired} and has {healthy}");
-        plan.wait(reason, pods.iter().filter(|pod| !is_healthy(pod)).map(|pod| (Pod::KIND, pod.meta.key())));
+        let reason = format!(
+            "more healthy pods before it allows an eviction: it needs {desired} and has {healthy}"
+        );
+        plan.wait(
+            reason,
+            pods.iter()
+                .filter(|pod| !is_healthy(pod))
+                .map(|pod| (Pod::KIND, pod.meta.key())),
+        );
     }
     let mut status = Status {
         observed_generation: budget.meta.generation(),
@@ -54,14 +76,27 @@ pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
         expected_pods: expected,
         conditions: budget.status.conditions.clone(),
     };
-    let (truth, reason) = if allowed > 0 { (TRUE, "SufficientPods") } else { (FALSE, "InsufficientPods") };
+    let (truth, reason) = if allowed > 0 {
+        (TRUE, "SufficientPods")
+    } else {
+        (FALSE, "InsufficientPods")
+    };
     set_condition(&mut status, [truth, reason, ""], plan.now());
-    let is_inherited = !is_relative(&budget.spec) && takeover.keeps(&budget.status, &status, pods.len());
+    let is_inherited =
+        !is_relative(&budget.spec) && takeover.keeps(&budget.status, &status, pods.len());
     if status != budget.status && !is_inherited {
         let urgent = bears_on_evictions(&budget.status, &status);
-        let update = Update::of(budget).subresource("status").merge(STATUS, status);
+        let update = Update::of(budget)
+            .subresource("status")
+            .merge(STATUS, status);
         let write = update.because(format!("it needs {desired} healthy pods and has {healthy}"));
-        workloads::report(plan, overdue.into_iter().fold(write, |write, notice| write.on_success(notice)), urgent);
+        workloads::report(
+            plan,
+            overdue
+                .into_iter()
+                .fold(write, |write, notice| write.on_success(notice)),
+            urgent,
+        );
     }
 }
 
@@ -70,7 +105,11 @@ pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
 pub fn bears_on_evictions(old: &Status, new: &Status) -> bool {
     let decisive = |it: &Status| {
         let lets_unready_go = it.desired_healthy > 0 && it.current_healthy >= it.desired_healthy;
-        (it.disruptions_allowed, it.observed_generation, lets_unready_go)
+        (
+            it.disruptions_allowed,
+            it.observed_generation,
+            lets_unready_go,
+        )
     };
     decisive(old) != decisive(new) || old.disrupted_pods != new.disrupted_pods
 }
@@ -82,19 +121,35 @@ struct Counts {
 }
 
 fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<Counts, String>> {
-    let (Snapshot { budget, pods, workloads, catalog }, spec) = (snapshot, &snapshot.budget.spec);
+    let (
+        Snapshot {
+            budget,
+            pods,
+            workloads,
+            catalog,
+        },
+        spec,
+    ) = (snapshot, &snapshot.budget.spec);
     if !is_relative(spec) {
         let min = spec.min_available.as_ref().and_then(|min| min.as_int());
         let scales = Scales::cached(workloads);
         let (expected, desired) = min.map_or((0, 0), |min| (scales.count(pods, is_active), min));
-        return Some(Ok(Counts { scales, expected, desired }));
+        return Some(Ok(Counts {
+            scales,
+            expected,
+            desired,
+        }));
     }
-    if workloads.iter().any(|workload| workload.cached.is_none() && workload.is_active) {
+    if workloads
+        .iter()
+        .any(|workload| workload.cached.is_none() && workload.is_active)
+    {
         plan.wake_in(RETRY);
     }
-    if let Some(selector) =
-        spec.selector.as_ref().filter(|_| pods.iter().any(|pod| is_active(pod) && pod.meta.controller().is_none()))
-    {
+    if let Some(selector) = spec.selector.as_ref().filter(|_| {
+        pods.iter()
+            .any(|pod| is_active(pod) && pod.meta.controller().is_none())
+    }) {
         let message = format!(
             "Pods selected by this PodDisruptionBudget (selector: {selector}) were found to be unmanaged. As a result, \
              the status of the PDB cannot be calculated correctly, which may result in undefined behavior. To account \
@@ -102,34 +157,64 @@ fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<C
         );
         plan.notice(Notice::warning(budget, "UnmanagedPods", message));
     }
-    Some(Scales::read(workloads, catalog.as_deref(), plan)?.and_then(|scales| {
-        let expected = scales.total();
-        let desired = match (&spec.max_unavailable, &spec.min_available) {
-            (Some(max), _) => max.scaled_up(expected).map(|max| expected.saturating_sub(max).max(0)),
-            (None, min) => min.as_ref().map_or(Ok(0), |min| min.scaled_up(expected)),
-        };
-        desired.map(|desired| Counts { scales, expected, desired }).map_err(|error| error.to_string())
-    }))
+    Some(
+        Scales::read(workloads, catalog.as_deref(), plan)?.and_then(|scales| {
+            let expected = scales.total();
+            let desired = match (&spec.max_unavailable, &spec.min_available) {
+                (Some(max), _) => max
+                    .scaled_up(expected)
+                    .map(|max| expected.saturating_sub(max).max(0)),
+                (None, min) => min.as_ref().map_or(Ok(0), |min| min.scaled_up(expected)),
+            };
+            desired
+                .map(|desired| Counts {
+                    scales,
+                    expected,
+                    desired,
+                })
+                .map_err(|error| error.to_string())
+        }),
+    )
 }
 
 /// A budget that cannot be worked out allows nothing.
 fn close(budget: &Ref<DisruptionBudget>, cause: &str, plan: &mut Plan) {
     let message = format!("Failed to calculate the number of expected pods: {cause}");
-    plan.notice(Notice::warning(budget, "CalculateExpectedPodCountFailed", message));
+    plan.notice(Notice::warning(
+        budget,
+        "CalculateExpectedPodCountFailed",
+        message,
+    ));
     plan.wait(format!("the scale of its pods' controllers: {cause}"), []);
     plan.wake_in(RETRY);
-    let mut status = Status { disruptions_allowed: 0, ..budget.status.clone() };
+    let mut status = Status {
+        disruptions_allowed: 0,
+        ..budget.status.clone()
+    };
     // The cause may name any one of several pods, which is no reason to write.
-    let pod_apart = |text: &str| text.split_once(" for pod ").map_or(text, |(rest, _)| rest).to_owned();
-    let known = status.conditions.find(ALLOWED).filter(|known| pod_apart(&known.message) == pod_apart(cause));
+    let pod_apart = |text: &str| {
+        text.split_once(" for pod ")
+            .map_or(text, |(rest, _)| rest)
+            .to_owned()
+    };
+    let known = status
+        .conditions
+        .find(ALLOWED)
+        .filter(|known| pod_apart(&known.message) == pod_apart(cause));
     let message = known.map_or(cause.into(), |known| known.message.clone());
     set_condition(&mut status, [FALSE, "SyncFailed", &message], plan.now());
-    let update = Update::of(budget).subresource("status").merge(STATUS, status);
+    let update = Update::of(budget)
+        .subresource("status")
+        .merge(STATUS, status);
     plan.status(update.because(format!("its expected pods cannot be counted: {cause}")));
 }
 
 fn set_condition(status: &mut Status, [truth, reason, message]: [&str; 3], now: Time) {
-    let since = status.conditions.find(ALLOWED).filter(|known| known.status == truth).and_then(|it| it.last_transition);
+    let since = status
+        .conditions
+        .find(ALLOWED)
+        .filter(|known| known.status == truth)
+        .and_then(|it| it.last_transition);
     status.conditions.put(Standard {
         kind: ALLOWED.into(),
         status: truth.into(),

@@ -18,17 +18,38 @@ impl Takeover {
         let is_unchanged = *self == Self::Pending || *self == Self::Inherited(wanted.expected_pods);
         let keeps = is_unchanged
             && usize::try_from(stored.expected_pods) == Ok(selected)
-            && *stored == Status { expected_pods: stored.expected_pods, ..wanted.clone() };
-        *self = if keeps { Self::Inherited(wanted.expected_pods) } else { Self::Done };
+            && *stored
+                == Status {
+                    expected_pods: stored.expected_pods,
+                    ..wanted.clone()
+                };
+        *self = if keeps {
+            Self::Inherited(wanted.expected_pods)
+        } else {
+            Self::Done
+        };
         keeps
     }
 }
 
 #[test]
 fn gos_count_stays_only_until_ours_changes() {
-    let expecting = |expected_pods| Status { expected_pods, ..Status::default() };
+    let expecting = |expected_pods| Status {
+        expected_pods,
+        ..Status::default()
+    };
     let mut takeover = Takeover::default();
-    assert_eq!([2, 2, 1, 2].map(|ours| takeover.keeps(&expecting(3), &expecting(ours), 3)), [true, true, false, false]);
+    assert_eq!(
+        [2, 2, 1, 2].map(|ours| takeover.keeps(&expecting(3), &expecting(ours), 3)),
+        [true, true, false, false]
+    );
     assert!(!Takeover::default().keeps(&expecting(3), &expecting(2), 2));
-    assert!(!Takeover::default().keeps(&expecting(3), &Status { current_healthy: 1, ..expecting(2) }, 3));
+    assert!(!Takeover::default().keeps(
+        &expecting(3),
+        &Status {
+            current_healthy: 1,
+            ..expecting(2)
+        },
+        3
+    ));
 }

@@ -31,18 +31,46 @@ pub fn watch<'a>(
         replica_sets: workloads.replica_sets.by_controller(),
     };
     let selecting = routes.selecting.clone();
-    let its_budgets = move |pod: &Object<Pod>| selecting.selecting(&pod.meta).into_iter().map(|it| it.meta.key());
+    let its_budgets = move |pod: &Object<Pod>| {
+        selecting
+            .selecting(&pod.meta)
+            .into_iter()
+            .map(|it| it.meta.key())
+    };
     controller
-        .watches(pods.when(predicate::on_update(matters)), handler::map(its_budgets))
-        .watches(workloads.deployments.when(rescaled(Deployment::replicas)), routes.handler())
-        .watches(workloads.replica_sets.when(rescaled(ReplicaSet::replicas)), routes.handler())
-        .watches(workloads.stateful_sets.when(rescaled(StatefulSet::replicas)), routes.handler())
-        .watches(workloads.controllers.when(rescaled(ReplicationController::replicas)), routes.handler())
+        .watches(
+            pods.when(predicate::on_update(matters)),
+            handler::map(its_budgets),
+        )
+        .watches(
+            workloads.deployments.when(rescaled(Deployment::replicas)),
+            routes.handler(),
+        )
+        .watches(
+            workloads.replica_sets.when(rescaled(ReplicaSet::replicas)),
+            routes.handler(),
+        )
+        .watches(
+            workloads
+                .stateful_sets
+                .when(rescaled(StatefulSet::replicas)),
+            routes.handler(),
+        )
+        .watches(
+            workloads
+                .controllers
+                .when(rescaled(ReplicationController::replicas)),
+            routes.handler(),
+        )
 }
 
 fn matters(old: &Object<Pod>, new: &Object<Pod>) -> bool {
     let standing = |pod: &Object<Pod>| (pod.is_ready(), pod.has_ended(), pod.meta.is_deleting());
-    let watched = [ReplicaSet::KIND, StatefulSet::KIND, ReplicationController::KIND];
+    let watched = [
+        ReplicaSet::KIND,
+        StatefulSet::KIND,
+        ReplicationController::KIND,
+    ];
     standing(old) != standing(new)
         || (old.meta.labels(), old.meta.owners()) != (new.meta.labels(), new.meta.owners())
         // No watch shows the scale of any other controller, so each sign of its pods is a reason to read it again.
@@ -75,8 +103,16 @@ impl Routes {
             return Vec::new();
         }
         let mut pods = self.pods.get(workload.uid());
-        pods.extend(self.replica_sets.get(workload.uid()).iter().flat_map(|set| self.pods.get(set.meta.uid())));
+        pods.extend(
+            self.replica_sets
+                .get(workload.uid())
+                .iter()
+                .flat_map(|set| self.pods.get(set.meta.uid())),
+        );
         pods.dedup_by(|a, b| a.meta.labels() == b.meta.labels());
-        pods.iter().flat_map(|pod| self.selecting.selecting(&pod.meta)).map(|budget| budget.meta.key()).collect()
+        pods.iter()
+            .flat_map(|pod| self.selecting.selecting(&pod.meta))
+            .map(|budget| budget.meta.key())
+            .collect()
     }
 }

@@ -13,7 +13,8 @@ use crate::{
     every_kind::EveryKind,
     registry::Setup,
     views::{
-        pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service, volume_claim::VolumeClaim,
+        pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service,
+        volume_claim::VolumeClaim,
     },
 };
 
@@ -67,16 +68,21 @@ impl Caches {
 
     pub fn observe(&self, key: &Key) -> Option<Snapshot> {
         let (quota, kinds) = (self.quotas.get(key)?, self.every_kind.latest());
-        let asks_for = |is_theirs: fn(&str) -> bool| quota.spec.hard.keys().any(|name| is_theirs(name));
+        let asks_for =
+            |is_theirs: fn(&str) -> bool| quota.spec.hard.keys().any(|name| is_theirs(name));
         let count = |name: &Str| {
             let (plural, group) = usage::counted_resource(name)?;
-            let informer = kinds.find(group, plural).filter(|informer| informer.kind().is_namespaced())?;
+            let informer = kinds
+                .find(group, plural)
+                .filter(|informer| informer.kind().is_namespaced())?;
             let reliable = informer.is_current() && informer.set_aside().is_empty();
-            let number = reliable.then(|| informer.index_metadata(namespace_of).count(&key.namespace));
+            let number =
+                reliable.then(|| informer.index_metadata(namespace_of).count(&key.namespace));
             Some((name.clone(), (informer.kind().clone(), number)))
         };
-        let has_devices =
-            kinds.get(&ResourceClaim::KIND).is_some_and(|informer| *informer.kind() == ResourceClaim::KIND);
+        let has_devices = kinds
+            .get(&ResourceClaim::KIND)
+            .is_some_and(|informer| *informer.kind() == ResourceClaim::KIND);
         Some(Snapshot {
             pods: self.objects(key, asks_for(pods::is_theirs)),
             services: self.objects(key, asks_for(usage::is_of_services)),
@@ -92,9 +98,17 @@ impl Caches {
             return Objects::NotCounted;
         }
         let reliable = |informer: &Informer<V>| {
-            informer.is_current() && informer.set_aside().iter().all(|(meta, _)| *meta.namespace() != quota.namespace)
+            informer.is_current()
+                && informer
+                    .set_aside()
+                    .iter()
+                    .all(|(meta, _)| *meta.namespace() != quota.namespace)
         };
-        let cached = self.cache.peek().filter(reliable).map(|informer| informer.by_namespace().get(&quota.namespace));
+        let cached = self
+            .cache
+            .peek()
+            .filter(reliable)
+            .map(|informer| informer.by_namespace().get(&quota.namespace));
         cached.map_or(Objects::NotCached, Objects::Cached)
     }
 }

@@ -44,7 +44,10 @@ const SECOND_LOOK: Duration = Duration::from_secs(3);
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (caches, options) = (Caches::new(setup), &setup.options.resource_quota);
     let controller = wakes::watch(setup.controller(NAMES)?, &caches).workers(options.workers);
-    controller.plan(Quotas { caches, period: options.sync_period });
+    controller.plan(Quotas {
+        caches,
+        period: options.sync_period,
+    });
     Ok(())
 }
 
@@ -71,7 +74,14 @@ impl Planner for Quotas {
 }
 
 fn decide(snapshot: &Snapshot, plan: &mut Plan) {
-    let Snapshot { quota, pods, services, volume_claims, device_claims, counts } = snapshot;
+    let Snapshot {
+        quota,
+        pods,
+        services,
+        volume_claims,
+        device_claims,
+        counts,
+    } = snapshot;
     let (namespace, terms) = (quota.meta.namespace(), quota.spec.terms());
     let mut found = Amounts::new();
     let mut counted: Vec<fn(&str) -> bool> = Vec::new();
@@ -80,23 +90,51 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) {
         counted.push(pods::is_theirs);
     }
     if let Some(claims) = objects(volume_claims, namespace, plan) {
-        let in_scope = claims.iter().filter(|claim| usage::claim_meets(claim, &terms));
-        add(&mut found, in_scope.flat_map(|claim| usage::of_volume_claim(claim)));
+        let in_scope = claims
+            .iter()
+            .filter(|claim| usage::claim_meets(claim, &terms));
+        add(
+            &mut found,
+            in_scope.flat_map(|claim| usage::of_volume_claim(claim)),
+        );
         counted.push(usage::is_of_volume_claims);
     }
     // No scope takes objects of any other kind.
     if let Some(services) = objects(services, namespace, plan) {
-        add(&mut found, services.iter().filter(|_| terms.is_empty()).flat_map(|it| usage::of_service(it)));
+        add(
+            &mut found,
+            services
+                .iter()
+                .filter(|_| terms.is_empty())
+                .flat_map(|it| usage::of_service(it)),
+        );
         counted.push(usage::is_of_services);
     }
     if let Some(claims) = objects(device_claims, namespace, plan) {
-        add(&mut found, claims.iter().filter(|_| terms.is_empty()).flat_map(|it| usage::of_device_claim(it)));
+        add(
+            &mut found,
+            claims
+                .iter()
+                .filter(|_| terms.is_empty())
+                .flat_map(|it| usage::of_device_claim(it)),
+        );
         counted.push(usage::is_of_device_claims);
     }
     let plain_count = |name: &Str, plan: &mut Plan| -> Option<Quantity> {
         let (kind, cached) = counts.get(name)?;
-        let listed = |plan: &mut Plan| Some(plan.read(Read::list(kind.clone(), namespace))?.objects().ok()?.len());
-        Some(count(if terms.is_empty() { cached.or_else(|| listed(plan))? } else { 0 }))
+        let listed = |plan: &mut Plan| {
+            Some(
+                plan.read(Read::list(kind.clone(), namespace))?
+                    .objects()
+                    .ok()?
+                    .len(),
+            )
+        };
+        Some(count(if terms.is_empty() {
+            cached.or_else(|| listed(plan))?
+        } else {
+            0
+        }))
     };
 
     let mut used = Amounts::new();
@@ -109,22 +147,48 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) {
             plan.wait(format!("a kind that it can count for {name}"), []);
         }
         // What cannot be counted now stays as it is.
-        used.extend(amount.or(quota.status.used.get(name).copied()).map(|amount| (name.clone(), amount)));
+        used.extend(
+            amount
+                .or(quota.status.used.get(name).copied())
+                .map(|amount| (name.clone(), amount)),
+        );
     }
-    if used.iter().any(|(name, amount)| quota.status.used.get(name) > Some(amount)) {
+    if used
+        .iter()
+        .any(|(name, amount)| quota.status.used.get(name) > Some(amount))
+    {
         plan.wake_in(SECOND_LOOK);
     }
-    let update = Update::of(quota).subresource("status").merge(STATUS, Status { hard: quota.spec.hard.clone(), used });
-    plan.status(update.because("its status shows its limits and what the namespace uses").coalesced(WINDOW));
+    let update = Update::of(quota).subresource("status").merge(
+        STATUS,
+        Status {
+            hard: quota.spec.hard.clone(),
+            used,
+        },
+    );
+    plan.status(
+        update
+            .because("its status shows its limits and what the namespace uses")
+            .coalesced(WINDOW),
+    );
 }
 
-fn objects<V: Typed>(objects: &Objects<V>, namespace: &Str, plan: &mut Plan) -> Option<Vec<Ref<V>>> {
+fn objects<V: Typed>(
+    objects: &Objects<V>,
+    namespace: &Str,
+    plan: &mut Plan,
+) -> Option<Vec<Ref<V>>> {
     match objects {
         Objects::NotCounted => None,
         Objects::Cached(objects) => Some(objects.clone()),
         Objects::NotCached => {
             let answer = plan.read(Read::list(V::kind(), namespace).format(Format::Protobuf))?;
-            answer.objects().ok()?.iter().map(|live| live.view().ok()).collect()
+            answer
+                .objects()
+                .ok()?
+                .iter()
+                .map(|live| live.view().ok())
+                .collect()
         }
     }
 }

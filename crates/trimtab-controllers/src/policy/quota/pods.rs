@@ -19,7 +19,8 @@ const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 /// Whether a limit of this name is on pods.
 pub fn is_theirs(name: &str) -> bool {
-    let is_extended = |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
+    let is_extended =
+        |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
     match (name.strip_prefix("requests."), name.strip_prefix("limits.")) {
         (Some(resource), _) => has_short_name(resource) || is_extended(resource),
         (_, Some(resource)) => COMPUTE.contains(&resource),
@@ -38,30 +39,53 @@ pub fn counts_until(pod: &Object<Pod>) -> Option<Time> {
 }
 
 pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
-    let held =
-        |pod: &Pod| (Resources::of_pod(&pod.traits, &pod.standing), pod.traits.active_deadline_seconds.is_some());
+    let held = |pod: &Pod| {
+        (
+            Resources::of_pod(&pod.traits, &pod.standing),
+            pod.traits.active_deadline_seconds.is_some(),
+        )
+    };
     old.has_ended() != new.has_ended()
         || ((&old.traits, &old.standing) != (&new.traits, &new.standing) && held(old) != held(new))
 }
 
 pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts {
     let (mut all, mut shapes) = (0, HashMap::new());
-    for pod in pods.iter().filter(|pod| terms.iter().all(|term| meets(pod, term))) {
+    for pod in pods
+        .iter()
+        .filter(|pod| terms.iter().all(|term| meets(pod, term)))
+    {
         all += 1;
         if !pod.has_ended() && counts_until(pod).is_none_or(|end| plan.now() < end) {
-            counts_until(pod).into_iter().for_each(|end| plan.wake_at(end));
+            counts_until(pod)
+                .into_iter()
+                .for_each(|end| plan.wake_at(end));
             *shapes.entry((&pod.traits, &pod.standing)).or_insert(0) += 1;
         }
     }
-    let mut used = Amounts::from([("count/pods".into(), count(all)), ("pods".into(), count(shapes.values().sum()))]);
+    let mut used = Amounts::from([
+        ("count/pods".into(), count(all)),
+        ("pods".into(), count(shapes.values().sum())),
+    ]);
     for ((traits, standing), alike) in shapes {
         let Resources { requests, limits } = Resources::of_pod(traits, standing);
-        let short =
-            requests.iter().filter(|(name, _)| has_short_name(name)).map(|(name, amount)| (name.clone(), amount));
-        let long = [("requests", &requests), ("limits", &limits)].into_iter().flat_map(|(side, amounts)| {
-            amounts.iter().map(move |(name, amount)| (Str::from(format!("{side}.{name}")), amount))
-        });
-        add(&mut used, short.chain(long).map(|(name, amount)| (name, *amount * alike as i64)));
+        let short = requests
+            .iter()
+            .filter(|(name, _)| has_short_name(name))
+            .map(|(name, amount)| (name.clone(), amount));
+        let long = [("requests", &requests), ("limits", &limits)]
+            .into_iter()
+            .flat_map(|(side, amounts)| {
+                amounts
+                    .iter()
+                    .map(move |(name, amount)| (Str::from(format!("{side}.{name}")), amount))
+            });
+        add(
+            &mut used,
+            short
+                .chain(long)
+                .map(|(name, amount)| (name, *amount * alike as i64)),
+        );
     }
     used
 }
@@ -72,7 +96,10 @@ fn meets(pod: &Pod, term: &ScopeTerm) -> bool {
         Scope::NotTerminating => pod.traits.active_deadline_seconds.is_none(),
         Scope::BestEffort => pod.standing.qos == QosClass::BestEffort,
         Scope::NotBestEffort => pod.standing.qos != QosClass::BestEffort,
-        Scope::PriorityClass => is_among(Some(&pod.traits.priority_class).filter(|class| !class.is_empty()), term),
+        Scope::PriorityClass => is_among(
+            Some(&pod.traits.priority_class).filter(|class| !class.is_empty()),
+            term,
+        ),
         Scope::CrossNamespacePodAffinity => pod.standing.crosses_namespaces,
         Scope::VolumeAttributesClass | Scope::Unset | Scope::Other => false,
     }

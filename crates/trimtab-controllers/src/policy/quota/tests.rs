@@ -14,13 +14,22 @@ use crate::{
 const WIDGETS: Kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
 
 fn amounts(amounts: &[(&str, &str)]) -> Amounts {
-    amounts.iter().map(|(name, amount)| (Str::new(name), amount.parse().unwrap())).collect()
+    amounts
+        .iter()
+        .map(|(name, amount)| (Str::new(name), amount.parse().unwrap()))
+        .collect()
 }
 
 /// A quota that says that it uses these amounts, in a namespace with these pods.
 fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
     let (hard, used) = (amounts(used), amounts(used));
-    let quota = Draft::new("quota").with(SPEC, Spec { hard: hard.clone(), ..Spec::default() });
+    let quota = Draft::new("quota").with(
+        SPEC,
+        Spec {
+            hard: hard.clone(),
+            ..Spec::default()
+        },
+    );
     Snapshot {
         quota: quota.with(STATUS, Status { hard, used }).view(),
         pods: Objects::Cached(pods),
@@ -34,29 +43,51 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
 #[test]
 fn a_pod_that_has_ended_or_outstayed_its_deletion_is_only_an_object() {
     let deleted = |seconds_ago: i64| {
-        let draft =
-            Draft::new("pod").with(Path::<Option<Time>>::new("", &[1, 9]), Some(NOW.plus_seconds(-seconds_ago)));
+        let draft = Draft::new("pod").with(
+            Path::<Option<Time>>::new("", &[1, 9]),
+            Some(NOW.plus_seconds(-seconds_ago)),
+        );
         draft.with(Path::new("", &[1, 10]), 30_i64).pod(|_| {})
     };
-    let pods = vec![deleted(10), deleted(31), Draft::new("done").pod(|pod| pod.phase = Phase::Succeeded)];
+    let pods = vec![
+        deleted(10),
+        deleted(31),
+        Draft::new("done").pod(|pod| pod.phase = Phase::Succeeded),
+    ];
     let mut plan = Plan::at(NOW);
 
-    decide(&snapshot(&[("pods", "0"), ("count/pods", "0")], pods), &mut plan);
+    decide(
+        &snapshot(&[("pods", "0"), ("count/pods", "0")], pods),
+        &mut plan,
+    );
 
-    assert_eq!(plan.statuses()[0].field(STATUS).unwrap().used, amounts(&[("pods", "1"), ("count/pods", "3")]));
+    assert_eq!(
+        plan.statuses()[0].field(STATUS).unwrap().used,
+        amounts(&[("pods", "1"), ("count/pods", "3")])
+    );
     assert_eq!(plan.wake(), Some(NOW.plus_seconds(20)));
 }
 
 #[test]
 fn what_cannot_be_counted_stays_and_what_is_given_back_is_counted_again() {
-    let used = [("pods", "1"), ("count/widgets.example.com", "4"), ("count/unknown.example.com", "5")];
+    let used = [
+        ("pods", "1"),
+        ("count/widgets.example.com", "4"),
+        ("count/unknown.example.com", "5"),
+    ];
     let lost = Err(Error::NoAnswer("lost".into())).into();
     let mut plan = Plan::at(NOW).answering(Read::list(WIDGETS, &"test".into()), lost);
 
     decide(&snapshot(&used, Vec::new()), &mut plan);
 
-    assert_eq!(plan.statuses()[0].field(STATUS).unwrap().used, amounts(&[("pods", "0"), used[1], used[2]]));
-    assert_eq!((plan.wake(), plan.waits().len()), (Some(NOW + SECOND_LOOK), 2));
+    assert_eq!(
+        plan.statuses()[0].field(STATUS).unwrap().used,
+        amounts(&[("pods", "0"), used[1], used[2]])
+    );
+    assert_eq!(
+        (plan.wake(), plan.waits().len()),
+        (Some(NOW + SECOND_LOOK), 2)
+    );
 }
 
 #[test]
@@ -68,13 +99,28 @@ fn each_limit_belongs_to_one_kind() {
         ("limits.example.com/gpu", ""),
         ("requests.kubernetes.io/thing", ""),
         ("requests.storage", "volume"),
-        ("fast.storageclass.storage.k8s.io/requests.storage", "volume"),
+        (
+            "fast.storageclass.storage.k8s.io/requests.storage",
+            "volume",
+        ),
         ("services.nodeports", "service"),
         ("gpu.deviceclass.resource.k8s.io/devices", "device"),
         ("count/deployments.apps", ""),
     ] {
-        let kinds = [pods::is_theirs, usage::is_of_volume_claims, usage::is_of_services, usage::is_of_device_claims];
-        let found = kinds.iter().zip(["pod", "volume", "service", "device"]).filter(|(is_theirs, _)| is_theirs(name));
-        assert_eq!(found.map(|(_, kind)| kind).collect::<String>(), kind, "{name}");
+        let kinds = [
+            pods::is_theirs,
+            usage::is_of_volume_claims,
+            usage::is_of_services,
+            usage::is_of_device_claims,
+        ];
+        let found = kinds
+            .iter()
+            .zip(["pod", "volume", "service", "device"])
+            .filter(|(is_theirs, _)| is_theirs(name));
+        assert_eq!(
+            found.map(|(_, kind)| kind).collect::<String>(),
+            kind,
+            "{name}"
+        );
     }
 }

@@ -28,8 +28,18 @@ pub fn count(objects: usize) -> Quantity {
 
 /// The plural and the group of the objects whose number a limit bounds.
 pub fn counted_resource(name: &str) -> Option<(&str, &str)> {
-    let is_short = ["configmaps", "replicationcontrollers", "resourcequotas", "secrets"].contains(&name);
-    let resource = if is_short { name } else { name.strip_prefix("count/")? };
+    let is_short = [
+        "configmaps",
+        "replicationcontrollers",
+        "resourcequotas",
+        "secrets",
+    ]
+    .contains(&name);
+    let resource = if is_short {
+        name
+    } else {
+        name.strip_prefix("count/")?
+    };
     Some(resource.split_once('.').unwrap_or((resource, "")))
 }
 
@@ -51,37 +61,55 @@ pub fn is_of_services(name: &str) -> bool {
 
 pub fn of_service(Service { spec, .. }: &Service) -> Amounts {
     let node_ports = match (spec.kind, spec.allocates_node_ports) {
-        (ServiceKind::LoadBalancer, Some(false)) => spec.ports.iter().filter(|port| port.node_port != 0).count(),
+        (ServiceKind::LoadBalancer, Some(false)) => {
+            spec.ports.iter().filter(|port| port.node_port != 0).count()
+        }
         (ServiceKind::LoadBalancer | ServiceKind::NodePort, _) => spec.ports.len(),
         _ => 0,
     };
     let balancers = usize::from(spec.kind == ServiceKind::LoadBalancer);
-    let used = [("services", 1), ("services.nodeports", node_ports), ("services.loadbalancers", balancers)];
-    used.into_iter().map(|(name, number)| (name.into(), count(number))).collect()
+    let used = [
+        ("services", 1),
+        ("services.nodeports", node_ports),
+        ("services.loadbalancers", balancers),
+    ];
+    used.into_iter()
+        .map(|(name, number)| (name.into(), count(number)))
+        .collect()
 }
 
 pub fn is_of_volume_claims(name: &str) -> bool {
-    let within_class = name.rsplit_once(STORAGE_CLASS).map_or(name, |(_, name)| name);
+    let within_class = name
+        .rsplit_once(STORAGE_CLASS)
+        .map_or(name, |(_, name)| name);
     [CLAIMS, STORAGE].contains(&within_class) || name == "count/persistentvolumeclaims"
 }
 
 pub fn claim_meets(claim: &VolumeClaim, terms: &[ScopeTerm]) -> bool {
     let is_met = |term| match claim.attributes_classes().next() {
         None => is_among(None, term),
-        Some(_) => claim.attributes_classes().any(|class| is_among(Some(class), term)),
+        Some(_) => claim
+            .attributes_classes()
+            .any(|class| is_among(Some(class), term)),
     };
-    terms.iter().all(|term| term.scope == Scope::VolumeAttributesClass && is_met(term))
+    terms
+        .iter()
+        .all(|term| term.scope == Scope::VolumeAttributesClass && is_met(term))
 }
 
 /// A claim that was lowered after a failed expansion still holds what was allocated to it.
 pub fn of_volume_claim(claim: &Object<VolumeClaim>) -> Amounts {
     let size = storage(&claim.allocated).max(claim.requested());
     let size = Quantity::new(size.value(), size.format());
-    let class = class_of(claim).filter(|class| !class.is_empty()).map(|class| format!("{class}{STORAGE_CLASS}"));
+    let class = class_of(claim)
+        .filter(|class| !class.is_empty())
+        .map(|class| format!("{class}{STORAGE_CLASS}"));
     let used = [String::new()].into_iter().chain(class).flat_map(|prefix| {
-        [(CLAIMS, count(1)), (STORAGE, size)].map(|(name, amount)| (format!("{prefix}{name}").into(), amount))
+        [(CLAIMS, count(1)), (STORAGE, size)]
+            .map(|(name, amount)| (format!("{prefix}{name}").into(), amount))
     });
-    used.chain([("count/persistentvolumeclaims".into(), count(1))]).collect()
+    used.chain([("count/persistentvolumeclaims".into(), count(1))])
+        .collect()
 }
 
 pub fn is_of_device_claims(name: &str) -> bool {
@@ -92,17 +120,25 @@ pub fn is_of_device_claims(name: &str) -> bool {
 pub fn of_device_claim(claim: &ResourceClaim) -> Amounts {
     let mut used = Amounts::new();
     for request in &claim.requests {
-        let exact = request.exactly.iter().map(|it| (&it.class, &it.allocation_mode, it.count));
+        let exact = request
+            .exactly
+            .iter()
+            .map(|it| (&it.class, &it.allocation_mode, it.count));
         let mut worst = Amounts::new();
-        for (class, mode, count) in
-            exact.chain(request.first_available.iter().map(|it| (&it.class, &it.allocation_mode, it.count)))
-        {
+        for (class, mode, count) in exact.chain(
+            request
+                .first_available
+                .iter()
+                .map(|it| (&it.class, &it.allocation_mode, it.count)),
+        ) {
             let devices = match mode.as_str() {
                 "ExactCount" => count,
                 "All" => ALL_DEVICES,
                 _ => 0,
             };
-            let most = worst.entry(format!("{class}{DEVICE_CLASS}").into()).or_default();
+            let most = worst
+                .entry(format!("{class}{DEVICE_CLASS}").into())
+                .or_default();
             *most = Quantity::new(devices, Format::DecimalSi).max(*most);
         }
         add(&mut used, worst);

@@ -14,19 +14,24 @@ use super::{caches::Caches, pods, usage};
 use crate::{
     every_kind::Change,
     views::{
-        pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service, volume_claim::VolumeClaim,
+        pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service,
+        volume_claim::VolumeClaim,
     },
 };
 
 pub fn watch<'a>(controller: Builder<'a>, caches: &Caches) -> Builder<'a> {
-    let respecified =
-        predicate::on_update(|old: &Object<Quota>, new| old.spec != new.spec || new.status.hard != new.spec.hard);
-    let (for_deletions, for_pods, kinds) = (caches.clone(), caches.clone(), caches.every_kind.clone());
+    let respecified = predicate::on_update(|old: &Object<Quota>, new| {
+        old.spec != new.spec || new.status.hard != new.spec.hard
+    });
+    let (for_deletions, for_pods, kinds) =
+        (caches.clone(), caches.clone(), caches.every_kind.clone());
     let outstaying = handler::from_fn(move |event: &Event<Pod>, queue| {
         let pod = event.object();
         if let Some(end) = pods::counts_until(pod).filter(|_| event.old().is_some()) {
             let quotas = for_pods.by_namespace.get(pod.meta.namespace());
-            quotas.iter().for_each(|quota| queue.add_after(quota.meta.key(), end.since(Time::now())));
+            quotas
+                .iter()
+                .for_each(|quota| queue.add_after(quota.meta.key(), end.since(Time::now())));
         }
     });
     let claim_changed = |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
@@ -37,17 +42,27 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &Caches) -> Builder<'a> {
         .for_(caches.quotas.when(respecified))
         .watches(&caches.pods, updates(caches, pods::usage_differs))
         .watches(&caches.pods, outstaying)
-        .watches(&caches.services, updates(caches, |old, new| usage::of_service(old) != usage::of_service(new)))
+        .watches(
+            &caches.services,
+            updates(caches, |old, new| {
+                usage::of_service(old) != usage::of_service(new)
+            }),
+        )
         .watches(&caches.volume_claims, updates(caches, claim_changed))
         .waits_for(move || kinds.clone().ready())
         .feeds(move |queue| deletions(&for_deletions, queue))
 }
 
-fn updates<V: Typed>(caches: &Caches, matters: fn(&Object<V>, &Object<V>) -> bool) -> impl Handler<V> + use<V> {
+fn updates<V: Typed>(
+    caches: &Caches,
+    matters: fn(&Object<V>, &Object<V>) -> bool,
+) -> impl Handler<V> + use<V> {
     let caches = caches.clone();
     handler::from_fn(move |event: &Event<V>, queue| {
         let (new, namespace) = (event.object(), event.object().meta.namespace());
-        if caches.by_namespace.count(namespace) > 0 && event.old().is_some_and(|old| matters(old, new)) {
+        if caches.by_namespace.count(namespace) > 0
+            && event.old().is_some_and(|old| matters(old, new))
+        {
             wake(&caches, &V::kind(), namespace, queue);
         }
     })
@@ -62,14 +77,21 @@ fn deletions(caches: &Caches, queue: Queue<Key>) -> impl Future<Output = ()> + u
         }
     };
     let shifted = move |kind: &Kind| {
-        quotas.all().iter().filter(|quota| limits(quota, kind)).for_each(|quota| all.add(quota.meta.key()));
+        quotas
+            .all()
+            .iter()
+            .filter(|quota| limits(quota, kind))
+            .for_each(|quota| all.add(quota.meta.key()));
     };
     caches.every_kind.subscribe(deleted, shifted)
 }
 
 fn wake(caches: &Caches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {
     let quotas = caches.by_namespace.get(namespace);
-    quotas.iter().filter(|quota| limits(quota, kind)).for_each(|quota| queue.add(quota.meta.key()));
+    quotas
+        .iter()
+        .filter(|quota| limits(quota, kind))
+        .for_each(|quota| queue.add(quota.meta.key()));
 }
 
 fn limits(quota: &Quota, kind: &Kind) -> bool {

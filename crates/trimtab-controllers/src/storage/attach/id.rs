@@ -14,12 +14,17 @@ pub struct VolumeId(Str);
 
 impl VolumeId {
     pub fn of(volume: &Object<Volume>) -> Option<Self> {
-        volume.csi.as_ref().map(|csi| Self(format!("{PREFIX}{}^{}", csi.driver, csi.handle).into()))
+        volume
+            .csi
+            .as_ref()
+            .map(|csi| Self(format!("{PREFIX}{}^{}", csi.driver, csi.handle).into()))
     }
 
     /// `None` for a volume of another plugin.
     pub fn parse(name: &Str) -> Option<Self> {
-        name.strip_prefix(PREFIX)?.contains('^').then(|| Self(name.clone()))
+        name.strip_prefix(PREFIX)?
+            .contains('^')
+            .then(|| Self(name.clone()))
     }
 
     pub fn name(&self) -> &Str {
@@ -27,14 +32,19 @@ impl VolumeId {
     }
 
     pub fn driver_and_handle(&self) -> (&str, &str) {
-        self.0.strip_prefix(PREFIX).and_then(|rest| rest.split_once('^')).unwrap_or_default()
+        self.0
+            .strip_prefix(PREFIX)
+            .and_then(|rest| rest.split_once('^'))
+            .unwrap_or_default()
     }
 
     /// Its VolumeAttachment for a node. The kubelet computes the same name.
     pub fn attachment(&self, node: &str) -> Key {
         let (driver, handle) = self.driver_and_handle();
         let sum = digest::digest(&digest::SHA256, [handle, driver, node].concat().as_bytes());
-        Key::cluster(sum.as_ref().iter().fold("csi-".to_owned(), |name, byte| name + &format!("{byte:02x}")))
+        Key::cluster(sum.as_ref().iter().fold("csi-".to_owned(), |name, byte| {
+            name + &format!("{byte:02x}")
+        }))
     }
 }
 

@@ -36,36 +36,60 @@ use crate::{
     views::{node::Node, pod::Pod},
 };
 
-const NAMES: Names =
-    Names { queue: "attachdetach", account: "attachdetach-controller", component: "attachdetach-controller" };
+const NAMES: Names = Names {
+    queue: "attachdetach",
+    account: "attachdetach-controller",
+    component: "attachdetach-controller",
+};
 /// Go tries a failed attach or detach again within two minutes, and a failed read of the node with each pass.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// A pod cannot start until its node lists the volume, and Go's loop tries that write several times a second.
 const NODE_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (world, client, options) = (World::new(setup), setup.client(NAMES)?, setup.options.attach_detach.clone());
+    let (world, client, options) = (
+        World::new(setup),
+        setup.client(NAMES)?,
+        setup.options.attach_detach.clone(),
+    );
     let standing = |pod: &Object<Pod>| (pod.node.clone(), is_over(pod));
-    let moved =
-        predicate::on_update(move |old: &Object<Pod>, new| new.claims.is_some() && standing(old) != standing(new));
+    let moved = predicate::on_update(move |old: &Object<Pod>, new| {
+        new.claims.is_some() && standing(old) != standing(new)
+    });
     let for_nodes = world.clone();
     let on_node = move |event: &Event<Node>, queue: &trimtab_runtime::queue::Queue<VolumeId>| {
-        for_nodes.touched_by(event).into_iter().for_each(|id| queue.add(id));
+        for_nodes
+            .touched_by(event)
+            .into_iter()
+            .for_each(|id| queue.add(id));
     };
     // One worker, since the volumes of a node share its list.
-    (setup.manager.controller_of(NAMES.queue).client(client.clone()))
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
-        .watches(world.pods.when(moved), world.handler(World::of_pod))
-        .watches(&world.claims, world.handler(World::of_claim))
-        .watches(&world.volumes, handler::map(VolumeId::of))
-        .watches(&world.attachments, world.handler(World::of_attachment))
-        .watches(&world.drivers, world.handler(World::of_driver))
-        .watches(&world.nodes, handler::from_fn(on_node))
-        .plan(Attacher { departures: Departures::follow(&world), world: world.clone(), options });
+    (setup
+        .manager
+        .controller_of(NAMES.queue)
+        .client(client.clone()))
+    .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+    .watches(world.pods.when(moved), world.handler(World::of_pod))
+    .watches(&world.claims, world.handler(World::of_claim))
+    .watches(&world.volumes, handler::map(VolumeId::of))
+    .watches(&world.attachments, world.handler(World::of_attachment))
+    .watches(&world.drivers, world.handler(World::of_driver))
+    .watches(&world.nodes, handler::from_fn(on_node))
+    .plan(Attacher {
+        departures: Departures::follow(&world),
+        world: world.clone(),
+        options,
+    });
 
-    let controller = setup.manager.controller("attachdetach_in_tree_volumes").client(client.clone());
+    let controller = setup
+        .manager
+        .controller("attachdetach_in_tree_volumes")
+        .client(client.clone());
     Unsupported::start(controller, &world.volumes, Need::to_attach);
-    let controller = setup.manager.controller("attachdetach_in_tree_pods").client(client);
+    let controller = setup
+        .manager
+        .controller("attachdetach_in_tree_pods")
+        .client(client);
     Unsupported::start(controller, &world.pods, Need::to_attach_inline);
     Ok(())
 }
@@ -100,7 +124,11 @@ impl Planner for Attacher {
     type Memory = Memory;
 
     fn observe(&self, id: &VolumeId) -> Option<Snapshot> {
-        Some(Snapshot { id: id.clone(), sites: self.world.sites(id)?, departed: self.departures.of(id) })
+        Some(Snapshot {
+            id: id.clone(),
+            sites: self.world.sites(id)?,
+            departed: self.departures.of(id),
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -110,17 +138,32 @@ impl Planner for Attacher {
 
 fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan: &mut Plan) {
     let Snapshot { id, sites, .. } = snapshot;
-    let mounted = |site: &&Site| site.is_mounted(id).unwrap_or_else(|| memory.mounted.contains(&site.name));
-    memory.mounted = sites.iter().filter(mounted).map(|site| site.name.clone()).collect();
+    let mounted = |site: &&Site| {
+        site.is_mounted(id)
+            .unwrap_or_else(|| memory.mounted.contains(&site.name))
+    };
+    memory.mounted = sites
+        .iter()
+        .filter(mounted)
+        .map(|site| site.name.clone())
+        .collect();
 
-    let (wanted, unwanted): (Vec<_>, Vec<_>) =
-        sites.iter().filter(|site| site.is_ours()).partition(|site| !site.users.is_empty());
-    memory.unwanted_since.retain(|node, _| unwanted.iter().any(|site| site.name == *node));
+    let (wanted, unwanted): (Vec<_>, Vec<_>) = sites
+        .iter()
+        .filter(|site| site.is_ours())
+        .partition(|site| !site.users.is_empty());
+    memory
+        .unwanted_since
+        .retain(|node, _| unwanted.iter().any(|site| site.name == *node));
     for site in unwanted.into_iter().filter(|site| site.holds(id)) {
         detaching::detach(id, site, options, memory, plan);
     }
     attaching::attach(snapshot, &wanted, options, memory, plan);
-    if plan.outcomes().iter().any(|outcome| outcome.kind == Node::KIND && outcome.failure().is_some()) {
+    if plan
+        .outcomes()
+        .iter()
+        .any(|outcome| outcome.kind == Node::KIND && outcome.failure().is_some())
+    {
         plan.wake_in(NODE_RETRY);
     }
     if !plan.waits().is_empty() && !options.disable_reconcile_sync {

@@ -40,9 +40,16 @@ impl Departures {
             }
             let time = Time::now();
             let mut volumes = seen.of_pod(pod);
-            volumes.retain(|volume| seen.attachments.meta(&volume.attachment(&pod.node)).is_none());
+            volumes.retain(|volume| {
+                seen.attachments
+                    .meta(&volume.attachment(&pod.node))
+                    .is_none()
+            });
             let mut recent = sink.lock();
-            while recent.pop_front_if(|old| time.since(old.time) > MEMORY).is_some() {}
+            while recent
+                .pop_front_if(|old| time.since(old.time) > MEMORY)
+                .is_some()
+            {}
             recent.extend(volumes.into_iter().map(|volume| Departure {
                 time,
                 volume,
@@ -50,19 +57,35 @@ impl Departures {
                 pod_created: pod.meta.created(),
             }));
         });
-        Self { recent, _subscription: subscription }
+        Self {
+            recent,
+            _subscription: subscription,
+        }
     }
 
     /// The nodes that such pods were on, each with the time when its pod was created.
     pub fn of(&self, volume: &VolumeId) -> Vec<(Str, Time)> {
         let recent = self.recent.lock();
-        recent.iter().filter(|it| it.volume == *volume).map(|it| (it.node.clone(), it.pod_created)).collect()
+        recent
+            .iter()
+            .filter(|it| it.volume == *volume)
+            .map(|it| (it.node.clone(), it.pod_created))
+            .collect()
     }
 }
 
 /// The nodes that the volume may yet be attached to by a leader whose writes can land until `deadline`.
 pub fn possible_holders(snapshot: &Snapshot, deadline: Time) -> impl Iterator<Item = &Str> {
-    let present = snapshot.sites.iter().filter_map(|site| Some((&site.name, site.users.first()?.meta.created())));
-    let departed = snapshot.departed.iter().map(|(node, created)| (node, *created));
-    present.chain(departed).filter(move |(_, created)| *created <= deadline - SINCE_TAKEOVER).map(|(node, _)| node)
+    let present = snapshot
+        .sites
+        .iter()
+        .filter_map(|site| Some((&site.name, site.users.first()?.meta.created())));
+    let departed = snapshot
+        .departed
+        .iter()
+        .map(|(node, created)| (node, *created));
+    present
+        .chain(departed)
+        .filter(move |(_, created)| *created <= deadline - SINCE_TAKEOVER)
+        .map(|(node, _)| node)
 }

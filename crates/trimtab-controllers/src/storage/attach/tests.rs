@@ -21,7 +21,13 @@ use crate::{
 };
 
 fn volume() -> Draft {
-    Draft::new("v").with(CSI, Some(Csi { driver: "d".into(), handle: "h".into() }))
+    Draft::new("v").with(
+        CSI,
+        Some(Csi {
+            driver: "d".into(),
+            handle: "h".into(),
+        }),
+    )
 }
 
 fn id() -> VolumeId {
@@ -31,12 +37,23 @@ fn id() -> VolumeId {
 /// A node that has the volume attached and mounted, and no pod.
 fn mounted(name: &str, ready: Truth) -> Site {
     let node = Node {
-        conditions: vec![Condition { kind: ConditionKind::Ready, status: ready, ..Condition::default() }],
+        conditions: vec![Condition {
+            kind: ConditionKind::Ready,
+            status: ready,
+            ..Condition::default()
+        }],
         volumes_in_use: vec![id().name().clone()].into(),
-        volumes_attached: vec![AttachedVolume { name: id().name().clone(), ..AttachedVolume::default() }].into(),
+        volumes_attached: vec![AttachedVolume {
+            name: id().name().clone(),
+            ..AttachedVolume::default()
+        }]
+        .into(),
         ..Node::default()
     };
-    let spec = AttachmentSpec { source: AttachmentSource { volume: "v".into() }, ..AttachmentSpec::default() };
+    let spec = AttachmentSpec {
+        source: AttachmentSource { volume: "v".into() },
+        ..AttachmentSpec::default()
+    };
     Site {
         node: Some(Object::new(managed(name).meta(), node)),
         attachment: Some(Draft::new("a").with(ATTACHMENT_SPEC, spec).view()),
@@ -51,13 +68,34 @@ fn managed(name: &str) -> Draft {
 }
 
 fn wanting(name: &str) -> Site {
-    let (node, users) = (Some(managed(name).view()), vec![Draft::new("web").pod(|_| {})]);
-    Site { name: name.into(), node, users, volume: Some(volume().view()), ..Site::default() }
+    let (node, users) = (
+        Some(managed(name).view()),
+        vec![Draft::new("web").pod(|_| {})],
+    );
+    Site {
+        name: name.into(),
+        node,
+        users,
+        volume: Some(volume().view()),
+        ..Site::default()
+    }
 }
 
 fn planned(sites: Vec<Site>, options: &AttachDetach, memory: &mut Memory, now: Time) -> Plan {
-    let mut plan = Plan::at(now).answering(Read::catch_up(Node::KIND, Key::cluster("a")), Ok(Vec::new()).into());
-    decide(&Snapshot { id: id(), sites, departed: Vec::new() }, options, memory, &mut plan);
+    let mut plan = Plan::at(now).answering(
+        Read::catch_up(Node::KIND, Key::cluster("a")),
+        Ok(Vec::new()).into(),
+    );
+    decide(
+        &Snapshot {
+            id: id(),
+            sites,
+            departed: Vec::new(),
+        },
+        options,
+        memory,
+        &mut plan,
+    );
     plan
 }
 
@@ -75,13 +113,33 @@ fn a_mounted_volume_is_taken_only_from_an_unready_node_after_six_minutes() {
         (Truth::Unknown, true, UNMOUNT_TIMEOUT * 9, false),
         (Truth::True, false, UNMOUNT_TIMEOUT * 9, false),
     ] {
-        let options = AttachDetach { disable_force_detach_on_timeout: disabled, ..AttachDetach::default() };
+        let options = AttachDetach {
+            disable_force_detach_on_timeout: disabled,
+            ..AttachDetach::default()
+        };
         let mut memory = Memory::default();
-        assert_eq!(verbs(&planned(vec![mounted("a", ready)], &options, &mut memory, NOW)), []);
-        let plan = planned(vec![mounted("a", ready)], &options, &mut memory, NOW + elapsed);
+        assert_eq!(
+            verbs(&planned(
+                vec![mounted("a", ready)],
+                &options,
+                &mut memory,
+                NOW
+            )),
+            []
+        );
+        let plan = planned(
+            vec![mounted("a", ready)],
+            &options,
+            &mut memory,
+            NOW + elapsed,
+        );
         assert_eq!(
             verbs(&plan),
-            if detached { vec![Verb::Patch, Verb::Delete] } else { vec![] },
+            if detached {
+                vec![Verb::Patch, Verb::Delete]
+            } else {
+                vec![]
+            },
             "{ready:?} {elapsed:?}"
         );
         assert!(elapsed != almost || plan.wake() == Some(NOW + UNMOUNT_TIMEOUT));
@@ -91,39 +149,104 @@ fn a_mounted_volume_is_taken_only_from_an_unready_node_after_six_minutes() {
 #[test]
 fn a_node_that_is_deleted_with_the_volume_mounted_keeps_it_for_six_minutes() {
     let (options, mut memory) = (AttachDetach::default(), Memory::default());
-    let gone = || vec![Site { node: None, ..mounted("a", Truth::True) }];
+    let gone = || {
+        vec![Site {
+            node: None,
+            ..mounted("a", Truth::True)
+        }]
+    };
     planned(vec![mounted("a", Truth::True)], &options, &mut memory, NOW);
     assert_eq!(verbs(&planned(gone(), &options, &mut memory, NOW)), []);
-    assert_eq!(verbs(&planned(gone(), &options, &mut memory, NOW + UNMOUNT_TIMEOUT)), [Verb::Delete]);
+    assert_eq!(
+        verbs(&planned(
+            gone(),
+            &options,
+            &mut memory,
+            NOW + UNMOUNT_TIMEOUT
+        )),
+        [Verb::Delete]
+    );
 }
 
 #[test]
 fn of_two_nodes_that_ask_at_once_only_a_shared_volume_goes_to_both() {
-    for (mode, creates) in [("ReadWriteOnce", 1), ("ReadWriteOncePod", 1), ("ReadWriteMany", 2), ("ReadOnlyMany", 2)] {
+    for (mode, creates) in [
+        ("ReadWriteOnce", 1),
+        ("ReadWriteOncePod", 1),
+        ("ReadWriteMany", 2),
+        ("ReadOnlyMany", 2),
+    ] {
         let volume = volume().with(Path::<Str>::new("", &[2, 3]), mode.into());
-        let sites = ["a", "b"].map(|node| Site { volume: Some(volume.view()), ..wanting(node) });
-        let plan = planned(sites.into(), &AttachDetach::default(), &mut Memory::default(), NOW);
-        assert_eq!((verbs(&plan), plan.notices().len()), (vec![Verb::Create; creates], 2 - creates), "{mode}");
+        let sites = ["a", "b"].map(|node| Site {
+            volume: Some(volume.view()),
+            ..wanting(node)
+        });
+        let plan = planned(
+            sites.into(),
+            &AttachDetach::default(),
+            &mut Memory::default(),
+            NOW,
+        );
+        assert_eq!(
+            (verbs(&plan), plan.notices().len()),
+            (vec![Verb::Create; creates], 2 - creates),
+            "{mode}"
+        );
     }
 }
 
 #[test]
 fn a_create_of_unknown_outcome_keeps_the_volume_from_other_nodes() {
-    let (options, mut memory, until) = (AttachDetach::default(), Memory::default(), NOW.plus_seconds(35));
+    let (options, mut memory, until) = (
+        AttachDetach::default(),
+        Memory::default(),
+        NOW.plus_seconds(35),
+    );
     let first = planned(vec![wanting("a")], &options, &mut memory, NOW);
-    let mut follow_up = Plan::at(NOW).following(vec![first.writes()[0].outcome(Err(Error::NoAnswer("reset".into())))]);
-    decide(&Snapshot { id: id(), sites: Vec::new(), departed: Vec::new() }, &options, &mut memory, &mut follow_up);
-    assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, NOW)), []);
-    assert_eq!(verbs(&planned(vec![wanting("a")], &options, &mut memory, NOW)), [Verb::Create]);
-    assert_eq!(verbs(&planned(vec![wanting("b")], &options, &mut memory, until)), [Verb::Create]);
+    let mut follow_up = Plan::at(NOW).following(vec![
+        first.writes()[0].outcome(Err(Error::NoAnswer("reset".into()))),
+    ]);
+    decide(
+        &Snapshot {
+            id: id(),
+            sites: Vec::new(),
+            departed: Vec::new(),
+        },
+        &options,
+        &mut memory,
+        &mut follow_up,
+    );
+    assert_eq!(
+        verbs(&planned(vec![wanting("b")], &options, &mut memory, NOW)),
+        []
+    );
+    assert_eq!(
+        verbs(&planned(vec![wanting("a")], &options, &mut memory, NOW)),
+        [Verb::Create]
+    );
+    assert_eq!(
+        verbs(&planned(vec![wanting("b")], &options, &mut memory, until)),
+        [Verb::Create]
+    );
 }
 
 #[test]
 fn a_lost_attachment_is_made_again_unless_verifying_is_off() {
-    for (disable_reconcile_sync, expected) in [(false, vec![Verb::Patch, Verb::Create]), (true, vec![])] {
-        let site = Site { node: mounted("a", Truth::True).node, ..wanting("a") };
-        let options = AttachDetach { disable_reconcile_sync, ..AttachDetach::default() };
-        assert_eq!(verbs(&planned(vec![site], &options, &mut Memory::default(), NOW)), expected);
+    for (disable_reconcile_sync, expected) in
+        [(false, vec![Verb::Patch, Verb::Create]), (true, vec![])]
+    {
+        let site = Site {
+            node: mounted("a", Truth::True).node,
+            ..wanting("a")
+        };
+        let options = AttachDetach {
+            disable_reconcile_sync,
+            ..AttachDetach::default()
+        };
+        assert_eq!(
+            verbs(&planned(vec![site], &options, &mut Memory::default(), NOW)),
+            expected
+        );
     }
 }
 
@@ -133,15 +256,35 @@ fn an_exclusive_volume_waits_while_a_crashed_leader_may_be_attaching_it_elsewher
     let deadline = created + Duration::from_secs(60);
     let after_crash = |nodes: &[&str], departed: &[(&str, Time)], now| {
         let sites = nodes.iter().map(|node| wanting(node)).collect();
-        let departed = departed.iter().map(|(node, created)| ((*node).into(), *created)).collect();
+        let departed = departed
+            .iter()
+            .map(|(node, created)| ((*node).into(), *created))
+            .collect();
         let mut plan = Plan::at(now).after_takeover(deadline);
-        decide(&Snapshot { id: id(), sites, departed }, &AttachDetach::default(), &mut Memory::default(), &mut plan);
+        decide(
+            &Snapshot {
+                id: id(),
+                sites,
+                departed,
+            },
+            &AttachDetach::default(),
+            &mut Memory::default(),
+            &mut plan,
+        );
         verbs(&plan).len()
     };
     let now = created + Duration::from_secs(40);
     assert_eq!(after_crash(&["a"], &[], now), 1, "nobody else wanted it");
-    assert_eq!(after_crash(&["a"], &[("a", created)], now), 1, "the same node");
-    assert_eq!(after_crash(&["a"], &[("b", now)], now), 1, "that pod came after the takeover");
+    assert_eq!(
+        after_crash(&["a"], &[("a", created)], now),
+        1,
+        "the same node"
+    );
+    assert_eq!(
+        after_crash(&["a"], &[("b", now)], now),
+        1,
+        "that pod came after the takeover"
+    );
     assert_eq!(after_crash(&["a"], &[("b", created)], now), 0);
     assert_eq!(after_crash(&["a", "b"], &[], now), 0);
     assert_eq!(after_crash(&["a", "b"], &[], deadline), 1);

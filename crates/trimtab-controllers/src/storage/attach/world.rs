@@ -45,15 +45,24 @@ pub struct World {
 }
 
 fn listed_on(node: &Object<Node>) -> Vec<VolumeId> {
-    node.volumes_attached.iter().filter_map(|listed| VolumeId::parse(&listed.name)).collect()
+    node.volumes_attached
+        .iter()
+        .filter_map(|listed| VolumeId::parse(&listed.name))
+        .collect()
 }
 
 fn mounted_on(node: &Object<Node>) -> Vec<VolumeId> {
-    node.volumes_in_use.iter().filter_map(VolumeId::parse).collect()
+    node.volumes_in_use
+        .iter()
+        .filter_map(VolumeId::parse)
+        .collect()
 }
 
 fn ids(volumes: impl IntoIterator<Item = Ref<Volume>>) -> Vec<VolumeId> {
-    volumes.into_iter().filter_map(|volume| VolumeId::of(&volume)).collect()
+    volumes
+        .into_iter()
+        .filter_map(|volume| VolumeId::of(&volume))
+        .collect()
 }
 
 impl World {
@@ -67,8 +76,10 @@ impl World {
             claims_by_volume: claims.index(volume_of),
             volumes_by_id: volumes.index(VolumeId::of),
             volumes_by_claim: volumes.index(claim_of),
-            volumes_by_driver: volumes.index(|volume| volume.csi.as_ref().map(|csi| csi.driver.clone())),
-            attachments_by_volume: attachments.index(|attachment| Some(attachment.spec.source.volume.clone())),
+            volumes_by_driver: volumes
+                .index(|volume| volume.csi.as_ref().map(|csi| csi.driver.clone())),
+            attachments_by_volume: attachments
+                .index(|attachment| Some(attachment.spec.source.volume.clone())),
             attachments_by_node: attachments.index(|attachment| Some(attachment.spec.node.clone())),
             nodes_by_volume: nodes.index(listed_on),
             drivers: setup.informer(),
@@ -98,11 +109,17 @@ impl World {
 
     pub fn of_claim(&self, claim: &Object<VolumeClaim>) -> Vec<VolumeId> {
         let named = volume_of(claim).and_then(|key| self.volumes.get(&key));
-        ids(self.volumes_by_claim.get(&claim.meta.key()).into_iter().chain(named))
+        ids(self
+            .volumes_by_claim
+            .get(&claim.meta.key())
+            .into_iter()
+            .chain(named))
     }
 
     pub fn of_attachment(&self, attachment: &Object<Attachment>) -> Vec<VolumeId> {
-        ids(self.volumes.get(&Key::cluster(&attachment.spec.source.volume)))
+        ids(self
+            .volumes
+            .get(&Key::cluster(&attachment.spec.source.volume)))
     }
 
     pub fn of_driver(&self, driver: &Object<CsiDriver>) -> Vec<VolumeId> {
@@ -120,23 +137,39 @@ impl World {
         };
         let mut touched = Vec::new();
         if let Some(old) = event.old().filter(|old| standing(old) == standing(node)) {
-            if old.volumes_attached != node.volumes_attached || old.volumes_in_use != node.volumes_in_use {
+            if old.volumes_attached != node.volumes_attached
+                || old.volumes_in_use != node.volumes_in_use
+            {
                 for list in [listed_on, mounted_on] {
-                    let [before, after] = [old, node].map(|node| HashSet::<_>::from_iter(list(node)));
+                    let [before, after] =
+                        [old, node].map(|node| HashSet::<_>::from_iter(list(node)));
                     touched.extend(before.symmetric_difference(&after).cloned());
                 }
             }
             return touched;
         }
         touched.extend(event.versions().flat_map(|node| listed_on(node)));
-        touched.extend(self.attachments_by_node.get(node.meta.name()).iter().flat_map(|it| self.of_attachment(it)));
-        touched.extend(self.pods_by_node.get(node.meta.name()).iter().flat_map(|pod| self.of_pod(pod)));
+        touched.extend(
+            self.attachments_by_node
+                .get(node.meta.name())
+                .iter()
+                .flat_map(|it| self.of_attachment(it)),
+        );
+        touched.extend(
+            self.pods_by_node
+                .get(node.meta.name())
+                .iter()
+                .flat_map(|pod| self.of_pod(pod)),
+        );
         touched
     }
 
     /// Every node that has the volume or wants it. `None` if one of the objects cannot be read.
     pub fn sites(&self, id: &VolumeId) -> Option<Vec<Site>> {
-        let driver = self.drivers.try_get(&Key::cluster(id.driver_and_handle().0)).ok()?;
+        let driver = self
+            .drivers
+            .try_get(&Key::cluster(id.driver_and_handle().0))
+            .ok()?;
         let attachable = driver.is_none_or(|driver| driver.spec.attach_required != Some(false));
         let mut sites = BTreeMap::<Str, Site>::new();
         for node in self.nodes_by_volume.get(id) {
@@ -146,8 +179,15 @@ impl World {
             for attachment in self.attachments_by_volume.get(volume.meta.name()) {
                 sites.entry(attachment.spec.node.clone()).or_default();
             }
-            let users = if attachable { self.users(&volume) } else { Vec::new() };
-            for (pod, bound) in users.into_iter().filter(|(pod, _)| !pod.node.is_empty() && !is_over(pod)) {
+            let users = if attachable {
+                self.users(&volume)
+            } else {
+                Vec::new()
+            };
+            for (pod, bound) in users
+                .into_iter()
+                .filter(|(pod, _)| !pod.node.is_empty() && !is_over(pod))
+            {
                 let site = sites.entry(pod.node.clone()).or_default();
                 site.volume = site.volume.take().or_else(|| bound.then(|| volume.clone()));
                 site.users.push(pod);
@@ -158,9 +198,13 @@ impl World {
             site.node = self.nodes.try_get(&Key::cluster(name)).ok()?;
             site.attachment = self.attachments.try_get(&id.attachment(name)).ok()?;
             if let Some(attachment) = &site.attachment {
-                site.source = self.volumes.try_get(&Key::cluster(&attachment.spec.source.volume)).ok()?;
+                site.source = self
+                    .volumes
+                    .try_get(&Key::cluster(&attachment.spec.source.volume))
+                    .ok()?;
             }
-            site.users.sort_by_key(|pod| (pod.meta.created(), pod.meta.key()));
+            site.users
+                .sort_by_key(|pod| (pod.meta.created(), pod.meta.key()));
         }
         let mut sites: Vec<_> = sites.into_values().collect();
         sites.sort_by_key(|site| site.users.first().map(|pod| pod.meta.created()));
@@ -174,11 +218,19 @@ impl World {
             let bound = claim.status.phase == Phase::Bound && volume.is_bound_to(&claim.meta);
             if bound || claim.meta.annotations().get(BIND_COMPLETED).is_some() {
                 let pods = self.pods_by_claim.get(&claim.meta.key()).into_iter();
-                users.extend(pods.filter(|pod| mounts(pod, &claim.meta)).map(|pod| (pod, bound)));
+                users.extend(
+                    pods.filter(|pod| mounts(pod, &claim.meta))
+                        .map(|pod| (pod, bound)),
+                );
             }
         }
         if let Some(vanished) = claim_of(volume).filter(|key| self.claims.meta(key).is_none()) {
-            users.extend(self.pods_by_claim.get(&vanished).into_iter().map(|pod| (pod, false)));
+            users.extend(
+                self.pods_by_claim
+                    .get(&vanished)
+                    .into_iter()
+                    .map(|pod| (pod, false)),
+            );
         }
         users
     }

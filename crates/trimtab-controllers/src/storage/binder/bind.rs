@@ -10,26 +10,54 @@ use crate::{
     storage::edit::annotate,
     views::{
         volume::{self, CLAIM_REF, ClaimRef, PRE_RESIZE_CAPACITY, Volume},
-        volume_claim::{self, BIND_COMPLETED, BOUND_BY_CONTROLLER, Phase, STORAGE, Status, VOLUME_NAME, VolumeClaim},
+        volume_claim::{
+            self, BIND_COMPLETED, BOUND_BY_CONTROLLER, Phase, STORAGE, Status, VOLUME_NAME,
+            VolumeClaim,
+        },
     },
 };
 
 /// Those of the four writes that are still missing.
 pub fn bind(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Result<Step, DecodeError> {
-    let reason = || format!("the volume {} is for the claim {}", volume.meta.name(), claim.meta.key());
+    let reason = || {
+        format!(
+            "the volume {} is for the claim {}",
+            volume.meta.name(),
+            claim.meta.key()
+        )
+    };
     let mut writes = Vec::new();
     if !volume.is_bound_to(&claim.meta) {
         let chosen = !volume.is_meant_for(&claim.meta);
-        let update = annotate(volume, |all| if chosen { all.with(BOUND_BY_CONTROLLER, "yes") } else { all })?;
-        writes.push(update.set(CLAIM_REF, Some(ClaimRef::to(&claim.meta))).because(reason()));
+        let update = annotate(volume, |all| {
+            if chosen {
+                all.with(BOUND_BY_CONTROLLER, "yes")
+            } else {
+                all
+            }
+        })?;
+        writes.push(
+            update
+                .set(CLAIM_REF, Some(ClaimRef::to(&claim.meta)))
+                .because(reason()),
+        );
     }
     writes.extend(enter(volume, volume::Phase::Bound, "", &reason()));
     if !is_complete(claim) {
         let chosen = claim.volume_name.is_empty();
         let update = annotate(claim, |all| {
-            if chosen { all.with(BOUND_BY_CONTROLLER, "yes") } else { all }.with(BIND_COMPLETED, "yes")
+            if chosen {
+                all.with(BOUND_BY_CONTROLLER, "yes")
+            } else {
+                all
+            }
+            .with(BIND_COMPLETED, "yes")
         })?;
-        writes.push(update.set(VOLUME_NAME, volume.meta.name().clone()).because(reason()));
+        writes.push(
+            update
+                .set(VOLUME_NAME, volume.meta.name().clone())
+                .because(reason()),
+        );
     }
     writes.extend(report(claim, bound_status(volume, claim), &reason()));
     Ok(Step::sequence(writes))
@@ -42,10 +70,18 @@ pub fn is_complete(claim: &Ref<VolumeClaim>) -> bool {
 
 /// Size and attributes class are copied once. From then on they belong to the resizer.
 fn bound_status(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Status {
-    let mut status =
-        Status { phase: Phase::Bound, access_modes: volume.spec.access_modes.clone(), ..claim.status.clone() };
+    let mut status = Status {
+        phase: Phase::Bound,
+        access_modes: volume.spec.access_modes.clone(),
+        ..claim.status.clone()
+    };
     if claim.status.phase != Phase::Bound {
-        status.capacity = match volume.meta.annotations().get(PRE_RESIZE_CAPACITY).and_then(|size| size.parse().ok()) {
+        status.capacity = match volume
+            .meta
+            .annotations()
+            .get(PRE_RESIZE_CAPACITY)
+            .and_then(|size| size.parse().ok())
+        {
             Some(size) => vec![(STORAGE.into(), size)],
             None => volume.spec.capacity.clone(),
         };
@@ -57,14 +93,29 @@ fn bound_status(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Status {
 }
 
 pub fn report(claim: &Ref<VolumeClaim>, status: Status, reason: &str) -> Option<Write> {
-    (status != claim.status)
-        .then(|| Update::of(claim).subresource("status").merge(volume_claim::STATUS, status).because(reason))
+    (status != claim.status).then(|| {
+        Update::of(claim)
+            .subresource("status")
+            .merge(volume_claim::STATUS, status)
+            .because(reason)
+    })
 }
 
 /// Puts the volume into a phase. One that is in it keeps its message.
-pub fn enter(volume: &Ref<Volume>, phase: volume::Phase, message: &str, reason: &str) -> Option<Write> {
+pub fn enter(
+    volume: &Ref<Volume>,
+    phase: volume::Phase,
+    message: &str,
+    reason: &str,
+) -> Option<Write> {
     (volume.phase != phase).then(|| {
-        let status = volume::Status { phase, message: message.into() };
-        Update::of(volume).subresource("status").merge(volume::STATUS, status).because(reason)
+        let status = volume::Status {
+            phase,
+            message: message.into(),
+        };
+        Update::of(volume)
+            .subresource("status")
+            .merge(volume::STATUS, status)
+            .because(reason)
     })
 }

@@ -42,17 +42,36 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn new(claim: Ref<VolumeClaim>, volumes: Vec<Ref<Volume>>) -> Self {
-        Self { claim, volumes, class: None, defaults: Vec::new(), pods: Vec::new() }
+        Self {
+            claim,
+            volumes,
+            class: None,
+            defaults: Vec::new(),
+            pods: Vec::new(),
+        }
     }
 }
 
-pub fn decide(snapshot: &Snapshot, options: &VolumeBinder, plan: &mut Plan) -> Result<(), DecodeError> {
-    let Snapshot { claim, volumes, class, .. } = snapshot;
-    let named = volumes.iter().find(|volume| *volume.meta.name() == claim.volume_name);
+pub fn decide(
+    snapshot: &Snapshot,
+    options: &VolumeBinder,
+    plan: &mut Plan,
+) -> Result<(), DecodeError> {
+    let Snapshot {
+        claim,
+        volumes,
+        class,
+        ..
+    } = snapshot;
+    let named = volumes
+        .iter()
+        .find(|volume| *volume.meta.name() == claim.volume_name);
     if bind::is_complete(claim) {
         return keep_bound(claim, named, plan);
     }
-    let delayed = class.as_ref().is_some_and(|class| class.binding_mode == BindingMode::WaitForFirstConsumer);
+    let delayed = class
+        .as_ref()
+        .is_some_and(|class| class.binding_mode == BindingMode::WaitForFirstConsumer);
     let volume = match volume_of(claim) {
         Some(key) => requested(claim, key, named, plan),
         None => fit::best(volumes, claim, delayed),
@@ -64,8 +83,13 @@ pub fn decide(snapshot: &Snapshot, options: &VolumeBinder, plan: &mut Plan) -> R
     if claim.volume_name.is_empty() {
         find_a_source(snapshot, delayed, options, plan)?;
     }
-    let pending = Status { phase: Phase::Pending, ..Status::default() };
-    bind::report(claim, pending, "the claim has no volume").into_iter().for_each(|write| plan.status(write));
+    let pending = Status {
+        phase: Phase::Pending,
+        ..Status::default()
+    };
+    bind::report(claim, pending, "the claim has no volume")
+        .into_iter()
+        .for_each(|write| plan.status(write));
     if !options.sync_period.is_zero() {
         plan.wake_in(options.sync_period);
     }
@@ -89,13 +113,18 @@ fn requested<'a>(
             format!("to be freed of its claimRef to {other}")
         }
         Some((volume, None)) => {
-            let Some(why) = fit::mismatch(volume, claim) else { return Some(volume) };
+            let Some(why) = fit::mismatch(volume, claim) else {
+                return Some(volume);
+            };
             let message = format!("Cannot bind to requested volume {name:?}: {why}");
             plan.notice(Notice::warning(claim, "VolumeMismatch", message));
             format!("to fit the claim: {why}")
         }
     };
-    plan.wait(format!("the volume {name} {obstacle}"), [(Volume::KIND, key)]);
+    plan.wait(
+        format!("the volume {name} {obstacle}"),
+        [(Volume::KIND, key)],
+    );
     None
 }
 
@@ -107,19 +136,30 @@ fn find_a_source(
     plan: &mut Plan,
 ) -> Result<(), DecodeError> {
     let (claim, class) = (&snapshot.claim, fit::wanted_class(&snapshot.claim));
-    let newest = snapshot.defaults.iter().min_by_key(|class| (Reverse(class.meta.created()), class.meta.name()));
+    let newest = snapshot
+        .defaults
+        .iter()
+        .min_by_key(|class| (Reverse(class.meta.created()), class.meta.name()));
     if let Some(default) = newest.filter(|_| class_of(claim).is_none()) {
         let (update, name) = (Update::of(claim), default.meta.name());
-        let write = update.set(CLASS, Some(name.clone())).because(format!("{name} is the default StorageClass"));
+        let write = update
+            .set(CLASS, Some(name.clone()))
+            .because(format!("{name} is the default StorageClass"));
         plan.write(write.report(metrics::count_default_class));
     } else if delayed && claim.meta.annotations().get(SELECTED_NODE).is_none() {
         wait_for_a_consumer(snapshot, plan);
     } else if class.is_empty() {
         let message = "no persistent volumes available for this claim and no storage class is set";
         plan.notice(Notice::normal(claim, "FailedBinding", message));
-        plan.wait("a volume that fits, since the claim has no StorageClass to provision one", []);
+        plan.wait(
+            "a volume that fits, since the claim has no StorageClass to provision one",
+            [],
+        );
     } else if !options.dynamic_provisioning {
-        plan.wait("a volume that fits, since --enable-dynamic-provisioning is off", []);
+        plan.wait(
+            "a volume that fits, since --enable-dynamic-provisioning is off",
+            [],
+        );
     } else if let Some(class) = &snapshot.class {
         provision(claim, class, plan)?;
     } else {
@@ -132,17 +172,40 @@ fn find_a_source(
 }
 
 fn wait_for_a_consumer(Snapshot { claim, pods, .. }: &Snapshot, plan: &mut Plan) {
-    let pods: Vec<_> = pods.iter().filter(|pod| pod.node.is_empty() && !is_over(pod)).collect();
+    let pods: Vec<_> = pods
+        .iter()
+        .filter(|pod| pod.node.is_empty() && !is_over(pod))
+        .collect();
     let (reason, awaited) = match pods.len() {
-        0 => ("WaitForFirstConsumer", "first consumer to be created before binding".into()),
-        1 => ("WaitForPodScheduled", format!("pod {} to be scheduled", names(pods.iter().copied(), ","))),
-        _ => ("WaitForPodScheduled", format!("pods {} to be scheduled", names(pods.iter().copied(), ","))),
+        0 => (
+            "WaitForFirstConsumer",
+            "first consumer to be created before binding".into(),
+        ),
+        1 => (
+            "WaitForPodScheduled",
+            format!("pod {} to be scheduled", names(pods.iter().copied(), ",")),
+        ),
+        _ => (
+            "WaitForPodScheduled",
+            format!("pods {} to be scheduled", names(pods.iter().copied(), ",")),
+        ),
     };
-    plan.notice(Notice::normal(claim, reason, format!("waiting for {awaited}")));
-    plan.wait(format!("the {awaited}"), pods.iter().map(|pod| (Pod::KIND, pod.meta.key())));
+    plan.notice(Notice::normal(
+        claim,
+        reason,
+        format!("waiting for {awaited}"),
+    ));
+    plan.wait(
+        format!("the {awaited}"),
+        pods.iter().map(|pod| (Pod::KIND, pod.meta.key())),
+    );
 }
 
-fn provision(claim: &Ref<VolumeClaim>, class: &Ref<StorageClass>, plan: &mut Plan) -> Result<(), DecodeError> {
+fn provision(
+    claim: &Ref<VolumeClaim>,
+    class: &Ref<StorageClass>,
+    plan: &mut Plan,
+) -> Result<(), DecodeError> {
     let (provisioner, on) = (&class.provisioner, [(StorageClass::KIND, class.meta.key())]);
     if let Some(need) = Need::to_provision(provisioner) {
         need.report(plan, claim);
@@ -152,9 +215,15 @@ fn provision(claim: &Ref<VolumeClaim>, class: &Ref<StorageClass>, plan: &mut Pla
             "ProvisioningFailed",
             format!("no volume plugin matched name: {provisioner}"),
         ));
-        plan.wait(format!("a volume that fits, since {provisioner} provisions none"), on);
+        plan.wait(
+            format!("a volume that fits, since {provisioner} provisions none"),
+            on,
+        );
     } else if claim.meta.annotations().get(PROVISIONER) != Some(provisioner) {
-        let update = annotate(claim, |all| all.with(PROVISIONER, provisioner).with(BETA_PROVISIONER, provisioner))?;
+        let update = annotate(claim, |all| {
+            all.with(PROVISIONER, provisioner)
+                .with(BETA_PROVISIONER, provisioner)
+        })?;
         plan.write(update.because(format!("no volume fits, so {provisioner} is to make one")));
     } else {
         let message = format!(
@@ -163,29 +232,57 @@ fn provision(claim: &Ref<VolumeClaim>, class: &Ref<StorageClass>, plan: &mut Pla
              correctly registered."
         );
         plan.notice(Notice::normal(claim, "ExternalProvisioning", message));
-        plan.wait(format!("the provisioner {provisioner} to make a volume"), on);
+        plan.wait(
+            format!("the provisioner {provisioner} to make a volume"),
+            on,
+        );
     }
     Ok(())
 }
 
-fn keep_bound(claim: &Ref<VolumeClaim>, volume: Option<&Ref<Volume>>, plan: &mut Plan) -> Result<(), DecodeError> {
+fn keep_bound(
+    claim: &Ref<VolumeClaim>,
+    volume: Option<&Ref<Volume>>,
+    plan: &mut Plan,
+) -> Result<(), DecodeError> {
     let (reason, message) = match volume {
         Some(volume) if volume.spec.claim.is_none() || volume.is_bound_to(&claim.meta) => {
             plan.write(bind(volume, claim)?);
             return Ok(());
         }
-        Some(_) => ("ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly"),
-        None if claim.volume_name.is_empty() => {
-            ("ClaimLost", "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!")
-        }
-        None => ("ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!"),
+        Some(_) => (
+            "ClaimMisbound",
+            "Two claims are bound to the same volume, this one is bound incorrectly",
+        ),
+        None if claim.volume_name.is_empty() => (
+            "ClaimLost",
+            "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!",
+        ),
+        None => (
+            "ClaimLost",
+            "Bound claim has lost its PersistentVolume. Data on the volume is lost!",
+        ),
     };
     let key = volume_of(claim);
-    let awaited = format!("its volume {:?} to exist and to point back at it", claim.volume_name.as_str());
+    let awaited = format!(
+        "its volume {:?} to exist and to point back at it",
+        claim.volume_name.as_str()
+    );
     plan.wait(awaited, key.clone().map(|key| (Volume::KIND, key)));
-    if claim.status.phase != Phase::Lost && key.is_none_or(|key| is_confirmed(plan, Volume::KIND, key)) {
-        let write = bind::report(claim, Status { phase: Phase::Lost, ..Status::default() }, message);
-        write.into_iter().for_each(|write| plan.write(write.on_success(Notice::warning(claim, reason, message))));
+    if claim.status.phase != Phase::Lost
+        && key.is_none_or(|key| is_confirmed(plan, Volume::KIND, key))
+    {
+        let write = bind::report(
+            claim,
+            Status {
+                phase: Phase::Lost,
+                ..Status::default()
+            },
+            message,
+        );
+        write.into_iter().for_each(|write| {
+            plan.write(write.on_success(Notice::warning(claim, reason, message)))
+        });
     }
     Ok(())
 }

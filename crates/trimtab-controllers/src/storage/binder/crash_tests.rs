@@ -37,7 +37,11 @@ struct Server {
 #[derive(Debug, Clone)]
 enum Turn {
     /// A manager whose cache lags by so many versions of each object plans one, and dies after so many writes.
-    Plan { object: usize, lags: [usize; 2 * COUNT], writes: usize },
+    Plan {
+        object: usize,
+        lags: [usize; 2 * COUNT],
+        writes: usize,
+    },
     /// A claim is deleted and made anew under its name.
     Replace(usize),
 }
@@ -49,7 +53,10 @@ impl Server {
     }
 
     fn find(&self, key: &Key) -> usize {
-        self.history.iter().position(|versions| versions[0].meta().key() == *key).unwrap()
+        self.history
+            .iter()
+            .position(|versions| versions[0].meta().key() == *key)
+            .unwrap()
     }
 
     fn store(&mut self, object: usize, draft: Draft) {
@@ -61,21 +68,33 @@ impl Server {
     fn plan(&self, object: usize, mut lags: [usize; 2 * COUNT]) -> Plan {
         let (mut answered, mut memory) = (Vec::<Read>::new(), Uid::default());
         loop {
-            let mut plan = answered.iter().fold(Plan::at(NOW), |plan, read| plan.answering(read.clone(), found()));
+            let mut plan = answered.iter().fold(Plan::at(NOW), |plan, read| {
+                plan.answering(read.clone(), found())
+            });
             let other = if object < COUNT {
                 let volume = self.view::<Volume>(object, lags[object]);
                 let other = claim_of(&volume).map(|key| self.find(&key));
                 let claim = other.map(|other| self.view(other, lags[other]));
-                volume::decide(&volume::Snapshot { volume, claim }, &mut memory, &mut plan).unwrap();
+                volume::decide(&volume::Snapshot { volume, claim }, &mut memory, &mut plan)
+                    .unwrap();
                 other
             } else {
                 let claim = self.view::<VolumeClaim>(object, lags[object]);
                 let other = crate::storage::volume_of(&claim).map(|key| self.find(&key));
-                let volumes = (0..COUNT).map(|volume| self.view(volume, lags[volume])).collect();
-                claim::decide(&claim::Snapshot::new(claim, volumes), &VolumeBinder::default(), &mut plan).unwrap();
+                let volumes = (0..COUNT)
+                    .map(|volume| self.view(volume, lags[volume]))
+                    .collect();
+                claim::decide(
+                    &claim::Snapshot::new(claim, volumes),
+                    &VolumeBinder::default(),
+                    &mut plan,
+                )
+                .unwrap();
                 other
             };
-            let Some(read) = plan.pending_reads().first() else { return plan };
+            let Some(read) = plan.pending_reads().first() else {
+                return plan;
+            };
             answered.push(read.clone());
             lags[other.unwrap()] = 0;
         }
@@ -87,11 +106,17 @@ impl Server {
         for write in plan.writes().into_iter().chain(plan.statuses()).take(limit) {
             let (object, wanted) = (self.find(write.key()), Draft(write.protobuf().unwrap()));
             let stored = self.history[object].last().unwrap().clone();
-            if !sent.contains(&object) && stored.meta().resource_version() != wanted.meta().resource_version() {
+            if !sent.contains(&object)
+                && stored.meta().resource_version() != wanted.meta().resource_version()
+            {
                 break;
             }
             let status = Path::<bytes::Bytes>::new("", &[3]);
-            let (rest, reported) = if write.subresource() == "status" { (stored, wanted) } else { (wanted, stored) };
+            let (rest, reported) = if write.subresource() == "status" {
+                (stored, wanted)
+            } else {
+                (wanted, stored)
+            };
             self.store(object, rest.with(status, status.get(&reported.0).unwrap()));
             sent.push(object);
             self.check();
@@ -100,7 +125,10 @@ impl Server {
     }
 
     fn now(&self) -> (Vec<Ref<Volume>>, Vec<Ref<VolumeClaim>>) {
-        ((0..COUNT).map(|it| self.view(it, 0)).collect(), (COUNT..2 * COUNT).map(|it| self.view(it, 0)).collect())
+        (
+            (0..COUNT).map(|it| self.view(it, 0)).collect(),
+            (COUNT..2 * COUNT).map(|it| self.view(it, 0)).collect(),
+        )
     }
 
     fn check(&mut self) {
@@ -108,10 +136,19 @@ impl Server {
         for claim in &claims {
             assert_ne!(claim.status.phase, Phase::Lost, "{claim:?}");
             if claim.status.phase == Phase::Bound || super::bind::is_complete(claim) {
-                let volume = volumes.iter().find(|volume| *volume.meta.name() == claim.volume_name).unwrap();
-                assert!(volume.is_bound_to(&claim.meta), "{volume:?} does not point back at {claim:?}");
+                let volume = volumes
+                    .iter()
+                    .find(|volume| *volume.meta.name() == claim.volume_name)
+                    .unwrap();
+                assert!(
+                    volume.is_bound_to(&claim.meta),
+                    "{volume:?} does not point back at {claim:?}"
+                );
                 assert_eq!(volume.phase, pv::Phase::Bound, "{volume:?} is in use");
-                let first = self.served.entry(volume.meta.key()).or_insert(claim.meta.uid().clone());
+                let first = self
+                    .served
+                    .entry(volume.meta.key())
+                    .or_insert(claim.meta.uid().clone());
                 assert_eq!(first, claim.meta.uid(), "{volume:?} is bound a second time");
             }
         }

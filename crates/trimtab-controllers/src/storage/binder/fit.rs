@@ -20,22 +20,41 @@ pub fn is_free(volume: &Object<Volume>) -> bool {
 /// Why the volume cannot serve the claim, in the words of Go's event.
 pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<String> {
     if volume.meta.is_deleting() {
-        return Some(format!("the volume is marked for deletion {:?}", volume.meta.name().as_str()));
+        return Some(format!(
+            "the volume is marked for deletion {:?}",
+            volume.meta.name().as_str()
+        ));
     }
     let (has, wants) = (&volume.spec, &claim.spec);
     // Whoever reserves a volume for a claim overrules its class.
-    let class_fits = volume.is_meant_for(&claim.meta) || *volume::class_of(volume) == wanted_class(claim);
+    let class_fits =
+        volume.is_meant_for(&claim.meta) || *volume::class_of(volume) == wanted_class(claim);
     let checks = [
-        (storage(&has.capacity) >= claim.requested(), "requested PV is too small"),
+        (
+            storage(&has.capacity) >= claim.requested(),
+            "requested PV is too small",
+        ),
         (class_fits, "storageClassName does not match"),
         (
             has.attributes_class.as_deref().unwrap_or_default() == wants.attributes_class.as_str(),
             "volumeAttributesClassName does not match",
         ),
-        (has.volume_mode == wants.volume_mode, "incompatible volumeMode"),
-        (wants.access_modes.iter().all(|mode| has.access_modes.contains(mode)), "incompatible accessMode"),
+        (
+            has.volume_mode == wants.volume_mode,
+            "incompatible volumeMode",
+        ),
+        (
+            wants
+                .access_modes
+                .iter()
+                .all(|mode| has.access_modes.contains(mode)),
+            "incompatible accessMode",
+        ),
     ];
-    checks.into_iter().find(|(holds, _)| !holds).map(|(_, why)| why.into())
+    checks
+        .into_iter()
+        .find(|(holds, _)| !holds)
+        .map(|(_, why)| why.into())
 }
 
 /// A volume that is half bound to the claim, else one reserved for it, else the free one with the fewest access modes
@@ -47,10 +66,23 @@ pub fn best<'a>(
 ) -> Option<&'a Ref<Volume>> {
     let is_open = |volume: &Object<Volume>| {
         volume.is_meant_for(&claim.meta)
-            || (!reserved_only && is_free(volume) && claim.spec.selector.matches(volume.meta.labels()))
+            || (!reserved_only
+                && is_free(volume)
+                && claim.spec.selector.matches(volume.meta.labels()))
     };
-    volumes.iter().filter(|volume| is_open(volume) && mismatch(volume, claim).is_none()).min_by_key(|volume| {
-        let promise = (!volume.is_bound_to(&claim.meta), !volume.is_meant_for(&claim.meta));
-        (promise, volume.spec.access_modes.len(), storage(&volume.spec.capacity), volume.meta.name())
-    })
+    volumes
+        .iter()
+        .filter(|volume| is_open(volume) && mismatch(volume, claim).is_none())
+        .min_by_key(|volume| {
+            let promise = (
+                !volume.is_bound_to(&claim.meta),
+                !volume.is_meant_for(&claim.meta),
+            );
+            (
+                promise,
+                volume.spec.access_modes.len(),
+                storage(&volume.spec.capacity),
+                volume.meta.name(),
+            )
+        })
 }

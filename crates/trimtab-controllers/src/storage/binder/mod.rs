@@ -43,14 +43,26 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "claims", account: "persistent-volume-binder", component: "persistentvolume-controller" };
+const NAMES: Names = Names {
+    queue: "claims",
+    account: "persistent-volume-binder",
+    component: "persistentvolume-controller",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (claims, volumes) = (setup.informer::<VolumeClaim>(), setup.informer::<Volume>());
     let (classes, pods) = (setup.informer::<StorageClass>(), setup.informer::<Pod>());
-    let (client, by_claim, by_volume) = (setup.client(NAMES)?, volumes.index(claim_of), claims.index(volume_of));
-    let searching = claims.index(|claim| claim.volume_name.is_empty().then(|| fit::wanted_class(claim)));
+    let (client, by_claim, by_volume) = (
+        setup.client(NAMES)?,
+        volumes.index(claim_of),
+        claims.index(volume_of),
+    );
+    let searching = claims.index(|claim| {
+        claim
+            .volume_name
+            .is_empty()
+            .then(|| fit::wanted_class(claim))
+    });
 
     let interested = {
         let searching = searching.clone();
@@ -58,16 +70,25 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             let mut claims = by_volume.get(&volume.meta.key());
             if fit::is_free(volume) {
                 let of_its_class = searching.get(class_of(volume));
-                claims.extend(of_its_class.into_iter().filter(|claim| fit::mismatch(volume, claim).is_none()));
+                claims.extend(
+                    of_its_class
+                        .into_iter()
+                        .filter(|claim| fit::mismatch(volume, claim).is_none()),
+                );
             }
             keys(claims).into_iter().chain(claim_of(volume))
         }
     };
     let of_the_class = move |class: &Object<StorageClass>| {
-        let open = if is_default(class) { searching.get(&Str::default()) } else { Vec::new() };
+        let open = if is_default(class) {
+            searching.get(&Str::default())
+        } else {
+            Vec::new()
+        };
         keys([searching.get(class.meta.name()), open].concat())
     };
-    let unscheduled = predicate::on_object(|pod: &Object<Pod>| pod.node.is_empty() && pod.claims.is_some());
+    let unscheduled =
+        predicate::on_object(|pod: &Object<Pod>| pod.node.is_empty() && pod.claims.is_some());
     let planner = Claims {
         claims: claims.clone(),
         volumes: volumes.clone(),
@@ -78,11 +99,16 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         users: pods_by_claim(&pods),
         options: setup.options.volume_binder.clone(),
     };
-    let in_tree =
-        |class: &Object<StorageClass>| Need::to_provision(&class.provisioner).map(Need::labels::<StorageClass>);
+    let in_tree = |class: &Object<StorageClass>| {
+        Need::to_provision(&class.provisioner).map(Need::labels::<StorageClass>)
+    };
     // Go looks at every claim and volume again in each sync period.
     let period = Some(setup.options.volume_binder.sync_period).filter(|period| !period.is_zero());
-    let backoff = || period.map_or_else(Backoff::default, |period| Backoff::new(Duration::from_millis(5), period));
+    let backoff = || {
+        period.map_or_else(Backoff::default, |period| {
+            Backoff::new(Duration::from_millis(5), period)
+        })
+    };
     // One worker, so that claims are served in the order of their arrival.
     metrics::count(setup.manager.controller(NAMES.queue), &claims, &volumes)
         .client(client.clone())
@@ -90,16 +116,29 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .for_(&claims)
         .watches(&volumes, handler::map(interested))
         .watches(&classes, handler::map(of_the_class))
-        .watches(pods.when(unscheduled.and(predicate::on_update(|_, _| false))), handler::map(claims_of))
+        .watches(
+            pods.when(unscheduled.and(predicate::on_update(|_, _| false))),
+            handler::map(claims_of),
+        )
         .feeds(census::of(&classes, &UNSUPPORTED, in_tree))
         .plan(planner);
 
     (setup.manager.controller("volumes").client(client.clone()))
         .rate_limiter(backoff())
         .for_(&volumes)
-        .watches(&claims, handler::map(move |claim: &Object<VolumeClaim>| keys(by_claim.get(&claim.meta.key()))))
-        .plan(Volumes { volumes: volumes.clone(), claims });
-    Unsupported::start(setup.manager.controller("volumes_in_tree").client(client), &volumes, Need::to_reclaim);
+        .watches(
+            &claims,
+            handler::map(move |claim: &Object<VolumeClaim>| keys(by_claim.get(&claim.meta.key()))),
+        )
+        .plan(Volumes {
+            volumes: volumes.clone(),
+            claims,
+        });
+    Unsupported::start(
+        setup.manager.controller("volumes_in_tree").client(client),
+        &volumes,
+        Need::to_reclaim,
+    );
     Ok(())
 }
 
@@ -123,7 +162,10 @@ impl Planner for Claims {
     fn observe(&self, key: &Key) -> Option<claim::Snapshot> {
         let claim = self.claims.get(key)?;
         if let Some(named) = volume_of(&claim) {
-            return Some(claim::Snapshot::new(claim, Vec::from_iter(self.volumes.try_get(&named).ok()?)));
+            return Some(claim::Snapshot::new(
+                claim,
+                Vec::from_iter(self.volumes.try_get(&named).ok()?),
+            ));
         }
         let class = fit::wanted_class(&claim);
         Some(claim::Snapshot {
@@ -137,7 +179,9 @@ impl Planner for Claims {
 
     fn plan(&self, snapshot: &claim::Snapshot, (): &mut (), plan: &mut Plan) {
         if let Err(error) = claim::decide(snapshot, &self.options, plan) {
-            plan.fail(format!("cannot read the annotations of the claim or its volume: {error}"));
+            plan.fail(format!(
+                "cannot read the annotations of the claim or its volume: {error}"
+            ));
         }
     }
 }
@@ -155,7 +199,11 @@ impl Planner for Volumes {
 
     fn observe(&self, key: &Key) -> Option<volume::Snapshot> {
         let volume = self.volumes.get(key)?;
-        let claim = claim_of(&volume).map(|key| self.claims.try_get(&key)).transpose().ok()?.flatten();
+        let claim = claim_of(&volume)
+            .map(|key| self.claims.try_get(&key))
+            .transpose()
+            .ok()?
+            .flatten();
         Some(volume::Snapshot { volume, claim })
     }
 

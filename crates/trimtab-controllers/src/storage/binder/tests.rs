@@ -22,9 +22,16 @@ fn modes(modes: &[&str]) -> List<Str> {
 
 pub fn volume(name: &str, gibibytes: u8, access: &[&str]) -> Draft {
     let capacity = vec![(STORAGE.into(), format!("{gibibytes}Gi").parse().unwrap())];
-    let spec =
-        pv::Spec { capacity, access_modes: modes(access), reclaim: pv::ReclaimPolicy::Retain, ..Default::default() };
-    Draft::new(name).with(Path::new("", &[1, 3]), Str::default()).with(pv::SPEC, spec).with(PHASE, pv::Phase::Available)
+    let spec = pv::Spec {
+        capacity,
+        access_modes: modes(access),
+        reclaim: pv::ReclaimPolicy::Retain,
+        ..Default::default()
+    };
+    Draft::new(name)
+        .with(Path::new("", &[1, 3]), Str::default())
+        .with(pv::SPEC, spec)
+        .with(PHASE, pv::Phase::Available)
 }
 
 pub fn claim(name: &str, gibibytes: u8) -> Draft {
@@ -34,7 +41,9 @@ pub fn claim(name: &str, gibibytes: u8) -> Draft {
         resources: pvc::Resources { requests },
         ..Default::default()
     };
-    Draft::new(name).with(pvc::SPEC, spec).with(Path::new("", &[3, 1]), pvc::Phase::Pending)
+    Draft::new(name)
+        .with(pvc::SPEC, spec)
+        .with(Path::new("", &[3, 1]), pvc::Phase::Pending)
 }
 
 pub fn found() -> Answer {
@@ -47,7 +56,13 @@ fn a_half_bound_volume_beats_a_reserved_one_which_beats_the_smallest_with_the_fe
     let reference = ClaimRef::to(&claim.meta());
     let ranked = [
         volume("half-bound", 9, once).with(CLAIM_REF, Some(reference.clone())),
-        volume("reserved", 8, once).with(CLAIM_REF, Some(ClaimRef { uid: Uid::default(), ..reference.clone() })),
+        volume("reserved", 8, once).with(
+            CLAIM_REF,
+            Some(ClaimRef {
+                uid: Uid::default(),
+                ..reference.clone()
+            }),
+        ),
         volume("snug", 2, once),
         volume("roomy", 7, once),
         volume("versatile", 2, &["ReadWriteOnce", "ReadWriteMany"]),
@@ -56,10 +71,20 @@ fn a_half_bound_volume_beats_a_reserved_one_which_beats_the_smallest_with_the_fe
         volume("small", 1, once),
         volume("read-only", 2, &["ReadOnlyMany"]),
         volume("failed", 2, once).with(PHASE, pv::Phase::Failed),
-        volume("a-namesake's", 2, once).with(CLAIM_REF, Some(ClaimRef { uid: "earlier".into(), ..reference })),
+        volume("a-namesake's", 2, once).with(
+            CLAIM_REF,
+            Some(ClaimRef {
+                uid: "earlier".into(),
+                ..reference
+            }),
+        ),
     ];
     for start in 0..=ranked.len() {
-        let volumes: Vec<_> = unfit.iter().chain(ranked[start..].iter().rev()).map(Draft::view).collect();
+        let volumes: Vec<_> = unfit
+            .iter()
+            .chain(ranked[start..].iter().rev())
+            .map(Draft::view)
+            .collect();
         let best = fit::best(&volumes, &claim.view(), false).map(|volume| volume.meta.key());
         assert_eq!(best, ranked.get(start).map(|volume| volume.meta().key()));
     }
@@ -68,28 +93,51 @@ fn a_half_bound_volume_beats_a_reserved_one_which_beats_the_smallest_with_the_fe
 #[test]
 fn a_volume_is_released_only_once_the_server_confirms_that_its_very_claim_is_gone() {
     let claim = claim("data", 1).meta();
-    let volume = volume("v", 1, &[]).with(CLAIM_REF, Some(ClaimRef::to(&claim))).view();
-    let (snapshot, read) = (volume::Snapshot { volume, claim: None }, Read::catch_up(VolumeClaim::KIND, claim.key()));
+    let volume = volume("v", 1, &[])
+        .with(CLAIM_REF, Some(ClaimRef::to(&claim)))
+        .view();
+    let (snapshot, read) = (
+        volume::Snapshot {
+            volume,
+            claim: None,
+        },
+        Read::catch_up(VolumeClaim::KIND, claim.key()),
+    );
     for (answer, asked_about, released) in [
         (None, "data", false),
         (Some(Err(Error::Stale).into()), "data", false),
         (Some(found()), "a-namesake", false),
         (Some(found()), "data", true),
     ] {
-        let mut plan = answer.into_iter().fold(Plan::at(NOW), |plan, answer| plan.answering(read.clone(), answer));
+        let mut plan = answer.into_iter().fold(Plan::at(NOW), |plan, answer| {
+            plan.answering(read.clone(), answer)
+        });
         volume::decide(&snapshot, &mut asked_about.into(), &mut plan).unwrap();
-        let phases: Vec<_> = plan.writes().iter().filter_map(|write| write.field(PHASE)).collect();
-        assert_eq!(phases, Vec::from_iter(released.then_some(pv::Phase::Released)), "{plan:?}");
+        let phases: Vec<_> = plan
+            .writes()
+            .iter()
+            .filter_map(|write| write.field(PHASE))
+            .collect();
+        assert_eq!(
+            phases,
+            Vec::from_iter(released.then_some(pv::Phase::Released)),
+            "{plan:?}"
+        );
     }
 }
 
 #[test]
 fn a_claim_is_lost_only_once_the_server_confirms_it() {
     let annotations = [(BIND_COMPLETED, "yes")].into_iter().collect();
-    let claim = claim("data", 1).with(VOLUME_NAME, "v".into()).with(trimtab_api::meta::ANNOTATIONS, annotations);
+    let claim = claim("data", 1)
+        .with(VOLUME_NAME, "v".into())
+        .with(trimtab_api::meta::ANNOTATIONS, annotations);
     let snapshot = claim::Snapshot::new(claim.view(), Vec::new());
     let read = Read::catch_up(Volume::KIND, trimtab_api::Key::cluster("v"));
-    for (mut plan, writes) in [(Plan::at(NOW), 0), (Plan::at(NOW).answering(read, found()), 1)] {
+    for (mut plan, writes) in [
+        (Plan::at(NOW), 0),
+        (Plan::at(NOW).answering(read, found()), 1),
+    ] {
         claim::decide(&snapshot, &VolumeBinder::default(), &mut plan).unwrap();
         assert_eq!(plan.writes().len(), writes);
     }
@@ -99,15 +147,30 @@ fn a_claim_is_lost_only_once_the_server_confirms_it() {
 fn an_in_tree_provisioner_is_a_blocker_that_names_the_way_out() {
     let class = Draft::new("gp2").with(Path::<Str>::new("", &[2]), "kubernetes.io/aws-ebs".into());
     let claim = claim("data", 1).with(pvc::CLASS, Some("gp2".into()));
-    let snapshot = claim::Snapshot { class: Some(class.view()), ..claim::Snapshot::new(claim.view(), Vec::new()) };
+    let snapshot = claim::Snapshot {
+        class: Some(class.view()),
+        ..claim::Snapshot::new(claim.view(), Vec::new())
+    };
     let mut plan = Plan::at(NOW);
     claim::decide(&snapshot, &VolumeBinder::default(), &mut plan).unwrap();
     let reason = &plan.waits()[0].reason;
-    assert!(reason.starts_with("support that trimtab lacks: the CSI migration of"), "{reason}");
+    assert!(
+        reason.starts_with("support that trimtab lacks: the CSI migration of"),
+        "{reason}"
+    );
     assert!(plan.writes().is_empty() && plan.notices()[0].warning);
 
-    let lists: Vec<_> = reason.split(' ').filter_map(|word| word.strip_prefix("--controllers=")).collect();
-    let [ours, theirs] = [lists[0], lists[1]]
-        .map(|list| crate::registry::Selection::parse(&list.split(',').collect::<Vec<_>>()).unwrap().enabled);
-    assert!(theirs.len() == 3 && theirs.iter().all(|name| !ours.contains(name)), "{theirs:?}");
+    let lists: Vec<_> = reason
+        .split(' ')
+        .filter_map(|word| word.strip_prefix("--controllers="))
+        .collect();
+    let [ours, theirs] = [lists[0], lists[1]].map(|list| {
+        crate::registry::Selection::parse(&list.split(',').collect::<Vec<_>>())
+            .unwrap()
+            .enabled
+    });
+    assert!(
+        theirs.len() == 3 && theirs.iter().all(|name| !ours.contains(name)),
+        "{theirs:?}"
+    );
 }

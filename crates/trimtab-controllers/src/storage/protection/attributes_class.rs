@@ -16,7 +16,11 @@ use crate::{
 };
 
 const ACCOUNT: &str = "volumeattributesclass-protection-controller";
-const NAMES: Names = Names { queue: "vacprotection", account: ACCOUNT, component: ACCOUNT };
+const NAMES: Names = Names {
+    queue: "vacprotection",
+    account: ACCOUNT,
+    component: ACCOUNT,
+};
 const FINALIZER: &str = "kubernetes.io/vac-protection";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
@@ -25,7 +29,11 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     (setup.controller(NAMES)?.for_(&classes))
         .watches(&volumes, handler::map(of_volume))
         .watches(&claims, handler::map(of_claim))
-        .plan(Protection { classes, volumes: volumes.index(of_volume), claims: claims.index(of_claim) });
+        .plan(Protection {
+            classes,
+            volumes: volumes.index(of_volume),
+            claims: claims.index(of_claim),
+        });
     Ok(())
 }
 
@@ -50,16 +58,30 @@ impl Planner for Protection {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let class = self.classes.get(key).filter(|class| needs_attention(&class.meta, FINALIZER))?;
-        let claims = self.claims.get(key).into_iter().map(|claim| (VolumeClaim::KIND, claim.meta.key()));
-        let volumes = self.volumes.get(key).into_iter().map(|volume| (Volume::KIND, volume.meta.key()));
+        let class = self
+            .classes
+            .get(key)
+            .filter(|class| needs_attention(&class.meta, FINALIZER))?;
+        let claims = self
+            .claims
+            .get(key)
+            .into_iter()
+            .map(|claim| (VolumeClaim::KIND, claim.meta.key()));
+        let volumes = self
+            .volumes
+            .get(key)
+            .into_iter()
+            .map(|volume| (Volume::KIND, volume.meta.key()));
         Some((class, claims.chain(volumes).collect()))
     }
 
     fn plan(&self, (class, users): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         protect(class, FINALIZER, plan, |plan| {
             if let Some((kind, key)) = users.first() {
-                let reason = format!("its users, such as the {} {key}, to go or to change class", kind.name());
+                let reason = format!(
+                    "its users, such as the {} {key}, to go or to change class",
+                    kind.name()
+                );
                 plan.wait(reason, users.iter().cloned());
             }
             users.is_empty()

@@ -19,18 +19,25 @@ use crate::{
     views::{pod::Pod, volume_claim::VolumeClaim},
 };
 
-const NAMES: Names =
-    Names { queue: "pvcprotection", account: "pvc-protection-controller", component: "pvc-protection-controller" };
+const NAMES: Names = Names {
+    queue: "pvcprotection",
+    account: "pvc-protection-controller",
+    component: "pvc-protection-controller",
+};
 const FINALIZER: &str = "kubernetes.io/pvc-protection";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (claims, pods) = (setup.informer::<VolumeClaim>(), setup.informer::<Pod>());
-    let let_go = predicate::on_update(|old: &Object<Pod>, new| is_shut_down(&old.meta) != is_shut_down(&new.meta));
-    (setup.controller(NAMES)?.for_(&claims)).watches(pods.when(let_go), handler::map(claims_of)).plan(Protection {
-        claims,
-        users: pods_by_claim(&pods),
-        neighbours: pods.by_namespace(),
+    let let_go = predicate::on_update(|old: &Object<Pod>, new| {
+        is_shut_down(&old.meta) != is_shut_down(&new.meta)
     });
+    (setup.controller(NAMES)?.for_(&claims))
+        .watches(pods.when(let_go), handler::map(claims_of))
+        .plan(Protection {
+            claims,
+            users: pods_by_claim(&pods),
+            neighbours: pods.by_namespace(),
+        });
     Ok(())
 }
 
@@ -41,7 +48,11 @@ fn is_shut_down(pod: &Meta) -> bool {
 
 /// A pod that is deleted in the foreground waits for its ephemeral claims, so those must not wait for it to vanish.
 fn holds(pod: &Object<Pod>, claim: &Meta) -> bool {
-    let by_name = || pod.volumes().iter().any(|it| !it.is_ephemeral() && it.claim(&pod.meta) == Some(claim.key()));
+    let by_name = || {
+        pod.volumes()
+            .iter()
+            .any(|it| !it.is_ephemeral() && it.claim(&pod.meta) == Some(claim.key()))
+    };
     !pod.node.is_empty() && mounts(pod, claim) && (!is_shut_down(&pod.meta) || by_name())
 }
 
@@ -58,37 +69,70 @@ impl Planner for Protection {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let claim = self.claims.get(key).filter(|claim| needs_attention(&claim.meta, FINALIZER))?;
+        let claim = self
+            .claims
+            .get(key)
+            .filter(|claim| needs_attention(&claim.meta, FINALIZER))?;
         let users = self.users.get(key);
         let may_go = claim.meta.is_deleting() && !users.iter().any(|pod| holds(pod, &claim.meta));
-        Some((claim, if may_go { self.neighbours.get(&key.namespace) } else { users }))
+        Some((
+            claim,
+            if may_go {
+                self.neighbours.get(&key.namespace)
+            } else {
+                users
+            },
+        ))
     }
 
     fn plan(&self, (claim, pods): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        protect(claim, FINALIZER, plan, |plan| is_unused(&claim.meta, pods, plan));
+        protect(claim, FINALIZER, plan, |plan| {
+            is_unused(&claim.meta, pods, plan)
+        });
     }
 }
 
 fn is_unused(claim: &Meta, pods: &[Ref<Pod>], plan: &mut Plan) -> bool {
     let holders: Vec<_> = pods.iter().filter(|pod| holds(pod, claim)).collect();
     if !holders.is_empty() {
-        let reason = format!("the pods that mount it to be deleted: {}", names(holders.iter().copied().take(20), ", "));
-        plan.wait(reason, holders.iter().map(|pod| (Pod::KIND, pod.meta.key())));
+        let reason = format!(
+            "the pods that mount it to be deleted: {}",
+            names(holders.iter().copied().take(20), ", ")
+        );
+        plan.wait(
+            reason,
+            holders.iter().map(|pod| (Pod::KIND, pod.meta.key())),
+        );
         return false;
     }
     // The cache may lack a new pod. A pod's volumes never change, so only the unknown pods are read whole.
-    let Some(listed) = plan.read(Read::list(Pod::KIND, claim.namespace())) else { return false };
-    let Ok(listed) = listed.objects() else { return false };
-    let strangers: HashSet<_> = pods.iter().filter(|pod| !mounts(pod, claim)).map(|pod| pod.meta.uid()).collect();
+    let Some(listed) = plan.read(Read::list(Pod::KIND, claim.namespace())) else {
+        return false;
+    };
+    let Ok(listed) = listed.objects() else {
+        return false;
+    };
+    let strangers: HashSet<_> = pods
+        .iter()
+        .filter(|pod| !mounts(pod, claim))
+        .map(|pod| pod.meta.uid())
+        .collect();
     let mut unused = true;
-    for doubtful in listed.iter().filter(|pod| !strangers.contains(pod.meta.uid())) {
-        let answer = plan.read(Read::find(Pod::KIND, &doubtful.meta.key()).format(Format::Protobuf));
+    for doubtful in listed
+        .iter()
+        .filter(|pod| !strangers.contains(pod.meta.uid()))
+    {
+        let answer =
+            plan.read(Read::find(Pod::KIND, &doubtful.meta.key()).format(Format::Protobuf));
         let Some(Ok(found)) = answer.as_ref().map(|answer| answer.object()) else {
             unused = false;
             continue;
         };
         if found.is_some_and(|pod| pod.view::<Pod>().ok().is_none_or(|pod| holds(&pod, claim))) {
-            plan.fail(format!("the pod {} may be using the claim", doubtful.meta.name()));
+            plan.fail(format!(
+                "the pod {} may be using the claim",
+                doubtful.meta.name()
+            ));
             unused = false;
         }
     }
@@ -107,10 +151,19 @@ mod tests {
     fn a_pod_that_only_the_server_knows_holds_the_claim_and_an_error_is_no_absence() {
         let claim = Draft::new("data").meta();
         let pod = |claim: &str| {
-            let draft = Draft::new("web").with(Path::<Str>::new("", &[2, 1, 2, 10, 1]), claim.into());
-            vec![Live::new(Raw::Protobuf(&draft.with(Path::<Str>::new("", &[2, 10]), "a".into()).0)).unwrap()]
+            let draft =
+                Draft::new("web").with(Path::<Str>::new("", &[2, 1, 2, 10, 1]), claim.into());
+            vec![
+                Live::new(Raw::Protobuf(
+                    &draft.with(Path::<Str>::new("", &[2, 10]), "a".into()).0,
+                ))
+                .unwrap(),
+            ]
         };
-        let (list, find) = (Read::list(Pod::KIND, claim.namespace()), Read::find(Pod::KIND, &Key::new("test", "web")));
+        let (list, find) = (
+            Read::list(Pod::KIND, claim.namespace()),
+            Read::find(Pod::KIND, &Key::new("test", "web")),
+        );
         for (listed, found, expected) in [
             (Ok(pod("data")), Ok(pod("data")), false),
             (Ok(pod("other")), Ok(pod("other")), true),

@@ -18,10 +18,19 @@ fn needs_attention(meta: &Meta, finalizer: &str) -> bool {
 }
 
 /// For an object that [`needs_attention`]. `is_unused` says what the object waits for if it is not.
-fn protect<V: Editable>(object: &Ref<V>, finalizer: &str, plan: &mut Plan, is_unused: impl FnOnce(&mut Plan) -> bool) {
+fn protect<V: Editable>(
+    object: &Ref<V>,
+    finalizer: &str,
+    plan: &mut Plan,
+    is_unused: impl FnOnce(&mut Plan) -> bool,
+) {
     if !object.meta.is_deleting() {
-        plan.write(add_finalizer(object, finalizer).because("it must not vanish while it is in use"));
+        plan.write(
+            add_finalizer(object, finalizer).because("it must not vanish while it is in use"),
+        );
     } else if is_unused(plan) {
-        plan.write(remove_finalizer(object, finalizer).because("it is being deleted and nothing uses it"));
+        plan.write(
+            remove_finalizer(object, finalizer).because("it is being deleted and nothing uses it"),
+        );
     }
 }

@@ -18,13 +18,19 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "pvprotection", account: "pv-protection-controller", component: "pv-protection-controller" };
+const NAMES: Names = Names {
+    queue: "pvprotection",
+    account: "pv-protection-controller",
+    component: "pv-protection-controller",
+};
 const FINALIZER: &str = "kubernetes.io/pv-protection";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let volumes = setup.informer::<Volume>();
-    setup.controller(NAMES)?.for_(&volumes).plan(Protection(volumes));
+    setup
+        .controller(NAMES)?
+        .for_(&volumes)
+        .plan(Protection(volumes));
     Ok(())
 }
 
@@ -36,13 +42,18 @@ impl Planner for Protection {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Ref<Volume>> {
-        self.0.get(key).filter(|volume| needs_attention(&volume.meta, FINALIZER))
+        self.0
+            .get(key)
+            .filter(|volume| needs_attention(&volume.meta, FINALIZER))
     }
 
     fn plan(&self, volume: &Ref<Volume>, (): &mut (), plan: &mut Plan) {
         protect(volume, FINALIZER, plan, |plan| {
             if let Some(claim) = claim_of(volume).filter(|_| volume.phase == Phase::Bound) {
-                plan.wait(format!("its claim {claim} to be deleted"), [(VolumeClaim::KIND, claim)]);
+                plan.wait(
+                    format!("its claim {claim} to be deleted"),
+                    [(VolumeClaim::KIND, claim)],
+                );
             }
             volume.phase != Phase::Bound
         });

@@ -18,37 +18,78 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "resource_claim", account: "resource-claim-controller", component: "resource_claim" };
+const NAMES: Names = Names {
+    queue: "resource_claim",
+    account: "resource-claim-controller",
+    component: "resource_claim",
+};
 
 static CLAIMS: LazyLock<Gauges<2>> = LazyLock::new(|| {
-    Gauges::new("resourceclaim_controller_resource_claims", "ResourceClaims", ["allocated", "admin_access"])
+    Gauges::new(
+        "resourceclaim_controller_resource_claims",
+        "ResourceClaims",
+        ["allocated", "admin_access"],
+    )
 });
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (pods, claims) = (setup.informer::<Pod>(), setup.informer::<ResourceClaim>());
-    let (templates, client) = (setup.informer::<ResourceClaimTemplate>(), setup.client(NAMES)?);
-    let with_claims = || pods.when(predicate::on_object(|pod: &Object<Pod>| !pod.resource_claims().is_empty()));
-    let (by_claim, by_template, by_pod) = (pods.index(claims_of), pods.index(templates_of), claims.index(pods_of));
+    let (templates, client) = (
+        setup.informer::<ResourceClaimTemplate>(),
+        setup.client(NAMES)?,
+    );
+    let with_claims = || {
+        pods.when(predicate::on_object(|pod: &Object<Pod>| {
+            !pod.resource_claims().is_empty()
+        }))
+    };
+    let (by_claim, by_template, by_pod) = (
+        pods.index(claims_of),
+        pods.index(templates_of),
+        claims.index(pods_of),
+    );
 
-    let its_pods =
-        move |claim: &Object<ResourceClaim>| keys(by_claim.get(&claim.meta.key())).into_iter().chain(owner(claim));
-    let its_users = move |template: &Object<ResourceClaimTemplate>| keys(by_template.get(&template.meta.key()));
-    (setup.manager.controller("resource_claim_pods").client(client.clone()).workers(WORKERS))
-        .for_(with_claims())
-        .watches(&claims, handler::map(its_pods))
-        .watches(&templates, handler::map(its_users))
-        .plan(pod::Pods { pods: pods.clone(), claims: claims.clone(), owned: claims.by_controller(), templates });
+    let its_pods = move |claim: &Object<ResourceClaim>| {
+        keys(by_claim.get(&claim.meta.key()))
+            .into_iter()
+            .chain(owner(claim))
+    };
+    let its_users =
+        move |template: &Object<ResourceClaimTemplate>| keys(by_template.get(&template.meta.key()));
+    (setup
+        .manager
+        .controller("resource_claim_pods")
+        .client(client.clone())
+        .workers(WORKERS))
+    .for_(with_claims())
+    .watches(&claims, handler::map(its_pods))
+    .watches(&templates, handler::map(its_users))
+    .plan(pod::Pods {
+        pods: pods.clone(),
+        claims: claims.clone(),
+        owned: claims.by_controller(),
+        templates,
+    });
 
     let labels = |claim: &Object<ResourceClaim>| {
-        Some([claim.allocated, asks_for_admin_access(&claim.requests)].map(|flag| flag.to_string().into()))
+        Some(
+            [claim.allocated, asks_for_admin_access(&claim.requests)]
+                .map(|flag| flag.to_string().into()),
+        )
     };
     let ending = predicate::on_update(|old: &Object<Pod>, new| is_done(old) != is_done(new));
-    (setup.manager.controller(NAMES.queue).client(client).workers(WORKERS))
-        .for_(&claims)
-        .watches(pods.when(ending), handler::map(move |pod: &Object<Pod>| keys(by_pod.get(&pod.meta.key()))))
-        .feeds(census::of(&claims, &CLAIMS, labels))
-        .plan(release::Claims { claims, pods });
+    (setup
+        .manager
+        .controller(NAMES.queue)
+        .client(client)
+        .workers(WORKERS))
+    .for_(&claims)
+    .watches(
+        pods.when(ending),
+        handler::map(move |pod: &Object<Pod>| keys(by_pod.get(&pod.meta.key()))),
+    )
+    .feeds(census::of(&claims, &CLAIMS, labels))
+    .plan(release::Claims { claims, pods });
     Ok(())
 }
 
@@ -66,19 +107,35 @@ fn claim_name<'a>(pod: &'a Object<Pod>, resource: &'a Resource) -> Option<&'a St
         return Some(&resource.claim);
     }
     let generated = &pod.claims.as_ref()?.generated;
-    generated.iter().find(|entry| entry.name == resource.name).map(|entry| &entry.claim)
+    generated
+        .iter()
+        .find(|entry| entry.name == resource.name)
+        .map(|entry| &entry.claim)
 }
 
 fn in_namespace_of<'a>(pod: &Object<Pod>, names: impl Iterator<Item = &'a Str>) -> Vec<Key> {
-    names.filter(|name| !name.is_empty()).map(|name| Key::new(pod.meta.namespace(), name)).collect()
+    names
+        .filter(|name| !name.is_empty())
+        .map(|name| Key::new(pod.meta.namespace(), name))
+        .collect()
 }
 
 fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
-    in_namespace_of(pod, pod.resource_claims().iter().filter_map(|resource| claim_name(pod, resource)))
+    in_namespace_of(
+        pod,
+        pod.resource_claims()
+            .iter()
+            .filter_map(|resource| claim_name(pod, resource)),
+    )
 }
 
 fn templates_of(pod: &Object<Pod>) -> Vec<Key> {
-    in_namespace_of(pod, pod.resource_claims().iter().map(|resource| &resource.template))
+    in_namespace_of(
+        pod,
+        pod.resource_claims()
+            .iter()
+            .map(|resource| &resource.template),
+    )
 }
 
 fn owner(claim: &Object<ResourceClaim>) -> Option<Key> {
@@ -88,5 +145,8 @@ fn owner(claim: &Object<ResourceClaim>) -> Option<Key> {
 /// The pods that the claim is reserved for or was made for.
 fn pods_of(claim: &Object<ResourceClaim>) -> Vec<Key> {
     let users = claim.reserved_for.iter().filter(|user| user.is_pod());
-    users.map(|user| Key::new(claim.meta.namespace(), &user.name)).chain(owner(claim)).collect()
+    users
+        .map(|user| Key::new(claim.meta.namespace(), &user.name))
+        .chain(owner(claim))
+        .collect()
 }

@@ -18,7 +18,9 @@ use crate::{
     views::{
         pod::{Pod, is_active},
         pod_claims::Resource,
-        resource_claim::{Consumer, POD_CLAIM_NAME, RESERVED_FOR, ResourceClaim, ResourceClaimTemplate},
+        resource_claim::{
+            Consumer, POD_CLAIM_NAME, RESERVED_FOR, ResourceClaim, ResourceClaimTemplate,
+        },
     },
 };
 
@@ -27,7 +29,11 @@ const MAX_CONSUMERS: usize = 256;
 const MAX_PREFIX: usize = 57;
 
 static CREATES: LazyLock<Counters<2>> = LazyLock::new(|| {
-    Counters::new("resourceclaim_controller_creates_total", "Attempts to create a claim", ["status", "admin_access"])
+    Counters::new(
+        "resourceclaim_controller_creates_total",
+        "Attempts to create a claim",
+        ["status", "admin_access"],
+    )
 });
 
 pub struct Pods {
@@ -56,8 +62,15 @@ impl Planner for Pods {
         for key in claims_of(&pod) {
             claims.extend(self.claims.try_get(&key).ok()?);
         }
-        let templates = templates_of(&pod).iter().filter_map(|key| self.templates.get(key)).collect();
-        Some(Snapshot { pod, claims, templates })
+        let templates = templates_of(&pod)
+            .iter()
+            .filter_map(|key| self.templates.get(key))
+            .collect();
+        Some(Snapshot {
+            pod,
+            claims,
+            templates,
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
@@ -65,7 +78,9 @@ impl Planner for Pods {
         let (mut generated, mut usable) = (Vec::new(), Vec::<&Ref<ResourceClaim>>::new());
         for resource in pod.resource_claims() {
             let (name, from_template) = (claim_name(pod, resource), !resource.template.is_empty());
-            let mut open = claims.iter().filter(|claim| !from_template || claim.meta.is_controlled_by(&pod.meta));
+            let mut open = claims
+                .iter()
+                .filter(|claim| !from_template || claim.meta.is_controlled_by(&pod.meta));
             let key = name.map(|name| Key::new(pod.meta.namespace(), name));
             if let Some(claim) = open.clone().find(|claim| Some(claim.meta.name()) == name) {
                 usable.push(claim);
@@ -74,39 +89,66 @@ impl Planner for Pods {
             } else if !from_template {
                 let reason = format!("the ResourceClaim {} to be created", resource.claim);
                 plan.wait(reason, key.map(|key| (ResourceClaim::KIND, key)));
-            } else if let Some(made) = open.find(|it| it.meta.annotations().get(POD_CLAIM_NAME) == Some(&resource.name))
+            } else if let Some(made) =
+                open.find(|it| it.meta.annotations().get(POD_CLAIM_NAME) == Some(&resource.name))
             {
-                generated.push(json!({"name": resource.name, "resourceClaimName": made.meta.name()}));
+                generated
+                    .push(json!({"name": resource.name, "resourceClaimName": made.meta.name()}));
             } else if key.is_none_or(|key| {
                 // A claim that seems lost may be too new for the cache, or have gone with its pod.
-                is_confirmed(plan, ResourceClaim::KIND, key) & is_confirmed(plan, Pod::KIND, pod.meta.key())
+                is_confirmed(plan, ResourceClaim::KIND, key)
+                    & is_confirmed(plan, Pod::KIND, pod.meta.key())
             }) {
                 generate(snapshot, resource, plan);
             }
         }
         if !generated.is_empty() {
-            let patch = Patch::strategic(Pod::KIND, &pod.meta, json!({"status": {"resourceClaimStatuses": generated}}));
-            plan.status(patch.subresource("status").because("claims were made for it from templates"));
+            let patch = Patch::strategic(
+                Pod::KIND,
+                &pod.meta,
+                json!({"status": {"resourceClaimStatuses": generated}}),
+            );
+            plan.status(
+                patch
+                    .subresource("status")
+                    .because("claims were made for it from templates"),
+            );
         }
         usable.sort_by_key(|claim| claim.meta.name());
         usable.dedup_by_key(|claim| claim.meta.name().clone());
-        usable.into_iter().for_each(|claim| reserve(pod, claim, plan));
+        usable
+            .into_iter()
+            .for_each(|claim| reserve(pod, claim, plan));
     }
 }
 
 fn generate(Snapshot { pod, templates, .. }: &Snapshot, resource: &Resource, plan: &mut Plan) {
-    let failed =
-        |why| Notice::warning(pod, "FailedResourceClaimCreation", format!("PodResourceClaim {}: {why}", resource.name));
+    let failed = |why| {
+        Notice::warning(
+            pod,
+            "FailedResourceClaimCreation",
+            format!("PodResourceClaim {}: {why}", resource.name),
+        )
+    };
     let name = resource.template.as_str();
-    match templates.iter().find(|template| template.meta.name() == name) {
-        Some(template) => {
-            plan.write(create(pod, resource, template).on_failure(failed("create ResourceClaim: ".into())))
-        }
+    match templates
+        .iter()
+        .find(|template| template.meta.name() == name)
+    {
+        Some(template) => plan.write(
+            create(pod, resource, template).on_failure(failed("create ResourceClaim: ".into())),
+        ),
         None => {
             let cause = format!("resourceclaimtemplate.resource.k8s.io {name:?} not found");
             plan.notice(failed(format!("resource claim template {name:?}: {cause}")));
-            let on = (ResourceClaimTemplate::KIND, Key::new(pod.meta.namespace(), name));
-            plan.wait(format!("the ResourceClaimTemplate {name} to be created"), [on]);
+            let on = (
+                ResourceClaimTemplate::KIND,
+                Key::new(pod.meta.namespace(), name),
+            );
+            plan.wait(
+                format!("the ResourceClaimTemplate {name} to be created"),
+                [on],
+            );
         }
     }
 }
@@ -117,15 +159,35 @@ fn create(pod: &Ref<Pod>, resource: &Resource, template: &Ref<ResourceClaimTempl
         generate_name: prefix(pod.meta.name(), &resource.name),
         namespace: pod.meta.namespace().clone(),
         labels: template.meta.labels.clone(),
-        annotations: template.meta.annotations.with(POD_CLAIM_NAME, &resource.name),
+        annotations: template
+            .meta
+            .annotations
+            .with(POD_CLAIM_NAME, &resource.name),
         owner_references: vec![Owner::controlling(&Pod::KIND, &pod.meta)],
         ..NewMeta::default()
     };
-    let create = Create::protobuf(ResourceClaim::KIND, meta, template.fields()).slot(&resource.name);
-    create.because(format!("{} asks for a claim from {}", pod.meta.name(), resource.template)).report(move |outcome| {
-        CREATES.add([if outcome.result.is_ok() { "success" } else { "failure" }, &admin_access], 1);
-        None
-    })
+    let create =
+        Create::protobuf(ResourceClaim::KIND, meta, template.fields()).slot(&resource.name);
+    create
+        .because(format!(
+            "{} asks for a claim from {}",
+            pod.meta.name(),
+            resource.template
+        ))
+        .report(move |outcome| {
+            CREATES.add(
+                [
+                    if outcome.result.is_ok() {
+                        "success"
+                    } else {
+                        "failure"
+                    },
+                    &admin_access,
+                ],
+                1,
+            );
+            None
+        })
 }
 
 /// Both names stay recognizable: when they are too long, each is cut in proportion.
@@ -134,24 +196,49 @@ fn prefix(pod: &str, claim: &str) -> Str {
     if whole.len() <= MAX_PREFIX {
         return whole.into();
     }
-    let cut = |name: &str| name.chars().take(name.len() * MAX_PREFIX / whole.len()).collect::<String>();
+    let cut = |name: &str| {
+        name.chars()
+            .take(name.len() * MAX_PREFIX / whole.len())
+            .collect::<String>()
+    };
     // A dot must not come before the dash.
     format!("{}-{}", cut(pod).trim_end_matches('.'), cut(claim)).into()
 }
 
 /// The scheduler reserves claims as it binds a pod, but a pod can be made with its node set.
 fn reserve(pod: &Ref<Pod>, claim: &Ref<ResourceClaim>, plan: &mut Plan) {
-    if pod.node.is_empty() || claim.reserved_for.iter().any(|user| user.uid == *pod.meta.uid()) {
+    if pod.node.is_empty()
+        || claim
+            .reserved_for
+            .iter()
+            .any(|user| user.uid == *pod.meta.uid())
+    {
         return;
     }
     let on = [(ResourceClaim::KIND, claim.meta.key())];
     if !claim.allocated {
-        plan.wait(format!("the ResourceClaim {} to be allocated", claim.meta.name()), on);
+        plan.wait(
+            format!("the ResourceClaim {} to be allocated", claim.meta.name()),
+            on,
+        );
     } else if claim.meta.is_deleting() || claim.reserved_for.len() >= MAX_CONSUMERS {
-        plan.wait(format!("the ResourceClaim {} to take another consumer", claim.meta.name()), on);
+        plan.wait(
+            format!(
+                "the ResourceClaim {} to take another consumer",
+                claim.meta.name()
+            ),
+            on,
+        );
     } else {
-        let users = claim.reserved_for.iter().cloned().chain([Consumer::pod(&pod.meta)]).collect();
-        let update = Update::of(claim).subresource("status").set(RESERVED_FOR, users);
+        let users = claim
+            .reserved_for
+            .iter()
+            .cloned()
+            .chain([Consumer::pod(&pod.meta)])
+            .collect();
+        let update = Update::of(claim)
+            .subresource("status")
+            .set(RESERVED_FOR, users);
         plan.write(update.because(format!("{} is on a node and uses it", pod.meta.name())));
     }
 }
@@ -163,6 +250,9 @@ mod tests {
     #[test]
     fn long_names_are_cut_in_proportion() {
         assert_eq!(prefix("web", "gpu"), "web-gpu-");
-        assert_eq!(prefix(&"p".repeat(60), &"c".repeat(30)).as_str(), format!("{}-{}", "p".repeat(37), "c".repeat(18)));
+        assert_eq!(
+            prefix(&"p".repeat(60), &"c".repeat(30)).as_str(),
+            format!("{}-{}", "p".repeat(37), "c".repeat(18))
+        );
     }
 }

@@ -38,8 +38,14 @@ fn shared_stateful_set_fields_have_their_numbers() {
         spec.min_ready_seconds => "/minReadySeconds",
         spec.ordinals.start => "/ordinals/start",
     );
-    assert_eq!((spec.management, spec.strategy.kind), (Management::Other, UpdateKind::Other));
-    assert_eq!([spec.retention.when_deleted, spec.retention.when_scaled], [Fate::Other; 2]);
+    assert_eq!(
+        (spec.management, spec.strategy.kind),
+        (Management::Other, UpdateKind::Other)
+    );
+    assert_eq!(
+        [spec.retention.when_deleted, spec.retention.when_scaled],
+        [Fate::Other; 2]
+    );
     same!(json["status"],
         status.observed_generation => "/observedGeneration",
         status.replicas => "/replicas",
@@ -78,8 +84,15 @@ fn shared_daemon_set_fields_have_their_numbers() {
         status.unavailable => "/numberUnavailable",
         status.collision_count => "/collisionCount",
     );
-    assert_eq!((spec.strategy.kind, set.unknown_field), (UpdateKind::Other, None));
-    let term = &REQUIRED_NODES.get(&spec.template.spec).unwrap().unwrap().terms[0];
+    assert_eq!(
+        (spec.strategy.kind, set.unknown_field),
+        (UpdateKind::Other, None)
+    );
+    let term = &REQUIRED_NODES
+        .get(&spec.template.spec)
+        .unwrap()
+        .unwrap()
+        .terms[0];
     let affinity = &json["spec"]["template"]["spec"]["affinity"]["nodeAffinity"];
     same!(affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0],
         term.labels[0].key => "/matchExpressions/0/key",
@@ -94,7 +107,10 @@ fn shared_job_fields_have_their_numbers() {
     let (job, json) = fixtures::view::<Job>("batch.v1.Job");
     let (spec, status) = (&job.spec, &job.status);
     let rule = &spec.failure_policy.as_ref().unwrap().rules[0];
-    let (codes, uncounted) = (rule.on_exit_codes.as_ref().unwrap(), status.uncounted.as_ref().unwrap());
+    let (codes, uncounted) = (
+        rule.on_exit_codes.as_ref().unwrap(),
+        status.uncounted.as_ref().unwrap(),
+    );
     same!(json["spec"],
         spec.parallelism => "/parallelism",
         spec.completions => "/completions",
@@ -114,8 +130,14 @@ fn shared_job_fields_have_their_numbers() {
         rule.on_conditions[0].kind => "/podFailurePolicy/rules/0/onPodConditions/0/type",
         rule.on_conditions[0].status => "/podFailurePolicy/rules/0/onPodConditions/0/status",
     );
-    assert_eq!((spec.mode, spec.replacement, job.unknown_field), (Mode::Other, Replacement::Other, None));
-    assert_eq!((rule.action, codes.operator), (Action::Other, CodeOperator::Other));
+    assert_eq!(
+        (spec.mode, spec.replacement, job.unknown_field),
+        (Mode::Other, Replacement::Other, None)
+    );
+    assert_eq!(
+        (rule.action, codes.operator),
+        (Action::Other, CodeOperator::Other)
+    );
     same!(json["status"],
         status.conditions[0].kind => "/conditions/0/type",
         status.conditions[0].status => "/conditions/0/status",
@@ -152,7 +174,10 @@ fn shared_cron_job_fields_have_their_numbers() {
         spec.failures_kept => "/failedJobsHistoryLimit",
         spec.time_zone => "/timeZone",
     );
-    assert_eq!((spec.concurrency, cron_job.unknown_field), (Concurrency::Other, None));
+    assert_eq!(
+        (spec.concurrency, cron_job.unknown_field),
+        (Concurrency::Other, None)
+    );
     same!(json["status"],
         status.active[0].kind => "/active/0/kind",
         status.active[0].namespace => "/active/0/namespace",
@@ -178,6 +203,7 @@ fn shared_the_fields_of_an_ending_and_a_revision_have_their_numbers() {
     );
     assert_eq!(fixtures::view::<Pod>("core.v1.Pod").0.all_restarts, 10);
 
-    let (revision, json) = fixtures::view::<trimtab_runtime::history::Revision>("apps.v1.ControllerRevision");
+    let (revision, json) =
+        fixtures::view::<trimtab_runtime::history::Revision>("apps.v1.ControllerRevision");
     same!(json, revision.number => "/revision", revision.parse::<serde_json::Value>().unwrap() => "/data");
 }

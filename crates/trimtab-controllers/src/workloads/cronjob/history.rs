@@ -17,11 +17,24 @@ use crate::views::{
 /// The status as the Jobs have it, and the events for its changes. `None` while a live read is missing.
 ///
 /// A Job that was just made gets into the status in the same way as one that a crash left out of it.
-pub(super) fn status(plan: &mut Plan, Snapshot { cron_job, jobs, .. }: &Snapshot) -> Option<(Status, Vec<Notice>)> {
-    let (mut status, mut notices) = (Status { active: Vec::new(), ..cron_job.status.clone() }, Vec::new());
+pub(super) fn status(
+    plan: &mut Plan,
+    Snapshot { cron_job, jobs, .. }: &Snapshot,
+) -> Option<(Status, Vec<Notice>)> {
+    let (mut status, mut notices) = (
+        Status {
+            active: Vec::new(),
+            ..cron_job.status.clone()
+        },
+        Vec::new(),
+    );
     for reference in &cron_job.status.active {
         let key = Key::new(cron_job.meta.namespace(), &reference.name);
-        if plan.outcomes().iter().any(|it| it.verb == Verb::Delete && it.key == key && it.result.is_ok()) {
+        if plan
+            .outcomes()
+            .iter()
+            .any(|it| it.verb == Verb::Delete && it.key == key && it.result.is_ok())
+        {
             continue;
         }
         let job = match jobs.iter().find(|job| *job.meta.uid() == reference.uid) {
@@ -29,7 +42,10 @@ pub(super) fn status(plan: &mut Plan, Snapshot { cron_job, jobs, .. }: &Snapshot
             // The cache of Jobs may be behind, and under Forbid a wrong "gone" would start a second one.
             None => {
                 let answer = plan.read(Read::get(Job::KIND, key).format(Format::Protobuf))?;
-                let live = answer.object().ok()?.filter(|live| *live.meta.uid() == reference.uid);
+                let live = answer
+                    .object()
+                    .ok()?
+                    .filter(|live| *live.meta.uid() == reference.uid);
                 live.map(|live| live.view::<Job>()).transpose().ok()?
             }
         };
@@ -40,7 +56,11 @@ pub(super) fn status(plan: &mut Plan, Snapshot { cron_job, jobs, .. }: &Snapshot
                 let message = format!("Saw completed job: {name}, condition: {}", end.kind);
                 notices.push(Notice::normal(cron_job, "SawCompletedJob", message));
             }
-            None => notices.push(Notice::normal(cron_job, "MissingJob", format!("Active job went missing: {name}"))),
+            None => notices.push(Notice::normal(
+                cron_job,
+                "MissingJob",
+                format!("Active job went missing: {name}"),
+            )),
         }
     }
     for job in jobs {
@@ -49,13 +69,19 @@ pub(super) fn status(plan: &mut Plan, Snapshot { cron_job, jobs, .. }: &Snapshot
         if job.end().is_some_and(|end| end.kind == COMPLETE) {
             status.last_success = status.last_success.max(job.status.completion_time);
         }
-        if job.end().is_some() || job.meta.is_deleting() || status.active.iter().any(|it| it.uid == *job.meta.uid()) {
+        if job.end().is_some()
+            || job.meta.is_deleting()
+            || status.active.iter().any(|it| it.uid == *job.meta.uid())
+        {
             continue;
         }
         if run.is_some() {
             status.active.push(reference(job));
         } else {
-            let message = format!("Saw a job that the controller did not create or forgot: {}", job.meta.name());
+            let message = format!(
+                "Saw a job that the controller did not create or forgot: {}",
+                job.meta.name()
+            );
             plan.notice(Notice::warning(cron_job, "UnexpectedJob", message));
         }
     }
@@ -78,9 +104,16 @@ pub(super) fn trim(plan: &mut Plan, Snapshot { cron_job, jobs, .. }: &Snapshot, 
     if *status != cron_job.status {
         return;
     }
-    for (kind, limit) in [(COMPLETE, cron_job.spec.successes_kept), (FAILED, cron_job.spec.failures_kept)] {
-        let Some(limit) = limit.and_then(|limit| usize::try_from(limit).ok()) else { continue };
-        let ended_so = |job: &Object<Job>| job.end().is_some_and(|end| end.kind == kind) && !job.meta.is_deleting();
+    for (kind, limit) in [
+        (COMPLETE, cron_job.spec.successes_kept),
+        (FAILED, cron_job.spec.failures_kept),
+    ] {
+        let Some(limit) = limit.and_then(|limit| usize::try_from(limit).ok()) else {
+            continue;
+        };
+        let ended_so = |job: &Object<Job>| {
+            job.end().is_some_and(|end| end.kind == kind) && !job.meta.is_deleting()
+        };
         let mut finished: Vec<_> = jobs.iter().filter(|job| ended_so(job)).collect();
         finished.sort_by_key(|job| (job.status.start_time.is_none(), job.status.start_time));
         for job in &finished[..finished.len().saturating_sub(limit)] {

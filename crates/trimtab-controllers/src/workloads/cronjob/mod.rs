@@ -35,13 +35,22 @@ use crate::{
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (cron_jobs, jobs, workers) =
-        (setup.informer::<CronJob>(), setup.informer::<Job>(), setup.options.cron_job.workers);
+    let (cron_jobs, jobs, workers) = (
+        setup.informer::<CronJob>(),
+        setup.informer::<Job>(),
+        setup.options.cron_job.workers,
+    );
     let standing_changed = predicate::on_update(|old: &Object<Job>, new| {
-        old.end() != new.end() || old.meta.owners() != new.meta.owners() || old.meta.deleted() != new.meta.deleted()
+        old.end() != new.end()
+            || old.meta.owners() != new.meta.owners()
+            || old.meta.deleted() != new.meta.deleted()
     });
     setup
-        .controller(Names { queue: "cronjob", account: "cronjob-controller", component: "cronjob-controller" })?
+        .controller(Names {
+            queue: "cronjob",
+            account: "cronjob-controller",
+            component: "cronjob-controller",
+        })?
         .workers(workers)
         .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
         .for_(&cron_jobs)
@@ -83,7 +92,12 @@ impl Planner for CronJobs {
         let mut jobs = self.jobs.get(cron_job.meta.uid());
         jobs.retain(|job| *job.meta.namespace() == key.namespace);
         jobs.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
-        Some(Snapshot { cron_job, jobs, local: self.local.clone(), may_have_more })
+        Some(Snapshot {
+            cron_job,
+            jobs,
+            local: self.local.clone(),
+            may_have_more,
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -95,7 +109,9 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let cron_job = &snapshot.cron_job;
     super::warn_of_unknown_field(plan, cron_job, cron_job.unknown_field, memory.generation());
     memory.observe(cron_job, plan.now());
-    let Some((status, notices)) = history::status(plan, snapshot) else { return };
+    let Some((status, notices)) = history::status(plan, snapshot) else {
+        return;
+    };
     history::trim(plan, snapshot, &status);
     if !cron_job.meta.is_deleting() {
         plan.while_unchanged(cron_job);
@@ -103,11 +119,23 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     }
     // A write to the status takes the annotations from the request too, and passes fewer webhooks than one to the spec.
     let annotations = memory.rescheduling.annotations(cron_job);
-    let reason = if annotations.is_some() { "its schedule changed" } else { "its Jobs changed" };
+    let reason = if annotations.is_some() {
+        "its schedule changed"
+    } else {
+        "its Jobs changed"
+    };
     if status != cron_job.status || annotations.is_some() {
-        let update = Update::of(cron_job).subresource("status").merge(STATUS, status);
-        let update = annotations.into_iter().fold(update, |update, annotations| update.set(ANNOTATIONS, annotations));
-        plan.status(notices.into_iter().fold(update.because(reason), Write::on_success));
+        let update = Update::of(cron_job)
+            .subresource("status")
+            .merge(STATUS, status);
+        let update = annotations.into_iter().fold(update, |update, annotations| {
+            update.set(ANNOTATIONS, annotations)
+        });
+        plan.status(
+            notices
+                .into_iter()
+                .fold(update.because(reason), Write::on_success),
+        );
     }
 }
 
@@ -117,15 +145,29 @@ fn job_name(cron_job: &Object<CronJob>, run: Time) -> Str {
 
 /// The run that a Job was made for, unless somebody made it by hand.
 fn run_of(cron_job: &Object<CronJob>, job: &Object<Job>) -> Option<Time> {
-    let run = job.meta.annotations().get(SCHEDULED_TIME)?.parse::<jiff::Timestamp>().ok()?.into();
+    let run = job
+        .meta
+        .annotations()
+        .get(SCHEDULED_TIME)?
+        .parse::<jiff::Timestamp>()
+        .ok()?
+        .into();
     (job_name(cron_job, run) == *job.meta.name()).then_some(run)
 }
 
 fn delete(cron_job: &Object<CronJob>, job: &Object<Job>, reason: &str) -> Write {
     let delete = Delete::of(Job::KIND, &job.meta).propagation(Propagation::Background);
     // After a restore of etcd, a Job that the cache has as finished may be running.
-    let delete = if job.end().is_some() { delete.if_unchanged() } else { delete };
+    let delete = if job.end().is_some() {
+        delete.if_unchanged()
+    } else {
+        delete
+    };
     (delete.because(reason))
-        .on_success(Notice::normal(cron_job, "SuccessfulDelete", format!("Deleted job {}", job.meta.name())))
+        .on_success(Notice::normal(
+            cron_job,
+            "SuccessfulDelete",
+            format!("Deleted job {}", job.meta.name()),
+        ))
         .on_failure(Notice::warning(cron_job, "FailedDelete", "Deleted job: "))
 }

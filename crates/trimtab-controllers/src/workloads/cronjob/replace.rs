@@ -21,7 +21,9 @@ pub fn admission(create: &Create, replaced: usize, plan: &mut Plan) -> Option<Ad
     Some(match plan.read(Read::dry_run(create.clone()))?.objects() {
         Ok(_) => Admission::Expected,
         Err(error) if error.is_already_exists() => Admission::NameTaken,
-        Err(error) if jobs_too_many(error).is_some_and(|excess| excess <= replaced) => Admission::Expected,
+        Err(error) if jobs_too_many(error).is_some_and(|excess| excess <= replaced) => {
+            Admission::Expected
+        }
         Err(error) => Admission::Refused(error.clone()),
     })
 }
@@ -31,8 +33,10 @@ pub fn admission(create: &Create, replaced: usize, plan: &mut Plan) -> Option<Ad
 fn jobs_too_many(error: &Error) -> Option<usize> {
     let (_, figures) = error.status()?.message.split_once("exceeded quota: ")?;
     let figure = |label: &str| {
-        let amount =
-            figures.split(", ").find_map(|part| part.strip_prefix(label)?.strip_prefix(": count/jobs.batch="))?;
+        let amount = figures.split(", ").find_map(|part| {
+            part.strip_prefix(label)?
+                .strip_prefix(": count/jobs.batch=")
+        })?;
         usize::try_from(amount.parse::<Quantity>().ok()?.milli_value() / 1000).ok()
     };
     Some((figure("used")? + 1).saturating_sub(figure("limited")?))

@@ -18,15 +18,28 @@ pub struct Rescheduling {
 }
 
 fn annotated(cron_job: &Object<CronJob>) -> Option<Time> {
-    cron_job.meta.annotations().get(RESCHEDULED)?.parse::<jiff::Timestamp>().ok().map(Time::from)
+    cron_job
+        .meta
+        .annotations()
+        .get(RESCHEDULED)?
+        .parse::<jiff::Timestamp>()
+        .ok()
+        .map(Time::from)
 }
 
 impl Rescheduling {
     pub fn observe(&mut self, cron_job: &Object<CronJob>, now: Time) {
-        let schedule = (cron_job.spec.schedule.clone(), cron_job.spec.time_zone.clone());
+        let schedule = (
+            cron_job.spec.schedule.clone(),
+            cron_job.spec.time_zone.clone(),
+        );
         let annotation = annotated(cron_job);
         let was_written = std::mem::replace(&mut self.annotation, annotation) != annotation;
-        if self.schedule.replace(schedule.clone()).is_some_and(|old| old != schedule) {
+        if self
+            .schedule
+            .replace(schedule.clone())
+            .is_some_and(|old| old != schedule)
+        {
             self.changed = Some(now.truncated());
             self.unwritten = true;
         } else if was_written {
@@ -45,7 +58,9 @@ impl Rescheduling {
 
     /// All of the CronJob's annotations, if they have to change.
     pub fn annotations(&self, cron_job: &Object<CronJob>) -> Option<Map> {
-        let changed = self.changed.filter(|changed| Some(*changed) != annotated(cron_job))?;
+        let changed = self
+            .changed
+            .filter(|changed| Some(*changed) != annotated(cron_job))?;
         let stored = ANNOTATIONS.get(&cron_job.stored()?.to_vec().ok()?).ok()?;
         Some(stored.with(RESCHEDULED, changed.to_string()))
     }

@@ -53,22 +53,37 @@ impl Schedule {
 
     /// Reads `spec.schedule` and `spec.timeZone`. A `TZ=` or `CRON_TZ=` prefix wins over `time_zone`; with neither, the
     /// schedule is in `local`, which in Go is the zone of the manager's process.
-    pub fn parse_with_local(text: &str, time_zone: Option<&str>, local: &TimeZone) -> Result<Self, ScheduleError> {
+    pub fn parse_with_local(
+        text: &str,
+        time_zone: Option<&str>,
+        local: &TimeZone,
+    ) -> Result<Self, ScheduleError> {
         let find = |name: &str| match name {
             "" => Ok(TimeZone::UTC),
             "Local" => Ok(local.clone()),
-            _ => TimeZoneDatabase::bundled().get(name).map_err(|_| ScheduleError::UnknownTimeZone(name.to_owned())),
+            _ => TimeZoneDatabase::bundled()
+                .get(name)
+                .map_err(|_| ScheduleError::UnknownTimeZone(name.to_owned())),
         };
         let mut zone = find(time_zone.unwrap_or("Local"))?;
-        let mut text = if time_zone.is_some() { text.trim() } else { text };
-        if let Some(prefixed) = text.strip_prefix("TZ=").or_else(|| text.strip_prefix("CRON_TZ=")) {
+        let mut text = if time_zone.is_some() {
+            text.trim()
+        } else {
+            text
+        };
+        if let Some(prefixed) = text
+            .strip_prefix("TZ=")
+            .or_else(|| text.strip_prefix("CRON_TZ="))
+        {
             let (name, rest) = prefixed.split_once(' ').unwrap_or((prefixed, ""));
             zone = find(name).map_err(|error| ScheduleError::Unparseable(error.to_string()))?;
             text = rest.trim();
         }
         let rule = match text.strip_prefix("@every ") {
             Some(period) => trimtab_api::duration::parse(period)
-                .map(|period| Rule::Every { seconds: period.as_secs().max(1) })
+                .map(|period| Rule::Every {
+                    seconds: period.as_secs().max(1),
+                })
                 .map_err(|error| error.to_string()),
             None => Calendar::parse(text).map(|calendar| Rule::Calendar(calendar, zone)),
         };
@@ -80,7 +95,9 @@ impl Schedule {
         let second = time.as_second() - i64::from(time.subsec_nanosecond() < 0);
         match &self.0 {
             Rule::Every { seconds } => Timestamp::from_second(second + seconds).ok(),
-            Rule::Calendar(calendar, zone) => first_match(calendar, zone, Timestamp::from_second(second + 1).ok()?),
+            Rule::Calendar(calendar, zone) => {
+                first_match(calendar, zone, Timestamp::from_second(second + 1).ok()?)
+            }
         }
     }
 
@@ -88,7 +105,12 @@ impl Schedule {
     pub fn due(&self, earliest: Timestamp, now: Timestamp) -> Option<Due> {
         let next_due = |time| self.next_after(time).filter(|next| *next <= now);
         let first = next_due(earliest)?;
-        let Some(second) = next_due(first) else { return Some(Due { latest: first, count: 1 }) };
+        let Some(second) = next_due(first) else {
+            return Some(Due {
+                latest: first,
+                count: 1,
+            });
+        };
         let gap = second.as_second() - first.as_second();
         let gaps = now.duration_since(first).as_secs() / gap;
         let latest = match self.0 {
@@ -106,7 +128,10 @@ impl Schedule {
                 latest
             }
         };
-        Some(Due { latest, count: gaps.unsigned_abs() + 1 })
+        Some(Due {
+            latest,
+            count: gaps.unsigned_abs() + 1,
+        })
     }
 }
 
@@ -115,9 +140,15 @@ fn first_match(calendar: &Calendar, zone: &TimeZone, mut from: Timestamp) -> Opt
     let last_year = zone.to_datetime(from).year() + HORIZON_YEARS;
     loop {
         let offset = zone.to_offset(from);
-        let found = offset.to_timestamp(calendar.first_from(offset.to_datetime(from), last_year)?).ok()?;
+        let found = offset
+            .to_timestamp(calendar.first_from(offset.to_datetime(from), last_year)?)
+            .ok()?;
         // The match may lie beyond a transition that puts the clock back over an earlier one.
-        match zone.following(from).next().map(|transition| transition.timestamp()) {
+        match zone
+            .following(from)
+            .next()
+            .map(|transition| transition.timestamp())
+        {
             Some(change) if from < change && change <= found => from = change,
             _ if !calendar.is_for_every_hour() && is_repeat(zone, found) => {
                 from = Timestamp::from_second(found.as_second() + 1).ok()?;
@@ -129,5 +160,7 @@ fn first_match(calendar: &Calendar, zone: &TimeZone, mut from: Timestamp) -> Opt
 
 /// Whether the wall clock has shown this time before, and was then put back.
 fn is_repeat(zone: &TimeZone, time: Timestamp) -> bool {
-    zone.to_ambiguous_timestamp(zone.to_datetime(time)).earlier().is_ok_and(|first| first < time)
+    zone.to_ambiguous_timestamp(zone.to_datetime(time))
+        .earlier()
+        .is_ok_and(|first| first < time)
 }

@@ -9,7 +9,10 @@ use crate::{
 
 /// `NOW` is 08:00 in UTC. The CronJob is an hour old, and its runs were at 07:20, 07:40 and 07:50.
 fn cron_job(change: impl FnOnce(&mut Spec)) -> Draft {
-    let mut spec = Spec { schedule: "20,40,50 * * * *".into(), ..Spec::default() };
+    let mut spec = Spec {
+        schedule: "20,40,50 * * * *".into(),
+        ..Spec::default()
+    };
     change(&mut spec);
     Draft::new("tick").with(SPEC, spec)
 }
@@ -17,7 +20,11 @@ fn cron_job(change: impl FnOnce(&mut Spec)) -> Draft {
 fn job(minutes_ago: i64) -> Ref<Job> {
     let (cron_job, run) = (cron_job(|_| {}).view(), NOW.plus_seconds(-60 * minutes_ago));
     let job = Draft::new(&job_name(&cron_job, run)).owned_by(&CronJob::KIND, &cron_job.meta);
-    job.with(ANNOTATIONS, Map::from_iter([(SCHEDULED_TIME, &*run.to_string())])).view()
+    job.with(
+        ANNOTATIONS,
+        Map::from_iter([(SCHEDULED_TIME, &*run.to_string())]),
+    )
+    .view()
 }
 
 fn planned(cron_job: &Draft, jobs: Vec<Ref<Job>>) -> Plan {
@@ -25,11 +32,25 @@ fn planned(cron_job: &Draft, jobs: Vec<Ref<Job>>) -> Plan {
 }
 
 /// `dry_run` is the server's answer for the Job of 07:50.
-fn planned_with(cron_job: &Draft, jobs: Vec<Ref<Job>>, dry_run: Result<()>, memory: &mut Memory) -> Plan {
+fn planned_with(
+    cron_job: &Draft,
+    jobs: Vec<Ref<Job>>,
+    dry_run: Result<()>,
+    memory: &mut Memory,
+) -> Plan {
     let cron_job = cron_job.view();
     let read = Read::dry_run(runs::job_for(&cron_job, NOW.plus_seconds(-600)));
     let mut plan = Plan::at(NOW).answering(read, dry_run.map(|()| Vec::new()).into());
-    decide(&Snapshot { cron_job, jobs, local: TimeZone::UTC, may_have_more: false }, memory, &mut plan);
+    decide(
+        &Snapshot {
+            cron_job,
+            jobs,
+            local: TimeZone::UTC,
+            may_have_more: false,
+        },
+        memory,
+        &mut plan,
+    );
     plan
 }
 
@@ -41,23 +62,49 @@ fn the_latest_run_starts_if_the_policy_and_the_deadline_allow() {
         (|_| {}, &[20], "create tick-29999990"),
         (|_| {}, &[10], ""),
         (|spec| spec.concurrency = Concurrency::Forbid, &[20], ""),
-        (|spec| spec.concurrency = Concurrency::Replace, &[20], "delete tick-29999980, create tick-29999990"),
-        (|spec| spec.starting_deadline_seconds = Some(601), &[], "create tick-29999990"),
+        (
+            |spec| spec.concurrency = Concurrency::Replace,
+            &[20],
+            "delete tick-29999980, create tick-29999990",
+        ),
+        (
+            |spec| spec.starting_deadline_seconds = Some(601),
+            &[],
+            "create tick-29999990",
+        ),
         (|spec| spec.starting_deadline_seconds = Some(599), &[], ""),
-        (|spec| spec.time_zone = Some("Asia/Kolkata".into()), &[], "create tick-29999990"),
+        (
+            |spec| spec.time_zone = Some("Asia/Kolkata".into()),
+            &[],
+            "create tick-29999990",
+        ),
     ];
     for (at, (change, running, expected)) in table.into_iter().enumerate() {
-        let plan = planned(&cron_job(change), running.iter().copied().map(job).collect());
+        let plan = planned(
+            &cron_job(change),
+            running.iter().copied().map(job).collect(),
+        );
         assert_eq!(moves(&plan).join(", "), expected, "row {at}");
-        assert!(plan.wake().is_some_and(|wake| wake > NOW && wake <= NOW.plus_seconds(1200)), "row {at}");
+        assert!(
+            plan.wake()
+                .is_some_and(|wake| wake > NOW && wake <= NOW.plus_seconds(1200)),
+            "row {at}"
+        );
     }
 }
 
 #[test]
 fn a_job_that_a_crash_left_out_of_the_status_is_put_in() {
     let plan = planned(&cron_job(|_| {}), vec![job(10)]);
-    let Status { active, last_schedule, .. } = plan.statuses()[0].field(STATUS).unwrap();
-    assert_eq!((&*active[0].name, last_schedule), ("tick-29999990", Some(NOW.plus_seconds(-600))));
+    let Status {
+        active,
+        last_schedule,
+        ..
+    } = plan.statuses()[0].field(STATUS).unwrap();
+    assert_eq!(
+        (&*active[0].name, last_schedule),
+        ("tick-29999990", Some(NOW.plus_seconds(-600)))
+    );
     assert!(plan.writes().is_empty() && plan.notices().is_empty());
 }
 
@@ -71,21 +118,31 @@ fn a_schedule_or_zone_that_cannot_be_read_gives_a_warning_and_touches_nothing() 
     ] {
         let (schedule, zone) = (schedule.into(), zone.map(Str::new));
         let replacing = |spec: &mut Spec| {
-            (spec.schedule, spec.time_zone, spec.concurrency) = (schedule, zone, Concurrency::Replace)
+            (spec.schedule, spec.time_zone, spec.concurrency) =
+                (schedule, zone, Concurrency::Replace)
         };
         let plan = planned(&cron_job(replacing), vec![job(20)]);
-        assert_eq!((warnings(&plan), plan.writes().len(), plan.waits().len()), (vec![reason], 0, 1));
+        assert_eq!(
+            (warnings(&plan), plan.writes().len(), plan.waits().len()),
+            (vec![reason], 0, 1)
+        );
     }
 }
 
 #[test]
 fn an_unknown_field_gets_a_warning() {
-    assert_eq!(warnings(&planned(&cron_job(|_| {}).with(NOVELTY, 1), Vec::new())), ["UnknownField"]);
+    assert_eq!(
+        warnings(&planned(&cron_job(|_| {}).with(NOVELTY, 1), Vec::new())),
+        ["UnknownField"]
+    );
 }
 
 #[test]
 fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
-    let (cron_job, mut memory) = (cron_job(|spec| spec.concurrency = Concurrency::Forbid), Memory::default());
+    let (cron_job, mut memory) = (
+        cron_job(|spec| spec.concurrency = Concurrency::Forbid),
+        Memory::default(),
+    );
     for (minutes, may_have_more, expected) in [
         (0, false, "create tick-29999990"),
         (1, true, "create tick-29999990"),
@@ -93,7 +150,12 @@ fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
         (21, false, "create tick-30000020"),
     ] {
         let mut plan = Plan::at(NOW.plus_seconds(60 * minutes));
-        let snapshot = Snapshot { cron_job: cron_job.view(), jobs: Vec::new(), local: TimeZone::UTC, may_have_more };
+        let snapshot = Snapshot {
+            cron_job: cron_job.view(),
+            jobs: Vec::new(),
+            local: TimeZone::UTC,
+            may_have_more,
+        };
         decide(&snapshot, &mut memory, &mut plan);
         assert_eq!(moves(&plan).join(", "), expected, "after {minutes} minutes");
     }
@@ -110,7 +172,13 @@ fn a_running_job_is_replaced_only_if_its_successor_will_be_admitted() {
     let replaced = "delete tick-29999980, create tick-29999990";
     for (code, reason, message, expected, warned) in [
         (403, "Forbidden", "denied by a policy".into(), "", true),
-        (500, "InternalError", "failed calling webhook".into(), "", true),
+        (
+            500,
+            "InternalError",
+            "failed calling webhook".into(),
+            "",
+            true,
+        ),
         (409, "AlreadyExists", String::new(), "", false),
         (403, "Forbidden", quota("1", "0"), "", true),
         (403, "Forbidden", quota("1", "1"), replaced, false),
@@ -131,18 +199,42 @@ fn a_new_schedule_starts_no_run_of_the_past_after_an_edit_or_a_restart_either() 
     let mut annotations_after = |cron_job: &Draft| {
         let plan = planned_with(cron_job, Vec::new(), Ok(()), &mut memory);
         assert_eq!(moves(&plan), [""; 0]);
-        plan.statuses().first().and_then(|write| write.field(ANNOTATIONS))
+        plan.statuses()
+            .first()
+            .and_then(|write| write.field(ANNOTATIONS))
     };
-    assert_eq!(annotations_after(&cron_job(|spec| spec.schedule = "0 12 * * *".into())), None);
+    assert_eq!(
+        annotations_after(&cron_job(|spec| spec.schedule = "0 12 * * *".into())),
+        None
+    );
 
-    let moved = cron_job(|_| {}).with(GENERATION, 3).with(ANNOTATIONS, note.clone());
+    let moved = cron_job(|_| {})
+        .with(GENERATION, 3)
+        .with(ANNOTATIONS, note.clone());
     let written = note.with(RESCHEDULED, NOW.to_string());
     assert_eq!(annotations_after(&moved).as_ref(), Some(&written));
-    let edited = moved.clone().with(GENERATION, 4).with(ANNOTATIONS, written.clone());
+    let edited = moved
+        .clone()
+        .with(GENERATION, 4)
+        .with(ANNOTATIONS, written.clone());
     assert_eq!(annotations_after(&edited), None);
-    assert_eq!(annotations_after(&moved.with(GENERATION, 5)), Some(written), "an edit has dropped the annotation");
+    assert_eq!(
+        annotations_after(&moved.with(GENERATION, 5)),
+        Some(written),
+        "an edit has dropped the annotation"
+    );
 
-    assert_eq!(moves(&planned(&edited, Vec::new())), [""; 0], "after a restart");
-    let moved_earlier = edited.with(ANNOTATIONS, note.with(RESCHEDULED, NOW.plus_seconds(-601).to_string()));
-    assert_eq!(moves(&planned(&moved_earlier, Vec::new())), ["create tick-29999990"]);
+    assert_eq!(
+        moves(&planned(&edited, Vec::new())),
+        [""; 0],
+        "after a restart"
+    );
+    let moved_earlier = edited.with(
+        ANNOTATIONS,
+        note.with(RESCHEDULED, NOW.plus_seconds(-601).to_string()),
+    );
+    assert_eq!(
+        moves(&planned(&moved_earlier, Vec::new())),
+        ["create tick-29999990"]
+    );
 }

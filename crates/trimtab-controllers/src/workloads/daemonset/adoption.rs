@@ -24,13 +24,29 @@ pub(super) fn claim_pods(
     sites: &[Site],
     orphans: &[Ref<Pod>],
 ) -> Option<Vec<Ref<Pod>>> {
-    let (misleading, adoptable): (Vec<_>, Vec<_>) = orphans.iter().partition(|pod| misleads(set, latest, pod));
+    let (misleading, adoptable): (Vec<_>, Vec<_>) =
+        orphans.iter().partition(|pod| misleads(set, latest, pod));
     for pod in &misleading {
-        let patch = Patch::merge(Pod::KIND, &pod.meta, json!({"metadata": {"labels": {GENERATION_LABEL: null}}}));
-        plan.write(patch.if_unchanged().because("its template generation is that of another DaemonSet"));
+        let patch = Patch::merge(
+            Pod::KIND,
+            &pod.meta,
+            json!({"metadata": {"labels": {GENERATION_LABEL: null}}}),
+        );
+        plan.write(
+            patch
+                .if_unchanged()
+                .because("its template generation is that of another DaemonSet"),
+        );
     }
-    let candidates: Vec<_> = sites.iter().flat_map(|site| &site.pods).chain(adoptable).cloned().collect();
-    let claimed = plan::claim(plan, set, &candidates, |pod| set.spec.selector.matches(pod.meta.labels()));
+    let candidates: Vec<_> = sites
+        .iter()
+        .flat_map(|site| &site.pods)
+        .chain(adoptable)
+        .cloned()
+        .collect();
+    let claimed = plan::claim(plan, set, &candidates, |pod| {
+        set.spec.selector.matches(pod.meta.labels())
+    });
     (claimed.settled && misleading.is_empty()).then_some(claimed.owned)
 }
 
@@ -40,8 +56,12 @@ pub(super) fn claim_pods(
 /// release's defaults, so only at adoption can the two cases be told apart.
 fn misleads(set: &Object<DaemonSet>, latest: &Latest, pod: &Object<Pod>) -> bool {
     let number = |map: &Map, key: &str| map.get(key)?.parse::<i64>().ok();
-    let Some(present) = number(set.meta.annotations(), TEMPLATE_GENERATION) else { return false };
-    let Some(own) = number(pod.meta.labels(), GENERATION_LABEL) else { return false };
+    let Some(present) = number(set.meta.annotations(), TEMPLATE_GENERATION) else {
+        return false;
+    };
+    let Some(own) = number(pod.meta.labels(), GENERATION_LABEL) else {
+        return false;
+    };
     !pod.meta.is_deleting()
         && pod.meta.labels().get(REVISION_LABEL).is_some()
         && (own > present || (own == present && !has_hash_of(latest, pod)))

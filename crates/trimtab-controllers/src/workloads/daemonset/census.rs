@@ -65,11 +65,18 @@ pub(super) struct Census {
 }
 
 fn node_of(pod: &Pod) -> &Str {
-    if pod.node.is_empty() { &pod.pinned_node } else { &pod.node }
+    if pod.node.is_empty() {
+        &pod.pinned_node
+    } else {
+        &pod.node
+    }
 }
 
 fn site_of(pod: &Object<Pod>) -> Option<(Uid, Str)> {
-    let owner = pod.meta.controller().filter(|owner| owner.is(&DaemonSet::KIND))?;
+    let owner = pod
+        .meta
+        .controller()
+        .filter(|owner| owner.is(&DaemonSet::KIND))?;
     Some((owner.uid.clone(), node_of(pod).clone()))
 }
 
@@ -100,7 +107,10 @@ impl Census {
     pub fn on_pod(self: &Arc<Self>) -> impl Handler<Pod> + use<> {
         let census = self.clone();
         handler::map(move |pod: &Object<Pod>| {
-            Some(census.mark(pod.meta.controller()?.key(&DaemonSet::KIND, &pod.meta)?, node_of(pod)))
+            Some(census.mark(
+                pod.meta.controller()?.key(&DaemonSet::KIND, &pod.meta)?,
+                node_of(pod),
+            ))
         })
     }
 
@@ -109,7 +119,10 @@ impl Census {
         handler::from_fn(move |event: &Event<Node>, queue: &Queue<Key>| {
             for set in census.sets.all() {
                 let (placement, node) = (Placement::of(&set), event.object());
-                if event.old().is_none_or(|old| placement.fit(old) != placement.fit(node)) {
+                if event
+                    .old()
+                    .is_none_or(|old| placement.fit(old) != placement.fit(node))
+                {
                     queue.add(census.mark(set.meta.key(), node.meta.name()));
                 }
             }
@@ -118,7 +131,9 @@ impl Census {
 
     pub fn note_creates(&self, set: &Key, outcomes: &[Outcome]) {
         let mut tallies = self.tallies.lock();
-        let Some(tally) = tallies.get_mut(set) else { return };
+        let Some(tally) = tallies.get_mut(set) else {
+            return;
+        };
         for outcome in outcomes.iter().filter(|outcome| !outcome.slot.is_empty()) {
             if is_local_refusal(outcome) {
                 tally.refused.insert(outcome.slot.clone());
@@ -130,7 +145,11 @@ impl Census {
     }
 
     fn mark(&self, set: Key, node: &Str) -> Key {
-        self.changed.lock().entry(set.clone()).or_default().insert(node.clone());
+        self.changed
+            .lock()
+            .entry(set.clone())
+            .or_default()
+            .insert(node.clone());
         set
     }
 
@@ -146,15 +165,26 @@ impl Census {
 
     /// Every node that is not steady, and of the steady ones as many as one step of a rollout can need.
     pub fn sites(&self, set: &Object<DaemonSet>) -> Vec<Site> {
-        let (key, of) = (set.meta.key(), (set.meta.uid().clone(), set.meta.generation()));
+        let (key, of) = (
+            set.meta.key(),
+            (set.meta.uid().clone(), set.meta.generation()),
+        );
         // Held throughout, so that two who look at once do not lose each other's changes.
         let mut tallies = self.tallies.lock();
         let mut changed = self.changed.lock().remove(&key).unwrap_or_default();
         let kept = tallies.remove(&key).filter(|tally| tally.of == of);
         let mut tally = kept.unwrap_or_else(|| {
             changed.extend(self.nodes.all().iter().map(|node| node.meta.name().clone()));
-            changed.extend(self.by_set.get(set.meta.uid()).iter().map(|pod| node_of(pod).clone()));
-            Tally { of, ..Tally::default() }
+            changed.extend(
+                self.by_set
+                    .get(set.meta.uid())
+                    .iter()
+                    .map(|pod| node_of(pod).clone()),
+            );
+            Tally {
+                of,
+                ..Tally::default()
+            }
         });
         let (placement, now) = (Placement::of(set), Time::now());
         let read = |node: &Str| {
@@ -162,13 +192,23 @@ impl Census {
                 Ok(node) => node.map_or(Fit::NoNode, |node| placement.fit(&node)),
                 Err(_) => Fit::Stay,
             };
-            Site { node: node.clone(), fit, pods: self.by_site.get(&(set.meta.uid().clone(), node.clone())), weight: 1 }
+            Site {
+                node: node.clone(),
+                fit,
+                pods: self.by_site.get(&(set.meta.uid().clone(), node.clone())),
+                weight: 1,
+            }
         };
         changed.extend(std::mem::take(&mut tally.open));
-        let mut sites: Vec<_> = changed.iter().filter_map(|node| tally.file(set, read(node), now)).collect();
+        let mut sites: Vec<_> = changed
+            .iter()
+            .filter_map(|node| tally.file(set, read(node), now))
+            .collect();
 
         let budget = Budget::of(set, self.nodes.len().try_into().unwrap_or(i32::MAX));
-        let most = usize::try_from(budget.map_or(1, |it| it.surge.max(it.unavailable))).unwrap_or(1).clamp(1, BURST);
+        let most = usize::try_from(budget.map_or(1, |it| it.surge.max(it.unavailable)))
+            .unwrap_or(1)
+            .clamp(1, BURST);
         tally.steady.retain(|_, nodes| !nodes.is_empty());
         for (version, nodes) in &tally.steady {
             let mut unread = nodes.iter();
@@ -176,7 +216,8 @@ impl Census {
             // One may have changed just now, with its event still to come. It then stands for itself alone.
             for site in unread.by_ref().map(read) {
                 let steady = steady_pod(set, &site, now).filter(|pod| version_of(pod) == *version);
-                let enough = steady.map(|pod| samples + 1 >= most || is_of_present_generation(set, pod));
+                let enough =
+                    steady.map(|pod| samples + 1 >= most || is_of_present_generation(set, pod));
                 if enough.is_some() {
                     (samples, last) = (samples + 1, sites.len());
                 }
@@ -196,12 +237,19 @@ impl Census {
 impl Tally {
     /// Puts a node in its place. One that needs a look is handed back.
     fn file(&mut self, set: &Object<DaemonSet>, site: Site, now: Time) -> Option<Site> {
-        self.steady.values_mut().for_each(|nodes| _ = nodes.remove(&site.node));
+        self.steady
+            .values_mut()
+            .for_each(|nodes| _ = nodes.remove(&site.node));
         if site.fit != Fit::Run {
             self.refused.remove(&site.node);
         }
-        if let Some(pod) = steady_pod(set, &site, now).filter(|_| !self.refused.contains(&site.node)) {
-            self.steady.entry(version_of(pod)).or_default().insert(site.node);
+        if let Some(pod) =
+            steady_pod(set, &site, now).filter(|_| !self.refused.contains(&site.node))
+        {
+            self.steady
+                .entry(version_of(pod))
+                .or_default()
+                .insert(site.node);
             return None;
         }
         (site.fit == Fit::Run || !site.pods.is_empty()).then(|| {
@@ -218,6 +266,12 @@ fn version_of(pod: &Object<Pod>) -> Version {
 /// The node's pod, if it should have one, has just that one, and only an event or an update can change this.
 fn steady_pod<'a>(set: &DaemonSet, site: &'a Site, now: Time) -> Option<&'a Ref<Pod>> {
     let [pod] = &site.pods[..] else { return None };
-    let available = pod.available_from(set.spec.min_ready_seconds).is_some_and(|from| from <= now);
-    (site.fit == Fit::Run && available && is_active(pod) && set.spec.selector.matches(pod.meta.labels())).then_some(pod)
+    let available = pod
+        .available_from(set.spec.min_ready_seconds)
+        .is_some_and(|from| from <= now);
+    (site.fit == Fit::Run
+        && available
+        && is_active(pod)
+        && set.spec.selector.matches(pod.meta.labels()))
+    .then_some(pod)
 }

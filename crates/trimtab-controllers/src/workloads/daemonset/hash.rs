@@ -20,7 +20,10 @@ pub fn hasher(template: &Value) -> impl Fn(Option<i32>) -> String + Send + Sync 
 }
 
 fn dump(template: &Value) -> Option<String> {
-    let mut dump = Dump { structs: &structs(), out: format!("({ROOT})") };
+    let mut dump = Dump {
+        structs: &structs(),
+        out: format!("({ROOT})"),
+    };
     dump.value(ROOT, template)?;
     Some(dump.out)
 }
@@ -37,9 +40,12 @@ fn structs() -> HashMap<&'static str, Vec<Field>> {
     let (mut structs, mut current) = (HashMap::<_, Vec<_>>::new(), "");
     for line in TYPES.lines().filter(|line| !line.starts_with('#')) {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [name, key, go_type, shape] => {
-                structs.entry(current).or_default().push(Field { name, key, go_type, shape })
-            }
+            [name, key, go_type, shape] => structs.entry(current).or_default().push(Field {
+                name,
+                key,
+                go_type,
+                shape,
+            }),
             _ => current = line,
         }
     }
@@ -57,7 +63,9 @@ impl Dump<'_> {
             return self.out.write_str("<nil>").ok();
         }
         if let Some(item) = shape.strip_prefix("[]") {
-            return self.joined(["[", "]"], value.as_array()?, |dump, value| dump.value(item, value));
+            return self.joined(["[", "]"], value.as_array()?, |dump, value| {
+                dump.value(item, value)
+            });
         }
         if let Some(item) = shape.strip_prefix("{}") {
             let mut entries = Vec::from_iter(value.as_object()?);
@@ -67,19 +75,31 @@ impl Dump<'_> {
                 dump.value(item, value)
             });
         }
-        let (text, number) = (value.as_str().unwrap_or_default(), value.as_i64().unwrap_or_default());
+        let (text, number) = (
+            value.as_str().unwrap_or_default(),
+            value.as_i64().unwrap_or_default(),
+        );
         match shape.trim_start_matches('*') {
             "text" => self.out.write_str(text),
             "number" => write!(self.out, "{number}"),
             "bool" => write!(self.out, "{}", value == true),
             "v1.Time" if value.is_null() => self.out.write_str(ZERO_TIME),
-            "resource.Quantity" => self.out.write_str(&quantity::dump(value.as_str().unwrap_or("0"))?),
+            "resource.Quantity" => self
+                .out
+                .write_str(&quantity::dump(value.as_str().unwrap_or("0"))?),
             "intstr.IntOrString" => {
                 let is_text = u8::from(value.is_string());
-                write!(self.out, "{{Type:(intstr.Type){is_text} IntVal:(int32){number} StrVal:(string){text}}}")
+                write!(
+                    self.out,
+                    "{{Type:(intstr.Type){is_text} IntVal:(int32){number} StrVal:(string){text}}}"
+                )
             }
             name => {
-                let all_known = value.as_object().into_iter().flatten().all(|(key, _)| self.knows(name, key));
+                let all_known = value
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .all(|(key, _)| self.knows(name, key));
                 return self.fields(name, value).filter(|()| all_known);
             }
         }
@@ -89,13 +109,23 @@ impl Dump<'_> {
     fn fields(&mut self, name: &str, value: &Value) -> Option<()> {
         self.joined(["{", "}"], self.structs.get(name)?, |dump, field| {
             write!(dump.out, "{}:({})", field.name, field.go_type).ok()?;
-            if field.key == "-" { dump.fields(field.shape, value) } else { dump.value(field.shape, &value[field.key]) }
+            if field.key == "-" {
+                dump.fields(field.shape, value)
+            } else {
+                dump.value(field.shape, &value[field.key])
+            }
         })
     }
 
     fn knows(&self, name: &str, key: &str) -> bool {
         let mut fields = self.structs.get(name).into_iter().flatten();
-        fields.any(|field| if field.key == "-" { self.knows(field.shape, key) } else { field.key == key })
+        fields.any(|field| {
+            if field.key == "-" {
+                self.knows(field.shape, key)
+            } else {
+                field.key == key
+            }
+        })
     }
 
     fn joined<T>(
@@ -132,7 +162,10 @@ mod tests {
 
     #[test]
     fn hashes_are_those_of_kube_controller_manager_1_34_3() {
-        assert_eq!([None, Some(1)].map(hasher(&template())), ["6966bddccb", "56b496df7c"]);
+        assert_eq!(
+            [None, Some(1)].map(hasher(&template())),
+            ["6966bddccb", "56b496df7c"]
+        );
     }
 
     #[test]
@@ -149,7 +182,10 @@ mod tests {
     #[test]
     #[ignore = "needs TRIMTAB_SHARED"]
     fn shared_the_table_knows_every_field_of_a_pod_spec() {
-        let path = format!("{}/api-testdata/apps.v1.DaemonSet.json", std::env::var("TRIMTAB_SHARED").unwrap());
+        let path = format!(
+            "{}/api-testdata/apps.v1.DaemonSet.json",
+            std::env::var("TRIMTAB_SHARED").unwrap()
+        );
         let set: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         let mut spec = set["spec"]["template"]["spec"].clone();
         spec["volumes"][0]["ephemeral"]["volumeClaimTemplate"]["metadata"] = json!({});

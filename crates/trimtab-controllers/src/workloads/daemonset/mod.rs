@@ -51,14 +51,21 @@ const GENERATION_LABEL: &str = "pod-template-generation";
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let (sets, pods) = (setup.informer::<DaemonSet>(), setup.informer::<Pod>());
     let (nodes, revisions) = (setup.informer::<Node>(), setup.informer::<Summary>());
-    let (census, workers) = (Arc::new(Census::new(&sets, &nodes, &pods)), setup.options.daemon_set.workers);
+    let (census, workers) = (
+        Arc::new(Census::new(&sets, &nodes, &pods)),
+        setup.options.daemon_set.workers,
+    );
     let fit_may_change = predicate::on_update(|old: &Object<Node>, new| {
         old.meta.labels() != new.meta.labels() || old.taints != new.taints
     });
     let failing = Failing::default();
     let mutators = Mutators::new(setup);
     setup
-        .controller(Names { queue: "daemonset", account: "daemon-set-controller", component: "daemonset-controller" })?
+        .controller(Names {
+            queue: "daemonset",
+            account: "daemon-set-controller",
+            component: "daemonset-controller",
+        })?
         .workers(workers)
         .rate_limiter(retries::backoff())
         .watches(&sets, census.on_set())
@@ -68,8 +75,14 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .owns(pods.when(pods::standing_changed()))
         .owns(&revisions)
         .watches(&pods, failing.on_pod(DaemonSet::KIND))
-        .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
-        .watches(&revisions, children::adopters(&sets, |set| Some(&set.spec.selector)))
+        .watches(
+            &pods,
+            children::adopters(&sets, |set| Some(&set.spec.selector)),
+        )
+        .watches(
+            &revisions,
+            children::adopters(&sets, |set| Some(&set.spec.selector)),
+        )
         .plan(DaemonSets {
             census,
             pods: Children::new(&pods),
@@ -121,7 +134,13 @@ impl Planner for DaemonSets {
         let unsettled = self.pods.unsettled(set.meta.uid());
         let orphans = self.pods.orphans(&set.meta, &set.spec.selector);
         let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
-        Some(Snapshot { sites: self.census.sites(&set), set, orphans, revisions, unsettled })
+        Some(Snapshot {
+            sites: self.census.sites(&set),
+            set,
+            orphans,
+            revisions,
+            unsettled,
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -159,12 +178,19 @@ impl State<'_> {
 }
 
 fn has_hash_of(latest: &Latest, pod: &Object<Pod>) -> bool {
-    pod.meta.labels().get(REVISION_LABEL).is_some_and(|hash| *hash == latest.hash || latest.equivalents.contains(hash))
+    pod.meta
+        .labels()
+        .get(REVISION_LABEL)
+        .is_some_and(|hash| *hash == latest.hash || latest.equivalents.contains(hash))
 }
 
 /// The value of the label by which pods name this revision.
 fn hash_of(revision: &Object<Summary>) -> &Str {
-    revision.meta.labels().get(REVISION_LABEL).unwrap_or(revision.meta.name())
+    revision
+        .meta
+        .labels()
+        .get(REVISION_LABEL)
+        .unwrap_or(revision.meta.name())
 }
 
 fn is_of_present_generation(set: &Object<DaemonSet>, pod: &Object<Pod>) -> bool {
@@ -172,7 +198,17 @@ fn is_of_present_generation(set: &Object<DaemonSet>, pod: &Object<Pod>) -> bool 
     present.is_some() && present == pod.meta.labels().get(GENERATION_LABEL)
 }
 
-pub fn decide(Snapshot { set, sites, orphans, revisions, unsettled }: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+pub fn decide(
+    Snapshot {
+        set,
+        sites,
+        orphans,
+        revisions,
+        unsettled,
+    }: &Snapshot,
+    memory: &mut Memory,
+    plan: &mut Plan,
+) {
     super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
     let selector = &set.spec.selector;
     if selector.is_empty() {
@@ -182,19 +218,39 @@ pub fn decide(Snapshot { set, sites, orphans, revisions, unsettled }: &Snapshot,
     if set.meta.is_deleting() {
         return;
     }
-    let revisions = plan::claim(plan, set, revisions, |revision| selector.matches(revision.meta.labels()));
+    let revisions = plan::claim(plan, set, revisions, |revision| {
+        selector.matches(revision.meta.labels())
+    });
     if !revisions.settled {
         return plan.wait("revisions to be adopted or released", []);
     }
     let (revisions, collision_count) = (&revisions.owned, set.status.collision_count);
-    let parent = Parent { object: set, selector, template: &set.spec.template, collision_count, revisions };
-    let hashed = |draft: history::Draft, template: &_| draft.hashed_by(REVISION_LABEL, hash::hasher(template));
-    let Some(latest) = memory.known.latest(plan, &parent, hashed) else { return };
+    let parent = Parent {
+        object: set,
+        selector,
+        template: &set.spec.template,
+        collision_count,
+        revisions,
+    };
+    let hashed = |draft: history::Draft, template: &_| {
+        draft.hashed_by(REVISION_LABEL, hash::hasher(template))
+    };
+    let Some(latest) = memory.known.latest(plan, &parent, hashed) else {
+        return;
+    };
     let Some(pods) = adoption::claim_pods(plan, set, &latest, sites, orphans) else {
         return plan.wait("pods to be adopted or released", []);
     };
-    let mut state = State { set, sites, latest, unsettled: *unsettled, may_roll: false };
-    state.may_roll = memory.readable.all(plan, set, &being_left(&state, &pods, revisions));
+    let mut state = State {
+        set,
+        sites,
+        latest,
+        unsettled: *unsettled,
+        may_roll: false,
+    };
+    state.may_roll = memory
+        .readable
+        .all(plan, set, &being_left(&state, &pods, revisions));
 
     plan.while_unchanged(set);
     sites::advance(plan, &state, memory);
@@ -203,18 +259,43 @@ pub fn decide(Snapshot { set, sites, orphans, revisions, unsettled }: &Snapshot,
 }
 
 /// The revisions of the pods that a rolling update is to replace.
-fn being_left<'a>(state: &State<'_>, pods: &[Ref<Pod>], revisions: &'a [Ref<Summary>]) -> Vec<&'a Ref<Summary>> {
+fn being_left<'a>(
+    state: &State<'_>,
+    pods: &[Ref<Pod>],
+    revisions: &'a [Ref<Summary>],
+) -> Vec<&'a Ref<Summary>> {
     let rolls = state.set.spec.strategy.kind == UpdateKind::RollingUpdate;
     let outdated = pods.iter().filter(|pod| rolls && !state.is_updated(pod));
-    let hashes: HashSet<&Str> = outdated.filter_map(|pod| pod.meta.labels().get(REVISION_LABEL)).collect();
-    revisions.iter().filter(|revision| hashes.contains(hash_of(revision))).collect()
+    let hashes: HashSet<&Str> = outdated
+        .filter_map(|pod| pod.meta.labels().get(REVISION_LABEL))
+        .collect();
+    revisions
+        .iter()
+        .filter(|revision| hashes.contains(hash_of(revision)))
+        .collect()
 }
 
 /// Old revisions that pods still have count against the limit, but stay.
-fn truncate_history(plan: &mut Plan, state: &State<'_>, pods: &[Ref<Pod>], revisions: &[Ref<Summary>]) {
-    let hashes: HashSet<&Str> = pods.iter().filter_map(|pod| pod.meta.labels().get(REVISION_LABEL)).collect();
-    let old = revisions.iter().filter(|revision| *revision.meta.name() != state.latest.name);
+fn truncate_history(
+    plan: &mut Plan,
+    state: &State<'_>,
+    pods: &[Ref<Pod>],
+    revisions: &[Ref<Summary>],
+) {
+    let hashes: HashSet<&Str> = pods
+        .iter()
+        .filter_map(|pod| pod.meta.labels().get(REVISION_LABEL))
+        .collect();
+    let old = revisions
+        .iter()
+        .filter(|revision| *revision.meta.name() != state.latest.name);
     let (live, unused): (Vec<_>, Vec<_>) = old.partition(|it| hashes.contains(hash_of(it)));
     let keep = revisions::limit(state.set.spec.history_limit).saturating_sub(live.len());
-    history::truncate(plan, unused.iter().map(|revision| (&revision.meta, revision.number)), keep);
+    history::truncate(
+        plan,
+        unused
+            .iter()
+            .map(|revision| (&revision.meta, revision.number)),
+        keep,
+    );
 }

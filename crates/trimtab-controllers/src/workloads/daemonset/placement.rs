@@ -30,7 +30,8 @@ const TOLERATED: [(&str, &str); 6] = [
     ("node.kubernetes.io/pid-pressure", NO_SCHEDULE),
     ("node.kubernetes.io/unschedulable", NO_SCHEDULE),
 ];
-const TOLERATED_ON_HOST_NETWORK: (&str, &str) = ("node.kubernetes.io/network-unavailable", NO_SCHEDULE);
+const TOLERATED_ON_HOST_NETWORK: (&str, &str) =
+    ("node.kubernetes.io/network-unavailable", NO_SCHEDULE);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
@@ -54,7 +55,9 @@ message! {
 
 impl Wishes {
     fn automatic_tolerations(&self) -> impl Iterator<Item = Toleration> + use<> {
-        let tolerated = TOLERATED.into_iter().chain(self.host_network.then_some(TOLERATED_ON_HOST_NETWORK));
+        let tolerated = TOLERATED
+            .into_iter()
+            .chain(self.host_network.then_some(TOLERATED_ON_HOST_NETWORK));
         tolerated.map(|(key, effect)| Toleration {
             key: key.into(),
             operator: "Exists".into(),
@@ -78,13 +81,22 @@ impl Placement {
     }
 
     pub fn fit(&self, node: &Object<Node>) -> Fit {
-        let Some((wishes, required)) = &self.0 else { return Fit::Stay };
+        let Some((wishes, required)) = &self.0 else {
+            return Fit::Stay;
+        };
         let selected = (wishes.node_name.is_empty() || wishes.node_name == *node.meta.name())
             && node.meta.labels().contains_all(&wishes.node_selector)
-            && required.as_ref().is_none_or(|required| required.matches(&node.meta));
+            && required
+                .as_ref()
+                .is_none_or(|required| required.matches(&node.meta));
         let repelled = |effect: &str| {
             let mut taints = node.taints.iter().filter(|taint| taint.effect == effect);
-            taints.any(|taint| !wishes.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
+            taints.any(|taint| {
+                !wishes
+                    .tolerations
+                    .iter()
+                    .any(|toleration| toleration.tolerates(taint))
+            })
         };
         match (selected && !repelled(NO_EXECUTE), repelled(NO_SCHEDULE)) {
             (false, _) => Fit::Leave,
@@ -103,7 +115,10 @@ pub(super) struct Blueprint<'a> {
 impl<'a> Blueprint<'a> {
     pub fn of(set: &'a Object<DaemonSet>, hash: &Str) -> Self {
         let template = &set.spec.template;
-        let mut meta = template.pod_meta(set.meta.namespace(), Owner::controlling(&DaemonSet::KIND, &set.meta));
+        let mut meta = template.pod_meta(
+            set.meta.namespace(),
+            Owner::controlling(&DaemonSet::KIND, &set.meta),
+        );
         meta.labels = meta.labels.with(REVISION_LABEL, hash);
         if let Some(generation) = set.meta.annotations().get(TEMPLATE_GENERATION) {
             meta.labels = meta.labels.with(GENERATION_LABEL, generation);
@@ -132,13 +147,20 @@ fn pod_fields(spec: &[u8], node: &Str) -> Result<Bytes, DecodeError> {
         let encoded = Blob::new(&automatic.encode());
         let mut replaced = false;
         for (own, place) in wishes.tolerations.iter().zip(&mut tolerations) {
-            if (Toleration { seconds: None, ..own.clone() }) == automatic {
+            if (Toleration {
+                seconds: None,
+                ..own.clone()
+            }) == automatic
+            {
                 (*place, replaced) = (encoded.clone(), true);
             }
         }
         tolerations.extend((!replaced).then_some(encoded));
     }
-    let spec = REQUIRED_NODES.set(&TOLERATIONS.set(spec, &tolerations)?, &Some(NodeSelector::only(node)))?;
+    let spec = REQUIRED_NODES.set(
+        &TOLERATIONS.set(spec, &tolerations)?,
+        &Some(NodeSelector::only(node)),
+    )?;
     let mut fields = Vec::new();
     wire::put_bytes(2, &spec, &mut fields);
     Ok(fields.into())

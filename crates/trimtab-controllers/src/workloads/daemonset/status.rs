@@ -12,12 +12,26 @@ use crate::{
 };
 
 pub(super) fn report(plan: &mut Plan, state: &State<'_>) {
-    let (set, collision_count) = (state.set, state.latest.collision_count.max(state.set.status.collision_count));
-    let mut status = Status { observed_generation: set.meta.generation(), collision_count, ..Status::default() };
+    let (set, collision_count) = (
+        state.set,
+        state
+            .latest
+            .collision_count
+            .max(state.set.status.collision_count),
+    );
+    let mut status = Status {
+        observed_generation: set.meta.generation(),
+        collision_count,
+        ..Status::default()
+    };
     let mut lacking = Vec::new();
     for site in state.sites.iter().filter(|site| site.fit != Fit::NoNode) {
-        let present = site.pods.iter().filter(|pod| !(pod.has_ended() && pod.meta.is_deleting()));
-        let oldest = present.min_by_key(|pod| (pod.node.is_empty(), pod.meta.created(), pod.meta.name()));
+        let present = site
+            .pods
+            .iter()
+            .filter(|pod| !(pod.has_ended() && pod.meta.is_deleting()));
+        let oldest =
+            present.min_by_key(|pod| (pod.node.is_empty(), pod.meta.created(), pod.meta.name()));
         let nodes_if = |holds: bool| if holds { site.weight } else { 0 };
         if site.fit != Fit::Run {
             status.misscheduled += nodes_if(oldest.is_some());
@@ -30,12 +44,23 @@ pub(super) fn report(plan: &mut Plan, state: &State<'_>) {
         status.updated += nodes_if(oldest.is_some_and(|pod| state.is_updated(pod)));
         status.available += nodes_if(available);
         if !available {
-            lacking.push(oldest.map_or((Node::KIND, Key::cluster(&site.node)), |pod| (Pod::KIND, pod.meta.key())));
+            lacking.push(
+                oldest.map_or((Node::KIND, Key::cluster(&site.node)), |pod| {
+                    (Pod::KIND, pod.meta.key())
+                }),
+            );
         }
     }
     status.unavailable = status.desired - status.available;
     if !lacking.is_empty() {
-        plan.wait(format!("an available pod on {} of its {} nodes", lacking.len(), status.desired), lacking);
+        plan.wait(
+            format!(
+                "an available pod on {} of its {} nodes",
+                lacking.len(),
+                status.desired
+            ),
+            lacking,
+        );
     }
     if status != set.status {
         let settled = status.unavailable == 0 && status.updated == status.desired;

@@ -18,9 +18,20 @@ use crate::{
 };
 
 fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> Draft {
-    let rolling = Rolling { max_surge: surge.into(), max_unavailable: unavailable.into() };
-    let strategy = Strategy { kind: UpdateKind::RollingUpdate, rolling };
-    let spec = Spec { selector: labels().into(), template: template("v2"), strategy, ..Spec::default() };
+    let rolling = Rolling {
+        max_surge: surge.into(),
+        max_unavailable: unavailable.into(),
+    };
+    let strategy = Strategy {
+        kind: UpdateKind::RollingUpdate,
+        rolling,
+    };
+    let spec = Spec {
+        selector: labels().into(),
+        template: template("v2"),
+        strategy,
+        ..Spec::default()
+    };
     Draft::new("agent").with(SPEC, spec)
 }
 
@@ -31,27 +42,80 @@ fn planned(set: &Draft, nodes: &str) -> Plan {
     planned_with(set, nodes, Plan::at(NOW), |_| {})
 }
 
-fn planned_with(set: &Draft, nodes: &str, mut plan: Plan, change: impl FnOnce(&mut Snapshot)) -> Plan {
+fn planned_with(
+    set: &Draft,
+    nodes: &str,
+    mut plan: Plan,
+    change: impl FnOnce(&mut Snapshot),
+) -> Plan {
     let child = |name: &str| Draft::new(name).owned_by(&DaemonSet::KIND, &set.meta());
     let site = |(node, word): (char, &str)| {
         let pod = |(at, word): (usize, &str)| {
-            let draft = child(&format!("{node}{at}")).with(LABELS, labels().with(REVISION_LABEL, &word[..3]));
-            draft.with(DELETED, word.ends_with('-').then_some(NOW)).pod(|pod| {
-                pod.ready = if word.ends_with(['?', '!']) { Truth::False } else { Truth::True };
-                pod.phase = if word.ends_with('!') { Phase::Failed } else { Phase::Running };
-            })
+            let draft = child(&format!("{node}{at}"))
+                .with(LABELS, labels().with(REVISION_LABEL, &word[..3]));
+            draft
+                .with(DELETED, word.ends_with('-').then_some(NOW))
+                .pod(|pod| {
+                    pod.ready = if word.ends_with(['?', '!']) {
+                        Truth::False
+                    } else {
+                        Truth::True
+                    };
+                    pod.phase = if word.ends_with('!') {
+                        Phase::Failed
+                    } else {
+                        Phase::Running
+                    };
+                })
         };
-        let fit = [('~', Fit::Stay), ('x', Fit::Leave)].into_iter().find(|(mark, _)| word.starts_with(*mark));
-        let pods = word.trim_start_matches(['~', 'x']).split_terminator(['+', '_']).filter(|pod| !pod.is_empty());
-        let (fit, pods) = (fit.map_or(Fit::Run, |(_, fit)| fit), pods.enumerate().map(pod).collect());
-        Site { node: node.to_string().into(), fit, pods, weight: 1 }
+        let fit = [('~', Fit::Stay), ('x', Fit::Leave)]
+            .into_iter()
+            .find(|(mark, _)| word.starts_with(*mark));
+        let pods = word
+            .trim_start_matches(['~', 'x'])
+            .split_terminator(['+', '_'])
+            .filter(|pod| !pod.is_empty());
+        let (fit, pods) = (
+            fit.map_or(Fit::Run, |(_, fit)| fit),
+            pods.enumerate().map(pod).collect(),
+        );
+        Site {
+            node: node.to_string().into(),
+            fit,
+            pods,
+            weight: 1,
+        }
     };
     let sites = ('a'..).zip(nodes.split(' ')).map(site).collect();
     let (object, revisions) = (set.view::<DaemonSet>(), vec![child("agent-new").view()]);
-    let (mut memory, Spec { selector, template, .. }) = (Memory::default(), &object.spec);
-    let parent = Parent { object: &object, selector, template, collision_count: None, revisions: &revisions };
-    memory.known.remember(&parent, Latest { name: "agent-new".into(), hash: "new".into(), ..Latest::default() });
-    let mut snapshot = Snapshot { set: object.clone(), sites, orphans: Vec::new(), revisions, unsettled: 0 };
+    let (
+        mut memory,
+        Spec {
+            selector, template, ..
+        },
+    ) = (Memory::default(), &object.spec);
+    let parent = Parent {
+        object: &object,
+        selector,
+        template,
+        collision_count: None,
+        revisions: &revisions,
+    };
+    memory.known.remember(
+        &parent,
+        Latest {
+            name: "agent-new".into(),
+            hash: "new".into(),
+            ..Latest::default()
+        },
+    );
+    let mut snapshot = Snapshot {
+        set: object.clone(),
+        sites,
+        orphans: Vec::new(),
+        revisions,
+        unsettled: 0,
+    };
     change(&mut snapshot);
     decide(&snapshot, &mut memory, &mut plan);
     plan
@@ -77,9 +141,16 @@ fn without_a_surge_a_node_has_one_pod_and_the_floor_holds() {
         ("~old old old", "delete b0"),
         ("~old new new", "delete a0"),
     ] {
-        assert_eq!(moves(&planned(&set(0, 1), nodes)).join(", "), expected, "{nodes}");
+        assert_eq!(
+            moves(&planned(&set(0, 1), nodes)).join(", "),
+            expected,
+            "{nodes}"
+        );
     }
-    assert_eq!(moves(&planned(&set(0, "34%"), "old old old")), ["delete a0", "delete b0"]);
+    assert_eq!(
+        moves(&planned(&set(0, "34%"), "old old old")),
+        ["delete a0", "delete b0"]
+    );
 }
 
 #[test]
@@ -94,8 +165,10 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
         ("old?+new? new new", "delete a0"),
         ("old+bad? old old", "delete a1"),
     ] {
-        let (mut seen, mut expected) =
-            (moves(&planned(&set("1%", 0), nodes)), Vec::from_iter(expected.split_terminator(", ")));
+        let (mut seen, mut expected) = (
+            moves(&planned(&set("1%", 0), nodes)),
+            Vec::from_iter(expected.split_terminator(", ")),
+        );
         seen.sort();
         expected.sort_unstable();
         assert_eq!(seen, expected, "{nodes}");
@@ -104,27 +177,61 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
 
 #[test]
 fn a_create_of_unknown_outcome_counts_against_the_surge() {
-    let plan = planned_with(&set(2, 0), "old old old", Plan::at(NOW), |snapshot| snapshot.unsettled = 1);
-    assert_eq!((moves(&plan), plan.wake()), (vec!["create a".into()], Some(NOW.plus_seconds(1))));
+    let plan = planned_with(&set(2, 0), "old old old", Plan::at(NOW), |snapshot| {
+        snapshot.unsettled = 1
+    });
+    assert_eq!(
+        (moves(&plan), plan.wake()),
+        (vec!["create a".into()], Some(NOW.plus_seconds(1)))
+    );
 }
 
 #[test]
 fn the_status_counts_each_node_once() {
-    let status = planned(&set(0, 1), "new old? _ ~new new+new").statuses()[0].field(STATUS).unwrap();
-    assert_eq!([status.desired, status.scheduled, status.misscheduled, status.updated], [4, 3, 1, 2]);
-    assert_eq!([status.ready, status.available, status.unavailable], [2, 2, 2]);
+    let status = planned(&set(0, 1), "new old? _ ~new new+new").statuses()[0]
+        .field(STATUS)
+        .unwrap();
+    assert_eq!(
+        [
+            status.desired,
+            status.scheduled,
+            status.misscheduled,
+            status.updated
+        ],
+        [4, 3, 1, 2]
+    );
+    assert_eq!(
+        [status.ready, status.available, status.unavailable],
+        [2, 2, 2]
+    );
 }
 
 #[test]
 fn labels_affinity_and_taints_decide_where_a_pod_fits() {
-    let selecting = |pool: &str| Draft(Vec::new()).with(Path::new("", &[7]), Map::from_iter([("app", pool)])).0;
-    let pinned = |node: &str| REQUIRED_NODES.set(&[], &Some(NodeSelector::only(&node.into()))).unwrap();
+    let selecting = |pool: &str| {
+        Draft(Vec::new())
+            .with(Path::new("", &[7]), Map::from_iter([("app", pool)]))
+            .0
+    };
+    let pinned = |node: &str| {
+        REQUIRED_NODES
+            .set(&[], &Some(NodeSelector::only(&node.into())))
+            .unwrap()
+    };
     for (spec, taint, expected) in [
         (vec![], ("other", "PreferNoSchedule"), Fit::Run),
         (vec![], ("other", "NoSchedule"), Fit::Stay),
         (vec![], ("other", "NoExecute"), Fit::Leave),
-        (vec![], ("node.kubernetes.io/unreachable", "NoExecute"), Fit::Run),
-        (vec![], ("node.kubernetes.io/network-unavailable", "NoSchedule"), Fit::Stay),
+        (
+            vec![],
+            ("node.kubernetes.io/unreachable", "NoExecute"),
+            Fit::Run,
+        ),
+        (
+            vec![],
+            ("node.kubernetes.io/network-unavailable", "NoSchedule"),
+            Fit::Stay,
+        ),
         (selecting("web"), ("", ""), Fit::Run),
         (selecting("db"), ("", ""), Fit::Leave),
         (pinned("a"), ("", ""), Fit::Run),
@@ -133,15 +240,28 @@ fn labels_affinity_and_taints_decide_where_a_pod_fits() {
     ] {
         let mut set = DaemonSet::default();
         set.spec.template.spec = Blob::new(&spec);
-        let taint = Taint { key: taint.0.into(), effect: taint.1.into(), ..Taint::default() };
-        let node = Draft::new("a").with(Path::new("", &[2, 5]), Blob::new(&taint.encode())).view();
-        assert_eq!(Placement::of(&set).fit(&node), expected, "{spec:?} {taint:?}");
+        let taint = Taint {
+            key: taint.0.into(),
+            effect: taint.1.into(),
+            ..Taint::default()
+        };
+        let node = Draft::new("a")
+            .with(Path::new("", &[2, 5]), Blob::new(&taint.encode()))
+            .view();
+        assert_eq!(
+            Placement::of(&set).fit(&node),
+            expected,
+            "{spec:?} {taint:?}"
+        );
     }
 }
 
 #[test]
 fn an_unknown_field_gets_a_warning() {
-    assert_eq!(warnings(&planned(&set(0, 1).with(NOVELTY, 1), "new")), ["UnknownField"]);
+    assert_eq!(
+        warnings(&planned(&set(0, 1).with(NOVELTY, 1), "new")),
+        ["UnknownField"]
+    );
 }
 
 #[test]
@@ -155,7 +275,10 @@ fn a_rollout_deletes_only_after_the_missing_pods_are_made_but_a_surplus_does_not
 fn beyond_the_surge_an_unready_pod_goes_only_after_a_dry_run_of_its_replacement() {
     let plan = planned(&set(1, 0), "old+new? old? old");
     assert_eq!(moves(&plan), ["create b", "delete b0", "create b"]);
-    assert_eq!(Vec::from_iter(plan.writes().iter().map(|write| write.is_dry_run())), [true, false, false]);
+    assert_eq!(
+        Vec::from_iter(plan.writes().iter().map(|write| write.is_dry_run())),
+        [true, false, false]
+    );
     assert!(matches!(plan.steps(), [Step::Sequence(_)]));
 }
 
@@ -163,20 +286,33 @@ fn beyond_the_surge_an_unready_pod_goes_only_after_a_dry_run_of_its_replacement(
 fn a_node_whose_pod_is_refused_makes_way_for_the_others() {
     for (nodes, expected) in [("_ _", "create b, create a"), ("old old", "create b")] {
         let follow_up = after_refusal(&planned(&set(1, 0), nodes), "denied");
-        assert_eq!(moves(&planned_with(&set(1, 0), nodes, follow_up, |_| {})).join(", "), expected);
+        assert_eq!(
+            moves(&planned_with(&set(1, 0), nodes, follow_up, |_| {})).join(", "),
+            expected
+        );
     }
 }
 
 #[test]
 fn an_orphan_loses_a_template_generation_that_would_mislead() {
     let set = set(0, 1).with(ANNOTATIONS, Map::from_iter([(TEMPLATE_GENERATION, "2")]));
-    for (hash, generation, expected) in
-        [("old", "2", "patch left"), ("new", "3", "patch left"), ("new", "2", ""), ("old", "1", "")]
-    {
-        let labels = labels().with(REVISION_LABEL, hash).with(GENERATION_LABEL, generation);
+    for (hash, generation, expected) in [
+        ("old", "2", "patch left"),
+        ("new", "3", "patch left"),
+        ("new", "2", ""),
+        ("old", "1", ""),
+    ] {
+        let labels = labels()
+            .with(REVISION_LABEL, hash)
+            .with(GENERATION_LABEL, generation);
         let orphan = Draft::new("left").with(LABELS, labels).pod(|_| {});
-        let plan = planned_with(&set, "_", Plan::at(NOW), |snapshot| snapshot.orphans.push(orphan));
+        let plan = planned_with(&set, "_", Plan::at(NOW), |snapshot| {
+            snapshot.orphans.push(orphan)
+        });
         // An adoption begins with a read of the set.
-        assert_eq!((&*moves(&plan).concat(), plan.pending_reads().len()), (expected, expected.is_empty().into()));
+        assert_eq!(
+            (&*moves(&plan).concat(), plan.pending_reads().len()),
+            (expected, expected.is_empty().into())
+        );
     }
 }

@@ -41,12 +41,18 @@ use crate::{
     },
 };
 
-const NAMES: Names =
-    Names { queue: "deployment", account: "deployment-controller", component: "deployment-controller" };
+const NAMES: Names = Names {
+    queue: "deployment",
+    account: "deployment-controller",
+    component: "deployment-controller",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (deployments, sets, pods) =
-        (setup.informer::<Deployment>(), setup.informer::<ReplicaSet>(), setup.informer::<Pod>());
+    let (deployments, sets, pods) = (
+        setup.informer::<Deployment>(),
+        setup.informer::<ReplicaSet>(),
+        setup.informer::<Pod>(),
+    );
     let (workers, owners) = (setup.options.deployment.workers, sets.clone());
     let its_deployment = move |pod: &Object<Pod>| {
         let set = owners.meta(&pod.meta.controller()?.key(&ReplicaSet::KIND, &pod.meta)?)?;
@@ -58,9 +64,19 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .rate_limiter(retries::backoff())
         .for_(&deployments)
         .owns(&sets)
-        .watches(&sets, children::adopters(&deployments, |deployment| Some(&deployment.spec.selector)))
-        .watches(pods.when(pods::standing_changed()), handler::map(its_deployment))
-        .plan(Deployments { deployments, sets: Children::new(&sets), pods: Children::new(&pods) });
+        .watches(
+            &sets,
+            children::adopters(&deployments, |deployment| Some(&deployment.spec.selector)),
+        )
+        .watches(
+            pods.when(pods::standing_changed()),
+            handler::map(its_deployment),
+        )
+        .plan(Deployments {
+            deployments,
+            sets: Children::new(&sets),
+            pods: Children::new(&pods),
+        });
     Ok(())
 }
 
@@ -94,8 +110,15 @@ impl Planner for Deployments {
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let deployment = self.deployments.get(key)?;
         let may_have_more = self.sets.unsettled(deployment.meta.uid()) > 0;
-        let sets = self.sets.candidates(&deployment.meta, &deployment.spec.selector);
-        let pods_of = |uid: &Uid| (uid.clone(), (self.pods.unsettled(uid), self.pods.controlled_by(uid)));
+        let sets = self
+            .sets
+            .candidates(&deployment.meta, &deployment.spec.selector);
+        let pods_of = |uid: &Uid| {
+            (
+                uid.clone(),
+                (self.pods.unsettled(uid), self.pods.controlled_by(uid)),
+            )
+        };
         Some(Snapshot {
             pods: sets.iter().map(|set| pods_of(set.meta.uid())).collect(),
             deployment,
@@ -111,15 +134,23 @@ impl Planner for Deployments {
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let deployment = &snapshot.deployment;
-    super::warn_of_unknown_field(plan, deployment, deployment.unknown_field, deployment.status.observed_generation);
+    super::warn_of_unknown_field(
+        plan,
+        deployment,
+        deployment.unknown_field,
+        deployment.status.observed_generation,
+    );
     if deployment.spec.selector.is_empty() {
         let message = "This deployment is selecting all pods. A non-empty selector is required.";
         plan.notice(Notice::warning(deployment, "SelectingAll", message));
         return status::acknowledge(plan, deployment);
     }
-    let claimed =
-        plan::claim(plan, deployment, &snapshot.sets, |set| deployment.spec.selector.matches(set.meta.labels()));
-    let Some(rollout) = Rollout::new(plan, snapshot, claimed.owned, memory) else { return };
+    let claimed = plan::claim(plan, deployment, &snapshot.sets, |set| {
+        deployment.spec.selector.matches(set.meta.labels())
+    });
+    let Some(rollout) = Rollout::new(plan, snapshot, claimed.owned, memory) else {
+        return;
+    };
     if deployment.meta.is_deleting() || !claimed.settled {
         return status::counts_only(plan, &rollout);
     }
@@ -137,7 +168,11 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
             StrategyKind::Recreate => recreate::step(plan, &rollout),
             StrategyKind::RollingUpdate => rolling::step(plan, &rollout),
             StrategyKind::Unset | StrategyKind::Other => {
-                plan.notice(Notice::warning(deployment, "UnknownField", "The strategy is not one of Kubernetes 1.34"));
+                plan.notice(Notice::warning(
+                    deployment,
+                    "UnknownField",
+                    "The strategy is not one of Kubernetes 1.34",
+                ));
             }
         }
     }

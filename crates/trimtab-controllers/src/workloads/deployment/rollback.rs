@@ -25,22 +25,42 @@ pub(super) fn roll_back(plan: &mut Plan, rollout: &Rollout<'_>, requested: i64) 
     let deployment = rollout.deployment;
     let mut revisions: Vec<i64> = rollout.all().map(revision_of).collect();
     revisions.sort_unstable();
-    let revision = if requested == 0 { revisions.iter().rev().nth(1).copied().unwrap_or(0) } else { requested };
+    let revision = if requested == 0 {
+        revisions.iter().rev().nth(1).copied().unwrap_or(0)
+    } else {
+        requested
+    };
     let is_it = |set: &&Set<'_>| revision_of(set) == revision;
 
     let annotations = deployment.meta.annotations().without(ROLLBACK_TO);
     let forget_request = Update::of(deployment).set(ANNOTATIONS, annotations.clone());
-    let not_found = |message| Notice::warning(deployment, "DeploymentRollbackRevisionNotFound", message);
+    let not_found =
+        |message| Notice::warning(deployment, "DeploymentRollbackRevisionNotFound", message);
     let name = deployment.meta.name();
     let (update, notice) = if revision == 0 {
         (forget_request, not_found("Unable to find last revision."))
     } else if rollout.new.iter().any(|new| is_it(&new)) {
-        let message = format!("The rollback revision contains the same template as current deployment {name:?}");
-        (forget_request, Notice::warning(deployment, "DeploymentRollbackTemplateUnchanged", message))
+        let message = format!(
+            "The rollback revision contains the same template as current deployment {name:?}"
+        );
+        (
+            forget_request,
+            Notice::warning(deployment, "DeploymentRollbackTemplateUnchanged", message),
+        )
     } else if let Some(target) = rollout.old.iter().find(is_it) {
-        let (own, theirs) = (annotations.filter(is_private), target.meta.annotations().filter(|key| !is_private(key)));
+        let (own, theirs) = (
+            annotations.filter(is_private),
+            target.meta.annotations().filter(|key| !is_private(key)),
+        );
         let update = Update::of(deployment)
-            .set(ANNOTATIONS, own.entries().iter().chain(theirs.entries()).cloned().collect())
+            .set(
+                ANNOTATIONS,
+                own.entries()
+                    .iter()
+                    .chain(theirs.entries())
+                    .cloned()
+                    .collect(),
+            )
             .set(TEMPLATE, without_hash(&target.spec.template));
         (
             update,
@@ -51,7 +71,14 @@ pub(super) fn roll_back(plan: &mut Plan, rollout: &Rollout<'_>, requested: i64) 
             ),
         )
     } else {
-        (forget_request, not_found("Unable to find the revision to rollback to."))
+        (
+            forget_request,
+            not_found("Unable to find the revision to rollback to."),
+        )
     };
-    plan.write(update.because(format!("{ROLLBACK_TO} asks for revision {requested}")).on_success(notice));
+    plan.write(
+        update
+            .because(format!("{ROLLBACK_TO} asks for revision {requested}"))
+            .on_success(notice),
+    );
 }

@@ -43,7 +43,9 @@ impl Deref for Set<'_> {
 impl Set<'_> {
     /// The most pods that it has or will have without a further write of ours.
     pub fn footprint(&self) -> i64 {
-        self.replicas().max(self.active.saturating_add(self.unsettled)).into()
+        self.replicas()
+            .max(self.active.saturating_add(self.unsettled))
+            .into()
     }
 
     /// The available pods that are sure to remain at this size. Unready pods go first, and then any ready one.
@@ -53,13 +55,21 @@ impl Set<'_> {
 
     /// The size down to which it can shrink without losing an available pod.
     pub fn smallest_harmless_size(&self) -> i32 {
-        if self.available_at(self.replicas()) == 0 { 0 } else { self.ready }
+        if self.available_at(self.replicas()) == 0 {
+            0
+        } else {
+            self.ready
+        }
     }
 
     /// Whether its status shows its pods as they are.
     pub fn has_reported(&self) -> bool {
         let status = &self.status;
-        [status.replicas, status.ready_replicas, status.available_replicas] == [self.active, self.ready, self.available]
+        [
+            status.replicas,
+            status.ready_replicas,
+            status.available_replicas,
+        ] == [self.active, self.ready, self.available]
     }
 
     pub fn annotation<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
@@ -98,10 +108,15 @@ impl<'a> Rollout<'a> {
         mut owned: Vec<Ref<ReplicaSet>>,
         memory: &mut Memory,
     ) -> Option<Self> {
-        owned.sort_by(|a, b| (a.meta.created(), a.meta.name()).cmp(&(b.meta.created(), b.meta.name())));
+        owned.sort_by(|a, b| {
+            (a.meta.created(), a.meta.name()).cmp(&(b.meta.created(), b.meta.name()))
+        });
         let new = matching::find_new(plan, &snapshot.deployment, &owned, &mut memory.verdicts)?;
         let mut count = |object: Ref<ReplicaSet>| {
-            let (unsettled, pods) = snapshot.pods.get(object.meta.uid()).map_or((0, &[][..]), |(n, pods)| (*n, pods));
+            let (unsettled, pods) = snapshot
+                .pods
+                .get(object.meta.uid())
+                .map_or((0, &[][..]), |(n, pods)| (*n, pods));
             if unsettled > 0 {
                 // A create that fails brings no event.
                 plan.wake_in(Duration::from_secs(1));
@@ -110,20 +125,34 @@ impl<'a> Rollout<'a> {
             Set {
                 active: pods::count(pods, is_active),
                 ready: pods::count(pods, |pod| is_active(pod) && pod.is_ready()),
-                available: pods::count(pods, |pod| is_active(pod) && pods::is_available(plan, pod, min_ready)),
+                available: pods::count(pods, |pod| {
+                    is_active(pod) && pods::is_available(plan, pod, min_ready)
+                }),
                 unsettled: unsettled.try_into().unwrap_or(i32::MAX),
                 object,
                 pods,
             }
         };
         let mut old: Vec<_> = owned.into_iter().map(&mut count).collect();
-        let Snapshot { deployment, may_have_more, .. } = snapshot;
+        let Snapshot {
+            deployment,
+            may_have_more,
+            ..
+        } = snapshot;
         if *may_have_more {
-            plan.wait("the outcome of a ReplicaSet's create, which may bring pods of its own", []);
+            plan.wait(
+                "the outcome of a ReplicaSet's create, which may bring pods of its own",
+                [],
+            );
             plan.wake_in(Duration::from_secs(1));
         }
         let reserved = memory.unsettled.reserved(snapshot);
-        Some(Self { deployment, new: new.map(|position| old.remove(position)), old, reserved })
+        Some(Self {
+            deployment,
+            new: new.map(|position| old.remove(position)),
+            old,
+            reserved,
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Set<'a>> + Clone {
@@ -136,15 +165,23 @@ impl<'a> Rollout<'a> {
 
     /// How large `set`, or a ReplicaSet yet to be made, may grow without breaking the ceiling.
     pub fn room_for(&self, set: Option<&Set<'_>>) -> i32 {
-        let others = self.all().filter(|other| set.is_none_or(|set| set.meta.uid() != other.meta.uid()));
-        let room = i64::from(self.deployment.ceiling()) - self.reserved - others.map(Set::footprint).sum::<i64>();
-        i32::try_from(room).unwrap_or(0).max(set.map_or(0, |set| set.replicas()))
+        let others = self
+            .all()
+            .filter(|other| set.is_none_or(|set| set.meta.uid() != other.meta.uid()));
+        let room = i64::from(self.deployment.ceiling())
+            - self.reserved
+            - others.map(Set::footprint).sum::<i64>();
+        i32::try_from(room)
+            .unwrap_or(0)
+            .max(set.map_or(0, |set| set.replicas()))
     }
 
     /// `annotations` with the Deployment's size on record, by which a later change of it is noticed.
     pub fn with_size(&self, annotations: &Map) -> Map {
         let (desired, most) = (self.deployment.replicas(), self.deployment.ceiling());
-        annotations.with(DESIRED_REPLICAS, desired.to_string()).with(MAX_REPLICAS, most.to_string())
+        annotations
+            .with(DESIRED_REPLICAS, desired.to_string())
+            .with(MAX_REPLICAS, most.to_string())
     }
 
     pub fn scaled(&self, name: &str, from: i32, to: i32) -> Notice {
@@ -160,9 +197,23 @@ impl<'a> Rollout<'a> {
         self.resize_with(set, to, self.with_size(set.meta.annotations()), reason)
     }
 
-    pub fn resize_with(&self, set: &Set<'_>, to: i32, annotations: Map, reason: impl Into<String>) -> Write {
-        let write = set.update().set(REPLICAS, Some(to)).set(ANNOTATIONS, annotations).because(reason);
+    pub fn resize_with(
+        &self,
+        set: &Set<'_>,
+        to: i32,
+        annotations: Map,
+        reason: impl Into<String>,
+    ) -> Write {
+        let write = set
+            .update()
+            .set(REPLICAS, Some(to))
+            .set(ANNOTATIONS, annotations)
+            .because(reason);
         let write = write.destructive_if(to < set.replicas());
-        if to == set.replicas() { write } else { write.on_success(self.scaled(set.meta.name(), set.replicas(), to)) }
+        if to == set.replicas() {
+            write
+        } else {
+            write.on_success(self.scaled(set.meta.name(), set.replicas(), to))
+        }
     }
 }

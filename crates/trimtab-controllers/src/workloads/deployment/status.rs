@@ -30,8 +30,16 @@ const PAUSED: &str = "DeploymentPaused";
 
 /// Says only that the spec has been seen.
 pub(super) fn acknowledge(plan: &mut Plan, deployment: &Ref<Deployment>) {
-    let status = Status { observed_generation: deployment.meta.generation(), ..deployment.status.clone() };
-    plan.status(Update::of(deployment).subresource("status").merge(STATUS, status).because("its spec has been seen"));
+    let status = Status {
+        observed_generation: deployment.meta.generation(),
+        ..deployment.status.clone()
+    };
+    plan.status(
+        Update::of(deployment)
+            .subresource("status")
+            .merge(STATUS, status)
+            .because("its spec has been seen"),
+    );
 }
 
 pub(super) fn counts_only(plan: &mut Plan, rollout: &Rollout<'_>) {
@@ -65,7 +73,8 @@ struct Draft<'a> {
 impl<'a> Draft<'a> {
     fn new(rollout: &'a Rollout<'a>, now: Time) -> Self {
         let deployment = rollout.deployment;
-        let total = |count: fn(&Set<'_>) -> i32| i32::try_from(rollout.total(count)).unwrap_or(i32::MAX);
+        let total =
+            |count: fn(&Set<'_>) -> i32| i32::try_from(rollout.total(count)).unwrap_or(i32::MAX);
         let available = total(|set| set.available);
         // Counted in pods: the ReplicaSets' statuses are of different moments, and their sum of none.
         let status = Status {
@@ -77,42 +86,80 @@ impl<'a> Draft<'a> {
             unavailable_replicas: (total(|set| set.replicas()) - available).max(0),
             ..deployment.status.clone()
         };
-        let mut draft = Self { rollout, status, now };
+        let mut draft = Self {
+            rollout,
+            status,
+            now,
+        };
         // Whoever has waited for the end of a rollout finds it in the ReplicaSets too.
         if draft.is_complete() && !rollout.all().all(Set::has_reported) {
-            draft.status = Status { observed_generation: deployment.meta.generation(), ..deployment.status.clone() };
+            draft.status = Status {
+                observed_generation: deployment.meta.generation(),
+                ..deployment.status.clone()
+            };
         }
         if available >= deployment.floor() {
-            draft.set(AVAILABLE, TRUE, "MinimumReplicasAvailable", "Deployment has minimum availability.");
+            draft.set(
+                AVAILABLE,
+                TRUE,
+                "MinimumReplicasAvailable",
+                "Deployment has minimum availability.",
+            );
         } else {
-            draft.set(AVAILABLE, FALSE, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.");
+            draft.set(
+                AVAILABLE,
+                FALSE,
+                "MinimumReplicasUnavailable",
+                "Deployment does not have minimum availability.",
+            );
         }
         draft
     }
 
     fn is_complete(&self) -> bool {
-        let Status { replicas, updated_replicas, available_replicas, .. } = self.status;
+        let Status {
+            replicas,
+            updated_replicas,
+            available_replicas,
+            ..
+        } = self.status;
         [replicas, updated_replicas, available_replicas] == [self.rollout.deployment.replicas(); 3]
     }
 
     fn deadline_seconds(&self) -> Option<i32> {
-        self.rollout.deployment.spec.progress_deadline_seconds.filter(|seconds| *seconds != i32::MAX)
+        self.rollout
+            .deployment
+            .spec
+            .progress_deadline_seconds
+            .filter(|seconds| *seconds != i32::MAX)
     }
 
     fn progress_reason(&self) -> Option<&str> {
-        self.status.conditions.find(PROGRESSING).map(|condition| condition.reason.as_str())
+        self.status
+            .conditions
+            .find(PROGRESSING)
+            .map(|condition| condition.reason.as_str())
     }
 
     /// Sets a condition, unless it has this status and reason already.
     fn set(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
-        if !self.status.conditions.find(kind).is_some_and(|known| known.status == status && known.reason == reason) {
+        if !self
+            .status
+            .conditions
+            .find(kind)
+            .is_some_and(|known| known.status == status && known.reason == reason)
+        {
             self.renew(kind, status, reason, message);
         }
     }
 
     fn renew(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
         let now = Some(self.now.truncated());
-        let known = self.status.conditions.unset(kind).filter(|known| known.status == status);
+        let known = self
+            .status
+            .conditions
+            .unset(kind)
+            .filter(|known| known.status == status);
         self.status.conditions.push(Condition {
             kind: kind.into(),
             status: status.into(),
@@ -129,32 +176,55 @@ impl<'a> Draft<'a> {
             (_, Some(TIMED_OUT)) => {}
             _ if self.deadline_seconds().is_none() => {}
             (true, _) => self.set(PROGRESSING, UNKNOWN, PAUSED, "Deployment is paused"),
-            (false, Some(PAUSED)) => self.set(PROGRESSING, UNKNOWN, "DeploymentResumed", "Deployment is resumed"),
+            (false, Some(PAUSED)) => self.set(
+                PROGRESSING,
+                UNKNOWN,
+                "DeploymentResumed",
+                "Deployment is resumed",
+            ),
             (false, _) => {}
         }
     }
 
     fn note_new_set(&mut self, plan: &Plan) {
-        let created = plan.outcomes().iter().find(|outcome| outcome.verb == Verb::Create);
+        let created = plan
+            .outcomes()
+            .iter()
+            .find(|outcome| outcome.verb == Verb::Create);
         let refusal = created.and_then(|outcome| outcome.result.as_ref().err());
-        if self.rollout.new.is_none() && refusal.is_some_and(trimtab_runtime::Error::is_already_exists) {
+        if self.rollout.new.is_none()
+            && refusal.is_some_and(trimtab_runtime::Error::is_already_exists)
+        {
             // The cache now shows the holder of the name, and it does not have our template.
-            self.status.collision_count = Some(self.status.collision_count.unwrap_or(0).saturating_add(1));
+            self.status.collision_count =
+                Some(self.status.collision_count.unwrap_or(0).saturating_add(1));
         }
         if self.deadline_seconds().is_none() || self.rollout.deployment.spec.paused {
             return;
         }
         let Some(new) = &self.rollout.new else {
-            if let Some((name, error)) = created.and_then(|outcome| Some((&outcome.key.name, outcome.failure()?))) {
+            if let Some((name, error)) =
+                created.and_then(|outcome| Some((&outcome.key.name, outcome.failure()?)))
+            {
                 let message = format!("Failed to create new replica set {name:?}: {error}");
                 self.set(PROGRESSING, FALSE, "ReplicaSetCreateError", &message);
             }
             return;
         };
         if created.is_some() || self.has_missed(new) {
-            self.renew(PROGRESSING, TRUE, CREATED, &format!("Created new replica set {:?}", new.meta.name()));
+            self.renew(
+                PROGRESSING,
+                TRUE,
+                CREATED,
+                &format!("Created new replica set {:?}", new.meta.name()),
+            );
         } else if self.progress_reason().is_none() {
-            self.set(PROGRESSING, TRUE, "FoundNewReplicaSet", &format!("Found new replica set {:?}", new.meta.name()));
+            self.set(
+                PROGRESSING,
+                TRUE,
+                "FoundNewReplicaSet",
+                &format!("Found new replica set {:?}", new.meta.name()),
+            );
         }
     }
 
@@ -163,9 +233,12 @@ impl<'a> Draft<'a> {
     /// The Deployment's revision is then behind. But that is also the user's to overwrite, as `kubectl replace` does, so
     /// the condition must be from before the ReplicaSet too.
     fn has_missed(&self, new: &Set<'_>) -> bool {
-        let Some(progress) = self.status.conditions.find(PROGRESSING) else { return false };
+        let Some(progress) = self.status.conditions.find(PROGRESSING) else {
+            return false;
+        };
         let annotations = new.meta.annotations();
-        let is_named = progress.status == TRUE && progress.message.contains(&format!("{:?}", new.meta.name()));
+        let is_named =
+            progress.status == TRUE && progress.message.contains(&format!("{:?}", new.meta.name()));
         self.rollout.deployment.meta.annotations().get(REVISION) != annotations.get(REVISION)
             && annotations.get(REVISION_HISTORY).is_none()
             && progress.last_update <= Some(new.meta.created())
@@ -191,18 +264,38 @@ impl<'a> Draft<'a> {
             None => format!("Deployment {:?}", self.rollout.deployment.meta.name()),
         };
         if self.is_complete() {
-            return self.set(PROGRESSING, TRUE, COMPLETE, &format!("{subject} has successfully progressed."));
+            return self.set(
+                PROGRESSING,
+                TRUE,
+                COMPLETE,
+                &format!("{subject} has successfully progressed."),
+            );
         }
         if advanced {
-            self.renew(PROGRESSING, TRUE, UPDATED, &format!("{subject} is progressing."));
+            self.renew(
+                PROGRESSING,
+                TRUE,
+                UPDATED,
+                &format!("{subject} is progressing."),
+            );
         }
-        let running =
-            self.status.conditions.find(PROGRESSING).filter(|it| it.reason != COMPLETE && it.reason != TIMED_OUT);
+        let running = self
+            .status
+            .conditions
+            .find(PROGRESSING)
+            .filter(|it| it.reason != COMPLETE && it.reason != TIMED_OUT);
         // The time on record is cut to the second, so the deadline is over only a second later.
-        match running.and_then(|condition| condition.last_update).map(|time| time.plus_seconds(i64::from(seconds) + 1))
+        match running
+            .and_then(|condition| condition.last_update)
+            .map(|time| time.plus_seconds(i64::from(seconds) + 1))
         {
             Some(deadline) if self.now < deadline => plan.wake_at(deadline),
-            Some(_) => self.set(PROGRESSING, FALSE, TIMED_OUT, &format!("{subject} has timed out progressing.")),
+            Some(_) => self.set(
+                PROGRESSING,
+                FALSE,
+                TIMED_OUT,
+                &format!("{subject} has timed out progressing."),
+            ),
             None => {}
         }
     }
@@ -214,17 +307,32 @@ impl<'a> Draft<'a> {
             return;
         };
         let now = std::mem::replace(&mut self.now, failure.last_transition.unwrap_or_default());
-        self.set(REPLICA_FAILURE, &failure.status, &failure.reason, &failure.message);
+        self.set(
+            REPLICA_FAILURE,
+            &failure.status,
+            &failure.reason,
+            &failure.message,
+        );
         self.now = now;
     }
 
     fn send(self, plan: &mut Plan) {
-        let (deployment, known) = (self.rollout.deployment, self.rollout.deployment.meta.annotations());
-        let revision = self.rollout.new.as_ref().and_then(|new| new.meta.annotations().get(REVISION));
-        let annotations = revision.map_or_else(|| known.clone(), |revision| known.with(REVISION, revision));
+        let (deployment, known) = (
+            self.rollout.deployment,
+            self.rollout.deployment.meta.annotations(),
+        );
+        let revision = self
+            .rollout
+            .new
+            .as_ref()
+            .and_then(|new| new.meta.annotations().get(REVISION));
+        let annotations =
+            revision.map_or_else(|| known.clone(), |revision| known.with(REVISION, revision));
         let reasons = |status: &Status| {
             let reasons = status.conditions.iter().map(|it| it.reason.as_str());
-            reasons.map(|it| if it == CREATED { UPDATED } else { it }.to_owned()).collect::<BTreeSet<_>>()
+            reasons
+                .map(|it| if it == CREATED { UPDATED } else { it }.to_owned())
+                .collect::<BTreeSet<_>>()
         };
         if self.status == deployment.status && annotations == *known {
             return;
@@ -235,8 +343,10 @@ impl<'a> Draft<'a> {
             || self.status.observed_generation != deployment.status.observed_generation
             || self.status.collision_count != deployment.status.collision_count;
         // A write to the status takes annotations too, and unlike an update it makes no new generation.
-        let update =
-            Update::of(deployment).subresource("status").set(ANNOTATIONS, annotations).merge(STATUS, self.status);
+        let update = Update::of(deployment)
+            .subresource("status")
+            .set(ANNOTATIONS, annotations)
+            .merge(STATUS, self.status);
         workloads::report_rollout(plan, update.because("its ReplicaSets changed"), urgent);
     }
 }

@@ -18,7 +18,15 @@ pub(super) struct Unsettled {
 
 impl Unsettled {
     /// How much of the ceiling is kept free for them.
-    pub fn reserved(&mut self, Snapshot { deployment, sets, may_have_more, .. }: &Snapshot) -> i64 {
+    pub fn reserved(
+        &mut self,
+        Snapshot {
+            deployment,
+            sets,
+            may_have_more,
+            ..
+        }: &Snapshot,
+    ) -> i64 {
         if !may_have_more {
             *self = Self::default();
             return 0;
@@ -28,16 +36,26 @@ impl Unsettled {
         if self.unseen || deployment.spec.strategy.kind != StrategyKind::RollingUpdate {
             return deployment.ceiling().into();
         }
-        let awaited = self.sizes.iter().filter(|(name, _)| sets.iter().all(|set| set.meta.name() != *name));
+        let awaited = self
+            .sizes
+            .iter()
+            .filter(|(name, _)| sets.iter().all(|set| set.meta.name() != *name));
         awaited.map(|(_, size)| i64::from(*size)).sum()
     }
 
     /// Comes after the plan's writes, any of which may end with no known outcome.
     pub fn note_creates(&mut self, plan: &Plan) {
-        let creates = plan.writes().into_iter().filter(|write| write.verb() == Verb::Create && !write.is_dry_run());
+        let creates = plan
+            .writes()
+            .into_iter()
+            .filter(|write| write.verb() == Verb::Create && !write.is_dry_run());
         for create in creates.filter(|_| !plan.is_follow_up()) {
             let size = self.sizes.entry(create.key().name.clone()).or_default();
-            *size = create.field(REPLICAS).flatten().unwrap_or(i32::MAX).max(*size);
+            *size = create
+                .field(REPLICAS)
+                .flatten()
+                .unwrap_or(i32::MAX)
+                .max(*size);
         }
     }
 }

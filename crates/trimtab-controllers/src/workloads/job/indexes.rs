@@ -17,7 +17,12 @@ impl Indexes {
     }
 
     pub fn with(self, more: impl IntoIterator<Item = i32>) -> Self {
-        Self::merged(self.0.into_iter().chain(more.into_iter().map(|index| index..=index)).collect())
+        Self::merged(
+            self.0
+                .into_iter()
+                .chain(more.into_iter().map(|index| index..=index))
+                .collect(),
+        )
     }
 
     fn merged(mut ranges: Vec<RangeInclusive<i32>>) -> Self {
@@ -34,7 +39,9 @@ impl Indexes {
     }
 
     fn range_of(&self, index: i32) -> Option<&RangeInclusive<i32>> {
-        self.0.get(self.0.partition_point(|range| *range.end() < index)).filter(|range| range.contains(&index))
+        self.0
+            .get(self.0.partition_point(|range| *range.end() < index))
+            .filter(|range| range.contains(&index))
     }
 
     pub fn contains(&self, index: i32) -> bool {
@@ -42,7 +49,10 @@ impl Indexes {
     }
 
     pub fn count(&self) -> i32 {
-        self.0.iter().map(|range| range.end() - range.start() + 1).sum()
+        self.0
+            .iter()
+            .map(|range| range.end() - range.start() + 1)
+            .sum()
     }
 
     /// How many indexes are in both.
@@ -57,7 +67,8 @@ impl Indexes {
     /// The indexes below `completions` that are not in the set, in order.
     pub fn missing(&self, completions: i32) -> impl Iterator<Item = i32> {
         let from = |index: i32| Some(self.range_of(index).map_or(index, |range| range.end() + 1));
-        std::iter::successors(from(0), move |index| from(index.checked_add(1)?)).take_while(move |it| *it < completions)
+        std::iter::successors(from(0), move |index| from(index.checked_add(1)?))
+            .take_while(move |it| *it < completions)
     }
 }
 
@@ -85,10 +96,20 @@ mod tests {
 
     #[test]
     fn text_is_read_leniently_and_written_as_go_does() {
-        for (text, spelt) in [("", ""), ("0,1,2,4-5", "0-2,4,5"), ("7-99,3", "3,7-9"), ("x,-1,5-2,1-,8,12", "8")] {
+        for (text, spelt) in [
+            ("", ""),
+            ("0,1,2,4-5", "0-2,4,5"),
+            ("7-99,3", "3,7-9"),
+            ("x,-1,5-2,1-,8,12", "8"),
+        ] {
             assert_eq!(Indexes::parse(text, 10).to_string(), spelt);
         }
-        assert_eq!(Indexes::parse("0-2147483647", i32::MAX).missing(i32::MAX).next(), None);
+        assert_eq!(
+            Indexes::parse("0-2147483647", i32::MAX)
+                .missing(i32::MAX)
+                .next(),
+            None
+        );
     }
 
     proptest! {

@@ -25,10 +25,19 @@ static SYNC_SECONDS: LazyLock<Histograms<3>> = LazyLock::new(|| {
         &buckets,
     )
 });
-static SYNCS: LazyLock<Counters<3>> =
-    LazyLock::new(|| Counters::new("job_controller_job_syncs_total", "Reconciles of Jobs", SYNC_LABELS));
+static SYNCS: LazyLock<Counters<3>> = LazyLock::new(|| {
+    Counters::new(
+        "job_controller_job_syncs_total",
+        "Reconciles of Jobs",
+        SYNC_LABELS,
+    )
+});
 static JOBS_FINISHED: LazyLock<Counters<3>> = LazyLock::new(|| {
-    Counters::new("job_controller_jobs_finished_total", "Jobs that finished", ["completion_mode", "result", "reason"])
+    Counters::new(
+        "job_controller_jobs_finished_total",
+        "Jobs that finished",
+        ["completion_mode", "result", "reason"],
+    )
 });
 static PODS_FINISHED: LazyLock<Counters<2>> = LazyLock::new(|| {
     Counters::new(
@@ -39,7 +48,11 @@ static PODS_FINISHED: LazyLock<Counters<2>> = LazyLock::new(|| {
 });
 
 fn mode(job: &Job) -> &'static str {
-    if job.is_indexed() { "Indexed" } else { "NonIndexed" }
+    if job.is_indexed() {
+        "Indexed"
+    } else {
+        "NonIndexed"
+    }
 }
 
 pub(super) fn synced(job: &Job, outcomes: &[Outcome], failed: bool, took: Duration) {
@@ -57,14 +70,22 @@ pub(super) fn synced(job: &Job, outcomes: &[Outcome], failed: bool, took: Durati
 /// Counts what `status` adds, once it is written.
 pub(super) fn on_status(job: &Job, status: &Status) -> impl Fn(&Outcome) -> Option<Notice> + use<> {
     let mode = mode(job);
-    let pods = [("succeeded", status.succeeded - job.status.succeeded), ("failed", status.failed - job.status.failed)];
+    let pods = [
+        ("succeeded", status.succeeded - job.status.succeeded),
+        ("failed", status.failed - job.status.failed),
+    ];
+    let end = [(COMPLETE, "succeeded"), (FAILED, "failed")]
+        .into_iter()
+        .find(|(kind, _)| status.conditions.is_true(kind));
     let end =
-        [(COMPLETE, "succeeded"), (FAILED, "failed")].into_iter().find(|(kind, _)| status.conditions.is_true(kind));
-    let end = end.and_then(|(kind, result)| Some((result, status.conditions.find(kind)?.reason.clone())));
+        end.and_then(|(kind, result)| Some((result, status.conditions.find(kind)?.reason.clone())));
     move |outcome| {
         outcome.result.as_ref().ok()?;
-        pods.iter().for_each(|(result, more)| PODS_FINISHED.add([mode, result], u64::try_from(*more).unwrap_or(0)));
-        end.iter().for_each(|(result, reason)| JOBS_FINISHED.add([mode, result, reason], 1));
+        pods.iter().for_each(|(result, more)| {
+            PODS_FINISHED.add([mode, result], u64::try_from(*more).unwrap_or(0))
+        });
+        end.iter()
+            .for_each(|(result, reason)| JOBS_FINISHED.add([mode, result, reason], 1));
         None
     }
 }

@@ -15,13 +15,18 @@ use crate::views::{job::Job, pod::Pod};
 
 pub(super) fn start(controller: Builder<'_>, jobs: &Informer<Job>, pods: &Informer<Pod>) {
     let known = jobs.clone();
-    let strays =
-        handler::map(move |pod: &Object<Pod>| tracker(pod).filter(|key| !answers_for(known.get(key).as_ref(), pod)));
-    let ended = predicate::on_update(|old: &Object<Job>, new| old.end().is_some() != new.end().is_some());
+    let strays = handler::map(move |pod: &Object<Pod>| {
+        tracker(pod).filter(|key| !answers_for(known.get(key).as_ref(), pod))
+    });
+    let ended =
+        predicate::on_update(|old: &Object<Job>, new| old.end().is_some() != new.end().is_some());
     controller
         .watches(pods, strays)
         .watches(jobs.when(ended), handler::object())
-        .plan(Orphans { jobs: jobs.clone(), tracked: pods.index(tracker) });
+        .plan(Orphans {
+            jobs: jobs.clone(),
+            tracked: pods.index(tracker),
+        });
 }
 
 /// The Job that a tracked pod names; the name is empty for a pod without a controller.
@@ -34,7 +39,9 @@ fn tracker(pod: &Object<Pod>) -> Option<Key> {
 }
 
 fn answers_for(job: Option<&Ref<Job>>, pod: &Object<Pod>) -> bool {
-    job.is_some_and(|job| pod.meta.is_controlled_by(&job.meta) && (job.is_managed_elsewhere() || job.end().is_none()))
+    job.is_some_and(|job| {
+        pod.meta.is_controlled_by(&job.meta) && (job.is_managed_elsewhere() || job.end().is_none())
+    })
 }
 
 struct Orphans {
@@ -57,12 +64,26 @@ impl Planner for Orphans {
         let mut job = None;
         // The cache of Jobs may be behind that of pods, and a count that is lost stays lost.
         if !key.name.is_empty() {
-            let Some(answer) = plan.read(Read::get(Job::KIND, key.clone()).format(Format::Protobuf)) else { return };
-            let Ok(Ok(live)) = answer.object().map(|live| live.map(|live| live.view()).transpose()) else { return };
+            let Some(answer) =
+                plan.read(Read::get(Job::KIND, key.clone()).format(Format::Protobuf))
+            else {
+                return;
+            };
+            let Ok(Ok(live)) = answer
+                .object()
+                .map(|live| live.map(|live| live.view()).transpose())
+            else {
+                return;
+            };
             job = live;
         }
-        let strays = pods.iter().filter(|pod| !answers_for(job.as_ref(), pod)).take(BURST);
+        let strays = pods
+            .iter()
+            .filter(|pod| !answers_for(job.as_ref(), pod))
+            .take(BURST);
         // It may be adopted meanwhile.
-        plan.write(Step::all(strays.map(|pod| untrack(pod).if_unchanged().because("no Job tracks it"))));
+        plan.write(Step::all(strays.map(|pod| {
+            untrack(pod).if_unchanged().because("no Job tracks it")
+        })));
     }
 }

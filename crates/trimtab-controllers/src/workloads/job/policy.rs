@@ -10,23 +10,51 @@ use crate::views::{
 
 /// The first rule that a failed pod matches: its action, and how it matched in Go's words.
 pub(super) fn matched(job: &Job, pod: &Object<Pod>) -> Option<(Action, String)> {
-    let (rules, ending, key) = (&job.spec.failure_policy.as_ref()?.rules, pod.ending.as_ref()?, pod.meta.key());
+    let (rules, ending, key) = (
+        &job.spec.failure_policy.as_ref()?.rules,
+        pod.ending.as_ref()?,
+        pod.meta.key(),
+    );
     let evidence = |rule: &FailureRule| match &rule.on_exit_codes {
         Some(codes) => {
             let (container, code) = ending.errors.iter().find(|(container, code)| {
-                let wanted = if codes.values.contains(code) { CodeOperator::In } else { CodeOperator::NotIn };
-                codes.operator == wanted && codes.container.as_ref().is_none_or(|named| named == container)
+                let wanted = if codes.values.contains(code) {
+                    CodeOperator::In
+                } else {
+                    CodeOperator::NotIn
+                };
+                codes.operator == wanted
+                    && codes
+                        .container
+                        .as_ref()
+                        .is_none_or(|named| named == container)
             })?;
-            Some(format!("Container {container} for pod {key} failed with exit code {code}"))
+            Some(format!(
+                "Container {container} for pod {key} failed with exit code {code}"
+            ))
         }
         None => {
-            let condition = ending.conditions.iter().find(|condition| rule.on_conditions.contains(condition))?;
+            let condition = ending
+                .conditions
+                .iter()
+                .find(|condition| rule.on_conditions.contains(condition))?;
             Some(format!("Pod {key} has condition {}", condition.kind))
         }
     };
-    rules.iter().enumerate().filter(|(_, rule)| rule.action != Action::Other).find_map(|(at, rule)| {
-        Some((rule.action, format!("{} matching {} rule at index {at}", evidence(rule)?, rule.action.as_str())))
-    })
+    rules
+        .iter()
+        .enumerate()
+        .filter(|(_, rule)| rule.action != Action::Other)
+        .find_map(|(at, rule)| {
+            Some((
+                rule.action,
+                format!(
+                    "{} matching {} rule at index {at}",
+                    evidence(rule)?,
+                    rule.action.as_str()
+                ),
+            ))
+        })
 }
 
 pub(super) fn action(job: &Job, pod: &Object<Pod>) -> Action {
@@ -38,9 +66,15 @@ pub(super) fn success(job: &Job, succeeded: &Indexes) -> Option<usize> {
     let is_met = |rule: &SuccessRule| match &rule.indexes {
         Some(text) => {
             let named = Indexes::parse(text, job.spec.completions.unwrap_or(0));
-            named.count() > 0 && named.overlap(succeeded) >= rule.count.unwrap_or(i32::MAX).min(named.count())
+            named.count() > 0
+                && named.overlap(succeeded) >= rule.count.unwrap_or(i32::MAX).min(named.count())
         }
         None => rule.count.is_some_and(|count| succeeded.count() >= count),
     };
-    job.spec.success_policy.rules.iter().position(is_met).filter(|_| succeeded.count() > 0)
+    job.spec
+        .success_policy
+        .rules
+        .iter()
+        .position(is_met)
+        .filter(|_| succeeded.count() > 0)
 }

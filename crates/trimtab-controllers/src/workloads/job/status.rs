@@ -20,7 +20,12 @@ use crate::{
     workloads::{self, pods},
 };
 
-pub(super) fn report(plan: &mut Plan, tally: &Tally<'_>, verdict: Option<Condition>, may_have_more: bool) {
+pub(super) fn report(
+    plan: &mut Plan,
+    tally: &Tally<'_>,
+    verdict: Option<Condition>,
+    may_have_more: bool,
+) {
     let (job, now) = (tally.job, plan.now());
     let mut status = Status {
         active: pods::count(&tally.active, |_| true),
@@ -30,8 +35,14 @@ pub(super) fn report(plan: &mut Plan, tally: &Tally<'_>, verdict: Option<Conditi
         failed: tally.counters.failed,
         uncounted: Some(tally.uncounted.clone()),
         completed_indexes: tally.succeeded_indexes.to_string().into(),
-        failed_indexes: job.spec.backoff_limit_per_index.map(|_| tally.failed_indexes.to_string().into()),
-        start_time: job.status.start_time.or((!job.spec.suspend || verdict.is_some()).then_some(now.truncated())),
+        failed_indexes: job
+            .spec
+            .backoff_limit_per_index
+            .map(|_| tally.failed_indexes.to_string().into()),
+        start_time: job
+            .status
+            .start_time
+            .or((!job.spec.suspend || verdict.is_some()).then_some(now.truncated())),
         ..job.status.clone()
     };
     let notices = match verdict {
@@ -45,17 +56,23 @@ pub(super) fn report(plan: &mut Plan, tally: &Tally<'_>, verdict: Option<Conditi
     let urgent = status.conditions != job.status.conditions || verdict::recorded(job).is_some();
     let write = |status: Status| -> Write {
         let count = metrics::on_status(job, &status);
-        let write =
-            Update::of(job).subresource("status").merge(STATUS, status).because("its pods changed").report(count);
+        let write = Update::of(job)
+            .subresource("status")
+            .merge(STATUS, status)
+            .because("its pods changed")
+            .report(count);
         notices.iter().cloned().fold(write, Write::on_success)
     };
-    if job.status.start_time.is_some_and(|start| Some(start) != status.start_time) {
+    if job
+        .status
+        .start_time
+        .is_some_and(|start| Some(start) != status.start_time)
+    {
         // Some patch releases of the API server refuse the new start time of a resumed Job. So it is tried as a
         // step, whose follow-up can do without.
-        let refused = plan
-            .outcomes()
-            .iter()
-            .any(|it| it.subresource == "status" && it.failure().is_some_and(|it| it.code() == Some(422)));
+        let refused = plan.outcomes().iter().any(|it| {
+            it.subresource == "status" && it.failure().is_some_and(|it| it.code() == Some(422))
+        });
         if !refused {
             return plan.write(write(status));
         }
@@ -64,7 +81,11 @@ pub(super) fn report(plan: &mut Plan, tally: &Tally<'_>, verdict: Option<Conditi
     workloads::report(plan, write(status), urgent);
 }
 
-fn follow_suspension(Tally { job, .. }: &Tally<'_>, now: Time, status: &mut Status) -> Option<Notice> {
+fn follow_suspension(
+    Tally { job, .. }: &Tally<'_>,
+    now: Time,
+    status: &mut Status,
+) -> Option<Notice> {
     let (holds, reason, message) = match (job.spec.suspend, status.conditions.is_true(SUSPENDED)) {
         (true, false) => (TRUE, "Suspended", "Job suspended"),
         (false, true) => {
@@ -73,7 +94,13 @@ fn follow_suspension(Tally { job, .. }: &Tally<'_>, now: Time, status: &mut Stat
         }
         _ => return None,
     };
-    status.conditions.put(condition(SUSPENDED, holds, &format!("Job{reason}"), message, now));
+    status.conditions.put(condition(
+        SUSPENDED,
+        holds,
+        &format!("Job{reason}"),
+        message,
+        now,
+    ));
     Some(Notice::normal(*job, reason, message))
 }
 
@@ -87,12 +114,19 @@ fn conclude(
 ) -> Vec<Notice> {
     let (job, now) = (tally.job, plan.now());
     status.conditions.put(verdict.clone());
-    let mut left = tally.pods.iter().filter(|pod| !pod.has_ended() || is_tracked(pod)).peekable();
+    let mut left = tally
+        .pods
+        .iter()
+        .filter(|pod| !pod.has_ended() || is_tracked(pod))
+        .peekable();
     if left.peek().is_some() || may_have_more {
         if may_have_more {
             plan.wake_in(Duration::from_secs(1));
         }
-        let reason = format!("its last pods to end and be counted; it is over ({})", verdict.reason);
+        let reason = format!(
+            "its last pods to end and be counted; it is over ({})",
+            verdict.reason
+        );
         plan.wait(reason, left.map(|pod| (Pod::KIND, pod.meta.key())));
         return Vec::new();
     }
@@ -105,11 +139,26 @@ fn conclude(
         now,
     ));
     if failed {
-        return vec![Notice::warning(job, &verdict.reason, verdict.message.as_str())];
+        return vec![Notice::warning(
+            job,
+            &verdict.reason,
+            verdict.message.as_str(),
+        )];
     }
     status.completion_time = status.start_time.max(Some(now.truncated()));
-    let too_many = job.spec.completions.is_some_and(|completions| status.succeeded > completions).then(|| {
-        Notice::warning(job, "TooManySucceededPods", "Too many succeeded pods running after completion count reached")
-    });
-    too_many.into_iter().chain([Notice::normal(job, "Completed", "Job completed")]).collect()
+    let too_many = job
+        .spec
+        .completions
+        .is_some_and(|completions| status.succeeded > completions)
+        .then(|| {
+            Notice::warning(
+                job,
+                "TooManySucceededPods",
+                "Too many succeeded pods running after completion count reached",
+            )
+        });
+    too_many
+        .into_iter()
+        .chain([Notice::normal(job, "Completed", "Job completed")])
+        .collect()
 }

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use trimtab_api::Uid;
 use trimtab_runtime::view::{Object, Ref};
 
-use super::{BURST, backoff, finished_at, index_of, indexes::Indexes, is_tracked, number, policy, verdict};
+use super::{
+    BURST, backoff, finished_at, index_of, indexes::Indexes, is_tracked, number, policy, verdict,
+};
 use crate::views::{
     job::{Action, Job, Replacement, Uncounted},
     pod::{INDEX_FAILURES, Phase, Pod, is_active},
@@ -42,9 +44,12 @@ pub(super) fn waits_for_the_end(job: &Job) -> bool {
 }
 
 pub(super) fn has_failed(job: &Job, pod: &Object<Pod>) -> bool {
-    let is_failing = verdict::recorded(job).is_some_and(|verdict| verdict.kind == verdict::FAILURE_TARGET);
+    let is_failing =
+        verdict::recorded(job).is_some_and(|verdict| verdict.kind == verdict::FAILURE_TARGET);
     pod.phase == Phase::Failed
-        || (pod.meta.is_deleting() && pod.phase != Phase::Succeeded && (is_failing || !waits_for_the_end(job)))
+        || (pod.meta.is_deleting()
+            && pod.phase != Phase::Succeeded
+            && (is_failing || !waits_for_the_end(job)))
 }
 
 fn size<T>(items: &[T]) -> i32 {
@@ -58,11 +63,20 @@ impl<'a> Tally<'a> {
             job,
             pods,
             active: pods.iter().filter(|pod| is_active(pod)).cloned().collect(),
-            terminating: pods.iter().filter(|pod| pod.meta.is_deleting() && !pod.has_ended()).collect(),
+            terminating: pods
+                .iter()
+                .filter(|pod| pod.meta.is_deleting() && !pod.has_ended())
+                .collect(),
             succeeded_indexes: Indexes::parse(&job.status.completed_indexes, completions),
-            failed_indexes: Indexes::parse(job.status.failed_indexes.as_deref().unwrap_or_default(), completions),
+            failed_indexes: Indexes::parse(
+                job.status.failed_indexes.as_deref().unwrap_or_default(),
+                completions,
+            ),
             predecessors: BTreeMap::new(),
-            counters: Counts { succeeded: job.status.succeeded, failed: job.status.failed },
+            counters: Counts {
+                succeeded: job.status.succeeded,
+                failed: job.status.failed,
+            },
             uncounted: job.status.uncounted.clone().unwrap_or_default(),
             total: Counts::default(),
             counted: Vec::new(),
@@ -85,33 +99,55 @@ impl<'a> Tally<'a> {
 
     fn settle_indexes(&mut self, tracked: &[&'a Ref<Pod>]) {
         let job = self.job;
-        let indexed = || tracked.iter().filter_map(|pod| Some((index_of(job, pod)?, *pod)));
+        let indexed = || {
+            tracked
+                .iter()
+                .filter_map(|pod| Some((index_of(job, pod)?, *pod)))
+        };
         let succeeded = indexed().filter(|(index, pod)| {
             pod.phase == Phase::Succeeded
                 && !self.failed_indexes.contains(*index)
                 && !self.uncounted.failed.contains(pod.meta.uid())
         });
-        self.succeeded_indexes = self.succeeded_indexes.clone().with(succeeded.map(|(index, _)| index));
+        self.succeeded_indexes = self
+            .succeeded_indexes
+            .clone()
+            .with(succeeded.map(|(index, _)| index));
         self.counters.succeeded = self.succeeded_indexes.count();
-        let Some(limit) = job.spec.backoff_limit_per_index else { return };
+        let Some(limit) = job.spec.backoff_limit_per_index else {
+            return;
+        };
 
         // The pods that a verdict stops fail no index.
-        let stopped = |pod: &Object<Pod>| pod.meta.is_deleting() && verdict::recorded(job).is_some();
+        let stopped =
+            |pod: &Object<Pod>| pod.meta.is_deleting() && verdict::recorded(job).is_some();
         let failures: Vec<_> = indexed()
-            .filter(|(index, pod)| has_failed(job, pod) && !stopped(pod) && !self.succeeded_indexes.contains(*index))
+            .filter(|(index, pod)| {
+                has_failed(job, pod) && !stopped(pod) && !self.succeeded_indexes.contains(*index)
+            })
             .collect();
         let is_final = |pod: &Object<Pod>| match policy::action(job, pod) {
             Action::FailIndex => true,
             Action::Ignore => false,
             _ => number(pod, INDEX_FAILURES).unwrap_or(0) >= limit,
         };
-        let lost = failures.iter().filter(|(_, pod)| is_final(pod)).map(|(index, _)| *index);
+        let lost = failures
+            .iter()
+            .filter(|(_, pod)| is_final(pod))
+            .map(|(index, _)| *index);
         self.failed_indexes = self.failed_indexes.clone().with(lost);
 
-        let running: HashSet<_> = self.active.iter().filter_map(|pod| index_of(job, pod)).collect();
+        let running: HashSet<_> = self
+            .active
+            .iter()
+            .filter_map(|pod| index_of(job, pod))
+            .collect();
         let rank = |pod: &Object<Pod>| (backoff::earlier_failures(pod), finished_at(pod));
         for (index, pod) in failures {
-            if !self.is_ending() && !running.contains(&index) && !self.failed_indexes.contains(index) {
+            if !self.is_ending()
+                && !running.contains(&index)
+                && !self.failed_indexes.contains(index)
+            {
                 let last = self.predecessors.entry(index).or_insert(pod);
                 *last = std::cmp::max_by_key(*last, pod, |pod| rank(pod));
             }
@@ -121,20 +157,45 @@ impl<'a> Tally<'a> {
     /// A listed pod that has lost its finalizer, or is gone, moves into its counter.
     fn close_untracked(&mut self, tracked: &[&Ref<Pod>]) {
         let tracked: HashSet<&Uid> = tracked.iter().map(|pod| pod.meta.uid()).collect();
-        let close =
-            |listed: &mut Vec<Uid>| size(&listed.extract_if(.., |uid| !tracked.contains(uid)).collect::<Vec<_>>());
-        self.counters.succeeded = self.counters.succeeded.saturating_add(close(&mut self.uncounted.succeeded));
-        self.counters.failed = self.counters.failed.saturating_add(close(&mut self.uncounted.failed));
+        let close = |listed: &mut Vec<Uid>| {
+            size(
+                &listed
+                    .extract_if(.., |uid| !tracked.contains(uid))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        self.counters.succeeded = self
+            .counters
+            .succeeded
+            .saturating_add(close(&mut self.uncounted.succeeded));
+        self.counters.failed = self
+            .counters
+            .failed
+            .saturating_add(close(&mut self.uncounted.failed));
     }
 
     fn list_ended(&mut self, tracked: &[&'a Ref<Pod>], stored_indexes: &Indexes) {
         let job = self.job;
-        let listed: HashSet<Uid> = self.uncounted.succeeded.iter().chain(&self.uncounted.failed).cloned().collect();
-        self.total.succeeded = self.counters.succeeded.saturating_add(size(&self.uncounted.succeeded));
-        self.total.failed = self.counters.failed.saturating_add(size(&self.uncounted.failed));
+        let listed: HashSet<Uid> = self
+            .uncounted
+            .succeeded
+            .iter()
+            .chain(&self.uncounted.failed)
+            .cloned()
+            .collect();
+        self.total.succeeded = self
+            .counters
+            .succeeded
+            .saturating_add(size(&self.uncounted.succeeded));
+        self.total.failed = self
+            .counters
+            .failed
+            .saturating_add(size(&self.uncounted.failed));
         for pod in tracked {
             let (uid, index, failed) = (pod.meta.uid(), index_of(job, pod), has_failed(job, pod));
-            let is_predecessor = index.and_then(|it| self.predecessors.get(&it)).is_some_and(|it| it.meta.uid() == uid);
+            let is_predecessor = index
+                .and_then(|it| self.predecessors.get(&it))
+                .is_some_and(|it| it.meta.uid() == uid);
             let has_room = self.uncounted.succeeded.len() + self.uncounted.failed.len() < BURST;
             let is_done_with = if listed.contains(uid) {
                 true
@@ -143,16 +204,22 @@ impl<'a> Tally<'a> {
             } else if pod.phase == Phase::Succeeded {
                 if index.is_none() {
                     self.total.succeeded = self.total.succeeded.saturating_add(1);
-                    self.uncounted.succeeded.extend(has_room.then(|| uid.clone()));
+                    self.uncounted
+                        .succeeded
+                        .extend(has_room.then(|| uid.clone()));
                 }
                 index.is_some_and(|index| stored_indexes.contains(index))
             } else if failed && policy::action(job, pod) != Action::Ignore {
                 self.total.failed = self.total.failed.saturating_add(1);
-                self.uncounted.failed.extend((has_room && !is_predecessor).then(|| uid.clone()));
+                self.uncounted
+                    .failed
+                    .extend((has_room && !is_predecessor).then(|| uid.clone()));
                 false
             } else {
                 // An active pod of a Job with a verdict is yet to be stopped, and that decides how it counts.
-                (failed && !is_predecessor) || job.meta.is_deleting() || (self.is_ending() && pod.meta.is_deleting())
+                (failed && !is_predecessor)
+                    || job.meta.is_deleting()
+                    || (self.is_ending() && pod.meta.is_deleting())
             };
             self.counted.extend(is_done_with.then_some(*pod));
         }

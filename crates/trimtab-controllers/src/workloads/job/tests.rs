@@ -17,32 +17,56 @@ use crate::{
 /// A Job of three completions, two at a time.
 fn job(change: impl FnOnce(&mut Spec)) -> Draft {
     let (selector, template) = (labels().into(), template("v1"));
-    let mut spec = Spec { parallelism: Some(2), completions: Some(3), selector, template, ..Spec::default() };
+    let mut spec = Spec {
+        parallelism: Some(2),
+        completions: Some(3),
+        selector,
+        template,
+        ..Spec::default()
+    };
     change(&mut spec);
     Draft::new("work").with(SPEC, spec)
 }
 
 fn child(name: &str, tracked: bool) -> Draft {
     let finalizers: List<_> = Vec::from_iter(tracked.then(|| TRACKING.into())).into();
-    Draft::new(name).owned_by(&Job::KIND, &Draft::new("work").meta()).with(FINALIZERS, finalizers)
+    Draft::new(name)
+        .owned_by(&Job::KIND, &Draft::new("work").meta())
+        .with(FINALIZERS, finalizers)
 }
 
 /// A pod is its index, and then `+` if it succeeded, `!` if it failed an hour ago, or `-` if it began to terminate then.
 fn pods(words: &str) -> Vec<Ref<Pod>> {
     let pod = |(name, word): (char, &str)| {
-        let draft = child(&name.to_string(), true).with(ANNOTATIONS, Map::from_iter([(COMPLETION_INDEX, &word[..1])]));
-        draft.with(DELETED, word.ends_with('-').then_some(NOW.plus_seconds(-3600))).pod(|pod| match &word[1..] {
-            "+" => pod.phase = Phase::Succeeded,
-            "!" => pod.phase = Phase::Failed,
-            _ => {}
-        })
+        let draft = child(&name.to_string(), true).with(
+            ANNOTATIONS,
+            Map::from_iter([(COMPLETION_INDEX, &word[..1])]),
+        );
+        draft
+            .with(
+                DELETED,
+                word.ends_with('-').then_some(NOW.plus_seconds(-3600)),
+            )
+            .pod(|pod| match &word[1..] {
+                "+" => pod.phase = Phase::Succeeded,
+                "!" => pod.phase = Phase::Failed,
+                _ => {}
+            })
     };
     ('a'..).zip(words.split_whitespace()).map(pod).collect()
 }
 
 fn planned(job: &Draft, pods: Vec<Ref<Pod>>) -> Plan {
     let mut plan = Plan::at(NOW);
-    decide(&Snapshot { job: job.view(), pods, may_have_more: false }, &mut Memory::default(), &mut plan);
+    decide(
+        &Snapshot {
+            job: job.view(),
+            pods,
+            may_have_more: false,
+        },
+        &mut Memory::default(),
+        &mut plan,
+    );
     plan
 }
 
@@ -60,10 +84,18 @@ fn as_many_pods_run_as_there_is_work_and_room_for() {
         (|spec| spec.backoff_limit = Some(0), "0 0!", ""),
         (|spec| spec.mode = Mode::Indexed, "1+", "create 0, create 2"),
         (|spec| spec.mode = Mode::Indexed, "0 7", "patch b, delete b"),
-        (|spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)), "0! 1", "create 2"),
+        (
+            |spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)),
+            "0! 1",
+            "create 2",
+        ),
     ];
     for (change, words, expected) in table {
-        assert_eq!(moves(&planned(&job(change), pods(words))).join(", "), expected, "{words}");
+        assert_eq!(
+            moves(&planned(&job(change), pods(words))).join(", "),
+            expected,
+            "{words}"
+        );
     }
 }
 
@@ -71,15 +103,35 @@ fn as_many_pods_run_as_there_is_work_and_room_for() {
 fn the_verdict_is_recorded_before_any_pod_is_stopped() {
     type Change = fn(&mut Spec);
     let table: [(Change, &str, &str); 4] = [
-        (|spec| spec.backoff_limit = Some(1), "0! 0! 0", "BackoffLimitExceeded"),
-        (|spec| spec.active_deadline_seconds = Some(0), "0", "DeadlineExceeded"),
+        (
+            |spec| spec.backoff_limit = Some(1),
+            "0! 0! 0",
+            "BackoffLimitExceeded",
+        ),
+        (
+            |spec| spec.active_deadline_seconds = Some(0),
+            "0",
+            "DeadlineExceeded",
+        ),
         (|_| {}, "0+ 0+ 0+", "CompletionsReached"),
-        (|spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)), "0+ 1! 2+", "FailedIndexes"),
+        (
+            |spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)),
+            "0+ 1! 2+",
+            "FailedIndexes",
+        ),
     ];
     for (change, words, reason) in table {
         let plan = planned(&job(change), pods(words));
         let conditions = plan.statuses()[0].field(STATUS).unwrap().conditions;
-        assert_eq!((conditions.len(), &*conditions[0].reason, plan.writes().len()), (1, reason, 0), "{words}");
+        assert_eq!(
+            (
+                conditions.len(),
+                &*conditions[0].reason,
+                plan.writes().len()
+            ),
+            (1, reason, 0),
+            "{words}"
+        );
     }
 }
 
@@ -88,17 +140,27 @@ fn each_failure_doubles_the_wait() {
     for (failures, seconds) in [(1, 10), (2, 20), (6, 320), (9, 600)] {
         let failed = |at: i32| {
             child(&at.to_string(), true).pod(|pod| {
-                (pod.phase, pod.ready, pod.ready_changed) = (Phase::Failed, Default::default(), Some(NOW));
+                (pod.phase, pod.ready, pod.ready_changed) =
+                    (Phase::Failed, Default::default(), Some(NOW));
             })
         };
-        let plan = planned(&job(|spec| spec.backoff_limit = Some(99)), (0..failures).map(failed).collect());
-        assert_eq!((plan.writes().len(), plan.wake()), (0, Some(NOW.plus_seconds(seconds))));
+        let plan = planned(
+            &job(|spec| spec.backoff_limit = Some(99)),
+            (0..failures).map(failed).collect(),
+        );
+        assert_eq!(
+            (plan.writes().len(), plan.wake()),
+            (0, Some(NOW.plus_seconds(seconds)))
+        );
     }
 }
 
 #[test]
 fn an_unknown_field_gets_a_warning() {
-    assert_eq!(warnings(&planned(&job(|_| {}).with(NOVELTY, 1), Vec::new())), ["UnknownField"]);
+    assert_eq!(
+        warnings(&planned(&job(|_| {}).with(NOVELTY, 1), Vec::new())),
+        ["UnknownField"]
+    );
 }
 
 proptest! {
@@ -142,14 +204,29 @@ proptest! {
 
 #[test]
 fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
-    let snapshot = Snapshot { job: job(|spec| spec.mode = Mode::Indexed).view(), pods: vec![], may_have_more: false };
+    let snapshot = Snapshot {
+        job: job(|spec| spec.mode = Mode::Indexed).view(),
+        pods: vec![],
+        may_have_more: false,
+    };
     for (message, expected, wake) in [
-        ("denied", ["create 1", "create 0"], Some(NOW.plus_seconds(1))),
+        (
+            "denied",
+            ["create 1", "create 0"],
+            Some(NOW.plus_seconds(1)),
+        ),
         ("exceeded quota: full", ["create 0", "create 1"], None),
     ] {
-        let mut plan = after_refusal(&planned(&job(|spec| spec.mode = Mode::Indexed), vec![]), message);
+        let mut plan = after_refusal(
+            &planned(&job(|spec| spec.mode = Mode::Indexed), vec![]),
+            message,
+        );
         decide(&snapshot, &mut Memory::default(), &mut plan);
-        assert_eq!((moves(&plan), plan.wake()), (expected.map(String::from).into(), wake), "{message}");
+        assert_eq!(
+            (moves(&plan), plan.wake()),
+            (expected.map(String::from).into(), wake),
+            "{message}"
+        );
     }
 }
 

@@ -45,19 +45,37 @@ impl Failures {
     /// `missing` is how many pods the set lacks.
     pub(super) fn observe(&mut self, plan: &Plan, set: &Meta, pods: &[Ref<Pod>], missing: usize) {
         let now = plan.now();
-        self.waiting.retain(|streak| streak.generation == set.generation());
-        self.replaced.retain(|streak| streak.generation == set.generation());
+        self.waiting
+            .retain(|streak| streak.generation == set.generation());
+        self.replaced
+            .retain(|streak| streak.generation == set.generation());
         self.note_replacements(plan);
 
-        let young = pods.iter().filter(|pod| pod.meta.is_controlled_by(set) && now.since(pod.meta.created()) < YOUNG);
+        let young = pods
+            .iter()
+            .filter(|pod| pod.meta.is_controlled_by(set) && now.since(pod.meta.created()) < YOUNG);
         // A pod that is deleted ends as Failed too, whatever its health was.
-        let failed = young.clone().filter(|pod| pod.phase == Phase::Failed && !pod.meta.is_deleting());
-        for pod in failed.clone().filter(|pod| self.counted.binary_search(pod.meta.uid()).is_err()) {
-            let earlier = self.replaced.iter().find(|streak| streak.pod == *pod.meta.name());
+        let failed = young
+            .clone()
+            .filter(|pod| pod.phase == Phase::Failed && !pod.meta.is_deleting());
+        for pod in failed
+            .clone()
+            .filter(|pod| self.counted.binary_search(pod.meta.uid()).is_err())
+        {
+            let earlier = self
+                .replaced
+                .iter()
+                .find(|streak| streak.pod == *pod.meta.name());
             let rounds = earlier.map_or(0, |streak| streak.rounds.saturating_add(1));
             let resume = now + LONGEST_PAUSE.min(Duration::from_secs((1 << rounds.min(16)) / 2));
             let pod = pod.meta.name().clone();
-            self.waiting.push(Streak { pod, rounds, resume, generation: set.generation(), announced: false });
+            self.waiting.push(Streak {
+                pod,
+                rounds,
+                resume,
+                generation: set.generation(),
+                announced: false,
+            });
         }
         self.counted = failed.map(|pod| pod.meta.uid().clone()).collect();
         self.counted.sort();
@@ -65,32 +83,55 @@ impl Failures {
         if !self.replaced.is_empty() {
             let unproved = young.filter(|pod| is_active(pod) && !pod.is_ready());
             let unproved: HashSet<&Str> = unproved.map(|pod| pod.meta.name()).collect();
-            self.replaced.retain(|streak| unproved.contains(&streak.pod));
+            self.replaced
+                .retain(|streak| unproved.contains(&streak.pod));
         }
         self.waiting.sort_by_key(|streak| streak.resume);
-        self.waiting.drain(..self.waiting.len().saturating_sub(missing));
+        self.waiting
+            .drain(..self.waiting.len().saturating_sub(missing));
     }
 
     /// Hands the pods that were just made to the replicas whose wait was over.
     fn note_replacements(&mut self, plan: &Plan) {
-        let due = self.waiting.partition_point(|streak| streak.resume <= plan.now());
-        let made = plan.outcomes().iter().filter(|outcome| outcome.verb == Verb::Create && outcome.result.is_ok());
-        let is_known = |name: &Str| self.waiting.iter().chain(&self.replaced).any(|streak| streak.pod == *name);
-        let names: Vec<_> = made.map(|outcome| &outcome.key.name).filter(|name| !is_known(name)).take(due).collect();
+        let due = self
+            .waiting
+            .partition_point(|streak| streak.resume <= plan.now());
+        let made = plan
+            .outcomes()
+            .iter()
+            .filter(|outcome| outcome.verb == Verb::Create && outcome.result.is_ok());
+        let is_known = |name: &Str| {
+            self.waiting
+                .iter()
+                .chain(&self.replaced)
+                .any(|streak| streak.pod == *name)
+        };
+        let names: Vec<_> = made
+            .map(|outcome| &outcome.key.name)
+            .filter(|name| !is_known(name))
+            .take(due)
+            .collect();
         let streaks = self.waiting.drain(..names.len());
-        self.replaced.extend(streaks.zip(names).map(|(streak, name)| Streak { pod: name.clone(), ..streak }));
+        self.replaced
+            .extend(streaks.zip(names).map(|(streak, name)| Streak {
+                pod: name.clone(),
+                ..streak
+            }));
     }
 
     /// How many of the missing pods have to wait.
     pub(super) fn held_back(&mut self, plan: &mut Plan, owner: &Subject) -> usize {
-        let due = self.waiting.partition_point(|streak| streak.resume <= plan.now());
+        let due = self
+            .waiting
+            .partition_point(|streak| streak.resume <= plan.now());
         let held = &mut self.waiting[due..];
         if let Some(next) = held.first() {
             plan.wake_at(next.resume);
         }
         if !plan.is_follow_up() && held.iter().any(|streak| !streak.announced) {
             held.iter_mut().for_each(|streak| streak.announced = true);
-            let message = "Pods keep failing right after they are created; replacing them more slowly";
+            let message =
+                "Pods keep failing right after they are created; replacing them more slowly";
             plan.notice(Notice::warning(owner.clone(), "FailedPodBackOff", message));
         }
         held.len()

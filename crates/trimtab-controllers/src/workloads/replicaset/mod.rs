@@ -41,13 +41,20 @@ use crate::{
 const BURST: usize = 500;
 
 pub(crate) fn start_replica_sets(setup: &mut Setup<'_>) -> Result<()> {
-    let names = Names { queue: "replicaset", account: "replicaset-controller", component: "replicaset-controller" };
+    let names = Names {
+        queue: "replicaset",
+        account: "replicaset-controller",
+        component: "replicaset-controller",
+    };
     start::<false>(setup, names, setup.options.replica_set.workers)
 }
 
 pub(crate) fn start_replication_controllers(setup: &mut Setup<'_>) -> Result<()> {
-    let names =
-        Names { queue: "replicationmanager", account: "replication-controller", component: "replication-controller" };
+    let names = Names {
+        queue: "replicationmanager",
+        account: "replication-controller",
+        component: "replication-controller",
+    };
     start::<true>(setup, names, setup.options.replication_controller.workers)
 }
 
@@ -66,8 +73,17 @@ where
         .owns(pods.when(pods::standing_changed()))
         .watches(&pods, failing.on_pod(Replicated::<RC>::kind()))
         .watches(&pods, losses(sets.clone()))
-        .watches(&pods, children::adopters(&sets, |set| Some(&set.spec.selector)))
-        .plan(Replicas { siblings: sets.by_controller(), sets, pods: Children::new(&pods), failing, mutators });
+        .watches(
+            &pods,
+            children::adopters(&sets, |set| Some(&set.spec.selector)),
+        )
+        .plan(Replicas {
+            siblings: sets.by_controller(),
+            sets,
+            pods: Children::new(&pods),
+            failing,
+            mutators,
+        });
     Ok(())
 }
 
@@ -83,7 +99,9 @@ where
             _ => false,
         };
         let pod = &event.object().meta;
-        let set = lost.then(|| sets.get(&pod.controller()?.key(sets.kind(), pod)?)).flatten();
+        let set = lost
+            .then(|| sets.get(&pod.controller()?.key(sets.kind(), pod)?))
+            .flatten();
         if let Some(set) = set.filter(|set| set.status.replicas <= set.replicas()) {
             queue.add_with(set.meta.key(), Priority::High);
         }
@@ -117,9 +135,16 @@ where
     fn observe(&self, key: &Key) -> Option<Snapshot<RC>> {
         let set = self.sets.get(key)?;
         let pods = self.pods.candidates(&set.meta, &set.spec.selector);
-        let owner = set.meta.controller().filter(|_| pods::count(&pods, is_active) > set.replicas());
-        let siblings = owner.into_iter().flat_map(|owner| self.siblings.get(&owner.uid));
-        let related = siblings.flat_map(|sibling| self.pods.controlled_by(sibling.meta.uid())).collect();
+        let owner = set
+            .meta
+            .controller()
+            .filter(|_| pods::count(&pods, is_active) > set.replicas());
+        let siblings = owner
+            .into_iter()
+            .flat_map(|owner| self.siblings.get(&owner.uid));
+        let related = siblings
+            .flat_map(|sibling| self.pods.controlled_by(sibling.meta.uid()))
+            .collect();
         Some(Snapshot { set, pods, related })
     }
 
@@ -136,14 +161,23 @@ where
     }
 }
 
-pub fn decide<const RC: bool>(Snapshot { set, pods, related }: &Snapshot<RC>, failures: &mut Failures, plan: &mut Plan)
-where
+pub fn decide<const RC: bool>(
+    Snapshot { set, pods, related }: &Snapshot<RC>,
+    failures: &mut Failures,
+    plan: &mut Plan,
+) where
     Replicated<RC>: Editable,
 {
     super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
     let active: Vec<_> = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
-    let claimed = plan::claim(plan, set, &active, |pod| set.spec.selector.matches(pod.meta.labels()));
-    let (owner, wanted, have) = (Subject::from(set), usize::try_from(set.replicas()).unwrap_or(0), claimed.owned.len());
+    let claimed = plan::claim(plan, set, &active, |pod| {
+        set.spec.selector.matches(pod.meta.labels())
+    });
+    let (owner, wanted, have) = (
+        Subject::from(set),
+        usize::try_from(set.replicas()).unwrap_or(0),
+        claimed.owned.len(),
+    );
     let missing = wanted.saturating_sub(have);
     failures.observe(plan, &set.meta, pods, missing);
 
@@ -153,14 +187,30 @@ where
     if may_act && missing > 0 {
         let due = missing - failures.held_back(plan, &owner);
         let template = &set.spec.template;
-        let meta = template.pod_meta(set.meta.namespace(), Owner::controlling(&Replicated::<RC>::kind(), &set.meta));
+        let meta = template.pod_meta(
+            set.meta.namespace(),
+            Owner::controlling(&Replicated::<RC>::kind(), &set.meta),
+        );
         let burst = BURST.min(templates::most_copies(&meta));
-        let create = pods::create(&owner, templates::pod(template, meta, Template::pod_fields), &reason());
-        plan.write(Step::slow_start(std::iter::repeat_n(create, burst.min(due))));
+        let create = pods::create(
+            &owner,
+            templates::pod(template, meta, Template::pod_fields),
+            &reason(),
+        );
+        plan.write(Step::slow_start(std::iter::repeat_n(
+            create,
+            burst.min(due),
+        )));
     } else if may_act && have > wanted {
-        let (victims, reason) = (victims::in_order(&claimed.owned, related, plan.now()), reason());
+        let (victims, reason) = (
+            victims::in_order(&claimed.owned, related, plan.now()),
+            reason(),
+        );
         plan.write(Step::all(
-            victims.iter().take(BURST.min(have - wanted)).map(|pod| pods::delete(&owner, pod, &reason)),
+            victims
+                .iter()
+                .take(BURST.min(have - wanted))
+                .map(|pod| pods::delete(&owner, pod, &reason)),
         ));
     }
     status::report(plan, set, &claimed.owned);

@@ -15,26 +15,48 @@ use crate::{
 
 const REPLICA_FAILURE: &str = "ReplicaFailure";
 
-pub(super) fn report<const RC: bool>(plan: &mut Plan, set: &Ref<Replicated<RC>>, active: &[Ref<Pod>])
-where
+pub(super) fn report<const RC: bool>(
+    plan: &mut Plan,
+    set: &Ref<Replicated<RC>>,
+    active: &[Ref<Pod>],
+) where
     Replicated<RC>: Editable,
 {
-    let (available, waiting): (Vec<_>, Vec<_>) =
-        active.iter().cloned().partition(|pod| pods::is_available(plan, pod, set.spec.min_ready_seconds));
+    let (available, waiting): (Vec<_>, Vec<_>) = active
+        .iter()
+        .cloned()
+        .partition(|pod| pods::is_available(plan, pod, set.spec.min_ready_seconds));
     let status = Status {
         replicas: pods::count(active, |_| true),
-        fully_labeled_replicas: pods::count(active, |pod| pod.meta.labels().contains_all(&set.spec.template.labels)),
+        fully_labeled_replicas: pods::count(active, |pod| {
+            pod.meta.labels().contains_all(&set.spec.template.labels)
+        }),
         ready_replicas: pods::count(active, |pod| pod.is_ready()),
         available_replicas: pods::count(&available, |_| true),
         observed_generation: set.meta.generation(),
         conditions: conditions(plan, &set.status.conditions),
     };
     if !waiting.is_empty() {
-        let reason = format!("{} of its {} pods to become available", waiting.len(), active.len());
-        plan.wait(reason, waiting.iter().map(|pod| (Pod::KIND, pod.meta.key())));
+        let reason = format!(
+            "{} of its {} pods to become available",
+            waiting.len(),
+            active.len()
+        );
+        plan.wait(
+            reason,
+            waiting.iter().map(|pod| (Pod::KIND, pod.meta.key())),
+        );
     }
-    if let Some(failure) = set.status.conditions.find(REPLICA_FAILURE).filter(|_| status.replicas != set.replicas()) {
-        plan.wait(format!("the API server to stop refusing it: {}", failure.message), []);
+    if let Some(failure) = set
+        .status
+        .conditions
+        .find(REPLICA_FAILURE)
+        .filter(|_| status.replicas != set.replicas())
+    {
+        plan.wait(
+            format!("the API server to stop refusing it: {}", failure.message),
+            [],
+        );
     }
     if status != set.status {
         let settled = status.replicas == set.replicas() && waiting.is_empty();
@@ -46,24 +68,40 @@ where
 
 /// Whether its Deployment has yet to move it to all of the pods, or to none.
 fn is_on_its_way<const RC: bool>(set: &Ref<Replicated<RC>>) -> bool {
-    let desired = set.meta.annotations().get(DESIRED_REPLICAS).and_then(|desired| desired.parse().ok());
+    let desired = set
+        .meta
+        .annotations()
+        .get(DESIRED_REPLICAS)
+        .and_then(|desired| desired.parse().ok());
     desired.is_some_and(|desired| ![0, desired].contains(&set.replicas()))
 }
 
 fn conditions(plan: &Plan, known: &[Condition]) -> Vec<Condition> {
     let mut conditions = known.to_vec();
-    let attempts = || plan.outcomes().iter().filter(|outcome| matches!(outcome.verb, Verb::Create | Verb::Delete));
+    let attempts = || {
+        plan.outcomes()
+            .iter()
+            .filter(|outcome| matches!(outcome.verb, Verb::Create | Verb::Delete))
+    };
     match attempts().find_map(|outcome| Some((outcome.verb, outcome.failure()?))) {
-        Some((verb, error)) if conditions.find(REPLICA_FAILURE).is_none() => conditions.push(Condition {
-            kind: REPLICA_FAILURE.into(),
-            status: TRUE.into(),
-            last_transition: Some(plan.now().truncated()),
-            reason: if verb == Verb::Create { "FailedCreate" } else { "FailedDelete" }.into(),
-            message: error.to_string().into(),
-        }),
+        Some((verb, error)) if conditions.find(REPLICA_FAILURE).is_none() => {
+            conditions.push(Condition {
+                kind: REPLICA_FAILURE.into(),
+                status: TRUE.into(),
+                last_transition: Some(plan.now().truncated()),
+                reason: if verb == Verb::Create {
+                    "FailedCreate"
+                } else {
+                    "FailedDelete"
+                }
+                .into(),
+                message: error.to_string().into(),
+            })
+        }
         Some(_) => {}
         // Nothing is known of an attempt that was overtaken, nor of one that is yet to be made.
-        None if attempts().any(Outcome::is_superseded) || (!plan.is_follow_up() && !plan.steps().is_empty()) => {}
+        None if attempts().any(Outcome::is_superseded)
+            || (!plan.is_follow_up() && !plan.steps().is_empty()) => {}
         None => _ = conditions.unset(REPLICA_FAILURE),
     }
     conditions

@@ -11,8 +11,12 @@ use crate::{
 };
 
 fn set(replicas: i32, min_ready_seconds: i32) -> Ref<ReplicaSet> {
-    let spec =
-        Spec { replicas: Some(replicas), selector: labels().into(), template: template("v1"), min_ready_seconds };
+    let spec = Spec {
+        replicas: Some(replicas),
+        selector: labels().into(),
+        template: template("v1"),
+        min_ready_seconds,
+    };
     Draft::new("web").with(SPEC, spec).view()
 }
 
@@ -22,13 +26,23 @@ fn child(name: &str) -> Draft {
 
 fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
     let mut plan = Plan::at(NOW);
-    decide(&Snapshot { set, related: pods.clone(), pods }, &mut Failures::default(), &mut plan);
+    decide(
+        &Snapshot {
+            set,
+            related: pods.clone(),
+            pods,
+        },
+        &mut Failures::default(),
+        &mut plan,
+    );
     plan
 }
 
 #[test]
 fn one_plan_creates_at_most_500_pods_in_slow_start() {
-    assert!(matches!(planned(set(2000, 0), vec![]).steps(), [Step::SlowStart(creates)] if creates.len() == 500));
+    assert!(
+        matches!(planned(set(2000, 0), vec![]).steps(), [Step::SlowStart(creates)] if creates.len() == 500)
+    );
 }
 
 #[test]
@@ -42,10 +56,14 @@ fn each_rule_of_the_victim_order_outranks_those_after_it() {
     let cheap = child("5-cheap").with(ANNOTATIONS, Map::from_iter([(DELETION_COST, "-1")]));
     let pods = vec![
         on("i", "zz-survivor", |_| {}),
-        child("z-young").with(CREATED, Some(NOW.plus_seconds(-60))).pod(|pod| pod.node = "h".into()),
+        child("z-young")
+            .with(CREATED, Some(NOW.plus_seconds(-60)))
+            .pod(|pod| pod.node = "h".into()),
         on("g", "9-sidecar-restarted", |pod| pod.restarts = (0, 9)),
         on("f", "8-restarted", |pod| pod.restarts = (1, 0)),
-        on("e", "7-just-ready", |pod| pod.ready_changed = Some(NOW.plus_seconds(-5))),
+        on("e", "7-just-ready", |pod| {
+            pod.ready_changed = Some(NOW.plus_seconds(-5))
+        }),
         on("b", "6-crowded", |_| {}),
         cheap.pod(|pod| pod.node = "d".into()),
         on("c", "4-unready", |pod| pod.ready = Truth::False),
@@ -54,15 +72,32 @@ fn each_rule_of_the_victim_order_outranks_those_after_it() {
         on("", "1-unscheduled", |_| {}),
     ];
     let plan = planned(set(1, 0), pods);
-    let victims: Vec<_> = plan.writes().iter().map(|write| write.key().name.clone()).collect();
-    assert!(victims.len() == 10 && victims.is_sorted() && victims[9] == "z-young", "{victims:?}");
+    let victims: Vec<_> = plan
+        .writes()
+        .iter()
+        .map(|write| write.key().name.clone())
+        .collect();
+    assert!(
+        victims.len() == 10 && victims.is_sorted() && victims[9] == "z-young",
+        "{victims:?}"
+    );
 }
 
 #[test]
 fn availability_has_a_timer_of_its_own() {
-    let plan = planned(set(1, 30), vec![child("a").pod(|pod| pod.ready_changed = Some(NOW.plus_seconds(-10)))]);
+    let plan = planned(
+        set(1, 30),
+        vec![child("a").pod(|pod| pod.ready_changed = Some(NOW.plus_seconds(-10)))],
+    );
     let status = plan.statuses()[0].field(STATUS).unwrap();
-    assert_eq!((status.ready_replicas, status.available_replicas, plan.wake()), (1, 0, Some(NOW.plus_seconds(20))));
+    assert_eq!(
+        (
+            status.ready_replicas,
+            status.available_replicas,
+            plan.wake()
+        ),
+        (1, 0, Some(NOW.plus_seconds(20)))
+    );
 }
 
 /// Replaces the one pod that is missing seven times, and has each replacement fail. Gives the time of each create.
@@ -71,9 +106,17 @@ fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failur
     let mut now = NOW;
     while created_at.len() < 7 {
         let mut plan = Plan::at(now);
-        let snapshot = |pods: &Vec<_>| Snapshot { set: set(wanted, 0), pods: pods.clone(), related: Vec::new() };
+        let snapshot = |pods: &Vec<_>| Snapshot {
+            set: set(wanted, 0),
+            pods: pods.clone(),
+            related: Vec::new(),
+        };
         decide(&snapshot(pods), failures, &mut plan);
-        let Some(create) = plan.writes().into_iter().find(|write| write.verb() == Verb::Create) else {
+        let Some(create) = plan
+            .writes()
+            .into_iter()
+            .find(|write| write.verb() == Verb::Create)
+        else {
             assert_eq!(plan.notices()[0].reason, "FailedPodBackOff");
             now = plan.wake().unwrap();
             continue;
@@ -83,7 +126,11 @@ fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failur
         let mut outcome = create.outcome(Ok(()));
         outcome.key = pod.meta().key();
         pods.push(pod.pod(|pod| pod.ready = Truth::False));
-        decide(&snapshot(pods), failures, &mut Plan::at(now).following(vec![outcome]));
+        decide(
+            &snapshot(pods),
+            failures,
+            &mut Plan::at(now).following(vec![outcome]),
+        );
         *pods.last_mut().unwrap() = pod.pod(|pod| pod.phase = Phase::Failed);
     }
     created_at
@@ -92,7 +139,10 @@ fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failur
 #[test]
 fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
     let created_at = fail_seven_times(1, &mut Vec::new(), &mut Failures::default());
-    assert_eq!(Vec::from_iter(created_at.iter().map(|time| time.since(NOW).as_secs())), [0, 0, 1, 3, 7, 15, 31]);
+    assert_eq!(
+        Vec::from_iter(created_at.iter().map(|time| time.since(NOW).as_secs())),
+        [0, 0, 1, 3, 7, 15, 31]
+    );
 }
 
 #[test]
@@ -102,6 +152,17 @@ fn the_backoff_of_one_replica_holds_up_no_other() {
     let now = fail_seven_times(4, &mut pods, &mut failures)[6];
 
     let mut plan = Plan::at(now);
-    decide(&Snapshot { set: set(4, 0), pods: pods.split_off(3), related: Vec::new() }, &mut failures, &mut plan);
-    assert_eq!((plan.writes().len(), plan.wake()), (3, Some(now.plus_seconds(32))));
+    decide(
+        &Snapshot {
+            set: set(4, 0),
+            pods: pods.split_off(3),
+            related: Vec::new(),
+        },
+        &mut failures,
+        &mut plan,
+    );
+    assert_eq!(
+        (plan.writes().len(), plan.wake()),
+        (3, Some(now.plus_seconds(32)))
+    );
 }

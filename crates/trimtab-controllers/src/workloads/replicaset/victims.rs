@@ -25,7 +25,9 @@ pub fn in_order<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Ve
             pod.is_ready(),
             deletion_cost(pod),
             Reverse(crowds.get(&pod.node).copied()),
-            pod.ready_changed.filter(|_| pod.is_ready()).map(|since| age_class(since, now)),
+            pod.ready_changed
+                .filter(|_| pod.is_ready())
+                .map(|since| age_class(since, now)),
             Reverse(pod.restarts),
             age_class(pod.meta.created(), now),
             pod.meta.uid(),
@@ -35,7 +37,11 @@ pub fn in_order<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Ve
 }
 
 fn deletion_cost(pod: &Object<Pod>) -> i32 {
-    pod.meta.annotations().get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0)
+    pod.meta
+        .annotations()
+        .get(DELETION_COST)
+        .and_then(|cost| cost.parse().ok())
+        .unwrap_or(0)
 }
 
 /// Ages within a factor of two count alike, so that the newest node or zone is not always the one to be drained.

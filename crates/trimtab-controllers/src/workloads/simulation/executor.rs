@@ -91,7 +91,9 @@ impl Todo {
                 open.is_empty().then_some(*all)
             }
             Self::Sequence(rest) => {
-                let succeeded = rest.last_mut().map_or(Some(true), |next| next.advance(pick, send))?;
+                let succeeded = rest
+                    .last_mut()
+                    .map_or(Some(true), |next| next.advance(pick, send))?;
                 rest.pop();
                 (!succeeded || rest.is_empty()).then_some(succeeded)
             }
@@ -111,13 +113,23 @@ fn no_answer() -> Error {
 
 impl World {
     fn keys(&self) -> Vec<Id> {
-        let cached = self.manager.cache.objects.ids().filter(|id| PLANNED.contains(&id.0.as_str()));
-        cached.chain(self.manager.reconciles.keys()).cloned().collect()
+        let cached = self
+            .manager
+            .cache
+            .objects
+            .ids()
+            .filter(|id| PLANNED.contains(&id.0.as_str()));
+        cached
+            .chain(self.manager.reconciles.keys())
+            .cloned()
+            .collect()
     }
 
     pub(super) fn work(&mut self) -> Verdict {
         let keys = self.keys();
-        self.rng.choice(keys).map_or(Ok(()), |key| self.advance(&key))
+        self.rng
+            .choice(keys)
+            .map_or(Ok(()), |key| self.advance(&key))
     }
 
     pub(super) fn work_on_everything(&mut self) -> Verdict {
@@ -143,16 +155,22 @@ impl World {
 
     pub(super) fn land_late_create(&mut self) -> Verdict {
         self.settle_doubts();
-        let late =
-            self.rng.choice(self.manager.doubts.iter_mut()).and_then(|it| Some((it.write.take()?, it.id.clone())));
-        let Some((write, id)) = late.filter(|(_, id)| self.server.get(id).is_none()) else { return Ok(()) };
+        let late = self
+            .rng
+            .choice(self.manager.doubts.iter_mut())
+            .and_then(|it| Some((it.write.take()?, it.id.clone())));
+        let Some((write, id)) = late.filter(|(_, id)| self.server.get(id).is_none()) else {
+            return Ok(());
+        };
         self.trace.push(format!("the create of {id:?} lands late"));
         self.create(&write, &id)
     }
 
     fn settle_doubts(&mut self) {
         let Manager { doubts, cache, .. } = &mut self.manager;
-        doubts.extract_if(.., |doubt| doubt.until <= self.now).for_each(|doubt| cache.refresh(&self.server, &doubt.id));
+        doubts
+            .extract_if(.., |doubt| doubt.until <= self.now)
+            .for_each(|doubt| cache.refresh(&self.server, &doubt.id));
         doubts.retain(|doubt| cache.objects.get(&doubt.id).is_none());
     }
 
@@ -162,17 +180,34 @@ impl World {
             self.plan(key, Vec::new(), None);
             return Ok(());
         };
-        let (mut verdict, Reconcile { todo, seen, held, outcomes, .. }) = (Ok(()), &mut reconcile);
+        let (
+            mut verdict,
+            Reconcile {
+                todo,
+                seen,
+                held,
+                outcomes,
+                ..
+            },
+        ) = (Ok(()), &mut reconcile);
         let progress = todo.advance(self.rng.usize(..), &mut |write| {
             let outcome = self.send(key, seen, held, write, &mut verdict);
-            let gone = outcome.verb == Verb::Delete && outcome.result.as_ref().is_err_and(|it| it.code() == Some(404));
+            let gone = outcome.verb == Verb::Delete
+                && outcome
+                    .result
+                    .as_ref()
+                    .is_err_and(|it| it.code() == Some(404));
             let succeeded = outcome.result.is_ok() || gone;
-            outcomes.iter_mut().for_each(|outcomes| outcomes.push(outcome.clone()));
+            outcomes
+                .iter_mut()
+                .for_each(|outcomes| outcomes.push(outcome.clone()));
             succeeded
         });
         match progress {
             None => _ = self.manager.reconciles.insert(key.clone(), reconcile),
-            Some(_) if reconcile.outcomes.is_some() => self.plan(key, reconcile.answers, reconcile.outcomes),
+            Some(_) if reconcile.outcomes.is_some() => {
+                self.plan(key, reconcile.answers, reconcile.outcomes)
+            }
             Some(_) => {}
         }
         verdict
@@ -180,24 +215,59 @@ impl World {
 
     fn plan(&mut self, key: &Id, mut answers: Vec<(Read, Answer)>, outcomes: Option<Vec<Outcome>>) {
         let plan = loop {
-            let Some(item) = self.manager.cache.objects.get(key) else { return };
-            let plan = answers.iter().cloned().fold(Plan::at(self.now), |plan, (read, it)| plan.answering(read, it));
+            let Some(item) = self.manager.cache.objects.get(key) else {
+                return;
+            };
+            let plan = answers
+                .iter()
+                .cloned()
+                .fold(Plan::at(self.now), |plan, (read, it)| {
+                    plan.answering(read, it)
+                });
             let mut plan = outcomes.iter().cloned().fold(plan, Plan::following);
             let mut memory = self.manager.memories.remove(item.meta.uid());
             self.decide(key, &item, &mut memory, &mut plan);
-            self.manager.memories.extend(memory.map(|memory| (item.meta.uid().clone(), memory)));
+            self.manager
+                .memories
+                .extend(memory.map(|memory| (item.meta.uid().clone(), memory)));
             if plan.pending_reads().is_empty() {
                 break plan;
             }
-            answers.extend(plan.pending_reads().iter().map(|read| (read.clone(), self.read(read).into())));
+            answers.extend(
+                plan.pending_reads()
+                    .iter()
+                    .map(|read| (read.clone(), self.read(read).into())),
+            );
         };
         let (todo, outcomes) = match outcomes.is_none() && !plan.steps().is_empty() {
             true => (Todo::all(plan.steps()), Some(Vec::new())),
             false if plan.statuses().is_empty() => return,
-            false => (Todo::all(&plan.statuses().iter().cloned().map(Step::from).collect::<Vec<_>>()), None),
+            false => (
+                Todo::all(
+                    &plan
+                        .statuses()
+                        .iter()
+                        .cloned()
+                        .map(Step::from)
+                        .collect::<Vec<_>>(),
+                ),
+                None,
+            ),
         };
-        let (seen, held) = (self.manager.cache.objects.clone(), self.manager.doubts.clone());
-        self.manager.reconciles.insert(key.clone(), Reconcile { todo, seen, held, answers, outcomes });
+        let (seen, held) = (
+            self.manager.cache.objects.clone(),
+            self.manager.doubts.clone(),
+        );
+        self.manager.reconciles.insert(
+            key.clone(),
+            Reconcile {
+                todo,
+                seen,
+                held,
+                answers,
+                outcomes,
+            },
+        );
     }
 
     fn read(&mut self, read: &Read) -> Result<Vec<Live>> {
@@ -205,15 +275,22 @@ impl World {
             return Err(no_answer());
         }
         let kind = read.kind().expect("workload planners read objects");
-        let list = Read::list(kind.clone(), &"test".into()).labels(labels().into()).format(Format::Protobuf);
+        let list = Read::list(kind.clone(), &"test".into())
+            .labels(labels().into())
+            .format(Format::Protobuf);
         let live = |item: &Item| {
             let get = |format| Read::get(kind.clone(), item.meta.key()).format(format);
             if [&list, &get(Format::Protobuf), &get(Format::Metadata)].contains(&read) {
                 return Some(Live::new(Raw::Protobuf(&item.draft.0)));
             }
-            (get(Format::Json) == *read).then(|| Live::new(Raw::Json(as_json(kind, item).as_bytes())))
+            (get(Format::Json) == *read)
+                .then(|| Live::new(Raw::Json(as_json(kind, item).as_bytes())))
         };
-        Ok(self.server.of(kind).filter_map(|item| live(item)).collect::<Result<_, _>>()?)
+        Ok(self
+            .server
+            .of(kind)
+            .filter_map(|item| live(item))
+            .collect::<Result<_, _>>()?)
     }
 
     fn send(
@@ -225,25 +302,41 @@ impl World {
         verdict: &mut Verdict,
     ) -> Outcome {
         let slot = write.outcome(Ok(())).slot;
-        let owner = write.new_meta().map(|meta| meta.owner_references[0].uid.clone()).unwrap_or_default();
+        let owner = write
+            .new_meta()
+            .map(|meta| meta.owner_references[0].uid.clone())
+            .unwrap_or_default();
         let mut target = id(write.kind(), &write.key().name);
         let is_generated = target.1.is_empty() && !write.is_dry_run();
         if let Some(meta) = write.new_meta().filter(|_| is_generated) {
-            let fits = |held: &Doubt| held.owner == owner && held.slot == slot && held.id.0 == target.0;
+            let fits =
+                |held: &Doubt| held.owner == owner && held.slot == slot && held.id.0 == target.0;
             target = match held.iter().position(fits) {
                 Some(at) => held.remove(at).id,
-                None => id(write.kind(), &format!("{}{}", meta.generate_name, self.rng.u32(..))),
+                None => id(
+                    write.kind(),
+                    &format!("{}{}", meta.generate_name, self.rng.u32(..)),
+                ),
             };
         }
         let mut result = self.request(key, seen, write, &target, verdict);
-        if write.verb() == Verb::Create && !write.is_dry_run() && !matches!(result, Err(Error::Stale)) {
+        if write.verb() == Verb::Create
+            && !write.is_dry_run()
+            && !matches!(result, Err(Error::Stale))
+        {
             let exists = self.manager.cache.objects.get(&target).is_some();
             if exists || matches!(result, Err(Error::NoAnswer(_))) {
                 self.manager.doubts.retain(|doubt| doubt.id != target);
             }
             if !exists && matches!(result, Err(Error::NoAnswer(_))) {
                 let (until, write) = (self.now.plus_seconds(WRITE_TIMEOUT), Some(write.clone()));
-                self.manager.doubts.push(Doubt { id: target.clone(), owner, slot, until, write });
+                self.manager.doubts.push(Doubt {
+                    id: target.clone(),
+                    owner,
+                    slot,
+                    until,
+                    write,
+                });
             }
             if is_generated && result.as_ref().is_err_and(Error::is_already_exists) {
                 result = Ok(());
@@ -260,7 +353,14 @@ impl World {
         outcome
     }
 
-    fn request(&mut self, key: &Id, seen: &Objects, write: &Write, target: &Id, verdict: &mut Verdict) -> Result<()> {
+    fn request(
+        &mut self,
+        key: &Id,
+        seen: &Objects,
+        write: &Write,
+        target: &Id,
+        verdict: &mut Verdict,
+    ) -> Result<()> {
         let generation = |objects: &Objects| objects.get(key).map(|owner| owner.meta.generation());
         let is_guarded = matches!(write.verb(), Verb::Create | Verb::Delete);
         if is_guarded && generation(seen) != generation(&self.manager.cache.objects) {
@@ -279,7 +379,13 @@ impl World {
         failure.map_or(result, |_| Err(no_answer()))
     }
 
-    fn apply(&mut self, seen: &Objects, write: &Write, target: &Id, verdict: &mut Verdict) -> Result<()> {
+    fn apply(
+        &mut self,
+        seen: &Objects,
+        write: &Write,
+        target: &Id,
+        verdict: &mut Verdict,
+    ) -> Result<()> {
         let (kind, name) = (write.kind(), &target.1);
         let stored = match (write.verb(), self.server.get(target)) {
             (Verb::Create, Some(_)) => return Err(refusal(409, "AlreadyExists", name)),
@@ -295,7 +401,9 @@ impl World {
                 self.server.put(target.clone(), new);
             }
             _ if write.verb() == Verb::Update
-                || seen.get(target).is_some_and(|it| it.meta.uid() != stored.meta.uid()) =>
+                || seen
+                    .get(target)
+                    .is_some_and(|it| it.meta.uid() != stored.meta.uid()) =>
             {
                 return Err(refusal(409, "Conflict", name));
             }
@@ -304,10 +412,13 @@ impl World {
                 self.server.delete(kind, name, self.now);
             }
             _ => {
-                let removed =
-                    write.json().map(|patch| patch["metadata"]["$deleteFromPrimitiveList/finalizers"].is_array());
+                let removed = write.json().map(|patch| {
+                    patch["metadata"]["$deleteFromPrimitiveList/finalizers"].is_array()
+                });
                 assert_eq!(removed, Some(true), "the simulation lacks {write:?}");
-                self.server.change(kind, name, |draft| draft.with(FINALIZERS, Default::default()));
+                self.server.change(kind, name, |draft| {
+                    draft.with(FINALIZERS, Default::default())
+                });
             }
         }
         Ok(())
@@ -315,21 +426,38 @@ impl World {
 
     fn create(&mut self, write: &Write, target: &Id) -> Verdict {
         let meta = write.new_meta().expect("a create has metadata").clone();
-        let mut draft = write.protobuf().map_or_else(|| Draft(Vec::new()).with(METADATA, meta), Draft);
+        let mut draft = write
+            .protobuf()
+            .map_or_else(|| Draft(Vec::new()).with(METADATA, meta), Draft);
         if target.0 == "pods" {
             let slot = write.outcome(Ok(())).slot;
-            draft = draft.with(Path::new("", &[2, 10]), if slot.starts_with("node-") { slot } else { "any".into() });
+            draft = draft.with(
+                Path::new("", &[2, 10]),
+                if slot.starts_with("node-") {
+                    slot
+                } else {
+                    "any".into()
+                },
+            );
         }
-        self.server.create(write.kind(), target.1.clone(), draft, self.now);
+        self.server
+            .create(write.kind(), target.1.clone(), draft, self.now);
         self.judge_create(target)
     }
 }
 
 /// As much of a workload as planners read in JSON.
 fn as_json(kind: &Kind, Item { draft, meta, .. }: &Item) -> String {
-    let path: &[u32] = if kind.plural() == "daemonsets" { &[2, 2, 2, 2, 2] } else { &[2, 3, 2, 2, 2] };
-    let image = Path::<Str>::new("", path).get(&draft.0).expect("a workload has an image");
-    let template = json!({"metadata": {"labels": labels()}, "spec": {"containers": [{"image": image}]}});
+    let path: &[u32] = if kind.plural() == "daemonsets" {
+        &[2, 2, 2, 2, 2]
+    } else {
+        &[2, 3, 2, 2, 2]
+    };
+    let image = Path::<Str>::new("", path)
+        .get(&draft.0)
+        .expect("a workload has an image");
+    let template =
+        json!({"metadata": {"labels": labels()}, "spec": {"containers": [{"image": image}]}});
     json!({"metadata": {"uid": meta.uid(), "generation": meta.generation()}, "spec": {"template": template}})
         .to_string()
 }

@@ -14,7 +14,9 @@ mod workload;
 use fastrand::Rng;
 use trimtab_api::Time;
 
-use self::{executor::Manager, invariants::Invariants, planners::Flaw, store::Store, workload::Workload};
+use self::{
+    executor::Manager, invariants::Invariants, planners::Flaw, store::Store, workload::Workload,
+};
 use crate::{
     testing::NOW,
     views::pod::{Phase, Pod, is_active},
@@ -54,7 +56,12 @@ impl World {
             flaw,
             workload,
         };
-        world.server.create(&world.workload.kind(), workload::NAME.into(), world.workload.first(), NOW);
+        world.server.create(
+            &world.workload.kind(),
+            workload::NAME.into(),
+            world.workload.first(),
+            NOW,
+        );
         world
     }
 
@@ -96,12 +103,21 @@ impl World {
             self.run_node(true);
             self.now = self.now.plus_seconds(60);
             self.look()?;
-            quiet_rounds = if self.manager.writes == writes && self.is_settled() { quiet_rounds + 1 } else { 0 };
+            quiet_rounds = if self.manager.writes == writes && self.is_settled() {
+                quiet_rounds + 1
+            } else {
+                0
+            };
             if quiet_rounds == 3 {
                 return Ok(());
             }
         }
-        Err(if self.is_settled() { "the writes never stop" } else { "it does not converge" }.into())
+        Err(if self.is_settled() {
+            "the writes never stop"
+        } else {
+            "it does not converge"
+        }
+        .into())
     }
 
     fn edit(&mut self) {
@@ -109,13 +125,21 @@ impl World {
         self.workload.edit(&mut self.rng);
         self.workload.apply(&mut self.server);
         self.invariants.allow_for_edit(&before, &self.workload);
-        self.trace.push(format!("edit: {} replicas of {}", self.workload.replicas, self.workload.image));
+        self.trace.push(format!(
+            "edit: {} replicas of {}",
+            self.workload.replicas, self.workload.image
+        ));
     }
 
     fn strike_pod(&mut self) {
         let pods: Vec<_> = self.server.pods().filter(|pod| is_active(pod)).collect();
-        let Some(pod) = self.rng.choice(pods) else { return };
-        let (name, how) = (pod.meta.name(), ["is deleted", "fails", "turns unready"][self.rng.usize(..3)]);
+        let Some(pod) = self.rng.choice(pods) else {
+            return;
+        };
+        let (name, how) = (
+            pod.meta.name(),
+            ["is deleted", "fails", "turns unready"][self.rng.usize(..3)],
+        );
         match how {
             "is deleted" => self.server.delete(&Pod::KIND, name, self.now),
             "fails" => self.server.report(name, Phase::Failed, false, self.now),
@@ -146,7 +170,8 @@ impl World {
                 () if pod.is_ready() => Phase::Succeeded,
                 () => Phase::Running,
             };
-            self.server.report(name, phase, phase == Phase::Running, self.now);
+            self.server
+                .report(name, phase, phase == Phase::Running, self.now);
             self.trace.push(format!("pod {name} is {phase:?}"));
         }
     }

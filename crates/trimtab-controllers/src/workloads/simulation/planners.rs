@@ -23,7 +23,14 @@ use crate::{
     workloads::{cronjob, daemonset, deployment, job, replicaset, statefulset},
 };
 
-pub const PLANNED: [&str; 6] = ["deployments", "replicasets", "statefulsets", "daemonsets", "jobs", "cronjobs"];
+pub const PLANNED: [&str; 6] = [
+    "deployments",
+    "replicasets",
+    "statefulsets",
+    "daemonsets",
+    "jobs",
+    "cronjobs",
+];
 
 /// A way to break planners on purpose, to see that the simulation notices.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,12 +53,26 @@ impl World {
     }
 
     fn pods_of(&self, owner: &Meta) -> Vec<Ref<Pod>> {
-        let pods = self.manager.cache.objects.pods().filter(|pod| pod.meta.is_controlled_by(owner));
+        let pods = self
+            .manager
+            .cache
+            .objects
+            .pods()
+            .filter(|pod| pod.meta.is_controlled_by(owner));
         let seen = pods.filter_map(|pod| match self.flaw {
             Some(Flaw::TrustsUnreadyPods) => {
                 let (ready, phase) = (Truth::True, Phase::Running);
-                let own = Pod { ready, phase, ready_changed: Some(Default::default()), ..Pod::clone(&pod) };
-                Some(if pod.has_ended() { pod } else { Object::new(pod.meta.clone(), own) })
+                let own = Pod {
+                    ready,
+                    phase,
+                    ready_changed: Some(Default::default()),
+                    ..Pod::clone(&pod)
+                };
+                Some(if pod.has_ended() {
+                    pod
+                } else {
+                    Object::new(pod.meta.clone(), own)
+                })
             }
             Some(Flaw::OverlooksPendingPods) => pod.ready_changed.is_some().then_some(pod),
             _ => Some(pod),
@@ -60,47 +81,104 @@ impl World {
     }
 
     fn unsettled(&self, owner: &Uid) -> usize {
-        self.manager.doubts.iter().filter(|doubt| doubt.owner == *owner && doubt.id.0 != "controllerrevisions").count()
+        self.manager
+            .doubts
+            .iter()
+            .filter(|doubt| doubt.owner == *owner && doubt.id.0 != "controllerrevisions")
+            .count()
     }
 
-    pub(super) fn decide(&self, id: &Id, item: &Item, memory: &mut Option<Box<dyn Any>>, plan: &mut Plan) {
+    pub(super) fn decide(
+        &self,
+        id: &Id,
+        item: &Item,
+        memory: &mut Option<Box<dyn Any>>,
+        plan: &mut Plan,
+    ) {
         fn kept<M: Default + 'static>(memory: &mut Option<Box<dyn Any>>) -> &mut M {
-            memory.get_or_insert_with(|| Box::<M>::default()).downcast_mut().expect("a key has one planner")
+            memory
+                .get_or_insert_with(|| Box::<M>::default())
+                .downcast_mut()
+                .expect("a key has one planner")
         }
         let Item { draft, meta, .. } = item;
         let (pods, unsettled) = (self.pods_of(meta), self.unsettled(meta.uid()));
         match id.0.as_str() {
             "deployments" => {
                 let sets = self.children(meta);
-                let of = |set: &Meta| (set.uid().clone(), (self.unsettled(set.uid()), self.pods_of(set)));
+                let of = |set: &Meta| {
+                    (
+                        set.uid().clone(),
+                        (self.unsettled(set.uid()), self.pods_of(set)),
+                    )
+                };
                 let pods = sets.iter().map(|set: &Ref<_>| of(&set.meta)).collect();
                 deployment::decide(
-                    &deployment::Snapshot { deployment: draft.view(), sets, pods, may_have_more: unsettled > 0 },
+                    &deployment::Snapshot {
+                        deployment: draft.view(),
+                        sets,
+                        pods,
+                        may_have_more: unsettled > 0,
+                    },
                     kept(memory),
                     plan,
                 );
             }
             "replicasets" => {
-                let snapshot = replicaset::Snapshot::<false> { set: draft.view(), pods, related: Vec::new() };
+                let snapshot = replicaset::Snapshot::<false> {
+                    set: draft.view(),
+                    pods,
+                    related: Vec::new(),
+                };
                 replicaset::decide(&snapshot, kept(memory), plan);
             }
             "statefulsets" => {
                 let set = draft.view::<StatefulSet>();
-                let is_vacant = |at: &i32| pods.iter().all(|pod| *pod.meta.name() != *format!("{}-{at}", meta.name()));
-                let vacancies = set.ordinals().filter(is_vacant).map(|ordinal| (ordinal, false)).collect();
+                let is_vacant = |at: &i32| {
+                    pods.iter()
+                        .all(|pod| *pod.meta.name() != *format!("{}-{at}", meta.name()))
+                };
+                let vacancies = set
+                    .ordinals()
+                    .filter(is_vacant)
+                    .map(|ordinal| (ordinal, false))
+                    .collect();
                 let (revisions, claims) = (self.children(meta), HashMap::new());
-                let snapshot =
-                    statefulset::Snapshot { set, pods, revisions, vacancies, claims, replace_abandoned: false };
+                let snapshot = statefulset::Snapshot {
+                    set,
+                    pods,
+                    revisions,
+                    vacancies,
+                    claims,
+                    replace_abandoned: false,
+                };
                 statefulset::decide(&snapshot, kept(memory), plan);
             }
             "daemonsets" => {
                 let site = |node: String| {
-                    let pods = pods.iter().filter(|pod| pod.node == *node).cloned().collect();
-                    daemonset::Site { node: node.into(), fit: daemonset::Fit::Run, pods, weight: 1 }
+                    let pods = pods
+                        .iter()
+                        .filter(|pod| pod.node == *node)
+                        .cloned()
+                        .collect();
+                    daemonset::Site {
+                        node: node.into(),
+                        fit: daemonset::Fit::Run,
+                        pods,
+                        weight: 1,
+                    }
                 };
-                let sites = (0..self.workload.replicas).map(|node| site(format!("node-{node}"))).collect();
+                let sites = (0..self.workload.replicas)
+                    .map(|node| site(format!("node-{node}")))
+                    .collect();
                 let (revisions, orphans) = (self.children(meta), Vec::new());
-                let snapshot = daemonset::Snapshot { set: draft.view(), sites, orphans, revisions, unsettled };
+                let snapshot = daemonset::Snapshot {
+                    set: draft.view(),
+                    sites,
+                    orphans,
+                    revisions,
+                    unsettled,
+                };
                 daemonset::decide(&snapshot, kept(memory), plan);
             }
             "jobs" => {
@@ -111,7 +189,15 @@ impl World {
                     job = Object::new(meta.clone(), own);
                 }
                 if job.end().is_none() {
-                    job::decide(&job::Snapshot { job, pods, may_have_more: unsettled > 0 }, kept(memory), plan);
+                    job::decide(
+                        &job::Snapshot {
+                            job,
+                            pods,
+                            may_have_more: unsettled > 0,
+                        },
+                        kept(memory),
+                        plan,
+                    );
                 }
             }
             _ => {
@@ -122,7 +208,12 @@ impl World {
                     (cron_job, *memory) = (Object::new(meta.clone(), own), None);
                 }
                 cronjob::decide(
-                    &cronjob::Snapshot { cron_job, jobs, local: TimeZone::UTC, may_have_more: unsettled > 0 },
+                    &cronjob::Snapshot {
+                        cron_job,
+                        jobs,
+                        local: TimeZone::UTC,
+                        may_have_more: unsettled > 0,
+                    },
                     kept(memory),
                     plan,
                 );

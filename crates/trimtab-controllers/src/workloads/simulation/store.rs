@@ -59,7 +59,10 @@ impl Objects {
 
     pub fn of(&self, kind: &Kind) -> impl Iterator<Item = &Rc<Item>> + use<'_> {
         let (resource, _) = id(kind, "");
-        self.0.iter().filter(move |(id, _)| id.0 == resource).map(|(_, item)| item)
+        self.0
+            .iter()
+            .filter(move |(id, _)| id.0 == resource)
+            .map(|(_, item)| item)
     }
 
     pub fn views<V: Typed>(&self) -> Vec<Ref<V>> {
@@ -100,18 +103,32 @@ impl Store {
 
     pub fn create(&mut self, kind: &Kind, name: Str, draft: Draft, now: Time) {
         let uid = format!("uid-{}", self.version()).as_str().into();
-        let draft = draft.with(NAME, name.clone()).with(UID, uid).with(CREATED, Some(now)).with(GENERATION, 1);
+        let draft = draft
+            .with(NAME, name.clone())
+            .with(UID, uid)
+            .with(CREATED, Some(now))
+            .with(GENERATION, 1);
         self.put(id(kind, &name), draft);
     }
 
     pub fn put(&mut self, id: Id, mut draft: Draft) {
-        if let Some(old) = self.get(&id).filter(|old| wire::find(&old.draft.0, &[2]) != wire::find(&draft.0, &[2])) {
+        if let Some(old) = self
+            .get(&id)
+            .filter(|old| wire::find(&old.draft.0, &[2]) != wire::find(&draft.0, &[2]))
+        {
             draft = draft.with(GENERATION, old.meta.generation() + 1);
         }
         let draft = draft.with(VERSION, (self.version() + 1).to_string().into());
         let meta = draft.meta();
-        let is_gone = meta.grace_seconds() == Some(0) && FINALIZERS.get(&draft.0).is_ok_and(|left| left.is_empty());
-        let item = (!is_gone).then(|| Rc::new(Item { pod: (id.0 == "pods").then(|| draft.view()), meta, draft }));
+        let is_gone = meta.grace_seconds() == Some(0)
+            && FINALIZERS.get(&draft.0).is_ok_and(|left| left.is_empty());
+        let item = (!is_gone).then(|| {
+            Rc::new(Item {
+                pod: (id.0 == "pods").then(|| draft.view()),
+                meta,
+                draft,
+            })
+        });
         self.record(id, item);
     }
 
@@ -127,17 +144,30 @@ impl Store {
 
     pub fn delete(&mut self, kind: &Kind, name: &str, now: Time) {
         let item = self.get(&id(kind, name)).expect("the object exists");
-        let grace = if item.pod.as_ref().is_some_and(|pod| !pod.has_ended()) { 30 } else { 0 };
+        let grace = if item.pod.as_ref().is_some_and(|pod| !pod.has_ended()) {
+            30
+        } else {
+            0
+        };
         if !item.meta.is_deleting() {
-            self.change(kind, name, |it| it.with(DELETED, Some(now.plus_seconds(grace))).with(GRACE, Some(grace)));
+            self.change(kind, name, |it| {
+                it.with(DELETED, Some(now.plus_seconds(grace)))
+                    .with(GRACE, Some(grace))
+            });
         }
     }
 
     /// A kubelet writes a pod's status.
     pub fn report(&mut self, name: &str, phase: Phase, ready: bool, now: Time) {
         let status = if ready { Truth::True } else { Truth::False };
-        let conditions = vec![Condition { kind: "Ready".into(), status, since: Some(now) }];
-        self.change(&Pod::KIND, name, |pod| pod.with(Path::new("", &[3]), PodStatus { phase, conditions }));
+        let conditions = vec![Condition {
+            kind: "Ready".into(),
+            status,
+            since: Some(now),
+        }];
+        self.change(&Pod::KIND, name, |pod| {
+            pod.with(Path::new("", &[3]), PodStatus { phase, conditions })
+        });
     }
 
     /// A kubelet is done with a pod that is being deleted.
@@ -146,8 +176,17 @@ impl Store {
     }
 
     pub fn collect_garbage(&mut self) {
-        let has_owner = |item: &Item| self.objects.0.values().any(|owner| item.meta.is_controlled_by(&owner.meta));
-        let garbage = self.objects.0.iter().filter(|(_, item)| item.meta.controller().is_some() && !has_owner(item));
+        let has_owner = |item: &Item| {
+            self.objects
+                .0
+                .values()
+                .any(|owner| item.meta.is_controlled_by(&owner.meta))
+        };
+        let garbage = self
+            .objects
+            .0
+            .iter()
+            .filter(|(_, item)| item.meta.controller().is_some() && !has_owner(item));
         let garbage: Vec<_> = garbage.map(|(id, _)| id.clone()).collect();
         garbage.into_iter().for_each(|id| self.record(id, None));
     }
@@ -167,7 +206,11 @@ pub struct Cache {
 
 impl Cache {
     pub fn catch_up(&mut self, server: &Store) {
-        *self = Self { objects: server.objects.clone(), listed: server.version(), ..Self::default() };
+        *self = Self {
+            objects: server.objects.clone(),
+            listed: server.version(),
+            ..Self::default()
+        };
     }
 
     pub fn refresh(&mut self, server: &Store, id: &Id) {
@@ -176,11 +219,23 @@ impl Cache {
     }
 
     fn is_news(&self, version: usize, id: &Id) -> bool {
-        version > self.positions.get(&id.0).max(self.floors.get(id)).copied().unwrap_or(0)
+        version
+            > self
+                .positions
+                .get(&id.0)
+                .max(self.floors.get(id))
+                .copied()
+                .unwrap_or(0)
     }
 
-    fn news<'a>(&self, server: &'a Store) -> impl Iterator<Item = (usize, &'a (Id, Option<Rc<Item>>))> {
-        (1..).zip(&server.log).skip(self.listed).filter(|(version, (id, _))| self.is_news(*version, id))
+    fn news<'a>(
+        &self,
+        server: &'a Store,
+    ) -> impl Iterator<Item = (usize, &'a (Id, Option<Rc<Item>>))> {
+        (1..)
+            .zip(&server.log)
+            .skip(self.listed)
+            .filter(|(version, (id, _))| self.is_news(*version, id))
     }
 
     pub fn is_current(&self, server: &Store) -> bool {
@@ -190,8 +245,14 @@ impl Cache {
     /// One watch brings a few events.
     pub fn deliver(&mut self, server: &Store, rng: &mut Rng) {
         let news: Vec<_> = self.news(server).collect();
-        let Some((_, ((resource, _), _))) = rng.choice(&news) else { return self.listed = server.version() };
-        for (version, (id, item)) in news.iter().filter(|(_, (id, _))| id.0 == *resource).take(rng.usize(1..4)) {
+        let Some((_, ((resource, _), _))) = rng.choice(&news) else {
+            return self.listed = server.version();
+        };
+        for (version, (id, item)) in news
+            .iter()
+            .filter(|(_, (id, _))| id.0 == *resource)
+            .take(rng.usize(1..4))
+        {
             self.objects.set(id, item.clone());
             self.positions.insert(resource.clone(), *version);
         }

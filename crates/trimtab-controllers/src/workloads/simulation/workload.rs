@@ -45,7 +45,11 @@ pub struct Workload {
 impl Workload {
     /// Consecutive seeds take the shapes in turn.
     pub fn random(seed: u64, rng: &mut Rng) -> Self {
-        let replacement = if rng.bool() { Replacement::Failed } else { Replacement::TerminatingOrFailed };
+        let replacement = if rng.bool() {
+            Replacement::Failed
+        } else {
+            Replacement::TerminatingOrFailed
+        };
         let shape = match seed % 12 {
             0..3 => Shape::Rolling,
             3 => Shape::Recreate,
@@ -55,7 +59,13 @@ impl Workload {
             7 | 8 => Shape::DaemonSet,
             9 => Shape::Job(Mode::NonIndexed, replacement),
             10 => Shape::Job(Mode::Indexed, replacement),
-            _ => Shape::CronJob([Concurrency::Allow, Concurrency::Forbid, Concurrency::Replace][rng.usize(..3)]),
+            _ => Shape::CronJob(
+                [
+                    Concurrency::Allow,
+                    Concurrency::Forbid,
+                    Concurrency::Replace,
+                ][rng.usize(..3)],
+            ),
         };
         let (surge, unavailable) = match shape {
             Shape::Rolling => [(1, 0), (0, 1), (2, 1), (1, 2)][rng.usize(..4)],
@@ -65,7 +75,15 @@ impl Workload {
             _ => (0, 0),
         };
         let (replicas, min_ready_seconds) = (rng.i32(2..6), rng.i32(0..2) * 5);
-        Self { shape, replicas, image: "a", surge, unavailable, min_ready_seconds, suspended: false }
+        Self {
+            shape,
+            replicas,
+            image: "a",
+            surge,
+            unavailable,
+            min_ready_seconds,
+            suspended: false,
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -89,7 +107,9 @@ impl Workload {
             Shape::CronJob(_) => self.suspended = rng.u32(..4) == 0,
             // A Job does not count the pods that it stops for a lower parallelism.
             Shape::Job(..) => self.replicas += 1,
-            shape if shape == Shape::ReplicaSet || shape != Shape::DaemonSet && rng.u32(..4) == 0 => {
+            shape
+                if shape == Shape::ReplicaSet || shape != Shape::DaemonSet && rng.u32(..4) == 0 =>
+            {
                 self.replicas = rng.i32(0..7);
             }
             _ => self.image = ["a", "b", "c", "d"][rng.usize(..4)],
@@ -105,51 +125,126 @@ impl Workload {
     }
 
     fn with_spec(&self, draft: Draft) -> Draft {
-        let Self { min_ready_seconds, .. } = *self;
-        let (replicas, selector, template) = (Some(self.replicas), labels().into(), template(self.image));
+        let Self {
+            min_ready_seconds, ..
+        } = *self;
+        let (replicas, selector, template) =
+            (Some(self.replicas), labels().into(), template(self.image));
         let (max_surge, max_unavailable) = (self.surge.into(), self.unavailable.into());
         match self.shape {
             Shape::Rolling | Shape::Recreate => {
-                let rolling_update = deployment::RollingUpdate { max_surge, max_unavailable };
-                let strategy = match self.shape {
-                    Shape::Rolling => deployment::Strategy { kind: StrategyKind::RollingUpdate, rolling_update },
-                    _ => deployment::Strategy { kind: StrategyKind::Recreate, ..Default::default() },
+                let rolling_update = deployment::RollingUpdate {
+                    max_surge,
+                    max_unavailable,
                 };
-                let spec = deployment::Spec { replicas, selector, template, strategy, ..Default::default() };
+                let strategy = match self.shape {
+                    Shape::Rolling => deployment::Strategy {
+                        kind: StrategyKind::RollingUpdate,
+                        rolling_update,
+                    },
+                    _ => deployment::Strategy {
+                        kind: StrategyKind::Recreate,
+                        ..Default::default()
+                    },
+                };
+                let spec = deployment::Spec {
+                    replicas,
+                    selector,
+                    template,
+                    strategy,
+                    ..Default::default()
+                };
                 let (revision_history_limit, progress_deadline_seconds) = (Some(1), Some(600));
-                let spec =
-                    deployment::Spec { min_ready_seconds, revision_history_limit, progress_deadline_seconds, ..spec };
+                let spec = deployment::Spec {
+                    min_ready_seconds,
+                    revision_history_limit,
+                    progress_deadline_seconds,
+                    ..spec
+                };
                 draft.with(deployment::SPEC, spec)
             }
-            Shape::ReplicaSet => {
-                draft.with(replicaset::SPEC, replicaset::Spec { replicas, selector, template, min_ready_seconds })
-            }
+            Shape::ReplicaSet => draft.with(
+                replicaset::SPEC,
+                replicaset::Spec {
+                    replicas,
+                    selector,
+                    template,
+                    min_ready_seconds,
+                },
+            ),
             Shape::StatefulSet(management) => {
-                let strategy =
-                    statefulset::Strategy { kind: UpdateKind::RollingUpdate, rolling: Some(Default::default()) };
-                let spec = statefulset::Spec { replicas, selector, template, strategy, ..Default::default() };
+                let strategy = statefulset::Strategy {
+                    kind: UpdateKind::RollingUpdate,
+                    rolling: Some(Default::default()),
+                };
+                let spec = statefulset::Spec {
+                    replicas,
+                    selector,
+                    template,
+                    strategy,
+                    ..Default::default()
+                };
                 draft.with(
                     statefulset::SPEC,
-                    statefulset::Spec { management, min_ready_seconds, history_limit: Some(1), ..spec },
+                    statefulset::Spec {
+                        management,
+                        min_ready_seconds,
+                        history_limit: Some(1),
+                        ..spec
+                    },
                 )
             }
             Shape::DaemonSet => {
-                let rolling = daemonset::Rolling { max_surge, max_unavailable };
-                let (strategy, history_limit) =
-                    (daemonset::Strategy { kind: UpdateKind::RollingUpdate, rolling }, Some(1));
+                let rolling = daemonset::Rolling {
+                    max_surge,
+                    max_unavailable,
+                };
+                let (strategy, history_limit) = (
+                    daemonset::Strategy {
+                        kind: UpdateKind::RollingUpdate,
+                        rolling,
+                    },
+                    Some(1),
+                );
                 draft.with(
                     daemonset::SPEC,
-                    daemonset::Spec { selector, template, strategy, min_ready_seconds, history_limit },
+                    daemonset::Spec {
+                        selector,
+                        template,
+                        strategy,
+                        min_ready_seconds,
+                        history_limit,
+                    },
                 )
             }
-            Shape::Job(mode, replacement) => {
-                draft.with(job::SPEC, job::Spec { mode, replacement, ..self.job(COMPLETIONS) })
-            }
+            Shape::Job(mode, replacement) => draft.with(
+                job::SPEC,
+                job::Spec {
+                    mode,
+                    replacement,
+                    ..self.job(COMPLETIONS)
+                },
+            ),
             Shape::CronJob(concurrency) => {
-                let template = cronjob::JobTemplate { spec: Blob::new(&self.job(1).encode()), ..Default::default() };
-                let spec = cronjob::Spec { schedule: "* * * * *".into(), template, concurrency, ..Default::default() };
+                let template = cronjob::JobTemplate {
+                    spec: Blob::new(&self.job(1).encode()),
+                    ..Default::default()
+                };
+                let spec = cronjob::Spec {
+                    schedule: "* * * * *".into(),
+                    template,
+                    concurrency,
+                    ..Default::default()
+                };
                 // With no history, no taken name stands in the way of a second run.
-                draft.with(cronjob::SPEC, cronjob::Spec { suspend: self.suspended, successes_kept: Some(0), ..spec })
+                draft.with(
+                    cronjob::SPEC,
+                    cronjob::Spec {
+                        suspend: self.suspended,
+                        successes_kept: Some(0),
+                        ..spec
+                    },
+                )
             }
         }
     }

@@ -10,23 +10,40 @@ use trimtab_runtime::{
 
 use super::*;
 use crate::{
-    testing::{DELETED, Draft, NOVELTY, NOW, UID, after_refusal, labels, moves, template, warnings},
+    testing::{
+        DELETED, Draft, NOVELTY, NOW, UID, after_refusal, labels, moves, template, warnings,
+    },
     views::{
         pod::{Phase, Truth},
         statefulset::{
-            ClaimTemplate, Management, Retention, Rolling, SPEC, STATUS, Spec, Status, Strategy, UpdateKind,
+            ClaimTemplate, Management, Retention, Rolling, SPEC, STATUS, Spec, Status, Strategy,
+            UpdateKind,
         },
     },
 };
 
 /// A set of three that is going from the revision `old` to `new`.
 fn set(change: impl FnOnce(&mut Spec)) -> Draft {
-    let strategy = Strategy { kind: UpdateKind::RollingUpdate, rolling: Some(Rolling::default()) };
+    let strategy = Strategy {
+        kind: UpdateKind::RollingUpdate,
+        rolling: Some(Rolling::default()),
+    };
     let (selector, template) = (labels().into(), template("v2"));
-    let mut spec = Spec { replicas: Some(3), selector, template, strategy, ..Spec::default() };
+    let mut spec = Spec {
+        replicas: Some(3),
+        selector,
+        template,
+        strategy,
+        ..Spec::default()
+    };
     change(&mut spec);
     let (current_revision, update_revision) = ("old".into(), "new".into());
-    let status = Status { observed_generation: 1, current_revision, update_revision, ..Status::default() };
+    let status = Status {
+        observed_generation: 1,
+        current_revision,
+        update_revision,
+        ..Status::default()
+    };
     Draft::new("db").with(SPEC, spec).with(STATUS, status)
 }
 
@@ -39,17 +56,38 @@ fn child(name: &str) -> Draft {
 fn snapshot(set: &Draft, pods: &str) -> Snapshot {
     let pod = |(ordinal, word): (usize, &str)| {
         let name = format!("db-{ordinal}");
-        let labels = labels().with(REVISION_LABEL, &word[..3]).with("statefulset.kubernetes.io/pod-name", &*name);
-        child(&name).with(LABELS, labels).with(DELETED, word.ends_with('-').then_some(NOW)).pod(|pod| {
-            pod.ready = if word.ends_with(['?', '!']) { Truth::False } else { Truth::True };
-            pod.phase = if word.ends_with('!') { Phase::Failed } else { Phase::Running };
-        })
+        let labels = labels()
+            .with(REVISION_LABEL, &word[..3])
+            .with("statefulset.kubernetes.io/pod-name", &*name);
+        child(&name)
+            .with(LABELS, labels)
+            .with(DELETED, word.ends_with('-').then_some(NOW))
+            .pod(|pod| {
+                pod.ready = if word.ends_with(['?', '!']) {
+                    Truth::False
+                } else {
+                    Truth::True
+                };
+                pod.phase = if word.ends_with('!') {
+                    Phase::Failed
+                } else {
+                    Phase::Running
+                };
+            })
     };
     let (set, words) = (set.view::<StatefulSet>(), Vec::from_iter(pods.split(' ')));
-    let vacancies = set.ordinals().filter(|at| words.get(*at as usize).is_none_or(|word| *word == "_"));
+    let vacancies = set
+        .ordinals()
+        .filter(|at| words.get(*at as usize).is_none_or(|word| *word == "_"));
     Snapshot {
         vacancies: vacancies.map(|ordinal| (ordinal, false)).collect(),
-        pods: words.iter().copied().enumerate().filter(|(_, word)| *word != "_").map(pod).collect(),
+        pods: words
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, word)| *word != "_")
+            .map(pod)
+            .collect(),
         revisions: [("old", 1), ("new", 2)]
             .map(|(name, n)| child(name).with(Path::<i64>::new("", &[3]), n).view())
             .into(),
@@ -61,7 +99,10 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
 
 /// It has read the revision `old` before.
 fn memory() -> Memory {
-    Memory { readable: Readable(vec!["old".into()]), ..Memory::default() }
+    Memory {
+        readable: Readable(vec!["old".into()]),
+        ..Memory::default()
+    }
 }
 
 fn planned(snapshot: &Snapshot) -> Plan {
@@ -93,7 +134,11 @@ fn in_order_one_thing_happens_at_a_time() {
         ("old old old old", "delete db-3"),
         ("new new new", ""),
     ] {
-        assert_eq!(moves(&planned(&snapshot(&set(|_| {}), pods))).join(", "), expected, "{pods}");
+        assert_eq!(
+            moves(&planned(&snapshot(&set(|_| {}), pods))).join(", "),
+            expected,
+            "{pods}"
+        );
     }
 }
 
@@ -102,7 +147,11 @@ fn in_parallel_creates_and_deletes_are_independent_but_an_update_takes_one_pod()
     let parallel = set(|spec| spec.management = Management::Parallel);
     for (pods, expected, steps) in [
         ("_ new? _", "create db-0, create db-2", 1),
-        ("new _ new new new", "create db-1, delete db-3, delete db-4", 3),
+        (
+            "new _ new new new",
+            "create db-1, delete db-3, delete db-4",
+            3,
+        ),
         ("old old old", "delete db-2", 1),
         ("old old new?", "", 0),
         ("_ old old", "create db-0", 1),
@@ -110,18 +159,37 @@ fn in_parallel_creates_and_deletes_are_independent_but_an_update_takes_one_pod()
         ("old _ old old", "create db-1, delete db-3", 2),
     ] {
         let plan = planned(&snapshot(&parallel, pods));
-        assert_eq!((&*moves(&plan).join(", "), plan.steps().len()), (expected, steps), "{pods}");
+        assert_eq!(
+            (&*moves(&plan).join(", "), plan.steps().len()),
+            (expected, steps),
+            "{pods}"
+        );
     }
 }
 
 #[test]
 fn the_current_revision_moves_under_on_delete_too() {
-    let on_delete = set(|spec| spec.strategy = Strategy { kind: UpdateKind::OnDelete, rolling: None });
-    for (pods, revision, current) in [("old new new", "old", 1), ("new new? new", "old", 0), ("new new new", "new", 3)]
-    {
+    let on_delete = set(|spec| {
+        spec.strategy = Strategy {
+            kind: UpdateKind::OnDelete,
+            rolling: None,
+        }
+    });
+    for (pods, revision, current) in [
+        ("old new new", "old", 1),
+        ("new new? new", "old", 0),
+        ("new new new", "new", 3),
+    ] {
         let plan = planned(&snapshot(&on_delete, pods));
         let status = plan.statuses()[0].field(STATUS).unwrap();
-        assert_eq!((&*status.current_revision, status.current_replicas, plan.writes().len()), (revision, current, 0));
+        assert_eq!(
+            (
+                &*status.current_revision,
+                status.current_replicas,
+                plan.writes().len()
+            ),
+            (revision, current, 0)
+        );
     }
 }
 
@@ -129,27 +197,57 @@ fn the_current_revision_moves_under_on_delete_too() {
 fn an_unready_pod_of_an_abandoned_revision_is_deleted_only_on_request() {
     let stuck = snapshot(&set(|_| {}), "old old bad?");
     let plan = planned(&stuck);
-    assert_eq!((warnings(&plan), plan.writes().len()), (vec!["RolloutBlocked"], 0));
-    assert_eq!(moves(&planned(&Snapshot { replace_abandoned: true, ..stuck })), ["delete db-2"]);
-    let merely_unready = Snapshot { replace_abandoned: true, ..snapshot(&set(|_| {}), "old old? new") };
+    assert_eq!(
+        (warnings(&plan), plan.writes().len()),
+        (vec!["RolloutBlocked"], 0)
+    );
+    assert_eq!(
+        moves(&planned(&Snapshot {
+            replace_abandoned: true,
+            ..stuck
+        })),
+        ["delete db-2"]
+    );
+    let merely_unready = Snapshot {
+        replace_abandoned: true,
+        ..snapshot(&set(|_| {}), "old old? new")
+    };
     assert!(planned(&merely_unready).writes().is_empty());
 }
 
 #[test]
 fn below_the_partition_a_pod_comes_from_the_current_revision_if_that_can_be_read() {
-    let snapshot = snapshot(&set(|spec| spec.strategy.rolling = Some(Rolling { partition: 2 })), "_ old new");
+    let snapshot = snapshot(
+        &set(|spec| spec.strategy.rolling = Some(Rolling { partition: 2 })),
+        "_ old new",
+    );
     let with = |data: &str| {
         let revision = child("old").with(Path::<Str>::new("", &[2, 1]), data.into());
         let read = Read::get(history::KIND, revision.meta().key()).format(Format::Protobuf);
-        let mut plan = Plan::at(NOW).answering(read, Ok(vec![Live::new(Raw::Protobuf(&revision.0)).unwrap()]).into());
+        let mut plan = Plan::at(NOW).answering(
+            read,
+            Ok(vec![Live::new(Raw::Protobuf(&revision.0)).unwrap()]).into(),
+        );
         decide(&snapshot, &mut Memory::default(), &mut plan);
         plan
     };
-    let pod = with(r#"{"spec":{"template":{"spec":{"novelty":1}}}}"#).writes()[0].json().unwrap();
-    assert_eq!((&pod["metadata"]["labels"][REVISION_LABEL], &pod["spec"]["novelty"]), (&"old".into(), &1.into()));
+    let pod = with(r#"{"spec":{"template":{"spec":{"novelty":1}}}}"#).writes()[0]
+        .json()
+        .unwrap();
+    assert_eq!(
+        (
+            &pod["metadata"]["labels"][REVISION_LABEL],
+            &pod["spec"]["novelty"]
+        ),
+        (&"old".into(), &1.into())
+    );
     for garbled in ["{", "7", r#"{"spec":{"template":{"spec":[]}}}"#] {
         let plan = with(garbled);
-        assert_eq!((warnings(&plan), plan.writes().len()), (vec!["UnreadableRevision"], 0), "{garbled}");
+        assert_eq!(
+            (warnings(&plan), plan.writes().len()),
+            (vec!["UnreadableRevision"], 0),
+            "{garbled}"
+        );
     }
 }
 
@@ -159,7 +257,9 @@ fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
     while cleared_at.len() < 9 {
         let (mut snapshot, mut plan) = (snapshot(&set(|_| {}), "new new new"), Plan::at(now));
         let pod = child("db-0").with(LABELS, snapshot.pods[0].meta.labels().clone());
-        snapshot.pods[0] = pod.with(UID, (&*cleared_at.len().to_string()).into()).pod(|pod| pod.phase = Phase::Failed);
+        snapshot.pods[0] = pod
+            .with(UID, (&*cleared_at.len().to_string()).into())
+            .pod(|pod| pod.phase = Phase::Failed);
         decide(&snapshot, &mut memory, &mut plan);
         if plan.writes().is_empty() {
             assert_eq!(warnings(&plan), ["FailedPodBackOff"]);
@@ -174,12 +274,18 @@ fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
 #[test]
 fn an_unknown_field_gets_a_warning() {
     let edited = set(|_| {}).with(NOVELTY, 1).with(STATUS, Status::default());
-    assert_eq!(warnings(&planned(&snapshot(&edited, "_"))), ["UnknownField"]);
+    assert_eq!(
+        warnings(&planned(&snapshot(&edited, "_"))),
+        ["UnknownField"]
+    );
 }
 
 #[test]
 fn in_parallel_a_refused_ordinal_goes_last() {
-    let snapshot = snapshot(&set(|spec| spec.management = Management::Parallel), "_ new _");
+    let snapshot = snapshot(
+        &set(|spec| spec.management = Management::Parallel),
+        "_ new _",
+    );
     let mut plan = after_refusal(&planned(&snapshot), "denied");
     decide(&snapshot, &mut memory(), &mut plan);
     assert_eq!(moves(&plan), ["create db-2", "create db-0"]);
@@ -187,15 +293,31 @@ fn in_parallel_a_refused_ordinal_goes_last() {
 
 #[test]
 fn in_parallel_a_moved_start_keeps_an_old_pod_for_each_vacancy() {
-    let starting_at = |start| set(|spec| (spec.management, spec.ordinals.start) = (Management::Parallel, start));
-    assert_eq!(moves(&planned(&snapshot(&starting_at(2), "new new new new"))), ["create db-4", "delete db-1"]);
+    let starting_at =
+        |start| set(|spec| (spec.management, spec.ordinals.start) = (Management::Parallel, start));
+    assert_eq!(
+        moves(&planned(&snapshot(&starting_at(2), "new new new new"))),
+        ["create db-4", "delete db-1"]
+    );
 
     let mut memory = memory();
-    decide(&snapshot(&starting_at(1), "_ new new new"), &mut memory, &mut Plan::at(NOW));
+    decide(
+        &snapshot(&starting_at(1), "_ new new new"),
+        &mut memory,
+        &mut Plan::at(NOW),
+    );
     let mut plan = Plan::at(NOW);
-    decide(&snapshot(&starting_at(0), "_ new new new"), &mut memory, &mut plan);
+    decide(
+        &snapshot(&starting_at(0), "_ new new new"),
+        &mut memory,
+        &mut plan,
+    );
     assert_eq!(moves(&plan), ["create db-0"]);
-    assert_eq!(moves(&planned(&snapshot(&starting_at(0), "_ new new new"))), ["create db-0"], "after a restart");
+    assert_eq!(
+        moves(&planned(&snapshot(&starting_at(0), "_ new new new"))),
+        ["create db-0"],
+        "after a restart"
+    );
 }
 
 #[test]
@@ -205,15 +327,30 @@ fn only_the_pods_of_a_revision_that_can_be_read_are_rolled() {
     for (pods, expected) in [("old old old", ""), ("old old _", "create db-2")] {
         let answer = Ok(vec![Live::new(Raw::Protobuf(&revision.0)).unwrap()]);
         let mut plan = Plan::at(NOW).answering(read.clone(), answer.into());
-        decide(&snapshot(&set(|_| {}), pods), &mut Memory::default(), &mut plan);
-        assert_eq!((&*moves(&plan).join(", "), warnings(&plan)), (expected, vec!["UnreadableRevision"]));
+        decide(
+            &snapshot(&set(|_| {}), pods),
+            &mut Memory::default(),
+            &mut plan,
+        );
+        assert_eq!(
+            (&*moves(&plan).join(", "), warnings(&plan)),
+            (expected, vec!["UnreadableRevision"])
+        );
     }
 }
 
 /// The new owners of claims, in a set of one with this policy. `claims` are names, each with its owner if any.
 fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<String> {
-    let data = ClaimTemplate { meta: NewMeta { name: "data".into(), ..NewMeta::default() }, ..Default::default() };
-    let set = set(|spec| (spec.replicas, spec.retention, spec.claim_templates) = (Some(1), retention, vec![data]));
+    let data = ClaimTemplate {
+        meta: NewMeta {
+            name: "data".into(),
+            ..NewMeta::default()
+        },
+        ..Default::default()
+    };
+    let set = set(|spec| {
+        (spec.replicas, spec.retention, spec.claim_templates) = (Some(1), retention, vec![data])
+    });
     let mut snapshot = snapshot(&set, pods);
     for (name, owner) in claims {
         let claim = match *owner {
@@ -224,18 +361,36 @@ fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<
         snapshot.claims.insert((*name).into(), claim.view());
     }
     let plan = planned(&snapshot);
-    let updates = plan.writes().into_iter().filter(|write| *write.kind() == VolumeClaim::KIND);
-    let owners =
-        |write: &plan::Write| String::from_iter(write.field(OWNERS).unwrap().iter().map(|it| it.name.as_str()));
-    updates.map(|write| format!("{}={}", write.key().name, owners(write))).collect()
+    let updates = plan
+        .writes()
+        .into_iter()
+        .filter(|write| *write.kind() == VolumeClaim::KIND);
+    let owners = |write: &plan::Write| {
+        String::from_iter(
+            write
+                .field(OWNERS)
+                .unwrap()
+                .iter()
+                .map(|it| it.name.as_str()),
+        )
+    };
+    updates
+        .map(|write| format!("{}={}", write.key().name, owners(write)))
+        .collect()
 }
 
 #[test]
 fn a_surplus_pod_is_given_its_claims_only_once_the_scale_down_goes_ahead() {
-    for (pods, owner, expected) in
-        [("new new", "", "data-db-1=db-1"), ("new? new", "", ""), ("_ new", "", ""), ("new? new", "db-1", "")]
-    {
-        let policy = Retention { when_deleted: Fate::Retain, when_scaled: Fate::Delete };
+    for (pods, owner, expected) in [
+        ("new new", "", "data-db-1=db-1"),
+        ("new? new", "", ""),
+        ("_ new", "", ""),
+        ("new? new", "db-1", ""),
+    ] {
+        let policy = Retention {
+            when_deleted: Fate::Retain,
+            when_scaled: Fate::Delete,
+        };
         let owners = new_owners(policy, pods, &[("data-db-0", ""), ("data-db-1", owner)]);
         assert_eq!(owners.join(" "), expected, "{pods} {owner}");
     }
@@ -249,8 +404,22 @@ fn a_claim_without_a_pod_is_released_but_never_taken() {
         (Fate::Delete, ("data-db-7", "db"), ""),
         (Fate::Delete, ("data-db-7", ""), ""),
     ] {
-        let own = ("data-db-0", if when_deleted == Fate::Delete { "db" } else { "" });
-        let owners = new_owners(Retention { when_deleted, when_scaled: Fate::Retain }, "new", &[own, claim]);
+        let own = (
+            "data-db-0",
+            if when_deleted == Fate::Delete {
+                "db"
+            } else {
+                ""
+            },
+        );
+        let owners = new_owners(
+            Retention {
+                when_deleted,
+                when_scaled: Fate::Retain,
+            },
+            "new",
+            &[own, claim],
+        );
         assert_eq!(owners.join(" "), expected, "{claim:?}");
     }
 }

@@ -17,14 +17,21 @@ use crate::{
 const NAME: &str = "ttl-after-finished-controller";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (jobs, workers) = (setup.informer::<Job>(), setup.options.ttl_after_finished.workers);
+    let (jobs, workers) = (
+        setup.informer::<Job>(),
+        setup.options.ttl_after_finished.workers,
+    );
     setup
-        .controller(Names { queue: "ttl_jobs_to_delete", account: NAME, component: NAME })?
+        .controller(Names {
+            queue: "ttl_jobs_to_delete",
+            account: NAME,
+            component: NAME,
+        })?
         .workers(workers)
         .rate_limiter(super::retries::backoff())
-        .for_(
-            jobs.when(predicate::on_object(|job: &Object<Job>| job.spec.ttl_seconds.is_some() && job.end().is_some())),
-        )
+        .for_(jobs.when(predicate::on_object(|job: &Object<Job>| {
+            job.spec.ttl_seconds.is_some() && job.end().is_some()
+        })))
         .plan(Expiry(jobs));
     Ok(())
 }
@@ -46,13 +53,21 @@ impl Planner for Expiry {
 }
 
 pub fn decide(job: &Object<Job>, plan: &mut Plan) {
-    let Some((finished, ttl)) = job.end().and_then(|end| end.last_transition).zip(job.spec.ttl_seconds) else { return };
+    let Some((finished, ttl)) = job
+        .end()
+        .and_then(|end| end.last_transition)
+        .zip(job.spec.ttl_seconds)
+    else {
+        return;
+    };
     let expiry = finished.plus_seconds(ttl.into());
     if expiry > plan.now() {
         return plan.wake_at(expiry);
     }
     // Its time to live may have been raised since the cache saw it.
-    let delete = Delete::of(Job::KIND, &job.meta).if_unchanged().propagation(Propagation::Foreground);
+    let delete = Delete::of(Job::KIND, &job.meta)
+        .if_unchanged()
+        .propagation(Propagation::Foreground);
     plan.write(delete.because(format!("it finished at {finished}, with {ttl} s to live")));
 }
 
@@ -73,11 +88,36 @@ mod tests {
             ("Complete", None, 0, None),
         ] {
             let last_transition = Some(NOW.plus_seconds(-60));
-            let end = Condition { kind: kind.into(), status: "True".into(), last_transition, ..Condition::default() };
-            let job = Draft::new("work").with(SPEC, Spec { ttl_seconds: ttl, ..Spec::default() });
+            let end = Condition {
+                kind: kind.into(),
+                status: "True".into(),
+                last_transition,
+                ..Condition::default()
+            };
+            let job = Draft::new("work").with(
+                SPEC,
+                Spec {
+                    ttl_seconds: ttl,
+                    ..Spec::default()
+                },
+            );
             let mut plan = Plan::at(NOW);
-            decide(&job.with(STATUS, Status { conditions: vec![end], ..Status::default() }).view(), &mut plan);
-            assert_eq!((plan.writes().len(), plan.wake()), (deletes, wake), "{kind} {ttl:?}");
+            decide(
+                &job.with(
+                    STATUS,
+                    Status {
+                        conditions: vec![end],
+                        ..Status::default()
+                    },
+                )
+                .view(),
+                &mut plan,
+            );
+            assert_eq!(
+                (plan.writes().len(), plan.wake()),
+                (deletes, wake),
+                "{kind} {ttl:?}"
+            );
         }
     }
 }

@@ -33,7 +33,10 @@ const READ_SIZE: usize = 64 << 10;
 
 pub(super) enum Dialed {
     Http1(http1::SendRequest<Full<Bytes>>),
-    Http2 { sender: http2::SendRequest<Full<Bytes>>, max_streams: usize },
+    Http2 {
+        sender: http2::SendRequest<Full<Bytes>>,
+        max_streams: usize,
+    },
 }
 
 pub(super) struct Dialer {
@@ -50,20 +53,33 @@ struct Tls {
 
 impl Dialer {
     pub fn new(config: kube::Config) -> Result<Self> {
-        if config.proxy_url.as_ref().is_some_and(|proxy| proxy.scheme_str() != Some("http")) {
-            return Err(Error::Config("only an http:// proxy can carry connections to the API server".into()));
+        if config
+            .proxy_url
+            .as_ref()
+            .is_some_and(|proxy| proxy.scheme_str() != Some("http"))
+        {
+            return Err(Error::Config(
+                "only an http:// proxy can carry connections to the API server".into(),
+            ));
         }
         let mut tls = None;
         if config.cluster_url.scheme_str() == Some("https") {
             let (files, client) = (read_files(&config), client_config(&config)?);
-            tls = Some(Mutex::new(Tls { client, files, checked: Instant::now(), generation: 0 }));
+            tls = Some(Mutex::new(Tls {
+                client,
+                files,
+                checked: Instant::now(),
+                generation: 0,
+            }));
         }
         Ok(Self { config, tls })
     }
 
     /// A number that grows whenever the certificates change. Older connections take no new request.
     pub fn generation(&self) -> u64 {
-        let Some(mut tls) = self.tls.as_ref().map(Mutex::lock) else { return 0 };
+        let Some(mut tls) = self.tls.as_ref().map(Mutex::lock) else {
+            return 0;
+        };
         if tls.checked.elapsed() >= ROTATION_CHECK {
             tls.checked = Instant::now();
             let files = read_files(&self.config);
@@ -89,7 +105,9 @@ impl Dialer {
                 (tls.client, tls.generation) = (client, tls.generation + 1);
             }
             // A certificate and its key are often replaced one after the other.
-            Err(error) => tracing::warn!(err = %error, "Keeping the client's previous certificates"),
+            Err(error) => {
+                tracing::warn!(err = %error, "Keeping the client's previous certificates")
+            }
         }
     }
 
@@ -99,17 +117,33 @@ impl Dialer {
             Ok(Err(error)) => with_causes(error.as_ref()),
             Err(_) => format!("no connection within {} s", CONNECT_TIMEOUT.as_secs()),
         };
-        Err(Error::Unreachable { server: self.config.cluster_url.to_string().trim_end_matches('/').into(), cause })
+        Err(Error::Unreachable {
+            server: self
+                .config
+                .cluster_url
+                .to_string()
+                .trim_end_matches('/')
+                .into(),
+            cause,
+        })
     }
 
     async fn connect(&self) -> Result<Dialed, BoxError> {
         let url = &self.config.cluster_url;
         let tcp = self.tcp(url).await?;
-        let Some(client) = self.tls.as_ref().map(|tls| tls.lock().client.clone()) else { return http1(tcp).await };
-        let host = self.config.tls_server_name.as_deref().or(url.host()).unwrap_or_default();
+        let Some(client) = self.tls.as_ref().map(|tls| tls.lock().client.clone()) else {
+            return http1(tcp).await;
+        };
+        let host = self
+            .config
+            .tls_server_name
+            .as_deref()
+            .or(url.host())
+            .unwrap_or_default();
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
-        let tls =
-            tokio_rustls::TlsConnector::from(client).connect(name, BufReader::with_capacity(READ_SIZE, tcp)).await?;
+        let tls = tokio_rustls::TlsConnector::from(client)
+            .connect(name, BufReader::with_capacity(READ_SIZE, tcp))
+            .await?;
         if tls.get_ref().1.alpn_protocol() != Some(b"h2") {
             return http1(tls).await;
         }
@@ -129,7 +163,10 @@ impl Dialer {
         }
         let max_streams = connection.current_max_send_streams();
         tokio::spawn(connection);
-        Ok(Dialed::Http2 { sender, max_streams })
+        Ok(Dialed::Http2 {
+            sender,
+            max_streams,
+        })
     }
 
     async fn tcp(&self, url: &Uri) -> Result<TcpStream, BoxError> {
@@ -139,9 +176,14 @@ impl Dialer {
         connector.set_keepalive(Some(PROBE_AFTER));
         connector.set_keepalive_interval(Some(PROBE_AFTER / 2));
         connector.set_keepalive_retries(Some(2));
-        let Some(proxy) = &self.config.proxy_url else { return Ok(connector.oneshot(url.clone()).await?.into_inner()) };
+        let Some(proxy) = &self.config.proxy_url else {
+            return Ok(connector.oneshot(url.clone()).await?.into_inner());
+        };
         let mut tunnel = Tunnel::new(proxy.clone(), connector);
-        if let Some((user, _)) = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
+        if let Some((user, _)) = proxy
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit_once('@'))
+        {
             let user: Vec<u8> = percent_encoding::percent_decode_str(user).collect();
             let encoded = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, user);
             tunnel = tunnel.with_auth(format!("Basic {encoded}").try_into()?);
@@ -159,8 +201,12 @@ async fn http1(
 }
 
 fn client_config(config: &kube::Config) -> Result<Arc<rustls::ClientConfig>> {
-    let mut client = (config.rustls_client_config())
-        .map_err(|error| Error::Config(format!("cannot use the kubeconfig's certificates: {}", with_causes(&error))))?;
+    let mut client = (config.rustls_client_config()).map_err(|error| {
+        Error::Config(format!(
+            "cannot use the kubeconfig's certificates: {}",
+            with_causes(&error)
+        ))
+    })?;
     // client-go's switch, which operators know.
     if std::env::var_os("DISABLE_HTTP2").is_none_or(|value| value.is_empty()) {
         client.alpn_protocols.push(b"h2".to_vec());
@@ -170,7 +216,14 @@ fn client_config(config: &kube::Config) -> Result<Arc<rustls::ClientConfig>> {
 }
 
 fn read_files(config: &kube::Config) -> Vec<Option<Vec<u8>>> {
-    let identity = [&config.auth_info.client_certificate, &config.auth_info.client_key];
-    let paths = identity.into_iter().flatten().map(PathBuf::from).chain(config.root_cert_file.clone());
+    let identity = [
+        &config.auth_info.client_certificate,
+        &config.auth_info.client_key,
+    ];
+    let paths = identity
+        .into_iter()
+        .flatten()
+        .map(PathBuf::from)
+        .chain(config.root_cert_file.clone());
     paths.map(|path| std::fs::read(path).ok()).collect()
 }

@@ -57,14 +57,24 @@ impl Pool {
         if let Some((_, error)) = last_failure.as_ref().filter(|(time, _)| *time > asked) {
             return Err(error.clone());
         }
-        let dialed = dialer.dial().await.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+        let dialed = dialer
+            .dial()
+            .await
+            .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
         let (sender, capacity) = match dialed {
             Dialed::Http1(sender) => (Sender::Http1(Arc::new(Mutex::new(sender))), 1),
             // The server may still count a stream that we have just closed.
-            Dialed::Http2 { sender, max_streams } => (Sender::Http2(sender), max_streams.min(MAX_STREAMS) * 9 / 10),
+            Dialed::Http2 {
+                sender,
+                max_streams,
+            } => (Sender::Http2(sender), max_streams.min(MAX_STREAMS) * 9 / 10),
         };
         let sender = Arc::new(sender);
-        self.open.lock().push(Connection { sender: sender.clone(), capacity: capacity.max(1), generation });
+        self.open.lock().push(Connection {
+            sender: sender.clone(),
+            capacity: capacity.max(1),
+            generation,
+        });
         Ok(Stream(sender))
     }
 
@@ -74,14 +84,20 @@ impl Pool {
         open.retain(|connection| {
             let unused = Arc::strong_count(&connection.sender) == 1;
             idle += usize::from(unused);
-            connection.generation >= generation && !connection.is_closed() && !(unused && idle > MAX_IDLE_HTTP1)
+            connection.generation >= generation
+                && !connection.is_closed()
+                && !(unused && idle > MAX_IDLE_HTTP1)
         });
-        open.iter().find(|connection| connection.has_room()).map(|connection| Stream(connection.sender.clone()))
+        open.iter()
+            .find(|connection| connection.has_room())
+            .map(|connection| Stream(connection.sender.clone()))
     }
 
     /// Sends no more requests on the connection of `stream`, which has gone silent or failed.
     pub fn retire(&self, stream: &Stream) {
-        self.open.lock().retain(|connection| !Arc::ptr_eq(&connection.sender, &stream.0));
+        self.open
+            .lock()
+            .retain(|connection| !Arc::ptr_eq(&connection.sender, &stream.0));
     }
 }
 
@@ -103,12 +119,18 @@ impl Connection {
 }
 
 impl Stream {
-    pub async fn send(&self, mut request: Outgoing) -> Result<Response<Incoming>, TrySendError<Outgoing>> {
+    pub async fn send(
+        &self,
+        mut request: Outgoing,
+    ) -> Result<Response<Incoming>, TrySendError<Outgoing>> {
         match &*self.0 {
             Sender::Http2(sender) => sender.clone().try_send_request(request).await,
             Sender::Http1(sender) => {
                 let uri = std::mem::take(request.uri_mut()).into_parts();
-                if let Some(host) = uri.authority.and_then(|authority| authority.as_str().parse().ok()) {
+                if let Some(host) = uri
+                    .authority
+                    .and_then(|authority| authority.as_str().parse().ok())
+                {
                     request.headers_mut().insert(header::HOST, host);
                 }
                 *request.uri_mut() = uri.path_and_query.map(Into::into).unwrap_or_default();

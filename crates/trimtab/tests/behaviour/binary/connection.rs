@@ -8,7 +8,9 @@ const WORKLOADS: &str = "--controllers=deployment,replicaset";
 
 #[test]
 fn a_server_without_http2_is_spoken_to_in_http1() {
-    let t = Test::own_cluster().api_server_flag("--disable-http2-serving").start();
+    let t = Test::own_cluster()
+        .api_server_flag("--disable-http2-serving")
+        .start();
     t.start_manager(&["--leader-elect=true"]);
     t.create(deployment("web", 3));
     t.wait_status("deployment/web", json!({"availableReplicas": 3}));
@@ -39,14 +41,19 @@ fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
 #[test]
 fn the_rate_limit_holds_for_each_controller_by_itself() {
     let t = Test::own_cluster().start();
-    t.start_manager(&["--kube-api-qps=2", "--kube-api-burst=5", "--controllers=replicaset,replicationcontroller"]);
+    t.start_manager(&[
+        "--kube-api-qps=2",
+        "--kube-api-burst=5",
+        "--controllers=replicaset,replicationcontroller",
+    ]);
     t.create(replica_set("many", 400));
     t.wait_list("pods", "the burst is used up", |pods| pods.len() >= 5);
 
     let controller = json!({"spec": {"replicas": 1, "template": template("few")}});
     t.create(object("v1", "ReplicationController", "few").with(controller));
-    let pods =
-        t.wait_list("pods", "the other controller acts", |pods| pods.iter().any(|pod| pod.label("app") == "few"));
+    let pods = t.wait_list("pods", "the other controller acts", |pods| {
+        pods.iter().any(|pod| pod.label("app") == "few")
+    });
     assert!(pods.len() < 200, "{} pods at two a second", pods.len());
 }
 
@@ -61,7 +68,9 @@ fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
         let config = std::fs::read(t.plane().kubeconfig_for(user, groups).unwrap()).unwrap();
         let config: Value = serde_json::from_slice(&config).unwrap();
         for part in ["certificate", "key"] {
-            let pem = BASE64_STANDARD.decode(config.text(&format!("/users/0/user/client-{part}-data"))).unwrap();
+            let pem = BASE64_STANDARD
+                .decode(config.text(&format!("/users/0/user/client-{part}-data")))
+                .unwrap();
             std::fs::write(folder.join(format!("rotating.{part}")), pem).unwrap();
         }
     };
@@ -76,8 +85,12 @@ fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
     trust("front-proxy-ca.crt");
     become_user("nobody", &[]);
     let kubeconfig = flag("kubeconfig", folder.join("rotating.conf"));
-    let manager =
-        t.start_manager(&[&kubeconfig, "--leader-elect=true", "--use-service-account-credentials=false", WORKLOADS]);
+    let manager = t.start_manager(&[
+        &kubeconfig,
+        "--leader-elect=true",
+        "--use-service-account-credentials=false",
+        WORKLOADS,
+    ]);
     manager.wait_log("UnknownIssuer");
 
     trust("ca.crt");
@@ -87,7 +100,15 @@ fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
     manager.wait_log("cannot create resource \\\"pods\\\"");
     become_user("admin", &["system:masters"]);
     t.wait_ready_pods(3);
-    assert_eq!(manager.log().matches("cannot create resource \\\"pods\\\"").count(), 1, "{}", manager.log());
+    assert_eq!(
+        manager
+            .log()
+            .matches("cannot create resource \\\"pods\\\"")
+            .count(),
+        1,
+        "{}",
+        manager.log()
+    );
 }
 
 #[test]
@@ -104,7 +125,8 @@ fn slow_a_rotated_token_is_picked_up() {
         std::fs::write(&file, t.kubectl(&format!("create token {name}"))).unwrap();
     };
     become_account("first");
-    let mut config: Value = serde_json::from_slice(&std::fs::read(t.plane().kubeconfig()).unwrap()).unwrap();
+    let mut config: Value =
+        serde_json::from_slice(&std::fs::read(t.plane().kubeconfig()).unwrap()).unwrap();
     config["users"][0]["user"] = json!({"tokenFile": file});
     std::fs::write(file.with_extension("conf"), config.to_string()).unwrap();
     t.start_manager(&[
@@ -119,5 +141,9 @@ fn slow_a_rotated_token_is_picked_up() {
     t.delete("clusterrolebinding/first");
     t.scale("replicaset/web", 2);
     t.wait_ready_pods(2);
-    assert!(t.writes().iter().any(|write| write.user.ends_with(":second")));
+    assert!(
+        t.writes()
+            .iter()
+            .any(|write| write.user.ends_with(":second"))
+    );
 }

@@ -13,13 +13,21 @@ const ELECT: [&str; 5] = [
 
 #[track_caller]
 fn wait_other_holder(t: &Test, earlier: &str) -> String {
-    t.until("another holds the Lease", || Some(holder(t)).filter(|it| !it.is_empty() && it != earlier).ok_or(holder(t)))
+    t.until("another holds the Lease", || {
+        Some(holder(t))
+            .filter(|it| !it.is_empty() && it != earlier)
+            .ok_or(holder(t))
+    })
 }
 
 /// Lets a whole lease duration pass, counted in the holder's renewals.
 fn outlast_the_lease(t: &Test) {
     let leases = t.in_namespace("kube-system").record("leases");
-    t.until("the Lease is renewed often", || (leases.changes().len() > 16).then_some(()).ok_or(String::new()));
+    t.until("the Lease is renewed often", || {
+        (leases.changes().len() > 16)
+            .then_some(())
+            .ok_or(String::new())
+    });
 }
 
 #[test]
@@ -77,7 +85,9 @@ fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
     t.wait_ready_pods(5);
     t.plane().stop_api_server();
     let losses = || manager.log().matches("lost the leader Lease").count();
-    t.until("the Lease is lost again", || (losses() == 2).then_some(()).ok_or_else(|| manager.log()));
+    t.until("the Lease is lost again", || {
+        (losses() == 2).then_some(()).ok_or_else(|| manager.log())
+    });
     block_on(t.plane().restart_api_server()).unwrap();
     t.scale("replicaset/web", 6);
     t.wait_ready_pods(6);
@@ -88,15 +98,26 @@ fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
 fn some_controllers_move_to_trimtab_under_a_lease_of_their_own() {
     let t = Test::own_cluster().start();
     let system = t.in_namespace("kube-system");
-    system.kubectl("create role trimtab-lease --verb=get,update --resource=leases --resource-name=trimtab");
+    system.kubectl(
+        "create role trimtab-lease --verb=get,update --resource=leases --resource-name=trimtab",
+    );
     system.kubectl("create rolebinding trimtab-lease --role=trimtab-lease --user=system:kube-controller-manager");
-    t.start(Which::Go, &["--leader-elect=true", "--controllers=replicaset"]);
+    t.start(
+        Which::Go,
+        &["--leader-elect=true", "--controllers=replicaset"],
+    );
     t.start(
         Which::Trimtab,
-        &["--leader-elect=true", "--controllers=deployment", "--leader-elect-resource-name=trimtab"],
+        &[
+            "--leader-elect=true",
+            "--controllers=deployment",
+            "--leader-elect-resource-name=trimtab",
+        ],
     );
 
     t.create(deployment("web", 2));
     t.wait_status("deployment/web", json!({"availableReplicas": 2}));
-    system.wait("lease/trimtab", "it is renewed", |lease| lease["spec"]["renewTime"] != lease["spec"]["acquireTime"]);
+    system.wait("lease/trimtab", "it is renewed", |lease| {
+        lease["spec"]["renewTime"] != lease["spec"]["acquireTime"]
+    });
 }

@@ -29,7 +29,11 @@ fn program() -> Command {
 fn run(command: &mut Command) -> Ran {
     let output = command.output().expect("the program runs");
     let text = |bytes| String::from_utf8_lossy(bytes).into();
-    Ran { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+    Ran {
+        code: output.status.code(),
+        out: text(&output.stdout),
+        err: text(&output.stderr),
+    }
 }
 
 impl Ran {
@@ -37,8 +41,15 @@ impl Ran {
     #[track_caller]
     fn assert(&self, code: i32, texts: &[&str]) {
         let all = format!("{}{}", self.out, self.err);
-        let in_order = texts.iter().try_fold(&*all, |rest, text| Some(rest.split_once(text)?.1)).is_some();
-        assert!(self.code == Some(code) && in_order, "expected {code} and {texts:#?}, got {:?}:\n{all}", self.code);
+        let in_order = texts
+            .iter()
+            .try_fold(&*all, |rest, text| Some(rest.split_once(text)?.1))
+            .is_some();
+        assert!(
+            self.code == Some(code) && in_order,
+            "expected {code} and {texts:#?}, got {:?}:\n{all}",
+            self.code
+        );
     }
 }
 
@@ -48,6 +59,10 @@ fn flag(name: &str, path: impl AsRef<std::path::Path>) -> String {
 
 /// The manager's Lease's holder, or nothing.
 fn holder(t: &Test) -> String {
-    let lease = t.in_namespace("kube-system").try_get("lease/kube-controller-manager");
-    lease.map(|lease| lease.text("/spec/holderIdentity").into()).unwrap_or_default()
+    let lease = t
+        .in_namespace("kube-system")
+        .try_get("lease/kube-controller-manager");
+    lease
+        .map(|lease| lease.text("/spec/holderIdentity").into())
+        .unwrap_or_default()
 }

@@ -12,13 +12,22 @@ fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
     t.kubectl("rollout status deployment/web");
     t.until("the plan is empty", || {
         let ran = run(&mut t.plan(&["--leader-elect=true"]));
-        (ran.code == Some(0) && ran.out == "Nothing to do.\n").then_some(()).ok_or(format!("{ran:#?}"))
+        (ran.code == Some(0) && ran.out == "Nothing to do.\n")
+            .then_some(())
+            .ok_or(format!("{ran:#?}"))
     });
 
     // Go keeps up, so its shadow stays silent. Once it is gone, its shadow speaks.
-    let shadow = t.plane().spawn("shadow", &mut t.plan(&["--watch", "--settle=8s"])).unwrap();
+    let shadow = t
+        .plane()
+        .spawn("shadow", &mut t.plan(&["--watch", "--settle=8s"]))
+        .unwrap();
     let wait_shadow = |text: &str| {
-        t.until(text, || Some(shadow.log_tail(99)).filter(|log| log.contains(text)).ok_or_else(|| shadow.log_tail(99)))
+        t.until(text, || {
+            Some(shadow.log_tail(99))
+                .filter(|log| log.contains(text))
+                .ok_or_else(|| shadow.log_tail(99))
+        })
     };
     wait_shadow("Watching");
     t.scale("deployment/web", 3);
@@ -28,21 +37,43 @@ fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
     t.create(replica_set("late", 2));
     let writes = t.writes_where(&|_| true);
     let said = wait_shadow("create pods in");
-    assert!(said.contains("(2 times)") && !said.contains("/web"), "{said}");
+    assert!(
+        said.contains("(2 times)") && !said.contains("/web"),
+        "{said}"
+    );
     shadow.signal(Signal::Interrupt);
     assert_eq!(block_on(shadow.wait(PATIENCE)).unwrap().code(), Some(2));
 
     t.scale("deployment/web", 4);
-    run(&mut t.plan(&[])).assert(2, &["update replicasets.apps", "spec.replicas: 3 -> 4", "writes pending"]);
-    let json: Value = serde_json::from_str(&run(&mut t.plan(&["-o", "json", "--controllers=replicaset"])).out).unwrap();
-    json["writes"][0].assert_has(json!({"controller": "replicaset", "verb": "create", "resource": "pods"}));
+    run(&mut t.plan(&[])).assert(
+        2,
+        &[
+            "update replicasets.apps",
+            "spec.replicas: 3 -> 4",
+            "writes pending",
+        ],
+    );
+    let json: Value =
+        serde_json::from_str(&run(&mut t.plan(&["-o", "json", "--controllers=replicaset"])).out)
+            .unwrap();
+    json["writes"][0]
+        .assert_has(json!({"controller": "replicaset", "verb": "create", "resource": "pods"}));
 
-    let nobody = flag("kubeconfig", t.plane().kubeconfig_for("nobody", &[]).unwrap());
-    run(&mut t.plan(&[&nobody, "--controllers=replicaset"])).assert(3, &["not evaluated: replicaset", "forbidden"]);
+    let nobody = flag(
+        "kubeconfig",
+        t.plane().kubeconfig_for("nobody", &[]).unwrap(),
+    );
+    run(&mut t.plan(&[&nobody, "--controllers=replicaset"]))
+        .assert(3, &["not evaluated: replicaset", "forbidden"]);
     t.nodes().silence(&t.nodes().names()[0]).unwrap();
     t.until("a silent node is not evaluated", || {
-        let ran = run(&mut t.plan(&["--controllers=nodelifecycle", "--node-monitor-grace-period=5s"]));
-        (ran.code == Some(3) && ran.out.contains("its last heartbeat is old")).then_some(()).ok_or(format!("{ran:#?}"))
+        let ran = run(&mut t.plan(&[
+            "--controllers=nodelifecycle",
+            "--node-monitor-grace-period=5s",
+        ]));
+        (ran.code == Some(3) && ran.out.contains("its last heartbeat is old"))
+            .then_some(())
+            .ok_or(format!("{ran:#?}"))
     });
     assert_eq!(t.writes_where(&|_| true), writes);
 }

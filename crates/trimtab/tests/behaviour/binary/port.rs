@@ -15,9 +15,20 @@ pub struct Caller {
 
 impl Caller {
     pub fn anonymous(port: &Port) -> Self {
-        let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse().expect("it is a URL"));
-        (config.accept_invalid_certs, config.default_retry, config.proxy_url) = (true, false, None);
-        Self { config, headers: Vec::new() }
+        let mut config = kube::Config::new(
+            format!("https://127.0.0.1:{port}")
+                .parse()
+                .expect("it is a URL"),
+        );
+        (
+            config.accept_invalid_certs,
+            config.default_retry,
+            config.proxy_url,
+        ) = (true, false, None);
+        Self {
+            config,
+            headers: Vec::new(),
+        }
     }
 
     fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -30,8 +41,12 @@ impl Caller {
     }
 
     fn user(mut self, t: &Test, name: &str, groups: &[&str]) -> Self {
-        let config = t.plane().kubeconfig_for(name, groups).expect("a kubeconfig is written");
-        let config = block_on(trimtab_runtime::Config::from_kubeconfig(config)).expect("it is readable");
+        let config = t
+            .plane()
+            .kubeconfig_for(name, groups)
+            .expect("a kubeconfig is written");
+        let config =
+            block_on(trimtab_runtime::Config::from_kubeconfig(config)).expect("it is readable");
         self.config.auth_info = kube::Config::from(config).auth_info;
         self
     }
@@ -39,24 +54,44 @@ impl Caller {
     /// `stem` is the path of a pair of files without `.crt` and `.key`.
     fn certificate(mut self, stem: &Path) -> Self {
         let file = |ending| Some(stem.with_extension(ending).to_string_lossy().into());
-        (self.config.auth_info.client_certificate, self.config.auth_info.client_key) = (file("crt"), file("key"));
+        (
+            self.config.auth_info.client_certificate,
+            self.config.auth_info.client_key,
+        ) = (file("crt"), file("key"));
         self
     }
 
     fn trusting(mut self, authority: &Path, name: &str) -> Self {
-        let roots = CertificateDer::pem_file_iter(authority).expect("the file exists").flatten();
+        let roots = CertificateDer::pem_file_iter(authority)
+            .expect("the file exists")
+            .flatten();
         self.config.root_cert = Some(roots.map(|der| der.to_vec()).collect());
-        (self.config.accept_invalid_certs, self.config.tls_server_name) = (false, Some(name.into()));
+        (
+            self.config.accept_invalid_certs,
+            self.config.tls_server_name,
+        ) = (false, Some(name.into()));
         self
     }
 
     pub fn get(&self, path: &str) -> Result<(u16, String), String> {
-        let request = self.headers.iter().fold(http::Request::get(path), |it, (name, value)| it.header(*name, value));
+        let request = self
+            .headers
+            .iter()
+            .fold(http::Request::get(path), |it, (name, value)| {
+                it.header(*name, value)
+            });
         let exchange = async {
-            let request = request.body(Vec::new().into()).expect("the request is valid");
-            let response = kube::Client::try_from(self.config.clone())?.send(request).await?;
+            let request = request
+                .body(Vec::new().into())
+                .expect("the request is valid");
+            let response = kube::Client::try_from(self.config.clone())?
+                .send(request)
+                .await?;
             let code = response.status().as_u16();
-            Ok((code, String::from_utf8_lossy(&response.into_body().collect_bytes().await?).into()))
+            Ok((
+                code,
+                String::from_utf8_lossy(&response.into_body().collect_bytes().await?).into(),
+            ))
         };
         block_on(exchange).map_err(|error: kube::Error| format!("{error:?}"))
     }
@@ -64,32 +99,51 @@ impl Caller {
     #[track_caller]
     fn wait(&self, path: &str, code: u16, text: &str) -> String {
         let mut body = String::new();
-        poll(&format!("{path} gives {code} with {text:?}"), PATIENCE, &mut || {
-            let answer = self.get(path)?;
-            body = answer.1;
-            (answer.0 == code && body.contains(text)).then_some(()).ok_or(format!("{} {body:.600}", answer.0))
-        });
+        poll(
+            &format!("{path} gives {code} with {text:?}"),
+            PATIENCE,
+            &mut || {
+                let answer = self.get(path)?;
+                body = answer.1;
+                (answer.0 == code && body.contains(text))
+                    .then_some(())
+                    .ok_or(format!("{} {body:.600}", answer.0))
+            },
+        );
         body
     }
 }
 
 fn start(t: &Test, port: &Port, more: &[&str]) -> Manager {
-    let delegated =
-        ["authentication", "authorization"].map(|it| flag(&format!("{it}-kubeconfig"), t.plane().manager_kubeconfig()));
+    let delegated = ["authentication", "authorization"]
+        .map(|it| flag(&format!("{it}-kubeconfig"), t.plane().manager_kubeconfig()));
     let port = format!("--secure-port={port}");
-    t.start_manager(&[&[&*port, &delegated[0], &delegated[1], "--controllers=deployment,replicaset"], more].concat())
+    t.start_manager(
+        &[
+            &[
+                &*port,
+                &delegated[0],
+                &delegated[1],
+                "--controllers=deployment,replicaset",
+            ],
+            more,
+        ]
+        .concat(),
+    )
 }
 
 /// Gives the tokens of an account that may read everything on the port, and of one that may not.
 fn accounts(t: &Test) -> [String; 2] {
     let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, "scraper");
-    t.create(rbac("ClusterRole").with(json!({"rules": [{"nonResourceURLs": ["*"], "verbs": ["get"]}]})));
-    let account = json!({"kind": "ServiceAccount", "namespace": t.namespace, "name": "scraper"});
-    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "scraper"});
     t.create(
-        rbac("ClusterRoleBinding")
-            .with(json!({"roleRef": role, "subjects": [account, {"kind": "Group", "name": "scrapers"}]})),
+        rbac("ClusterRole").with(json!({"rules": [{"nonResourceURLs": ["*"], "verbs": ["get"]}]})),
     );
+    let account = json!({"kind": "ServiceAccount", "namespace": t.namespace, "name": "scraper"});
+    let role =
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "scraper"});
+    t.create(rbac("ClusterRoleBinding").with(
+        json!({"roleRef": role, "subjects": [account, {"kind": "Group", "name": "scrapers"}]}),
+    ));
     t.create(object("v1", "ServiceAccount", "scraper"));
     ["scraper", "default"].map(|name| t.kubectl(&format!("create token {name}")).trim().into())
 }
@@ -100,7 +154,11 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
     let [scraper, stranger] = accounts(&t);
     let manager = start(&t, &port, &["--leader-elect=true", "-v=6"]);
     let caller = || Caller::anonymous(&port);
-    let proxy = || caller().certificate(&t.plane().dir().join("front-proxy-client")).header("x-remote-user", "ann");
+    let proxy = || {
+        caller()
+            .certificate(&t.plane().dir().join("front-proxy-client"))
+            .header("x-remote-user", "ann")
+    };
     let (chain, key) = trimtab_runtime::serve::Certificate::generate(&["forged"]).unwrap();
     let forged = t.plane().dir().join("forged");
     [("crt", chain), ("key", key)]
@@ -108,18 +166,37 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
         .for_each(|(it, pem)| std::fs::write(forged.with_extension(it), pem).unwrap());
 
     caller().wait("/healthz", 200, "ok");
-    caller().wait("/metrics", 403, r#"forbidden: User \"system:anonymous\" cannot get path \"/metrics\""#);
+    caller().wait(
+        "/metrics",
+        403,
+        r#"forbidden: User \"system:anonymous\" cannot get path \"/metrics\""#,
+    );
     caller().wait("/configz", 403, "Forbidden");
     caller().wait("/debug/journal", 403, "Forbidden");
-    caller().token("not-a-token").wait("/metrics", 401, "Unauthorized");
-    caller().token(&stranger).wait("/metrics", 403, "system:serviceaccount:");
+    caller()
+        .token("not-a-token")
+        .wait("/metrics", 401, "Unauthorized");
+    caller()
+        .token(&stranger)
+        .wait("/metrics", 403, "system:serviceaccount:");
     caller().token(&scraper).wait("/configz", 200, "{");
-    caller().user(&t, "bob", &[]).wait("/metrics", 403, r#"User \"bob\""#);
-    caller().user(&t, "bob", &["scrapers"]).wait("/metrics", 200, "");
-    caller().certificate(&forged).wait("/metrics", 401, "Unauthorized");
+    caller()
+        .user(&t, "bob", &[])
+        .wait("/metrics", 403, r#"User \"bob\""#);
+    caller()
+        .user(&t, "bob", &["scrapers"])
+        .wait("/metrics", 200, "");
+    caller()
+        .certificate(&forged)
+        .wait("/metrics", 401, "Unauthorized");
     proxy().wait("/metrics", 403, r#"User \"ann\""#);
-    proxy().header("x-remote-group", "scrapers").wait("/metrics", 200, "");
-    let posing = caller().user(&t, "bob", &[]).header("x-remote-user", "ann").header("x-remote-group", "scrapers");
+    proxy()
+        .header("x-remote-group", "scrapers")
+        .wait("/metrics", 200, "");
+    let posing = caller()
+        .user(&t, "bob", &[])
+        .header("x-remote-user", "ann")
+        .header("x-remote-group", "scrapers");
     posing.wait("/metrics", 403, r#"User \"bob\""#);
 
     t.create(deployment("web", 1));
@@ -141,13 +218,25 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
         return;
     }
 
-    ["/livez", "/readyz"].into_iter().for_each(|path| _ = caller().wait(path, 200, "ok"));
+    ["/livez", "/readyz"]
+        .into_iter()
+        .for_each(|path| _ = caller().wait(path, 200, "ok"));
     let metrics = caller().token(&scraper).wait("/metrics", 200, "");
-    let queries =
-        [include_str!("../../../../../deploy/alerts.yaml"), include_str!("../../../../../deploy/dashboard.json")];
+    let queries = [
+        include_str!("../../../../../deploy/alerts.yaml"),
+        include_str!("../../../../../deploy/dashboard.json"),
+    ];
     for before in queries.iter().flat_map(|text| text.rsplit("{job=").skip(1)) {
-        let name = before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
-        assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "deploy/ uses {name}");
+        let name = before
+            .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .unwrap();
+        assert!(
+            metrics
+                .lines()
+                .any(|line| line.split(['{', ' ']).next() == Some(name)),
+            "deploy/ uses {name}"
+        );
     }
     let explain = |more: &[&str]| {
         let from = format!("--from=https://127.0.0.1:{port}");
@@ -157,24 +246,48 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
             .env("KUBECONFIG", t.plane().kubeconfig()))
     };
     explain(&[]).assert(1, &["its certificate is not trusted"]);
-    explain(&["--from-insecure"])
-        .assert(0, &["deployment, after Deployment", "created", "create replicasets.apps", "-> ok"]);
+    explain(&["--from-insecure"]).assert(
+        0,
+        &[
+            "deployment, after Deployment",
+            "created",
+            "create replicasets.apps",
+            "-> ok",
+        ],
+    );
 
     t.plane().stop_api_server();
     manager.wait_log("Standing by");
     caller().wait("/healthz", 200, "ok");
     assert_eq!(caller().token("unseen").get("/metrics").unwrap().0, 401);
-    assert_eq!(caller().user(&t, "eve", &["scrapers"]).get("/metrics").unwrap().0, 500);
+    assert_eq!(
+        caller()
+            .user(&t, "eve", &["scrapers"])
+            .get("/metrics")
+            .unwrap()
+            .0,
+        500
+    );
 }
 
 #[test]
 fn certificates_follow_their_files_and_the_tls_flags_hold() {
-    let (t, port) = (Test::own_cluster().nodes(0).start(), Port::reserve().unwrap());
+    let (t, port) = (
+        Test::own_cluster().nodes(0).start(),
+        Port::reserve().unwrap(),
+    );
     let authority = t.plane().dir().join("ca.crt");
-    let [own, named, next] =
-        ["first.test", "*.named.test", "next.test"].map(|it| t.plane().serving_certificate(&[it]).unwrap());
-    let sni = format!("--tls-sni-cert-key={},{}", named.0.display(), named.1.display());
-    let files = [flag("tls-cert-file", &own.0), flag("tls-private-key-file", &own.1)];
+    let [own, named, next] = ["first.test", "*.named.test", "next.test"]
+        .map(|it| t.plane().serving_certificate(&[it]).unwrap());
+    let sni = format!(
+        "--tls-sni-cert-key={},{}",
+        named.0.display(),
+        named.1.display()
+    );
+    let files = [
+        flag("tls-cert-file", &own.0),
+        flag("tls-private-key-file", &own.1),
+    ];
     let suite = "--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
     let manager = start(&t, &port, &[&files[0], &files[1], &sni, suite]);
     let caller = |name| Caller::anonymous(&port).trusting(&authority, name);
@@ -182,16 +295,27 @@ fn certificates_follow_their_files_and_the_tls_flags_hold() {
     caller("first.test").wait("/healthz", 200, "ok");
     caller("a.named.test").wait("/healthz", 200, "ok");
     assert!(caller("next.test").get("/healthz").is_err());
-    [(&next.0, &own.0), (&next.1, &own.1)].into_iter().for_each(|(new, old)| std::fs::rename(new, old).unwrap());
+    [(&next.0, &own.0), (&next.1, &own.1)]
+        .into_iter()
+        .for_each(|(new, old)| std::fs::rename(new, old).unwrap());
     caller("next.test").wait("/healthz", 200, "ok");
-    assert_eq!(shake_hands_in_tls12(&port, &authority), Some("TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, h2".into()));
+    assert_eq!(
+        shake_hands_in_tls12(&port, &authority),
+        Some("TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, h2".into())
+    );
 
     manager.stop();
     let kept = t.plane().dir().join("kept");
-    start(&t, &port, &[&flag("cert-dir", &kept), "--tls-min-version=VersionTLS13"]);
+    start(
+        &t,
+        &port,
+        &[&flag("cert-dir", &kept), "--tls-min-version=VersionTLS13"],
+    );
     Caller::anonymous(&port).wait("/healthz", 200, "ok");
     let made = kept.join("kube-controller-manager.crt");
-    Caller::anonymous(&port).trusting(&made, "localhost").wait("/healthz", 200, "ok");
+    Caller::anonymous(&port)
+        .trusting(&made, "localhost")
+        .wait("/healthz", 200, "ok");
     assert_eq!(shake_hands_in_tls12(&port, &made), None);
 }
 
@@ -200,12 +324,21 @@ fn certificates_follow_their_files_and_the_tls_flags_hold() {
 fn shake_hands_in_tls12(port: &Port, authority: &Path) -> Option<String> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_file_iter(authority).ok()?.flatten());
-    let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config = config.with_protocol_versions(&[&rustls::version::TLS12]).ok()?;
+    let config = rustls::ClientConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    );
+    let config = config
+        .with_protocol_versions(&[&rustls::version::TLS12])
+        .ok()?;
     let mut config = config.with_root_certificates(roots).with_no_client_auth();
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    let mut tls = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().ok()?).ok()?;
-    tls.complete_io(&mut std::net::TcpStream::connect(("127.0.0.1", port.number())).ok()?).ok()?;
+    let mut tls =
+        rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().ok()?).ok()?;
+    tls.complete_io(&mut std::net::TcpStream::connect(("127.0.0.1", port.number())).ok()?)
+        .ok()?;
     let suite = tls.negotiated_cipher_suite()?.suite().as_str()?;
-    Some(format!("{suite}, {}", String::from_utf8_lossy(tls.alpn_protocol()?)))
+    Some(format!(
+        "{suite}, {}",
+        String::from_utf8_lossy(tls.alpn_protocol()?)
+    ))
 }

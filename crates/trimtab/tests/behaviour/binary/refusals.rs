@@ -9,16 +9,35 @@ fn a_bad_start_gets_one_clear_line() {
     let (folder, closed) = (tempfile::tempdir().unwrap(), Port::reserve().unwrap());
     let broken = folder.path().join("broken.conf");
     std::fs::write(&broken, "users:\n- user: {token: hunter2\n").unwrap();
-    let (broken, master) = (flag("kubeconfig", broken), format!("--master=https://127.0.0.1:{closed}"));
+    let (broken, master) = (
+        flag("kubeconfig", broken),
+        format!("--master=https://127.0.0.1:{closed}"),
+    );
     let quiet = ["--leader-elect=false", "--secure-port=0"];
     for (args, text) in [
-        (&["--kubeconfig=/no/such/file"][..], "cannot use the kubeconfig /no/such/file"),
+        (
+            &["--kubeconfig=/no/such/file"][..],
+            "cannot use the kubeconfig /no/such/file",
+        ),
         (&[&broken], "cannot use the kubeconfig"),
         (&["--leader-elct"], "did you mean --leader-elect?"),
-        (&["--controllers=*,-deploymnet"], "\"deploymnet\" is not a known controller"),
+        (
+            &["--controllers=*,-deploymnet"],
+            "\"deploymnet\" is not a known controller",
+        ),
         (&["--controllers=route"], "cloud-controller-manager"),
-        (&[&master, "--tls-cert-file=/no/crt", "--tls-private-key-file=/no/key"], "cannot read /no/crt"),
-        (&[&master, quiet[0], quiet[1]], "cannot reach the API server at https://127.0.0.1"),
+        (
+            &[
+                &master,
+                "--tls-cert-file=/no/crt",
+                "--tls-private-key-file=/no/key",
+            ],
+            "cannot read /no/crt",
+        ),
+        (
+            &[&master, quiet[0], quiet[1]],
+            "cannot reach the API server at https://127.0.0.1",
+        ),
         (&["plan", &master], "cannot reach the API server"),
         (&["plan", "-o", "yaml"], "\"yaml\" is not text or json"),
         (&["explain", "web"], "is not KIND/NAME"),
@@ -26,7 +45,12 @@ fn a_bad_start_gets_one_clear_line() {
         let ran = run(program().args(args));
         ran.assert(1, &[text]);
         assert!(
-            ran.err.lines().filter(|line| !line.starts_with('I')).count() == 1 && !ran.err.contains("hunter2"),
+            ran.err
+                .lines()
+                .filter(|line| !line.starts_with('I'))
+                .count()
+                == 1
+                && !ran.err.contains("hunter2"),
             "{ran:?}"
         );
     }

@@ -30,7 +30,12 @@ fn wait_rolled_out(t: &Test, image: &str) -> Vec<Value> {
 /// Of two pods on a node the older stays, and ages are in seconds.
 fn wait_a_second_old(t: &Test, pods: &[Value]) {
     let is_old = |pod: &Value| *pod.text("/metadata/creationTimestamp") < *ago(0).to_string();
-    t.until("the pods are a second old", || pods.iter().all(is_old).then_some(()).ok_or_else(String::new));
+    t.until("the pods are a second old", || {
+        pods.iter()
+            .all(is_old)
+            .then_some(())
+            .ok_or_else(String::new)
+    });
 }
 
 #[test]
@@ -43,30 +48,59 @@ fn each_node_gets_one_pod_that_is_pinned_to_it_and_tolerates_its_troubles() {
                                 "preferredDuringSchedulingIgnoredDuringExecution": preferred}})
     };
     let exists = |key: &str, effect: &str| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": effect});
-    let own =
-        json!([exists("unreachable", "NoExecute").with(json!({"tolerationSeconds": 5})), {"key": "a", "value": "b"}]);
-    let spec = json!({"hostNetwork": true, "affinity": affinity(linux.clone()), "tolerations": own});
+    let own = json!([exists("unreachable", "NoExecute").with(json!({"tolerationSeconds": 5})), {"key": "a", "value": "b"}]);
+    let spec =
+        json!({"hostNetwork": true, "affinity": affinity(linux.clone()), "tolerations": own});
     let set = t.create(agent(json!({"template": {"spec": spec}})));
     let pods = wait_rolled_out(&t, "app:1");
 
     let revision = t.wait_history(&[(1, "app:1")]).remove(0);
     let hash = revision.label(HASH);
     assert_eq!(revision.name(), format!("agent-{hash}"));
-    assert_eq!(revision["metadata"]["labels"], json!({"app": "agent", HASH: hash}));
-    assert_eq!(revision["metadata"]["annotations"], set["metadata"]["annotations"]);
+    assert_eq!(
+        revision["metadata"]["labels"],
+        json!({"app": "agent", HASH: hash})
+    );
+    assert_eq!(
+        revision["metadata"]["annotations"],
+        set["metadata"]["annotations"]
+    );
     for node in t.nodes().names() {
-        let pod = pods.iter().find(|pod| pod["spec"]["nodeName"] == node).unwrap();
-        assert_eq!(pod["metadata"]["labels"], json!({"app": "agent", HASH: hash, "pod-template-generation": "1"}));
-        assert_eq!(pod["metadata"]["ownerReferences"], json!([set.owner_reference()]));
-        let pinned = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let pod = pods
+            .iter()
+            .find(|pod| pod["spec"]["nodeName"] == node)
+            .unwrap();
+        assert_eq!(
+            pod["metadata"]["labels"],
+            json!({"app": "agent", HASH: hash, "pod-template-generation": "1"})
+        );
+        assert_eq!(
+            pod["metadata"]["ownerReferences"],
+            json!([set.owner_reference()])
+        );
+        let pinned =
+            json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
         assert_eq!(pod["spec"]["affinity"], affinity(pinned));
-        let mut tolerations =
-            vec![exists("unreachable", "NoExecute"), own[1].clone(), exists("not-ready", "NoExecute")];
-        let troubles = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable"];
+        let mut tolerations = vec![
+            exists("unreachable", "NoExecute"),
+            own[1].clone(),
+            exists("not-ready", "NoExecute"),
+        ];
+        let troubles = [
+            "disk-pressure",
+            "memory-pressure",
+            "pid-pressure",
+            "unschedulable",
+            "network-unavailable",
+        ];
         tolerations.extend(troubles.map(|key| exists(key, "NoSchedule")));
         assert_eq!(pod.items("/spec/tolerations"), tolerations);
     }
-    let event = t.wait_event(AGENT, "SuccessfulCreate", &format!("Created pod: {}", pods[0].name()));
+    let event = t.wait_event(
+        AGENT,
+        "SuccessfulCreate",
+        &format!("Created pod: {}", pods[0].name()),
+    );
     event.assert_has(json!({"source": {"component": "daemonset-controller"}}));
     t.assert_settled(AGENT);
 }
@@ -88,10 +122,16 @@ fn a_duplicate_is_removed_and_a_pod_that_ended_or_left_is_replaced() {
         pods[0].name(),
         node_of(&pods[0])
     );
-    assert_eq!(t.wait_event(AGENT, "FailedDaemonPod", &text)["type"], "Warning");
+    assert_eq!(
+        t.wait_event(AGENT, "FailedDaemonPod", &text)["type"],
+        "Warning"
+    );
     t.set_pod(pods[1].name(), PodState::Exited(0));
     t.wait_event(AGENT, "SucceededDaemonPod", "will try to delete it");
-    let left = t.patch(&pods[2].target(), json!({"metadata": {"labels": {"app": "debug"}}}));
+    let left = t.patch(
+        &pods[2].target(),
+        json!({"metadata": {"labels": {"app": "debug"}}}),
+    );
     t.wait(&left.target(), "released", |pod| pod.controller().is_null());
     t.delete(&left.target());
     pods.iter().for_each(|pod| t.wait_gone(&pod.target()));
@@ -103,9 +143,18 @@ fn pods_that_keep_failing_on_a_node_are_replaced_ever_more_slowly() {
     let t = Test::new();
     t.script(|_| PodState::Exited(1));
     let pods = t.record("pods");
-    t.create(agent(json!({"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node-0"}}}})));
-    let made = t.until("a fourth pod", || Some(pods.created()).filter(|made| made.len() >= 4).ok_or_else(String::new));
-    assert!(born(&made[3]) - born(&made[0]) >= 3, "the second and third wait 1 s and 2 s");
+    t.create(agent(
+        json!({"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node-0"}}}}),
+    ));
+    let made = t.until("a fourth pod", || {
+        Some(pods.created())
+            .filter(|made| made.len() >= 4)
+            .ok_or_else(String::new)
+    });
+    assert!(
+        born(&made[3]) - born(&made[0]) >= 3,
+        "the second and third wait 1 s and 2 s"
+    );
     t.delete(AGENT);
 }
 
@@ -113,7 +162,10 @@ fn pods_that_keep_failing_on_a_node_are_replaced_ever_more_slowly() {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_sysdig_rolls_out_updates_and_rolls_back() {
     let t = Test::new();
-    let apply = format!("apply -f {}", shared_file("manifests/sysdig-daemonset.yaml").display());
+    let apply = format!(
+        "apply -f {}",
+        shared_file("manifests/sysdig-daemonset.yaml").display()
+    );
     for (command, image) in [
         (&*apply, "sysdig/agent"),
         ("set image ds/sysdig-agent sysdig-agent=agent:2", "agent:2"),

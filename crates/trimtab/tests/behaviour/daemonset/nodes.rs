@@ -8,22 +8,36 @@ fn wait_on(t: &Test, nodes: &[&str], desired: i64, misscheduled: i64) {
         seen == nodes && pods.iter().all(Value::is_active)
     });
     let counts = json!({"currentNumberScheduled": desired, "numberReady": desired, "numberMisscheduled": misscheduled});
-    t.wait_status(AGENT, counts.with(json!({"desiredNumberScheduled": desired})));
+    t.wait_status(
+        AGENT,
+        counts.with(json!({"desiredNumberScheduled": desired})),
+    );
 }
 
 #[test]
 fn pods_follow_nodes_that_come_change_and_go() {
     let t = Test::own_cluster().nodes(2).start();
     t.start_manager(&["--controllers=daemonset"]);
-    let label = |node: &str, labels: Value| t.patch(&format!("node/{node}"), json!({"metadata": {"labels": labels}}));
+    let label = |node: &str, labels: Value| {
+        t.patch(
+            &format!("node/{node}"),
+            json!({"metadata": {"labels": labels}}),
+        )
+    };
     let look_again = || {
         if go_differs("its counts ignore a node's change that moves no pod") {
             t.wait_quiet();
-            t.patch(AGENT, json!({"metadata": {"annotations": {"seen": jiff::Timestamp::now()}}}));
+            t.patch(
+                AGENT,
+                json!({"metadata": {"annotations": {"seen": jiff::Timestamp::now()}}}),
+            );
         }
     };
     let taint = |key: &str, effect: &str| {
-        t.patch("node/node-0", json!({"spec": {"taints": [{"key": key, "effect": effect}]}}));
+        t.patch(
+            "node/node-0",
+            json!({"spec": {"taints": [{"key": key, "effect": effect}]}}),
+        );
         look_again();
     };
     let terms = json!([{"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}]},
@@ -39,13 +53,20 @@ fn pods_follow_nodes_that_come_change_and_go() {
     label("node-0", json!({"pool": "a"}));
     wait_on(&t, &["node-0"], 1, 0);
     label("node-1", json!({"cores": "16"}));
-    block_on(t.nodes().add("new", json!({"metadata": {"labels": {"pool": "a", "cores": "8"}}}))).unwrap();
+    block_on(t.nodes().add(
+        "new",
+        json!({"metadata": {"labels": {"pool": "a", "cores": "8"}}}),
+    ))
+    .unwrap();
     wait_on(&t, &["new", "node-0", "node-1"], 3, 0);
 
     let pods = t.record("pods");
     taint("other", "NoSchedule");
     wait_on(&t, &["new", "node-0", "node-1"], 2, 1);
-    for (key, effect) in [("tolerated", "NoExecute"), ("node.kubernetes.io/unschedulable", "NoSchedule")] {
+    for (key, effect) in [
+        ("tolerated", "NoExecute"),
+        ("node.kubernetes.io/unschedulable", "NoSchedule"),
+    ] {
         taint(key, effect);
         wait_on(&t, &["new", "node-0", "node-1"], 3, 0);
     }

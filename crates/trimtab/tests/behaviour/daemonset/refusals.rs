@@ -15,7 +15,13 @@ fn pods_lost_while_creates_are_refused(set: Value) -> usize {
     t.set_image(AGENT, "app:2");
     t.wait_event(AGENT, "FailedCreate", REFUSED);
 
-    t.script(|pod| if pod.image() == "app:1" { PodState::Unready } else { PodState::Ready });
+    t.script(|pod| {
+        if pod.image() == "app:1" {
+            PodState::Unready
+        } else {
+            PodState::Ready
+        }
+    });
     t.wait_status(AGENT, json!({"numberReady": 0}));
     t.barrier();
     let lost = pods.deleted().len();
@@ -28,12 +34,18 @@ fn pods_lost_while_creates_are_refused(set: Value) -> usize {
 
 #[test]
 fn with_a_surge_no_unready_pod_goes_while_its_replacement_is_refused() {
-    assert_eq!(pods_lost_while_creates_are_refused(rolling(json!(1), json!(0))), 0);
+    assert_eq!(
+        pods_lost_while_creates_are_refused(rolling(json!(1), json!(0))),
+        0
+    );
 }
 
 #[test]
 fn without_a_surge_an_update_stops_at_the_first_pod_that_it_cannot_replace() {
-    assert_eq!(pods_lost_while_creates_are_refused(rolling(json!(0), json!(1))), 1);
+    assert_eq!(
+        pods_lost_while_creates_are_refused(rolling(json!(0), json!(1))),
+        1
+    );
 }
 
 #[test]
@@ -55,7 +67,11 @@ fn a_pod_that_is_refused_on_the_first_node_holds_up_no_other_node() {
     let t = Test::new();
     t.set_refused_if(Operation::Create, "pods", FOR_THE_FIRST_NODE, true);
     t.create(agent(json!({})));
-    assert!(t.wait_ready_pods(2).iter().all(|pod| node_of(pod) != "node-0"));
+    assert!(
+        t.wait_ready_pods(2)
+            .iter()
+            .all(|pod| node_of(pod) != "node-0")
+    );
 
     t.set_refused_if(Operation::Create, "pods", FOR_THE_FIRST_NODE, false);
     wait_rolled_out(&t, "app:1");
@@ -69,6 +85,9 @@ fn a_surge_passes_over_a_node_that_refuses_it() {
     t.set_refused_if(Operation::Create, "pods", FOR_THE_FIRST_NODE, true);
     t.set_image(AGENT, "app:2");
     t.wait_list("pods", "only the first node has an old pod", |pods| {
-        pods.len() == 3 && pods.iter().all(|pod| (pod.image() == "app:1") == (node_of(pod) == "node-0"))
+        pods.len() == 3
+            && pods
+                .iter()
+                .all(|pod| (pod.image() == "app:1") == (node_of(pod) == "node-0"))
     });
 }

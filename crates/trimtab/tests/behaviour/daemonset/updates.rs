@@ -1,7 +1,9 @@
 use super::*;
 
 pub(super) fn rolling(surge: Value, unavailable: Value) -> Value {
-    agent(json!({"updateStrategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}))
+    agent(
+        json!({"updateStrategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}),
+    )
 }
 
 fn serving(pods: &[Value]) -> usize {
@@ -11,7 +13,9 @@ fn serving(pods: &[Value]) -> usize {
 /// Waits until there are this many pods, of which that many are broken, and nothing more happens.
 #[track_caller]
 fn wait_stuck(t: &Test, total: usize, broken: usize) {
-    let stuck = |pods: &[Value]| pods.len() == total && count(pods, |pod| pod.image() == "broken") == broken;
+    let stuck = |pods: &[Value]| {
+        pods.len() == total && count(pods, |pod| pod.image() == "broken") == broken
+    };
     t.wait_list("pods", &format!("{broken} of {total} are broken"), stuck);
     t.barrier();
     assert!(stuck(&t.list("pods")));
@@ -27,8 +31,15 @@ fn an_update_stays_within_max_unavailable_and_can_be_undone() {
 
     t.set_image(AGENT, "broken");
     wait_stuck(&t, 3, 2);
-    t.wait_status(AGENT, json!({"updatedNumberScheduled": 2, "numberAvailable": 1, "numberUnavailable": 2}));
-    let survivor = t.list("pods").into_iter().find(|pod| pod.image() == "app:1").unwrap();
+    t.wait_status(
+        AGENT,
+        json!({"updatedNumberScheduled": 2, "numberAvailable": 1, "numberUnavailable": 2}),
+    );
+    let survivor = t
+        .list("pods")
+        .into_iter()
+        .find(|pod| pod.image() == "app:1")
+        .unwrap();
 
     t.kubectl("rollout undo daemonset/agent");
     assert!(uids(&wait_rolled_out(&t, "app:1")).contains(&survivor.uid()));
@@ -61,7 +72,10 @@ fn a_surge_starts_the_new_pod_before_it_stops_the_old() {
 fn an_update_waits_for_min_ready_seconds() {
     let t = Test::new();
     t.create(agent(json!({"minReadySeconds": 3600})));
-    t.wait_status(AGENT, json!({"numberReady": 3, "numberAvailable": 0, "numberUnavailable": 3}));
+    t.wait_status(
+        AGENT,
+        json!({"numberReady": 3, "numberAvailable": 0, "numberUnavailable": 3}),
+    );
     t.patch(AGENT, json!({"spec": {"minReadySeconds": 2}}));
     wait_rolled_out(&t, "app:1");
     t.set_image(AGENT, "app:2");
@@ -72,7 +86,9 @@ fn an_update_waits_for_min_ready_seconds() {
 #[test]
 fn on_delete_waits_for_the_user_and_keeps_the_revisions_of_live_pods() {
     let t = Test::new();
-    t.create(agent(json!({"revisionHistoryLimit": 0, "updateStrategy": {"type": "OnDelete"}})));
+    t.create(agent(
+        json!({"revisionHistoryLimit": 0, "updateStrategy": {"type": "OnDelete"}}),
+    ));
     let pods = wait_rolled_out(&t, "app:1");
     for image in ["app:2", "app:3"] {
         t.set_image(AGENT, image);
@@ -93,7 +109,10 @@ fn a_name_that_is_taken_raises_the_collision_count() {
     let name = t.wait_history(&[(1, "app:1")])[0].name().to_owned();
 
     let t = t.another_namespace();
-    t.create(object("apps/v1", "ControllerRevision", &name).with(json!({"revision": 1, "data": {"other": true}})));
+    t.create(
+        object("apps/v1", "ControllerRevision", &name)
+            .with(json!({"revision": 1, "data": {"other": true}})),
+    );
     t.create(agent(json!({})));
     // The hash that kube-controller-manager 1.34.3 gives this template after one collision.
     assert_eq!(wait_rolled_out(&t, "app:1")[0].label(HASH), "56b496df7c");
@@ -115,8 +134,14 @@ fn a_revision_that_cannot_be_read_holds_up_only_the_rollout_of_its_own_pods() {
         return;
     }
 
-    t.patch(&pods[0].target(), json!({"metadata": {"labels": {HASH: "garbled", "pod-template-generation": null}}}));
-    assert_eq!(t.wait_event(AGENT, "UnreadableRevision", "agent-garbled")["type"], "Warning");
+    t.patch(
+        &pods[0].target(),
+        json!({"metadata": {"labels": {HASH: "garbled", "pod-template-generation": null}}}),
+    );
+    assert_eq!(
+        t.wait_event(AGENT, "UnreadableRevision", "agent-garbled")["type"],
+        "Warning"
+    );
     t.delete(&pods[1].target());
     t.wait_gone(&pods[1].target());
     assert!(uids(&t.wait_ready_pods(3)).contains(&pods[0].uid()));
@@ -131,13 +156,16 @@ fn a_set_that_is_made_anew_over_its_orphans_rolls_only_if_its_template_differs()
     let make_anew = |image: &str| {
         t.delete_with(AGENT, json!({"propagationPolicy": "Orphan"}));
         t.wait_gone(AGENT);
-        t.create(agent(json!({"template": {"spec": {"containers": [{"name": "app", "image": image}]}}})));
+        t.create(agent(
+            json!({"template": {"spec": {"containers": [{"name": "app", "image": image}]}}}),
+        ));
     };
     t.create(agent(json!({})));
     let pods = wait_rolled_out(&t, "app:1");
     make_anew("app:1");
     assert_eq!(uids(&wait_rolled_out(&t, "app:1")), uids(&pods));
-    if go_differs("it takes the pods for up to date, since both sets are at template generation 1") {
+    if go_differs("it takes the pods for up to date, since both sets are at template generation 1")
+    {
         return;
     }
 
@@ -155,14 +183,23 @@ fn a_node_that_gets_no_new_pod_counts_against_max_unavailable_until_its_old_one_
     t.script_shutdown(|_| Shutdown::Hold);
 
     let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["node-0"]}]}]);
-    let affinity =
-        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
-    t.patch(AGENT, json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
+    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+    t.patch(
+        AGENT,
+        json!({"spec": {"template": {"spec": {"affinity": affinity}}}}),
+    );
     t.wait_status(AGENT, json!({"desiredNumberScheduled": 2}));
     t.barrier();
-    let leaving: Vec<_> = t.list("pods").into_iter().filter(Value::is_terminating).collect();
+    let leaving: Vec<_> = t
+        .list("pods")
+        .into_iter()
+        .filter(Value::is_terminating)
+        .collect();
     assert_eq!(Vec::from_iter(leaving.iter().map(node_of)), ["node-0"]);
 
     t.script_shutdown(|_| Shutdown::Exit(0));
-    t.wait_status(AGENT, json!({"updatedNumberScheduled": 2, "numberAvailable": 2}));
+    t.wait_status(
+        AGENT,
+        json!({"updatedNumberScheduled": 2, "numberAvailable": 2}),
+    );
 }

@@ -34,7 +34,9 @@ fn the_old_replica_set_does_not_shrink_while_the_new_one_may_not_grow() {
     t.set_image(WEB, "app:1");
     t.until("it has tried to grow", || {
         let writes = t.writes();
-        let refused = writes.iter().filter(|write| write.resource == "replicasets" && write.code == 403);
+        let refused = writes
+            .iter()
+            .filter(|write| write.resource == "replicasets" && write.code == 403);
         (refused.count() >= 3).then_some(()).ok_or_else(String::new)
     });
     assert_eq!(set_of(&t, "app:2").int("/spec/replicas"), 3);

@@ -55,14 +55,22 @@ fn scale_down_thins_out_crowded_nodes_first() {
     let nodes = ["node-0", "node-1", "node-1", "node-1", "node-2"];
     for (pod, node) in t.wait_count("pods", 5).iter().zip(nodes) {
         let binding = json!({"metadata": {"name": pod.name()}, "target": {"name": node}});
-        t.try_post(&format!("pod/{}/binding", pod.name()), binding).unwrap();
+        t.try_post(&format!("pod/{}/binding", pod.name()), binding)
+            .unwrap();
     }
-    t.wait_list("pods", "bound", |pods| pods.iter().all(|pod| pod["spec"]["nodeName"].is_string()));
+    t.wait_list("pods", "bound", |pods| {
+        pods.iter().all(|pod| pod["spec"]["nodeName"].is_string())
+    });
     t.script(|_| PodState::Ready);
     wait_rolled_out(&t, "app:1");
 
     t.scale(WEB, 3);
 
     let left = t.wait_ready_pods(3);
-    assert_eq!(left.iter().map(|pod| pod.text("/spec/nodeName")).collect::<Vec<_>>(), ["node-0", "node-1", "node-2"]);
+    assert_eq!(
+        left.iter()
+            .map(|pod| pod.text("/spec/nodeName"))
+            .collect::<Vec<_>>(),
+        ["node-0", "node-1", "node-2"]
+    );
 }

@@ -12,10 +12,16 @@ fn a_stalled_rollout_exceeds_its_deadline_and_can_still_finish() {
     let stalled = t.wait_condition(WEB, "Progressing", "False", "ProgressDeadlineExceeded");
     assert_eq!(
         stalled["message"],
-        format!("ReplicaSet \"{}\" has timed out progressing.", set_of(&t, "broken").name())
+        format!(
+            "ReplicaSet \"{}\" has timed out progressing.",
+            set_of(&t, "broken").name()
+        )
     );
     let status = t.try_kubectl(&["rollout", "status", WEB, "--timeout=60s"]);
-    assert!(String::from_utf8_lossy(&status.stderr).contains("exceeded its progress deadline"), "{status:?}");
+    assert!(
+        String::from_utf8_lossy(&status.stderr).contains("exceeded its progress deadline"),
+        "{status:?}"
+    );
 
     // A pause does not hide the failure.
     t.patch(WEB, json!({"spec": {"paused": true}}));
@@ -35,15 +41,35 @@ fn losing_pods_after_a_rollout_costs_availability_but_not_progress() {
 
     t.set_pod(pods[0].name(), PodState::Unready);
     let available = |status| json!([{"type": "Available", "status": status}]);
-    t.wait_status(WEB, json!({"readyReplicas": 3, "unavailableReplicas": 1, "conditions": available("True")}));
+    t.wait_status(
+        WEB,
+        json!({"readyReplicas": 3, "unavailableReplicas": 1, "conditions": available("True")}),
+    );
     t.set_pod(pods[1].name(), PodState::Unready);
-    t.wait_status(WEB, json!({"readyReplicas": 2, "unavailableReplicas": 2, "conditions": available("False")}));
+    t.wait_status(
+        WEB,
+        json!({"readyReplicas": 2, "unavailableReplicas": 2, "conditions": available("False")}),
+    );
 
     // Another Deployment's deadline is the clock.
-    t.script(|pod| if pod.label("app") == Some("clock") { PodState::Pending } else { PodState::Ready });
+    t.script(|pod| {
+        if pod.label("app") == Some("clock") {
+            PodState::Pending
+        } else {
+            PodState::Ready
+        }
+    });
     t.create(deployment("clock", 1).with(json!({"spec": {"progressDeadlineSeconds": 2}})));
-    t.wait_condition("deployment/clock", "Progressing", "False", "ProgressDeadlineExceeded");
-    assert_eq!(t.get(WEB).condition("Progressing")["reason"], "NewReplicaSetAvailable");
+    t.wait_condition(
+        "deployment/clock",
+        "Progressing",
+        "False",
+        "ProgressDeadlineExceeded",
+    );
+    assert_eq!(
+        t.get(WEB).condition("Progressing")["reason"],
+        "NewReplicaSetAvailable"
+    );
 }
 
 #[test]
@@ -60,14 +86,24 @@ fn without_a_deadline_there_is_no_progressing_condition() {
 #[test]
 fn a_replica_sets_failure_shows_on_the_deployment() {
     let t = Test::new();
-    t.create(deployment("web", 1).with(json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}})));
+    t.create(
+        deployment("web", 1)
+            .with(json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}})),
+    );
     let failure = t.wait_condition(WEB, "ReplicaFailure", "True", "FailedCreate");
-    assert!(failure.text("/message").contains(r#"serviceaccount "missing" not found"#), "{failure}");
+    assert!(
+        failure
+            .text("/message")
+            .contains(r#"serviceaccount "missing" not found"#),
+        "{failure}"
+    );
     t.wait_status(WEB, json!({"replicas": 0, "unavailableReplicas": 1}));
 
     t.create(object("v1", "ServiceAccount", "missing"));
     wait_rolled_out(&t, "app:1");
-    t.wait(WEB, "the failure is withdrawn", |web| web.condition("ReplicaFailure").is_null());
+    t.wait(WEB, "the failure is withdrawn", |web| {
+        web.condition("ReplicaFailure").is_null()
+    });
 }
 
 #[test]
@@ -75,14 +111,29 @@ fn a_replica_set_that_cannot_be_created_is_reported() {
     let t = Test::new();
     let full = json!({"count/replicasets.apps": "0"});
     t.create(object("v1", "ResourceQuota", "full").with(json!({"spec": {"hard": full}})));
-    t.patch("resourcequota/full/status", json!({"status": {"hard": full, "used": full}}));
+    t.patch(
+        "resourcequota/full/status",
+        json!({"status": {"hard": full, "used": full}}),
+    );
     t.barrier();
 
     t.create(deployment("web", 1));
-    let failed = json!({"type": "Progressing", "status": "False", "reason": "ReplicaSetCreateError"});
-    let failure = t.wait_for(WEB, json!({"status": {"conditions": [failed]}})).condition("Progressing").clone();
-    assert!(failure.text("/message").starts_with("Failed to create new replica set \"web-"), "{failure}");
-    assert_eq!(t.wait_event(WEB, "ReplicaSetCreateError", "exceeded quota")["type"], "Warning");
+    let failed =
+        json!({"type": "Progressing", "status": "False", "reason": "ReplicaSetCreateError"});
+    let failure = t
+        .wait_for(WEB, json!({"status": {"conditions": [failed]}}))
+        .condition("Progressing")
+        .clone();
+    assert!(
+        failure
+            .text("/message")
+            .starts_with("Failed to create new replica set \"web-"),
+        "{failure}"
+    );
+    assert_eq!(
+        t.wait_event(WEB, "ReplicaSetCreateError", "exceeded quota")["type"],
+        "Warning"
+    );
 
     t.delete("resourcequota/full");
     wait_rolled_out(&t, "app:1");
@@ -99,7 +150,10 @@ fn one_that_is_being_deleted_only_reports_status() {
     t.set_image(WEB, "app:2");
     t.set_pod(pods[0].name(), PodState::Unready);
 
-    t.wait_status(WEB, json!({"replicas": 2, "updatedReplicas": 0, "readyReplicas": 1}));
+    t.wait_status(
+        WEB,
+        json!({"replicas": 2, "updatedReplicas": 0, "readyReplicas": 1}),
+    );
     t.barrier();
     wait_sizes(&t, &[("app:1", 2)]);
     assert_eq!(uids(&t.list("pods")), uids(&pods));
@@ -110,14 +164,22 @@ fn replacing_a_finished_deployment_starts_no_new_deadline() {
     let t = Test::new();
     let manifest = deployment("web", 2).with(json!({"spec": {"progressDeadlineSeconds": 2}}));
     t.create(manifest.clone());
-    let finished = wait_rolled_out(&t, "app:1").condition("Progressing").clone();
+    let finished = wait_rolled_out(&t, "app:1")
+        .condition("Progressing")
+        .clone();
     t.set_pod(t.list("pods")[0].name(), PodState::Unready);
     t.wait_status(WEB, json!({"readyReplicas": 1}));
 
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, manifest.to_string()).unwrap();
     t.kubectl(&format!("replace -f {}", file.path().display()));
-    t.wait(WEB, "its revision is back", |web| web.annotation(REVISION) == "1");
+    t.wait(WEB, "its revision is back", |web| {
+        web.annotation(REVISION) == "1"
+    });
     t.wait_quiet();
-    assert_eq!(*t.wait_status(WEB, json!({"readyReplicas": 1})).condition("Progressing"), finished);
+    assert_eq!(
+        *t.wait_status(WEB, json!({"readyReplicas": 1}))
+            .condition("Progressing"),
+        finished
+    );
 }

@@ -18,24 +18,42 @@ impl Pair<'_> {
         match step {
             Step::Create => self.create(),
             Step::Scale(load) if self.workload.autoscaler => self.set_load(load),
-            Step::Scale(pods) if self.workload.kind.is_batch() => self.edit(json!({"parallelism": pods})),
+            Step::Scale(pods) if self.workload.kind.is_batch() => {
+                self.edit(json!({"parallelism": pods}))
+            }
             Step::Scale(replicas) => self.edit(json!({"replicas": replicas})),
-            Step::SetImage(image) => self.each(|side| drop(side.t.set_image(&self.target(), image))),
+            Step::SetImage(image) => {
+                self.each(|side| drop(side.t.set_image(&self.target(), image)))
+            }
             Step::Pause(on) if self.workload.kind.is_batch() => self.edit(json!({"suspend": on})),
             Step::Pause(on) => self.edit(json!({"paused": on})),
-            Step::SetPartition(at) => self.edit(json!({"updateStrategy": {"rollingUpdate": {"partition": at}}})),
+            Step::SetPartition(at) => {
+                self.edit(json!({"updateStrategy": {"rollingUpdate": {"partition": at}}}))
+            }
             Step::SetRetention(retention) => {
                 self.edit(json!({"persistentVolumeClaimRetentionPolicy": manifests::retention_policy(retention)}));
             }
-            Step::OrphanAndRecreate(image) => self.each(|side| orphan_and_recreate(&side.t, &self.target(), image)),
+            Step::OrphanAndRecreate(image) => {
+                self.each(|side| orphan_and_recreate(&side.t, &self.target(), image))
+            }
             Step::NextRun => self.run_next_minute(),
             Step::DeletePod(pick) => self.on_pod(pick, |side, pod| side.t.delete(&pod.target())),
             // An end in the past spares the run a Job's backoff.
-            Step::FailPod(pick) => self.on_pod(pick, |side, pod| side.set_state(pod, PodState::ExitedAt(1, ago(600)))),
-            Step::CompletePod(pick) => self.on_pod(pick, |side, pod| side.set_state(pod, PodState::Exited(0))),
-            Step::UnreadyPod(pick) => self.on_pod(pick, |side, pod| side.set_state(pod, PodState::Unready)),
+            Step::FailPod(pick) => self.on_pod(pick, |side, pod| {
+                side.set_state(pod, PodState::ExitedAt(1, ago(600)))
+            }),
+            Step::CompletePod(pick) => {
+                self.on_pod(pick, |side, pod| side.set_state(pod, PodState::Exited(0)))
+            }
+            Step::UnreadyPod(pick) => {
+                self.on_pod(pick, |side, pod| side.set_state(pod, PodState::Unready))
+            }
             Step::UnreadyAllPods => {
-                self.each(|side| side.active_pods().iter().for_each(|pod| side.set_state(pod, PodState::Unready)));
+                self.each(|side| {
+                    side.active_pods()
+                        .iter()
+                        .for_each(|pod| side.set_state(pod, PodState::Unready))
+                });
             }
             Step::EvictTwo => self.evict_two(),
             Step::Taint(pick, effect) => {
@@ -43,7 +61,9 @@ impl Pair<'_> {
                 self.on_node(pick, |side, node| drop(side.t.patch(node, taints.clone())));
             }
             Step::Drain(pick) => {
-                self.on_node(pick, |side, node| drop(side.t.patch(node, json!({"spec": {"unschedulable": true}}))));
+                self.on_node(pick, |side, node| {
+                    drop(side.t.patch(node, json!({"spec": {"unschedulable": true}})))
+                });
             }
             Step::LoseNode(pick) => self.lose_node(pick),
             Step::ReturnNotReady => self.bring_node_back("False"),
@@ -60,18 +80,28 @@ impl Pair<'_> {
                     self.each(|side| refusals::end(&side.t, refusal));
                 }
             }
-            Step::Delete(policy) => {
-                self.each(|side| side.t.delete_with(&self.target(), json!({"propagationPolicy": policy})))
-            }
+            Step::Delete(policy) => self.each(|side| {
+                side.t
+                    .delete_with(&self.target(), json!({"propagationPolicy": policy}))
+            }),
         }
     }
 
     /// Tries once to evict each pod of a cordoned node, as `kubectl drain` does in a loop. It says whether any went.
     pub fn drain(&self) -> bool {
         let mut evicted = false;
-        for side in self.sides.iter().filter(|_| !matches!(self.workload.kind, Kind::DaemonSet(_))) {
-            let cordoned = side.all("nodes").into_iter().filter(|node| node["spec"]["unschedulable"] == true);
-            let mut pods: Vec<_> = cordoned.flat_map(|node| side.active_pods_on(node.name())).collect();
+        for side in self
+            .sides
+            .iter()
+            .filter(|_| !matches!(self.workload.kind, Kind::DaemonSet(_)))
+        {
+            let cordoned = side
+                .all("nodes")
+                .into_iter()
+                .filter(|node| node["spec"]["unschedulable"] == true);
+            let mut pods: Vec<_> = cordoned
+                .flat_map(|node| side.active_pods_on(node.name()))
+                .collect();
             pods.sort_by_key(describe_pod);
             pods.iter().for_each(|pod| evicted |= evict(side, pod));
         }
@@ -82,9 +112,16 @@ impl Pair<'_> {
     pub fn nudge(&self) {
         let patch = json!({"metadata": {"annotations": {"test.trimtab.dev/nudged": jiff::Timestamp::now()}}});
         self.each(|side| {
-            let children = ["replicasets", "jobs"].into_iter().flat_map(|kind| side.all(kind));
-            let children = children.filter(|child| child.name() != "web").map(|child| child.target());
-            for target in children.chain([self.target()]).chain(self.workload.service.then(|| "service/web".into())) {
+            let children = ["replicasets", "jobs"]
+                .into_iter()
+                .flat_map(|kind| side.all(kind));
+            let children = children
+                .filter(|child| child.name() != "web")
+                .map(|child| child.target());
+            for target in children
+                .chain([self.target()])
+                .chain(self.workload.service.then(|| "service/web".into()))
+            {
                 // A child may be gone by now.
                 let _ = side.t.try_patch(&target, Patch::Merge, patch.clone());
             }
@@ -104,11 +141,18 @@ impl Pair<'_> {
     }
 
     fn on_pod(&self, pick: Pick, action: impl Fn(&Side, &Value)) {
-        self.sides.iter().zip(self.pick_pods(pick).iter().flatten()).for_each(|(side, pod)| action(side, pod));
+        self.sides
+            .iter()
+            .zip(self.pick_pods(pick).iter().flatten())
+            .for_each(|(side, pod)| action(side, pod));
     }
 
     fn on_node(&self, pick: Pick, action: impl Fn(&Side, &str)) {
-        for (side, name) in self.sides.iter().zip(self.pick_nodes(pick).iter().flatten()) {
+        for (side, name) in self
+            .sides
+            .iter()
+            .zip(self.pick_nodes(pick).iter().flatten())
+        {
             action(side, &format!("node/{name}"));
         }
     }
@@ -120,11 +164,27 @@ impl Pair<'_> {
 
     fn create(&self) {
         self.each(|side| {
-            let workload = side.t.create(manifests::workload_of(&self.workload, &side.t.namespace));
+            let workload = side
+                .t
+                .create(manifests::workload_of(&self.workload, &side.t.namespace));
             let service = self.workload.service.then(|| service("web"));
-            let autoscaler = self.workload.autoscaler.then(|| manifests::autoscaler(&workload));
-            side.plane.metrics.set(&side.t, LOAD, vec![reading("", &self.workload.replicas.to_string())]);
-            for object in [service, self.workload.budget.map(manifests::budget), autoscaler].into_iter().flatten() {
+            let autoscaler = self
+                .workload
+                .autoscaler
+                .then(|| manifests::autoscaler(&workload));
+            side.plane.metrics.set(
+                &side.t,
+                LOAD,
+                vec![reading("", &self.workload.replicas.to_string())],
+            );
+            for object in [
+                service,
+                self.workload.budget.map(manifests::budget),
+                autoscaler,
+            ]
+            .into_iter()
+            .flatten()
+            {
                 side.t.create(object);
             }
         });
@@ -135,28 +195,41 @@ impl Pair<'_> {
     }
 
     fn set_load(&self, load: u8) {
-        self.each(|side| side.plane.metrics.set(&side.t, LOAD, vec![reading("", &load.to_string())]));
+        self.each(|side| {
+            side.plane
+                .metrics
+                .set(&side.t, LOAD, vec![reading("", &load.to_string())])
+        });
         let target = self.target();
         self.wait_both(Duration::from_secs(15), |side| {
             let kind = side.t.resource(target.trim_end_matches("/web")).plural;
-            side.facts().get(&kind).is_some_and(|fact| fact.contains(&format!("replicas={load}")))
+            side.facts()
+                .get(&kind)
+                .is_some_and(|fact| fact.contains(&format!("replicas={load}")))
         });
     }
 
     fn run_next_minute(&self) {
         // With time enough for both managers to see the edit first.
-        let due = jiff::Timestamp::from_second((ago(0).as_second() + 65) / 60 * 60).expect("a time near the present");
+        let due = jiff::Timestamp::from_second((ago(0).as_second() + 65) / 60 * 60)
+            .expect("a time near the present");
         self.edit(json!({"schedule": due.strftime("%M %H * * *").to_string(), "suspend": false}));
         self.wait(PATIENCE, || ago(0) > due);
     }
 
     fn evict_two(&self) {
-        let Some(first) = self.pick_pods(0) else { return };
+        let Some(first) = self.pick_pods(0) else {
+            return;
+        };
         let second = self.pick_pods(1);
         self.each(|side| side.set_prompt(true));
         for (index, side) in self.sides.iter().enumerate() {
             evict(side, &first[index]);
-            if let Some(pod) = second.as_ref().map(|pods| &pods[index]).filter(|pod| pod.uid() != first[index].uid()) {
+            if let Some(pod) = second
+                .as_ref()
+                .map(|pods| &pods[index])
+                .filter(|pod| pod.uid() != first[index].uid())
+            {
                 std::thread::sleep(Duration::from_millis(150));
                 self.wait(Duration::from_secs(5), || evict(side, pod));
             }
@@ -166,7 +239,9 @@ impl Pair<'_> {
     }
 
     fn lose_node(&mut self, pick: Pick) {
-        let Some(names) = self.pick_nodes(pick).filter(|_| self.lost.is_none()) else { return };
+        let Some(names) = self.pick_nodes(pick).filter(|_| self.lost.is_none()) else {
+            return;
+        };
         for (side, name) in self.sides.iter().zip(&names) {
             side.t.nodes().silence(name).expect("the node is simulated");
         }
@@ -181,22 +256,25 @@ impl Pair<'_> {
             if ready == "True" {
                 block_on(side.t.nodes().resume(name)).expect("the node resumes");
             }
-            let condition =
-                json!({"type": "Ready", "status": ready, "lastHeartbeatTime": ago(0), "lastTransitionTime": ago(0)});
-            side.t.patch_strategic(&format!("node/{name}/status"), json!({"status": {"conditions": [condition]}}));
+            let condition = json!({"type": "Ready", "status": ready, "lastHeartbeatTime": ago(0), "lastTransitionTime": ago(0)});
+            side.t.patch_strategic(
+                &format!("node/{name}/status"),
+                json!({"status": {"conditions": [condition]}}),
+            );
         }
         if ready == "False" {
             self.wait_for_taint("not-ready:NoExecute");
-            self.sides
-                .iter()
-                .zip(names)
-                .for_each(|(side, name)| block_on(side.t.nodes().resume(name)).expect("the node resumes"));
+            self.sides.iter().zip(names).for_each(|(side, name)| {
+                block_on(side.t.nodes().resume(name)).expect("the node resumes")
+            });
         }
     }
 
     fn wait_for_taint(&self, taint: &str) {
         self.wait_both(Duration::from_secs(40), |side| {
-            side.all("nodes").iter().any(|node| describe_node(node).contains(taint))
+            side.all("nodes")
+                .iter()
+                .any(|node| describe_node(node).contains(taint))
         });
         // The short tolerations run out.
         self.pass_time(3);
@@ -208,8 +286,10 @@ impl Pair<'_> {
         // The pod garbage collector gives a missing node up to 80 s to come back.
         self.wait_both(PATIENCE, |side| {
             let nodes = side.all("nodes");
-            let has_node =
-                |pod: &Value| pod["spec"]["nodeName"].is_null() || names(&nodes).contains(&pod.text("/spec/nodeName"));
+            let has_node = |pod: &Value| {
+                pod["spec"]["nodeName"].is_null()
+                    || names(&nodes).contains(&pod.text("/spec/nodeName"))
+            };
             side.active_pods().iter().all(has_node)
         });
     }
@@ -221,14 +301,18 @@ impl Pair<'_> {
             side.heal_pods();
             for node in side.all("nodes") {
                 if node["spec"]["unschedulable"] == true {
-                    side.t.patch(&node.target(), json!({"spec": {"unschedulable": null}}));
+                    side.t
+                        .patch(&node.target(), json!({"spec": {"unschedulable": null}}));
                 } else if describe_node(&node).contains(TAINT) {
-                    side.t.patch(&node.target(), json!({"spec": {"taints": null}}));
+                    side.t
+                        .patch(&node.target(), json!({"spec": {"taints": null}}));
                 }
             }
         });
         self.wait_both(Duration::from_secs(15), |side| {
-            side.all("nodes").iter().all(|node| describe_node(node) == HEALTHY)
+            side.all("nodes")
+                .iter()
+                .all(|node| describe_node(node) == HEALTHY)
         });
     }
 }
@@ -236,7 +320,10 @@ impl Pair<'_> {
 fn evict(side: &Side, pod: &Value) -> bool {
     let eviction = object("policy/v1", "Eviction", pod.name());
     let eviction = eviction.with(json!({"deleteOptions": {"preconditions": {"uid": pod.uid()}}}));
-    let allowed = side.t.try_post(&format!("pod/{}/eviction", pod.name()), eviction).is_ok();
+    let allowed = side
+        .t
+        .try_post(&format!("pod/{}/eviction", pod.name()), eviction)
+        .is_ok();
     side.ledger.lock().tally.evictions_allowed += usize::from(allowed);
     allowed
 }
@@ -245,7 +332,8 @@ fn orphan_and_recreate(t: &Test, target: &str, image: &str) {
     let old = t.get(target);
     t.delete_with(target, json!({"propagationPolicy": "Orphan"}));
     t.wait_gone(target);
-    let mut new = object(old.text("/apiVersion"), old.text("/kind"), "web").with(json!({"spec": old["spec"]}));
+    let mut new = object(old.text("/apiVersion"), old.text("/kind"), "web")
+        .with(json!({"spec": old["spec"]}));
     new["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
     t.create(new);
 }

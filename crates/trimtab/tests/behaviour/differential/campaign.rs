@@ -29,12 +29,21 @@ enum Verdict {
 
 /// The numbers in an environment variable such as `3,10-20`.
 pub fn numbers_in(variable: &str) -> Option<Vec<u64>> {
-    let number = |text: &str| text.parse::<u64>().unwrap_or_else(|_| panic!("{variable} must look like 3,10-20"));
+    let number = |text: &str| {
+        text.parse::<u64>()
+            .unwrap_or_else(|_| panic!("{variable} must look like 3,10-20"))
+    };
     let range = |item: &str| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         number(first)..=number(last)
     };
-    Some(std::env::var(variable).ok()?.split(',').flat_map(range).collect())
+    Some(
+        std::env::var(variable)
+            .ok()?
+            .split(',')
+            .flat_map(range)
+            .collect(),
+    )
 }
 
 pub fn check(seeds: &[u64]) {
@@ -46,8 +55,11 @@ pub fn check(seeds: &[u64]) {
         for _ in 0..RUNS_AT_ONCE {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    let verdict = catch_unwind(AssertUnwindSafe(|| judge(&planes, seed, seeds.len() == 1)));
-                    let verdict = verdict.inspect_err(|_| println!("seed {seed}: Broken")).unwrap_or(Verdict::Broken);
+                    let verdict =
+                        catch_unwind(AssertUnwindSafe(|| judge(&planes, seed, seeds.len() == 1)));
+                    let verdict = verdict
+                        .inspect_err(|_| println!("seed {seed}: Broken"))
+                        .unwrap_or(Verdict::Broken);
                     verdicts.lock().entry(verdict).or_default().insert(seed);
                 }
             });
@@ -57,20 +69,31 @@ pub fn check(seeds: &[u64]) {
     for (verdict, seeds) in &verdicts {
         println!("{verdict:?}: {} seeds {seeds:?}", seeds.len());
     }
-    assert!(verdicts.keys().all(|verdict| *verdict < Verdict::Differs), "some seeds failed; their replays are above");
+    assert!(
+        verdicts.keys().all(|verdict| *verdict < Verdict::Differs),
+        "some seeds failed; their replays are above"
+    );
 }
 
 /// A seed that runs `alone` is being looked into, and is worth the time to shrink.
 fn judge(planes: &[Plane; 2], seed: u64, alone: bool) -> Verdict {
     let start = Instant::now();
     let whole = generate::scenario(seed);
-    let mut steps = numbers_in("TRIMTAB_TEST_STEPS").unwrap_or_else(|| (1..=whole.steps.len() as u64).collect());
+    let mut steps = numbers_in("TRIMTAB_TEST_STEPS")
+        .unwrap_or_else(|| (1..=whole.steps.len() as u64).collect());
     let mut outcome = run(planes, &with_steps(&whole, &steps));
     let verdict = if outcome.differences.is_empty() {
-        if outcome.deliberate.is_empty() { Verdict::Same } else { Verdict::OnlyDeliberate }
+        if outcome.deliberate.is_empty() {
+            Verdict::Same
+        } else {
+            Verdict::OnlyDeliberate
+        }
     } else {
         steps.truncate(outcome.trace.len() - 1);
-        let lost_data = outcome.differences.iter().any(|difference| difference.measure == Measure::ClaimsDeleted);
+        let lost_data = outcome
+            .differences
+            .iter()
+            .any(|difference| difference.measure == Measure::ClaimsDeleted);
         if lost_data || reproduce(planes, &whole, &steps, &outcome).is_some() {
             Verdict::Differs
         } else {
@@ -82,7 +105,11 @@ fn judge(planes: &[Plane; 2], seed: u64, alone: bool) -> Verdict {
     }
 
     let listed = BTreeSet::from_iter(&outcome.deliberate);
-    let apart = outcome.trace.iter().filter(|observed| !observed.pods_agree()).count();
+    let apart = outcome
+        .trace
+        .iter()
+        .filter(|observed| !observed.pods_agree())
+        .count();
     let mut report = format!(
         "seed {seed}: {verdict:?} in {:.0?}, {} steps, {apart} left different pods {listed:?}",
         start.elapsed(),
@@ -97,21 +124,47 @@ fn judge(planes: &[Plane; 2], seed: u64, alone: bool) -> Verdict {
 
 /// Steps are numbered from 1.
 fn with_steps(whole: &Scenario, steps: &[u64]) -> Scenario {
-    let kept = whole.steps.iter().zip(1..).filter(|(_, number)| steps.contains(number));
-    Scenario { steps: kept.map(|(step, _)| *step).collect(), ..whole.clone() }
+    let kept = whole
+        .steps
+        .iter()
+        .zip(1..)
+        .filter(|(_, number)| steps.contains(number));
+    Scenario {
+        steps: kept.map(|(step, _)| *step).collect(),
+        ..whole.clone()
+    }
 }
 
 /// A new run of these steps, if it differs in a measure in which `first` did.
-fn reproduce(planes: &[Plane; 2], whole: &Scenario, steps: &[u64], first: &Outcome) -> Option<Outcome> {
+fn reproduce(
+    planes: &[Plane; 2],
+    whole: &Scenario,
+    steps: &[u64],
+    first: &Outcome,
+) -> Option<Outcome> {
     let again = run(planes, &with_steps(whole, steps));
-    let same = again.differences.iter().any(|new| first.differences.iter().any(|old| old.measure == new.measure));
+    let same = again.differences.iter().any(|new| {
+        first
+            .differences
+            .iter()
+            .any(|old| old.measure == new.measure)
+    });
     same.then_some(again)
 }
 
 /// Leaves out one step after another, as long as the difference stays.
-fn shrink(planes: &[Plane; 2], whole: &Scenario, steps: &mut Vec<u64>, mut outcome: Outcome) -> Outcome {
+fn shrink(
+    planes: &[Plane; 2],
+    whole: &Scenario,
+    steps: &mut Vec<u64>,
+    mut outcome: Outcome,
+) -> Outcome {
     for needless in steps.clone().into_iter().rev().skip(1) {
-        let fewer: Vec<_> = steps.iter().copied().filter(|step| *step != needless).collect();
+        let fewer: Vec<_> = steps
+            .iter()
+            .copied()
+            .filter(|step| *step != needless)
+            .collect();
         if let Some(smaller) = reproduce(planes, whole, &fewer, &outcome) {
             *steps = fewer[..smaller.trace.len() - 1].to_vec();
             outcome = smaller;
@@ -120,19 +173,41 @@ fn shrink(planes: &[Plane; 2], whole: &Scenario, steps: &mut Vec<u64>, mut outco
     outcome
 }
 
-fn replay(seed: u64, whole: &Scenario, steps: &[u64], outcome: &Outcome) -> Result<String, std::fmt::Error> {
+fn replay(
+    seed: u64,
+    whole: &Scenario,
+    steps: &[u64],
+    outcome: &Outcome,
+) -> Result<String, std::fmt::Error> {
     let mut text = format!("\n  {:?} on {} node(s)\n", whole.workload, whole.nodes);
     for (number, observed) in [0].iter().chain(steps).zip(&outcome.trace) {
         match observed.fact("pods") {
-            [go, trimtab] if go == trimtab => writeln!(text, "  {number}. {:?} -> [{go}]", observed.step)?,
-            [go, trimtab] => writeln!(text, "  {number}. {:?} -> Go [{go}], trimtab [{trimtab}]", observed.step)?,
+            [go, trimtab] if go == trimtab => {
+                writeln!(text, "  {number}. {:?} -> [{go}]", observed.step)?
+            }
+            [go, trimtab] => writeln!(
+                text,
+                "  {number}. {:?} -> Go [{go}], trimtab [{trimtab}]",
+                observed.step
+            )?,
         }
     }
     for difference in &outcome.differences {
         writeln!(text, "  ! {difference}")?;
     }
-    let steps = [0].iter().chain(steps).map(u64::to_string).collect::<Vec<_>>().join(",");
-    write!(text, "  TRIMTAB_TEST_SEEDS={seed} TRIMTAB_TEST_STEPS={steps} ")?;
-    write!(text, "cargo test --workspace --test behaviour differential::long_ -- --ignored --nocapture")?;
+    let steps = [0]
+        .iter()
+        .chain(steps)
+        .map(u64::to_string)
+        .collect::<Vec<_>>()
+        .join(",");
+    write!(
+        text,
+        "  TRIMTAB_TEST_SEEDS={seed} TRIMTAB_TEST_STEPS={steps} "
+    )?;
+    write!(
+        text,
+        "cargo test --workspace --test behaviour differential::long_ -- --ignored --nocapture"
+    )?;
     Ok(text)
 }

@@ -22,28 +22,66 @@ const WITH_STATUS: &[&str] = &[
 pub fn facts(ledger: &Ledger) -> Facts {
     let mut found = BTreeMap::<String, Vec<String>>::new();
     let mut note = |key: &str, value: String| found.entry(key.to_owned()).or_default().push(value);
-    ledger.all("pods").for_each(|pod| note("pods", describe_pod(pod)));
-    ledger.all("nodes").for_each(|node| note("nodes", describe_node(node)));
+    ledger
+        .all("pods")
+        .for_each(|pod| note("pods", describe_pod(pod)));
+    ledger
+        .all("nodes")
+        .for_each(|node| note("nodes", describe_node(node)));
     for claim in ledger.all("persistentvolumeclaims") {
-        note("claims", words([claim.name(), if claim.is_terminating() { "terminating" } else { "" }]));
-        note("claims' owners", words([claim.name()].into_iter().chain(owners(claim))));
+        note(
+            "claims",
+            words([
+                claim.name(),
+                if claim.is_terminating() {
+                    "terminating"
+                } else {
+                    ""
+                },
+            ]),
+        );
+        note(
+            "claims' owners",
+            words([claim.name()].into_iter().chain(owners(claim))),
+        );
     }
-    for endpoint in ledger.all("endpointslices").flat_map(|slice| slice.items("/endpoints")) {
+    for endpoint in ledger
+        .all("endpointslices")
+        .flat_map(|slice| slice.items("/endpoints"))
+    {
         note("endpointslices", endpoint["conditions"].to_string());
     }
-    for subset in ledger.all("endpoints").flat_map(|endpoints| endpoints.items("/subsets")) {
-        subset.items("/addresses").iter().for_each(|_| note("endpoints", "ready".into()));
-        subset.items("/notReadyAddresses").iter().for_each(|_| note("endpoints", "unready".into()));
+    for subset in ledger
+        .all("endpoints")
+        .flat_map(|endpoints| endpoints.items("/subsets"))
+    {
+        subset
+            .items("/addresses")
+            .iter()
+            .for_each(|_| note("endpoints", "ready".into()));
+        subset
+            .items("/notReadyAddresses")
+            .iter()
+            .for_each(|_| note("endpoints", "unready".into()));
     }
     for kind in WITH_STATUS {
         for object in ledger.all(kind) {
             // A Deployment's ReplicaSets differ in their image.
-            let subject = if object.name() == "web" { kind.to_string() } else { words([kind, object.image()]) };
+            let subject = if object.name() == "web" {
+                kind.to_string()
+            } else {
+                words([kind, object.image()])
+            };
             note(&subject, describe_workload(object));
-            status(object).into_iter().for_each(|(field, value)| note(&format!("{subject} status.{field}"), value));
+            status(object)
+                .into_iter()
+                .for_each(|(field, value)| note(&format!("{subject} status.{field}"), value));
         }
     }
-    found.into_iter().map(|(key, values)| (key, sorted(values).join(", "))).collect()
+    found
+        .into_iter()
+        .map(|(key, values)| (key, sorted(values).join(", ")))
+        .collect()
 }
 
 pub fn serves(pod: &Value) -> bool {
@@ -58,23 +96,47 @@ pub fn describe_pod(pod: &Value) -> String {
         "Running" => "Unready",
         other => other,
     };
-    let terminating = if pod.is_terminating() { "terminating" } else { "" };
-    let orphan = if pod.controller().is_null() { "orphan" } else { "" };
+    let terminating = if pod.is_terminating() {
+        "terminating"
+    } else {
+        ""
+    };
+    let orphan = if pod.controller().is_null() {
+        "orphan"
+    } else {
+        ""
+    };
     words([ordinal, index, pod.image(), phase, terminating, orphan])
 }
 
 pub const HEALTHY: &str = "Ready=True";
 
 pub fn describe_node(node: &Value) -> String {
-    let taints =
-        node.items("/spec/taints").iter().map(|taint| format!(" {}:{}", taint.text("/key"), taint.text("/effect")));
-    format!("Ready={}{}", node.condition("Ready").text("/status"), sorted(taints.collect()).concat())
+    let taints = node
+        .items("/spec/taints")
+        .iter()
+        .map(|taint| format!(" {}:{}", taint.text("/key"), taint.text("/effect")));
+    format!(
+        "Ready={}{}",
+        node.condition("Ready").text("/status"),
+        sorted(taints.collect()).concat()
+    )
 }
 
 fn describe_workload(object: &Value) -> String {
-    let replicas = object["spec"]["replicas"].as_i64().map(|replicas| format!("replicas={replicas}"));
-    let terminating = if object.is_terminating() { "terminating" } else { "exists" };
-    words([terminating, &replicas.unwrap_or_default()].into_iter().chain(owners(object)))
+    let replicas = object["spec"]["replicas"]
+        .as_i64()
+        .map(|replicas| format!("replicas={replicas}"));
+    let terminating = if object.is_terminating() {
+        "terminating"
+    } else {
+        "exists"
+    };
+    words(
+        [terminating, &replicas.unwrap_or_default()]
+            .into_iter()
+            .chain(owners(object)),
+    )
 }
 
 fn status(object: &Value) -> Vec<(String, String)> {
@@ -83,11 +145,16 @@ fn status(object: &Value) -> Vec<(String, String)> {
         let text = match (field.as_str(), value) {
             ("conditions", _) => {
                 fields.extend(value.items("").iter().map(|condition| {
-                    (condition.text("/type").to_owned(), words([condition.text("/status"), condition.text("/reason")]))
+                    (
+                        condition.text("/type").to_owned(),
+                        words([condition.text("/status"), condition.text("/reason")]),
+                    )
                 }));
                 continue;
             }
-            ("observedGeneration", _) => (object.int("/metadata/generation") - value.int("")).to_string(),
+            ("observedGeneration", _) => {
+                (object.int("/metadata/generation") - value.int("")).to_string()
+            }
             (_, Value::String(_)) if field.ends_with("Time") => "set".into(),
             (_, Value::Array(items)) => items.len().to_string(),
             (_, Value::Object(entries)) => entries.len().to_string(),
@@ -101,11 +168,21 @@ fn status(object: &Value) -> Vec<(String, String)> {
 }
 
 fn owners(object: &Value) -> Vec<&str> {
-    sorted(object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/kind")).collect())
+    sorted(
+        object
+            .items("/metadata/ownerReferences")
+            .iter()
+            .map(|owner| owner.text("/kind"))
+            .collect(),
+    )
 }
 
 fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    words
+        .into_iter()
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {

@@ -44,7 +44,9 @@ pub struct Difference {
 
 impl Observed {
     pub fn fact(&self, key: &str) -> [&str; 2] {
-        self.facts.each_ref().map(|facts| facts.get(key).map_or("", String::as_str))
+        self.facts
+            .each_ref()
+            .map(|facts| facts.get(key).map_or("", String::as_str))
     }
 
     pub fn in_spell(&self) -> bool {
@@ -58,11 +60,16 @@ impl Observed {
 
 pub fn compare(now: &Observed, before: Option<&Observed>) -> Vec<Difference> {
     let mut found = Vec::new();
-    let mut check = |worse: bool, measure: Measure, go: &dyn fmt::Debug, trimtab: &dyn fmt::Debug| {
-        if worse {
-            found.push(Difference { measure, go: format!("{go:?}"), trimtab: format!("{trimtab:?}") });
-        }
-    };
+    let mut check =
+        |worse: bool, measure: Measure, go: &dyn fmt::Debug, trimtab: &dyn fmt::Debug| {
+            if worse {
+                found.push(Difference {
+                    measure,
+                    go: format!("{go:?}"),
+                    trimtab: format!("{trimtab:?}"),
+                });
+            }
+        };
     let [go, trimtab] = &now.claims_deleted;
     check(!trimtab.is_subset(go), Measure::ClaimsDeleted, go, trimtab);
     if let Some([go, trimtab]) = now.resumed {
@@ -73,7 +80,12 @@ pub fn compare(now: &Observed, before: Option<&Observed>) -> Vec<Difference> {
         // After a listed difference the two began with different pods, so only falling behind counts.
         let [go, trimtab] = now.tallies.each_ref().map(|tally| tally.ready_at_end);
         let was_behind = before.tallies[1].ready_at_end < before.tallies[0].ready_at_end;
-        check(trimtab < go && !was_behind, Measure::FewestReadyPods, &go, &trimtab);
+        check(
+            trimtab < go && !was_behind,
+            Measure::FewestReadyPods,
+            &go,
+            &trimtab,
+        );
         if !now.pods_agree() && !matches!(now.step, Step::Delete(_)) {
             return found;
         }
@@ -94,15 +106,28 @@ pub fn compare(now: &Observed, before: Option<&Observed>) -> Vec<Difference> {
             &trimtab.pods_deleted,
         );
         let [allowed_by_go, allowed] = [go.evictions_allowed, trimtab.evictions_allowed];
-        check(allowed != allowed_by_go, Measure::EvictionsAllowed, &allowed_by_go, &allowed);
+        check(
+            allowed != allowed_by_go,
+            Measure::EvictionsAllowed,
+            &allowed_by_go,
+            &allowed,
+        );
         let late = trimtab.time_to_converge > go.time_to_converge + SLACK;
-        check(late, Measure::TimeToConverge, &go.time_to_converge, &trimtab.time_to_converge);
+        check(
+            late,
+            Measure::TimeToConverge,
+            &go.time_to_converge,
+            &trimtab.time_to_converge,
+        );
     }
 
     // How far a manager's bookkeeping gets before a refusal stops it is no harm. It is compared when the spell ends.
     let is_bookkeeping = |key: &str| key.contains(" status.") || key == "claims' owners";
     let keys: BTreeSet<_> = now.facts.iter().flat_map(Facts::keys).collect();
-    for key in keys.into_iter().filter(|key| !(now.in_spell() && is_bookkeeping(key))) {
+    for key in keys
+        .into_iter()
+        .filter(|key| !(now.in_spell() && is_bookkeeping(key)))
+    {
         let [go, trimtab] = now.fact(key);
         check(go != trimtab, Measure::Fact(key.clone()), &go, &trimtab);
     }
@@ -111,6 +136,10 @@ pub fn compare(now: &Observed, before: Option<&Observed>) -> Vec<Difference> {
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: Go {}, trimtab {}", self.measure, self.go, self.trimtab)
+        write!(
+            f,
+            "{:?}: Go {}, trimtab {}",
+            self.measure, self.go, self.trimtab
+        )
     }
 }

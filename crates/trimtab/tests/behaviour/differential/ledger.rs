@@ -33,12 +33,19 @@ pub struct Tally {
 
 impl Ledger {
     pub fn all(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
-        self.objects.iter().filter(move |((of, _), _)| *of == kind).map(|(_, object)| object)
+        self.objects
+            .iter()
+            .filter(move |((of, _), _)| *of == kind)
+            .map(|(_, object)| object)
     }
 
     pub fn begin_step(&mut self) {
         let ready = self.ready_pods();
-        self.tally = Tally { fewest_ready: ready, ready_at_end: ready, ..Tally::default() };
+        self.tally = Tally {
+            fewest_ready: ready,
+            ready_at_end: ready,
+            ..Tally::default()
+        };
     }
 
     pub fn put(&mut self, kind: &'static str, object: Value) {
@@ -62,7 +69,11 @@ impl Ledger {
     }
 
     pub fn keep_only(&mut self, kind: &'static str, uids: &HashSet<String>) {
-        let gone: Vec<_> = self.all(kind).filter(|object| !uids.contains(object.uid())).cloned().collect();
+        let gone: Vec<_> = self
+            .all(kind)
+            .filter(|object| !uids.contains(object.uid()))
+            .cloned()
+            .collect();
         gone.iter().for_each(|object| self.remove(kind, object));
     }
 

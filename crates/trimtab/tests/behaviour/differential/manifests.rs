@@ -10,15 +10,21 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub fn workload_of(spec: &Workload, zone: &str) -> Value {
     let replicas = i64::from(spec.replicas);
     let toleration = |key: &str, seconds: u16| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
-    let tolerations =
-        [toleration("unreachable", spec.tolerations.unreachable), toleration("not-ready", spec.tolerations.not_ready)];
+    let tolerations = [
+        toleration("unreachable", spec.tolerations.unreachable),
+        toleration("not-ready", spec.tolerations.not_ready),
+    ];
     let placed = json!({"spec": {"template": {"spec": {"nodeSelector": {ZONE: zone}, "tolerations": tolerations}}}});
     let (object, details) = match spec.kind {
-        Kind::Deployment(how) => (deployment("web", replicas), json!({"strategy": strategy(how)})),
+        Kind::Deployment(how) => (
+            deployment("web", replicas),
+            json!({"strategy": strategy(how)}),
+        ),
         Kind::ReplicaSet => (replica_set("web", replicas), json!({})),
-        Kind::ReplicationController => {
-            (object("v1", "ReplicationController", "web"), json!({"replicas": replicas, "template": template("web")}))
-        }
+        Kind::ReplicationController => (
+            object("v1", "ReplicationController", "web"),
+            json!({"replicas": replicas, "template": template("web")}),
+        ),
         Kind::StatefulSet { parallel, claims } => {
             let storage = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
             let details = json!({
@@ -31,7 +37,10 @@ pub fn workload_of(spec: &Workload, zone: &str) -> Value {
         Kind::DaemonSet(how) => (daemon_set("web"), json!({"updateStrategy": strategy(how)})),
         Kind::Job { indexed } => {
             let mode = if indexed { "Indexed" } else { "NonIndexed" };
-            (job("web"), json!({"parallelism": replicas, "completions": 3, "completionMode": mode, "backoffLimit": 2}))
+            (
+                job("web"),
+                json!({"parallelism": replicas, "completions": 3, "completionMode": mode, "backoffLimit": 2}),
+            )
         }
         Kind::CronJob { concurrency } => {
             let details = json!({"suspend": true, "timeZone": "UTC", "concurrencyPolicy": concurrency, "successfulJobsHistoryLimit": 1, "jobTemplate": placed});
@@ -69,12 +78,12 @@ pub const LOAD: &str = "load labelSelector=app=web";
 
 /// It wants one pod for each unit of load.
 pub fn autoscaler(workload: &Value) -> Value {
-    let target = json!({"apiVersion": workload["apiVersion"], "kind": workload["kind"], "name": "web"});
+    let target =
+        json!({"apiVersion": workload["apiVersion"], "kind": workload["kind"], "name": "web"});
     let external = json!({
         "metric": {"name": "load", "selector": {"matchLabels": {"app": "web"}}},
         "target": {"type": "AverageValue", "averageValue": "1"},
     });
-    let spec =
-        json!({"scaleTargetRef": target, "maxReplicas": 4, "metrics": [{"type": "External", "external": external}]});
+    let spec = json!({"scaleTargetRef": target, "maxReplicas": 4, "metrics": [{"type": "External", "external": external}]});
     object("autoscaling/v2", "HorizontalPodAutoscaler", "web").with(json!({"spec": spec}))
 }

@@ -36,5 +36,7 @@ fn slow_a_few_scenarios_do_no_more_harm_than_under_go() {
 #[test]
 #[ignore = "takes about 20 minutes"]
 fn long_no_scenario_does_more_harm_than_under_go() {
-    campaign::check(&campaign::numbers_in("TRIMTAB_TEST_SEEDS").unwrap_or_else(|| (1..=300).collect()));
+    campaign::check(
+        &campaign::numbers_in("TRIMTAB_TEST_SEEDS").unwrap_or_else(|| (1..=300).collect()),
+    );
 }

@@ -32,8 +32,15 @@ impl<'a> Pair<'a> {
     pub fn new(planes: &'a [Plane; 2], scenario: &Scenario) -> Self {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
         let namespace = format!("run-{}", SERIAL.fetch_add(1, Ordering::Relaxed));
-        let sides = planes.each_ref().map(|plane| Side::new(plane, &namespace, scenario.nodes));
-        Self { sides, workload: scenario.workload, spell: None, lost: None }
+        let sides = planes
+            .each_ref()
+            .map(|plane| Side::new(plane, &namespace, scenario.nodes));
+        Self {
+            sides,
+            workload: scenario.workload,
+            spell: None,
+            lost: None,
+        }
     }
 
     pub fn agrees(&self) -> bool {
@@ -51,9 +58,14 @@ impl<'a> Pair<'a> {
                 (seen, since, agreed) = (changes(), self.mark(), None);
             }
             self.has_passed(&since, QUIET)
-                && (*agreed.get_or_insert_with(|| self.agrees()) || self.has_passed(&since, patience))
+                && (*agreed.get_or_insert_with(|| self.agrees())
+                    || self.has_passed(&since, patience))
         });
-        assert!(settled, "the objects never stop changing: {:#?}", self.sides.each_ref().map(Side::facts));
+        assert!(
+            settled,
+            "the objects never stop changing: {:#?}",
+            self.sides.each_ref().map(Side::facts)
+        );
     }
 
     /// Waits until `holds`, or at most for `limit`, and says which it was.
@@ -63,8 +75,14 @@ impl<'a> Pair<'a> {
             if self.has_passed(&start, limit) {
                 return false;
             }
-            assert!(self.sides.iter().all(|side| side.t.manager().is_running()), "a manager has exited");
-            assert!(start.time.elapsed() < limit * 4 + PATIENCE, "a manager has all but stopped working");
+            assert!(
+                self.sides.iter().all(|side| side.t.manager().is_running()),
+                "a manager has exited"
+            );
+            assert!(
+                start.time.elapsed() < limit * 4 + PATIENCE,
+                "a manager has all but stopped working"
+            );
             std::thread::sleep(Duration::from_millis(100));
         }
         true
@@ -76,32 +94,55 @@ impl<'a> Pair<'a> {
     }
 
     fn mark(&self) -> Mark {
-        Mark { time: Instant::now(), pulses: self.sides.each_ref().map(|side| side.plane.pulses()) }
+        Mark {
+            time: Instant::now(),
+            pulses: self.sides.each_ref().map(|side| side.plane.pulses()),
+        }
     }
 
     /// Time counts only as far as both managers were responsive in it.
     fn has_passed(&self, mark: &Mark, time: Duration) -> bool {
         let pulses = (time.as_secs() / 2).max(2);
         mark.time.elapsed() >= time
-            && self.sides.iter().zip(mark.pulses).all(|(side, then)| side.plane.pulses() >= then + pulses)
+            && self
+                .sides
+                .iter()
+                .zip(mark.pulses)
+                .all(|(side, then)| side.plane.pulses() >= then + pulses)
     }
 
     /// A running pod on each side, the two being alike. Where possible, so are their nodes.
     pub fn pick_pods(&self, pick: Pick) -> Option<[Value; 2]> {
-        let running =
-            |side: &Side| side.active_pods().into_iter().filter(|pod| pod["status"]["phase"] == "Running").collect();
-        let with_node = |side: &Side, pod: &Value| describe_pod(pod) + &describe_load(side, pod.text("/spec/nodeName"));
-        self.pick(pick, running, with_node).or_else(|| self.pick(pick, running, |_, pod| describe_pod(pod)))
+        let running = |side: &Side| {
+            side.active_pods()
+                .into_iter()
+                .filter(|pod| pod["status"]["phase"] == "Running")
+                .collect()
+        };
+        let with_node = |side: &Side, pod: &Value| {
+            describe_pod(pod) + &describe_load(side, pod.text("/spec/nodeName"))
+        };
+        self.pick(pick, running, with_node)
+            .or_else(|| self.pick(pick, running, |_, pod| describe_pod(pod)))
     }
 
     /// A healthy node on each side, with pods that are alike. The last healthy node is never picked.
     pub fn pick_nodes(&self, pick: Pick) -> Option<[String; 2]> {
         let candidates = |side: &Side| {
-            let healthy: Vec<_> = side.all("nodes").into_iter().filter(|node| describe_node(node) == HEALTHY).collect();
+            let healthy: Vec<_> = side
+                .all("nodes")
+                .into_iter()
+                .filter(|node| describe_node(node) == HEALTHY)
+                .collect();
             let spare = healthy.len() > 1;
-            healthy.into_iter().filter(|node| spare && !side.active_pods_on(node.name()).is_empty()).collect()
+            healthy
+                .into_iter()
+                .filter(|node| spare && !side.active_pods_on(node.name()).is_empty())
+                .collect()
         };
-        let nodes = self.pick(pick, candidates, |side, node| describe_load(side, node.name()))?;
+        let nodes = self.pick(pick, candidates, |side, node| {
+            describe_load(side, node.name())
+        })?;
         Some(nodes.map(|node| node.name().to_owned()))
     }
 
@@ -112,7 +153,10 @@ impl<'a> Pair<'a> {
         describe: impl Fn(&Side, &Value) -> String,
     ) -> Option<[Value; 2]> {
         let [mut first, mut second] = self.sides.each_ref().map(|side| {
-            candidates(side).into_iter().map(|object| (describe(side, &object), object)).collect::<Vec<_>>()
+            candidates(side)
+                .into_iter()
+                .map(|object| (describe(side, &object), object))
+                .collect::<Vec<_>>()
         });
         first.sort_by(|a, b| a.0.cmp(&b.0));
         let counterpart = |(description, object): (String, Value)| {
@@ -126,6 +170,13 @@ impl<'a> Pair<'a> {
 
 /// A node's state and its pods.
 fn describe_load(side: &Side, name: &str) -> String {
-    let state = side.all("nodes").iter().find(|node| node.name() == name).map(describe_node);
-    format!("{state:?} {:?}", sorted(side.active_pods_on(name).iter().map(describe_pod).collect()))
+    let state = side
+        .all("nodes")
+        .iter()
+        .find(|node| node.name() == name)
+        .map(describe_node);
+    format!(
+        "{state:?} {:?}",
+        sorted(side.active_pods_on(name).iter().map(describe_pod).collect())
+    )
 }

@@ -64,9 +64,14 @@ impl Plane {
             .api_server_flag("--enable-priority-and-fairness=false")
             .api_server_flag("--disable-admission-plugins=ServiceAccount")
             .start_two();
-        let planes = [Self::start(reference, Which::Go), Self::start(candidate, Which::under_test())];
+        let planes = [
+            Self::start(reference, Which::Go),
+            Self::start(candidate, Which::under_test()),
+        ];
         for plane in &planes {
-            plane.t.until("the manager works", || (plane.pulses() > 1).then_some(()).ok_or_else(String::new));
+            plane.t.until("the manager works", || {
+                (plane.pulses() > 1).then_some(()).ok_or_else(String::new)
+            });
         }
         planes
     }
@@ -85,8 +90,18 @@ impl Plane {
         }
         let pulses = Arc::default();
         let probe = t.path(&t.create(replica_set("pulse", 0)).target());
-        tasks.spawn_on(pulse(which, t.client().clone(), probe, Arc::clone(&pulses)), runtime().handle());
-        Self { _tasks: tasks, t, metrics, ledgers, pulses, _dead_webhook: dead_webhook }
+        tasks.spawn_on(
+            pulse(which, t.client().clone(), probe, Arc::clone(&pulses)),
+            runtime().handle(),
+        );
+        Self {
+            _tasks: tasks,
+            t,
+            metrics,
+            ledgers,
+            pulses,
+            _dead_webhook: dead_webhook,
+        }
     }
 
     /// How often a change has gone through the manager and back. Silence while this stands still proves nothing: the
@@ -122,7 +137,11 @@ async fn pulse(which: Which, client: Client, replica_set: String, pulses: Arc<At
 /// Enters each change of a kind in the ledger of its namespace.
 async fn follow(kind: &'static str, mut watch: Watch<Value>, ledgers: Ledgers) {
     let ledger_of = |object: &Value| {
-        let namespace = if kind == "nodes" { object.label(ZONE) } else { object.text("/metadata/namespace") };
+        let namespace = if kind == "nodes" {
+            object.label(ZONE)
+        } else {
+            object.text("/metadata/namespace")
+        };
         ledgers.lock().get(namespace).cloned()
     };
     let mut listed = None;
@@ -130,7 +149,9 @@ async fn follow(kind: &'static str, mut watch: Watch<Value>, ledgers: Ledgers) {
         match watch.next().await {
             Change::Listing => listed = Some(HashSet::new()),
             Change::Put(object) => {
-                listed.as_mut().map(|uids| uids.insert(object.uid().to_owned()));
+                listed
+                    .as_mut()
+                    .map(|uids| uids.insert(object.uid().to_owned()));
                 if let Some(ledger) = ledger_of(&object) {
                     ledger.lock().put(kind, object);
                 }
@@ -142,7 +163,10 @@ async fn follow(kind: &'static str, mut watch: Watch<Value>, ledgers: Ledgers) {
             }
             _ => {
                 let uids = listed.take().unwrap_or_default();
-                ledgers.lock().values().for_each(|ledger| ledger.lock().keep_only(kind, &uids));
+                ledgers
+                    .lock()
+                    .values()
+                    .for_each(|ledger| ledger.lock().keep_only(kind, &uids));
             }
         }
     }

@@ -15,9 +15,18 @@ pub fn webhooks(port: &Port) -> Value {
     let webhooks = [
         (Writes::PodCreates, rule(&["CREATE"], &["pods"])),
         (Writes::PodDeletes, rule(&["DELETE"], &["pods"])),
-        (Writes::ClaimCreates, rule(&["CREATE"], &["persistentvolumeclaims"])),
-        (Writes::ChildCreates, rule(&["CREATE"], &["replicasets", "controllerrevisions", "jobs"])),
-        (Writes::Endpoints, rule(&["CREATE", "UPDATE"], &["endpoints", "endpointslices"])),
+        (
+            Writes::ClaimCreates,
+            rule(&["CREATE"], &["persistentvolumeclaims"]),
+        ),
+        (
+            Writes::ChildCreates,
+            rule(&["CREATE"], &["replicasets", "controllerrevisions", "jobs"]),
+        ),
+        (
+            Writes::Endpoints,
+            rule(&["CREATE", "UPDATE"], &["endpoints", "endpointslices"]),
+        ),
     ];
     let webhooks = webhooks.map(|(writes, asked_about)| {
         json!({
@@ -30,17 +39,24 @@ pub fn webhooks(port: &Port) -> Value {
             "admissionReviewVersions": ["v1"],
         })
     });
-    object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "dead")
-        .with(json!({"webhooks": webhooks}))
+    object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "dead",
+    )
+    .with(json!({"webhooks": webhooks}))
 }
 
 pub fn begin(t: &Test, refusal: Refusal) {
     match refusal {
         Refusal::Quota(resource) => {
             t.create(
-                object("v1", "ResourceQuota", "none").with(json!({"spec": {"hard": {resource: "0", "secrets": "0"}}})),
+                object("v1", "ResourceQuota", "none")
+                    .with(json!({"spec": {"hard": {resource: "0", "secrets": "0"}}})),
             );
-            t.wait("resourcequota/none", "counted", |quota| quota["status"]["used"][resource].is_string());
+            t.wait("resourcequota/none", "counted", |quota| {
+                quota["status"]["used"][resource].is_string()
+            });
         }
         Refusal::DeadWebhook(writes) => switch(t, json!(format!("{writes:?}"))),
     }
@@ -56,14 +72,24 @@ pub fn end(t: &Test, refusal: Refusal) {
 }
 
 fn switch(t: &Test, value: Value) {
-    t.patch(&format!("namespace/{}", t.namespace), json!({"metadata": {"labels": {SWITCH: value}}}));
+    t.patch(
+        &format!("namespace/{}", t.namespace),
+        json!({"metadata": {"labels": {SWITCH: value}}}),
+    );
 }
 
 /// Admission learns of a change through a watch. Every spell also refuses Secrets, so one trial serves them all.
 fn wait_until_refused(t: &Test, refused: bool) {
     let secrets = t.collection("secrets?dryRun=All");
     t.until("admission has seen the change", || {
-        let trial = block_on(t.client().create(&secrets, &object("v1", "Secret", "trial")));
-        if trial.is_err() == refused { Ok(()) } else { Err(format!("{trial:?}")) }
+        let trial = block_on(
+            t.client()
+                .create(&secrets, &object("v1", "Secret", "trial")),
+        );
+        if trial.is_err() == refused {
+            Ok(())
+        } else {
+            Err(format!("{trial:?}"))
+        }
     });
 }

@@ -54,7 +54,9 @@ pub fn run(planes: &[Plane; 2], scenario: &Scenario) -> Outcome {
 }
 
 fn take(pair: &mut Pair, step: Step) -> Observed {
-    pair.sides.iter().for_each(|side| side.ledger.lock().begin_step());
+    pair.sides
+        .iter()
+        .for_each(|side| side.ledger.lock().begin_step());
     let ending = pair.spell.filter(|_| step == Step::Allow);
     let before = pair.sides.each_ref().map(progress);
     pair.act(step);
@@ -64,33 +66,53 @@ fn take(pair: &mut Pair, step: Step) -> Observed {
         step,
         refusal: pair.spell.or(ending).map(|(refusal, _)| refusal),
         resumed,
-        tallies: pair.sides.each_ref().map(|side| side.ledger.lock().tally.clone()),
-        claims_deleted: pair.sides.each_ref().map(|side| side.ledger.lock().claims_deleted.clone()),
+        tallies: pair
+            .sides
+            .each_ref()
+            .map(|side| side.ledger.lock().tally.clone()),
+        claims_deleted: pair
+            .sides
+            .each_ref()
+            .map(|side| side.ledger.lock().claims_deleted.clone()),
         facts: pair.sides.each_ref().map(Side::facts),
     }
 }
 
 /// Lets the managers and the nodes take turns until neither has anything to do.
 fn converge(pair: &Pair, step: Step) {
-    let release = || pair.sides.each_ref().map(Side::release_pods).contains(&true);
+    let release = || {
+        pair.sides
+            .each_ref()
+            .map(Side::release_pods)
+            .contains(&true)
+    };
     for _ in 0..MOST_ROUNDS {
         let start = Instant::now();
         pair.settle(ROUND_PATIENCE);
         let mut goes_on = release() || matches!(step, Step::Drain(_)) && pair.drain();
         if !goes_on && !pair.agrees() {
-            pair.settle(if pair.workload.kind.is_batch() { JOB_PATIENCE } else { STEP_PATIENCE });
+            pair.settle(if pair.workload.kind.is_batch() {
+                JOB_PATIENCE
+            } else {
+                STEP_PATIENCE
+            });
             goes_on = release();
         }
         for side in &pair.sides {
             let mut ledger = side.ledger.lock();
-            let taken = ledger.last_pod_write.map(|write| write.saturating_duration_since(start));
+            let taken = ledger
+                .last_pod_write
+                .map(|write| write.saturating_duration_since(start));
             ledger.tally.time_to_converge += taken.unwrap_or_default();
         }
         if !goes_on {
             return;
         }
     }
-    panic!("pods never stop coming and going: {:#?}", pair.sides.each_ref().map(Side::facts));
+    panic!(
+        "pods never stop coming and going: {:#?}",
+        pair.sides.each_ref().map(Side::facts)
+    );
 }
 
 /// Says whether each manager resumed its work unaided after a spell, and then wakes both.
@@ -99,7 +121,10 @@ fn converge(pair: &Pair, step: Step) {
 /// run for minutes, which nobody need wait for.
 fn recover(pair: &Pair, before: &[Facts; 2], spell: Duration) -> [bool; 2] {
     let resumed = |index: usize| progress(&pair.sides[index]) != before[index];
-    pair.wait(spell.min(Duration::from_secs(60)) + Duration::from_secs(5), || resumed(1));
+    pair.wait(
+        spell.min(Duration::from_secs(60)) + Duration::from_secs(5),
+        || resumed(1),
+    );
     let alike = progress(&pair.sides[0]) == progress(&pair.sides[1]);
     let outcome = [resumed(0), resumed(1) || alike];
     pair.nudge();
@@ -108,5 +133,8 @@ fn recover(pair: &Pair, before: &[Facts; 2], spell: Duration) -> [bool; 2] {
 
 /// The facts that a refused write would have changed.
 fn progress(side: &Side) -> Facts {
-    side.facts().into_iter().filter(|(key, _)| !key.contains(" status.")).collect()
+    side.facts()
+        .into_iter()
+        .filter(|(key, _)| !key.contains(" status."))
+        .collect()
 }

@@ -23,10 +23,17 @@ pub enum Kind {
     Deployment(Strategy),
     ReplicaSet,
     ReplicationController,
-    StatefulSet { parallel: bool, claims: Option<Retention> },
+    StatefulSet {
+        parallel: bool,
+        claims: Option<Retention>,
+    },
     DaemonSet(Strategy),
-    Job { indexed: bool },
-    CronJob { concurrency: &'static str },
+    Job {
+        indexed: bool,
+    },
+    CronJob {
+        concurrency: &'static str,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -129,12 +136,21 @@ impl Kind {
     }
 
     pub fn has_claims(self) -> bool {
-        matches!(self, Self::StatefulSet { claims: Some(_), .. })
+        matches!(
+            self,
+            Self::StatefulSet {
+                claims: Some(_),
+                ..
+            }
+        )
     }
 }
 
 impl Step {
     pub fn picks_a_node(self) -> bool {
-        matches!(self, Self::Taint(..) | Self::Drain(_) | Self::LoseNode(_) | Self::DeleteNode(_))
+        matches!(
+            self,
+            Self::Taint(..) | Self::Drain(_) | Self::LoseNode(_) | Self::DeleteNode(_)
+        )
     }
 }

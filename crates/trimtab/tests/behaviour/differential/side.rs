@@ -43,19 +43,32 @@ impl Kubelets {
     }
 
     fn shutdown_of(&self, pod: &PodInfo) -> Shutdown {
-        if self.prompt || self.stopped.contains(pod.uid()) { Shutdown::default() } else { Shutdown::Hold }
+        if self.prompt || self.stopped.contains(pod.uid()) {
+            Shutdown::default()
+        } else {
+            Shutdown::Hold
+        }
     }
 }
 
 impl<'a> Side<'a> {
     pub fn new(plane: &'a Plane, namespace: &str, nodes: usize) -> Self {
-        let side = Self { plane, t: plane.t.in_namespace(namespace), ledger: Arc::default(), kubelets: Arc::default() };
-        plane.ledgers.lock().insert(namespace.into(), side.ledger.clone());
+        let side = Self {
+            plane,
+            t: plane.t.in_namespace(namespace),
+            ledger: Arc::default(),
+            kubelets: Arc::default(),
+        };
+        plane
+            .ledgers
+            .lock()
+            .insert(namespace.into(), side.ledger.clone());
         side.t.create(object("v1", "Namespace", namespace));
         side.instruct(|_| {});
         for index in 0..nodes {
             let labels = json!({"metadata": {"labels": {ZONE: namespace}}});
-            block_on(side.t.nodes().add(&format!("{namespace}-{index}"), labels)).expect("the node is added");
+            block_on(side.t.nodes().add(&format!("{namespace}-{index}"), labels))
+                .expect("the node is added");
         }
         side
     }
@@ -69,11 +82,17 @@ impl<'a> Side<'a> {
     }
 
     pub fn active_pods(&self) -> Vec<Value> {
-        self.all("pods").into_iter().filter(Value::is_active).collect()
+        self.all("pods")
+            .into_iter()
+            .filter(Value::is_active)
+            .collect()
     }
 
     pub fn active_pods_on(&self, node: &str) -> Vec<Value> {
-        self.active_pods().into_iter().filter(|pod| pod.text("/spec/nodeName") == node).collect()
+        self.active_pods()
+            .into_iter()
+            .filter(|pod| pod.text("/spec/nodeName") == node)
+            .collect()
     }
 
     /// Lets the pods that exist now start, and those that are terminating go. It says whether any was waiting.
@@ -81,7 +100,11 @@ impl<'a> Side<'a> {
         let mut waiting = false;
         self.instruct(|kubelets| {
             for pod in self.ledger.lock().all("pods") {
-                let released = if pod.is_terminating() { &mut kubelets.stopped } else { &mut kubelets.started };
+                let released = if pod.is_terminating() {
+                    &mut kubelets.stopped
+                } else {
+                    &mut kubelets.started
+                };
                 waiting |= released.insert(pod.uid().to_owned());
             }
         });
@@ -99,7 +122,11 @@ impl<'a> Side<'a> {
     }
 
     pub fn heal_pods(&self) {
-        self.instruct(|kubelets| kubelets.states.retain(|_, state| *state != PodState::Unready));
+        self.instruct(|kubelets| {
+            kubelets
+                .states
+                .retain(|_, state| *state != PodState::Unready)
+        });
     }
 
     /// Setting the scripts again makes the nodes look at every pod again.
@@ -108,7 +135,8 @@ impl<'a> Side<'a> {
         let kubelets = self.kubelets.clone();
         self.t.script(move |pod| kubelets.lock().state_of(pod));
         let kubelets = self.kubelets.clone();
-        self.t.script_shutdown(move |pod| kubelets.lock().shutdown_of(pod));
+        self.t
+            .script_shutdown(move |pod| kubelets.lock().shutdown_of(pod));
     }
 }
 
@@ -120,12 +148,26 @@ impl Drop for Side<'_> {
         }
         self.plane.ledgers.lock().remove(&self.t.namespace);
         let at_once = json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
-        let workloads =
-            ["deployments", "replicasets", "replicationcontrollers", "statefulsets", "daemonsets", "cronjobs", "jobs"];
-        for kind in workloads.into_iter().chain(["pods", "persistentvolumeclaims", "nodes"]) {
+        let workloads = [
+            "deployments",
+            "replicasets",
+            "replicationcontrollers",
+            "statefulsets",
+            "daemonsets",
+            "cronjobs",
+            "jobs",
+        ];
+        for kind in workloads
+            .into_iter()
+            .chain(["pods", "persistentvolumeclaims", "nodes"])
+        {
             for object in self.all(kind) {
                 // The garbage collector may have been quicker.
-                let _ = block_on(self.t.client().delete(&self.t.path(&format!("{kind}/{}", object.name())), &at_once));
+                let _ = block_on(
+                    self.t
+                        .client()
+                        .delete(&self.t.path(&format!("{kind}/{}", object.name())), &at_once),
+                );
             }
         }
         let _ = block_on(self.t.client().delete(&self.t.path("hpa/web"), &at_once));

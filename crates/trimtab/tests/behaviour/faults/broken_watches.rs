@@ -8,7 +8,11 @@ use super::*;
 fn broken_watches_cost_no_data_and_hold_up_only_what_rests_on_them() {
     let cluster = Test::own_cluster().start();
     let proxy = proxy(&cluster);
-    start_behind(&cluster, &proxy, &["--controllers=deployment,replicaset,garbagecollector"]);
+    start_behind(
+        &cluster,
+        &proxy,
+        &["--controllers=deployment,replicaset,garbagecollector"],
+    );
     cluster.barrier();
     for story in [
         a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once,
@@ -23,7 +27,8 @@ fn broken_watches_cost_no_data_and_hold_up_only_what_rests_on_them() {
 
 fn refuse(proxy: &FaultProxy, verbs: &'static [&str], resource: &'static str) -> Strikes {
     let strikes = Strikes::of(proxy, move |request| {
-        (request.resource == resource && verbs.contains(&&*request.verb)).then_some(Fault::Refuse(503))
+        (request.resource == resource && verbs.contains(&&*request.verb))
+            .then_some(Fault::Refuse(503))
     });
     proxy.cut_watches();
     strikes
@@ -31,7 +36,8 @@ fn refuse(proxy: &FaultProxy, verbs: &'static [&str], resource: &'static str) ->
 
 fn a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once(t: &Test, proxy: &FaultProxy) {
     let watches = Strikes::of(proxy, |request| {
-        (request.verb == "watch" && request.resource == "replicasets").then_some(Fault::Delay(Duration::ZERO))
+        (request.verb == "watch" && request.resource == "replicasets")
+            .then_some(Fault::Delay(Duration::ZERO))
     });
     let mut away = Duration::ZERO;
     for cut in 1..=6 {
@@ -43,20 +49,30 @@ fn a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once(t: &Test, proxy: &
         away = began.elapsed();
     }
     // A backoff that grew with each cut would be at 5 s or more.
-    assert!(away < Duration::from_secs(4), "the watch was away for {away:?}");
+    assert!(
+        away < Duration::from_secs(4),
+        "the watch was away for {away:?}"
+    );
 }
 
 fn dependent_of(owner: &Value) -> Value {
-    object("v1", "Secret", "dependent").with(json!({"metadata": {"ownerReferences": [owner.owner_reference()]}}))
+    object("v1", "Secret", "dependent")
+        .with(json!({"metadata": {"ownerReferences": [owner.owner_reference()]}}))
 }
 
 #[track_caller]
 fn assert_freed(t: &Test) {
     t.wait_gone("configmap/owner");
-    assert_eq!(t.get("secret/dependent")["metadata"]["ownerReferences"], Value::Null);
+    assert_eq!(
+        t.get("secret/dependent")["metadata"]["ownerReferences"],
+        Value::Null
+    );
 }
 
-fn an_orphaning_deletion_frees_a_dependent_that_the_watch_has_not_shown(t: &Test, proxy: &FaultProxy) {
+fn an_orphaning_deletion_frees_a_dependent_that_the_watch_has_not_shown(
+    t: &Test,
+    proxy: &FaultProxy,
+) {
     if go_differs("it lets the owner go, and then collects the dependent") {
         return;
     }
@@ -77,9 +93,16 @@ fn an_orphaning_deletion_waits_for_a_kind_that_cannot_be_listed(t: &Test, proxy:
 
     t.delete_with("configmap/owner", json!({"propagationPolicy": "Orphan"}));
 
-    let warning = t.wait_event("configmap/owner", "OrphaningBlocked", "waits until secrets can be listed");
+    let warning = t.wait_event(
+        "configmap/owner",
+        "OrphaningBlocked",
+        "waits until secrets can be listed",
+    );
     assert_eq!(warning["type"], "Warning");
-    t.wait_for("configmap/owner", json!({"metadata": {"finalizers": ["orphan"]}}));
+    t.wait_for(
+        "configmap/owner",
+        json!({"metadata": {"finalizers": ["orphan"]}}),
+    );
     proxy.heal();
     assert_freed(t);
 }
@@ -88,7 +111,9 @@ fn a_scale_down_needs_current_pods_and_a_scale_up_does_not(t: &Test, proxy: &Fau
     t.create(replica_set("web", 3));
     t.wait_status("rs/web", json!({"readyReplicas": 3}));
     let active = |count: usize| {
-        t.wait_list("pods?labelSelector=app=web", "the count", |pods| super::count(pods, Value::is_active) == count)
+        t.wait_list("pods?labelSelector=app=web", "the count", |pods| {
+            super::count(pods, Value::is_active) == count
+        })
     };
     refuse(proxy, &["watch"], "pods").wait(t, 1);
     t.scale("rs/web", 2);

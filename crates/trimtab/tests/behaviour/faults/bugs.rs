@@ -14,8 +14,7 @@ fn an_outdated_record_of_the_size_does_not_stall_a_rollout() {
     let containers = |image| json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": image}]}}}});
     for (hash, image, replicas) in [("old", "app:1", 4), ("new", "app:2", 0)] {
         let labels = json!({"app": "web", "pod-template-hash": hash});
-        let annotations =
-            json!({"deployment.kubernetes.io/desired-replicas": "5", "deployment.kubernetes.io/max-replicas": "5"});
+        let annotations = json!({"deployment.kubernetes.io/desired-replicas": "5", "deployment.kubernetes.io/max-replicas": "5"});
         t.create(replica_set("web", replicas).with(containers(image)).with(json!({
             "metadata": {"name": format!("web-{hash}"), "labels": labels, "annotations": annotations},
             "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}},
@@ -25,7 +24,11 @@ fn an_outdated_record_of_the_size_does_not_stall_a_rollout() {
     t.barrier();
 
     let strategy = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
-    t.create(deployment("web", 4).with(containers("app:2")).with(json!({"spec": {"strategy": strategy}})));
+    t.create(
+        deployment("web", 4)
+            .with(containers("app:2"))
+            .with(json!({"spec": {"strategy": strategy}})),
+    );
 
     t.wait_images(&["app:2"; 4]);
     assert_eq!(names(&t.list("rs")), ["web-new", "web-old"]);
@@ -41,19 +44,27 @@ fn admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
         .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true")
         .start();
     let kind = |kind| object("admissionregistration.k8s.io/v1beta1", kind, "add-env");
-    let rule =
-        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["replicasets"], "operations": ["CREATE"]});
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["replicasets"], "operations": ["CREATE"]});
     let patch = r#"[JSONPatch{op: "add", path: "/spec/template/spec/containers/0/env", value: [{"name": "ADDED"}]}]"#;
     t.create(kind("MutatingAdmissionPolicy").with(json!({"spec": {
         "matchConstraints": {"resourceRules": [rule]},
         "reinvocationPolicy": "Never",
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
     }})));
-    t.create(kind("MutatingAdmissionPolicyBinding").with(json!({"spec": {"policyName": "add-env"}})));
+    t.create(
+        kind("MutatingAdmissionPolicyBinding").with(json!({"spec": {"policyName": "add-env"}})),
+    );
     t.until("the policy takes effect", || {
-        let trial = block_on(t.client().create(&t.collection("rs?dryRun=All"), &replica_set("trial", 0)));
+        let trial = block_on(
+            t.client()
+                .create(&t.collection("rs?dryRun=All"), &replica_set("trial", 0)),
+        );
         let trial = trial.map_or_else(|error| error.to_string(), |set| set.to_string());
-        if trial.contains("ADDED") { Ok(()) } else { Err(trial) }
+        if trial.contains("ADDED") {
+            Ok(())
+        } else {
+            Err(trial)
+        }
     });
     let sets = t.record("rs");
     t.start_manager(&["--controllers=deployment,replicaset"]);
@@ -61,12 +72,22 @@ fn admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
     t.create(deployment("web", 2));
 
     t.until("it ends one way or the other", || {
-        let is_done = t.get("deployment/web")["status"].has(&json!({"updatedReplicas": 2, "availableReplicas": 2}));
-        (is_done || t.list("rs").len() > 20).then_some(()).ok_or_else(String::new)
+        let is_done = t.get("deployment/web")["status"]
+            .has(&json!({"updatedReplicas": 2, "availableReplicas": 2}));
+        (is_done || t.list("rs").len() > 20)
+            .then_some(())
+            .ok_or_else(String::new)
     });
-    assert!(sets.created().len() <= 3, "{} ReplicaSets", sets.created().len());
+    assert!(
+        sets.created().len() <= 3,
+        "{} ReplicaSets",
+        sets.created().len()
+    );
     t.wait_ready_pods(2);
-    assert_eq!(t.wait_event("deployment/web", "ReplicaSetTemplateChanged", "Admission")["type"], "Warning");
+    assert_eq!(
+        t.wait_event("deployment/web", "ReplicaSetTemplateChanged", "Admission")["type"],
+        "Warning"
+    );
     t.wait_quiet();
     assert!(sets.created().len() <= 3);
 }
@@ -83,11 +104,22 @@ fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
 
     t.create(replica_set("web", 1));
 
-    let made = t.until("a fifth pod", || Some(pods.created()).filter(|made| made.len() >= 5).ok_or_else(String::new));
+    let made = t.until("a fifth pod", || {
+        Some(pods.created())
+            .filter(|made| made.len() >= 5)
+            .ok_or_else(String::new)
+    });
     t.scale("rs/web", 0);
     // The waits are 0, 1, 2 and 4 s, and times are cut to whole seconds.
-    assert!(born(&made[4]) - born(&made[0]) >= 5, "five pods in {} s", born(&made[4]) - born(&made[0]));
-    assert_eq!(t.wait_event("rs/web", "FailedPodBackOff", "")["type"], "Warning");
+    assert!(
+        born(&made[4]) - born(&made[0]) >= 5,
+        "five pods in {} s",
+        born(&made[4]) - born(&made[0])
+    );
+    assert_eq!(
+        t.wait_event("rs/web", "FailedPodBackOff", "")["type"],
+        "Warning"
+    );
 }
 
 /// 132805
@@ -105,7 +137,10 @@ fn events_during_a_backoff_do_not_lengthen_it() {
 
     // Were each of these failures to double the backoff, it would reach its longest, 1000 s.
     let denied = Instant::now();
-    [PodState::Unready, PodState::Ready].repeat(12).into_iter().for_each(|state| t.set_pod(pods[0].name(), state));
+    [PodState::Unready, PodState::Ready]
+        .repeat(12)
+        .into_iter()
+        .for_each(|state| t.set_pod(pods[0].name(), state));
     std::thread::sleep(Duration::from_secs(7).saturating_sub(denied.elapsed()));
     t.set_refused(Operation::Delete, "pods", false);
     let (allowed, denial) = (Instant::now(), denied.elapsed());
@@ -113,7 +148,10 @@ fn events_during_a_backoff_do_not_lengthen_it() {
     t.wait_count("pods", 1);
     // A backoff that doubles only when it has run out is never longer than the failure has lasted.
     let wait = allowed.elapsed();
-    assert!(wait < denial + Duration::from_secs(5), "deleted {wait:.1?} after a denial of {denial:.1?}");
+    assert!(
+        wait < denial + Duration::from_secs(5),
+        "deleted {wait:.1?} after a denial of {denial:.1?}"
+    );
 }
 
 #[test]

@@ -11,7 +11,13 @@ fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
     let mut manager = start_behind(&t, &proxy, &[]);
-    t.script(|pod| if pod.runs_to_completion() { PodState::Exited(0) } else { PodState::Ready });
+    t.script(|pod| {
+        if pod.runs_to_completion() {
+            PodState::Exited(0)
+        } else {
+            PodState::Ready
+        }
+    });
     t.create(bounded_deployment());
     t.create(stateful_set("db", 2));
     t.wait_ready_pods(6);
@@ -31,18 +37,36 @@ fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
     let mut lives = 0;
     while !is_done() {
         lives += 1;
-        assert!(lives < 300, "managers that get one write each make no progress");
+        assert!(
+            lives < 300,
+            "managers that get one write each make no progress"
+        );
         // One write is carried out, and the manager hears of none.
         let (namespace, mut written) = (t.namespace.clone(), false);
         let strikes = Strikes::of(&proxy, move |request| {
-            let counts = request.is_write() && request.namespace == namespace && request.resource != "events";
-            counts.then(|| if std::mem::replace(&mut written, true) { Fault::Refuse(503) } else { Fault::LoseReply })
+            let counts = request.is_write()
+                && request.namespace == namespace
+                && request.resource != "events";
+            counts.then(|| {
+                if std::mem::replace(&mut written, true) {
+                    Fault::Refuse(503)
+                } else {
+                    Fault::LoseReply
+                }
+            })
         });
-        let landed = || t.writes().iter().filter(|write| write.resource != "events").count();
+        let landed = || {
+            t.writes()
+                .iter()
+                .filter(|write| write.resource != "events")
+                .count()
+        };
         let before = landed();
         manager = start_behind(&t, &proxy, &[]);
         t.until("one more write", || {
-            (strikes.count() > 0 && landed() > before || is_done()).then_some(()).ok_or_else(String::new)
+            (strikes.count() > 0 && landed() > before || is_done())
+                .then_some(())
+                .ok_or_else(String::new)
         });
         manager.kill();
     }
@@ -50,9 +74,20 @@ fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
     eprintln!("{lives} kills");
     assert!(lives > 20, "only {lives} kills");
     assert_within_bounds(&history);
-    let made = ["web", "db", "work"].map(|app| count(&history.created(), |pod| pod.label("app") == app));
+    let made =
+        ["web", "db", "work"].map(|app| count(&history.created(), |pod| pod.label("app") == app));
     assert_eq!(made, [4, 2, 3]);
-    history.always("one of db is ready", |pods| pods.iter().any(|it| it.label("app") == "db" && it.is_ready()));
-    t.get("job/work").assert_has(json!({"status": {"succeeded": 3, "failed": 0}}));
-    assert_eq!((t.list("replicasets").len(), t.list("controllerrevisions").len()), (2, 2));
+    history.always("one of db is ready", |pods| {
+        pods.iter()
+            .any(|it| it.label("app") == "db" && it.is_ready())
+    });
+    t.get("job/work")
+        .assert_has(json!({"status": {"succeeded": 3, "failed": 0}}));
+    assert_eq!(
+        (
+            t.list("replicasets").len(),
+            t.list("controllerrevisions").len()
+        ),
+        (2, 2)
+    );
 }

@@ -3,11 +3,23 @@
 use super::*;
 
 /// Has the first such request land late.
-fn land_late(proxy: &FaultProxy, verb: &'static str, resource: &'static str, delay: Duration) -> Strikes {
+fn land_late(
+    proxy: &FaultProxy,
+    verb: &'static str,
+    resource: &'static str,
+    delay: Duration,
+) -> Strikes {
     let mut is_first = true;
     Strikes::of(proxy, move |request| {
-        let is_alike = request.verb == verb && request.resource == resource && request.subresource.is_empty();
-        is_alike.then(|| if std::mem::take(&mut is_first) { Fault::LandLate(delay) } else { Fault::Refuse(403) })
+        let is_alike =
+            request.verb == verb && request.resource == resource && request.subresource.is_empty();
+        is_alike.then(|| {
+            if std::mem::take(&mut is_first) {
+                Fault::LandLate(delay)
+            } else {
+                Fault::Refuse(403)
+            }
+        })
     })
 }
 
@@ -19,7 +31,11 @@ fn a_write_that_may_land_late_counts_as_made() {
     let cluster = Test::own_cluster().start();
     let proxy = proxy(&cluster);
     let controllers = "--controllers=deployment,replicaset,daemonset,nodeipam";
-    let flags = [controllers, "--allocate-node-cidrs", "--cluster-cidr=10.8.0.0/16"];
+    let flags = [
+        controllers,
+        "--allocate-node-cidrs",
+        "--cluster-cidr=10.8.0.0/16",
+    ];
     start_behind(&cluster, &proxy, &flags);
     a_late_delete_uses_up_max_unavailable(&cluster.another_namespace(), &proxy);
     a_late_resize_uses_up_max_surge(&cluster.another_namespace(), &proxy);
@@ -30,17 +46,28 @@ fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
     let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
     t.create(deployment("web", 2).with(json!({"spec": {"strategy": strategy}})));
     t.wait_status("deployment/web", json!({"availableReplicas": 2}));
-    t.script(|pod| if pod.image() == "app:1" { PodState::Ready } else { PodState::Unready });
+    t.script(|pod| {
+        if pod.image() == "app:1" {
+            PodState::Ready
+        } else {
+            PodState::Unready
+        }
+    });
     t.set_image("deployment/web", "app:2");
     let pods = t.wait_count("pods", 3);
     // The old ReplicaSet shrinks, and then each attempt to grow the new one times out.
     let mut resizes = 0;
     let strikes = Strikes::of(proxy, move |request| {
-        let is_resize = request.verb == "update" && request.resource == "replicasets" && request.subresource.is_empty();
+        let is_resize = request.verb == "update"
+            && request.resource == "replicasets"
+            && request.subresource.is_empty();
         resizes += usize::from(is_resize);
         (is_resize && resizes > 1).then_some(Fault::LandLate(Duration::from_secs(4)))
     });
-    let new = pods.iter().find(|pod| pod.image() == "app:2").expect("one pod is new");
+    let new = pods
+        .iter()
+        .find(|pod| pod.image() == "app:2")
+        .expect("one pod is new");
     let growing = format!("rs/{}", new.controller().text("/name"));
     t.set_pod(new.name(), PodState::Ready);
     t.wait_status(&growing, json!({"availableReplicas": 1}));
@@ -53,25 +80,42 @@ fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
     proxy.heal();
 
     t.until("a late resize has landed", || {
-        let size = |sets: &[Value]| count(sets, |set| set.image() == "app:2" && set.int("/spec/replicas") == 2);
-        (history.peak(size) == 1).then_some(()).ok_or_else(String::new)
+        let size = |sets: &[Value]| {
+            count(sets, |set| {
+                set.image() == "app:2" && set.int("/spec/replicas") == 2
+            })
+        };
+        (history.peak(size) == 1)
+            .then_some(())
+            .ok_or_else(String::new)
     });
     t.script(|_| PodState::Ready);
-    t.wait_status("deployment/web", json!({"replicas": 2, "updatedReplicas": 2, "availableReplicas": 2}));
-    history.always("three pods at most", |sets| sets.iter().map(|set| set.int("/spec/replicas")).sum::<i64>() <= 3);
+    t.wait_status(
+        "deployment/web",
+        json!({"replicas": 2, "updatedReplicas": 2, "availableReplicas": 2}),
+    );
+    history.always("three pods at most", |sets| {
+        sets.iter()
+            .map(|set| set.int("/spec/replicas"))
+            .sum::<i64>()
+            <= 3
+    });
 }
 
 fn a_killed_leaders_pod_range_is_not_given_out_again(t: &Test, proxy: &FaultProxy, flags: &[&str]) {
     let range = |name: &str| {
-        let node = t.wait(&format!("node/{name}"), "has a range", |node| node["spec"]["podCIDR"].is_string());
+        let node = t.wait(&format!("node/{name}"), "has a range", |node| {
+            node["spec"]["podCIDR"].is_string()
+        });
         node.text("/spec/podCIDR").to_owned()
     };
     // The leader goes on after a range that has been freed, where a successor begins with it.
     t.create(object("v1", "Node", "gone"));
     let freed = range("gone");
     t.delete("node/gone");
-    let first_gets_it =
-        format!("object.metadata.name == 'first' && has(object.spec.podCIDR) && object.spec.podCIDR == '{freed}'");
+    let first_gets_it = format!(
+        "object.metadata.name == 'first' && has(object.spec.podCIDR) && object.spec.podCIDR == '{freed}'"
+    );
     t.set_refused_if(Operation::Update, "nodes", &first_gets_it, true);
     let strikes = land_late(proxy, "patch", "nodes", Duration::from_secs(6));
     t.create(object("v1", "Node", "first"));
@@ -84,36 +128,70 @@ fn a_killed_leaders_pod_range_is_not_given_out_again(t: &Test, proxy: &FaultProx
     t.until("the late write has landed or failed", || {
         let conflicts = t.writes_where(&|write| write.name == "first" && write.code == 409);
         let landed = t.get("node/first")["spec"]["podCIDR"].is_string();
-        (landed || !conflicts.is_empty()).then_some(()).ok_or_else(String::new)
+        (landed || !conflicts.is_empty())
+            .then_some(())
+            .ok_or_else(String::new)
     });
     t.set_refused_if(Operation::Update, "nodes", &first_gets_it, false);
-    t.patch("node/first", json!({"metadata": {"labels": {"changed": "yes"}}}));
+    t.patch(
+        "node/first",
+        json!({"metadata": {"labels": {"changed": "yes"}}}),
+    );
     assert_ne!(range("first"), range("second"));
-    assert_eq!(t.get("node/second").annotation("trimtab.dev/range-fence"), "");
+    assert_eq!(
+        t.get("node/second").annotation("trimtab.dev/range-fence"),
+        ""
+    );
 }
 
 fn a_late_delete_uses_up_max_unavailable(t: &Test, proxy: &FaultProxy) {
     t.create(daemon_set("agent"));
     t.wait_ready_pods(3);
     // The first node gets a pod of the second template, and the delete on the second node times out.
-    t.script(|pod| if pod.image() == "app:2" { PodState::Unready } else { PodState::Ready });
+    t.script(|pod| {
+        if pod.image() == "app:2" {
+            PodState::Unready
+        } else {
+            PodState::Ready
+        }
+    });
     t.set_image("ds/agent", "app:2");
     let is_new = |pod: &Value| pod.image() == "app:2";
-    let pods = t.wait_list("pods", "one is new", |pods| pods.len() == 3 && pods.iter().any(is_new));
+    let pods = t.wait_list("pods", "one is new", |pods| {
+        pods.len() == 3 && pods.iter().any(is_new)
+    });
     let strikes = land_late(proxy, "delete", "pods", Duration::from_secs(3));
-    t.set_pod(pods.iter().find(|pod| is_new(pod)).expect("one pod is new").name(), PodState::Ready);
+    t.set_pod(
+        pods.iter()
+            .find(|pod| is_new(pod))
+            .expect("one pod is new")
+            .name(),
+        PodState::Ready,
+    );
     strikes.wait(t, 1);
     let history = t.record("pods");
 
     // Now it is the first node's turn again. Its new pod stays down until the late delete has landed.
-    t.script(|pod| if pod.image() == "app:3" { PodState::Unready } else { PodState::Ready });
+    t.script(|pod| {
+        if pod.image() == "app:3" {
+            PodState::Unready
+        } else {
+            PodState::Ready
+        }
+    });
     t.set_image("ds/agent", "app:3");
     t.wait_status("ds/agent", json!({}));
     proxy.heal();
 
-    let first_left = |pods: &[Value]| count(pods, |pod| pod.image() == "app:1" && pod.is_active()) == 1;
+    let first_left =
+        |pods: &[Value]| count(pods, |pod| pod.image() == "app:1" && pod.is_active()) == 1;
     t.wait_list("pods", "the late delete has landed", first_left);
     t.script(|_| PodState::Ready);
-    t.wait_status("ds/agent", json!({"updatedNumberScheduled": 3, "numberReady": 3}));
-    history.always("one pod is down at most", |pods| count(pods, |pod| pod.is_active() && pod.is_ready()) >= 2);
+    t.wait_status(
+        "ds/agent",
+        json!({"updatedNumberScheduled": 3, "numberReady": 3}),
+    );
+    history.always("one pod is down at most", |pods| {
+        count(pods, |pod| pod.is_active() && pod.is_ready()) >= 2
+    });
 }

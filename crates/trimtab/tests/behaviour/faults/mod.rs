@@ -18,17 +18,24 @@ use trimtab_testenv::{Fault, FaultProxy, RequestInfo};
 
 use crate::support::*;
 
-const WORKLOADS: &str = "--controllers=deployment,replicaset,replicationcontroller,statefulset,daemonset,job";
+const WORKLOADS: &str =
+    "--controllers=deployment,replicaset,replicationcontroller,statefulset,daemonset,job";
 
 fn proxy(t: &Test) -> FaultProxy {
     block_on(FaultProxy::start(t.plane())).expect("the proxy starts")
 }
 
 fn start_behind(t: &Test, proxy: &FaultProxy, flags: &[&str]) -> Manager {
-    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).expect("a kubeconfig is written");
+    let kubeconfig = proxy
+        .kubeconfig(t.plane().manager_kubeconfig())
+        .expect("a kubeconfig is written");
     let kubeconfig = format!("--kubeconfig={}", kubeconfig.display());
     let chooses_controllers = flags.iter().any(|flag| flag.starts_with("--controllers="));
-    let controllers = if chooses_controllers { [].as_slice() } else { &[WORKLOADS] };
+    let controllers = if chooses_controllers {
+        [].as_slice()
+    } else {
+        &[WORKLOADS]
+    };
     t.start_manager(&[&[kubeconfig.as_str()], controllers, flags].concat())
 }
 
@@ -36,10 +43,15 @@ fn start_behind(t: &Test, proxy: &FaultProxy, flags: &[&str]) -> Manager {
 struct Strikes(Arc<AtomicUsize>);
 
 impl Strikes {
-    fn of(proxy: &FaultProxy, mut script: impl FnMut(&RequestInfo) -> Option<Fault> + Send + 'static) -> Self {
+    fn of(
+        proxy: &FaultProxy,
+        mut script: impl FnMut(&RequestInfo) -> Option<Fault> + Send + 'static,
+    ) -> Self {
         let count = Arc::new(AtomicUsize::new(0));
         let seen = count.clone();
-        proxy.script(move |request| script(request).inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed)));
+        proxy.script(move |request| {
+            script(request).inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed))
+        });
         Self(seen)
     }
 
@@ -49,7 +61,11 @@ impl Strikes {
 
     #[track_caller]
     fn wait(&self, t: &Test, least: usize) {
-        t.until("faults strike", || (self.count() >= least).then_some(()).ok_or_else(|| self.count().to_string()));
+        t.until("faults strike", || {
+            (self.count() >= least)
+                .then_some(())
+                .ok_or_else(|| self.count().to_string())
+        });
     }
 }
 
@@ -57,7 +73,8 @@ impl Strikes {
 fn compact(proxy: &FaultProxy) -> Strikes {
     let mut expired = std::collections::HashSet::new();
     let strikes = Strikes::of(proxy, move |request| {
-        (request.verb == "watch" && expired.insert(request.resource.clone())).then_some(Fault::Refuse(410))
+        (request.verb == "watch" && expired.insert(request.resource.clone()))
+            .then_some(Fault::Refuse(410))
     });
     proxy.cut_watches();
     strikes
@@ -71,22 +88,33 @@ fn bounded_deployment() -> Value {
 
 #[track_caller]
 fn assert_within_bounds(history: &Recorder) {
-    let web = |pods: &[Value], holds: fn(&Value) -> bool| count(pods, |pod| pod.label("app") == "web" && holds(pod));
+    let web = |pods: &[Value], holds: fn(&Value) -> bool| {
+        count(pods, |pod| pod.label("app") == "web" && holds(pod))
+    };
     let most = history.peak(|pods| web(pods, Value::is_active));
-    let fewest = 4 - history.peak(|pods| 4_usize.saturating_sub(web(pods, |pod| pod.is_active() && pod.is_ready())));
-    assert!(most <= 5 && fewest >= 3, "up to {most} pods where 5 may be, and down to {fewest} ready where 3 must be");
+    let fewest = 4 - history
+        .peak(|pods| 4_usize.saturating_sub(web(pods, |pod| pod.is_active() && pod.is_ready())));
+    assert!(
+        most <= 5 && fewest >= 3,
+        "up to {most} pods where 5 may be, and down to {fewest} ready where 3 must be"
+    );
 }
 
 fn has_rolled_out(t: &Test, image: &str) -> Result<(), String> {
     let pods = t.list("pods?labelSelector=app=web");
-    let done = pods.len() == 4 && pods.iter().all(|pod| pod.image() == image && pod.is_ready() && pod.is_active());
-    done.then_some(()).ok_or_else(|| format!("{:?}", pods.iter().map(Value::image).collect::<Vec<_>>()))
+    let done = pods.len() == 4
+        && pods
+            .iter()
+            .all(|pod| pod.image() == image && pod.is_ready() && pod.is_active());
+    done.then_some(())
+        .ok_or_else(|| format!("{:?}", pods.iter().map(Value::image).collect::<Vec<_>>()))
 }
 
 /// One owner of each kind that generates its pods' names, each of which wants three.
 fn owners_of_three() -> [Value; 4] {
-    let controller = object("v1", "ReplicationController", "rc")
-        .with(json!({"spec": {"replicas": 3, "selector": {"app": "rc"}, "template": template("rc")}}));
+    let controller = object("v1", "ReplicationController", "rc").with(
+        json!({"spec": {"replicas": 3, "selector": {"app": "rc"}, "template": template("rc")}}),
+    );
     let job = job("job").with(json!({"spec": {"parallelism": 3, "completions": 3}}));
     [replica_set("rs", 3), controller, daemon_set("ds"), job]
 }

@@ -4,13 +4,23 @@ use super::*;
 
 #[test]
 fn a_goaway_and_a_dead_webhook_leave_no_write_in_doubt() {
-    let t = Test::own_cluster().nodes(0).api_server_flag("--goaway-chance=0.02").start();
+    let t = Test::own_cluster()
+        .nodes(0)
+        .api_server_flag("--goaway-chance=0.02")
+        .start();
     // The test's own client would meet the GOAWAYs too, and kubectl knows them.
     let manager = t.start_manager(&["--leader-elect=true", WORKLOADS]);
     t.kubectl("create deployment many --image=app:1 --replicas=300");
     t.kubectl("wait deployment/many --for=jsonpath={.status.replicas}=300 --timeout=90s");
-    assert_eq!(t.kubectl("get events --field-selector=type=Warning -o name"), "", "no create fails");
-    assert!(!manager.log().contains("no answer from the API server"), "no request fails");
+    assert_eq!(
+        t.kubectl("get events --field-selector=type=Warning -o name"),
+        "",
+        "no create fails"
+    );
+    assert!(
+        !manager.log().contains("no answer from the API server"),
+        "no request fails"
+    );
 
     t.set_dead_webhook(Operation::Create, "pods", true);
     t.kubectl("create deployment refused --image=app:1");

@@ -21,7 +21,9 @@ fn a_create_whose_reply_is_lost_makes_no_second_pod() {
             (is_create && creates <= 8).then(|| fault.clone())
         });
 
-        owners_of_three().into_iter().for_each(|owner| drop(t.create(owner)));
+        owners_of_three()
+            .into_iter()
+            .for_each(|owner| drop(t.create(owner)));
 
         t.wait_status("rs/rs", json!({"replicas": 3, "readyReplicas": 3}));
         t.wait_status("rc/rc", json!({"replicas": 3, "readyReplicas": 3}));
@@ -32,7 +34,10 @@ fn a_create_whose_reply_is_lost_makes_no_second_pod() {
         t.barrier();
         pods_made(&history)
     });
-    assert_eq!(made, [[3; 4]; 2], "pods of a ReplicaSet, ReplicationController, DaemonSet and Job");
+    assert_eq!(
+        made, [[3; 4]; 2],
+        "pods of a ReplicaSet, ReplicationController, DaemonSet and Job"
+    );
 }
 
 #[test]
@@ -66,8 +71,14 @@ fn a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
     t.until("the rollout ends", || has_rolled_out(&t, "app:2"));
 
     proxy.heal();
-    t.wait_status("deployment/web", json!({"replicas": 4, "updatedReplicas": 4, "availableReplicas": 4}));
+    t.wait_status(
+        "deployment/web",
+        json!({"replicas": 4, "updatedReplicas": 4, "availableReplicas": 4}),
+    );
     assert_within_bounds(&history);
-    assert_eq!((history.created().len(), t.list("replicasets").len()), (4, 2));
+    assert_eq!(
+        (history.created().len(), t.list("replicasets").len()),
+        (4, 2)
+    );
     t.assert_settled("deployment/web");
 }

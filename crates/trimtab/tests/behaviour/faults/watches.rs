@@ -17,7 +17,9 @@ fn a_list_after_a_410_finds_what_the_watch_missed() {
     let (pods, history) = (t.list("pods"), t.record("pods"));
 
     proxy.lag_watches("", Duration::MAX);
-    pods[..2].iter().for_each(|pod| t.delete_with(&pod.target(), json!({"gracePeriodSeconds": 0})));
+    pods[..2]
+        .iter()
+        .for_each(|pod| t.delete_with(&pod.target(), json!({"gracePeriodSeconds": 0})));
     t.create(replica_set("unseen", 1));
     let strikes = compact(&proxy);
     proxy.lag_watches("", Duration::ZERO);
@@ -37,7 +39,11 @@ fn a_server_with_an_older_view_undoes_nothing() {
     t.create(stateful_set("db", 1));
     t.wait_ready_pods(2);
     // In this view the ReplicaSet lacks two pods, and the StatefulSet is about to have one too many.
-    let version = t.scale("rs/web", 3).text("/metadata/resourceVersion").parse().unwrap();
+    let version = t
+        .scale("rs/web", 3)
+        .text("/metadata/resourceVersion")
+        .parse()
+        .unwrap();
     t.scale("sts/db", 2);
     t.wait_status("rs/web", json!({"readyReplicas": 3}));
     t.wait_status("sts/db", json!({"readyReplicas": 2}));
@@ -46,16 +52,24 @@ fn a_server_with_an_older_view_undoes_nothing() {
         let mut expired = false;
         proxy.lag_watches("pods", Duration::MAX);
         proxy.lag_watches("statefulsets", Duration::MAX);
-        Strikes::of(&proxy, move |request| match (&*request.verb, &*request.resource) {
-            ("watch", "pods") if !std::mem::replace(&mut expired, true) => Some(Fault::Refuse(410)),
-            ("list", "pods" | "statefulsets") => Some(Fault::OlderView(version)),
-            _ => None,
+        Strikes::of(&proxy, move |request| {
+            match (&*request.verb, &*request.resource) {
+                ("watch", "pods") if !std::mem::replace(&mut expired, true) => {
+                    Some(Fault::Refuse(410))
+                }
+                ("list", "pods" | "statefulsets") => Some(Fault::OlderView(version)),
+                _ => None,
+            }
         })
     };
     let assert_nothing_undone = |when: &str| {
         t.wait_status(&t.create(replica_set(when, 0)).target(), json!({}));
         t.wait_quiet();
-        assert_eq!((names(&history.created()), names(&history.deleted())), (vec![], vec![]), "made, deleted: {when}");
+        assert_eq!(
+            (names(&history.created()), names(&history.deleted())),
+            (vec![], vec![]),
+            "made, deleted: {when}"
+        );
     };
 
     let strikes = fall_behind();
@@ -82,19 +96,23 @@ fn a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_over() {
     let proxy = proxy(&t);
     proxy.lag_watches("pods", Duration::MAX);
     let watches = Strikes::of(&proxy, |request| {
-        (request.verb == "watch" && request.resource == "pods").then_some(Fault::Delay(Duration::ZERO))
+        (request.verb == "watch" && request.resource == "pods")
+            .then_some(Fault::Delay(Duration::ZERO))
     });
     start_behind(&t, &proxy, &flags);
     // Go's standby watches nothing.
     watches.wait(&t, usize::from(Which::under_test() == Which::Trimtab));
     let history = t.record("pods");
-    owners_of_three().into_iter().for_each(|owner| drop(t.create(owner)));
+    owners_of_three()
+        .into_iter()
+        .for_each(|owner| drop(t.create(owner)));
     t.wait_ready_pods(12);
     t.wait_quiet();
 
     // The new leader's own list is slow, too.
     proxy.script(|request| {
-        let of_all_pods = request.verb == "list" && request.resource == "pods" && request.namespace.is_empty();
+        let of_all_pods =
+            request.verb == "list" && request.resource == "pods" && request.namespace.is_empty();
         of_all_pods.then_some(Fault::Delay(Duration::from_secs(3)))
     });
     leader.stop();
@@ -149,11 +167,18 @@ fn long_a_pod_watch_held_for_over_five_minutes_makes_no_second_pod() {
         // The passing of time is the fault.
         std::thread::sleep(Duration::from_secs(30));
         for owner in &owners {
-            t.patch(&owner.target(), json!({"metadata": {"annotations": {"round": round.to_string()}}}));
+            t.patch(
+                &owner.target(),
+                json!({"metadata": {"annotations": {"round": round.to_string()}}}),
+            );
         }
     }
 
     proxy.heal();
     t.barrier();
-    assert_eq!(pods_made(&history), [3; 4], "pods of a ReplicaSet, ReplicationController, DaemonSet and Job");
+    assert_eq!(
+        pods_made(&history),
+        [3; 4],
+        "pods of a ReplicaSet, ReplicationController, DaemonSet and Job"
+    );
 }

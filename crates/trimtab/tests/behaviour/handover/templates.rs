@@ -5,12 +5,16 @@ use crate::support::*;
 pub fn awkward() -> Vec<Value> {
     let probe = |handler: Value| handler.with(json!({"periodSeconds": 7}));
     let field = json!({"resource": "limits.cpu", "containerName": "app"});
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Ti"}}});
-    let selector = json!({"matchExpressions": [{"key": "a", "operator": "NotIn", "values": ["z", "b"]}]});
-    let container =
-        |fields: Value| json!({"spec": {"containers": [json!({"name": "app", "image": "app:1"}).with(fields)]}});
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Ti"}}});
+    let selector =
+        json!({"matchExpressions": [{"key": "a", "operator": "NotIn", "values": ["z", "b"]}]});
+    let container = |fields: Value| json!({"spec": {"containers": [json!({"name": "app", "image": "app:1"}).with(fields)]}});
     let limits = |amounts: &[&str]| {
-        let limits = amounts.iter().enumerate().map(|(at, amount)| (format!("r{at}.kubernetes.io/x"), json!(amount)));
+        let limits = amounts
+            .iter()
+            .enumerate()
+            .map(|(at, amount)| (format!("r{at}.kubernetes.io/x"), json!(amount)));
         container(json!({"resources": {"limits": Value::from_iter(limits)}}))
     };
     vec![
@@ -30,10 +34,17 @@ pub fn awkward() -> Vec<Value> {
             "resources": {"requests": {"cpu": "0.1", "memory": "1.5Gi"}, "limits": {"cpu": 2, "memory": "2147483648"}},
         })),
         limits(&[
-            "0", "1", "1000", "1500m", "1e3", "12e6", "8Gi", "1Gi", "24Mi", "1023Ki", "1Ti", "100Ti", "3Pi", "7Ei",
-            "5E",
+            "0", "1", "1000", "1500m", "1e3", "12e6", "8Gi", "1Gi", "24Mi", "1023Ki", "1Ti",
+            "100Ti", "3Pi", "7Ei", "5E",
         ]),
-        limits(&["9223372036854775807", "123456789012345678", "1234567890123456789m", "123456789012Ki", "1001", "0.5"]),
+        limits(&[
+            "9223372036854775807",
+            "123456789012345678",
+            "1234567890123456789m",
+            "123456789012Ki",
+            "1001",
+            "0.5",
+        ]),
         json!({"spec": {
             "volumes": [
                 {"name": "a", "emptyDir": {}},

@@ -21,11 +21,19 @@ fn keys(algorithm: &str) -> TempDir {
     let cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": "v1.34.3",
         "certificatesDir": dir.path(), "encryptionAlgorithm": algorithm});
     std::fs::write(&config, format!("{init}\n---\n{cluster}\n")).expect("it is written");
-    let kubeadm = block_on(Binaries::default().path(Program::Kubeadm)).expect("kubeadm is installed");
+    let kubeadm =
+        block_on(Binaries::default().path(Program::Kubeadm)).expect("kubeadm is installed");
     let mut command = std::process::Command::new(kubeadm);
-    let output =
-        command.args(["init", "phase", "certs", "all", "--config"]).arg(config).output().expect("kubeadm runs");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .args(["init", "phase", "certs", "all", "--config"])
+        .arg(config)
+        .output()
+        .expect("kubeadm runs");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     dir
 }
 
@@ -53,7 +61,12 @@ fn bootstrap_token(id: &str, data: Value) -> Value {
 }
 
 fn signers(info: &Value) -> Vec<&str> {
-    info["data"].as_object().into_iter().flatten().filter_map(|(key, _)| key.strip_prefix("jws-kubeconfig-")).collect()
+    info["data"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, _)| key.strip_prefix("jws-kubeconfig-"))
+        .collect()
 }
 
 /// Go's token cleaner looks once at the start and then daily, so what it should find is made first.
@@ -64,24 +77,38 @@ fn leave_old_things(t: &Test) {
         ("unissued", "Approved", None),
         ("denied", "Denied", None),
     ] {
-        decide(t, &t.create(request(name, "example.com/other", &subject("a", &[])).0), verdict, at);
+        decide(
+            t,
+            &t.create(request(name, "example.com/other", &subject("a", &[])).0),
+            verdict,
+            at,
+        );
     }
-    let certificate = encoded(std::fs::read(t.plane().dir().join("ca.crt")).expect("the CA is readable"));
-    t.patch("csr/old-issued/status", json!({"status": {"certificate": certificate}}));
+    let certificate =
+        encoded(std::fs::read(t.plane().dir().join("ca.crt")).expect("the CA is readable"));
+    t.patch(
+        "csr/old-issued/status",
+        json!({"status": {"certificate": certificate}}),
+    );
 
     t.create(account("robot", &["unused", "invalid", "used", "mounted"]));
     let invalid = json!({INVALID_SINCE: "2020-01-01"});
     for (name, labels) in [
         ("unused", json!({})),
         ("invalid", invalid.clone()),
-        ("used", json!({"kubernetes.io/legacy-token-last-used": "2999-01-01"})),
+        (
+            "used",
+            json!({"kubernetes.io/legacy-token-last-used": "2999-01-01"}),
+        ),
         ("mounted", invalid.clone()),
         ("by-hand", invalid),
     ] {
         t.create(token_secret(name, "robot").with(json!({"metadata": {"labels": labels}})));
     }
     t.create(
-        pod("user", "user").with(json!({"spec": {"volumes": [{"name": "a", "secret": {"secretName": "mounted"}}]}})),
+        pod("user", "user").with(
+            json!({"spec": {"volumes": [{"name": "a", "secret": {"secretName": "mounted"}}]}}),
+        ),
     );
     let tracking = "configmap/kube-apiserver-legacy-service-account-token-tracking";
     let system = t.in_namespace("kube-system");
@@ -89,34 +116,53 @@ fn leave_old_things(t: &Test) {
     system.patch(tracking, json!({"data": {"since": "2020-01-01"}}));
     let aged = jiff::Timestamp::now() + Duration::from_secs(1);
     t.until("the tokens are older than the period", || {
-        (jiff::Timestamp::now() > aged).then_some(()).ok_or("no".into())
+        (jiff::Timestamp::now() > aged)
+            .then_some(())
+            .ok_or("no".into())
     });
 }
 
 #[test]
 fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     let (rsa, ecdsa) = (keys("RSA-2048"), keys("ECDSA-P256"));
-    let trusted = format!("--service-account-key-file={}", rsa.path().join("sa.pub").display());
-    let t = Test::own_cluster().nodes(1).api_server_flag(&trusted).start();
+    let trusted = format!(
+        "--service-account-key-file={}",
+        rsa.path().join("sa.pub").display()
+    );
+    let t = Test::own_cluster()
+        .nodes(1)
+        .api_server_flag(&trusted)
+        .start();
     let (system, public) = (t.in_namespace("kube-system"), t.in_namespace("kube-public"));
     refuses_unusable_files(&t);
     publishes_a_root_ca_that_clients_can_read(&t);
     leave_old_things(&t);
     // The API server reloads its client CAs.
-    let client_cas = [t.plane().dir(), rsa.path(), ecdsa.path()].map(|dir| std::fs::read(dir.join("ca.crt")).unwrap());
+    let client_cas = [t.plane().dir(), rsa.path(), ecdsa.path()]
+        .map(|dir| std::fs::read(dir.join("ca.crt")).unwrap());
     std::fs::write(t.plane().dir().join("ca.crt"), client_cas.concat()).unwrap();
     let data = json!({"kubeconfig": "text", "jws-kubeconfig-gone00": "old"});
     public.create(object("v1", "ConfigMap", "cluster-info").with(json!({"data": data})));
-    system.create(bootstrap_token("lasts0", json!({"expiration": "2999-01-01T00:00:00Z"})));
-    system.create(bootstrap_token("nosign", json!({"usage-bootstrap-signing": "false"})));
+    system.create(bootstrap_token(
+        "lasts0",
+        json!({"expiration": "2999-01-01T00:00:00Z"}),
+    ));
+    system.create(bootstrap_token(
+        "nosign",
+        json!({"usage-bootstrap-signing": "false"}),
+    ));
     system.create(bootstrap_token("past00", json!({"expiration": LONG_AGO})));
     system.create(bootstrap_token("broken", json!({"expiration": "soon"})));
     let manager = start(&t, Which::under_test(), rsa.path());
 
     if go_differs("it first deletes old requests an hour after its start") {
-        ["csr/old-denied", "csr/old-issued"].into_iter().for_each(|request| t.delete(request));
+        ["csr/old-denied", "csr/old-issued"]
+            .into_iter()
+            .for_each(|request| t.delete(request));
     }
-    t.wait_list("csr", "the old are gone", |requests| names(requests) == ["denied", "unissued"]);
+    t.wait_list("csr", "the old are gone", |requests| {
+        names(requests) == ["denied", "unissued"]
+    });
     // Go's cleaner may lose a race with its own token controller, and then waits a day.
     if Which::under_test() == Which::Go {
         wait_token(&t, "by-hand");
@@ -124,27 +170,53 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
         manager.stop();
         start(&t, Which::Go, rsa.path());
     }
-    t.wait("secret/unused", "marked invalid", |secret| !secret.label(INVALID_SINCE).is_empty());
-    t.wait_list("secrets", "one is retired", |secrets| names(secrets) == ["by-hand", "mounted", "unused", "used"]);
+    t.wait("secret/unused", "marked invalid", |secret| {
+        !secret.label(INVALID_SINCE).is_empty()
+    });
+    t.wait_list("secrets", "one is retired", |secrets| {
+        names(secrets) == ["by-hand", "mounted", "unused", "used"]
+    });
     let token = decoded(&wait_token(&t, "used"), "/data/token");
-    t.until("the RSA token is accepted", || log_in(&t, json!({"token": token})));
+    t.until("the RSA token is accepted", || {
+        log_in(&t, json!({"token": token}))
+    });
 
     let soon = format!("{:.0}", jiff::Timestamp::now() + Duration::from_secs(6));
     let history = public.record("configmaps");
     system.create(bootstrap_token("brief0", json!({"expiration": soon})));
     let kept = ["bootstrap-token-lasts0", "bootstrap-token-nosign"];
-    system.wait_list("secrets", "the expired are gone", |secrets| names(secrets) == kept);
-    public.wait("configmap/cluster-info", "one signature", |info| signers(info) == ["lasts0"]);
-    assert_eq!(history.peak(|maps| maps.iter().map(|map| signers(map).len()).sum()), 2);
+    system.wait_list("secrets", "the expired are gone", |secrets| {
+        names(secrets) == kept
+    });
+    public.wait("configmap/cluster-info", "one signature", |info| {
+        signers(info) == ["lasts0"]
+    });
+    assert_eq!(
+        history.peak(|maps| maps.iter().map(|map| signers(map).len()).sum()),
+        2
+    );
 
     let serial = std::cell::Cell::new(0);
     let issuer_is = |algorithm: &str| {
-        let (request, key) =
-            request(&format!("jo-{}", serial.replace(serial.get() + 1)), CLIENT_SIGNER, &subject("jo", &[]));
+        let (request, key) = request(
+            &format!("jo-{}", serial.replace(serial.get() + 1)),
+            CLIENT_SIGNER,
+            &subject("jo", &[]),
+        );
         let issued = approve(&t, request);
-        t.until("the certificate is accepted", || log_in_with(&t, &issued, &key));
-        let pem = x509_parser::pem::parse_x509_pem(decoded(&issued, "/status/certificate").as_bytes()).unwrap().1;
-        let found = pem.parse_x509().unwrap().signature_algorithm.algorithm.to_string();
+        t.until("the certificate is accepted", || {
+            log_in_with(&t, &issued, &key)
+        });
+        let pem =
+            x509_parser::pem::parse_x509_pem(decoded(&issued, "/status/certificate").as_bytes())
+                .unwrap()
+                .1;
+        let found = pem
+            .parse_x509()
+            .unwrap()
+            .signature_algorithm
+            .algorithm
+            .to_string();
         (found == algorithm).then_some(()).ok_or(found)
     };
     issuer_is("1.2.840.113549.1.1.11").expect("RSA signs");
@@ -166,18 +238,26 @@ fn refuses_unusable_files(t: &Test) {
     ] {
         let flag = format!("--{flag}={}", t.plane().dir().join(file).display());
         let manager = t.start_manager(&[&flag, "--controllers=csrsigning,serviceaccount-token"]);
-        assert!(!manager.wait_exit().success() && manager.log().contains(file), "{flag}: {}", manager.log());
+        assert!(
+            !manager.wait_exit().success() && manager.log().contains(file),
+            "{flag}: {}",
+            manager.log()
+        );
     }
 }
 
 fn publishes_a_root_ca_that_clients_can_read(t: &Test) {
-    let plain = std::fs::read_to_string(t.plane().dir().join("ca.crt")).expect("the CA is readable");
+    let plain =
+        std::fs::read_to_string(t.plane().dir().join("ca.crt")).expect("the CA is readable");
     let plain = plain.replace('\r', "");
     let commented = format!("# The cluster's CA\n{plain}").replace('\n', "\r\n");
     let mut cases = vec![(commented.clone(), commented)];
     if !go_differs("it refuses a root CA file with a byte order mark or indentation") {
         cases.push((format!("\u{feff}{plain}"), plain.clone()));
-        cases.push((plain.lines().map(|line| format!("    {line}\n")).collect(), plain));
+        cases.push((
+            plain.lines().map(|line| format!("    {line}\n")).collect(),
+            plain,
+        ));
     }
     let file = t.plane().dir().join("saved.crt");
     for (saved, published) in cases {
@@ -185,8 +265,14 @@ fn publishes_a_root_ca_that_clients_can_read(t: &Test) {
         let t = t.another_namespace();
         t.create(token_secret("key", "default"));
         let flag = format!("--root-ca-file={}", file.display());
-        let manager = t.start_manager(&[&flag, "--controllers=root-ca-cert-publisher,serviceaccount-token"]);
-        assert_eq!(t.wait_for("configmap/kube-root-ca.crt", json!({}))["data"]["ca.crt"], published);
+        let manager = t.start_manager(&[
+            &flag,
+            "--controllers=root-ca-cert-publisher,serviceaccount-token",
+        ]);
+        assert_eq!(
+            t.wait_for("configmap/kube-root-ca.crt", json!({}))["data"]["ca.crt"],
+            published
+        );
         assert_eq!(decoded(&wait_token(&t, "key"), "/data/ca.crt"), published);
         manager.kill();
         t.delete("secret/key");
@@ -198,8 +284,13 @@ fn hand_over(t: &Test, keys: &Path) {
     let public = t.in_namespace("kube-public");
     let erase_and_wait = || {
         t.patch("secret/used", json!({"data": {"token": null}}));
-        public.patch("configmap/cluster-info", json!({"data": {"jws-kubeconfig-lasts0": null}}));
-        let info = public.wait("configmap/cluster-info", "a signature", |info| signers(info) == ["lasts0"]);
+        public.patch(
+            "configmap/cluster-info",
+            json!({"data": {"jws-kubeconfig-lasts0": null}}),
+        );
+        let info = public.wait("configmap/cluster-info", "a signature", |info| {
+            signers(info) == ["lasts0"]
+        });
         (wait_token(t, "used")["data"].clone(), info["data"].clone())
     };
     let go = start(t, Which::Go, keys);
@@ -209,12 +300,20 @@ fn hand_over(t: &Test, keys: &Path) {
     go.stop();
     with_flags(keys, |flags| t.assert_no_write_is_planned(flags));
 
-    let writes = || t.writes_where(&|write| write.subresource != "token" && write.resource != "leases");
+    let writes =
+        || t.writes_where(&|write| write.subresource != "token" && write.resource != "leases");
     let before = writes().len();
     start(t, Which::Trimtab, keys);
-    assert!(erase_and_wait() == by_go, "the token or the signature differs from Go's");
+    assert!(
+        erase_and_wait() == by_go,
+        "the token or the signature differs from Go's"
+    );
     t.wait_quiet();
-    let mut written: Vec<_> = writes().split_off(before).into_iter().map(|write| write.name).collect();
+    let mut written: Vec<_> = writes()
+        .split_off(before)
+        .into_iter()
+        .map(|write| write.name)
+        .collect();
     written.sort();
     assert_eq!(written, ["cluster-info", "used"]);
 }

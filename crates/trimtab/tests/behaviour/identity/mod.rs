@@ -19,7 +19,12 @@ fn encoded(text: impl AsRef<[u8]>) -> String {
 }
 
 fn decoded(object: &Value, pointer: &str) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(object.text(pointer)).expect("base64")).expect("text")
+    String::from_utf8(
+        BASE64_STANDARD
+            .decode(object.text(pointer))
+            .expect("base64"),
+    )
+    .expect("text")
 }
 
 /// Who a certificate is for: a user in up to two groups.
@@ -27,8 +32,12 @@ fn subject(user: &str, groups: &[&str]) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, user);
-    for (attribute, group) in
-        [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])].into_iter().zip(groups)
+    for (attribute, group) in [
+        DnType::OrganizationName,
+        DnType::CustomDnType(vec![2, 5, 4, 10]),
+    ]
+    .into_iter()
+    .zip(groups)
     {
         params.distinguished_name.push(attribute, *group);
     }
@@ -38,18 +47,30 @@ fn subject(user: &str, groups: &[&str]) -> CertificateParams {
 /// A request for a client certificate, and its key.
 fn request(name: &str, signer: &str, subject: &CertificateParams) -> (Value, KeyPair) {
     let key = KeyPair::generate().expect("a key");
-    let pem = subject.serialize_request(&key).and_then(|request| request.pem()).expect("a request");
+    let pem = subject
+        .serialize_request(&key)
+        .and_then(|request| request.pem())
+        .expect("a request");
     let spec = json!({"request": encoded(pem), "signerName": signer, "usages": ["digital signature", "client auth"]});
-    (object("certificates.k8s.io/v1", "CertificateSigningRequest", name).with(json!({"spec": spec})), key)
+    (
+        object("certificates.k8s.io/v1", "CertificateSigningRequest", name)
+            .with(json!({"spec": spec})),
+        key,
+    )
 }
 
 fn decide(t: &Test, request: &Value, verdict: &str, at: Option<&str>) {
     let conditions = json!([{"type": verdict, "status": "True", "lastUpdateTime": at}]);
-    t.patch(&format!("{}/approval", request.target()), json!({"status": {"conditions": conditions}}));
+    t.patch(
+        &format!("{}/approval", request.target()),
+        json!({"status": {"conditions": conditions}}),
+    );
 }
 
 fn wait_issued(t: &Test, request: &Value) -> Value {
-    t.wait(&request.target(), "a certificate", |request| request["status"]["certificate"].is_string())
+    t.wait(&request.target(), "a certificate", |request| {
+        request["status"]["certificate"].is_string()
+    })
 }
 
 fn approve(t: &Test, request: Value) -> Value {
@@ -67,14 +88,21 @@ fn log_in(t: &Test, credentials: Value) -> Result<Value, String> {
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
     let answer = block_on(async {
         let client = Client::from_kubeconfig(file.path()).await?;
-        client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await
+        client
+            .create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)
+            .await
     });
-    answer.map(|review| review["status"]["userInfo"].clone()).map_err(|error| error.to_string())
+    answer
+        .map(|review| review["status"]["userInfo"].clone())
+        .map_err(|error| error.to_string())
 }
 
 fn log_in_with(t: &Test, issued: &Value, key: &KeyPair) -> Result<Value, String> {
     let certificate = &issued["status"]["certificate"];
-    log_in(t, json!({"client-certificate-data": certificate, "client-key-data": encoded(key.serialize_pem())}))
+    log_in(
+        t,
+        json!({"client-certificate-data": certificate, "client-key-data": encoded(key.serialize_pem())}),
+    )
 }
 
 fn token_secret(name: &str, account: &str) -> Value {
@@ -90,5 +118,7 @@ fn account(name: &str, secrets: &[&str]) -> Value {
 }
 
 fn wait_token(t: &Test, name: &str) -> Value {
-    t.wait(&format!("secret/{name}"), "a token", |secret| secret["data"]["token"].is_string())
+    t.wait(&format!("secret/{name}"), "a token", |secret| {
+        secret["data"]["token"].is_string()
+    })
 }

@@ -11,13 +11,26 @@ fn a_token_secret_is_filled_in_logs_in_and_is_mended() {
     let root_ca = std::fs::read_to_string(t.plane().dir().join("ca.crt")).unwrap();
     let data = ["ca.crt", "namespace", "own"].map(|key| decoded(&secret, &format!("/data/{key}")));
     assert_eq!(data, [&root_ca, &t.namespace, "stays"]);
-    assert_eq!(secret.annotation("kubernetes.io/service-account.uid"), robot.uid());
+    assert_eq!(
+        secret.annotation("kubernetes.io/service-account.uid"),
+        robot.uid()
+    );
     let token = decoded(&secret, "/data/token");
-    let user = t.until("the token is accepted", || log_in(&t, json!({"token": token})));
-    assert_eq!(user["username"], format!("system:serviceaccount:{}:robot", t.namespace));
+    let user = t.until("the token is accepted", || {
+        log_in(&t, json!({"token": token}))
+    });
+    assert_eq!(
+        user["username"],
+        format!("system:serviceaccount:{}:robot", t.namespace)
+    );
 
-    t.patch("secret/key", json!({"data": {"ca.crt": encoded("outdated")}}));
-    let mended = t.wait("secret/key", "the root CA", |secret| decoded(secret, "/data/ca.crt") == root_ca);
+    t.patch(
+        "secret/key",
+        json!({"data": {"ca.crt": encoded("outdated")}}),
+    );
+    let mended = t.wait("secret/key", "the root CA", |secret| {
+        decoded(secret, "/data/ca.crt") == root_ca
+    });
     assert!(mended["data"] == secret["data"], "the token stays");
     assert!(!t.manager().log().contains(&token));
 }
@@ -34,7 +47,9 @@ fn a_token_secret_and_its_account_do_not_outlive_each_other() {
     t.create(token_secret("stray", "nobody"));
     let earlier = json!({"metadata": {"annotations": {"kubernetes.io/service-account.uid": "an-earlier-one"}}});
     t.create(token_secret("outdated", "robot").with(earlier));
-    t.wait_list("secrets", "only the account's own", |secrets| names(secrets) == ["first", "plain", "second"]);
+    t.wait_list("secrets", "only the account's own", |secrets| {
+        names(secrets) == ["first", "plain", "second"]
+    });
 
     t.delete("secret/first");
     t.wait("serviceaccount/robot", "one reference fewer", |it| {

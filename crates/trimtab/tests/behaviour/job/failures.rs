@@ -7,7 +7,11 @@ fn failures_past_the_backoff_limit_fail_the_job() {
     t.create(work(json!({"backoffLimit": 2})));
     wait_end(&t, "Failed", "BackoffLimitExceeded", json!({"failed": 3}));
     assert_eq!(t.list("pods").len(), 3);
-    let event = t.wait_event(WORK, "BackoffLimitExceeded", "Job has reached the specified backoff limit");
+    let event = t.wait_event(
+        WORK,
+        "BackoffLimitExceeded",
+        "Job has reached the specified backoff limit",
+    );
     assert_eq!(event["type"], "Warning");
 }
 
@@ -17,7 +21,10 @@ fn a_replacement_waits_ten_seconds_from_the_end_of_the_container() {
     t.create(work(json!({})));
     let (first, ended) = (wait_running(&t, 1).remove(0), ago(6));
     t.set_pod(first.name(), PodState::ExitedAt(1, ended));
-    let born: jiff::Timestamp = wait_running(&t, 1)[0].text("/metadata/creationTimestamp").parse().unwrap();
+    let born: jiff::Timestamp = wait_running(&t, 1)[0]
+        .text("/metadata/creationTimestamp")
+        .parse()
+        .unwrap();
     assert!(born.as_second() - ended.as_second() >= 10);
     t.wait_status(WORK, json!({"failed": 1, "active": 1}));
 }
@@ -25,7 +32,9 @@ fn a_replacement_waits_ten_seconds_from_the_end_of_the_container() {
 #[test]
 fn restarts_in_place_count_against_the_backoff_limit() {
     let t = Test::new();
-    t.create(work(json!({"backoffLimit": 3, "template": {"spec": {"restartPolicy": "OnFailure"}}})));
+    t.create(work(
+        json!({"backoffLimit": 3, "template": {"spec": {"restartPolicy": "OnFailure"}}}),
+    ));
     let pod = wait_running(&t, 1).remove(0);
     t.wait_status(WORK, json!({"ready": 1}));
     t.set_pod(pod.name(), PodState::Crashing(2));
@@ -42,10 +51,23 @@ fn the_deadline_stops_the_pods_and_the_job_fails_once_they_are_gone() {
     wait_running(&t, 2);
     t.patch(WORK, json!({"spec": {"activeDeadlineSeconds": 3}}));
     t.wait_condition(WORK, "FailureTarget", "True", "DeadlineExceeded");
-    assert!(t.wait_status(WORK, json!({"active": 0, "terminating": 2, "failed": 2})).condition("Failed").is_null());
+    assert!(
+        t.wait_status(WORK, json!({"active": 0, "terminating": 2, "failed": 2}))
+            .condition("Failed")
+            .is_null()
+    );
     t.script_shutdown(|_| Shutdown::Exit(0));
-    wait_end(&t, "Failed", "DeadlineExceeded", json!({"failed": 2, "succeeded": 0}));
-    t.wait_event(WORK, "DeadlineExceeded", "Job was active longer than specified deadline");
+    wait_end(
+        &t,
+        "Failed",
+        "DeadlineExceeded",
+        json!({"failed": 2, "succeeded": 0}),
+    );
+    t.wait_event(
+        WORK,
+        "DeadlineExceeded",
+        "Job was active longer than specified deadline",
+    );
 }
 
 #[test]
@@ -100,5 +122,7 @@ fn long_a_job_that_was_refused_for_minutes_gets_its_pod_within_one() {
     t.create(work(json!({})));
     std::thread::sleep(Duration::from_secs(170));
     t.set_refused(Operation::Create, "pods", false);
-    poll("it has a pod", Duration::from_secs(62), &mut || t.list("pods").pop().map(drop).ok_or_else(String::new));
+    poll("it has a pod", Duration::from_secs(62), &mut || {
+        t.list("pods").pop().map(drop).ok_or_else(String::new)
+    });
 }

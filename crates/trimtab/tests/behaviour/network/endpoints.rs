@@ -6,7 +6,10 @@ use super::*;
 fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     let t = Test::new();
     let service = t.create(service("web").with(json!({"metadata": {"labels": {"team": "a"}}})));
-    t.create(service_with("all", json!({"publishNotReadyAddresses": true})));
+    t.create(service_with(
+        "all",
+        json!({"publishNotReadyAddresses": true}),
+    ));
     let empty = wait_slices(&t, "web", json!([]));
     assert_eq!(empty.len(), 1);
     empty[0].assert_has(json!({"addressType": "IPv4", "ports": [], "metadata": {
@@ -16,9 +19,18 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
         "ownerReferences": [service.owner_reference()],
     }}));
     let labels = json!({"team": "a", "endpoints.kubernetes.io/managed-by": "endpoint-controller"});
-    assert_eq!(wait_addresses(&t, "web", &[], &[])["metadata"]["labels"], labels);
+    assert_eq!(
+        wait_addresses(&t, "web", &[], &[])["metadata"]["labels"],
+        labels
+    );
 
-    t.script(|pod| if pod.name() == "pending" { PodState::Pending } else { PodState::Unready });
+    t.script(|pod| {
+        if pod.name() == "pending" {
+            PodState::Pending
+        } else {
+            PodState::Unready
+        }
+    });
     t.script_shutdown(|_| Shutdown::Hold);
     for (name, app) in [("pending", "web"), ("other", "other"), ("a", "web")] {
         t.create(pod(name, app));
@@ -31,25 +43,40 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     let since = "2031-01-02T03:04:05Z";
     t.script(|_| PodState::Untouched);
     let condition = json!({"type": "Ready", "status": "True", "lastTransitionTime": since});
-    let a = t.patch_strategic("pod/a/status", json!({"status": {"conditions": [condition]}}));
+    let a = t.patch_strategic(
+        "pod/a/status",
+        json!({"status": {"conditions": [condition]}}),
+    );
     let (ip, node) = (&a["status"]["podIP"], &a["spec"]["nodeName"]);
     let target = json!({"kind": "Pod", "namespace": t.namespace, "name": "a", "uid": a.uid()});
     let slices = wait_slices(&t, "web", json!([endpoint("a", true, true, false)]));
     let conditions = json!({"ready": true, "serving": true, "terminating": false});
     let expected = json!([{"addresses": [ip], "conditions": conditions, "nodeName": node, "targetRef": target}]);
     let ports = json!([{"name": "http", "port": 8080, "protocol": "TCP"}]);
-    assert_eq!((slices.len(), &slices[0]["endpoints"], &slices[0]["ports"]), (1, &expected, &ports));
+    assert_eq!(
+        (slices.len(), &slices[0]["endpoints"], &slices[0]["ports"]),
+        (1, &expected, &ports)
+    );
     let endpoints = wait_addresses(&t, "web", &["a"], &[]);
     assert_eq!(
         endpoints["subsets"],
         json!([{"addresses": [{"ip": ip, "nodeName": node, "targetRef": target}], "ports": ports}])
     );
-    assert_eq!([slices[0].annotation(TRIGGER_TIME), endpoints.annotation(TRIGGER_TIME)], [since; 2]);
+    assert_eq!(
+        [
+            slices[0].annotation(TRIGGER_TIME),
+            endpoints.annotation(TRIGGER_TIME)
+        ],
+        [since; 2]
+    );
 
     t.delete("pod/a");
     wait_slices(&t, "web", json!([endpoint("a", false, true, true)]));
     wait_slices(&t, "all", json!([endpoint("a", true, true, true)]));
-    assert_eq!(wait_addresses(&t, "web", &[], &[]).annotation(TRIGGER_TIME), "");
+    assert_eq!(
+        wait_addresses(&t, "web", &[], &[]).annotation(TRIGGER_TIME),
+        ""
+    );
     wait_addresses(&t, "all", &["a"], &[]);
 
     t.set_pod("a", PodState::Exited(1));
@@ -74,8 +101,10 @@ fn a_named_port_resolves_for_each_pod_and_must_match_the_protocol() {
     let slices = wait_slices(&t, "web", json!([{}, {}, {}]));
     let endpoints = wait_addresses(&t, "web", &["plain", "sidecar"], &[]);
     for (pod, port) in [("plain", 8000), ("sidecar", 9000)] {
-        let (ports, pods) =
-            (json!([{"name": "a", "port": port, "appProtocol": "h2c"}]), json!([{"targetRef": {"name": pod}}]));
+        let (ports, pods) = (
+            json!([{"name": "a", "port": port, "appProtocol": "h2c"}]),
+            json!([{"targetRef": {"name": pod}}]),
+        );
         json!(slices).assert_has(json!([{"ports": ports, "endpoints": pods}]));
         endpoints.assert_has(json!({"subsets": [{"ports": ports, "addresses": pods}]}));
     }
@@ -85,46 +114,72 @@ fn a_named_port_resolves_for_each_pod_and_must_match_the_protocol() {
 #[test]
 fn slices_hold_every_family_and_endpoints_the_first() {
     let t = Test::new();
-    t.create(service_with("web", json!({"ipFamilyPolicy": "RequireDualStack", "ipFamilies": ["IPv6", "IPv4"]})));
+    t.create(service_with(
+        "web",
+        json!({"ipFamilyPolicy": "RequireDualStack", "ipFamilies": ["IPv6", "IPv4"]}),
+    ));
     t.create(pod("a", "web"));
     let a = t.wait_ready_pods(1).remove(0);
     let [v4, v6] = [0, 1].map(|index| &a["status"]["podIPs"][index]["ip"]);
     let slices = wait_slices(&t, "web", json!([{"addresses": [v4]}, {"addresses": [v6]}]));
     json!(slices).assert_has(json!([{"addressType": "IPv4"}, {"addressType": "IPv6"}]));
-    wait_addresses(&t, "web", &["a"], &[]).assert_has(json!({"subsets": [{"addresses": [{"ip": v6}]}]}));
+    wait_addresses(&t, "web", &["a"], &[])
+        .assert_has(json!({"subsets": [{"addresses": [{"ip": v6}]}]}));
 
-    t.patch("service/web", json!({"spec": {"ipFamilyPolicy": "SingleStack"}}));
-    assert_eq!(wait_slices(&t, "web", json!([{"addresses": [v6]}])).len(), 1);
+    t.patch(
+        "service/web",
+        json!({"spec": {"ipFamilyPolicy": "SingleStack"}}),
+    );
+    assert_eq!(
+        wait_slices(&t, "web", json!([{"addresses": [v6]}])).len(),
+        1
+    );
 }
 
 #[test]
 fn a_headless_service_needs_no_port_and_names_the_hosts_of_its_subdomain() {
     let t = Test::new();
-    t.create(service_with("web", json!({"clusterIP": "None", "ports": null})));
+    t.create(service_with(
+        "web",
+        json!({"clusterIP": "None", "ports": null}),
+    ));
     for (name, subdomain) in [("a", "web"), ("b", "other")] {
-        t.create(pod(name, "web").with(json!({"spec": {"hostname": "host", "subdomain": subdomain}})));
+        t.create(
+            pod(name, "web").with(json!({"spec": {"hostname": "host", "subdomain": subdomain}})),
+        );
     }
-    let hosts =
-        json!([{"targetRef": {"name": "a"}, "hostname": "host"}, {"targetRef": {"name": "b"}, "hostname": null}]);
+    let hosts = json!([{"targetRef": {"name": "a"}, "hostname": "host"}, {"targetRef": {"name": "b"}, "hostname": null}]);
     let slice = wait_slices(&t, "web", hosts.clone()).remove(0);
     let endpoints = wait_addresses(&t, "web", &["a", "b"], &[]);
     endpoints.assert_has(json!({"subsets": [{"addresses": hosts, "ports": []}]}));
-    assert_eq!([&slice, &endpoints].map(|it| &it["metadata"]["labels"][HEADLESS]), [""; 2]);
+    assert_eq!(
+        [&slice, &endpoints].map(|it| &it["metadata"]["labels"][HEADLESS]),
+        [""; 2]
+    );
 }
 
 #[test]
 fn tampering_is_repaired_and_all_goes_with_the_service() {
     let t = Test::new();
     t.create(service("web"));
-    t.create(service_with("alias", json!({"type": "ExternalName", "externalName": "localhost"})));
+    t.create(service_with(
+        "alias",
+        json!({"type": "ExternalName", "externalName": "localhost"}),
+    ));
     t.create(pod("a", "web"));
     t.create(pod("b", "other"));
-    let both = json!([endpoint("a", true, true, false), endpoint("b", true, true, false)]);
+    let both = json!([
+        endpoint("a", true, true, false),
+        endpoint("b", true, true, false)
+    ]);
     t.patch("pod/b", json!({"metadata": {"labels": {"app": "web"}}}));
     let slice = wait_slices(&t, "web", both.clone()).remove(0);
     wait_addresses(&t, "web", &["a", "b"], &[]);
 
-    t.patch(&slice.target(), json!({"endpoints": [], "metadata": {"labels": {"extra": "yes"}}}));
+    t.patch(
+        &slice.target(),
+        json!({"endpoints": [], "metadata": {"labels": {"extra": "yes"}}}),
+    );
     assert_eq!(wait_slices(&t, "web", both.clone())[0].label("extra"), "");
     t.delete(&slice.target());
     t.delete("endpoints/web");
@@ -136,10 +191,18 @@ fn tampering_is_repaired_and_all_goes_with_the_service() {
     }
 
     t.patch("pod/b", json!({"metadata": {"labels": {"app": "other"}}}));
-    t.patch("service/web", json!({"metadata": {"labels": {"team": "b"}}}));
-    t.wait_for("endpoints/web", json!({"metadata": {"labels": {"team": "b"}}}));
+    t.patch(
+        "service/web",
+        json!({"metadata": {"labels": {"team": "b"}}}),
+    );
+    t.wait_for(
+        "endpoints/web",
+        json!({"metadata": {"labels": {"team": "b"}}}),
+    );
     wait_addresses(&t, "web", &["a"], &[]);
-    t.wait_list("endpointslices", "relabelled", |all| all[0].label("team") == "b" && endpoints_in(all).len() == 1);
+    t.wait_list("endpointslices", "relabelled", |all| {
+        all[0].label("team") == "b" && endpoints_in(all).len() == 1
+    });
 
     t.delete("service/web");
     t.wait_count("endpointslices", 0);
@@ -154,14 +217,34 @@ fn a_burst_of_new_pods_costs_about_one_write_a_second() {
     let (t, start) = (Test::new(), std::time::Instant::now());
     t.create(service("web"));
     let names: Vec<_> = (10..40).map(|index| format!("pod-{index}")).collect();
-    names.iter().for_each(|name| drop(t.create(pod(name, "web"))));
-    wait_addresses(&t, "web", &names.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
-    wait_slices(&t, "web", names.iter().map(|name| endpoint(name, true, true, false)).collect());
+    names
+        .iter()
+        .for_each(|name| drop(t.create(pod(name, "web"))));
+    wait_addresses(
+        &t,
+        "web",
+        &names.iter().map(String::as_str).collect::<Vec<_>>(),
+        &[],
+    );
+    wait_slices(
+        &t,
+        "web",
+        names
+            .iter()
+            .map(|name| endpoint(name, true, true, false))
+            .collect(),
+    );
 
     // The create, the first ready pod and the window that is still open come on top.
     let (writes, allowed) = (t.writes(), start.elapsed().as_secs() + 3);
     for resource in ["endpoints", "endpointslices"] {
-        let sent = writes.iter().filter(|write| write.resource == resource).count();
-        assert!(sent as u64 <= allowed, "{sent} writes of {resource}, where {allowed} are allowed");
+        let sent = writes
+            .iter()
+            .filter(|write| write.resource == resource)
+            .count();
+        assert!(
+            sent as u64 <= allowed,
+            "{sent} writes of {resource}, where {allowed} are allowed"
+        );
     }
 }

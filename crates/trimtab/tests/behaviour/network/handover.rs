@@ -4,17 +4,33 @@ use super::*;
 fn taking_over_a_settled_cluster_from_go_writes_nothing() {
     let t = Test::own_cluster().nodes(0).start();
     for zone in ["a", "b"] {
-        block_on(t.nodes().add(zone, json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))).unwrap();
+        block_on(t.nodes().add(
+            zone,
+            json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}),
+        ))
+        .unwrap();
     }
     let controllers = "--controllers=endpoint,endpointslice,endpointslicemirroring,service-cidr-controller,disruption,\
                        garbagecollector,namespace,nodelifecycle,nodeipam,ttl,podgc,taint-eviction-controller,\
                        root-ca-cert-publisher";
-    let flags = [controllers, "--max-endpoints-per-slice=3", "--allocate-node-cidrs", "--cluster-cidr=10.128.0.0/16"];
+    let flags = [
+        controllers,
+        "--max-endpoints-per-slice=3",
+        "--allocate-node-cidrs",
+        "--cluster-cidr=10.128.0.0/16",
+    ];
     let go = t.start(Which::Go, &flags);
-    t.script(|pod| if pod.name() == "pod-0" { PodState::Unready } else { PodState::Ready });
+    t.script(|pod| {
+        if pod.name() == "pod-0" {
+            PodState::Unready
+        } else {
+            PodState::Ready
+        }
+    });
     t.script_shutdown(|_| Shutdown::Hold);
     let named = json!([{"name": "z", "port": 1, "targetPort": "web"}, {"name": "a", "port": 2, "appProtocol": "h2c"}]);
-    let auto = json!({"metadata": {"annotations": {"service.kubernetes.io/topology-mode": "Auto"}}});
+    let auto =
+        json!({"metadata": {"annotations": {"service.kubernetes.io/topology-mode": "Auto"}}});
     let services = [
         (service_with("named", json!({"ports": named})), 8),
         (
@@ -24,14 +40,21 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
             ),
             16,
         ),
-        (service_with("headless", json!({"clusterIP": "None", "ports": null, "publishNotReadyAddresses": true})), 8),
+        (
+            service_with(
+                "headless",
+                json!({"clusterIP": "None", "ports": null, "publishNotReadyAddresses": true}),
+            ),
+            8,
+        ),
         (service_with("hinted", json!({})).with(auto), 8),
         (service("empty"), 0),
         (service_with("manual", json!({"selector": null})), 2),
     ];
-    services.iter().for_each(|(service, _)| drop(t.create(service.clone())));
-    let subset =
-        |ip, port| json!({"addresses": [{"ip": ip}], "ports": [{"name": "z", "port": port}, {"name": "a", "port": 9}]});
+    services
+        .iter()
+        .for_each(|(service, _)| drop(t.create(service.clone())));
+    let subset = |ip, port| json!({"addresses": [{"ip": ip}], "ports": [{"name": "z", "port": port}, {"name": "a", "port": 9}]});
     let manual = json!({"subsets": [subset("10.200.0.1", 1), subset("10.200.0.1", 1), subset("10.200.0.2", 2)]});
     t.create(object("v1", "Endpoints", "manual").with(manual));
     let budget = json!({"spec": {"minAvailable": 1, "selector": {}}});
@@ -50,10 +73,17 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
         });
     }
     t.wait_for("configmap/kube-root-ca.crt", json!({}));
-    t.wait_for("node/b", json!({"metadata": {"labels": {"beta.kubernetes.io/os": "linux"}}}));
+    t.wait_for(
+        "node/b",
+        json!({"metadata": {"labels": {"beta.kubernetes.io/os": "linux"}}}),
+    );
     t.wait_condition("servicecidr/kubernetes", "Ready", "True", "");
     t.wait_list(&slices_of("hinted"), "hinted", |all| {
-        endpoints_in(all).iter().filter(|it| !it["hints"].is_null()).count() == 6
+        endpoints_in(all)
+            .iter()
+            .filter(|it| !it["hints"].is_null())
+            .count()
+            == 6
     });
     t.wait_quiet();
     go.kill();
@@ -61,7 +91,9 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
 
     let changes = || {
         let bookkeeping = ["events", "serviceaccounts", "tokenreviews"];
-        t.writes_where(&|write| !bookkeeping.contains(&&*write.resource) && write.namespace != "kube-public")
+        t.writes_where(&|write| {
+            !bookkeeping.contains(&&*write.resource) && write.namespace != "kube-public"
+        })
     };
     let (before, mut audit) = (changes().len(), t.plane().audit_log().unwrap());
     audit.read().unwrap();
@@ -80,9 +112,13 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
 
     let requests = audit.read().unwrap();
     for kind in ["pods", "nodes", "services", "leases", "secrets"] {
-        let lists = requests
-            .iter()
-            .filter(|request| request.verb == "list" && request.resource == kind && request.name.is_empty());
-        assert_eq!(lists.count(), 1, "all controllers share one watch of {kind}");
+        let lists = requests.iter().filter(|request| {
+            request.verb == "list" && request.resource == kind && request.name.is_empty()
+        });
+        assert_eq!(
+            lists.count(),
+            1,
+            "all controllers share one watch of {kind}"
+        );
     }
 }

@@ -15,7 +15,10 @@ fn slices_of(service: &str) -> String {
 }
 
 fn endpoints_in(slices: &[Value]) -> Vec<&Value> {
-    slices.iter().flat_map(|slice| slice.items("/endpoints")).collect()
+    slices
+        .iter()
+        .flat_map(|slice| slice.items("/endpoints"))
+        .collect()
 }
 
 /// Waits until the Service's slices hold exactly one endpoint for each pattern, and returns the slices.
@@ -23,7 +26,9 @@ fn endpoints_in(slices: &[Value]) -> Vec<&Value> {
 fn wait_slices(t: &Test, service: &str, patterns: Value) -> Vec<Value> {
     t.wait_list(&slices_of(service), &patterns.to_string(), |slices| {
         let endpoints = endpoints_in(slices);
-        !slices.is_empty() && endpoints.len() == patterns.items("").len() && json!(endpoints).has(&patterns)
+        !slices.is_empty()
+            && endpoints.len() == patterns.items("").len()
+            && json!(endpoints).has(&patterns)
     })
 }
 
@@ -34,33 +39,53 @@ fn endpoint(pod: &str, ready: bool, serving: bool, terminating: bool) -> Value {
 /// Waits until the Endpoints have exactly these ready and unready pods, and returns them.
 #[track_caller]
 fn wait_addresses(t: &Test, service: &str, ready: &[&str], unready: &[&str]) -> Value {
-    t.wait(&format!("endpoints/{service}"), &format!("ready {ready:?}, unready {unready:?}"), |endpoints| {
-        [("/addresses", ready), ("/notReadyAddresses", unready)].into_iter().all(|(list, expected)| {
-            let addresses = endpoints.items("/subsets").iter().flat_map(|subset| subset.items(list));
-            let mut pods: Vec<_> = addresses.map(|address| address.text("/targetRef/name")).collect();
-            pods.sort_unstable();
-            pods == expected
-        })
-    })
+    t.wait(
+        &format!("endpoints/{service}"),
+        &format!("ready {ready:?}, unready {unready:?}"),
+        |endpoints| {
+            [("/addresses", ready), ("/notReadyAddresses", unready)]
+                .into_iter()
+                .all(|(list, expected)| {
+                    let addresses = endpoints
+                        .items("/subsets")
+                        .iter()
+                        .flat_map(|subset| subset.items(list));
+                    let mut pods: Vec<_> = addresses
+                        .map(|address| address.text("/targetRef/name"))
+                        .collect();
+                    pods.sort_unstable();
+                    pods == expected
+                })
+        },
+    )
 }
 
 /// Waits until the manager has had two creates of a slice refused, and so has finished a whole try.
 #[track_caller]
 fn wait_refused_creates(t: &Test) {
     t.until("creates are refused", || {
-        let refused = t.writes().iter().filter(|write| write.resource == "endpointslices" && write.code == 403).count();
-        (refused >= 2).then_some(()).ok_or_else(|| refused.to_string())
+        let refused = t
+            .writes()
+            .iter()
+            .filter(|write| write.resource == "endpointslices" && write.code == 403)
+            .count();
+        (refused >= 2)
+            .then_some(())
+            .ok_or_else(|| refused.to_string())
     });
 }
 
 fn service_with(name: &str, spec: Value) -> Value {
-    service(name).with(json!({"spec": {"selector": {"app": "web"}}})).with(json!({"spec": spec}))
+    service(name)
+        .with(json!({"spec": {"selector": {"app": "web"}}}))
+        .with(json!({"spec": spec}))
 }
 
 /// A pod with the label `app: web` and a port named `web`.
 fn pod_with_port(name: &str, port: i64, protocol: &str) -> Value {
     let ports = json!([{"name": "web", "containerPort": port, "protocol": protocol}]);
-    pod(name, "web").with(json!({"spec": {"containers": [{"name": "app", "image": "app:1", "ports": ports}]}}))
+    pod(name, "web")
+        .with(json!({"spec": {"containers": [{"name": "app", "image": "app:1", "ports": ports}]}}))
 }
 
 fn pod_on(name: &str, node: &str) -> Value {

@@ -5,33 +5,60 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 /// Waits until the endpoints are hinted to the zones `a` and `b` in these numbers, and the rest to none.
 #[track_caller]
 fn wait_hinted(t: &Test, expected: [usize; 3]) {
-    t.wait_list(&slices_of("web"), &format!("hints {expected:?}"), |slices| {
-        let hinted = |zone| endpoints_in(slices).iter().filter(|it| it.text("/hints/forZones/0/name") == zone).count();
-        ["a", "b", ""].map(hinted) == expected
-    });
+    t.wait_list(
+        &slices_of("web"),
+        &format!("hints {expected:?}"),
+        |slices| {
+            let hinted = |zone| {
+                endpoints_in(slices)
+                    .iter()
+                    .filter(|it| it.text("/hints/forZones/0/name") == zone)
+                    .count()
+            };
+            ["a", "b", ""].map(hinted) == expected
+        },
+    );
 }
 
 #[test]
 fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
     let t = Test::own_cluster().nodes(0).start();
     for zone in ["a", "b"] {
-        block_on(t.nodes().add(&format!("node-{zone}"), json!({"metadata": {"labels": {ZONE: zone}}}))).unwrap();
+        block_on(t.nodes().add(
+            &format!("node-{zone}"),
+            json!({"metadata": {"labels": {ZONE: zone}}}),
+        ))
+        .unwrap();
     }
-    for (name, node) in [("a1", "node-a"), ("a2", "node-a"), ("a3", "node-a"), ("b1", "node-b")] {
+    for (name, node) in [
+        ("a1", "node-a"),
+        ("a2", "node-a"),
+        ("a3", "node-a"),
+        ("b1", "node-b"),
+    ] {
         t.create(pod_on(name, node));
     }
     t.wait_ready_pods(4);
     t.start_manager(&["--controllers=endpointslice"]);
-    t.create(service_with("web", json!({"trafficDistribution": "PreferClose"})));
+    t.create(service_with(
+        "web",
+        json!({"trafficDistribution": "PreferClose"}),
+    ));
     wait_hinted(&t, [3, 1, 0]);
     for (state, hinted) in [(PodState::Unready, [2, 1, 1]), (PodState::Ready, [3, 1, 0])] {
         t.set_pod("a1", state);
         wait_hinted(&t, hinted);
     }
-    t.patch("service/web", json!({"spec": {"trafficDistribution": "PreferSameNode"}}));
+    t.patch(
+        "service/web",
+        json!({"spec": {"trafficDistribution": "PreferSameNode"}}),
+    );
     let on_b = json!({"zone": "b", "hints": {"forZones": [{"name": "b"}], "forNodes": [{"name": "node-b"}]}});
     wait_slices(&t, "web", json!([{}, {}, {}, on_b]));
-    t.patch("service/web", json!({"spec": {"trafficDistribution": null}}));
+    t.patch(
+        "service/web",
+        json!({"spec": {"trafficDistribution": null}}),
+    );
     wait_hinted(&t, [0, 0, 4]);
 
     let mode = |mode: Value| json!({"metadata": {"annotations": {"service.kubernetes.io/topology-mode": mode}}});
@@ -52,13 +79,22 @@ fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
 
     block_on(t.nodes().add("nowhere", json!({}))).unwrap();
     wait_hinted(&t, [0, 0, 4]);
-    t.wait_event("service/web", "TopologyAwareHintsDisabled", "Insufficient Node information");
+    t.wait_event(
+        "service/web",
+        "TopologyAwareHintsDisabled",
+        "Insufficient Node information",
+    );
     t.delete("node/nowhere");
     if go_differs("hints come back only with the Service's next change") {
         t.until("the hints are back", || {
             let version = t.get("service/web")["metadata"]["resourceVersion"].take();
-            t.patch("service/web", json!({"metadata": {"annotations": {"nudge": version}}}));
-            let hinted = endpoints_in(&t.list(&slices_of("web"))).iter().all(|it| !it["hints"].is_null());
+            t.patch(
+                "service/web",
+                json!({"metadata": {"annotations": {"nudge": version}}}),
+            );
+            let hinted = endpoints_in(&t.list(&slices_of("web")))
+                .iter()
+                .all(|it| !it["hints"].is_null());
             hinted.then_some(()).ok_or_else(String::new)
         });
     }

@@ -16,7 +16,9 @@ fn start(t: &Test, more: &[&str]) -> Manager {
 }
 
 fn evicting(nodes: &[Value]) -> usize {
-    count(nodes, |node| has_taint(node, NOT_READY, "NoExecute") || has_taint(node, UNREACHABLE, "NoExecute"))
+    count(nodes, |node| {
+        has_taint(node, NOT_READY, "NoExecute") || has_taint(node, UNREACHABLE, "NoExecute")
+    })
 }
 
 #[test]
@@ -42,20 +44,43 @@ fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
             "node/node-2/status",
             json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": time}]}}),
         );
-        (t.get("node/node-1").condition("Ready")["status"] == "Unknown").then_some(()).ok_or_else(String::new)
+        (t.get("node/node-1").condition("Ready")["status"] == "Unknown")
+            .then_some(())
+            .ok_or_else(String::new)
     });
     block_on(t.nodes().resume("node-2")).unwrap();
-    let node = wait_taints(&t, "node-1", &["unreachable:NoExecute", "unreachable:NoSchedule"]);
-    assert!(node.items("/spec/taints").iter().all(|taint| taint["timeAdded"].is_string()));
+    let node = wait_taints(
+        &t,
+        "node-1",
+        &["unreachable:NoExecute", "unreachable:NoSchedule"],
+    );
+    assert!(
+        node.items("/spec/taints")
+            .iter()
+            .all(|taint| taint["timeAdded"].is_string())
+    );
     let stillborn = t.wait_for("node/stillborn", json!({"status": {"conditions": [{}]}}));
     for kind in ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"] {
-        let unknown = |reason, message| json!({"status": "Unknown", "reason": reason, "message": message});
-        node.condition(kind).assert_has(unknown("NodeStatusUnknown", "Kubelet stopped posting node status."));
-        stillborn.condition(kind).assert_has(unknown("NodeStatusNeverUpdated", "Kubelet never posted node status."));
+        let unknown =
+            |reason, message| json!({"status": "Unknown", "reason": reason, "message": message});
+        node.condition(kind).assert_has(unknown(
+            "NodeStatusUnknown",
+            "Kubelet stopped posting node status.",
+        ));
+        stillborn.condition(kind).assert_has(unknown(
+            "NodeStatusNeverUpdated",
+            "Kubelet never posted node status.",
+        ));
     }
-    let event = t.wait_event("node/node-1", "NodeNotReady", "Node node-1 status is now: NodeNotReady");
+    let event = t.wait_event(
+        "node/node-1",
+        "NodeNotReady",
+        "Node node-1 status is now: NodeNotReady",
+    );
     event.assert_has(json!({"type": "Normal", "source": {"component": "node-controller"}}));
-    t.wait("pod/patient", "not ready", |pod| pod.condition("Ready")["status"] == "False");
+    t.wait("pod/patient", "not ready", |pod| {
+        pod.condition("Ready")["status"] == "False"
+    });
     t.wait_event("pod/patient", "NodeNotReady", "Node is not ready");
     t.wait("pod/hasty", "evicted", Value::is_terminating);
     assert!(t.get("pod/elsewhere").is_ready() && !t.get("pod/patient").is_terminating());
@@ -63,9 +88,15 @@ fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
     block_on(t.nodes().resume("node-1")).unwrap();
     wait_taints(&t, "node-1", &[]);
     t.wait_ready_pods(2);
-    nodes.always("the others stay ready", |all| all[0].is_ready() && all[2].is_ready());
+    nodes.always("the others stay ready", |all| {
+        all[0].is_ready() && all[2].is_ready()
+    });
     t.delete("node/stillborn");
-    t.wait_event("node/stillborn", "RemovingNode", "Node stillborn event: Removing Node stillborn from Controller");
+    t.wait_event(
+        "node/stillborn",
+        "RemovingNode",
+        "Node stillborn event: Removing Node stillborn from Controller",
+    );
 }
 
 #[test]
@@ -82,32 +113,78 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
         "node/node-1",
         json!({"spec": {"unschedulable": true, "taints": [{"key": "own", "effect": "NoSchedule"}]}}),
     );
-    let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
-    pressures.iter().for_each(|kind| report(&t, "node-1", kind, "True"));
-    let all = ["disk-pressure", "memory-pressure", "network-unavailable", "own", "pid-pressure", "unschedulable"];
-    wait_taints(&t, "node-1", &all.map(|key| format!("{key}:NoSchedule")).each_ref().map(String::as_str));
+    let pressures = [
+        "MemoryPressure",
+        "DiskPressure",
+        "PIDPressure",
+        "NetworkUnavailable",
+    ];
+    pressures
+        .iter()
+        .for_each(|kind| report(&t, "node-1", kind, "True"));
+    let all = [
+        "disk-pressure",
+        "memory-pressure",
+        "network-unavailable",
+        "own",
+        "pid-pressure",
+        "unschedulable",
+    ];
+    wait_taints(
+        &t,
+        "node-1",
+        &all.map(|key| format!("{key}:NoSchedule"))
+            .each_ref()
+            .map(String::as_str),
+    );
 
-    pressures.iter().for_each(|kind| report(&t, "node-1", kind, "False"));
+    pressures
+        .iter()
+        .for_each(|kind| report(&t, "node-1", kind, "False"));
     t.patch("node/node-1", json!({"spec": {"unschedulable": false}}));
     a_refused_taint_is_tried_again_with_every_look(&t, "node-1");
-    wait_taints(&t, "node-1", &["not-ready:NoExecute", "not-ready:NoSchedule", "own:NoSchedule"]);
+    wait_taints(
+        &t,
+        "node-1",
+        &[
+            "not-ready:NoExecute",
+            "not-ready:NoSchedule",
+            "own:NoSchedule",
+        ],
+    );
     t.wait_quiet();
-    assert!(t.get("pod/web").is_ready(), "a kubelet that reports speaks for its pods");
+    assert!(
+        t.get("pod/web").is_ready(),
+        "a kubelet that reports speaks for its pods"
+    );
 
     t.nodes().silence("node-1").unwrap();
     eviction::a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(&t.another_namespace());
     eviction::a_new_taint_is_tolerated_for_its_whole_time(&t.another_namespace());
-    wait_taints(&t, "node-1", &["own:NoSchedule", "unreachable:NoExecute", "unreachable:NoSchedule"]);
+    wait_taints(
+        &t,
+        "node-1",
+        &[
+            "own:NoSchedule",
+            "unreachable:NoExecute",
+            "unreachable:NoSchedule",
+        ],
+    );
 }
 
 /// The node fails while no NoExecute taint can be written. A backoff without a cap would take hours over as many tries.
 fn a_refused_taint_is_tried_again_with_every_look(t: &Test, node: &str) {
-    let evicts = "has(object.spec.taints) && object.spec.taints.exists(taint, taint.effect == 'NoExecute')";
+    let evicts =
+        "has(object.spec.taints) && object.spec.taints.exists(taint, taint.effect == 'NoExecute')";
     t.set_refused_if(Operation::Update, "nodes", evicts, true);
     report(t, node, "Ready", "False");
     t.until("the taint is tried again and again", || {
-        let refused = t.writes_where(&|write| write.name == node && write.code == 403).len();
-        (refused >= 25).then_some(()).ok_or_else(|| format!("{refused} tries"))
+        let refused = t
+            .writes_where(&|write| write.name == node && write.code == 403)
+            .len();
+        (refused >= 25)
+            .then_some(())
+            .ok_or_else(|| format!("{refused} tries"))
     });
     t.set_refused_if(Operation::Update, "nodes", evicts, false);
 }
@@ -117,16 +194,23 @@ fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_tota
     let t = Test::own_cluster().nodes(0).start();
     let (small, paced) = (["a0", "a1", "a2", "a3"], ["b0", "b1", "b2"]);
     for name in small.iter().chain(&paced) {
-        block_on(t.nodes().add(name, json!({"metadata": {"labels": {"topology.kubernetes.io/zone": name[..1]}}})))
-            .unwrap();
+        block_on(t.nodes().add(
+            name,
+            json!({"metadata": {"labels": {"topology.kubernetes.io/zone": name[..1]}}}),
+        ))
+        .unwrap();
     }
-    small[1..].iter().for_each(|node| report(&t, node, "Ready", "False"));
+    small[1..]
+        .iter()
+        .for_each(|node| report(&t, node, "Ready", "False"));
     start(&t, &["--node-eviction-rate=0.001"]);
     wait_taints(&t, "a3", &["not-ready:NoSchedule"]);
     let nodes = t.record("nodes");
 
     // A zone that is wholly down is emptied at the full rate, while another has a ready node.
-    paced.iter().for_each(|node| report(&t, node, "Ready", "False"));
+    paced
+        .iter()
+        .for_each(|node| report(&t, node, "Ready", "False"));
     t.wait_list("nodes", "one is emptied", |all| evicting(&all[4..]) == 1);
     t.wait_quiet();
     assert_eq!(evicting(&t.list("nodes")[4..]), 1);
@@ -157,26 +241,49 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
     t.nodes().silence("node-2").expect("the node exists");
 
     manager.signal(Signal::Stop);
-    let (leases, mut renewals) = (t.in_namespace("kube-node-lease"), std::collections::HashSet::new());
+    let (leases, mut renewals) = (
+        t.in_namespace("kube-node-lease"),
+        std::collections::HashSet::new(),
+    );
     t.until("more than the grace period has passed", || {
-        renewals.insert(leases.get("lease/node-0").text("/spec/renewTime").to_owned());
+        renewals.insert(
+            leases
+                .get("lease/node-0")
+                .text("/spec/renewTime")
+                .to_owned(),
+        );
         (renewals.len() > 8).then_some(()).ok_or_else(String::new)
     });
     manager.signal(Signal::Continue);
 
-    wait_taints(t, "node-2", &["unreachable:NoExecute", "unreachable:NoSchedule"]);
-    nodes.always("the others stay ready", |all| all[0].is_ready() && all[1].is_ready());
+    wait_taints(
+        t,
+        "node-2",
+        &["unreachable:NoExecute", "unreachable:NoSchedule"],
+    );
+    nodes.always("the others stay ready", |all| {
+        all[0].is_ready() && all[1].is_ready()
+    });
 }
 
 fn pods_can_stay_ready_when_every_node_goes_silent_at_once(t: &Test) {
     let nodes = t.record("nodes");
 
-    ["node-0", "node-1"].iter().for_each(|node| t.nodes().silence(node).expect("the node exists"));
-    t.wait_list("nodes", "all unreachable", |all| all.iter().all(|node| has_taint(node, UNREACHABLE, "NoSchedule")));
+    ["node-0", "node-1"]
+        .iter()
+        .for_each(|node| t.nodes().silence(node).expect("the node exists"));
+    t.wait_list("nodes", "all unreachable", |all| {
+        all.iter()
+            .all(|node| has_taint(node, UNREACHABLE, "NoSchedule"))
+    });
     t.wait_quiet();
     assert!(t.get("pod/web").is_ready());
     nodes.always("no other node is emptied", |all| evicting(&all[..2]) == 0);
 
     block_on(t.nodes().resume("node-0")).expect("the node exists");
-    t.wait("pod/web", "not ready once its node alone stays silent", |pod| !pod.is_ready());
+    t.wait(
+        "pod/web",
+        "not ready once its node alone stays silent",
+        |pod| !pod.is_ready(),
+    );
 }

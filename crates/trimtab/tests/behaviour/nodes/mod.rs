@@ -28,14 +28,19 @@ fn report(t: &Test, node: &str, kind: &str, status: &str) {
 /// Waits until the node has exactly these taints, each as `key:effect` without the prefix of the key.
 #[track_caller]
 fn wait_taints(t: &Test, node: &str, expected: &[&str]) -> Value {
-    t.wait(&format!("node/{node}"), &format!("taints {expected:?}"), |node| {
-        let short = |taint: &Value| {
-            format!("{}:{}", taint.text("/key"), taint.text("/effect")).replace("node.kubernetes.io/", "")
-        };
-        let mut taints: Vec<_> = node.items("/spec/taints").iter().map(short).collect();
-        taints.sort();
-        taints == expected
-    })
+    t.wait(
+        &format!("node/{node}"),
+        &format!("taints {expected:?}"),
+        |node| {
+            let short = |taint: &Value| {
+                format!("{}:{}", taint.text("/key"), taint.text("/effect"))
+                    .replace("node.kubernetes.io/", "")
+            };
+            let mut taints: Vec<_> = node.items("/spec/taints").iter().map(short).collect();
+            taints.sort();
+            taints == expected
+        },
+    )
 }
 
 #[test]
@@ -43,6 +48,8 @@ fn new_nodes_get_their_pod_ranges_and_their_ttl() {
     let t = Test::own_cluster().nodes(0).start();
     ipam::each_node_gets_ranges_that_no_other_node_and_no_service_has(&t);
     t.manager().kill();
-    t.list("nodes").iter().for_each(|node| t.delete(&node.target()));
+    t.list("nodes")
+        .iter()
+        .for_each(|node| t.delete(&node.target()));
     ttl::kubelets_may_cache_longer_in_a_larger_cluster(&t);
 }

@@ -4,7 +4,8 @@ use super::*;
 #[test]
 fn pods_that_no_kubelet_will_remove_are_collected() {
     let t = Test::own_cluster().nodes(2).start();
-    let held = |pod: Value| pod.with(json!({"metadata": {"finalizers": ["test.trimtab.dev/hold"]}}));
+    let held =
+        |pod: Value| pod.with(json!({"metadata": {"finalizers": ["test.trimtab.dev/hold"]}}));
     t.script_shutdown(|_| Shutdown::Hold);
     for (name, node) in [
         ("old", "node-0"),
@@ -19,14 +20,19 @@ fn pods_that_no_kubelet_will_remove_are_collected() {
     t.wait_ready_pods(6);
     t.create(pod_on("orphan", "absent"));
     t.create(held(pod_on("held-orphan", "absent")));
-    t.create(held(pod("unscheduled", "web").with(json!({"spec": {"schedulingGates": [{"name": "never"}]}}))));
+    t.create(held(
+        pod("unscheduled", "web").with(json!({"spec": {"schedulingGates": [{"name": "never"}]}})),
+    ));
     for name in ["unscheduled", "leaving", "stranded"] {
         t.delete(&format!("pod/{name}"));
     }
     for name in ["old", "young", "evicted"] {
         t.set_pod(name, PodState::Exited(1));
     }
-    t.patch("pod/evicted/status", json!({"status": {"reason": "Evicted"}}));
+    t.patch(
+        "pod/evicted/status",
+        json!({"status": {"reason": "Evicted"}}),
+    );
     report(&t, "node-1", "Ready", "False");
     for node in ["node/node-0", "node/node-1"] {
         t.patch(
@@ -45,9 +51,15 @@ fn pods_that_no_kubelet_will_remove_are_collected() {
 
     t.wait_gone("pod/orphan");
     let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC", "message": "PodGC: node no longer exists"});
-    t.wait_for("pod/held-orphan", json!({"status": {"phase": "Failed", "conditions": [condition]}}));
+    t.wait_for(
+        "pod/held-orphan",
+        json!({"status": {"phase": "Failed", "conditions": [condition]}}),
+    );
     t.wait("pod/held-orphan", "deleted", Value::is_terminating);
     assert!(t.exists("pod/leaving") && t.get("pod/staying").is_active());
-    let finished = pods.deleted().into_iter().find(|pod| ["old", "young", "evicted"].contains(&pod.name()));
+    let finished = pods
+        .deleted()
+        .into_iter()
+        .find(|pod| ["old", "young", "evicted"].contains(&pod.name()));
     assert_eq!(finished.unwrap().name(), "evicted");
 }

@@ -3,9 +3,14 @@ use super::*;
 pub fn kubelets_may_cache_longer_in_a_larger_cluster(t: &Test) {
     t.start_manager(&["--controllers=ttl"]);
     let ttl = |node: &Value| node.annotation("node.alpha.kubernetes.io/ttl").to_owned();
-    let add = |index: usize| t.create(object("v1", "Node", &format!("node-{index:03}"))).target();
+    let add = |index: usize| {
+        t.create(object("v1", "Node", &format!("node-{index:03}")))
+            .target()
+    };
     (0..100).for_each(|index| drop(add(index)));
-    t.wait_list("nodes", "no caching", |nodes| nodes.iter().all(|node| ttl(node) == "0"));
+    t.wait_list("nodes", "no caching", |nodes| {
+        nodes.iter().all(|node| ttl(node) == "0")
+    });
     t.wait(&add(100), "15 s", |node| ttl(node) == "15");
 
     // The step back comes only well below the limit.

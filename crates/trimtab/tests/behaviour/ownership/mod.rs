@@ -8,7 +8,10 @@ const HOLD: &str = "test.trimtab.dev/hold";
 
 /// A ConfigMap that each of `owners` owns, and whose foreground deletion it blocks.
 fn owned(name: &str, owners: &[&Value]) -> Value {
-    let references: Vec<_> = owners.iter().map(|it| it.owner_reference().with(json!({"controller": null}))).collect();
+    let references: Vec<_> = owners
+        .iter()
+        .map(|it| it.owner_reference().with(json!({"controller": null})))
+        .collect();
     object("v1", "ConfigMap", name).with(json!({"metadata": {"ownerReferences": references}}))
 }
 

@@ -9,22 +9,50 @@ fn a_namespace_loses_its_pods_first_and_says_what_holds_it_up() {
     t.script_shutdown(|_| Shutdown::Hold);
     t.create(pod("slow", "web").with(json!({"spec": {"terminationGracePeriodSeconds": 2}})));
     t.create(held(owned("stuck", &[])));
-    let others = [object("v1", "Secret", "plain"), deployment("idle", 0), service("web")].map(|it| t.create(it));
+    let others = [
+        object("v1", "Secret", "plain"),
+        deployment("idle", 0),
+        service("web"),
+    ]
+    .map(|it| t.create(it));
     t.wait_ready_pods(1);
 
     t.delete(&namespace);
     t.wait("pod/slow", "terminating", Value::is_terminating);
-    t.wait_condition(&namespace, "NamespaceDeletionDiscoveryFailure", "False", "ResourcesDiscovered");
+    t.wait_condition(
+        &namespace,
+        "NamespaceDeletionDiscoveryFailure",
+        "False",
+        "ResourcesDiscovered",
+    );
     if !go_differs("while pods remain it reports that all content is removed") {
-        let remaining = t.wait_condition(&namespace, "NamespaceContentRemaining", "True", "SomeResourcesRemain");
-        assert_eq!(remaining["message"], "Some resources are remaining: pods. has 1 resource instances");
+        let remaining = t.wait_condition(
+            &namespace,
+            "NamespaceContentRemaining",
+            "True",
+            "SomeResourcesRemain",
+        );
+        assert_eq!(
+            remaining["message"],
+            "Some resources are remaining: pods. has 1 resource instances"
+        );
     }
-    assert!(others.iter().all(|other| t.exists(&other.target())) && !t.get("configmap/stuck").is_terminating());
+    assert!(
+        others.iter().all(|other| t.exists(&other.target()))
+            && !t.get("configmap/stuck").is_terminating()
+    );
 
     t.script_shutdown(|_| Shutdown::default());
-    let finalizers = format!("Some content in the namespace has finalizers remaining: {HOLD} in 1 resource instances");
+    let finalizers = format!(
+        "Some content in the namespace has finalizers remaining: {HOLD} in 1 resource instances"
+    );
     let conditions = [
-        ("DeletionDiscoveryFailure", "False", "ResourcesDiscovered", "All resources successfully discovered"),
+        (
+            "DeletionDiscoveryFailure",
+            "False",
+            "ResourcesDiscovered",
+            "All resources successfully discovered",
+        ),
         (
             "DeletionGroupVersionParsingFailure",
             "False",
@@ -43,12 +71,20 @@ fn a_namespace_loses_its_pods_first_and_says_what_holds_it_up() {
             "SomeResourcesRemain",
             "Some resources are remaining: configmaps. has 1 resource instances",
         ),
-        ("FinalizersRemaining", "True", "SomeFinalizersRemain", &finalizers),
+        (
+            "FinalizersRemaining",
+            "True",
+            "SomeFinalizersRemain",
+            &finalizers,
+        ),
     ];
     let conditions = conditions.map(|(kind, status, reason, message)| {
         json!({"type": format!("Namespace{kind}"), "status": status, "reason": reason, "message": message})
     });
-    t.wait_status(&namespace, json!({"phase": "Terminating", "conditions": conditions}));
+    t.wait_status(
+        &namespace,
+        json!({"phase": "Terminating", "conditions": conditions}),
+    );
     assert!(others.iter().all(|other| !t.exists(&other.target())));
 
     release(&t, "configmap/stuck");
@@ -59,16 +95,28 @@ fn a_namespace_loses_its_pods_first_and_says_what_holds_it_up() {
 fn a_namespace_is_emptied_of_a_kind_that_is_brand_new_and_keeps_the_finalizers_of_others() {
     let t = Test::new();
     let name = t.unique("shared-finalizers");
-    t.create(object("v1", "Namespace", &name).with(json!({"spec": {"finalizers": ["kubernetes", HOLD]}})));
+    t.create(
+        object("v1", "Namespace", &name)
+            .with(json!({"spec": {"finalizers": ["kubernetes", HOLD]}})),
+    );
     let t = t.in_namespace(&name);
-    let (namespace, group) = (format!("namespace/{name}"), format!("{}.example.com", t.unique("sweep")));
+    let (namespace, group) = (
+        format!("namespace/{name}"),
+        format!("{}.example.com", t.unique("sweep")),
+    );
     t.create(widget_definition(&group));
     let widget = t.create(object(&format!("{group}/v1"), "Widget", "new"));
 
     t.delete(&namespace);
-    let emptied = t.wait(&namespace, "only the other finalizer", |it| it["spec"]["finalizers"] == json!([HOLD]));
+    let emptied = t.wait(&namespace, "only the other finalizer", |it| {
+        it["spec"]["finalizers"] == json!([HOLD])
+    });
     assert_eq!(emptied.label("kubernetes.io/metadata.name"), t.namespace);
-    assert!(!t.exists(&widget.target()) && t.list("serviceaccounts").is_empty() && t.list("configmaps").is_empty());
+    assert!(
+        !t.exists(&widget.target())
+            && t.list("serviceaccounts").is_empty()
+            && t.list("configmaps").is_empty()
+    );
 }
 
 #[test]
@@ -87,7 +135,10 @@ fn a_namespace_is_emptied_one_by_one_of_a_kind_whose_server_lacks_deletecollecti
     t.delete(&namespace);
 
     let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).unwrap();
-    t.start_manager(&[&format!("--kubeconfig={}", kubeconfig.display()), "--controllers=namespace"]);
+    t.start_manager(&[
+        &format!("--kubeconfig={}", kubeconfig.display()),
+        "--controllers=namespace",
+    ]);
 
     t.wait_gone(&namespace);
     assert!(!t.exists("configmap/content") && !t.exists("secret/content"));

@@ -6,8 +6,14 @@ fn kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespac
     // Its Service does not exist, so the API server connects to nothing.
     let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1,
                       "service": {"namespace": "default", "name": "absent"}});
-    let dead =
-        t.create(object("apiregistration.k8s.io/v1", "APIService", "v1.dead.example.com").with(json!({"spec": spec})));
+    let dead = t.create(
+        object(
+            "apiregistration.k8s.io/v1",
+            "APIService",
+            "v1.dead.example.com",
+        )
+        .with(json!({"spec": spec})),
+    );
 
     // A conversion webhook that hangs up, in front of an object that is stored in the other version.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -24,13 +30,19 @@ fn kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespac
             "conversion": {"strategy": "Webhook", "webhook": webhook},
         }}),
     );
-    t.until("the kind is broken", || match block_on(t.client().list("/apis/broken.example.com/v2/widgets")) {
-        Err(error) if error.code() != Some(404) => Ok(()),
-        other => Err(format!("{other:?}")),
+    t.until("the kind is broken", || {
+        match block_on(t.client().list("/apis/broken.example.com/v2/widgets")) {
+            Err(error) if error.code() != Some(404) => Ok(()),
+            other => Err(format!("{other:?}")),
+        }
     });
-    let ghost = object("dead.example.com/v1", "Ghost", "ghost").with(json!({"metadata": {"uid": "ghost"}}));
+    let ghost =
+        object("dead.example.com/v1", "Ghost", "ghost").with(json!({"metadata": {"uid": "ghost"}}));
     t.create(owned("of-ghost", &[&ghost]));
-    t.create(owned("of-widget", &[&widget.with(json!({"apiVersion": "broken.example.com/v2"}))]));
+    t.create(owned(
+        "of-widget",
+        &[&widget.with(json!({"apiVersion": "broken.example.com/v2"}))],
+    ));
 
     t.start_manager(&["--controllers=garbagecollector,namespace"]);
     for policy in ["Background", "Foreground"] {
@@ -41,10 +53,18 @@ fn kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespac
     }
     assert!(t.exists("configmap/of-ghost") && t.exists("configmap/of-widget"));
 
-    t.patch(&definition.target(), json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
+    t.patch(
+        &definition.target(),
+        json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}),
+    );
     let namespace = format!("namespace/{}", t.namespace);
     t.delete(&namespace);
-    let condition = t.wait_condition(&namespace, "NamespaceDeletionDiscoveryFailure", "True", "DiscoveryFailed");
+    let condition = t.wait_condition(
+        &namespace,
+        "NamespaceDeletionDiscoveryFailure",
+        "True",
+        "DiscoveryFailed",
+    );
     let expected = "Discovery failed for some groups, 1 failing: unable to retrieve the complete list of server APIs: \
                     dead.example.com/v1: stale GroupVersion discovery: dead.example.com/v1";
     assert_eq!(condition["message"], expected);

@@ -3,7 +3,12 @@ use crate::support::*;
 /// It has no binding, and so is never enforced.
 pub fn policy(t: &Test, validations: Value) -> Value {
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["replicasets", "deployments"]});
-    object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", &t.unique("policy")).with(json!({"spec": {
+    object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicy",
+        &t.unique("policy"),
+    )
+    .with(json!({"spec": {
         "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
         "matchConstraints": {"resourceRules": [rule]},
         "validations": validations,
@@ -26,9 +31,13 @@ fn a_policys_status_follows_its_generation_and_names_undefined_fields() {
 
     let checked = t.wait_status(&target, json!({"observedGeneration": 1}));
 
-    let both =
-        |error: &str| ["Deployment", "ReplicaSet"].map(|kind| format!("apps/v1, Kind={kind}: {error}\n")).join("\n");
-    let paused = "ERROR: <input>:1:4: undefined field 'paused'\n | has(oldObject.spec.paused)\n | ...^";
+    let both = |error: &str| {
+        ["Deployment", "ReplicaSet"]
+            .map(|kind| format!("apps/v1, Kind={kind}: {error}\n"))
+            .join("\n")
+    };
+    let paused =
+        "ERROR: <input>:1:4: undefined field 'paused'\n | has(oldObject.spec.paused)\n | ...^";
     assert_eq!(
         checked["status"]["typeChecking"]["expressionWarnings"],
         json!([
@@ -44,6 +53,12 @@ fn a_policys_status_follows_its_generation_and_names_undefined_fields() {
         ])
     );
 
-    t.patch(&target, json!({"spec": {"validations": [{"expression": "object.spec.replicas > 1"}]}}));
-    assert_eq!(t.wait_status(&target, json!({"observedGeneration": 2}))["status"]["typeChecking"], Value::Null);
+    t.patch(
+        &target,
+        json!({"spec": {"validations": [{"expression": "object.spec.replicas > 1"}]}}),
+    );
+    assert_eq!(
+        t.wait_status(&target, json!({"observedGeneration": 2}))["status"]["typeChecking"],
+        Value::Null
+    );
 }

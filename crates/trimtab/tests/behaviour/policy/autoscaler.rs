@@ -1,8 +1,10 @@
 use super::metrics_api::{MetricsApi, reading};
 use crate::support::*;
 
-pub const FLAGS: &[&str] =
-    &["--horizontal-pod-autoscaler-sync-period=500ms", "--horizontal-pod-autoscaler-downscale-stabilization=1s"];
+pub const FLAGS: &[&str] = &[
+    "--horizontal-pod-autoscaler-sync-period=500ms",
+    "--horizontal-pod-autoscaler-downscale-stabilization=1s",
+];
 const HPA: &str = "hpa/web";
 
 pub fn autoscaler(name: &str, metrics: Value) -> Value {
@@ -28,7 +30,9 @@ pub fn web(t: &Test, replicas: usize) -> Vec<Value> {
     let container = |name, cpu| json!({"name": name, "image": "app:1", "resources": {"requests": {"cpu": cpu}}});
     let sidecar = container("sidecar", "20m").with(json!({"restartPolicy": "Always"}));
     let spec = json!({"containers": [container("app", "80m")], "initContainers": [sidecar]});
-    t.create(deployment("web", replicas as i64).with(json!({"spec": {"template": {"spec": spec}}})));
+    t.create(
+        deployment("web", replicas as i64).with(json!({"spec": {"template": {"spec": spec}}})),
+    );
     t.wait_ready_pods(replicas)
 }
 
@@ -45,10 +49,14 @@ fn follows_cpu_and_lets_silent_pods_damp_it(t: &Test, api: &MetricsApi) {
     api.set_usage(t, &pods, &using("50m", "4000000n"));
     t.create(autoscaler("web", json!([cpu_at_half()])));
     let current = json!({"resource": {"name": "cpu", "current": {"averageUtilization": 54, "averageValue": "54m"}}});
-    t.wait_status(HPA, json!({"currentReplicas": 2, "desiredReplicas": 2, "currentMetrics": [current]}));
+    t.wait_status(
+        HPA,
+        json!({"currentReplicas": 2, "desiredReplicas": 2, "currentMetrics": [current]}),
+    );
 
     api.set_usage(t, &pods, &using("90m", "10m"));
-    let reason = "New size: 4; reason: cpu resource utilization (percentage of request) above target";
+    let reason =
+        "New size: 4; reason: cpu resource utilization (percentage of request) above target";
     t.wait_event(HPA, "SuccessfulRescale", reason);
     let all = t.wait_ready_pods(4);
     assert!(
@@ -60,7 +68,11 @@ fn follows_cpu_and_lets_silent_pods_damp_it(t: &Test, api: &MetricsApi) {
     wait_size(t, 3);
     api.set_usage(t, &all, &using("10m", "0"));
     wait_size(t, 1);
-    t.wait_event(HPA, "SuccessfulRescale", "New size: 1; reason: All metrics below target");
+    t.wait_event(
+        HPA,
+        "SuccessfulRescale",
+        "New size: 1; reason: All metrics below target",
+    );
 }
 
 fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
@@ -89,12 +101,19 @@ fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
     );
     api.set(t, "deployments.apps/web/hits", vec![reading("web", "3")]);
     api.set(t, "metrics/load", vec![reading("", "4")]);
-    api.set(t, "queue labelSelector=verb=get", vec![reading("", "12"), reading("", "7")]);
+    api.set(
+        t,
+        "queue labelSelector=verb=get",
+        vec![reading("", "12"), reading("", "7")],
+    );
     api.set(t, "lag", vec![reading("", "1")]);
     t.create(autoscaler("web", metrics));
 
     let current = |kind: &str, field: &str, value: Value| json!({"type": kind, field: value});
-    let status = t.wait_status(HPA, json!({"desiredReplicas": 2, "conditions": [{"reason": "ValidMetricFound"}]}));
+    let status = t.wait_status(
+        HPA,
+        json!({"desiredReplicas": 2, "conditions": [{"reason": "ValidMetricFound"}]}),
+    );
     assert_eq!(
         status["status"]["currentMetrics"],
         json!([
@@ -103,8 +122,16 @@ fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
                 "containerResource",
                 json!({"name": "cpu", "container": "sidecar", "current": {"averageUtilization": 25, "averageValue": "5m"}})
             ),
-            current("Resource", "resource", json!({"name": "cpu", "current": {"averageValue": "75m"}})),
-            current("Pods", "pods", json!({"metric": selected("rate"), "current": {"averageValue": "1500m"}})),
+            current(
+                "Resource",
+                "resource",
+                json!({"name": "cpu", "current": {"averageValue": "75m"}})
+            ),
+            current(
+                "Pods",
+                "pods",
+                json!({"metric": selected("rate"), "current": {"averageValue": "1500m"}})
+            ),
             current(
                 "Object",
                 "object",
@@ -115,18 +142,32 @@ fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
                 "object",
                 json!({"describedObject": home, "metric": {"name": "load"}, "current": {"averageValue": "2"}})
             ),
-            current("External", "external", json!({"metric": selected("Queue"), "current": {"averageValue": "9500m"}})),
-            current("External", "external", json!({"metric": {"name": "lag"}, "current": {"value": "1"}})),
+            current(
+                "External",
+                "external",
+                json!({"metric": selected("Queue"), "current": {"averageValue": "9500m"}})
+            ),
+            current(
+                "External",
+                "external",
+                json!({"metric": {"name": "lag"}, "current": {"value": "1"}})
+            ),
         ])
     );
-    let selector =
-        "&LabelSelector{MatchLabels:map[string]string{verb: get,},MatchExpressions:[]LabelSelectorRequirement{},}";
+    let selector = "&LabelSelector{MatchLabels:map[string]string{verb: get,},MatchExpressions:[]LabelSelectorRequirement{},}";
     assert!(
-        status.condition("ScalingActive").text("/message").ends_with(&format!("external metric Queue({selector})"))
+        status
+            .condition("ScalingActive")
+            .text("/message")
+            .ends_with(&format!("external metric Queue({selector})"))
     );
 
     api.set(t, "deployments.apps/web/hits", vec![reading("web", "15")]);
-    t.wait_event(HPA, "SuccessfulRescale", "New size: 3; reason: Deployment metric hits above target");
+    t.wait_event(
+        HPA,
+        "SuccessfulRescale",
+        "New size: 3; reason: Deployment metric hits above target",
+    );
     wait_size(t, 6);
     t.wait_condition(HPA, "ScalingLimited", "True", "TooManyReplicas");
 }
@@ -134,7 +175,10 @@ fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
 fn a_failing_metric_stops_shrinking_but_not_growing(t: &Test, api: &MetricsApi) {
     web(t, 3);
     api.set(t, "queue", vec![reading("", "10")]);
-    t.create(autoscaler("web", json!([cpu_at_half(), queue(&per_pod("10"))])));
+    t.create(autoscaler(
+        "web",
+        json!([cpu_at_half(), queue(&per_pod("10"))]),
+    ));
     let failed = t.wait_condition(HPA, "ScalingActive", "False", "FailedGetResourceMetric");
     let cause = "the HPA was unable to compute the replica count: failed to get cpu utilization: unable to get metrics for \
         resource cpu: unable to fetch metrics from resource metrics API: the server could not find the requested resource \
@@ -153,12 +197,18 @@ fn a_failing_metric_stops_shrinking_but_not_growing(t: &Test, api: &MetricsApi) 
 
 fn the_bounds_hold_for_any_kind_without_a_metric(t: &Test, _: &MetricsApi) {
     t.create(widget_definition("scaled.example.com"));
-    let widget = t.create(object("scaled.example.com/v1", "Widget", "web").with(json!({"spec": {"replicas": 9}})));
+    let widget = t.create(
+        object("scaled.example.com/v1", "Widget", "web").with(json!({"spec": {"replicas": 9}})),
+    );
     let target = json!({"apiVersion": widget["apiVersion"], "kind": "Widget"});
     t.create(
-        autoscaler("web", json!([cpu_at_half()])).with(json!({"spec": {"minReplicas": 2, "scaleTargetRef": target}})),
+        autoscaler("web", json!([cpu_at_half()]))
+            .with(json!({"spec": {"minReplicas": 2, "scaleTargetRef": target}})),
     );
-    for (set, expected, reason) in [(9, 6, "above Spec.MaxReplicas"), (1, 2, "below Spec.MinReplicas")] {
+    for (set, expected, reason) in [
+        (9, 6, "above Spec.MaxReplicas"),
+        (1, 2, "below Spec.MinReplicas"),
+    ] {
         if set < 9 {
             t.scale("widget/web", set);
         }
@@ -170,7 +220,11 @@ fn the_bounds_hold_for_any_kind_without_a_metric(t: &Test, _: &MetricsApi) {
     t.wait_condition(HPA, "ScalingActive", "False", "ScalingDisabled");
     t.delete("widget/web");
     let gone = t.wait_condition(HPA, "AbleToScale", "False", "FailedGetScale");
-    assert!(gone.text("/message").ends_with(r#"current scale: widgets.scaled.example.com "web" not found"#), "{gone}");
+    assert!(
+        gone.text("/message")
+            .ends_with(r#"current scale: widgets.scaled.example.com "web" not found"#),
+        "{gone}"
+    );
 }
 
 fn behaviour_limits_the_rate_and_stabilizes(t: &Test, api: &MetricsApi) {
@@ -178,23 +232,41 @@ fn behaviour_limits_the_rate_and_stabilizes(t: &Test, api: &MetricsApi) {
     api.set(t, "queue", vec![reading("", "50")]);
     let up = json!({"policies": [{"type": "Pods", "value": 2, "periodSeconds": 600}]});
     let behavior = json!({"scaleUp": up, "scaleDown": {"stabilizationWindowSeconds": 600}});
-    t.create(autoscaler("web", json!([queue(&per_pod("10"))])).with(json!({"spec": {"behavior": behavior}})));
-    let limited = json!([{"reason": "ReadyForNewScale"}, {"reason": "ScaleUpLimit", "status": "True"}]);
-    t.wait_status(HPA, json!({"currentReplicas": 3, "desiredReplicas": 3, "conditions": limited}));
+    t.create(
+        autoscaler("web", json!([queue(&per_pod("10"))]))
+            .with(json!({"spec": {"behavior": behavior}})),
+    );
+    let limited =
+        json!([{"reason": "ReadyForNewScale"}, {"reason": "ScaleUpLimit", "status": "True"}]);
+    t.wait_status(
+        HPA,
+        json!({"currentReplicas": 3, "desiredReplicas": 3, "conditions": limited}),
+    );
 
     api.set(t, "queue", vec![reading("", "10")]);
-    t.wait_status(HPA, json!({"desiredReplicas": 3, "conditions": [{"reason": "ScaleDownStabilized"}]}));
+    t.wait_status(
+        HPA,
+        json!({"desiredReplicas": 3, "conditions": [{"reason": "ScaleDownStabilized"}]}),
+    );
     let down = json!({"stabilizationWindowSeconds": 0, "selectPolicy": "Disabled"});
     t.patch(HPA, json!({"spec": {"behavior": {"scaleDown": down}}}));
-    t.wait_status(HPA, json!({"desiredReplicas": 3, "conditions": [{"reason": "ScaleDownLimit"}]}));
-    t.patch(HPA, json!({"spec": {"behavior": {"scaleDown": {"selectPolicy": "Max"}}}}));
+    t.wait_status(
+        HPA,
+        json!({"desiredReplicas": 3, "conditions": [{"reason": "ScaleDownLimit"}]}),
+    );
+    t.patch(
+        HPA,
+        json!({"spec": {"behavior": {"scaleDown": {"selectPolicy": "Max"}}}}),
+    );
     wait_size(t, 1);
 }
 
 fn two_autoscalers_of_the_same_pods_both_stand_still(t: &Test, api: &MetricsApi) {
     api.set_usage(t, &web(t, 1), &using("50m", "0"));
     let both = ["web", "rival"].map(|name| t.create(autoscaler(name, json!([cpu_at_half()]))));
-    both.iter().for_each(|it| drop(t.wait_condition(&it.target(), "ScalingActive", "False", "AmbiguousSelector")));
+    both.iter().for_each(|it| {
+        drop(t.wait_condition(&it.target(), "ScalingActive", "False", "AmbiguousSelector"))
+    });
     t.delete("hpa/rival");
     t.wait_condition(HPA, "ScalingActive", "True", "ValidMetricFound");
 }
@@ -206,7 +278,11 @@ fn pods_that_have_ended_are_not_the_workload(t: &Test, api: &MetricsApi) {
     api.set_usage(t, &web(t, 2), &using("90m", "10m"));
     for name in ["a", "b", "c", "d"] {
         let spec = t.get("deployment/web")["spec"]["template"]["spec"].clone();
-        t.create(pod(name, "web").with(json!({"spec": spec})).with(json!({"spec": {"restartPolicy": "Never"}})));
+        t.create(
+            pod(name, "web")
+                .with(json!({"spec": spec}))
+                .with(json!({"spec": {"restartPolicy": "Never"}})),
+        );
         t.set_pod(name, PodState::Exited(0));
     }
     t.create(autoscaler("web", json!([cpu_at_half()])));
@@ -217,13 +293,21 @@ fn pods_that_have_ended_are_not_the_workload(t: &Test, api: &MetricsApi) {
 fn a_surge_is_no_reason_to_grow(t: &Test, api: &MetricsApi) {
     web(t, 2);
     let strategy = json!({"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}});
-    let slowly = json!({"strategy": strategy, "minReadySeconds": 3600, "progressDeadlineSeconds": 7200});
+    let slowly =
+        json!({"strategy": strategy, "minReadySeconds": 3600, "progressDeadlineSeconds": 7200});
     t.patch("deployment/web", json!({"spec": slowly}));
     t.set_image("deployment/web", "app:2");
     api.set_usage(t, &t.wait_ready_pods(4), &using("30m", "10m"));
     t.create(autoscaler("web", json!([cpu_at_half()])));
-    let size = if go_differs("it scales the surge too, and so grows while below its target") { 4 } else { 2 };
-    t.wait_status(HPA, json!({"desiredReplicas": size, "conditions": [{"reason": "ValidMetricFound"}]}));
+    let size = if go_differs("it scales the surge too, and so grows while below its target") {
+        4
+    } else {
+        2
+    };
+    t.wait_status(
+        HPA,
+        json!({"desiredReplicas": size, "conditions": [{"reason": "ValidMetricFound"}]}),
+    );
     assert!(size > 2 || t.get("deployment/web").int("/spec/replicas") == 2);
 }
 
@@ -231,7 +315,8 @@ fn a_kind_may_be_named_in_lower_case(t: &Test, api: &MetricsApi) {
     web(t, 1);
     api.set(t, "services/web/hits", vec![reading("web", "30")]);
     let service = json!({"apiVersion": "v1", "kind": "service", "name": "web"});
-    let source = json!({"describedObject": service, "metric": {"name": "hits"}, "target": per_pod("10")});
+    let source =
+        json!({"describedObject": service, "metric": {"name": "hits"}, "target": per_pod("10")});
     let autoscaler = autoscaler("web", json!([{"type": "Object", "object": source}]));
     t.create(autoscaler.with(json!({"spec": {"scaleTargetRef": {"kind": "deployment"}}})));
     wait_size(t, 3);

@@ -2,13 +2,20 @@ use crate::support::*;
 
 /// A quota with ample limits of these names.
 pub fn quota(name: &str, limits: &Value) -> Value {
-    let hard = limits.as_object().into_iter().flatten().map(|(limit, _)| (limit.clone(), json!("1T")));
-    object("v1", "ResourceQuota", name).with(json!({"spec": {"hard": Value::Object(hard.collect())}}))
+    let hard = limits
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(limit, _)| (limit.clone(), json!("1T")));
+    object("v1", "ResourceQuota", name)
+        .with(json!({"spec": {"hard": Value::Object(hard.collect())}}))
 }
 
 #[track_caller]
 fn wait_used(t: &Test, name: &str, used: &Value) {
-    t.wait(&format!("quota/{name}"), &format!("uses {used}"), |quota| quota["status"]["used"] == *used);
+    t.wait(&format!("quota/{name}"), &format!("uses {used}"), |quota| {
+        quota["status"]["used"] == *used
+    });
 }
 
 /// The quota comes after the objects, so that the controller counts them and admission does not.
@@ -49,11 +56,20 @@ pub fn create_pods(t: &Test) -> Value {
         "staged",
         json!({"initContainers": init, "containers": [cpu("app", "100m")], "runtimeClassName": class.name()}),
     );
-    t.until("the class is known", || t.try_create(staged.clone()).map_err(|error| error.to_string()));
+    t.until("the class is known", || {
+        t.try_create(staged.clone())
+            .map_err(|error| error.to_string())
+    });
     let special = json!({"memory": "1Gi", "ephemeral-storage": "2Gi", "hugepages-2Mi": "4Mi", "example.com/gpu": "2"});
-    t.create(pod_with("special", json!({"containers": [container("app", special.clone(), special)]})));
+    t.create(pod_with(
+        "special",
+        json!({"containers": [container("app", special.clone(), special)]}),
+    ));
     let whole = json!({"requests": {"cpu": "2"}, "limits": {"cpu": "3"}});
-    t.create(pod_with("whole", json!({"resources": whole, "containers": [cpu("app", "1")]})));
+    t.create(pod_with(
+        "whole",
+        json!({"resources": whole, "containers": [cpu("app", "1")]}),
+    ));
     json!({
         "pods": "3", "count/pods": "3", "cpu": "2321m", "requests.cpu": "2321m", "limits.cpu": "3321m",
         "memory": "1025Mi", "limits.memory": "1Gi", "requests.ephemeral-storage": "2Gi", "hugepages-2Mi": "4Mi",
@@ -67,8 +83,17 @@ fn a_pod_counts_at_its_peak_until_it_ends() {
     let used = create_pods(&t);
     expect_count(&t, "all", json!({}), &used);
 
-    t.patch("pod/whole/status", json!({"status": {"phase": "Succeeded"}}));
-    wait_used(&t, "all", &used.with(json!({"pods": "2", "cpu": "321m", "requests.cpu": "321m", "limits.cpu": "321m"})));
+    t.patch(
+        "pod/whole/status",
+        json!({"status": {"phase": "Succeeded"}}),
+    );
+    wait_used(
+        &t,
+        "all",
+        &used.with(
+            json!({"pods": "2", "cpu": "321m", "requests.cpu": "321m", "limits.cpu": "321m"}),
+        ),
+    );
 }
 
 #[test]
@@ -79,7 +104,10 @@ fn a_resized_pod_holds_the_larger_amount_until_the_kubelet_is_done() {
     let granted = |amount: &str, conditions: Value| {
         let status = cpu("app", amount)
             .with(json!({"imageID": "", "ready": true, "restartCount": 0, "allocatedResources": {"cpu": amount}}));
-        t.patch("pod/web/status", json!({"status": {"containerStatuses": [status], "conditions": conditions}}));
+        t.patch(
+            "pod/web/status",
+            json!({"status": {"containerStatuses": [status], "conditions": conditions}}),
+        );
     };
     let used = |amount: &str| json!({"requests.cpu": amount, "limits.cpu": amount});
     granted("300m", json!([]));
@@ -87,39 +115,102 @@ fn a_resized_pod_holds_the_larger_amount_until_the_kubelet_is_done() {
 
     granted("50m", json!([]));
     wait_used(&t, "cpu", &used("100m"));
-    granted("40m", json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]));
+    granted(
+        "40m",
+        json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]),
+    );
     wait_used(&t, "cpu", &used("40m"));
 }
 
 #[test]
 fn a_scope_counts_only_what_it_takes() {
     let t = Test::new();
-    let class = t.create(object("scheduling.k8s.io/v1", "PriorityClass", &t.unique("high")).with(json!({"value": 1})));
-    let term = json!({"weight": 1, "podAffinityTerm": {"topologyKey": "zone", "namespaceSelector": {}}});
-    let affinity = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let class = t.create(
+        object("scheduling.k8s.io/v1", "PriorityClass", &t.unique("high"))
+            .with(json!({"value": 1})),
+    );
+    let term =
+        json!({"weight": 1, "podAffinityTerm": {"topologyKey": "zone", "namespaceSelector": {}}});
+    let affinity =
+        json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}});
     t.create(pod("plain", "plain"));
-    t.create(pod_with("brief", json!({"activeDeadlineSeconds": 3600, "affinity": affinity})));
-    let urgent = pod_with("urgent", json!({"priorityClassName": class.name(), "containers": [cpu("app", "1m")]}));
-    t.until("the class is known", || t.try_create(urgent.clone()).map_err(|error| error.to_string()));
+    t.create(pod_with(
+        "brief",
+        json!({"activeDeadlineSeconds": 3600, "affinity": affinity}),
+    ));
+    let urgent = pod_with(
+        "urgent",
+        json!({"priorityClassName": class.name(), "containers": [cpu("app", "1m")]}),
+    );
+    t.until("the class is known", || {
+        t.try_create(urgent.clone())
+            .map_err(|error| error.to_string())
+    });
     t.create(volume_claim("plain", "", "1Gi"));
-    t.create(volume_claim("tuned", "", "2Gi").with(json!({"spec": {"volumeAttributesClassName": "fast"}})));
+    t.create(
+        volume_claim("tuned", "", "2Gi")
+            .with(json!({"spec": {"volumeAttributesClassName": "fast"}})),
+    );
 
     let selector = |scope: &str, operator: &str, values: &[&str]| json!({"scopeSelector": {"matchExpressions": [{"scopeName": scope, "operator": operator, "values": values}]}});
     for (name, scope, used) in [
-        ("terminating", json!({"scopes": ["Terminating"]}), json!({"pods": "1"})),
-        ("lasting", json!({"scopes": ["NotTerminating"]}), json!({"pods": "2", "count/serviceaccounts": "0"})),
-        ("idle", json!({"scopes": ["BestEffort", "NotTerminating"]}), json!({"pods": "1"})),
-        ("sized", json!({"scopes": ["NotBestEffort"]}), json!({"pods": "1", "cpu": "1m"})),
-        ("reaching", json!({"scopes": ["CrossNamespacePodAffinity"]}), json!({"pods": "1"})),
-        ("high", selector("PriorityClass", "In", &[class.name()]), json!({"pods": "1"})),
-        ("other", selector("PriorityClass", "NotIn", &[class.name()]), json!({"pods": "2"})),
-        ("fast", selector("VolumeAttributesClass", "In", &["fast"]), json!({"requests.storage": "2Gi"})),
-        ("untuned", selector("VolumeAttributesClass", "DoesNotExist", &[]), json!({"requests.storage": "1Gi"})),
+        (
+            "terminating",
+            json!({"scopes": ["Terminating"]}),
+            json!({"pods": "1"}),
+        ),
+        (
+            "lasting",
+            json!({"scopes": ["NotTerminating"]}),
+            json!({"pods": "2", "count/serviceaccounts": "0"}),
+        ),
+        (
+            "idle",
+            json!({"scopes": ["BestEffort", "NotTerminating"]}),
+            json!({"pods": "1"}),
+        ),
+        (
+            "sized",
+            json!({"scopes": ["NotBestEffort"]}),
+            json!({"pods": "1", "cpu": "1m"}),
+        ),
+        (
+            "reaching",
+            json!({"scopes": ["CrossNamespacePodAffinity"]}),
+            json!({"pods": "1"}),
+        ),
+        (
+            "high",
+            selector("PriorityClass", "In", &[class.name()]),
+            json!({"pods": "1"}),
+        ),
+        (
+            "other",
+            selector("PriorityClass", "NotIn", &[class.name()]),
+            json!({"pods": "2"}),
+        ),
+        (
+            "fast",
+            selector("VolumeAttributesClass", "In", &["fast"]),
+            json!({"requests.storage": "2Gi"}),
+        ),
+        (
+            "untuned",
+            selector("VolumeAttributesClass", "DoesNotExist", &[]),
+            json!({"requests.storage": "1Gi"}),
+        ),
     ] {
         expect_count(&t, name, scope, &used);
     }
-    t.patch("pod/plain", json!({"spec": {"activeDeadlineSeconds": 3600}}));
-    wait_used(&t, "lasting", &json!({"pods": "1", "count/serviceaccounts": "0"}));
+    t.patch(
+        "pod/plain",
+        json!({"spec": {"activeDeadlineSeconds": 3600}}),
+    );
+    wait_used(
+        &t,
+        "lasting",
+        &json!({"pods": "1", "count/serviceaccounts": "0"}),
+    );
 }
 
 #[test]
@@ -129,7 +220,11 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
     let widgets = format!("count/widgets.{group}");
     t.create(service("inner"));
     t.create(service("outer").with(json!({"spec": {"type": "LoadBalancer"}})));
-    t.create(service("direct").with(json!({"spec": {"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false}})));
+    t.create(
+        service("direct").with(
+            json!({"spec": {"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false}}),
+        ),
+    );
     t.create(volume_claim("a", "gold", "1Gi"));
     t.create(volume_claim("b", "", "2Gi"));
     let alternative = |name, count| json!({"name": name, "deviceClassName": "gpu", "count": count});
@@ -138,7 +233,8 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
         {"name": "some", "firstAvailable": [alternative("few", 2), alternative("many", 3)]},
     ]);
     t.create(
-        object("resource.k8s.io/v1", "ResourceClaim", "a").with(json!({"spec": {"devices": {"requests": requests}}})),
+        object("resource.k8s.io/v1", "ResourceClaim", "a")
+            .with(json!({"spec": {"devices": {"requests": requests}}})),
     );
     t.create(object("v1", "Secret", "a"));
     t.create(deployment("web", 0));
@@ -152,7 +248,10 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
         "count/resourceclaims.resource.k8s.io": "1", "secrets": "1", "resourcequotas": "1", "count/deployments.apps": "1",
     });
     let uncounted = json!({"count/nothing.example.com": "", "count/nodes": "", "count/events": "", "count/events.events.k8s.io": ""});
-    t.create(quota("all", &used.clone().with(uncounted).with(json!({&widgets: ""}))));
+    t.create(quota(
+        "all",
+        &used.clone().with(uncounted).with(json!({&widgets: ""})),
+    ));
     // Go notices a new kind within 30 s, and then counts again only when the quota changes.
     t.until("the widget is counted", || {
         t.patch("quota/all", json!({"spec": {"hard": {"secrets": format!("{}", jiff::Timestamp::now().as_second())}}}));
@@ -161,7 +260,12 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
     });
 
     t.patch("service/outer", json!({"spec": {"type": "ClusterIP"}}));
-    for target in ["secret/a", "deployment/web", "resourceclaim/a", &format!("widgets.{group}/a")] {
+    for target in [
+        "secret/a",
+        "deployment/web",
+        "resourceclaim/a",
+        &format!("widgets.{group}/a"),
+    ] {
         t.delete(target);
     }
     wait_used(
@@ -178,13 +282,27 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
 fn a_full_quota_admits_again_as_soon_as_a_pod_goes() {
     let t = Test::new();
     t.create(object("v1", "ResourceQuota", "one").with(json!({"spec": {"hard": {"pods": "1"}}})));
-    t.wait_status("quota/one", json!({"hard": {"pods": "1"}, "used": {"pods": "0"}}));
+    t.wait_status(
+        "quota/one",
+        json!({"hard": {"pods": "1"}, "used": {"pods": "0"}}),
+    );
     t.create(pod("first", "web"));
-    assert!(t.try_create(pod("second", "web")).unwrap_err().to_string().contains("exceeded quota"));
+    assert!(
+        t.try_create(pod("second", "web"))
+            .unwrap_err()
+            .to_string()
+            .contains("exceeded quota")
+    );
 
     t.delete("pod/first");
 
-    t.until("a pod is admitted", || t.try_create(pod("second", "web")).map_err(|error| error.to_string()));
-    t.patch("quota/one", json!({"spec": {"hard": {"pods": null, "secrets": "1"}}}));
+    t.until("a pod is admitted", || {
+        t.try_create(pod("second", "web"))
+            .map_err(|error| error.to_string())
+    });
+    t.patch(
+        "quota/one",
+        json!({"spec": {"hard": {"pods": null, "secrets": "1"}}}),
+    );
     wait_used(&t, "one", &json!({"secrets": "0"}));
 }

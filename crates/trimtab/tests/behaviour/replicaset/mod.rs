@@ -36,7 +36,10 @@ fn refused_deletes_set_replica_failure() {
 
     t.scale("rs/web", 1);
     t.wait_condition("rs/web", "ReplicaFailure", "True", "FailedDelete");
-    assert_eq!(t.wait_event("rs/web", "FailedDelete", REFUSED)["type"], "Warning");
+    assert_eq!(
+        t.wait_event("rs/web", "FailedDelete", REFUSED)["type"],
+        "Warning"
+    );
 
     t.set_refused(Operation::Delete, "pods", false);
     t.wait_status("rs/web", json!({"replicas": 1, "conditions": []}));
@@ -51,9 +54,20 @@ fn a_large_scale_up_reports_status_after_500_pods_at_most_and_makes_none_too_man
     t.wait_quiet();
 
     let writes = t.writes();
-    let pod_writes = |writes: &[AuditEntry]| writes.iter().filter(|it| it.resource == "pods" && it.code < 300).count();
-    let first_status = writes.iter().position(|write| write.resource == "replicasets").unwrap();
-    assert!(pod_writes(&writes[..first_status]) < 520, "all pods were made in one burst");
+    let pod_writes = |writes: &[AuditEntry]| {
+        writes
+            .iter()
+            .filter(|it| it.resource == "pods" && it.code < 300)
+            .count()
+    };
+    let first_status = writes
+        .iter()
+        .position(|write| write.resource == "replicasets")
+        .unwrap();
+    assert!(
+        pod_writes(&writes[..first_status]) < 520,
+        "all pods were made in one burst"
+    );
     assert_eq!(pod_writes(&writes), 520);
 }
 
@@ -94,7 +108,11 @@ fn the_longest_name_still_gives_valid_pod_names() {
     let t = Test::new();
     t.create(replica_set("web", 2).with(json!({"metadata": {"name": "w".repeat(253)}})));
     for pod in t.wait_ready_pods(2) {
-        assert!(pod.name().len() == 63 && pod.name().starts_with(&"w".repeat(58)), "{}", pod.name());
+        assert!(
+            pod.name().len() == 63 && pod.name().starts_with(&"w".repeat(58)),
+            "{}",
+            pod.name()
+        );
     }
 }
 
@@ -109,14 +127,22 @@ fn a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
     for _ in 0..4 {
         t.set_pod(failing.name(), PodState::Exited(1));
         let is_new = |pod: &Value| pod.is_active() && !pod.is_ready();
-        failing = t.wait_list("pods", "replaced", |pods| pods.iter().any(is_new)).into_iter().find(is_new).unwrap();
+        failing = t
+            .wait_list("pods", "replaced", |pods| pods.iter().any(is_new))
+            .into_iter()
+            .find(is_new)
+            .unwrap();
     }
     let pods = t.record("pods");
     t.set_pod(failing.name(), PodState::Exited(1));
 
     t.script(|_| PodState::Ready);
     sound[..3].iter().for_each(|pod| t.delete(&pod.target()));
-    t.until("three are replaced", || (pods.created().len() >= 3).then_some(()).ok_or_else(String::new));
+    t.until("three are replaced", || {
+        (pods.created().len() >= 3)
+            .then_some(())
+            .ok_or_else(String::new)
+    });
     if !go_differs("it has no backoff, and replaces the failing pod at once too") {
         t.wait_quiet();
         assert_eq!(pods.created().len(), 3, "the fourth still waits");

@@ -16,9 +16,14 @@ fn an_update_takes_no_pod_down_while_a_lost_one_is_refused() {
     t.wait_event(DB, "FailedCreate", REFUSED);
 
     t.set_image(DB, "app:2");
-    t.wait(DB, "updating", |set| set["status"]["updateRevision"] != before["status"]["updateRevision"]);
+    t.wait(DB, "updating", |set| {
+        set["status"]["updateRevision"] != before["status"]["updateRevision"]
+    });
     t.barrier();
-    assert_eq!(names(t.list("pods").iter().filter(|pod| pod.is_active())), ["db-1", "db-2"]);
+    assert_eq!(
+        names(t.list("pods").iter().filter(|pod| pod.is_active())),
+        ["db-1", "db-2"]
+    );
 
     t.set_refused(Operation::Create, "pods", false);
     t.patch(DB, json!({"metadata": {"labels": {"look": "again"}}}));
@@ -51,7 +56,12 @@ fn an_ordinal_that_is_refused_holds_up_no_other() {
         return;
     }
     let t = Test::new();
-    t.set_refused_if(Operation::Create, "pods", "object.metadata.name == 'db-0'", true);
+    t.set_refused_if(
+        Operation::Create,
+        "pods",
+        "object.metadata.name == 'db-0'",
+        true,
+    );
     t.create(parallel(4));
     wait_names(&t, &["db-1", "db-2", "db-3"]);
 }

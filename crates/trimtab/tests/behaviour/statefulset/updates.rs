@@ -14,29 +14,46 @@ fn an_update_goes_down_one_pod_at_a_time_and_can_be_undone() {
 
     t.kubectl("rollout undo statefulset/db");
     wait_rolled_out(&t, "app:1");
-    assert_eq!(t.wait_history(&[(2, "app:2"), (3, "app:1")])[1].uid(), first.uid());
+    assert_eq!(
+        t.wait_history(&[(2, "app:2"), (3, "app:1")])[1].uid(),
+        first.uid()
+    );
 
     t.set_image(DB, "app:3");
     wait_rolled_out(&t, "app:3");
     t.wait_history(&[(3, "app:1"), (4, "app:3")]);
-    pods.always("two pods serve", |pods| count(pods, |pod| pod.is_ready() && pod.is_active()) >= 2);
+    pods.always("two pods serve", |pods| {
+        count(pods, |pod| pod.is_ready() && pod.is_active()) >= 2
+    });
 }
 
 #[test]
 fn pods_below_the_partition_stay_and_come_back_on_the_current_revision() {
     let t = Test::new();
-    t.create(db(3, json!({"revisionHistoryLimit": 0, "updateStrategy": {"rollingUpdate": {"partition": 2}}})));
+    t.create(db(
+        3,
+        json!({"revisionHistoryLimit": 0, "updateStrategy": {"rollingUpdate": {"partition": 2}}}),
+    ));
     let current = wait_rolled_out(&t, "app:1")["status"]["currentRevision"].clone();
     t.set_image(DB, "app:2");
     let old = t.wait_images(&["app:1", "app:1", "app:2"]).remove(0);
-    t.wait_status(DB, json!({"currentRevision": current, "currentReplicas": 2, "updatedReplicas": 1}));
+    t.wait_status(
+        DB,
+        json!({"currentRevision": current, "currentReplicas": 2, "updatedReplicas": 1}),
+    );
 
     t.delete("pod/db-0");
     let back = t.wait("pod/db-0", "replaced", |pod| pod.uid() != old.uid());
-    assert_eq!((back.image(), &back["metadata"]["labels"]), ("app:1", &old["metadata"]["labels"]));
+    assert_eq!(
+        (back.image(), &back["metadata"]["labels"]),
+        ("app:1", &old["metadata"]["labels"])
+    );
     back["spec"].assert_has(json!({"hostname": "db-0", "subdomain": "peers"}));
 
-    t.patch(DB, json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
+    t.patch(
+        DB,
+        json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}),
+    );
     wait_rolled_out(&t, "app:2");
     t.wait_history(&[(2, "app:2")]);
 }
@@ -89,7 +106,10 @@ fn an_unready_pod_of_an_abandoned_revision_is_replaced_on_request() {
         return;
     }
     let t = Test::own_cluster().start();
-    t.start_manager(&["--controllers=statefulset", "--statefulset-replace-abandoned-pods"]);
+    t.start_manager(&[
+        "--controllers=statefulset",
+        "--statefulset-replace-abandoned-pods",
+    ]);
     abandon_a_broken_revision(&t);
     wait_rolled_out(&t, "app:2");
 }
@@ -115,19 +135,30 @@ fn a_current_revision_that_cannot_be_read_gives_a_warning_and_touches_no_pod() {
         return;
     }
     let t = Test::new();
-    let set = t.create(db(2, json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}})));
+    let set = t.create(db(
+        2,
+        json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}}),
+    ));
     wait_rolled_out(&t, "app:1");
     t.set_image(DB, "app:2");
     t.wait_images(&["app:1", "app:2"]);
     t.wait_status(DB, json!({"readyReplicas": 2, "updatedReplicas": 1}));
-    t.create(object("apps/v1", "ControllerRevision", "db-garbled").with(json!({
-        "metadata": {"labels": {"app": "db"}, "ownerReferences": [set.owner_reference()]},
-        "revision": 0, "data": {"spec": {"template": 7}},
-    })));
+    t.create(
+        object("apps/v1", "ControllerRevision", "db-garbled").with(json!({
+            "metadata": {"labels": {"app": "db"}, "ownerReferences": [set.owner_reference()]},
+            "revision": 0, "data": {"spec": {"template": 7}},
+        })),
+    );
     t.barrier();
-    t.patch("statefulset/db/status", json!({"status": {"currentRevision": "db-garbled"}}));
+    t.patch(
+        "statefulset/db/status",
+        json!({"status": {"currentRevision": "db-garbled"}}),
+    );
     t.delete("pod/db-0");
-    assert_eq!(t.wait_event(DB, "UnreadableRevision", "db-garbled")["type"], "Warning");
+    assert_eq!(
+        t.wait_event(DB, "UnreadableRevision", "db-garbled")["type"],
+        "Warning"
+    );
     t.wait_status(DB, json!({"replicas": 1}));
     t.barrier();
     wait_names(&t, &["db-1"]);

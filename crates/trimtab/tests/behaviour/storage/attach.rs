@@ -11,8 +11,13 @@ fn unique_name(handle: &str) -> String {
 }
 
 fn attachment_name(handle: &str, node: &str) -> String {
-    let sum = ring::digest::digest(&ring::digest::SHA256, format!("{handle}{DRIVER}{node}").as_bytes());
-    sum.as_ref().iter().fold("csi-".into(), |name, byte| format!("{name}{byte:02x}"))
+    let sum = ring::digest::digest(
+        &ring::digest::SHA256,
+        format!("{handle}{DRIVER}{node}").as_bytes(),
+    );
+    sum.as_ref()
+        .iter()
+        .fold("csi-".into(), |name, byte| format!("{name}{byte:02x}"))
 }
 
 pub fn attachment(handle: &str, node: &str) -> String {
@@ -20,12 +25,18 @@ pub fn attachment(handle: &str, node: &str) -> String {
 }
 
 fn is_listed(node: &Value, handle: &str) -> bool {
-    node.items("/status/volumesAttached").iter().any(|listed| listed["name"] == unique_name(handle))
+    node.items("/status/volumesAttached")
+        .iter()
+        .any(|listed| listed["name"] == unique_name(handle))
 }
 
 #[track_caller]
 fn wait_listed(t: &Test, handle: &str, node: &str, listed: bool) {
-    t.wait(&format!("node/{node}"), &format!("{handle} listed: {listed}"), |node| is_listed(node, handle) == listed);
+    t.wait(
+        &format!("node/{node}"),
+        &format!("{handle} listed: {listed}"),
+        |node| is_listed(node, handle) == listed,
+    );
 }
 
 #[track_caller]
@@ -33,13 +44,19 @@ pub fn attach(t: &Test, handle: &str, node: &str) {
     let target = attachment(handle, node);
     let spec = json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": t.unique(handle)}});
     t.wait_for(&target, json!({"spec": spec}));
-    t.patch(&format!("{target}/status"), json!({"status": {"attached": true, "attachError": null}}));
+    t.patch(
+        &format!("{target}/status"),
+        json!({"status": {"attached": true, "attachError": null}}),
+    );
     wait_listed(t, handle, node, true);
 }
 
 pub fn mount(t: &Test, node: &str, handles: &[&str]) {
     let names: Vec<_> = handles.iter().map(|handle| unique_name(handle)).collect();
-    t.patch(&format!("node/{node}/status"), json!({"status": {"volumesInUse": names}}));
+    t.patch(
+        &format!("node/{node}/status"),
+        json!({"status": {"volumesInUse": names}}),
+    );
 }
 
 fn remove_pod(t: &Test, name: &str) {
@@ -65,7 +82,10 @@ fn volumes_follow_their_pods_from_node_to_node() {
     let kept = t.get(&attachment("disk", &nodes[1]));
     t.manager().kill();
     remove_pod(&t, "leaving");
-    t.patch(&format!("node/{}/status", nodes[1]), json!({"status": {"volumesAttached": null}}));
+    t.patch(
+        &format!("node/{}/status", nodes[1]),
+        json!({"status": {"volumesAttached": null}}),
+    );
     t.start_manager(&flags);
     t.wait_gone(&attachment("left", &nodes[0]));
     wait_listed(&t, "left", &nodes[0], false);
@@ -85,7 +105,10 @@ fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a
     t.create(pod_with("first", "disk").with(on_node(a)));
     t.wait_for(&old, json!({}));
     t.patch(&old, json!({"metadata": {"finalizers": [HOLD]}}));
-    t.patch(&format!("{old}/status"), json!({"status": {"attachError": {"message": "no free slot"}}}));
+    t.patch(
+        &format!("{old}/status"),
+        json!({"status": {"attachError": {"message": "no free slot"}}}),
+    );
     let name = t.unique("disk");
     t.wait_event(
         "pod/first",
@@ -94,11 +117,16 @@ fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a
     );
     wait_listed(t, "disk", a, false);
     attach(t, "disk", a);
-    t.wait_event("pod/first", "SuccessfulAttachVolume", &format!("AttachVolume.Attach succeeded for volume {name:?}"));
+    t.wait_event(
+        "pod/first",
+        "SuccessfulAttachVolume",
+        &format!("AttachVolume.Attach succeeded for volume {name:?}"),
+    );
     mount(t, a, &["disk"]);
 
     t.create(pod_with("second", "disk").with(on_node(b)));
-    let refusal = format!("Multi-Attach error for volume {name:?} Volume is already used by pod(s) first");
+    let refusal =
+        format!("Multi-Attach error for volume {name:?} Volume is already used by pod(s) first");
     t.wait_event("pod/second", "FailedAttachVolume", &refusal);
     remove_pod(t, "first");
     t.wait_quiet();
@@ -106,7 +134,10 @@ fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a
 
     mount(t, a, &[]);
     t.wait(&old, "being detached", Value::is_terminating);
-    assert!(!is_listed(&t.get(&format!("node/{a}")), "disk"), "the kubelet is told first");
+    assert!(
+        !is_listed(&t.get(&format!("node/{a}")), "disk"),
+        "the kubelet is told first"
+    );
     t.wait_quiet();
     t.patch(&old, json!({"metadata": {"finalizers": null}}));
     attach(t, "disk", b);
@@ -121,16 +152,28 @@ fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a
 /// A backoff that doubles would take hours over as many tries.
 fn a_refused_update_of_the_node_is_tried_again_several_times_a_second(t: &Test, node: &str) {
     let refuse = |on| {
-        t.set_refused_if(Operation::Update, "nodes/status", "request.userInfo.username.contains('attachdetach')", on)
+        t.set_refused_if(
+            Operation::Update,
+            "nodes/status",
+            "request.userInfo.username.contains('attachdetach')",
+            on,
+        )
     };
     refuse(true);
     bound(t, "late", csi_volume(t, "late"));
     t.create(pod_with("waiting", "late").with(on_node(node)));
     let target = t.wait_for(&attachment("late", node), json!({})).target();
-    t.patch(&format!("{target}/status"), json!({"status": {"attached": true}}));
+    t.patch(
+        &format!("{target}/status"),
+        json!({"status": {"attached": true}}),
+    );
     t.until("the node's status is tried again and again", || {
-        let refused = t.writes_where(&|write| write.name == node && write.code == 403).len();
-        (refused >= 20).then_some(()).ok_or_else(|| format!("{refused} tries"))
+        let refused = t
+            .writes_where(&|write| write.name == node && write.code == 403)
+            .len();
+        (refused >= 20)
+            .then_some(())
+            .ok_or_else(|| format!("{refused} tries"))
     });
     refuse(false);
     wait_listed(t, "late", node, true);
@@ -138,13 +181,26 @@ fn a_refused_update_of_the_node_is_tried_again_several_times_a_second(t: &Test, 
 
 fn a_shared_volume_is_on_many_nodes_and_some_drivers_attach_nothing(t: &Test, a: &str, b: &str) {
     t.create(
-        object("storage.k8s.io/v1", "CSIDriver", "plain.example.com").with(json!({"spec": {"attachRequired": false}})),
+        object("storage.k8s.io/v1", "CSIDriver", "plain.example.com")
+            .with(json!({"spec": {"attachRequired": false}})),
     );
-    bound(t, "plain", csi_volume(t, "plain").with(json!({"spec": {"csi": {"driver": "plain.example.com"}}})));
-    bound(t, "shared", csi_volume(t, "shared").with(json!({"spec": {"accessModes": ["ReadWriteMany"]}})));
+    bound(
+        t,
+        "plain",
+        csi_volume(t, "plain").with(json!({"spec": {"csi": {"driver": "plain.example.com"}}})),
+    );
+    bound(
+        t,
+        "shared",
+        csi_volume(t, "shared").with(json!({"spec": {"accessModes": ["ReadWriteMany"]}})),
+    );
     t.create(pod_with("plain", "plain").with(on_node(a)));
     for (name, node) in [("here", a), ("there", b)] {
-        t.create(pod_with(name, "shared").with(on_node(node)).with(json!({"spec": {"restartPolicy": "Never"}})));
+        t.create(
+            pod_with(name, "shared")
+                .with(on_node(node))
+                .with(json!({"spec": {"restartPolicy": "Never"}})),
+        );
         attach(t, "shared", node);
     }
     assert_eq!(t.list("volumeattachments").len(), 3);
@@ -161,37 +217,70 @@ fn an_out_of_service_node_loses_a_mounted_volume(t: &Test, node: &str) {
     t.wait_quiet();
     remove_pod(t, "stuck");
     let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
-    t.patch(&format!("node/{node}"), json!({"spec": {"taints": [taint]}}));
+    t.patch(
+        &format!("node/{node}"),
+        json!({"spec": {"taints": [taint]}}),
+    );
     t.wait_gone(&attachment("stuck", node));
     wait_listed(t, "stuck", node, false);
 }
 
 /// The objects are those that Go's manager leaves for a migrated volume, a migrated inline one and an iSCSI one.
 fn an_in_tree_volume_is_never_detached(t: &Test, node: &str) {
-    t.create(volume(t, "migrated", "1Gi").with(json!({"spec": {"nfs": null, "gcePersistentDisk": {"pdName": "d"}}})));
+    t.create(
+        volume(t, "migrated", "1Gi")
+            .with(json!({"spec": {"nfs": null, "gcePersistentDisk": {"pdName": "d"}}})),
+    );
     let inline = json!({"accessModes": ["ReadWriteOnce"], "csi": {"driver": DRIVER, "volumeHandle": "inline"}});
     let sources = [
-        ("migrated", json!({"persistentVolumeName": t.unique("migrated")})),
+        (
+            "migrated",
+            json!({"persistentVolumeName": t.unique("migrated")}),
+        ),
         ("inline", json!({"inlineVolumeSpec": inline})),
     ];
     for (handle, source) in &sources {
         let spec = json!({"attacher": DRIVER, "nodeName": node, "source": source});
         t.create(
-            object("storage.k8s.io/v1", "VolumeAttachment", &attachment_name(handle, node)).with(json!({"spec": spec})),
+            object(
+                "storage.k8s.io/v1",
+                "VolumeAttachment",
+                &attachment_name(handle, node),
+            )
+            .with(json!({"spec": spec})),
         );
     }
-    let names =
-        [unique_name("migrated"), unique_name("inline"), "kubernetes.io/iscsi/disk".into(), unique_name("stale")];
+    let names = [
+        unique_name("migrated"),
+        unique_name("inline"),
+        "kubernetes.io/iscsi/disk".into(),
+        unique_name("stale"),
+    ];
     let listed = names.map(|name| json!({"name": name, "devicePath": ""}));
-    t.patch(&format!("node/{node}/status"), json!({"status": {"volumesAttached": listed}}));
+    t.patch(
+        &format!("node/{node}/status"),
+        json!({"status": {"volumesAttached": listed}}),
+    );
 
     wait_listed(t, "stale", node, false);
     t.wait_quiet();
-    assert_eq!(t.get(&format!("node/{node}")).items("/status/volumesAttached"), &listed[..3]);
-    assert!(sources.iter().all(|(handle, _)| t.exists(&attachment(handle, node))));
+    assert_eq!(
+        t.get(&format!("node/{node}"))
+            .items("/status/volumesAttached"),
+        &listed[..3]
+    );
+    assert!(
+        sources
+            .iter()
+            .all(|(handle, _)| t.exists(&attachment(handle, node)))
+    );
 }
 
-fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(t: &Test, first: &str, second: &str) {
+fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(
+    t: &Test,
+    first: &str,
+    second: &str,
+) {
     if go_differs("it attaches the volume to both nodes") {
         return;
     }
@@ -201,14 +290,27 @@ fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(t: &Test, 
     let (sent, was_sent) = std::sync::mpsc::channel();
     proxy.script(move |request| {
         let attaches = request.verb == "create" && request.resource == "volumeattachments";
-        attaches.then(|| sent.send(())).map(|_| Fault::LandLate(Duration::from_secs(6)))
+        attaches
+            .then(|| sent.send(()))
+            .map(|_| Fault::LandLate(Duration::from_secs(6)))
     });
-    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).expect("a kubeconfig is written");
+    let kubeconfig = proxy
+        .kubeconfig(t.plane().manager_kubeconfig())
+        .expect("a kubeconfig is written");
     let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": first}}});
-    t.create(pod_with("older", "contested").with(pinned).with(unschedulable()));
+    t.create(
+        pod_with("older", "contested")
+            .with(pinned)
+            .with(unschedulable()),
+    );
     t.create(pod_with("younger", "contested").with(on_node(second)));
-    let leader = t.start_manager(&[ONLY_STORAGE, &format!("--kubeconfig={}", kubeconfig.display())]);
-    was_sent.recv_timeout(PATIENCE).expect("the leader asks for an attachment");
+    let leader = t.start_manager(&[
+        ONLY_STORAGE,
+        &format!("--kubeconfig={}", kubeconfig.display()),
+    ]);
+    was_sent
+        .recv_timeout(PATIENCE)
+        .expect("the leader asks for an attachment");
     leader.kill();
     // The successor would serve the older pod first.
     t.patch("pod/older", json!({"spec": {"schedulingGates": null}}));

@@ -12,19 +12,42 @@ fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
     }
     let t = Test::new();
     for (name, spec, lack) in [
-        ("recycled", json!({"persistentVolumeReclaimPolicy": "Recycle"}), "recycler"),
+        (
+            "recycled",
+            json!({"persistentVolumeReclaimPolicy": "Recycle"}),
+            "recycler",
+        ),
         (
             "local",
             json!({"persistentVolumeReclaimPolicy": "Delete", "nfs": null, "hostPath": {"path": "/simulated"}}),
             "deleter",
         ),
-        ("disk", json!({"nfs": null, "awsElasticBlockStore": {"volumeID": "vol-1"}}), "CSI migration"),
-        ("flex", json!({"nfs": null, "flexVolume": {"driver": "example/flex"}}), "attacher"),
+        (
+            "disk",
+            json!({"nfs": null, "awsElasticBlockStore": {"volumeID": "vol-1"}}),
+            "CSI migration",
+        ),
+        (
+            "flex",
+            json!({"nfs": null, "flexVolume": {"driver": "example/flex"}}),
+            "attacher",
+        ),
     ] {
-        bound(&t, name, volume(&t, name, "1Gi").with(json!({"spec": spec})));
-        let event = t.wait_event(&pv(&t, name), "UnsupportedVolumePlugin", &format!("trimtab lacks the {lack} of"));
+        bound(
+            &t,
+            name,
+            volume(&t, name, "1Gi").with(json!({"spec": spec})),
+        );
+        let event = t.wait_event(
+            &pv(&t, name),
+            "UnsupportedVolumePlugin",
+            &format!("trimtab lacks the {lack} of"),
+        );
         assert!(
-            event["type"] == "Warning" && event.text("/message").contains("--controllers=*,-persistentvolume-binder")
+            event["type"] == "Warning"
+                && event
+                    .text("/message")
+                    .contains("--controllers=*,-persistentvolume-binder")
         );
         t.delete(&format!("pvc/{name}"));
         wait_phase(&t, &pv(&t, name), "Released");
@@ -33,21 +56,36 @@ fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
     t.create(claim(&t, "new", "1Gi"));
     t.wait_event("pvc/new", "UnsupportedVolumePlugin", "kubernetes.io/gce-pd");
     t.create(
-        pod("inline", "web").with(json!({"spec": {"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]}})),
+        pod("inline", "web").with(
+            json!({"spec": {"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]}}),
+        ),
     );
-    t.wait_event("pod/inline", "UnsupportedVolumePlugin", "kubernetes.io/gce-pd");
+    t.wait_event(
+        "pod/inline",
+        "UnsupportedVolumePlugin",
+        "kubernetes.io/gce-pd",
+    );
 
     t.wait_quiet();
     for volume in ["recycled", "local", "disk", "flex"].map(|name| t.get(&pv(&t, name))) {
-        assert!(volume["status"]["phase"] == "Released" && !volume.is_terminating(), "{volume}");
+        assert!(
+            volume["status"]["phase"] == "Released" && !volume.is_terminating(),
+            "{volume}"
+        );
     }
 }
 
 #[test]
 fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
     let t = Test::own_cluster().nodes(1).start();
-    let (node, three) =
-        (t.nodes().names().remove(0), ["persistentvolume-binder", "attachdetach", "persistentvolume-expander"]);
+    let (node, three) = (
+        t.nodes().names().remove(0),
+        [
+            "persistentvolume-binder",
+            "attachdetach",
+            "persistentvolume-expander",
+        ],
+    );
     let (monitor, running) = block_on(async {
         let config = Config::from_kubeconfig(t.plane().manager_kubeconfig()).await?;
         let mut manager = trimtab_runtime::Manager::new(config, manager::Options::default())?;
@@ -60,34 +98,65 @@ fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
     .expect("the manager starts");
     let wait_gauge = |series: &str, expected: Option<f64>| {
         t.until(&format!("{series} is {expected:?}"), || {
-            let value = monitor.metrics().lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
-            (value == expected).then_some(()).ok_or_else(|| format!("{value:?}"))
+            let value = monitor
+                .metrics()
+                .lines()
+                .find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
+            (value == expected)
+                .then_some(())
+                .ok_or_else(|| format!("{value:?}"))
         });
     };
-    let unsupported =
-        r#"trimtab_unsupported_volumes{kind="PersistentVolume",plugin="kubernetes.io/fc",needs="attacher"}"#;
-    let fibre = |name| volume(&t, name, "1Gi").with(json!({"spec": {"nfs": null, "fc": {"wwids": [name]}}}));
+    let unsupported = r#"trimtab_unsupported_volumes{kind="PersistentVolume",plugin="kubernetes.io/fc",needs="attacher"}"#;
+    let fibre = |name| {
+        volume(&t, name, "1Gi").with(json!({"spec": {"nfs": null, "fc": {"wwids": [name]}}}))
+    };
     bound(&t, "used", fibre("used"));
     bound(&t, "spare", fibre("spare"));
     t.create(pod_with("web", "used").with(on_node(&node)));
     wait_gauge(unsupported, Some(2.0));
-    wait_gauge(&format!("pv_collector_bound_pv_count{{storage_class={:?}}}", t.namespace), Some(2.0));
+    wait_gauge(
+        &format!(
+            "pv_collector_bound_pv_count{{storage_class={:?}}}",
+            t.namespace
+        ),
+        Some(2.0),
+    );
     t.delete(&pv(&t, "spare"));
     t.patch(&pv(&t, "spare"), json!({"metadata": {"finalizers": null}}));
     wait_gauge(unsupported, Some(1.0));
     drop(running.0);
-    block_on(running.1).expect("no panic").expect("a clean stop");
+    block_on(running.1)
+        .expect("no panic")
+        .expect("a clean stop");
     wait_gauge(unsupported, None);
     assert!(t.get(&format!("node/{node}"))["status"]["volumesAttached"].is_null());
 
     let system = t.in_namespace("kube-system");
-    system.kubectl("create role storage-lease --verb=get,update --resource=leases --resource-name=storage");
+    system.kubectl(
+        "create role storage-lease --verb=get,update --resource=leases --resource-name=storage",
+    );
     system.kubectl("create rolebinding storage-lease --role=storage-lease --user=system:kube-controller-manager");
-    t.start(Which::Trimtab, &["--leader-elect=true", &format!("--controllers=*,-{}", three.join(",-"))]);
+    t.start(
+        Which::Trimtab,
+        &[
+            "--leader-elect=true",
+            &format!("--controllers=*,-{}", three.join(",-")),
+        ],
+    );
     let theirs = format!("--controllers={}", three.join(","));
-    t.start(Which::Go, &["--leader-elect=true", "--leader-elect-resource-name=storage", &theirs]);
+    t.start(
+        Which::Go,
+        &[
+            "--leader-elect=true",
+            "--leader-elect-resource-name=storage",
+            &theirs,
+        ],
+    );
 
-    t.wait(&format!("node/{node}"), "attached by Go", |node| node.items("/status/volumesAttached").len() == 1);
+    t.wait(&format!("node/{node}"), "attached by Go", |node| {
+        node.items("/status/volumesAttached").len() == 1
+    });
     t.delete("pvc/spare");
     t.wait_gone("pvc/spare");
 }

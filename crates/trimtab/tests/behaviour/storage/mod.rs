@@ -31,7 +31,8 @@ fn volume(t: &Test, name: &str, size: &str) -> Value {
 
 /// Its handle is its plain name.
 fn csi_volume(t: &Test, name: &str) -> Value {
-    volume(t, name, "1Gi").with(json!({"spec": {"nfs": null, "csi": {"driver": DRIVER, "volumeHandle": name}}}))
+    volume(t, name, "1Gi")
+        .with(json!({"spec": {"nfs": null, "csi": {"driver": DRIVER, "volumeHandle": name}}}))
 }
 
 fn claim_spec(t: &Test, size: &str) -> Value {
@@ -61,8 +62,7 @@ fn unschedulable() -> Value {
 
 /// A patch that points a volume at a claim. Without a uid it is only reserved.
 fn pointing_at(t: &Test, claim: &str, uid: Option<&str>) -> Value {
-    let reference =
-        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": t.namespace, "name": claim});
+    let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": t.namespace, "name": claim});
     json!({"spec": {"claimRef": reference.with(json!({"uid": uid}))}})
 }
 
@@ -73,7 +73,11 @@ fn wait_phase(t: &Test, target: &str, phase: &str) -> Value {
 
 #[track_caller]
 fn offer(t: &Test, volumes: impl IntoIterator<Item = Value>) {
-    for volume in volumes.into_iter().map(|volume| t.create(volume)).collect::<Vec<_>>() {
+    for volume in volumes
+        .into_iter()
+        .map(|volume| t.create(volume))
+        .collect::<Vec<_>>()
+    {
         wait_phase(t, &volume.target(), "Available");
     }
 }
@@ -82,9 +86,18 @@ fn offer(t: &Test, volumes: impl IntoIterator<Item = Value>) {
 #[track_caller]
 fn wait_bound(t: &Test, claim: &str, volume: &str) -> Value {
     let claim = wait_phase(t, &format!("pvc/{claim}"), "Bound");
-    assert_eq!(claim["spec"]["volumeName"], t.unique(volume), "the volume of {}", claim.name());
+    assert_eq!(
+        claim["spec"]["volumeName"],
+        t.unique(volume),
+        "the volume of {}",
+        claim.name()
+    );
     assert_eq!(claim.annotation(BIND_COMPLETED), "yes");
-    wait_phase(t, &pv(t, volume), "Bound").assert_has(pointing_at(t, claim.name(), Some(claim.uid())));
+    wait_phase(t, &pv(t, volume), "Bound").assert_has(pointing_at(
+        t,
+        claim.name(),
+        Some(claim.uid()),
+    ));
     claim
 }
 
@@ -92,6 +105,8 @@ fn wait_bound(t: &Test, claim: &str, volume: &str) -> Value {
 #[track_caller]
 fn bound(t: &Test, name: &str, volume: Value) -> Value {
     let volume = t.create(volume.with(pointing_at(t, name, None)));
-    t.create(claim(t, name, "1Gi").with(json!({"spec": {"accessModes": volume["spec"]["accessModes"]}})));
+    t.create(
+        claim(t, name, "1Gi").with(json!({"spec": {"accessModes": volume["spec"]["accessModes"]}})),
+    );
     wait_bound(t, name, name)
 }

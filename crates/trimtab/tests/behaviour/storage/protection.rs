@@ -27,14 +27,22 @@ fn a_claim_outlasts_its_scheduled_pods_and_a_volume_its_claim() {
 #[test]
 fn an_attributes_class_outlasts_its_users_and_missing_finalizers_come_back() {
     let t = Test::new();
-    let (name, using) = (t.unique("fast"), json!({"spec": {"volumeAttributesClassName": t.unique("fast")}}));
+    let (name, using) = (
+        t.unique("fast"),
+        json!({"spec": {"volumeAttributesClassName": t.unique("fast")}}),
+    );
     let class = object("storage.k8s.io/v1", "VolumeAttributesClass", &name);
-    let class = t.create(class.with(json!({"driverName": DRIVER, "parameters": {"iops": "9"}}))).target();
+    let class = t
+        .create(class.with(json!({"driverName": DRIVER, "parameters": {"iops": "9"}})))
+        .target();
     t.create(csi_volume(&t, "v").with(using.clone()));
     t.create(claim(&t, "data", "9Gi").with(using));
     for (target, finalizer) in [(&*class, "vac"), (&pv(&t, "v"), "pv"), ("pvc/data", "pvc")] {
         t.patch(target, json!({"metadata": {"finalizers": null}}));
-        t.wait_for(target, json!({"metadata": {"finalizers": [format!("kubernetes.io/{finalizer}-protection")]}}));
+        t.wait_for(
+            target,
+            json!({"metadata": {"finalizers": [format!("kubernetes.io/{finalizer}-protection")]}}),
+        );
     }
 
     t.delete(&class);
@@ -48,8 +56,7 @@ fn an_attributes_class_outlasts_its_users_and_missing_finalizers_come_back() {
 }
 
 pub fn pod_with_scratch(t: &Test, name: &str) -> Value {
-    let template =
-        json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": claim_spec(t, "77Gi")});
+    let template = json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": claim_spec(t, "77Gi")});
     pod(name, name)
         .with(json!({"spec": {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}]}}))
 }
@@ -58,13 +65,24 @@ pub fn pod_with_scratch(t: &Test, name: &str) -> Value {
 fn an_ephemeral_volume_gets_a_claim_of_its_own_and_never_a_stranger_s() {
     let t = Test::new();
     let stranger = t.create(claim(&t, "web-scratch", "1Gi"));
-    let pod = t.create(pod_with_scratch(&t, "web").with(json!({"metadata": {"finalizers": ["example.com/hold"]}})));
-    let text = format!("PVC {0}/web-scratch was not created for pod {0}/web (pod is not owner)", t.namespace);
-    t.wait_event("pod/web", "FailedBinding", &format!("ephemeral volume scratch: {text}"));
+    let pod = t.create(
+        pod_with_scratch(&t, "web").with(json!({"metadata": {"finalizers": ["example.com/hold"]}})),
+    );
+    let text = format!(
+        "PVC {0}/web-scratch was not created for pod {0}/web (pod is not owner)",
+        t.namespace
+    );
+    t.wait_event(
+        "pod/web",
+        "FailedBinding",
+        &format!("ephemeral volume scratch: {text}"),
+    );
     t.wait_ready_pods(1);
 
     t.delete("pvc/web-scratch");
-    let made = t.wait("pvc/web-scratch", "made anew", |claim| claim.uid() != stranger.uid());
+    let made = t.wait("pvc/web-scratch", "made anew", |claim| {
+        claim.uid() != stranger.uid()
+    });
     made.assert_has(
         json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": claim_spec(&t, "77Gi")}),
     );

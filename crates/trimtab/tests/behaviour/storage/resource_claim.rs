@@ -7,7 +7,8 @@ fn devices() -> Value {
 }
 
 pub fn claim_template() -> Value {
-    let spec = json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": devices()});
+    let spec =
+        json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": devices()});
     object("resource.k8s.io/v1", "ResourceClaimTemplate", "gpu").with(json!({"spec": spec}))
 }
 
@@ -18,19 +19,34 @@ pub fn pod_with_template(name: &str) -> Value {
 
 /// The target of the claim that was generated for a pod.
 pub fn wait_generated(t: &Test, pod: &str) -> String {
-    let name = |pod: &Value| pod.text("/status/resourceClaimStatuses/0/resourceClaimName").to_owned();
-    format!("resourceclaim/{}", name(&t.wait(&format!("pod/{pod}"), "has a claim", |pod| !name(pod).is_empty())))
+    let name = |pod: &Value| {
+        pod.text("/status/resourceClaimStatuses/0/resourceClaimName")
+            .to_owned()
+    };
+    format!(
+        "resourceclaim/{}",
+        name(&t.wait(&format!("pod/{pod}"), "has a claim", |pod| {
+            !name(pod).is_empty()
+        }))
+    )
 }
 
 /// As the scheduler does it.
 pub fn allocate(t: &Test, claim: &str) {
     t.patch(claim, json!({"metadata": {"finalizers": [FINALIZER]}}));
     let device = json!({"request": "gpu", "driver": "gpu.example.com", "pool": "p", "device": "d"});
-    t.patch(&format!("{claim}/status"), json!({"status": {"allocation": {"devices": {"results": [device]}}}}));
+    t.patch(
+        &format!("{claim}/status"),
+        json!({"status": {"allocation": {"devices": {"results": [device]}}}}),
+    );
 }
 
 fn allocated(t: &Test, name: &str) -> String {
-    let claim = t.create(object("resource.k8s.io/v1", "ResourceClaim", name).with(json!({"spec": devices()}))).target();
+    let claim = t
+        .create(
+            object("resource.k8s.io/v1", "ResourceClaim", name).with(json!({"spec": devices()})),
+        )
+        .target();
     allocate(t, &claim);
     claim
 }
@@ -42,7 +58,10 @@ fn a_vanished_pod() -> Value {
 pub fn wait_reserved(t: &Test, claim: &str, users: &[&str]) -> Value {
     t.wait(claim, &format!("reserved for {users:?}"), |claim| {
         let reserved = claim.items("/status/reservedFor");
-        reserved.len() == users.len() && users.iter().all(|user| reserved.iter().any(|it| it["name"] == *user))
+        reserved.len() == users.len()
+            && users
+                .iter()
+                .all(|user| reserved.iter().any(|it| it["name"] == *user))
     })
 }
 
@@ -50,8 +69,7 @@ pub fn wait_reserved(t: &Test, claim: &str, users: &[&str]) -> Value {
 fn a_pod_gets_one_claim_from_its_template_until_it_has_ended() {
     let t = Test::new();
     let pod = t.create(pod_with_template("web"));
-    let text =
-        r#"PodResourceClaim gpu: resource claim template "gpu": resourceclaimtemplate.resource.k8s.io "gpu" not found"#;
+    let text = r#"PodResourceClaim gpu: resource claim template "gpu": resourceclaimtemplate.resource.k8s.io "gpu" not found"#;
     t.wait_event("pod/web", "FailedResourceClaimCreation", text);
     let history = t.record("resourceclaims");
     t.create(claim_template());
@@ -76,19 +94,25 @@ fn a_shared_claim_is_deallocated_when_its_last_consumer_is_gone() {
     let t = Test::new();
     let [shared, stale, unused] = ["shared", "stale", "unused"].map(|name| allocated(&t, name));
     for name in ["a", "b"] {
-        t.create(
-            pod(name, name).with(json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}})),
-        );
+        t.create(pod(name, name).with(
+            json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}}),
+        ));
     }
     wait_reserved(&t, &shared, &["a", "b"]);
 
-    t.patch(&format!("{stale}/status"), json!({"status": {"reservedFor": [a_vanished_pod()]}}));
+    t.patch(
+        &format!("{stale}/status"),
+        json!({"status": {"reservedFor": [a_vanished_pod()]}}),
+    );
     assert!(wait_reserved(&t, &stale, &[])["status"]["allocation"].is_null());
 
     t.delete("pod/a");
     assert!(wait_reserved(&t, &shared, &["b"])["status"]["allocation"].is_object());
     t.delete("pod/b");
-    assert_eq!(t.wait_for(&shared, json!({"metadata": {"finalizers": []}}))["status"], json!({}));
+    assert_eq!(
+        t.wait_for(&shared, json!({"metadata": {"finalizers": []}}))["status"],
+        json!({})
+    );
 
     t.delete(&unused);
     t.wait_gone(&unused);
@@ -96,7 +120,9 @@ fn a_shared_claim_is_deallocated_when_its_last_consumer_is_gone() {
 
 #[test]
 fn a_deleted_claim_is_replaced_at_once_and_a_consumer_that_is_no_pod_stops_no_clean_up() {
-    if go_differs("Go's manager does not replace the claim promptly, and gives up at a consumer that is no pod") {
+    if go_differs(
+        "Go's manager does not replace the claim promptly, and gives up at a consumer that is no pod",
+    ) {
         return;
     }
     let t = Test::new();
@@ -104,10 +130,17 @@ fn a_deleted_claim_is_replaced_at_once_and_a_consumer_that_is_no_pod_stops_no_cl
     t.create(pod_with_template("web").with(unschedulable()));
     let first = wait_generated(&t, "web");
     t.delete(&first);
-    t.until("a new claim", || (wait_generated(&t, "web") != first).then_some(()).ok_or_else(String::new));
+    t.until("a new claim", || {
+        (wait_generated(&t, "web") != first)
+            .then_some(())
+            .ok_or_else(String::new)
+    });
 
     let claim = allocated(&t, "foreign");
     let widget = json!({"apiGroup": "example.com", "resource": "widgets", "name": "w", "uid": "w"});
-    t.patch(&format!("{claim}/status"), json!({"status": {"reservedFor": [a_vanished_pod(), widget]}}));
+    t.patch(
+        &format!("{claim}/status"),
+        json!({"status": {"reservedFor": [a_vanished_pod(), widget]}}),
+    );
     assert!(wait_reserved(&t, &claim, &["w"])["status"]["allocation"].is_object());
 }

@@ -50,16 +50,19 @@ impl Test {
     #[track_caller]
     pub fn set_dead_webhook(&self, operation: Operation, resource: &str, on: bool) {
         let switch = Switch::new(self, "dead-webhook", operation, resource, "true");
-        let configuration = switch.object("ValidatingWebhookConfiguration").with(json!({"webhooks": [{
-            "name": format!("{}.test.trimtab.dev", switch.name),
-            "clientConfig": {"url": format!("https://{}/", closed_port())},
-            "rules": switch.rules,
-            "namespaceSelector": switch.namespaces(),
-            "matchConditions": switch.conditions(),
-            "failurePolicy": "Fail",
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        }]}));
+        let configuration =
+            switch
+                .object("ValidatingWebhookConfiguration")
+                .with(json!({"webhooks": [{
+                    "name": format!("{}.test.trimtab.dev", switch.name),
+                    "clientConfig": {"url": format!("https://{}/", closed_port())},
+                    "rules": switch.rules,
+                    "namespaceSelector": switch.namespaces(),
+                    "matchConditions": switch.conditions(),
+                    "failurePolicy": "Fail",
+                    "sideEffects": "None",
+                    "admissionReviewVersions": ["v1"],
+                }]}));
         switch.turn(on, vec![configuration]);
     }
 }
@@ -78,11 +81,23 @@ struct Switch<'a> {
 
 impl<'a> Switch<'a> {
     #[track_caller]
-    fn new(t: &'a Test, prefix: &str, operation: Operation, resource: &str, condition: &'a str) -> Self {
+    fn new(
+        t: &'a Test,
+        prefix: &str,
+        operation: Operation,
+        resource: &str,
+        condition: &'a str,
+    ) -> Self {
         let (kind, subresource) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
         let kind = t.resource(kind);
-        assert!(kind.namespaced || !t.cluster.is_shared(), "blocking {resource} needs Test::own_cluster()");
-        let group = kind.api_version.split_once('/').map_or("", |(group, _)| group);
+        assert!(
+            kind.namespaced || !t.cluster.is_shared(),
+            "blocking {resource} needs Test::own_cluster()"
+        );
+        let group = kind
+            .api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group);
         let operation = format!("{operation:?}").to_uppercase();
         let resource = format!("{}{subresource}", kind.plural);
         let mut hasher = DefaultHasher::new();
@@ -91,7 +106,13 @@ impl<'a> Switch<'a> {
             {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": [operation]},
             {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["podtemplates"], "operations": ["CREATE"]},
         ]);
-        Self { t, name: format!("{prefix}-{:016x}", hasher.finish()), rules, condition, namespaced: kind.namespaced }
+        Self {
+            t,
+            name: format!("{prefix}-{:016x}", hasher.finish()),
+            rules,
+            condition,
+            namespaced: kind.namespaced,
+        }
     }
 
     fn object(&self, kind: &str) -> Value {
@@ -104,13 +125,20 @@ impl<'a> Switch<'a> {
     }
 
     fn namespaces(&self) -> Value {
-        if self.namespaced { json!({"matchLabels": {self.label(): "true"}}) } else { json!({}) }
+        if self.namespaced {
+            json!({"matchLabels": {self.label(): "true"}})
+        } else {
+            json!({})
+        }
     }
 
     fn conditions(&self) -> Value {
-        let Self { name, condition, .. } = self;
-        let expression =
-            format!("request.resource.resource == 'podtemplates' ? request.name == '{name}' : ({condition})");
+        let Self {
+            name, condition, ..
+        } = self;
+        let expression = format!(
+            "request.resource.resource == 'podtemplates' ? request.name == '{name}' : ({condition})"
+        );
         json!([{"name": "wanted", "expression": expression}])
     }
 
@@ -124,9 +152,13 @@ impl<'a> Switch<'a> {
                 t.delete(&object.target());
             }
         }
-        t.patch(&format!("namespace/{}", t.namespace), json!({"metadata": {"labels": {self.label(): on.to_string()}}}));
+        t.patch(
+            &format!("namespace/{}", t.namespace),
+            json!({"metadata": {"labels": {self.label(): on.to_string()}}}),
+        );
 
-        let probe = object("v1", "PodTemplate", &self.name).with(json!({"template": template("probe")}));
+        let probe =
+            object("v1", "PodTemplate", &self.name).with(json!({"template": template("probe")}));
         let path = t.collection("podtemplates?dryRun=All");
         t.until("admission follows the switch", || {
             let trial = block_on(t.client().create(&path, &probe)).map(drop);
@@ -134,7 +166,11 @@ impl<'a> Switch<'a> {
                 let message = error.to_string();
                 message.contains(REFUSED) || message.contains("failed calling webhook")
             });
-            if blocked == on { Ok(()) } else { Err(format!("{trial:?}")) }
+            if blocked == on {
+                Ok(())
+            } else {
+                Err(format!("{trial:?}"))
+            }
         });
     }
 }
@@ -143,7 +179,9 @@ impl<'a> Switch<'a> {
 fn closed_port() -> SocketAddr {
     static SOCKET: LazyLock<TcpSocket> = LazyLock::new(|| {
         let socket = TcpSocket::new_v4().expect("a socket opens");
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into()).expect("a loopback port is free");
+        socket
+            .bind((Ipv4Addr::LOCALHOST, 0).into())
+            .expect("a loopback port is free");
         socket
     });
     SOCKET.local_addr().expect("the socket is bound")

@@ -18,19 +18,28 @@ impl Test {
     /// Waits for the kind, since a new CRD takes a moment to be served.
     #[track_caller]
     pub fn resource(&self, kind: &str) -> Resource {
-        self.until(kind, || block_on(self.client().resource(kind)).map_err(|error| error.to_string()))
+        self.until(kind, || {
+            block_on(self.client().resource(kind)).map_err(|error| error.to_string())
+        })
     }
 
     #[track_caller]
     fn resource_of(&self, object: &Value) -> Resource {
         let (version, kind) = (object.text("/apiVersion"), object.text("/kind"));
-        assert!(!version.is_empty() && !kind.is_empty(), "apiVersion or kind is missing from {object}");
-        self.until(kind, || block_on(self.client().resource_of(version, kind)).map_err(|error| error.to_string()))
+        assert!(
+            !version.is_empty() && !kind.is_empty(),
+            "apiVersion or kind is missing from {object}"
+        );
+        self.until(kind, || {
+            block_on(self.client().resource_of(version, kind)).map_err(|error| error.to_string())
+        })
     }
 
     #[track_caller]
     pub(super) fn resolve<'a>(&self, target: &'a str) -> (Resource, &'a str) {
-        let (kind, name) = target.split_once('/').expect("a target has the form kind/name");
+        let (kind, name) = target
+            .split_once('/')
+            .expect("a target has the form kind/name");
         (self.resource(kind), name)
     }
 
@@ -39,7 +48,9 @@ impl Test {
     pub fn path(&self, target: &str) -> String {
         let (resource, name) = self.resolve(target);
         match name.split_once('/') {
-            Some((name, subresource)) => format!("{}/{subresource}", resource.object(&self.namespace, name)),
+            Some((name, subresource)) => {
+                format!("{}/{subresource}", resource.object(&self.namespace, name))
+            }
             None => resource.object(&self.namespace, name),
         }
     }
@@ -53,7 +64,10 @@ impl Test {
 
     #[track_caller]
     pub fn try_create(&self, object: Value) -> Result<Value> {
-        block_on(self.client().create(&self.resource_of(&object).collection(Some(&self.namespace)), &object))
+        block_on(self.client().create(
+            &self.resource_of(&object).collection(Some(&self.namespace)),
+            &object,
+        ))
     }
 
     #[track_caller]
@@ -65,8 +79,14 @@ impl Test {
     /// A server-side apply.
     #[track_caller]
     pub fn apply(&self, object: Value) -> Value {
-        let path = self.resource_of(&object).object(&self.namespace, object.name());
-        must(block_on(self.client().patch(&path, Patch::Apply, &object)), "apply", &path)
+        let path = self
+            .resource_of(&object)
+            .object(&self.namespace, object.name());
+        must(
+            block_on(self.client().patch(&path, Patch::Apply, &object)),
+            "apply",
+            &path,
+        )
     }
 
     /// Posts to a subresource, such as `pod/web/eviction` or `serviceaccount/default/token`.
@@ -124,7 +144,11 @@ impl Test {
     /// A strategic merge patch: containers, conditions and the like are merged by key.
     #[track_caller]
     pub fn patch_strategic(&self, target: &str, patch: Value) -> Value {
-        must(self.try_patch(target, Patch::Strategic, patch), "patch", target)
+        must(
+            self.try_patch(target, Patch::Strategic, patch),
+            "patch",
+            target,
+        )
     }
 
     #[track_caller]
@@ -148,6 +172,10 @@ impl Test {
     /// `options` are DeleteOptions, such as `{"propagationPolicy": "Orphan"}` or `{"gracePeriodSeconds": 0}`.
     #[track_caller]
     pub fn delete_with(&self, target: &str, options: Value) {
-        must(block_on(self.client().delete(&self.path(target), &options)), "delete", target);
+        must(
+            block_on(self.client().delete(&self.path(target), &options)),
+            "delete",
+            target,
+        );
     }
 }

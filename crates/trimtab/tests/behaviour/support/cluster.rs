@@ -4,13 +4,16 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
-use trimtab_testenv::{AuditEntry, AuditLog, Binaries, ControlPlane, ControlPlaneBuilder, Nodes, NodesBuilder};
+use trimtab_testenv::{
+    AuditEntry, AuditLog, Binaries, ControlPlane, ControlPlaneBuilder, Nodes, NodesBuilder,
+};
 
 use super::{Manager, Test, Which};
 
 /// The runtime on which clients and simulated nodes live. Spawn a test's own servers and operators on it.
 pub fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a Tokio runtime starts"));
+    static RUNTIME: LazyLock<Runtime> =
+        LazyLock::new(|| Runtime::new().expect("a Tokio runtime starts"));
     &RUNTIME
 }
 
@@ -41,7 +44,13 @@ impl Cluster {
         let plane = block_on(plane.audit().start())?;
         let nodes = block_on(nodes.start(plane.client()))?;
         let writes = Mutex::new((plane.audit_log()?, Vec::new()));
-        Ok(Self { managers: Mutex::default(), nodes, plane, writes, slot })
+        Ok(Self {
+            managers: Mutex::default(),
+            nodes,
+            plane,
+            writes,
+            slot,
+        })
     }
 
     pub fn shared() -> Arc<Self> {
@@ -50,7 +59,10 @@ impl Cluster {
             Manager::start(&cluster, Which::under_test(), &[])?;
             Ok(Arc::new(cluster))
         });
-        SHARED.as_ref().unwrap_or_else(|error| panic!("the shared cluster did not start: {error}")).clone()
+        SHARED
+            .as_ref()
+            .unwrap_or_else(|error| panic!("the shared cluster did not start: {error}"))
+            .clone()
     }
 
     pub fn is_shared(&self) -> bool {
@@ -65,7 +77,9 @@ static FREE_SLOTS: (Mutex<usize>, Condvar) = (Mutex::new(2), Condvar::new());
 
 impl Slot {
     fn take() -> Self {
-        let free = FREE_SLOTS.1.wait_while(lock(&FREE_SLOTS.0), |free| *free == 0);
+        let free = FREE_SLOTS
+            .1
+            .wait_while(lock(&FREE_SLOTS.0), |free| *free == 0);
         *free.unwrap_or_else(PoisonError::into_inner) -= 1;
         Self
     }
@@ -89,31 +103,49 @@ pub struct OwnCluster {
 impl OwnCluster {
     pub(super) fn new() -> Self {
         // A quick heartbeat lets a test shorten --node-monitor-grace-period.
-        Self { plane: ControlPlane::builder(), nodes: Nodes::builder().heartbeat(Duration::from_secs(1)) }
+        Self {
+            plane: ControlPlane::builder(),
+            nodes: Nodes::builder().heartbeat(Duration::from_secs(1)),
+        }
     }
 
     /// The default is 3.
     pub fn nodes(self, count: usize) -> Self {
-        Self { nodes: self.nodes.count(count), ..self }
+        Self {
+            nodes: self.nodes.count(count),
+            ..self
+        }
     }
 
     /// How often each node renews its Lease. The default is a second.
     pub fn heartbeat(self, interval: Duration) -> Self {
-        Self { nodes: self.nodes.heartbeat(interval), ..self }
+        Self {
+            nodes: self.nodes.heartbeat(interval),
+            ..self
+        }
     }
 
     /// For a test that starts the real scheduler.
     pub fn without_binding(self) -> Self {
-        Self { nodes: self.nodes.bind(false), ..self }
+        Self {
+            nodes: self.nodes.bind(false),
+            ..self
+        }
     }
 
     pub fn api_server_flag(self, flag: &str) -> Self {
-        Self { plane: self.plane.api_server_flag(flag), ..self }
+        Self {
+            plane: self.plane.api_server_flag(flag),
+            ..self
+        }
     }
 
     /// The release of the API server and of Go's manager, such as `1.33.4`.
     pub fn version(self, version: &str) -> Self {
-        Self { plane: self.plane.binaries(Binaries::version(version)), ..self }
+        Self {
+            plane: self.plane.binaries(Binaries::version(version)),
+            ..self
+        }
     }
 
     pub fn start(self) -> Test {
@@ -128,7 +160,9 @@ impl OwnCluster {
 
     fn start_in(self, slot: Arc<Slot>) -> Test {
         let cluster = Cluster::start(self.plane, self.nodes, Some(slot));
-        Test::on(Arc::new(cluster.unwrap_or_else(|error| panic!("the cluster did not start: {error}"))))
+        Test::on(Arc::new(cluster.unwrap_or_else(|error| {
+            panic!("the cluster did not start: {error}")
+        })))
     }
 }
 

@@ -36,7 +36,10 @@ pub fn replica_set(name: &str, replicas: i64) -> Value {
 
 /// A path inside the folder of Kubernetes' own examples, for a test that is `#[ignore]`d and named `shared_*`.
 pub fn shared_file(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("TRIMTAB_SHARED").expect("TRIMTAB_SHARED names the shared folder")).join(path)
+    PathBuf::from(
+        std::env::var_os("TRIMTAB_SHARED").expect("TRIMTAB_SHARED names the shared folder"),
+    )
+    .join(path)
 }
 
 /// It selects `app: NAME`, and sends port 80 to 8080.
@@ -62,7 +65,8 @@ pub fn widget_definition(group: &str) -> Value {
 }
 
 pub fn stateful_set(name: &str, replicas: i64) -> Value {
-    workload("StatefulSet", name).with(json!({"spec": {"replicas": replicas, "serviceName": "peers"}}))
+    workload("StatefulSet", name)
+        .with(json!({"spec": {"replicas": replicas, "serviceName": "peers"}}))
 }
 
 pub fn daemon_set(name: &str) -> Value {
@@ -81,10 +85,15 @@ pub fn cron_job(name: &str, schedule: &str) -> Value {
 
 /// The second in which an object was created.
 pub fn born(object: &Value) -> i64 {
-    object.text("/metadata/creationTimestamp").parse::<jiff::Timestamp>().expect("a creation time").as_second()
+    object
+        .text("/metadata/creationTimestamp")
+        .parse::<jiff::Timestamp>()
+        .expect("a creation time")
+        .as_second()
 }
 
 /// The time this many seconds back.
 pub fn ago(seconds: i64) -> jiff::Timestamp {
-    jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() - seconds).expect("a time near the present")
+    jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() - seconds)
+        .expect("a time near the present")
 }

@@ -18,7 +18,10 @@ pub enum Which {
 impl Which {
     /// trimtab, unless `TRIMTAB_TEST_MANAGER` is `go`.
     pub fn under_test() -> Self {
-        match std::env::var("TRIMTAB_TEST_MANAGER").unwrap_or_default().as_str() {
+        match std::env::var("TRIMTAB_TEST_MANAGER")
+            .unwrap_or_default()
+            .as_str()
+        {
             "" | "trimtab" => Self::Trimtab,
             "go" => Self::Go,
             other => panic!("TRIMTAB_TEST_MANAGER is {other:?}, but must be trimtab or go"),
@@ -28,14 +31,16 @@ impl Which {
 
 /// The one that Cargo built, unless `TRIMTAB_TEST_BINARY` names another, such as an earlier release.
 fn trimtab_binary() -> PathBuf {
-    std::env::var_os("TRIMTAB_TEST_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_trimtab").into(), PathBuf::from)
+    std::env::var_os("TRIMTAB_TEST_BINARY")
+        .map_or_else(|| env!("CARGO_BIN_EXE_trimtab").into(), PathBuf::from)
 }
 
 /// Marks a deliberate difference, which docs/compatibility.md must list: `if go_differs("how") { return; }`.
 /// `TRIMTAB_TEST_DIFFERENCES=run` runs such tests on Go's manager all the same, to see them fail.
 #[must_use]
 pub fn go_differs(how: &str) -> bool {
-    let skip = Which::under_test() == Which::Go && std::env::var_os("TRIMTAB_TEST_DIFFERENCES").is_none();
+    let skip =
+        Which::under_test() == Which::Go && std::env::var_os("TRIMTAB_TEST_DIFFERENCES").is_none();
     if skip {
         eprintln!("skipped with Go's manager: {how}");
     }
@@ -50,14 +55,23 @@ pub struct Manager {
 }
 
 impl Manager {
-    pub(super) fn start(cluster: &Cluster, which: Which, flags: &[&str]) -> trimtab_testenv::Result<Self> {
+    pub(super) fn start(
+        cluster: &Cluster,
+        which: Which,
+        flags: &[&str],
+    ) -> trimtab_testenv::Result<Self> {
         let name = |flag: &str| flag.split('=').next().map(str::to_owned);
         let usual = ["--kube-api-qps=1000", "--kube-api-burst=1000"];
-        let usual = usual.into_iter().filter(|usual| flags.iter().all(|flag| name(flag) != name(usual)));
+        let usual = usual
+            .into_iter()
+            .filter(|usual| flags.iter().all(|flag| name(flag) != name(usual)));
         let flags: Vec<_> = usual.chain(flags.iter().copied()).collect();
         let program = (which == Which::Trimtab).then(trimtab_binary);
         let process = block_on(cluster.plane.start_manager(program.as_deref(), &flags))?;
-        let manager = Self { which, process: Arc::new(process) };
+        let manager = Self {
+            which,
+            process: Arc::new(process),
+        };
         lock(&cluster.managers).push(manager.clone());
         Ok(manager)
     }
@@ -96,7 +110,11 @@ impl Manager {
     #[track_caller]
     pub fn wait_log(&self, text: &str) {
         poll(&format!("the log says {text:?}"), PATIENCE, &mut || {
-            if self.log().contains(text) { Ok(()) } else { Err(self.process.log_tail(20)) }
+            if self.log().contains(text) {
+                Ok(())
+            } else {
+                Err(self.process.log_tail(20))
+            }
         });
     }
 
@@ -106,9 +124,19 @@ impl Manager {
         let lines: Vec<_> = log.lines().collect();
         let (earlier, end) = lines.split_at(lines.len().saturating_sub(10));
         let relevant: Vec<_> = earlier.iter().filter(|line| line.contains(topic)).collect();
-        let state = self.process.exit_status().map_or("running".into(), |status| status.to_string());
-        eprintln!("--- log of {:?} ({state}): lines on {topic}, then its end", self.which);
-        for line in relevant[relevant.len().saturating_sub(30)..].iter().copied().chain(end) {
+        let state = self
+            .process
+            .exit_status()
+            .map_or("running".into(), |status| status.to_string());
+        eprintln!(
+            "--- log of {:?} ({state}): lines on {topic}, then its end",
+            self.which
+        );
+        for line in relevant[relevant.len().saturating_sub(30)..]
+            .iter()
+            .copied()
+            .chain(end)
+        {
             eprintln!("{line:.600}");
         }
     }

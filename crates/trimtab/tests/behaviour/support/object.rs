@@ -36,15 +36,21 @@ pub trait Object {
 
 impl Object for Value {
     fn text(&self, pointer: &str) -> &str {
-        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     fn int(&self, pointer: &str) -> i64 {
-        self.pointer(pointer).and_then(Value::as_i64).unwrap_or_default()
+        self.pointer(pointer)
+            .and_then(Value::as_i64)
+            .unwrap_or_default()
     }
 
     fn items(&self, pointer: &str) -> &[Value] {
-        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        self.pointer(pointer)
+            .and_then(Value::as_array)
+            .map_or(&[], Vec::as_slice)
     }
 
     fn name(&self) -> &str {
@@ -56,8 +62,16 @@ impl Object for Value {
     }
 
     fn target(&self) -> String {
-        let group = self.text("/apiVersion").split_once('/').map(|(group, _)| format!(".{group}"));
-        format!("{}{}/{}", self.text("/kind"), group.unwrap_or_default(), self.name())
+        let group = self
+            .text("/apiVersion")
+            .split_once('/')
+            .map(|(group, _)| format!(".{group}"));
+        format!(
+            "{}{}/{}",
+            self.text("/kind"),
+            group.unwrap_or_default(),
+            self.name()
+        )
     }
 
     fn label(&self, key: &str) -> &str {
@@ -69,7 +83,10 @@ impl Object for Value {
     }
 
     fn controller(&self) -> &Value {
-        self.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true).unwrap_or(&Value::Null)
+        self.items("/metadata/ownerReferences")
+            .iter()
+            .find(|owner| owner["controller"] == true)
+            .unwrap_or(&Value::Null)
     }
 
     fn owner_reference(&self) -> Value {
@@ -78,11 +95,16 @@ impl Object for Value {
     }
 
     fn condition(&self, kind: &str) -> &Value {
-        self.items("/status/conditions").iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+        self.items("/status/conditions")
+            .iter()
+            .find(|condition| condition["type"] == kind)
+            .unwrap_or(&Value::Null)
     }
 
     fn image(&self) -> &str {
-        self.pointer("/spec/template").unwrap_or(self).text("/spec/containers/0/image")
+        self.pointer("/spec/template")
+            .unwrap_or(self)
+            .text("/spec/containers/0/image")
     }
 
     fn is_ready(&self) -> bool {
@@ -101,8 +123,13 @@ impl Object for Value {
         match pattern {
             Value::Object(fields) => fields.iter().all(|(key, pattern)| self[key].has(pattern)),
             Value::Array(patterns) if patterns.is_empty() => self.items("").is_empty(),
-            Value::Array(patterns) => patterns.iter().all(|pattern| self.items("").iter().any(|it| it.has(pattern))),
-            _ => self == pattern || self.is_null() && [json!(0), json!(false), json!("")].contains(pattern),
+            Value::Array(patterns) => patterns
+                .iter()
+                .all(|pattern| self.items("").iter().any(|it| it.has(pattern))),
+            _ => {
+                self == pattern
+                    || self.is_null() && [json!(0), json!(false), json!("")].contains(pattern)
+            }
         }
     }
 
@@ -110,7 +137,8 @@ impl Object for Value {
         assert!(
             self.has(&pattern),
             "expected {pattern}\nin {}",
-            self.clone().with(json!({"metadata": {"managedFields": null}}))
+            self.clone()
+                .with(json!({"metadata": {"managedFields": null}}))
         );
     }
 

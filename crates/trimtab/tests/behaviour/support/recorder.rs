@@ -31,9 +31,17 @@ impl Test {
             }
         });
         self.until("the recording starts", || {
-            lock(&changes).contains(&Change::Listed).then_some(()).ok_or_else(String::new)
+            lock(&changes)
+                .contains(&Change::Listed)
+                .then_some(())
+                .ok_or_else(String::new)
         });
-        Recorder { t: self.in_namespace(&self.namespace), kind: kind.into(), changes, task }
+        Recorder {
+            t: self.in_namespace(&self.namespace),
+            kind: kind.into(),
+            changes,
+            task,
+        }
     }
 }
 
@@ -74,7 +82,9 @@ impl Recorder {
         for change in self.changes() {
             match change {
                 Change::Listed => begun = true,
-                Change::Put(object) if seen.insert(object.uid().to_owned()) && begun => created.push(object),
+                Change::Put(object) if seen.insert(object.uid().to_owned()) && begun => {
+                    created.push(object)
+                }
                 _ => {}
             }
         }
@@ -85,19 +95,27 @@ impl Recorder {
     #[track_caller]
     pub fn deleted(&self) -> Vec<Value> {
         let mut seen = HashSet::new();
-        let doomed = self.changes().into_iter().filter_map(|change| match change {
-            Change::Put(object) if object.is_terminating() => Some(object),
-            Change::Gone(object) => Some(object),
-            _ => None,
-        });
-        doomed.filter(|object| seen.insert(object.uid().to_owned())).collect()
+        let doomed = self
+            .changes()
+            .into_iter()
+            .filter_map(|change| match change {
+                Change::Put(object) if object.is_terminating() => Some(object),
+                Change::Gone(object) => Some(object),
+                _ => None,
+            });
+        doomed
+            .filter(|object| seen.insert(object.uid().to_owned()))
+            .collect()
     }
 
     /// The raw changes, beginning with the first list.
     #[track_caller]
     pub fn changes(&self) -> Vec<Change<Value>> {
         let versions = |objects: &[Value]| -> HashSet<_> {
-            objects.iter().map(|object| object.text("/metadata/resourceVersion").to_owned()).collect()
+            objects
+                .iter()
+                .map(|object| object.text("/metadata/resourceVersion").to_owned())
+                .collect()
         };
         // The state to reach is read once and looked for in the whole recording, so that busy objects are no obstacle.
         let now = versions(&self.t.list(&self.kind));
@@ -106,7 +124,8 @@ impl Recorder {
             let mut reached = false;
             replay(&changes, &mut |objects| {
                 // No objects at all is a state that may have been passed before.
-                reached = reached && !now.is_empty() || objects.len() == now.len() && versions(objects) == now;
+                reached = reached && !now.is_empty()
+                    || objects.len() == now.len() && versions(objects) == now;
             });
             reached.then_some(changes).ok_or_else(String::new)
         })

@@ -7,14 +7,21 @@ use super::{Object, PodState, Test};
 impl Test {
     /// Pods of the image `broken` never turn ready.
     pub fn break_the_broken_image(&self) {
-        self.script(|pod| if pod.image() == "broken" { PodState::Unready } else { PodState::Ready });
+        self.script(|pod| {
+            if pod.image() == "broken" {
+                PodState::Unready
+            } else {
+                PodState::Ready
+            }
+        });
     }
 
     /// Waits until the pods, in the order of their names, have exactly these images, and none is ending.
     #[track_caller]
     pub fn wait_images(&self, images: &[&str]) -> Vec<Value> {
         self.wait_list("pods", &format!("images {images:?}"), |pods| {
-            pods.iter().all(Value::is_active) && pods.iter().map(Value::image).eq(images.iter().copied())
+            pods.iter().all(Value::is_active)
+                && pods.iter().map(Value::image).eq(images.iter().copied())
         })
     }
 
@@ -24,8 +31,15 @@ impl Test {
         self.until(&format!("the history is {history:?}"), || {
             let mut revisions = self.list("controllerrevisions");
             revisions.sort_by_key(|revision| revision.int("/revision"));
-            let seen: Vec<_> = revisions.iter().map(|it| (it.int("/revision"), it["data"].image())).collect();
-            if seen == history { Ok(revisions.clone()) } else { Err(format!("{seen:?}")) }
+            let seen: Vec<_> = revisions
+                .iter()
+                .map(|it| (it.int("/revision"), it["data"].image()))
+                .collect();
+            if seen == history {
+                Ok(revisions.clone())
+            } else {
+                Err(format!("{seen:?}"))
+            }
         })
     }
 
@@ -34,7 +48,10 @@ impl Test {
     pub fn assert_settled(&self, target: &str) {
         self.barrier();
         let writes = self.writes().len();
-        self.patch(target, serde_json::json!({"metadata": {"labels": {"touched": "yes"}}}));
+        self.patch(
+            target,
+            serde_json::json!({"metadata": {"labels": {"touched": "yes"}}}),
+        );
         self.barrier();
         assert_eq!(self.writes()[writes..], []);
     }

@@ -36,10 +36,20 @@ impl Test {
     pub(super) fn on(cluster: Arc<Cluster>) -> Self {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
         let thread = std::thread::current();
-        let test = thread.name().and_then(|name| name.rsplit("::").next()).unwrap_or("test").replace('_', "-");
+        let test = thread
+            .name()
+            .and_then(|name| name.rsplit("::").next())
+            .unwrap_or("test")
+            .replace('_', "-");
         let namespace = format!("{test:.30}-{:04}", SERIAL.fetch_add(1, Ordering::Relaxed));
-        let t = Self { namespace, cluster, owner: true };
-        t.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": t.namespace}}));
+        let t = Self {
+            namespace,
+            cluster,
+            owner: true,
+        };
+        t.create(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": t.namespace}}),
+        );
         if t.cluster.is_shared() {
             t.wait_for("serviceaccount/default", json!({}));
         } else {
@@ -56,12 +66,19 @@ impl Test {
 
     /// The same cluster as seen from an existing namespace, such as `kube-system`.
     pub fn in_namespace(&self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), cluster: self.cluster.clone(), owner: false }
+        Self {
+            namespace: namespace.into(),
+            cluster: self.cluster.clone(),
+            owner: false,
+        }
     }
 
     /// A name that no other test uses, for a cluster-scoped object.
     pub fn unique(&self, name: &str) -> String {
-        format!("{name}-{}", self.namespace.rsplit('-').next().unwrap_or_default())
+        format!(
+            "{name}-{}",
+            self.namespace.rsplit('-').next().unwrap_or_default()
+        )
     }
 
     pub fn plane(&self) -> &ControlPlane {
@@ -78,7 +95,10 @@ impl Test {
 
     /// The manager that was started last.
     pub fn manager(&self) -> Manager {
-        lock(&self.cluster.managers).last().cloned().expect("a manager was started")
+        lock(&self.cluster.managers)
+            .last()
+            .cloned()
+            .expect("a manager was started")
     }
 
     /// Starts the manager under test, on a cluster of the test's own. A flag replaces the usual one of its name.
@@ -88,7 +108,10 @@ impl Test {
 
     /// Starts one particular manager, as for a handover.
     pub fn start(&self, which: Which, flags: &[&str]) -> Manager {
-        assert!(!self.cluster.is_shared(), "a test that starts managers needs Test::own_cluster()");
+        assert!(
+            !self.cluster.is_shared(),
+            "a test that starts managers needs Test::own_cluster()"
+        );
         Manager::start(&self.cluster, which, flags).expect("the manager starts")
     }
 
@@ -113,13 +136,21 @@ impl Test {
     pub fn kubectl(&self, line: &str) -> String {
         let output = self.try_kubectl(&line.split_whitespace().collect::<Vec<_>>());
         let text = String::from_utf8_lossy(&output.stdout).into_owned();
-        assert!(output.status.success(), "kubectl {line} failed:\n{text}{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "kubectl {line} failed:\n{text}{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         text
     }
 
     pub fn try_kubectl(&self, arguments: &[&str]) -> Output {
         let mut kubectl = block_on(self.plane().kubectl()).expect("kubectl is installed");
-        kubectl.args(["--namespace", &self.namespace]).args(arguments).output().expect("kubectl runs")
+        kubectl
+            .args(["--namespace", &self.namespace])
+            .args(arguments)
+            .output()
+            .expect("kubectl runs")
     }
 
     /// Every write so far in this namespace by a manager (by anyone but an administrator), failed ones and events too.
@@ -130,8 +161,17 @@ impl Test {
     /// As `writes`, over the whole cluster.
     pub fn writes_where(&self, wanted: &dyn Fn(&AuditEntry) -> bool) -> Vec<AuditEntry> {
         let (log, writes) = &mut *lock(&self.cluster.writes);
-        writes.extend(log.read().expect("the audit log is readable").into_iter().filter(AuditEntry::is_write));
-        writes.iter().filter(|write| wanted(write)).cloned().collect()
+        writes.extend(
+            log.read()
+                .expect("the audit log is readable")
+                .into_iter()
+                .filter(AuditEntry::is_write),
+        );
+        writes
+            .iter()
+            .filter(|write| wanted(write))
+            .cloned()
+            .collect()
     }
 
     /// The events about an object such as `deployment/web`.
@@ -139,8 +179,15 @@ impl Test {
     pub fn events(&self, target: &str) -> Vec<Value> {
         let (resource, name) = self.resolve(target);
         let about = json!({"involvedObject": {"kind": resource.kind, "name": name}});
-        let home = self.in_namespace(if resource.namespaced { &self.namespace } else { "default" });
-        home.list("events").into_iter().filter(|event| event.has(&about)).collect()
+        let home = self.in_namespace(if resource.namespaced {
+            &self.namespace
+        } else {
+            "default"
+        });
+        home.list("events")
+            .into_iter()
+            .filter(|event| event.has(&about))
+            .collect()
     }
 }
 
@@ -150,13 +197,18 @@ impl Drop for Test {
             return;
         }
         if std::thread::panicking() {
-            lock(&self.cluster.managers).iter().for_each(|manager| manager.print_log(&self.namespace));
+            lock(&self.cluster.managers)
+                .iter()
+                .for_each(|manager| manager.print_log(&self.namespace));
         }
         // Deleting a namespace takes over a hundred requests. It is cheaper to leave it, with nothing that moves.
         if self.cluster.is_shared() {
             self.script(|_| PodState::Untouched);
             let cron_jobs = format!("/apis/batch/v1/namespaces/{}/cronjobs", self.namespace);
-            let _ = block_on(self.client().delete(&cron_jobs, &json!({"propagationPolicy": "Background"})));
+            let _ = block_on(
+                self.client()
+                    .delete(&cron_jobs, &json!({"propagationPolicy": "Background"})),
+            );
         }
     }
 }

@@ -16,7 +16,10 @@ pub fn poll(what: &str, limit: Duration, check: &mut dyn FnMut() -> Result<(), S
     let start = Instant::now();
     let mut pause = Duration::from_millis(20);
     while let Err(seen) = check() {
-        assert!(start.elapsed() < limit, "still not true after {limit:?}: {what}\nlast seen: {seen}");
+        assert!(
+            start.elapsed() < limit,
+            "still not true after {limit:?}: {what}\nlast seen: {seen}"
+        );
         std::thread::sleep(pause);
         pause = (pause * 3 / 2).min(Duration::from_millis(250));
     }
@@ -25,7 +28,9 @@ pub fn poll(what: &str, limit: Duration, check: &mut dyn FnMut() -> Result<(), S
 /// One line per object, without the noise.
 pub(super) fn show<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
     let line = |object: &Value| {
-        let mut object = object.clone().with(json!({"metadata": {"managedFields": null}}));
+        let mut object = object
+            .clone()
+            .with(json!({"metadata": {"managedFields": null}}));
         if object["kind"] == "Secret" {
             object = object.with(json!({"data": null}));
         } else if object["spec"]["containers"].is_array() {
@@ -36,7 +41,11 @@ pub(super) fn show<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
         format!("\n  {object}")
     };
     let lines: Vec<_> = objects.into_iter().map(line).collect();
-    format!("{} object(s){}", lines.len(), lines[..lines.len().min(30)].concat())
+    format!(
+        "{} object(s){}",
+        lines.len(),
+        lines[..lines.len().min(30)].concat()
+    )
 }
 
 impl Test {
@@ -51,7 +60,10 @@ impl Test {
     #[track_caller]
     fn poll(&self, what: &str, check: &mut dyn FnMut() -> Result<(), String>) {
         poll(what, PATIENCE, &mut || {
-            assert!(!self.cluster.is_shared() || self.manager().is_running(), "the shared manager has exited");
+            assert!(
+                !self.cluster.is_shared() || self.manager().is_running(),
+                "the shared manager has exited"
+            );
             check()
         });
     }
@@ -66,7 +78,11 @@ impl Test {
     fn wait_dyn(&self, target: &str, what: &str, holds: &dyn Fn(&Value) -> bool) -> Value {
         self.until(&format!("{target}: {what}"), || {
             let object = self.try_get(target).map_err(|error| error.to_string())?;
-            if holds(&object) { Ok(object) } else { Err(format!("{}\nstatus: {}", show([&object]), object["status"])) }
+            if holds(&object) {
+                Ok(object)
+            } else {
+                Err(format!("{}\nstatus: {}", show([&object]), object["status"]))
+            }
         })
     }
 
@@ -90,7 +106,8 @@ impl Test {
                     | "DaemonSet"
                     | "PodDisruptionBudget"
             );
-            object["status"].has(&pattern) && (!expected || *observed == object["metadata"]["generation"])
+            object["status"].has(&pattern)
+                && (!expected || *observed == object["metadata"]["generation"])
         })
     }
 
@@ -103,38 +120,59 @@ impl Test {
 
     #[track_caller]
     pub fn wait_gone(&self, target: &str) {
-        self.until(&format!("{target} is gone"), || match self.try_get(target) {
-            Err(error) if error.code() == Some(404) => Ok(()),
-            Err(error) => Err(error.to_string()),
-            Ok(object) => Err(show([&object])),
+        self.until(&format!("{target} is gone"), || {
+            match self.try_get(target) {
+                Err(error) if error.code() == Some(404) => Ok(()),
+                Err(error) => Err(error.to_string()),
+                Ok(object) => Err(show([&object])),
+            }
         });
     }
 
     /// Waits until the objects of a kind, which may end in a query, satisfy `holds`.
     #[track_caller]
-    pub fn wait_list(&self, kind: &str, what: &str, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+    pub fn wait_list(
+        &self,
+        kind: &str,
+        what: &str,
+        holds: impl Fn(&[Value]) -> bool,
+    ) -> Vec<Value> {
         self.wait_list_dyn(kind, what, &holds)
     }
 
     #[track_caller]
-    fn wait_list_dyn(&self, kind: &str, what: &str, holds: &dyn Fn(&[Value]) -> bool) -> Vec<Value> {
+    fn wait_list_dyn(
+        &self,
+        kind: &str,
+        what: &str,
+        holds: &dyn Fn(&[Value]) -> bool,
+    ) -> Vec<Value> {
         self.until(&format!("{kind}: {what}"), || {
             let objects = self.try_list(kind).map_err(|error| error.to_string())?;
-            if holds(&objects) { Ok(objects) } else { Err(show(&objects)) }
+            if holds(&objects) {
+                Ok(objects)
+            } else {
+                Err(show(&objects))
+            }
         })
     }
 
     /// Waits until there are exactly this many objects of a kind.
     #[track_caller]
     pub fn wait_count(&self, kind: &str, count: usize) -> Vec<Value> {
-        self.wait_list_dyn(kind, &format!("exactly {count}"), &|objects| objects.len() == count)
+        self.wait_list_dyn(kind, &format!("exactly {count}"), &|objects| {
+            objects.len() == count
+        })
     }
 
     /// Waits until the namespace has exactly this many pods, all ready and none terminating.
     #[track_caller]
     pub fn wait_ready_pods(&self, count: usize) -> Vec<Value> {
         self.wait_list_dyn("pods", &format!("exactly {count}, all ready"), &|pods| {
-            pods.len() == count && pods.iter().all(|pod| pod.is_ready() && !pod.is_terminating())
+            pods.len() == count
+                && pods
+                    .iter()
+                    .all(|pod| pod.is_ready() && !pod.is_terminating())
         })
     }
 
@@ -143,9 +181,13 @@ impl Test {
     pub fn wait_event(&self, target: &str, reason: &str, text: &str) -> Value {
         self.until(&format!("{target} has the event {reason} {text:?}"), || {
             let events = self.events(target);
-            let found = events.iter().find(|event| event["reason"] == reason && event.text("/message").contains(text));
+            let found = events
+                .iter()
+                .find(|event| event["reason"] == reason && event.text("/message").contains(text));
             let line = |event: &Value| format!("\n  {} {}", event["reason"], event["message"]);
-            found.cloned().ok_or_else(|| events.iter().map(line).collect())
+            found
+                .cloned()
+                .ok_or_else(|| events.iter().map(line).collect())
         })
     }
 
@@ -158,7 +200,8 @@ impl Test {
         let elsewhere = self.in_namespace("kube-public");
         elsewhere.apply(object("v1", "ServiceAccount", "default"));
         // Gated, so that it leaves no trace on any node.
-        let gated = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "barrier"}]}}}});
+        let gated =
+            json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "barrier"}]}}}});
         let marker = elsewhere.create(deployment(&name, 1).with(gated)).target();
         elsewhere.wait_status(&marker, json!({"replicas": 1}));
         self.wait_quiet();
@@ -172,13 +215,23 @@ impl Test {
         self.until("the manager stops writing", || {
             let shared = self.cluster.is_shared();
             let writes = self.writes_where(&|write| {
-                if shared { write.namespace == self.namespace } else { write.resource != "leases" }
+                if shared {
+                    write.namespace == self.namespace
+                } else {
+                    write.resource != "leases"
+                }
             });
             if writes.len() != last.0 {
                 last = (writes.len(), Instant::now());
             }
             let quiet = last.1.elapsed() > Duration::from_millis(700);
-            quiet.then_some(()).ok_or_else(|| format!("{} writes, the last being {:?}", writes.len(), writes.last()))
+            quiet.then_some(()).ok_or_else(|| {
+                format!(
+                    "{} writes, the last being {:?}",
+                    writes.len(),
+                    writes.last()
+                )
+            })
         });
     }
 }

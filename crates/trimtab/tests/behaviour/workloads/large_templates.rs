@@ -4,21 +4,32 @@ use std::time::Instant;
 
 use super::*;
 
-const FLAGS: [&str; 2] = ["--controllers=job,statefulset,daemonset", "--leader-elect=false"];
+const FLAGS: [&str; 2] = [
+    "--controllers=job,statefulset,daemonset",
+    "--leader-elect=false",
+];
 
 fn large_workloads() -> [Value; 3] {
     let containers = json!([{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "x".repeat(900 << 10)}]}]);
     let large = json!({"spec": {"template": {"spec": {"containers": containers}}}});
-    let indexed = json!({"spec": {"completionMode": "Indexed", "parallelism": 500, "completions": 500}});
+    let indexed =
+        json!({"spec": {"completionMode": "Indexed", "parallelism": 500, "completions": 500}});
     let parallel = json!({"spec": {"podManagementPolicy": "Parallel"}});
-    [job("job").with(indexed), stateful_set("db", 500).with(parallel), daemon_set("agent")]
-        .map(|it| it.with(large.clone()))
+    [
+        job("job").with(indexed),
+        stateful_set("db", 500).with(parallel),
+        daemon_set("agent"),
+    ]
+    .map(|it| it.with(large.clone()))
 }
 
 fn limit_pods(t: &Test, most: usize) {
     let hard = json!({"pods": most.to_string()});
     t.create(object("v1", "ResourceQuota", "pods").with(json!({"spec": {"hard": hard}})));
-    t.patch("resourcequota/pods/status", json!({"status": {"hard": hard, "used": {"pods": "0"}}}));
+    t.patch(
+        "resourcequota/pods/status",
+        json!({"status": {"hard": hard, "used": {"pods": "0"}}}),
+    );
 }
 
 /// A manager that has done a little of everything, so that its memory no longer grows by starting up.
@@ -35,19 +46,28 @@ fn start_warm(t: &Test, which: Which) -> Manager {
 }
 
 fn proc_file(manager: &Manager, name: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{}/{name}", manager.process.id())).expect("the manager runs")
+    std::fs::read_to_string(format!("/proc/{}/{name}", manager.process.id()))
+        .expect("the manager runs")
 }
 
 /// The most resident memory that it has had.
 fn peak_mib(manager: &Manager) -> usize {
     let status = proc_file(manager, "status");
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    kib.and_then(|kib| kib.parse::<usize>().ok()).expect("a peak") >> 10
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    kib.and_then(|kib| kib.parse::<usize>().ok())
+        .expect("a peak")
+        >> 10
 }
 
 fn cpu_time(manager: &Manager) -> Duration {
     let stat = proc_file(manager, "stat");
-    let ticks = stat.split(' ').skip(13).take(2).filter_map(|field| field.parse::<u64>().ok());
+    let ticks = stat
+        .split(' ')
+        .skip(13)
+        .take(2)
+        .filter_map(|field| field.parse::<u64>().ok());
     Duration::from_millis(10 * ticks.sum::<u64>())
 }
 
@@ -68,7 +88,13 @@ fn a_burst_of_refused_pods_costs_one_template() {
 
 /// Prints what the first 15 s of a workload cost a manager, and gives the growth of its memory.
 fn measure(which: Which, workload: &Value, quota: usize) -> usize {
-    let t = Test::own_cluster().nodes(if workload["kind"] == "DaemonSet" { 250 } else { 1 }).start();
+    let t = Test::own_cluster()
+        .nodes(if workload["kind"] == "DaemonSet" {
+            250
+        } else {
+            1
+        })
+        .start();
     t.script(|_| PodState::Untouched);
     limit_pods(&t, quota);
     let manager = start_warm(&t, which);
@@ -81,7 +107,10 @@ fn measure(which: Which, workload: &Value, quota: usize) -> usize {
 
     let growth = peak_mib(&manager) - memory_before;
     let cpu = cpu_time(&manager) - cpu_before;
-    println!("{} under a quota of {quota}, {which:?}: {growth} MiB, {cpu:?} of CPU", workload["kind"]);
+    println!(
+        "{} under a quota of {quota}, {which:?}: {growth} MiB, {cpu:?} of CPU",
+        workload["kind"]
+    );
     growth
 }
 
@@ -90,7 +119,9 @@ fn measure(which: Which, workload: &Value, quota: usize) -> usize {
 fn long_the_cost_of_a_large_template_stays_below_gos() {
     for quota in [0, 40] {
         for workload in large_workloads() {
-            assert!(measure(Which::Trimtab, &workload, quota) < measure(Which::Go, &workload, quota));
+            assert!(
+                measure(Which::Trimtab, &workload, quota) < measure(Which::Go, &workload, quota)
+            );
         }
     }
 }

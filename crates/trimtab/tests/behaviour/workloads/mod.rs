@@ -8,12 +8,19 @@ use crate::support::*;
 
 /// How many times the manager has asked for a pod in this namespace, dry runs and refusals included.
 fn pod_creates(t: &Test) -> usize {
-    t.writes().iter().filter(|write| write.verb == "create" && write.resource == "pods").count()
+    t.writes()
+        .iter()
+        .filter(|write| write.verb == "create" && write.resource == "pods")
+        .count()
 }
 
 #[test]
 fn any_change_of_a_pod_ends_its_owners_backoff() {
-    for owner in [replica_set("web", 3), stateful_set("web", 3), daemon_set("web")] {
+    for owner in [
+        replica_set("web", 3),
+        stateful_set("web", 3),
+        daemon_set("web"),
+    ] {
         let t = Test::new();
         t.create(owner.clone());
         let pods = t.wait_ready_pods(3);

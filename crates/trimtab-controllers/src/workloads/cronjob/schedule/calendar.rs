@@ -18,7 +18,9 @@ struct Field {
     unrestricted: bool,
 }
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
 impl Calendar {
@@ -69,28 +71,53 @@ impl Calendar {
     fn first_time(&self, (hour, minute): (i8, i8)) -> Option<(i8, i8)> {
         match self.minutes.first_from(minute) {
             Some(minute) if self.hours.has(hour) => Some((hour, minute)),
-            _ => self.hours.first_from(hour + 1).zip(self.minutes.first_from(0)),
+            _ => self
+                .hours
+                .first_from(hour + 1)
+                .zip(self.minutes.first_from(0)),
         }
     }
 
     /// When both day fields are restricted, either is enough.
     fn matches_day(&self, date: Date) -> bool {
-        let (day, weekday) = (self.days.has(date.day()), self.weekdays.has(date.weekday().to_sunday_zero_offset()));
-        if self.days.unrestricted || self.weekdays.unrestricted { day && weekday } else { day || weekday }
+        let (day, weekday) = (
+            self.days.has(date.day()),
+            self.weekdays.has(date.weekday().to_sunday_zero_offset()),
+        );
+        if self.days.unrestricted || self.weekdays.unrestricted {
+            day && weekday
+        } else {
+            day || weekday
+        }
     }
 }
 
 impl Field {
-    fn parse(text: &str, what: &str, min: usize, max: usize, names: &[&str]) -> Result<Self, String> {
+    fn parse(
+        text: &str,
+        what: &str,
+        min: usize,
+        max: usize,
+        names: &[&str],
+    ) -> Result<Self, String> {
         let value = |text: &str| {
-            let named = names.iter().position(|name| name.eq_ignore_ascii_case(text)).map(|at| at + min);
-            let value = named.or_else(|| text.parse().ok()).filter(|value| (min..=max).contains(value));
+            let named = names
+                .iter()
+                .position(|name| name.eq_ignore_ascii_case(text))
+                .map(|at| at + min);
+            let value = named
+                .or_else(|| text.parse().ok())
+                .filter(|value| (min..=max).contains(value));
             value.ok_or_else(|| format!("{what} {text:?} is not from {min} to {max}"))
         };
         let mut field = Self::default();
         for item in text.split(',').filter(|item| !item.is_empty()) {
-            let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
-            let (low, high) = range.split_once('-').map_or((range, None), |(low, high)| (low, Some(high)));
+            let (range, step) = item
+                .split_once('/')
+                .map_or((item, None), |(range, step)| (range, Some(step)));
+            let (low, high) = range
+                .split_once('-')
+                .map_or((range, None), |(low, high)| (low, Some(high)));
             let star = matches!(low, "*" | "?");
             let (low, high) = match high {
                 // Go overlooks whatever follows `*-`, and the API server has let such schedules in.
@@ -102,9 +129,14 @@ impl Field {
             if low > high {
                 return Err(format!("{what} range {item:?} runs backwards"));
             }
-            let step = step.map_or(Some(1), |step| step.parse().ok()).filter(|step| *step > 0);
+            let step = step
+                .map_or(Some(1), |step| step.parse().ok())
+                .filter(|step| *step > 0);
             let step = step.ok_or_else(|| format!("{what} {item:?} needs a step above zero"))?;
-            field.bits |= (low..=high).step_by(step).map(|value| 1 << value).sum::<u64>();
+            field.bits |= (low..=high)
+                .step_by(step)
+                .map(|value| 1 << value)
+                .sum::<u64>();
             field.unrestricted |= star && step == 1;
         }
         Ok(field)

@@ -11,12 +11,18 @@ fn at(text: &str) -> Timestamp {
 }
 
 fn runs(schedule: &Schedule, after: Timestamp) -> impl Iterator<Item = Timestamp> {
-    successors(schedule.next_after(after), |time| schedule.next_after(*time))
+    successors(schedule.next_after(after), |time| {
+        schedule.next_after(*time)
+    })
 }
 
 fn check(text: &str, zone: Option<&str>, after: &str, expected: [&str; 2]) {
     let schedule = Schedule::parse(text, zone).expect(text);
-    assert_eq!(runs(&schedule, at(after)).take(2).collect::<Vec<_>>(), expected.map(at), "{text}");
+    assert_eq!(
+        runs(&schedule, at(after)).take(2).collect::<Vec<_>>(),
+        expected.map(at),
+        "{text}"
+    );
 }
 
 #[test]
@@ -24,7 +30,10 @@ fn the_dialect_is_that_of_the_api_server() {
     for (text, expected) in [
         ("* * * * *", ["2025-01-01T00:01", "2025-01-01T00:02"]),
         ("50/5 1-3/2 ? * *", ["2025-01-01T01:50", "2025-01-01T01:55"]),
-        (" 0  0 * FEB,mar Mon-tue ", ["2025-02-03T00:00", "2025-02-04T00:00"]),
+        (
+            " 0  0 * FEB,mar Mon-tue ",
+            ["2025-02-03T00:00", "2025-02-04T00:00"],
+        ),
         ("0 0 4 * fri", ["2025-01-03T00:00", "2025-01-04T00:00"]),
         ("0 0 */1 * fri", ["2025-01-03T00:00", "2025-01-10T00:00"]),
         ("0 0 */4 * fri", ["2025-01-03T00:00", "2025-01-05T00:00"]),
@@ -32,7 +41,10 @@ fn the_dialect_is_that_of_the_api_server() {
         ("0 0 29 2 *", ["2028-02-29T00:00", "2032-02-29T00:00"]),
         ("@weekly", ["2025-01-05T00:00", "2025-01-12T00:00"]),
         ("@annually", ["2026-01-01T00:00", "2027-01-01T00:00"]),
-        ("@every 1m30.9s", ["2025-01-01T00:01:30", "2025-01-01T00:03"]),
+        (
+            "@every 1m30.9s",
+            ["2025-01-01T00:01:30", "2025-01-01T00:03"],
+        ),
         ("@every -1h", ["2025-01-01T00:00:01", "2025-01-01T00:00:02"]),
     ] {
         check(text, None, "2025-01-01T00:00:00.5", expected);
@@ -41,20 +53,43 @@ fn the_dialect_is_that_of_the_api_server() {
 
 #[test]
 fn a_prefix_wins_over_the_field_and_the_field_over_local_time() {
-    let (tokyo, days) = (Some("Asia/Tokyo"), |time| [format!("2025-01-01T{time}"), format!("2025-01-02T{time}")]);
-    for (text, time) in [("@daily", "15:00"), ("CRON_TZ=Asia/Kathmandu @daily", "18:15"), ("TZ=UTC 0 1 * * *", "01:00")]
-    {
-        check(text, tokyo, "2025-01-01T00:00", days(time).each_ref().map(String::as_str));
+    let (tokyo, days) = (Some("Asia/Tokyo"), |time| {
+        [format!("2025-01-01T{time}"), format!("2025-01-02T{time}")]
+    });
+    for (text, time) in [
+        ("@daily", "15:00"),
+        ("CRON_TZ=Asia/Kathmandu @daily", "18:15"),
+        ("TZ=UTC 0 1 * * *", "01:00"),
+    ] {
+        check(
+            text,
+            tokyo,
+            "2025-01-01T00:00",
+            days(time).each_ref().map(String::as_str),
+        );
     }
     let local = TimeZoneDatabase::bundled().get("Asia/Tokyo").unwrap();
-    assert_eq!(Schedule::parse_with_local("@daily", None, &local), Schedule::parse("@daily", tokyo));
+    assert_eq!(
+        Schedule::parse_with_local("@daily", None, &local),
+        Schedule::parse("@daily", tokyo)
+    );
 }
 
 #[test]
 fn a_skipped_time_does_not_fire_and_a_repeated_one_fires_once() {
     let zone = Some("America/New_York");
-    check("30 2 * * *", zone, "2025-03-08T00:00", ["2025-03-08T07:30", "2025-03-10T06:30"]);
-    check("30 1 * * *", zone, "2025-11-02T00:00", ["2025-11-02T05:30", "2025-11-03T06:30"]);
+    check(
+        "30 2 * * *",
+        zone,
+        "2025-03-08T00:00",
+        ["2025-03-08T07:30", "2025-03-10T06:30"],
+    );
+    check(
+        "30 1 * * *",
+        zone,
+        "2025-11-02T00:00",
+        ["2025-11-02T05:30", "2025-11-03T06:30"],
+    );
 }
 
 #[test]
@@ -67,14 +102,24 @@ fn only_a_schedule_for_every_hour_fires_again_in_the_repeated_hour() {
         ("30 * * * *", "2025-10-26T01:30"),
         ("30 0-23 * * *", "2025-10-26T01:30"),
     ] {
-        check(text, Some("Europe/Berlin"), "2025-10-26T00:00", ["2025-10-26T00:30", second]);
+        check(
+            text,
+            Some("Europe/Berlin"),
+            "2025-10-26T00:00",
+            ["2025-10-26T00:30", second],
+        );
     }
 }
 
 #[test]
 fn an_impossible_date_never_fires() {
     for text in ["0 0 30 2 *", ", * * * *"] {
-        assert_eq!(Schedule::parse(text, Some("Europe/Paris")).unwrap().next_after(at("2025-01-01T00:00")), None);
+        assert_eq!(
+            Schedule::parse(text, Some("Europe/Paris"))
+                .unwrap()
+                .next_after(at("2025-01-01T00:00")),
+            None
+        );
     }
 }
 
@@ -83,18 +128,36 @@ fn a_bad_schedule_is_told_from_a_bad_zone() {
     let bad = "|* * * *|* * * * * *|60 * * * *|* * 0 * *|* * * * 7|5-1 * * * *|*/0 * * * *|1-2-3 * * * *|1/2/3 * * * *\
         |* * L * *|@reboot|@every 1d|TZ=UTC|TZ=Mars/Base * * * * *";
     for text in bad.split('|') {
-        assert!(matches!(Schedule::parse(text, None), Err(ScheduleError::Unparseable(_))), "{text}");
+        assert!(
+            matches!(
+                Schedule::parse(text, None),
+                Err(ScheduleError::Unparseable(_))
+            ),
+            "{text}"
+        );
     }
-    assert_eq!(Schedule::parse("@daily", Some("../UTC")), Err(ScheduleError::UnknownTimeZone("../UTC".into())));
+    assert_eq!(
+        Schedule::parse("@daily", Some("../UTC")),
+        Err(ScheduleError::UnknownTimeZone("../UTC".into()))
+    );
 }
 
 #[test]
 fn decades_of_missed_runs_are_counted_without_walking_them() {
-    let due = Schedule::parse("* * * * *", None).unwrap().due(Timestamp::UNIX_EPOCH, at("2025-01-01T00:00:59"));
-    assert_eq!(due, Some(Due { latest: at("2025-01-01T00:00"), count: 28_928_160 }));
+    let due = Schedule::parse("* * * * *", None)
+        .unwrap()
+        .due(Timestamp::UNIX_EPOCH, at("2025-01-01T00:00:59"));
+    assert_eq!(
+        due,
+        Some(Due {
+            latest: at("2025-01-01T00:00"),
+            count: 28_928_160
+        })
+    );
 }
 
-const SCHEDULES: &str = "([0-5]?[0-9]|[*]/[1-5][0-9]) ([*]|[0-3]|[0-2]-5/2) ([*]|[1-9]) [*] ([*]|[0-6])|@every [1-9]7m";
+const SCHEDULES: &str =
+    "([0-5]?[0-9]|[*]/[1-5][0-9]) ([*]|[0-3]|[0-2]-5/2) ([*]|[1-9]) [*] ([*]|[0-6])|@every [1-9]7m";
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
