@@ -34,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(REPLICAS.get(&edited), Ok(Some(3)));
         assert_eq!(outside_spec(&edited), outside_spec(object));
     }
-    VIEWS.iter().for_each(|check| check(object));
+    for check in VIEWS.iter() { check(object); }
 });
 
 fn outside_spec(object: &[u8]) -> Vec<&[u8]> {

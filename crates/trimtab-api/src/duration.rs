@@ -64,7 +64,8 @@ fn nanoseconds(mut text: &str) -> Option<i128> {
 pub fn format(duration: SignedDuration) -> String {
     let sign = if duration.is_negative() { "-" } else { "" };
     let nanos = duration.as_nanos().unsigned_abs();
-    let (minutes, seconds) = (nanos / (60 * SECOND), decimal(nanos % (60 * SECOND), 9));
+    let minutes = nanos / (60 * SECOND);
+    let seconds = decimal(nanos % (60 * SECOND), 9);
     match nanos {
         0 => "0s".to_owned(),
         1..1_000 => format!("{sign}{nanos}ns"),

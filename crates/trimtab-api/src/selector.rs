@@ -224,7 +224,8 @@ impl std::str::FromStr for Selector {
             in_set = (in_set || character == '(') && character != ')';
             character == ',' && !in_set
         });
-        let (mut labels, mut expressions) = (Map::default(), Vec::new());
+        let mut labels = Map::default();
+        let mut expressions = Vec::new();
         for term in terms {
             let term = parse_term(term.trim())
                 .map_err(|error| error.within(&format!("selector {text:?}")))?;

@@ -16,9 +16,12 @@ pub fn draw(report: &Report) -> String {
         let (name, _, target) = measure.describe();
         Some((name, ratio(samples)?, target?))
     });
-    let (mut body, mut y) = (String::new(), 40);
+    let mut body = String::new();
+    let mut y = 40;
     for (name, ratio, target) in rows {
-        let (width, mark, line) = (ratio.min(1.0) * FULL, LEFT + target * FULL, y + 14);
+        let width = ratio.min(1.0) * FULL;
+        let mark = LEFT + target * FULL;
+        let line = y + 14;
         body += &format!(
             "<text x=\"{}\" y=\"{line}\" text-anchor=\"end\">{name}</text>\
              <rect x=\"{LEFT}\" y=\"{y}\" width=\"{FULL}\" height=\"18\" fill=\"#d8dee4\"/>\

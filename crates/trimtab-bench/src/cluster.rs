@@ -184,13 +184,15 @@ impl Cluster {
         let mut watch = self.client().watch::<Value>(&format!(
             "/apis/apps/v1/deployments?labelSelector={selector}"
         ));
-        let (mut progress, mut listed) = (HashMap::new(), false);
+        let mut progress = HashMap::new();
+        let mut listed = false;
         loop {
             match watch.next().await {
                 Change::Listing => listed = false,
                 Change::Listed => listed = true,
                 Change::Put(deployment) => {
-                    let (metadata, status) = (&deployment["metadata"], &deployment["status"]);
+                    let metadata = &deployment["metadata"];
+                    let status = &deployment["status"];
                     let counts = ["replicas", "updatedReplicas", "availableReplicas"]
                         .map(|field| status[field].as_u64().unwrap_or_default());
                     let observed = status["observedGeneration"] == metadata["generation"];
@@ -337,7 +339,8 @@ const QUIET: Duration = Duration::from_secs(6);
 
 /// The writes since the log was last read, up to the first pause of [`QUIET`].
 pub async fn writes_until_quiet(audit: &mut AuditLog) -> Result<Vec<AuditEntry>> {
-    let (mut writes, mut last) = (Vec::new(), Instant::now());
+    let mut writes = Vec::new();
+    let mut last = Instant::now();
     while last.elapsed() < QUIET {
         let before = writes.len();
         tokio::time::sleep(Duration::from_millis(500)).await;

@@ -79,10 +79,8 @@ impl<'a> Etcd<'a> {
     }
 
     async fn under(&self, prefix: &str, count_only: bool) -> Result<Value> {
-        let (key, end) = (
-            STANDARD.encode(prefix),
-            STANDARD.encode([prefix.as_bytes(), &[0xff]].concat()),
-        );
+        let key = STANDARD.encode(prefix);
+        let end = STANDARD.encode([prefix.as_bytes(), &[0xff]].concat());
         self.call(
             "range",
             json!({"key": key, "range_end": end, "count_only": count_only}),
@@ -145,10 +143,8 @@ impl<'a> Etcd<'a> {
                     let serial = index * shape::REPLICAS + position % shape::REPLICAS;
                     value = place(&value, &nodes[serial % nodes.len()], serial.try_into()?)?;
                 }
-                let (key, value) = (
-                    format!("/registry/{resource}/{key}"),
-                    [MAGIC, &value].concat(),
-                );
+                let key = format!("/registry/{resource}/{key}");
+                let value = [MAGIC, &value].concat();
                 puts.push(json!({"request_put": {"key": STANDARD.encode(key), "value": STANDARD.encode(value)}}));
             }
             let deployment =

@@ -141,7 +141,8 @@ async fn ours<V: Typed>(tally: Arc<Tally>) -> Result<()> {
     let mut manager = Manager::new(Config::infer().await?, Default::default())?;
     let cached = manager.cluster().cache().informer::<V>();
     let reconcile = move |request: Request, client: Client| {
-        let (tally, cached) = (tally.clone(), cached.clone());
+        let tally = tally.clone();
+        let cached = cached.clone();
         async move {
             let again = client
                 .get::<V>(&request)

@@ -41,10 +41,8 @@ fn cached_bytes(cluster: &Cluster) -> i64 {
 
 #[test]
 fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
-    let (runtime, shape) = (
-        tokio::runtime::Runtime::new().unwrap(),
-        Shape::of(400, Layout::Spread),
-    );
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let shape = Shape::of(400, Layout::Spread);
     let cluster = runtime.block_on(Cluster::start(shape.nodes, None)).unwrap();
     // The first time also pays for what a process sets up once.
     cached_bytes(&cluster);

@@ -37,7 +37,8 @@ pub async fn at_rest(
         format_args!("{}: latency at rest", manager.which),
         ROUNDS_AT_REST,
     );
-    let (mut probers, before) = (probers(cluster, shape).await, manager.usage()?);
+    let mut probers = probers(cluster, shape).await;
+    let before = manager.usage()?;
     for turn in bar.wrap_iter((0..probers.len()).cycle().take(ROUNDS_AT_REST)) {
         probers[turn].round().await?;
         // The same pause for both managers, so that heartbeats weigh the same in their CPU.
@@ -62,7 +63,8 @@ pub async fn in_a_rollout(
         format_args!("{}: latency in a rollout", manager.which),
         shape.rolled().count() * shape::REPLICAS,
     );
-    let (mut probers, done) = (probers(cluster, shape).await, std::cell::Cell::new(false));
+    let mut probers = probers(cluster, shape).await;
+    let done = std::cell::Cell::new(false);
     scenarios::release(cluster, shape).await?;
     let rollout = async {
         cluster
@@ -90,7 +92,8 @@ pub async fn in_a_rollout(
 }
 
 fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut Report) {
-    let (mut replacements, mut removals) = (Sample::default(), Sample::default());
+    let mut replacements = Sample::default();
+    let mut removals = Sample::default();
     for timing in probers.iter().flat_map(|prober| &prober.timings) {
         replacements.add(timing.replacement.as_secs_f64() * 1000.0);
         removals.add(timing.removal.as_secs_f64() * 1000.0);
@@ -101,10 +104,9 @@ fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut R
             Measure::Removal(busy, percent),
         ];
         for (measure, sample) in measures.into_iter().zip([&replacements, &removals]) {
-            sample
-                .percentile(percent)
-                .into_iter()
-                .for_each(|figure| report.set(manager.which, measure, figure));
+            for figure in sample.percentile(percent) {
+                report.set(manager.which, measure, figure);
+            }
         }
     }
 }
@@ -165,7 +167,8 @@ fn is_ready(pod: &Value) -> bool {
 
 impl<'a> Prober<'a> {
     async fn new(cluster: &'a Cluster, shape: &Shape, index: usize) -> Self {
-        let (namespace, name) = (shape.namespace(index), shape::name(index));
+        let namespace = shape.namespace(index);
+        let name = shape::name(index);
         let follow = |api, resource, label| {
             let path =
                 format!("{api}/namespaces/{namespace}/{resource}?labelSelector={label}={name}");
@@ -213,10 +216,8 @@ impl<'a> Prober<'a> {
         );
         set?;
 
-        let (path, options) = (
-            format!("/api/v1/namespaces/{}/pods/{name}", self.namespace),
-            json!({}),
-        );
+        let path = format!("/api/v1/namespaces/{}/pods/{name}", self.namespace);
+        let options = json!({});
         let replaced = async {
             let is_live = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null();
             let deleted = self

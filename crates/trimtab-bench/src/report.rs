@@ -205,9 +205,9 @@ mod tests {
     #[test]
     fn several_runs_give_a_median_and_a_range() {
         let mut sample = Sample::default();
-        [4.0, 1.0, 9.0, 2.0]
-            .into_iter()
-            .for_each(|figure| sample.add(figure));
+        for figure in [4.0, 1.0, 9.0, 2.0] {
+            sample.add(figure);
+        }
         assert_eq!(sample.cell("MiB"), "3.0 MiB (1.0 to 9.0)");
         assert_eq!(
             [50, 99].map(|percent| sample.percentile(percent)),

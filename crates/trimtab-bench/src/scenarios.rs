@@ -95,7 +95,8 @@ pub async fn rest(
     let _step = step(format_args!("{}: at rest", manager.which), 0);
     let mut audit = cluster.plane.audit_log()?;
     manager.achieve(writes_until_quiet(&mut audit)).await?;
-    let (before, server_before) = (manager.usage()?, cluster.server_usage()?);
+    let before = manager.usage()?;
+    let server_before = cluster.server_usage()?;
     tokio::time::sleep(window).await;
     let per_minute = |amount: f64| amount * 60.0 / window.as_secs_f64();
     report.set(
@@ -144,8 +145,9 @@ pub async fn rollout(
     );
     let mut audit = cluster.plane.audit_log()?;
     manager.achieve(writes_until_quiet(&mut audit)).await?;
-    let (before, server_before, start) =
-        (manager.usage()?, cluster.server_usage()?, Instant::now());
+    let before = manager.usage()?;
+    let server_before = cluster.server_usage()?;
+    let start = Instant::now();
     release(cluster, shape).await?;
     let (time, writes) = manager
         .achieve(async {

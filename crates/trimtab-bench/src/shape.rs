@@ -87,15 +87,13 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (
-            pods,
-            Self {
-                deployments,
-                nodes,
-                layout,
-            },
-            rolled,
-        ) = (self.pods(), self, self.rolled().count());
+        let pods = self.pods();
+        let Self {
+            deployments,
+            nodes,
+            layout,
+        } = self;
+        let rolled = self.rolled().count();
         write!(
             f,
             "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; {rolled} are rolled"
@@ -136,7 +134,8 @@ pub fn service(index: usize) -> Value {
 
 /// Its pods take about 6 kB each as protobuf, with a kubelet's status and the managed fields.
 pub fn deployment(index: usize) -> Value {
-    let (name, team) = (name(index), team(index));
+    let name = name(index);
+    let team = team(index);
     let from_field =
         |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 5});
@@ -187,8 +186,8 @@ pub fn deployment(index: usize) -> Value {
 /// It selects half of all pods, and so half of those that are rolled.
 pub fn big_service() -> Value {
     let mut service = service(0);
-    (service["metadata"]["name"], service["spec"]["selector"]) =
-        ("big".into(), json!({"tier": "backend"}));
+    service["metadata"]["name"] = "big".into();
+    service["spec"]["selector"] = json!({"tier": "backend"});
     service
 }
 
@@ -197,10 +196,8 @@ pub fn old_sets(deployment: &Value) -> impl Iterator<Item = Value> {
     let metadata = &deployment["metadata"];
     let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"], "uid": metadata["uid"], "controller": true});
     (1..=OLD_SETS).map(move |number| {
-        let (mut selector, mut template) = (
-            deployment["spec"]["selector"].clone(),
-            deployment["spec"]["template"].clone(),
-        );
+        let mut selector = deployment["spec"]["selector"].clone();
+        let mut template = deployment["spec"]["template"].clone();
         let hash = format!("old{number}");
         selector["matchLabels"]["pod-template-hash"] = hash.as_str().into();
         template["metadata"]["labels"]["pod-template-hash"] = hash.as_str().into();

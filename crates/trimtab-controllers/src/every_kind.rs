@@ -170,22 +170,25 @@ impl EveryKind {
     /// It begins only once the manager runs, when the controllers have made the caches that it reuses.
     fn follow(&self) {
         self.0.following.call_once(|| {
-            let (mut catalogs, this) =
-                (self.0.cluster.discovery().follow(), Arc::downgrade(&self.0));
+            let mut catalogs = self.0.cluster.discovery().follow();
+            let this = Arc::downgrade(&self.0);
             self.0.cluster.supervise("every-kind", async move {
                 loop {
                     let catalog = tokio::time::timeout(CHECK_INTERVAL, catalogs.next()).await;
                     let Some(this) = this.upgrade().map(Self) else {
                         return;
                     };
-                    catalog.into_iter().for_each(|catalog| this.adopt(catalog));
+                    for catalog in catalog {
+                        this.adopt(catalog);
+                    }
                 }
             });
         });
     }
 
     fn adopt(&self, catalog: Arc<Catalog>) {
-        let (known, cache) = (self.latest(), self.0.cluster.cache());
+        let known = self.latest();
+        let cache = self.0.cluster.cache();
         let is_event = |kind: &Kind| matches!(order(kind), ("events", "" | "events.k8s.io"));
         let wanted = catalog
             .preferred()
@@ -193,10 +196,11 @@ impl EveryKind {
         let watch = |kind: &Kind| match known.position(order(kind)) {
             Some(same) if !same.own || same.informer.kind() == kind => same.clone(),
             other => {
-                other
-                    .iter()
-                    .for_each(|other_version| cache.remove(&other_version.informer));
-                let (before, informer) = (cache.informers(), cache.any_informer(kind));
+                for other_version in other.iter() {
+                    cache.remove(&other_version.informer);
+                }
+                let before = cache.informers();
+                let informer = cache.any_informer(kind);
                 Arc::new(Watched {
                     own: !before.contains(&informer),
                     informer,
@@ -257,8 +261,9 @@ impl<C: Fn(Change<'_>) + Send + Sync + 'static> Listener<C> {
         // count on hearing of the next change there.
         let live = Arc::new(AtomicBool::new(false));
         for Watched { informer, .. } in &new {
-            let (kind, changed, live) =
-                (informer.kind().clone(), self.changed.clone(), live.clone());
+            let kind = informer.kind().clone();
+            let changed = self.changed.clone();
+            let live = live.clone();
             let subscription = informer.subscribe_metadata(move |event| {
                 let (old, new) = match event {
                     _ if !live.load(Ordering::SeqCst) => return,
@@ -277,13 +282,13 @@ impl<C: Fn(Change<'_>) + Send + Sync + 'static> Listener<C> {
         live.store(true, Ordering::SeqCst);
         for Watched { informer, .. } in &new {
             let kind = informer.kind();
-            informer.metas().iter().for_each(|meta| {
+            for meta in informer.metas().iter() {
                 (self.changed)(Change {
                     kind,
                     old: None,
                     new: Some(meta),
                 })
-            });
+            }
             shifted.push(kind.clone());
         }
         shifted

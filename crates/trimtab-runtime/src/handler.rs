@@ -56,10 +56,9 @@ pub fn map<V, K: QueueKey, I: IntoIterator<Item = K>>(
     keys: impl Fn(&Object<V>) -> I + Send + Sync + 'static,
 ) -> impl Handler<V, K> {
     from_fn(move |event, queue| {
-        event
-            .versions()
-            .flat_map(|object| keys(object))
-            .for_each(|key| queue.add(key))
+        for key in event.versions().flat_map(|object| keys(object)) {
+            queue.add(key);
+        }
     })
 }
 

@@ -43,10 +43,8 @@ fn set<O: Typed>(
     owner: &Object<O>,
     controller: Option<bool>,
 ) -> Result<()> {
-    let (kind, namespace) = (
-        O::kind(),
-        child.meta().namespace.as_deref().unwrap_or_default(),
-    );
+    let kind = O::kind();
+    let namespace = child.meta().namespace.as_deref().unwrap_or_default();
     if kind.is_namespaced() && owner.meta.namespace() != namespace {
         let owner = owner.meta.key();
         return Err(Error::Invalid(format!(

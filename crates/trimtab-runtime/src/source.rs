@@ -182,7 +182,9 @@ impl Subscription {
                 Change::Removed(item) => show(item).map(Event::Delete),
                 Change::SetAside(..) => None,
             };
-            event.iter().for_each(|event| listen(event, cause));
+            for event in event.iter() {
+                listen(event, cause);
+            }
         };
         Self::raw(informer, Arc::new(listener))
     }

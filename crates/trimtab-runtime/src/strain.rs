@@ -25,7 +25,8 @@ struct Load {
 
 impl Load {
     fn end_write(&mut self, took: Duration) {
-        (self.writes, self.typical) = (self.writes - 1, (self.typical * 31 + took) / 32);
+        self.writes = self.writes - 1;
+        self.typical = (self.typical * 31 + took) / 32;
     }
 
     fn is_strain(self) -> bool {
@@ -105,7 +106,9 @@ mod tests {
             ..Load::default()
         };
         for (count, millis, strained) in [(1, 500, false), (10, 500, true), (100, 5, false)] {
-            (0..count).for_each(|_| load.end_write(Duration::from_millis(millis)));
+            for _ in 0..count {
+                load.end_write(Duration::from_millis(millis));
+            }
             assert_eq!(load.is_strain(), strained, "{load:?}");
         }
     }

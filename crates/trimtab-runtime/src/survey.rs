@@ -55,7 +55,9 @@ impl Survey {
         clusters: Vec<Cluster>,
         controllers: Vec<BoxFuture<'static, Box<dyn Surveyed>>>,
     ) -> Self {
-        clusters.iter().for_each(|cluster| cluster.cache().start());
+        for cluster in clusters.iter() {
+            cluster.cache().start();
+        }
         let survey = Self {
             controllers: join_all(controllers).await,
             clusters,
@@ -112,9 +114,9 @@ impl Survey {
 
 impl Drop for Survey {
     fn drop(&mut self) {
-        self.clusters
-            .iter()
-            .for_each(|cluster| cluster.cache().stop());
+        for cluster in self.clusters.iter() {
+            cluster.cache().stop();
+        }
     }
 }
 

@@ -38,10 +38,9 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     };
 
-    settings
-        .notes
-        .iter()
-        .for_each(|note| tracing::info!("{note}"));
+    for note in settings.notes.iter() {
+        tracing::info!("{note}");
+    }
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         server,
@@ -63,7 +62,8 @@ async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String
             }
         });
     }
-    let (started, mut told) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut told = false;
     loop {
         let error = match reach(manager.cluster()).await {
             Ok(version) => return Ok((version, port)),
@@ -94,10 +94,8 @@ pub async fn reach(cluster: &Cluster) -> anyhow::Result<String> {
 
 /// Ends on SIGINT or SIGTERM, which are caught from this call on.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

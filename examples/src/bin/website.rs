@@ -37,10 +37,8 @@ fn main() -> ExitCode {
 }
 
 fn print_manifests(url: &str, authority: &str) -> Result<(), Failure> {
-    let (webhooks, endpoint) = (
-        webhooks::all(),
-        Endpoint::url(url).ca_bundle(&std::fs::read(authority)?),
-    );
+    let webhooks = webhooks::all();
+    let endpoint = Endpoint::url(url).ca_bundle(&std::fs::read(authority)?);
     let mut items = vec![json!(webhooks.with_conversion(api::crd(), &endpoint))];
     items.extend(webhooks.configurations("website", &endpoint));
     println!(

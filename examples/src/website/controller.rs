@@ -80,7 +80,8 @@ pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failu
     let condition = conditions::new(&website.meta, "Ready", ready, reason, "");
     let report = |website: &mut Website| {
         let status = website.status.get_or_insert_default();
-        (status.revision, status.collision_count) = (current.number, current.collision_count);
+        status.revision = current.number;
+        status.collision_count = current.collision_count;
         conditions::set(&mut status.conditions, condition);
     };
     client.modify_status(&website, report).await?;
@@ -106,9 +107,9 @@ async fn roll_back(
     let image = data["image"].as_str();
     let restore = |website: &mut Website| {
         website.spec.rollback_to = None;
-        image
-            .into_iter()
-            .for_each(|image| website.spec.image = image.into());
+        for image in image {
+            website.spec.image = image.into();
+        }
     };
     client.modify(website, restore).await?;
     client.record(match image {
@@ -128,10 +129,8 @@ async fn roll_back(
 
 /// Sets or removes the Website's line in the ConfigMap `default/websites`.
 async fn publish(client: &Client, website: &Key, url: Option<&str>) -> Result<()> {
-    let (directory, line) = (
-        Key::new("default", "websites"),
-        format!("{}.{}", website.namespace, website.name),
-    );
+    let directory = Key::new("default", "websites");
+    let line = format!("{}.{}", website.namespace, website.name);
     match client.direct().get::<ConfigMap>(&directory).await? {
         Some(map)
             if map
@@ -150,8 +149,8 @@ async fn publish(client: &Client, website: &Key, url: Option<&str>) -> Result<()
                 data: url.map(|url| [(line, url.into())].into()),
                 ..Default::default()
             };
-            (map.metadata.namespace, map.metadata.name) =
-                (Some("default".into()), Some("websites".into()));
+            map.metadata.namespace = Some("default".into());
+            map.metadata.name = Some("websites".into());
             client.create(&map).await?;
         }
     }

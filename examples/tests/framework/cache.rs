@@ -49,17 +49,16 @@ fn selections_transforms_and_indexes_shape_one_shared_cache() {
                     .labels(labelled),
             )
             .transform(|map: &mut ConfigMap| map.binary_data = None);
-        let (mut manager, log) = (t.manager_with(options).await, Log::default());
+        let mut manager = t.manager_with(options).await;
+        let log = Log::default();
         for name in ["one", "two"] {
             manager
                 .controller(name)
                 .for_(kind::<ConfigMap>())
                 .reconcile(log.reconciler());
         }
-        let (cache, client) = (
-            manager.cluster().cache().clone(),
-            manager.cluster().client("tester"),
-        );
+        let cache = manager.cluster().cache().clone();
+        let client = manager.cluster().client("tester");
         let maps = cache.peek::<ConfigMap>().unwrap();
         let by_value = maps
             .index(|map: &Object<ConfigMap>| map.data.as_ref().map(|data| data["value"].clone()));
@@ -103,7 +102,8 @@ fn a_resync_hands_objects_over_again() {
             .namespaces([&*t.namespace])
             .resync(Duration::from_millis(100));
         options.cluster.cache = options.cluster.cache.select_by_default(selection);
-        let (mut manager, log) = (t.manager_with(options).await, Log::default());
+        let mut manager = t.manager_with(options).await;
+        let log = Log::default();
         manager
             .controller("again")
             .for_(kind::<ConfigMap>())
@@ -118,7 +118,8 @@ fn a_resync_hands_objects_over_again() {
 fn a_kind_that_appears_at_run_time_can_be_watched_and_dropped() {
     test(async |t| {
         let manager = t.manager().await;
-        let (cluster, _manager) = (manager.cluster().clone(), Running::manager(manager));
+        let cluster = manager.cluster().clone();
+        let _manager = Running::manager(manager);
         assert!(cluster.discovery().resolve("nuts").await.is_err());
         t.plane.install_crd(&Nut::crd()).await.unwrap();
         t.apply(Nut::new("m6", NutSpec { size: 6 })).await;
@@ -196,12 +197,14 @@ fn an_object_that_does_not_deserialize_is_set_aside_and_the_others_go_on() {
         }
         t.patch("bolt/bad", json!({"spec": {"size": "huge"}})).await;
 
-        let (mut manager, log) = (t.manager().await, Log::default());
+        let mut manager = t.manager().await;
+        let log = Log::default();
         manager
             .controller("bolts")
             .for_(kind::<Bolt>())
             .reconcile(log.reconciler());
-        let (monitor, _manager) = (manager.monitor(), Running::manager(manager));
+        let monitor = manager.monitor();
+        let _manager = Running::manager(manager);
         log.wait("good", 1).await;
         let event = t.wait_event("Undecodable").await;
         assert_eq!(
@@ -231,7 +234,8 @@ fn a_subresource_that_the_crd_lacks_is_named_and_the_object_stays() {
     test(async |t| {
         t.plane.install_crd(&Washer::crd()).await.unwrap();
         t.apply(Washer::new("m6", WasherSpec { size: 6 })).await;
-        let (manager, deleted) = (t.manager().await, Log::default());
+        let manager = t.manager().await;
+        let deleted = Log::default();
         let washers = manager.cluster().cache().informer::<Washer>();
         let log = deleted.clone();
         let _subscription = washers.subscribe(move |event| {
@@ -239,10 +243,8 @@ fn a_subresource_that_the_crd_lacks_is_named_and_the_object_stays() {
                 log.add(washer.meta.name());
             }
         });
-        let (client, _manager) = (
-            manager.cluster().client("tester"),
-            Running::manager(manager),
-        );
+        let client = manager.cluster().client("tester");
+        let _manager = Running::manager(manager);
         washers.synced().await;
         let key = t.key("m6");
         let status = kube::api::Patch::Merge(json!({"status": {"ready": true}}));

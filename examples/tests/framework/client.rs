@@ -36,7 +36,8 @@ async fn value(client: &Client, key: &Key) -> Option<String> {
 #[test]
 fn a_cached_read_sees_each_write_at_once() {
     test(async |t| {
-        let ((client, _manager), key) = (client(&t, t.options()).await, t.key("a"));
+        let (client, _manager) = client(&t, t.options()).await;
+        let key = t.key("a");
         assert_eq!(value(&client, &key).await, None);
         let created = client.create(&t.map("a", "created")).await.unwrap();
         assert_eq!(value(&client, &key).await.unwrap(), "created");
@@ -108,10 +109,8 @@ fn helpers_send_nothing_when_nothing_changes() {
     test(async |t| {
         let manager = t.manager().await;
         manager.cluster().cache().informer::<ConfigMap>();
-        let (client, journal) = (
-            manager.cluster().client("tester"),
-            manager.cluster().journal().clone(),
-        );
+        let client = manager.cluster().client("tester");
+        let journal = manager.cluster().journal().clone();
         let _manager = Running::manager(manager);
 
         for (value, expected) in [
@@ -199,7 +198,8 @@ fn scale_status_and_other_subresources_are_written() {
 #[test]
 fn the_gate_stops_a_standby_and_a_dry_run_even_through_kube() {
     test(async |t| {
-        let (mut dry, mut standby) = (t.options(), t.options());
+        let mut dry = t.options();
+        let mut standby = t.options();
         dry.cluster.dry_run = true;
         standby.election = Some(Election::new(t.key("lease")));
         let through_kube = async |client: &Client| {

@@ -13,7 +13,8 @@ use crate::support::*;
 #[test]
 fn every_ending_but_done_and_terminal_brings_the_key_back() {
     test(async |t| {
-        let (mut manager, log) = (t.manager().await, Log::default());
+        let mut manager = t.manager().await;
+        let log = Log::default();
         let seen = log.clone();
         let reconcile = move |request: Request, _| {
             let times = seen.add(&request.name);
@@ -35,7 +36,8 @@ fn every_ending_but_done_and_terminal_brings_the_key_back() {
             .for_(kind::<ConfigMap>())
             .timeout(Duration::from_millis(100))
             .reconcile(reconcile);
-        let (monitor, _manager) = (manager.monitor(), Running::manager(manager));
+        let monitor = manager.monitor();
+        let _manager = Running::manager(manager);
 
         let names = [
             "done", "terminal", "failure", "requeue", "later", "panic", "hang",
@@ -63,7 +65,8 @@ fn every_ending_but_done_and_terminal_brings_the_key_back() {
 #[test]
 fn predicates_filter_each_watch_and_the_whole_controller() {
     test(async |t| {
-        let (mut manager, log) = (t.manager().await, Log::default());
+        let mut manager = t.manager().await;
+        let log = Log::default();
         let user = |secret: &Object<MetadataOf<Secret>>| {
             secret
                 .meta
@@ -104,18 +107,21 @@ fn predicates_filter_each_watch_and_the_whole_controller() {
 #[test]
 fn a_func_source_feeds_keys_of_its_own_to_several_workers() {
     test(async |t| {
-        let (mut manager, log) = (t.manager().await, Log::default());
-        let (seen, together) = (log.clone(), Arc::new(tokio::sync::Barrier::new(3)));
+        let mut manager = t.manager().await;
+        let log = Log::default();
+        let seen = log.clone();
+        let together = Arc::new(tokio::sync::Barrier::new(3));
         manager
             .controller_of::<String>("trio")
             .feeds(|queue| async move {
-                ["a", "b", "c"]
-                    .into_iter()
-                    .for_each(|key| queue.add(key.into()))
+                for key in ["a", "b", "c"] {
+                    queue.add(key.into());
+                }
             })
             .workers(3)
             .reconcile(move |_: String, _| {
-                let (seen, together) = (seen.clone(), together.clone());
+                let seen = seen.clone();
+                let together = together.clone();
                 async move {
                     together.wait().await;
                     seen.add("met");

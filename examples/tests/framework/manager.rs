@@ -27,9 +27,10 @@ impl Runnable for Noted {
 }
 
 async fn replica(t: &Test, log: &Log) -> Manager {
-    let (mut options, mut election) = (t.options(), Election::new(t.key("lease")));
-    (election.lease_duration, election.renew_deadline) =
-        (Duration::from_secs(3600), Duration::from_secs(20));
+    let mut options = t.options();
+    let mut election = Election::new(t.key("lease"));
+    election.lease_duration = Duration::from_secs(3600);
+    election.renew_deadline = Duration::from_secs(20);
     election.retry_period = Duration::from_millis(200);
     options.election = Some(election);
     let mut manager = t.manager_with(options).await;
@@ -41,7 +42,8 @@ async fn replica(t: &Test, log: &Log) -> Manager {
 #[test]
 fn a_warm_standby_takes_over_when_the_leader_has_stopped_in_order() {
     test(async |t| {
-        let (first, second) = (Log::default(), Log::default());
+        let first = Log::default();
+        let second = Log::default();
         t.apply(t.map("a", "")).await;
         let leader = Running::manager(replica(&t, &first).await);
         first.wait("start leader", 1).await;
@@ -140,14 +142,14 @@ fn a_new_leader_reads_no_outdated_object_of_a_kind_that_it_did_not_declare() {
         options.election = Some(Election::new(t.key("lease")));
         let mut standby = Manager::new(config, options).unwrap();
         let maps = standby.cluster().cache().informer::<ConfigMap>();
-        let (client, key, seen) = (
-            standby.cluster().client("reader"),
-            t.key("setting"),
-            Log::default(),
-        );
+        let client = standby.cluster().client("reader");
+        let key = t.key("setting");
+        let seen = Log::default();
         let log = seen.clone();
         standby.add("reader", move |_| {
-            let (client, key, log) = (client.clone(), key.clone(), log.clone());
+            let client = client.clone();
+            let key = key.clone();
+            let log = log.clone();
             async move {
                 let map = client.get::<ConfigMap>(&key).await?.unwrap();
                 log.add(&map.data.as_ref().unwrap()["value"]);
@@ -175,12 +177,14 @@ fn a_second_cluster_is_watched_and_copied_from() {
         let source = manager
             .add_cluster(far.config().await.unwrap(), Default::default())
             .unwrap();
-        let (maps, namespace) = (source.cache().informer::<ConfigMap>(), t.namespace.clone());
+        let maps = source.cache().informer::<ConfigMap>();
+        let namespace = t.namespace.clone();
         manager.controller("copier").for_(&maps).reconcile(
             move |request: Request, client: Client| {
-                let (original, mut copy) = (maps.get(&request), ConfigMap::default());
-                (copy.metadata.namespace, copy.metadata.name) =
-                    (Some(namespace.clone()), Some(request.name.to_string()));
+                let original = maps.get(&request);
+                let mut copy = ConfigMap::default();
+                copy.metadata.namespace = Some(namespace.clone());
+                copy.metadata.name = Some(request.name.to_string());
                 copy.data = original.and_then(|original| original.data.clone());
                 async move { Ok(client.apply(&copy).await.map(|_| Action::Done)?) }
             },

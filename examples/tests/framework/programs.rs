@@ -47,14 +47,13 @@ fn the_minimal_controller_reconciles_and_stops_on_sigterm() {
 #[test]
 fn an_outside_event_brings_a_reconcile() {
     test(async |t| {
-        let (t, port) = (
-            Test {
-                namespace: "default".into(),
-                ..t
-            },
-            Port::reserve().unwrap(),
-        );
-        let (address, file) = (format!("127.0.0.1:{port}"), t.plane.dir().join("motd.txt"));
+        let t = Test {
+            namespace: "default".into(),
+            ..t
+        };
+        let port = Port::reserve().unwrap();
+        let address = format!("127.0.0.1:{port}");
+        let file = t.plane.dir().join("motd.txt");
         std::fs::write(&file, "old").unwrap();
         let _process = start(
             &t,

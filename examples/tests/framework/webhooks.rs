@@ -76,10 +76,9 @@ fn a_new_certificate_is_served_without_a_restart() {
     test(async |t| {
         let files = ["reloaded.crt", "reloaded.key"].map(|name| t.plane.dir().join(name));
         let (chain, key) = Certificate::generate(&["127.0.0.1"]).unwrap();
-        files
-            .iter()
-            .zip([chain, key])
-            .for_each(|(file, pem)| std::fs::write(file, pem).unwrap());
+        for (file, pem) in files.iter().zip([chain, key]) {
+            std::fs::write(file, pem).unwrap();
+        }
         let (_server, url) = serve(&t, &files[0], &files[1]).await;
         assert!(
             post(&t, &url, Vec::new()).await.is_err(),
@@ -87,10 +86,9 @@ fn a_new_certificate_is_served_without_a_restart() {
         );
 
         let (chain, key) = t.plane.serving_certificate(&[]).unwrap();
-        files
-            .iter()
-            .zip([chain, key])
-            .for_each(|(file, new)| std::fs::rename(new, file).unwrap());
+        for (file, new) in files.iter().zip([chain, key]) {
+            std::fs::rename(new, file).unwrap();
+        }
         eventually("the new certificate is served")
             .until(|| post(&t, &url, Vec::new()), |_| true)
             .await;

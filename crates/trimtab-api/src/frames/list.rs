@@ -126,7 +126,8 @@ impl Parser {
                 Err(malformed())
             };
         };
-        let (number, header) = (key >> 3, input.len() - rest.len());
+        let number = key >> 3;
+        let header = input.len() - rest.len();
         if key & 7 != DELIMITED {
             return Err(malformed());
         }

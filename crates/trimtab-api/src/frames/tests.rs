@@ -18,7 +18,8 @@ fn split_list(
     body: &[u8],
     chunk: usize,
 ) -> Result<(Vec<Vec<u8>>, ListMeta), DecodeError> {
-    let (mut splitter, mut items) = (ListSplitter::new(encoding), Vec::new());
+    let mut splitter = ListSplitter::new(encoding);
+    let mut items = Vec::new();
     body.chunks(chunk)
         .try_for_each(|chunk| splitter.feed(chunk, &mut |item| items.push(bytes(item))))?;
     Ok((items, splitter.finish()?))
@@ -29,7 +30,8 @@ fn split_watch(
     body: &[u8],
     chunk: usize,
 ) -> Result<Vec<(EventType, Vec<u8>)>, DecodeError> {
-    let (mut splitter, mut events) = (WatchSplitter::new(encoding), Vec::new());
+    let mut splitter = WatchSplitter::new(encoding);
+    let mut events = Vec::new();
     body.chunks(chunk).try_for_each(|chunk| {
         splitter.feed(chunk, &mut |kind, raw| events.push((kind, bytes(raw))))
     })?;
@@ -55,7 +57,7 @@ proptest! {
     fn a_protobuf_list_splits_alike_in_any_chunks_and_never_when_cut(items: Vec<Vec<u8>>, chunk in 1..300_usize, cut: usize) {
         let mut list = Vec::new();
         list_meta().put(1, &mut list);
-        items.iter().for_each(|item| put_bytes(2, item, &mut list));
+        for item in items.iter() { put_bytes(2, item, &mut list); }
         let body = seal(&LIST, &list);
         prop_assert_eq!(split_list(Encoding::Protobuf, &body, chunk), Ok((items, list_meta())));
         prop_assert!(split_list(Encoding::Protobuf, &body[..cut % body.len()], chunk).is_err());
@@ -77,10 +79,13 @@ proptest! {
 
     #[test]
     fn a_watch_splits_alike_in_any_chunks(texts in prop::collection::vec(".*", 0..5), chunk in 1..50_usize) {
-        let (items, mut json, mut protobuf) = (json_items(&texts), String::new(), Vec::new());
+        let items = json_items(&texts);
+let mut json = String::new();
+let mut protobuf = Vec::new();
         for item in &items {
             json += &format!("{{\"type\":\"DELETED\",\"object\":{item}}}\n");
-            let (mut frame, mut object) = (Vec::new(), Vec::new());
+            let mut frame = Vec::new();
+let mut object = Vec::new();
             put_bytes(1, &seal(&LIST, item.as_bytes()), &mut object);
             put_bytes(1, b"DELETED", &mut frame);
             put_bytes(2, &object, &mut frame);
@@ -129,7 +134,8 @@ fn an_oversized_item_of_a_list_is_refused_on_its_header() {
 
 #[test]
 fn json_without_an_end_is_refused_once_it_fills_a_frame() {
-    let (mut splitter, chunk) = (WatchSplitter::new(Encoding::Json), vec![b'a'; 1 << 20]);
+    let mut splitter = WatchSplitter::new(Encoding::Json);
+    let chunk = vec![b'a'; 1 << 20];
     splitter
         .feed(br#"{"type":"ADDED","object":""#, &mut |_, _| {})
         .unwrap();

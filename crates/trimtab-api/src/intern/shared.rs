@@ -153,7 +153,8 @@ mod tests {
     #[test]
     fn a_value_is_held_once_and_freed_with_its_last_user() {
         let witness = Arc::new("held once");
-        let (first, second) = (Shared::new(witness.clone()), Shared::new(witness.clone()));
+        let first = Shared::new(witness.clone());
+        let second = Shared::new(witness.clone());
         let hash = first.0.hash;
         assert_eq!(first, second);
         assert_eq!(Arc::strong_count(&witness), 2);

@@ -151,7 +151,9 @@ impl<T: Wire> Wire for Option<T> {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.iter().for_each(|value| value.put(number, out));
+        for value in self.iter() {
+            value.put(number, out);
+        }
     }
 
     fn describe(&self, old: &Self, name: &str, changes: &mut Vec<String>) {
@@ -183,7 +185,9 @@ impl<T: Wire> Wire for Vec<T> {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.put(number, out));
+        for item in self.iter() {
+            item.put(number, out);
+        }
     }
 }
 
@@ -207,7 +211,9 @@ impl<T: Wire + Clone + Eq + Hash + Send + Sync + 'static> Wire for List<T> {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.put(number, out));
+        for item in self.iter() {
+            item.put(number, out);
+        }
     }
 }
 
@@ -245,8 +251,9 @@ impl<T: Wire> Wire for BTreeMap<Str, T> {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.iter()
-            .for_each(|(key, value)| put_entry(key, value, number, out));
+        for (key, value) in self.iter() {
+            put_entry(key, value, number, out);
+        }
     }
 
     fn describe(&self, old: &Self, name: &str, changes: &mut Vec<String>) {
@@ -274,9 +281,9 @@ impl Wire for Map {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        self.entries()
-            .iter()
-            .for_each(|entry| entry.put(number, out));
+        for entry in self.entries().iter() {
+            entry.put(number, out);
+        }
     }
 
     fn describe(&self, old: &Self, name: &str, changes: &mut Vec<String>) {

@@ -185,7 +185,8 @@ impl<'a> Churn<'a> {
     }
 
     async fn strike_pod(&mut self, app: &str) -> Result<()> {
-        let (choice, fail) = (self.rng.usize(..), self.rng.bool());
+        let choice = self.rng.usize(..);
+        let fail = self.rng.bool();
         let pods = self
             .client
             .list(&format!("{}?labelSelector={APP}={app}", collection("pods")))

@@ -71,7 +71,8 @@ impl Line {
             proxy: FaultProxy::start(plane).await?,
             state: Arc::default(),
         };
-        let (state, mut rng) = (line.state.clone(), Rng::new());
+        let state = line.state.clone();
+        let mut rng = Rng::new();
         line.proxy
             .script(move |request| state.lock().decide(request, &mut rng));
         Ok(line)
@@ -95,8 +96,9 @@ impl Line {
 
     fn lift(&self) {
         self.state.lock().spell = None;
-        HELD.iter()
-            .for_each(|resource| self.proxy.lag_watches(resource, Duration::ZERO));
+        for resource in HELD.iter() {
+            self.proxy.lag_watches(resource, Duration::ZERO);
+        }
     }
 
     pub fn heal(&self) {
@@ -145,14 +147,17 @@ pub async fn inflict(lines: &[Line], mut rng: Rng) {
         rng.shuffle(&mut deck);
         for spell in &deck {
             sleep(Duration::from_secs(rng.u64(5..25))).await;
-            let (resource, seconds) = (HELD[rng.usize(..HELD.len())], rng.u64(5..25));
+            let resource = HELD[rng.usize(..HELD.len())];
+            let seconds = rng.u64(5..25);
             let held = if *spell == HeldWatch {
                 format!(" of {resource}")
             } else {
                 String::new()
             };
             super::log(format_args!("{spell:?}{held} for {seconds} s"));
-            lines.iter().for_each(|line| line.cast(*spell, resource));
+            for line in lines.iter() {
+                line.cast(*spell, resource);
+            }
             sleep(Duration::from_secs(seconds)).await;
             lines.iter().for_each(Line::lift);
         }

@@ -78,10 +78,8 @@ impl Command {
 }
 
 async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Result<()> {
-    let (seed, length) = (
-        args.seed.unwrap_or_else(|| fastrand::u64(..)),
-        Duration::from_secs(args.minutes * 60),
-    );
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..));
+    let length = Duration::from_secs(args.minutes * 60);
     log(format_args!(
         "Seed {seed}, {} minutes, files in {}",
         args.minutes,
@@ -94,7 +92,8 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
     let replicas = Replicas::start(plane, contender).await?;
     let mut churn = Churn::start(plane.client(), &nodes, &witness, rng.fork()).await?;
 
-    let (warm_up, mut warm) = (length / 4, Memory::default());
+    let warm_up = length / 4;
+    let mut warm = Memory::default();
     let clock = async {
         sleep(warm_up).await;
         warm = replicas.memory()?;
@@ -117,11 +116,9 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
     let writes = replicas.writes();
     replicas.lines[0].force_relist().await;
     sleep(SILENCE).await;
-    let (after, usage, writes) = (
-        replicas.memory()?,
-        replicas.veteran.usage()?,
-        replicas.writes() - writes,
-    );
+    let after = replicas.memory()?;
+    let usage = replicas.veteran.usage()?;
+    let writes = replicas.writes() - writes;
 
     println!("{} minutes with seed {seed}", args.minutes);
     println!("Churn: {} edits; {}", churn.edits, witness.summary());

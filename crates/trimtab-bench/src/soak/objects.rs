@@ -81,7 +81,8 @@ pub fn workload(resource: &str, name: &str, mut spec: Value) -> Value {
 
 /// It must live exactly as long as the workload that owns it.
 pub fn service(owner: &Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let name = &owner["metadata"]["name"];
+    let uid = &owner["metadata"]["uid"];
     let owner =
         json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
     json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": {"selector": {APP: name}, "ports": [{"port": 80}]}})

@@ -206,7 +206,8 @@ impl Rules {
             self.workloads.remove(name(workload));
             return;
         }
-        let (uid, now) = (text(workload, "/metadata/uid"), Bounds::of(workload));
+        let uid = text(workload, "/metadata/uid");
+        let now = Bounds::of(workload);
         let (_, bounds) = self
             .workloads
             .entry(name(workload).into())
@@ -309,7 +310,8 @@ impl Rules {
         }
         if has_condition(job, "Complete") && !old.is_some_and(|old| has_condition(old, "Complete"))
         {
-            let (succeeded, failed) = (int(job, "/status/succeeded"), int(job, "/status/failed"));
+            let succeeded = int(job, "/status/succeeded");
+            let failed = int(job, "/status/failed");
             let pods = self.job_pods.get(uid).copied().unwrap_or_default();
             let exact = succeeded + failed == pods && succeeded == int(job, "/spec/completions");
             self.check(
@@ -348,7 +350,8 @@ impl Rules {
     }
 
     fn is_settled(&self, workload: &Value) -> bool {
-        let (uid, size) = (text(workload, "/metadata/uid"), wanted(workload));
+        let uid = text(workload, "/metadata/uid");
+        let size = wanted(workload);
         let image = text(workload, "/spec/template/spec/containers/0/image");
         let rolls = !text(workload, "/kind").starts_with("Replica");
         let pods: Vec<_> = self

@@ -29,9 +29,9 @@ fn settled() -> Rules {
         json!({"observedGeneration": 1, "readyReplicas": 2}),
     );
     let mut rules = Rules::default();
-    [web, pod("a"), pod("b")]
-        .into_iter()
-        .for_each(|object| rules.see(object, false));
+    for object in [web, pod("a"), pod("b")] {
+        rules.see(object, false);
+    }
     assert_eq!((rules.pending(), &rules.broken), (vec![], &vec![]));
     rules
 }
@@ -79,9 +79,9 @@ fn each_invariant_is_noticed_when_broken() {
         ),
     ] {
         let mut rules = settled();
-        changes
-            .into_iter()
-            .for_each(|(object, gone)| rules.see(object, gone));
+        for (object, gone) in changes {
+            rules.see(object, gone);
+        }
         assert!(
             matches!(&rules.broken[..], [only] if only.contains(complaint)),
             "{complaint}: {:?}",

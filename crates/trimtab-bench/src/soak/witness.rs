@@ -46,9 +46,11 @@ pub struct Witness {
 
 impl Witness {
     pub async fn start(client: &Client) -> Self {
-        let (state, mut tasks) = (Arc::<Mutex<State>>::default(), JoinSet::new());
+        let state = Arc::<Mutex<State>>::default();
+        let mut tasks = JoinSet::new();
         for resource in RESOURCES {
-            let (mut watch, state) = (client.watch::<Value>(&collection(resource)), state.clone());
+            let mut watch = client.watch::<Value>(&collection(resource));
+            let state = state.clone();
             // What is there before the churn begins is of no interest, but for the nodes, which are yet to get ranges.
             while watch.next().await != Change::Listed {}
             tasks.spawn(async move {

@@ -29,10 +29,8 @@ const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-
                        distributions of Kubernetes clusters.";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (namespaces, data) = (
-        setup.informer::<Namespace>(),
-        Map::from_iter([("ca.crt", setup.root_ca()?)]),
-    );
+    let namespaces = setup.informer::<Namespace>();
+    let data = Map::from_iter([("ca.crt", setup.root_ca()?)]);
     let by_name = Selection::all().field("metadata.name", NAME);
     let bundles = setup
         .manager

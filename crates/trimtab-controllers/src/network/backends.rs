@@ -28,7 +28,8 @@ pub fn their_services(
 ) -> impl Handler<Pod, Key> + use<> {
     let services = by_selector(services);
     handler::from_fn(move |event: &Event<Pod>, queue| {
-        let (old, new) = (event.old(), event.object());
+        let old = event.old();
+        let new = event.object();
         let standing = |pod: &Object<Pod>| {
             (
                 pod.ipv4,
@@ -49,7 +50,9 @@ pub fn their_services(
                 .into_iter()
                 .chain([new])
                 .flat_map(|pod| services.selecting(&pod.meta));
-            selecting.for_each(|service| queue.add_after(service.meta.key(), batch_period));
+            for service in selecting {
+                queue.add_after(service.meta.key(), batch_period);
+            }
         }
     })
 }

@@ -37,18 +37,23 @@ const MANAGED_BY: &str = "endpoints.kubernetes.io/managed-by";
 const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (services, pods) = (setup.informer::<Service>(), setup.informer::<Pod>());
-    let (endpoints, options) = (setup.informer::<Endpoints>(), &setup.options.endpoints);
-    let (known, all) = (services.clone(), endpoints.clone());
+    let services = setup.informer::<Service>();
+    let pods = setup.informer::<Pod>();
+    let endpoints = setup.informer::<Endpoints>();
+    let options = &setup.options.endpoints;
+    let known = services.clone();
+    let all = endpoints.clone();
     // Endpoints may be made by hand ahead of their Service, so only a Service's deletion, or a start, removes any.
     let abandoned = move |queue: trimtab_runtime::queue::Queue<Key>| {
         let metas = all.metas();
-        metas
+        for key in metas
             .iter()
             .filter(|meta| is_ours(meta))
             .map(Meta::key)
             .filter(|key| known.meta(key).is_none())
-            .for_each(|key| queue.add(key));
+        {
+            queue.add(key);
+        }
         std::future::ready(())
     };
     let known = services.clone();
@@ -167,15 +172,13 @@ fn publish(
     let addresses = current
         .iter_mut()
         .flat_map(|subset| subset.ready.iter_mut().chain(&mut subset.not_ready));
-    addresses
-        .filter_map(|address| address.target.as_mut())
-        .for_each(|it| it.resource_version = Default::default());
+    for it in addresses.filter_map(|address| address.target.as_mut()) {
+        it.resource_version = Default::default();
+    }
 
     let mut wanted = subsets_of(service, pods);
-    let (had, offered): (HashSet<Offer>, HashSet<Offer>) = (
-        subsets::offers(&current).collect(),
-        subsets::offers(&wanted).collect(),
-    );
+    let had: HashSet<Offer> = subsets::offers(&current).collect();
+    let offered: HashSet<Offer> = subsets::offers(&wanted).collect();
     let truncated = subsets::size(&wanted) > CAPACITY;
     // Any choice of addresses that fills the capacity, ready ones first, is as good as ours.
     let is_full = |subsets| {
@@ -244,15 +247,14 @@ fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
 }
 
 fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
-    let (spec, family) = (&service.spec, backends::families(service)[0]);
+    let spec = &service.spec;
+    let family = backends::families(service)[0];
     let listed = pods
         .iter()
         .filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting());
     let with_address = |pod: &Ref<Pod>| {
-        let (ip, target) = (
-            backends::address(pod, family)?.to_string(),
-            Some(backends::target(pod)),
-        );
+        let ip = backends::address(pod, family)?.to_string();
+        let target = Some(backends::target(pod));
         let hostname = backends::hostname(pod, service).unwrap_or_default();
         Some((
             pod.clone(),
@@ -267,11 +269,9 @@ fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
     let listed: Vec<_> = listed.filter_map(with_address).collect();
     subsets::repack(listed.iter().flat_map(|(pod, address)| {
         let ports = spec.ports.iter().filter_map(|port| {
-            let (name, protocol, app_protocol) = (
-                port.name.clone(),
-                port.protocol.clone(),
-                port.app_protocol.clone(),
-            );
+            let name = port.name.clone();
+            let protocol = port.protocol.clone();
+            let app_protocol = port.app_protocol.clone();
             Some(Some(Port {
                 name,
                 number: backends::port_number(pod, port)?,
@@ -295,7 +295,8 @@ fn write(
     plan: &mut Plan,
 ) {
     let key = service.meta.key();
-    let (all, ready) = (subsets::size(&subsets), subsets::ready_size(&subsets));
+    let all = subsets::size(&subsets);
+    let ready = subsets::ready_size(&subsets);
     let reason = format!(
         "its Service has {ready} ready and {} unready addresses",
         all - ready

@@ -44,11 +44,13 @@ where
             |old: &Ref<Pod>| addresses(old).any(|address| !addresses(pod).any(|it| it == address));
         if matches!(event, Event::Delete(_)) || event.old().is_some_and(has_moved) {
             let services = without_selector.get(pod.meta.namespace());
-            services
+            for key in services
                 .iter()
                 .map(|service| service.meta.key())
                 .filter(&has_leftovers)
-                .for_each(|key| queue.add(key));
+            {
+                queue.add(key);
+            }
         }
     })
 }

@@ -37,10 +37,13 @@ const SKIP: &str = "endpointslice.kubernetes.io/skip-mirror";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (services, endpoints) = (setup.informer::<Service>(), setup.informer::<Endpoints>());
-    let (slices, options) = (setup.informer::<EndpointSlice>(), &setup.options.mirroring);
+    let services = setup.informer::<Service>();
+    let endpoints = setup.informer::<Endpoints>();
+    let slices = setup.informer::<EndpointSlice>();
+    let options = &setup.options.mirroring;
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
-    let (known, batch_period) = (services.clone(), options.batch_period);
+    let known = services.clone();
+    let batch_period = options.batch_period;
     let if_mirrored = handler::from_fn(move |event: &Event<Endpoints>, queue| {
         let key = event.object().meta.key();
         if known
@@ -91,10 +94,8 @@ impl Planner for Mirror {
                 .get(SKIP)
                 .is_some_and(|it| it == "true")
         };
-        let (endpoints, slices) = (
-            self.endpoints.get(key).filter(|it| manual && !skipped(it)),
-            self.slices.get(key),
-        );
+        let endpoints = self.endpoints.get(key).filter(|it| manual && !skipped(it));
+        let slices = self.slices.get(key);
         (endpoints.is_some() || !slices.is_empty()).then_some((endpoints, slices))
     }
 
@@ -136,10 +137,12 @@ impl Mirror {
         let slices = Slices::read(Endpoints::KIND, &endpoints.meta, slices)?;
         let wanted = self.wanted(endpoints, &subsets::repack(subsets::offers(&subsets)), plan);
         let mut drafts = packing::pack(&slices.contents(), wanted, self.limit);
-        drafts
+        for endpoint in drafts
             .iter_mut()
             .flat_map(|draft| &mut draft.content.endpoints)
-            .for_each(|endpoint| endpoint.hints = None);
+        {
+            endpoint.hints = None;
+        }
         let labels = slices::labels(endpoints.meta.labels(), endpoints.meta.name(), MANAGER);
         let annotations = annotations.without(TRIGGER_TIME).without(LAST_APPLIED);
         plan.write(slices.writes(&drafts, &labels, |_| annotations.clone(), None));
@@ -147,7 +150,9 @@ impl Mirror {
     }
 
     fn wanted(&self, endpoints: &Ref<Endpoints>, subsets: &[Subset], plan: &mut Plan) -> Wanted {
-        let (mut wanted, mut invalid, mut excess) = (Wanted::new(), 0, 0);
+        let mut wanted = Wanted::new();
+        let mut invalid = 0;
+        let mut excess = 0;
         for subset in subsets {
             let ports = subset.ports.iter().cloned().map(|port| Port {
                 name: port.name,

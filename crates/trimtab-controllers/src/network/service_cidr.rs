@@ -38,10 +38,13 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let leaving = |index: Index<ServiceCidr, bool>| {
         move || index.get(&true).into_iter().map(|range| range.meta.key())
     };
-    let (on_range, on_address) = (leaving(by_deletion.clone()), leaving(by_deletion));
+    let on_range = leaving(by_deletion.clone());
+    let on_address = leaving(by_deletion);
     let released = handler::from_fn(move |event: &Event<Metadata>, queue| {
         if matches!(event, Event::Delete(_)) {
-            on_address().for_each(|key| queue.add_after(key, BATCH_PERIOD));
+            for key in on_address() {
+                queue.add_after(key, BATCH_PERIOD);
+            }
         }
     });
     (setup.controller(NAMES)?.workers(5).for_(&ranges))

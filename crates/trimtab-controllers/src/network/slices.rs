@@ -74,7 +74,9 @@ impl<'a> Slices<'a> {
                 .endpoints
                 .iter_mut()
                 .filter_map(|endpoint| endpoint.target.as_mut());
-            targets.for_each(|target| target.resource_version = Default::default());
+            for target in targets {
+                target.resource_version = Default::default();
+            }
             this.own.push((slice, content, annotations));
         }
         this.own
@@ -100,7 +102,8 @@ impl<'a> Slices<'a> {
         annotate: impl Fn(&Map) -> Map,
         on_failure: Option<&Notice>,
     ) -> Step {
-        let (kind, owner) = (self.kind.name(), self.owner);
+        let kind = self.kind.name();
+        let owner = self.owner;
         let drafted: Vec<_> = drafts
             .iter()
             .flat_map(|draft| &draft.content.endpoints)

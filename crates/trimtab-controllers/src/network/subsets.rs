@@ -92,7 +92,8 @@ pub fn truncate(subsets: &mut Vec<Subset>, listed: &HashSet<&str>) {
         let mut total: usize = lists.iter().map(|list| list.len()).sum();
         for list in lists.into_iter().filter(|list| !list.is_empty()) {
             let share = (list.len() * room).div_ceil(total).min(list.len());
-            (total, room) = (total - list.len(), room - share);
+            total = total - list.len();
+            room = room - share;
             list.sort_by_key(|address| !listed.contains(address.ip.as_str()));
             list.truncate(share);
         }

@@ -72,7 +72,8 @@ fn group_of(pod: &Object<Pod>) -> Option<Group> {
 }
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (nodes, pods) = (setup.informer::<Node>(), setup.informer::<Pod>());
+    let nodes = setup.informer::<Node>();
+    let pods = setup.informer::<Pod>();
     let known = nodes.clone();
     let its_groups = handler::from_fn(move |event: &Event<Pod>, queue| {
         let pod = event.object();
@@ -94,9 +95,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
     });
     let at_the_start = |queue: Queue<Group>| {
-        [Group::Finished, Group::Unscheduled]
-            .into_iter()
-            .for_each(|group| queue.add(group));
+        for group in [Group::Finished, Group::Unscheduled] {
+            queue.add(group);
+        }
         std::future::ready(())
     };
     let threshold = setup.options.pod_gc.terminated_threshold;
@@ -165,7 +166,8 @@ impl Planner for Collector {
     }
 
     fn plan(&self, (cause, pods): &Self::Snapshot, missing: &mut Option<Time>, plan: &mut Plan) {
-        let (mut pods, now) = (pods.iter().collect::<Vec<_>>(), plan.now());
+        let mut pods = pods.iter().collect::<Vec<_>>();
+        let now = plan.now();
         missing.take_if(|_| !matches!(cause, Cause::Missing(_)));
         let reason = match cause {
             Cause::Excess(threshold) => {

@@ -34,14 +34,12 @@ where
             } else {
                 1
             };
-            labels(event.object())
-                .into_iter()
-                .for_each(|labels| tally.add(labels, change));
-            event
-                .old()
-                .into_iter()
-                .flat_map(|old| labels(old))
-                .for_each(|labels| tally.add(labels, -1));
+            for labels in labels(event.object()) {
+                tally.add(labels, change);
+            }
+            for labels in event.old().into_iter().flat_map(|old| labels(old)) {
+                tally.add(labels, -1);
+            }
         });
         std::future::pending()
             .map(move |()| drop(subscription))
@@ -69,9 +67,8 @@ impl<const N: usize> Tally<N> {
 
 impl<const N: usize> Drop for Tally<N> {
     fn drop(&mut self) {
-        self.counts
-            .get_mut()
-            .keys()
-            .for_each(|labels| self.gauges.remove(labels.each_ref().map(Str::as_str)));
+        for labels in self.counts.get_mut().keys() {
+            self.gauges.remove(labels.each_ref().map(Str::as_str));
+        }
     }
 }

@@ -47,8 +47,10 @@ static FAILURES: LazyLock<Counters<0>> = LazyLock::new(|| {
 });
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (pods, claims) = (setup.informer::<Pod>(), setup.informer::<VolumeClaim>());
-    let (users, workers) = (pods_by_claim(&pods), setup.options.ephemeral_volume.workers);
+    let pods = setup.informer::<Pod>();
+    let claims = setup.informer::<VolumeClaim>();
+    let users = pods_by_claim(&pods);
+    let workers = setup.options.ephemeral_volume.workers;
     // A pod's volumes never change.
     let new = predicate::from_fn(|event: &Event<Pod>| {
         event.old().is_none() && needs_claims(event.object())

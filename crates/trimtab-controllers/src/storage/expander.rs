@@ -26,7 +26,8 @@ const NAMES: Names = Names {
 };
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (claims, volumes) = (setup.informer::<VolumeClaim>(), setup.informer::<Volume>());
+    let claims = setup.informer::<VolumeClaim>();
+    let volumes = setup.informer::<Volume>();
     let sizes = |claim: &Object<VolumeClaim>| (claim.requested(), storage(&claim.status.capacity));
     let resized = predicate::on_update(move |old, new| sizes(old) != sizes(new));
     setup

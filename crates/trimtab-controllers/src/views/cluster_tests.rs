@@ -54,10 +54,8 @@ fn shared_node_and_lease_fields_have_their_numbers() {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_the_network_fields_and_tolerations_of_a_pod_have_their_numbers() {
     let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
-    let (port, toleration) = (
-        &pod.traits.containers[0].ports[0],
-        &pod.traits.tolerations[0],
-    );
+    let port = &pod.traits.containers[0].ports[0];
+    let toleration = &pod.traits.tolerations[0];
     same!(json,
         "/spec/hostname" => pod.hostname,
         "/spec/subdomain" => pod.traits.subdomain,
@@ -136,7 +134,8 @@ fn shared_namespace_config_map_and_budget_fields_have_their_numbers() {
     same!(json, "/data" => config_map.data);
 
     let (budget, json) = fixtures::view::<DisruptionBudget>("policy.v1.PodDisruptionBudget");
-    let (spec, status) = (budget.spec.clone(), &budget.status);
+    let spec = budget.spec.clone();
+    let status = &budget.status;
     assert!(status.disrupted_pods.contains_key("disruptedPodsKey"));
     same!(json,
         "/spec/minAvailable" => spec.min_available.unwrap().as_text(),

@@ -106,11 +106,10 @@ impl Spec {
         if self.strategy.kind != StrategyKind::RollingUpdate {
             return Ok((0, 0));
         }
-        let (limits, replicas) = (&self.strategy.rolling_update, self.replicas.unwrap_or(1));
-        let (surge, unavailable) = (
-            limits.max_surge.scaled_up(replicas)?,
-            limits.max_unavailable.scaled_down(replicas)?,
-        );
+        let limits = &self.strategy.rolling_update;
+        let replicas = self.replicas.unwrap_or(1);
+        let surge = limits.max_surge.scaled_up(replicas)?;
+        let unavailable = limits.max_unavailable.scaled_down(replicas)?;
         // Rounding may take both to zero, and then nothing could ever move.
         Ok((
             surge,
@@ -161,7 +160,8 @@ mod tests {
     #[ignore = "needs TRIMTAB_SHARED"]
     fn shared_deployment_fields_have_their_numbers() {
         let (deployment, json) = fixtures::view::<Deployment>("apps.v1.Deployment");
-        let (spec, status) = (&deployment.spec, &deployment.status);
+        let spec = &deployment.spec;
+        let status = &deployment.status;
         let same = |value: Value, pointer: &str| {
             assert_eq!(Some(&value), json.pointer(pointer), "{pointer}")
         };

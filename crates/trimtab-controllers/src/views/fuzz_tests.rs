@@ -97,9 +97,9 @@ proptest! {
     fn no_object_makes_a_view_panic(spec in message(), status in message(), meta in message(), cut: usize) {
         for meta in [&[][..], &meta] {
             let mut object = Vec::new();
-            [meta, &spec, &status].into_iter().zip(1..).for_each(|(part, number)| put_bytes(number, part, &mut object));
+            for (part, number) in [meta, &spec, &status].into_iter().zip(1..) { put_bytes(number, part, &mut object); }
             for bytes in [&object, &object[..cut % object.len()]] {
-                VIEWS.iter().for_each(|decode| decode(bytes));
+                for decode in VIEWS.iter() { decode(bytes); }
             }
         }
     }
@@ -112,7 +112,9 @@ fn protobuf_of_any_depth_is_read_only_as_deep_as_a_view_goes() {
         put_bytes(2, &inner, &mut outer);
         outer
     });
-    VIEWS.iter().for_each(|decode| decode(&deep));
+    for decode in VIEWS.iter() {
+        decode(&deep);
+    }
     assert!(
         Object::<cronjob::CronJob>::decode(Raw::Protobuf(&[&[0x22][..], &deep[1..]].concat()))
             .is_ok()

@@ -90,10 +90,8 @@ impl View for Node {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        let (spec, mut status) = (
-            Spec::decode(wire::find(object, &[2])?)?,
-            Status::decode(wire::find(object, &[3])?)?,
-        );
+        let spec = Spec::decode(wire::find(object, &[2])?)?;
+        let mut status = Status::decode(wire::find(object, &[3])?)?;
         status
             .conditions
             .retain(|condition| condition.kind != ConditionKind::Other);

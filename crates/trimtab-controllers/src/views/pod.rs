@@ -143,10 +143,8 @@ impl View for Pod {
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
-        let (spec, status) = (
-            wire::find(object, &[2])?,
-            Status::decode(wire::find(object, &[3])?)?,
-        );
+        let spec = wire::find(object, &[2])?;
+        let status = Status::decode(wire::find(object, &[3])?)?;
         let traits = Shared::new(Traits::decode(spec)?);
         let ready = status
             .conditions
@@ -156,7 +154,8 @@ impl View for Pod {
             .init_container_statuses
             .iter()
             .filter(|status| traits.is_sidecar(&status.name));
-        let (mut ipv4, mut ipv6) = (None, None);
+        let mut ipv4 = None;
+        let mut ipv6 = None;
         for address in status
             .addresses
             .iter()

@@ -124,16 +124,17 @@ impl Standing {
 /// The entries of a resource list that were kept as bytes.
 fn entries(entries: &[Blob]) -> Amounts {
     let mut list = Vec::new();
-    entries
-        .iter()
-        .for_each(|entry| wire::put_bytes(2, entry, &mut list));
+    for entry in entries.iter() {
+        wire::put_bytes(2, entry, &mut list);
+    }
     Resources::read(&list).requests
 }
 
 /// Adds each amount of `more`.
 pub fn add(total: &mut Amounts, more: impl IntoIterator<Item = (Str, Quantity)>) {
-    more.into_iter()
-        .for_each(|(name, amount)| *total.entry(name).or_default() += amount);
+    for (name, amount) in more {
+        *total.entry(name).or_default() += amount;
+    }
 }
 
 impl Resources {
@@ -144,12 +145,12 @@ impl Resources {
 
     /// The whole pod's, at its peak: all containers and sidecars, or an init container beside the sidecars before it.
     pub fn of_pod(traits: &Traits, standing: &Standing) -> Self {
-        let (mut running, mut starting) = (Self::default(), Self::default());
+        let mut running = Self::default();
+        let mut starting = Self::default();
         let mut sidecars = Self::default();
-        traits
-            .containers
-            .iter()
-            .for_each(|container| running.add(standing.held_by(container)));
+        for container in traits.containers.iter() {
+            running.add(standing.held_by(container));
+        }
         for container in traits.init_containers.iter() {
             if container.restart_policy == RestartPolicy::Always {
                 running.add(standing.held_by(container));

@@ -12,12 +12,11 @@ use super::{
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_autoscaler_fields_have_their_numbers() {
     let (autoscaler, json) = fixtures::view::<Autoscaler>("autoscaling.v2.HorizontalPodAutoscaler");
-    let (spec, status) = (&autoscaler.spec, &autoscaler.status);
-    let (metric, rules, seen) = (
-        &spec.metrics[0],
-        &spec.behavior.as_ref().unwrap().down,
-        &status.current_metrics[0],
-    );
+    let spec = &autoscaler.spec;
+    let status = &autoscaler.status;
+    let metric = &spec.metrics[0];
+    let rules = &spec.behavior.as_ref().unwrap().down;
+    let seen = &status.current_metrics[0];
     same!(json,
         "/spec/scaleTargetRef/apiVersion" => spec.target.api_version,
         "/spec/minReplicas" => spec.min_replicas,

@@ -123,7 +123,8 @@ mod tests {
 
     fn check<const MAP_SELECTOR: bool>(name: &str, selector: &str) {
         let (set, json) = fixtures::view::<Replicated<MAP_SELECTOR>>(name);
-        let (spec, status) = (&set.spec, &set.status);
+        let spec = &set.spec;
+        let status = &set.status;
         let same = |value: Value, pointer: &str| {
             assert_eq!(Some(&value), json.pointer(pointer), "{pointer}")
         };

@@ -16,7 +16,8 @@ use super::{
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_volume_and_claim_fields_have_their_numbers() {
     let (claim, json) = view::<VolumeClaim>("core.v1.PersistentVolumeClaim");
-    let (spec, status) = (&claim.spec, &claim.status);
+    let spec = &claim.spec;
+    let status = &claim.status;
     assert_eq!(
         json!([
             claim.volume_name,
@@ -60,11 +61,9 @@ fn shared_volume_and_claim_fields_have_their_numbers() {
     );
 
     let (volume, json) = view::<Volume>("core.v1.PersistentVolume");
-    let (spec, csi, claim) = (
-        &volume.spec,
-        volume.csi.as_ref().unwrap(),
-        volume.spec.claim.as_ref().unwrap(),
-    );
+    let spec = &volume.spec;
+    let csi = volume.csi.as_ref().unwrap();
+    let claim = volume.spec.claim.as_ref().unwrap();
     for (ours, pointer) in [
         (json!(spec.class), "/storageClassName"),
         (json!(spec.volume_mode), "/volumeMode"),
@@ -88,7 +87,8 @@ fn shared_volume_and_claim_fields_have_their_numbers() {
 #[test]
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_volume_sources_have_their_numbers() {
-    let (volume, pod) = (load("core.v1.PersistentVolume").0, load("core.v1.Pod").0);
+    let volume = load("core.v1.PersistentVolume").0;
+    let pod = load("core.v1.Pod").0;
     let first_value = |sources: &[u8], of: fn(u32) -> Plugin, plugin| {
         let source = Fields::new(sources)
             .flatten()
@@ -149,7 +149,8 @@ fn shared_storage_and_resource_fields_have_their_numbers() {
         Some(true)
     );
     let (attachment, _) = view::<Attachment>("storage.k8s.io.v1.VolumeAttachment");
-    let (spec, status) = (&attachment.spec, &attachment.status);
+    let spec = &attachment.spec;
+    let status = &attachment.status;
     assert_eq!(
         json!([
             spec.attacher,
@@ -168,16 +169,12 @@ fn shared_storage_and_resource_fields_have_their_numbers() {
     );
 
     let (claim, json) = view::<ResourceClaim>("resource.k8s.io.v1.ResourceClaim");
-    let (user, request) = (
-        &claim.reserved_for[0],
-        &json["spec"]["devices"]["requests"][0],
-    );
+    let user = &claim.reserved_for[0];
+    let request = &json["spec"]["devices"]["requests"][0];
     let user = json!({"apiGroup": user.api_group, "resource": user.resource, "name": user.name, "uid": user.uid});
     assert!(user == json["status"]["reservedFor"][0] && claim.allocated);
-    let (exact, other) = (
-        claim.requests[0].exactly.as_ref().unwrap(),
-        &claim.requests[0].first_available[0],
-    );
+    let exact = claim.requests[0].exactly.as_ref().unwrap();
+    let other = &claim.requests[0].first_available[0];
     for (ours, theirs) in [
         (
             json!([exact.class, exact.allocation_mode, exact.count]),

@@ -129,10 +129,8 @@ mod tests {
     #[ignore = "needs TRIMTAB_SHARED"]
     fn shared_a_template_with_every_field_set_survives_byte_for_byte() {
         let (object, json) = fixtures::load("apps.v1.Deployment");
-        let (bytes, json) = (
-            wire::find(&object, &[2, 3]).unwrap(),
-            &json["spec"]["template"],
-        );
+        let bytes = wire::find(&object, &[2, 3]).unwrap();
+        let json = &json["spec"]["template"];
         let template = Template::decode(bytes).unwrap();
         assert_eq!(template.encode(), bytes);
         assert_eq!(

@@ -57,10 +57,9 @@ pub fn adopters<O: View, V>(
         let was_on_offer =
             |old: &Ref<V>| old.meta.controller().is_none() && old.meta.labels() == meta.labels();
         if meta.controller().is_none() && !event.old().is_some_and(was_on_offer) {
-            owners
-                .selecting(meta)
-                .iter()
-                .for_each(|owner| queue.add(owner.meta.key()));
+            for owner in owners.selecting(meta).iter() {
+                queue.add(owner.meta.key());
+            }
         }
     })
 }

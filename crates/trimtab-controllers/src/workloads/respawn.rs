@@ -27,7 +27,8 @@ impl<const LONGEST: u64> Respawns<LONGEST> {
     /// Whether the ended `pod` may be cleared away now. The first may; each after it waits twice as long, until the
     /// owner's spec changes or the place has been calm for a long time.
     pub fn allows(&mut self, plan: &mut Plan, owner: &Meta, place: &Str, pod: &Meta) -> bool {
-        let (now, generation) = (plan.now(), owner.generation());
+        let now = plan.now();
+        let generation = owner.generation();
         let delay = match self
             .0
             .get(place)

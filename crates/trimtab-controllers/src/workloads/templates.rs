@@ -57,7 +57,8 @@ pub fn pod(
 
 /// As [`Template::pod_fields`], with the fields of the spec that `T` names replaced.
 pub fn with_spec_fields<T: Message>(template: &Template, change: impl FnOnce(T) -> T) -> Bytes {
-    let (spec, fields) = (Path::<T>::new("spec", &[2]), template.pod_fields());
+    let spec = Path::<T>::new("spec", &[2]);
+    let fields = template.pod_fields();
     // A spec that does not decode goes to the server as it is, whose refusal becomes an event.
     spec.get(&fields)
         .and_then(|own| spec.merge(&fields, &change(own)))

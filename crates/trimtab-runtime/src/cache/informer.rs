@@ -157,9 +157,9 @@ impl AnyInformer {
     }
 
     pub(crate) fn listen(&self, listener: &Arc<Listener>) {
-        self.shards()
-            .iter()
-            .for_each(|shard| shard.listen(listener));
+        for shard in self.shards().iter() {
+            shard.listen(listener);
+        }
     }
 }
 

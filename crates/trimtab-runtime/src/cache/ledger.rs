@@ -102,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_create_of_unknown_outcome_holds_its_slot_until_a_read_after_its_timeout_misses_it() {
-        let (ledger, key) = (Ledger::default(), Key::new("a", "b"));
+        let ledger = Ledger::default();
+        let key = Key::new("a", "b");
         let claim = Claim {
             holder: "h".into(),
             owner: "o".into(),

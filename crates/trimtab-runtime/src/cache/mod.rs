@@ -131,10 +131,9 @@ impl Cache {
     pub fn start(&self) {
         let mut registry = self.0.registry.write();
         if !std::mem::replace(&mut registry.running, true) {
-            registry
-                .informers
-                .iter()
-                .for_each(|informer| self.spawn(informer));
+            for informer in registry.informers.iter() {
+                self.spawn(informer);
+            }
         }
     }
 
@@ -142,10 +141,9 @@ impl Cache {
     pub(crate) fn stop(&self) {
         let mut registry = self.0.registry.write();
         registry.running = false;
-        registry
-            .informers
-            .iter()
-            .for_each(|informer| informer.0.stop.cancel());
+        for informer in registry.informers.iter() {
+            informer.0.stop.cancel();
+        }
     }
 
     pub(crate) fn session(&self) -> &Session {
@@ -158,10 +156,9 @@ impl Cache {
 
     /// Lists everything again, since another process may have written what our watches have not shown yet.
     pub(crate) fn distrust(&self) {
-        self.informers()
-            .iter()
-            .flat_map(AnyInformer::shards)
-            .for_each(|shard| shard.state.send_modify(State::distrust));
+        for shard in self.informers().iter().flat_map(AnyInformer::shards) {
+            shard.state.send_modify(State::distrust);
+        }
     }
 
     /// Has every informer rebuilt, since etcd was restored.
@@ -222,7 +219,9 @@ impl Cache {
             let meta = Meta::decode(raw, V::keeps_annotation)?;
             let view = std::panic::catch_unwind(AssertUnwindSafe(|| {
                 let mut view = V::decode(raw)?;
-                transform.iter().for_each(|transform| transform(&mut view));
+                for transform in transform.iter() {
+                    transform(&mut view);
+                }
                 Ok(view)
             }));
             Ok(

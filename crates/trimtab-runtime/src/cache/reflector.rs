@@ -175,7 +175,9 @@ impl Reflector<'_> {
         } else {
             Cause::Change
         };
-        let (mut next, mut complete, mut limit) = (String::new(), true, PAGE);
+        let mut next = String::new();
+        let mut complete = true;
+        let mut limit = PAGE;
         let rebuilds = shard.state.borrow().needs_rebuild;
         let highest = shard.highest();
         shard.change(
@@ -187,7 +189,8 @@ impl Reflector<'_> {
             },
         );
         loop {
-            let (mut page, mut bytes) = (Vec::new(), 0);
+            let mut page = Vec::new();
+            let mut bytes = 0;
             let mut collect = |raw: Raw<'_>| match (shard.decoder)(raw) {
                 Ok(decoded) => {
                     let (Raw::Protobuf(encoded) | Raw::Json(encoded)) = raw;

@@ -63,7 +63,8 @@ impl<V: View> Informer<V> {
             let Some(selector) = selector(object) else {
                 return Vec::new();
             };
-            let (mut hash, mut keys) = (root(object.meta.namespace()), Vec::new());
+            let mut hash = root(object.meta.namespace());
+            let mut keys = Vec::new();
             for (key, value) in selector.match_labels.entries() {
                 hash = extend(hash, key, value);
                 keys.push(hash);
@@ -113,10 +114,8 @@ impl<V> LabelIndex<V> {
 impl<V> SelectorIndex<V> {
     /// The objects in the namespace of `selected` whose selector takes it, in no order.
     pub fn selecting(&self, selected: &Meta) -> Vec<Ref<V>> {
-        let (mut found, mut paths) = (
-            Vec::new(),
-            vec![(root(selected.namespace()), selected.labels().entries())],
-        );
+        let mut found = Vec::new();
+        let mut paths = vec![(root(selected.namespace()), selected.labels().entries())];
         while let Some((hash, labels)) = paths.pop() {
             found.extend(self.index.get(&terminal(hash)));
             let steps = labels

@@ -135,7 +135,8 @@ impl Store {
 
     /// The watch shows an object deleted, or leaving the selector.
     pub fn watched_deletion(&mut self, object: Decoded) {
-        let (key, meta) = (object.meta().key(), object.meta());
+        let key = object.meta().key();
+        let meta = object.meta();
         self.advance(meta.resource_version());
         let order = version(meta).map(|version| version.cmp(&self.floor(&key)));
         if let Some(gap) = self.gaps.get_mut(&key) {
@@ -229,9 +230,9 @@ impl Store {
 
     /// Call this before a consistent list is asked for.
     pub fn begin_list(&mut self) {
-        self.gaps
-            .values_mut()
-            .for_each(|gap| gap.predates_list = true);
+        for gap in self.gaps.values_mut() {
+            gap.predates_list = true;
+        }
         self.listing = Some(Listing {
             seen: HashSet::default(),
             rebuilding: false,
@@ -275,7 +276,8 @@ impl Store {
             return;
         };
         for object in page {
-            let (key, meta) = (object.meta().key(), object.meta());
+            let key = object.meta().key();
+            let meta = object.meta();
             let buried = self
                 .gaps
                 .get(&key)
@@ -286,9 +288,9 @@ impl Store {
             let applies = !buried
                 && !self.is_ahead(&key, at)
                 && (rebuilding || !self.meta(&key).is_some_and(same));
-            self.listing
-                .iter_mut()
-                .for_each(|listing| _ = listing.seen.insert(key.clone()));
+            for listing in self.listing.iter_mut() {
+                listing.seen.insert(key.clone());
+            }
             if applies {
                 self.put(key, object);
             }
@@ -311,11 +313,14 @@ impl Store {
             .map(Meta::key)
             .filter(|key| complete && unseen(key) && !self.is_ahead(key, at))
             .collect();
-        gone.iter().for_each(|key| self.remove(key));
+        for key in gone.iter() {
+            self.remove(key);
+        }
         let Some(listing) = self.listing.take() else {
             return;
         };
-        (self.position, self.awaited) = (at.number().unwrap_or(0), None);
+        self.position = at.number().unwrap_or(0);
+        self.awaited = None;
         self.highest = if listing.rebuilding {
             self.position
         } else {

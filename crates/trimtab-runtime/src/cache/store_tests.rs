@@ -35,10 +35,8 @@ impl Version {
 
     fn of(meta: &Meta) -> Self {
         let number = |text: String| text.parse::<u64>().expect("a number");
-        let (name, uid) = (
-            number(meta.name().to_string()) as u8,
-            number(meta.uid().to_string()),
-        );
+        let name = number(meta.name().to_string()) as u8;
+        let uid = number(meta.uid().to_string());
         Self {
             name,
             uid,
@@ -229,9 +227,9 @@ proptest! {
     #[test]
     fn the_cache_never_goes_back_and_ends_as_the_server_does(steps in prop::collection::vec(step(), 0..60)) {
         let mut world = World { clock: 1, ..World::default() };
-        steps.into_iter().for_each(|step| world.step(step));
+        for step in steps { world.step(step); }
         while world.list.is_some() || !world.watch.is_empty() || !world.responses.is_empty() {
-            [Step::Page, Step::Watch, Step::Respond(0)].into_iter().for_each(|step| world.step(step));
+            for step in [Step::Page, Step::Watch, Step::Respond(0)] { world.step(step); }
         }
         world.step(Step::Watch);
         prop_assert_eq!(&world.heard, &world.server);

@@ -81,7 +81,8 @@ impl Table {
         });
         let old = self.slots[slot as usize].replace(item.clone());
         if known.is_none() {
-            let (slots, hasher) = (&self.slots, &self.hasher);
+            let slots = &self.slots;
+            let hasher = &self.hasher;
             let hash_of = |slot: &u32| {
                 slots[*slot as usize]
                     .as_ref()
@@ -90,9 +91,9 @@ impl Table {
             self.by_key
                 .insert_unique(hasher.hash_one(key), slot, hash_of);
         }
-        self.indexes
-            .iter_mut()
-            .for_each(|(_, index)| index.update(slot, old.as_ref(), Some(&item)));
+        for (_, index) in self.indexes.iter_mut() {
+            index.update(slot, old.as_ref(), Some(&item));
+        }
         old
     }
 
@@ -104,9 +105,9 @@ impl Table {
             .remove();
         let old = self.slots[slot as usize].take();
         self.free.push(slot);
-        self.indexes
-            .iter_mut()
-            .for_each(|(_, index)| index.update(slot, old.as_ref(), None));
+        for (_, index) in self.indexes.iter_mut() {
+            index.update(slot, old.as_ref(), None);
+        }
         old
     }
 
@@ -170,7 +171,8 @@ impl<K: IndexKey> AnyIndex for Buckets<K> {
                 .flatten()
                 .unwrap_or_default()
         };
-        let (old, new) = (keys_of(old), keys_of(new));
+        let old = keys_of(old);
+        let new = keys_of(new);
         if old == new {
             return;
         }

@@ -77,16 +77,19 @@ async fn read(client: &Client, mut call: Call) -> Result<Response<Body>, BoxErro
         .iter()
         .any(|name| matches!(parameter(&call.uri, name).as_deref(), Some("true" | "1")))
     {
-        (session, call.deadline) = (session.on(Lane::Watches), STREAM_DEADLINE);
+        session = session.on(Lane::Watches);
+        call.deadline = STREAM_DEADLINE;
     }
     let _permit = session.admit(&call.method).await;
     let mut answer = session.exchange(&call, &|| Ok(())).await?;
-    let (code, headers) = (answer.code, std::mem::take(&mut answer.headers));
+    let code = answer.code;
+    let headers = std::mem::take(&mut answer.headers);
     let chunks = futures::stream::try_unfold(answer, async |mut answer| {
         Ok(answer.chunk().await?.zip(Some(answer)))
     });
     let mut response = Response::new(StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync());
-    (*response.status_mut(), *response.headers_mut()) = (code, headers);
+    *response.status_mut() = code;
+    *response.headers_mut() = headers;
     Ok(response)
 }
 

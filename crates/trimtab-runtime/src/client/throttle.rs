@@ -155,7 +155,8 @@ impl Throttle {
         }
         window.successes += 1;
         if window.successes >= window.size && window.size < MAX_WINDOW {
-            (window.size, window.successes) = (window.size + 1, 0);
+            window.size = window.size + 1;
+            window.successes = 0;
             permits.add_permits(1);
         }
     }
@@ -169,7 +170,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_fixed_limit_lets_the_burst_through_and_paces_the_rest() {
-        let (throttle, start) = (Throttle::new(RateLimit::default()), Instant::now());
+        let throttle = Throttle::new(RateLimit::default());
+        let start = Instant::now();
         for sent in 1..=70 {
             throttle.admit().await;
             let expected = f64::from((sent - 30).max(0)) / 20.0;
@@ -189,9 +191,13 @@ mod tests {
                 .len()
         };
         assert_eq!(in_flight(), 8);
-        (0..5).for_each(|_| throttle.learn(true));
+        for _ in 0..5 {
+            throttle.learn(true);
+        }
         assert_eq!(in_flight(), 4);
-        (0..9).for_each(|_| throttle.learn(false));
+        for _ in 0..9 {
+            throttle.learn(false);
+        }
         assert_eq!(in_flight(), 6);
     }
 }

@@ -125,9 +125,9 @@ impl<'a> Flight<'a> {
     fn begin(client: &'a Client, mutation: &'a Mutation<'a>, shards: &'a [Before]) -> Self {
         client.gate().take_off();
         if let Some(claim) = &mutation.claim {
-            shards
-                .iter()
-                .for_each(|before| before.shard.ledger.hold(mutation.key, claim));
+            for before in shards.iter() {
+                before.shard.ledger.hold(mutation.key, claim);
+            }
         }
         Self {
             client,
@@ -149,9 +149,9 @@ impl Drop for Flight<'_> {
             ..
         } = self.mutation;
         if claim.is_some() {
-            self.shards
-                .iter()
-                .for_each(|before| before.shard.end_create(key, self.outcome_known));
+            for before in self.shards.iter() {
+                before.shard.end_create(key, self.outcome_known);
+            }
         } else if !self.outcome_known
             && subresource.is_empty()
             && let Some((shard, object)) = self
@@ -277,7 +277,8 @@ impl Client {
             Err(Error::Api(status)) if mutation.kind.plural() == "secrets" => status.reason.clone(),
             Err(error) => error.to_string(),
         };
-        let (verb, resource) = (mutation.verb.as_str(), mutation.kind.to_string());
+        let verb = mutation.verb.as_str();
+        let resource = mutation.kind.to_string();
         let Mutation {
             key,
             subresource,
@@ -326,7 +327,8 @@ fn is_dry_run(call: &Call) -> bool {
 
 /// Brings what a response tells into one shard, so that the next read sees it.
 async fn absorb(mutation: &Mutation<'_>, before: &Before, result: &Result<Reply>) {
-    let (shard, mut key) = (&before.shard, mutation.key.clone());
+    let shard = &before.shard;
+    let mut key = mutation.key.clone();
     let absorbed = match result {
         Ok(reply) => absorb_reply(mutation, before, reply, &mut key).unwrap_or(false),
         Err(error)
@@ -361,11 +363,13 @@ fn absorb_reply(
     let shard = &before.shard;
     let kind = reply.encoding.kind_in(&reply.body)?;
     if kind == "Status" && mutation.verb == Verb::Delete {
-        mutation
+        for uid in mutation
             .uid
             .or(before.object.as_ref().map(Meta::uid))
             .iter()
-            .for_each(|uid| shard.bury(key, uid));
+        {
+            shard.bury(key, uid);
+        }
         return Ok(true);
     }
     if kind != shard.kind.name() && kind != "PartialObjectMetadata" {

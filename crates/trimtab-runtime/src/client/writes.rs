@@ -46,7 +46,8 @@ pub(super) fn key_of(object: &impl Whole) -> Key {
 
 /// The object with its `apiVersion` and `kind`, which not every type writes.
 fn body_of<K: Whole>(object: &K) -> Result<Value> {
-    let (kind, mut body) = (<K as Typed>::kind(), to_value(object)?);
+    let kind = <K as Typed>::kind();
+    let mut body = to_value(object)?;
     if K::metadata_api() {
         return Err(Error::Invalid(format!(
             "writing only the metadata of {kind} would erase the rest; patch it"
@@ -67,7 +68,8 @@ impl Client {
     /// Creates an object. It is never sent twice, so after an error of
     /// [unknown outcome](Error::is_outcome_unknown) it may exist; a fixed name makes a retry safe.
     pub async fn create<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
-        let (kind, key) = (<K as Typed>::kind(), key_of(object));
+        let kind = <K as Typed>::kind();
+        let key = key_of(object);
         if kind.is_namespaced() && key.namespace.is_empty() {
             return Err(Error::Invalid(format!(
                 "{kind} {:?} needs a namespace",
@@ -175,12 +177,10 @@ impl Client {
         meta: &Meta,
         propagation: Propagation,
     ) -> Result<()> {
-        let (key, call) = (
-            meta.key(),
-            Delete::of(kind.clone(), meta)
-                .propagation(propagation)
-                .call()?,
-        );
+        let key = meta.key();
+        let call = Delete::of(kind.clone(), meta)
+            .propagation(propagation)
+            .call()?;
         match self
             .send_call(
                 Mutation {

@@ -87,7 +87,8 @@ impl<'a, K: QueueKey> Builder<'a, K> {
                 self.settings
                     .feeds
                     .push(Feed::Informer(Box::new(move |queue, filters| {
-                        let (deliver, kind) = (deliver.clone(), Str::new(watched.kind().name()));
+                        let deliver = deliver.clone();
+                        let kind = Str::new(watched.kind().name());
                         Subscription::new(&watched, show, move |event, cause| {
                             deliver(event, &filters, &|| triggered(&queue, &kind, event, cause));
                         })
@@ -98,7 +99,8 @@ impl<'a, K: QueueKey> Builder<'a, K> {
                 self.settings
                     .feeds
                     .push(Feed::Task(Box::new(move |queue, filters| {
-                        let (deliver, receiver) = (deliver.clone(), receiver.clone());
+                        let deliver = deliver.clone();
+                        let receiver = receiver.clone();
                         Box::pin(async move {
                             while let Some(object) = receiver.lock().await.recv().await {
                                 let event = Event::Generic(object);

@@ -29,7 +29,8 @@ struct Families {
 }
 
 static ALL: LazyLock<Families> = LazyLock::new(|| {
-    let (queue, controller) = (["name"], ["controller"]);
+    let queue = ["name"];
+    let controller = ["controller"];
     let counter =
         |name, help| Counters::new(&format!("controller_runtime_{name}"), help, controller);
     Families {

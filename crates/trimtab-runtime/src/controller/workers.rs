@@ -223,7 +223,8 @@ impl<K: QueueKey> Controller<K> {
     }
 
     fn warn_of_set_aside(&self) -> Option<Subscription> {
-        let (informer, client) = (self.settings.primary.as_ref()?, self.client.clone());
+        let informer = self.settings.primary.as_ref()?;
+        let client = self.client.clone();
         let kind = informer.kind().clone();
         let warn = move |change: &Change, _| {
             if let Change::SetAside(meta, error) = change {

@@ -145,7 +145,9 @@ impl Catalog {
             .resources
             .iter()
             .filter(|resource| resource.kind.group().is_empty() == core);
-        resources.for_each(|resource| self.push(resource.clone()));
+        for resource in resources {
+            self.push(resource.clone());
+        }
         self.failed.extend(
             earlier
                 .failed

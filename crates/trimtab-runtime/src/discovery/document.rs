@@ -74,10 +74,12 @@ impl Document {
                     catalog.failed.push(api_version.into());
                     continue;
                 }
-                resources
+                for it in resources
                     .into_iter()
                     .filter_map(|entry| entry.resource(&api_version))
-                    .for_each(|it| catalog.push(it));
+                {
+                    catalog.push(it);
+                }
             }
         }
     }

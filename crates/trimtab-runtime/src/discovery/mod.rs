@@ -84,7 +84,8 @@ impl Discovery {
     pub async fn refresh(&self) -> Result<Arc<Catalog>> {
         let asked = Instant::now();
         let mut fetched = self.0.fetched.lock().await;
-        let (began, known) = (Instant::now(), self.latest());
+        let began = Instant::now();
+        let known = self.latest();
         if let Some(known) = known.clone().filter(|_| fetched.began > Some(asked)) {
             return Ok(known);
         }
@@ -168,7 +169,8 @@ impl Discovery {
                 .cache
                 .supervisor()
                 .spawn("discovery".into(), async move {
-                    let (_subscriptions, mut pause) = (subscriptions, SHORTEST_PAUSE);
+                    let _subscriptions = subscriptions;
+                    let mut pause = SHORTEST_PAUSE;
                     while let Some(discovery) = this.upgrade().map(Self) {
                         if let Err(error) = discovery.refresh().await {
                             tracing::debug!(err = %error, "Cannot read discovery");

@@ -67,7 +67,8 @@ fn each_kind_is_preferred_in_the_first_version_that_has_it() {
 
 #[test]
 fn an_unchanged_document_is_carried_over_whole() {
-    let (earlier, mut later) = (catalog(), Catalog::default());
+    let earlier = catalog();
+    let mut later = Catalog::default();
     later.carry_over(&earlier, true);
     later.carry_over(&earlier, false);
     assert_eq!(later, earlier);

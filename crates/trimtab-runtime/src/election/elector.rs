@@ -66,10 +66,8 @@ impl Elector {
     /// Returns once this process leads.
     pub async fn acquire(&mut self) {
         // The watch only shortens the wait, so a role without it still works.
-        let (cache, changed) = (
-            Cache::new(self.session.clone(), cache::Options::default()),
-            Arc::new(Notify::new()),
-        );
+        let cache = Cache::new(self.session.clone(), cache::Options::default());
+        let changed = Arc::new(Notify::new());
         let lease = &self.election.lease;
         let selection = Selection::all()
             .namespaces([&lease.namespace])
@@ -150,10 +148,8 @@ impl Elector {
 
     /// Renews until that fails for too long, or another holds the Lease. Says which.
     pub async fn hold(&mut self) -> String {
-        let (mut cause, mut pause) = (
-            "it was not renewed in time".to_owned(),
-            self.election.retry_period,
-        );
+        let mut cause = "it was not renewed in time".to_owned();
+        let mut pause = self.election.retry_period;
         loop {
             let until = self.until.unwrap_or_else(Moment::now);
             tokio::time::sleep(pause.min(until.remaining())).await;
@@ -230,7 +226,8 @@ impl Elector {
     }
 
     async fn claim(&mut self, current: Option<Ref<Lease>>) -> Result<()> {
-        let (began, now) = (Moment::now(), Some(Time::now()));
+        let began = Moment::now();
+        let now = Some(Time::now());
         let old = current.as_ref().map(|lease| &lease.spec);
         let ours = old.filter(|spec| spec.holder() == self.election.identity);
         let spec = Spec {

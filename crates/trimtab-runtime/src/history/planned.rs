@@ -99,10 +99,8 @@ fn create(
     mut collision_count: Option<i32>,
 ) -> Result<Option<Current>> {
     loop {
-        let (name, hash) = (
-            draft.name(collision_count),
-            draft.hash(collision_count).into(),
-        );
+        let name = draft.name(collision_count);
+        let hash = draft.hash(collision_count).into();
         let Some(answer) = plan.read(read_one(Key::new(draft.parent.namespace(), &name))) else {
             return Ok(None);
         };

@@ -51,7 +51,8 @@ fn recorded(draft: &Draft, revisions: &[Vec<u8>]) -> (Option<Current>, Plan) {
 
 #[test]
 fn a_state_is_created_kept_or_renumbered() {
-    let (a, b) = (draft("p", json!({"v": "a"})), draft("p", json!({"v": "b"})));
+    let a = draft("p", json!({"v": "a"}));
+    let b = draft("p", json!({"v": "b"}));
     for (revisions, expected) in [
         (vec![], Some((Verb::Create, 1))),
         (vec![stored(&b, 4)], Some((Verb::Create, 5))),
@@ -90,10 +91,8 @@ fn a_name_that_holds_other_data_is_passed_over() {
 
 #[test]
 fn of_two_revisions_of_one_meaning_the_later_is_current() {
-    let (old, new) = (
-        draft("p", json!({"v": 1, "x": null})),
-        draft("p", json!({"v": 1})),
-    );
+    let old = draft("p", json!({"v": 1, "x": null}));
+    let new = draft("p", json!({"v": 1}));
     let by_meaning = new.clone().compare_with(trimtab_api::gojson::same_meaning);
     let current = recorded(&by_meaning, &[stored(&old, 1), stored(&new, 2)])
         .0
@@ -120,7 +119,8 @@ fn a_long_name_is_cut_and_stays_valid() {
 
 #[test]
 fn truncating_deletes_the_lowest_numbers() {
-    let (metas, mut plan) = (["a", "b", "c"].map(meta), Plan::default());
+    let metas = ["a", "b", "c"].map(meta);
+    let mut plan = Plan::default();
     truncate(&mut plan, metas.iter().zip([5, 9, 2]), 1);
     assert!(
         plan.writes()
@@ -132,11 +132,10 @@ fn truncating_deletes_the_lowest_numbers() {
 
 #[tokio::test]
 async fn a_reconciler_that_keeps_history_can_be_tested_on_a_fake() {
-    let (fake, selector) = (crate::testing::Fake::new(), Selector::default());
-    let (client, parent) = (
-        fake.client(),
-        Object::new(meta("p"), MetadataOf::<Summary>::default()),
-    );
+    let fake = crate::testing::Fake::new();
+    let selector = Selector::default();
+    let client = fake.client();
+    let parent = Object::new(meta("p"), MetadataOf::<Summary>::default());
     let history = History::new(&client, &parent, &selector);
     for state in ["a", "b", "c", "a"] {
         history

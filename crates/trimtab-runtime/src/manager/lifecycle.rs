@@ -24,7 +24,9 @@ impl Manager {
         };
         let result = self.campaign(std::pin::pin!(ending)).await;
         always.stop(self.options.grace_period).await;
-        self.clusters().for_each(|cluster| cluster.cache().stop());
+        for cluster in self.clusters() {
+            cluster.cache().stop();
+        }
         result
     }
 
@@ -38,7 +40,9 @@ impl Manager {
     }
 
     fn start_caches(&self) {
-        self.clusters().for_each(|cluster| cluster.cache().start());
+        for cluster in self.clusters() {
+            cluster.cache().start();
+        }
     }
 
     fn start_leading(&self) -> Group {
@@ -89,8 +93,9 @@ impl Manager {
             }
             elector.acquire().await;
         }
-        self.clusters()
-            .for_each(|cluster| cluster.cache().distrust());
+        for cluster in self.clusters() {
+            cluster.cache().distrust();
+        }
     }
 
     async fn lead(

@@ -147,10 +147,8 @@ impl Manager {
             signal(kind)
                 .map_err(|error| Error::Config(format!("cannot listen for signals: {error}")))
         };
-        let (mut interrupt, mut terminate) = (
-            listen(SignalKind::interrupt())?,
-            listen(SignalKind::terminate())?,
-        );
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let mut terminate = listen(SignalKind::terminate())?;
         let stop = tokio_util::sync::CancellationToken::new();
         let signals = async {
             for _ in 0..2 {

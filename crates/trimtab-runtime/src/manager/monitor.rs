@@ -122,11 +122,9 @@ impl Monitor {
 
     /// The process's metrics in Prometheus' text format.
     pub fn metrics(&self) -> String {
-        self.parts
-            .read()
-            .controllers
-            .iter()
-            .for_each(|controller| controller.sample_metrics());
+        for controller in self.parts.read().controllers.iter() {
+            controller.sample_metrics();
+        }
         let mut totals = std::collections::BTreeMap::<_, [f64; 4]>::new();
         for informer in self.cluster.cache().informers() {
             let [objects, set_aside, failing, lag] =
@@ -142,9 +140,9 @@ impl Monitor {
         }
         for (family, column) in [&OBJECTS, &SET_ASIDE, &FAILING, &LAG].into_iter().zip(0..) {
             family.clear();
-            totals
-                .iter()
-                .for_each(|(resource, values)| family.set([resource], values[column]));
+            for (resource, values) in totals.iter() {
+                family.set([resource], values[column]);
+            }
         }
         metrics::render()
     }

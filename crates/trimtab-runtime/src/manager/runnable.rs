@@ -54,7 +54,8 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn new(name: &str, runnable: impl Runnable) -> Self {
-        let (needs_leadership, runnable) = (runnable.needs_leadership(), Arc::new(runnable));
+        let needs_leadership = runnable.needs_leadership();
+        let runnable = Arc::new(runnable);
         let start = move |stop| {
             let runnable = runnable.clone();
             async move {
@@ -81,7 +82,8 @@ pub(super) struct Group {
 
 impl Group {
     pub fn start<'a>(entries: impl Iterator<Item = &'a Entry>) -> Self {
-        let (mut tasks, stop) = (JoinSet::new(), CancellationToken::new());
+        let mut tasks = JoinSet::new();
+        let stop = CancellationToken::new();
         for Entry { name, start, .. } in entries {
             let name = name.clone();
             tasks.spawn(

@@ -50,13 +50,13 @@ pub fn claim_holding<O: Typed, V: Typed>(
         });
         candidates.dedup_by_key(|candidate| candidate.meta.uid());
     }
-    let (mut owned, mut strays, mut orphans) = (Vec::new(), Vec::new(), Vec::new());
+    let mut owned = Vec::new();
+    let mut strays = Vec::new();
+    let mut orphans = Vec::new();
     for candidate in candidates {
         let meta = &candidate.meta;
-        let (ours, orphan) = (
-            meta.is_controlled_by(&owner.meta),
-            meta.controller().is_none(),
-        );
+        let ours = meta.is_controlled_by(&owner.meta);
+        let orphan = meta.controller().is_none();
         match (
             meta.namespace() == owner.meta.namespace() || owner.meta.namespace().is_empty(),
             belongs(candidate),

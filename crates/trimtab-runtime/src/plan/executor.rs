@@ -110,7 +110,8 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
                 self.decide(&key, &mut kept.memory, plan)
             };
             let holder = format!("{} {key}", run.name).into();
-            let (began, mut outcomes) = (Instant::now(), Vec::new());
+            let began = Instant::now();
+            let mut outcomes = Vec::new();
             let mutators = &|object: &NewMeta| self.planner.mutators(object);
             let reconcile = Reconcile {
                 run: &run,
@@ -193,7 +194,8 @@ pub(super) async fn settle_reads(
             .into_iter()
             .map(|read| perform(read.clone()).map(|answer| (read, answer)))
             .collect();
-        (answers, outcomes) = (plan.answers, plan.outcomes);
+        answers = plan.answers;
+        outcomes = plan.outcomes;
         answers.extend(
             futures::stream::iter(reads)
                 .buffer_unordered(READS_AT_ONCE)
@@ -245,9 +247,9 @@ impl Reconcile<'_> {
             *self.sent = Sent::default();
             return Ok(Ending::default());
         };
-        plan.notices
-            .drain(..)
-            .for_each(|notice| self.run.client.record(notice));
+        for notice in plan.notices.drain(..) {
+            self.run.client.record(notice);
+        }
         if !self.sent.pending.is_empty() {
             basis.held_back = self.sent.pending.held_back(&plan.writes());
         }
@@ -273,7 +275,8 @@ impl Reconcile<'_> {
             .add(basis.take_pending(), plan.budgeted.as_ref());
         let so_far = sender.tally.lock().outcomes.clone();
         if !so_far.is_empty() {
-            let (answers, failure) = (std::mem::take(&mut plan.answers), plan.failure);
+            let answers = std::mem::take(&mut plan.answers);
+            let failure = plan.failure;
             plan = settle_reads(decide, answers, Some(so_far), &perform)
                 .await?
                 .unwrap_or_default();

@@ -103,7 +103,8 @@ impl Scale {
                         .as_str()
                         .unwrap_or_default()
                         .into();
-                    let (desired, current) = (replicas("spec"), replicas("status"));
+                    let desired = replicas("spec");
+                    let current = replicas("status");
                     Self {
                         kind: kind.clone(),
                         meta: live.meta.clone(),
@@ -152,10 +153,8 @@ mod tests {
 
     #[test]
     fn a_scale_is_written_back_at_the_version_that_was_read() {
-        let (kind, key) = (
-            Kind::namespaced("example.com/v1", "Widget", "widgets"),
-            Key::new("a", "b"),
-        );
+        let kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
+        let key = Key::new("a", "b");
         let metadata = json!({"namespace": "a", "name": "b", "resourceVersion": "7"});
         let body = json!({"metadata": metadata, "spec": {}, "status": {"replicas": 2}}).to_string();
         let answer = Ok(vec![Live::new(Raw::Json(body.as_bytes())).unwrap()]).into();

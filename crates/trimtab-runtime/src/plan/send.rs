@@ -87,7 +87,8 @@ impl<'a> Sender<'a> {
                 if !self.all(batch).await {
                     return false;
                 }
-                (rest, size) = (later, size.saturating_mul(growth));
+                rest = later;
+                size = size.saturating_mul(growth);
             }
             true
         }
@@ -154,11 +155,9 @@ impl<'a> Sender<'a> {
             ..write.outcome(result.map(drop))
         };
         if outcome.result.is_ok() || outcome.failure().is_some() {
-            write
-                .reports
-                .iter()
-                .filter_map(|report| report(&outcome))
-                .for_each(|notice| self.run.client.record(notice));
+            for notice in write.reports.iter().filter_map(|report| report(&outcome)) {
+                self.run.client.record(notice);
+            }
         }
         let gone = outcome.verb == Verb::Delete
             && outcome

@@ -121,10 +121,8 @@ impl Update {
     /// Applies the edits to a newer version too, if `unchanged(planned_on, newer)` says that what the plan read is.
     pub fn rebase_if<V: Editable>(self, unchanged: fn(&Object<V>, &Object<V>) -> bool) -> Self {
         let still_valid = move |old: &dyn Cached, new: &dyn Cached| {
-            let (old, new) = (
-                (old as &dyn Any).downcast_ref(),
-                (new as &dyn Any).downcast_ref(),
-            );
+            let old = (old as &dyn Any).downcast_ref();
+            let new = (new as &dyn Any).downcast_ref();
             old.zip(new).is_some_and(|(old, new)| unchanged(old, new))
         };
         Self {
@@ -176,10 +174,11 @@ impl Update {
     }
 
     pub(super) fn describe(&self) -> Vec<String> {
-        let (original, mut changes) = (self.original().unwrap_or_default(), Vec::new());
-        self.edits
-            .iter()
-            .for_each(|edit| edit.describe(&original, &mut changes));
+        let original = self.original().unwrap_or_default();
+        let mut changes = Vec::new();
+        for edit in self.edits.iter() {
+            edit.describe(&original, &mut changes);
+        }
         changes
     }
 
@@ -223,7 +222,8 @@ impl Update {
         newest: &Item,
         ours: Option<&ResourceVersion>,
     ) -> bool {
-        let (old, new) = (planned_on.meta(), newest.meta());
+        let old = planned_on.meta();
+        let new = newest.meta();
         old.uid() == new.uid()
             && ([Some(old.resource_version()), ours].contains(&Some(new.resource_version()))
                 || self

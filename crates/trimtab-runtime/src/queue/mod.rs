@@ -188,7 +188,8 @@ impl<K: QueueKey> Queue<K> {
     }
 
     pub(crate) fn done(&self, key: &K, verdict: &Verdict, limiter: &dyn RateLimiter<K>) {
-        let (mut state, now) = (self.shared.state.lock(), Instant::now());
+        let mut state = self.shared.state.lock();
+        let now = Instant::now();
         if !verdict.retry {
             state.set_failures(key, None);
         } else {

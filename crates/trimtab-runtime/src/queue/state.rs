@@ -129,10 +129,9 @@ impl<K: QueueKey> State<K> {
     }
 
     pub fn set_failures(&mut self, key: &K, failures: Option<(u32, Instant)>) {
-        self.entries
-            .get_mut(key)
-            .into_iter()
-            .for_each(|entry| entry.failures = failures);
+        for entry in self.entries.get_mut(key) {
+            entry.failures = failures;
+        }
     }
 
     pub fn done(&mut self, key: &K) {
@@ -153,7 +152,8 @@ impl<K: QueueKey> State<K> {
 
     pub fn drain(&mut self) -> Vec<K> {
         while self.order.pop().is_some() {}
-        (self.timers, self.waiting) = (BTreeMap::new(), 0);
+        self.timers = BTreeMap::new();
+        self.waiting = 0;
         std::mem::take(&mut self.entries).into_keys().collect()
     }
 

@@ -23,9 +23,9 @@ fn backoff() -> Backoff {
 #[tokio::test]
 async fn a_key_waits_once_and_is_never_handed_to_two_workers() {
     let queue = queue();
-    ["a", "b", "a"]
-        .into_iter()
-        .for_each(|key| queue.add(key.into()));
+    for key in ["a", "b", "a"] {
+        queue.add(key.into());
+    }
     assert_eq!(drain(&queue), ["a", "b"]);
     queue.add("a".into());
     assert!(drain(&queue).is_empty());
@@ -36,11 +36,13 @@ async fn a_key_waits_once_and_is_never_handed_to_two_workers() {
 #[tokio::test]
 async fn changes_go_ahead_of_start_up_work_without_starving_it() {
     let queue = queue();
-    ["old", "raised"]
-        .into_iter()
-        .for_each(|key| queue.add_with(key.into(), Priority::Low));
+    for key in ["old", "raised"] {
+        queue.add_with(key.into(), Priority::Low);
+    }
     queue.add("raised".into());
-    (0..30).for_each(|number| queue.add(number.to_string().into()));
+    for number in 0..30 {
+        queue.add(number.to_string().into());
+    }
     let order = drain(&queue);
     assert_eq!(
         (order.len(), order[0].as_str(), order[15].as_str()),
@@ -50,10 +52,11 @@ async fn changes_go_ahead_of_start_up_work_without_starving_it() {
 
 #[tokio::test(start_paused = true)]
 async fn the_earliest_timer_wins() {
-    let (queue, start) = (queue(), Instant::now());
-    [5, 2, 9]
-        .into_iter()
-        .for_each(|seconds| queue.add_after("a".into(), seconds * SECOND));
+    let queue = queue();
+    let start = Instant::now();
+    for seconds in [5, 2, 9] {
+        queue.add_after("a".into(), seconds * SECOND);
+    }
     queue.add_after("never".into(), Duration::MAX);
     assert_eq!(queue.next().await.key, "a");
     assert_eq!(start.elapsed(), 2 * SECOND);
@@ -61,7 +64,8 @@ async fn the_earliest_timer_wins() {
 
 #[tokio::test(start_paused = true)]
 async fn the_backoff_doubles_and_events_do_not_inflate_it() {
-    let (queue, limiter) = (queue(), backoff());
+    let queue = queue();
+    let limiter = backoff();
     queue.add("a".into());
     let key = queue.next().await.key;
     for expected in [1, 2, 4, 8].map(|seconds| seconds * SECOND) {
@@ -82,7 +86,8 @@ async fn the_backoff_doubles_and_events_do_not_inflate_it() {
 
 #[tokio::test(start_paused = true)]
 async fn no_backoff_postpones_a_timer() {
-    let (queue, start) = (queue(), Instant::now());
+    let queue = queue();
+    let start = Instant::now();
     queue.add("a".into());
     let verdict = Verdict {
         retry: true,

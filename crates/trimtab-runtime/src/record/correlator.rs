@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_repeat_raises_the_count_of_the_same_event() {
-        let (mut correlator, now) = (Correlator::default(), Instant::now());
+        let mut correlator = Correlator::default();
+        let now = Instant::now();
         let first = record(&mut correlator, "a", now).unwrap();
         assert_ne!(
             record(&mut correlator, "b", now).unwrap().serial,
@@ -139,7 +140,8 @@ mod tests {
 
     #[test]
     fn the_tenth_message_on_is_combined_and_the_twenty_sixth_waits_for_a_refill() {
-        let (mut correlator, now) = (Correlator::default(), Instant::now());
+        let mut correlator = Correlator::default();
+        let now = Instant::now();
         let sent: Vec<_> = (1..=30)
             .filter_map(|number| record(&mut correlator, &number.to_string(), now))
             .collect();

@@ -32,7 +32,8 @@ impl Subject {
 
     /// An object that is not at hand. The uid may be empty.
     pub fn named(kind: &Kind, key: Key, uid: Uid) -> Self {
-        let (kind, api_version) = (kind.name().into(), kind.api_version().into());
+        let api_version = kind.api_version().into();
+        let kind = kind.name().into();
         Self {
             kind,
             api_version,

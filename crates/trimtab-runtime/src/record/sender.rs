@@ -87,7 +87,8 @@ impl Recorder {
     }
 
     pub fn record(&self, notice: Notice, needs_leadership: bool) {
-        let (object, reason) = (notice.subject.key(), notice.reason.as_str());
+        let object = notice.subject.key();
+        let reason = notice.reason.as_str();
         tracing::debug!(%object, kind = %notice.subject.kind, reason, text = notice.message, "Event");
         if let Some(stand_in) = self.0.session.stand_in() {
             return stand_in.note(notice);
@@ -95,7 +96,8 @@ impl Recorder {
         if self.0.gate.dry_run {
             return;
         }
-        let (time, mut state) = (Time::now(), self.0.state.lock());
+        let time = Time::now();
+        let mut state = self.0.state.lock();
         let Some(occurrence) = state.correlator.correlate(&notice, time, Instant::now()) else {
             return;
         };

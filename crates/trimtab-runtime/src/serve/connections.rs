@@ -37,10 +37,8 @@ const GRACE: Duration = Duration::from_secs(5);
 
 impl Runnable for Server {
     async fn run(&self, stop: Stop) -> Result<(), Failure> {
-        let (listener, server) = (
-            TcpListener::from_std(self.listener.try_clone()?)?,
-            Arc::new(self.clone()),
-        );
+        let listener = TcpListener::from_std(self.listener.try_clone()?)?;
+        let server = Arc::new(self.clone());
         let mut connections = JoinSet::new();
         let mut open = OpenConnections::new();
         loop {
@@ -154,7 +152,8 @@ impl Server {
         activity: Arc<Activity>,
         stop: Stop,
     ) {
-        let (stream, max_streams) = (TokioIo::new(stream), self.max_streams.unwrap_or(200));
+        let stream = TokioIo::new(stream);
+        let max_streams = self.max_streams.unwrap_or(200);
         let service = Exchanges {
             server: self,
             peer,
@@ -202,7 +201,8 @@ impl Server {
 }
 
 async fn read(mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
-    let (mut whole, mut size) = (Vec::new(), 0);
+    let mut whole = Vec::new();
+    let mut size = 0;
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| {
             (

@@ -86,10 +86,8 @@ impl Fake {
         };
         let cluster = Config::from_server("http://fake.invalid")
             .and_then(|config| Cluster::new(config, options));
-        let (cluster, stand_in) = (
-            cluster.expect("a URL without credentials is valid"),
-            Arc::<StandIn>::default(),
-        );
+        let cluster = cluster.expect("a URL without credentials is valid");
+        let stand_in = Arc::<StandIn>::default();
         cluster
             .transport()
             .stand_in
@@ -107,10 +105,8 @@ impl Fake {
     /// # Panics
     /// If the object does not survive serializing and deserializing.
     pub fn seed<K: Whole>(&self, object: &K) -> Ref<K> {
-        let (kind, json) = (
-            <K as Typed>::kind(),
-            serde_json::to_value(object).expect("the object serializes"),
-        );
+        let kind = <K as Typed>::kind();
+        let json = serde_json::to_value(object).expect("the object serializes");
         let stored = self.stand_in.seed(&kind, json).to_string();
         let object =
             Object::<K>::decode(Raw::Json(stored.as_bytes())).expect("the object deserializes");
@@ -133,7 +129,9 @@ impl Fake {
                 (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok()
             });
             shard.change(Cause::Replay, |store| {
-                decoded.for_each(|object| store.responded(object))
+                for object in decoded {
+                    store.responded(object);
+                }
             });
             shard
                 .state

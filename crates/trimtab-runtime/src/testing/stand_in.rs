@@ -116,11 +116,9 @@ impl State {
                 known.ok_or_else(|| refusal(404, "NotFound", &route))
             };
         };
-        let (resource, key, subresource) = (
-            route.kind.to_string(),
-            route.key.clone(),
-            route.subresource.clone(),
-        );
+        let resource = route.kind.to_string();
+        let key = route.key.clone();
+        let subresource = route.subresource.clone();
         self.writes.push(Recorded {
             verb,
             resource,

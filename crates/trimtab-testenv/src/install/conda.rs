@@ -55,7 +55,8 @@ pub async fn install(tool: &Path, version: &str, work: &Path, into: &Path) -> Re
 
     // Go programs need nothing else from the environment. Copied, since conda may link them to its own cache.
     for name in Program::ALL.map(Program::file_name) {
-        let (from, to) = (prefix.join("bin").join(name), into.join(name));
+        let from = prefix.join("bin").join(name);
+        let to = into.join(name);
         let from = from
             .canonicalize()
             .context(format_args!("conda-forge's packages have no {name}"))?;

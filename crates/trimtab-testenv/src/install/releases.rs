@@ -62,7 +62,8 @@ impl Sites {
                 etcd,
             ),
         ] {
-            let (sums_url, url) = (format!("{folder}/{sums}"), format!("{folder}/{name}"));
+            let sums_url = format!("{folder}/{sums}");
+            let url = format!("{folder}/{name}");
             let sums = open(&sums_url)
                 .await?
                 .into_body()

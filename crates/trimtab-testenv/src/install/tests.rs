@@ -147,7 +147,8 @@ async fn a_version_that_does_not_exist_is_named() {
 
 #[tokio::test]
 async fn kubebuilder_assets_come_first_and_the_cache_fills_their_gaps() {
-    let (cache, assets) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let cache = tempfile::tempdir().unwrap();
+    let assets = tempfile::tempdir().unwrap();
     fs::write(assets.path().join("etcd"), "").unwrap();
     let binaries = Binaries {
         assets: Some(assets.path().into()),

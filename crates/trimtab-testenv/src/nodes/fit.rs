@@ -38,7 +38,8 @@ fn tolerates(toleration: &Taint, taint: &Taint) -> bool {
 
 fn selects(term: &Value, node: &Node) -> bool {
     let rules = |field| term[field].as_array().map_or(&[][..], Vec::as_slice);
-    let (labels, fields) = (rules("matchExpressions"), rules("matchFields"));
+    let labels = rules("matchExpressions");
+    let fields = rules("matchFields");
     let label = |rule: &Value| {
         node.metadata
             .labels

@@ -74,7 +74,8 @@ impl State {
         {
             self.last_address = self.last_address.max(address.to_bits());
         }
-        let (uid, pod) = (pod.metadata.uid.clone(), Arc::new(pod));
+        let uid = pod.metadata.uid.clone();
+        let pod = Arc::new(pod);
         let tracked = self.pods.entry(uid.clone()).or_insert_with(|| Tracked {
             pod: pod.clone(),
             node: None,
@@ -105,7 +106,9 @@ impl State {
             .filter(|uid| !listed.contains(*uid))
             .cloned()
             .collect();
-        gone.iter().for_each(|uid| self.forget_pod(uid));
+        for uid in gone.iter() {
+            self.forget_pod(uid);
+        }
     }
 
     fn place(&mut self, uid: &str, node: Option<String>) {
@@ -144,7 +147,9 @@ impl State {
             .iter()
             .filter(|(_, tracked)| namespace.is_empty() || tracked.pod.namespace() == namespace);
         let uids: Vec<_> = inside.map(|(uid, _)| uid.clone()).collect();
-        uids.iter().for_each(|uid| self.enqueue(uid));
+        for uid in uids.iter() {
+            self.enqueue(uid);
+        }
     }
 
     pub fn enqueue(&mut self, uid: &str) {

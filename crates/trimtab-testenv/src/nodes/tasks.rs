@@ -114,7 +114,8 @@ impl Shared {
     }
 
     async fn perform(&self, pod: &PodInfo, step: &Step) -> Result<()> {
-        let (path, uid) = (pod_path(pod.namespace(), pod.name()), &pod.metadata.uid);
+        let path = pod_path(pod.namespace(), pod.name());
+        let uid = &pod.metadata.uid;
         match step {
             Step::Bind(node) => {
                 let binding =
@@ -152,14 +153,16 @@ impl Shared {
     pub async fn beat(self: Arc<Self>, interval: Duration) {
         loop {
             let names: Vec<_> = self.state.lock().machines.keys().cloned().collect();
-            let (round, mut beats) = (tokio::time::Instant::now(), tokio::task::JoinSet::new());
+            let round = tokio::time::Instant::now();
+            let mut beats = tokio::task::JoinSet::new();
             for (index, name) in names.iter().enumerate() {
                 tokio::time::sleep_until(
                     round + interval.mul_f64(index as f64 / names.len() as f64),
                 )
                 .await;
                 // Side by side, or a slow server would make the last of many nodes look dead.
-                let (this, name) = (self.clone(), name.clone());
+                let this = self.clone();
+                let name = name.clone();
                 beats.spawn(async move {
                     if let Err(error) = this.heartbeat(&name).await {
                         tracing::debug!(node = name, %error, "a simulated node's heartbeat failed");

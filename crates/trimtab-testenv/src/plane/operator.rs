@@ -26,7 +26,8 @@ impl ControlPlane {
     /// Runs trimtab's default controllers inside the test: Deployments get pods, and dependents are collected. With
     /// [`Nodes`](crate::Nodes), the pods become ready.
     pub async fn start_controllers(&self) -> Result<Running> {
-        let (mut options, mut flags) = (manager::Options::default(), Options::default());
+        let mut options = manager::Options::default();
+        let mut flags = Options::default();
         options.cluster.rate_limit = RateLimit::None;
         flags.root_ca_file = Some(self.dir().join("ca.crt"));
         let config = self.config().await?;
@@ -104,10 +105,9 @@ impl ControlPlane {
         .into();
         canary["objectSelector"] = json!({"matchLabels": label});
         canary["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
-        configuration["webhooks"]
-            .as_array_mut()
-            .into_iter()
-            .for_each(|webhooks| webhooks.push(canary.clone()));
+        for webhooks in configuration["webhooks"].as_array_mut() {
+            webhooks.push(canary.clone());
+        }
         self.client.apply(&configuration).await?;
 
         let bait = json!({"metadata": {"name": "canary", "labels": label}});

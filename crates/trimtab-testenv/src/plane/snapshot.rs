@@ -20,9 +20,13 @@ impl ControlPlane {
             SERIAL.fetch_add(1, Ordering::Relaxed)
         ));
         let etcd = self.etcd.lock();
-        etcd.iter().for_each(|etcd| etcd.signal(Signal::Stop));
+        for etcd in etcd.iter() {
+            etcd.signal(Signal::Stop);
+        }
         let copied = copy_folder(&self.etcd_settings.data_dir, &path);
-        etcd.iter().for_each(|etcd| etcd.signal(Signal::Continue));
+        for etcd in etcd.iter() {
+            etcd.signal(Signal::Continue);
+        }
         copied.context("cannot copy etcd's data")?;
         Ok(Snapshot(path))
     }

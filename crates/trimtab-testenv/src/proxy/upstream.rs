@@ -47,10 +47,8 @@ impl Server {
             tls.alpn_protocols = vec![b"h2".into()];
             Ok(Arc::new(tls).into())
         };
-        let (file, options) = (
-            Kubeconfig::read_from(plane.kubeconfig()).context(FAILED)?,
-            KubeConfigOptions::default(),
-        );
+        let file = Kubeconfig::read_from(plane.kubeconfig()).context(FAILED)?;
+        let options = KubeConfigOptions::default();
         let mut config = kube::Config::from_custom_kubeconfig(file, &options)
             .await
             .context(FAILED)?;

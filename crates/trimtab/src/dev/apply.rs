@@ -13,7 +13,8 @@ pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<Value>> 
     let mut stored = Vec::new();
     let mut kinds_were_added = false;
     for Manifest { origin, object } in manifests {
-        let (kind, start) = (text(object, "/kind"), Instant::now());
+        let kind = text(object, "/kind");
+        let start = Instant::now();
         stored.push(loop {
             let error = match one(client, object).await {
                 Ok(object) => break object,

@@ -65,7 +65,8 @@ fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
         .into_iter()
         .filter(|document| !document.is_null())
         .collect();
-    let (several, mut all) = (documents.len() > 1, Vec::new());
+    let several = documents.len() > 1;
+    let mut all = Vec::new();
     for (index, document) in documents.into_iter().enumerate() {
         flatten(
             if several {

@@ -165,10 +165,9 @@ async fn show(
         screen.draw(&world.rows());
         if world.unready().is_empty() {
             if let Some(update) = update.take() {
-                apply::all(client, &[update])
-                    .await?
-                    .into_iter()
-                    .for_each(|object| world.put("Deployment", object));
+                for object in apply::all(client, &[update]).await? {
+                    world.put("Deployment", object);
+                }
                 continue;
             }
             if args.once {

@@ -14,7 +14,8 @@ pub async fn provision(client: &Client) -> Infallible {
         let Change::Put(claim) = claims.next().await else {
             continue;
         };
-        let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+        let metadata = &claim["metadata"];
+        let spec = &claim["spec"];
         let provisioner = &metadata["annotations"]["volume.kubernetes.io/storage-provisioner"];
         if provisioner.is_null() || !text(spec, "/volumeName").is_empty() {
             continue;

@@ -58,10 +58,8 @@ impl World {
         let (sender, changes) = mpsc::unbounded_channel();
         let mut watches = JoinSet::new();
         for kind in KINDS {
-            let (mut watch, sender) = (
-                client.watch(&client.resource(kind).await?.collection(None)),
-                sender.clone(),
-            );
+            let mut watch = client.watch(&client.resource(kind).await?.collection(None));
+            let sender = sender.clone();
             watches.spawn(async move { while sender.send((kind, watch.next().await)).is_ok() {} });
         }
         let mut world = Self {
@@ -140,9 +138,9 @@ impl World {
             objects.into_iter().rev()
         };
         let mut children = HashMap::<_, Vec<_>>::new();
-        self.objects
-            .values()
-            .for_each(|object| children.entry(controller(object)).or_default().push(object));
+        for object in self.objects.values() {
+            children.entry(controller(object)).or_default().push(object);
+        }
         let mut stack: Vec<_> = sorted(roots).map(|root| (String::new(), root)).collect();
         let mut walked = Vec::new();
         while let Some((branch, object)) = stack.pop() {

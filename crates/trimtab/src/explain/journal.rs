@@ -58,9 +58,11 @@ impl Args {
             "the URL must begin with https:// or http://"
         );
         let mut config = kube::Config::new(url.clone());
-        (config.accept_invalid_certs, config.default_retry) = (self.from_insecure, false);
+        config.accept_invalid_certs = self.from_insecure;
+        config.default_retry = false;
         if url.scheme_str() == Some("https") {
-            (config.auth_info, config.root_cert) = (cluster.auth_info, cluster.root_cert);
+            config.auth_info = cluster.auth_info;
+            config.root_cert = cluster.root_cert;
         }
         if let Some(path) = &self.from_ca {
             let read = CertificateDer::pem_file_iter(path)
@@ -107,10 +109,8 @@ fn line(entry: &Entry) -> String {
     } else {
         &entry.trigger
     };
-    let (time, object) = (
-        entry.time.timestamp(),
-        Key::new(&entry.namespace, &entry.name),
-    );
+    let time = entry.time.timestamp();
+    let object = Key::new(&entry.namespace, &entry.name);
     format!(
         "  {time:.0} {controller}, after {trigger}: {decision} -> {verb} {resource}{part} {object} -> {outcome}"
     )

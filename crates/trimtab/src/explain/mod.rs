@@ -123,7 +123,8 @@ struct Story {
 impl Story {
     /// Says whether the object exists.
     async fn tell(&mut self, kind: &Kind, key: &Key, depth: usize) -> Result<bool> {
-        let (indent, title) = ("  ".repeat(depth), format!("{} {key}", kind.name()));
+        let indent = "  ".repeat(depth);
+        let title = format!("{} {key}", kind.name());
         if !self.told.insert((kind.clone(), key.clone())) {
             self.lines.push(format!("{indent}{title}: see above"));
             return Ok(true);

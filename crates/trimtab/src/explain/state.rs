@@ -76,7 +76,8 @@ fn containers(status: &Value) -> Option<String> {
         .chain(items(&status["containerStatuses"]));
     all.filter(|container| container["ready"] != true)
         .find_map(|container| {
-            let (name, state) = (text(&container["name"]), &container["state"]);
+            let name = text(&container["name"]);
+            let state = &container["state"];
             let what = match (&state["waiting"], &state["terminated"]) {
                 (waiting @ Value::Object(_), _) => format!("is waiting{}", because(waiting)),
                 (_, ended @ Value::Object(_)) if ended["exitCode"] == 0 => return None,

@@ -174,12 +174,10 @@ fn leader_election(values: &Values) -> Result<LeaderElection, FlagError> {
         require(!values.text(flag).is_empty(), flag, "must not be empty")
             .map(|()| values.text(flag))
     };
-    let (lock, lease, renew, retry) = (
-        "leader-elect-resource-lock",
-        "leader-elect-lease-duration",
-        "leader-elect-renew-deadline",
-        "leader-elect-retry-period",
-    );
+    let lock = "leader-elect-resource-lock";
+    let lease = "leader-elect-lease-duration";
+    let renew = "leader-elect-renew-deadline";
+    let retry = "leader-elect-retry-period";
     let election = LeaderElection {
         name: named("leader-elect-resource-name")?.to_owned(),
         namespace: named("leader-elect-resource-namespace")?.to_owned(),

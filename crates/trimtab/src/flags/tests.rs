@@ -306,10 +306,8 @@ fn the_compatibility_page_lists_every_flag_and_gate() {
     let page = std::fs::read_to_string(path).unwrap();
     let mut wanted = page.clone();
     for (name, table) in [("flags", flag_table()), ("gates", gate_table())] {
-        let (start, end) = (
-            format!("<!-- begin {name} -->\n"),
-            format!("<!-- end {name} -->"),
-        );
+        let start = format!("<!-- begin {name} -->\n");
+        let end = format!("<!-- end {name} -->");
         wanted.replace_range(
             wanted.find(&start).unwrap() + start.len()..wanted.find(&end).unwrap(),
             &table,

@@ -94,7 +94,8 @@ async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
 
 /// Gives what is outstanding when it is told to stop.
 async fn watch(mut survey: Survey, settle: Duration, output: Output) -> Result<Report> {
-    let (mut shadow, mut stop) = (Shadow::new(settle), std::pin::pin!(manager::stop_signal()?));
+    let mut shadow = Shadow::new(settle);
+    let mut stop = std::pin::pin!(manager::stop_signal()?);
     eprintln!("Watching. A write is reported once it has been wanted for {settle:?}.");
     loop {
         let news = tokio::select! {

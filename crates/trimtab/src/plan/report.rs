@@ -169,10 +169,8 @@ impl Report {
         if self.is_empty() {
             return "Nothing to do.".into();
         }
-        let (writes, blockers) = (
-            counted(self.writes.len(), "write"),
-            counted(self.blockers.len(), "blocker"),
-        );
+        let writes = counted(self.writes.len(), "write");
+        let blockers = counted(self.blockers.len(), "blocker");
         format!(
             "{writes} pending, {} not evaluated, {blockers}.",
             self.not_evaluated.len()

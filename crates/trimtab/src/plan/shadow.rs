@@ -86,7 +86,8 @@ mod tests {
 
     #[test]
     fn a_write_is_reported_once_and_only_if_its_object_stood_still() {
-        let (mut shadow, start) = (Shadow::new(Duration::from_secs(10)), Instant::now());
+        let mut shadow = Shadow::new(Duration::from_secs(10));
+        let start = Instant::now();
         let mut round = |second: u64, version: Option<&str>| {
             let write = |version: &str| Pending {
                 resource_version: version.into(),

@@ -50,11 +50,14 @@ mod tests {
 
     #[test]
     fn answers_expire_and_a_flood_does_not_evict_them() {
-        let (memo, long) = (Memo::default(), Duration::from_secs(3600));
+        let memo = Memo::default();
+        let long = Duration::from_secs(3600);
         memo.put("gone", 0, Duration::ZERO);
         memo.put("kept", 1, long);
         assert_eq!(memo.get("gone"), None);
-        (0..3 * CAPACITY).for_each(|n| memo.put(&n.to_string(), n, long));
+        for n in 0..3 * CAPACITY {
+            memo.put(&n.to_string(), n, long);
+        }
         assert_eq!((memo.get("kept"), memo.0.lock().len()), (Some(1), CAPACITY));
     }
 }

@@ -35,7 +35,8 @@ pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -
     let listener =
         listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
 
-    let (authentication, authorization) = (&serving.authentication, &serving.authorization);
+    let authentication = &serving.authentication;
+    let authorization = &serving.authorization;
     let identifies = delegate("authentication", authentication.kubeconfig.as_deref()).await?;
     let permits = match authorization.kubeconfig == authentication.kubeconfig {
         true => identifies.clone(),
@@ -134,10 +135,8 @@ async fn refuse(
             return Some(failure(StatusCode::UNAUTHORIZED, "Unauthorized".into()));
         }
     };
-    let (verb, path) = (
-        request.method().as_str().to_lowercase(),
-        request.uri().path(),
-    );
+    let verb = request.method().as_str().to_lowercase();
+    let path = request.uri().path();
     match authorizer.allows(&user, &verb, path).await {
         Ok(true) => None,
         Ok(false) => {

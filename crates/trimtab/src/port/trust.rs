@@ -88,9 +88,9 @@ impl File {
 
     fn current(&self) -> Authorities {
         let mut known = self.1.lock();
-        Self::read(&self.0)
-            .into_iter()
-            .for_each(|newest| *known = newest);
+        for newest in Self::read(&self.0) {
+            *known = newest;
+        }
         known.clone()
     }
 }

@@ -14,13 +14,11 @@ fn wait_counts(t: &Test, name: &str, [expected, desired, healthy, allowed]: [i64
     } else {
         ("False", "InsufficientPods")
     };
-    let (target, pattern) = (
-        format!("pdb/{name}"),
-        json!({
-            "expectedPods": expected, "desiredHealthy": desired, "currentHealthy": healthy, "disruptionsAllowed": allowed,
-            "conditions": [{"type": "DisruptionAllowed", "status": status, "reason": reason}],
-        }),
-    );
+    let target = format!("pdb/{name}");
+    let pattern = json!({
+        "expectedPods": expected, "desiredHealthy": desired, "currentHealthy": healthy, "disruptionsAllowed": allowed,
+        "conditions": [{"type": "DisruptionAllowed", "status": status, "reason": reason}],
+    });
     // Go's manager updates only one of a pod's budgets, and does not retry a kind that it does not know yet.
     let mut nudges = 0;
     t.until(&format!("{target} has {pattern}"), || {
@@ -177,8 +175,9 @@ fn a_disruption_that_never_came_is_taken_back() {
         ("kubelet", "TerminationByKubelet", "2001"),
         ("stale", "PreemptionByScheduler", "2001"),
     ];
-    pods.iter()
-        .for_each(|(name, ..)| drop(t.create(pod(name, "web"))));
+    for (name, ..) in pods.iter() {
+        drop(t.create(pod(name, "web")));
+    }
     t.wait_ready_pods(3);
     for (name, reason, year) in pods {
         let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": reason, "lastTransitionTime": format!("{year}-01-01T00:00:00Z")});

@@ -31,7 +31,8 @@ fn cluster_info() -> Key {
 }
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (cache, Key { namespace, name }) = (setup.manager.cluster().cache(), cluster_info());
+    let cache = setup.manager.cluster().cache();
+    let Key { namespace, name } = cluster_info();
     let selection = Selection::all()
         .namespaces([namespace])
         .field("metadata.name", &name);
@@ -73,10 +74,9 @@ fn decide(info: &Ref<ConfigMap>, tokens: &[Ref<BootstrapToken>], plan: &mut Plan
     let valid = tokens
         .iter()
         .filter(|token| signs(token) && token.expires.is_none_or(|expires| now < expires));
-    valid
-        .clone()
-        .filter_map(|token| token.expires)
-        .for_each(|expires| plan.wake_at(expires));
+    for expires in valid.clone().filter_map(|token| token.expires) {
+        plan.wake_at(expires);
+    }
     let signatures = valid.map(|token| {
         (
             format!("{SIGNATURE_PREFIX}{}", token.id).into(),

@@ -117,9 +117,9 @@ impl Order {
                 writer.next().write_der(&algorithm);
                 writer.next().write_der(issuer.subject().as_raw());
                 writer.next().write_sequence(|writer| {
-                    [not_before, not_after]
-                        .into_iter()
-                        .for_each(|time| write_time(writer.next(), time));
+                    for time in [not_before, not_after] {
+                        write_time(writer.next(), time);
+                    }
                 });
                 writer.next().write_der(&subject);
                 writer.next().write_der(&self.request.public_key);
@@ -187,7 +187,8 @@ impl Order {
         let tagged = |writer: DERWriter<'_>, tag, bytes: &[u8]| {
             writer.write_tagged_implicit(Tag::context(tag), |writer| writer.write_bytes(bytes));
         };
-        let (Usages { bits, purposes }, names) = (&self.usages, &self.request.alternative_names);
+        let Usages { bits, purposes } = &self.usages;
+        let names = &self.request.alternative_names;
         if *bits != 0 {
             let length = 16 - bits.trailing_zeros() as usize;
             extension(15, true, &|writer| {
@@ -197,9 +198,9 @@ impl Order {
         if !purposes.is_empty() {
             extension(37, false, &|writer| {
                 writer.write_sequence(|writer| {
-                    purposes.iter().for_each(|oid| {
+                    for oid in purposes.iter() {
                         writer.next().write_oid(&ObjectIdentifier::from_slice(oid))
-                    });
+                    }
                 });
             });
         }
@@ -213,9 +214,9 @@ impl Order {
         if !names.is_empty() {
             extension(17, self.request.subject.is_empty(), &|writer| {
                 writer.write_sequence(|writer| {
-                    names
-                        .iter()
-                        .for_each(|(kind, name)| tagged(writer.next(), tag_of(*kind), name));
+                    for (kind, name) in names.iter() {
+                        tagged(writer.next(), tag_of(*kind), name);
+                    }
                 });
             });
         }

@@ -34,12 +34,10 @@ fn with_condition(
     message: &str,
     now: Time,
 ) -> Vec<Condition> {
-    let (kind, reason, message, now) = (
-        kind.into(),
-        reason.into(),
-        message.into(),
-        Some(now.truncated()),
-    );
+    let kind = kind.into();
+    let reason = reason.into();
+    let message = message.into();
+    let now = Some(now.truncated());
     let condition = Condition {
         kind,
         reason,

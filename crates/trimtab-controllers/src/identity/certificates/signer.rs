@@ -125,7 +125,8 @@ pub(super) fn decide(
             [],
         );
     }
-    let (spec, status) = (&object.spec, Update::of(object).subresource("status"));
+    let spec = &object.spec;
+    let status = Update::of(object).subresource("status");
     let order = Request::parse(&spec.request).and_then(|request| {
         Signer::parse(&spec.signer).check(&request, &spec.usages)?;
         let lifetime = lifetime(spec.expiration_seconds, longest);

@@ -65,10 +65,8 @@ fn request(name: &str, groups: &[&str], hosts: &[&str]) -> Request {
 
 #[allow(deprecated, reason = "ring is the provider of the whole workspace")]
 fn ca(algorithm: &'static rcgen::SignatureAlgorithm, last_year: i32) -> CertifiedKey {
-    let (key, mut params) = (
-        KeyPair::generate_for(algorithm).unwrap(),
-        CertificateParams::default(),
-    );
+    let key = KeyPair::generate_for(algorithm).unwrap();
+    let mut params = CertificateParams::default();
     params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
     let private = PrivateKeyDer::Pkcs8(key.serialize_der().into());
@@ -100,7 +98,9 @@ fn object(user: &str, groups: &[&str], conditions: &[(&str, i64)]) -> Draft {
 #[test]
 fn each_signer_holds_to_its_rules() {
     use Signer::*;
-    let (node, nodes, none) = ("system:node:a", &["system:nodes"][..], &[][..]);
+    let node = "system:node:a";
+    let nodes = &["system:nodes"][..];
+    let none = &[][..];
     for (signer, name, groups, hosts, usages, refusal) in [
         (KubeletClient, node, nodes, none, CLIENT, ""),
         (
@@ -230,10 +230,8 @@ fn a_certificate_verifies_under_each_type_of_ca_and_holds_only_what_was_checked(
         &rcgen::PKCS_ECDSA_P384_SHA384,
         &rcgen::PKCS_ED25519,
     ] {
-        let (ca, request) = (
-            ca(algorithm, 2090),
-            request("zoë", &["b", "a"], &["::ffff:10.0.0.1", "host"]),
-        );
+        let ca = ca(algorithm, 2090);
+        let request = request("zoë", &["b", "a"], &["::ffff:10.0.0.1", "host"]);
         let usages = Usages::parse(&texts(&[
             "signing",
             "decipher only",
@@ -252,11 +250,10 @@ fn a_certificate_verifies_under_each_type_of_ca_and_holds_only_what_was_checked(
             .unwrap(),
         )
         .unwrap();
-        let (issued, issuer) = (
-            X509Certificate::from_der(der.contents()),
-            X509Certificate::from_der(&ca.cert[0]),
-        );
-        let (issued, issuer) = (issued.unwrap().1, issuer.unwrap().1);
+        let issued = X509Certificate::from_der(der.contents());
+        let issuer = X509Certificate::from_der(&ca.cert[0]);
+        let issued = issued.unwrap().1;
+        let issuer = issuer.unwrap().1;
 
         issued.verify_signature(Some(issuer.public_key())).unwrap();
         assert_eq!(issued.subject().to_string(), "O=a + O=b, CN=zoë");

@@ -26,10 +26,8 @@ const NAMES: Names = Names {
 const DEFAULT: &str = "default";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (namespaces, accounts) = (
-        setup.informer::<Namespace>(),
-        setup.informer::<ServiceAccount>(),
-    );
+    let namespaces = setup.informer::<Namespace>();
+    let accounts = setup.informer::<ServiceAccount>();
     let its_namespace = |account: &Object<_>| {
         (account.meta.name() == DEFAULT).then(|| Key::cluster(account.meta.namespace()))
     };

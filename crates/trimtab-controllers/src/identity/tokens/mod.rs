@@ -41,7 +41,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         key: Arc::new(TokenKey::load(key_file)?),
         root_ca: setup.root_ca()?.into(),
     };
-    let (caches, workers) = (Caches::new(setup), setup.options.tokens.workers);
+    let caches = Caches::new(setup);
+    let workers = setup.options.tokens.workers;
     // Go has no service account for this controller: the manager's own role holds its rights.
     let client = setup.manager.cluster().client("tokens-controller");
     let controller = setup
@@ -204,8 +205,9 @@ impl Issuer {
             .inspect_err(|error| plan.fail(error.to_string()))
             .ok()?;
         if !secret.has_token {
-            let (key, account, name) =
-                (self.key.clone(), account.clone(), live.meta.name().clone());
+            let key = self.key.clone();
+            let account = account.clone();
+            let name = live.meta.name().clone();
             let what = format!("a token of the ServiceAccount {}", account.uid());
             let token = plan.read(Read::supplied(what, move || {
                 key.issue(&account, &name).map(String::into_bytes)

@@ -44,7 +44,8 @@ pub(super) fn start(controller: Builder<'_, Reference>, caches: Caches) {
         if let Event::Delete(secret) = event
             && let Some(account) = known.account_of(&secret.meta)
         {
-            let (account_uid, secret) = (account.meta.uid().clone(), secret.meta.name().clone());
+            let account_uid = account.meta.uid().clone();
+            let secret = secret.meta.name().clone();
             queue.add(Reference {
                 account: account.meta.key(),
                 account_uid,

@@ -120,7 +120,8 @@ fn a_secret_is_deleted_only_when_its_account_is_certainly_gone() {
 #[test]
 fn a_generated_token_is_invalidated_and_then_deleted_only_when_long_unused() {
     // `NOW` is on 2027-01-15, so the period reaches back into 2027-01-05.
-    let (period, old) = (Duration::from_secs(10 * 24 * 3600), "2027-01-04");
+    let period = Duration::from_secs(10 * 24 * 3600);
+    let old = "2027-01-04";
     for (labels, tracked_since, pulled_by_pod, expected) in [
         (&[][..], old, "other", Some(Verb::Patch)),
         (&[], "2027-01-05", "other", None),

@@ -60,9 +60,9 @@ pub fn assign(
         let disabled =
             |text: &str| Notice::warning(service, "TopologyAwareHintsDisabled", message(text));
         let Some(shares) = shares else {
-            endpoints
-                .iter_mut()
-                .for_each(|endpoint| endpoint.hints = nearby(service.spec.distribution, endpoint));
+            for endpoint in endpoints.iter_mut() {
+                endpoint.hints = nearby(service.spec.distribution, endpoint);
+            }
             if was_hinted {
                 plan.notice(disabled("Topology Aware Hints has been disabled"));
             }
@@ -78,9 +78,9 @@ pub fn assign(
                 }
             }
             Err(cause) => {
-                endpoints
-                    .iter_mut()
-                    .for_each(|endpoint| endpoint.hints = None);
+                for endpoint in endpoints.iter_mut() {
+                    endpoint.hints = None;
+                }
                 plan.notice(disabled(&cause));
             }
         }
@@ -99,10 +99,9 @@ fn nearby(distribution: Distribution, endpoint: &Endpoint) -> Option<Shared<Hint
 
 /// Each ready endpoint serves its own zone, but for those that are lent to zones with too few.
 fn in_proportion(endpoints: &mut [&mut Endpoint], shares: &Shares) -> Result<(), String> {
-    endpoints
-        .iter_mut()
-        .filter(|endpoint| !endpoint.is_ready())
-        .for_each(|endpoint| endpoint.hints = None);
+    for endpoint in endpoints.iter_mut().filter(|endpoint| !endpoint.is_ready()) {
+        endpoint.hints = None;
+    }
     let mut ready: Vec<_> = endpoints
         .iter_mut()
         .filter(|endpoint| endpoint.is_ready())
@@ -120,10 +119,8 @@ fn in_proportion(endpoints: &mut [&mut Endpoint], shares: &Shares) -> Result<(),
         }) if for_zones.len() == 1 && for_nodes.is_empty() => Some(for_zones[0].name.clone()),
         _ => None,
     };
-    let (present, loans): (Vec<_>, _) = (
-        ready.iter().map(|it| hinted(it)).collect(),
-        loans(&homes, shares),
-    );
+    let present: Vec<_> = ready.iter().map(|it| hinted(it)).collect();
+    let loans = loans(&homes, shares);
 
     // Hints that are as even and as local as ours stay, whoever chose them.
     if let Some(present) = present.iter().cloned().collect::<Option<Vec<_>>>()
@@ -144,10 +141,9 @@ fn in_proportion(endpoints: &mut [&mut Endpoint], shares: &Shares) -> Result<(),
             zones[lent] = to.clone();
         }
     }
-    ready
-        .iter_mut()
-        .zip(zones)
-        .for_each(|(endpoint, zone)| endpoint.hints = hints(Some(&zone), None));
+    for (endpoint, zone) in ready.iter_mut().zip(zones) {
+        endpoint.hints = hints(Some(&zone), None);
+    }
     Ok(())
 }
 
@@ -177,8 +173,8 @@ fn loans<'a>(zones: &[Str], shares: &'a Shares) -> Vec<(&'a Str, &'a Str)> {
             zones.iter().filter(|it| *it == zone).count() as f64 - share * zones.len() as f64,
         )
     };
-    let (mut surpluses, mut loans): (BTreeMap<_, _>, _) =
-        (shares.iter().map(surplus).collect(), Vec::new());
+    let mut surpluses: BTreeMap<_, _> = shares.iter().map(surplus).collect();
+    let mut loans = Vec::new();
     loop {
         let all = || surpluses.iter().map(|(zone, surplus)| (*zone, *surplus));
         let extremes = all()
@@ -202,23 +198,24 @@ mod tests {
     use super::*;
 
     proptest! {
-        #[test]
-        fn hints_are_even_and_a_second_look_changes_none(
-            homes in prop::collection::vec(0..3_usize, 12..40),
-            cpus in [1..4_u8, 1..4, 1..4],
-        ) {
-            let (names, total) = (["a", "b", "c"].map(Str::from), f64::from(cpus.iter().sum::<u8>()));
-            let shares: Shares = names.iter().cloned().zip(cpus.map(|cpu| f64::from(cpu) / total)).collect();
-            let endpoint = |home: &usize| Endpoint { zone: Some(names[*home].clone()), ..Endpoint::default() };
-            let mut endpoints: Vec<_> = homes.iter().map(endpoint).collect();
-            prop_assume!(in_proportion(&mut Vec::from_iter(&mut endpoints), &shares).is_ok());
-            for (zone, share) in &shares {
-                let serving = endpoints.iter().filter(|it| it.hints == hints(Some(zone), None)).count();
-                prop_assert!((serving as f64 - share * homes.len() as f64).abs() <= 1.0 + 1e-9);
+            #[test]
+            fn hints_are_even_and_a_second_look_changes_none(
+                homes in prop::collection::vec(0..3_usize, 12..40),
+                cpus in [1..4_u8, 1..4, 1..4],
+            ) {
+                let names = ["a", "b", "c"].map(Str::from);
+    let total = f64::from(cpus.iter().sum::<u8>());
+                let shares: Shares = names.iter().cloned().zip(cpus.map(|cpu| f64::from(cpu) / total)).collect();
+                let endpoint = |home: &usize| Endpoint { zone: Some(names[*home].clone()), ..Endpoint::default() };
+                let mut endpoints: Vec<_> = homes.iter().map(endpoint).collect();
+                prop_assume!(in_proportion(&mut Vec::from_iter(&mut endpoints), &shares).is_ok());
+                for (zone, share) in &shares {
+                    let serving = endpoints.iter().filter(|it| it.hints == hints(Some(zone), None)).count();
+                    prop_assert!((serving as f64 - share * homes.len() as f64).abs() <= 1.0 + 1e-9);
+                }
+                let first = endpoints.clone();
+                in_proportion(&mut Vec::from_iter(&mut endpoints), &shares).unwrap();
+                prop_assert_eq!(endpoints, first);
             }
-            let first = endpoints.clone();
-            in_proportion(&mut Vec::from_iter(&mut endpoints), &shares).unwrap();
-            prop_assert_eq!(endpoints, first);
         }
-    }
 }

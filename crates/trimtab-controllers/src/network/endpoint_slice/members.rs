@@ -16,14 +16,16 @@ use crate::{
 const MOST_WAITS: usize = 10;
 
 pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> Wanted {
-    let (service, mut wanted) = (&snapshot.service, Wanted::new());
+    let service = &snapshot.service;
+    let mut wanted = Wanted::new();
     for family in backends::families(service) {
         for pod in &snapshot.pods {
             let Some(address) = backends::address(pod, *family) else {
                 continue;
             };
             if lacks_node(snapshot, pod) {
-                let (name, node) = (pod.meta.name(), &pod.node);
+                let name = pod.meta.name();
+                let node = &pod.node;
                 let cause = format!(
                     "skipping Pod {name} for Service {}: Node {node} Not Found",
                     service.meta.key()
@@ -32,7 +34,8 @@ pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> Wanted {
                 continue;
             }
             let ports = service.spec.ports.iter().filter_map(|port| {
-                let (name, protocol) = (port.name.clone(), port.protocol.clone());
+                let name = port.name.clone();
+                let protocol = port.protocol.clone();
                 let number = Some(backends::port_number(pod, port)?);
                 Some(Port {
                     name,
@@ -67,7 +70,8 @@ fn endpoint(
     pod: &Object<Pod>,
     address: String,
 ) -> Endpoint {
-    let (serving, terminating) = (pod.is_ready(), pod.meta.is_deleting());
+    let serving = pod.is_ready();
+    let terminating = pod.meta.is_deleting();
     let ready = service.spec.publish_not_ready_addresses || (serving && !terminating);
     Endpoint {
         addresses: vec![address],
@@ -184,7 +188,8 @@ mod tests {
                 pod.ipv4 = Some(Ipv4Addr::new(10, 0, 0, 1));
                 change(pod);
             });
-            let (nodes, mut plan) = ([("a".into(), None)].into_iter().collect(), Plan::default());
+            let nodes = [("a".into(), None)].into_iter().collect();
+            let mut plan = Plan::default();
             explain(
                 &Snapshot {
                     service,

@@ -46,15 +46,11 @@ const NAMES: Names = Names {
 const MANAGER: &str = "endpointslice-controller.k8s.io";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (services, pods, nodes) = (
-        setup.informer::<Service>(),
-        setup.informer::<Pod>(),
-        setup.informer::<Node>(),
-    );
-    let (slices, options) = (
-        setup.informer::<EndpointSlice>(),
-        &setup.options.endpoint_slice,
-    );
+    let services = setup.informer::<Service>();
+    let pods = setup.informer::<Pod>();
+    let nodes = setup.informer::<Node>();
+    let slices = setup.informer::<EndpointSlice>();
+    let options = &setup.options.endpoint_slice;
     let zones = Arc::new(Zones::new(&nodes));
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
     let by_service = slices.index(its_service);
@@ -91,24 +87,27 @@ fn services_on_node(
     pods: &Informer<Pod>,
     zones: Arc<Zones>,
 ) -> impl Handler<Node> + use<> {
-    let (selecting, pods) = (backends::by_selector(services), pod::by_node(pods));
+    let selecting = backends::by_selector(services);
+    let pods = pod::by_node(pods);
     let proportional =
         services.index(|service| hints::is_proportional(&service.meta).then_some(()));
     handler::from_fn(move |event: &Event<Node>, queue| {
-        let (old, node) = (event.old(), event.object());
+        let old = event.old();
+        let node = event.object();
         if old.is_none_or(|old| zones::contribution(old) != zones::contribution(node)) {
             zones.forget();
-            proportional
-                .get(&())
-                .iter()
-                .for_each(|service| queue.add(service.meta.key()));
+            for service in proportional.get(&()).iter() {
+                queue.add(service.meta.key());
+            }
         }
         if old.is_none_or(|old| old.meta.labels().get(ZONE) != node.meta.labels().get(ZONE)) {
             let services = pods
                 .get(node.meta.name())
                 .into_iter()
                 .flat_map(|pod| selecting.selecting(&pod.meta));
-            services.for_each(|service| queue.add(service.meta.key()));
+            for service in services {
+                queue.add(service.meta.key());
+            }
         }
     })
 }
@@ -176,7 +175,9 @@ impl Planner for Slicer {
             Observed::WithoutSelector(slices, listed) => {
                 *hinted = Hinted::default();
                 let slices = slices.iter().filter(|slice| !slice.meta.is_deleting());
-                slices.for_each(|slice| leftovers::prune_slice(slice, listed, plan));
+                for slice in slices {
+                    leftovers::prune_slice(slice, listed, plan);
+                }
             }
         }
     }
@@ -204,10 +205,8 @@ impl Slicer {
         );
 
         let labels = super::with_headless_label(service.meta.labels(), service);
-        let (labels, trigger) = (
-            slices::labels(&labels, service.meta.name(), MANAGER),
-            trigger_time(snapshot, &slices),
-        );
+        let labels = slices::labels(&labels, service.meta.name(), MANAGER);
+        let trigger = trigger_time(snapshot, &slices);
         let annotate = |annotations: &_| super::with_trigger_time(annotations, trigger);
         plan.write(slices.writes(&drafts, &labels, annotate, Some(&failure(service, ""))));
     }

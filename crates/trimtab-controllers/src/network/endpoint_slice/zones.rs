@@ -68,7 +68,9 @@ impl Zones {
             *shares.entry(zone.filter(|_| cpu > 0)?.clone()).or_default() += cpu as f64;
         }
         let total: f64 = shares.values().sum();
-        shares.values_mut().for_each(|share| *share /= total);
+        for share in shares.values_mut() {
+            *share /= total;
+        }
         (shares.len() > 1).then_some(shares)
     }
 }

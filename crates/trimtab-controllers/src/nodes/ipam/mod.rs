@@ -142,7 +142,9 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
         .flat_map(|node| &node.pod_cidrs)
         .chain(&options.service_cidrs)
     {
-        pools.iter_mut().for_each(|pool| pool.occupy(used));
+        for pool in pools.iter_mut() {
+            pool.occupy(used);
+        }
     }
     let mut waiting: Vec<_> = nodes
         .iter()
@@ -162,10 +164,9 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
                 .all(|(pool, range)| pool.is_free(range))
         };
         if let Some(offer) = earlier.remove(uid).filter(is_free) {
-            pools
-                .iter_mut()
-                .zip(&offer)
-                .for_each(|(pool, range)| pool.occupy(range));
+            for (pool, range) in pools.iter_mut().zip(&offer) {
+                pool.occupy(range);
+            }
             memory.offers.insert(uid.clone(), offer);
         }
     }
@@ -176,11 +177,9 @@ fn allocate(options: &NodeIpam, nodes: &[Ref<Node>], memory: &mut Memory, plan: 
                 .zip(memory.cursors)
                 .map(|(pool, from)| pool.free_from(from).or(pool.free_from(0)));
             let blocks: Vec<_> = blocks.collect::<Option<_>>()?;
-            memory
-                .cursors
-                .iter_mut()
-                .zip(&blocks)
-                .for_each(|(cursor, block)| *cursor = block + 1);
+            for (cursor, block) in memory.cursors.iter_mut().zip(&blocks) {
+                *cursor = block + 1;
+            }
             pools
                 .iter_mut()
                 .zip(blocks)
@@ -273,7 +272,8 @@ impl Pool {
                 block
             }
         };
-        let (block, (_, last)) = (self.used.iter().fold(from, skip), self.span(&self.range)?);
+        let block = self.used.iter().fold(from, skip);
+        let (_, last) = self.span(&self.range)?;
         (block <= last).then_some(block)
     }
 
@@ -297,32 +297,34 @@ mod tests {
     use crate::testing::{Draft, NOW};
 
     proptest! {
-        /// Each step adds a node, perhaps removes one, and lets a write land that was sent at any earlier time.
-        #[test]
-        fn no_range_is_given_out_twice_however_late_a_write_lands(
-            steps in prop::collection::vec((prop::option::weighted(0.3, 0..99_usize), prop::option::of(0..99_usize)), 1..40),
-        ) {
-            let range = |text: &str| text.parse::<IpNet>().unwrap();
-            let (cluster, services) = (range("10.0.0.0/20"), range("10.0.4.0/23"));
-            let options = NodeIpam { cluster_cidrs: vec![cluster], service_cidrs: vec![services], ..NodeIpam::default() };
-            let node = |name: &str, pod_cidrs| Object::new(Draft::new(name).meta(), Node { pod_cidrs, ..Node::default() });
-            let mut nodes = vec![node("wide", vec![range("10.0.0.0/23")]), node("narrow", vec![range("10.0.2.128/25")])];
-            let (mut memory, mut sent) = (Memory::default(), Vec::new());
-            for (index, (removed, landed)) in steps.into_iter().enumerate() {
-                nodes.push(node(&index.to_string(), Vec::new()));
-                removed.into_iter().for_each(|at| _ = nodes.remove(at % nodes.len()));
-                let mut plan = Plan::at(NOW);
-                allocate(&options, &nodes, &mut memory, &mut plan);
-                sent.extend(plan.writes().into_iter().cloned());
-                if let Some(write) = landed.and_then(|at| sent.get(at % sent.len().max(1))) {
-                    let given = range(write.json().unwrap()["spec"]["podCIDR"].as_str().unwrap());
-                    prop_assert!(cluster.contains(&given) && given.prefix_len() == 24);
-                    let target = nodes.iter_mut().find(|it| *it.meta.name() == write.key().name && is_waiting(it));
-                    target.into_iter().for_each(|target| *target = node(&write.key().name, vec![given]));
+            /// Each step adds a node, perhaps removes one, and lets a write land that was sent at any earlier time.
+            #[test]
+            fn no_range_is_given_out_twice_however_late_a_write_lands(
+                steps in prop::collection::vec((prop::option::weighted(0.3, 0..99_usize), prop::option::of(0..99_usize)), 1..40),
+            ) {
+                let range = |text: &str| text.parse::<IpNet>().unwrap();
+                let cluster = range("10.0.0.0/20");
+    let services = range("10.0.4.0/23");
+                let options = NodeIpam { cluster_cidrs: vec![cluster], service_cidrs: vec![services], ..NodeIpam::default() };
+                let node = |name: &str, pod_cidrs| Object::new(Draft::new(name).meta(), Node { pod_cidrs, ..Node::default() });
+                let mut nodes = vec![node("wide", vec![range("10.0.0.0/23")]), node("narrow", vec![range("10.0.2.128/25")])];
+                let mut memory = Memory::default();
+    let mut sent = Vec::new();
+                for (index, (removed, landed)) in steps.into_iter().enumerate() {
+                    nodes.push(node(&index.to_string(), Vec::new()));
+                    for at in removed { nodes.remove(at % nodes.len()); }
+                    let mut plan = Plan::at(NOW);
+                    allocate(&options, &nodes, &mut memory, &mut plan);
+                    sent.extend(plan.writes().into_iter().cloned());
+                    if let Some(write) = landed.and_then(|at| sent.get(at % sent.len().max(1))) {
+                        let given = range(write.json().unwrap()["spec"]["podCIDR"].as_str().unwrap());
+                        prop_assert!(cluster.contains(&given) && given.prefix_len() == 24);
+                        let target = nodes.iter_mut().find(|it| *it.meta.name() == write.key().name && is_waiting(it));
+                        for target in target { *target = node(&write.key().name, vec![given]); }
+                    }
+                    let all: Vec<_> = nodes.iter().flat_map(|node| &node.pod_cidrs).chain([&services]).collect();
+                    prop_assert!(all.iter().all(|a| all.iter().filter(|b| b.contains(*a)).count() == 1), "{all:?}");
                 }
-                let all: Vec<_> = nodes.iter().flat_map(|node| &node.pod_cidrs).chain([&services]).collect();
-                prop_assert!(all.iter().all(|a| all.iter().filter(|b| b.contains(*a)).count() == 1), "{all:?}");
             }
         }
-    }
 }

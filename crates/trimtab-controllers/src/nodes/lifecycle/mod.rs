@@ -45,11 +45,9 @@ const NAMES: Names = Names {
 const WORKERS: usize = 8;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (nodes, pods, options) = (
-        setup.informer::<Node>(),
-        setup.informer::<Pod>(),
-        &setup.options.node_lifecycle,
-    );
+    let nodes = setup.informer::<Node>();
+    let pods = setup.informer::<Pod>();
+    let options = &setup.options.node_lifecycle;
     let monitor = Mutex::new(Monitor::new(options.clone()));
     let health = Arc::new(Health {
         nodes: nodes.clone(),
@@ -69,7 +67,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     });
     let known = nodes.clone();
     let ready_on_a_lost_node = handler::from_fn(move |event: &Event<Pod>, queue| {
-        let (pod, node) = (event.object(), Key::cluster(&event.object().node));
+        let pod = event.object();
+        let node = Key::cluster(&event.object().node);
         if pod.is_ready()
             && known
                 .get(&node)
@@ -78,11 +77,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             queue.add(node);
         }
     });
-    let (watched, grace, options) = (
-        health.clone(),
-        options.monitor_grace_period,
-        options.clone(),
-    );
+    let watched = health.clone();
+    let grace = options.monitor_grace_period;
+    let options = options.clone();
     // Go's monitor tries a failed write again with each look.
     let backoff = Backoff::new(Duration::from_millis(5), monitor::period(&options));
     (setup
@@ -148,10 +145,9 @@ impl Health {
         // A list after a change of leader is not a failure, and the live read covers it.
         let blind = self.nodes.error().is_some() || self.leases.error().is_some();
         let mut monitor = self.monitor.lock();
-        monitor
-            .look(&nodes, blind)
-            .into_iter()
-            .for_each(|name| queue.add(Key::cluster(name)));
+        for name in monitor.look(&nodes, blind) {
+            queue.add(Key::cluster(name));
+        }
         monitor.publish_metrics();
     }
 }
@@ -216,9 +212,9 @@ impl Planner for Lifecycle {
         for (uid, reason, text) in changes {
             let subject = uid.map(|uid| Subject::named(&Node::KIND, key.clone(), uid));
             let message = format!("Node {name} event: {text} Controller");
-            subject
-                .into_iter()
-                .for_each(|subject| plan.notice(Notice::normal(subject, reason, &message)));
+            for subject in subject {
+                plan.notice(Notice::normal(subject, reason, &message));
+            }
         }
     }
 }

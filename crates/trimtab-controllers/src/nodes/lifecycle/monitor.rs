@@ -149,9 +149,9 @@ impl Monitor {
             true => grace + period(&self.options),
             false => self.respite.saturating_sub(period(&self.options)),
         };
-        self.zones
-            .values_mut()
-            .for_each(|zone| zone.refill(&self.options, looming));
+        for zone in self.zones.values_mut() {
+            zone.refill(&self.options, looming);
+        }
 
         // The node that failed first is emptied first, and one that has had a turn goes to the back.
         let mut nodes: Vec<_> = nodes.iter().map(|(_, node)| node).collect();

@@ -50,7 +50,8 @@ fn is_confirmed(
 
 /// Marks the conditions of a silent node unknown.
 pub fn give_up(facts: &Facts, plan: &mut Plan) {
-    let (node, now) = (&facts.node, plan.now());
+    let node = &facts.node;
+    let now = plan.now();
     let stale: Vec<_> = REPORTED
         .into_iter()
         .filter(|kind| node.status(*kind) != Truth::Unknown)
@@ -71,7 +72,8 @@ pub fn give_up(facts: &Facts, plan: &mut Plan) {
                 )
             }
         };
-        (condition["reason"], condition["message"]) = (reason.into(), message.into());
+        condition["reason"] = reason.into();
+        condition["message"] = message.into();
         condition
     };
     let patch =

@@ -30,7 +30,8 @@ pub fn is_evicting(node: &Node) -> bool {
 
 /// The key and effect of each taint that is ours to set, and whether the node should have it.
 fn wanted(node: &Node, eviction: Eviction) -> Vec<(&'static str, &'static str, bool)> {
-    let (ready, has) = (node.ready(), |kind| node.status(kind) == Truth::True);
+    let ready = node.ready();
+    let has = |kind| node.status(kind) == Truth::True;
     let readiness = [
         (NOT_READY, ready == Truth::False),
         (UNREACHABLE, ready == Truth::Unknown),

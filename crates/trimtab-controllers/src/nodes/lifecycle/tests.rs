@@ -52,12 +52,12 @@ fn look(
 
 #[test]
 fn a_node_expires_only_after_a_whole_grace_period_of_listening() {
-    let (mut monitor, nodes) = (
-        Monitor::new(NodeLifecycle::default()),
-        [node("a", "", Truth::True)],
-    );
+    let mut monitor = Monitor::new(NodeLifecycle::default());
+    let nodes = [node("a", "", Truth::True)];
     let mut expires_after = |looks, blind| {
-        (0..looks).for_each(|at| look(&mut monitor, &nodes, at, |_| false, blind));
+        for at in 0..looks {
+            look(&mut monitor, &nodes, at, |_| false, blind);
+        }
         monitor.verdict(&"a".into()).expired.is_some()
     };
     assert!(!expires_after(11, false) && !expires_after(100, true) && !expires_after(10, false));
@@ -135,7 +135,7 @@ fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request(
         let mut monitor = Monitor::new(options);
         let mut spared_after = |looks, other| {
             let nodes = [node("a", "", Truth::Unknown), node("b", "", other)];
-            (0..looks).for_each(|at| {
+            for at in 0..looks {
                 look(
                     &mut monitor,
                     &nodes,
@@ -143,7 +143,7 @@ fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request(
                     |node| node.ready() == Truth::True,
                     false,
                 )
-            });
+            }
             monitor.verdict(&"a".into()).abandoned.is_none()
         };
         assert_eq!(

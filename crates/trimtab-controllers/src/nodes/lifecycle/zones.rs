@@ -145,10 +145,9 @@ pub fn publish(zones: &BTreeMap<Str, Zone>) {
             100.0 * (size - unready) as f64 / *size as f64
         };
         let values = [*size as f64, *unready as f64, health];
-        GAUGES
-            .iter()
-            .zip(values)
-            .for_each(|(gauge, value)| gauge.set([key.as_str()], value));
+        for (gauge, value) in GAUGES.iter().zip(values) {
+            gauge.set([key.as_str()], value);
+        }
         EVICTIONS.add([key.as_str()], 0);
     }
 }

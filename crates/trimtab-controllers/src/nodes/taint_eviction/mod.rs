@@ -33,18 +33,17 @@ const WORKERS: usize = 8;
 const EVENT: &str = "TaintManagerEviction";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (nodes, pods) = (setup.informer::<Node>(), setup.informer::<Pod>());
-    let (on_node, known) = (pod::by_node(&pods), nodes.clone());
+    let nodes = setup.informer::<Node>();
+    let pods = setup.informer::<Pod>();
+    let on_node = pod::by_node(&pods);
+    let known = nodes.clone();
     let its_pods = handler::from_fn(move |event: &Event<Node>, queue| {
-        let (old, node) = (
-            event.old().map(|old| no_execute(old)).unwrap_or_default(),
-            event.object(),
-        );
+        let old = event.old().map(|old| no_execute(old)).unwrap_or_default();
+        let node = event.object();
         if old != no_execute(node) {
-            on_node
-                .get(node.meta.name())
-                .iter()
-                .for_each(|pod| queue.add(pod.meta.key()));
+            for pod in on_node.get(node.meta.name()).iter() {
+                queue.add(pod.meta.key());
+            }
         }
     });
     let changed = predicate::on_update(|old: &Object<Pod>, new| {

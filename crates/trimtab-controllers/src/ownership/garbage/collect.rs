@@ -31,7 +31,8 @@ pub struct Suspect {
 impl Suspect {
     fn new(owner: &Owner, dependent: &Meta, seen_deleted: bool) -> Self {
         let mut owner = owner.clone();
-        (owner.controller, owner.block_owner_deletion) = (None, None);
+        owner.controller = None;
+        owner.block_owner_deletion = None;
         Self {
             owner,
             namespace: dependent.namespace().clone(),
@@ -53,7 +54,8 @@ impl fmt::Display for Suspect {
 impl QueueKey for Suspect {}
 
 pub fn feed(graph: Arc<Graph>, queue: Queue<Suspect>) -> impl Future<Output = ()> + Send {
-    let (shifting, shifts) = (graph.clone(), queue.clone());
+    let shifting = graph.clone();
+    let shifts = queue.clone();
     graph.kinds.clone().subscribe(
         move |Change { old, new, .. }| {
             if old
@@ -63,8 +65,9 @@ pub fn feed(graph: Arc<Graph>, queue: Queue<Suspect>) -> impl Future<Output = ()
                 return;
             }
             let graph = graph.now();
-            new.iter()
-                .for_each(|dependent| check_owners(&graph, dependent, &queue));
+            for dependent in new.iter() {
+                check_owners(&graph, dependent, &queue);
+            }
             let leaving = if new.is_none() {
                 old
             } else {
@@ -79,15 +82,16 @@ pub fn feed(graph: Arc<Graph>, queue: Queue<Suspect>) -> impl Future<Output = ()
                 .filter(|it| !it.meta.is_deleting())
             {
                 let owners = meta.owners().iter().filter(|owner| owner.uid == *uid);
-                owners.for_each(|owner| queue.add(Suspect::new(owner, meta, new.is_none())));
+                for owner in owners {
+                    queue.add(Suspect::new(owner, meta, new.is_none()));
+                }
             }
         },
         move |kind| {
             let graph = shifting.now();
-            graph
-                .dependents_of_kind(kind)
-                .iter()
-                .for_each(|it| check_owners(&graph, &it.meta, &shifts));
+            for it in graph.dependents_of_kind(kind).iter() {
+                check_owners(&graph, &it.meta, &shifts);
+            }
         },
     )
 }
@@ -97,9 +101,9 @@ fn check_owners(graph: &Indexed, dependent: &Meta, queue: &Queue<Suspect>) {
         .owners()
         .iter()
         .filter(|owner| !is_vouched_for(graph, owner, dependent.namespace()));
-    doubtful
-        .filter(|_| !dependent.is_deleting())
-        .for_each(|owner| queue.add(Suspect::new(owner, dependent, false)));
+    for owner in doubtful.filter(|_| !dependent.is_deleting()) {
+        queue.add(Suspect::new(owner, dependent, false));
+    }
 }
 
 fn is_vouched_for(graph: &Indexed, owner: &Owner, namespace: &Str) -> bool {
@@ -174,9 +178,9 @@ impl Planner for Collector {
     }
 
     fn plan(&self, dependents: &Vec<Dependent>, (): &mut (), plan: &mut Plan) {
-        dependents
-            .iter()
-            .for_each(|dependent| decide(dependent, plan));
+        for dependent in dependents.iter() {
+            decide(dependent, plan);
+        }
     }
 }
 
@@ -213,7 +217,10 @@ pub fn decide(
     let Some(standings) = standings.into_iter().collect::<Option<Vec<_>>>() else {
         return;
     };
-    let (mut alive, mut leaving, mut unknown, mut lost) = (false, false, false, Vec::new());
+    let mut alive = false;
+    let mut leaving = false;
+    let mut unknown = false;
+    let mut lost = Vec::new();
     for (claim, standing) in owners.iter().zip(standings) {
         if claim.misplaced {
             plan.notice(misplaced(member, &claim.owner));
@@ -313,16 +320,14 @@ fn standing(claim: &Claim, dependent: &Meta, plan: &mut Plan) -> Option<Standing
 }
 
 fn misplaced(Member { kind, meta }: &Member, owner: &Owner) -> Notice {
-    let (
-        Owner {
-            api_version,
-            kind: owner_kind,
-            name,
-            uid,
-            ..
-        },
-        namespace,
-    ) = (owner, meta.namespace());
+    let Owner {
+        api_version,
+        kind: owner_kind,
+        name,
+        uid,
+        ..
+    } = owner;
+    let namespace = meta.namespace();
     let message = format!(
         "ownerRef [{api_version}/{owner_kind}, namespace: {namespace}, name: {name}, uid: {uid}] does not exist in \
          namespace {namespace:?}"

@@ -102,7 +102,8 @@ impl Planner for Finalizer {
             },
             false => Whereabouts::default(),
         };
-        let (dependents, waiting) = (graph.dependents(meta.uid()), waiting_for(&graph, &meta));
+        let dependents = graph.dependents(meta.uid());
+        let waiting = waiting_for(&graph, &meta);
         Some((
             Deleting {
                 kind: kind.clone(),
@@ -161,7 +162,8 @@ fn blocks(owner: &Owner) -> bool {
 }
 
 fn waiting_for(graph: &Indexed, object: &Meta) -> HashSet<Uid> {
-    let (mut found, mut next) = (HashSet::new(), vec![object.clone()]);
+    let mut found = HashSet::new();
+    let mut next = vec![object.clone()];
     while let Some(dependent) = next.pop() {
         let owners = dependent.owners().iter().filter(|owner| blocks(owner));
         let owners = owners.filter_map(|owner| graph.owner(owner, dependent.namespace()));

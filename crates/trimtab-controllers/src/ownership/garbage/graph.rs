@@ -59,7 +59,8 @@ impl Graph {
     }
 
     pub fn now(&self) -> Arc<Indexed> {
-        let (kinds, known) = (self.kinds.latest(), self.indexed.read().clone());
+        let kinds = self.kinds.latest();
+        let known = self.indexed.read().clone();
         if Arc::ptr_eq(&kinds, &known.kinds) {
             return known;
         }

@@ -40,10 +40,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     if !options.enabled {
         return Ok(());
     }
-    let (client, graph) = (
-        setup.client(NAMES)?,
-        Arc::new(Graph::new(setup.every_kind())),
-    );
+    let client = setup.client(NAMES)?;
+    let graph = Arc::new(Graph::new(setup.every_kind()));
     let backoff = || Backoff::new(Duration::from_millis(5), Duration::from_secs(120));
     let ready = |graph: &Graph| {
         let kinds = graph.kinds.clone();

@@ -42,7 +42,8 @@ enum Fate {
 }
 
 fn plan_for(fates: &[Fate]) -> Plan {
-    let (mut plan, mut owners) = (Plan::at(NOW), Vec::new());
+    let mut plan = Plan::at(NOW);
+    let mut owners = Vec::new();
     for (index, fate) in fates.iter().enumerate() {
         let draft = Draft::new(&index.to_string());
         let owner = Owner::new(&KIND, &draft.meta());
@@ -58,10 +59,8 @@ fn plan_for(fates: &[Fate]) -> Plan {
             Read::get(KIND, Key::new("test", &owner.name)),
             answer.into(),
         );
-        let (kind, vouched_for) = (
-            (*fate != Fate::UnknownKind).then_some(KIND),
-            *fate == Fate::Cached,
-        );
+        let kind = (*fate != Fate::UnknownKind).then_some(KIND);
+        let vouched_for = *fate == Fate::Cached;
         owners.push(Claim {
             owner,
             kind,

@@ -41,10 +41,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (namespaces, cluster) = (
-        setup.informer::<Namespace>(),
-        setup.manager.cluster().clone(),
-    );
+    let namespaces = setup.informer::<Namespace>();
+    let cluster = setup.manager.cluster().clone();
     // One sweep asks for every kind, so it gets a multiple of the rate, as in Go.
     let limit = match cluster.rate_limit() {
         RateLimit::Fixed { qps, burst } => RateLimit::Fixed {
@@ -53,10 +51,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         },
         other => other,
     };
-    let (client, options) = (
-        setup.client(NAMES)?.with_rate_limit(limit),
-        &setup.options.namespace,
-    );
+    let client = setup.client(NAMES)?.with_rate_limit(limit);
+    let options = &setup.options.namespace;
     // Its own status writes must not start another sweep.
     let changed = predicate::on_update(|old: &Object<Namespace>, new| {
         old.meta.is_deleting() != new.meta.is_deleting() || old.finalizers != new.finalizers

@@ -141,10 +141,9 @@ impl Sweep {
                 .remaining
                 .entry(format!("{}.{}", kind.plural(), kind.group()))
                 .or_default() += 1;
-            object
-                .finalizers()
-                .iter()
-                .for_each(|it| *self.finalizers.entry(it.clone()).or_default() += 1);
+            for it in object.finalizers().iter() {
+                *self.finalizers.entry(it.clone()).or_default() += 1;
+            }
             if index < WAITS_PER_KIND {
                 plan.wait(hindrance(kind, object), [(kind.clone(), object.key())]);
             }

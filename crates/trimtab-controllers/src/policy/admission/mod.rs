@@ -36,10 +36,8 @@ const NAMES: Names = Names {
 const MOST_KINDS: usize = 10;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (policies, workers) = (
-        setup.informer(),
-        setup.options.admission_policy_status.workers,
-    );
+    let policies = setup.informer();
+    let workers = setup.options.admission_policy_status.workers;
     let discovery = setup.manager.cluster().discovery().clone();
     setup
         .controller(NAMES)?
@@ -139,7 +137,8 @@ fn warnings(spec: &Spec, catalog: &Catalog, plan: &mut Plan) -> Option<Vec<Value
         documents.extend(document.map(|document| (api_version, document)));
     }
     let schema = |kind: &Kind| documents.get(kind.api_version())?.schema_of(kind);
-    let (params, mut warnings) = (params.and_then(schema), Vec::new());
+    let params = params.and_then(schema);
+    let mut warnings = Vec::new();
     for (index, validation) in spec.validations.iter().enumerate() {
         for (field, expression) in [
             ("expression", &validation.expression),
@@ -174,7 +173,8 @@ fn check(
             let field =
                 &path.fields[root.first_undefined(path.fields.iter().map(|field| field.name))?];
             let (before, after) = expression.split_at(field.at);
-            let (line, start) = (before.split('\n').count(), before.rsplit('\n').next()?);
+            let line = before.split('\n').count();
+            let start = before.rsplit('\n').next()?;
             let text = [start, after.split('\n').next()?]
                 .concat()
                 .replace('\t', " ");
@@ -182,7 +182,8 @@ fn check(
                 .chars()
                 .map(|it| if it.is_ascii() { '.' } else { '\u{ff0e}' })
                 .collect();
-            let (column, name) = (start.chars().count() + 1, field.name);
+            let column = start.chars().count() + 1;
+            let name = field.name;
             Some(format!(
                 "ERROR: <input>:{line}:{column}: undefined field '{name}'\n | {text}\n | {dots}^"
             ))

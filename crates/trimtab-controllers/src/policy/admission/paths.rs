@@ -19,7 +19,8 @@ fn is_word(character: char) -> bool {
 
 /// Words, strings and single characters, with their offsets.
 fn tokens(expression: &str) -> Vec<(usize, &str)> {
-    let (mut tokens, mut at) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut at = 0;
     while let Some(first) = expression[at..].chars().next() {
         let rest = &expression[at..];
         let is_comment = rest.starts_with("//");

@@ -108,7 +108,8 @@ impl<'a> Decision<'a> {
             "the HPA controller was able to get the target's current scale",
         );
         self.memory.history.begin(scale.desired, self.plan.now());
-        (self.status.current_replicas, self.status.current_metrics) = (scale.desired, Vec::new());
+        self.status.current_replicas = scale.desired;
+        self.status.current_metrics = Vec::new();
         match self.size(&scale, catalog, select) {
             Some((size, reason)) if size != scale.desired => {
                 return self.rescale(&scale, size, &reason);
@@ -126,7 +127,8 @@ impl<'a> Decision<'a> {
         catalog: Option<&Catalog>,
         select: Select<'_>,
     ) -> Option<(i32, String)> {
-        let (spec, current) = (&self.autoscaler.spec, scale.desired);
+        let spec = &self.autoscaler.spec;
+        let current = scale.desired;
         let min = spec.min_replicas.unwrap_or(1);
         if current == 0 && min != 0 {
             let message = "scaling is disabled since the replica count of the target is zero";
@@ -160,7 +162,8 @@ impl<'a> Decision<'a> {
             format!("the HPA was able to successfully calculate a replica count from {name}");
         self.set(ACTIVE, true, "ValidMetricFound", &message);
 
-        let (history, now) = (&mut self.memory.history, self.plan.now());
+        let history = &mut self.memory.history;
+        let now = self.plan.now();
         let stable = history.stabilize(
             spec,
             self.options.downscale_stabilization,
@@ -205,11 +208,10 @@ impl<'a> Decision<'a> {
             Ok(found) => found,
             Err(cause) => return Some(Err(cause)),
         };
-        let (namespace, metrics) = (
-            self.autoscaler.meta.namespace(),
-            &self.autoscaler.spec.metrics,
-        );
-        let (now, custom_version) = (self.plan.now(), &mut self.memory.custom_api_version);
+        let namespace = self.autoscaler.meta.namespace();
+        let metrics = &self.autoscaler.spec.metrics;
+        let now = self.plan.now();
+        let custom_version = &mut self.memory.custom_api_version;
         let api = MetricsApi {
             plan: self.plan,
             catalog,
@@ -242,9 +244,9 @@ impl<'a> Decision<'a> {
             .iter()
             .filter_map(|result| result.as_ref().err())
             .collect();
-        failures
-            .iter()
-            .for_each(|failure| self.warn(failure.reason, failure.cause.clone()));
+        for failure in failures.iter() {
+            self.warn(failure.reason, failure.cause.clone());
+        }
         let highest = results
             .iter()
             .flatten()
@@ -314,7 +316,8 @@ impl<'a> Decision<'a> {
                         .iter()
                         .map(|name| format!("{namespace}/{name}"))
                         .collect();
-                    let (selector, all) = (&scale.selector, all.join(" "));
+                    let selector = &scale.selector;
+                    let all = all.join(" ");
                     (
                         AMBIGUOUS,
                         format!(
@@ -385,8 +388,8 @@ impl<'a> Decision<'a> {
                 let message =
                     format!("the HPA controller was able to update the target scale to {size}");
                 self.set(ABLE, true, "SucceededRescale", &message);
-                (self.status.desired_replicas, self.status.last_scale) =
-                    (size, Some(now.truncated()));
+                self.status.desired_replicas = size;
+                self.status.last_scale = Some(now.truncated());
             }
             Err(_) if outcome.is_superseded() => return self.plan.wake_in(AFTER_CONFLICT),
             Err(error) => {
@@ -423,8 +426,10 @@ impl<'a> Decision<'a> {
         }
         let last_transition =
             old.map_or(Some(self.plan.now().truncated()), |old| old.last_transition);
-        let (kind, status, reason, message) =
-            (kind.into(), status.into(), reason.into(), message.into());
+        let kind = kind.into();
+        let status = status.into();
+        let reason = reason.into();
+        let message = message.into();
         self.status.conditions.put(Condition {
             kind,
             status,

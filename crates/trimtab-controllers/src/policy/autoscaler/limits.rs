@@ -98,20 +98,16 @@ impl History {
                 .and_then(|behavior| rules(behavior).window_seconds);
             seconds.map_or(now - usual, |seconds| now.plus_seconds(-i64::from(seconds)))
         };
-        let (up_start, down_start) = (
-            start(|it| &it.up, Duration::ZERO),
-            start(|it| &it.down, usual_window),
-        );
+        let up_start = start(|it| &it.up, Duration::ZERO);
+        let down_start = start(|it| &it.down, usual_window);
         let since = |start| {
             self.recommendations
                 .iter()
                 .filter(move |(_, at)| *at > start)
                 .map(|(size, _)| *size)
         };
-        let (lowest, highest) = (
-            since(up_start).fold(wanted, i32::min),
-            since(down_start).fold(wanted, i32::max),
-        );
+        let lowest = since(up_start).fold(wanted, i32::min);
+        let highest = since(down_start).fold(wanted, i32::max);
         self.recommendations
             .retain(|(size, at)| *size != wanted && *at > up_start.min(down_start));
         self.recommendations.push((wanted, now));
@@ -158,7 +154,8 @@ impl History {
 
     /// How far the policies let the size move now, up for a `direction` of 1 and down for -1.
     fn allowance(&self, rules: &Rules, current: i32, direction: i32, now: Time) -> i32 {
-        let (current, direction) = (f64::from(current), f64::from(direction));
+        let current = f64::from(current);
+        let direction = f64::from(direction);
         let allowed = rules.policies.iter().map(
             |Policy {
                  kind,

@@ -212,7 +212,8 @@ impl Measuring<'_> {
             _ => return Some(Err(no_target("object"))),
         };
         let value = self.api.object(object, metric)?.map_err(|cause| {
-            let (name, namespace) = (&metric.name, self.api.namespace);
+            let name = &metric.name;
+            let namespace = self.api.namespace;
             format!(
                 "unable to get metric {name}: {} on {namespace} {}/{cause}",
                 object.kind, object.name
@@ -244,8 +245,8 @@ impl Measuring<'_> {
             return Some(Err(no_target("external")));
         };
         let value = self.api.external(metric)?.map_err(|cause| {
-            let (namespace, selector) =
-                (self.api.namespace, as_go_prints(metric.selector.as_ref()));
+            let namespace = self.api.namespace;
+            let selector = as_go_prints(metric.selector.as_ref());
             format!(
                 "unable to get external metric {namespace}/{}/{selector}: {cause}",
                 metric.name
@@ -287,7 +288,8 @@ impl Measuring<'_> {
 
     fn by_whole(&self, value: i64, aim: Aim) -> Result<(i32, Current), String> {
         let (Aim::Total(target) | Aim::PerPod(target)) = aim;
-        let (amount, target) = (value as f64, target.milli_value() as f64);
+        let amount = value as f64;
+        let target = target.milli_value() as f64;
         if let Aim::PerPod(_) = aim {
             // The status counts a rollout's surge too.
             let existing = f64::from(self.scale.current.min(self.scale.desired));
@@ -371,7 +373,9 @@ fn as_go_prints(selector: Option<&Selector>) -> String {
         .map(|(key, value)| format!("{key}: {value},"))
         .collect();
     let terms = match_expressions.iter().map(|term| {
-        let (key, operator, values) = (&term.key, term.operator.as_str(), term.values.join(" "));
+        let key = &term.key;
+        let operator = term.operator.as_str();
+        let values = term.values.join(" ");
         format!("LabelSelectorRequirement{{Key:{key},Operator:{operator},Values:[{values}],}},")
     });
     let terms: String = terms.collect();

@@ -251,7 +251,8 @@ impl MetricsApi<'_> {
             rest,
         ]
         .concat();
-        let (objects, series) = (query(objects), query(metric.selector.as_ref()));
+        let objects = query(objects);
+        let series = query(metric.selector.as_ref());
         let request = format!("{}.{CUSTOM} {}", rest[0], rest[1]);
         let readings = self.items(
             &path,

@@ -45,11 +45,9 @@ const NAMES: Names = Names {
 };
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (autoscalers, pods, options) = (
-        setup.informer(),
-        setup.informer::<Pod>(),
-        setup.options.autoscaler.clone(),
-    );
+    let autoscalers = setup.informer();
+    let pods = setup.informer::<Pod>();
+    let options = setup.options.autoscaler.clone();
     let discovery = setup.manager.cluster().discovery().clone();
     let respecified = predicate::on_update(|old: &Object<Autoscaler>, new| old.spec != new.spec);
     let controller = setup
@@ -108,7 +106,9 @@ impl Autoscaling {
             .selecting(&active)
             .into_iter()
             .partition(|name| self.autoscalers.meta(&named(name)).is_some());
-        gone.iter().for_each(|name| selectors.remove(&named(name)));
+        for name in gone.iter() {
+            selectors.remove(&named(name));
+        }
         Selected { autoscalers, pods }
     }
 }
@@ -128,11 +128,9 @@ impl Planner for Autoscaling {
 
     fn plan(&self, (autoscaler, catalog): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
         plan.wake_in(self.options.sync_period);
-        let (key, target, catalog) = (
-            autoscaler.meta.key(),
-            &autoscaler.spec.target,
-            catalog.as_deref(),
-        );
+        let key = autoscaler.meta.key();
+        let target = &autoscaler.spec.target;
+        let catalog = catalog.as_deref();
         let decision = Decision::new(autoscaler, &self.options, memory, plan);
         if decision.plan.is_follow_up() {
             return decision.report_rescale();

@@ -39,7 +39,8 @@ impl Measuring<'_> {
         is_cpu: bool,
         target: Quantity,
     ) -> Result<(i32, Current), String> {
-        let (census, target) = (self.census(samples, is_cpu)?, target.milli_value());
+        let census = self.census(samples, is_cpu)?;
+        let target = target.milli_value();
         let current = Current {
             average_value: milli(mean(&census.values)),
             ..Current::default()
@@ -118,11 +119,9 @@ impl Measuring<'_> {
 
     /// Whether the sample may show the CPU that starting up takes.
     fn is_starting(&self, pod: &Pod, sample: &Sample) -> bool {
-        let (started, unready, changed) = (
-            pod.started,
-            pod.ready == Truth::False,
-            pod.ready_changed.unwrap_or_default(),
-        );
+        let started = pod.started;
+        let unready = pod.ready == Truth::False;
+        let changed = pod.ready_changed.unwrap_or_default();
         if started == Time::default() || pod.ready == Truth::Unset {
             true
         } else if self.now < started + self.options.cpu_initialization_period {
@@ -178,7 +177,8 @@ fn request(
         name, container, ..
     }: &ResourceSource,
 ) -> Result<i64, String> {
-    let (traits, pod) = (&pod.traits, pod.meta.name());
+    let traits = &pod.traits;
+    let pod = pod.meta.name();
     if container.is_empty() && !Resources::read(&traits.resources).requests.is_empty() {
         let request = Resources::of_pod(traits, &Standing::default())
             .requests

@@ -63,13 +63,11 @@ impl Sim {
         let pod = Draft::new(name)
             .with(DELETED, matches!(self, Leaving(_)).then_some(NOW))
             .pod(|pod| {
-                (pod.traits, pod.started) = (
-                    trimtab_api::Shared::new(Traits {
-                        containers,
-                        ..Traits::default()
-                    }),
-                    ago(3600),
-                );
+                pod.traits = trimtab_api::Shared::new(Traits {
+                    containers,
+                    ..Traits::default()
+                });
+                pod.started = ago(3600);
                 match self {
                     Ready(_) | Silent | Leaving(_) => {}
                     Succeeded => (pod.phase, pod.traits) = (Phase::Succeeded, Default::default()),
@@ -123,10 +121,8 @@ fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, sims: &[
         .enumerate()
         .map(|(at, sim)| sim.pod(&format!("p{at}")))
         .unzip();
-    let (key, usage) = (
-        Key::new("test", "web"),
-        Vec::from_iter(usage.into_iter().flatten()),
-    );
+    let key = Key::new("test", "web");
+    let usage = Vec::from_iter(usage.into_iter().flatten());
     let scale = json!({"spec": {"replicas": current}, "status": {"replicas": sims.len(), "selector": "app=web"}});
     let queue = [
         "apis",
@@ -352,13 +348,11 @@ fn after_a_restart_an_ambiguous_autoscaler_waits_for_its_rivals() {
         conditions: vec![ambiguous],
         ..Status::default()
     };
-    let (autoscaler, mut memory) = (
-        Draft::new("web")
-            .with(SPEC, cpu_at_half())
-            .with(STATUS, status)
-            .view(),
-        Memory::default(),
-    );
+    let autoscaler = Draft::new("web")
+        .with(SPEC, cpu_at_half())
+        .with(STATUS, status)
+        .view();
+    let mut memory = Memory::default();
     let first = run(&autoscaler, &mut memory, 1, &[Ready(100)]);
     assert!(first.writes().is_empty() && first.statuses().is_empty());
     assert_eq!(
@@ -371,7 +365,8 @@ fn after_a_restart_an_ambiguous_autoscaler_waits_for_its_rivals() {
 
 #[test]
 fn rivals_are_found_by_any_label_and_forgotten() {
-    let (mut selectors, pods) = (Selectors::default(), [Draft::new("pod").pod(|_| {})]);
+    let mut selectors = Selectors::default();
+    let pods = [Draft::new("pod").pod(|_| {})];
     for (namespace, name, selector) in [
         ("test", "a", "app=db"),
         ("test", "b", "app"),

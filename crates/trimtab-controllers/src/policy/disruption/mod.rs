@@ -40,11 +40,10 @@ const WORKERS: usize = 4;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (budgets, pods) = (
-        setup.informer::<DisruptionBudget>(),
-        setup.informer::<Pod>(),
-    );
-    let (client, workloads) = (setup.client(NAMES)?, Workloads::new(setup));
+    let budgets = setup.informer::<DisruptionBudget>();
+    let pods = setup.informer::<Pod>();
+    let client = setup.client(NAMES)?;
+    let workloads = Workloads::new(setup);
     let discovery = setup.manager.cluster().discovery().clone();
     let controller = setup
         .manager

@@ -121,15 +121,13 @@ struct Counts {
 }
 
 fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<Counts, String>> {
-    let (
-        Snapshot {
-            budget,
-            pods,
-            workloads,
-            catalog,
-        },
-        spec,
-    ) = (snapshot, &snapshot.budget.spec);
+    let Snapshot {
+        budget,
+        pods,
+        workloads,
+        catalog,
+    } = snapshot;
+    let spec = &snapshot.budget.spec;
     if !is_relative(spec) {
         let min = spec.min_available.as_ref().and_then(|min| min.as_int());
         let scales = Scales::cached(workloads);

@@ -67,7 +67,8 @@ impl Caches {
     }
 
     pub fn observe(&self, key: &Key) -> Option<Snapshot> {
-        let (quota, kinds) = (self.quotas.get(key)?, self.every_kind.latest());
+        let quota = self.quotas.get(key)?;
+        let kinds = self.every_kind.latest();
         let asks_for =
             |is_theirs: fn(&str) -> bool| quota.spec.hard.keys().any(|name| is_theirs(name));
         let count = |name: &Str| {

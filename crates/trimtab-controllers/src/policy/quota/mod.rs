@@ -42,7 +42,8 @@ const WINDOW: Duration = Duration::from_millis(200);
 const SECOND_LOOK: Duration = Duration::from_secs(3);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (caches, options) = (Caches::new(setup), &setup.options.resource_quota);
+    let caches = Caches::new(setup);
+    let options = &setup.options.resource_quota;
     let controller = wakes::watch(setup.controller(NAMES)?, &caches).workers(options.workers);
     controller.plan(Quotas {
         caches,
@@ -82,7 +83,8 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) {
         device_claims,
         counts,
     } = snapshot;
-    let (namespace, terms) = (quota.meta.namespace(), quota.spec.terms());
+    let namespace = quota.meta.namespace();
+    let terms = quota.spec.terms();
     let mut found = Amounts::new();
     let mut counted: Vec<fn(&str) -> bool> = Vec::new();
     if let Some(pods) = objects(pods, namespace, plan) {

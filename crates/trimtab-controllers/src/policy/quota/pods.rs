@@ -50,16 +50,17 @@ pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
 }
 
 pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts {
-    let (mut all, mut shapes) = (0, HashMap::new());
+    let mut all = 0;
+    let mut shapes = HashMap::new();
     for pod in pods
         .iter()
         .filter(|pod| terms.iter().all(|term| meets(pod, term)))
     {
         all += 1;
         if !pod.has_ended() && counts_until(pod).is_none_or(|end| plan.now() < end) {
-            counts_until(pod)
-                .into_iter()
-                .for_each(|end| plan.wake_at(end));
+            for end in counts_until(pod) {
+                plan.wake_at(end);
+            }
             *shapes.entry((&pod.traits, &pod.standing)).or_insert(0) += 1;
         }
     }

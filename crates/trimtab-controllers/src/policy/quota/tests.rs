@@ -22,7 +22,8 @@ fn amounts(amounts: &[(&str, &str)]) -> Amounts {
 
 /// A quota that says that it uses these amounts, in a namespace with these pods.
 fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
-    let (hard, used) = (amounts(used), amounts(used));
+    let hard = amounts(used);
+    let used = amounts(used);
     let quota = Draft::new("quota").with(
         SPEC,
         Spec {

@@ -23,15 +23,16 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &Caches) -> Builder<'a> {
     let respecified = predicate::on_update(|old: &Object<Quota>, new| {
         old.spec != new.spec || new.status.hard != new.spec.hard
     });
-    let (for_deletions, for_pods, kinds) =
-        (caches.clone(), caches.clone(), caches.every_kind.clone());
+    let for_deletions = caches.clone();
+    let for_pods = caches.clone();
+    let kinds = caches.every_kind.clone();
     let outstaying = handler::from_fn(move |event: &Event<Pod>, queue| {
         let pod = event.object();
         if let Some(end) = pods::counts_until(pod).filter(|_| event.old().is_some()) {
             let quotas = for_pods.by_namespace.get(pod.meta.namespace());
-            quotas
-                .iter()
-                .for_each(|quota| queue.add_after(quota.meta.key(), end.since(Time::now())));
+            for quota in quotas.iter() {
+                queue.add_after(quota.meta.key(), end.since(Time::now()));
+            }
         }
     });
     let claim_changed = |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
@@ -59,7 +60,8 @@ fn updates<V: Typed>(
 ) -> impl Handler<V> + use<V> {
     let caches = caches.clone();
     handler::from_fn(move |event: &Event<V>, queue| {
-        let (new, namespace) = (event.object(), event.object().meta.namespace());
+        let new = event.object();
+        let namespace = event.object().meta.namespace();
         if caches.by_namespace.count(namespace) > 0
             && event.old().is_some_and(|old| matters(old, new))
         {
@@ -70,28 +72,27 @@ fn updates<V: Typed>(
 
 /// Hears of each deletion, and of each kind that comes or goes.
 fn deletions(caches: &Caches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
-    let (known, quotas, all) = (caches.clone(), caches.quotas.clone(), queue.clone());
+    let known = caches.clone();
+    let quotas = caches.quotas.clone();
+    let all = queue.clone();
     let deleted = move |change: Change<'_>| {
         if let (Some(last), None) = (change.old, change.new) {
             wake(&known, change.kind, last.namespace(), &queue);
         }
     };
     let shifted = move |kind: &Kind| {
-        quotas
-            .all()
-            .iter()
-            .filter(|quota| limits(quota, kind))
-            .for_each(|quota| all.add(quota.meta.key()));
+        for quota in quotas.all().iter().filter(|quota| limits(quota, kind)) {
+            all.add(quota.meta.key());
+        }
     };
     caches.every_kind.subscribe(deleted, shifted)
 }
 
 fn wake(caches: &Caches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {
     let quotas = caches.by_namespace.get(namespace);
-    quotas
-        .iter()
-        .filter(|quota| limits(quota, kind))
-        .for_each(|quota| queue.add(quota.meta.key()));
+    for quota in quotas.iter().filter(|quota| limits(quota, kind)) {
+        queue.add(quota.meta.key());
+    }
 }
 
 fn limits(quota: &Quota, kind: &Kind) -> bool {

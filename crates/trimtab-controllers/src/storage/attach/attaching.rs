@@ -33,7 +33,8 @@ pub fn attach(
     memory: &mut Memory,
     plan: &mut Plan,
 ) {
-    let (Snapshot { id, sites, .. }, now) = (snapshot, plan.now());
+    let Snapshot { id, sites, .. } = snapshot;
+    let now = plan.now();
     for outcome in plan
         .outcomes()
         .iter()
@@ -57,10 +58,9 @@ pub fn attach(
     memory
         .uncertain_until
         .retain(|node, until| *until > now && !turned_up(node));
-    memory
-        .uncertain_until
-        .values()
-        .for_each(|until| plan.wake_at(*until));
+    for until in memory.uncertain_until.values() {
+        plan.wake_at(*until);
+    }
     let holding = sites
         .iter()
         .filter(|site| site.holds(id))
@@ -184,10 +184,8 @@ fn wait_for_attacher(
     attachment: &Ref<Attachment>,
     plan: &mut Plan,
 ) {
-    let ((driver, handle), error) = (
-        id.driver_and_handle(),
-        &attachment.status.attach_error.message,
-    );
+    let (driver, handle) = id.driver_and_handle();
+    let error = &attachment.status.attach_error.message;
     let overdue = attachment.meta.created() + PATIENCE;
     let trouble = if attachment.meta.is_deleting() {
         Some("volume attachment is being deleted".into())
@@ -201,10 +199,12 @@ fn wait_for_attacher(
         plan.wake_at(overdue);
         None
     };
-    trouble
+    for notice in trouble
         .iter()
         .flat_map(|cause| failures(site, volume, cause))
-        .for_each(|notice| plan.notice(notice));
+    {
+        plan.notice(notice);
+    }
     let trouble = trouble
         .map(|cause| format!(" ({cause})"))
         .unwrap_or_default();

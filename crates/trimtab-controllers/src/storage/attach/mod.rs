@@ -47,21 +47,18 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const NODE_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (world, client, options) = (
-        World::new(setup),
-        setup.client(NAMES)?,
-        setup.options.attach_detach.clone(),
-    );
+    let world = World::new(setup);
+    let client = setup.client(NAMES)?;
+    let options = setup.options.attach_detach.clone();
     let standing = |pod: &Object<Pod>| (pod.node.clone(), is_over(pod));
     let moved = predicate::on_update(move |old: &Object<Pod>, new| {
         new.claims.is_some() && standing(old) != standing(new)
     });
     let for_nodes = world.clone();
     let on_node = move |event: &Event<Node>, queue: &trimtab_runtime::queue::Queue<VolumeId>| {
-        for_nodes
-            .touched_by(event)
-            .into_iter()
-            .for_each(|id| queue.add(id));
+        for id in for_nodes.touched_by(event) {
+            queue.add(id);
+        }
     };
     // One worker, since the volumes of a node share its list.
     (setup

@@ -68,10 +68,8 @@ fn managed(name: &str) -> Draft {
 }
 
 fn wanting(name: &str) -> Site {
-    let (node, users) = (
-        Some(managed(name).view()),
-        vec![Draft::new("web").pod(|_| {})],
-    );
+    let node = Some(managed(name).view());
+    let users = vec![Draft::new("web").pod(|_| {})];
     Site {
         name: name.into(),
         node,
@@ -148,7 +146,8 @@ fn a_mounted_volume_is_taken_only_from_an_unready_node_after_six_minutes() {
 
 #[test]
 fn a_node_that_is_deleted_with_the_volume_mounted_keeps_it_for_six_minutes() {
-    let (options, mut memory) = (AttachDetach::default(), Memory::default());
+    let options = AttachDetach::default();
+    let mut memory = Memory::default();
     let gone = || {
         vec![Site {
             node: None,
@@ -197,11 +196,9 @@ fn of_two_nodes_that_ask_at_once_only_a_shared_volume_goes_to_both() {
 
 #[test]
 fn a_create_of_unknown_outcome_keeps_the_volume_from_other_nodes() {
-    let (options, mut memory, until) = (
-        AttachDetach::default(),
-        Memory::default(),
-        NOW.plus_seconds(35),
-    );
+    let options = AttachDetach::default();
+    let mut memory = Memory::default();
+    let until = NOW.plus_seconds(35);
     let first = planned(vec![wanting("a")], &options, &mut memory, NOW);
     let mut follow_up = Plan::at(NOW).following(vec![
         first.writes()[0].outcome(Err(Error::NoAnswer("reset".into()))),

@@ -67,8 +67,10 @@ fn ids(volumes: impl IntoIterator<Item = Ref<Volume>>) -> Vec<VolumeId> {
 
 impl World {
     pub fn new(setup: &Setup<'_>) -> Arc<Self> {
-        let (pods, claims) = (setup.informer::<Pod>(), setup.informer::<VolumeClaim>());
-        let (volumes, nodes) = (setup.informer::<Volume>(), setup.informer::<Node>());
+        let pods = setup.informer::<Pod>();
+        let claims = setup.informer::<VolumeClaim>();
+        let volumes = setup.informer::<Volume>();
+        let nodes = setup.informer::<Node>();
         let attachments = setup.informer::<Attachment>();
         Arc::new(Self {
             pods_by_claim: pods_by_claim(&pods),

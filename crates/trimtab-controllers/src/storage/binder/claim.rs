@@ -87,9 +87,9 @@ pub fn decide(
         phase: Phase::Pending,
         ..Status::default()
     };
-    bind::report(claim, pending, "the claim has no volume")
-        .into_iter()
-        .for_each(|write| plan.status(write));
+    for write in bind::report(claim, pending, "the claim has no volume") {
+        plan.status(write);
+    }
     if !options.sync_period.is_zero() {
         plan.wake_in(options.sync_period);
     }
@@ -135,13 +135,15 @@ fn find_a_source(
     options: &VolumeBinder,
     plan: &mut Plan,
 ) -> Result<(), DecodeError> {
-    let (claim, class) = (&snapshot.claim, fit::wanted_class(&snapshot.claim));
+    let claim = &snapshot.claim;
+    let class = fit::wanted_class(&snapshot.claim);
     let newest = snapshot
         .defaults
         .iter()
         .min_by_key(|class| (Reverse(class.meta.created()), class.meta.name()));
     if let Some(default) = newest.filter(|_| class_of(claim).is_none()) {
-        let (update, name) = (Update::of(claim), default.meta.name());
+        let update = Update::of(claim);
+        let name = default.meta.name();
         let write = update
             .set(CLASS, Some(name.clone()))
             .because(format!("{name} is the default StorageClass"));
@@ -206,7 +208,8 @@ fn provision(
     class: &Ref<StorageClass>,
     plan: &mut Plan,
 ) -> Result<(), DecodeError> {
-    let (provisioner, on) = (&class.provisioner, [(StorageClass::KIND, class.meta.key())]);
+    let provisioner = &class.provisioner;
+    let on = [(StorageClass::KIND, class.meta.key())];
     if let Some(need) = Need::to_provision(provisioner) {
         need.report(plan, claim);
     } else if provisioner.starts_with(in_tree::PREFIX) {
@@ -280,9 +283,9 @@ fn keep_bound(
             },
             message,
         );
-        write.into_iter().for_each(|write| {
+        for write in write {
             plan.write(write.on_success(Notice::warning(claim, reason, message)))
-        });
+        }
     }
     Ok(())
 }

@@ -66,7 +66,8 @@ impl Server {
 
     /// As the executor does it: a live read brings that object up to date.
     fn plan(&self, object: usize, mut lags: [usize; 2 * COUNT]) -> Plan {
-        let (mut answered, mut memory) = (Vec::<Read>::new(), Uid::default());
+        let mut answered = Vec::<Read>::new();
+        let mut memory = Uid::default();
         loop {
             let mut plan = answered.iter().fold(Plan::at(NOW), |plan, read| {
                 plan.answering(read.clone(), found())
@@ -104,7 +105,8 @@ impl Server {
     fn send(&mut self, plan: &Plan, limit: usize) -> usize {
         let mut sent = Vec::new();
         for write in plan.writes().into_iter().chain(plan.statuses()).take(limit) {
-            let (object, wanted) = (self.find(write.key()), Draft(write.protobuf().unwrap()));
+            let object = self.find(write.key());
+            let wanted = Draft(write.protobuf().unwrap());
             let stored = self.history[object].last().unwrap().clone();
             if !sent.contains(&object)
                 && stored.meta().resource_version() != wanted.meta().resource_version()

@@ -25,7 +25,8 @@ pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<
             volume.meta.name().as_str()
         ));
     }
-    let (has, wants) = (&volume.spec, &claim.spec);
+    let has = &volume.spec;
+    let wants = &claim.spec;
     // Whoever reserves a volume for a claim overrules its class.
     let class_fits =
         volume.is_meant_for(&claim.meta) || *volume::class_of(volume) == wanted_class(claim);

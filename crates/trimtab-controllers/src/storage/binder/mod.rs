@@ -50,13 +50,13 @@ const NAMES: Names = Names {
 };
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (claims, volumes) = (setup.informer::<VolumeClaim>(), setup.informer::<Volume>());
-    let (classes, pods) = (setup.informer::<StorageClass>(), setup.informer::<Pod>());
-    let (client, by_claim, by_volume) = (
-        setup.client(NAMES)?,
-        volumes.index(claim_of),
-        claims.index(volume_of),
-    );
+    let claims = setup.informer::<VolumeClaim>();
+    let volumes = setup.informer::<Volume>();
+    let classes = setup.informer::<StorageClass>();
+    let pods = setup.informer::<Pod>();
+    let client = setup.client(NAMES)?;
+    let by_claim = volumes.index(claim_of);
+    let by_volume = claims.index(volume_of);
     let searching = claims.index(|claim| {
         claim
             .volume_name

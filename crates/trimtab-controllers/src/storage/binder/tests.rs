@@ -52,7 +52,8 @@ pub fn found() -> Answer {
 
 #[test]
 fn a_half_bound_volume_beats_a_reserved_one_which_beats_the_smallest_with_the_fewest_modes() {
-    let (claim, once) = (claim("data", 2), &["ReadWriteOnce"]);
+    let claim = claim("data", 2);
+    let once = &["ReadWriteOnce"];
     let reference = ClaimRef::to(&claim.meta());
     let ranked = [
         volume("half-bound", 9, once).with(CLAIM_REF, Some(reference.clone())),
@@ -96,13 +97,11 @@ fn a_volume_is_released_only_once_the_server_confirms_that_its_very_claim_is_gon
     let volume = volume("v", 1, &[])
         .with(CLAIM_REF, Some(ClaimRef::to(&claim)))
         .view();
-    let (snapshot, read) = (
-        volume::Snapshot {
-            volume,
-            claim: None,
-        },
-        Read::catch_up(VolumeClaim::KIND, claim.key()),
-    );
+    let snapshot = volume::Snapshot {
+        volume,
+        claim: None,
+    };
+    let read = Read::catch_up(VolumeClaim::KIND, claim.key());
     for (answer, asked_about, released) in [
         (None, "data", false),
         (Some(Err(Error::Stale).into()), "data", false),

@@ -48,7 +48,8 @@ pub fn decide(
         )));
         return Ok(());
     };
-    let (key, annotations) = (reference.key(), volume.meta.annotations());
+    let key = reference.key();
+    let annotations = volume.meta.annotations();
     match claim
         .as_ref()
         .filter(|claim| volume.is_bound_to(&claim.meta))
@@ -116,7 +117,8 @@ fn is_released(volume: &Ref<Volume>) -> bool {
 }
 
 fn warn_of_modes(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>, plan: &mut Plan) {
-    let (volume_name, claim_name) = (volume.meta.name().as_str(), claim.meta.name().as_str());
+    let volume_name = volume.meta.name().as_str();
+    let claim_name = claim.meta.name().as_str();
     let message =
         |between| format!("Cannot bind PersistentVolume {between} due to incompatible volumeMode.");
     let to_volume = message(format!("to requested PersistentVolumeClaim {claim_name:?}"));

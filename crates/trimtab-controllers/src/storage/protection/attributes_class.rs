@@ -25,7 +25,8 @@ const FINALIZER: &str = "kubernetes.io/vac-protection";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let classes = setup.informer::<AttributesClass>();
-    let (volumes, claims) = (setup.informer::<Volume>(), setup.informer::<VolumeClaim>());
+    let volumes = setup.informer::<Volume>();
+    let claims = setup.informer::<VolumeClaim>();
     (setup.controller(NAMES)?.for_(&classes))
         .watches(&volumes, handler::map(of_volume))
         .watches(&claims, handler::map(of_claim))

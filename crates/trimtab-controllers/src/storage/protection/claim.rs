@@ -27,7 +27,8 @@ const NAMES: Names = Names {
 const FINALIZER: &str = "kubernetes.io/pvc-protection";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (claims, pods) = (setup.informer::<VolumeClaim>(), setup.informer::<Pod>());
+    let claims = setup.informer::<VolumeClaim>();
+    let pods = setup.informer::<Pod>();
     let let_go = predicate::on_update(|old: &Object<Pod>, new| {
         is_shut_down(&old.meta) != is_shut_down(&new.meta)
     });
@@ -160,10 +161,8 @@ mod tests {
                 .unwrap(),
             ]
         };
-        let (list, find) = (
-            Read::list(Pod::KIND, claim.namespace()),
-            Read::find(Pod::KIND, &Key::new("test", "web")),
-        );
+        let list = Read::list(Pod::KIND, claim.namespace());
+        let find = Read::find(Pod::KIND, &Key::new("test", "web"));
         for (listed, found, expected) in [
             (Ok(pod("data")), Ok(pod("data")), false),
             (Ok(pod("other")), Ok(pod("other")), true),

@@ -33,21 +33,18 @@ static CLAIMS: LazyLock<Gauges<2>> = LazyLock::new(|| {
 });
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (pods, claims) = (setup.informer::<Pod>(), setup.informer::<ResourceClaim>());
-    let (templates, client) = (
-        setup.informer::<ResourceClaimTemplate>(),
-        setup.client(NAMES)?,
-    );
+    let pods = setup.informer::<Pod>();
+    let claims = setup.informer::<ResourceClaim>();
+    let templates = setup.informer::<ResourceClaimTemplate>();
+    let client = setup.client(NAMES)?;
     let with_claims = || {
         pods.when(predicate::on_object(|pod: &Object<Pod>| {
             !pod.resource_claims().is_empty()
         }))
     };
-    let (by_claim, by_template, by_pod) = (
-        pods.index(claims_of),
-        pods.index(templates_of),
-        claims.index(pods_of),
-    );
+    let by_claim = pods.index(claims_of);
+    let by_template = pods.index(templates_of);
+    let by_pod = claims.index(pods_of);
 
     let its_pods = move |claim: &Object<ResourceClaim>| {
         keys(by_claim.get(&claim.meta.key()))

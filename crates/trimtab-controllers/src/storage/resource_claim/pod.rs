@@ -75,9 +75,11 @@ impl Planner for Pods {
 
     fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
         let Snapshot { pod, claims, .. } = snapshot;
-        let (mut generated, mut usable) = (Vec::new(), Vec::<&Ref<ResourceClaim>>::new());
+        let mut generated = Vec::new();
+        let mut usable = Vec::<&Ref<ResourceClaim>>::new();
         for resource in pod.resource_claims() {
-            let (name, from_template) = (claim_name(pod, resource), !resource.template.is_empty());
+            let name = claim_name(pod, resource);
+            let from_template = !resource.template.is_empty();
             let mut open = claims
                 .iter()
                 .filter(|claim| !from_template || claim.meta.is_controlled_by(&pod.meta));
@@ -116,9 +118,9 @@ impl Planner for Pods {
         }
         usable.sort_by_key(|claim| claim.meta.name());
         usable.dedup_by_key(|claim| claim.meta.name().clone());
-        usable
-            .into_iter()
-            .for_each(|claim| reserve(pod, claim, plan));
+        for claim in usable {
+            reserve(pod, claim, plan);
+        }
     }
 }
 
@@ -154,7 +156,8 @@ fn generate(Snapshot { pod, templates, .. }: &Snapshot, resource: &Resource, pla
 }
 
 fn create(pod: &Ref<Pod>, resource: &Resource, template: &Ref<ResourceClaimTemplate>) -> Write {
-    let (admin_access, template) = (template.admin_access.to_string(), &template.template);
+    let admin_access = template.admin_access.to_string();
+    let template = &template.template;
     let meta = NewMeta {
         generate_name: prefix(pod.meta.name(), &resource.name),
         namespace: pod.meta.namespace().clone(),

@@ -50,10 +50,8 @@ impl Planner for Claims {
             !user.is_pod() || !has_finished(&user.uid).unwrap_or_else(|| is_gone(claim, user, plan))
         });
 
-        let (dropped, deleting) = (
-            users.len() < claim.reserved_for.len(),
-            claim.meta.is_deleting(),
-        );
+        let dropped = users.len() < claim.reserved_for.len();
+        let deleting = claim.meta.is_deleting();
         let status = Update::of(claim)
             .subresource("status")
             .set(RESERVED_FOR, users.clone());

@@ -25,7 +25,8 @@ macro_rules! same {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_stateful_set_fields_have_their_numbers() {
     let (set, json) = fixtures::view::<StatefulSet>("apps.v1.StatefulSet");
-    let (spec, status) = (&set.spec, &set.status);
+    let spec = &set.spec;
+    let status = &set.status;
     same!(json["spec"],
         spec.replicas => "/replicas",
         spec.selector.match_labels => "/selector/matchLabels",
@@ -64,7 +65,8 @@ fn shared_stateful_set_fields_have_their_numbers() {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_daemon_set_fields_have_their_numbers() {
     let (set, json) = fixtures::view::<DaemonSet>("apps.v1.DaemonSet");
-    let (spec, status) = (&set.spec, &set.status);
+    let spec = &set.spec;
+    let status = &set.status;
     same!(json["spec"],
         spec.selector.match_labels => "/selector/matchLabels",
         spec.template.labels => "/template/metadata/labels",
@@ -105,12 +107,11 @@ fn shared_daemon_set_fields_have_their_numbers() {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_job_fields_have_their_numbers() {
     let (job, json) = fixtures::view::<Job>("batch.v1.Job");
-    let (spec, status) = (&job.spec, &job.status);
+    let spec = &job.spec;
+    let status = &job.status;
     let rule = &spec.failure_policy.as_ref().unwrap().rules[0];
-    let (codes, uncounted) = (
-        rule.on_exit_codes.as_ref().unwrap(),
-        status.uncounted.as_ref().unwrap(),
-    );
+    let codes = rule.on_exit_codes.as_ref().unwrap();
+    let uncounted = status.uncounted.as_ref().unwrap();
     same!(json["spec"],
         spec.parallelism => "/parallelism",
         spec.completions => "/completions",
@@ -163,7 +164,8 @@ fn shared_job_fields_have_their_numbers() {
 #[ignore = "needs TRIMTAB_SHARED"]
 fn shared_cron_job_fields_have_their_numbers() {
     let (cron_job, json) = fixtures::view::<CronJob>("batch.v1.CronJob");
-    let (spec, status) = (&cron_job.spec, &cron_job.status);
+    let spec = &cron_job.spec;
+    let status = &cron_job.status;
     same!(json["spec"],
         spec.schedule => "/schedule",
         spec.starting_deadline_seconds => "/startingDeadlineSeconds",

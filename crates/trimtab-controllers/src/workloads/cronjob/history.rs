@@ -21,13 +21,11 @@ pub(super) fn status(
     plan: &mut Plan,
     Snapshot { cron_job, jobs, .. }: &Snapshot,
 ) -> Option<(Status, Vec<Notice>)> {
-    let (mut status, mut notices) = (
-        Status {
-            active: Vec::new(),
-            ..cron_job.status.clone()
-        },
-        Vec::new(),
-    );
+    let mut status = Status {
+        active: Vec::new(),
+        ..cron_job.status.clone()
+    };
+    let mut notices = Vec::new();
     for reference in &cron_job.status.active {
         let key = Key::new(cron_job.meta.namespace(), &reference.name);
         if plan

@@ -35,11 +35,9 @@ use crate::{
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (cron_jobs, jobs, workers) = (
-        setup.informer::<CronJob>(),
-        setup.informer::<Job>(),
-        setup.options.cron_job.workers,
-    );
+    let cron_jobs = setup.informer::<CronJob>();
+    let jobs = setup.informer::<Job>();
+    let workers = setup.options.cron_job.workers;
     let standing_changed = predicate::on_update(|old: &Object<Job>, new| {
         old.end() != new.end()
             || old.meta.owners() != new.meta.owners()

@@ -70,7 +70,8 @@ pub(super) fn start_due(
     status: &Status,
     memory: &mut Memory,
 ) {
-    let (Snapshot { cron_job, jobs, .. }, now) = (snapshot, plan.now());
+    let Snapshot { cron_job, jobs, .. } = snapshot;
+    let now = plan.now();
     let Some(schedule) = read_schedule(plan, snapshot) else {
         return;
     };
@@ -100,7 +101,8 @@ pub(super) fn start_due(
     let Some(due) = due else {
         return plan.wait(format!("its next run, at {next}"), []);
     };
-    let (run, name) = (due.latest.into(), job_name(cron_job, due.latest.into()));
+    let run = due.latest.into();
+    let name = job_name(cron_job, due.latest.into());
     let name_is_taken = plan.outcomes().iter().any(|it| {
         it.verb == Verb::Create
             && it.key.name == name
@@ -192,10 +194,8 @@ fn read_schedule(
         cron_job, local, ..
     }: &Snapshot,
 ) -> Option<Schedule> {
-    let (text, zone) = (
-        cron_job.spec.schedule.as_str(),
-        cron_job.spec.time_zone.as_deref(),
-    );
+    let text = cron_job.spec.schedule.as_str();
+    let zone = cron_job.spec.time_zone.as_deref();
     match Schedule::parse_with_local(text, zone, local) {
         Err(error @ ScheduleError::UnknownTimeZone(_)) => {
             refuse(
@@ -261,10 +261,9 @@ fn create(cron_job: &Object<CronJob>, job: Create, run: Time) -> Write {
             "Error creating job: ",
         ))
         .report(move |outcome| {
-            outcome
-                .result
-                .iter()
-                .for_each(|()| SKEW.observe([], Time::now().since(run).as_secs_f64()));
+            for () in outcome.result.iter() {
+                SKEW.observe([], Time::now().since(run).as_secs_f64());
+            }
             None
         })
 }

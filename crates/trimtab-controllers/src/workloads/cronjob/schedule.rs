@@ -117,7 +117,8 @@ impl Schedule {
             Rule::Every { .. } => Timestamp::from_second(first.as_second() + gaps * gap).ok()?,
             Rule::Calendar(..) => {
                 // Bisect: `latest` is a run, and none is due after `bound`.
-                let (mut latest, mut bound) = (second, now);
+                let mut latest = second;
+                let mut bound = now;
                 while next_due(latest).is_some() {
                     let middle = latest.checked_add(bound.duration_since(latest) / 2).ok()?;
                     match next_due(middle) {

@@ -18,7 +18,8 @@ fn cron_job(change: impl FnOnce(&mut Spec)) -> Draft {
 }
 
 fn job(minutes_ago: i64) -> Ref<Job> {
-    let (cron_job, run) = (cron_job(|_| {}).view(), NOW.plus_seconds(-60 * minutes_ago));
+    let cron_job = cron_job(|_| {}).view();
+    let run = NOW.plus_seconds(-60 * minutes_ago);
     let job = Draft::new(&job_name(&cron_job, run)).owned_by(&CronJob::KIND, &cron_job.meta);
     job.with(
         ANNOTATIONS,
@@ -116,7 +117,8 @@ fn a_schedule_or_zone_that_cannot_be_read_gives_a_warning_and_touches_nothing() 
         ("* * * * *", Some("Mars/Olympus"), "UnknownTimeZone"),
         ("0 0 30 2 *", None, "InvalidSchedule"),
     ] {
-        let (schedule, zone) = (schedule.into(), zone.map(Str::new));
+        let schedule = schedule.into();
+        let zone = zone.map(Str::new);
         let replacing = |spec: &mut Spec| {
             (spec.schedule, spec.time_zone, spec.concurrency) =
                 (schedule, zone, Concurrency::Replace)
@@ -139,10 +141,8 @@ fn an_unknown_field_gets_a_warning() {
 
 #[test]
 fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
-    let (cron_job, mut memory) = (
-        cron_job(|spec| spec.concurrency = Concurrency::Forbid),
-        Memory::default(),
-    );
+    let cron_job = cron_job(|spec| spec.concurrency = Concurrency::Forbid);
+    let mut memory = Memory::default();
     for (minutes, may_have_more, expected) in [
         (0, false, "create tick-29999990"),
         (1, true, "create tick-29999990"),

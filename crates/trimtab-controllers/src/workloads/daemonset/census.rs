@@ -82,7 +82,8 @@ fn site_of(pod: &Object<Pod>) -> Option<(Uid, Str)> {
 
 impl Census {
     pub fn new(sets: &Informer<DaemonSet>, nodes: &Informer<Node>, pods: &Informer<Pod>) -> Self {
-        let (by_set, by_site) = (pods.by_controller(), pods.index(site_of));
+        let by_set = pods.by_controller();
+        let by_site = pods.index(site_of);
         Self {
             sets: sets.clone(),
             nodes: nodes.clone(),
@@ -118,7 +119,8 @@ impl Census {
         let census = self.clone();
         handler::from_fn(move |event: &Event<Node>, queue: &Queue<Key>| {
             for set in census.sets.all() {
-                let (placement, node) = (Placement::of(&set), event.object());
+                let placement = Placement::of(&set);
+                let node = event.object();
                 if event
                     .old()
                     .is_none_or(|old| placement.fit(old) != placement.fit(node))
@@ -165,10 +167,8 @@ impl Census {
 
     /// Every node that is not steady, and of the steady ones as many as one step of a rollout can need.
     pub fn sites(&self, set: &Object<DaemonSet>) -> Vec<Site> {
-        let (key, of) = (
-            set.meta.key(),
-            (set.meta.uid().clone(), set.meta.generation()),
-        );
+        let key = set.meta.key();
+        let of = (set.meta.uid().clone(), set.meta.generation());
         // Held throughout, so that two who look at once do not lose each other's changes.
         let mut tallies = self.tallies.lock();
         let mut changed = self.changed.lock().remove(&key).unwrap_or_default();
@@ -186,7 +186,8 @@ impl Census {
                 ..Tally::default()
             }
         });
-        let (placement, now) = (Placement::of(set), Time::now());
+        let placement = Placement::of(set);
+        let now = Time::now();
         let read = |node: &Str| {
             let fit = match self.nodes.try_get(&Key::cluster(node)) {
                 Ok(node) => node.map_or(Fit::NoNode, |node| placement.fit(&node)),
@@ -212,14 +213,16 @@ impl Census {
         tally.steady.retain(|_, nodes| !nodes.is_empty());
         for (version, nodes) in &tally.steady {
             let mut unread = nodes.iter();
-            let (mut samples, mut last) = (0, 0);
+            let mut samples = 0;
+            let mut last = 0;
             // One may have changed just now, with its event still to come. It then stands for itself alone.
             for site in unread.by_ref().map(read) {
                 let steady = steady_pod(set, &site, now).filter(|pod| version_of(pod) == *version);
                 let enough =
                     steady.map(|pod| samples + 1 >= most || is_of_present_generation(set, pod));
                 if enough.is_some() {
-                    (samples, last) = (samples + 1, sites.len());
+                    samples = samples + 1;
+                    last = sites.len();
                 }
                 sites.push(site);
                 if enough == Some(true) {
@@ -237,9 +240,9 @@ impl Census {
 impl Tally {
     /// Puts a node in its place. One that needs a look is handed back.
     fn file(&mut self, set: &Object<DaemonSet>, site: Site, now: Time) -> Option<Site> {
-        self.steady
-            .values_mut()
-            .for_each(|nodes| _ = nodes.remove(&site.node));
+        for nodes in self.steady.values_mut() {
+            nodes.remove(&site.node);
+        }
         if site.fit != Fit::Run {
             self.refused.remove(&site.node);
         }

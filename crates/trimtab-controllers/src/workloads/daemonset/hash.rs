@@ -37,7 +37,8 @@ struct Field {
 }
 
 fn structs() -> HashMap<&'static str, Vec<Field>> {
-    let (mut structs, mut current) = (HashMap::<_, Vec<_>>::new(), "");
+    let mut structs = HashMap::<_, Vec<_>>::new();
+    let mut current = "";
     for line in TYPES.lines().filter(|line| !line.starts_with('#')) {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [name, key, go_type, shape] => structs.entry(current).or_default().push(Field {
@@ -75,10 +76,8 @@ impl Dump<'_> {
                 dump.value(item, value)
             });
         }
-        let (text, number) = (
-            value.as_str().unwrap_or_default(),
-            value.as_i64().unwrap_or_default(),
-        );
+        let text = value.as_str().unwrap_or_default();
+        let number = value.as_i64().unwrap_or_default();
         match shape.trim_start_matches('*') {
             "text" => self.out.write_str(text),
             "number" => write!(self.out, "{number}"),

@@ -49,12 +49,12 @@ const BURST: usize = 250;
 const GENERATION_LABEL: &str = "pod-template-generation";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (sets, pods) = (setup.informer::<DaemonSet>(), setup.informer::<Pod>());
-    let (nodes, revisions) = (setup.informer::<Node>(), setup.informer::<Summary>());
-    let (census, workers) = (
-        Arc::new(Census::new(&sets, &nodes, &pods)),
-        setup.options.daemon_set.workers,
-    );
+    let sets = setup.informer::<DaemonSet>();
+    let pods = setup.informer::<Pod>();
+    let nodes = setup.informer::<Node>();
+    let revisions = setup.informer::<Summary>();
+    let census = Arc::new(Census::new(&sets, &nodes, &pods));
+    let workers = setup.options.daemon_set.workers;
     let fit_may_change = predicate::on_update(|old: &Object<Node>, new| {
         old.meta.labels() != new.meta.labels() || old.taints != new.taints
     });
@@ -224,7 +224,8 @@ pub fn decide(
     if !revisions.settled {
         return plan.wait("revisions to be adopted or released", []);
     }
-    let (revisions, collision_count) = (&revisions.owned, set.status.collision_count);
+    let revisions = &revisions.owned;
+    let collision_count = set.status.collision_count;
     let parent = Parent {
         object: set,
         selector,

@@ -152,7 +152,8 @@ fn pod_fields(spec: &[u8], node: &Str) -> Result<Bytes, DecodeError> {
                 ..own.clone()
             }) == automatic
             {
-                (*place, replaced) = (encoded.clone(), true);
+                *place = encoded.clone();
+                replaced = true;
             }
         }
         tolerations.extend((!replaced).then_some(encoded));

@@ -72,7 +72,8 @@ fn delete_first<'a>(
     limit: i32,
     moves: &mut Moves<'a>,
 ) {
-    let (mut down, mut candidates) = (Vec::new(), Vec::new());
+    let mut down = Vec::new();
+    let mut candidates = Vec::new();
     for pair in pairs {
         match (pair.old, pair.new) {
             (Some(old), _) if state.is_available(plan, old) => candidates.push((pair.site, old)),
@@ -117,8 +118,10 @@ fn create_first<'a>(
     desired: i32,
     moves: &mut Moves<'a>,
 ) {
-    let (mut surged, mut candidates, mut leaving, mut available) =
-        (Vec::new(), Vec::new(), Vec::new(), 0);
+    let mut surged = Vec::new();
+    let mut candidates = Vec::new();
+    let mut leaving = Vec::new();
+    let mut available = 0;
     let mut unready = Vec::new();
     for Pair { site, old, new } in pairs {
         let serves = old

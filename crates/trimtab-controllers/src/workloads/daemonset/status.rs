@@ -12,13 +12,11 @@ use crate::{
 };
 
 pub(super) fn report(plan: &mut Plan, state: &State<'_>) {
-    let (set, collision_count) = (
-        state.set,
-        state
-            .latest
-            .collision_count
-            .max(state.set.status.collision_count),
-    );
+    let set = state.set;
+    let collision_count = state
+        .latest
+        .collision_count
+        .max(state.set.status.collision_count);
     let mut status = Status {
         observed_generation: set.meta.generation(),
         collision_count,

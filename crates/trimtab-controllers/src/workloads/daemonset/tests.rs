@@ -75,10 +75,8 @@ fn planned_with(
             .trim_start_matches(['~', 'x'])
             .split_terminator(['+', '_'])
             .filter(|pod| !pod.is_empty());
-        let (fit, pods) = (
-            fit.map_or(Fit::Run, |(_, fit)| fit),
-            pods.enumerate().map(pod).collect(),
-        );
+        let fit = fit.map_or(Fit::Run, |(_, fit)| fit);
+        let pods = pods.enumerate().map(pod).collect();
         Site {
             node: node.to_string().into(),
             fit,
@@ -87,13 +85,12 @@ fn planned_with(
         }
     };
     let sites = ('a'..).zip(nodes.split(' ')).map(site).collect();
-    let (object, revisions) = (set.view::<DaemonSet>(), vec![child("agent-new").view()]);
-    let (
-        mut memory,
-        Spec {
-            selector, template, ..
-        },
-    ) = (Memory::default(), &object.spec);
+    let object = set.view::<DaemonSet>();
+    let revisions = vec![child("agent-new").view()];
+    let mut memory = Memory::default();
+    let Spec {
+        selector, template, ..
+    } = &object.spec;
     let parent = Parent {
         object: &object,
         selector,
@@ -165,10 +162,8 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
         ("old?+new? new new", "delete a0"),
         ("old+bad? old old", "delete a1"),
     ] {
-        let (mut seen, mut expected) = (
-            moves(&planned(&set("1%", 0), nodes)),
-            Vec::from_iter(expected.split_terminator(", ")),
-        );
+        let mut seen = moves(&planned(&set("1%", 0), nodes));
+        let mut expected = Vec::from_iter(expected.split_terminator(", "));
         seen.sort();
         expected.sort_unstable();
         assert_eq!(seen, expected, "{nodes}");

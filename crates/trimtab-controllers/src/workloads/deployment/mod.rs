@@ -48,12 +48,11 @@ const NAMES: Names = Names {
 };
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (deployments, sets, pods) = (
-        setup.informer::<Deployment>(),
-        setup.informer::<ReplicaSet>(),
-        setup.informer::<Pod>(),
-    );
-    let (workers, owners) = (setup.options.deployment.workers, sets.clone());
+    let deployments = setup.informer::<Deployment>();
+    let sets = setup.informer::<ReplicaSet>();
+    let pods = setup.informer::<Pod>();
+    let workers = setup.options.deployment.workers;
+    let owners = sets.clone();
     let its_deployment = move |pod: &Object<Pod>| {
         let set = owners.meta(&pod.meta.controller()?.key(&ReplicaSet::KIND, &pod.meta)?)?;
         set.controller()?.key(&Deployment::KIND, &set)

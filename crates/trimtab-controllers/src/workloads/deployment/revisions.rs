@@ -116,10 +116,8 @@ fn reporting_failure(rollout: &Rollout<'_>, create: Write) -> Write {
 
 fn new_set(rollout: &Rollout<'_>, replicas: i32) -> Create {
     let deployment = rollout.deployment;
-    let (hash, name) = (
-        matching::template_hash(deployment),
-        name_of_new_set(deployment, deployment.meta.name()),
-    );
+    let hash = matching::template_hash(deployment);
+    let name = name_of_new_set(deployment, deployment.meta.name());
     let template = deployment
         .spec
         .template
@@ -153,7 +151,8 @@ fn new_set(rollout: &Rollout<'_>, replicas: i32) -> Create {
 
 /// Brings the new ReplicaSet's revision, annotations and `minReadySeconds` up to date, as after a rollback to it.
 pub(super) fn refresh_new_set(rollout: &Rollout<'_>) -> Option<Write> {
-    let (new, next) = (rollout.new.as_ref()?, next_revision(rollout));
+    let new = rollout.new.as_ref()?;
+    let next = next_revision(rollout);
     let mut annotations = inherit(rollout, new.meta.annotations());
     let previous = annotations.get(REVISION).cloned();
     // A revision that is no number is left for whoever wrote it.

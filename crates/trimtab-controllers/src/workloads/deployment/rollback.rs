@@ -48,10 +48,8 @@ pub(super) fn roll_back(plan: &mut Plan, rollout: &Rollout<'_>, requested: i64) 
             Notice::warning(deployment, "DeploymentRollbackTemplateUnchanged", message),
         )
     } else if let Some(target) = rollout.old.iter().find(is_it) {
-        let (own, theirs) = (
-            annotations.filter(is_private),
-            target.meta.annotations().filter(|key| !is_private(key)),
-        );
+        let own = annotations.filter(is_private);
+        let theirs = target.meta.annotations().filter(|key| !is_private(key));
         let update = Update::of(deployment)
             .set(
                 ANNOTATIONS,

@@ -47,15 +47,14 @@ fn shrink_old(rollout: &Rollout<'_>, new: &Set<'_>) -> Vec<Write> {
         |wanted: i32, limit: i64| i32::try_from(limit.clamp(0, wanted.max(0).into())).unwrap_or(0);
     for (set, size) in rollout.old.iter().zip(&mut sizes) {
         let free = take(*size - set.smallest_harmless_size(), budget);
-        (*size, budget) = (*size - free, budget - i64::from(free));
+        *size = *size - free;
+        budget = budget - i64::from(free);
     }
     for size in &mut sizes {
         let taken = take(*size, spare.min(budget));
-        (*size, spare, budget) = (
-            *size - taken,
-            spare - i64::from(taken),
-            budget - i64::from(taken),
-        );
+        *size = *size - taken;
+        spare = spare - i64::from(taken);
+        budget = budget - i64::from(taken);
     }
     let shrunk = rollout
         .old

@@ -102,10 +102,9 @@ fn in_proportion<'a, 'b>(
         remaining -= change;
         sizes.push(size + change);
     }
-    sizes
-        .first_mut()
-        .into_iter()
-        .for_each(|largest| *largest += remaining);
+    for largest in sizes.first_mut() {
+        *largest += remaining;
+    }
     active
         .into_iter()
         .zip(sizes)

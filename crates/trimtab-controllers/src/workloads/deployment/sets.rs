@@ -178,7 +178,8 @@ impl<'a> Rollout<'a> {
 
     /// `annotations` with the Deployment's size on record, by which a later change of it is noticed.
     pub fn with_size(&self, annotations: &Map) -> Map {
-        let (desired, most) = (self.deployment.replicas(), self.deployment.ceiling());
+        let desired = self.deployment.replicas();
+        let most = self.deployment.ceiling();
         annotations
             .with(DESIRED_REPLICAS, desired.to_string())
             .with(MAX_REPLICAS, most.to_string())

@@ -250,7 +250,8 @@ impl<'a> Draft<'a> {
             self.status.conditions.unset(PROGRESSING);
             return;
         };
-        let (before, now) = (&self.rollout.deployment.status, &self.status);
+        let before = &self.rollout.deployment.status;
+        let now = &self.status;
         // Once a rollout is over, scaling and failing pods are not its progress.
         if self.progress_reason() == Some(COMPLETE) && now.replicas == now.updated_replicas {
             return;
@@ -317,10 +318,8 @@ impl<'a> Draft<'a> {
     }
 
     fn send(self, plan: &mut Plan) {
-        let (deployment, known) = (
-            self.rollout.deployment,
-            self.rollout.deployment.meta.annotations(),
-        );
+        let deployment = self.rollout.deployment;
+        let known = self.rollout.deployment.meta.annotations();
         let revision = self
             .rollout
             .new

@@ -273,10 +273,8 @@ fn an_empty_selector_gets_a_warning_and_no_replica_set() {
 
 #[test]
 fn a_field_of_a_later_release_reaches_the_pods_and_survives_status_writes() {
-    let (future_in_spec, future_in_status) = (
-        Path::<i64>::new("", &[2, 900]),
-        Path::<i64>::new("", &[3, 900]),
-    );
+    let future_in_spec = Path::<i64>::new("", &[2, 900]);
+    let future_in_status = Path::<i64>::new("", &[3, 900]);
     let draft = deployment(1, 1, 0)
         .with(FUTURE_IN_TEMPLATE, 1)
         .with(future_in_spec, 2)
@@ -289,12 +287,10 @@ fn a_field_of_a_later_release_reaches_the_pods_and_survives_status_writes() {
     );
     assert_eq!(plan.notices()[0].reason, "UnknownField");
 
-    let (set, mut next) = (
-        Draft(plan.writes()[0].protobuf().unwrap())
-            .with(GENERATION, 1)
-            .view(),
-        Plan::at(NOW),
-    );
+    let set = Draft(plan.writes()[0].protobuf().unwrap())
+        .with(GENERATION, 1)
+        .view();
+    let mut next = Plan::at(NOW);
     let snapshot = replica_sets::Snapshot::<false> {
         set,
         pods: Vec::new(),

@@ -113,15 +113,16 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn it_behaves_as_a_set(a in prop::collection::vec(0..20, 0..30), b in prop::collection::vec(0..20, 0..30)) {
-            let (set, other) = (BTreeSet::from_iter(a.clone()), BTreeSet::from_iter(b.clone()));
-            let indexes = Indexes::default().with(a);
-            prop_assert_eq!(&Indexes::parse(&indexes.to_string(), 20), &indexes);
-            prop_assert!(indexes.missing(20).eq((0..20).filter(|index| !set.contains(index))));
-            prop_assert_eq!(indexes.overlap(&Indexes::default().with(b)) as usize, set.intersection(&other).count());
+            #[test]
+            fn it_behaves_as_a_set(a in prop::collection::vec(0..20, 0..30), b in prop::collection::vec(0..20, 0..30)) {
+                let set = BTreeSet::from_iter(a.clone());
+    let other = BTreeSet::from_iter(b.clone());
+                let indexes = Indexes::default().with(a);
+                prop_assert_eq!(&Indexes::parse(&indexes.to_string(), 20), &indexes);
+                prop_assert!(indexes.missing(20).eq((0..20).filter(|index| !set.contains(index))));
+                prop_assert_eq!(indexes.overlap(&Indexes::default().with(b)) as usize, set.intersection(&other).count());
+            }
         }
-    }
 }

@@ -81,11 +81,12 @@ pub(super) fn on_status(job: &Job, status: &Status) -> impl Fn(&Outcome) -> Opti
         end.and_then(|(kind, result)| Some((result, status.conditions.find(kind)?.reason.clone())));
     move |outcome| {
         outcome.result.as_ref().ok()?;
-        pods.iter().for_each(|(result, more)| {
+        for (result, more) in pods.iter() {
             PODS_FINISHED.add([mode, result], u64::try_from(*more).unwrap_or(0))
-        });
-        end.iter()
-            .for_each(|(result, reason)| JOBS_FINISHED.add([mode, result, reason], 1));
+        }
+        for (result, reason) in end.iter() {
+            JOBS_FINISHED.add([mode, result, reason], 1);
+        }
         None
     }
 }

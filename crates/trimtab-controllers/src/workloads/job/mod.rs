@@ -47,7 +47,8 @@ const BURST: usize = 500;
 const TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (jobs, pods) = (setup.informer::<Job>(), setup.informer::<Pod>());
+    let jobs = setup.informer::<Job>();
+    let pods = setup.informer::<Pod>();
     let client = setup.client(Names {
         queue: "job",
         account: "job-controller",

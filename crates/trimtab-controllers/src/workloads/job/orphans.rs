@@ -55,7 +55,8 @@ impl Planner for Orphans {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let (job, mut pods) = (self.jobs.try_get(key).ok()?, self.tracked.get(key));
+        let job = self.jobs.try_get(key).ok()?;
+        let mut pods = self.tracked.get(key);
         pods.retain(|pod| !answers_for(job.as_ref(), pod));
         (!pods.is_empty()).then(|| (key.clone(), pods))
     }

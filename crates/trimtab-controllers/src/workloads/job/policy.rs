@@ -10,11 +10,9 @@ use crate::views::{
 
 /// The first rule that a failed pod matches: its action, and how it matched in Go's words.
 pub(super) fn matched(job: &Job, pod: &Object<Pod>) -> Option<(Action, String)> {
-    let (rules, ending, key) = (
-        &job.spec.failure_policy.as_ref()?.rules,
-        pod.ending.as_ref()?,
-        pod.meta.key(),
-    );
+    let rules = &job.spec.failure_policy.as_ref()?.rules;
+    let ending = pod.ending.as_ref()?;
+    let key = pod.meta.key();
     let evidence = |rule: &FailureRule| match &rule.on_exit_codes {
         Some(codes) => {
             let (container, code) = ending.errors.iter().find(|(container, code)| {

@@ -112,13 +112,11 @@ pub(super) fn keep_up(plan: &mut Plan, tally: &Tally<'_>, memory: &Memory) {
     if room == 0 || (!per_index && is_backing_off(plan, memory.backoff.ends(), None)) {
         return;
     }
-    let (owner, reason) = (
-        Subject::from(*job),
-        format!(
-            "{} wants {wanted} active pods and has {}",
-            job.meta.name(),
-            active.len()
-        ),
+    let owner = Subject::from(*job);
+    let reason = format!(
+        "{} wants {wanted} active pods and has {}",
+        job.meta.name(),
+        active.len()
     );
     let meta = pod_meta(job);
     let most = templates::most_copies(&meta);

@@ -26,7 +26,8 @@ pub(super) fn report(
     verdict: Option<Condition>,
     may_have_more: bool,
 ) {
-    let (job, now) = (tally.job, plan.now());
+    let job = tally.job;
+    let now = plan.now();
     let mut status = Status {
         active: pods::count(&tally.active, |_| true),
         ready: Some(pods::count(&tally.active, |pod| pod.is_ready())),
@@ -112,7 +113,8 @@ fn conclude(
     may_have_more: bool,
     status: &mut Status,
 ) -> Vec<Notice> {
-    let (job, now) = (tally.job, plan.now());
+    let job = tally.job;
+    let now = plan.now();
     status.conditions.put(verdict.clone());
     let mut left = tally
         .pods

@@ -192,7 +192,9 @@ impl<'a> Tally<'a> {
             .failed
             .saturating_add(size(&self.uncounted.failed));
         for pod in tracked {
-            let (uid, index, failed) = (pod.meta.uid(), index_of(job, pod), has_failed(job, pod));
+            let uid = pod.meta.uid();
+            let index = index_of(job, pod);
+            let failed = has_failed(job, pod);
             let is_predecessor = index
                 .and_then(|it| self.predecessors.get(&it))
                 .is_some_and(|it| it.meta.uid() == uid);

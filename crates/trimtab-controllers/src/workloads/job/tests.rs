@@ -16,7 +16,8 @@ use crate::{
 
 /// A Job of three completions, two at a time.
 fn job(change: impl FnOnce(&mut Spec)) -> Draft {
-    let (selector, template) = (labels().into(), template("v1"));
+    let selector = labels().into();
+    let template = template("v1");
     let mut spec = Spec {
         parallelism: Some(2),
         completions: Some(3),
@@ -140,8 +141,9 @@ fn each_failure_doubles_the_wait() {
     for (failures, seconds) in [(1, 10), (2, 20), (6, 320), (9, 600)] {
         let failed = |at: i32| {
             child(&at.to_string(), true).pod(|pod| {
-                (pod.phase, pod.ready, pod.ready_changed) =
-                    (Phase::Failed, Default::default(), Some(NOW));
+                pod.phase = Phase::Failed;
+                pod.ready = Default::default();
+                pod.ready_changed = Some(NOW);
             })
         };
         let plan = planned(
@@ -171,8 +173,10 @@ proptest! {
     fn each_pod_is_counted_exactly_once(luck in prop::collection::vec(any::<bool>(), 0..80)) {
         let mut luck = luck.into_iter();
         let mut lucky = || luck.next().unwrap_or(true);
-        let (mut job, mut pods) = (job(|spec| spec.backoff_limit = Some(99)), Vec::new());
-        let (mut made, mut failed) = (0, 0);
+        let mut job = job(|spec| spec.backoff_limit = Some(99));
+let mut pods = Vec::new();
+        let mut made = 0;
+let mut failed = 0;
         for _ in 0..200 {
             let plan = planned(&job, pods.clone());
             for write in plan.writes() {
@@ -180,7 +184,8 @@ proptest! {
                     (_, false) => {}
                     (Verb::Create, _) => {
                         let phase = if lucky() { Phase::Succeeded } else { Phase::Failed };
-                        (made, failed) = (made + 1, failed + i32::from(phase == Phase::Failed));
+                        made = made + 1;
+failed = failed + i32::from(phase == Phase::Failed);
                         pods.push(child(&format!("p{made}"), true).pod(|pod| pod.phase = phase));
                     }
                     _ => {
@@ -234,7 +239,9 @@ fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
 fn a_plan_describes_few_pods_if_each_has_a_copy_of_huge_metadata() {
     let labels: Map = (0..4000).map(|number| (number.to_string(), "")).collect();
     let wide = job(|spec| {
-        (spec.mode, spec.parallelism, spec.completions) = (Mode::Indexed, Some(500), Some(500));
+        spec.mode = Mode::Indexed;
+        spec.parallelism = Some(500);
+        spec.completions = Some(500);
         spec.template = spec.template.with_labels(labels);
     });
     assert_eq!(planned(&wide, vec![]).writes().len(), 8);

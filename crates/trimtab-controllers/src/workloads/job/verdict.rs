@@ -24,7 +24,9 @@ pub(super) fn condition(
     message: &str,
     now: Time,
 ) -> Condition {
-    let (kind, status, now) = (kind.into(), status.into(), Some(now.truncated()));
+    let kind = kind.into();
+    let status = status.into();
+    let now = Some(now.truncated());
     Condition {
         kind,
         status,

@@ -129,7 +129,9 @@ impl Failures {
             plan.wake_at(next.resume);
         }
         if !plan.is_follow_up() && held.iter().any(|streak| !streak.announced) {
-            held.iter_mut().for_each(|streak| streak.announced = true);
+            for streak in held.iter_mut() {
+                streak.announced = true;
+            }
             let message =
                 "Pods keep failing right after they are created; replacing them more slowly";
             plan.notice(Notice::warning(owner.clone(), "FailedPodBackOff", message));

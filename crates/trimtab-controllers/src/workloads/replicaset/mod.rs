@@ -62,7 +62,8 @@ fn start<const RC: bool>(setup: &mut Setup<'_>, names: Names, workers: usize) ->
 where
     Replicated<RC>: Editable,
 {
-    let (sets, pods) = (setup.informer::<Replicated<RC>>(), setup.informer::<Pod>());
+    let sets = setup.informer::<Replicated<RC>>();
+    let pods = setup.informer::<Pod>();
     let failing = Failing::default();
     let mutators = Mutators::new(setup);
     setup
@@ -173,11 +174,9 @@ pub fn decide<const RC: bool>(
     let claimed = plan::claim(plan, set, &active, |pod| {
         set.spec.selector.matches(pod.meta.labels())
     });
-    let (owner, wanted, have) = (
-        Subject::from(set),
-        usize::try_from(set.replicas()).unwrap_or(0),
-        claimed.owned.len(),
-    );
+    let owner = Subject::from(set);
+    let wanted = usize::try_from(set.replicas()).unwrap_or(0);
+    let have = claimed.owned.len();
     let missing = wanted.saturating_sub(have);
     failures.observe(plan, &set.meta, pods, missing);
 
@@ -202,10 +201,8 @@ pub fn decide<const RC: bool>(
             burst.min(due),
         )));
     } else if may_act && have > wanted {
-        let (victims, reason) = (
-            victims::in_order(&claimed.owned, related, plan.now()),
-            reason(),
-        );
+        let victims = victims::in_order(&claimed.owned, related, plan.now());
+        let reason = reason();
         plan.write(Step::all(
             victims
                 .iter()

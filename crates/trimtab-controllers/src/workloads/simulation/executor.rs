@@ -168,9 +168,9 @@ impl World {
 
     fn settle_doubts(&mut self) {
         let Manager { doubts, cache, .. } = &mut self.manager;
-        doubts
-            .extract_if(.., |doubt| doubt.until <= self.now)
-            .for_each(|doubt| cache.refresh(&self.server, &doubt.id));
+        for doubt in doubts.extract_if(.., |doubt| doubt.until <= self.now) {
+            cache.refresh(&self.server, &doubt.id);
+        }
         doubts.retain(|doubt| cache.objects.get(&doubt.id).is_none());
     }
 
@@ -180,16 +180,14 @@ impl World {
             self.plan(key, Vec::new(), None);
             return Ok(());
         };
-        let (
-            mut verdict,
-            Reconcile {
-                todo,
-                seen,
-                held,
-                outcomes,
-                ..
-            },
-        ) = (Ok(()), &mut reconcile);
+        let mut verdict = Ok(());
+        let Reconcile {
+            todo,
+            seen,
+            held,
+            outcomes,
+            ..
+        } = &mut reconcile;
         let progress = todo.advance(self.rng.usize(..), &mut |write| {
             let outcome = self.send(key, seen, held, write, &mut verdict);
             let gone = outcome.verb == Verb::Delete
@@ -198,9 +196,9 @@ impl World {
                     .as_ref()
                     .is_err_and(|it| it.code() == Some(404));
             let succeeded = outcome.result.is_ok() || gone;
-            outcomes
-                .iter_mut()
-                .for_each(|outcomes| outcomes.push(outcome.clone()));
+            for outcomes in outcomes.iter_mut() {
+                outcomes.push(outcome.clone());
+            }
             succeeded
         });
         match progress {
@@ -254,10 +252,8 @@ impl World {
                 None,
             ),
         };
-        let (seen, held) = (
-            self.manager.cache.objects.clone(),
-            self.manager.doubts.clone(),
-        );
+        let seen = self.manager.cache.objects.clone();
+        let held = self.manager.doubts.clone();
         self.manager.reconciles.insert(
             key.clone(),
             Reconcile {
@@ -329,7 +325,8 @@ impl World {
                 self.manager.doubts.retain(|doubt| doubt.id != target);
             }
             if !exists && matches!(result, Err(Error::NoAnswer(_))) {
-                let (until, write) = (self.now.plus_seconds(WRITE_TIMEOUT), Some(write.clone()));
+                let until = self.now.plus_seconds(WRITE_TIMEOUT);
+                let write = Some(write.clone());
                 self.manager.doubts.push(Doubt {
                     id: target.clone(),
                     owner,
@@ -342,7 +339,8 @@ impl World {
                 result = Ok(());
             }
         }
-        let (verb, changes) = (write.verb().as_str(), write.changes());
+        let verb = write.verb().as_str();
+        let changes = write.changes();
         self.trace.push(format!(
             "{verb} {target:?} {changes:?}, since {}: {:?}",
             write.reason(),
@@ -386,7 +384,8 @@ impl World {
         target: &Id,
         verdict: &mut Verdict,
     ) -> Result<()> {
-        let (kind, name) = (write.kind(), &target.1);
+        let kind = write.kind();
+        let name = &target.1;
         let stored = match (write.verb(), self.server.get(target)) {
             (Verb::Create, Some(_)) => return Err(refusal(409, "AlreadyExists", name)),
             (Verb::Create, None) => {

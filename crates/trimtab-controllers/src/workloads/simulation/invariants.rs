@@ -128,10 +128,8 @@ impl World {
     pub(super) fn judge_delete(&self, doomed: &Id) -> Verdict {
         let lost =
             self.count(|pod| id(&Pod::KIND, pod.meta.name()) == *doomed && self.is_available(pod));
-        let (left, floor) = (
-            self.count(|pod| self.is_available(pod)) - lost,
-            self.invariants.floor,
-        );
+        let left = self.count(|pod| self.is_available(pod)) - lost;
+        let floor = self.invariants.floor;
         require(lost == 0 || left >= floor, || {
             format!("{left} available pods, below the floor of {floor}")
         })
@@ -145,17 +143,16 @@ impl World {
             && self.manager.cache.is_current(&self.server)
             && self.is_settled()
         {
-            let (
-                Workload {
-                    replicas,
-                    surge,
-                    unavailable,
-                    ..
-                },
-                bounds,
-            ) = (&self.workload, &mut self.invariants);
-            (bounds.ceiling, bounds.floor, bounds.rolling) =
-                (replicas + surge, (replicas - unavailable).max(0), false);
+            let Workload {
+                replicas,
+                surge,
+                unavailable,
+                ..
+            } = &self.workload;
+            let bounds = &mut self.invariants;
+            bounds.ceiling = replicas + surge;
+            bounds.floor = (replicas - unavailable).max(0);
+            bounds.rolling = false;
         }
         if std::mem::replace(&mut self.invariants.version, self.server.version())
             == self.server.version()
@@ -184,10 +181,8 @@ impl World {
         let succeeded: i32 = phases()
             .map(|phase| i32::from(phase == Phase::Succeeded))
             .sum();
-        let (real, counted) = (
-            (succeeded, phases().count() as i32 - succeeded),
-            (job.status.succeeded, job.status.failed),
-        );
+        let real = (succeeded, phases().count() as i32 - succeeded);
+        let counted = (job.status.succeeded, job.status.failed);
         let holds = if job.end().is_some() {
             counted == real
         } else {

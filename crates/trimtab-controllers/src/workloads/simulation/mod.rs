@@ -136,10 +136,8 @@ impl World {
         let Some(pod) = self.rng.choice(pods) else {
             return;
         };
-        let (name, how) = (
-            pod.meta.name(),
-            ["is deleted", "fails", "turns unready"][self.rng.usize(..3)],
-        );
+        let name = pod.meta.name();
+        let how = ["is deleted", "fails", "turns unready"][self.rng.usize(..3)];
         match how {
             "is deleted" => self.server.delete(&Pod::KIND, name, self.now),
             "fails" => self.server.report(name, Phase::Failed, false, self.now),

@@ -61,7 +61,8 @@ impl World {
             .filter(|pod| pod.meta.is_controlled_by(owner));
         let seen = pods.filter_map(|pod| match self.flaw {
             Some(Flaw::TrustsUnreadyPods) => {
-                let (ready, phase) = (Truth::True, Phase::Running);
+                let ready = Truth::True;
+                let phase = Phase::Running;
                 let own = Pod {
                     ready,
                     phase,
@@ -102,7 +103,8 @@ impl World {
                 .expect("a key has one planner")
         }
         let Item { draft, meta, .. } = item;
-        let (pods, unsettled) = (self.pods_of(meta), self.unsettled(meta.uid()));
+        let pods = self.pods_of(meta);
+        let unsettled = self.unsettled(meta.uid());
         match id.0.as_str() {
             "deployments" => {
                 let sets = self.children(meta);
@@ -143,7 +145,8 @@ impl World {
                     .filter(is_vacant)
                     .map(|ordinal| (ordinal, false))
                     .collect();
-                let (revisions, claims) = (self.children(meta), HashMap::new());
+                let revisions = self.children(meta);
+                let claims = HashMap::new();
                 let snapshot = statefulset::Snapshot {
                     set,
                     pods,
@@ -171,7 +174,8 @@ impl World {
                 let sites = (0..self.workload.replicas)
                     .map(|node| site(format!("node-{node}")))
                     .collect();
-                let (revisions, orphans) = (self.children(meta), Vec::new());
+                let revisions = self.children(meta);
+                let orphans = Vec::new();
                 let snapshot = daemonset::Snapshot {
                     set: draft.view(),
                     sites,
@@ -201,11 +205,13 @@ impl World {
                 }
             }
             _ => {
-                let (mut cron_job, jobs) = (draft.view::<CronJob>(), self.children(meta));
+                let mut cron_job = draft.view::<CronJob>();
+                let jobs = self.children(meta);
                 if self.flaw == Some(Flaw::ForgetsLastSchedule) && jobs.is_empty() {
                     let mut own = CronJob::clone(&cron_job);
                     own.status.last_schedule = None;
-                    (cron_job, *memory) = (Object::new(meta.clone(), own), None);
+                    cron_job = Object::new(meta.clone(), own);
+                    *memory = None;
                 }
                 cronjob::decide(
                     &cronjob::Snapshot {

@@ -188,7 +188,9 @@ impl Store {
             .iter()
             .filter(|(_, item)| item.meta.controller().is_some() && !has_owner(item));
         let garbage: Vec<_> = garbage.map(|(id, _)| id.clone()).collect();
-        garbage.into_iter().for_each(|id| self.record(id, None));
+        for id in garbage {
+            self.record(id, None);
+        }
     }
 }
 

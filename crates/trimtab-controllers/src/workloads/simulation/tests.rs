@@ -27,10 +27,8 @@ impl Drop for Run {
 /// `TRIMTAB_SEED` runs one seed, and `TRIMTAB_SIMULATE_SECONDS` runs new ones for that long.
 #[test]
 fn no_seed_breaks_an_invariant() {
-    let (began, length) = (
-        Instant::now(),
-        setting("TRIMTAB_SIMULATE_SECONDS").map(Duration::from_secs),
-    );
+    let began = Instant::now();
+    let length = setting("TRIMTAB_SIMULATE_SECONDS").map(Duration::from_secs);
     let seeds = match (setting("TRIMTAB_SEED"), length) {
         (Some(seed), _) => seed..=seed,
         (None, Some(_)) => u64::from(fastrand::u32(..))..=u64::MAX,
@@ -39,7 +37,8 @@ fn no_seed_breaks_an_invariant() {
     let runs = seeds
         .take_while(|_| length.is_none_or(|length| began.elapsed() < length))
         .map(|seed| {
-            let (_run, mut world) = (Run(seed), World::new(seed, None));
+            let _run = Run(seed);
+            let mut world = World::new(seed, None);
             if let Err(broken) = world.run() {
                 panic!("{}\nBroken: {broken}", world.trace.join("\n"));
             }
@@ -61,9 +60,9 @@ fn a_seed_replays_step_for_step() {
         let mut world = World::new(seed, None);
         (world.run(), world.trace)
     };
-    [0, 5, 7, 9]
-        .into_iter()
-        .for_each(|seed| assert_eq!(trace(seed), trace(seed), "seed {seed}"));
+    for seed in [0, 5, 7, 9] {
+        assert_eq!(trace(seed), trace(seed), "seed {seed}");
+    }
 }
 
 #[test]

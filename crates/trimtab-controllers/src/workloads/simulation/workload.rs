@@ -74,7 +74,8 @@ impl Workload {
             Shape::Recreate => (0, i32::MAX),
             _ => (0, 0),
         };
-        let (replicas, min_ready_seconds) = (rng.i32(2..6), rng.i32(0..2) * 5);
+        let replicas = rng.i32(2..6);
+        let min_ready_seconds = rng.i32(0..2) * 5;
         Self {
             shape,
             replicas,
@@ -128,9 +129,11 @@ impl Workload {
         let Self {
             min_ready_seconds, ..
         } = *self;
-        let (replicas, selector, template) =
-            (Some(self.replicas), labels().into(), template(self.image));
-        let (max_surge, max_unavailable) = (self.surge.into(), self.unavailable.into());
+        let replicas = Some(self.replicas);
+        let selector = labels().into();
+        let template = template(self.image);
+        let max_surge = self.surge.into();
+        let max_unavailable = self.unavailable.into();
         match self.shape {
             Shape::Rolling | Shape::Recreate => {
                 let rolling_update = deployment::RollingUpdate {
@@ -154,7 +157,8 @@ impl Workload {
                     strategy,
                     ..Default::default()
                 };
-                let (revision_history_limit, progress_deadline_seconds) = (Some(1), Some(600));
+                let revision_history_limit = Some(1);
+                let progress_deadline_seconds = Some(600);
                 let spec = deployment::Spec {
                     min_ready_seconds,
                     revision_history_limit,
@@ -199,13 +203,11 @@ impl Workload {
                     max_surge,
                     max_unavailable,
                 };
-                let (strategy, history_limit) = (
-                    daemonset::Strategy {
-                        kind: UpdateKind::RollingUpdate,
-                        rolling,
-                    },
-                    Some(1),
-                );
+                let strategy = daemonset::Strategy {
+                    kind: UpdateKind::RollingUpdate,
+                    rolling,
+                };
+                let history_limit = Some(1);
                 draft.with(
                     daemonset::SPEC,
                     daemonset::Spec {

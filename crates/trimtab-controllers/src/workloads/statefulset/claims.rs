@@ -102,7 +102,8 @@ pub(super) fn missing(State { set, snapshot, .. }: &State<'_>, ordinal: i32) -> 
             wire::put_bytes(2, &spec, &mut fields);
             Ok(fields.into())
         };
-        let (pod, owner) = (pod_name(set, ordinal), set.meta.name());
+        let pod = pod_name(set, ordinal);
+        let owner = set.meta.name();
         let success = format!("create Claim {name} Pod {pod} in StatefulSet {owner} success");
         let failure =
             format!("create Claim {name} for Pod {pod} in StatefulSet {owner} failed error: ");
@@ -120,7 +121,8 @@ pub(super) fn missing(State { set, snapshot, .. }: &State<'_>, ordinal: i32) -> 
 
 /// Whether a new pod may start on the claims that exist: none is being deleted, or about to go with an earlier pod.
 pub(super) fn are_usable(plan: &mut Plan, state: &State<'_>, ordinal: i32) -> bool {
-    let (set, pod) = (state.set, pod_name(state.set, ordinal));
+    let set = state.set;
+    let pod = pod_name(state.set, ordinal);
     let goes_with_pod = |claim: &Meta| {
         set.spec.retention.when_scaled == Fate::Delete
             && claim
@@ -161,7 +163,8 @@ pub(super) fn retention(
     pod: &Object<Pod>,
     is_leaving: bool,
 ) -> Vec<Write> {
-    let (set, policy) = (state.set, &state.set.spec.retention);
+    let set = state.set;
+    let policy = &state.set.spec.retention;
     let candidates: [(&Kind, &Meta); 2] =
         [(&StatefulSet::KIND, &set.meta), (&Pod::KIND, &pod.meta)];
     let goes_with_pod = policy.when_scaled == Fate::Delete && !set.ordinals().contains(&ordinal);

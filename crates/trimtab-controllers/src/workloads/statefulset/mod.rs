@@ -48,10 +48,13 @@ const BURST: usize = 500;
 type Respawns = super::respawn::Respawns<64>;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (sets, pods) = (setup.informer::<StatefulSet>(), setup.informer::<Pod>());
-    let (claims, revisions) = (setup.informer::<VolumeClaim>(), setup.informer::<Summary>());
+    let sets = setup.informer::<StatefulSet>();
+    let pods = setup.informer::<Pod>();
+    let claims = setup.informer::<VolumeClaim>();
+    let revisions = setup.informer::<Summary>();
     let options = &setup.options.stateful_set;
-    let (workers, replace_abandoned) = (options.workers, options.replace_abandoned_pods);
+    let workers = options.workers;
+    let replace_abandoned = options.replace_abandoned_pods;
     let stem = |meta: &trimtab_api::Meta| {
         Some(Key::new(meta.namespace(), meta.name().rsplit_once('-')?.0))
     };

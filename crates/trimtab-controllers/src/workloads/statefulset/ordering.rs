@@ -315,7 +315,8 @@ fn unblock(plan: &mut Plan, state: &State<'_>, pod: &Object<Pod>) {
             "it is unready on a revision that was given up",
         ));
     }
-    let (name, revision) = (pod.meta.name(), revision_of(pod));
+    let name = pod.meta.name();
+    let revision = revision_of(pod);
     let advice = format!(
         "if it will not recover, run `kubectl delete pod {name} -n {}`",
         pod.meta.namespace()

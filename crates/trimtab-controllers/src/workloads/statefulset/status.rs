@@ -38,8 +38,8 @@ pub(super) fn report(
         }
     }
     if status.updated_replicas.min(status.ready_replicas) >= set.replicas() {
-        (status.current_revision, status.current_replicas) =
-            (update.name.clone(), status.updated_replicas);
+        status.current_revision = update.name.clone();
+        status.current_replicas = status.updated_replicas;
     }
     if status != set.status {
         // Which revision a pod comes back on depends on these, so they do not wait.

@@ -28,7 +28,8 @@ fn set(change: impl FnOnce(&mut Spec)) -> Draft {
         kind: UpdateKind::RollingUpdate,
         rolling: Some(Rolling::default()),
     };
-    let (selector, template) = (labels().into(), template("v2"));
+    let selector = labels().into();
+    let template = template("v2");
     let mut spec = Spec {
         replicas: Some(3),
         selector,
@@ -37,7 +38,8 @@ fn set(change: impl FnOnce(&mut Spec)) -> Draft {
         ..Spec::default()
     };
     change(&mut spec);
-    let (current_revision, update_revision) = ("old".into(), "new".into());
+    let current_revision = "old".into();
+    let update_revision = "new".into();
     let status = Status {
         observed_generation: 1,
         current_revision,
@@ -75,7 +77,8 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
                 };
             })
     };
-    let (set, words) = (set.view::<StatefulSet>(), Vec::from_iter(pods.split(' ')));
+    let set = set.view::<StatefulSet>();
+    let words = Vec::from_iter(pods.split(' '));
     let vacancies = set
         .ordinals()
         .filter(|at| words.get(*at as usize).is_none_or(|word| *word == "_"));
@@ -253,9 +256,12 @@ fn below_the_partition_a_pod_comes_from_the_current_revision_if_that_can_be_read
 
 #[test]
 fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
-    let (mut memory, mut now, mut cleared_at) = (Memory::default(), NOW, Vec::new());
+    let mut memory = Memory::default();
+    let mut now = NOW;
+    let mut cleared_at = Vec::new();
     while cleared_at.len() < 9 {
-        let (mut snapshot, mut plan) = (snapshot(&set(|_| {}), "new new new"), Plan::at(now));
+        let mut snapshot = snapshot(&set(|_| {}), "new new new");
+        let mut plan = Plan::at(now);
         let pod = child("db-0").with(LABELS, snapshot.pods[0].meta.labels().clone());
         snapshot.pods[0] = pod
             .with(UID, (&*cleared_at.len().to_string()).into())

@@ -17,10 +17,8 @@ use crate::{
 const NAME: &str = "ttl-after-finished-controller";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let (jobs, workers) = (
-        setup.informer::<Job>(),
-        setup.options.ttl_after_finished.workers,
-    );
+    let jobs = setup.informer::<Job>();
+    let workers = setup.options.ttl_after_finished.workers;
     setup
         .controller(Names {
             queue: "ttl_jobs_to_delete",

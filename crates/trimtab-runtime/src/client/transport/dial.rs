@@ -64,7 +64,8 @@ impl Dialer {
         }
         let mut tls = None;
         if config.cluster_url.scheme_str() == Some("https") {
-            let (files, client) = (read_files(&config), client_config(&config)?);
+            let files = read_files(&config);
+            let client = client_config(&config)?;
             tls = Some(Mutex::new(Tls {
                 client,
                 files,
@@ -102,7 +103,8 @@ impl Dialer {
         match client_config(&self.config) {
             Ok(client) => {
                 tracing::info!("Reloaded the client's certificates");
-                (tls.client, tls.generation) = (client, tls.generation + 1);
+                tls.client = client;
+                tls.generation = tls.generation + 1;
             }
             // A certificate and its key are often replaced one after the other.
             Err(error) => {

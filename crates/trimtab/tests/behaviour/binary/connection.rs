@@ -22,7 +22,9 @@ fn a_server_without_http2_is_spoken_to_in_http1() {
 #[ignore = "300 CRDs keep the API server busy for a minute; .ci/run waits for that"]
 fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
     let t = Test::own_cluster().start();
-    (0..300).for_each(|n| _ = t.create(widget_definition(&format!("g{n}.example.com"))));
+    for n in 0..300 {
+        t.create(widget_definition(&format!("g{n}.example.com")));
+    }
     let manager = t.start_manager(&["--leader-elect=true"]);
     let owner = t.create(object("v1", "ConfigMap", "owner"));
     let widget = object("g299.example.com/v1", "Widget", "owned");

@@ -20,11 +20,9 @@ impl Caller {
                 .parse()
                 .expect("it is a URL"),
         );
-        (
-            config.accept_invalid_certs,
-            config.default_retry,
-            config.proxy_url,
-        ) = (true, false, None);
+        config.accept_invalid_certs = true;
+        config.default_retry = false;
+        config.proxy_url = None;
         Self {
             config,
             headers: Vec::new(),
@@ -54,10 +52,8 @@ impl Caller {
     /// `stem` is the path of a pair of files without `.crt` and `.key`.
     fn certificate(mut self, stem: &Path) -> Self {
         let file = |ending| Some(stem.with_extension(ending).to_string_lossy().into());
-        (
-            self.config.auth_info.client_certificate,
-            self.config.auth_info.client_key,
-        ) = (file("crt"), file("key"));
+        self.config.auth_info.client_certificate = file("crt");
+        self.config.auth_info.client_key = file("key");
         self
     }
 
@@ -66,10 +62,8 @@ impl Caller {
             .expect("the file exists")
             .flatten();
         self.config.root_cert = Some(roots.map(|der| der.to_vec()).collect());
-        (
-            self.config.accept_invalid_certs,
-            self.config.tls_server_name,
-        ) = (false, Some(name.into()));
+        self.config.accept_invalid_certs = false;
+        self.config.tls_server_name = Some(name.into());
         self
     }
 
@@ -150,7 +144,8 @@ fn accounts(t: &Test) -> [String; 2] {
 
 #[test]
 fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
-    let (t, port) = (Test::own_cluster().start(), Port::reserve().unwrap());
+    let t = Test::own_cluster().start();
+    let port = Port::reserve().unwrap();
     let [scraper, stranger] = accounts(&t);
     let manager = start(&t, &port, &["--leader-elect=true", "-v=6"]);
     let caller = || Caller::anonymous(&port);
@@ -161,9 +156,9 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
     };
     let (chain, key) = trimtab_runtime::serve::Certificate::generate(&["forged"]).unwrap();
     let forged = t.plane().dir().join("forged");
-    [("crt", chain), ("key", key)]
-        .into_iter()
-        .for_each(|(it, pem)| std::fs::write(forged.with_extension(it), pem).unwrap());
+    for (it, pem) in [("crt", chain), ("key", key)] {
+        std::fs::write(forged.with_extension(it), pem).unwrap();
+    }
 
     caller().wait("/healthz", 200, "ok");
     caller().wait(
@@ -218,9 +213,9 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
         return;
     }
 
-    ["/livez", "/readyz"]
-        .into_iter()
-        .for_each(|path| _ = caller().wait(path, 200, "ok"));
+    for path in ["/livez", "/readyz"] {
+        caller().wait(path, 200, "ok");
+    }
     let metrics = caller().token(&scraper).wait("/metrics", 200, "");
     let queries = [
         include_str!("../../../../../deploy/alerts.yaml"),
@@ -272,10 +267,8 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
 
 #[test]
 fn certificates_follow_their_files_and_the_tls_flags_hold() {
-    let (t, port) = (
-        Test::own_cluster().nodes(0).start(),
-        Port::reserve().unwrap(),
-    );
+    let t = Test::own_cluster().nodes(0).start();
+    let port = Port::reserve().unwrap();
     let authority = t.plane().dir().join("ca.crt");
     let [own, named, next] = ["first.test", "*.named.test", "next.test"]
         .map(|it| t.plane().serving_certificate(&[it]).unwrap());
@@ -295,9 +288,9 @@ fn certificates_follow_their_files_and_the_tls_flags_hold() {
     caller("first.test").wait("/healthz", 200, "ok");
     caller("a.named.test").wait("/healthz", 200, "ok");
     assert!(caller("next.test").get("/healthz").is_err());
-    [(&next.0, &own.0), (&next.1, &own.1)]
-        .into_iter()
-        .for_each(|(new, old)| std::fs::rename(new, old).unwrap());
+    for (new, old) in [(&next.0, &own.0), (&next.1, &own.1)] {
+        std::fs::rename(new, old).unwrap();
+    }
     caller("next.test").wait("/healthz", 200, "ok");
     assert_eq!(
         shake_hands_in_tls12(&port, &authority),

@@ -6,7 +6,8 @@ use super::*;
 
 #[test]
 fn a_bad_start_gets_one_clear_line() {
-    let (folder, closed) = (tempfile::tempdir().unwrap(), Port::reserve().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let closed = Port::reserve().unwrap();
     let broken = folder.path().join("broken.conf");
     std::fs::write(&broken, "users:\n- user: {token: hunter2\n").unwrap();
     let (broken, master) = (

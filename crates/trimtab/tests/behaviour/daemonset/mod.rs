@@ -134,7 +134,9 @@ fn a_duplicate_is_removed_and_a_pod_that_ended_or_left_is_replaced() {
     );
     t.wait(&left.target(), "released", |pod| pod.controller().is_null());
     t.delete(&left.target());
-    pods.iter().for_each(|pod| t.wait_gone(&pod.target()));
+    for pod in pods.iter() {
+        t.wait_gone(&pod.target());
+    }
     wait_rolled_out(&t, "app:1");
 }
 

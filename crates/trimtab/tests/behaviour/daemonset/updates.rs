@@ -97,7 +97,9 @@ fn on_delete_waits_for_the_user_and_keeps_the_revisions_of_live_pods() {
     t.wait_history(&[(1, "app:1"), (3, "app:3")]);
     t.barrier();
     assert_eq!(uids(&t.wait_images(&["app:1"; 3])), uids(&pods));
-    pods.iter().for_each(|pod| t.delete(&pod.target()));
+    for pod in pods.iter() {
+        t.delete(&pod.target());
+    }
     wait_rolled_out(&t, "app:3");
     t.wait_history(&[(3, "app:3")]);
 }

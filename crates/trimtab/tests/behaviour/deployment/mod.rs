@@ -157,7 +157,7 @@ fn fields_that_no_controller_reads_reach_the_pods_and_survive_status_writes() {
             web["spec"]["template"]["spec"]
         );
     }
-    t.list("pods")
-        .iter()
-        .for_each(|pod| pod["spec"].assert_has(obscure.clone()));
+    for pod in t.list("pods").iter() {
+        pod["spec"].assert_has(obscure.clone());
+    }
 }

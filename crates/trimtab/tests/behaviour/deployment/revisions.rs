@@ -50,7 +50,8 @@ fn restart_replaces_every_pod_but_an_annotation_replaces_none() {
     let t = Test::new();
     t.create(deployment("web", 2));
     wait_rolled_out(&t, "app:1");
-    let (before, set) = (t.list("pods"), set_of(&t, "app:1"));
+    let before = t.list("pods");
+    let set = set_of(&t, "app:1");
 
     t.patch(WEB, json!({"metadata": {"annotations": {CAUSE: "a note"}}}));
     t.wait_for(

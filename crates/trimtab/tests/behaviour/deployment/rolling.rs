@@ -19,7 +19,8 @@ fn a_rolling_update_stays_between_its_floor_and_its_ceiling() {
         let t = Test::new();
         t.create(rolling(5, surge, unavailable));
         wait_rolled_out(&t, "app:1");
-        let (pods, sets) = (t.record("pods"), t.record("rs"));
+        let pods = t.record("pods");
+        let sets = t.record("rs");
 
         t.kubectl("set image deployment/web app=app:2");
         assert!(

@@ -50,9 +50,9 @@ impl Pair<'_> {
             }
             Step::UnreadyAllPods => {
                 self.each(|side| {
-                    side.active_pods()
-                        .iter()
-                        .for_each(|pod| side.set_state(pod, PodState::Unready))
+                    for pod in side.active_pods().iter() {
+                        side.set_state(pod, PodState::Unready);
+                    }
                 });
             }
             Step::EvictTwo => self.evict_two(),
@@ -103,7 +103,9 @@ impl Pair<'_> {
                 .flat_map(|node| side.active_pods_on(node.name()))
                 .collect();
             pods.sort_by_key(describe_pod);
-            pods.iter().for_each(|pod| evicted |= evict(side, pod));
+            for pod in pods.iter() {
+                evicted |= evict(side, pod);
+            }
         }
         evicted
     }
@@ -141,10 +143,9 @@ impl Pair<'_> {
     }
 
     fn on_pod(&self, pick: Pick, action: impl Fn(&Side, &Value)) {
-        self.sides
-            .iter()
-            .zip(self.pick_pods(pick).iter().flatten())
-            .for_each(|(side, pod)| action(side, pod));
+        for (side, pod) in self.sides.iter().zip(self.pick_pods(pick).iter().flatten()) {
+            action(side, pod);
+        }
     }
 
     fn on_node(&self, pick: Pick, action: impl Fn(&Side, &str)) {
@@ -264,9 +265,9 @@ impl Pair<'_> {
         }
         if ready == "False" {
             self.wait_for_taint("not-ready:NoExecute");
-            self.sides.iter().zip(names).for_each(|(side, name)| {
+            for (side, name) in self.sides.iter().zip(names) {
                 block_on(side.t.nodes().resume(name)).expect("the node resumes")
-            });
+            }
         }
     }
 

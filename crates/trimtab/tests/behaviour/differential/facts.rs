@@ -22,12 +22,12 @@ const WITH_STATUS: &[&str] = &[
 pub fn facts(ledger: &Ledger) -> Facts {
     let mut found = BTreeMap::<String, Vec<String>>::new();
     let mut note = |key: &str, value: String| found.entry(key.to_owned()).or_default().push(value);
-    ledger
-        .all("pods")
-        .for_each(|pod| note("pods", describe_pod(pod)));
-    ledger
-        .all("nodes")
-        .for_each(|node| note("nodes", describe_node(node)));
+    for pod in ledger.all("pods") {
+        note("pods", describe_pod(pod));
+    }
+    for node in ledger.all("nodes") {
+        note("nodes", describe_node(node));
+    }
     for claim in ledger.all("persistentvolumeclaims") {
         note(
             "claims",
@@ -55,14 +55,12 @@ pub fn facts(ledger: &Ledger) -> Facts {
         .all("endpoints")
         .flat_map(|endpoints| endpoints.items("/subsets"))
     {
-        subset
-            .items("/addresses")
-            .iter()
-            .for_each(|_| note("endpoints", "ready".into()));
-        subset
-            .items("/notReadyAddresses")
-            .iter()
-            .for_each(|_| note("endpoints", "unready".into()));
+        for _ in subset.items("/addresses").iter() {
+            note("endpoints", "ready".into());
+        }
+        for _ in subset.items("/notReadyAddresses").iter() {
+            note("endpoints", "unready".into());
+        }
     }
     for kind in WITH_STATUS {
         for object in ledger.all(kind) {
@@ -73,9 +71,9 @@ pub fn facts(ledger: &Ledger) -> Facts {
                 words([kind, object.image()])
             };
             note(&subject, describe_workload(object));
-            status(object)
-                .into_iter()
-                .for_each(|(field, value)| note(&format!("{subject} status.{field}"), value));
+            for (field, value) in status(object) {
+                note(&format!("{subject} status.{field}"), value);
+            }
         }
     }
     found

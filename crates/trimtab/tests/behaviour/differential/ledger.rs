@@ -74,7 +74,9 @@ impl Ledger {
             .filter(|object| !uids.contains(object.uid()))
             .cloned()
             .collect();
-        gone.iter().for_each(|object| self.remove(kind, object));
+        for object in gone.iter() {
+            self.remove(kind, object);
+        }
     }
 
     fn count_deletion(&mut self, kind: &str, before: &Value) {

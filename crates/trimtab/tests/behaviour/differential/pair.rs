@@ -55,7 +55,9 @@ impl<'a> Pair<'a> {
         let mut agreed = None;
         let settled = self.wait(PATIENCE, || {
             if changes() != seen {
-                (seen, since, agreed) = (changes(), self.mark(), None);
+                seen = changes();
+                since = self.mark();
+                agreed = None;
             }
             self.has_passed(&since, QUIET)
                 && (*agreed.get_or_insert_with(|| self.agrees())

@@ -163,10 +163,9 @@ async fn follow(kind: &'static str, mut watch: Watch<Value>, ledgers: Ledgers) {
             }
             _ => {
                 let uids = listed.take().unwrap_or_default();
-                ledgers
-                    .lock()
-                    .values()
-                    .for_each(|ledger| ledger.lock().keep_only(kind, &uids));
+                for ledger in ledgers.lock().values() {
+                    ledger.lock().keep_only(kind, &uids);
+                }
             }
         }
     }

@@ -54,9 +54,9 @@ pub fn run(planes: &[Plane; 2], scenario: &Scenario) -> Outcome {
 }
 
 fn take(pair: &mut Pair, step: Step) -> Observed {
-    pair.sides
-        .iter()
-        .for_each(|side| side.ledger.lock().begin_step());
+    for side in pair.sides.iter() {
+        side.ledger.lock().begin_step();
+    }
     let ending = pair.spell.filter(|_| step == Step::Allow);
     let before = pair.sides.each_ref().map(progress);
     pair.act(step);

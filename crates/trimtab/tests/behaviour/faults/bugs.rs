@@ -137,13 +137,13 @@ fn events_during_a_backoff_do_not_lengthen_it() {
 
     // Were each of these failures to double the backoff, it would reach its longest, 1000 s.
     let denied = Instant::now();
-    [PodState::Unready, PodState::Ready]
-        .repeat(12)
-        .into_iter()
-        .for_each(|state| t.set_pod(pods[0].name(), state));
+    for state in [PodState::Unready, PodState::Ready].repeat(12) {
+        t.set_pod(pods[0].name(), state);
+    }
     std::thread::sleep(Duration::from_secs(7).saturating_sub(denied.elapsed()));
     t.set_refused(Operation::Delete, "pods", false);
-    let (allowed, denial) = (Instant::now(), denied.elapsed());
+    let allowed = Instant::now();
+    let denial = denied.elapsed();
 
     t.wait_count("pods", 1);
     // A backoff that doubles only when it has run out is never longer than the failure has lasted.

@@ -42,7 +42,8 @@ fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
             "managers that get one write each make no progress"
         );
         // One write is carried out, and the manager hears of none.
-        let (namespace, mut written) = (t.namespace.clone(), false);
+        let namespace = t.namespace.clone();
+        let mut written = false;
         let strikes = Strikes::of(&proxy, move |request| {
             let counts = request.is_write()
                 && request.namespace == namespace

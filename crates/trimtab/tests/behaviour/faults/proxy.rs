@@ -50,10 +50,8 @@ fn certificates_and_tokens_keep_their_identity_and_their_rights() {
 fn each_fault_does_what_it_says() {
     let t = Test::new();
     let proxy = proxy(&t);
-    let (client, maps) = (
-        client_through(&proxy, t.plane().kubeconfig()),
-        t.collection("configmaps?labelSelector=ours"),
-    );
+    let client = client_through(&proxy, t.plane().kubeconfig());
+    let maps = t.collection("configmaps?labelSelector=ours");
     let map = |name| {
         object("v1", "ConfigMap", name).with(json!({"metadata": {"labels": {"ours": "yes"}}}))
     };

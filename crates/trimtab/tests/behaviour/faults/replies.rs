@@ -12,7 +12,8 @@ fn a_create_whose_reply_is_lost_makes_no_second_pod() {
     start_behind(&cluster, &proxy, &[]);
     let made = [Fault::LoseReply, Fault::ReplaceReply(504)].map(|fault| {
         let t = cluster.another_namespace();
-        let (history, mut creates) = (t.record("pods"), 0);
+        let history = t.record("pods");
+        let mut creates = 0;
         proxy.lag_watches("pods", Duration::from_secs(3));
         // Each owner's first create, and more.
         let strikes = Strikes::of(&proxy, move |request| {
@@ -21,9 +22,9 @@ fn a_create_whose_reply_is_lost_makes_no_second_pod() {
             (is_create && creates <= 8).then(|| fault.clone())
         });
 
-        owners_of_three()
-            .into_iter()
-            .for_each(|owner| drop(t.create(owner)));
+        for owner in owners_of_three() {
+            drop(t.create(owner));
+        }
 
         t.wait_status("rs/rs", json!({"replicas": 3, "readyReplicas": 3}));
         t.wait_status("rc/rc", json!({"replicas": 3, "readyReplicas": 3}));

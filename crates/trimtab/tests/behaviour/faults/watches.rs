@@ -14,12 +14,13 @@ fn a_list_after_a_410_finds_what_the_watch_missed() {
     t.create(stateful_set("db", 1));
     t.wait_status("rs/web", json!({"readyReplicas": 3}));
     t.wait_status("sts/db", json!({"readyReplicas": 1}));
-    let (pods, history) = (t.list("pods"), t.record("pods"));
+    let history = t.record("pods");
+    let pods = t.list("pods");
 
     proxy.lag_watches("", Duration::MAX);
-    pods[..2]
-        .iter()
-        .for_each(|pod| t.delete_with(&pod.target(), json!({"gracePeriodSeconds": 0})));
+    for pod in pods[..2].iter() {
+        t.delete_with(&pod.target(), json!({"gracePeriodSeconds": 0}));
+    }
     t.create(replica_set("unseen", 1));
     let strikes = compact(&proxy);
     proxy.lag_watches("", Duration::ZERO);
@@ -103,9 +104,9 @@ fn a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_over() {
     // Go's standby watches nothing.
     watches.wait(&t, usize::from(Which::under_test() == Which::Trimtab));
     let history = t.record("pods");
-    owners_of_three()
-        .into_iter()
-        .for_each(|owner| drop(t.create(owner)));
+    for owner in owners_of_three() {
+        drop(t.create(owner));
+    }
     t.wait_ready_pods(12);
     t.wait_quiet();
 

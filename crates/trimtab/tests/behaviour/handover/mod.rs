@@ -151,12 +151,13 @@ fn a_handover_in_either_direction_restarts_nothing_and_revisions_are_the_same_by
 
     let by_us = by_go.another_namespace();
     populate(&by_us);
-    let (theirs, ours) = (revisions(&by_go), revisions(&by_us));
+    let theirs = revisions(&by_go);
+    let ours = revisions(&by_us);
     assert_eq!(theirs.len(), 2 * templates::awkward().len() + 6);
     assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()));
-    ours.iter()
-        .zip(&theirs)
-        .for_each(|(ours, theirs)| assert_eq!(ours, theirs));
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        assert_eq!(ours, theirs);
+    }
 
     // Each finishes the rollouts that the other began.
     let finish = |t: &Test| {
@@ -188,7 +189,8 @@ fn revisions_of_an_older_release_are_recognised() {
         (stateful_set("db", 1), "readyReplicas"),
         (daemon_set("agent"), "numberReady"),
     ] {
-        let (t, name) = (t.another_namespace(), workload.name().to_owned());
+        let t = t.another_namespace();
+        let name = workload.name().to_owned();
         let stored = block_on(t.client().create(
             &t.collection(&format!("{}?dryRun=All", workload.text("/kind"))),
             &workload,

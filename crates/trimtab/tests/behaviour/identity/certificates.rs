@@ -195,7 +195,8 @@ fn the_api_server_stores_no_request_with_a_bad_signature() {
 #[test]
 fn a_kubelet_is_approved_only_as_far_as_its_rights_go() {
     let t = Test::new();
-    let (group, node) = (t.unique("joiners"), t.unique("system:node:a"));
+    let group = t.unique("joiners");
+    let node = t.unique("system:node:a");
     let grant = |role: &str| {
         t.create(
             object(

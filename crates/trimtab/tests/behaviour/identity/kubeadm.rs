@@ -13,7 +13,8 @@ const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
 /// A folder with `ca.crt`, `ca.key`, `sa.key` and `sa.pub`.
 fn keys(algorithm: &str) -> TempDir {
     let dir = tempfile::tempdir().expect("a folder");
-    let (api, config) = ("kubeadm.k8s.io/v1beta4", dir.path().join("config"));
+    let api = "kubeadm.k8s.io/v1beta4";
+    let config = dir.path().join("config");
     // With the version and the socket given, kubeadm looks for neither.
     let node = json!({"name": "a", "criSocket": format!("unix://{}/none", dir.path().display())});
     let init = json!({"apiVersion": api, "kind": "InitConfiguration", "nodeRegistration": node,
@@ -124,7 +125,8 @@ fn leave_old_things(t: &Test) {
 
 #[test]
 fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
-    let (rsa, ecdsa) = (keys("RSA-2048"), keys("ECDSA-P256"));
+    let rsa = keys("RSA-2048");
+    let ecdsa = keys("ECDSA-P256");
     let trusted = format!(
         "--service-account-key-file={}",
         rsa.path().join("sa.pub").display()
@@ -133,7 +135,8 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
         .nodes(1)
         .api_server_flag(&trusted)
         .start();
-    let (system, public) = (t.in_namespace("kube-system"), t.in_namespace("kube-public"));
+    let system = t.in_namespace("kube-system");
+    let public = t.in_namespace("kube-public");
     refuses_unusable_files(&t);
     publishes_a_root_ca_that_clients_can_read(&t);
     leave_old_things(&t);
@@ -156,9 +159,9 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     let manager = start(&t, Which::under_test(), rsa.path());
 
     if go_differs("it first deletes old requests an hour after its start") {
-        ["csr/old-denied", "csr/old-issued"]
-            .into_iter()
-            .for_each(|request| t.delete(request));
+        for request in ["csr/old-denied", "csr/old-issued"] {
+            t.delete(request);
+        }
     }
     t.wait_list("csr", "the old are gone", |requests| {
         names(requests) == ["denied", "unissued"]

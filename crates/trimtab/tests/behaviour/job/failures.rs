@@ -19,7 +19,8 @@ fn failures_past_the_backoff_limit_fail_the_job() {
 fn a_replacement_waits_ten_seconds_from_the_end_of_the_container() {
     let t = Test::new();
     t.create(work(json!({})));
-    let (first, ended) = (wait_running(&t, 1).remove(0), ago(6));
+    let first = wait_running(&t, 1).remove(0);
+    let ended = ago(6);
     t.set_pod(first.name(), PodState::ExitedAt(1, ended));
     let born: jiff::Timestamp = wait_running(&t, 1)[0]
         .text("/metadata/creationTimestamp")

@@ -47,7 +47,8 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
         "pod/a/status",
         json!({"status": {"conditions": [condition]}}),
     );
-    let (ip, node) = (&a["status"]["podIP"], &a["spec"]["nodeName"]);
+    let ip = &a["status"]["podIP"];
+    let node = &a["spec"]["nodeName"];
     let target = json!({"kind": "Pod", "namespace": t.namespace, "name": "a", "uid": a.uid()});
     let slices = wait_slices(&t, "web", json!([endpoint("a", true, true, false)]));
     let conditions = json!({"ready": true, "serving": true, "terminating": false});
@@ -101,10 +102,8 @@ fn a_named_port_resolves_for_each_pod_and_must_match_the_protocol() {
     let slices = wait_slices(&t, "web", json!([{}, {}, {}]));
     let endpoints = wait_addresses(&t, "web", &["plain", "sidecar"], &[]);
     for (pod, port) in [("plain", 8000), ("sidecar", 9000)] {
-        let (ports, pods) = (
-            json!([{"name": "a", "port": port, "appProtocol": "h2c"}]),
-            json!([{"targetRef": {"name": pod}}]),
-        );
+        let ports = json!([{"name": "a", "port": port, "appProtocol": "h2c"}]);
+        let pods = json!([{"targetRef": {"name": pod}}]);
         json!(slices).assert_has(json!([{"ports": ports, "endpoints": pods}]));
         endpoints.assert_has(json!({"subsets": [{"ports": ports, "addresses": pods}]}));
     }
@@ -214,12 +213,13 @@ fn a_burst_of_new_pods_costs_about_one_write_a_second() {
     if go_differs("it writes for nearly every pod") {
         return;
     }
-    let (t, start) = (Test::new(), std::time::Instant::now());
+    let t = Test::new();
+    let start = std::time::Instant::now();
     t.create(service("web"));
     let names: Vec<_> = (10..40).map(|index| format!("pod-{index}")).collect();
-    names
-        .iter()
-        .for_each(|name| drop(t.create(pod(name, "web"))));
+    for name in names.iter() {
+        drop(t.create(pod(name, "web")));
+    }
     wait_addresses(
         &t,
         "web",
@@ -236,7 +236,8 @@ fn a_burst_of_new_pods_costs_about_one_write_a_second() {
     );
 
     // The create, the first ready pod and the window that is still open come on top.
-    let (writes, allowed) = (t.writes(), start.elapsed().as_secs() + 3);
+    let writes = t.writes();
+    let allowed = start.elapsed().as_secs() + 3;
     for resource in ["endpoints", "endpointslices"] {
         let sent = writes
             .iter()

@@ -51,9 +51,9 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
         (service("empty"), 0),
         (service_with("manual", json!({"selector": null})), 2),
     ];
-    services
-        .iter()
-        .for_each(|(service, _)| drop(t.create(service.clone())));
+    for (service, _) in services.iter() {
+        drop(t.create(service.clone()));
+    }
     let subset = |ip, port| json!({"addresses": [{"ip": ip}], "ports": [{"name": "z", "port": port}, {"name": "a", "port": 9}]});
     let manual = json!({"subsets": [subset("10.200.0.1", 1), subset("10.200.0.1", 1), subset("10.200.0.2", 2)]});
     t.create(object("v1", "Endpoints", "manual").with(manual));
@@ -95,7 +95,8 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
             !bookkeeping.contains(&&*write.resource) && write.namespace != "kube-public"
         })
     };
-    let (before, mut audit) = (changes().len(), t.plane().audit_log().unwrap());
+    let before = changes().len();
+    let mut audit = t.plane().audit_log().unwrap();
     audit.read().unwrap();
     t.start_manager(&flags);
     let elsewhere = t.in_namespace("kube-public");

@@ -19,7 +19,9 @@ fn endpoints_respect_the_limits_on_size_and_missing_nodes() {
 }
 
 fn slices_are_packed_with_the_fewest_writes(t: &Test) {
-    (0..7).for_each(|index| drop(t.create(pod(&format!("pod-{index}"), "web"))));
+    for index in 0..7 {
+        drop(t.create(pod(&format!("pod-{index}"), "web")));
+    }
     t.wait_ready_pods(7);
     t.create(service("web"));
     t.start_manager(&["--controllers=endpointslice", "--max-endpoints-per-slice=3"]);

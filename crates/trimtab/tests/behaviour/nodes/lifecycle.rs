@@ -119,9 +119,9 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
         "PIDPressure",
         "NetworkUnavailable",
     ];
-    pressures
-        .iter()
-        .for_each(|kind| report(&t, "node-1", kind, "True"));
+    for kind in pressures.iter() {
+        report(&t, "node-1", kind, "True");
+    }
     let all = [
         "disk-pressure",
         "memory-pressure",
@@ -138,9 +138,9 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
             .map(String::as_str),
     );
 
-    pressures
-        .iter()
-        .for_each(|kind| report(&t, "node-1", kind, "False"));
+    for kind in pressures.iter() {
+        report(&t, "node-1", kind, "False");
+    }
     t.patch("node/node-1", json!({"spec": {"unschedulable": false}}));
     a_refused_taint_is_tried_again_with_every_look(&t, "node-1");
     wait_taints(
@@ -192,7 +192,8 @@ fn a_refused_taint_is_tried_again_with_every_look(t: &Test, node: &str) {
 #[test]
 fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_total_outage() {
     let t = Test::own_cluster().nodes(0).start();
-    let (small, paced) = (["a0", "a1", "a2", "a3"], ["b0", "b1", "b2"]);
+    let small = ["a0", "a1", "a2", "a3"];
+    let paced = ["b0", "b1", "b2"];
     for name in small.iter().chain(&paced) {
         block_on(t.nodes().add(
             name,
@@ -200,17 +201,17 @@ fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_tota
         ))
         .unwrap();
     }
-    small[1..]
-        .iter()
-        .for_each(|node| report(&t, node, "Ready", "False"));
+    for node in small[1..].iter() {
+        report(&t, node, "Ready", "False");
+    }
     start(&t, &["--node-eviction-rate=0.001"]);
     wait_taints(&t, "a3", &["not-ready:NoSchedule"]);
     let nodes = t.record("nodes");
 
     // A zone that is wholly down is emptied at the full rate, while another has a ready node.
-    paced
-        .iter()
-        .for_each(|node| report(&t, node, "Ready", "False"));
+    for node in paced.iter() {
+        report(&t, node, "Ready", "False");
+    }
     t.wait_list("nodes", "one is emptied", |all| evicting(&all[4..]) == 1);
     t.wait_quiet();
     assert_eq!(evicting(&t.list("nodes")[4..]), 1);
@@ -241,10 +242,8 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
     t.nodes().silence("node-2").expect("the node exists");
 
     manager.signal(Signal::Stop);
-    let (leases, mut renewals) = (
-        t.in_namespace("kube-node-lease"),
-        std::collections::HashSet::new(),
-    );
+    let leases = t.in_namespace("kube-node-lease");
+    let mut renewals = std::collections::HashSet::new();
     t.until("more than the grace period has passed", || {
         renewals.insert(
             leases
@@ -269,9 +268,9 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
 fn pods_can_stay_ready_when_every_node_goes_silent_at_once(t: &Test) {
     let nodes = t.record("nodes");
 
-    ["node-0", "node-1"]
-        .iter()
-        .for_each(|node| t.nodes().silence(node).expect("the node exists"));
+    for node in ["node-0", "node-1"].iter() {
+        t.nodes().silence(node).expect("the node exists");
+    }
     t.wait_list("nodes", "all unreachable", |all| {
         all.iter()
             .all(|node| has_taint(node, UNREACHABLE, "NoSchedule"))

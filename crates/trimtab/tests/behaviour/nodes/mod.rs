@@ -48,8 +48,8 @@ fn new_nodes_get_their_pod_ranges_and_their_ttl() {
     let t = Test::own_cluster().nodes(0).start();
     ipam::each_node_gets_ranges_that_no_other_node_and_no_service_has(&t);
     t.manager().kill();
-    t.list("nodes")
-        .iter()
-        .for_each(|node| t.delete(&node.target()));
+    for node in t.list("nodes").iter() {
+        t.delete(&node.target());
+    }
     ttl::kubelets_may_cache_longer_in_a_larger_cluster(&t);
 }

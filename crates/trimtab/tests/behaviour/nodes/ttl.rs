@@ -7,15 +7,21 @@ pub fn kubelets_may_cache_longer_in_a_larger_cluster(t: &Test) {
         t.create(object("v1", "Node", &format!("node-{index:03}")))
             .target()
     };
-    (0..100).for_each(|index| drop(add(index)));
+    for index in 0..100 {
+        drop(add(index));
+    }
     t.wait_list("nodes", "no caching", |nodes| {
         nodes.iter().all(|node| ttl(node) == "0")
     });
     t.wait(&add(100), "15 s", |node| ttl(node) == "15");
 
     // The step back comes only well below the limit.
-    (0..5).for_each(|index| t.delete(&format!("node/node-{index:03}")));
+    for index in 0..5 {
+        t.delete(&format!("node/node-{index:03}"));
+    }
     t.wait(&add(101), "still 15 s", |node| ttl(node) == "15");
-    (5..20).for_each(|index| t.delete(&format!("node/node-{index:03}")));
+    for index in 5..20 {
+        t.delete(&format!("node/node-{index:03}"));
+    }
     t.wait(&add(102), "no caching", |node| ttl(node) == "0");
 }

@@ -37,7 +37,8 @@ fn an_object_lives_as_long_as_one_of_its_owners() {
 #[test]
 fn foreground_deletion_waits_for_the_dependents_that_block_it() {
     let t = Test::new();
-    let (owner, other) = (t.create(owned("owner", &[])), t.create(owned("other", &[])));
+    let owner = t.create(owned("owner", &[]));
+    let other = t.create(owned("other", &[]));
     let child = t.create(owned("child", &[&owner]));
     t.create(held(owned("grandchild", &[&child])));
     t.create(owned("shared", &[&owner, &other]));

@@ -100,10 +100,8 @@ fn a_namespace_is_emptied_of_a_kind_that_is_brand_new_and_keeps_the_finalizers_o
             .with(json!({"spec": {"finalizers": ["kubernetes", HOLD]}})),
     );
     let t = t.in_namespace(&name);
-    let (namespace, group) = (
-        format!("namespace/{name}"),
-        format!("{}.example.com", t.unique("sweep")),
-    );
+    let namespace = format!("namespace/{name}");
+    let group = format!("{}.example.com", t.unique("sweep"));
     t.create(widget_definition(&group));
     let widget = t.create(object(&format!("{group}/v1"), "Widget", "new"));
 

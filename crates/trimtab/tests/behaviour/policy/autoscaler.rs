@@ -78,10 +78,8 @@ fn follows_cpu_and_lets_silent_pods_damp_it(t: &Test, api: &MetricsApi) {
 fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
     let pods = web(t, 2);
     let selected = |name| json!({"name": name, "selector": {"matchLabels": {"verb": "get"}}});
-    let (service, total) = (
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}),
-        json!({"type": "Value", "value": "10"}),
-    );
+    let service = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let total = json!({"type": "Value", "value": "10"});
     let home = json!({"apiVersion": "v1", "kind": "Namespace", "name": "another"});
     let utilization = &cpu_at_half()["resource"]["target"];
     let metrics = json!([
@@ -264,9 +262,9 @@ fn behaviour_limits_the_rate_and_stabilizes(t: &Test, api: &MetricsApi) {
 fn two_autoscalers_of_the_same_pods_both_stand_still(t: &Test, api: &MetricsApi) {
     api.set_usage(t, &web(t, 1), &using("50m", "0"));
     let both = ["web", "rival"].map(|name| t.create(autoscaler(name, json!([cpu_at_half()]))));
-    both.iter().for_each(|it| {
+    for it in both.iter() {
         drop(t.wait_condition(&it.target(), "ScalingActive", "False", "AmbiguousSelector"))
-    });
+    }
     t.delete("hpa/rival");
     t.wait_condition(HPA, "ScalingActive", "True", "ValidMetricFound");
 }
@@ -341,7 +339,8 @@ fn an_autoscaler_sizes_its_target_by_its_metrics() {
     ];
     std::thread::scope(|scope| {
         for story in stories {
-            let (t, api) = (t.another_namespace(), &api);
+            let t = t.another_namespace();
+            let api = &api;
             scope.spawn(move || story(&t, api));
         }
     });

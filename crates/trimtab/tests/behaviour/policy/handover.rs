@@ -37,10 +37,8 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
     let memory = cpu_at_half().with(json!({"resource": {"name": "memory"}}));
     let rate = json!({"type": "Pods", "pods": {"metric": {"name": "rate"}, "target": {"type": "AverageValue", "averageValue": "1"}}});
     let of = |kind| {
-        let (object, target) = (
-            json!({"apiVersion": "v1", "kind": kind, "name": "a"}),
-            &rate["pods"]["target"],
-        );
+        let object = json!({"apiVersion": "v1", "kind": kind, "name": "a"});
+        let target = &rate["pods"]["target"];
         json!({"type": "Object", "object": {"describedObject": object, "metric": {"name": "load"}, "target": target}})
     };
     let stories = [
@@ -85,9 +83,9 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
         } else {
             &["web"]
         };
-        names.iter().for_each(|name| {
+        for name in names.iter() {
             drop(t.create(autoscaler(name, metrics.clone()).with(json!({"spec": spec}))))
-        });
+        }
         (t, reason)
     });
     for (t, reason) in &namespaces {
@@ -114,10 +112,12 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
     };
     let writes =
         || t.writes_where(&|write| write.subresource != "token" && write.resource != "events");
-    let (by_go, before) = (settled(), writes().len());
+    let by_go = settled();
+    let before = writes().len();
     t.start(Which::Trimtab, &flags);
     // The third warning shows that the autoscalers have had two periods.
-    let (last, since) = (&namespaces[9].0, namespaces[9].0.writes().len());
+    let last = &namespaces[9].0;
+    let since = namespaces[9].0.writes().len();
     last.until("more warnings", || {
         (last.writes().len() >= since + 6)
             .then_some(())

@@ -28,8 +28,10 @@ impl MetricsApi {
         let (chain, key) = t.plane().serving_certificate(&[]).expect("a certificate");
         let server = Server::bind("127.0.0.1:0")
             .and_then(|server| server.tls(Certificate::from_files(chain, key)?));
-        let (api, server) = (Self::default(), server.expect("the server listens"));
-        let (port, answers) = (server.address().port(), api.clone());
+        let api = Self::default();
+        let server = server.expect("the server listens");
+        let port = server.address().port();
+        let answers = api.clone();
         let server = server.route("/", move |request| {
             std::future::ready(answers.answer(&request))
         });
@@ -46,9 +48,9 @@ impl MetricsApi {
                 }}),
             ))
         });
-        registered.iter().for_each(|service| {
+        for service in registered.iter() {
             drop(t.wait_condition(&service.target(), "Available", "True", "Passed"))
-        });
+        }
         api
     }
 

@@ -137,7 +137,9 @@ fn a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
     t.set_pod(failing.name(), PodState::Exited(1));
 
     t.script(|_| PodState::Ready);
-    sound[..3].iter().for_each(|pod| t.delete(&pod.target()));
+    for pod in sound[..3].iter() {
+        t.delete(&pod.target());
+    }
     t.until("three are replaced", || {
         (pods.created().len() >= 3)
             .then_some(())

@@ -77,7 +77,8 @@ pub fn adopts_and_releases(make: Make) {
     t.barrier();
 
     let owner = t.create(make("web", 2));
-    let (web, ours) = (&owner.target(), owner.owner_reference());
+    let web = &owner.target();
+    let ours = owner.owner_reference();
     t.wait_for(
         "pod/orphan",
         json!({"metadata": {"ownerReferences": [ours, bystander]}}),
@@ -190,10 +191,8 @@ pub fn order_of_victims(make: Make) {
             "containerStatuses": [{"name": "app", "image": "app:1", "imageID": "", "ready": true, "restartCount": restarts}],
         })
     };
-    let (old, recent) = (
-        "2001-01-01T00:00:00Z",
-        &format!("{:.0}", jiff::Timestamp::now()),
-    );
+    let old = "2001-01-01T00:00:00Z";
+    let recent = &format!("{:.0}", jiff::Timestamp::now());
     // In the order in which they must go. Each is worse than the next in one way, and better in a lesser one.
     let pods = [
         ("unscheduled", None, "9", json!({})),

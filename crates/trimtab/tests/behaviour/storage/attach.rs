@@ -100,7 +100,8 @@ fn volumes_follow_their_pods_from_node_to_node() {
 }
 
 fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a: &str, b: &str) {
-    let (history, old) = (t.record("volumeattachments"), attachment("disk", a));
+    let history = t.record("volumeattachments");
+    let old = attachment("disk", a);
     bound(t, "disk", csi_volume(t, "disk"));
     t.create(pod_with("first", "disk").with(on_node(a)));
     t.wait_for(&old, json!({}));

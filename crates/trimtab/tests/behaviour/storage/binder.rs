@@ -35,7 +35,8 @@ fn a_claim_gets_the_smallest_volume_that_fits_in_every_way() {
                 .with(json!({"spec": spec}))
                 .with(noted.clone()),
         );
-        let (claim, volume) = (wait_bound(&t, expected, expected), t.get(&pv(&t, expected)));
+        let claim = wait_bound(&t, expected, expected);
+        let volume = t.get(&pv(&t, expected));
         claim.assert_has(noted.clone());
         assert_eq!(
             [
@@ -75,7 +76,9 @@ fn rival_claims_never_share_a_volume() {
         (0..4).map(|number| volume(&t, &format!("v{number}"), "1Gi")),
     );
     let history = t.record("pvc");
-    (0..8).for_each(|number| drop(t.create(claim(&t, &format!("c{number}"), "1Gi"))));
+    for number in 0..8 {
+        drop(t.create(claim(&t, &format!("c{number}"), "1Gi")));
+    }
 
     t.wait_list("pvc", "four are bound", |claims| {
         count(claims, |it| it["status"]["phase"] == "Bound") == 4

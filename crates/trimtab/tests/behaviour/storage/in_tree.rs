@@ -78,14 +78,12 @@ fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
 #[test]
 fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
     let t = Test::own_cluster().nodes(1).start();
-    let (node, three) = (
-        t.nodes().names().remove(0),
-        [
-            "persistentvolume-binder",
-            "attachdetach",
-            "persistentvolume-expander",
-        ],
-    );
+    let node = t.nodes().names().remove(0);
+    let three = [
+        "persistentvolume-binder",
+        "attachdetach",
+        "persistentvolume-expander",
+    ];
     let (monitor, running) = block_on(async {
         let config = Config::from_kubeconfig(t.plane().manager_kubeconfig()).await?;
         let mut manager = trimtab_runtime::Manager::new(config, manager::Options::default())?;

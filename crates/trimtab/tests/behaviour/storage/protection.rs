@@ -27,10 +27,8 @@ fn a_claim_outlasts_its_scheduled_pods_and_a_volume_its_claim() {
 #[test]
 fn an_attributes_class_outlasts_its_users_and_missing_finalizers_come_back() {
     let t = Test::new();
-    let (name, using) = (
-        t.unique("fast"),
-        json!({"spec": {"volumeAttributesClassName": t.unique("fast")}}),
-    );
+    let name = t.unique("fast");
+    let using = json!({"spec": {"volumeAttributesClassName": t.unique("fast")}});
     let class = object("storage.k8s.io/v1", "VolumeAttributesClass", &name);
     let class = t
         .create(class.with(json!({"driverName": DRIVER, "parameters": {"iops": "9"}})))

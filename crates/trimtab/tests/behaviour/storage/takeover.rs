@@ -9,7 +9,8 @@ use super::{
 
 /// Leaves the first `writes` of the four that bind the claim `name` to its volume.
 fn half_bind(t: &Test, name: &str, writes: usize) {
-    let (volume_target, claim_target) = (pv(t, name), format!("pvc/{name}"));
+    let volume_target = pv(t, name);
+    let claim_target = format!("pvc/{name}");
     t.create(volume(t, name, "1Gi"));
     t.patch(
         &format!("{volume_target}/status"),
@@ -29,17 +30,18 @@ fn half_bind(t: &Test, name: &str, writes: usize) {
         ),
         (claim_target, chosen().with(complete)),
     ];
-    steps
-        .into_iter()
-        .take(writes)
-        .for_each(|(target, patch)| drop(t.patch(&target, patch)));
+    for (target, patch) in steps.into_iter().take(writes) {
+        drop(t.patch(&target, patch));
+    }
 }
 
 #[test]
 fn every_half_written_binding_is_finished_or_undone() {
     let t = Test::own_cluster().nodes(2).without_binding().start();
     t.create(claim(&t, "a-rival", "1Gi"));
-    (1..=3).for_each(|writes| half_bind(&t, &format!("after-{writes}"), writes));
+    for writes in 1..=3 {
+        half_bind(&t, &format!("after-{writes}"), writes);
+    }
     // Volumes whose claim has been bound elsewhere: one chosen by a manager, one by a user, one provisioned.
     let elsewhere = pointing_at(&t, "after-3", Some(t.get("pvc/after-3").uid()));
     let spare = |name, annotations: Value| {
@@ -159,10 +161,8 @@ fn the_scheduler_picks_a_local_volume_by_its_node(t: &Test) {
 #[test]
 fn nothing_is_written_to_storage_that_go_has_settled() {
     let t = Test::own_cluster().start();
-    let (go, nodes) = (
-        t.start(Which::Go, &[ONLY_STORAGE, "--pvclaimbinder-sync-period=1s"]),
-        t.nodes().names(),
-    );
+    let go = t.start(Which::Go, &[ONLY_STORAGE, "--pvclaimbinder-sync-period=1s"]);
+    let nodes = t.nodes().names();
     t.create(class(&t.namespace, DRIVER).with(json!({"allowVolumeExpansion": true})));
     for name in [
         "attached",
@@ -190,9 +190,9 @@ fn nothing_is_written_to_storage_that_go_has_settled() {
     for name in ["attached", "attaching", "unmounting"] {
         t.create(pod_with(name, name).with(on_node(&nodes[0])));
     }
-    ["attached", "unmounting"]
-        .into_iter()
-        .for_each(|name| attach(&t, name, &nodes[0]));
+    for name in ["attached", "unmounting"] {
+        attach(&t, name, &nodes[0]);
+    }
     mount(&t, &nodes[0], &["attached", "unmounting"]);
     t.wait_for(&attachment("attaching", &nodes[0]), json!({}));
     t.create(pod_with("rival", "attached").with(on_node(&nodes[1])));
@@ -221,10 +221,12 @@ fn nothing_is_written_to_storage_that_go_has_settled() {
         "pvc/attached",
         "volumeattributesclass/fast",
     ];
-    doomed
+    for target in doomed
         .into_iter()
         .chain([&*pv(&t, "attached"), &pv(&t, "lost")])
-        .for_each(|target| t.delete(target));
+    {
+        t.delete(target);
+    }
     t.patch(&pv(&t, "lost"), json!({"metadata": {"finalizers": null}}));
     t.wait_gone("pod/unmounting");
     wait_phase(&t, "pvc/lost", "Lost");

@@ -25,7 +25,8 @@ impl Test {
 
     #[track_caller]
     fn resource_of(&self, object: &Value) -> Resource {
-        let (version, kind) = (object.text("/apiVersion"), object.text("/kind"));
+        let version = object.text("/apiVersion");
+        let kind = object.text("/kind");
         assert!(
             !version.is_empty() && !kind.is_empty(),
             "apiVersion or kind is missing from {object}"

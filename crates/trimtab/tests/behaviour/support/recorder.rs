@@ -23,7 +23,8 @@ impl Test {
     #[track_caller]
     pub fn record(&self, kind: &str) -> Recorder {
         let changes = Arc::new(Mutex::new(Vec::new()));
-        let (mut watch, sink) = (self.client().watch(&self.collection(kind)), changes.clone());
+        let mut watch = self.client().watch(&self.collection(kind));
+        let sink = changes.clone();
         let task = runtime().spawn(async move {
             loop {
                 let change = watch.next().await;
@@ -78,7 +79,9 @@ impl Recorder {
     /// The objects that appeared, in order, each as first seen.
     #[track_caller]
     pub fn created(&self) -> Vec<Value> {
-        let (mut seen, mut created, mut begun) = (HashSet::new(), Vec::new(), false);
+        let mut seen = HashSet::new();
+        let mut created = Vec::new();
+        let mut begun = false;
         for change in self.changes() {
             match change {
                 Change::Listed => begun = true,
@@ -133,7 +136,8 @@ impl Recorder {
 }
 
 fn replay(changes: &[Change<Value>], visit: &mut dyn FnMut(&[Value])) {
-    let (mut objects, mut listing) = (Vec::<Value>::new(), false);
+    let mut objects = Vec::<Value>::new();
+    let mut listing = false;
     for change in changes {
         match change {
             Change::Listing => (objects, listing) = (Vec::new(), true),

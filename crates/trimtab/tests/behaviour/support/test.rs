@@ -197,9 +197,9 @@ impl Drop for Test {
             return;
         }
         if std::thread::panicking() {
-            lock(&self.cluster.managers)
-                .iter()
-                .for_each(|manager| manager.print_log(&self.namespace));
+            for manager in lock(&self.cluster.managers).iter() {
+                manager.print_log(&self.namespace);
+            }
         }
         // Deleting a namespace takes over a hundred requests. It is cheaper to leave it, with nothing that moves.
         if self.cluster.is_shared() {

@@ -34,7 +34,8 @@ pub(super) fn show<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
         if object["kind"] == "Secret" {
             object = object.with(json!({"data": null}));
         } else if object["spec"]["containers"].is_array() {
-            let (image, ready) = (object.image().to_owned(), object.is_ready());
+            let image = object.image().to_owned();
+            let ready = object.is_ready();
             object["spec"] = json!({"nodeName": object["spec"]["nodeName"], "image": image});
             object["status"] = json!({"phase": object["status"]["phase"], "ready": ready});
         }

@@ -80,10 +80,8 @@ impl Calendar {
 
     /// When both day fields are restricted, either is enough.
     fn matches_day(&self, date: Date) -> bool {
-        let (day, weekday) = (
-            self.days.has(date.day()),
-            self.weekdays.has(date.weekday().to_sunday_zero_offset()),
-        );
+        let day = self.days.has(date.day());
+        let weekday = self.weekdays.has(date.weekday().to_sunday_zero_offset());
         if self.days.unrestricted || self.weekdays.unrestricted {
             day && weekday
         } else {

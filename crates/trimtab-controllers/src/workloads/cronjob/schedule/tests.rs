@@ -53,9 +53,8 @@ fn the_dialect_is_that_of_the_api_server() {
 
 #[test]
 fn a_prefix_wins_over_the_field_and_the_field_over_local_time() {
-    let (tokyo, days) = (Some("Asia/Tokyo"), |time| {
-        [format!("2025-01-01T{time}"), format!("2025-01-02T{time}")]
-    });
+    let tokyo = Some("Asia/Tokyo");
+    let days = |time| [format!("2025-01-01T{time}"), format!("2025-01-02T{time}")];
     for (text, time) in [
         ("@daily", "15:00"),
         ("CRON_TZ=Asia/Kathmandu @daily", "18:15"),
@@ -170,7 +169,8 @@ proptest! {
         length in 0..1_000_000i64,
     ) {
         let schedule = Schedule::parse(&text, Some(&zone))?;
-        let (earliest, now) = (Timestamp::from_second(start)?, Timestamp::from_second(start + length)?);
+        let earliest = Timestamp::from_second(start)?;
+let now = Timestamp::from_second(start + length)?;
         let walked = runs(&schedule, earliest).take_while(|run| *run <= now).last();
         prop_assert_eq!(schedule.due(earliest, now).map(|due| due.latest), walked);
     }

@@ -6,10 +6,8 @@ pub fn dump(text: &str) -> Option<String> {
         text.find(|c: char| !c.is_ascii_digit())
             .unwrap_or(text.len()),
     );
-    let (number, length) = (
-        digits.parse::<u128>().ok()?,
-        i32::try_from(digits.len()).ok()?,
-    );
+    let number = digits.parse::<u128>().ok()?;
+    let length = i32::try_from(digits.len()).ok()?;
     let position = |suffixes: &[&str]| {
         suffixes
             .iter()
