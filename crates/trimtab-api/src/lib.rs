@@ -2,6 +2,8 @@
 
 #![deny(missing_docs)]
 
+pub mod clock;
+pub mod collections;
 pub mod duration;
 mod error;
 pub mod frames;
@@ -15,6 +17,7 @@ pub mod quantity;
 pub mod selector;
 pub mod status;
 mod time;
+pub mod transport;
 pub mod wire;
 
 pub use error::DecodeError;

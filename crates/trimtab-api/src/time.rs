@@ -19,9 +19,9 @@ const MICROS: i64 = 1_000_000;
 pub struct Time(i64);
 
 impl Time {
-    /// The system's clock. A planner is given the time instead.
+    /// The system's clock, or a simulation's. A planner is given the time instead.
     pub fn now() -> Self {
-        Timestamp::now().into()
+        crate::clock::replaced_now().unwrap_or_else(|| Timestamp::now().into())
     }
 
     /// The time this many seconds after the Unix epoch.

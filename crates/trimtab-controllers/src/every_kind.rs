@@ -4,7 +4,6 @@
 //! without annotations. Get it from [`Setup::every_kind`](crate::registry::Setup::every_kind).
 
 use std::{
-    collections::HashMap,
     sync::{
         Arc, Once,
         atomic::{AtomicBool, Ordering},
@@ -12,13 +11,14 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::watch, time::Instant};
-use trimtab_api::{Kind, Meta};
+use tokio::time::Instant;
+use trimtab_api::{Kind, Meta, collections::HashMap};
 use trimtab_runtime::{
     Cluster, Failure, Manager,
     cache::AnyInformer,
     discovery::Catalog,
     manager::{Runnable, Stop},
+    observable::Observable,
     source::{Event, Subscription},
 };
 
@@ -32,7 +32,7 @@ pub struct EveryKind(Arc<Inner>);
 
 struct Inner {
     cluster: Cluster,
-    latest: watch::Sender<Arc<Kinds>>,
+    latest: Observable<Arc<Kinds>>,
     following: Once,
 }
 
@@ -102,7 +102,7 @@ impl EveryKind {
         let cluster = manager.cluster().clone();
         let this = Self(Arc::new(Inner {
             cluster,
-            latest: watch::Sender::default(),
+            latest: Observable::default(),
             following: Once::new(),
         }));
         manager.add("every-kind", this.clone());
@@ -110,7 +110,7 @@ impl EveryKind {
     }
 
     pub fn latest(&self) -> Arc<Kinds> {
-        self.0.latest.borrow().clone()
+        self.0.latest.read().clone()
     }
 
     /// Whether discovery knows a newer catalog than `kinds` were taken from.
@@ -128,11 +128,9 @@ impl EveryKind {
     /// For a controller's `waits_for`: ends once each kind has been listed or has failed to be.
     pub async fn ready(self) {
         self.follow();
-        let _ = self
-            .0
+        self.0
             .latest
-            .subscribe()
-            .wait_for(|kinds| kinds.catalog.is_some())
+            .wait_until(|kinds| kinds.catalog.is_some())
             .await;
         let deadline = Instant::now() + START_PATIENCE;
         let is_pending = |watched: &Watched| watched.is_loading() && !watched.informer.has_synced();
@@ -152,17 +150,21 @@ impl EveryKind {
         C: Fn(Change<'_>) + Send + Sync + 'static,
         S: Fn(&Kind) + Send + 'static,
     {
-        let mut versions = self.0.latest.subscribe();
+        let this = self.clone();
         let mut listener = Listener {
             changed: Arc::new(changed),
-            subscriptions: HashMap::new(),
+            subscriptions: HashMap::default(),
         };
-        let first = versions.borrow_and_update().clone();
-        listener.adjust(&first);
+        let mut kinds = self.latest();
+        listener.adjust(&kinds);
         async move {
-            while versions.changed().await.is_ok() {
-                let kinds = versions.borrow_and_update().clone();
-                listener.adjust(&kinds).iter().for_each(&shifted);
+            loop {
+                let newer =
+                    |latest: &Arc<Kinds>| (!Arc::ptr_eq(latest, &kinds)).then(|| latest.clone());
+                kinds = this.0.latest.wait_for(newer).await;
+                for kind in listener.adjust(&kinds) {
+                    shifted(&kind);
+                }
             }
         }
     }
@@ -222,10 +224,11 @@ impl EveryKind {
             }
         }
         watched.sort_by(|a, b| order(a.informer.kind()).cmp(&order(b.informer.kind())));
-        self.0.latest.send_replace(Arc::new(Kinds {
+        let kinds = Arc::new(Kinds {
             catalog: Some(catalog),
             watched,
-        }));
+        });
+        self.0.latest.update(|latest| *latest = kinds);
     }
 }
 

@@ -17,11 +17,11 @@ use crate::{
         gate::Gate,
         session::Session,
         token::TokenSource,
-        transport::{Lane, Transport},
+        transport::{Lane, MeteredTransport},
     },
     discovery::Discovery,
     journal::Journal,
-    record::Recorder,
+    record::{EventSink, Recorder},
     view::{Format, from_json},
 };
 
@@ -49,9 +49,9 @@ struct Inner {
     config: Config,
     user_agent: String,
     rate_limit: RateLimit,
-    transport: Arc<Transport>,
+    transport: Arc<MeteredTransport>,
     /// Without the kubeconfig's user, whose certificate would outrank a token.
-    anonymous: OnceLock<Result<Arc<Transport>>>,
+    anonymous: OnceLock<Result<Arc<MeteredTransport>>>,
     cache: Cache,
     discovery: Discovery,
     gate: Arc<Gate>,
@@ -72,7 +72,7 @@ impl Cluster {
             ));
         }
         let user_agent = options.user_agent.unwrap_or_else(program_name);
-        let transport = Arc::new(Transport::new(&config.0)?);
+        let transport = Arc::new(MeteredTransport::new(&config)?);
         let informers = Session::new(
             transport.clone(),
             &format!("{user_agent}/shared-informers"),
@@ -119,16 +119,16 @@ impl Cluster {
 
     /// A client with the configuration's credentials. `name` is the source of its events.
     pub fn client(&self, name: &str) -> Client {
-        self.assemble(name, self.session(name, self.0.rate_limit))
+        self.assemble(name, self.session(name, self.0.rate_limit), None)
     }
 
     /// A client that acts as a service account. The configuration's user requests its tokens, and creates the
     /// account if it is missing.
     pub fn client_as(&self, name: &str, service_account: Key) -> Result<Client> {
         let anonymous = self.0.anonymous.get_or_init(|| {
-            let mut config = self.0.config.0.clone();
-            config.auth_info = Default::default();
-            Transport::new(&config).map(Arc::new)
+            let mut config = self.0.config.clone();
+            config.kube.auth_info = Default::default();
+            MeteredTransport::new(&config).map(Arc::new)
         });
         let Key {
             namespace,
@@ -142,6 +142,7 @@ impl Cluster {
         Ok(self.assemble(
             name,
             Session::new(anonymous.clone()?, &user_agent, self.0.rate_limit).with_token(token),
+            None,
         ))
     }
 
@@ -167,12 +168,18 @@ impl Cluster {
             .into())
     }
 
-    fn assemble(&self, name: &str, session: Session) -> Client {
+    /// A client that hands its events to `sink`, and not to the server.
+    pub(crate) fn client_with_event_sink(&self, name: &str, sink: EventSink) -> Client {
+        self.assemble(name, self.session(name, self.0.rate_limit), Some(sink))
+    }
+
+    fn assemble(&self, name: &str, session: Session, sink: Option<EventSink>) -> Client {
         let recorder = Recorder::new(
             name,
             session.clone(),
             self.0.gate.clone(),
             self.0.recorders.clone(),
+            sink,
         );
         Client::new(
             session,
@@ -193,10 +200,6 @@ impl Cluster {
 
     pub(crate) fn gate(&self) -> &Gate {
         &self.0.gate
-    }
-
-    pub(crate) fn transport(&self) -> &Transport {
-        &self.0.transport
     }
 
     pub(crate) fn shared_gate(&self) -> Arc<Gate> {

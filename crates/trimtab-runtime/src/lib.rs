@@ -43,6 +43,8 @@ mod json;
 mod launch;
 pub mod manager;
 pub mod metrics;
+#[doc(hidden)]
+pub mod observable;
 pub mod owners;
 pub mod plan;
 pub mod predicate;

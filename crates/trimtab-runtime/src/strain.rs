@@ -1,6 +1,6 @@
-//! Notices when many writes wait for a slow server or a rate limit. Like the metrics, this is of the whole process.
+//! Notices when many writes wait for a slow server or a rate limit.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -10,10 +10,10 @@ const MANY: usize = 8;
 const SLOW: Duration = Duration::from_millis(40);
 const LONGEST_NAP: Duration = Duration::from_millis(25);
 
-static LOAD: Mutex<Load> = Mutex::new(Load {
-    writes: 0,
-    typical: Duration::ZERO,
-});
+thread_local! {
+    /// How long this thread may sleep when it has nothing to do, going by its latest write.
+    static NAP: Cell<Option<Duration>> = const { Cell::new(None) };
+}
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Load {
@@ -38,24 +38,41 @@ impl Load {
     }
 }
 
-/// Counts a write for as long as it lives.
-pub(crate) struct Pending(Instant);
+/// The writes of one manager that have been asked for and have not ended.
+#[derive(Default)]
+pub(crate) struct Backlog(Mutex<Load>);
 
-impl Pending {
-    pub fn begin() -> Self {
-        LOAD.lock().writes += 1;
-        Self(Instant::now())
+impl Backlog {
+    /// Counts a write for as long as the result lives.
+    pub fn begin_write(&self) -> Pending<'_> {
+        self.change(|load| load.writes += 1);
+        Pending {
+            backlog: self,
+            began: Instant::now(),
+        }
+    }
+
+    pub fn is_strain(&self) -> bool {
+        self.0.lock().is_strain()
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Load)) {
+        let mut load = self.0.lock();
+        change(&mut load);
+        NAP.set(load.nap());
     }
 }
 
-impl Drop for Pending {
+pub(crate) struct Pending<'a> {
+    backlog: &'a Backlog,
+    began: Instant,
+}
+
+impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        LOAD.lock().end_write(self.0.elapsed());
+        self.backlog
+            .change(|load| load.end_write(self.began.elapsed()));
     }
-}
-
-pub(crate) fn is_present() -> bool {
-    LOAD.lock().is_strain()
 }
 
 /// A Tokio runtime that spends the least CPU: it has one thread, so nothing on it may block.
@@ -65,8 +82,9 @@ pub(crate) fn is_present() -> bool {
 /// Otherwise it reacts at once.
 pub fn frugal_runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let nap = || {
-        let load = *LOAD.lock();
-        load.nap().into_iter().for_each(std::thread::sleep);
+        if let Some(nap) = NAP.get() {
+            std::thread::sleep(nap);
+        }
     };
     tokio::runtime::Builder::new_current_thread()
         .on_thread_park(nap)

@@ -3,14 +3,14 @@
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::task::JoinHandle;
 
-use crate::Error;
+use crate::{Error, observable::Observable};
 
 /// Remembers the first of its tasks that panicked. Without its watch task a cache would stay frozen and look healthy,
 /// so the manager stops.
 #[derive(Clone, Default)]
-pub(crate) struct Supervisor(Arc<watch::Sender<Option<Error>>>);
+pub(crate) struct Supervisor(Arc<Observable<Option<Error>>>);
 
 impl Supervisor {
     pub fn spawn(
@@ -29,7 +29,7 @@ impl Supervisor {
                             name,
                             cause: "it panicked".into(),
                         };
-                        failure.send_modify(|first| _ = first.get_or_insert(error));
+                        failure.update(|first| _ = first.get_or_insert(error));
                     }
                 }),
         )
@@ -37,12 +37,6 @@ impl Supervisor {
 
     /// Returns once a task has panicked.
     pub async fn failure(&self) -> Error {
-        let mut failures = self.0.subscribe();
-        loop {
-            if let Some(error) = failures.borrow_and_update().clone() {
-                return error;
-            }
-            let _ = failures.changed().await;
-        }
+        self.0.wait_for(Option::clone).await
     }
 }

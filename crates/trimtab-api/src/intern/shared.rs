@@ -2,19 +2,20 @@ use std::{
     any::Any,
     borrow::Borrow,
     fmt,
-    hash::{BuildHasher, Hash, Hasher},
+    hash::{Hash, Hasher},
     ops::Deref,
-    sync::{Arc, LazyLock, Weak},
+    sync::{Arc, Weak},
 };
 
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 
+use crate::collections::process_hash;
+
 type Entry = (u64, Weak<dyn Any + Send + Sync>);
 
 const SHARDS: usize = 16;
 static TABLES: [Mutex<HashTable<Entry>>; SHARDS] = [const { Mutex::new(HashTable::new()) }; SHARDS];
-static HASHER: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
 
 fn table(hash: u64) -> &'static Mutex<HashTable<Entry>> {
     // The table itself uses the lowest and the highest bits.
@@ -48,7 +49,7 @@ impl<T: Eq + Hash + Send + Sync + 'static> Shared<T> {
     /// Interns `value`.
     pub fn new(value: T) -> Self {
         Self::intern(
-            HASHER.hash_one(&value),
+            process_hash(&value),
             value,
             |known, value| known == value,
             |value| value,
@@ -62,7 +63,7 @@ impl<T: Eq + Hash + Send + Sync + 'static> Shared<T> {
         T: Borrow<Q> + for<'a> From<&'a Q>,
     {
         Self::intern(
-            HASHER.hash_one(value),
+            process_hash(value),
             value,
             |known, value| known.borrow() == *value,
             T::from,

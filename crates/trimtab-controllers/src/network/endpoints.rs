@@ -1,8 +1,8 @@
 //! Keeps the Endpoints of each Service that has a selector.
 
-use foldhash::HashSet;
 use trimtab_api::{
     Key, Map, Meta, NewMeta, Time, Uid,
+    collections::HashSet,
     meta::{ANNOTATIONS, LABELS},
 };
 use trimtab_runtime::{

@@ -5,9 +5,8 @@
 
 use std::net::IpAddr;
 
-use foldhash::HashMap;
 use serde_json::Value;
-use trimtab_api::{Key, Kind, Meta, Str};
+use trimtab_api::{Key, Kind, Meta, Str, collections::HashMap};
 use trimtab_runtime::{
     cache::Informer,
     handler::{self, Handler},

@@ -2,9 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use foldhash::HashMap;
-
 use crate::views::endpoint_slice::{AddressType, Content, Endpoint, Port};
+use trimtab_api::collections::HashMap;
 
 /// The endpoints that should exist, by what those in one slice must share. The ports are sorted.
 pub type Wanted = BTreeMap<(AddressType, Vec<Port>), Vec<Endpoint>>;

@@ -1,8 +1,8 @@
 //! Finds the EndpointSlices that a controller manages, and turns drafts into writes.
 
-use foldhash::{HashMap, HashSet};
 use trimtab_api::{
     DecodeError, Key, Kind, Map, Meta, NewMeta, Owner,
+    collections::{HashMap, HashSet},
     meta::{ANNOTATIONS, LABELS},
     wire::Message,
 };

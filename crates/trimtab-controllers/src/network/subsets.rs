@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
 use trimtab_api::Uid;
+use trimtab_api::collections::HashSet;
 
 use crate::views::endpoints::{Address, Port, Subset};
 

@@ -1,9 +1,9 @@
 //! Gives an aggregated ClusterRole the rules of the roles that it selects.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use serde_json::json;
-use trimtab_api::{Key, Str};
+use trimtab_api::{Key, Str, collections::HashSet};
 use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex},
@@ -81,7 +81,7 @@ impl Planner for Aggregation {
 }
 
 fn decide(role: &Object<ClusterRole>, parts: &[Ref<ClusterRole>], plan: &mut Plan) {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let rules: Vec<&Rule> = parts
         .iter()
         .flat_map(|part| &part.rules)

@@ -1,10 +1,11 @@
 //! Gauges that count objects, kept up to date from events.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use trimtab_api::Str;
+use trimtab_api::collections::HashMap;
 use trimtab_runtime::{
     cache::Informer,
     metrics::Gauges,

@@ -3,12 +3,11 @@
 //! A slow start ends at its first failure. So the places that were refused go to its end.
 
 use std::{
-    collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
 
-use trimtab_api::{Key, Str, Time};
+use trimtab_api::{Key, Str, Time, collections::HashMap};
 use trimtab_runtime::{
     client::Verb,
     plan::{Outcome, Plan},

@@ -1,8 +1,8 @@
 //! Slows the replacement of pods that keep ending in one place: on a DaemonSet's node, or at a StatefulSet's ordinal.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use trimtab_api::{Meta, Str, Time, Uid};
+use trimtab_api::{Meta, Str, Time, Uid, collections::HashMap};
 use trimtab_runtime::plan::Plan;
 
 use crate::views::pod::Pod;

@@ -1,9 +1,9 @@
 //! When a workload whose reconcile failed is tried again.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use trimtab_api::{Key, Kind};
+use trimtab_api::{Key, Kind, collections::HashSet};
 use trimtab_runtime::{
     handler::{self, Handler},
     queue::{Backoff, RateLimiter},

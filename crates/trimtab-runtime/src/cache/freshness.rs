@@ -12,10 +12,12 @@ use std::{
     time::Duration,
 };
 
-use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use trimtab_api::{Key, Meta, Raw, Str};
+use trimtab_api::{
+    Key, Meta, Raw, Str,
+    collections::{HashMap, HashSet},
+};
 
 use super::shard::{Cause, Scope, Shard};
 use crate::{Error, Result, client::transport::Lane};
@@ -183,7 +185,7 @@ impl Shard {
         if Some(at) < highest || self.store.read().is_contradicted_by(at, &found) {
             return Err(self.went_backwards());
         }
-        if self.state.borrow().needs_rebuild {
+        if self.state.read().needs_rebuild {
             return Err(self.behind());
         }
         let present: HashSet<Key> = found.iter().map(|decoded| decoded.meta().key()).collect();
@@ -215,7 +217,7 @@ impl Shard {
     /// The server has contradicted what it said before. The kinds share etcd, so no other cache can be trusted either,
     /// though its own versions may show nothing wrong.
     pub fn went_backwards(&self) -> Error {
-        if !self.state.borrow().needs_rebuild {
+        if !self.state.read().needs_rebuild {
             self.raise_alarm();
         }
         self.behind()
@@ -232,7 +234,7 @@ impl Shard {
         if is_extension && last_alarm.is_some_and(|time| time.elapsed() < EXTENSION_ALARM_INTERVAL)
         {
             tracing::warn!(kind = %self.kind, "Resource versions went backwards again; rebuilding this cache");
-            return self.state.send_modify(State::restored);
+            return self.state.update(State::restored);
         }
         *last_alarm = Some(Instant::now());
         tracing::warn!(kind = %self.kind, "Resource versions went backwards, as after a restore of etcd; rebuilding every cache");
@@ -241,8 +243,7 @@ impl Shard {
 
     /// Whether [`verify`](Self::verify) has nothing to do.
     pub fn is_verified(&self, namespace: Option<&Str>) -> bool {
-        self.state.borrow().is_trusted_in(namespace)
-            && self.refreshes.doubts_in(namespace).is_empty()
+        self.state.read().is_trusted_in(namespace) && self.refreshes.doubts_in(namespace).is_empty()
     }
 
     /// Makes the store fit to base writes on, within one namespace or everywhere.
@@ -261,7 +262,7 @@ impl Shard {
 
     async fn regain_trust(&self, namespace: Option<&Str>) -> Result<()> {
         let (wanted, distrusted, needs_rebuild) = {
-            let state = self.state.borrow();
+            let state = self.state.read();
             if state.is_trusted_in(namespace) {
                 return Ok(());
             }
@@ -269,15 +270,17 @@ impl Shard {
         };
         let Some(namespace) = namespace.filter(|_| self.kind.is_namespaced() && !needs_rebuild)
         else {
-            let _ = self.state.subscribe().wait_for(State::is_trusted).await;
+            self.state.wait_until(State::is_trusted).await;
             return Ok(());
         };
         if self.holds(namespace) {
             self.refresh_namespace(namespace, distrusted.unwrap_or_else(Instant::now))
                 .await?;
         }
-        self.state.send_if_modified(|state| {
-            state.wanted == wanted && state.verified.insert(namespace.clone())
+        self.state.update(|state| {
+            if state.wanted == wanted {
+                state.verified.insert(namespace.clone());
+            }
         });
         Ok(())
     }
@@ -285,24 +288,21 @@ impl Shard {
     /// Makes up for a broken watch within one namespace, as of now. Says whether that was possible.
     pub async fn catch_up(&self, namespace: Option<&Str>) -> bool {
         let namespace = namespace.filter(|_| self.kind.is_namespaced());
-        let Some(broken) = self.state.borrow().broken else {
+        let Some(broken) = self.state.read().broken else {
             return true;
         };
         if namespace.is_some_and(|namespace| !self.holds(namespace)) {
             return true;
         }
-        let mut state = self.state.subscribe();
-        if tokio::time::timeout_at(
-            broken + RECONNECT_TIME,
-            state.wait_for(|state| !state.is_behind()),
-        )
-        .await
-        .is_ok()
+        let reconnected = self.state.wait_until(|state| !state.is_behind());
+        if tokio::time::timeout_at(broken + RECONNECT_TIME, reconnected)
+            .await
+            .is_ok()
         {
             return true;
         }
         // Where lists fail anyway, one for each waiting key would only add to the server's trouble.
-        let Some(namespace) = namespace.filter(|_| !self.state.borrow().list_fails) else {
+        let Some(namespace) = namespace.filter(|_| !self.state.read().list_fails) else {
             return false;
         };
         self.refresh_namespace(namespace, Instant::now())

@@ -90,14 +90,14 @@ impl AnyInformer {
     pub fn has_synced(&self) -> bool {
         self.shards()
             .iter()
-            .all(|shard| shard.state.borrow().listed.is_some())
+            .all(|shard| shard.state.read().listed.is_some())
     }
 
     /// Whether it can be relied on: it has been listed since this process began to lead, and its watch is not failing.
     pub fn is_current(&self) -> bool {
         self.shards()
             .iter()
-            .map(|shard| shard.state.borrow())
+            .map(|shard| shard.state.read())
             .all(|state| state.is_trusted() && state.error.is_none())
     }
 
@@ -105,17 +105,13 @@ impl AnyInformer {
     pub fn error(&self) -> Option<Error> {
         self.shards()
             .iter()
-            .find_map(|shard| shard.state.borrow().error.clone())
+            .find_map(|shard| shard.state.read().error.clone())
     }
 
     /// Waits until the first list has ended, however long that takes.
     pub async fn synced(&self) {
         for shard in self.shards() {
-            let _ = shard
-                .state
-                .subscribe()
-                .wait_for(|state| state.listed.is_some())
-                .await;
+            shard.state.wait_until(|state| state.listed.is_some()).await;
         }
     }
 

@@ -1,9 +1,8 @@
 //! Creates whose outcome is not known yet. Each holds its name and its slot.
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use trimtab_api::{Key, Str, Uid};
+use trimtab_api::{Key, Str, Uid, collections::HashMap};
 
 use crate::client::call::WRITE_TIMEOUT;
 

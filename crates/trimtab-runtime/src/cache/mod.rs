@@ -157,14 +157,14 @@ impl Cache {
     /// Lists everything again, since another process may have written what our watches have not shown yet.
     pub(crate) fn distrust(&self) {
         for shard in self.informers().iter().flat_map(AnyInformer::shards) {
-            shard.state.send_modify(State::distrust);
+            shard.state.update(State::distrust);
         }
     }
 
     /// Has every informer rebuilt, since etcd was restored.
     fn restored(&self) {
         for shard in self.informers().iter().flat_map(AnyInformer::shards) {
-            shard.state.send_modify(State::restored);
+            shard.state.update(State::restored);
         }
         self.0.restores.fetch_add(1, Ordering::SeqCst);
     }

@@ -1,12 +1,11 @@
 use std::{
     any::{Any, TypeId},
-    collections::HashMap,
     fmt,
     sync::Arc,
     time::Duration,
 };
 
-use trimtab_api::{Kind, Selector, Str};
+use trimtab_api::{Kind, Selector, Str, collections::HashMap};
 
 use crate::view::View;
 
@@ -78,6 +77,8 @@ pub struct Options {
     default: Selection,
     kinds: Vec<(Kind, Selection)>,
     uncached: Vec<Kind>,
+    /// Has a read of a kind without an informer ask the server, where it would otherwise fail.
+    pub(crate) reads_unwatched_directly: bool,
     transforms: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
 }
 

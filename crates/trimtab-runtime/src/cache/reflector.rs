@@ -84,16 +84,17 @@ struct Reflector<'a> {
 
 impl Reflector<'_> {
     async fn run(mut self) {
-        let mut state = self.shard.state.subscribe();
+        let state = &self.shard.state;
         loop {
-            let wanted = state.borrow().wanted;
+            let wanted = state.read().wanted;
             tokio::select! {
+                biased;
                 () = self.follow(wanted) => {}
-                _ = state.wait_for(|state| state.wanted != wanted) => {}
+                () = state.wait_until(|state| state.wanted != wanted) => {}
             }
             let is_large =
                 self.shard.kind.is_namespaced() && self.shard.store.read().table.len() > PAGE;
-            if is_large && self.position.is_some() && !state.borrow().needs_rebuild {
+            if is_large && self.position.is_some() && !state.read().needs_rebuild {
                 let _ = tokio::time::timeout(HEAD_START, self.follow(wanted)).await;
             }
             self.position = None;
@@ -123,7 +124,7 @@ impl Reflector<'_> {
             let is_long_outage = self
                 .shard
                 .state
-                .borrow()
+                .read()
                 .broken
                 .is_some_and(|since| since.elapsed() >= LONGEST_OUTAGE);
             if cannot_resume || (is_long_outage && !is_overloaded) {
@@ -140,14 +141,14 @@ impl Reflector<'_> {
         let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
         // One line per kind for a server that is away would bury the one that matters.
         let is_quiet = (is_away || matches!(error, Error::NoAnswer(_)))
-            && self.shard.state.borrow().listed.is_some();
+            && self.shard.state.read().listed.is_some();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
             tracing::warn!("{text}");
             self.reported = Some(text);
         } else {
             tracing::debug!("{text}");
         }
-        self.shard.state.send_modify(|state| {
+        self.shard.state.update(|state| {
             state.watch_broke();
             state.error = Some(error);
             state.list_fails = verb == "list";
@@ -170,7 +171,7 @@ impl Reflector<'_> {
     async fn list(&mut self, wanted: u64) -> Result<()> {
         let shard = self.shard;
         let call = shard.request(None)?.accept_list(shard.format);
-        let cause = if shard.state.borrow().listed.is_none() {
+        let cause = if shard.state.read().listed.is_none() {
             Cause::Replay
         } else {
             Cause::Change
@@ -178,7 +179,7 @@ impl Reflector<'_> {
         let mut next = String::new();
         let mut complete = true;
         let mut limit = PAGE;
-        let rebuilds = shard.state.borrow().needs_rebuild;
+        let rebuilds = shard.state.read().needs_rebuild;
         let highest = shard.highest();
         shard.change(
             cause,
@@ -223,7 +224,7 @@ impl Reflector<'_> {
             next = meta.next;
         }
         LISTS.add([&shard.kind.to_string()], 1);
-        shard.state.send_modify(|state| state.list_ended(wanted));
+        shard.state.update(|state| state.list_ended(wanted));
         Ok(())
     }
 
@@ -253,7 +254,7 @@ impl Reflector<'_> {
 
     async fn watch(&mut self, from: &ResourceVersion) -> Result<()> {
         let shard = self.shard;
-        if shard.state.borrow().broken.is_some() {
+        if shard.state.read().broken.is_some() {
             self.check_direction().await?;
         }
         let seconds = fastrand::u64(300..600);
@@ -268,7 +269,7 @@ impl Reflector<'_> {
         let asked = Instant::now();
         let response = shard.session.open(&call, &|| Ok(())).await?;
         let opened = Instant::now();
-        shard.state.send_modify(State::watch_resumed);
+        shard.state.update(State::watch_resumed);
         let result = self.receive(response).await;
         if opened.elapsed() < SHORTEST_WATCH {
             return result.and(Err(Error::NoAnswer("the watch ended at once".into())));
@@ -278,7 +279,7 @@ impl Reflector<'_> {
             self.recover();
         }
         if asked.elapsed() < Duration::from_secs(seconds) {
-            shard.state.send_modify(State::watch_broke);
+            shard.state.update(State::watch_broke);
         }
         result
     }

@@ -2,21 +2,17 @@
 //!
 //! Index keys are hashes. A collision only adds a candidate, and every candidate is checked.
 
-use std::{hash::BuildHasher, sync::LazyLock};
-
-use trimtab_api::{Meta, Selector, Str, selector::Operator};
+use trimtab_api::{Meta, Selector, Str, collections::process_hash, selector::Operator};
 
 use super::{Index, Informer};
 use crate::view::{Object, Ref, View};
 
-static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
-
 fn root(namespace: &Str) -> u64 {
-    HASHER.hash_one(namespace)
+    process_hash(namespace)
 }
 
 fn extend(hash: u64, key: &Str, value: &Str) -> u64 {
-    HASHER.hash_one((hash, key, value))
+    process_hash((hash, key, value))
 }
 
 fn terminal(hash: u64) -> u64 {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Raw, Selector, Str, Uid};
 
 use super::{
@@ -22,6 +22,7 @@ use crate::{
         call::{Call, collection_path, field_term},
         session::Session,
     },
+    observable::Observable,
     view::Format,
 };
 
@@ -62,7 +63,7 @@ pub(crate) struct Shard {
     pub session: Session,
     pub store: RwLock<Store>,
     pub ledger: Ledger,
-    pub state: watch::Sender<State>,
+    pub state: Observable<State>,
     /// Held from a change until its handlers return, so that they hear of changes in order. They may read any store.
     pub listeners: Mutex<Vec<Weak<Listener>>>,
     pub refreshes: Refreshes,

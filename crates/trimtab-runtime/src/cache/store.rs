@@ -6,8 +6,10 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
-use trimtab_api::{DecodeError, Key, Meta, ResourceVersion, Uid};
+use trimtab_api::{
+    DecodeError, Key, Meta, ResourceVersion, Uid,
+    collections::{HashMap, HashSet},
+};
 
 use super::table::{Item, Table};
 

@@ -7,8 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use foldhash::{HashMap, fast::RandomState};
 use hashbrown::HashTable;
+use trimtab_api::collections::{HashMap, HashState};
 use trimtab_api::{Key, Meta};
 
 use crate::view::{Object, Ref};
@@ -35,7 +35,7 @@ pub(crate) struct Table {
     slots: Vec<Option<Item>>,
     free: Vec<u32>,
     by_key: HashTable<u32>,
-    hasher: RandomState,
+    hasher: HashState,
     indexes: Vec<(Option<TypeId>, Box<dyn AnyIndex>)>,
 }
 

@@ -46,16 +46,13 @@ pub(crate) struct Basis {
 
 fn epoch(cache: &Cache, informers: &[AnyInformer]) -> u64 {
     let shards = informers.iter().flat_map(AnyInformer::shards);
-    cache.restores()
-        + shards
-            .map(|shard| shard.state.borrow().epoch())
-            .sum::<u64>()
+    cache.restores() + shards.map(|shard| shard.state.read().epoch()).sum::<u64>()
 }
 
 fn behind(informers: &[AnyInformer]) -> Option<Kind> {
     let mut shards = informers.iter().flat_map(AnyInformer::shards);
     shards
-        .find(|shard| shard.state.borrow().is_behind())
+        .find(|shard| shard.state.read().is_behind())
         .map(|shard| shard.kind.clone())
 }
 

@@ -1,12 +1,20 @@
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use trimtab_api::transport::Transport;
 
 use crate::{Error, Result, error::with_causes};
 
 /// Where the API server is and how to authenticate to it.
-#[derive(Debug, Clone)]
-pub struct Config(pub(crate) kube::Config);
+#[derive(Clone)]
+pub struct Config {
+    pub(crate) kube: kube::Config,
+    /// Takes the place of the network.
+    pub(crate) transport: Option<Arc<dyn Transport>>,
+}
 
 impl Config {
     /// As kubectl finds it (`KUBECONFIG`, then `~/.kube/config`), or else the pod's service account.
@@ -41,12 +49,12 @@ impl Config {
             .await
             .map_err(|error| unusable(&name, &error))?;
         config.root_cert_file = root_cert_file;
-        Ok(Self(config))
+        Ok(config.into())
     }
 
     /// The service account of the pod that this process runs in.
     pub fn in_cluster() -> Result<Self> {
-        kube::Config::incluster().map(Self).map_err(|error| {
+        kube::Config::incluster().map(Self::from).map_err(|error| {
             Error::Config(format!(
                 "no kubeconfig was given, and this is not a pod of a cluster: {}",
                 with_causes(&error)
@@ -56,40 +64,62 @@ impl Config {
 
     /// A server that is reached without credentials.
     pub fn from_server(url: &str) -> Result<Self> {
-        Ok(Self(kube::Config::new(parse_server(url, "http")?)))
+        Ok(kube::Config::new(parse_server(url, "http")?).into())
+    }
+
+    /// A server that is reached by other means than the network, such as that of `trimtab-world`.
+    pub fn from_transport(transport: impl Transport) -> Self {
+        Self {
+            kube: kube::Config::new(http::Uri::from_static("http://in-memory.invalid")),
+            transport: Some(Arc::new(transport)),
+        }
     }
 
     /// The same credentials for another address of the server.
     pub fn with_server(mut self, url: &str) -> Result<Self> {
-        self.0.cluster_url = parse_server(url, self.0.cluster_url.scheme_str().unwrap_or("https"))?;
+        self.kube.cluster_url =
+            parse_server(url, self.kube.cluster_url.scheme_str().unwrap_or("https"))?;
         Ok(self)
     }
 
     /// The server's URL.
     pub fn server(&self) -> String {
-        self.0.cluster_url.to_string().trim_end_matches('/').into()
+        self.kube
+            .cluster_url
+            .to_string()
+            .trim_end_matches('/')
+            .into()
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn namespace(&self) -> &str {
-        &self.0.default_namespace
+        &self.kube.default_namespace
     }
 
     /// The server's certificate authorities, as DER.
     pub fn root_certificates(&self) -> &[Vec<u8>] {
-        self.0.root_cert.as_deref().unwrap_or_default()
+        self.kube.root_cert.as_deref().unwrap_or_default()
+    }
+}
+
+impl std::fmt::Debug for Config {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Config").field(&self.kube).finish()
     }
 }
 
 impl From<kube::Config> for Config {
     fn from(config: kube::Config) -> Self {
-        Self(config)
+        Self {
+            kube: config,
+            transport: None,
+        }
     }
 }
 
 impl From<Config> for kube::Config {
     fn from(config: Config) -> Self {
-        config.0
+        config.kube
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
-use trimtab_api::{Key, Kind, Str, Time};
+use trimtab_api::{Key, Kind, Str, Time, collections::HashMap};
 
 use super::call::WRITE_TIMEOUT;
-use crate::{Error, Result, election::Moment, journal::Journal};
+use crate::{Error, Result, election::Moment, journal::Journal, strain::Backlog};
 
 type TurnLock = Arc<tokio::sync::Mutex<()>>;
 
@@ -25,6 +24,7 @@ pub(crate) enum Leadership {
 pub(crate) struct Gate {
     pub dry_run: bool,
     pub journal: Journal,
+    pub backlog: Backlog,
     leadership: Mutex<Leadership>,
     flights: Mutex<Flights>,
     predecessor_deadline: Mutex<Option<Time>>,

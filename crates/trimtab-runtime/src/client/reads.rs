@@ -82,7 +82,7 @@ impl Client {
         let kind = V::kind();
         let informer = match self.cache().peek::<V>() {
             _ if self.cache().options().reads_directly(&kind) => return Ok(None),
-            None if self.session().stand_in().is_some() => return Ok(None),
+            None if self.cache().options().reads_unwatched_directly => return Ok(None),
             None => {
                 return Err(Error::NotCached(format!(
                     "{kind}, as {},",

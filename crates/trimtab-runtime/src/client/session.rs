@@ -19,12 +19,11 @@ use super::{
     call::{Call, Reply},
     throttle::Throttle,
     token::TokenSource,
-    transport::{LATENCY_BUCKETS, Lane, LastCheck, Response, Transport},
+    transport::{LATENCY_BUCKETS, Lane, LastCheck, MeteredTransport, Response},
 };
 use crate::{
     Error, Result,
     metrics::{Counters, Histograms},
-    testing::StandIn,
 };
 
 /// The objects in a page, while their size is not known.
@@ -51,7 +50,7 @@ static THROTTLED: LazyLock<Histograms<2>> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub(crate) struct Session {
-    transport: Arc<Transport>,
+    transport: Arc<MeteredTransport>,
     token: Option<Arc<TokenSource>>,
     throttle: Arc<Throttle>,
     user_agent: HeaderValue,
@@ -61,7 +60,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(transport: Arc<Transport>, user_agent: &str, limit: RateLimit) -> Self {
+    pub fn new(transport: Arc<MeteredTransport>, user_agent: &str, limit: RateLimit) -> Self {
         Self {
             transport,
             token: None,
@@ -90,10 +89,6 @@ impl Session {
 
     pub fn on(self, lane: Lane) -> Self {
         Self { lane, ..self }
-    }
-
-    pub fn stand_in(&self) -> Option<&StandIn> {
-        self.transport.stand_in.get().map(Arc::as_ref)
     }
 
     /// Waits for the rate limit. Hold the result until the request ends.

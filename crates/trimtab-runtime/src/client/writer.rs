@@ -20,7 +20,6 @@ use crate::{
     Error, Result,
     cache::{Claim, Scope, Shard},
     journal::{self, Entry},
-    strain,
     view::Format,
 };
 
@@ -193,7 +192,7 @@ impl Client {
         prepare: &(dyn Fn() -> Result<Call> + Sync),
     ) -> Result<Reply> {
         check_basis(mutation)?;
-        let _pending = strain::Pending::begin();
+        let _pending = self.gate().backlog.begin_write();
         let admitted = async {
             let turn = match mutation.key.name.is_empty() {
                 true => None,

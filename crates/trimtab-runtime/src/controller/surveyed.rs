@@ -1,11 +1,11 @@
 //! Plans a controller's keys for a survey.
 
-use std::{any::Any, collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
-use trimtab_api::{Key, Kind};
+use trimtab_api::{Key, Kind, collections::HashSet};
 
 use super::{AnyController, Controller, Run};
 use crate::{
@@ -46,7 +46,7 @@ pub(super) async fn start<K: QueueKey>(controller: Arc<Controller<K>>) -> Box<dy
         controller,
         run,
         queue,
-        open: HashSet::new(),
+        open: HashSet::default(),
         _sources: sources,
         obstacle,
     })

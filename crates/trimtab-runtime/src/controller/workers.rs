@@ -1,13 +1,13 @@
 //! Runs a controller for one term of leadership.
 
-use std::{any::Any, collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
-use trimtab_api::{Key, Meta};
+use trimtab_api::{Key, Meta, collections::HashMap};
 
 use super::{Ending, Feed, Run, Settings, Work, meters};
 use crate::{

@@ -1,5 +1,4 @@
-use foldhash::HashMap;
-use trimtab_api::{Kind, List, Str};
+use trimtab_api::{Kind, List, Str, collections::HashMap};
 
 /// What the server has at one moment.
 #[derive(Debug, Default, PartialEq)]

@@ -16,7 +16,7 @@ use std::{
 pub use catalog::{Catalog, Resource, Subresource};
 use http::{HeaderValue, StatusCode, header};
 use tokio::{
-    sync::{Mutex, Notify, watch},
+    sync::{Mutex, Notify},
     time::Instant,
 };
 use trimtab_api::Kind;
@@ -26,6 +26,7 @@ use crate::{
     Error, Result,
     cache::{Cache, shard::Cause},
     client::{call::Call, session::Session},
+    observable::Observable,
     source::Subscription,
 };
 
@@ -50,7 +51,7 @@ pub struct Discovery(Arc<Inner>);
 struct Inner {
     session: Session,
     cache: Cache,
-    latest: watch::Sender<Option<Arc<Catalog>>>,
+    latest: Observable<Option<Arc<Catalog>>>,
     fetched: Mutex<Fetched>,
     following: Once,
 }
@@ -77,7 +78,7 @@ impl Discovery {
 
     /// The catalog that was read last, if any was. It never blocks. Only [`follow`](Self::follow) keeps it current.
     pub fn latest(&self) -> Option<Arc<Catalog>> {
-        self.0.latest.borrow().clone()
+        self.0.latest.read().clone()
     }
 
     /// Asks the server. That is cheap when nothing has changed, and callers at the same time share one request.
@@ -110,7 +111,9 @@ impl Discovery {
         }
         Ok(known.filter(|known| **known == catalog).unwrap_or_else(|| {
             let catalog = Arc::new(catalog);
-            self.0.latest.send_replace(Some(catalog.clone()));
+            self.0
+                .latest
+                .update(|latest| *latest = Some(catalog.clone()));
             catalog
         }))
     }
@@ -188,11 +191,9 @@ impl Discovery {
                     }
                 });
         });
-        let mut receiver = self.0.latest.subscribe();
-        receiver.mark_changed();
         Changes {
-            receiver,
-            _discovery: self.clone(),
+            discovery: self.clone(),
+            seen: None,
         }
     }
 
@@ -225,19 +226,22 @@ impl std::fmt::Debug for Discovery {
 /// The versions of a catalog. See [`Discovery::follow`].
 #[derive(Debug)]
 pub struct Changes {
-    receiver: watch::Receiver<Option<Arc<Catalog>>>,
-    /// Keeps the sender alive.
-    _discovery: Discovery,
+    discovery: Discovery,
+    seen: Option<Arc<Catalog>>,
 }
 
 impl Changes {
     /// The first call gives the catalog as soon as there is one, and each later call waits for a different one.
     pub async fn next(&mut self) -> Arc<Catalog> {
-        loop {
-            let _ = self.receiver.changed().await;
-            if let Some(catalog) = self.receiver.borrow_and_update().clone() {
-                return catalog;
-            }
-        }
+        let is_seen = |catalog: &Arc<Catalog>| {
+            self.seen
+                .as_ref()
+                .is_some_and(|seen| Arc::ptr_eq(seen, catalog))
+        };
+        let unseen =
+            |latest: &Option<Arc<Catalog>>| latest.clone().filter(|catalog| !is_seen(catalog));
+        let catalog = self.discovery.0.latest.wait_for(unseen).await;
+        self.seen = Some(catalog.clone());
+        catalog
     }
 }

@@ -1,6 +1,7 @@
 use std::{ops::Add, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
+use trimtab_api::{Time, clock};
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 const CLOCK: ClockId = ClockId::Boottime;
@@ -13,6 +14,9 @@ pub(crate) struct Moment(Duration);
 
 impl Moment {
     pub fn now() -> Self {
+        if let Some(time) = clock::replaced_now() {
+            return Self(time.since(Time::default()));
+        }
         Self(Duration::try_from(clock_gettime(CLOCK)).unwrap_or_default())
     }
 

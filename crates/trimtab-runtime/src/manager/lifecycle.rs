@@ -17,6 +17,7 @@ impl Manager {
         let mut always = Group::start(self.entries.iter().filter(|entry| !entry.needs_leadership));
         let ending = async {
             tokio::select! {
+                biased;
                 () = &mut shutdown => Ok(()),
                 error = always.failure() => Err(error),
                 error = self.background_failure() => Err(error),
@@ -56,6 +57,7 @@ impl Manager {
             self.cluster.gate().begin_term(false);
             let mut leading = self.start_leading();
             let result = tokio::select! {
+                biased;
                 result = ending => result,
                 error = leading.failure() => Err(error),
             };
@@ -65,6 +67,7 @@ impl Manager {
         let mut elector = Elector::new(election.clone(), self.cluster.clone());
         loop {
             tokio::select! {
+                biased;
                 result = &mut ending => return result,
                 () = self.stand_by(&mut elector, election.warm_standby) => {}
             }
@@ -107,12 +110,14 @@ impl Manager {
         let mut asked_to_end = None;
         let term = async {
             asked_to_end = Some(tokio::select! {
+                biased;
                 result = ending => result,
                 error = leading.failure() => Err(error),
             });
             self.drain(&mut leading).await
         };
         let drained = tokio::select! {
+            biased;
             drained = term => Ok(drained),
             cause = elector.hold() => Err(Error::LeadershipLost(cause)),
         };

@@ -1,11 +1,11 @@
 //! Turns a planner into a reconcile. The rules are in the module above.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use trimtab_api::{NewMeta, Str, Time};
+use trimtab_api::{NewMeta, Str, Time, collections::HashMap};
 
 use super::{
     Answer, Outcome, Plan, Planner, Read,
@@ -30,7 +30,7 @@ const SHORTEST_WAKE: Duration = Duration::from_millis(5);
 
 pub(crate) struct Executor<P: Planner> {
     planner: P,
-    memories: Mutex<foldhash::HashMap<P::Key, Remembered<P::Memory>>>,
+    memories: Mutex<HashMap<P::Key, Remembered<P::Memory>>>,
 }
 
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl<P: Planner> Work<P::Key> for Executor<P> {
                 async move { read.perform_as_onlooker(&client).await.into() }.boxed()
             };
             let mut decide = |plan: &mut Plan| self.decide(&key, &mut kept.memory, plan);
-            let plan = settle_reads(&mut decide, HashMap::new(), None, &perform).await;
+            let plan = settle_reads(&mut decide, HashMap::default(), None, &perform).await;
             self.keep(key, kept);
             let Some(mut plan) = plan.map_err(|error| error.to_string())? else {
                 return Ok(None);
@@ -315,7 +315,7 @@ impl Reconcile<'_> {
             let is_verified = self.run.is_verified(self.namespace);
             self.sent.pending.settle().await;
             let held = self.held();
-            let Some(plan) = settle_reads(decide, HashMap::new(), None, perform).await? else {
+            let Some(plan) = settle_reads(decide, HashMap::default(), None, perform).await? else {
                 return Ok(None);
             };
             *wake = plan.wake;

@@ -27,7 +27,7 @@ mod supply;
 mod update;
 mod write;
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 pub use adoption::{Claimed, claim, claim_holding};
 pub use create::Create;
@@ -36,7 +36,7 @@ pub(crate) use once::carry_out;
 pub use patch::{Delete, Patch, Propagation};
 pub use read::{Answer, Live, Read};
 pub use scale::{Scale, ScaleError};
-use trimtab_api::{Key, Kind, Meta, NewMeta, Time};
+use trimtab_api::{Key, Kind, Meta, NewMeta, Time, collections::HashMap};
 pub use update::Update;
 pub use write::{Outcome, Step, Write};
 

@@ -1,9 +1,8 @@
 //! Carries out a planning function by itself, outside any controller.
 
-use std::collections::HashMap;
-
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
+use trimtab_api::collections::HashMap;
 
 use super::{Answer, Outcome, Plan, Read, executor::settle_reads, send::Sender};
 use crate::{Client, Error, Result, controller::Run};
@@ -23,7 +22,7 @@ pub(crate) async fn carry_out<T: Send>(
         stop: CancellationToken::new(),
     };
     for _ in 0..ATTEMPTS {
-        let (plan, result) = planned(client, &decide, HashMap::new(), None).await?;
+        let (plan, result) = planned(client, &decide, HashMap::default(), None).await?;
         if plan.steps.is_empty() {
             return Ok(result);
         }

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
-use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid};
+use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid, collections::HashMap};
 
 use super::{Create, Outcome, Step, Write, naming::Naming, write::Action};
 use crate::{
@@ -14,7 +13,6 @@ use crate::{
     cache::{Claim, stamp},
     client::{Verb, call::Call, writer::Mutation},
     controller::Run,
-    strain,
 };
 
 /// How many requests of one plan may be under way at once.
@@ -186,9 +184,11 @@ impl<'a> Sender<'a> {
     }
 
     fn defers(&self, write: &Write) -> bool {
-        let window = write
-            .window
-            .max(write.window_under_strain.filter(|_| strain::is_present()));
+        let window = write.window.max(
+            write
+                .window_under_strain
+                .filter(|_| self.run.client.gate().backlog.is_strain()),
+        );
         let remaining = window
             .zip(self.last_coalesced)
             .and_then(|(window, last)| window.checked_sub(last.elapsed()));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use tokio::time::Instant;
+use trimtab_api::collections::HashMap;
 
 use super::{Order, Priority, QueueKey};
 use crate::journal::Trigger;

@@ -1,13 +1,11 @@
 //! Decides whether a notice becomes a new Event, raises the count of an earlier one, or is dropped.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-    time::Duration,
-};
+use std::{hash::BuildHasher, time::Duration};
 
 use tokio::time::Instant;
 use trimtab_api::Time;
+use trimtab_api::collections::HashMap;
+use trimtab_api::collections::HashState;
 
 use super::{Notice, Subject};
 use crate::client::throttle::Bucket;
@@ -33,7 +31,7 @@ pub(super) struct Occurrence {
 /// Everything is remembered by hash, so that long messages cost no memory.
 #[derive(Default)]
 pub(super) struct Correlator {
-    hasher: RandomState,
+    hasher: HashState,
     budgets: Recent<Bucket>,
     messages: Recent<Vec<u64>>,
     series: Recent<(u64, Time, i32)>,
@@ -94,7 +92,7 @@ struct Recent<T>(HashMap<u64, (Instant, T)>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(HashMap::default())
     }
 }
 

@@ -3,7 +3,7 @@
 mod correlator;
 mod sender;
 
-pub(crate) use sender::Recorder;
+pub(crate) use sender::{EventSink, Recorder};
 use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid, message};
 
 use crate::view::{Object, Ref, Typed};

@@ -47,6 +47,9 @@ message! {
     }
 }
 
+/// Takes events in place of the server.
+pub(crate) type EventSink = Box<dyn Fn(Notice) + Send + Sync>;
+
 #[derive(Clone)]
 pub(crate) struct Recorder(Arc<Inner>);
 
@@ -55,6 +58,7 @@ struct Inner {
     session: Session,
     gate: Arc<Gate>,
     tasks: TaskTracker,
+    sink: Option<EventSink>,
     state: Mutex<State>,
 }
 
@@ -72,12 +76,19 @@ struct Queued {
 }
 
 impl Recorder {
-    pub fn new(component: &str, session: Session, gate: Arc<Gate>, tasks: TaskTracker) -> Self {
+    pub fn new(
+        component: &str,
+        session: Session,
+        gate: Arc<Gate>,
+        tasks: TaskTracker,
+        sink: Option<EventSink>,
+    ) -> Self {
         Self(Arc::new(Inner {
             component: component.into(),
             session,
             gate,
             tasks,
+            sink,
             state: Mutex::default(),
         }))
     }
@@ -90,8 +101,8 @@ impl Recorder {
         let object = notice.subject.key();
         let reason = notice.reason.as_str();
         tracing::debug!(%object, kind = %notice.subject.kind, reason, text = notice.message, "Event");
-        if let Some(stand_in) = self.0.session.stand_in() {
-            return stand_in.note(notice);
+        if let Some(sink) = &self.0.sink {
+            return sink(notice);
         }
         if self.0.gate.dry_run {
             return;

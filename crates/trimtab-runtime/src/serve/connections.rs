@@ -43,6 +43,7 @@ impl Runnable for Server {
         let mut open = OpenConnections::new();
         loop {
             tokio::select! {
+                biased;
                 () = stop.requested() => break,
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept() => match accepted {

@@ -36,7 +36,7 @@ mod stand_in;
 use std::sync::Arc;
 
 use serde_json::Value;
-pub(crate) use stand_in::StandIn;
+use stand_in::StandIn;
 use trimtab_api::{Key, Raw, status::Status};
 
 use crate::{
@@ -80,24 +80,25 @@ impl Default for Fake {
 impl Fake {
     /// A cluster without objects.
     pub fn new() -> Self {
-        let options = cluster::Options {
+        let mut options = cluster::Options {
             rate_limit: RateLimit::None,
             ..Default::default()
         };
-        let cluster = Config::from_server("http://fake.invalid")
-            .and_then(|config| Cluster::new(config, options));
-        let cluster = cluster.expect("a URL without credentials is valid");
+        options.cache.reads_unwatched_directly = true;
         let stand_in = Arc::<StandIn>::default();
-        cluster
-            .transport()
-            .stand_in
-            .get_or_init(|| stand_in.clone());
+        let cluster = Cluster::new(
+            Config::from_transport(stand_in::Door(stand_in.clone())),
+            options,
+        )
+        .expect("there are no credentials to refuse");
         Self { cluster, stand_in }
     }
 
     /// A client to hand to the reconciler. It can read every kind, watched or not.
     pub fn client(&self) -> Client {
-        self.cluster.client("fake")
+        let stand_in = self.stand_in.clone();
+        self.cluster
+            .client_with_event_sink("fake", Box::new(move |notice| stand_in.note(notice)))
     }
 
     /// Adds or replaces an object, without recording a write. It gets a uid, a generation and a resource version.
@@ -135,7 +136,7 @@ impl Fake {
             });
             shard
                 .state
-                .send_modify(|state| state.listed = Some(state.wanted));
+                .update(|state| state.listed = Some(state.wanted));
         }
         informer
     }

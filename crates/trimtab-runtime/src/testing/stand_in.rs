@@ -212,3 +212,27 @@ fn merged(mut object: Value, patch: &Value) -> Value {
     json_patch::merge(&mut object, patch);
     object
 }
+
+pub(super) struct Door(pub std::sync::Arc<StandIn>);
+
+impl trimtab_api::transport::Transport for Door {
+    fn send<'a>(
+        &'a self,
+        request: trimtab_api::transport::Request,
+        _: &'a (dyn Fn() -> bool + Sync),
+    ) -> trimtab_api::transport::Exchange<'a> {
+        let (head, body) = request.http.into_parts();
+        let (code, body) = self.0.answer(&Call {
+            method: head.method,
+            uri: head.uri.to_string(),
+            headers: head.headers,
+            body,
+            deadline: request.timeout,
+        });
+        let body: trimtab_api::transport::Body =
+            Box::pin(futures::stream::iter([Ok(body.to_string().into())]));
+        let mut response = http::Response::new(body);
+        *response.status_mut() = code;
+        Box::pin(async { Ok(response) })
+    }
+}

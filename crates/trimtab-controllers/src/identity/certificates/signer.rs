@@ -1,9 +1,10 @@
 //! Signs the approved requests of the four built-in signers, and fails those that break their signer's rules.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use rustls::sign::CertifiedKey;
 use trimtab_api::Key;
+use trimtab_api::collections::HashMap;
 use trimtab_runtime::{
     Error, Result,
     cache::Informer,

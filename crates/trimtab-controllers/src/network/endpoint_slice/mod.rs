@@ -6,8 +6,7 @@ mod zones;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use trimtab_api::{Key, Str, Time};
+use trimtab_api::{Key, Str, Time, collections::HashMap};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer, LabelIndex},

@@ -4,10 +4,9 @@
 //! the node's version, so any change of the node makes it fail. A new leader therefore touches every waiting node before
 //! it gives a range to one of them.
 
-use std::collections::HashSet;
-
 use serde_json::json;
 use trimtab_api::Str;
+use trimtab_api::collections::HashSet;
 use trimtab_runtime::{
     plan::{Patch, Plan, Read},
     view::Ref,

@@ -4,14 +4,11 @@
 
 mod fence;
 
-use std::{
-    collections::HashMap,
-    net::{IpAddr, Ipv4Addr},
-};
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
-use trimtab_api::{Key, Str, Uid};
+use trimtab_api::{Key, Str, Uid, collections::HashMap};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},

@@ -3,12 +3,9 @@
 //! Time is counted in looks, and a kubelet's timestamps are only compared with each other. So neither a skewed clock
 //! nor a pause of this process makes a node look silent.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use trimtab_api::{Str, Time, Uid};
+use trimtab_api::{Str, Time, Uid, collections::HashMap};
 use trimtab_runtime::view::Ref;
 
 use super::zones::{self, Zone};
@@ -104,7 +101,7 @@ impl Monitor {
     pub fn new(options: NodeLifecycle) -> Self {
         Self {
             options,
-            records: HashMap::new(),
+            records: HashMap::default(),
             zones: BTreeMap::new(),
             respite: Duration::ZERO,
             turns: 0,
@@ -209,7 +206,7 @@ impl Monitor {
     }
 
     fn listen(&mut self, nodes: &[(Heartbeat, Ref<Node>)], blind: bool) {
-        let mut known = std::mem::replace(&mut self.records, HashMap::with_capacity(nodes.len()));
+        let mut known = std::mem::replace(&mut self.records, HashMap::default());
         for (heartbeat, node) in nodes {
             let mut record = known.remove(node.meta.uid());
             if let Some(record) = &mut record {

@@ -1,8 +1,8 @@
 //! Objects that are being deleted: removes the `orphan` and `foregroundDeletion` finalizers once they are served.
 
-use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use trimtab_api::{Key, Kind, Meta, Owner, Uid};
+use trimtab_api::{Key, Kind, Meta, Owner, Uid, collections::HashSet};
 use trimtab_runtime::{
     plan::{Plan, Planner},
     queue::{Queue, QueueKey},
@@ -162,7 +162,7 @@ fn blocks(owner: &Owner) -> bool {
 }
 
 fn waiting_for(graph: &Indexed, object: &Meta) -> HashSet<Uid> {
-    let mut found = HashSet::new();
+    let mut found = HashSet::default();
     let mut next = vec![object.clone()];
     while let Some(dependent) = next.pop() {
         let owners = dependent.owners().iter().filter(|owner| blocks(owner));

@@ -9,10 +9,10 @@ mod orphan;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
-use trimtab_api::{Kind, Meta, Owner, Uid};
+use trimtab_api::{Kind, Meta, Owner, Uid, collections::HashSet};
 use trimtab_runtime::{
     Result,
     plan::{Patch, Write},

@@ -123,7 +123,7 @@ fn a_deletion_says_what_it_waits_for() {
                 kind: KIND,
                 meta,
                 dependents,
-                waiting: HashSet::new(),
+                waiting: HashSet::default(),
                 unlisted,
             },
             &mut plan,
@@ -154,7 +154,7 @@ fn an_orphaning_owner_goes_only_once_every_kind_has_been_read_live() {
         kind: KIND,
         meta: meta.clone(),
         dependents: vec![],
-        waiting: HashSet::new(),
+        waiting: HashSet::default(),
         unlisted: None,
     };
     let mut whereabouts = Whereabouts {

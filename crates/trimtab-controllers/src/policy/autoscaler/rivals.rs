@@ -1,8 +1,11 @@
 //! Which autoscalers select a pod. Two that share one would fight over its workload.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use trimtab_api::{Key, Selector, Str};
+use trimtab_api::{
+    Key, Selector, Str,
+    collections::{HashMap, HashSet},
+};
 use trimtab_runtime::view::Ref;
 
 use crate::views::pod::Pod;

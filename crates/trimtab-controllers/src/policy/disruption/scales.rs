@@ -1,8 +1,8 @@
 //! How many pods the controllers of a budget's pods ask for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use trimtab_api::{Key, Meta, Owner, Uid};
+use trimtab_api::{Key, Meta, Owner, Uid, collections::HashMap};
 use trimtab_runtime::{
     cache::Informer,
     discovery::Catalog,
@@ -142,7 +142,7 @@ impl Scales {
     /// about to be deleted without the budget being asked. A StatefulSet's are not: an unready pod may hold up its
     /// scale-down for good.
     pub fn count(&self, pods: &[Ref<Pod>], test: impl Fn(&Object<Pod>) -> bool) -> i32 {
-        let mut room = HashMap::new();
+        let mut room = HashMap::default();
         let mut count = 0;
         for pod in pods.iter().filter(|pod| test(pod)) {
             let owner = pod

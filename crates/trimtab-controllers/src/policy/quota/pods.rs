@@ -1,8 +1,6 @@
 //! What pods take of a quota.
 
-use std::collections::HashMap;
-
-use trimtab_api::{Str, Time};
+use trimtab_api::{Str, Time, collections::HashMap};
 use trimtab_runtime::{
     plan::Plan,
     view::{Object, Ref},
@@ -51,7 +49,7 @@ pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
 
 pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts {
     let mut all = 0;
-    let mut shapes = HashMap::new();
+    let mut shapes = HashMap::default();
     for pod in pods
         .iter()
         .filter(|pod| terms.iter().all(|term| meets(pod, term)))

@@ -1,11 +1,8 @@
 //! The ways from any object to the volumes that it bears on, and back.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use trimtab_api::{Key, Str};
+use trimtab_api::{Key, Str, collections::HashSet};
 use trimtab_runtime::{
     cache::{Index, Informer},
     handler::{self, Handler},

@@ -1,9 +1,7 @@
 //! The planners against stale caches, rival managers, and a crash after any write.
 
-use std::collections::HashMap;
-
 use proptest::{prelude::*, test_runner::RngSeed};
-use trimtab_api::{Key, ResourceVersion, Uid, wire::Path};
+use trimtab_api::{Key, ResourceVersion, Uid, collections::HashMap, wire::Path};
 use trimtab_runtime::{
     plan::{Plan, Read},
     view::{Ref, View},
@@ -181,7 +179,7 @@ proptest! {
             let name = named.map(|it| format!("v{it}")).unwrap_or_default();
             claim(&format!("c{}", index - COUNT), *size).with(VOLUME_NAME, name.into())
         }];
-        let mut server = Server { history: objects.iter().enumerate().map(draft).collect(), served: HashMap::new() };
+        let mut server = Server { history: objects.iter().enumerate().map(draft).collect(), served: HashMap::default() };
         for (number, turn) in turns.into_iter().enumerate() {
             match turn {
                 Turn::Plan { object, lags, writes } => drop(server.send(&server.plan(object, lags), writes)),

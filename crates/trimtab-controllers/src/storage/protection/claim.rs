@@ -1,8 +1,6 @@
 //! A claim stays while a scheduled pod mounts it.
 
-use std::collections::HashSet;
-
-use trimtab_api::{Key, Meta, Str};
+use trimtab_api::{Key, Meta, Str, collections::HashSet};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},

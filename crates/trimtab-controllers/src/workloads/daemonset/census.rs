@@ -1,13 +1,13 @@
 //! Sorts each DaemonSet's nodes into those that are steady and those that need a look, and keeps that up as events come.
 //! So one node's change costs work for that node, however many there are.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
-use trimtab_api::{Key, Str, Time, Uid};
+use trimtab_api::{
+    Key, Str, Time, Uid,
+    collections::{HashMap, HashSet},
+};
 use trimtab_runtime::{
     cache::{Index, Informer},
     handler::{self, Handler},

@@ -3,10 +3,10 @@
 
 mod quantity;
 
-use std::{collections::HashMap, fmt::Write};
+use std::fmt::Write;
 
 use serde_json::Value;
-use trimtab_api::{gojson, hash::template_hash};
+use trimtab_api::{collections::HashMap, gojson, hash::template_hash};
 
 const TYPES: &str = include_str!("hash/types.txt");
 const ROOT: &str = "v1.PodTemplateSpec";
@@ -37,7 +37,7 @@ struct Field {
 }
 
 fn structs() -> HashMap<&'static str, Vec<Field>> {
-    let mut structs = HashMap::<_, Vec<_>>::new();
+    let mut structs = HashMap::<_, Vec<_>>::default();
     let mut current = "";
     for line in TYPES.lines().filter(|line| !line.starts_with('#')) {
         match line.split_whitespace().collect::<Vec<_>>()[..] {

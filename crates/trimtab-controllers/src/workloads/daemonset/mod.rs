@@ -11,9 +11,9 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use trimtab_api::{Key, NewMeta, Str};
+use trimtab_api::{Key, NewMeta, Str, collections::HashSet};
 use trimtab_runtime::{
     Result,
     history::{self, Summary},

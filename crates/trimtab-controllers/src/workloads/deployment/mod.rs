@@ -14,9 +14,7 @@ mod status;
 mod tests;
 mod unsettled;
 
-use std::collections::HashMap;
-
-use trimtab_api::{Key, Uid};
+use trimtab_api::{Key, Uid, collections::HashMap};
 use trimtab_runtime::{
     Result,
     cache::Informer,

@@ -47,7 +47,7 @@ fn snapshot(deployment: &Draft, sized_for: (i32, i32), members: &[Member]) -> Sn
     let mut snapshot = Snapshot {
         deployment: deployment.view(),
         sets: Vec::new(),
-        pods: HashMap::new(),
+        pods: HashMap::default(),
         may_have_more: false,
     };
     for (revision, (image, replicas, ready, unready)) in (1..).zip(members) {

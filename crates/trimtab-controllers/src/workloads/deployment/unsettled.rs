@@ -1,8 +1,7 @@
 //! The ReplicaSets that may yet appear, since their creates ended with no known outcome.
 
-use std::collections::HashMap;
-
 use trimtab_api::Str;
+use trimtab_api::collections::HashMap;
 use trimtab_runtime::{client::Verb, plan::Plan};
 
 use super::Snapshot;

@@ -1,8 +1,6 @@
 //! Keeps as many pods running as the Job has work and parallelism for.
 
-use std::collections::HashSet;
-
-use trimtab_api::{Blob, NewMeta, Owner, Str, Time, message, wire::Message};
+use trimtab_api::{Blob, NewMeta, Owner, Str, Time, collections::HashSet, message, wire::Message};
 use trimtab_runtime::{
     plan::{Create, Plan, Step},
     record::Subject,
@@ -152,7 +150,7 @@ fn surplus<'a>(
     let mut pods = victims::in_order(active, &[], now);
     // One without the finalizer is halfway through being dismissed.
     pods.sort_by_key(|pod| is_tracked(pod));
-    let mut taken = HashSet::new();
+    let mut taken = HashSet::default();
     let keeps = |pod: &&Ref<Pod>| {
         !job.is_indexed() || index_of(job, pod).is_some_and(|index| taken.insert(index))
     };

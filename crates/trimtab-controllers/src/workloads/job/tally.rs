@@ -1,8 +1,9 @@
 //! Sorts a Job's pods, and takes each one that has ended a step further towards being counted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use trimtab_api::Uid;
+use trimtab_api::collections::HashSet;
 use trimtab_runtime::view::{Object, Ref};
 
 use super::{

@@ -2,9 +2,9 @@
 //!
 //! Each such replica has a backoff of its own, which passes from a pod to its replacement. The others never wait.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
-use trimtab_api::{Meta, Str, Time, Uid};
+use trimtab_api::{Meta, Str, Time, Uid, collections::HashSet};
 use trimtab_runtime::{
     client::Verb,
     plan::Plan,

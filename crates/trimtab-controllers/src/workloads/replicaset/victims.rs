@@ -1,14 +1,15 @@
 //! Which pods go first on a scale-down: those whose loss costs least.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::cmp::Reverse;
 
 use trimtab_api::Time;
+use trimtab_api::collections::HashMap;
 use trimtab_runtime::view::{Object, Ref};
 
 use crate::views::pod::{DELETION_COST, Phase, Pod, is_active};
 
 pub fn in_order<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Vec<&'a Ref<Pod>> {
-    let mut crowds = HashMap::<_, usize>::new();
+    let mut crowds = HashMap::<_, usize>::default();
     for pod in related.iter().filter(|pod| is_active(pod)) {
         *crowds.entry(&pod.node).or_default() += 1;
     }

@@ -1,8 +1,10 @@
 //! What must hold, judged on the server's objects.
 
-use std::collections::{HashMap, HashSet};
-
-use trimtab_api::{Str, Uid, wire::Path};
+use trimtab_api::{
+    Str, Uid,
+    collections::{HashMap, HashSet},
+    wire::Path,
+};
 use trimtab_runtime::view::{Object, Ref};
 
 use super::{

@@ -1,9 +1,9 @@
 //! Each planner, with its snapshot taken from the simulated cache.
 
-use std::{any::Any, collections::HashMap};
+use std::any::Any;
 
 use jiff::tz::TimeZone;
-use trimtab_api::{Meta, Uid};
+use trimtab_api::{Meta, Uid, collections::HashMap};
 use trimtab_runtime::{
     plan::Plan,
     view::{Object, Ref, Typed},
@@ -146,7 +146,7 @@ impl World {
                     .map(|ordinal| (ordinal, false))
                     .collect();
                 let revisions = self.children(meta);
-                let claims = HashMap::new();
+                let claims = HashMap::default();
                 let snapshot = statefulset::Snapshot {
                     set,
                     pods,

@@ -1,8 +1,8 @@
 //! Each ordinal's claims. The retention policy works through their owners: the garbage collector does the deleting.
 
-use std::collections::HashSet;
-
-use trimtab_api::{Key, Kind, Meta, NewMeta, Owner, Str, Uid, meta::OWNERS, wire};
+use trimtab_api::{
+    Key, Kind, Meta, NewMeta, Owner, Str, Uid, collections::HashSet, meta::OWNERS, wire,
+};
 use trimtab_runtime::{
     plan::{Create, Plan, Update, Write},
     record::Notice,

@@ -7,12 +7,9 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use trimtab_api::{Key, Str, Uid};
+use trimtab_api::{Key, Str, Uid, collections::HashMap};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},

@@ -94,7 +94,7 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
         revisions: [("old", 1), ("new", 2)]
             .map(|(name, n)| child(name).with(Path::<i64>::new("", &[3]), n).view())
             .into(),
-        claims: HashMap::new(),
+        claims: HashMap::default(),
         replace_abandoned: false,
         set,
     }
