@@ -41,9 +41,8 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     fn context(self, what: impl Display) -> Result<T> {
         self.map_err(|error| {
             let mut text = format!("{what}: {error}");
-            for cause in std::iter::successors(error.source(), |cause| cause.source())
-                .map(ToString::to_string)
-            {
+            for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+                let cause = cause.to_string();
                 if !text.contains(&cause) {
                     text = format!("{text}: {cause}");
                 }

@@ -1,3 +1,5 @@
+//! Assertions that wait.
+
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -26,7 +28,8 @@ impl Eventually {
         Self { limit, ..self }
     }
 
-    /// Calls `read` until what it returns satisfies `holds`, and returns that. An error of `read` means "not yet".
+    /// Calls `read` until what it returns satisfies `holds`, and returns that. An error of `read`
+    /// means "not yet".
     ///
     /// # Panics
     /// When the time is up, printing the last value or error seen.

@@ -10,12 +10,17 @@
 //! let _nodes = Nodes::builder().count(2).start(client).await?;
 //!
 //! // Without a controller manager, nobody else makes the account that pods run as.
-//! client.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "default"}})).await?;
-//! let pod = json!({"metadata": {"name": "web"}, "spec": {"containers": [{"name": "app", "image": "nginx"}]}});
+//! let account = json!({"metadata": {"name": "default"}});
+//! client.create("/api/v1/namespaces/default/serviceaccounts", &account).await?;
+//! let pod = json!({
+//!     "metadata": {"name": "web"},
+//!     "spec": {"containers": [{"name": "app", "image": "nginx"}]},
+//! });
 //! client.create("/api/v1/namespaces/default/pods", &pod).await?;
 //!
+//! let read = || client.get("/api/v1/namespaces/default/pods/web");
 //! eventually("the pod runs")
-//!     .until(|| client.get("/api/v1/namespaces/default/pods/web"), |pod| pod["status"]["phase"] == "Running")
+//!     .until(read, |pod| pod["status"]["phase"] == "Running")
 //!     .await;
 //! # Ok(()) }
 //! ```
@@ -23,9 +28,11 @@
 //! An operator's test [installs](ControlPlane::install) its CRDs and webhooks, starts the
 //! [built-in controllers](ControlPlane::start_controllers) and keeps its own manager [`Running`].
 //!
-//! A [`FaultProxy`] stands between a program and the API server, and loses replies, holds watches back and the like.
+//! A [`FaultProxy`] stands between a program and the API server, and loses replies, holds watches
+//! back and the like.
 //!
-//! Everything listens on loopback, and no process outlives the one that started it, even after SIGKILL.
+//! Everything listens on loopback, and no process outlives the one that started it, even after
+//! SIGKILL.
 
 #![deny(missing_docs)]
 

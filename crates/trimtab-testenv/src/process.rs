@@ -1,7 +1,7 @@
 //! Children and folders that do not outlive this process.
 //!
-//! Each has a watchdog: a shell that reads a pipe whose other end only we hold. However we die, the kernel closes
-//! that end and the shell cleans up.
+//! Each has a watchdog: a shell that reads a pipe whose other end only we hold. However we die, the
+//! kernel closes that end and the shell cleans up.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -67,7 +67,8 @@ pub enum Signal {
     Continue,
 }
 
-/// A child process whose output goes to a log file. It is killed when this value is dropped or its parent dies.
+/// A child process whose output goes to a log file. It is killed when this value is dropped or its
+/// parent dies.
 #[derive(Debug)]
 pub struct Process {
     child: Mutex<Child>,
@@ -80,7 +81,8 @@ impl Process {
     pub fn spawn(command: &mut Command, log: impl Into<PathBuf>) -> Result<Self> {
         let log = log.into();
         let output = File::create(&log).context(format_args!("cannot create {}", log.display()))?;
-        // The child is born into the watchdog's group, so there is no moment at which it is unwatched.
+        // The child is born into the watchdog's group, so there is no moment at which it is
+        // unwatched.
         let watchdog = Watchdog::start("kill -s KILL 0", command.get_program())?;
         let child = command
             .stdin(Stdio::null())
@@ -147,19 +149,16 @@ impl Process {
     pub fn log_tail(&self, lines: usize) -> String {
         let mut bytes = Vec::new();
         let read = File::open(&self.log).and_then(|mut file| {
-            file.seek(SeekFrom::Start(
-                file.metadata()?.len().saturating_sub(256 << 10),
-            ))?;
+            let start = file.metadata()?.len().saturating_sub(256 << 10);
+            file.seek(SeekFrom::Start(start))?;
             file.read_to_end(&mut bytes)
         });
         if let Err(error) = read {
             return format!("cannot read {}: {error}", self.log.display());
         }
         let text = String::from_utf8_lossy(&bytes);
-        text.lines()
-            .skip(text.lines().count().saturating_sub(lines))
-            .collect::<Vec<_>>()
-            .join("\n")
+        let all: Vec<_> = text.lines().collect();
+        all[all.len().saturating_sub(lines)..].join("\n")
     }
 
     pub(crate) fn failure(&self, what: &str) -> Error {
@@ -187,14 +186,16 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    /// In memory where there is room, since etcd syncs its files on every write. A container's /dev/shm is often tiny.
+    /// In memory where there is room, since etcd syncs its files on every write. A container's
+    /// /dev/shm is often tiny.
     pub fn in_memory_if_possible() -> Result<Self> {
-        let roomy = rustix::fs::statvfs("/dev/shm")
+        let shared_memory = Path::new("/dev/shm");
+        let has_room = rustix::fs::statvfs(shared_memory)
             .is_ok_and(|fs| fs.f_bavail.saturating_mul(fs.f_frsize) > 4 << 30);
-        let in_memory = roomy
-            .then(|| Self::inside(Path::new("/dev/shm")).ok())
-            .flatten();
-        in_memory.map_or_else(|| Self::inside(&std::env::temp_dir()), Ok)
+        if has_room && let Ok(scratch) = Self::inside(shared_memory) {
+            return Ok(scratch);
+        }
+        Self::inside(&std::env::temp_dir())
     }
 
     pub fn inside(parent: &Path) -> Result<Self> {
@@ -206,7 +207,7 @@ impl Scratch {
                 "cannot create a folder in {}",
                 parent.display()
             ))?;
-        // Twice, because a dying child may write one more file.
+        // The folder is removed twice, because a dying child may write one more file.
         let watchdog = Watchdog::start(
             r#"rm -rf -- "$1"; sleep 1; rm -rf -- "$1""#,
             dir.path().as_os_str(),

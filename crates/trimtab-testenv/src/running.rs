@@ -13,8 +13,8 @@ pub struct Running {
 }
 
 impl Running {
-    /// Runs `manager` on the current Tokio runtime. If it fails, that is printed, so a test that then waits in vain
-    /// shows the cause.
+    /// Runs `manager` on the current Tokio runtime. If it fails, that is printed, so a test that
+    /// then waits in vain shows the cause.
     pub fn manager(manager: Manager) -> Self {
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(async move {

@@ -10,7 +10,8 @@ use crate::{
 };
 
 /// A drop-in kube-controller-manager
-// The manager and `plan` take Go's flags, which clap cannot parse as Go does, so they never get here.
+// The manager and `plan` take upstream's flags, whose rules clap cannot follow. `flags` parses
+// those, and `Plan` is here only for the help and the completions.
 #[derive(Debug, clap::Parser)]
 #[command(name = "trimtab")]
 pub enum Command {
@@ -28,8 +29,8 @@ pub enum Command {
 }
 
 pub fn help() -> String {
-    let mut text =
-        "A drop-in kube-controller-manager.\n\nUsage:\n  trimtab [FLAGS]       Run the controllers\n".to_owned();
+    let mut text = "A drop-in kube-controller-manager.\n\nUsage:\n".to_owned();
+    text += "  trimtab [FLAGS]       Run the controllers\n";
     for command in Command::command().get_subcommands() {
         text += &format!(
             "  trimtab {:13} {}\n",
@@ -67,17 +68,17 @@ pub fn completion(shell: Shell) -> String {
             .help(flag.help)
             .action(action)
     };
-    let managers = || {
+    let manager_flags = || {
         flags::all()
             .filter(|flag| flag.name != "help")
             .map(argument)
     };
     let mut command = Command::command()
-        .args(managers())
+        .args(manager_flags())
         .mut_subcommand("plan", |command| {
             command
                 .args(plan::FLAGS.iter().map(argument))
-                .args(managers())
+                .args(manager_flags())
         });
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "trimtab", &mut script);
@@ -89,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn completions_know_subcommands_and_gos_flags() {
+    fn completions_know_subcommands_and_the_managers_flags() {
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
             let script = completion(shell);
             assert!(

@@ -1,4 +1,4 @@
-//! Logs on stderr, in the text and JSON shapes of Go's components.
+//! Logs on stderr, in the text and JSON shapes of Kubernetes' components.
 
 use std::fmt::{Debug, Write as _};
 use std::io::Write as _;
@@ -30,7 +30,8 @@ fn subscriber(
         2..=4 => Level::DEBUG,
         _ => Level::TRACE,
     };
-    // Dependencies stay at warnings whatever the level: their debug lines may hold requests' headers.
+    // Dependencies stay at warnings whatever the level: their debug lines may hold requests'
+    // headers.
     let filter = Targets::new()
         .with_default(Level::WARN)
         .with_target("trimtab", own);
@@ -71,18 +72,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, W: Fn(&str) + 'static> Layer<S> for
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let mut fields = Fields::default();
-        for span in context
-            .event_scope(event)
-            .into_iter()
-            .flat_map(|scope| scope.from_root())
-        {
-            for (key, value) in span
-                .extensions()
-                .get::<Fields>()
-                .iter()
-                .flat_map(|fields| &fields.pairs)
-            {
-                fields.set(key, value.clone());
+        // The event inherits the fields of its spans. Inner ones win.
+        if let Some(scope) = context.event_scope(event) {
+            for span in scope.from_root() {
+                if let Some(inherited) = span.extensions().get::<Fields>() {
+                    for (key, value) in &inherited.pairs {
+                        fields.set(key, value.clone());
+                    }
+                }
             }
         }
         event.record(&mut fields);
@@ -92,13 +89,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, W: Fn(&str) + 'static> Layer<S> for
             .and_then(|path| path.rsplit('/').next())
             .unwrap_or(meta.target());
         let caller = format!("{file}:{}", meta.line().unwrap_or(0));
-        (self.write)(&line(
-            self.format,
-            Timestamp::now(),
-            *meta.level(),
-            &caller,
-            fields,
-        ));
+        let now = Timestamp::now();
+        let line = line(self.format, now, *meta.level(), &caller, fields);
+        (self.write)(&line);
     }
 }
 
@@ -146,63 +139,71 @@ impl Visit for Fields {
     }
 }
 
-fn line(format: LogFormat, now: Timestamp, level: Level, caller: &str, fields: Fields) -> String {
-    let message = if fields.message.is_null() {
-        Value::from("")
-    } else {
-        fields.message
-    };
-    let (letter, v) = match level {
-        Level::ERROR => ('E', None),
-        Level::WARN => ('W', Some(0)),
-        Level::INFO => ('I', Some(0)),
-        Level::DEBUG => ('I', Some(2)),
-        Level::TRACE => ('I', Some(5)),
-    };
-    let pairs = fields.pairs.into_iter();
+fn line(
+    format: LogFormat,
+    now: Timestamp,
+    level: Level,
+    caller: &str,
+    mut fields: Fields,
+) -> String {
+    if fields.message.is_null() {
+        fields.message = "".into();
+    }
     let line = match format {
-        LogFormat::Text => {
-            let pairs: String = pairs
-                .map(|(key, value)| format!(" {key}={value}"))
-                .collect();
-            format!(
-                "{letter}{} {:7} {caller}] {message}{pairs}",
-                now.strftime("%m%d %H:%M:%S%.6f"),
-                std::process::id()
-            )
-        }
-        LogFormat::Json => {
-            // Go marks an error by leaving out `v`.
-            let ts = now.as_microsecond() as f64 / 1000.0;
-            let head = [
-                ("ts", ts.into()),
-                ("caller", caller.into()),
-                ("msg", message),
-            ];
-            let pairs = head
-                .into_iter()
-                .chain(v.map(|v| ("v", v.into())))
-                .chain(pairs);
-            let pairs: Vec<_> = pairs
-                .map(|(key, value)| format!("{}:{value}", Value::from(key)))
-                .collect();
-            format!("{{{}}}", pairs.join(","))
-        }
+        LogFormat::Text => text_line(now, level, caller, fields),
+        LogFormat::Json => json_line(now, level, caller, fields),
     };
     escape(&line) + "\n"
 }
 
-/// JSON's quoting leaves some characters that terminals and log readers act on.
+fn text_line(now: Timestamp, level: Level, caller: &str, fields: Fields) -> String {
+    let severity = match level {
+        Level::ERROR => 'E',
+        Level::WARN => 'W',
+        _ => 'I',
+    };
+    let time = now.strftime("%m%d %H:%M:%S%.6f");
+    let pid = std::process::id();
+    let mut line = format!("{severity}{time} {pid:7} {caller}] {}", fields.message);
+    for (key, value) in fields.pairs {
+        let _ = write!(line, " {key}={value}");
+    }
+    line
+}
+
+fn json_line(now: Timestamp, level: Level, caller: &str, fields: Fields) -> String {
+    let milliseconds = now.as_microsecond() as f64 / 1000.0;
+    let mut pairs = vec![
+        ("ts", milliseconds.into()),
+        ("caller", caller.into()),
+        ("msg", fields.message),
+    ];
+    match level {
+        // Upstream marks an error by leaving out `v`.
+        Level::ERROR => {}
+        Level::WARN | Level::INFO => pairs.push(("v", 0.into())),
+        Level::DEBUG => pairs.push(("v", 2.into())),
+        Level::TRACE => pairs.push(("v", 5.into())),
+    }
+    pairs.extend(fields.pairs);
+    let members: Vec<_> = pairs
+        .into_iter()
+        .map(|(key, value)| format!("{}:{value}", Value::from(key)))
+        .collect();
+    format!("{{{}}}", members.join(","))
+}
+
+/// Escapes the characters that JSON's quoting leaves, but that terminals and log readers act on.
 fn escape(line: &str) -> String {
-    line.chars()
-        .fold(String::with_capacity(line.len() + 1), |mut out, c| {
-            if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                let _ = write!(out, "\\u{:04x}", u32::from(c));
-            } else {
-                out.push(c);
-            }
-            out
-        })
+    let mut escaped = String::with_capacity(line.len() + 1);
+    for c in line.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]
@@ -258,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn json_has_the_keys_of_go() {
+    fn json_has_the_keys_of_upstream() {
         let lines: Vec<Value> = logged(2, LogFormat::Json)
             .iter()
             .map(|l| serde_json::from_str(l).unwrap())

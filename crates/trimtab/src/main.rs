@@ -33,27 +33,35 @@ fn run() -> anyhow::Result<ExitCode> {
             .map_err(|arg| anyhow::anyhow!("{arg:?} is not UTF-8"))
     });
     let args = args.collect::<anyhow::Result<Vec<_>>>()?;
-    let (planning, parsed) = match args.first().map_or("", String::as_str) {
-        "plan" => (true, flags::parse_with(&args[1..], plan::FLAGS)?),
-        first if first.is_empty() || first.starts_with('-') => (false, flags::parse(&args)?),
-        _ => return subcommand(clap::Parser::parse()),
-    };
-    match parsed {
-        Parsed::Help if planning => {
-            print(&format!("{}\n{}", plan::USAGE, flags::help(plan::FLAGS)))
-        }
+    match args.first().map_or("", String::as_str) {
+        "plan" => run_plan(&args[1..]),
+        first if first.is_empty() || first.starts_with('-') => run_manager(&args),
+        _ => subcommand(clap::Parser::parse()),
+    }
+}
+
+fn run_manager(args: &[String]) -> anyhow::Result<ExitCode> {
+    match flags::parse(args)? {
         Parsed::Help => print(&command::help()),
         Parsed::Version { raw } => print(&flags::version(raw)),
-        Parsed::Run(settings) if planning => {
-            // The report names whatever cannot be read, so logs are for those who ask.
+        Parsed::Run(settings) => {
+            logging::init(&settings.logging);
+            frugal_runtime()?.block_on(manager::run(&settings))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_plan(args: &[String]) -> anyhow::Result<ExitCode> {
+    match flags::parse_with(args, plan::FLAGS)? {
+        Parsed::Help => print(&format!("{}\n{}", plan::USAGE, flags::help(plan::FLAGS))),
+        Parsed::Version { raw } => print(&flags::version(raw)),
+        Parsed::Run(settings) => {
+            // The report names whatever cannot be read, so logs are only for those who ask.
             if settings.logging.v > 0 {
                 logging::init(&settings.logging);
             }
             return frugal_runtime()?.block_on(plan::run(&settings));
-        }
-        Parsed::Run(settings) => {
-            logging::init(&settings.logging);
-            frugal_runtime()?.block_on(manager::run(&settings))?;
         }
     }
     Ok(ExitCode::SUCCESS)

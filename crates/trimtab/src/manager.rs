@@ -18,11 +18,11 @@ use trimtab_runtime::{
 
 use crate::{
     flags::{self, Connection, Settings},
-    port,
+    port, version,
 };
 
 /// In a static pod the API server starts at the same moment, and takes a few seconds to answer.
-const SERVER_PATIENCE: Duration = Duration::from_secs(10);
+const SERVER_START_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     let selection = Selection::parse(&settings.controllers)?;
@@ -38,11 +38,11 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     };
 
-    for note in settings.notes.iter() {
+    for note in &settings.notes {
         tracing::info!("{note}");
     }
     tracing::info!(
-        version = env!("CARGO_PKG_VERSION"),
+        version = version::TRIMTAB,
         server,
         controllers = selection.enabled.len(),
         "Starting"
@@ -50,7 +50,8 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     Ok(manager.run().await?)
 }
 
-/// Opens the secure port and waits for the API server. The port comes first, since probes must pass meanwhile.
+/// Opens the secure port and waits for the API server. The port comes first, since probes must pass
+/// meanwhile.
 async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String, JoinSet<()>)> {
     let mut port = JoinSet::new();
     if let Some(serving) = &settings.serving {
@@ -63,19 +64,20 @@ async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String
         });
     }
     let started = Instant::now();
-    let mut told = false;
+    let mut has_logged = false;
     loop {
         let error = match reach(manager.cluster()).await {
             Ok(version) => return Ok((version, port)),
             Err(error) => error,
         };
-        // As in Go, one that campaigns waits for as long as it takes.
-        match settings.leader_election {
-            None if started.elapsed() > SERVER_PATIENCE => return Err(error),
-            Some(_) if !std::mem::replace(&mut told, true) => {
-                tracing::error!("Waiting, since {error:#}")
+        // With leader election there is no time limit, as upstream has none.
+        if settings.leader_election.is_none() {
+            if started.elapsed() > SERVER_START_TIMEOUT {
+                return Err(error);
             }
-            _ => {}
+        } else if !has_logged {
+            tracing::error!("Waiting, since {error:#}");
+            has_logged = true;
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
@@ -104,15 +106,6 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The server names the field manager after the first part. Go's name keeps the ownership of fields where it is.
-pub fn user_agent() -> String {
-    format!(
-        "kube-controller-manager/v1.34.3 ({}) trimtab/{}",
-        std::env::consts::OS,
-        env!("CARGO_PKG_VERSION")
-    )
-}
-
 pub async fn config(connection: &Connection) -> trimtab_runtime::Result<Config> {
     match (&connection.kubeconfig, &connection.master) {
         (Some(path), Some(master)) => Config::from_kubeconfig(path).await?.with_server(master),
@@ -138,7 +131,7 @@ pub fn options(settings: &Settings) -> Options {
         },
         None => RateLimit::None,
     };
-    options.cluster.user_agent = Some(user_agent());
+    options.cluster.user_agent = Some(version::user_agent());
     // A kind that cannot be listed holds up its own controllers, and not the process.
     options.sync_timeout = None;
     options.election = settings.leader_election.as_ref().map(election);

@@ -2,9 +2,15 @@
 
 use std::io::Write;
 
-/// Whatever comes from a cluster may hold line breaks and escape sequences.
+/// Blanks out control characters: what comes from a cluster may hold line breaks and escape
+/// sequences.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// The lines made [`printable`], each with a line break.
+pub fn printable_lines(lines: &[String]) -> String {
+    lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
 /// Prints lines. A reader that has had enough, as `head` soon has, is no error.
@@ -14,5 +20,15 @@ pub fn print(text: &str) {
 
 /// `1 write`, `2 writes`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
+
+/// `pods`, or `pods/status`.
+pub fn with_subresource(resource: &str, subresource: &str) -> String {
+    if subresource.is_empty() {
+        resource.to_owned()
+    } else {
+        format!("{resource}/{subresource}")
+    }
 }

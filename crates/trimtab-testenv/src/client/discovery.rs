@@ -1,8 +1,13 @@
+//! Finds kinds by name, and the paths to their objects.
+
 use http::Method;
 use serde_json::Value;
 
 use super::{Client, escape};
 use crate::{Error, Result};
+
+const AGGREGATED_DISCOVERY: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// A kind that the API server serves, and the paths to its objects.
 #[derive(Debug, Clone)]
@@ -21,17 +26,16 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// The path of the collection in one namespace, or in all. A cluster-scoped kind ignores the namespace.
+    /// The path of the collection in one namespace, or in all. A cluster-scoped kind ignores the
+    /// namespace.
     pub fn collection(&self, namespace: Option<&str>) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };
-        match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!(
-                "/{root}/{}/namespaces/{}/{}",
-                self.api_version,
-                escape(namespace),
-                self.plural
-            ),
-            None => format!("/{root}/{}/{}", self.api_version, self.plural),
+        let root = format!("/{root}/{}", self.api_version);
+        match namespace {
+            Some(namespace) if self.namespaced => {
+                format!("{root}/namespaces/{}/{}", escape(namespace), self.plural)
+            }
+            _ => format!("{root}/{}", self.plural),
         }
     }
 
@@ -50,8 +54,8 @@ impl Resource {
 }
 
 impl Client {
-    /// Finds a kind, in its preferred version, by a name that kubectl takes: `deployments`, `deployment`, `deploy`
-    /// or `deployments.apps`.
+    /// Finds a kind, in its preferred version, by a name that kubectl takes: `deployments`,
+    /// `deployment`, `deploy` or `deployments.apps`.
     pub async fn resource(&self, name: &str) -> Result<Resource> {
         self.find(name, &|resource| resource.is_called(name)).await
     }
@@ -69,21 +73,14 @@ impl Client {
         what: &str,
         wanted: &(dyn Fn(&Resource) -> bool + Sync),
     ) -> Result<Resource> {
-        if let Some(known) = self
-            .resources
-            .lock()
-            .iter()
-            .find(|resource| wanted(resource))
-        {
-            return Ok(known.clone());
+        let known = self.resources.lock().iter().find(|it| wanted(it)).cloned();
+        if let Some(known) = known {
+            return Ok(known);
         }
         let mut all = Vec::new();
         for root in ["/api", "/apis"] {
-            let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-            read_groups(
-                &self.call(Method::GET, root, aggregated, None).await?,
-                &mut all,
-            );
+            let groups = self.call(Method::GET, root, AGGREGATED_DISCOVERY, None);
+            read_groups(&groups.await?, &mut all);
         }
         let found = all.iter().find(|resource| wanted(resource)).cloned();
         *self.resources.lock() = all;

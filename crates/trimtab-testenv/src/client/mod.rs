@@ -1,4 +1,5 @@
-//! A client that speaks plain JSON. It shares no code with `trimtab-runtime`, which makes it a fair witness.
+//! A client that speaks plain JSON. It shares no code with `trimtab-runtime`, so a test that uses
+//! it does not repeat the faults of the code under test.
 
 mod discovery;
 mod watch;
@@ -7,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, header};
+use http::{Method, StatusCode, header};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ use crate::error::Context;
 use crate::{Error, Result};
 
 const JSON: &str = "application/json";
+/// Longer than the server's own limit of a minute, so that its answer is the one reported.
+const TIMEOUT: Duration = Duration::from_secs(70);
 
 /// How a patch is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +39,8 @@ pub enum Patch {
     Apply,
 }
 
-/// Sends JSON to paths of the API server, such as `/api/v1/namespaces/default/pods`, and never retries.
+/// Sends JSON to paths of the API server, such as `/api/v1/namespaces/default/pods`, and never
+/// retries.
 ///
 /// Its connections belong to the Tokio runtime in which it was made.
 #[derive(Clone)]
@@ -101,23 +105,18 @@ impl Client {
         self.patch_as(path, kind, patch).await
     }
 
-    /// Applies a manifest on the server's side. A namespaced one without a namespace goes to `default`.
+    /// Applies a manifest on the server's side. A namespaced one without a namespace goes to
+    /// `default`.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
-        let resource = self
-            .resource_of(
-                text("/apiVersion").unwrap_or_default(),
-                text("/kind").unwrap_or_default(),
-            )
-            .await?;
+        let api_version = text("/apiVersion").unwrap_or_default();
+        let kind = text("/kind").unwrap_or_default();
+        let resource = self.resource_of(api_version, kind).await?;
         let name = text("/metadata/name")
             .ok_or_else(|| Error::Other("a manifest needs metadata.name".into()))?;
-        self.patch(
-            &resource.object(text("/metadata/namespace").unwrap_or("default"), name),
-            Patch::Apply,
-            object,
-        )
-        .await
+        let namespace = text("/metadata/namespace").unwrap_or("default");
+        let path = resource.object(namespace, name);
+        self.patch(&path, Patch::Apply, object).await
     }
 
     /// Deletes an object or a collection. `options` are DeleteOptions, and may be `{}`.
@@ -125,7 +124,8 @@ impl Client {
         self.call(Method::DELETE, path, JSON, Some(options)).await
     }
 
-    /// Follows a collection. `T` is `serde_json::Value`, or a struct that names only the fields of interest.
+    /// Follows a collection. `T` is `serde_json::Value`, or a struct that names only the fields of
+    /// interest.
     pub fn watch<T: DeserializeOwned>(&self, path: &str) -> Watch<T> {
         Watch::new(self.clone(), path)
     }
@@ -167,17 +167,11 @@ impl Client {
         body: Option<&Value>,
     ) -> Result<Vec<u8>> {
         let exchange = async {
-            self.open(verb, path, media, body)
-                .await?
-                .collect_bytes()
-                .await
-                .context(path)
+            let answer = self.open(verb, path, media, body).await?;
+            answer.collect_bytes().await.context(path)
         };
-        // Longer than the server's own limit of a minute, so that its answer is the one reported.
-        Ok(tokio::time::timeout(Duration::from_secs(70), exchange)
-            .await
-            .context(path)??
-            .into())
+        let answer = tokio::time::timeout(TIMEOUT, exchange).await;
+        Ok(answer.context(path)??.into())
     }
 
     /// `media` is the type of the body, or without one the type of the answer.
@@ -188,22 +182,16 @@ impl Client {
         media: &str,
         body: Option<&Value>,
     ) -> Result<Body> {
+        let (media_header, bytes) = match body {
+            Some(body) => (header::CONTENT_TYPE, body.to_string().into_bytes()),
+            None => (header::ACCEPT, Vec::new()),
+        };
         let request = http::Request::builder()
             .method(verb)
             .uri(path)
             .header(header::USER_AGENT, "trimtab-testenv")
-            .header(
-                if body.is_some() {
-                    header::CONTENT_TYPE
-                } else {
-                    header::ACCEPT
-                },
-                media,
-            )
-            .body(Body::from(
-                body.map(|body| body.to_string().into_bytes())
-                    .unwrap_or_default(),
-            ))
+            .header(media_header, media)
+            .body(Body::from(bytes))
             .context(format_args!("bad path {path:?}"))?;
         let response = self
             .kube
@@ -214,31 +202,29 @@ impl Client {
         if code.is_success() {
             return Ok(response.into_body());
         }
-        let bytes = response
-            .into_body()
-            .collect_bytes()
-            .await
-            .unwrap_or_default();
-        let status: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        Err(Error::Api {
-            code: code.as_u16(),
-            reason: status["reason"]
-                .as_str()
-                .or(code.canonical_reason())
-                .unwrap_or_default()
-                .into(),
-            message: status["message"]
-                .as_str()
-                .map_or_else(|| String::from_utf8_lossy(&bytes).into(), Into::into),
-        })
+        let body = response.into_body().collect_bytes().await;
+        Err(refusal(code, &body.unwrap_or_default()))
+    }
+}
+
+/// The body is usually a `Status`, but a proxy may send any text.
+fn refusal(code: StatusCode, body: &[u8]) -> Error {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let reason = status["reason"].as_str().or(code.canonical_reason());
+    let message = match status["message"].as_str() {
+        Some(message) => message.into(),
+        None => String::from_utf8_lossy(body).into(),
+    };
+    Error::Api {
+        code: code.as_u16(),
+        reason: reason.unwrap_or_default().into(),
+        message,
     }
 }
 
 fn with_query(path: &str, query: &str) -> String {
-    format!(
-        "{path}{}{query}",
-        if path.contains('?') { '&' } else { '?' }
-    )
+    let separator = if path.contains('?') { '&' } else { '?' };
+    format!("{path}{separator}{query}")
 }
 
 /// Makes any text safe as one segment of a path or one value of a query.

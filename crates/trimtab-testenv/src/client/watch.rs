@@ -1,3 +1,5 @@
+//! Lists a collection and follows its changes.
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -16,7 +18,8 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Change<T> {
-    /// A list begins, at the start or after changes were missed. Whatever is not put before `Listed` is gone.
+    /// A list begins, at the start or after changes were missed. Whatever is not put before
+    /// `Listed` is gone.
     Listing,
     /// The list is complete.
     Listed,
@@ -86,7 +89,8 @@ impl<T: DeserializeOwned> Watch<T> {
         }
     }
 
-    /// The next change. Failures are logged and retried for ever. Cancelling the call loses nothing.
+    /// The next change. Failures are logged and retried for ever. Cancelling the call loses
+    /// nothing.
     pub async fn next(&mut self) -> Change<T> {
         loop {
             if let Some(change) = self.ready.pop_front() {
@@ -116,13 +120,9 @@ impl<T: DeserializeOwned> Watch<T> {
                 if page.is_empty() {
                     self.ready.push_back(Change::Listing);
                 }
-                self.ready.extend(
-                    list.items
-                        .iter()
-                        .flatten()
-                        .filter_map(|item| decode(item))
-                        .map(Change::Put),
-                );
+                for item in list.items.iter().flatten() {
+                    self.ready.extend(decode(item).map(Change::Put));
+                }
                 *page = list.metadata.r#continue;
                 if page.is_empty() {
                     self.ready.push_back(Change::Listed);
@@ -155,41 +155,43 @@ impl<T: DeserializeOwned> Watch<T> {
                     .frame()
                     .await
                     .ok_or_else(|| Error::Other("the server ended the watch".into()))?;
-                buffer.extend_from_slice(
-                    &frame
-                        .context("cannot read")?
-                        .into_data()
-                        .unwrap_or_default(),
-                );
-                let whole = buffer
-                    .iter()
-                    .rposition(|byte| *byte == b'\n')
-                    .map_or(0, |end| end + 1);
-                for frame in serde_json::Deserializer::from_slice(&buffer[..whole]).into_iter() {
-                    let Frame { r#type, object } = frame.context("bad watch event")?;
-                    match r#type {
-                        "ADDED" | "MODIFIED" => self.ready.extend(decode(object).map(Change::Put)),
-                        "DELETED" => self.ready.extend(decode(object).map(Change::Gone)),
-                        "BOOKMARK" => {}
-                        // Whatever the server's complaint, a new list is a safe way on.
-                        _ => {
-                            return Err(Error::Api {
-                                code: 410,
-                                reason: r#type.into(),
-                                message: object.to_string(),
-                            });
-                        }
-                    }
-                    *version = decode::<Head>(object)
-                        .unwrap_or_default()
-                        .metadata
-                        .resource_version;
-                }
-                buffer.drain(..whole);
+                let data = frame.context("cannot read")?.into_data();
+                buffer.extend_from_slice(&data.unwrap_or_default());
+                let last_newline = buffer.iter().rposition(|byte| *byte == b'\n');
+                let whole_lines = last_newline.map_or(0, |end| end + 1);
+                read_events(&buffer[..whole_lines], &mut self.ready, version)?;
+                buffer.drain(..whole_lines);
             }
         }
         Ok(())
     }
+}
+
+/// Adds the changes in `lines` to `ready`, and moves `version` past each.
+fn read_events<T: DeserializeOwned>(
+    lines: &[u8],
+    ready: &mut VecDeque<Change<T>>,
+    version: &mut String,
+) -> Result<()> {
+    for frame in serde_json::Deserializer::from_slice(lines).into_iter() {
+        let Frame { r#type, object } = frame.context("bad watch event")?;
+        match r#type {
+            "ADDED" | "MODIFIED" => ready.extend(decode(object).map(Change::Put)),
+            "DELETED" => ready.extend(decode(object).map(Change::Gone)),
+            "BOOKMARK" => {}
+            // Whatever the server's complaint, it is safe to list again, which a 410 leads to.
+            _ => {
+                return Err(Error::Api {
+                    code: 410,
+                    reason: r#type.into(),
+                    message: object.to_string(),
+                });
+            }
+        }
+        let head: Head = decode(object).unwrap_or_default();
+        *version = head.metadata.resource_version;
+    }
+    Ok(())
 }
 
 fn decode<T: DeserializeOwned>(object: &RawValue) -> Option<T> {

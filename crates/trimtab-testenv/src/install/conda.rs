@@ -1,3 +1,5 @@
+//! Installs from conda-forge.
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -53,7 +55,8 @@ pub async fn install(tool: &Path, version: &str, work: &Path, into: &Path) -> Re
         return Err(process.failure(&format!("cannot install Kubernetes {version} ({way_out})")));
     }
 
-    // Go programs need nothing else from the environment. Copied, since conda may link them to its own cache.
+    // The programs need nothing else from the conda environment. They are copied, since conda may
+    // have linked them to its own cache.
     for name in Program::ALL.map(Program::file_name) {
         let from = prefix.join("bin").join(name);
         let to = into.join(name);

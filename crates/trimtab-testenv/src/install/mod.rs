@@ -24,7 +24,7 @@ pub enum Program {
     ApiServer,
     /// `kube-scheduler`
     Scheduler,
-    /// Go's `kube-controller-manager`
+    /// Kubernetes' own `kube-controller-manager` ("upstream")
     ControllerManager,
     /// `kubectl`
     Kubectl,
@@ -54,11 +54,12 @@ impl Program {
     }
 }
 
-/// Finds the programs of one Kubernetes release, and installs them into a per-user cache when they are missing.
+/// Finds the programs of one Kubernetes release, and installs them into a per-user cache when they
+/// are missing.
 ///
-/// They come from conda-forge if `micromamba`, `mamba` or `conda` is on `PATH`, and otherwise from the Kubernetes and
-/// etcd projects' release archives. `TRIMTAB_INSTALL_FROM=releases` forces the latter, and `TRIMTAB_CACHE_DIR` moves
-/// the cache.
+/// They come from conda-forge if `micromamba`, `mamba` or `conda` is on `PATH`, and otherwise from
+/// the Kubernetes and etcd projects' release archives. `TRIMTAB_INSTALL_FROM=releases` forces the
+/// latter, and `TRIMTAB_CACHE_DIR` moves the cache.
 #[derive(Debug, Clone)]
 pub struct Binaries {
     version: String,
@@ -70,7 +71,7 @@ pub struct Binaries {
 #[derive(Debug, Clone)]
 enum Source {
     Conda(PathBuf),
-    Releases(releases::Sites),
+    Releases(releases::Servers),
 }
 
 impl Default for Binaries {
@@ -90,34 +91,29 @@ impl Default for Binaries {
 impl Binaries {
     /// Exactly this release, such as `1.33.4`, whatever `KUBEBUILDER_ASSETS` holds.
     pub fn version(version: &str) -> Self {
-        let user_cache = variable("XDG_CACHE_HOME").map(PathBuf::from);
-        let user_cache = user_cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let cache = variable("TRIMTAB_CACHE_DIR").map(PathBuf::from);
-        let conda = conda::find()
-            .filter(|_| variable("TRIMTAB_INSTALL_FROM").is_none_or(|from| from != "releases"));
+        let wants_releases = variable("TRIMTAB_INSTALL_FROM").is_some_and(|it| it == "releases");
+        let source = match conda::find() {
+            Some(tool) if !wants_releases => Source::Conda(tool),
+            _ => Source::Releases(releases::Servers::default()),
+        };
         Self {
             version: version.trim_start_matches('v').into(),
             assets: None,
-            cache: cache.unwrap_or_else(|| {
-                user_cache
-                    .unwrap_or_else(|| ".cache".into())
-                    .join("trimtab")
-            }),
-            source: conda.map_or_else(
-                || Source::Releases(releases::Sites::default()),
-                Source::Conda,
-            ),
+            cache: cache_dir(),
+            source,
         }
     }
 
-    /// The path of a program. The first call on a machine installs the release, showing progress on standard error.
+    /// The path of a program. The first call on a machine installs the release, showing progress on
+    /// standard error.
     pub async fn path(&self, program: Program) -> Result<PathBuf> {
         let name = program.file_name();
         if let Some(assets) = &self.assets {
             if assets.join(name).is_file() {
                 return Ok(assets.join(name));
             }
-            // Kubebuilder's bundles hold only these two and kubectl, so the lack of any other is no mistake.
+            // Kubebuilder's bundles hold only these two and kubectl, so the lack of any other is no
+            // mistake.
             if matches!(program, Program::Etcd | Program::ApiServer) {
                 let assets = assets.display();
                 return Err(Error::Other(format!(
@@ -161,7 +157,7 @@ impl Binaries {
             return Ok(());
         }
 
-        // Not eprintln, which a test harness would hold back while the user wonders about the wait.
+        // The test harness captures `eprintln`, and the user should see why the wait is long.
         let _ = writeln!(
             std::io::stderr(),
             "Installing Kubernetes {} and etcd into {}",
@@ -175,7 +171,9 @@ impl Binaries {
             Source::Conda(tool) => {
                 conda::install(tool, &self.version, work.path(), &staged).await?
             }
-            Source::Releases(sites) => sites.install(&self.version, work.path(), &staged).await?,
+            Source::Releases(servers) => {
+                servers.install(&self.version, work.path(), &staged).await?
+            }
         }
         if let Some(program) = missing(&staged) {
             return Err(Error::Other(format!(
@@ -188,6 +186,17 @@ impl Binaries {
         let _ = fs::remove_dir_all(dir);
         fs::rename(&staged, dir).context(&unwritable)
     }
+}
+
+fn cache_dir() -> PathBuf {
+    if let Some(dir) = variable("TRIMTAB_CACHE_DIR") {
+        return dir.into();
+    }
+    let user_cache = match variable("XDG_CACHE_HOME") {
+        Some(dir) => PathBuf::from(dir),
+        None => std::env::home_dir().unwrap_or_default().join(".cache"),
+    };
+    user_cache.join("trimtab")
 }
 
 fn variable(name: &str) -> Option<OsString> {

@@ -19,13 +19,14 @@ use crate::{Error, Result};
 /// The release that kubeadm 1.34 deploys.
 pub const ETCD_VERSION: &str = "3.6.5";
 
+/// The URLs under which the two projects publish their releases.
 #[derive(Debug, Clone)]
-pub struct Sites {
+pub struct Servers {
     pub kubernetes: String,
     pub etcd: String,
 }
 
-impl Default for Sites {
+impl Default for Servers {
     fn default() -> Self {
         Self {
             kubernetes: "https://dl.k8s.io/release".into(),
@@ -40,66 +41,67 @@ pub fn platform() -> Result<&'static str> {
         ("linux", "aarch64") => Ok("linux-arm64"),
         ("linux", "s390x") => Ok("linux-s390x"),
         (os, arch) => Err(Error::Other(format!(
-            "Kubernetes publishes no servers for {os} on {arch}: install micromamba, or set KUBEBUILDER_ASSETS"
+            "Kubernetes publishes no servers for {os} on {arch}: \
+             install micromamba, or set KUBEBUILDER_ASSETS"
         ))),
     }
 }
 
-impl Sites {
+impl Servers {
     pub async fn install(&self, version: &str, work: &Path, into: &Path) -> Result<()> {
         let platform = platform()?;
-        let server = format!("kubernetes-server-{platform}.tar.gz");
-        let etcd = format!("etcd-v{ETCD_VERSION}-{platform}.tar.gz");
-        for (folder, sums, name) in [
-            (
-                format!("{}/v{version}", self.kubernetes),
-                format!("{server}.sha256"),
-                server,
-            ),
-            (
-                format!("{}/v{ETCD_VERSION}", self.etcd),
-                "SHA256SUMS".into(),
-                etcd,
-            ),
-        ] {
-            let sums_url = format!("{folder}/{sums}");
-            let url = format!("{folder}/{name}");
-            let sums = open(&sums_url)
-                .await?
-                .into_body()
-                .collect_bytes()
-                .await
-                .context(&sums_url)?;
-            let expected = checksum_of(&name, &String::from_utf8_lossy(&sums))
-                .ok_or_else(|| Error::Other(format!("{sums_url} has no checksum for {name}")))?;
-            let archive = work.join(&name);
-            let actual = download(&url, &name, &archive).await?;
-            if actual != expected {
-                return Err(Error::Other(format!(
-                    "{url} has the SHA-256 checksum {actual}, but should have {expected}"
-                )));
-            }
-            let into = into.to_owned();
-            let unpacking = tokio::task::spawn_blocking(move || unpack(&archive, &into));
-            unpacking
-                .await
-                .context(&name)?
-                .context(format_args!("cannot unpack {name}"))?;
-        }
-        Ok(())
+
+        let folder = format!("{}/v{version}", self.kubernetes);
+        let archive = format!("kubernetes-server-{platform}.tar.gz");
+        install_archive(&folder, &archive, &format!("{archive}.sha256"), work, into).await?;
+
+        let folder = format!("{}/v{ETCD_VERSION}", self.etcd);
+        let archive = format!("etcd-v{ETCD_VERSION}-{platform}.tar.gz");
+        install_archive(&folder, &archive, "SHA256SUMS", work, into).await
     }
+}
+
+/// Downloads the archive `name` from the URL `folder`, checks it against the file `sums` beside it,
+/// and unpacks it.
+async fn install_archive(
+    folder: &str,
+    name: &str,
+    sums: &str,
+    work: &Path,
+    into: &Path,
+) -> Result<()> {
+    let sums_url = format!("{folder}/{sums}");
+    let sums = open(&sums_url).await?.into_body();
+    let sums = sums.collect_bytes().await.context(&sums_url)?;
+    let expected = checksum_of(name, &String::from_utf8_lossy(&sums))
+        .ok_or_else(|| Error::Other(format!("{sums_url} has no checksum for {name}")))?;
+
+    let url = format!("{folder}/{name}");
+    let archive = work.join(name);
+    let actual = download(&url, name, &archive).await?;
+    if actual != expected {
+        return Err(Error::Other(format!(
+            "{url} has the SHA-256 checksum {actual}, but should have {expected}"
+        )));
+    }
+
+    let into = into.to_owned();
+    let unpacking = tokio::task::spawn_blocking(move || unpack(&archive, &into));
+    let unpacked = unpacking.await.context(name)?;
+    unpacked.context(format_args!("cannot unpack {name}"))
 }
 
 /// Reads a bare checksum, or the output of `sha256sum`.
 fn checksum_of(name: &str, sums: &str) -> Option<String> {
-    sums.lines().find_map(|line| {
+    for line in sums.lines() {
         let mut words = line.split_whitespace();
-        let sum = words.next().filter(|sum| sum.len() == 64)?;
-        words
-            .next()
-            .is_none_or(|file| file.trim_start_matches('*') == name)
-            .then(|| sum.to_ascii_lowercase())
-    })
+        let sum = words.next().unwrap_or_default();
+        let file = words.next().map(|file| file.trim_start_matches('*'));
+        if sum.len() == 64 && file.is_none_or(|file| file == name) {
+            return Some(sum.to_ascii_lowercase());
+        }
+    }
+    None
 }
 
 pub fn hex(digest: digest::Digest) -> String {
@@ -160,31 +162,45 @@ async fn open(url: &str) -> Result<Response<Body>> {
             .headers()
             .get(header::LOCATION)
             .and_then(|to| to.to_str().ok());
-        next = match location.filter(|_| response.status().is_redirection()) {
-            Some(to) if to.starts_with('/') => format!("{origin}{to}"),
-            Some(to) if to.starts_with("https://") => to.into(),
-            Some(to) => {
-                return Err(Error::Other(format!(
-                    "{what}: redirected to {to:?}, which is not HTTPS"
-                )));
+        let status = response.status();
+        next = match location {
+            _ if status.is_success() => return Ok(response),
+            Some(to) if status.is_redirection() => {
+                redirect_target(&origin, to).ok_or_else(|| {
+                    Error::Other(format!("{what}: redirected to {to:?}, which is not HTTPS"))
+                })?
             }
-            None if response.status().is_success() => return Ok(response),
-            None => return Err(Error::Other(format!("{what}: {}", response.status()))),
+            _ => return Err(Error::Other(format!("{what}: {status}"))),
         };
     }
     Err(Error::Other(format!("{what}: too many redirects")))
 }
 
-/// Takes the programs by file name alone, so no path in the archive decides where anything is written.
+/// `None` unless the redirect stays on its host or uses HTTPS.
+fn redirect_target(origin: &str, location: &str) -> Option<String> {
+    if location.starts_with('/') {
+        Some(format!("{origin}{location}"))
+    } else if location.starts_with("https://") {
+        Some(location.into())
+    } else {
+        None
+    }
+}
+
+/// Takes the programs by file name alone, so no path in the archive decides where anything is
+/// written.
 fn unpack(archive: &Path, into: &Path) -> io::Result<()> {
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?)).entries()? {
+    let unzipped = flate2::read::GzDecoder::new(File::open(archive)?);
+    for entry in tar::Archive::new(unzipped).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         let name = Program::ALL
             .map(Program::file_name)
             .into_iter()
             .find(|name| path.ends_with(name));
-        if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
+        if let Some(name) = name
+            && entry.header().entry_type().is_file()
+        {
             let mut file = OpenOptions::new()
                 .write(true)
                 .create(true)

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ring::digest::{SHA256, digest};
 
-use super::releases::{ETCD_VERSION, Sites, hex, platform};
+use super::releases::{ETCD_VERSION, Servers, hex, platform};
 use super::*;
 
 fn archive(folder: &str, programs: &[Program]) -> Vec<u8> {
@@ -24,8 +24,9 @@ fn archive(folder: &str, programs: &[Program]) -> Vec<u8> {
     tar.into_inner().unwrap().finish().unwrap()
 }
 
-/// Both projects' sites as they lay them out, behind a redirect. Also returns the number of files served.
-fn sites(cache: &Path, spoil: impl FnOnce(&mut Vec<u8>)) -> (Binaries, Arc<AtomicUsize>) {
+/// Imitates both projects' download servers, behind a redirect. Also returns the number of files
+/// served.
+fn servers(cache: &Path, spoil: impl FnOnce(&mut Vec<u8>)) -> (Binaries, Arc<AtomicUsize>) {
     let platform = platform().unwrap();
     let server = archive("kubernetes/server/bin", &Program::ALL[1..]);
     let mut etcd = archive("etcd-v3", &[Program::Etcd]);
@@ -75,7 +76,7 @@ fn sites(cache: &Path, spoil: impl FnOnce(&mut Vec<u8>)) -> (Binaries, Arc<Atomi
             stream.write_all(body).unwrap();
         }
     });
-    let source = Source::Releases(Sites {
+    let source = Source::Releases(Servers {
         kubernetes: format!("{origin}/k"),
         etcd: format!("{origin}/e"),
     });
@@ -93,7 +94,7 @@ fn sites(cache: &Path, spoil: impl FnOnce(&mut Vec<u8>)) -> (Binaries, Arc<Atomi
 #[tokio::test]
 async fn release_archives_are_installed_once_however_many_ask() {
     let cache = tempfile::tempdir().unwrap();
-    let (binaries, served) = sites(cache.path(), |_| {});
+    let (binaries, served) = servers(cache.path(), |_| {});
     let (etcd, kubectl) = tokio::join!(
         binaries.path(Program::Etcd),
         binaries.path(Program::Kubectl)
@@ -110,7 +111,7 @@ async fn release_archives_are_installed_once_however_many_ask() {
 #[tokio::test]
 async fn a_wrong_checksum_installs_nothing() {
     let cache = tempfile::tempdir().unwrap();
-    let (binaries, _) = sites(cache.path(), |etcd| etcd.push(0));
+    let (binaries, _) = servers(cache.path(), |etcd| etcd.push(0));
     let error = binaries
         .path(Program::ApiServer)
         .await
@@ -130,7 +131,7 @@ async fn a_wrong_checksum_installs_nothing() {
 #[tokio::test]
 async fn a_version_that_does_not_exist_is_named() {
     let cache = tempfile::tempdir().unwrap();
-    let (binaries, _) = sites(cache.path(), |_| {});
+    let (binaries, _) = servers(cache.path(), |_| {});
     for (version, cause) in [
         ("1.99.0", "404"),
         ("1.34", "such as 1.34.3"),
@@ -152,7 +153,7 @@ async fn kubebuilder_assets_come_first_and_the_cache_fills_their_gaps() {
     fs::write(assets.path().join("etcd"), "").unwrap();
     let binaries = Binaries {
         assets: Some(assets.path().into()),
-        ..sites(cache.path(), |_| {}).0
+        ..servers(cache.path(), |_| {}).0
     };
     assert_eq!(
         binaries.path(Program::Etcd).await.unwrap(),

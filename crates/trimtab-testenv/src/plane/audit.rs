@@ -1,3 +1,5 @@
+//! The API server's audit log.
+
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -48,7 +50,8 @@ impl AuditEntry {
 }
 
 /// Reads the requests of everybody but administrators (the group `system:masters`, which includes
-/// [`ControlPlane::client`](crate::ControlPlane::client)). An entry appears a moment after its answer was sent.
+/// [`ControlPlane::client`](crate::ControlPlane::client)). An entry appears a moment after its
+/// answer was sent.
 #[derive(Debug)]
 pub struct AuditLog {
     file: BufReader<File>,

@@ -28,15 +28,11 @@ impl Files {
         };
         let front_proxy = Authority::new("front-proxy-ca")?;
         files.write_pair("ca", &files.ca.identity())?;
-        files.write_pair(
-            "apiserver",
-            &files.ca.server(&["kubernetes", "kubernetes.default.svc"])?,
-        )?;
+        let api_server = files.ca.server(&["kubernetes", "kubernetes.default.svc"])?;
+        files.write_pair("apiserver", &api_server)?;
         files.write_pair("front-proxy-ca", &front_proxy.identity())?;
-        files.write_pair(
-            "front-proxy-client",
-            &front_proxy.client("front-proxy-client", &[])?,
-        )?;
+        let proxy_client = front_proxy.client("front-proxy-client", &[])?;
+        files.write_pair("front-proxy-client", &proxy_client)?;
         let (private, public) = pki::token_keys()?;
         files.write("sa.key", &private)?;
         files.write("sa.pub", &public)?;
@@ -93,10 +89,11 @@ impl Files {
         login["client-certificate-data"] = BASE64_STANDARD.encode(identity.cert).into();
         login["client-key-data"] = BASE64_STANDARD.encode(identity.key).into();
         let ca = BASE64_STANDARD.encode(self.ca.identity().cert);
+        let cluster = json!({"server": url, "certificate-authority-data": ca});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "trimtab", "cluster": {"server": url, "certificate-authority-data": ca}}],
+            "clusters": [{"name": "trimtab", "cluster": cluster}],
             "users": [{"name": user, "user": login}],
             "contexts": [{"name": "trimtab", "context": {"cluster": "trimtab", "user": user}}],
             "current-context": "trimtab",

@@ -1,3 +1,5 @@
+//! A running etcd and kube-apiserver.
+
 mod audit;
 mod files;
 mod operator;
@@ -8,6 +10,7 @@ mod start;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use http::Method;
 use parking_lot::Mutex;
 
 pub use audit::{AuditEntry, AuditLog};
@@ -18,8 +21,8 @@ use crate::{Binaries, Client, Port, Process, Program, Result};
 
 /// A running etcd and kube-apiserver, with RBAC on. Dropping it ends both and removes their files.
 ///
-/// Services get addresses from `10.96.0.0/16` and `fd00:10:96::/112`. No controller or scheduler runs until one is
-/// started.
+/// Services get addresses from `10.96.0.0/16` and `fd00:10:96::/112`. No controller or scheduler
+/// runs until one is started.
 pub struct ControlPlane {
     // Fields are dropped in this order: the servers, then their ports and files.
     api_server: Mutex<Option<Process>>,
@@ -62,8 +65,9 @@ impl ControlPlane {
         &self.etcd_url
     }
 
-    /// A private folder that goes with the control plane. It holds the logs, and under kubeadm's names the keys:
-    /// `ca.crt`, `ca.key`, `sa.key`, `sa.pub`, `front-proxy-ca.crt`, `front-proxy-client.crt` and `.key`.
+    /// A private folder that goes with the control plane. It holds the logs, and under kubeadm's
+    /// names the keys: `ca.crt`, `ca.key`, `sa.key`, `sa.pub`, `front-proxy-ca.crt`,
+    /// `front-proxy-client.crt` and `.key`.
     pub fn dir(&self) -> &Path {
         self.files.dir()
     }
@@ -83,12 +87,14 @@ impl ControlPlane {
         &self.manager_kubeconfig
     }
 
-    /// Writes a kubeconfig for any user: a client certificate, or with more than two groups an impersonation.
+    /// Writes a kubeconfig for any user: a client certificate, or with more than two groups an
+    /// impersonation.
     pub fn kubeconfig_for(&self, user: &str, groups: &[&str]) -> Result<PathBuf> {
         self.files.kubeconfig(&self.url, user, groups)
     }
 
-    /// Writes a certificate and its key, signed by `ca.crt`, for a server at `localhost`, `127.0.0.1` and `hosts`.
+    /// Writes a certificate and its key, signed by `ca.crt`, for a server at `localhost`,
+    /// `127.0.0.1` and `hosts`.
     pub fn serving_certificate(&self, hosts: &[&str]) -> Result<(PathBuf, PathBuf)> {
         self.files.serving_certificate(hosts)
     }
@@ -113,7 +119,8 @@ impl ControlPlane {
         Ok(command)
     }
 
-    /// Starts the real scheduler. Simulated nodes should then be told [not to bind](crate::NodesBuilder::bind).
+    /// Starts the real scheduler. Simulated nodes should then be told [not to
+    /// bind](crate::NodesBuilder::bind).
     pub async fn start_scheduler(&self) -> Result<Process> {
         let mut command = Command::new(self.binaries.path(Program::Scheduler).await?);
         command
@@ -125,10 +132,11 @@ impl ControlPlane {
         )
     }
 
-    /// Starts a controller manager: `program`, or Go's if that is `None`.
+    /// Starts a controller manager: `program`, or Kubernetes' own ("upstream") if that is `None`.
     ///
-    /// It runs as `system:kube-controller-manager` with service-account credentials and the cluster's keys, without
-    /// leader election and without a port. One of `flags` replaces the usual flag of the same name.
+    /// It runs as `system:kube-controller-manager` with service-account credentials and the
+    /// cluster's keys, without leader election and without a port. One of `flags` replaces the
+    /// usual flag of the same name.
     pub async fn start_manager(&self, program: Option<&Path>, flags: &[&str]) -> Result<Process> {
         let mut command = match program {
             Some(program) => Command::new(program),
@@ -136,14 +144,12 @@ impl ControlPlane {
         };
         let mut usual = self.manager_flags();
         if program.is_none() {
-            // Go's manager creates this folder, by default under /usr/libexec.
+            // Upstream creates this folder, by default under /usr/libexec.
             usual.push(self.files.flag("flex-volume-plugin-dir", "flex-volumes"));
         }
-        usual.retain(|usual| {
-            flags
-                .iter()
-                .all(|flag| flag.split('=').next() != usual.split('=').next())
-        });
+        let name = |flag: &str| flag.split('=').next().unwrap_or_default().to_owned();
+        let replaced: Vec<_> = flags.iter().map(|flag| name(flag)).collect();
+        usual.retain(|flag| !replaced.contains(&name(flag)));
         self.spawn("manager", command.args(usual).args(flags))
     }
 
@@ -184,23 +190,23 @@ impl ControlPlane {
         let mut command = Command::new(binaries.path(Program::ApiServer).await?);
         self.stop_api_server();
         let process = self.spawn("kube-apiserver", command.args(&self.api_server_flags))?;
-        // The last three are made in the background, and may lag behind readiness.
-        let probe = || async {
-            self.client
-                .fetch(http::Method::GET, "/readyz", "*/*", None)
-                .await?;
-            self.client
-                .get("/api/v1/namespaces/kube-node-lease")
-                .await?;
-            self.client.get("/api/v1/namespaces/kube-public").await?;
-            self.client
-                .get("/api/v1/namespaces/default/services/kubernetes")
-                .await
-                .map(drop)
-        };
-        start::ready(&process, probe).await?;
+        start::ready(&process, || self.probe()).await?;
         *self.api_server.lock() = Some(process);
         *self.api_server_binaries.lock() = binaries;
+        Ok(())
+    }
+
+    async fn probe(&self) -> Result<()> {
+        let client = &self.client;
+        client.fetch(Method::GET, "/readyz", "*/*", None).await?;
+        // The API server makes these in the background, and may report ready before they exist.
+        for path in [
+            "/api/v1/namespaces/kube-node-lease",
+            "/api/v1/namespaces/kube-public",
+            "/api/v1/namespaces/default/services/kubernetes",
+        ] {
+            client.get(path).await?;
+        }
         Ok(())
     }
 }

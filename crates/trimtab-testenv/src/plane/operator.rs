@@ -1,10 +1,11 @@
-//! What an operator's test needs: its CRDs and webhooks installed, and the built-in controllers running.
+//! What an operator's test needs: its CRDs and webhooks installed, and the built-in controllers
+//! running.
 
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use trimtab_controllers::{options::Options, registry::Selection};
-use trimtab_runtime::k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use trimtab_runtime::k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use trimtab_runtime::serve::{Certificate, Server};
 use trimtab_runtime::webhook::{Endpoint, Webhooks};
 use trimtab_runtime::{Config, Manager, client::RateLimit, manager};
@@ -23,8 +24,8 @@ impl ControlPlane {
             .context("cannot connect")
     }
 
-    /// Runs trimtab's default controllers inside the test: Deployments get pods, and dependents are collected. With
-    /// [`Nodes`](crate::Nodes), the pods become ready.
+    /// Runs trimtab's default controllers inside the test: Deployments get pods, and dependents are
+    /// collected. With [`Nodes`](crate::Nodes), the pods become ready.
     pub async fn start_controllers(&self) -> Result<Running> {
         let mut options = manager::Options::default();
         let mut flags = Options::default();
@@ -43,7 +44,10 @@ impl ControlPlane {
     }
 
     /// Installs a CRD, and waits until its objects can be listed.
-    pub async fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<()> {
+    pub async fn install_crd(
+        &self,
+        crd: &apiextensions::v1::CustomResourceDefinition,
+    ) -> Result<()> {
         self.client.apply(&json!(crd)).await?;
         for version in crd.spec.versions.iter().filter(|version| version.served) {
             let api_version = format!("{}/{}", crd.spec.group, version.name);
@@ -59,18 +63,18 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Serves `webhooks` on loopback, installs their configurations and the CRDs, and waits until all are in force.
+    /// Serves `webhooks` on loopback, installs their configurations and the CRDs, and waits until
+    /// all are in force.
     ///
     /// Once the result is dropped, requests that need one of the webhooks fail.
     pub async fn install(
         &self,
-        crds: impl IntoIterator<Item = CustomResourceDefinition>,
+        crds: impl IntoIterator<Item = apiextensions::v1::CustomResourceDefinition>,
         webhooks: &Webhooks,
     ) -> Result<Running> {
         let (chain, key) = self.serving_certificate(&[])?;
-        let server =
-            Certificate::from_files(chain, key).and_then(|it| Server::bind("127.0.0.1:0")?.tls(it));
-        let server = server
+        let server = Certificate::from_files(chain, key)
+            .and_then(|certificate| Server::bind("127.0.0.1:0")?.tls(certificate))
             .context("cannot serve the webhooks")?
             .webhooks(webhooks);
         let authority = std::fs::read(self.dir().join("ca.crt")).context("cannot read ca.crt")?;
@@ -92,35 +96,35 @@ impl ControlPlane {
         Ok(running)
     }
 
-    /// The API server does not tell when it has loaded a configuration. So this one gets one more webhook, which refuses
-    /// a ConfigMap with a label that nobody else uses.
+    /// Applies a webhook configuration, and waits until the API server has loaded it.
+    ///
+    /// The server does not report that. So the configuration gets one more webhook, a canary, which
+    /// refuses any ConfigMap with a label that nobody else uses.
     async fn put_in_force(&self, mut configuration: Value, name: &str) -> Result<()> {
         let label = json!({format!("{CANARY}/{name}"): configuration["kind"]});
         let mut canary = configuration["webhooks"][0].clone();
+        let url = canary["clientConfig"]["url"].as_str().unwrap_or_default();
+        canary["clientConfig"]["url"] = format!("{url}/none").into();
         canary["name"] = CANARY.into();
-        canary["clientConfig"]["url"] = format!(
-            "{}/none",
-            canary["clientConfig"]["url"].as_str().unwrap_or_default()
-        )
-        .into();
         canary["objectSelector"] = json!({"matchLabels": label});
-        canary["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]);
-        for webhooks in configuration["webhooks"].as_array_mut() {
-            webhooks.push(canary.clone());
+        canary["rules"] = json!([{
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "resources": ["configmaps"],
+            "operations": ["CREATE"],
+        }]);
+        if let Some(webhooks) = configuration["webhooks"].as_array_mut() {
+            webhooks.push(canary);
         }
         self.client.apply(&configuration).await?;
 
-        let bait = json!({"metadata": {"name": "canary", "labels": label}});
+        let config_map = json!({"metadata": {"name": "canary", "labels": label}});
+        let dry_run = "/api/v1/namespaces/default/configmaps?dryRun=All";
         let is_refused = || async {
-            match self
-                .client
-                .create("/api/v1/namespaces/default/configmaps?dryRun=All", &bait)
-                .await
-            {
+            match self.client.create(dry_run, &config_map).await {
                 Err(error) if error.to_string().contains(CANARY) => Ok(()),
-                other => other.and(Err(Error::Other(
-                    "the API server does not call them".into(),
-                ))),
+                Err(error) => Err(error),
+                Ok(_) => Err(Error::Other("the API server does not call them".into())),
             }
         };
         retry("the webhooks are not in force", is_refused).await

@@ -1,3 +1,5 @@
+//! Certificate authorities, and the certificates and keys that they issue.
+
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
@@ -8,7 +10,8 @@ use crate::error::Context;
 
 const FAILED: &str = "cannot make a certificate";
 
-/// rcgen holds one value per attribute type, and has just two ways to spell the type that carries a group.
+/// How many groups fit in a client certificate. Each is an Organization attribute. rcgen keeps one
+/// value per attribute type, and has just two ways to name that type.
 pub const MAX_GROUPS: usize = 2;
 
 /// A certificate and its key, in PEM.

@@ -20,18 +20,19 @@ impl ControlPlane {
             SERIAL.fetch_add(1, Ordering::Relaxed)
         ));
         let etcd = self.etcd.lock();
-        for etcd in etcd.iter() {
+        if let Some(etcd) = etcd.as_ref() {
             etcd.signal(Signal::Stop);
         }
         let copied = copy_folder(&self.etcd_settings.data_dir, &path);
-        for etcd in etcd.iter() {
+        if let Some(etcd) = etcd.as_ref() {
             etcd.signal(Signal::Continue);
         }
         copied.context("cannot copy etcd's data")?;
         Ok(Snapshot(path))
     }
 
-    /// Stops the API server and etcd, and starts both again on the snapshot's data. Resource versions go back with it.
+    /// Stops the API server and etcd, and starts both again on the snapshot's data. Resource
+    /// versions go back with it.
     pub async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
         self.stop_api_server();
         self.etcd.lock().take();
@@ -51,10 +52,7 @@ fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
         let target = to.join(entry.file_name());
         if entry.file_type()?.is_dir() {
             copy_folder(&entry.path(), &target)?;
-        } else if target
-            .extension()
-            .is_none_or(|extension| extension != "tmp")
-        {
+        } else if target.extension().is_none_or(|it| it != "tmp") {
             std::fs::copy(entry.path(), target)?;
         }
     }

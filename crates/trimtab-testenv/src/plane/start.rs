@@ -40,7 +40,8 @@ impl ControlPlaneBuilder {
         }
     }
 
-    /// Keeps etcd's data in this folder, where a later control plane finds it. By default nothing is kept.
+    /// Keeps etcd's data in this folder, where a later control plane finds it. By default nothing
+    /// is kept.
     pub fn data_dir(self, dir: impl Into<PathBuf>) -> Self {
         Self {
             data_dir: Some(dir.into()),
@@ -50,7 +51,7 @@ impl ControlPlaneBuilder {
 
     /// Starts etcd and the API server, and waits until they serve.
     pub async fn start(self) -> Result<ControlPlane> {
-        // A program that knows nothing of our reservations can still take a port.
+        // Another program may take a port between its reservation and its use, so try again.
         for _ in 0..3 {
             match self.attempt().await {
                 Err(error) if error.to_string().contains("address already in use") => {}
@@ -111,7 +112,8 @@ impl ControlPlaneBuilder {
             files.write("audit.log", "")?;
             flags.push(files.flag("audit-policy-file", "audit-policy.json"));
             flags.push(files.flag("audit-log-path", "audit.log"));
-            // In megabytes: a reader would lose its place in a log that is rotated.
+            // The size, in megabytes, is never reached: a reader would lose its place if the log
+            // were rotated.
             flags.push("--audit-log-maxsize=1000000".into());
         }
         flags.extend(self.flags.iter().cloned());
@@ -136,25 +138,14 @@ pub(super) async fn etcd(settings: &EtcdSettings, files: &Files) -> Result<Proce
     command
         .env_clear()
         .arg("--data-dir")
-        .arg(&settings.data_dir);
-    command.args([
-        "--listen-client-urls",
-        &url,
-        "--advertise-client-urls",
-        &url,
-    ]);
-    command.args([
-        "--listen-peer-urls",
-        &peer_url,
-        "--initial-advertise-peer-urls",
-        &peer_url,
-    ]);
-    command.args([
-        "--initial-cluster",
-        &format!("default={peer_url}"),
-        "--quota-backend-bytes=8000000000",
-    ]);
-    // As a variable, which a release that lacks the option ignores.
+        .arg(&settings.data_dir)
+        .args(["--listen-client-urls", &url])
+        .args(["--advertise-client-urls", &url])
+        .args(["--listen-peer-urls", &peer_url])
+        .args(["--initial-advertise-peer-urls", &peer_url])
+        .args(["--initial-cluster", &format!("default={peer_url}")])
+        .arg("--quota-backend-bytes=8000000000");
+    // An older etcd lacks this option. It would refuse the flag, but ignores the variable.
     command.env("ETCD_UNSAFE_NO_FSYNC", (!settings.is_durable).to_string());
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");

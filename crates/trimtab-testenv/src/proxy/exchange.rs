@@ -4,26 +4,24 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, Uri, header};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
+use super::backend::Backend;
 use super::request::parameter;
-use super::upstream::Upstream;
-use super::{Fault, RequestInfo, Shared, stream};
+use super::{Body, Fault, RequestInfo, Shared, stream};
 use crate::error::Context;
 use crate::{Error, Result};
-
-pub(super) type Body = UnsyncBoxBody<Bytes, Error>;
 
 /// An error resets the request's stream.
 pub(super) async fn answer(
     shared: Arc<Shared>,
-    upstream: Arc<Upstream>,
+    backend: Arc<Backend>,
     request: Request<Incoming>,
 ) -> Result<Response<Body>> {
-    // A test may kill the client as soon as its script has seen the request.
+    // The body is read first, since a test may kill the client as soon as its script has seen the
+    // request.
     let mut request = whole(request).await?;
     let info = RequestInfo::of(request.method(), request.uri());
     let cuts = shared.cuts.subscribe();
@@ -41,14 +39,13 @@ pub(super) async fn answer(
         Some(Fault::LandLate(delay)) => {
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
-                upstream.send(request).await
+                backend.send(request).await
             });
             return reply(504, &status(504));
         }
         Some(Fault::OlderView(version)) if info.verb == "list" => {
-            match parameter(request.uri(), "resourceVersion")
-                .and_then(|asked| asked.parse::<u64>().ok())
-            {
+            let asked = parameter(request.uri(), "resourceVersion");
+            match asked.and_then(|asked| asked.parse::<u64>().ok()) {
                 Some(asked) if asked > version => return reply(504, &too_new()),
                 Some(_) => *request.uri_mut() = at_version(request.uri(), version)?,
                 None => {}
@@ -56,7 +53,7 @@ pub(super) async fn answer(
         }
         _ => {}
     }
-    let (parts, body) = upstream.send(request).await?.into_parts();
+    let (parts, body) = backend.send(request).await?.into_parts();
     let body = match fault {
         Some(Fault::LoseReply) => return Err(Error::Other("the reply is lost".into())),
         Some(Fault::ReplaceReply(code)) => return reply(code, &status(code)),
@@ -72,26 +69,21 @@ pub(super) async fn answer(
 
 async fn whole(request: Request<Incoming>) -> Result<Request<Bytes>> {
     let (parts, body) = request.into_parts();
-    Ok(Request::from_parts(
-        parts,
-        body.collect()
-            .await
-            .context("cannot read the request")?
-            .to_bytes(),
-    ))
+    let body = body.collect().await.context("cannot read the request")?;
+    Ok(Request::from_parts(parts, body.to_bytes()))
 }
 
+/// The same list, at exactly this resource version.
 fn at_version(uri: &Uri, version: u64) -> Result<Uri> {
-    // A list from a server's cache ignores the limit.
-    let kept = (uri.query().unwrap_or_default().split('&'))
-        .filter(|pair| !pair.starts_with("resourceVersion") && !pair.starts_with("limit="));
-    let query: String = kept.flat_map(|pair| [pair, "&"]).collect();
-    format!(
-        "{}?{query}resourceVersion={version}&resourceVersionMatch=Exact",
-        uri.path()
-    )
-    .parse()
-    .context("bad path")
+    let mut target = format!("{}?", uri.path());
+    for pair in uri.query().unwrap_or_default().split('&') {
+        // The limit goes too, since a list from a server's cache ignores it.
+        if !pair.starts_with("resourceVersion") && !pair.starts_with("limit=") {
+            target += &format!("{pair}&");
+        }
+    }
+    target += &format!("resourceVersion={version}&resourceVersionMatch=Exact");
+    target.parse().context("bad path")
 }
 
 fn status(code: u16) -> Value {
@@ -105,13 +97,24 @@ fn status(code: u16) -> Value {
             .unwrap_or_default()
             .replace(' ', ""),
     };
-    json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure", "code": code, "reason": reason,
-           "message": "injected by the fault proxy"})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "metadata": {},
+        "status": "Failure",
+        "code": code,
+        "reason": reason,
+        "message": "injected by the fault proxy",
+    })
 }
 
 fn too_new() -> Value {
+    let cause = json!({
+        "reason": "ResourceVersionTooLarge",
+        "message": "Too large resource version",
+    });
     let mut status = status(504);
-    status["details"] = json!({"causes": [{"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}]});
+    status["details"] = json!({"causes": [cause]});
     status
 }
 

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use super::upstream::User;
+use super::backend::User;
 use super::{Shared, exchange};
 use crate::error::Context;
 use crate::{ControlPlane, Result};
@@ -82,9 +82,9 @@ async fn serve(tcp: TcpStream, tls: TlsAcceptor, shared: Arc<Shared>) -> std::io
         .1
         .peer_certificates()
         .and_then(|chain| user_of(chain.first()?));
-    let upstream = Arc::new(shared.server.upstream_for(user));
+    let backend = Arc::new(shared.server.backend_for(user));
     let service =
-        service_fn(move |request| exchange::answer(shared.clone(), upstream.clone(), request));
+        service_fn(move |request| exchange::answer(shared.clone(), backend.clone(), request));
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder
         .http2()

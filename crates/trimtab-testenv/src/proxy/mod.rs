@@ -1,10 +1,10 @@
 //! A proxy in front of the API server that fails on demand.
 
+mod backend;
 mod exchange;
 mod listener;
 mod request;
 mod stream;
-mod upstream;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
 use kube::config::Kubeconfig;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -21,36 +23,40 @@ use tokio::task::JoinSet;
 pub use request::RequestInfo;
 
 use crate::error::Context;
-use crate::{ControlPlane, Result};
+use crate::{ControlPlane, Error, Result};
 
 /// What a [`FaultProxy`] does to one request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// Answers with this HTTP status, and the server sees nothing. A 429 says to retry after a second. A 410 for a
-    /// watch comes as an event in its stream, as after a compaction.
+    /// Answers with this HTTP status, and the server sees nothing. A 429 says to retry after a
+    /// second. A 410 for a watch comes as an event in its stream, as after a compaction.
     Refuse(u16),
     /// The server carries the request out, but its stream is reset before the reply.
     LoseReply,
-    /// The server carries the request out, but the reply is this HTTP status, as from a gateway that gave up.
+    /// The server carries the request out, but the reply is this HTTP status, as from a gateway
+    /// that gave up.
     ReplaceReply(u16),
     /// Passes the request on after this long, unless the client has left by then.
     Delay(Duration),
-    /// Answers 504 at once, as a gateway that gave up, and passes the request on after this long whatever has become of
-    /// the client.
+    /// Answers 504 at once, as a gateway that gave up, and passes the request on after this long
+    /// whatever has become of the client.
     LandLate(Duration),
-    /// Answers as a server whose cache is stuck at this resource version. A list that takes any version gets that one,
-    /// a list that asks for a later one is refused, and consistent reads and writes pass. Such a server's watches are
-    /// silent, too: see [`FaultProxy::lag_watches`].
+    /// Answers as a server whose cache is stuck at this resource version. A list that takes any
+    /// version gets that one, a list that asks for a later one is refused, and consistent reads and
+    /// writes pass. Such a server's watches are silent, too: see [`FaultProxy::lag_watches`].
     OlderView(u64),
 }
 
+type Body = UnsyncBoxBody<Bytes, Error>;
 type Script = Box<dyn FnMut(&RequestInfo) -> Option<Fault> + Send>;
 
-/// A proxy on loopback in front of a [`ControlPlane`], which passes everything on until it is told otherwise.
+/// A proxy on loopback in front of a [`ControlPlane`], which passes everything on until it is told
+/// otherwise.
 ///
-/// It speaks HTTP/2 and HTTP/1.1. Client certificates and tokens keep their identity, so RBAC applies as it does
-/// without the proxy. It carries no upgraded connection, such as that of `kubectl exec`. Dropping it closes everything.
+/// It speaks HTTP/2 and HTTP/1.1. Client certificates and tokens keep their identity, so RBAC
+/// applies as it does without the proxy. It carries no upgraded connection, such as that of
+/// `kubectl exec`. Dropping it closes everything.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -62,7 +68,10 @@ type Script = Box<dyn FnMut(&RequestInfo) -> Option<Fault> + Send>;
 /// let kubeconfig = proxy.kubeconfig(plane.kubeconfig())?; // for the operator under test
 ///
 /// proxy.lag_watches("pods", Duration::from_secs(3));
-/// proxy.script(|request| (request.verb == "create" && request.resource == "pods").then_some(Fault::LoseReply));
+/// proxy.script(|request| match (request.verb.as_str(), request.resource.as_str()) {
+///     ("create", "pods") => Some(Fault::LoseReply),
+///     _ => None,
+/// });
 /// // Check that the operator makes no pod twice.
 /// proxy.heal();
 /// # Ok(()) }
@@ -75,9 +84,9 @@ pub struct FaultProxy {
 }
 
 struct Shared {
-    server: upstream::Server,
+    server: backend::Server,
     script: Mutex<Option<Script>>,
-    /// By resource, with "" for the rest.
+    /// How late watch events arrive, by resource. The key "" stands for all other resources.
     lags: watch::Sender<HashMap<String, Duration>>,
     cuts: watch::Sender<()>,
     silences: watch::Sender<()>,
@@ -90,7 +99,8 @@ impl std::fmt::Debug for FaultProxy {
 }
 
 impl FaultProxy {
-    /// Starts a proxy on the current Tokio runtime. Give each program its own, to fail them one by one.
+    /// Starts a proxy on the current Tokio runtime. Give each program its own, to fail them one by
+    /// one.
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
         let socket = TcpListener::bind("127.0.0.1:0")
             .await
@@ -100,7 +110,7 @@ impl FaultProxy {
             socket.local_addr().context("cannot listen on loopback")?
         );
         let shared = Arc::new(Shared {
-            server: upstream::Server::of(plane).await?,
+            server: backend::Server::of(plane).await?,
             script: Mutex::default(),
             lags: Default::default(),
             cuts: Default::default(),
@@ -130,12 +140,10 @@ impl FaultProxy {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
         let mut config = Kubeconfig::read_from(original)
             .context(format_args!("cannot read {}", original.display()))?;
-        for cluster in config
-            .clusters
-            .iter_mut()
-            .filter_map(|named| named.cluster.as_mut())
-        {
-            cluster.server = Some(self.url.clone());
+        for named in &mut config.clusters {
+            if let Some(cluster) = &mut named.cluster {
+                cluster.server = Some(self.url.clone());
+            }
         }
         let path = self.dir.join(format!(
             "proxied-{}.kubeconfig",
@@ -146,13 +154,15 @@ impl FaultProxy {
         Ok(path)
     }
 
-    /// Decides the fate of each request from now on, in place of any earlier script. It must not call back.
+    /// Chooses the fault for each request from now on, in place of any earlier script. The script
+    /// must not call this proxy.
     pub fn script(&self, script: impl FnMut(&RequestInfo) -> Option<Fault> + Send + 'static) {
         *self.shared.script.lock() = Some(Box::new(script));
     }
 
-    /// Delivers the events of a resource's watches, open or future, this much later. `Duration::MAX` holds them back
-    /// until the lag is changed, and nothing is lost. The resource `""` stands for all that have no lag of their own.
+    /// Delivers the events of a resource's watches, open or future, this much later.
+    /// `Duration::MAX` holds them back until the lag is changed, and nothing is lost. The resource
+    /// `""` stands for all that have no lag of their own.
     pub fn lag_watches(&self, resource: &str, lag: Duration) {
         self.shared
             .lags

@@ -1,10 +1,13 @@
+//! What a request asks for, as RBAC reads it.
+
 use http::{Method, Uri};
 
 /// A request as a [`FaultProxy`](crate::FaultProxy)'s script sees it. What does not apply is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RequestInfo {
-    /// As in RBAC: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete` or `deletecollection`.
+    /// As in RBAC: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete` or
+    /// `deletecollection`.
     pub verb: String,
     /// Such as `pods`. Discovery has none.
     pub resource: String,
@@ -36,8 +39,10 @@ impl RequestInfo {
             },
             _ => ("", &[][..]),
         };
-        let [resource, name, subresource] =
-            [0, 1, 2].map(|at| rest.get(at).copied().unwrap_or_default().to_owned());
+        let segment = |index: usize| rest.get(index).copied().unwrap_or_default().to_owned();
+        let resource = segment(0);
+        let name = segment(1);
+        let subresource = segment(2);
         let collection = name.is_empty() && !resource.is_empty();
         let verb = match *method {
             Method::POST => "create",

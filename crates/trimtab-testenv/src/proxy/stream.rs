@@ -9,15 +9,15 @@ use hyper::body::{Frame, Incoming};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::exchange::Body;
+use super::Body;
 use crate::{Error, Result};
 
 type Lags = watch::Receiver<HashMap<String, Duration>>;
 
 struct Relay {
     /// `None` once the server has ended the watch.
-    upstream: Option<Incoming>,
-    /// What has arrived and when. The end of the stream waits its turn too.
+    backend: Option<Incoming>,
+    /// What has arrived and when. The end of the stream, `None`, is held back like a frame.
     held: VecDeque<(Instant, Option<Result<Frame<Bytes>>>)>,
     resource: String,
     lags: Lags,
@@ -25,13 +25,13 @@ struct Relay {
 }
 
 pub(super) fn relay(
-    upstream: Incoming,
+    backend: Incoming,
     resource: String,
     lags: Lags,
     cuts: watch::Receiver<()>,
 ) -> Body {
     let relay = Relay {
-        upstream: Some(upstream),
+        backend: Some(backend),
         held: VecDeque::new(),
         resource,
         lags,
@@ -44,15 +44,23 @@ pub(super) fn relay(
 }
 
 impl Relay {
+    fn lag(&mut self) -> Duration {
+        let lags = self.lags.borrow_and_update();
+        let lag = lags.get(&self.resource).or(lags.get(""));
+        lag.copied().unwrap_or_default()
+    }
+
+    fn hold(&mut self, frame: Option<hyper::Result<Frame<Bytes>>>) {
+        if !matches!(frame, Some(Ok(_))) {
+            self.backend = None;
+        }
+        let frame = frame.map(|frame| frame.map_err(|error| Error::Other(error.to_string())));
+        self.held.push_back((Instant::now(), frame));
+    }
+
     async fn next(&mut self) -> Option<Result<Frame<Bytes>>> {
         loop {
-            let lag = {
-                let lags = self.lags.borrow_and_update();
-                lags.get(&self.resource)
-                    .or(lags.get(""))
-                    .copied()
-                    .unwrap_or_default()
-            };
+            let lag = self.lag();
             let wait = self
                 .held
                 .front()
@@ -60,19 +68,15 @@ impl Relay {
             if wait == Some(Duration::ZERO) {
                 return self.held.pop_front()?.1;
             }
-            let open = self.upstream.is_some();
+            let open = self.backend.is_some();
             tokio::select! {
                 biased;
-                _ = self.cuts.changed() => return Some(Err(Error::Other("the watch is cut".into()))),
+                _ = self.cuts.changed() => {
+                    return Some(Err(Error::Other("the watch is cut".into())));
+                }
                 Ok(()) = self.lags.changed() => {}
                 () = tokio::time::sleep(wait.unwrap_or_default()), if wait.is_some() => {}
-                frame = async { self.upstream.as_mut()?.frame().await }, if open => {
-                    if !matches!(frame, Some(Ok(_))) {
-                        self.upstream = None;
-                    }
-                    let frame = frame.map(|frame| frame.map_err(|error| Error::Other(error.to_string())));
-                    self.held.push_back((Instant::now(), frame));
-                }
+                frame = async { self.backend.as_mut()?.frame().await }, if open => self.hold(frame),
             }
         }
     }

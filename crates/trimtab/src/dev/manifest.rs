@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::text;
+use crate::json::text;
 
 #[derive(Debug)]
 pub struct Manifest {
@@ -21,10 +21,8 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
         let before = all.len();
         for file in files_in(path).with_context(|| format!("cannot read {}", path.display()))? {
             let name = file.display().to_string();
-            all.extend(parse(
-                &name,
-                &read(&file).with_context(|| format!("cannot read {name}"))?,
-            )?);
+            let bytes = read(&file).with_context(|| format!("cannot read {name}"))?;
+            all.extend(parse(&name, &bytes)?);
         }
         ensure!(all.len() > before, "{} holds no objects", path.display());
     }
@@ -35,16 +33,14 @@ fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files = path
-        .read_dir()?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|file| {
-        file.is_file()
-            && file
-                .extension()
-                .is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
-    });
+    let mut files = Vec::new();
+    for entry in path.read_dir()? {
+        let file = entry?.path();
+        let extension = file.extension().and_then(|extension| extension.to_str());
+        if file.is_file() && matches!(extension, Some("yaml" | "yml" | "json")) {
+            files.push(file);
+        }
+    }
     files.sort();
     Ok(files)
 }
@@ -54,29 +50,24 @@ fn read(file: &Path) -> std::io::Result<Vec<u8>> {
         return std::fs::read(file);
     }
     let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    std::io::stdin().read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
-    let documents = decode(bytes)
+    let mut documents = decode(bytes)
         .and_then(|text| documents(&text))
         .with_context(|| name.to_owned())?;
-    let documents: Vec<_> = documents
-        .into_iter()
-        .filter(|document| !document.is_null())
-        .collect();
+    documents.retain(|document| !document.is_null());
     let several = documents.len() > 1;
     let mut all = Vec::new();
     for (index, document) in documents.into_iter().enumerate() {
-        flatten(
-            if several {
-                format!("{name}, document {}", index + 1)
-            } else {
-                name.into()
-            },
-            document,
-            &mut all,
-        )?;
+        let origin = if several {
+            format!("{name}, document {}", index + 1)
+        } else {
+            name.into()
+        };
+        flatten(origin, document, &mut all)?;
     }
     Ok(all)
 }
@@ -85,10 +76,10 @@ fn decode(bytes: &[u8]) -> Result<String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks();
         let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units)
-            .ok()
-            .filter(|_| rest.is_empty())
-            .context("it begins as UTF-16 but is not")
+        match String::from_utf16(&units) {
+            Ok(text) if rest.is_empty() => Ok(text),
+            _ => bail!("it begins as UTF-16 but is not"),
+        }
     };
     match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
@@ -106,21 +97,32 @@ fn decode(bytes: &[u8]) -> Result<String> {
 
 fn documents(text: &str) -> Result<Vec<Value>> {
     let mut documents = json_or_yaml(text)?;
-    documents.iter_mut().for_each(make_whole_numbers_integers);
+    for document in &mut documents {
+        make_whole_numbers_integers(document);
+    }
     Ok(documents)
 }
 
-/// kubectl sends `2.0` and `1e3` as integers, and the server takes nothing else in an integer field.
+/// kubectl sends `2.0` and `1e3` as integers, and the server takes nothing else in an integer
+/// field.
 fn make_whole_numbers_integers(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
-        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
+        Value::Array(items) => {
+            for item in items {
+                make_whole_numbers_integers(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                make_whole_numbers_integers(field);
+            }
+        }
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number
-                .as_f64()
-                .filter(|it| it.fract() == 0.0 && it.abs() < i64::MAX as f64)
+            if let Some(float) = number.as_f64()
+                && float.fract() == 0.0
+                && float.abs() < i64::MAX as f64
             {
-                *number = (whole as i64).into();
+                *number = (float as i64).into();
             }
         }
         _ => {}
@@ -139,13 +141,15 @@ fn json_or_yaml(text: &str) -> Result<Vec<Value>> {
     if !text.trim_start().starts_with('{') {
         return yaml().map_err(|error| anyhow!("bad YAML: {error}"));
     }
-    // JSON objects may follow each other with nothing between them. A brace may also open YAML's flow style.
+    // JSON objects may follow each other with nothing between them. A brace may also open YAML's
+    // flow style.
     let json: Result<_, _> = serde_json::Deserializer::from_str(text)
         .into_iter()
         .collect();
     json.or_else(|error| yaml().map_err(|_| anyhow!("bad JSON: {error}")))
 }
 
+/// Adds the object to `all`, or its items if it is a list.
 fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result<()> {
     ensure!(
         object.is_object(),
@@ -160,14 +164,14 @@ fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result
     };
     require("kind")?;
     require("apiVersion")?;
-    let item_kind = text(&object, "/kind")
-        .strip_suffix("List")
-        .filter(|_| object.get("items").is_some());
-    let Some(item_kind) = item_kind.map(str::to_owned) else {
+    let kind = text(&object, "/kind").to_owned();
+    let is_list = kind.ends_with("List") && object.get("items").is_some();
+    if !is_list {
         require("metadata.generateName").or_else(|_| require("metadata.name"))?;
         all.push(Manifest { origin, object });
         return Ok(());
-    };
+    }
+    let item_kind = kind.strip_suffix("List").unwrap_or_default();
     let items = match object["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
@@ -176,7 +180,7 @@ fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result
     for (index, mut item) in items.into_iter().enumerate() {
         // The server leaves these out of a typed list's items.
         if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
-            item["kind"] = item_kind.as_str().into();
+            item["kind"] = item_kind.into();
             item["apiVersion"] = object["apiVersion"].clone();
         }
         flatten(format!("{origin}, items[{index}]"), item, all)?;
@@ -190,8 +194,24 @@ mod tests {
 
     use super::*;
 
-    const YAML: &str = "# two maps\n---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    é\n    ---\n\
-                        --- # next\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\n...\n";
+    const YAML: &str = "\
+# two maps
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: a
+data:
+  text: |
+    é
+    ---
+--- # next
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: b}
+...
+";
 
     fn objects(bytes: &[u8]) -> Vec<Value> {
         parse("f", bytes)
@@ -203,7 +223,12 @@ mod tests {
 
     #[test]
     fn every_spelling_of_the_same_objects_reads_the_same() {
-        let a = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "é\n---\n"}});
+        let a = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": "a"},
+            "data": {"text": "é\n---\n"},
+        });
         let b = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "b"}});
         let list = |kind, items| json!({"apiVersion": "v1", "kind": kind, "items": items});
         let nested = list(

@@ -1,11 +1,12 @@
-//! `trimtab dev`: a throw-away cluster on this machine, with trimtab's controllers and simulated nodes.
+//! `trimtab dev`: a throw-away cluster on this machine, with trimtab's controllers and simulated
+//! nodes.
 
 mod apply;
 mod manifest;
 mod progress;
 mod screen;
 mod volumes;
-mod world;
+mod workloads;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -14,18 +15,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::SignedDuration;
-use serde_json::{Value, json};
+use serde_json::json;
 use trimtab_testenv::{Binaries, Client, ControlPlane, Nodes, PodState, Process, Program};
 
+use crate::text::printable_lines;
 use manifest::Manifest;
 use screen::Screen;
-use world::World;
+use workloads::Workloads;
 
 /// Try manifests on a local control plane with simulated nodes
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A manifest to apply: a YAML or JSON file, a folder of them, or - for standard input. Without any, a built-in
-    /// rolling update is shown
+    /// A manifest to apply: a YAML or JSON file, a folder of them, or - for standard input. Without
+    /// any, a built-in rolling update is shown
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// How many nodes to simulate
@@ -35,7 +37,8 @@ pub struct Args {
     #[arg(long)]
     once: bool,
     /// How long --once waits for the workloads, once they are applied
-    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = duration, requires = "once")]
+    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = duration)]
+    #[arg(requires = "once")]
     timeout: Duration,
     /// The Kubernetes release to run, such as 1.33.4
     #[arg(long, value_name = "VERSION")]
@@ -51,8 +54,9 @@ pub struct Args {
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Manager {
     Trimtab,
-    /// The original kube-controller-manager, for comparison
-    Go,
+    /// Kubernetes' own kube-controller-manager, for comparison
+    #[value(alias = "go")]
+    Upstream,
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -65,7 +69,8 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 /// Runs until Ctrl-C or, with `--once`, until the outcome is known.
 pub async fn run(args: Args) -> Result<ExitCode> {
-    // A typing mistake should not cost the wait for a control plane.
+    // The files are read first, so that a typing mistake does not cost the wait for a control
+    // plane.
     let manifests = manifest::read_all(&args.files)?;
     let stop = crate::manager::stop_signal()?;
     // Dropping the session ends its processes and removes its files.
@@ -91,12 +96,11 @@ async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
     let plane = ControlPlane::builder().binaries(binaries).start().await?;
     let program = std::env::current_exe().context("cannot find trimtab's own program")?;
     let flags: Vec<_> = args.manager_flags.iter().map(String::as_str).collect();
-    let manager = plane
-        .start_manager(
-            (args.manager == Manager::Trimtab).then_some(&program),
-            &flags,
-        )
-        .await?;
+    let program = match args.manager {
+        Manager::Trimtab => Some(program.as_path()),
+        Manager::Upstream => None,
+    };
+    let manager = plane.start_manager(program, &flags).await?;
     let scheduler = plane.start_scheduler().await?;
     let nodes = Nodes::builder()
         .count(args.nodes.into())
@@ -111,32 +115,26 @@ async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
         }
     });
 
+    let node_count = args.nodes;
+    let kubeconfig = quoted(&plane.kubeconfig().to_string_lossy());
+    let kubectl = quoted(&kubectl.to_string_lossy());
+    let log = manager.log_path().display();
     screen.say(&format!(
-        "The cluster is up, with {} simulated node(s). To use it from another terminal:\n",
-        args.nodes
+        "The cluster is up, with {node_count} simulated node(s). To use it from another terminal:\n"
     ));
-    screen.say(&format!(
-        "  export KUBECONFIG={}",
-        quoted(&plane.kubeconfig().to_string_lossy())
-    ));
-    screen.say(&format!(
-        "  {} get pods\n",
-        quoted(&kubectl.to_string_lossy())
-    ));
-    screen.say(&format!(
-        "The manager's log is {}\n",
-        manager.log_path().display()
-    ));
+    screen.say(&format!("  export KUBECONFIG={kubeconfig}"));
+    screen.say(&format!("  {kubectl} get pods\n"));
+    screen.say(&format!("The manager's log is {log}\n"));
 
     tokio::select! {
         outcome = show(args, plane.client(), manifests, &mut screen) => outcome,
-        Err(error) = outlive("the manager", &manager) => Err(error),
-        Err(error) = outlive("kube-scheduler", &scheduler) => Err(error),
+        Err(error) = fail_on_exit("the manager", &manager) => Err(error),
+        Err(error) = fail_on_exit("kube-scheduler", &scheduler) => Err(error),
         never = volumes::provision(plane.client()) => match never {},
     }
 }
 
-async fn outlive(name: &str, process: &Process) -> Result<Infallible> {
+async fn fail_on_exit(name: &str, process: &Process) -> Result<Infallible> {
     let status = process.wait(Duration::MAX).await?;
     bail!(
         "{name} ended ({status}). Its log ends:\n{}",
@@ -150,30 +148,31 @@ async fn show(
     manifests: Vec<Manifest>,
     screen: &mut Screen,
 ) -> Result<ExitCode> {
-    let mut update = args.files.is_empty().then(|| example("nginx:1.29"));
-    if update.is_some() {
+    let mut update = None;
+    if args.files.is_empty() {
         screen.say(
             "No file was given, so here is a Deployment that starts and then gets a new image.\n",
         );
         apply::all(client, &[example("nginx:1.28")]).await?;
+        update = Some(example("nginx:1.29"));
     }
     apply::all(client, &manifests).await?;
 
     let start = tokio::time::Instant::now();
-    let mut world = World::follow(client).await?;
+    let mut workloads = Workloads::follow(client).await?;
     loop {
-        screen.draw(&world.rows());
-        if world.unready().is_empty() {
+        screen.draw(&workloads.rows());
+        if workloads.unready().is_empty() {
             if let Some(update) = update.take() {
                 for object in apply::all(client, &[update]).await? {
-                    world.put("Deployment", object);
+                    workloads.put("Deployment", object);
                 }
                 continue;
             }
             if args.once {
                 screen.say(&format!(
                     "\nAll {} workload(s) are ready.",
-                    world.roots().count()
+                    workloads.roots().count()
                 ));
                 return Ok(ExitCode::SUCCESS);
             }
@@ -183,16 +182,12 @@ async fn show(
                 .list("/api/v1/events?fieldSelector=type=Warning")
                 .await
                 .unwrap_or_default();
-            let report = world
-                .stuck(&warnings)
-                .iter()
-                .map(|line| crate::text::printable(line) + "\n")
-                .collect::<String>();
+            let report = printable_lines(&workloads.stuck(&warnings));
             eprint!("\nNot ready after {:?}:\n{report}", args.timeout);
             return Ok(ExitCode::FAILURE);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
-        world.catch_up();
+        workloads.catch_up();
     }
 }
 
@@ -208,7 +203,10 @@ fn example(image: &str) -> Manifest {
             "minReadySeconds": 1,
             "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": image}]}},
+            "template": {
+                "metadata": {"labels": labels},
+                "spec": {"containers": [{"name": "web", "image": image}]},
+            },
         },
     });
     Manifest {
@@ -217,7 +215,7 @@ fn example(image: &str) -> Manifest {
     }
 }
 
-/// As one word for a shell.
+/// Quotes text, if need be, so that a shell reads it as one word.
 fn quoted(word: &str) -> String {
     let plain = word
         .chars()
@@ -227,18 +225,4 @@ fn quoted(word: &str) -> String {
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object
-        .pointer(pointer)
-        .and_then(Value::as_str)
-        .unwrap_or_default()
-}
-
-fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object
-        .pointer(pointer)
-        .and_then(Value::as_array)
-        .map_or(&[], Vec::as_slice)
 }

@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
 use super::progress::Progress;
-use crate::text::printable;
+use crate::text::{printable, printable_lines};
+
+const GREEN: u8 = 32;
+const YELLOW: u8 = 33;
+const ERASE_REST_OF_LINE: &str = "\x1b[K";
+const ERASE_REST_OF_SCREEN: &str = "\x1b[J";
 
 pub struct Row {
     pub uid: String,
@@ -17,8 +22,47 @@ pub struct Screen {
     terminal: bool,
     /// The tree as it stands on the terminal.
     frame: Vec<String>,
-    /// What was last printed about each uid: its title and its summary.
-    told: BTreeMap<String, (String, String)>,
+    /// What was last printed about each uid, when the output is no terminal.
+    printed: BTreeMap<String, Printed>,
+}
+
+struct Printed {
+    title: String,
+    summary: String,
+}
+
+/// What the terminal can show.
+struct Terminal {
+    width: usize,
+    height: usize,
+    colour: bool,
+}
+
+impl Terminal {
+    fn current() -> Self {
+        let (width, height) = match rustix::termios::tcgetwinsize(std::io::stdout()) {
+            Ok(size) if size.ws_col > 0 && size.ws_row > 0 => (size.ws_col, size.ws_row),
+            _ => (80, 24),
+        };
+        Self {
+            width: width.into(),
+            height: height.into(),
+            colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        }
+    }
+
+    fn mark(&self, progress: &Progress) -> String {
+        let (code, mark) = if progress.ready {
+            (GREEN, '●')
+        } else {
+            (YELLOW, '○')
+        };
+        if self.colour {
+            format!("\x1b[{code}m{mark}\x1b[0m")
+        } else {
+            mark.into()
+        }
+    }
 }
 
 impl Screen {
@@ -28,11 +72,11 @@ impl Screen {
         Self {
             terminal,
             frame: Vec::new(),
-            told: BTreeMap::new(),
+            printed: BTreeMap::new(),
         }
     }
 
-    /// A line that stays.
+    /// Prints a line that the next drawing does not overwrite.
     pub fn say(&mut self, line: &str) {
         self.frame.clear();
         print(&format!("{line}\n"));
@@ -40,90 +84,65 @@ impl Screen {
 
     pub fn draw(&mut self, rows: &[Row]) {
         if !self.terminal {
-            return print(&self.news(rows));
+            print(&self.changes(rows));
+            return;
         }
-        let size = rustix::termios::tcgetwinsize(std::io::stdout())
-            .ok()
-            .filter(|size| size.ws_col > 0 && size.ws_row > 0);
-        let (width, height) =
-            size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
-        let frame = frame(
-            rows,
-            width,
-            height,
-            std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-        );
-        if frame != self.frame {
-            let up = if self.frame.is_empty() {
-                String::new()
-            } else {
-                format!("\x1b[{}F", self.frame.len())
-            };
-            print(&format!(
-                "{up}{}\x1b[J",
-                frame
-                    .iter()
-                    .map(|line| format!("{line}\x1b[K\n"))
-                    .collect::<String>()
-            ));
-            self.frame = frame;
+        let frame = frame(rows, &Terminal::current());
+        if frame == self.frame {
+            return;
         }
+        let mut output = String::new();
+        if !self.frame.is_empty() {
+            // This moves the cursor up, to the first line of the last frame.
+            output += &format!("\x1b[{}F", self.frame.len());
+        }
+        for line in &frame {
+            output += &format!("{line}{ERASE_REST_OF_LINE}\n");
+        }
+        print(&(output + ERASE_REST_OF_SCREEN));
+        self.frame = frame;
     }
 
-    fn news(&mut self, rows: &[Row]) -> String {
-        let mut before = std::mem::take(&mut self.told);
+    /// One line for each object that is new, has changed or has gone since the last call.
+    fn changes(&mut self, rows: &[Row]) -> String {
+        let mut before = std::mem::take(&mut self.printed);
         let mut lines = Vec::new();
-        for Row {
-            uid,
-            title,
-            progress,
-            ..
-        } in rows
-        {
-            if before
-                .remove(uid)
-                .is_none_or(|(_, summary)| summary != progress.summary)
-            {
-                lines.push(format!("{title}  {}", progress.summary));
+        for row in rows {
+            let title = row.title.clone();
+            let summary = row.progress.summary.clone();
+            let old = before.remove(&row.uid);
+            if old.is_none_or(|old| old.summary != summary) {
+                lines.push(format!("{title}  {summary}"));
             }
-            self.told
-                .insert(uid.clone(), (title.clone(), progress.summary.clone()));
+            self.printed
+                .insert(row.uid.clone(), Printed { title, summary });
         }
-        lines.extend(
-            before
-                .into_values()
-                .map(|(title, _)| format!("{title}  gone")),
-        );
-        lines.iter().map(|line| printable(line) + "\n").collect()
+        for gone in before.values() {
+            lines.push(format!("{}  gone", gone.title));
+        }
+        printable_lines(&lines)
     }
 }
 
 /// No line wraps and none scrolls away, since either would spoil the next redraw.
-fn frame(rows: &[Row], width: usize, height: usize, colour: bool) -> Vec<String> {
-    let room = height.saturating_sub(2);
+fn frame(rows: &[Row], terminal: &Terminal) -> Vec<String> {
+    let room = terminal.height.saturating_sub(2);
+    let text_width = terminal.width.saturating_sub(3);
     let shown = &rows[..rows.len().min(room)];
     let name = |row: &Row| format!("{}{}", row.branch, row.title);
-    let column = shown
-        .iter()
-        .map(|row| name(row).chars().count())
-        .max()
-        .unwrap_or_default();
-    let line = |row: &Row| {
-        let (tint, mark) = if row.progress.ready {
-            (32, '●')
-        } else {
-            (33, '○')
-        };
+    let name_widths = shown.iter().map(|row| name(row).chars().count());
+    let column = name_widths.max().unwrap_or_default();
+
+    let mut lines = Vec::new();
+    for row in shown {
         let text = printable(&format!("{:column$}  {}", name(row), row.progress.summary));
-        let mark = if colour {
-            format!("\x1b[{tint}m{mark}\x1b[0m")
-        } else {
-            mark.into()
-        };
-        format!("{mark} {text:.0$}", width.saturating_sub(3))
-    };
-    let more = (rows.len() > room).then(|| format!("… and {} more", rows.len() - room));
-    shown.iter().map(line).chain(more).collect()
+        let mark = terminal.mark(&row.progress);
+        lines.push(format!("{mark} {text:.text_width$}"));
+    }
+    if rows.len() > room {
+        lines.push(format!("… and {} more", rows.len() - room));
+    }
+    lines
 }
 
 /// A reader that has gone away is no reason to panic.
@@ -156,8 +175,13 @@ mod tests {
             row("pod/b", "└─ ", "Ready"),
             row("pod/c", "", "Ready"),
         ];
+        let terminal = Terminal {
+            width: 21,
+            height: 4,
+            colour: false,
+        };
         assert_eq!(
-            frame(&rows, 21, 4, false),
+            frame(&rows, &terminal),
             ["○ job/a      [2J and", "● └─ pod/b  Ready", "… and 1 more"]
         );
     }
@@ -166,15 +190,15 @@ mod tests {
     fn plain_output_tells_each_change_once() {
         let mut screen = Screen::new();
         assert_eq!(
-            screen.news(&[row("pod/a", "", "Pending")]),
+            screen.changes(&[row("pod/a", "", "Pending")]),
             "pod/a  Pending\n"
         );
         assert_eq!(
-            screen.news(&[row("pod/a", "", "Pending"), row("pod/b", "", "Ready")]),
+            screen.changes(&[row("pod/a", "", "Pending"), row("pod/b", "", "Ready")]),
             "pod/b  Ready\n"
         );
         assert_eq!(
-            screen.news(&[row("pod/a", "", "Ready")]),
+            screen.changes(&[row("pod/a", "", "Ready")]),
             "pod/a  Ready\npod/b  gone\n"
         );
     }

@@ -5,9 +5,10 @@ use std::convert::Infallible;
 use serde_json::{Value, json};
 use trimtab_testenv::{Change, Client};
 
-use super::text;
+use crate::json::text;
 
-/// Makes a volume for each claim that the manager hands to a provisioner. The manager binds the two.
+/// Makes a volume for each claim that the manager hands to a provisioner. The manager binds the
+/// two.
 pub async fn provision(client: &Client) -> Infallible {
     let mut claims = client.watch::<Value>("/api/v1/persistentvolumeclaims");
     loop {
@@ -32,16 +33,21 @@ pub async fn provision(client: &Client) -> Infallible {
                 "accessModes": spec["accessModes"],
                 "volumeMode": spec["volumeMode"],
                 "storageClassName": old_style_class.unwrap_or(&spec["storageClassName"]),
-                "claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": metadata["namespace"],
-                             "name": metadata["name"], "uid": metadata["uid"]},
+                "claimRef": {
+                    "apiVersion": "v1",
+                    "kind": "PersistentVolumeClaim",
+                    "namespace": metadata["namespace"],
+                    "name": metadata["name"],
+                    "uid": metadata["uid"],
+                },
                 "hostPath": {"path": "/simulated"},
             },
         });
-        match client.create("/api/v1/persistentvolumes", &volume).await {
-            Err(error) if error.code() != Some(409) => {
-                eprintln!("cannot make a volume for {}: {error}", metadata["name"])
-            }
-            _ => {}
+        let created = client.create("/api/v1/persistentvolumes", &volume).await;
+        if let Err(error) = created
+            && error.code() != Some(409)
+        {
+            eprintln!("cannot make a volume for {}: {error}", metadata["name"]);
         }
     }
 }

@@ -6,17 +6,21 @@ use anyhow::{Context, Result, ensure};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use trimtab_runtime::{Config, Key, journal::Entry};
 
+use crate::text::{printable, with_subresource};
+
 #[derive(Debug, clap::Args)]
 #[group(id = "journal")]
 pub struct Args {
-    /// Add the journal of the manager at this URL, such as https://127.0.0.1:10257. Over HTTPS it is shown the
-    /// kubeconfig's credentials
+    /// Add the journal of the manager at this URL, such as https://127.0.0.1:10257. Over HTTPS it
+    /// is shown the kubeconfig's credentials
     #[arg(long, value_name = "URL")]
     from: Option<http::Uri>,
-    /// The certificate, or its authority, to trust for --from. The default is the cluster's authority
+    /// The certificate, or its authority, to trust for --from. The default is the cluster's
+    /// authority
     #[arg(long, value_name = "FILE", requires = "from")]
     from_ca: Option<PathBuf>,
-    /// Trust any certificate for --from, as a self-signed one needs. Whoever answers there sees your token
+    /// Trust any certificate for --from, as a self-signed one needs. Whoever answers there sees
+    /// your token
     #[arg(long, requires = "from", conflicts_with = "from_ca")]
     from_insecure: bool,
 }
@@ -39,12 +43,9 @@ impl Args {
         } else {
             "The manager's journal:"
         };
-        Ok(Some(
-            [String::new(), title.into()]
-                .into_iter()
-                .chain(entries.iter().map(line))
-                .collect(),
-        ))
+        let mut lines = vec![String::new(), title.into()];
+        lines.extend(entries.iter().map(line));
+        Ok(Some(lines))
     }
 
     async fn entries(
@@ -80,7 +81,7 @@ impl Args {
         let answer = tokio::time::timeout(Duration::from_secs(15), client.request(request)).await?;
         answer.map_err(|error| match error {
             kube::Error::Api(status) => {
-                anyhow::anyhow!("{}", crate::text::printable(&status.message))
+                anyhow::anyhow!("{}", printable(&status.message))
             }
             other if format!("{other:?}").contains("InvalidCertificate") => {
                 anyhow::anyhow!("its certificate is not trusted; see --from-ca and --from-insecure")
@@ -99,11 +100,7 @@ fn line(entry: &Entry) -> String {
         outcome,
         ..
     } = entry;
-    let part = if entry.subresource.is_empty() {
-        String::new()
-    } else {
-        format!("/{}", entry.subresource)
-    };
+    let resource = with_subresource(resource, &entry.subresource);
     let trigger = if entry.trigger.is_empty() {
         "a timer or a retry"
     } else {
@@ -112,6 +109,7 @@ fn line(entry: &Entry) -> String {
     let time = entry.time.timestamp();
     let object = Key::new(&entry.namespace, &entry.name);
     format!(
-        "  {time:.0} {controller}, after {trigger}: {decision} -> {verb} {resource}{part} {object} -> {outcome}"
+        "  {time:.0} {controller}, after {trigger}: {decision} \
+         -> {verb} {resource} {object} -> {outcome}"
     )
 }

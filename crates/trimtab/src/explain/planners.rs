@@ -98,8 +98,8 @@ impl Planners {
 async fn survey(config: &Config, controller: &str, namespace: &Str) -> Result<Survey> {
     let mut options = manager::Options::default();
     options.cluster.rate_limit = RateLimit::Adaptive;
-    let selection = Selection::all()
-        .namespaces(Some(namespace.clone()).filter(|namespace| !namespace.is_empty()));
+    let only_namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
+    let selection = Selection::all().namespaces(only_namespace);
     options.cluster.cache = cache::Options::default().select_by_default(selection);
     let mut manager = Manager::new(config.clone(), options)?;
     registry::Selection::parse(&[controller])?.install(&mut manager, &Options::default(), false)?;

@@ -1,120 +1,119 @@
-//! What an object itself shows to be the matter. No controller of the manager's decides these things.
+//! The problems that an object's own fields show. They come from the scheduler, the kubelet or
+//! another controller, so no planner of ours knows of them.
 
 use serde_json::Value;
 use trimtab_runtime::{Kind, api::Meta};
 
+use crate::json::{has_condition, items, text};
+
 /// Phrases that follow the object's name.
 pub fn of(kind: &Kind, meta: &Meta, object: &Value) -> Vec<String> {
     let is_pod = kind.to_string() == "pods";
-    let mut facts = Vec::new();
+    let mut phrases = Vec::new();
     if meta.is_deleting() {
-        let finalizers = meta.finalizers().iter();
-        facts.extend(
-            finalizers.map(|finalizer| {
-                format!("is being deleted, and waits for the finalizer {finalizer}")
-            }),
-        );
+        for finalizer in meta.finalizers().iter() {
+            phrases.push(format!(
+                "is being deleted, and waits for the finalizer {finalizer}"
+            ));
+        }
         if is_pod && meta.grace_seconds() != Some(0) {
-            let node = text(&object["spec"]["nodeName"]);
-            facts.push(format!(
+            let node = text(object, "/spec/nodeName");
+            phrases.push(format!(
                 "is being deleted, and waits for the kubelet of node {node} to stop its containers"
             ));
         }
     } else if is_pod {
-        facts.extend(pod(object));
+        phrases.extend(pod(object));
     } else if !matches!(kind.group(), "apps" | "batch") {
-        let lacking = ["Ready", "Available", "Established"]
-            .iter()
-            .filter_map(|kind| unmet(object, kind));
-        facts.extend(
-            lacking.map(|condition| {
-                format!("is not {}{}", text(&condition["type"]), because(condition))
-            }),
-        );
+        for condition_type in ["Ready", "Available", "Established"] {
+            if let Some(condition) = unmet(object, condition_type) {
+                phrases.push(format!("is not {condition_type}{}", because(condition)));
+            }
+        }
     }
-    facts
+    phrases
 }
 
 fn pod(pod: &Value) -> Option<String> {
     let status = &pod["status"];
-    match text(&status["phase"]) {
-        "Succeeded" => return Some("has finished".into()),
+    match text(status, "/phase") {
+        "Succeeded" => Some("has finished".into()),
         "Failed" => {
-            let cause = Some(because(status))
-                .filter(|cause| !cause.is_empty())
-                .or_else(|| containers(status));
-            return Some(format!("has failed{}", cause.unwrap_or_default()));
+            let mut cause = because(status);
+            if cause.is_empty() {
+                cause = unready_container(status).unwrap_or_default();
+            }
+            Some(format!("has failed{cause}"))
         }
-        _ if items(&status["conditions"])
-            .iter()
-            .any(|it| it["type"] == "Ready" && it["status"] == "True") =>
-        {
-            return None;
-        }
-        _ => {}
+        _ if has_condition(pod, "Ready") => None,
+        _ => Some(unready_pod(pod)),
     }
-    let node = text(&pod["spec"]["nodeName"]);
-    Some(
-        match (
-            unmet(pod, "PodScheduled"),
-            containers(status),
-            unmet(pod, "Ready"),
-        ) {
-            (Some(unscheduled), ..) => format!("is not scheduled{}", because(unscheduled)),
-            _ if node.is_empty() => "is not scheduled: no scheduler has looked at it".into(),
-            (_, Some(cause), _) => format!("is not ready{cause}"),
-            (_, _, Some(unready)) => format!("is not ready{}", because(unready)),
-            _ => format!("is not ready: the kubelet of node {node} has not reported on it"),
-        },
-    )
 }
 
-/// The first container that is not as it should be.
-fn containers(status: &Value) -> Option<String> {
-    let all = items(&status["initContainerStatuses"])
+fn unready_pod(pod: &Value) -> String {
+    let node = text(pod, "/spec/nodeName");
+    if let Some(condition) = unmet(pod, "PodScheduled") {
+        format!("is not scheduled{}", because(condition))
+    } else if node.is_empty() {
+        "is not scheduled: no scheduler has looked at it".into()
+    } else if let Some(cause) = unready_container(&pod["status"]) {
+        format!("is not ready{cause}")
+    } else if let Some(condition) = unmet(pod, "Ready") {
+        format!("is not ready{}", because(condition))
+    } else {
+        format!("is not ready: the kubelet of node {node} has not reported on it")
+    }
+}
+
+/// Describes the first container that is neither ready nor done.
+fn unready_container(status: &Value) -> Option<String> {
+    let init_containers = items(status, "/initContainerStatuses");
+    let containers = items(status, "/containerStatuses");
+    init_containers
         .iter()
-        .chain(items(&status["containerStatuses"]));
-    all.filter(|container| container["ready"] != true)
+        .chain(containers)
         .find_map(|container| {
-            let name = text(&container["name"]);
-            let state = &container["state"];
-            let what = match (&state["waiting"], &state["terminated"]) {
-                (waiting @ Value::Object(_), _) => format!("is waiting{}", because(waiting)),
-                (_, ended @ Value::Object(_)) if ended["exitCode"] == 0 => return None,
-                (_, ended @ Value::Object(_)) => {
-                    format!("exited with {}{}", ended["exitCode"], because(ended))
-                }
-                _ if container["started"] == false => {
-                    "runs, but has not passed its startup probe".into()
-                }
-                _ => "runs, but is not ready".into(),
-            };
-            Some(format!(": container {name} {what}"))
+            let problem = container_problem(container)?;
+            Some(format!(
+                ": container {} {problem}",
+                text(container, "/name")
+            ))
         })
 }
 
-fn unmet<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"])
-        .iter()
-        .find(|it| it["type"] == kind && it["status"] != "True")
+fn container_problem(container: &Value) -> Option<String> {
+    let waiting = &container["state"]["waiting"];
+    let terminated = &container["state"]["terminated"];
+    let exit_code = &terminated["exitCode"];
+    if container["ready"] == true {
+        None
+    } else if waiting.is_object() {
+        Some(format!("is waiting{}", because(waiting)))
+    } else if *exit_code == 0 {
+        None
+    } else if terminated.is_object() {
+        Some(format!("exited with {exit_code}{}", because(terminated)))
+    } else if container["started"] == false {
+        Some("runs, but has not passed its startup probe".into())
+    } else {
+        Some("runs, but is not ready".into())
+    }
 }
 
-/// `: reason: message`, as far as there are any.
-fn because(account: &Value) -> String {
-    let parts = [text(&account["reason"]), text(&account["message"])];
-    parts
+/// The condition of this type, if it is there and is not true.
+fn unmet<'a>(object: &'a Value, condition_type: &str) -> Option<&'a Value> {
+    items(object, "/status/conditions")
+        .iter()
+        .find(|it| it["type"] == condition_type && it["status"] != "True")
+}
+
+/// `: reason: message` of a condition or a state, as far as there are any.
+fn because(state: &Value) -> String {
+    [text(state, "/reason"), text(state, "/message")]
         .iter()
         .filter(|part| !part.is_empty())
         .map(|part| format!(": {part}"))
         .collect()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]
@@ -125,9 +124,14 @@ mod tests {
 
     #[test]
     fn a_pod_is_explained_by_its_first_obstacle() {
-        let condition = |kind, status| json!([{"type": kind, "status": status, "reason": "Why", "message": "text"}]);
+        let condition = |kind, status| {
+            let it = json!({"type": kind, "status": status, "reason": "Why", "message": "text"});
+            json!([it])
+        };
         let app = |state| json!([{"name": "app", "state": state}]);
         let done = app(json!({"terminated": {"exitCode": 0}}));
+        let crashed = app(json!({"terminated": {"exitCode": 3}}));
+        let waiting = app(json!({"waiting": {"reason": "ErrImagePull"}}));
         for (status, expected) in [
             (json!({"conditions": condition("Ready", "True")}), None),
             (
@@ -147,11 +151,11 @@ mod tests {
                 Some("has failed: Evicted"),
             ),
             (
-                json!({"phase": "Failed", "containerStatuses": app(json!({"terminated": {"exitCode": 3}}))}),
+                json!({"phase": "Failed", "containerStatuses": crashed}),
                 Some("has failed: container app exited with 3"),
             ),
             (
-                json!({"initContainerStatuses": done, "containerStatuses": app(json!({"waiting": {"reason": "ErrImagePull"}}))}),
+                json!({"initContainerStatuses": done, "containerStatuses": waiting}),
                 Some("is not ready: container app is waiting: ErrImagePull"),
             ),
         ] {

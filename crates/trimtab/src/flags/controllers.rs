@@ -51,19 +51,7 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
             workers: count("namespace")?,
             sync_period: values.duration("namespace-sync-period")?,
         },
-        node_lifecycle: NodeLifecycle {
-            monitor_period: values.duration("node-monitor-period")?,
-            monitor_grace_period: values.duration("node-monitor-grace-period")?,
-            startup_grace_period: values.duration("node-startup-grace-period")?,
-            eviction_rate: values.float("node-eviction-rate") as f32,
-            secondary_eviction_rate: values.float("secondary-node-eviction-rate") as f32,
-            large_cluster_size_threshold: values
-                .int("large-cluster-size-threshold")
-                .try_into()
-                .unwrap_or(0),
-            unhealthy_zone_threshold: values.float("unhealthy-zone-threshold") as f32,
-            hold_pod_readiness_in_outage: values.bool("hold-pod-readiness-in-outage"),
-        },
+        node_lifecycle: node_lifecycle(values)?,
         node_ipam: node_ipam(values, notes)?,
         pod_gc: PodGc {
             terminated_threshold: values
@@ -79,17 +67,7 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
             workers: count("resource-quota")?,
             sync_period: values.duration("resource-quota-sync-period")?,
         },
-        autoscaler: Autoscaler {
-            workers: count("horizontal-pod-autoscaler")?,
-            sync_period: values.duration("horizontal-pod-autoscaler-sync-period")?,
-            tolerance: values.float("horizontal-pod-autoscaler-tolerance"),
-            downscale_stabilization: values
-                .duration("horizontal-pod-autoscaler-downscale-stabilization")?,
-            cpu_initialization_period: values
-                .duration("horizontal-pod-autoscaler-cpu-initialization-period")?,
-            initial_readiness_delay: values
-                .duration("horizontal-pod-autoscaler-initial-readiness-delay")?,
-        },
+        autoscaler: autoscaler(values)?,
         signing: signing(values)?,
         tokens: Tokens {
             workers: count("serviceaccount-token")?,
@@ -98,6 +76,36 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
                 .duration("legacy-service-account-token-clean-up-period")?,
         },
         root_ca_file: values.path("root-ca-file"),
+    })
+}
+
+fn node_lifecycle(values: &Values) -> Result<NodeLifecycle, FlagError> {
+    Ok(NodeLifecycle {
+        monitor_period: values.duration("node-monitor-period")?,
+        monitor_grace_period: values.duration("node-monitor-grace-period")?,
+        startup_grace_period: values.duration("node-startup-grace-period")?,
+        eviction_rate: values.float("node-eviction-rate") as f32,
+        secondary_eviction_rate: values.float("secondary-node-eviction-rate") as f32,
+        large_cluster_size_threshold: values
+            .int("large-cluster-size-threshold")
+            .try_into()
+            .unwrap_or(0),
+        unhealthy_zone_threshold: values.float("unhealthy-zone-threshold") as f32,
+        hold_pod_readiness_in_outage: values.bool("hold-pod-readiness-in-outage"),
+    })
+}
+
+fn autoscaler(values: &Values) -> Result<Autoscaler, FlagError> {
+    Ok(Autoscaler {
+        workers: values.int_in("concurrent-horizontal-pod-autoscaler-syncs", 1..=i64::MAX)?,
+        sync_period: values.duration("horizontal-pod-autoscaler-sync-period")?,
+        tolerance: values.float("horizontal-pod-autoscaler-tolerance"),
+        downscale_stabilization: values
+            .duration("horizontal-pod-autoscaler-downscale-stabilization")?,
+        cpu_initialization_period: values
+            .duration("horizontal-pod-autoscaler-cpu-initialization-period")?,
+        initial_readiness_delay: values
+            .duration("horizontal-pod-autoscaler-initial-readiness-delay")?,
     })
 }
 
@@ -137,73 +145,75 @@ fn signing(values: &Values) -> Result<Signing, FlagError> {
     })
 }
 
+const CLUSTER_CIDR: &str = "cluster-cidr";
+const SERVICE_CIDR: &str = "service-cluster-ip-range";
+const MASK: &str = "node-cidr-mask-size";
+const MASK_IPV4: &str = "node-cidr-mask-size-ipv4";
+const MASK_IPV6: &str = "node-cidr-mask-size-ipv6";
+
 fn node_ipam(values: &Values, notes: &mut Vec<String>) -> Result<NodeIpam, FlagError> {
-    let [cluster, service, any_mask, ipv4_mask, ipv6_mask] = [
-        "cluster-cidr",
-        "service-cluster-ip-range",
-        "node-cidr-mask-size",
-        "node-cidr-mask-size-ipv4",
-        "node-cidr-mask-size-ipv6",
-    ];
     let mut ipam = NodeIpam::default();
     if !values.bool("allocate-node-cidrs") {
-        let idle = [cluster, service, any_mask, ipv4_mask, ipv6_mask]
-            .into_iter()
-            .filter(|f| !values.is_default(f));
-        notes.extend(
-            idle.map(|flag| format!("--{flag} has no effect without --allocate-node-cidrs")),
-        );
+        for flag in [CLUSTER_CIDR, SERVICE_CIDR, MASK, MASK_IPV4, MASK_IPV6] {
+            if !values.is_default(flag) {
+                notes.push(format!(
+                    "--{flag} has no effect without --allocate-node-cidrs"
+                ));
+            }
+        }
         return Ok(ipam);
     }
     ipam.allocate_node_cidrs = true;
-    ipam.cluster_cidrs = ranges(values, cluster)?;
-    ipam.service_cidrs = ranges(values, service)?;
-    require(
-        !ipam.cluster_cidrs.is_empty(),
-        "allocate-node-cidrs",
-        "needs --cluster-cidr",
-    )?;
+    ipam.cluster_cidrs = ranges(values, CLUSTER_CIDR)?;
+    ipam.service_cidrs = ranges(values, SERVICE_CIDR)?;
+    if ipam.cluster_cidrs.is_empty() {
+        return Err(invalid("allocate-node-cidrs", "needs --cluster-cidr"));
+    }
 
     let is_set = |flag| values.int(flag) != 0;
-    let alone = ipam.cluster_cidrs.len() == 1 && !is_set(ipv4_mask) && !is_set(ipv6_mask);
-    require(
-        !is_set(any_mask) || alone,
-        any_mask,
-        "is for single-stack clusters, without its -ipv4 and -ipv6 forms",
-    )?;
-    for (own_flag, size, bits) in [
-        (ipv4_mask, &mut ipam.mask_size_ipv4, 32),
-        (ipv6_mask, &mut ipam.mask_size_ipv6, 128),
-    ] {
-        let Some(range) = ipam
-            .cluster_cidrs
-            .iter()
-            .find(|range| range.max_prefix_len() == bits)
-        else {
-            require(
-                !is_set(own_flag),
-                own_flag,
-                "--cluster-cidr has no range of that IP family",
-            )?;
-            continue;
-        };
-        let flag = if is_set(any_mask) { any_mask } else { own_flag };
-        if is_set(flag) {
-            *size = values.int_in(flag, 1..=bits.into())?;
-        }
-        require(
-            *size >= range.prefix_len(),
-            flag,
-            &format!("a /{size} does not fit in {range}"),
-        )?;
-        let countable = bits == 32 || *size - range.prefix_len() <= 16;
-        require(
-            countable,
-            flag,
-            &format!("/{size} is more than 16 bits longer than {range}"),
-        )?;
+    let is_dual_stack = ipam.cluster_cidrs.len() > 1;
+    if is_set(MASK) && (is_dual_stack || is_set(MASK_IPV4) || is_set(MASK_IPV6)) {
+        let problem = "is for single-stack clusters, without its -ipv4 and -ipv6 forms";
+        return Err(invalid(MASK, problem));
     }
+    let ipv4 = ipam.cluster_cidrs.iter().find(|it| it.addr().is_ipv4());
+    let ipv6 = ipam.cluster_cidrs.iter().find(|it| it.addr().is_ipv6());
+    ipam.mask_size_ipv4 = mask_size(values, MASK_IPV4, ipv4, ipam.mask_size_ipv4)?;
+    ipam.mask_size_ipv6 = mask_size(values, MASK_IPV6, ipv6, ipam.mask_size_ipv6)?;
     Ok(ipam)
+}
+
+/// The prefix length of a node's range in one IP family, of which `range` is the cluster's range.
+fn mask_size(
+    values: &Values,
+    family_flag: &str,
+    range: Option<&IpNet>,
+    default: u8,
+) -> Result<u8, FlagError> {
+    let is_set = |flag| values.int(flag) != 0;
+    let Some(range) = range else {
+        if is_set(family_flag) {
+            return Err(invalid(
+                family_flag,
+                "--cluster-cidr has no range of that IP family",
+            ));
+        }
+        return Ok(default);
+    };
+    let flag = if is_set(MASK) { MASK } else { family_flag };
+    let size = if is_set(flag) {
+        values.int_in(flag, 1..=range.max_prefix_len().into())?
+    } else {
+        default
+    };
+    if size < range.prefix_len() {
+        return Err(invalid(flag, format!("a /{size} does not fit in {range}")));
+    }
+    if range.addr().is_ipv6() && size - range.prefix_len() > 16 {
+        let problem = format!("/{size} is more than 16 bits longer than {range}");
+        return Err(invalid(flag, problem));
+    }
+    Ok(size)
 }
 
 fn ranges(values: &Values, flag: &str) -> Result<Vec<IpNet>, FlagError> {

@@ -2,7 +2,7 @@
 
 /// How a flag's value is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FlagType {
     /// True when bare; takes a value only after `=`.
     Bool,
     /// A 32-bit integer.
@@ -13,7 +13,7 @@ pub enum Kind {
     Level,
     /// A finite number.
     Float,
-    /// A Go duration.
+    /// A duration with units, such as `1m30s`.
     Duration,
     /// A Kubernetes quantity.
     Quantity,
@@ -29,7 +29,7 @@ pub enum Kind {
     Version,
 }
 
-impl Kind {
+impl FlagType {
     /// Whether the flag takes the next argument when it has no `=`.
     pub fn needs_value(self) -> bool {
         !matches!(self, Self::Bool | Self::Version)
@@ -38,13 +38,13 @@ impl Kind {
 
 /// What trimtab does about a flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Support {
     /// It does what it says.
     Honoured,
     /// It has no meaning here, and giving it logs this reason.
-    Meaningless(&'static str),
+    NoEffect(&'static str),
     /// Any value but the default stops the start with this reason.
-    Lacking(&'static str),
+    Unsupported(&'static str),
 }
 
 /// A flag.
@@ -55,20 +55,20 @@ pub struct Flag {
     /// Its one-letter form.
     pub short: Option<char>,
     /// Its type.
-    pub kind: Kind,
+    pub kind: FlagType,
     /// Its default, as a user would write it.
     pub default: &'static str,
     /// One line for `--help`.
     pub help: &'static str,
     /// What trimtab does about it.
-    pub fate: Fate,
+    pub support: Support,
 }
 
 impl Flag {
     /// A flag that is honoured.
     pub const fn new(
         name: &'static str,
-        kind: Kind,
+        kind: FlagType,
         default: &'static str,
         help: &'static str,
     ) -> Self {
@@ -78,7 +78,7 @@ impl Flag {
             kind,
             default,
             help,
-            fate: Fate::Honoured,
+            support: Support::Honoured,
         }
     }
 
@@ -90,16 +90,16 @@ impl Flag {
         }
     }
 
-    pub(super) const fn meaningless(self, reason: &'static str) -> Self {
+    pub(super) const fn no_effect(self, reason: &'static str) -> Self {
         Self {
-            fate: Fate::Meaningless(reason),
+            support: Support::NoEffect(reason),
             ..self
         }
     }
 
-    pub(super) const fn lacking(self, reason: &'static str) -> Self {
+    pub(super) const fn unsupported(self, reason: &'static str) -> Self {
         Self {
-            fate: Fate::Lacking(reason),
+            support: Support::Unsupported(reason),
             ..self
         }
     }

@@ -1,22 +1,14 @@
-//! `--feature-gates` and `--emulated-version`. trimtab behaves as 1.34 does with every gate at its default.
+//! `--feature-gates` and `--emulated-version`. trimtab behaves as 1.34 does with every gate at its
+//! default.
 
 use std::collections::BTreeMap;
 
-use super::gate_table::{BEHAVIOURAL, GATES};
+use super::gate_table::{BEHAVIOURAL, GATES, Stage};
 use super::parser::closest;
 use super::values::boolean;
 use super::{FlagError, Values, invalid, require};
 
 const FLAG: &str = "feature-gates";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
-    Alpha,
-    Beta,
-    /// Stable or deprecated, and still free to be set.
-    Settled,
-    Locked,
-}
 
 pub(super) struct Gate {
     pub name: &'static str,
@@ -43,27 +35,24 @@ pub(super) fn all() -> impl Iterator<Item = Gate> {
 pub(super) fn check(values: &Values, notes: &mut Vec<String>) -> Result<(), FlagError> {
     check_emulation(values)?;
     let asked = read(values.list(FLAG))?;
-    let mut lacking = Vec::new();
+    let mut unsupported = Vec::new();
     for gate in all() {
         let by_stage = match gate.stage {
             Stage::Alpha => asked.get("AllAlpha"),
             Stage::Beta => asked.get("AllBeta"),
-            Stage::Settled | Stage::Locked => None,
+            Stage::Unlocked | Stage::Locked => None,
         };
-        let Some(on) = asked
-            .get(gate.name)
-            .or(by_stage)
-            .filter(|on| **on != gate.default)
-        else {
+        let on = *asked.get(gate.name).or(by_stage).unwrap_or(&gate.default);
+        if on == gate.default {
             continue;
-        };
+        }
         if gate.stage == Stage::Locked {
             return Err(invalid(
                 FLAG,
                 format!("{} is locked to {}", gate.name, gate.default),
             ));
         } else if gate.changes_behaviour() {
-            lacking.push(format!("{}={on}", gate.name));
+            unsupported.push(format!("{}={on}", gate.name));
         } else {
             notes.push(format!(
                 "feature gate {}={on} has no effect: it changes no controller",
@@ -71,53 +60,55 @@ pub(super) fn check(values: &Values, notes: &mut Vec<String>) -> Result<(), Flag
             ));
         }
     }
-    if lacking.is_empty() {
+    if unsupported.is_empty() {
         return Ok(());
     }
     let reason = format!(
         "its controllers follow the default gates, and would differ with {}",
-        lacking.join(", ")
+        unsupported.join(", ")
     );
-    Err(FlagError::Lacking { flag: FLAG, reason })
+    Err(FlagError::Unsupported { flag: FLAG, reason })
 }
 
+/// The gates that are named, over all uses of the flag. The last value of a gate wins.
 fn read(uses: &[String]) -> Result<BTreeMap<&str, bool>, FlagError> {
     let mut asked = BTreeMap::new();
-    let mut prefixed = None;
-    for item in uses
-        .iter()
-        .flat_map(|text| text.split(','))
-        .filter(|item| !item.is_empty())
-    {
-        let (component, setting) = item
-            .split_once(':')
-            .map_or(("", item), |(a, b)| (a.trim(), b));
-        require(
-            matches!(component, "" | "kube"),
-            FLAG,
-            &format!("unknown component {component:?}; only kube exists"),
-        )?;
-        require(
-            *prefixed.get_or_insert(component) == component,
-            FLAG,
-            "write kube: before every gate or before none",
-        )?;
-        let (name, value) = setting
-            .split_once('=')
-            .map_or((setting.trim(), ""), |(a, b)| (a.trim(), b.trim()));
-        let names = || all().map(|gate| gate.name).chain(["AllAlpha", "AllBeta"]);
-        if !names().any(|known| known == name) {
-            let hint = closest(name, names())
-                .map(|known| format!("; did you mean {known}?"))
-                .unwrap_or_default();
-            return Err(invalid(FLAG, format!("unknown gate {name:?}{hint}")));
+    let mut first_component = None;
+    let items = uses.iter().flat_map(|text| text.split(','));
+    for item in items.filter(|item| !item.is_empty()) {
+        let (component, setting) = item.split_once(':').unwrap_or(("", item));
+        let component = component.trim();
+        if !matches!(component, "" | "kube") {
+            let problem = format!("unknown component {component:?}; only kube exists");
+            return Err(invalid(FLAG, problem));
         }
-        asked.insert(
-            name,
-            boolean(value).ok_or_else(|| invalid(FLAG, format!("{name} needs =true or =false")))?,
-        );
+        if *first_component.get_or_insert(component) != component {
+            return Err(invalid(
+                FLAG,
+                "write kube: before every gate or before none",
+            ));
+        }
+        let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+        let name = name.trim();
+        check_name(name)?;
+        let Some(on) = boolean(value.trim()) else {
+            return Err(invalid(FLAG, format!("{name} needs =true or =false")));
+        };
+        asked.insert(name, on);
     }
     Ok(asked)
+}
+
+fn check_name(name: &str) -> Result<(), FlagError> {
+    let names = || all().map(|gate| gate.name).chain(["AllAlpha", "AllBeta"]);
+    if names().any(|known| known == name) {
+        return Ok(());
+    }
+    let problem = match closest(name, names()) {
+        Some(known) => format!("unknown gate {name:?}; did you mean {known}?"),
+        None => format!("unknown gate {name:?}"),
+    };
+    Err(invalid(FLAG, problem))
 }
 
 fn check_emulation(values: &Values) -> Result<(), FlagError> {
@@ -130,10 +121,9 @@ fn check_emulation(values: &Values) -> Result<(), FlagError> {
     )?;
     for text in versions {
         let (component, version) = text.split_once('=').unwrap_or(("kube", text));
-        if component.trim() != "kube"
-            || !matches!(version.trim().trim_start_matches('v'), "1.34" | "1.34.0")
-        {
-            return Err(FlagError::Lacking {
+        let version = version.trim().trim_start_matches('v');
+        if component.trim() != "kube" || !matches!(version, "1.34" | "1.34.0") {
+            return Err(FlagError::Unsupported {
                 flag,
                 reason: format!("it behaves as kube=1.34, not as {text:?}"),
             });

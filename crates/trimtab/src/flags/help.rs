@@ -1,24 +1,25 @@
 //! `--help` and `--version`.
 
 use super::table::SECTIONS;
-use super::{Fate, Flag, Kind};
+use super::{Flag, FlagType, Support};
+use crate::version::{KUBERNETES, TRIMTAB};
 
-/// The flags' part of `--help`, with a subcommand's `extra` flags first. The caller puts its usage line above.
+/// The flags' part of `--help`, with a subcommand's `extra` flags first. The caller puts its usage
+/// line above.
 pub fn help(extra: &[Flag]) -> String {
-    let sections = [("Command", extra)]
-        .into_iter()
-        .chain(SECTIONS.iter().copied());
-    let section = |(title, flags): (&str, &[Flag])| {
-        format!(
-            "{title} flags:\n{}",
-            String::from_iter(flags.iter().map(entry))
-        )
-    };
-    sections
-        .filter(|(_, flags)| !flags.is_empty())
-        .map(section)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut sections = Vec::new();
+    if !extra.is_empty() {
+        sections.push(section("Command", extra));
+    }
+    for (title, flags) in SECTIONS {
+        sections.push(section(title, flags));
+    }
+    sections.join("\n")
+}
+
+fn section(title: &str, flags: &[Flag]) -> String {
+    let entries: String = flags.iter().map(entry).collect();
+    format!("{title} flags:\n{entries}")
 }
 
 fn entry(flag: &Flag) -> String {
@@ -26,27 +27,27 @@ fn entry(flag: &Flag) -> String {
         .short
         .map_or("    ".to_owned(), |letter| format!("-{letter}, "));
     let value = match flag.kind {
-        Kind::Bool => "",
-        Kind::Version => "[=raw]",
-        Kind::Int32 | Kind::Int | Kind::Level => " INTEGER",
-        Kind::Float => " NUMBER",
-        Kind::Duration => " DURATION",
-        Kind::Quantity => " QUANTITY",
-        Kind::Ip => " ADDRESS",
-        Kind::Text | Kind::Repeated => " TEXT",
-        Kind::List => " LIST",
+        FlagType::Bool => "",
+        FlagType::Version => "[=raw]",
+        FlagType::Int32 | FlagType::Int | FlagType::Level => " INTEGER",
+        FlagType::Float => " NUMBER",
+        FlagType::Duration => " DURATION",
+        FlagType::Quantity => " QUANTITY",
+        FlagType::Ip => " ADDRESS",
+        FlagType::Text | FlagType::Repeated => " TEXT",
+        FlagType::List => " LIST",
     };
     let default = match flag.default {
         "" | "false" | "0" | "0s" => String::new(),
         default => format!(" (default {default})"),
     };
-    let fate = match flag.fate {
-        Fate::Honoured => String::new(),
-        Fate::Meaningless(reason) => format!("          No effect: {reason}\n"),
-        Fate::Lacking(reason) => format!("          Not supported: {reason}\n"),
+    let support = match flag.support {
+        Support::Honoured => String::new(),
+        Support::NoEffect(reason) => format!("          No effect: {reason}\n"),
+        Support::Unsupported(reason) => format!("          Not supported: {reason}\n"),
     };
     format!(
-        "  {short}--{}{value}\n          {}{default}\n{fate}",
+        "  {short}--{}{value}\n          {}{default}\n{support}",
         flag.name, flag.help
     )
 }
@@ -54,12 +55,10 @@ fn entry(flag: &Flag) -> String {
 /// The line that `--version` prints, or `--version=raw`.
 pub fn version(raw: bool) -> String {
     use std::env::consts::{ARCH, OS};
-    let own = env!("CARGO_PKG_VERSION");
     if raw {
-        format!(
-            r#"version.Info{{Major:"1", Minor:"34", GitVersion:"v1.34.3+trimtab.{own}", Platform:"{OS}/{ARCH}"}}"#
-        )
+        let git_version = format!(r#"GitVersion:"{KUBERNETES}+trimtab.{TRIMTAB}""#);
+        format!(r#"version.Info{{Major:"1", Minor:"34", {git_version}, Platform:"{OS}/{ARCH}"}}"#)
     } else {
-        format!("trimtab {own} (Kubernetes v1.34.3)")
+        format!("trimtab {TRIMTAB} (Kubernetes {KUBERNETES})")
     }
 }

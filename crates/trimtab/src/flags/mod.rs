@@ -1,4 +1,5 @@
-//! kube-controller-manager's command line: read as Go reads it, checked, and turned into [`Settings`].
+//! kube-controller-manager's command line: read as upstream reads it, checked, and turned into
+//! [`Settings`].
 
 mod controllers;
 mod flag;
@@ -13,7 +14,7 @@ mod table;
 mod tests;
 mod values;
 
-pub use flag::{Fate, Flag, Kind};
+pub use flag::{Flag, FlagType, Support};
 pub use help::{help, version};
 pub use serving::{
     Authentication, Authorization, RequestHeader, Serving, SniCertificate, TlsVersion,
@@ -39,7 +40,7 @@ pub enum Parsed {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FlagError {
     /// No flag has this name.
-    #[error("unknown flag {given:?}; {}", suggestion.map_or("see --help".into(), |name| format!("did you mean --{name}?")))]
+    #[error("unknown flag {given:?}; {}", hint(*suggestion))]
     Unknown {
         /// The flag as it was written, without its value.
         given: String,
@@ -57,14 +58,21 @@ pub enum FlagError {
         /// What is wrong.
         problem: String,
     },
-    /// Something that Go's manager does and trimtab does not.
+    /// Something that upstream does and trimtab does not.
     #[error("--{flag} asks for something that trimtab lacks: {reason}")]
-    Lacking {
+    Unsupported {
         /// The flag's name.
         flag: &'static str,
         /// What is missing.
         reason: String,
     },
+}
+
+fn hint(suggestion: Option<&str>) -> String {
+    match suggestion {
+        Some(name) => format!("did you mean --{name}?"),
+        None => "see --help".into(),
+    }
 }
 
 fn invalid(flag: &str, problem: impl Into<String>) -> FlagError {
@@ -94,14 +102,12 @@ pub fn parse(args: &[String]) -> Result<Parsed, FlagError> {
 
 /// Like [`parse`], for a subcommand with flags of its own. Read those from [`Settings::values`].
 pub fn parse_with(args: &[String], extra: &[Flag]) -> Result<Parsed, FlagError> {
-    let (values, arguments) = parser::read(
-        args,
-        extra.iter().chain(all().map(|flag| -> &Flag { flag })),
-    )?;
+    let flags: Vec<Flag> = extra.iter().copied().chain(all().copied()).collect();
+    let (values, arguments) = parser::read(args, &flags)?;
     if values.bool("help") {
         return Ok(Parsed::Help);
     }
-    // Go lets empty arguments pass, and templated manifests produce them.
+    // Upstream lets empty arguments pass, and templated manifests produce them.
     if let Some(argument) = arguments.into_iter().find(|argument| !argument.is_empty()) {
         return Err(FlagError::Argument(argument.to_owned()));
     }

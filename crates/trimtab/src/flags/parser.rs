@@ -1,91 +1,125 @@
-//! Splits arguments into flags and values by the rules of Go's pflag.
+//! Splits arguments into flags and values by the rules of pflag, the library that upstream uses.
 
 use super::{Flag, FlagError, Values, invalid};
 
 /// The flags' values, and the arguments that are not flags.
-pub(super) fn read<'a, 'f>(
+pub(super) fn read<'a>(
     args: &'a [String],
-    flags: impl Iterator<Item = &'f Flag>,
+    flags: &[Flag],
 ) -> Result<(Values, Vec<&'a str>), FlagError> {
-    let flags: Vec<&Flag> = flags.collect();
-    let mut values = Values::defaults(&flags)?;
+    let mut parser = Parser {
+        flags,
+        rest: args.iter(),
+        values: Values::defaults(flags)?,
+    };
     let mut arguments = Vec::new();
-    let mut args = args.iter().map(String::as_str);
-    while let Some(arg) = args.next() {
-        let mut value_of = |flag: &Flag, attached: Option<&'a str>| match attached {
-            Some(value) => Ok(value),
-            None if flag.kind.needs_value() => args
-                .next()
-                .ok_or_else(|| invalid(flag.name, "needs a value")),
-            None => Ok("true"),
-        };
+    while let Some(arg) = parser.rest.next() {
         if arg == "--" {
-            arguments.extend(args.by_ref());
-        } else if let Some(long) = arg.strip_prefix("--") {
-            let (name, attached) = long
-                .split_once('=')
-                .map_or((long, None), |(name, value)| (name, Some(value)));
-            let name = name.replace('_', "-");
-            let flag = flags
-                .iter()
-                .find(|flag| flag.name == name)
-                .ok_or_else(|| unknown(arg, &flags))?;
-            values.set(flag, value_of(flag, attached)?)?;
-        } else if let Some(letters) = arg.strip_prefix('-').filter(|letters| !letters.is_empty()) {
-            for (at, letter) in letters.char_indices() {
-                let flag = flags
-                    .iter()
-                    .find(|flag| flag.short == Some(letter))
-                    .ok_or_else(|| unknown(arg, &flags))?;
-                let rest = &letters[at + letter.len_utf8()..];
-                let attached = match rest.strip_prefix('=') {
-                    Some(value) if !value.is_empty() => Some(value),
-                    _ => Some(rest).filter(|rest| flag.kind.needs_value() && !rest.is_empty()),
-                };
-                values.set(flag, value_of(flag, attached)?)?;
-                if attached.is_some() {
-                    break;
-                }
-            }
+            arguments.extend(parser.rest.by_ref().map(String::as_str));
+        } else if arg.starts_with("--") {
+            parser.long_flag(arg)?;
+        } else if arg.starts_with('-') && arg != "-" {
+            parser.short_flags(arg)?;
         } else {
-            arguments.push(arg);
+            arguments.push(arg.as_str());
         }
     }
-    Ok((values, arguments))
+    Ok((parser.values, arguments))
 }
 
-fn unknown(arg: &str, flags: &[&Flag]) -> FlagError {
+struct Parser<'a, 'f> {
+    flags: &'f [Flag],
+    /// The arguments that are yet to be read.
+    rest: std::slice::Iter<'a, String>,
+    values: Values,
+}
+
+impl Parser<'_, '_> {
+    /// Reads `--name` or `--name=value`.
+    fn long_flag(&mut self, arg: &str) -> Result<(), FlagError> {
+        let (name, attached) = split_at_first(&arg[2..], '=');
+        let name = name.replace('_', "-");
+        let Some(flag) = self.flags.iter().find(|flag| flag.name == name) else {
+            return Err(unknown(arg, self.flags));
+        };
+        self.set(flag, attached)
+    }
+
+    /// Reads one or more letters, of which the last may have a value: `-h`, `-hv2` or `-v=2`.
+    fn short_flags(&mut self, arg: &str) -> Result<(), FlagError> {
+        let mut letters = arg[1..].chars();
+        while let Some(letter) = letters.next() {
+            let Some(flag) = self.flags.iter().find(|flag| flag.short == Some(letter)) else {
+                return Err(unknown(arg, self.flags));
+            };
+            let rest = letters.as_str();
+            if let Some(value) = rest.strip_prefix('=')
+                && !value.is_empty()
+            {
+                return self.set(flag, Some(value));
+            }
+            if flag.kind.needs_value() && !rest.is_empty() {
+                return self.set(flag, Some(rest));
+            }
+            self.set(flag, None)?;
+        }
+        Ok(())
+    }
+
+    /// A flag that needs a value, and has none attached, takes the next argument.
+    fn set(&mut self, flag: &Flag, attached: Option<&str>) -> Result<(), FlagError> {
+        let value = match attached {
+            Some(value) => value,
+            None if flag.kind.needs_value() => match self.rest.next() {
+                Some(next) => next.as_str(),
+                None => return Err(invalid(flag.name, "needs a value")),
+            },
+            None => "true",
+        };
+        self.values.set(flag, value)
+    }
+}
+
+/// What comes before the first `separator`, and what follows it if there is one.
+pub(super) fn split_at_first(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((before, after)) => (before, Some(after)),
+        None => (text, None),
+    }
+}
+
+fn unknown(arg: &str, flags: &[Flag]) -> FlagError {
     // The value is left out: that of a mistaken flag may be a secret.
-    let given = arg.split_once('=').map_or(arg, |(name, _)| name);
-    let suggestion = closest(
-        given.trim_start_matches('-'),
-        flags.iter().map(|flag| flag.name),
-    );
+    let (given, _) = split_at_first(arg, '=');
+    let names = flags.iter().map(|flag| flag.name);
     FlagError::Unknown {
         given: given.to_owned(),
-        suggestion,
+        suggestion: closest(given.trim_start_matches('-'), names),
     }
 }
 
-/// The name that `given` is most likely a slip for.
+/// The name that `given` is most likely a typing mistake for.
 pub(super) fn closest<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let allowed = (given.len() / 3).min(4);
-    let near = names.filter(|name| name.len().abs_diff(given.len()) <= allowed);
-    near.map(|name| (edit_distance(given, name), name))
-        .min()
-        .filter(|(edits, _)| *edits <= allowed)
-        .map(|best| best.1)
+    let max_edits = (given.len() / 3).min(4);
+    let (edits, name) = names
+        .filter(|name| name.len().abs_diff(given.len()) <= max_edits)
+        .map(|name| (edit_distance(given, name), name))
+        .min()?;
+    if edits <= max_edits { Some(name) } else { None }
 }
 
+/// The Levenshtein distance, ignoring case.
 fn edit_distance(a: &str, b: &str) -> usize {
-    let mut row: Vec<usize> = (0..=b.len()).collect();
+    let mut above: Vec<usize> = (0..=b.len()).collect();
     for (i, x) in a.bytes().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
+        let mut row = vec![i + 1];
         for (j, y) in b.bytes().enumerate() {
-            let best = (diagonal + usize::from(!x.eq_ignore_ascii_case(&y)))
-                .min(row[j].min(row[j + 1]) + 1);
-            diagonal = std::mem::replace(&mut row[j + 1], best);
+            let substitution = above[j] + usize::from(!x.eq_ignore_ascii_case(&y));
+            let insertion = row[j] + 1;
+            let deletion = above[j + 1] + 1;
+            row.push(substitution.min(insertion).min(deletion));
         }
+        above = row;
     }
-    row[b.len()]
+    above[b.len()]
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use trimtab_controllers::options::KeyPair;
 
+use super::parser::split_at_first;
 use super::{FlagError, Values, invalid, require};
 
 /// The secure port.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Serving {
-    /// `--bind-address` and `--secure-port`. An unspecified address means every interface of both IP families.
+    /// `--bind-address` and `--secure-port`. An unspecified address means every interface of both
+    /// IP families.
     pub address: SocketAddr,
     /// `--tls-cert-file` and `--tls-private-key-file`.
     pub certificate: Option<KeyPair>,
@@ -21,7 +23,8 @@ pub struct Serving {
     pub sni_certificates: Vec<SniCertificate>,
     /// `--tls-min-version`.
     pub min_tls_version: TlsVersion,
-    /// The TLS 1.2 suites of `--tls-cipher-suites` that rustls has, by its names for them. Empty means all.
+    /// The TLS 1.2 suites of `--tls-cipher-suites` that rustls has, by its names for them. Empty
+    /// means all.
     pub cipher_suites: Vec<&'static str>,
     /// The opposite of `--disable-http2-serving`.
     pub http2: bool,
@@ -108,16 +111,18 @@ const SUITES: [&str; 6] = [
     "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
     "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
 ];
-/// Always on, as in Go.
+/// These are always on, as they are upstream.
 const TLS13_SUITES: [&str; 3] = [
     "TLS_AES_128_GCM_SHA256",
     "TLS_AES_256_GCM_SHA384",
     "TLS_CHACHA20_POLY1305_SHA256",
 ];
-/// Those that Go has and rustls does not.
-const OLD_SUITES: &str = "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA \
-    TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256 \
-    TLS_ECDHE_ECDSA_WITH_RC4_128_SHA TLS_ECDHE_RSA_WITH_3DES_EDE_CBC_SHA TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA256 \
+/// The suites that upstream has and rustls does not.
+const OLD_SUITES: &str = "\
+    TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA \
+    TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA \
+    TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256 TLS_ECDHE_ECDSA_WITH_RC4_128_SHA \
+    TLS_ECDHE_RSA_WITH_3DES_EDE_CBC_SHA TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA256 \
     TLS_ECDHE_RSA_WITH_RC4_128_SHA TLS_RSA_WITH_3DES_EDE_CBC_SHA TLS_RSA_WITH_AES_128_CBC_SHA \
     TLS_RSA_WITH_AES_128_CBC_SHA256 TLS_RSA_WITH_AES_128_GCM_SHA256 TLS_RSA_WITH_AES_256_CBC_SHA \
     TLS_RSA_WITH_AES_256_GCM_SHA384 TLS_RSA_WITH_RC4_128_SHA";
@@ -197,20 +202,20 @@ fn cipher_suites(
         let reason =
             "name an ECDHE suite with GCM or ChaCha20, or set --tls-min-version=VersionTLS13"
                 .to_owned();
-        return Err(FlagError::Lacking { flag, reason });
+        return Err(FlagError::Unsupported { flag, reason });
     }
     Ok(suites)
 }
 
 fn sni(text: &str) -> Result<SniCertificate, FlagError> {
-    let (files, names) = text
-        .split_once(':')
-        .map_or((text, None), |(files, names)| (files, Some(names)));
-    let names: Vec<_> = names
-        .iter()
-        .flat_map(|names| names.split(','))
-        .map(|name| name.trim().to_owned())
-        .collect();
+    let (files, names) = split_at_first(text, ':');
+    let names: Vec<_> = match names {
+        Some(names) => names
+            .split(',')
+            .map(|name| name.trim().to_owned())
+            .collect(),
+        None => Vec::new(),
+    };
     match files.split(',').map(str::trim).collect::<Vec<_>>()[..] {
         [cert, key] if !names.iter().any(String::is_empty) => Ok(SniCertificate {
             files: KeyPair {
@@ -229,12 +234,10 @@ fn sni(text: &str) -> Result<SniCertificate, FlagError> {
 fn authentication(values: &Values) -> Result<Authentication, FlagError> {
     let items = |flag| {
         let items = values.list(flag);
-        require(
-            !items.iter().any(|item| item.trim().is_empty()),
-            flag,
-            "has an empty item",
-        )
-        .map(|()| items.to_vec())
+        if items.iter().any(|item| item.trim().is_empty()) {
+            return Err(invalid(flag, "has an empty item"));
+        }
+        Ok(items.to_vec())
     };
     let uid_headers = items("requestheader-uid-headers")?;
     let standard = uid_headers.is_empty()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, json};
 use trimtab_controllers::options::Options;
 
-use super::{Fate, FlagError, Serving, Values, controllers, gates, invalid, require};
+use super::{FlagError, Serving, Support, Values, controllers, gates, invalid, require};
 
 /// Everything that the command line says.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,30 +82,23 @@ pub enum LogFormat {
 
 impl Settings {
     pub(super) fn new(values: Values) -> Result<Self, FlagError> {
-        let mut notes = apply_fates(&values)?;
+        let mut notes = check_support(&values)?;
         gates::check(&values, &mut notes)?;
-        let provider = matches!(values.text("cloud-provider"), "" | "external");
-        require(
-            provider,
-            "cloud-provider",
-            "must be empty or external: 1.34 has no built-in providers",
-        )?;
+        if !matches!(values.text("cloud-provider"), "" | "external") {
+            let problem = "must be empty or external: 1.34 has no built-in providers";
+            return Err(invalid("cloud-provider", problem));
+        }
         let hidden = "show-hidden-metrics-for-version";
-        require(
-            matches!(values.text(hidden), "" | "1.33"),
-            hidden,
-            "must be empty or 1.33",
-        )?;
+        if !matches!(values.text(hidden), "" | "1.33") {
+            return Err(invalid(hidden, "must be empty or 1.33"));
+        }
         if !values.is_default("version") {
             notes
                 .push("--version with a version has no effect: trimtab reports its own".to_owned());
         }
         Ok(Self {
             connection: connection(&values)?,
-            leader_election: values
-                .bool("leader-elect")
-                .then(|| leader_election(&values))
-                .transpose()?,
+            leader_election: leader_election(&values)?,
             controllers: values.list("controllers").to_vec(),
             use_service_account_credentials: values.bool("use-service-account-credentials"),
             logging: logging(&values)?,
@@ -118,8 +111,9 @@ impl Settings {
 
     /// The body of `/configz`: the value in force of every flag that is honoured.
     pub fn configz(&self) -> serde_json::Value {
-        let shown = super::all()
-            .filter(|flag| flag.fate == Fate::Honoured && !matches!(flag.name, "help" | "version"));
+        let shown = super::all().filter(|flag| {
+            flag.support == Support::Honoured && !matches!(flag.name, "help" | "version")
+        });
         let mut flags: Map<_, _> = shown
             .map(|flag| (flag.name.to_owned(), self.values.json(flag.name)))
             .collect();
@@ -131,30 +125,32 @@ impl Settings {
     }
 }
 
-fn apply_fates(values: &Values) -> Result<Vec<String>, FlagError> {
+/// Refuses the flags that are unsupported, and returns a note for each that has no effect.
+fn check_support(values: &Values) -> Result<Vec<String>, FlagError> {
     let mut notes = Vec::new();
     for flag in super::all().filter(|flag| values.is_given(flag.name)) {
-        match flag.fate {
-            Fate::Meaningless(reason) => {
+        match flag.support {
+            Support::NoEffect(reason) => {
                 notes.push(format!("--{} has no effect: {reason}", flag.name))
             }
-            Fate::Lacking(reason) if !values.is_default(flag.name) => {
-                return Err(FlagError::Lacking {
+            Support::Unsupported(reason) if !values.is_default(flag.name) => {
+                return Err(FlagError::Unsupported {
                     flag: flag.name,
                     reason: reason.to_owned(),
                 });
             }
-            Fate::Honoured | Fate::Lacking(_) => {}
+            Support::Honoured | Support::Unsupported(_) => {}
         }
     }
     Ok(notes)
 }
 
 fn connection(values: &Values) -> Result<Connection, FlagError> {
-    // Zero stands for the defaults of Go's client, which are lower than the manager's.
+    // Zero stands for the defaults of client-go, which are lower than the manager's.
     let qps = match values.float("kube-api-qps") as f32 {
         0.0 => Some(5.0),
-        qps => Some(qps).filter(|qps| *qps > 0.0),
+        qps if qps > 0.0 => Some(qps),
+        _ => None,
     };
     let burst = match values.int_in("kube-api-burst", 0..=i64::MAX)? {
         0 => 10,
@@ -169,10 +165,13 @@ fn connection(values: &Values) -> Result<Connection, FlagError> {
     })
 }
 
-fn leader_election(values: &Values) -> Result<LeaderElection, FlagError> {
-    let named = |flag| {
-        require(!values.text(flag).is_empty(), flag, "must not be empty")
-            .map(|()| values.text(flag))
+fn leader_election(values: &Values) -> Result<Option<LeaderElection>, FlagError> {
+    if !values.bool("leader-elect") {
+        return Ok(None);
+    }
+    let named = |flag| match values.text(flag) {
+        "" => Err(invalid(flag, "must not be empty")),
+        name => Ok(name),
     };
     let lock = "leader-elect-resource-lock";
     let lease = "leader-elect-lease-duration";
@@ -186,23 +185,16 @@ fn leader_election(values: &Values) -> Result<LeaderElection, FlagError> {
         retry_period: values.duration(retry)?,
     };
     require(values.text(lock) == "leases", lock, "must be leases")?;
-    require(
-        !election.retry_period.is_zero(),
-        retry,
-        "must be above zero",
-    )?;
-    require(
-        election.lease_duration > election.renew_deadline,
-        lease,
-        &format!("must be above --{renew}"),
-    )?;
-    let leaves_a_retry = election.renew_deadline > election.retry_period * 6 / 5;
-    require(
-        leaves_a_retry,
-        renew,
-        &format!("must be above 1.2 times --{retry}"),
-    )?;
-    Ok(election)
+    if election.retry_period.is_zero() {
+        return Err(invalid(retry, "must be above zero"));
+    }
+    if election.lease_duration <= election.renew_deadline {
+        return Err(invalid(lease, format!("must be above --{renew}")));
+    }
+    if election.renew_deadline <= election.retry_period * 6 / 5 {
+        return Err(invalid(renew, format!("must be above 1.2 times --{retry}")));
+    }
+    Ok(Some(election))
 }
 
 fn logging(values: &Values) -> Result<Logging, FlagError> {

@@ -1,9 +1,10 @@
 use std::time::Duration;
 
+use proptest::collection::vec;
 use proptest::prelude::*;
 use trimtab_controllers::options::Options;
 
-use super::gates::Stage;
+use super::gate_table::Stage;
 use super::*;
 
 fn words(line: &str) -> Vec<String> {
@@ -18,7 +19,7 @@ fn settings(line: &str) -> Settings {
 }
 
 #[test]
-fn no_flags_give_the_defaults_of_go() {
+fn no_flags_give_the_defaults_of_upstream() {
     let settings = settings("");
     assert_eq!(settings.options, Options::default());
     assert_eq!(
@@ -26,7 +27,7 @@ fn no_flags_give_the_defaults_of_go() {
         (Some(20.0), 30)
     );
     assert_eq!((settings.controllers, settings.notes), (words("*"), vec![]));
-    // The 143 in Go's help, its two hidden ones, and --kube-api-adaptive.
+    // The 143 in upstream's help, its two hidden ones, and --kube-api-adaptive.
     assert!(all().count() >= 146);
     assert_eq!(
         all().count(),
@@ -40,13 +41,18 @@ fn no_flags_give_the_defaults_of_go() {
 #[test]
 fn the_command_line_of_kubeadm_is_accepted() {
     let settings = settings(
-        "--allocate-node-cidrs=true --authentication-kubeconfig=/etc/kubernetes/controller-manager.conf
-         --authorization-kubeconfig=/etc/kubernetes/controller-manager.conf --bind-address=127.0.0.1
-         --client-ca-file=/etc/kubernetes/pki/ca.crt --cluster-cidr=10.244.0.0/16 --cluster-name=kubernetes
-         --cluster-signing-cert-file=/etc/kubernetes/pki/ca.crt --cluster-signing-key-file=/etc/kubernetes/pki/ca.key
-         --controllers=*,bootstrapsigner,tokencleaner --kubeconfig=/etc/kubernetes/controller-manager.conf
-         --leader-elect=true --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
-         --root-ca-file=/etc/kubernetes/pki/ca.crt --service-account-private-key-file=/etc/kubernetes/pki/sa.key
+        "--allocate-node-cidrs=true
+         --authentication-kubeconfig=/etc/kubernetes/controller-manager.conf
+         --authorization-kubeconfig=/etc/kubernetes/controller-manager.conf
+         --bind-address=127.0.0.1 --client-ca-file=/etc/kubernetes/pki/ca.crt
+         --cluster-cidr=10.244.0.0/16 --cluster-name=kubernetes
+         --cluster-signing-cert-file=/etc/kubernetes/pki/ca.crt
+         --cluster-signing-key-file=/etc/kubernetes/pki/ca.key
+         --controllers=*,bootstrapsigner,tokencleaner
+         --kubeconfig=/etc/kubernetes/controller-manager.conf --leader-elect=true
+         --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
+         --root-ca-file=/etc/kubernetes/pki/ca.crt
+         --service-account-private-key-file=/etc/kubernetes/pki/sa.key
          --service-cluster-ip-range=10.96.0.0/12 --use-service-account-credentials=true",
     );
     assert_eq!(
@@ -184,7 +190,8 @@ fn a_refusal_names_the_flag_and_the_cause() {
 
 #[test]
 fn gates_that_change_no_controller_only_leave_a_note() {
-    let line = "--emulated-version=kube=1.34 --feature-gates=kube:JobManagedBy=false,kube:NodeLogQuery=true,
+    let line = "--emulated-version=kube=1.34
+                --feature-gates=kube:JobManagedBy=false,kube:NodeLogQuery=true,
                 --feature-gates=kube:JobManagedBy=true,kube:AllAlpha=false";
     assert_eq!(
         settings(line).notes,
@@ -207,17 +214,17 @@ fn no_flag_is_silently_ignored() {
     };
     for flag in all() {
         let value = match flag.kind {
-            Kind::Bool | Kind::Version if flag.default == "false" => "true",
-            Kind::Bool => "false",
-            Kind::Duration => "7s",
-            Kind::Ip => "::1",
+            FlagType::Bool | FlagType::Version if flag.default == "false" => "true",
+            FlagType::Bool => "false",
+            FlagType::Duration => "7s",
+            FlagType::Ip => "::1",
             _ => "7",
         };
         let line = format!("--{}={value}", flag.name);
         assert_ne!(effect(&line), effect(""), "{line}");
-        if let Fate::Lacking(_) = flag.fate {
+        if let Support::Unsupported(_) = flag.support {
             assert!(
-                matches!(parse(&words(&line)), Err(FlagError::Lacking { .. })),
+                matches!(parse(&words(&line)), Err(FlagError::Unsupported { .. })),
                 "{line}"
             );
             assert_eq!(
@@ -232,8 +239,8 @@ fn no_flag_is_silently_ignored() {
 #[test]
 fn a_subcommand_adds_flags_of_its_own() {
     let extra = [
-        Flag::new("output", Kind::Text, "text", "Format").short('o'),
-        Flag::new("wait", Kind::Duration, "1s", ""),
+        Flag::new("output", FlagType::Text, "text", "Format").short('o'),
+        Flag::new("wait", FlagType::Duration, "1s", ""),
     ];
     let Ok(Parsed::Run(settings)) = parse_with(&words("-ojson -v=3"), &extra) else {
         panic!("refused")
@@ -262,12 +269,12 @@ fn flag_table() -> String {
         } else {
             format!("`{}`", flag.default)
         };
-        let fate = match flag.fate {
-            Fate::Honoured => format!("Honoured. {}", flag.help.replace('*', "`*`")),
-            Fate::Meaningless(reason) => format!("No effect: {reason}"),
-            Fate::Lacking(reason) => format!("Stops the start: {reason}"),
+        let support = match flag.support {
+            Support::Honoured => format!("Honoured. {}", flag.help.replace('*', "`*`")),
+            Support::NoEffect(reason) => format!("No effect: {reason}"),
+            Support::Unsupported(reason) => format!("Stops the start: {reason}"),
         };
-        format!("| `--{}` | {default} | {fate}. |\n", flag.name)
+        format!("| `--{}` | {default} | {support}. |\n", flag.name)
     };
     format!(
         "| Flag | Default | In trimtab |\n| --- | --- | --- |\n{}",
@@ -277,7 +284,7 @@ fn flag_table() -> String {
 
 fn gate_table() -> String {
     let outcome = |gate: &gates::Gate| match gate.stage {
-        Stage::Locked => "Refused, as in Go: the gate is locked",
+        Stage::Locked => "Refused, as upstream does: the gate is locked",
         _ if gate.changes_behaviour() => "Stops the start",
         _ => "No effect",
     };
@@ -301,8 +308,8 @@ fn gate_table() -> String {
 }
 
 #[test]
-fn the_compatibility_page_lists_every_flag_and_gate() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md");
+fn the_flags_page_lists_every_flag_and_gate() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/flags.md");
     let page = std::fs::read_to_string(path).unwrap();
     let mut wanted = page.clone();
     for (name, table) in [("flags", flag_table()), ("gates", gate_table())] {
@@ -318,7 +325,7 @@ fn the_compatibility_page_lists_every_flag_and_gate() {
     } else {
         assert!(
             page == wanted,
-            "docs/compatibility.md is stale; run this test with TRIMTAB_REWRITE_DOCS=1"
+            "docs/flags.md is stale; run this test with TRIMTAB_REWRITE_DOCS=1"
         );
     }
 }
@@ -327,14 +334,18 @@ fn argument() -> impl Strategy<Value = String> {
     let value =
         "(?s).{0,4}|[-+0-9_x.]{1,20}(h|s)?|[a\",:=*\n]{0,6}|(10.0.0.0|fd00::)/[0-9]{1,3}|true";
     let flag = prop::sample::select(all().map(|flag| flag.name).collect::<Vec<_>>());
-    prop_oneof![4 => (flag, value).prop_map(|(flag, value)| format!("--{flag}={value}")), 1 => "-{0,3}[vhé=2]{0,4}"]
+    let long_flag = (flag, value).prop_map(|(flag, value)| format!("--{flag}={value}"));
+    prop_oneof![4 => long_flag, 1 => "-{0,3}[vhé=2]{0,4}"]
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(1000) })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::with_cases(1000)
+    })]
 
     #[test]
-    fn any_arguments_give_settings_or_one_clean_line(args in prop::collection::vec(argument(), 0..3)) {
+    fn any_arguments_give_settings_or_one_clean_line(args in vec(argument(), 0..3)) {
         if let Err(error) = parse(&args) {
             prop_assert!(!error.to_string().contains(char::is_control), "{error:?}");
         }

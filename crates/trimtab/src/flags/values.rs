@@ -1,4 +1,4 @@
-//! Flags' values: read from text as Go reads them, and handed out by name.
+//! Flags' values: read from text as upstream reads them, and handed out by name.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -12,7 +12,7 @@ use trimtab_api::duration;
 use trimtab_api::quantity::Quantity;
 use trimtab_controllers::options::KeyPair;
 
-use super::{Flag, FlagError, Kind, invalid};
+use super::{Flag, FlagError, FlagType, invalid};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Value {
@@ -44,22 +44,24 @@ macro_rules! typed {
 }
 
 impl Values {
-    pub(super) fn defaults(flags: &[&Flag]) -> Result<Self, FlagError> {
-        let entry = |flag: &&Flag| {
-            Ok((
+    pub(super) fn defaults(flags: &[Flag]) -> Result<Self, FlagError> {
+        let mut entries = BTreeMap::new();
+        for flag in flags {
+            let default = read(flag, flag.default)?;
+            entries.insert(
                 flag.name,
                 Entry {
-                    default: read(flag, flag.default)?,
+                    default,
                     given: None,
                 },
-            ))
-        };
-        flags.iter().map(entry).collect::<Result<_, _>>().map(Self)
+            );
+        }
+        Ok(Self(entries))
     }
 
     pub(super) fn set(&mut self, flag: &Flag, text: &str) -> Result<(), FlagError> {
-        // In Go an empty address changes nothing.
-        if flag.kind == Kind::Ip && text.is_empty() {
+        // Upstream ignores an empty address.
+        if flag.kind == FlagType::Ip && text.is_empty() {
             return Ok(());
         }
         if let Some(entry) = self.0.get_mut(flag.name) {
@@ -103,17 +105,16 @@ impl Values {
         range: RangeInclusive<i64>,
     ) -> Result<T, FlagError> {
         let value = self.int(name);
-        T::try_from(value)
-            .ok()
-            .filter(|_| range.contains(&value))
-            .ok_or_else(|| match range.into_inner() {
-                (least, i64::MAX) => {
-                    invalid(name, format!("must be at least {least}, not {value}"))
-                }
-                (least, most) => {
-                    invalid(name, format!("must be from {least} to {most}, not {value}"))
-                }
-            })
+        if range.contains(&value)
+            && let Ok(value) = T::try_from(value)
+        {
+            return Ok(value);
+        }
+        let problem = match range.into_inner() {
+            (least, i64::MAX) => format!("must be at least {least}, not {value}"),
+            (least, most) => format!("must be from {least} to {most}, not {value}"),
+        };
+        Err(invalid(name, problem))
     }
 
     /// A number.
@@ -123,9 +124,8 @@ impl Values {
 
     /// A duration, which may not be negative.
     pub fn duration(&self, name: &str) -> Result<Duration, FlagError> {
-        (*typed!(self, name, Duration))
-            .try_into()
-            .map_err(|_| invalid(name, "must not be negative"))
+        let signed = *typed!(self, name, Duration);
+        Duration::try_from(signed).map_err(|_| invalid(name, "must not be negative"))
     }
 
     /// Text.
@@ -135,9 +135,10 @@ impl Values {
 
     /// A path, unless it is empty.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
-        Some(self.text(name))
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
+        match self.text(name) {
+            "" => None,
+            path => Some(path.into()),
+        }
     }
 
     /// The items of a list or of a repeated flag.
@@ -170,67 +171,56 @@ impl Values {
 }
 
 fn read(flag: &Flag, text: &str) -> Result<Value, FlagError> {
-    let as_text = |valid: bool| valid.then(|| Value::Text(text.trim().to_owned()));
-    let (value, expected) = match flag.kind {
-        Kind::Text => return Ok(Value::Text(text.to_owned())),
-        Kind::Repeated => {
-            return Ok(Value::List(
-                (!text.is_empty())
-                    .then(|| text.to_owned())
-                    .into_iter()
-                    .collect(),
-            ));
-        }
-        Kind::Bool => (boolean(text).map(Value::Bool), "true or false"),
-        Kind::Int => (integer(text).map(Value::Int), "an integer"),
-        Kind::Int32 => (
-            integer(text)
-                .filter(|n| i32::try_from(*n).is_ok())
-                .map(Value::Int),
-            "a 32-bit integer",
-        ),
-        Kind::Level => {
-            let level = text
-                .parse::<i32>()
-                .ok()
-                .filter(|_| !text.starts_with(['+', '-']));
-            (
-                level.map(|level| Value::Int(level.into())),
-                "a level, such as 2",
-            )
-        }
-        Kind::Float => (
-            text.parse::<f64>()
-                .ok()
-                .filter(|n| (*n as f32).is_finite())
-                .map(Value::Float),
-            "a number",
-        ),
-        Kind::Duration => (
-            duration::parse(text).ok().map(Value::Duration),
-            "a duration with units, such as 1m30s",
-        ),
-        Kind::Quantity => (
-            as_text(text.parse::<Quantity>().is_ok()),
-            "a quantity, such as 64Ki",
-        ),
-        Kind::Ip => (
-            as_text(text.trim().parse::<IpAddr>().is_ok()),
-            "an IP address",
-        ),
-        Kind::List => (
-            csv(text).map(Value::List),
-            "a comma-separated list with quotes only around whole items",
-        ),
-        Kind::Version => {
-            let mode = boolean(text).map(|on| Value::Text(on.to_string()));
-            (
-                mode.or(as_text(text == "raw" || text.starts_with('v'))),
-                "true, false, raw or a version",
-            )
-        }
+    parse(flag.kind, text).ok_or_else(|| {
+        let expected = description(flag.kind);
+        invalid(flag.name, format!("{text:?} is not {expected}"))
+    })
+}
+
+fn parse(flag_type: FlagType, text: &str) -> Option<Value> {
+    let trimmed = || Value::Text(text.trim().to_owned());
+    let value = match flag_type {
+        FlagType::Text => Value::Text(text.to_owned()),
+        FlagType::Repeated if text.is_empty() => Value::List(Vec::new()),
+        FlagType::Repeated => Value::List(vec![text.to_owned()]),
+        FlagType::List => Value::List(csv(text)?),
+        FlagType::Bool => Value::Bool(boolean(text)?),
+        FlagType::Int => Value::Int(integer(text)?),
+        FlagType::Int32 => Value::Int(i32::try_from(integer(text)?).ok()?.into()),
+        FlagType::Level if text.starts_with(['+', '-']) => return None,
+        FlagType::Level => Value::Int(text.parse::<i32>().ok()?.into()),
+        FlagType::Float => Value::Float(float(text)?),
+        FlagType::Duration => Value::Duration(duration::parse(text).ok()?),
+        FlagType::Quantity if text.parse::<Quantity>().is_ok() => trimmed(),
+        FlagType::Ip if text.trim().parse::<IpAddr>().is_ok() => trimmed(),
+        FlagType::Quantity | FlagType::Ip => return None,
+        FlagType::Version if text == "raw" || text.starts_with('v') => trimmed(),
+        FlagType::Version => Value::Text(boolean(text)?.to_string()),
     };
-    value.ok_or_else(|| invalid(flag.name, format!("{text:?} is not {expected}")))
+    Some(value)
+}
+
+/// What a value of this type looks like, for an error message.
+fn description(flag_type: FlagType) -> &'static str {
+    match flag_type {
+        FlagType::Text | FlagType::Repeated => "text",
+        FlagType::List => "a comma-separated list with quotes only around whole items",
+        FlagType::Bool => "true or false",
+        FlagType::Int => "an integer",
+        FlagType::Int32 => "a 32-bit integer",
+        FlagType::Level => "a level, such as 2",
+        FlagType::Float => "a number",
+        FlagType::Duration => "a duration with units, such as 1m30s",
+        FlagType::Quantity => "a quantity, such as 64Ki",
+        FlagType::Ip => "an IP address",
+        FlagType::Version => "true, false, raw or a version",
+    }
+}
+
+/// Some flags end up in an `f32`, so the number must be finite as one.
+fn float(text: &str) -> Option<f64> {
+    let number = text.parse::<f64>().ok();
+    number.filter(|number| (*number as f32).is_finite())
 }
 
 pub(super) fn boolean(text: &str) -> Option<bool> {
@@ -241,7 +231,7 @@ pub(super) fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// An integer literal of Go: `0x1f`, `0b1`, `1_000`, and `010` for eight.
+/// An integer as the Go language spells it: `0x1f`, `0b1`, `1_000`, and `010` for eight.
 fn integer(text: &str) -> Option<i64> {
     let unsigned = text
         .strip_prefix(['+', '-'])
@@ -251,28 +241,29 @@ fn integer(text: &str) -> Option<i64> {
         Some(("0x", digits)) => (16, digits),
         Some(("0o", digits)) => (8, digits),
         Some(("0b", digits)) => (2, digits),
-        _ => (
-            if unsigned.starts_with('0') { 8 } else { 10 },
-            unsigned.as_str(),
-        ),
+        _ if unsigned.starts_with('0') => (8, unsigned.as_str()),
+        _ => (10, unsigned.as_str()),
     };
     if unsigned.split('_').any(str::is_empty) || digits.contains(['+', '-']) {
         return None;
     }
     let size = i128::from_str_radix(&digits.replace('_', ""), radix).ok()?;
-    (if text.starts_with('-') { -size } else { size })
-        .try_into()
-        .ok()
+    let number = if text.starts_with('-') { -size } else { size };
+    number.try_into().ok()
 }
 
-/// One CSV record. Like Go, it ignores any further lines.
+/// One CSV record. Like upstream, it ignores any further lines.
 fn csv(text: &str) -> Option<Vec<String>> {
     let mut items = Vec::new();
     let mut rest = text.trim_start_matches(['\r', '\n']);
+    if text.is_empty() {
+        return Some(items);
+    }
     if rest.is_empty() {
-        return text.is_empty().then_some(items);
+        return None;
     }
     loop {
+        // A doubled quote stands for one, so `"a""b"` is read as the parts `a` and `b`.
         let mut parts = Vec::new();
         while let Some(quoted) = rest.strip_prefix('"') {
             let (part, after) = quoted.split_once('"')?;

@@ -64,27 +64,38 @@ pub fn run(args: &Args) -> Result<()> {
     for package in ["trimtab-runtime", "trimtab-testenv"] {
         words.push((package, source(args, package)?));
     }
-    match std::fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
-        Ok(true) => bail!(
-            "{} is not empty; choose another name, or empty it",
-            folder.display()
-        ),
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-            bail!("cannot use {}: {error}", folder.display())
-        }
-        _ => {}
-    }
+    check_is_empty(folder)?;
     for (path, template) in FILES {
         let path = folder.join(path);
-        let written = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let written = written.and_then(|()| std::fs::write(&path, fill(template, &words)));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+        write(&path, &fill(template, &words))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     print(&format!(
         "Wrote {}. To go on, run `cargo test` there and read its README.md.",
         folder.display()
     ));
     Ok(())
+}
+
+/// A folder that does not exist yet passes too.
+fn check_is_empty(folder: &Path) -> Result<()> {
+    let name = folder.display();
+    match std::fs::read_dir(folder) {
+        Ok(mut entries) => ensure!(
+            entries.next().is_none(),
+            "{name} is not empty; choose another name, or empty it"
+        ),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+        Err(error) => bail!("cannot use {name}: {error}"),
+    }
+    Ok(())
+}
+
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
+    std::fs::write(path, text)
 }
 
 /// The inside of a dependency's table in Cargo.toml.
@@ -98,38 +109,30 @@ fn source(args: &Args, package: &str) -> Result<String> {
         return Ok(format!("git = {}", quoted(url)));
     }
     let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let folder = args
-        .trimtab_path
-        .as_ref()
-        .unwrap_or(&own)
-        .join("crates")
-        .join(package);
-    match (
-        folder
-            .canonicalize()
-            .ok()
-            .filter(|folder| folder.join("Cargo.toml").exists()),
-        &args.trimtab_path,
-    ) {
-        (Some(folder), _) => Ok(format!("path = {}", quoted(&folder.to_string_lossy()))),
-        (None, Some(given)) => bail!(
+    let checkout = args.trimtab_path.as_ref().unwrap_or(&own);
+    if let Ok(folder) = checkout.join("crates").join(package).canonicalize()
+        && folder.join("Cargo.toml").exists()
+    {
+        return Ok(format!("path = {}", quoted(&folder.to_string_lossy())));
+    }
+    if let Some(given) = &args.trimtab_path {
+        bail!(
             "--trimtab-path: {} is no checkout of trimtab",
             given.display()
-        ),
-        (None, None) => {
-            bail!("say where trimtab's crates are, with --trimtab-git URL or --trimtab-path DIR")
-        }
+        );
     }
+    bail!("say where trimtab's crates are, with --trimtab-git URL or --trimtab-path DIR")
 }
 
-/// Replaces each `@word@`, in one pass, so that a value stays as it is.
+/// Replaces each `@word@` by its value. It takes one pass, so an `@` in a value is left alone.
 fn fill(template: &str, words: &[(&str, String)]) -> String {
     let mut filled = String::new();
     for (position, part) in template.split('@').enumerate() {
-        let value = words
-            .iter()
-            .find(|(word, _)| position % 2 == 1 && *word == part);
-        filled += value.map_or(part, |(_, value)| value.as_str());
+        let is_placeholder = position % 2 == 1;
+        match words.iter().find(|(word, _)| *word == part) {
+            Some((_, value)) if is_placeholder => filled += value,
+            _ => filled += part,
+        }
     }
     filled
 }

@@ -3,11 +3,13 @@
 use anyhow::{Result, ensure};
 
 /// Rust's keywords, the names that Cargo refuses, and the project's own dependencies.
-const TAKEN_NAMES: &str = "abstract alloc as async await become box break build const continue core crate default deps \
-    do dyn else enum examples extern false final fn for gen if impl in incremental k8s-openapi kube let loop macro \
-    match mod move mut override priv proc-macro pub ref return schemars self serde serde-json static std struct super \
-    test tokio trait trimtab-api trimtab-controllers trimtab-runtime trimtab-testenv true try type typeof unsafe \
-    unsized use virtual where while yield";
+const TAKEN_NAMES: &str = "\
+    abstract alloc as async await become box break build const continue core crate default deps do \
+    dyn else enum examples extern false final fn for gen if impl in incremental k8s-openapi kube \
+    let loop macro match mod move mut override priv proc-macro pub ref return schemars self serde \
+    serde-json static std struct super test tokio trait trimtab-api trimtab-controllers \
+    trimtab-runtime trimtab-testenv true try type typeof unsafe unsized use virtual where while \
+    yield";
 /// What the code that `#[derive(CustomResource)]` writes relies on.
 const TAKEN_KINDS: &str =
     "Box Clone Debug Default Err None Ok Option PartialEq Result Self Some String Vec";
@@ -36,7 +38,8 @@ impl<'a> Names<'a> {
         let is_among = |list: &str, word| list.split(' ').any(|taken| taken == word);
         ensure!(
             is_name(name) && name.len() <= 50,
-            "the name {name:?} must be at most 50 lower-case letters, digits and dashes, and begin with a letter"
+            "the name {name:?} must be at most 50 lower-case letters, digits and dashes, \
+             and begin with a letter"
         );
         ensure!(
             !is_among(TAKEN_NAMES, name),
@@ -44,20 +47,21 @@ impl<'a> Names<'a> {
         );
         ensure!(
             group.contains('.') && group.split('.').all(is_label) && group.len() <= 100,
-            "--group: {group:?} must be a lower-case domain name with a dot, such as shop.example.com"
+            "--group: {group:?} must be a lower-case domain name with a dot, \
+             such as shop.example.com"
         );
+        let is_under = |domain| format!(".{group}").ends_with(&format!(".{domain}"));
         ensure!(
-            !["k8s.io", "kubernetes.io"]
-                .iter()
-                .any(|domain| format!(".{group}").ends_with(&format!(".{domain}"))),
+            !is_under("k8s.io") && !is_under("kubernetes.io"),
             "--group: {group:?} belongs to the Kubernetes project; use a domain of your own"
         );
+        let is_type_name = kind.starts_with(|c: char| c.is_ascii_uppercase())
+            && is_name(&kind.to_lowercase())
+            && !kind.contains('-');
         ensure!(
-            kind.starts_with(|c: char| c.is_ascii_uppercase())
-                && is_name(&kind.to_lowercase())
-                && !kind.contains('-')
-                && kind.len() <= 50,
-            "--kind: {kind:?} must be at most 50 letters and digits, and begin with a capital, such as Shop"
+            is_type_name && kind.len() <= 50,
+            "--kind: {kind:?} must be at most 50 letters and digits, \
+             and begin with a capital, such as Shop"
         );
         ensure!(
             !is_among(TAKEN_KINDS, kind),
@@ -77,27 +81,14 @@ impl<'a> Names<'a> {
 
     /// The words that the templates use.
     pub fn words(&self) -> Vec<(&'static str, String)> {
-        let Self {
-            name,
-            group,
-            kind,
-            version,
-        } = *self;
-        let given = [
-            ("name", name),
-            ("group", group),
-            ("Kind", kind),
-            ("version", version),
-        ];
-        let made = [
-            ("crate", name.replace('-', "_")),
-            ("kind", kind.to_lowercase()),
-        ];
-        given
-            .map(|(word, value)| (word, value.into()))
-            .into_iter()
-            .chain(made)
-            .collect()
+        vec![
+            ("name", self.name.into()),
+            ("crate", self.name.replace('-', "_")),
+            ("group", self.group.into()),
+            ("Kind", self.kind.into()),
+            ("kind", self.kind.to_lowercase()),
+            ("version", self.version.into()),
+        ]
     }
 }
 

@@ -9,10 +9,10 @@ use anyhow::{Result, bail};
 use trimtab_controllers::registry::Selection;
 use trimtab_runtime::{Config, Manager, client::RateLimit, survey::Survey};
 
-pub(crate) use self::report::Pending;
+pub(crate) use self::report::PlannedWrite;
 use self::{report::Report, shadow::Shadow};
 use crate::{
-    flags::{Flag, Kind, Settings},
+    flags::{Flag, FlagType, Settings},
     manager,
     text::print,
 };
@@ -23,20 +23,21 @@ Print the writes that trimtab would make now, each with its reason, and send non
 Usage: trimtab plan [FLAGS]
 
 It takes the manager's flags, so give it the command line that the manager is to have.
-Exit status: 0 nothing to do, 2 writes pending, 3 something could not be evaluated or is not supported, 1 error.
+Exit status: 0 nothing to do, 2 writes pending, 3 something could not be evaluated or is not \
+supported, 1 error.
 ";
 
 pub const FLAGS: &[Flag] = &[
-    Flag::new("output", Kind::Text, "text", "text or json").short('o'),
+    Flag::new("output", FlagType::Text, "text", "text or json").short('o'),
     Flag::new(
         "watch",
-        Kind::Bool,
+        FlagType::Bool,
         "false",
         "Shadow a running manager until Ctrl-C, and report the writes it leaves undone",
     ),
     Flag::new(
         "settle",
-        Kind::Duration,
+        FlagType::Duration,
         "30s",
         "With --watch, how long that manager gets to make a write",
     ),
@@ -74,16 +75,15 @@ pub async fn run(settings: &Settings) -> Result<ExitCode> {
 
 async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
     let connection = &settings.connection;
-    let config = match connection.kubeconfig.is_none() && connection.master.is_none() {
-        true => Config::infer().await?,
-        false => manager::config(connection).await?,
+    let config = if connection.kubeconfig.is_none() && connection.master.is_none() {
+        Config::infer().await?
+    } else {
+        manager::config(connection).await?
     };
     let mut options = manager::options(settings);
     options.election = None;
-    if !["kube-api-qps", "kube-api-burst"]
-        .iter()
-        .any(|flag| settings.values.is_given(flag))
-    {
+    let values = &settings.values;
+    if !values.is_given("kube-api-qps") && !values.is_given("kube-api-burst") {
         options.cluster.rate_limit = RateLimit::Adaptive;
     }
     let mut manager = Manager::new(config, options)?;
@@ -92,23 +92,25 @@ async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
     Ok(manager.survey().await?)
 }
 
-/// Gives what is outstanding when it is told to stop.
+/// Reports overdue writes until Ctrl-C, and returns those that are still overdue then.
 async fn watch(mut survey: Survey, settle: Duration, output: Output) -> Result<Report> {
     let mut shadow = Shadow::new(settle);
     let mut stop = std::pin::pin!(manager::stop_signal()?);
     eprintln!("Watching. A write is reported once it has been wanted for {settle:?}.");
+    let pause = (settle / 10).clamp(Duration::from_millis(100), Duration::from_secs(2));
     loop {
-        let news = tokio::select! {
-            findings = survey.plan() => shadow.advance(Report::new(&findings), std::time::Instant::now()),
+        let findings = tokio::select! {
+            findings = survey.plan() => findings,
             () = &mut stop => break,
         };
+        let news = shadow.advance(Report::new(&findings), std::time::Instant::now());
         match output {
             _ if news.is_empty() => {}
             Output::Text => print(&news.text()),
             Output::Json => print(&serde_json::to_string(&news)?),
         }
         tokio::select! {
-            () = tokio::time::sleep((settle / 10).clamp(Duration::from_millis(100), Duration::from_secs(2))) => {}
+            () = tokio::time::sleep(pause) => {}
             () = &mut stop => break,
         }
     }

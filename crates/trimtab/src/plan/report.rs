@@ -1,4 +1,4 @@
-//! What a survey found, for people and for programs.
+//! The output of `trimtab plan`, as text and as JSON.
 
 use std::process::ExitCode;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 use trimtab_controllers::LACKING;
 use trimtab_runtime::{Key, plan::Write, survey::Finding};
 
-use crate::text::{counted, printable};
+use crate::text::{counted, printable_lines, with_subresource};
 
 /// The longest line of changes in text. JSON has them whole.
 const MAX_CHANGE: usize = 300;
@@ -14,14 +14,14 @@ const MAX_CHANGE: usize = 300;
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    pub writes: Vec<Pending>,
+    pub writes: Vec<PlannedWrite>,
     pub not_evaluated: Vec<Remark>,
     pub blockers: Vec<Remark>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Pending {
+pub struct PlannedWrite {
     pub controller: String,
     pub subject: String,
     pub verb: &'static str,
@@ -43,7 +43,7 @@ pub struct Remark {
     pub reason: String,
 }
 
-impl Pending {
+impl PlannedWrite {
     pub fn new(finding: &Finding, write: &Write) -> Self {
         Self {
             controller: finding.controller.to_string(),
@@ -64,20 +64,27 @@ impl Pending {
 
     /// Such as `update deployments.apps/status shop/web: its pods changed`.
     pub fn headline(&self) -> String {
-        let part = if self.subresource.is_empty() {
-            String::new()
-        } else {
-            format!("/{}", self.subresource)
-        };
+        let resource = with_subresource(&self.resource, &self.subresource);
         let object = match (&*self.name, &*self.namespace) {
             ("", "") => String::new(),
             ("", namespace) => format!(" in {namespace}"),
             (name, namespace) => format!(" {}", Key::new(namespace, name)),
         };
-        format!(
-            "{} {}{part}{object}: {}",
-            self.verb, self.resource, self.reason
-        )
+        format!("{} {resource}{object}: {}", self.verb, self.reason)
+    }
+}
+
+impl Remark {
+    fn line(&self) -> String {
+        let about = format!("{} {}", self.controller, self.subject);
+        format!("{}: {}", about.trim_end(), self.reason)
+    }
+}
+
+fn shortened(change: &str) -> String {
+    match change.char_indices().nth(MAX_CHANGE) {
+        Some((end, _)) => format!("{} ...", &change[..end]),
+        None => change.to_owned(),
     }
 }
 
@@ -85,30 +92,35 @@ impl Report {
     pub fn new(findings: &[Finding]) -> Self {
         let mut report = Self::default();
         for finding in findings {
-            let remark = |reason: &str| Remark {
-                controller: finding.controller.to_string(),
-                subject: finding.subject.clone(),
-                reason: reason.into(),
-            };
-            match &finding.plan {
-                Err(reason) => report.not_evaluated.push(remark(reason)),
-                Ok(plan) => {
-                    let writes = plan.writes().into_iter().chain(plan.statuses());
-                    report
-                        .writes
-                        .extend(writes.map(|write| Pending::new(finding, write)));
-                    report
-                        .not_evaluated
-                        .extend(plan.indecision().or(plan.failure()).map(remark));
-                    let lacks = plan
-                        .waits()
-                        .iter()
-                        .filter_map(|wait| wait.reason.strip_prefix(LACKING));
-                    report.blockers.extend(lacks.map(remark));
-                }
-            }
+            report.add(finding);
         }
         report
+    }
+
+    fn add(&mut self, finding: &Finding) {
+        let remark = |reason: &str| Remark {
+            controller: finding.controller.to_string(),
+            subject: finding.subject.clone(),
+            reason: reason.into(),
+        };
+        let plan = match &finding.plan {
+            Ok(plan) => plan,
+            Err(reason) => {
+                self.not_evaluated.push(remark(reason));
+                return;
+            }
+        };
+        for write in plan.writes().into_iter().chain(plan.statuses()) {
+            self.writes.push(PlannedWrite::new(finding, write));
+        }
+        if let Some(reason) = plan.indecision().or(plan.failure()) {
+            self.not_evaluated.push(remark(reason));
+        }
+        for wait in plan.waits() {
+            if let Some(missing_feature) = wait.reason.strip_prefix(LACKING) {
+                self.blockers.push(remark(missing_feature));
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -116,53 +128,40 @@ impl Report {
     }
 
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(match self.writes.is_empty() {
-            false => 2,
-            true if self.is_empty() => 0,
-            true => 3,
-        })
+        if !self.writes.is_empty() {
+            ExitCode::from(2)
+        } else if !self.is_empty() {
+            ExitCode::from(3)
+        } else {
+            ExitCode::SUCCESS
+        }
     }
 
     pub fn text(&self) -> String {
         let mut lines = Vec::new();
-        for writes in self
-            .writes
-            .chunk_by(|a, b| (&a.controller, &a.subject) == (&b.controller, &b.subject))
-        {
+        let same_subject = |a: &PlannedWrite, b: &PlannedWrite| {
+            a.controller == b.controller && a.subject == b.subject
+        };
+        for writes in self.writes.chunk_by(same_subject) {
             lines.push(format!("{} {}", writes[0].controller, writes[0].subject));
-            for alike in writes.chunk_by(PartialEq::eq) {
-                let times = if alike.len() > 1 {
-                    format!(" ({} times)", alike.len())
-                } else {
-                    String::new()
-                };
-                lines.push(format!("  {}{times}", alike[0].headline()));
-                lines.extend(alike[0].changes.iter().map(|change| {
-                    match change.char_indices().nth(MAX_CHANGE) {
-                        Some((end, _)) => format!("      {} ...", &change[..end]),
-                        None => format!("      {change}"),
-                    }
-                }));
+            for equal_writes in writes.chunk_by(PartialEq::eq) {
+                let write = &equal_writes[0];
+                lines.push(match equal_writes.len() {
+                    1 => format!("  {}", write.headline()),
+                    count => format!("  {} ({count} times)", write.headline()),
+                });
+                for change in &write.changes {
+                    lines.push(format!("      {}", shortened(change)));
+                }
             }
         }
-        for (title, remarks) in [
-            ("not evaluated", &self.not_evaluated),
-            ("blocker", &self.blockers),
-        ] {
-            lines.extend(remarks.iter().map(
-                |Remark {
-                     controller,
-                     subject,
-                     reason,
-                 }| {
-                    format!(
-                        "{title}: {}: {reason}",
-                        format!("{controller} {subject}").trim_end()
-                    )
-                },
-            ));
+        for remark in &self.not_evaluated {
+            lines.push(format!("not evaluated: {}", remark.line()));
         }
-        lines.iter().map(|line| printable(line) + "\n").collect()
+        for remark in &self.blockers {
+            lines.push(format!("blocker: {}", remark.line()));
+        }
+        printable_lines(&lines)
     }
 
     pub fn summary(&self) -> String {

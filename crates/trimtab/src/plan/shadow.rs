@@ -5,13 +5,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::report::{Pending, Remark, Report};
+use super::report::{PlannedWrite, Remark, Report};
 
 pub struct Shadow {
+    /// How long the other manager gets to make a write.
     settle: Duration,
-    /// Since when each thing has been found in every round, and whether it has been reported.
-    known: HashMap<String, (Instant, bool)>,
+    /// The items of the last round, by their identity.
+    known: HashMap<String, Sighting>,
     outstanding: Report,
+}
+
+struct Sighting {
+    /// The item has been in every round since then.
+    since: Instant,
+    was_overdue: bool,
 }
 
 impl Shadow {
@@ -24,39 +31,26 @@ impl Shadow {
     }
 
     /// Takes one round's report, and gives what has just become overdue.
-    pub fn advance(&mut self, round: Report, now: Instant) -> Report {
-        let earlier = std::mem::take(&mut self.known);
-        // `None` while it is not overdue, and then whether it is news.
-        let mut judge = |identity: String| {
-            let (since, reported) = earlier.get(&identity).copied().unwrap_or((now, false));
-            let overdue = now - since >= self.settle;
-            self.known.insert(identity, (since, overdue));
-            overdue.then_some(!reported)
+    pub fn advance(&mut self, report: Report, now: Instant) -> Report {
+        let mut round = Round {
+            now,
+            settle: self.settle,
+            earlier: std::mem::take(&mut self.known),
+            known: HashMap::new(),
         };
-        // The changes are left out, since they may hold the present time. A new version starts the clock again.
-        let write = |write: &Pending| {
-            format!(
-                "{:?}",
-                Pending {
-                    changes: Vec::new(),
-                    ..write.clone()
-                }
-            )
-        };
-        let remark = |remark: &Remark| format!("{} {}", remark.controller, remark.subject);
-        let (writes, new_writes) = overdue(round.writes, |it| judge(write(it)));
-        let (not_evaluated, new_not_evaluated) =
-            overdue(round.not_evaluated, |it| judge(remark(it)));
-        let (blockers, new_blockers) = overdue(round.blockers, |it| judge(format!("{it:?}")));
+        let writes = round.overdue(report.writes, write_identity);
+        let not_evaluated = round.overdue(report.not_evaluated, subject_identity);
+        let blockers = round.overdue(report.blockers, |blocker| format!("{blocker:?}"));
+        self.known = round.known;
         self.outstanding = Report {
-            writes,
-            not_evaluated,
-            blockers,
+            writes: writes.all,
+            not_evaluated: not_evaluated.all,
+            blockers: blockers.all,
         };
         Report {
-            writes: new_writes,
-            not_evaluated: new_not_evaluated,
-            blockers: new_blockers,
+            writes: writes.new,
+            not_evaluated: not_evaluated.new,
+            blockers: blockers.new,
         }
     }
 
@@ -66,18 +60,56 @@ impl Shadow {
     }
 }
 
-/// The items that are overdue, and those of them that are news.
-fn overdue<T: Clone>(
-    mut items: Vec<T>,
-    mut judge: impl FnMut(&T) -> Option<bool>,
-) -> (Vec<T>, Vec<T>) {
-    let mut news = Vec::new();
-    items.retain(|item| {
-        judge(item)
-            .inspect(|is_news| news.extend(is_news.then(|| item.clone())))
-            .is_some()
-    });
-    (items, news)
+/// The changes are left out, since they may hold the present time. The resource version stays in,
+/// so that a write to the object starts the clock again.
+fn write_identity(write: &PlannedWrite) -> String {
+    let mut write = write.clone();
+    write.changes.clear();
+    format!("{write:?}")
+}
+
+fn subject_identity(remark: &Remark) -> String {
+    format!("{} {}", remark.controller, remark.subject)
+}
+
+struct Round {
+    now: Instant,
+    settle: Duration,
+    earlier: HashMap<String, Sighting>,
+    known: HashMap<String, Sighting>,
+}
+
+struct Overdue<T> {
+    all: Vec<T>,
+    /// Those that were not overdue in the round before.
+    new: Vec<T>,
+}
+
+impl Round {
+    fn overdue<T: Clone>(&mut self, items: Vec<T>, identity: impl Fn(&T) -> String) -> Overdue<T> {
+        let mut overdue = Overdue {
+            all: Vec::new(),
+            new: Vec::new(),
+        };
+        for item in items {
+            let identity = identity(&item);
+            let earlier = self.earlier.get(&identity);
+            let since = earlier.map_or(self.now, |earlier| earlier.since);
+            let is_overdue = self.now - since >= self.settle;
+            if is_overdue {
+                if !earlier.is_some_and(|earlier| earlier.was_overdue) {
+                    overdue.new.push(item.clone());
+                }
+                overdue.all.push(item);
+            }
+            let sighting = Sighting {
+                since,
+                was_overdue: is_overdue,
+            };
+            self.known.insert(identity, sighting);
+        }
+        overdue
+    }
 }
 
 #[cfg(test)]
@@ -89,7 +121,7 @@ mod tests {
         let mut shadow = Shadow::new(Duration::from_secs(10));
         let start = Instant::now();
         let mut round = |second: u64, version: Option<&str>| {
-            let write = |version: &str| Pending {
+            let write = |version: &str| PlannedWrite {
                 resource_version: version.into(),
                 changes: vec![second.to_string()],
                 ..Default::default()

@@ -1,8 +1,10 @@
-//! Who a caller of the secure port is: by a proxy's headers, a client certificate or a token, in this order.
+//! Who a caller of the secure port is: by a proxy's headers, a client certificate or a token, in
+//! this order.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::json;
@@ -11,35 +13,24 @@ use trimtab_runtime::{
     serve::{Peer, Request},
 };
 
-use super::{memo::Memo, review, trust::Trust};
-use crate::flags::Authentication;
+use super::{client_ca::ClientCas, review, review_cache::ReviewCache, user::User};
+use crate::flags::{Authentication, RequestHeader};
 
 const TOKEN_REVIEW: Kind = Kind::cluster("authentication.k8s.io/v1", "TokenReview", "tokenreviews");
-const AUTHENTICATED: &str = "system:authenticated";
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct User {
-    #[serde(rename = "username")]
-    pub name: String,
-    pub uid: String,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
-}
 
 pub struct Authenticator {
-    trust: Trust,
+    client_cas: ClientCas,
     client: Option<Client>,
-    tokens: Memo<Option<User>>,
+    tokens: ReviewCache<Option<User>>,
     token_life: Duration,
 }
 
 impl Authenticator {
     pub async fn new(flags: &Authentication, cluster: Option<&Cluster>) -> Result<Self> {
         Ok(Self {
-            trust: Trust::new(flags, cluster).await?,
+            client_cas: ClientCas::new(flags, cluster).await?,
             client: cluster.map(|cluster| cluster.client("authentication")),
-            tokens: Memo::default(),
+            tokens: ReviewCache::default(),
             token_life: flags.cache_ttl,
         })
     }
@@ -50,44 +41,49 @@ impl Authenticator {
             .extensions()
             .get::<Peer>()
             .map_or(&[][..], |peer| &peer.certificates);
-        let mut attempts = vec![self.by_proxy(request, chain), self.by_certificate(chain)];
-        if !attempts
-            .iter()
-            .any(|attempt| matches!(attempt, Ok(Some(_))))
-        {
-            attempts.push(self.by_token(request).await);
-        }
-        if let Some(mut user) = attempts
-            .iter_mut()
-            .find_map(|attempt| attempt.as_mut().ok()?.take())
-        {
-            let is_marked =
-                |group: &String| group == AUTHENTICATED || group == "system:unauthenticated";
-            if user.name != "system:anonymous" && !user.groups.iter().any(is_marked) {
-                user.groups.push(AUTHENTICATED.into());
+        let mut last_error = None;
+        let mut user_of = |attempt: Result<Option<User>>| match attempt {
+            Ok(user) => user.map(User::authenticated),
+            Err(error) => {
+                last_error = Some(error);
+                None
             }
+        };
+        if let Some(user) = user_of(self.by_proxy(request.headers(), chain)) {
             return Ok(user);
         }
-        attempts
-            .into_iter()
-            .rev()
-            .try_for_each(|attempt| attempt.map(drop))?;
-        Ok(User {
-            name: "system:anonymous".into(),
-            groups: vec!["system:unauthenticated".into()],
-            ..User::default()
-        })
+        if let Some(user) = user_of(self.by_certificate(chain)) {
+            return Ok(user);
+        }
+        if let Some(user) = user_of(self.by_token(request.headers()).await) {
+            return Ok(user);
+        }
+        match last_error {
+            Some(error) => Err(error),
+            None => Ok(User::anonymous()),
+        }
     }
 
     fn by_certificate(&self, chain: &[Vec<u8>]) -> Result<Option<User>> {
-        let Some(authorities) = self.trust.clients().filter(|_| !chain.is_empty()) else {
+        if chain.is_empty() {
+            return Ok(None);
+        }
+        let Some(authorities) = self.client_cas.clients() else {
             return Ok(None);
         };
-        Ok(Some(authorities.verify(chain)?).filter(|user| !user.name.is_empty()))
+        let user = authorities.verify(chain)?;
+        Ok(if user.name.is_empty() {
+            None
+        } else {
+            Some(user)
+        })
     }
 
-    fn by_proxy(&self, request: &Request, chain: &[Vec<u8>]) -> Result<Option<User>> {
-        let Some((authorities, rules)) = self.trust.proxies().filter(|_| !chain.is_empty()) else {
+    fn by_proxy(&self, headers: &HeaderMap, chain: &[Vec<u8>]) -> Result<Option<User>> {
+        if chain.is_empty() {
+            return Ok(None);
+        }
+        let Some((authorities, rules)) = self.client_cas.proxies() else {
             return Ok(None);
         };
         let proxy = authorities.verify(chain)?.name;
@@ -95,83 +91,80 @@ impl Authenticator {
             rules.allowed_names.is_empty() || rules.allowed_names.contains(&proxy),
             "{proxy:?} is no allowed proxy"
         );
-
-        let headers = || {
-            request
-                .headers()
-                .iter()
-                .map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())))
-        };
-        let values = |names: &[String]| -> Vec<String> {
-            let named = |wanted: &String| {
-                let values = headers().filter(|(name, value)| {
-                    name.as_str().eq_ignore_ascii_case(wanted) && !value.is_empty()
-                });
-                values
-                    .map(|(_, value)| value.into_owned())
-                    .collect::<Vec<_>>()
-            };
-            names.iter().flat_map(named).collect()
-        };
-        let Some(name) = values(&rules.username_headers).into_iter().next() else {
-            return Ok(None);
-        };
-        let mut extra = BTreeMap::<_, Vec<_>>::new();
-        for prefix in &rules.extra_header_prefixes {
-            for (name, value) in headers() {
-                if let Some(key) = name.as_str().strip_prefix(&prefix.to_lowercase()) {
-                    extra
-                        .entry(percent_decode_str(key).decode_utf8_lossy().into())
-                        .or_default()
-                        .push(value.into());
-                }
-            }
-        }
-        let uid = values(&rules.uid_headers)
-            .into_iter()
-            .next()
-            .unwrap_or_default();
-        Ok(Some(User {
-            name,
-            uid,
-            groups: values(&rules.group_headers),
-            extra,
-        }))
+        Ok(user_in_headers(headers, &rules))
     }
 
-    async fn by_token(&self, request: &Request) -> Result<Option<User>> {
-        let header = request
-            .headers()
-            .get("authorization")
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default();
-        let mut words = header.trim().split(' ');
-        let token = words
-            .next()
-            .filter(|scheme| scheme.eq_ignore_ascii_case("bearer"))
-            .and(words.next());
-        let (Some(client), Some(token)) = (&self.client, token.filter(|token| !token.is_empty()))
-        else {
+    async fn by_token(&self, headers: &HeaderMap) -> Result<Option<User>> {
+        let (Some(client), Some(token)) = (&self.client, bearer_token(headers)) else {
             return Ok(None);
         };
         let user = match self.tokens.get(token) {
             Some(known) => known,
             None => {
-                let Ok(status) = review(client, TOKEN_REVIEW, &json!({"token": token})).await
-                else {
-                    // The server's words are left out, in case they quote the token.
-                    bail!(
-                        "the TokenReview failed; is the API server up, and may we create tokenreviews?"
-                    );
-                };
-                let user = User::deserialize(&status["user"])
-                    .ok()
-                    .filter(|_| status["authenticated"] == true);
+                let user = review_token(client, token).await?;
                 self.tokens.put(token, user.clone(), self.token_life);
                 user
             }
         };
-        user.map(Some)
-            .ok_or_else(|| anyhow!("invalid bearer token"))
+        Ok(Some(user.context("invalid bearer token")?))
     }
+}
+
+/// The user that a trusted proxy names.
+fn user_in_headers(headers: &HeaderMap, rules: &RequestHeader) -> Option<User> {
+    let first = |names: &[String]| header_values(headers, names).into_iter().next();
+    let name = first(&rules.username_headers)?;
+    let mut extra = BTreeMap::<String, Vec<String>>::new();
+    for prefix in &rules.extra_header_prefixes {
+        for (name, value) in headers {
+            if let Some(key) = name.as_str().strip_prefix(&prefix.to_lowercase()) {
+                let key = percent_decode_str(key).decode_utf8_lossy();
+                let value = String::from_utf8_lossy(value.as_bytes());
+                extra.entry(key.into()).or_default().push(value.into());
+            }
+        }
+    }
+    Some(User {
+        name,
+        uid: first(&rules.uid_headers).unwrap_or_default(),
+        groups: header_values(headers, &rules.group_headers),
+        extra,
+    })
+}
+
+/// The values of these headers that are not empty, in the order of `names`.
+fn header_values(headers: &HeaderMap, names: &[String]) -> Vec<String> {
+    let mut values = Vec::new();
+    for wanted in names {
+        for (name, value) in headers {
+            if name.as_str().eq_ignore_ascii_case(wanted) && !value.is_empty() {
+                values.push(String::from_utf8_lossy(value.as_bytes()).into_owned());
+            }
+        }
+    }
+    values
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let header = headers.get("authorization")?.to_str().ok()?;
+    let mut words = header.trim().split(' ');
+    let scheme = words.next()?;
+    let token = words.next()?;
+    if scheme.eq_ignore_ascii_case("bearer") && !token.is_empty() {
+        Some(token)
+    } else {
+        None
+    }
+}
+
+/// `None` if the API server does not accept the token.
+async fn review_token(client: &Client, token: &str) -> Result<Option<User>> {
+    let Ok(status) = review(client, TOKEN_REVIEW, &json!({"token": token})).await else {
+        // The server's words are left out, in case they quote the token.
+        bail!("the TokenReview failed; is the API server up, and may we create tokenreviews?");
+    };
+    if status["authenticated"] != true {
+        return Ok(None);
+    }
+    Ok(User::deserialize(&status["user"]).ok())
 }

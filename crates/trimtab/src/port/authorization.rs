@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use trimtab_runtime::{Client, Kind};
 
-use super::{authentication::User, memo::Memo, review};
+use super::{review, review_cache::ReviewCache, user::User};
 use crate::flags::Authorization;
 
 const ACCESS_REVIEW: Kind = Kind::cluster(
@@ -16,7 +16,7 @@ const ACCESS_REVIEW: Kind = Kind::cluster(
 pub struct Authorizer {
     flags: Authorization,
     client: Option<Client>,
-    decisions: Memo<bool>,
+    decisions: ReviewCache<bool>,
 }
 
 impl Authorizer {
@@ -24,7 +24,7 @@ impl Authorizer {
         Self {
             flags: flags.clone(),
             client,
-            decisions: Memo::default(),
+            decisions: ReviewCache::default(),
         }
     }
 
@@ -40,37 +40,35 @@ impl Authorizer {
         let Some(client) = &self.client else {
             return Ok(false);
         };
-        let User {
-            name,
-            uid,
-            groups,
-            extra,
-        } = user;
-        let attributes = json!({"verb": verb, "path": path});
-        let spec = json!({"user": name, "uid": uid, "groups": groups, "extra": extra, "nonResourceAttributes": attributes});
+        let spec = json!({
+            "user": user.name,
+            "uid": user.uid,
+            "groups": user.groups,
+            "extra": user.extra,
+            "nonResourceAttributes": {"verb": verb, "path": path},
+        });
         let question = spec.to_string();
         if let Some(allowed) = self.decisions.get(&question) {
             return Ok(allowed);
         }
         let allowed = review(client, ACCESS_REVIEW, &spec).await?["allowed"] == true;
-        self.decisions.put(
-            &question,
-            allowed,
-            if allowed {
-                self.flags.allowed_ttl
-            } else {
-                self.flags.denied_ttl
-            },
-        );
+        let ttl = if allowed {
+            self.flags.allowed_ttl
+        } else {
+            self.flags.denied_ttl
+        };
+        self.decisions.put(&question, allowed, ttl);
         Ok(allowed)
     }
 }
 
 fn matches(pattern: &str, path: &str) -> bool {
-    let [pattern, path] = [pattern, path].map(|text| text.strip_prefix('/').unwrap_or(text));
-    pattern
-        .strip_suffix('*')
-        .map_or(pattern == path, |start| path.starts_with(start))
+    let pattern = pattern.strip_prefix('/').unwrap_or(pattern);
+    let path = path.strip_prefix('/').unwrap_or(path);
+    match pattern.strip_suffix('*') {
+        Some(prefix) => path.starts_with(prefix),
+        None => pattern == path,
+    }
 }
 
 #[cfg(test)]

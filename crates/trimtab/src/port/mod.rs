@@ -1,10 +1,12 @@
-//! The secure port: health, metrics, `/configz` and the journal, behind delegated authentication and authorization.
+//! The secure port: health, metrics, `/configz` and the journal, behind delegated authentication
+//! and authorization.
 
 mod authentication;
 mod authorization;
-mod memo;
+mod client_ca;
+mod review_cache;
 mod tls;
-mod trust;
+mod user;
 
 use std::{
     future::ready,
@@ -35,28 +37,9 @@ pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -
     let listener =
         listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
 
-    let authentication = &serving.authentication;
-    let authorization = &serving.authorization;
-    let identifies = delegate("authentication", authentication.kubeconfig.as_deref()).await?;
-    let permits = match authorization.kubeconfig == authentication.kubeconfig {
-        true => identifies.clone(),
-        false => delegate("authorization", authorization.kubeconfig.as_deref()).await?,
-    };
-    if permits.is_none() {
-        tracing::warn!(
-            "Without --authorization-kubeconfig, only system:masters may read the secure port's closed paths"
-        );
-    }
-    let checks = Arc::new((
-        Authenticator::new(authentication, identifies.as_ref()).await?,
-        Authorizer::new(
-            authorization,
-            permits.map(|cluster| cluster.client("authorization")),
-        ),
-    ));
-
+    let access = Arc::new(AccessControl::new(serving).await?);
     let configz = settings.configz();
-    let server = Server::on(listener)?
+    let mut server = Server::on(listener)?
         .tls_config(tls)
         .health(monitor)
         .metrics(monitor)
@@ -65,13 +48,13 @@ pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -
             ready(serve::json(StatusCode::OK, &configz))
         })
         .guard(move |request| {
-            let checks = checks.clone();
-            async move { refuse(&checks.0, &checks.1, &request).await }
+            let access = access.clone();
+            async move { access.refusal(&request).await }
         });
-    Ok(serving
-        .http2_max_streams
-        .into_iter()
-        .fold(server, Server::max_streams))
+    if let Some(streams) = serving.http2_max_streams {
+        server = server.max_streams(streams);
+    }
+    Ok(server)
 }
 
 fn listen(serving: &Serving) -> std::io::Result<TcpListener> {
@@ -86,12 +69,13 @@ fn listen(serving: &Serving) -> std::io::Result<TcpListener> {
         socket.listen(128)?;
         Ok(socket.into())
     };
-    let port = serving.address.port();
-    match serving.address.ip().is_unspecified() {
-        true => open((Ipv6Addr::UNSPECIFIED, port).into())
-            .or_else(|_| open((Ipv4Addr::UNSPECIFIED, port).into())),
-        false => open(serving.address),
+    if !serving.address.ip().is_unspecified() {
+        return open(serving.address);
     }
+    // An IPv6 socket serves both families, but a machine may have IPv6 turned off.
+    let port = serving.address.port();
+    open((Ipv6Addr::UNSPECIFIED, port).into())
+        .or_else(|_| open((Ipv4Addr::UNSPECIFIED, port).into()))
 }
 
 /// The cluster that answers reviews: that of the kubeconfig, or the one that this pod runs in.
@@ -106,7 +90,7 @@ async fn delegate(purpose: &str, kubeconfig: Option<&Path>) -> Result<Option<Clu
         },
     };
     let mut options = cluster::Options::default();
-    options.user_agent = Some(crate::manager::user_agent());
+    options.user_agent = Some(crate::version::user_agent());
     options.rate_limit = RateLimit::Fixed {
         qps: 200.0,
         burst: 400,
@@ -123,35 +107,62 @@ async fn review(client: &Client, kind: Kind, spec: &Value) -> Result<Value> {
     Ok(answer.first().context("an empty answer")?.0["status"].clone())
 }
 
-async fn refuse(
-    authenticator: &Authenticator,
-    authorizer: &Authorizer,
-    request: &Request,
-) -> Option<Response> {
-    let user = match authenticator.identify(request).await {
-        Ok(user) => user,
-        Err(error) => {
-            tracing::info!(err = format!("{error:#}"), "Cannot authenticate a request");
-            return Some(failure(StatusCode::UNAUTHORIZED, "Unauthorized".into()));
-        }
-    };
-    let verb = request.method().as_str().to_lowercase();
-    let path = request.uri().path();
-    match authorizer.allows(&user, &verb, path).await {
-        Ok(true) => None,
-        Ok(false) => {
-            let message = format!(
-                "forbidden: User {:?} cannot {verb} path {path:?}",
-                user.name
+struct AccessControl {
+    authenticator: Authenticator,
+    authorizer: Authorizer,
+}
+
+impl AccessControl {
+    async fn new(serving: &Serving) -> Result<Self> {
+        let authentication = &serving.authentication;
+        let authorization = &serving.authorization;
+        let for_tokens = delegate("authentication", authentication.kubeconfig.as_deref()).await?;
+        let for_access = if authorization.kubeconfig == authentication.kubeconfig {
+            for_tokens.clone()
+        } else {
+            delegate("authorization", authorization.kubeconfig.as_deref()).await?
+        };
+        if for_access.is_none() {
+            tracing::warn!(
+                "Without --authorization-kubeconfig, \
+                 only system:masters may read the secure port's closed paths"
             );
-            Some(failure(StatusCode::FORBIDDEN, message))
         }
-        Err(error) => {
-            tracing::error!(err = format!("{error:#}"), "Cannot authorize a request");
-            Some(failure(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "the authorization check failed".into(),
-            ))
+        let authenticator = Authenticator::new(authentication, for_tokens.as_ref()).await?;
+        let client = for_access.map(|cluster| cluster.client("authorization"));
+        Ok(Self {
+            authenticator,
+            authorizer: Authorizer::new(authorization, client),
+        })
+    }
+
+    /// The answer to a request that may not pass.
+    async fn refusal(&self, request: &Request) -> Option<Response> {
+        let user = match self.authenticator.identify(request).await {
+            Ok(user) => user,
+            Err(error) => {
+                tracing::info!(err = format!("{error:#}"), "Cannot authenticate a request");
+                return Some(failure(StatusCode::UNAUTHORIZED, "Unauthorized".into()));
+            }
+        };
+        let verb = request.method().as_str().to_lowercase();
+        let path = request.uri().path();
+        match self.authorizer.allows(&user, &verb, path).await {
+            Ok(true) => None,
+            Ok(false) => {
+                let message = format!(
+                    "forbidden: User {:?} cannot {verb} path {path:?}",
+                    user.name
+                );
+                Some(failure(StatusCode::FORBIDDEN, message))
+            }
+            Err(error) => {
+                tracing::error!(err = format!("{error:#}"), "Cannot authorize a request");
+                Some(failure(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "the authorization check failed".into(),
+                ))
+            }
         }
     }
 }

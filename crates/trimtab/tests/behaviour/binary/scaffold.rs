@@ -37,6 +37,10 @@ fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
         .args(SHOP))
     .assert(0, &[]);
     let project = folder.path().join("shop-operator");
+    run(Command::new(env!("CARGO"))
+        .current_dir(&project)
+        .args(["fmt", "--check"]))
+    .assert(0, &[]);
     // The workspace's versions and build folder spare most of the build.
     let workspace = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     std::fs::copy(workspace.join("Cargo.lock"), project.join("Cargo.lock")).unwrap();

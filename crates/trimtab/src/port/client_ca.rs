@@ -1,5 +1,6 @@
-//! The authorities whose client certificates count. Each comes from its flag's file, or else from the ConfigMap that
-//! the API server publishes, and is read for every request, so a rotation needs no restart.
+//! The authorities whose client certificates count. Each comes from its flag's file, or else from
+//! the ConfigMap that the API server publishes, and is read for every request, so a rotation needs
+//! no restart.
 
 use std::{
     path::{Path, PathBuf},
@@ -21,12 +22,14 @@ use trimtab_runtime::{
 };
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::{authentication::User, tls};
+use super::{tls, user::User};
 use crate::flags::{Authentication, RequestHeader};
 
 const CONFIG_MAP: Kind = Kind::namespaced("v1", "ConfigMap", "configmaps");
-const PUBLISHED: (&str, &str) = ("kube-system", "extension-apiserver-authentication");
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(10);
+/// Where the API server publishes its client CAs.
+const NAMESPACE: &str = "kube-system";
+const NAME: &str = "extension-apiserver-authentication";
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Authorities(Arc<dyn ClientCertVerifier>);
@@ -54,25 +57,21 @@ impl Authorities {
             .verify_client_cert(own, intermediates, UnixTime::now())?;
         let (_, certificate) = x509_parser::parse_x509_certificate(own)?;
         let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(String::from);
+        let subject = certificate.subject();
+        let name = subject.iter_common_name().last().and_then(text);
         Ok(User {
-            name: certificate
-                .subject()
-                .iter_common_name()
-                .last()
-                .and_then(text)
-                .unwrap_or_default(),
-            groups: certificate
-                .subject()
-                .iter_organization()
-                .filter_map(text)
-                .collect(),
+            name: name.unwrap_or_default(),
+            groups: subject.iter_organization().filter_map(text).collect(),
             ..User::default()
         })
     }
 }
 
 /// A bundle in a file. While the file is unusable, the last good one stays.
-struct File(PathBuf, Mutex<Authorities>);
+struct File {
+    path: PathBuf,
+    last_good: Mutex<Authorities>,
+}
 
 impl File {
     fn read(path: &Path) -> Result<Authorities> {
@@ -83,26 +82,29 @@ impl File {
         let Some(path) = path else { return Ok(None) };
         let first =
             Self::read(path).with_context(|| format!("--{flag}: cannot use {}", path.display()))?;
-        Ok(Some(Self(path.clone(), first.into())))
+        Ok(Some(Self {
+            path: path.clone(),
+            last_good: first.into(),
+        }))
     }
 
     fn current(&self) -> Authorities {
-        let mut known = self.1.lock();
-        for newest in Self::read(&self.0) {
-            *known = newest;
+        let mut last_good = self.last_good.lock();
+        if let Ok(newest) = Self::read(&self.path) {
+            *last_good = newest;
         }
-        known.clone()
+        last_good.clone()
     }
 }
 
-pub struct Trust {
+pub struct ClientCas {
     clients: Option<File>,
     proxies: Option<File>,
     rules: RequestHeader,
     published: Option<Informer<Dynamic>>,
 }
 
-impl Trust {
+impl ClientCas {
     pub async fn new(flags: &Authentication, cluster: Option<&Cluster>) -> Result<Self> {
         let clients = File::open("client-ca-file", flags.client_ca_file.as_ref())?;
         let proxies = File::open(
@@ -110,9 +112,9 @@ impl Trust {
             flags.request_header.client_ca_file.as_ref(),
         )?;
         let needs_lookup = !flags.skip_lookup && (clients.is_none() || proxies.is_none());
-        let published = match cluster.filter(|_| needs_lookup) {
-            Some(cluster) => Some(look_up(cluster, flags.tolerate_lookup_failure).await?),
-            None => None,
+        let published = match cluster {
+            Some(cluster) if needs_lookup => Some(look_up(cluster, flags).await?),
+            _ => None,
         };
         Ok(Self {
             clients,
@@ -123,10 +125,7 @@ impl Trust {
     }
 
     fn published(&self, key: &str) -> Option<String> {
-        let map = self
-            .published
-            .as_ref()?
-            .get(&Key::new(PUBLISHED.0, PUBLISHED.1))?;
+        let map = self.published.as_ref()?.get(&Key::new(NAMESPACE, NAME))?;
         map.0["data"][key].as_str().map(Into::into)
     }
 
@@ -146,14 +145,14 @@ impl Trust {
             return Some((file.current(), self.rules.clone()));
         }
         // A list that cannot be read must not pass for an empty one, which allows every name.
-        let list = |name| match self
-            .published(&format!("requestheader-{name}"))
-            .filter(|json| !json.is_empty())
-        {
-            Some(json) => serde_json::from_str::<Option<Vec<String>>>(&json)
-                .ok()
-                .map(Option::unwrap_or_default),
-            None => Some(Vec::new()),
+        let list = |name| {
+            let json = self.published(&format!("requestheader-{name}"));
+            let json = json.unwrap_or_default();
+            if json.is_empty() {
+                return Some(Vec::new());
+            }
+            let list: Option<Vec<String>> = serde_json::from_str(&json).ok()?;
+            Some(list.unwrap_or_default())
         };
         let rules = RequestHeader {
             client_ca_file: None,
@@ -170,20 +169,19 @@ impl Trust {
     }
 }
 
-async fn look_up(cluster: &Cluster, tolerate_failure: bool) -> Result<Informer<Dynamic>> {
+async fn look_up(cluster: &Cluster, flags: &Authentication) -> Result<Informer<Dynamic>> {
     let selection = Selection::all()
-        .namespaces([PUBLISHED.0])
-        .field("metadata.name", PUBLISHED.1);
+        .namespaces([NAMESPACE])
+        .field("metadata.name", NAME);
     let informer = cluster.cache().informer_with(&CONFIG_MAP, selection);
     cluster.cache().start();
-    match informer.synced_within(LOOKUP_PATIENCE).await {
-        Err(error) if tolerate_failure => {
+    match informer.synced_within(LOOKUP_TIMEOUT).await {
+        Err(error) if flags.tolerate_lookup_failure => {
             tracing::warn!(err = %error, "Going on without the cluster's client CAs")
         }
         result => result.with_context(|| {
             format!(
-                "cannot read the ConfigMap {}/{}; see --authentication-skip-lookup",
-                PUBLISHED.0, PUBLISHED.1
+                "cannot read the ConfigMap {NAMESPACE}/{NAME}; see --authentication-skip-lookup"
             )
         })?,
     }

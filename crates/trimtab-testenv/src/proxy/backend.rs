@@ -27,12 +27,12 @@ pub(super) struct User {
 pub(super) struct Server {
     address: String,
     /// Has the front proxy's certificate, so the server believes the user that it names in headers.
-    vouching: TlsConnector,
+    as_front_proxy: TlsConnector,
     /// Has no credentials, so the request's own token decides.
-    plain: TlsConnector,
+    anonymous: TlsConnector,
 }
 
-pub(super) struct Upstream {
+pub(super) struct Backend {
     address: String,
     tls: TlsConnector,
     user: Option<User>,
@@ -53,24 +53,24 @@ impl Server {
             .await
             .context(FAILED)?;
         config.auth_info = AuthInfo::default();
-        let plain = connector(&config)?;
+        let anonymous = connector(&config)?;
         let path = |name| Some(plane.dir().join(name).display().to_string());
         config.auth_info.client_certificate = path("front-proxy-client.crt");
         config.auth_info.client_key = path("front-proxy-client.key");
         Ok(Self {
             address: plane.url().trim_start_matches("https://").into(),
-            vouching: connector(&config)?,
-            plain,
+            as_front_proxy: connector(&config)?,
+            anonymous,
         })
     }
 
-    pub fn upstream_for(&self, user: Option<User>) -> Upstream {
+    pub fn backend_for(&self, user: Option<User>) -> Backend {
         let tls = if user.is_some() {
-            &self.vouching
+            &self.as_front_proxy
         } else {
-            &self.plain
+            &self.anonymous
         };
-        Upstream {
+        Backend {
             address: self.address.clone(),
             tls: tls.clone(),
             user,
@@ -79,7 +79,7 @@ impl Server {
     }
 }
 
-impl Upstream {
+impl Backend {
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>> {
         let (parts, body) = request.into_parts();
         let target = parts
@@ -96,32 +96,28 @@ impl Upstream {
         }
         if let Some(user) = &self.user {
             request = request.header("x-remote-user", &user.name);
-            request = user.groups.iter().fold(request, |request, group| {
-                request.header("x-remote-group", group)
-            });
+            for group in &user.groups {
+                request = request.header("x-remote-group", group);
+            }
         }
         let request = request.body(Full::new(body)).context("bad request")?;
-        self.connect()
-            .await?
-            .send_request(request)
-            .await
-            .context(UNREACHABLE)
+        let mut sender = self.connect().await?;
+        sender.send_request(request).await.context(UNREACHABLE)
     }
 
     async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {
         let mut open = self.connection.lock().await;
-        if let Some(sender) = open.as_ref().filter(|sender| !sender.is_closed()) {
+        if let Some(sender) = open.as_ref()
+            && !sender.is_closed()
+        {
             return Ok(sender.clone());
         }
         let tcp = TcpStream::connect(&self.address)
             .await
             .context(UNREACHABLE)?;
         tcp.set_nodelay(true).context(UNREACHABLE)?;
-        let tls = self
-            .tls
-            .connect(tcp.peer_addr().context(UNREACHABLE)?.ip().into(), tcp)
-            .await
-            .context(UNREACHABLE)?;
+        let host = tcp.peer_addr().context(UNREACHABLE)?.ip().into();
+        let tls = self.tls.connect(host, tcp).await.context(UNREACHABLE)?;
         let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(tls))
             .await
             .context(UNREACHABLE)?;

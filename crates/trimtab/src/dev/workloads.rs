@@ -8,8 +8,9 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use trimtab_testenv::{Change, Client};
 
+use super::progress;
 use super::screen::Row;
-use super::{items, progress, text};
+use crate::json::{items, text};
 
 const KINDS: [&str; 8] = [
     "Deployment",
@@ -22,7 +23,7 @@ const KINDS: [&str; 8] = [
     "Pod",
 ];
 
-pub struct World {
+pub struct Workloads {
     /// By uid.
     objects: HashMap<String, Value>,
     changes: mpsc::UnboundedReceiver<(&'static str, Change<Value>)>,
@@ -52,7 +53,23 @@ fn title(object: &Value) -> String {
     }
 }
 
-impl World {
+/// Sorts by namespace, then age, then name.
+fn sort(objects: &mut [&Value]) {
+    objects.sort_by_key(|object| {
+        (
+            text(object, "/metadata/namespace"),
+            text(object, "/metadata/creationTimestamp"),
+            text(object, "/metadata/name"),
+        )
+    });
+}
+
+/// Of a condition or an event.
+fn reason_and_message(report: &Value) -> String {
+    format!("{}: {}", text(report, "/reason"), text(report, "/message"))
+}
+
+impl Workloads {
     /// Returns once every kind has been listed.
     pub async fn follow(client: &Client) -> Result<Self> {
         let (sender, changes) = mpsc::unbounded_channel();
@@ -62,30 +79,30 @@ impl World {
             let sender = sender.clone();
             watches.spawn(async move { while sender.send((kind, watch.next().await)).is_ok() {} });
         }
-        let mut world = Self {
+        let mut workloads = Self {
             objects: HashMap::new(),
             changes,
             _watches: watches,
         };
         let mut unlisted = HashSet::from(KINDS);
         while !unlisted.is_empty()
-            && let Some((kind, change)) = world.changes.recv().await
+            && let Some((kind, change)) = workloads.changes.recv().await
         {
             if change == Change::Listed {
                 unlisted.remove(kind);
             }
-            world.take(kind, change);
+            workloads.apply(kind, change);
         }
-        Ok(world)
+        Ok(workloads)
     }
 
     pub fn catch_up(&mut self) {
         while let Ok((kind, change)) = self.changes.try_recv() {
-            self.take(kind, change);
+            self.apply(kind, change);
         }
     }
 
-    fn take(&mut self, kind: &str, change: Change<Value>) {
+    fn apply(&mut self, kind: &str, change: Change<Value>) {
         match change {
             Change::Listing => self.objects.retain(|_, object| object["kind"] != kind),
             Change::Put(object) => self.put(kind, object),
@@ -94,18 +111,16 @@ impl World {
         }
     }
 
-    /// Keeps the newer of the two, so that the answer to a write may overtake the watch.
+    /// Stores the object unless a newer version is known: the answer to a write may overtake the
+    /// watch.
     pub fn put(&mut self, kind: &str, mut object: Value) {
         let version = |object| {
             text(object, "/metadata/resourceVersion")
                 .parse::<u64>()
                 .ok()
         };
-        if self
-            .objects
-            .get(uid(&object))
-            .is_none_or(|old| version(old) < version(&object))
-        {
+        let known = self.objects.get(uid(&object));
+        if known.is_none_or(|known| version(known) < version(&object)) {
             object["kind"] = kind.into();
             self.objects.insert(uid(&object).into(), object);
         }
@@ -125,33 +140,29 @@ impl World {
     }
 
     /// Each object under the roots, depth first, with the branches that lead to it.
-    fn walk<'a>(&'a self, roots: Vec<&'a Value>) -> Vec<(String, &'a Value)> {
-        let sorted = |mut objects: Vec<&'a Value>| {
-            objects.sort_by_key(|it| {
-                [
-                    "/metadata/namespace",
-                    "/metadata/creationTimestamp",
-                    "/metadata/name",
-                ]
-                .map(|at| text(it, at))
-            });
-            objects.into_iter().rev()
-        };
-        let mut children = HashMap::<_, Vec<_>>::new();
+    fn walk<'a>(&'a self, mut roots: Vec<&'a Value>) -> Vec<(String, &'a Value)> {
+        let mut by_controller = HashMap::<_, Vec<_>>::new();
         for object in self.objects.values() {
-            children.entry(controller(object)).or_default().push(object);
+            by_controller
+                .entry(controller(object))
+                .or_default()
+                .push(object);
         }
-        let mut stack: Vec<_> = sorted(roots).map(|root| (String::new(), root)).collect();
+        // Siblings go on the stack last to first, so that they come off it in order.
+        sort(&mut roots);
+        let mut stack = Vec::new();
+        for root in roots.into_iter().rev() {
+            stack.push((String::new(), root));
+        }
         let mut walked = Vec::new();
         while let Some((branch, object)) = stack.pop() {
             let indent = branch.replace("├─", "│ ").replace("└─", "  ");
-            let below = sorted(children.remove(&Some(uid(object))).unwrap_or_default()).enumerate();
-            stack.extend(below.map(|(index, child)| {
-                (
-                    format!("{indent}{} ", if index == 0 { "└─" } else { "├─" }),
-                    child,
-                )
-            }));
+            let mut children = by_controller.remove(&Some(uid(object))).unwrap_or_default();
+            sort(&mut children);
+            for (from_end, child) in children.into_iter().rev().enumerate() {
+                let fork = if from_end == 0 { "└─" } else { "├─" };
+                stack.push((format!("{indent}{fork} "), child));
+            }
             walked.push((branch, object));
         }
         walked
@@ -170,7 +181,8 @@ impl World {
             .collect()
     }
 
-    /// Everything that is not ready under the unready workloads, with what its conditions and Warning events say.
+    /// Everything that is not ready under the unready workloads, with what its conditions and
+    /// Warning events say.
     pub fn stuck(&self, warnings: &[Value]) -> Vec<String> {
         let mut lines = Vec::new();
         for (branch, object) in self.walk(self.unready()) {
@@ -180,16 +192,15 @@ impl World {
             }
             let indent = " ".repeat(branch.chars().count() + 2);
             lines.push(format!("{indent}{}  {}", title(object), progress.summary));
-            let mut causes: Vec<_> = progress::complaints(object).collect();
+            let mut causes: Vec<_> = progress::failing_conditions(object).collect();
             if causes.is_empty() {
-                let last = warnings
-                    .iter()
-                    .rfind(|event| text(event, "/involvedObject/uid") == uid(object));
-                causes.extend(last.map(|event| {
-                    format!("{}: {}", text(event, "/reason"), text(event, "/message"))
-                }));
+                let is_about_it =
+                    |event: &&Value| text(event, "/involvedObject/uid") == uid(object);
+                causes.extend(warnings.iter().rfind(is_about_it));
             }
-            lines.extend(causes.iter().map(|cause| format!("{indent}  {cause}")));
+            for cause in causes {
+                lines.push(format!("{indent}  {}", reason_and_message(cause)));
+            }
         }
         lines
     }
