@@ -134,7 +134,7 @@ const LIST: &[Deliberate] = &[
         },
     },
     Deliberate {
-        documented_as: "a change to `whenDeleted: Retain` saves all, where Go lets them go with the set",
+        documented_as: "a change to `whenDeleted: Retain` saves all",
         covers: |case| {
             // A claim that only trimtab deleted is a measure of its own, which this does not cover.
             let retained = case
