@@ -1,7 +1,7 @@
 //! The metadata of every kind that can be listed, watched and deleted, as kinds come and go.
 //!
 //! A kind that some controller caches already is read from that cache. Only the others get a watch, of metadata
-//! without annotations. Get it from [`Setup::every_kind`](crate::registry::Setup::every_kind).
+//! without annotations. Get it from [`Setup::every_kind`](crate::setup::Setup::every_kind).
 
 use std::{
     sync::{

@@ -11,6 +11,7 @@ pub mod options;
 pub mod ownership;
 pub mod policy;
 pub mod registry;
+pub mod setup;
 pub mod storage;
 pub mod views;
 pub mod workloads;

@@ -1,15 +1,11 @@
 //! Every controller of Go's manager by name, and which of them `--controllers` selects.
 
-use trimtab_api::Key;
-use trimtab_runtime::{
-    Client, Error, Manager, Result, cache::Informer, controller::Builder, queue::QueueKey,
-    view::Typed,
+use trimtab_runtime::{Error, Manager, Result};
+
+use crate::{
+    options::Options,
+    setup::{Setup, Start},
 };
-
-use crate::{every_kind::EveryKind, identity::ca_bundle, options::Options};
-
-/// Adds one controller to the manager.
-pub type Start = fn(&mut Setup<'_>) -> Result<()>;
 
 /// The controllers that exist, by domain. One that reuses whatever informers the others have made comes last.
 const DOMAINS: &[&[(&str, Start)]] = &[
@@ -223,72 +219,10 @@ impl Selection {
         options: &Options,
         service_accounts: bool,
     ) -> Result<()> {
-        let mut setup = Setup {
-            manager,
-            options,
-            service_accounts,
-            every_kind: None,
-        };
+        let mut setup = Setup::new(manager, options, service_accounts);
         built()
             .filter(|(name, _)| self.enabled.contains(name))
             .try_for_each(|(_, start)| start(&mut setup))
-    }
-}
-
-/// What a controller is built from.
-pub struct Setup<'a> {
-    pub manager: &'a mut Manager,
-    pub options: &'a Options,
-    service_accounts: bool,
-    every_kind: Option<EveryKind>,
-}
-
-/// The names under which Go's manager runs a controller.
-#[derive(Debug, Clone, Copy)]
-pub struct Names {
-    /// The work queue, in metrics.
-    pub queue: &'static str,
-    /// The service account in `kube-system`.
-    pub account: &'static str,
-    /// The source of events.
-    pub component: &'static str,
-}
-
-impl Setup<'_> {
-    pub fn informer<V: Typed>(&self) -> Informer<V> {
-        self.manager.cluster().cache().informer()
-    }
-
-    /// The metadata of every kind, for the controllers that deal with all. They share its watches.
-    pub fn every_kind(&mut self) -> EveryKind {
-        self.every_kind
-            .get_or_insert_with(|| EveryKind::install(self.manager))
-            .clone()
-    }
-
-    /// The CAs that pods should trust the API server by, in PEM: `--root-ca-file`, or else those that we trust.
-    pub fn root_ca(&self) -> Result<String> {
-        match &self.options.root_ca_file {
-            Some(path) => ca_bundle::read(path),
-            None => Ok(ca_bundle::encode(
-                self.manager.cluster().config().root_certificates(),
-            )),
-        }
-    }
-
-    /// A client with a rate limit of its own. The queues of one controller share it.
-    pub fn client(&self, names: Names) -> Result<Client> {
-        let cluster = self.manager.cluster();
-        match self.service_accounts {
-            true => cluster.client_as(names.component, Key::new("kube-system", names.account)),
-            false => Ok(cluster.client(names.component)),
-        }
-    }
-
-    /// Begins a controller with a [`client`](Self::client) of its own.
-    pub fn controller<K: QueueKey>(&mut self, names: Names) -> Result<Builder<'_, K>> {
-        let client = self.client(names)?;
-        Ok(self.manager.controller_of(names.queue).client(client))
     }
 }
 

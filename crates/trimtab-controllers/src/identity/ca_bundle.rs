@@ -9,10 +9,21 @@ use pem::{EncodeConfig, LineEnding, Pem};
 use trimtab_runtime::{Error, Result};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
+use crate::setup::Setup;
+
 const LABEL: &str = "CERTIFICATE";
 
+/// The CAs by which pods should trust the API server, in PEM: `--root-ca-file`, or else those that
+/// the manager itself trusts.
+pub fn load(setup: &Setup<'_>) -> Result<String> {
+    match &setup.options.root_ca_file {
+        Some(path) => read(path),
+        None => Ok(encode(setup.manager.cluster().config().root_certificates())),
+    }
+}
+
 /// The text to publish for `--root-ca-file`.
-pub fn read(path: &Path) -> Result<String> {
+fn read(path: &Path) -> Result<String> {
     let refuse =
         |cause: String| Error::Config(format!("--root-ca-file {}: {cause}", path.display()));
     let file = std::fs::read(path).map_err(|error| refuse(error.to_string()))?;
@@ -24,7 +35,7 @@ pub fn read(path: &Path) -> Result<String> {
 }
 
 /// Certificates in DER, as plain PEM.
-pub fn encode(certificates: &[Vec<u8>]) -> String {
+fn encode(certificates: &[Vec<u8>]) -> String {
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
     certificates
         .iter()

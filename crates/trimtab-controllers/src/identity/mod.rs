@@ -7,7 +7,7 @@ pub mod root_ca;
 pub mod service_account;
 pub mod tokens;
 
-use crate::registry::Start;
+use crate::setup::Start;
 
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("serviceaccount-controller", service_account::start),

@@ -10,7 +10,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         config_map::{ConfigMap, DATA},
         namespace::{Namespace, Phase},
@@ -30,7 +30,7 @@ const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let namespaces = setup.informer::<Namespace>();
-    let data = Map::from_iter([("ca.crt", setup.root_ca()?)]);
+    let data = Map::from_iter([("ca.crt", super::ca_bundle::load(setup)?)]);
     let by_name = Selection::all().field("metadata.name", NAME);
     let bundles = setup
         .manager

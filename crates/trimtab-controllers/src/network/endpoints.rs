@@ -20,7 +20,7 @@ use super::{
     subsets::{self, CAPACITY, Offer},
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         endpoints::{Address, Endpoints, Port, SUBSETS, Subset},
         pod::Pod,

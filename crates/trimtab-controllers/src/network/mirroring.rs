@@ -18,7 +18,7 @@ use super::{
     subsets,
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         endpoint_slice::{AddressType, Conditions, Endpoint, EndpointSlice, Port},
         endpoints::{Address, Endpoints, Subset, Target},

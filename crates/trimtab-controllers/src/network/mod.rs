@@ -17,7 +17,7 @@ use std::time::Duration;
 use trimtab_api::{Map, Time};
 use trimtab_runtime::{plan::Write, queue::Backoff};
 
-use crate::{registry::Start, views::service::Service};
+use crate::{setup::Start, views::service::Service};
 
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("endpoints-controller", endpoints::start),

@@ -16,7 +16,7 @@ use trimtab_runtime::{
 
 use crate::{
     conditions::{Conditions, FALSE, Standard, TRUE},
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{ip, service_cidr::ServiceCidr},
 };
 

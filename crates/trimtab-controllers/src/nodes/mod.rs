@@ -12,7 +12,7 @@ use trimtab_runtime::{plan::Patch, record::Notice, view::Object};
 
 use crate::{
     conditions::TRUE,
-    registry::Start,
+    setup::Start,
     views::{node::Node, pod::Pod},
 };
 

@@ -15,7 +15,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         node::Node,
         pod::{self, Phase, Pod},

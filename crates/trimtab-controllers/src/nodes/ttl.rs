@@ -19,7 +19,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::node::{Node, TTL},
 };
 

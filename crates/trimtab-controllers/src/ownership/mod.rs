@@ -5,7 +5,7 @@ pub mod namespace;
 
 use trimtab_api::{Kind, Meta};
 
-use crate::{registry::Start, views::pod::Pod};
+use crate::{setup::Start, views::pod::Pod};
 
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("namespace-controller", namespace::start),

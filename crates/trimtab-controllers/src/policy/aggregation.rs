@@ -14,7 +14,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::cluster_role::{AGGREGATOR, ClusterRole, Rule},
 };
 

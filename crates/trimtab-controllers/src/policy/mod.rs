@@ -6,7 +6,7 @@ pub mod autoscaler;
 pub mod disruption;
 pub mod quota;
 
-use crate::registry::Start;
+use crate::setup::Start;
 
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("clusterrole-aggregation-controller", aggregation::start),

@@ -17,7 +17,7 @@ use trimtab_runtime::{
 
 use super::{claims_of, is_confirmed, keys, pods_by_claim};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         pod::Pod,
         pod_claims::{PodVolume, Source},

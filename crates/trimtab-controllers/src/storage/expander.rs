@@ -12,7 +12,7 @@ use trimtab_runtime::{
 
 use super::{in_tree::Need, volume_of};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         volume::{PRE_RESIZE_CAPACITY, Volume},
         volume_claim::{Phase, VolumeClaim, storage},

@@ -18,7 +18,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::Start,
+    setup::Start,
     views::{
         pod::Pod,
         volume::{ClaimRef, Volume},

@@ -26,7 +26,7 @@ use trimtab_runtime::{
     view::{Object, Typed},
 };
 
-use crate::registry::Start;
+use crate::setup::Start;
 
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("replicaset-controller", replicaset::start_replica_sets),

@@ -6,7 +6,7 @@ use trimtab_api::{Key, Kind, Meta, NewMeta};
 use trimtab_runtime::cache::{Cache, Informer};
 
 use crate::{
-    registry::Setup,
+    setup::Setup,
     views::{
         mutating_webhooks::{MutatingWebhooks, Webhook},
         namespace::Namespace,

@@ -8,7 +8,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::secret::{self, BootstrapToken},
 };
 

@@ -12,7 +12,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         config_map::{ConfigMap, DATA},
         secret::BootstrapToken,

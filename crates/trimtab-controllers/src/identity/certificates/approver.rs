@@ -13,7 +13,7 @@ use trimtab_runtime::{
 
 use super::{names, request::Request, rules::Signer, with_condition};
 use crate::{
-    registry::Setup,
+    setup::Setup,
     views::certificate_request::{APPROVED, CONDITIONS, CertificateRequest, DENIED, Spec},
 };
 

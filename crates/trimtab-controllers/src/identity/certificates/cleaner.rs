@@ -14,7 +14,7 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 use super::names;
 use crate::{
     conditions::Conditions,
-    registry::Setup,
+    setup::Setup,
     views::certificate_request::{APPROVED, CertificateRequest, DENIED, FAILED},
 };
 

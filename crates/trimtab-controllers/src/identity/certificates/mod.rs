@@ -14,7 +14,7 @@ use trimtab_api::Time;
 
 use crate::{
     conditions::TRUE,
-    registry::Names,
+    setup::Names,
     views::certificate_request::{CertificateRequest, Condition},
 };
 

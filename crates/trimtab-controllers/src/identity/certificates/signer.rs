@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     options::KeyPair,
-    registry::Setup,
+    setup::Setup,
     views::certificate_request::{
         APPROVED, CERTIFICATE, CONDITIONS, CertificateRequest, DENIED, FAILED,
     },

@@ -11,7 +11,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         namespace::{Namespace, Phase},
         service_account::ServiceAccount,

@@ -14,7 +14,7 @@ use trimtab_runtime::{
 
 use super::{Caches, mounts::secret_names};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{config_map::ConfigMap, pod::Pod, secret},
 };
 

@@ -23,7 +23,7 @@ use trimtab_runtime::{
 
 use self::key::TokenKey;
 use crate::{
-    registry::Setup,
+    setup::Setup,
     views::{
         secret::{self, ACCOUNT_NAME, ACCOUNT_UID, DATA, TokenSecret},
         service_account::ServiceAccount,
@@ -39,7 +39,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     };
     let issuer = Issuer {
         key: Arc::new(TokenKey::load(key_file)?),
-        root_ca: setup.root_ca()?.into(),
+        root_ca: super::ca_bundle::load(setup)?.into(),
     };
     let caches = Caches::new(setup);
     let workers = setup.options.tokens.workers;

@@ -28,7 +28,7 @@ use super::{
     slices::{self, Slices},
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         endpoint_slice::EndpointSlice,
         node::{Node, ZONE},

@@ -21,7 +21,7 @@ use trimtab_runtime::{
 use self::fence::Fences;
 use crate::{
     options::NodeIpam,
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{ip, node::Node},
 };
 

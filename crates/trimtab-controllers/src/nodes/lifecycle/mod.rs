@@ -29,7 +29,7 @@ use trimtab_runtime::{
 use self::monitor::{Eviction, Heartbeat, Monitor, Verdict};
 use crate::{
     options::NodeLifecycle,
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         lease::Lease,
         node::Node,

@@ -17,7 +17,7 @@ use trimtab_runtime::{
 
 use self::countdown::{Countdown, Deadline};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         node::{NO_EXECUTE, Node, Taint},
         pod::{self, Pod},

@@ -24,7 +24,7 @@ use self::{
     finalize::Finalizer,
     graph::{Graph, Member},
 };
-use crate::registry::{Names, Setup};
+use crate::setup::{Names, Setup};
 
 const NAMES: Names = Names {
     queue: "garbage_collector_attempt_to_delete",

@@ -21,7 +21,7 @@ use trimtab_runtime::{
 
 use self::sweep::{OneByOne, Sweep};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         namespace::{FINALIZERS, Namespace},
         pod::Pod,

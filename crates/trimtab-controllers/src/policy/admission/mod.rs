@@ -22,7 +22,7 @@ use trimtab_runtime::{
 
 use self::schema::{Document, Schema};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::admission_policy::{AdmissionPolicy, Spec},
 };
 

@@ -31,7 +31,7 @@ use self::{
 };
 use crate::{
     options,
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         autoscaler::{Autoscaler, Reference},
         pod::{Pod, is_active},

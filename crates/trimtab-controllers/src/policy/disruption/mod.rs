@@ -26,7 +26,7 @@ use self::{
     takeover::Takeover,
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{disruption_budget::DisruptionBudget, pod::Pod},
 };
 

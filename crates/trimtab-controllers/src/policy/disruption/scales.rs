@@ -11,7 +11,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::Setup,
+    setup::Setup,
     views::{
         deployment::Deployment,
         pod::{Pod, is_active},

@@ -11,7 +11,7 @@ use trimtab_runtime::{
 use super::{pods, usage};
 use crate::{
     every_kind::EveryKind,
-    registry::Setup,
+    setup::Setup,
     views::{
         pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service,
         volume_claim::VolumeClaim,

@@ -24,7 +24,7 @@ use self::{
     usage::count,
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         pod_resources::{Amounts, add},
         resource_quota::{STATUS, Status},

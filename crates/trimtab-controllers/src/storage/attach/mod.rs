@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     options::AttachDetach,
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{node::Node, pod::Pod},
 };
 

@@ -12,7 +12,7 @@ use trimtab_runtime::{
 
 use super::{Site, VolumeId, detaching};
 use crate::{
-    registry::Setup,
+    setup::Setup,
     storage::{claim_of, claims_of, is_over, mounts, pods_by_claim, volume_of},
     views::{
         node::{CONTROLLER_ATTACHES, Node},

@@ -34,7 +34,7 @@ use super::{
 };
 use crate::{
     options::VolumeBinder,
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         pod::Pod,
         storage::{StorageClass, is_default},

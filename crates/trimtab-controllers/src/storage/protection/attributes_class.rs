@@ -11,7 +11,7 @@ use trimtab_runtime::{
 
 use super::{needs_attention, protect};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{storage::AttributesClass, volume::Volume, volume_claim::VolumeClaim},
 };
 

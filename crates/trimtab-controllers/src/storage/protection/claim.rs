@@ -12,7 +12,7 @@ use trimtab_runtime::{
 
 use super::{needs_attention, protect};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     storage::{claims_of, mounts, names, pods_by_claim},
     views::{pod::Pod, volume_claim::VolumeClaim},
 };

@@ -10,7 +10,7 @@ use trimtab_runtime::{
 
 use super::{needs_attention, protect};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     storage::claim_of,
     views::{
         volume::{Phase, Volume},

@@ -10,7 +10,7 @@ use trimtab_runtime::{Result, handler, metrics::Gauges, predicate, view::Object}
 
 use super::{census, keys};
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         pod::Pod,
         pod_claims::Resource,

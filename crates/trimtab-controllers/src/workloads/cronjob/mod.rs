@@ -24,7 +24,7 @@ use trimtab_runtime::{
 
 pub use self::runs::Memory;
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         cronjob::{CronJob, STATUS},
         job::{Job, SCHEDULED_TIME},

@@ -35,7 +35,7 @@ use super::{
     revisions::{self, Known, Latest, Parent, REVISION_LABEL, Readable},
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         daemonset::{DaemonSet, TEMPLATE_GENERATION},
         node::Node,

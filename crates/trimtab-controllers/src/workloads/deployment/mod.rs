@@ -31,7 +31,7 @@ use super::{
     pods, retries,
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         deployment::{Deployment, StrategyKind},
         pod::Pod,

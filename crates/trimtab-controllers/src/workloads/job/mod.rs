@@ -35,7 +35,7 @@ use super::{
     retries,
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         job::{Job, Mode},
         pod::{COMPLETION_INDEX, Pod},

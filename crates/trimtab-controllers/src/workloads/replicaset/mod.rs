@@ -29,7 +29,7 @@ use super::{
     templates,
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         pod::{Pod, is_active},
         replicaset::Replicated,

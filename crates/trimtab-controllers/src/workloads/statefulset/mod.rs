@@ -30,7 +30,7 @@ use super::{
     revisions::{self, Known, Latest, Parent, REVISION_LABEL, Readable},
 };
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::{
         pod::Pod,
         statefulset::{Fate, StatefulSet, UpdateKind},

@@ -10,7 +10,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    registry::{Names, Setup},
+    setup::{Names, Setup},
     views::job::Job,
 };
 
