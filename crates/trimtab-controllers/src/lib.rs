@@ -5,6 +5,7 @@
 pub mod conditions;
 pub mod every_kind;
 pub mod identity;
+mod live;
 pub mod network;
 pub mod nodes;
 pub mod options;

@@ -28,33 +28,36 @@ pub fn their_services(
 ) -> impl Handler<Pod, Key> + use<> {
     let services = by_selector(services);
     handler::from_fn(move |event: &Event<Pod>, queue| {
-        let old = event.old();
+        if !affects_endpoints(event) {
+            return;
+        }
         let new = event.object();
-        let standing = |pod: &Object<Pod>| {
-            (
-                pod.ipv4,
-                pod.ipv6,
-                pod.is_ready(),
-                pod.has_ended(),
-                pod.meta.is_deleting(),
-            )
-        };
-        let relabelled = old.filter(|old| old.meta.labels() != new.meta.labels());
-        let changed = relabelled.is_some() || old.is_none_or(|old| standing(old) != standing(new));
-        if changed
-            && event
-                .versions()
-                .any(|pod| pod.ipv4.is_some() || pod.ipv6.is_some())
-        {
-            let selecting = relabelled
-                .into_iter()
-                .chain([new])
-                .flat_map(|pod| services.selecting(&pod.meta));
-            for service in selecting {
+        let relabelled = event
+            .old()
+            .filter(|old| old.meta.labels() != new.meta.labels());
+        for pod in relabelled.into_iter().chain([new]) {
+            for service in services.selecting(&pod.meta) {
                 queue.add_after(service.meta.key(), batch_period);
             }
         }
     })
+}
+
+fn affects_endpoints(event: &Event<Pod>) -> bool {
+    let new = event.object();
+    let has_changed = event.old().is_none_or(|old| {
+        old.meta.labels() != new.meta.labels()
+            || old.ipv4 != new.ipv4
+            || old.ipv6 != new.ipv6
+            || old.is_ready() != new.is_ready()
+            || old.has_ended() != new.has_ended()
+            || old.meta.is_deleting() != new.meta.is_deleting()
+    });
+    has_changed && event.versions().any(|pod| has_address(pod))
+}
+
+pub fn has_address(pod: &Pod) -> bool {
+    pod.ipv4.is_some() || pod.ipv6.is_some()
 }
 
 /// The Service's IP families, the primary one first.
@@ -68,8 +71,10 @@ pub fn families(service: &Service) -> &[AddressType] {
 
 /// The address at which a pod that has not ended is reached.
 pub fn address(pod: &Pod, family: AddressType) -> Option<IpAddr> {
+    if pod.has_ended() {
+        return None;
+    }
     match family {
-        _ if pod.has_ended() => None,
         AddressType::V6 => pod.ipv6.map(IpAddr::V6),
         _ => pod.ipv4.map(IpAddr::V4),
     }

@@ -9,14 +9,15 @@ use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex},
     handler,
-    plan::{Create, Delete, Plan, Planner, Read, Update},
+    plan::{Create, Delete, Plan, Planner, Read, Update, Write},
+    queue::Queue,
     record::{Notice, Subject},
     view::{Object, Ref},
 };
 
 use super::{
     backends,
-    leftovers::{self, Listed},
+    leftovers::{self, ListedPods},
     subsets::{self, CAPACITY, Offer},
 };
 use crate::{
@@ -41,48 +42,47 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let pods = setup.informer::<Pod>();
     let endpoints = setup.informer::<Endpoints>();
     let options = &setup.options.endpoints;
-    let known = services.clone();
+    let cached_services = services.clone();
     let all = endpoints.clone();
-    // Endpoints may be made by hand ahead of their Service, so only a Service's deletion, or a start, removes any.
-    let abandoned = move |queue: trimtab_runtime::queue::Queue<Key>| {
-        let metas = all.metas();
-        for key in metas
-            .iter()
-            .filter(|meta| is_ours(meta))
-            .map(Meta::key)
-            .filter(|key| known.meta(key).is_none())
-        {
-            queue.add(key);
+    // Endpoints may be made by hand ahead of their Service, so only a Service's deletion, or a
+    // start, removes any.
+    let abandoned = move |queue: Queue<Key>| {
+        for meta in all.metas() {
+            if is_ours(&meta) && cached_services.meta(&meta.key()).is_none() {
+                queue.add(meta.key());
+            }
         }
         std::future::ready(())
     };
-    let known = services.clone();
+    let cached_services = services.clone();
     let its_service = move |endpoints: &Object<Endpoints>| {
-        known.meta(&endpoints.meta.key()).map(|meta| meta.key())
+        cached_services
+            .meta(&endpoints.meta.key())
+            .map(|meta| meta.key())
     };
     let all = endpoints.clone();
     let has_leftovers = move |key: &Key| all.meta(key).is_some_and(|meta| is_ours(&meta));
-    (setup
+    setup
         .controller(NAMES)?
         .workers(options.workers)
-        .rate_limiter(super::backoff()))
-    .for_(&services)
-    .watches(
-        &pods,
-        backends::their_services(&services, options.batch_period),
-    )
-    .watches(
-        &pods,
-        leftovers::their_former_services(&services, has_leftovers),
-    )
-    .watches(&endpoints, handler::map(its_service))
-    .feeds(abandoned)
-    .plan(Publisher {
-        services,
-        by_labels: pods.by_labels(),
-        pods,
-        endpoints,
-    });
+        .rate_limiter(super::backoff())
+        .for_(&services)
+        .watches(
+            &pods,
+            backends::their_services(&services, options.batch_period),
+        )
+        .watches(
+            &pods,
+            leftovers::their_former_services(&services, has_leftovers),
+        )
+        .watches(&endpoints, handler::map(its_service))
+        .feeds(abandoned)
+        .plan(EndpointsPublisher {
+            services,
+            by_labels: pods.by_labels(),
+            pods,
+            endpoints,
+        });
     Ok(())
 }
 
@@ -93,7 +93,7 @@ fn is_ours(endpoints: &Meta) -> bool {
         .is_some_and(|it| it == NAMES.component)
 }
 
-struct Publisher {
+struct EndpointsPublisher {
     services: Informer<Service>,
     pods: Informer<Pod>,
     by_labels: LabelIndex<Pod>,
@@ -106,11 +106,11 @@ enum Snapshot {
         pods: Vec<Ref<Pod>>,
         endpoints: Option<Ref<Endpoints>>,
     },
-    WithoutSelector(Ref<Endpoints>, Listed),
+    WithoutSelector(Ref<Endpoints>, ListedPods),
     WithoutService(Ref<Endpoints>),
 }
 
-impl Planner for Publisher {
+impl Planner for EndpointsPublisher {
     type Key = Key;
     type Snapshot = Snapshot;
     type Memory = ();
@@ -122,7 +122,7 @@ impl Planner for Publisher {
         };
         let Some(selector) = &service.selector else {
             let endpoints = endpoints.filter(|endpoints| is_ours(&endpoints.meta))?;
-            let listed = Listed::in_endpoints(&endpoints, &self.pods);
+            let listed = ListedPods::in_endpoints(&endpoints, &self.pods);
             return Some(Snapshot::WithoutSelector(endpoints, listed));
         };
         let pods = self.by_labels.select(&key.namespace, selector);
@@ -134,9 +134,11 @@ impl Planner for Publisher {
     }
 
     fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
+        // There is no status to write, and a write's own event brings the key back.
+        if plan.is_follow_up() {
+            return;
+        }
         match snapshot {
-            // There is no status, and a write's own event brings the key back.
-            _ if plan.is_follow_up() => {}
             Snapshot::Selecting {
                 service,
                 pods,
@@ -157,6 +159,13 @@ impl Planner for Publisher {
     }
 }
 
+/// What a Service's Endpoints should hold.
+struct DesiredEndpoints {
+    labels: Map,
+    annotations: Map,
+    subsets: Vec<Subset>,
+}
+
 fn publish(
     service: &Object<Service>,
     pods: &[Ref<Pod>],
@@ -166,9 +175,13 @@ fn publish(
     let (mut current, annotations) =
         match endpoints.map(|endpoints| endpoints.content()).transpose() {
             Ok(content) => content.unwrap_or_default(),
-            Err(error) => return plan.fail(format!("cannot read its Endpoints: {error}")),
+            Err(error) => {
+                plan.fail(format!("cannot read its Endpoints: {error}"));
+                return;
+            }
         };
-    // Older releases noted each pod's version here.
+    // Older releases of upstream recorded each pod's resource version here. It is no reason for a
+    // write.
     let addresses = current
         .iter_mut()
         .flat_map(|subset| subset.ready.iter_mut().chain(&mut subset.not_ready));
@@ -180,65 +193,61 @@ fn publish(
     let had: HashSet<Offer> = subsets::offers(&current).collect();
     let offered: HashSet<Offer> = subsets::offers(&wanted).collect();
     let truncated = subsets::size(&wanted) > CAPACITY;
-    // Any choice of addresses that fills the capacity, ready ones first, is as good as ours.
-    let is_full = |subsets| {
-        (
-            subsets::size(subsets).min(CAPACITY + 1),
-            subsets::ready_size(subsets),
-        )
-    };
-    let in_order = match truncated {
-        true => {
-            had.is_subset(&offered)
-                && is_full(&current) == (CAPACITY, subsets::ready_size(&wanted).min(CAPACITY))
-        }
-        false => had == offered,
+    let same_addresses = if truncated {
+        // Any choice of addresses that fills the capacity, ready ones first, is as good as ours.
+        had.is_subset(&offered)
+            && subsets::size(&current) == CAPACITY
+            && subsets::ready_size(&current) == subsets::ready_size(&wanted).min(CAPACITY)
+    } else {
+        had == offered
     };
     let labels = super::with_headless_label(service.meta.labels(), service)
         .with(MANAGED_BY, NAMES.component);
-    let marked = annotations.get(OVER_CAPACITY).map(|mark| mark.as_str())
+    let same_mark = annotations.get(OVER_CAPACITY).map(|mark| mark.as_str())
         == truncated.then_some("truncated");
-    if in_order && marked && endpoints.is_some_and(|endpoints| *endpoints.meta.labels() == labels) {
+    let same_labels = endpoints.is_some_and(|endpoints| *endpoints.meta.labels() == labels);
+    if same_addresses && same_mark && same_labels {
         return;
     }
 
-    let urgent = is_urgent(&had, &offered);
-    let news = offered
+    let urgent = is_urgent(&had, &offered) || endpoints.is_none();
+    let changed_pods = offered
         .difference(&had)
-        .filter_map(|(_, address, _)| Some(&address.target.as_ref()?.uid))
+        .filter_map(|offer| Some(&offer.address.target.as_ref()?.uid))
         .collect();
-    let trigger = trigger_time(pods, &news)
+    let created = endpoints.is_none().then(|| service.meta.created());
+    let trigger = trigger_time(pods, &changed_pods)
         .into_iter()
-        .chain(endpoints.is_none().then(|| service.meta.created()))
+        .chain(created)
         .min();
     let mut annotations = super::with_trigger_time(&annotations, trigger).without(OVER_CAPACITY);
     if truncated {
-        subsets::truncate(
-            &mut wanted,
-            &had.iter()
-                .map(|(_, address, _)| address.ip.as_str())
-                .collect(),
-        );
+        let listed = had.iter().map(|offer| offer.address.ip.as_str()).collect();
+        subsets::truncate(&mut wanted, &listed);
         annotations = annotations.with(OVER_CAPACITY, "truncated");
     }
-    write(
-        service,
-        endpoints,
-        (labels, annotations, wanted),
-        urgent,
-        plan,
-    );
+    let desired = DesiredEndpoints {
+        labels,
+        annotations,
+        subsets: wanted,
+    };
+    plan.write(super::paced(write(service, endpoints, desired), urgent));
 }
 
 /// Whether an address goes or stops being ready, or the first becomes ready.
 fn is_urgent<'a>(had: &HashSet<Offer<'a>>, offered: &HashSet<Offer<'a>>) -> bool {
     let stays = |offer: &Offer<'a>| {
-        offered.contains(offer) || offered.contains(&(offer.0.clone(), offer.1, true))
+        let as_ready = Offer {
+            ready: true,
+            ..offer.clone()
+        };
+        offered.contains(offer) || offered.contains(&as_ready)
     };
-    let serves = |offers: &HashSet<Offer>| offers.iter().any(|(.., ready)| *ready);
+    let serves = |offers: &HashSet<Offer>| offers.iter().any(|offer| offer.ready);
     !had.iter().all(stays) || (!serves(had) && serves(offered))
 }
 
+/// When the first of the `changed` pods became ready or stopped being so.
 fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
     pods.iter()
         .filter(|pod| changed.contains(pod.meta.uid()))
@@ -249,51 +258,51 @@ fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
 fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
     let spec = &service.spec;
     let family = backends::families(service)[0];
-    let listed = pods
-        .iter()
-        .filter(|pod| spec.publish_not_ready_addresses || !pod.meta.is_deleting());
-    let with_address = |pod: &Ref<Pod>| {
-        let ip = backends::address(pod, family)?.to_string();
-        let target = Some(backends::target(pod));
-        let hostname = backends::hostname(pod, service).unwrap_or_default();
-        Some((
-            pod.clone(),
-            Address {
-                ip,
-                target,
-                hostname,
+    let mut backends = Vec::new();
+    for pod in pods {
+        if (spec.publish_not_ready_addresses || !pod.meta.is_deleting())
+            && let Some(ip) = backends::address(pod, family)
+        {
+            let address = Address {
+                ip: ip.to_string(),
+                target: Some(backends::target(pod)),
+                hostname: backends::hostname(pod, service).unwrap_or_default(),
                 node: Some(pod.node.clone()),
-            },
-        ))
-    };
-    let listed: Vec<_> = listed.filter_map(with_address).collect();
-    subsets::repack(listed.iter().flat_map(|(pod, address)| {
+            };
+            backends.push((pod, address));
+        }
+    }
+    subsets::repack(backends.iter().flat_map(|(pod, address)| {
         let ports = spec.ports.iter().filter_map(|port| {
-            let name = port.name.clone();
-            let protocol = port.protocol.clone();
-            let app_protocol = port.app_protocol.clone();
-            Some(Some(Port {
-                name,
+            Some(Port {
                 number: backends::port_number(pod, port)?,
-                protocol,
-                app_protocol,
-            }))
+                name: port.name.clone(),
+                protocol: port.protocol.clone(),
+                app_protocol: port.app_protocol.clone(),
+            })
         });
         let ready = spec.publish_not_ready_addresses || pod.is_ready();
+        // A headless Service without ports still lists its addresses.
         let portless = (spec.ports.is_empty() && service.is_headless()).then_some(None);
-        ports
-            .chain(portless)
-            .map(move |port| (port, address, ready))
+        ports.map(Some).chain(portless).map(move |port| Offer {
+            port,
+            address,
+            ready,
+        })
     }))
 }
 
+/// Updates the Endpoints, or creates them if there are none.
 fn write(
     service: &Object<Service>,
     endpoints: Option<&Ref<Endpoints>>,
-    (labels, annotations, subsets): (Map, Map, Vec<Subset>),
-    urgent: bool,
-    plan: &mut Plan,
-) {
+    desired: DesiredEndpoints,
+) -> Write {
+    let DesiredEndpoints {
+        labels,
+        annotations,
+        subsets,
+    } = desired;
     let key = service.meta.key();
     let all = subsets::size(&subsets);
     let ready = subsets::ready_size(&subsets);
@@ -301,7 +310,7 @@ fn write(
         "its Service has {ready} ready and {} unready addresses",
         all - ready
     );
-    let write = match endpoints {
+    match endpoints {
         Some(endpoints) => {
             let update = Update::of(endpoints)
                 .set(LABELS, labels)
@@ -333,8 +342,7 @@ fn write(
                 failure,
             ))
         }
-    };
-    plan.write(super::paced(write, urgent || endpoints.is_none()));
+    }
 }
 
 #[cfg(test)]
@@ -352,7 +360,13 @@ mod tests {
             addresses
                 .iter()
                 .zip(states)
-                .filter_map(|(address, ready)| Some((None, address, ready?)))
+                .filter_map(|(address, ready)| {
+                    Some(Offer {
+                        port: None,
+                        address,
+                        ready: ready?,
+                    })
+                })
                 .collect()
         };
         for (before, after, urgent) in URGENCY {

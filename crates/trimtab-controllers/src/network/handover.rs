@@ -1,5 +1,6 @@
-//! The order of the writes to a Service's slices. An endpoint leaves its old slice only once the new one has it, so a
-//! refused write takes no backend out of service. A plain removal waits for nothing.
+//! The order of the writes to a Service's slices. An endpoint leaves its old slice only once the
+//! new one has it, so a refused write takes no backend out of service. A plain removal waits for
+//! nothing.
 
 use trimtab_runtime::plan::{Step, Write};
 
@@ -8,8 +9,9 @@ pub struct Handover {
     /// The creates, and the updates that hand no endpoint over to another slice.
     first: Vec<Write>,
     has_creates: bool,
-    /// Those that do hand one over.
+    /// The updates that do hand one over.
     updates: Vec<Write>,
+    /// The deletes of slices whose endpoints move to others.
     deletes: Vec<Write>,
     /// The deletes of slices whose endpoints are all gone.
     removals: Vec<Write>,
@@ -23,24 +25,23 @@ impl Handover {
 
     pub fn update(&mut self, write: Write, hands_over: bool) {
         if hands_over {
-            &mut self.updates
+            self.updates.push(write);
         } else {
-            &mut self.first
+            self.first.push(write);
         }
-        .push(write);
     }
 
     pub fn delete(&mut self, write: Write, hands_over: bool) {
         if hands_over {
-            &mut self.deletes
+            self.deletes.push(write);
         } else {
-            &mut self.removals
+            self.removals.push(write);
         }
-        .push(write);
     }
 
     pub fn into_step(mut self) -> Step {
-        // A create beside a delete is a replacement even if they share no endpoint, as when the address type changes.
+        // A create beside a delete is a replacement even if they share no endpoint, as when the
+        // address type changes.
         if self.has_creates {
             self.deletes.append(&mut self.removals);
         }

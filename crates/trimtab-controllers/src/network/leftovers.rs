@@ -1,7 +1,8 @@
 //! The Endpoints and slices that we leave behind when a Service loses its selector.
 //!
-//! They stay, since the pods in them may still serve. But the address of a pod that is gone can be given to any other,
-//! so it is taken out. Nothing is added, and whatever somebody has edited since is theirs.
+//! They stay, since the pods in them may still serve. But the address of a pod that is gone can be
+//! given to any other, so it is taken out. Nothing is added, and whatever somebody has edited since
+//! is theirs.
 
 use std::net::IpAddr;
 
@@ -15,7 +16,9 @@ use trimtab_runtime::{
     view::{Format, Ref},
 };
 
+use crate::live;
 use crate::views::{
+    endpoint_slice::Endpoint,
     endpoint_slice::{ENDPOINTS, EndpointSlice},
     endpoints::{Endpoints, SUBSETS, Target},
     ip,
@@ -24,10 +27,11 @@ use crate::views::{
 };
 
 const REASON: &str = "its Service has lost its selector, and pods that it lists are gone";
-/// The name under which the server records the writes of Go's manager, and ours too.
+/// The name under which the server records the writes of upstream, and ours too.
 const FIELD_MANAGER: &str = "kube-controller-manager";
 
-/// Enqueues the Services without a selector for which `has_leftovers` holds, when a pod near them loses an address.
+/// When a pod loses an address, enqueues the Services in its namespace that have no selector and
+/// for which `has_leftovers` holds.
 pub fn their_former_services<F>(
     services: &Informer<Service>,
     has_leftovers: F,
@@ -42,18 +46,17 @@ where
         let has_moved =
             |old: &Ref<Pod>| addresses(old).any(|address| !addresses(pod).any(|it| it == address));
         if matches!(event, Event::Delete(_)) || event.old().is_some_and(has_moved) {
-            let services = without_selector.get(pod.meta.namespace());
-            for key in services
-                .iter()
-                .map(|service| service.meta.key())
-                .filter(&has_leftovers)
-            {
-                queue.add(key);
+            for service in without_selector.get(pod.meta.namespace()) {
+                let key = service.meta.key();
+                if has_leftovers(&key) {
+                    queue.add(key);
+                }
             }
         }
     })
 }
 
+/// The addresses that the pod holds. One that has ended holds none.
 fn addresses(pod: &Pod) -> impl Iterator<Item = IpAddr> {
     [pod.ipv4.map(IpAddr::V4), pod.ipv6.map(IpAddr::V6)]
         .into_iter()
@@ -61,18 +64,14 @@ fn addresses(pod: &Pod) -> impl Iterator<Item = IpAddr> {
         .filter(|_| !pod.has_ended())
 }
 
-/// The pods that leftovers name, as far as the cache has them.
-pub struct Listed(HashMap<Str, Ref<Pod>>);
+/// The pods that such Endpoints or slices refer to, by name, as far as the cache has them.
+pub struct ListedPods(HashMap<Str, Ref<Pod>>);
 
-impl Listed {
+impl ListedPods {
     pub fn in_slices(slices: &[Ref<EndpointSlice>], pods: &Informer<Pod>) -> Self {
         let contents = slices.iter().filter_map(|slice| slice.content().ok());
-        Self::find(
-            contents
-                .flat_map(|(content, _)| content.endpoints)
-                .filter_map(|it| it.target),
-            pods,
-        )
+        let endpoints = contents.flat_map(|(content, _)| content.endpoints);
+        Self::find(endpoints.filter_map(|endpoint| endpoint.target), pods)
     }
 
     pub fn in_endpoints(endpoints: &Endpoints, pods: &Informer<Pod>) -> Self {
@@ -84,19 +83,17 @@ impl Listed {
     }
 
     fn find(targets: impl Iterator<Item = Target>, pods: &Informer<Pod>) -> Self {
-        Self(
-            targets
-                .filter_map(|it| {
-                    Some((
-                        it.name.clone(),
-                        pods.get(&Key::new(&it.namespace, &it.name))?,
-                    ))
-                })
-                .collect(),
-        )
+        let mut found = HashMap::default();
+        for target in targets {
+            if let Some(pod) = pods.get(&Key::new(&target.namespace, &target.name)) {
+                found.insert(target.name, pod);
+            }
+        }
+        Self(found)
     }
 
-    /// Without a selector nothing would bring an address back, so its loss is confirmed live.
+    /// Whether the pod `target` no longer has `address`. Without a selector nothing would bring an
+    /// address back, so its loss is confirmed live.
     fn has_lost(&self, target: Option<&Target>, address: &str, plan: &mut Plan) -> bool {
         let Some(target) = target.filter(|target| target.kind == Pod::KIND.name()) else {
             return false;
@@ -108,48 +105,47 @@ impl Listed {
         if pod.is_some_and(|pod| addresses(pod).any(|it| Some(it) == ip::parse(address))) {
             return false;
         }
-        let answer = plan.read(Read::catch_up(
-            Pod::KIND,
-            Key::new(&target.namespace, &target.name),
-        ));
-        answer.is_some_and(|answer| answer.objects().is_ok())
+        let key = Key::new(&target.namespace, &target.name);
+        live::has_caught_up(Pod::KIND, key, plan)
     }
 }
 
-pub fn prune_slice(slice: &Ref<EndpointSlice>, listed: &Listed, plan: &mut Plan) {
+pub fn prune_slice(slice: &Ref<EndpointSlice>, listed: &ListedPods, plan: &mut Plan) {
     let Ok((content, _)) = slice.content() else {
         return;
     };
     let mut endpoints = content.endpoints.clone();
-    endpoints.retain(|it| {
-        !it.addresses
+    let mut is_lost = |endpoint: &Endpoint| {
+        let target = endpoint.target.as_ref();
+        endpoint
+            .addresses
             .iter()
-            .all(|address| listed.has_lost(it.target.as_ref(), address, plan))
-    });
+            .all(|address| listed.has_lost(target, address, plan))
+    };
+    endpoints.retain(|endpoint| !is_lost(endpoint));
     if endpoints == content.endpoints
         || !is_ours(EndpointSlice::KIND, &slice.meta, "f:endpoints", plan)
     {
         return;
     }
-    plan.write(match endpoints.is_empty() {
-        true => Delete::of(EndpointSlice::KIND, &slice.meta)
-            .if_unchanged()
-            .because(REASON),
-        false => Update::of(slice).set(ENDPOINTS, endpoints).because(REASON),
-    });
+    if endpoints.is_empty() {
+        let delete = Delete::of(EndpointSlice::KIND, &slice.meta).if_unchanged();
+        plan.write(delete.because(REASON));
+    } else {
+        plan.write(Update::of(slice).set(ENDPOINTS, endpoints).because(REASON));
+    }
 }
 
-/// Their mirrors follow.
-pub fn prune_endpoints(endpoints: &Ref<Endpoints>, listed: &Listed, plan: &mut Plan) {
+/// The mirroring controller then carries the change over to the slices that mirror these Endpoints.
+pub fn prune_endpoints(endpoints: &Ref<Endpoints>, listed: &ListedPods, plan: &mut Plan) {
     let Ok((before, _)) = endpoints.content() else {
         return;
     };
     let mut subsets = before.clone();
-    for addresses in subsets
-        .iter_mut()
-        .flat_map(|subset| [&mut subset.ready, &mut subset.not_ready])
-    {
-        addresses.retain(|it| !listed.has_lost(it.target.as_ref(), &it.ip, plan));
+    for subset in &mut subsets {
+        for addresses in [&mut subset.ready, &mut subset.not_ready] {
+            addresses.retain(|it| !listed.has_lost(it.target.as_ref(), &it.ip, plan));
+        }
     }
     subsets.retain(|subset| !subset.ready.is_empty() || !subset.not_ready.is_empty());
     if subsets != before && is_ours(Endpoints::KIND, &endpoints.meta, "f:subsets", plan) {
@@ -157,18 +153,16 @@ pub fn prune_endpoints(endpoints: &Ref<Endpoints>, listed: &Listed, plan: &mut P
     }
 }
 
-/// Whether a controller manager was the last to write the field. An address that was edited by hand may well keep the
-/// reference to its former pod.
+/// Whether a controller manager was the last to write the field. An address that was edited by hand
+/// may well keep the reference to its former pod.
 fn is_ours(kind: Kind, object: &Meta, field: &str, plan: &mut Plan) -> bool {
     let Some(answer) = plan.read(Read::get(kind, object.key()).format(Format::Json)) else {
         return false;
     };
-    let Some(live) = answer
-        .object()
-        .ok()
-        .flatten()
-        .and_then(|live| live.json::<Value>().ok())
-    else {
+    let Ok(Some(live)) = answer.object() else {
+        return false;
+    };
+    let Ok(live) = live.json::<Value>() else {
         return false;
     };
     let mut entries = live["metadata"]["managedFields"]
@@ -190,13 +184,16 @@ mod tests {
     use crate::{
         network::backends,
         testing::{Draft, NOW, UID, moves},
-        views::{endpoint_slice::Endpoint, pod::Phase},
+        views::pod::Phase,
     };
 
     #[test]
     fn an_address_goes_only_if_its_pod_has_certainly_lost_it_and_nobody_has_edited_it() {
         let at = |draft: Draft, last: u8, phase| {
-            draft.pod(|pod| (pod.ipv4, pod.phase) = (Some(Ipv4Addr::new(10, 0, 0, last)), phase))
+            draft.pod(|pod| {
+                pod.ipv4 = Some(Ipv4Addr::new(10, 0, 0, last));
+                pod.phase = phase;
+            })
         };
         let live = at(Draft::new("one"), 1, Phase::Running);
         let endpoint = Endpoint {
@@ -250,7 +247,7 @@ mod tests {
                 );
             prune_slice(
                 &slice,
-                &Listed(pod.into_iter().map(|pod| ("one".into(), pod)).collect()),
+                &ListedPods(pod.into_iter().map(|pod| ("one".into(), pod)).collect()),
                 &mut plan,
             );
             assert_eq!(moves(&plan).join(", "), expected, "row {row}");

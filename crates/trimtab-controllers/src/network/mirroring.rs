@@ -13,7 +13,7 @@ use trimtab_runtime::{
 
 use super::{
     LEADER, TRIGGER_TIME,
-    packing::{self, Wanted},
+    packing::{self, EndpointGroups},
     slices::{self, Slices},
     subsets,
 };
@@ -42,41 +42,41 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let slices = setup.informer::<EndpointSlice>();
     let options = &setup.options.mirroring;
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
-    let known = services.clone();
+    let cached_services = services.clone();
     let batch_period = options.batch_period;
     let if_mirrored = handler::from_fn(move |event: &Event<Endpoints>, queue| {
         let key = event.object().meta.key();
-        if known
+        if cached_services
             .get(&key)
             .is_some_and(|service| service.spec.selector.is_empty())
         {
             queue.add_after(key, batch_period);
         }
     });
-    (setup
+    setup
         .controller(NAMES)?
         .workers(options.workers)
-        .rate_limiter(super::backoff()))
-    .for_(&services)
-    .watches(&endpoints, if_mirrored)
-    .watches(&slices, handler::map(its_service))
-    .plan(Mirror {
-        services,
-        endpoints,
-        slices: slices.index(its_service),
-        limit: options.max_endpoints_per_subset,
-    });
+        .rate_limiter(super::backoff())
+        .for_(&services)
+        .watches(&endpoints, if_mirrored)
+        .watches(&slices, handler::map(its_service))
+        .plan(SliceMirror {
+            services,
+            endpoints,
+            slices: slices.index(its_service),
+            limit: options.max_endpoints_per_subset,
+        });
     Ok(())
 }
 
-struct Mirror {
+struct SliceMirror {
     services: Informer<Service>,
     endpoints: Informer<Endpoints>,
     slices: Index<EndpointSlice, Key>,
     limit: usize,
 }
 
-impl Planner for Mirror {
+impl Planner for SliceMirror {
     type Key = Key;
     /// The Endpoints, if they are to be mirrored, and the mirrors.
     type Snapshot = (Option<Ref<Endpoints>>, Vec<Ref<EndpointSlice>>);
@@ -87,21 +87,21 @@ impl Planner for Mirror {
             .services
             .get(key)
             .is_some_and(|service| service.spec.selector.is_empty());
-        let skipped = |endpoints: &Ref<Endpoints>| {
-            endpoints
-                .meta
-                .labels()
-                .get(SKIP)
-                .is_some_and(|it| it == "true")
+        let is_mirrored = |endpoints: &Ref<Endpoints>| {
+            let skip = endpoints.meta.labels().get(SKIP);
+            manual && skip.is_none_or(|skip| skip != "true")
         };
-        let endpoints = self.endpoints.get(key).filter(|it| manual && !skipped(it));
+        let endpoints = self.endpoints.get(key).filter(is_mirrored);
         let slices = self.slices.get(key);
         (endpoints.is_some() || !slices.is_empty()).then_some((endpoints, slices))
     }
 
     fn plan(&self, (endpoints, slices): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
+        // There is no status to write, and a write's own event brings the key back.
+        if plan.is_follow_up() {
+            return;
+        }
         match endpoints {
-            _ if plan.is_follow_up() => {}
             None => remove(slices, plan),
             Some(endpoints) => {
                 if let Err(error) = self.mirror(endpoints, slices, plan) {
@@ -122,7 +122,7 @@ fn remove(slices: &[Ref<EndpointSlice>], plan: &mut Plan) {
     })));
 }
 
-impl Mirror {
+impl SliceMirror {
     fn mirror(
         &self,
         endpoints: &Ref<Endpoints>,
@@ -136,21 +136,25 @@ impl Mirror {
         }
         let slices = Slices::read(Endpoints::KIND, &endpoints.meta, slices)?;
         let wanted = self.wanted(endpoints, &subsets::repack(subsets::offers(&subsets)), plan);
-        let mut drafts = packing::pack(&slices.contents(), wanted, self.limit);
-        for endpoint in drafts
-            .iter_mut()
-            .flat_map(|draft| &mut draft.content.endpoints)
-        {
-            endpoint.hints = None;
+        let mut desired = packing::pack(&slices.contents(), wanted, self.limit);
+        for slice in &mut desired {
+            for endpoint in &mut slice.content.endpoints {
+                endpoint.hints = None;
+            }
         }
         let labels = slices::labels(endpoints.meta.labels(), endpoints.meta.name(), MANAGER);
         let annotations = annotations.without(TRIGGER_TIME).without(LAST_APPLIED);
-        plan.write(slices.writes(&drafts, &labels, |_| annotations.clone(), None));
+        plan.write(slices.writes(&desired, &labels, |_| annotations.clone(), None));
         Ok(())
     }
 
-    fn wanted(&self, endpoints: &Ref<Endpoints>, subsets: &[Subset], plan: &mut Plan) -> Wanted {
-        let mut wanted = Wanted::new();
+    fn wanted(
+        &self,
+        endpoints: &Ref<Endpoints>,
+        subsets: &[Subset],
+        plan: &mut Plan,
+    ) -> EndpointGroups {
+        let mut wanted = EndpointGroups::new();
         let mut invalid = 0;
         let mut excess = 0;
         for subset in subsets {
@@ -181,8 +185,8 @@ impl Mirror {
         }
         if excess > 0 {
             let message = format!(
-                "A max of {} addresses can be mirrored to EndpointSlices per Endpoints subset. {excess} addresses were \
-                 skipped",
+                "A max of {} addresses can be mirrored to EndpointSlices per Endpoints subset. \
+                 {excess} addresses were skipped",
                 self.limit
             );
             plan.notice(Notice::warning(
@@ -211,12 +215,10 @@ fn endpoint(address: &Address, ready: bool) -> Option<(AddressType, Endpoint)> {
         node: address.node.clone(),
         ..Endpoint::default()
     };
-    Some((
-        if ip.is_ipv4() {
-            AddressType::V4
-        } else {
-            AddressType::V6
-        },
-        endpoint,
-    ))
+    let family = if ip.is_ipv4() {
+        AddressType::V4
+    } else {
+        AddressType::V6
+    };
+    Some((family, endpoint))
 }

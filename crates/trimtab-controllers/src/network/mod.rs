@@ -44,10 +44,10 @@ fn backoff() -> Backoff {
 }
 
 fn with_trigger_time(annotations: &Map, time: Option<Time>) -> Map {
-    time.map_or_else(
-        || annotations.without(TRIGGER_TIME),
-        |time| annotations.with(TRIGGER_TIME, time.to_string()),
-    )
+    match time {
+        Some(time) => annotations.with(TRIGGER_TIME, time.to_string()),
+        None => annotations.without(TRIGGER_TIME),
+    }
 }
 
 fn with_headless_label(labels: &Map, service: &Service) -> Map {
@@ -58,12 +58,13 @@ fn with_headless_label(labels: &Map, service: &Service) -> Map {
     }
 }
 
-/// Whether each of two pods is listed and ready, before and after a change, and whether that is urgent.
+/// Whether each of two pods is listed and ready, before and after a change, and whether that is
+/// urgent.
 #[cfg(test)]
-type Change = ([Option<bool>; 2], [Option<bool>; 2], bool);
+type UrgencyCase = ([Option<bool>; 2], [Option<bool>; 2], bool);
 
 #[cfg(test)]
-const URGENCY: [Change; 7] = [
+const URGENCY: [UrgencyCase; 7] = [
     ([Some(true), None], [Some(true), Some(false)], false),
     ([Some(true), Some(false)], [Some(true), Some(true)], false),
     ([Some(false), None], [Some(false), Some(false)], false),

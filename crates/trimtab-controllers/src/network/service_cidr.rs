@@ -1,10 +1,11 @@
-//! Marks ServiceCIDRs ready, and keeps one that is being deleted for as long as an address has no other.
+//! Marks ServiceCIDRs ready, and keeps one that is being deleted for as long as an address lies in
+//! it and in no other.
 
 use std::{net::IpAddr, time::Duration};
 
 use ipnet::IpNet;
 use serde_json::json;
-use trimtab_api::{Key, Kind, Map, Str};
+use trimtab_api::{Key, Kind, Map, Str, Time};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
@@ -28,7 +29,7 @@ const NAMES: Names = Names {
 const FINALIZER: &str = "networking.k8s.io/service-cidr-finalizer";
 const IP_ADDRESS: Kind = Kind::cluster("networking.k8s.io/v1", "IPAddress", "ipaddresses");
 /// Every API server has to learn of the deletion, and stop giving out addresses.
-const HEAD_START: Duration = Duration::from_secs(10);
+const PROPAGATION_DELAY: Duration = Duration::from_secs(10);
 const BATCH_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
@@ -47,7 +48,10 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             }
         }
     });
-    (setup.controller(NAMES)?.workers(5).for_(&ranges))
+    setup
+        .controller(NAMES)?
+        .workers(5)
+        .for_(&ranges)
         .watches(&ranges, handler::map(move |_| on_range()))
         .watches(&addresses, released)
         .plan(Ranges(ranges));
@@ -66,65 +70,74 @@ impl Planner for Ranges {
     }
 
     fn plan(&self, range: &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        let finalizers = |with: bool| {
-            let others = range
-                .meta
-                .finalizers()
-                .iter()
-                .map(Str::as_str)
-                .filter(|it| *it != FINALIZER);
-            let patch = json!({"metadata": {"finalizers": others.chain(with.then_some(FINALIZER)).collect::<Vec<_>>()}});
-            Patch::merge(ServiceCidr::KIND, &range.meta, patch).if_unchanged()
-        };
-        let Some(deleted) = range.meta.deleted() else {
-            if !range.meta.has_finalizer(FINALIZER) {
-                plan.write(finalizers(true).because("it has to outlast the addresses in it"));
+        let has_finalizer = range.meta.has_finalizer(FINALIZER);
+        match range.meta.deleted() {
+            None => {
+                if !has_finalizer {
+                    let mut finalizers = other_finalizers(range);
+                    finalizers.push(FINALIZER);
+                    let patch = set_finalizers(range, &finalizers);
+                    plan.write(patch.because("it has to outlast the addresses in it"));
+                }
+                report(range, TRUE, "", "Kubernetes Service CIDR is ready", plan);
             }
-            return report(range, TRUE, "", "Kubernetes Service CIDR is ready", plan);
-        };
-        if !range.meta.has_finalizer(FINALIZER) {
-            return;
-        }
-        let allocated =
-            Map::from_iter([("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")]);
-        let Some(answer) =
-            plan.read(Read::list(IP_ADDRESS, &Str::default()).labels(allocated.into()))
-        else {
-            return;
-        };
-        let Ok(addresses) = answer.objects() else {
-            return;
-        };
-        let Some(staying) = staying(plan) else { return };
-        let depends = |address| gives_out(&range.ranges, address) && !gives_out(&staying, address);
-        let dependents = addresses
-            .iter()
-            .map(|it| &it.meta)
-            .filter(|it| ip::parse(it.name()).is_some_and(depends));
-        let dependents: Vec<_> = dependents
-            .map(|address| (IP_ADDRESS, address.key()))
-            .collect();
-        if let Some((_, first)) = dependents.first() {
-            let reason = format!(
-                "the Services with addresses in it, such as {first}, to go or to get another range"
-            );
-            plan.wait(reason, dependents);
-            let message = "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new \
-                           ServiceCIDR";
-            report(range, FALSE, "Terminating", message, plan);
-        } else if plan.now() < deleted + HEAD_START {
-            plan.wait(
-                "every API server to learn of its deletion, which is given ten seconds",
-                [],
-            );
-            plan.wake_at(deleted + HEAD_START);
-        } else {
-            plan.write(finalizers(false).because("no address depends on it"));
+            Some(deleted) if has_finalizer => finalize(range, deleted, plan),
+            Some(_) => {}
         }
     }
 }
 
-/// The ranges that are not being deleted. They are read live, since one may be the reason to let another go.
+fn other_finalizers(range: &Object<ServiceCidr>) -> Vec<&str> {
+    let finalizers = range.meta.finalizers().iter().map(Str::as_str);
+    finalizers.filter(|it| *it != FINALIZER).collect()
+}
+
+fn set_finalizers(range: &Object<ServiceCidr>, finalizers: &[&str]) -> Patch {
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    Patch::merge(ServiceCidr::KIND, &range.meta, patch).if_unchanged()
+}
+
+/// Removes the finalizer once no address depends on the range.
+fn finalize(range: &Object<ServiceCidr>, deleted: Time, plan: &mut Plan) {
+    let allocated = Map::from_iter([("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")]);
+    let Some(answer) = plan.read(Read::list(IP_ADDRESS, &Str::default()).labels(allocated.into()))
+    else {
+        return;
+    };
+    let Ok(addresses) = answer.objects() else {
+        return;
+    };
+    let Some(staying) = staying(plan) else { return };
+    let depends = |address| gives_out(&range.ranges, address) && !gives_out(&staying, address);
+    let dependents = addresses
+        .iter()
+        .map(|it| &it.meta)
+        .filter(|it| ip::parse(it.name()).is_some_and(depends));
+    let dependents: Vec<_> = dependents
+        .map(|address| (IP_ADDRESS, address.key()))
+        .collect();
+    if let Some((_, first)) = dependents.first() {
+        let reason = format!(
+            "the Services with addresses in it, such as {first}, to go or to get another range"
+        );
+        plan.wait(reason, dependents);
+        let message = "There are still IPAddresses referencing the ServiceCIDR, please remove them \
+                       or create a new ServiceCIDR";
+        report(range, FALSE, "Terminating", message, plan);
+    } else if plan.now() < deleted + PROPAGATION_DELAY {
+        plan.wait(
+            "every API server to learn of its deletion, which is given ten seconds",
+            [],
+        );
+        plan.wake_at(deleted + PROPAGATION_DELAY);
+    } else {
+        let patch = set_finalizers(range, &other_finalizers(range));
+        plan.write(patch.because("no address depends on it"));
+    }
+}
+
+/// The ranges that are not being deleted. They are read live, since one may be the reason to let
+/// another go.
 fn staying(plan: &mut Plan) -> Option<Vec<IpNet>> {
     let answer =
         plan.read(Read::list(ServiceCidr::KIND, &Str::default()).format(ServiceCidr::FORMAT))?;
@@ -150,6 +163,7 @@ fn gives_out(ranges: &[IpNet], address: IpAddr) -> bool {
     })
 }
 
+/// Sets the `Ready` condition.
 fn report(range: &Object<ServiceCidr>, status: &str, reason: &str, message: &str, plan: &mut Plan) {
     if range
         .conditions

@@ -1,4 +1,5 @@
-//! Finds the EndpointSlices that a controller manages, and turns drafts into writes.
+//! Finds the EndpointSlices that a controller manages, and plans the writes that make them as
+//! desired.
 
 use trimtab_api::{
     DecodeError, Key, Kind, Map, Meta, NewMeta, Owner,
@@ -15,7 +16,7 @@ use trimtab_runtime::{
 use super::{
     TRIGGER_TIME,
     handover::Handover,
-    packing::{Draft, identity},
+    packing::{DesiredSlice, identity},
 };
 use crate::views::endpoint_slice::{Content, ENDPOINTS, Endpoint, EndpointSlice, PORTS};
 
@@ -25,9 +26,10 @@ const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 /// The Service of a slice that `manager` manages.
 pub fn service_of(slice: &Object<EndpointSlice>, manager: &str) -> Option<Key> {
     let labels = slice.meta.labels();
-    let name = labels
-        .get(SERVICE_NAME)
-        .filter(|_| labels.get(MANAGED_BY).is_some_and(|it| it == manager))?;
+    if labels.get(MANAGED_BY)? != manager {
+        return None;
+    }
+    let name = labels.get(SERVICE_NAME)?;
     Some(Key::new(slice.meta.namespace(), name))
 }
 
@@ -41,9 +43,16 @@ pub fn labels(inherited: &Map, service: &str, manager: &str) -> Map {
 pub struct Slices<'a> {
     kind: Kind,
     owner: &'a Meta,
-    own: Vec<(&'a Ref<EndpointSlice>, Content, Map)>,
+    /// Sorted by name.
+    own: Vec<OwnSlice<'a>>,
     /// Those of an earlier owner of the same name.
     foreign: Vec<&'a Ref<EndpointSlice>>,
+}
+
+struct OwnSlice<'a> {
+    object: &'a Ref<EndpointSlice>,
+    content: Content,
+    annotations: Map,
 }
 
 impl<'a> Slices<'a> {
@@ -59,12 +68,8 @@ impl<'a> Slices<'a> {
             foreign: Vec::new(),
         };
         for slice in slices.iter().filter(|slice| !slice.meta.is_deleting()) {
-            if slice
-                .meta
-                .owners()
-                .iter()
-                .all(|reference| reference.uid != *owner.uid())
-            {
+            let references = slice.meta.owners();
+            if references.iter().all(|it| it.uid != *owner.uid()) {
                 this.foreign.push(slice);
                 continue;
             }
@@ -77,47 +82,54 @@ impl<'a> Slices<'a> {
             for target in targets {
                 target.resource_version = Default::default();
             }
-            this.own.push((slice, content, annotations));
+            this.own.push(OwnSlice {
+                object: slice,
+                content,
+                annotations,
+            });
         }
         this.own
-            .sort_by(|a, b| a.0.meta.name().cmp(b.0.meta.name()));
+            .sort_by(|a, b| a.object.meta.name().cmp(b.object.meta.name()));
         Ok(this)
     }
 
     pub fn contents(&self) -> Vec<&Content> {
-        self.own.iter().map(|(_, content, _)| content).collect()
+        self.own.iter().map(|slice| &slice.content).collect()
     }
 
     pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        self.own
-            .iter()
-            .flat_map(|(_, content, _)| &content.endpoints)
+        self.own.iter().flat_map(|slice| &slice.content.endpoints)
     }
 
-    /// `annotate` is given a slice's annotations. A new trigger time alone causes no write.
+    /// The writes that turn these slices into the desired ones. `annotate` is given a slice's
+    /// present annotations, and returns those that it should have.
     pub fn writes(
         &self,
-        drafts: &[Draft],
+        desired: &[DesiredSlice],
         labels: &Map,
         annotate: impl Fn(&Map) -> Map,
         on_failure: Option<&Notice>,
     ) -> Step {
-        let kind = self.kind.name();
-        let owner = self.owner;
-        let drafted: Vec<_> = drafts
+        let desired_endpoints: Vec<_> = desired
             .iter()
             .flat_map(|draft| &draft.content.endpoints)
             .collect();
         let urgent = self.own.is_empty()
             || !self.foreign.is_empty()
-            || is_urgent(&self.endpoints().collect::<Vec<_>>(), &drafted);
+            || is_urgent(&self.endpoints().collect::<Vec<_>>(), &desired_endpoints);
         let finish = |write| {
-            on_failure
-                .into_iter()
-                .cloned()
-                .fold(super::paced(write, urgent), Write::on_failure)
+            let write = super::paced(write, urgent);
+            match on_failure {
+                Some(notice) => write.on_failure(notice.clone()),
+                None => write,
+            }
         };
-        let wanted: HashSet<_> = drafted.iter().map(|endpoint| identity(endpoint)).collect();
+        let wanted: HashSet<_> = desired_endpoints
+            .iter()
+            .map(|endpoint| identity(endpoint))
+            .collect();
+        // Whether an endpoint that is still wanted leaves the slice, and so has to be in another
+        // first.
         let hands_over = |old: &Content, staying: &[Endpoint]| {
             let staying: HashSet<_> = staying.iter().map(identity).collect();
             old.endpoints
@@ -127,66 +139,41 @@ impl<'a> Slices<'a> {
         };
 
         let mut handover = Handover::default();
-        for Draft { replaces, content } in drafts {
-            let reason = || {
-                let ready = content
-                    .endpoints
-                    .iter()
-                    .filter(|endpoint| endpoint.is_ready())
-                    .count();
-                let unready = content.endpoints.len() - ready;
-                format!(
-                    "{kind} {} has {ready} ready and {unready} unready endpoints for it",
-                    owner.name()
-                )
-            };
-            match replaces.map(|at| &self.own[at]) {
-                Some((slice, old, annotations)) => {
-                    let annotated = annotate(annotations);
-                    let same_annotations =
-                        annotated.without(TRIGGER_TIME) == annotations.without(TRIGGER_TIME);
-                    if old != content || slice.meta.labels() != labels || !same_annotations {
-                        let update = Update::of(slice)
-                            .set(LABELS, labels.clone())
-                            .set(ANNOTATIONS, annotated);
-                        let update = update
-                            .set(ENDPOINTS, content.endpoints.clone())
-                            .set(PORTS, content.ports.clone());
-                        handover.update(
-                            finish(update.because(reason())),
-                            hands_over(old, &content.endpoints),
-                        );
-                    }
+        for DesiredSlice { replaces, content } in desired {
+            if let Some(position) = replaces {
+                let old = &self.own[*position];
+                if let Some(update) = old.update(content, labels, annotate(&old.annotations)) {
+                    let write = finish(update.because(self.reason(content)));
+                    handover.update(write, hands_over(&old.content, &content.endpoints));
                 }
-                // The garbage collector would delete it again.
-                None if owner.is_deleting() => {}
-                None => handover.create(finish(
-                    self.create(content, labels, annotate(&Map::default()))
-                        .because(reason()),
-                )),
+            } else if !self.owner.is_deleting() {
+                // The garbage collector would delete a new slice of an owner that is being deleted.
+                let create = self.create(content, labels, annotate(&Map::default()));
+                handover.create(finish(create.because(self.reason(content))));
             }
         }
         let delete = |slice: &Ref<EndpointSlice>, reason: String| {
             finish(Delete::of(EndpointSlice::KIND, &slice.meta).because(reason))
         };
-        let spare = self
-            .own
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| drafts.iter().all(|it| it.replaces != Some(*at)));
-        for (_, (slice, old, _)) in spare {
-            handover.delete(
-                delete(slice, "none of its endpoints is left".into()),
-                hands_over(old, &[]),
-            );
+        for (position, old) in self.own.iter().enumerate() {
+            if desired.iter().all(|it| it.replaces != Some(position)) {
+                let write = delete(old.object, "none of its endpoints is left".into());
+                handover.delete(write, hands_over(&old.content, &[]));
+            }
         }
         for slice in &self.foreign {
-            handover.delete(
-                delete(slice, format!("{kind} {} does not own it", owner.name())),
-                true,
-            );
+            let reason = format!("{} {} does not own it", self.kind.name(), self.owner.name());
+            handover.delete(delete(slice, reason), true);
         }
         handover.into_step()
+    }
+
+    fn reason(&self, content: &Content) -> String {
+        let ready = content.endpoints.iter().filter(|it| it.is_ready()).count();
+        let unready = content.endpoints.len() - ready;
+        let kind = self.kind.name();
+        let name = self.owner.name();
+        format!("{kind} {name} has {ready} ready and {unready} unready endpoints for it")
     }
 
     fn create(&self, content: &Content, labels: &Map, annotations: Map) -> Create {
@@ -203,26 +190,33 @@ impl<'a> Slices<'a> {
     }
 }
 
+impl OwnSlice<'_> {
+    /// Returns `None` if nothing would change. A new trigger time alone is no change.
+    fn update(&self, content: &Content, labels: &Map, annotations: Map) -> Option<Update> {
+        let same_annotations =
+            annotations.without(TRIGGER_TIME) == self.annotations.without(TRIGGER_TIME);
+        if self.content == *content && self.object.meta.labels() == labels && same_annotations {
+            return None;
+        }
+        let update = Update::of(self.object)
+            .set(LABELS, labels.clone())
+            .set(ANNOTATIONS, annotations)
+            .set(ENDPOINTS, content.endpoints.clone())
+            .set(PORTS, content.ports.clone());
+        Some(update)
+    }
+}
+
 /// Whether an endpoint goes or loses traffic, or the first that can take any arrives.
 fn is_urgent(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
     let successors: HashMap<_, _> = after
         .iter()
         .map(|endpoint| (identity(endpoint), *endpoint))
         .collect();
-    let standing = |it: &Endpoint| {
-        [
-            it.is_ready(),
-            it.conditions.serving.unwrap_or(it.is_ready()),
-        ]
-    };
-    let loses = |old: &&Endpoint| {
-        let worse = |new: &&Endpoint| {
-            standing(old)
-                .into_iter()
-                .zip(standing(new))
-                .any(|(was, is)| was && !is)
-        };
-        successors.get(&identity(old)).is_none_or(worse)
+    let is_serving = |it: &Endpoint| it.conditions.serving.unwrap_or(it.is_ready());
+    let loses = |old: &&Endpoint| match successors.get(&identity(old)) {
+        Some(new) => (old.is_ready() && !new.is_ready()) || (is_serving(old) && !is_serving(new)),
+        None => true,
     };
     let serves = |endpoints: &[&Endpoint]| endpoints.iter().any(|endpoint| endpoint.is_ready());
     before.iter().any(loses) || (!serves(before) && serves(after))
@@ -240,7 +234,8 @@ mod tests {
         },
     };
 
-    /// A slice's name, its port and its addresses. One named `foreign` has no owner, and port 6 means IPv6.
+    /// A slice's name, its port and its addresses. One named `foreign` has no owner, and port 6
+    /// means IPv6.
     type Slice<'a> = (&'a str, i32, &'a str);
 
     fn content((_, port, addresses): &Slice<'_>) -> Content {
@@ -291,12 +286,10 @@ mod tests {
         let stored = |slice: &Slice<'_>| {
             let mut draft = testing::Draft::new(slice.0);
             draft.0.extend(content(slice).encode());
-            if slice.0 == "foreign" {
-                draft
-            } else {
-                draft.owned_by(&Service::KIND, &service)
+            if slice.0 != "foreign" {
+                draft = draft.owned_by(&Service::KIND, &service);
             }
-            .view()
+            draft.view()
         };
         let stored: Vec<_> = existing.iter().map(stored).collect();
         let slices = Slices::read(Service::KIND, &service, &stored).unwrap();
@@ -305,10 +298,10 @@ mod tests {
             .map(content)
             .map(|it| ((it.address_type, it.ports), it.endpoints))
             .collect();
-        let drafts = packing::pack(&slices.contents(), wanted, 100);
+        let desired = packing::pack(&slices.contents(), wanted, 100);
         let mut done = Vec::new();
         send(
-            &slices.writes(&drafts, &testing::labels(), Map::clone, None),
+            &slices.writes(&desired, &testing::labels(), Map::clone, None),
             refused,
             &mut done,
         );

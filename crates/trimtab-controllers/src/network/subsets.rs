@@ -10,8 +10,13 @@ use crate::views::endpoints::{Address, Port, Subset};
 /// Endpoints hold no more addresses than this.
 pub const CAPACITY: usize = 1000;
 
-/// An address that offers a port, or none at all, and whether it is ready.
-pub type Offer<'a> = (Option<Port>, &'a Address, bool);
+/// An address that offers a port, or none at all.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Offer<'a> {
+    pub port: Option<Port>,
+    pub address: &'a Address,
+    pub ready: bool,
+}
 
 pub fn offers(subsets: &[Subset]) -> impl Iterator<Item = Offer<'_>> {
     subsets.iter().flat_map(|subset| {
@@ -22,11 +27,16 @@ pub fn offers(subsets: &[Subset]) -> impl Iterator<Item = Offer<'_>> {
             .map(Some)
             .chain(subset.ports.is_empty().then_some(None));
         ports.flat_map(|port| {
-            addresses(subset).map(move |(address, ready)| (port.clone(), address, ready))
+            addresses(subset).map(move |(address, ready)| Offer {
+                port: port.clone(),
+                address,
+                ready,
+            })
         })
     })
 }
 
+/// Each address of the subset, and whether it is ready.
 pub fn addresses(subset: &Subset) -> impl Iterator<Item = (&Address, bool)> {
     subset
         .ready
@@ -39,17 +49,20 @@ pub fn addresses(subset: &Subset) -> impl Iterator<Item = (&Address, bool)> {
 pub fn repack<'a>(offers: impl IntoIterator<Item = Offer<'a>>) -> Vec<Subset> {
     type Addresses<'a> = BTreeMap<(&'a str, Option<&'a Uid>), (&'a Address, bool)>;
     let mut by_port = BTreeMap::<Option<Port>, Addresses>::new();
-    for (port, address, ready) in offers {
+    for Offer {
+        port,
+        address,
+        ready,
+    } in offers
+    {
         let identity = (
             address.ip.as_str(),
             address.target.as_ref().map(|target| &target.uid),
         );
-        by_port
-            .entry(port)
-            .or_default()
-            .entry(identity)
-            .or_insert((address, true))
-            .1 &= ready;
+        let addresses = by_port.entry(port).or_default();
+        // An address that is listed both as ready and as not ready is not ready.
+        let (_, always_ready) = addresses.entry(identity).or_insert((address, true));
+        *always_ready &= ready;
     }
     let mut by_addresses = BTreeMap::<Vec<(&Address, bool)>, Vec<Port>>::new();
     for (port, addresses) in by_port {
@@ -58,21 +71,23 @@ pub fn repack<'a>(offers: impl IntoIterator<Item = Offer<'a>>) -> Vec<Subset> {
             .or_default()
             .extend(port);
     }
-    let subset = |(addresses, ports): (Vec<(&Address, bool)>, _)| {
-        let those = |ready| {
-            addresses
-                .iter()
-                .filter(|it| it.1 == ready)
-                .map(|it| it.0.clone())
-                .collect()
-        };
-        Subset {
-            ready: those(true),
-            not_ready: those(false),
+    let mut subsets = Vec::new();
+    for (addresses, ports) in by_addresses {
+        let mut subset = Subset {
+            ready: Vec::new(),
+            not_ready: Vec::new(),
             ports,
+        };
+        for (address, ready) in addresses {
+            if ready {
+                subset.ready.push(address.clone());
+            } else {
+                subset.not_ready.push(address.clone());
+            }
         }
-    };
-    by_addresses.into_iter().map(subset).collect()
+        subsets.push(subset);
+    }
+    subsets
 }
 
 pub fn size(subsets: &[Subset]) -> usize {
@@ -86,14 +101,15 @@ pub fn ready_size(subsets: &[Subset]) -> usize {
     subsets.iter().map(|subset| subset.ready.len()).sum()
 }
 
-/// Cuts down to [`CAPACITY`]: ready addresses go first, each subset gets its share, and those in `listed` stay.
+/// Cuts down to [`CAPACITY`]. Ready addresses are kept before others, each subset gets its share,
+/// and within a subset the addresses in `listed` are kept first.
 pub fn truncate(subsets: &mut Vec<Subset>, listed: &HashSet<&str>) {
     let cut = |lists: Vec<&mut Vec<Address>>, mut room: usize| {
         let mut total: usize = lists.iter().map(|list| list.len()).sum();
         for list in lists.into_iter().filter(|list| !list.is_empty()) {
             let share = (list.len() * room).div_ceil(total).min(list.len());
-            total = total - list.len();
-            room = room - share;
+            total -= list.len();
+            room -= share;
             list.sort_by_key(|address| !listed.contains(address.ip.as_str()));
             list.truncate(share);
         }
@@ -126,7 +142,11 @@ mod tests {
             sizes in prop::collection::vec((0..700_usize, 0..700_usize), 1..5),
         ) {
             let list = |size| vec![Address::default(); size];
-            let subset = |(ready, not_ready): &_| Subset { ready: list(*ready), not_ready: list(*not_ready), ports: vec![] };
+            let subset = |(ready, not_ready): &_| Subset {
+                ready: list(*ready),
+                not_ready: list(*not_ready),
+                ports: vec![],
+            };
             let mut subsets: Vec<_> = sizes.iter().map(subset).collect();
             let expected = (size(&subsets).min(CAPACITY), ready_size(&subsets).min(CAPACITY));
             truncate(&mut subsets, &HashSet::default());

@@ -1,4 +1,5 @@
-//! Removes the pods that no kubelet will remove, and the oldest finished ones when there are too many.
+//! Removes the pods that no kubelet will remove, and the oldest finished ones when there are too
+//! many.
 
 use std::{fmt, time::Duration};
 
@@ -15,6 +16,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
+    live,
     setup::{Names, Setup},
     views::{
         node::Node,
@@ -30,23 +32,23 @@ const NAMES: Names = Names {
 const WORKERS: usize = 4;
 /// How long a node that pods name may be missing, as when it registers anew.
 const QUARANTINE: Duration = Duration::from_secs(40);
-/// Sorting the finished pods is not worth doing for each one.
+/// Changes of finished pods are batched, since each plan sorts them all.
 const BATCH_PERIOD: Duration = Duration::from_secs(5);
-/// A pod without a node is marked as deleted just before it goes by itself.
+/// The server marks a pod without a node as deleted just before it removes the pod by itself.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
-/// Go's collector tries again with each round, every 20 s.
+/// Upstream's collector tries again with each round, every 20 s.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 /// The pods that are planned together.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-enum Group {
+enum PodGroup {
     Finished,
     /// Those that are being deleted and were never scheduled.
     Unscheduled,
     OnNode(Str),
 }
 
-impl fmt::Display for Group {
+impl fmt::Display for PodGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Finished => f.write_str("finished pods"),
@@ -56,75 +58,84 @@ impl fmt::Display for Group {
     }
 }
 
-impl QueueKey for Group {}
+impl QueueKey for PodGroup {}
 
-/// Whether only its finalizers keep it.
+/// Whether the pod has been removed already, and only its finalizers keep it.
 fn is_done_with(pod: &Object<Pod>) -> bool {
     pod.has_ended() && pod.meta.is_deleting() && pod.meta.grace_seconds() == Some(0)
 }
 
-fn group_of(pod: &Object<Pod>) -> Option<Group> {
-    match () {
-        () if is_done_with(pod) => None,
-        () if pod.meta.is_deleting() && pod.node.is_empty() => Some(Group::Unscheduled),
-        () => pod.has_ended().then_some(Group::Finished),
+fn group_of(pod: &Object<Pod>) -> Option<PodGroup> {
+    if is_done_with(pod) {
+        None
+    } else if pod.meta.is_deleting() && pod.node.is_empty() {
+        Some(PodGroup::Unscheduled)
+    } else if pod.has_ended() {
+        Some(PodGroup::Finished)
+    } else {
+        None
     }
 }
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let nodes = setup.informer::<Node>();
     let pods = setup.informer::<Pod>();
-    let known = nodes.clone();
+    let cached_nodes = nodes.clone();
     let its_groups = handler::from_fn(move |event: &Event<Pod>, queue| {
+        if matches!(event, Event::Delete(_)) {
+            return;
+        }
         let pod = event.object();
         match group_of(pod) {
-            _ if matches!(event, Event::Delete(_)) => return,
-            Some(Group::Finished) => queue.add_after(Group::Finished, BATCH_PERIOD),
-            other => other
-                .into_iter()
-                .for_each(|group| queue.add_after(group, SETTLING_TIME)),
+            Some(PodGroup::Finished) => queue.add_after(PodGroup::Finished, BATCH_PERIOD),
+            Some(group) => queue.add_after(group, SETTLING_TIME),
+            None => {}
         }
-        let stays = |node: Ref<Node>| !(pod.meta.is_deleting() && node.is_out_of_service());
-        if !pod.node.is_empty() && !known.get(&Key::cluster(&pod.node)).is_some_and(stays) {
-            queue.add(Group::OnNode(pod.node.clone()));
+        if pod.node.is_empty() {
+            return;
+        }
+        let node = cached_nodes.get(&Key::cluster(&pod.node));
+        if node.is_none_or(|node| pod.meta.is_deleting() && node.is_out_of_service()) {
+            queue.add(PodGroup::OnNode(pod.node.clone()));
         }
     });
     let its_pods = handler::from_fn(|event: &Event<Node>, queue| {
         if event.old().is_none() || event.object().is_out_of_service() {
-            queue.add(Group::OnNode(event.object().meta.name().clone()));
+            queue.add(PodGroup::OnNode(event.object().meta.name().clone()));
         }
     });
-    let at_the_start = |queue: Queue<Group>| {
-        for group in [Group::Finished, Group::Unscheduled] {
+    let at_the_start = |queue: Queue<PodGroup>| {
+        for group in [PodGroup::Finished, PodGroup::Unscheduled] {
             queue.add(group);
         }
         std::future::ready(())
     };
     let threshold = setup.options.pod_gc.terminated_threshold;
-    (setup
+    setup
         .controller(NAMES)?
         .workers(WORKERS)
         .watches(&pods, its_groups)
-        .watches(&nodes, its_pods))
-    .feeds(at_the_start)
-    .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
-    .plan(Collector {
-        on_node: pod::by_node(&pods),
-        groups: pods.index(group_of),
-        nodes,
-        threshold,
-    });
+        .watches(&nodes, its_pods)
+        .feeds(at_the_start)
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .plan(PodCollector {
+            on_node: pod::by_node(&pods),
+            groups: pods.index(group_of),
+            nodes,
+            threshold,
+        });
     Ok(())
 }
 
-struct Collector {
+struct PodCollector {
     nodes: Informer<Node>,
     on_node: Index<Pod, Str>,
-    groups: Index<Pod, Group>,
+    groups: Index<Pod, PodGroup>,
     threshold: Option<usize>,
 }
 
-enum Cause {
+/// Why the pods of a group are to be removed.
+enum RemovalCause {
     /// More than this many pods have finished.
     Excess(usize),
     Unscheduled,
@@ -132,90 +143,71 @@ enum Cause {
     Missing(Key),
 }
 
-impl Planner for Collector {
-    type Key = Group;
-    type Snapshot = (Cause, Vec<Ref<Pod>>);
+impl Planner for PodCollector {
+    type Key = PodGroup;
+    type Snapshot = (RemovalCause, Vec<Ref<Pod>>);
     /// Since when the node has been missing.
     type Memory = Option<Time>;
 
-    fn observe(&self, group: &Group) -> Option<Self::Snapshot> {
+    fn observe(&self, group: &PodGroup) -> Option<Self::Snapshot> {
         let (cause, mut pods) = match group {
-            Group::Finished => {
-                let threshold = self
-                    .threshold
-                    .filter(|threshold| self.groups.count(group) > *threshold)?;
-                (Cause::Excess(threshold), self.groups.get(group))
-            }
-            Group::Unscheduled => (Cause::Unscheduled, self.groups.get(group)),
-            Group::OnNode(name) => {
-                match (self.nodes.get(&Key::cluster(name)), Key::cluster(name)) {
-                    (Some(node), key) => (
-                        node.is_out_of_service()
-                            .then_some(Cause::OutOfService(key))?,
-                        self.on_node.get(name),
-                    ),
-                    (None, key) => (Cause::Missing(key), self.on_node.get(name)),
+            PodGroup::Finished => {
+                let threshold = self.threshold?;
+                if self.groups.count(group) <= threshold {
+                    return None;
                 }
+                (RemovalCause::Excess(threshold), self.groups.get(group))
+            }
+            PodGroup::Unscheduled => (RemovalCause::Unscheduled, self.groups.get(group)),
+            PodGroup::OnNode(name) => {
+                let key = Key::cluster(name);
+                let cause = match self.nodes.get(&key) {
+                    Some(node) if node.is_out_of_service() => RemovalCause::OutOfService(key),
+                    Some(_) => return None,
+                    None => RemovalCause::Missing(key),
+                };
+                (cause, self.on_node.get(name))
             }
         };
-        pods.retain(|pod| {
-            !is_done_with(pod)
-                && (pod.meta.is_deleting() || !matches!(cause, Cause::OutOfService(_)))
-        });
+        pods.retain(|pod| !is_done_with(pod));
+        if matches!(cause, RemovalCause::OutOfService(_)) {
+            pods.retain(|pod| pod.meta.is_deleting());
+        }
         (!pods.is_empty()).then_some((cause, pods))
     }
 
-    fn plan(&self, (cause, pods): &Self::Snapshot, missing: &mut Option<Time>, plan: &mut Plan) {
+    fn plan(
+        &self,
+        (cause, pods): &Self::Snapshot,
+        missing_since: &mut Option<Time>,
+        plan: &mut Plan,
+    ) {
         let mut pods = pods.iter().collect::<Vec<_>>();
         let now = plan.now();
-        missing.take_if(|_| !matches!(cause, Cause::Missing(_)));
+        if !matches!(cause, RemovalCause::Missing(_)) {
+            *missing_since = None;
+        }
         let reason = match cause {
-            Cause::Excess(threshold) => {
+            RemovalCause::Excess(threshold) => {
                 pods.sort_by_key(|pod| {
-                    (
-                        !(pod.evicted && pod.phase == Phase::Failed),
-                        pod.meta.created(),
-                        pod.meta.name(),
-                    )
+                    let is_evicted = pod.evicted && pod.phase == Phase::Failed;
+                    (!is_evicted, pod.meta.created(), pod.meta.name())
                 });
                 pods.truncate(pods.len().saturating_sub(*threshold));
                 format!(
                     "more than {threshold} pods have finished, and it is evicted or among the oldest"
                 )
             }
-            Cause::Unscheduled => "it is being deleted, and has no kubelet to end it".into(),
-            Cause::OutOfService(node) => {
-                if plan
-                    .read(Read::catch_up(Node::KIND, node.clone()))
-                    .is_none_or(|answer| answer.objects().is_err())
-                {
+            RemovalCause::Unscheduled => "it is being deleted, and has no kubelet to end it".into(),
+            RemovalCause::OutOfService(node) => {
+                if !live::has_caught_up(Node::KIND, node.clone(), plan) {
                     return;
                 }
                 format!("it is being deleted, and its node {node} is out of service")
             }
-            Cause::Missing(node) => {
-                let due = *missing.get_or_insert(now) + QUARANTINE;
-                if now < due {
-                    plan.wait(
-                        format!(
-                            "node {node} to appear; its pods are removed if it stays away for 40 s"
-                        ),
-                        [],
-                    );
-                    plan.undecided("it takes time to see whether the node stays away");
-                    return plan.wake_at(due);
-                }
-                let Some(answer) = plan.read(Read::get(Node::KIND, node.clone())) else {
+            RemovalCause::Missing(node) => {
+                if !is_gone_for_good(node, missing_since, plan) {
                     return;
-                };
-                match answer.object() {
-                    Ok(None) => {}
-                    // The watch is behind. Should the node go again, it gets its whole time.
-                    Ok(Some(_)) => {
-                        *missing = None;
-                        return plan.wake_in(QUARANTINE);
-                    }
-                    Err(_) => return,
                 }
                 format!("its node {node} does not exist")
             }
@@ -226,16 +218,43 @@ impl Planner for Collector {
     }
 }
 
-/// The phase is set first, for those whose finalizers wait for the pod to end. The first write holds only if the pod is
-/// as it was judged: after a restore of etcd, one that the cache has as finished may be running.
-fn remove(pod: &Object<Pod>, cause: &Cause, reason: &str, now: Time) -> Step {
+/// Whether the node has been missing for the whole quarantine, and a live read confirms that.
+fn is_gone_for_good(node: &Key, missing_since: &mut Option<Time>, plan: &mut Plan) -> bool {
+    let due = *missing_since.get_or_insert(plan.now()) + QUARANTINE;
+    if plan.now() < due {
+        let reason =
+            format!("node {node} to appear; its pods are removed if it stays away for 40 s");
+        plan.wait(reason, []);
+        plan.undecided("it takes time to see whether the node stays away");
+        plan.wake_at(due);
+        return false;
+    }
+    let Some(answer) = plan.read(Read::get(Node::KIND, node.clone())) else {
+        return false;
+    };
+    match answer.object() {
+        Ok(None) => true,
+        // The watch is behind. Should the node go again, it gets a whole new quarantine.
+        Ok(Some(_)) => {
+            *missing_since = None;
+            plan.wake_in(QUARANTINE);
+            false
+        }
+        Err(_) => false,
+    }
+}
+
+/// Sets the phase first, because some finalizers wait for the pod to end. The first write succeeds
+/// only if the pod is unchanged: after a restore of etcd, a pod that the cache has as finished may
+/// be running.
+fn remove(pod: &Object<Pod>, cause: &RemovalCause, reason: &str, now: Time) -> Step {
     let delete = Delete::of(Pod::KIND, &pod.meta).grace_seconds(0);
     if pod.has_ended() {
         return delete.if_unchanged().because(reason).into();
     }
     let mut status =
         json!({"phase": Phase::Failed.as_str(), "observedGeneration": pod.meta.generation()});
-    if matches!(cause, Cause::Missing(_)) {
+    if matches!(cause, RemovalCause::Missing(_)) {
         let condition =
             super::disruption_target(pod, "DeletionByPodGC", "PodGC: node no longer exists", now);
         status["conditions"] = json!([condition]);

@@ -1,4 +1,5 @@
-//! Tells kubelets for how long they may cache Secrets and ConfigMaps: the longer, the larger the cluster is.
+//! Tells kubelets for how long they may cache Secrets and ConfigMaps: the longer, the larger the
+//! cluster is.
 
 use std::{
     ops::RangeInclusive,
@@ -29,7 +30,8 @@ const NAMES: Names = Names {
     component: "ttl-controller",
 };
 
-/// The cluster sizes that each number of seconds suits. They overlap, so that one node more or less flips nothing.
+/// Each TTL in seconds, with the cluster sizes that it suits. The sizes overlap, so that one node
+/// more or less does not change the TTL back and forth.
 const STEPS: [(RangeInclusive<usize>, &str); 6] = [
     (0..=100, "0"),
     (90..=500, "15"),
@@ -72,7 +74,7 @@ fn step_for(size: usize, from: usize) -> usize {
 }
 
 impl Annotator {
-    /// The value for a node whose own does not suit the cluster.
+    /// The TTL to give a node, or `None` if the one that it has suits the cluster.
     fn wanted(&self, node: &Meta) -> Option<&'static str> {
         let size = self.nodes.len();
         let step = step_for(size, self.step.load(Ordering::Relaxed));
@@ -82,7 +84,10 @@ impl Annotator {
                 .iter()
                 .any(|(sizes, seconds)| sizes.contains(&size) && value == *seconds)
         };
-        (!node.annotations().get(TTL).is_some_and(suits)).then_some(STEPS[step].1)
+        if node.annotations().get(TTL).is_some_and(suits) {
+            return None;
+        }
+        Some(STEPS[step].1)
     }
 }
 

@@ -12,8 +12,8 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("garbage-collector-controller", garbage::start),
 ];
 
-/// What keeps an object whose deletion has begun, in words that follow "waits for".
-fn hindrance(kind: &Kind, object: &Meta) -> String {
+/// What holds up the deletion of an object, in words that follow "waits for".
+fn deletion_blocker(kind: &Kind, object: &Meta) -> String {
     let name = format!("{} {}", kind.name(), object.name());
     match (object.finalizers(), object.deleted()) {
         ([], Some(due)) if *kind == Pod::KIND => {

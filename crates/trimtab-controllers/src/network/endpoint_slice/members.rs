@@ -5,19 +5,20 @@ use trimtab_runtime::{plan::Plan, view::Object};
 
 use super::Snapshot;
 use crate::{
-    network::{backends, packing::Wanted},
+    network::{backends, packing::EndpointGroups},
     views::{
         endpoint_slice::{Conditions, Endpoint, Port},
         node::Node,
         pod::Pod,
+        service::Service,
     },
 };
 
-const MOST_WAITS: usize = 10;
+const MAX_WAITS: usize = 10;
 
-pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> Wanted {
+pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> EndpointGroups {
     let service = &snapshot.service;
-    let mut wanted = Wanted::new();
+    let mut wanted = EndpointGroups::new();
     for family in backends::families(service) {
         for pod in &snapshot.pods {
             let Some(address) = backends::address(pod, *family) else {
@@ -33,26 +34,10 @@ pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> Wanted {
                 plan.notice(super::failure(service, &cause));
                 continue;
             }
-            let ports = service.spec.ports.iter().filter_map(|port| {
-                let name = port.name.clone();
-                let protocol = port.protocol.clone();
-                let number = Some(backends::port_number(pod, port)?);
-                Some(Port {
-                    name,
-                    protocol,
-                    number,
-                    app_protocol: port.app_protocol.clone(),
-                })
-            });
-            let mut ports: Vec<_> = ports.collect();
-            ports.sort();
-            wanted.entry((*family, ports)).or_default().push(endpoint(
-                snapshot,
-                pod,
-                address.to_string(),
-            ));
+            let group = wanted.entry((*family, ports(service, pod))).or_default();
+            group.push(endpoint(snapshot, pod, address.to_string()));
         }
-        // An empty slice tells "no endpoints" from "not looked at yet".
+        // With an empty slice, proxies can tell "no endpoints" from "not synced yet".
         if wanted.keys().all(|(known, _)| known != family) {
             wanted.insert((*family, Vec::new()), Vec::new());
         }
@@ -60,16 +45,28 @@ pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> Wanted {
     wanted
 }
 
-/// The address of a pod whose node is gone may have been given to another.
+/// Those of the Service's ports that the pod has, sorted.
+fn ports(service: &Service, pod: &Pod) -> Vec<Port> {
+    let ports = service.spec.ports.iter().filter_map(|port| {
+        Some(Port {
+            number: Some(backends::port_number(pod, port)?),
+            name: port.name.clone(),
+            protocol: port.protocol.clone(),
+            app_protocol: port.app_protocol.clone(),
+        })
+    });
+    let mut ports: Vec<_> = ports.collect();
+    ports.sort();
+    ports
+}
+
+/// A pod whose node is gone is left out, since its address may have been given to another.
 fn lacks_node(snapshot: &Snapshot, pod: &Pod) -> bool {
     !snapshot.service.spec.publish_not_ready_addresses && !snapshot.nodes.contains_key(&pod.node)
 }
 
-fn endpoint(
-    Snapshot { service, nodes, .. }: &Snapshot,
-    pod: &Object<Pod>,
-    address: String,
-) -> Endpoint {
+fn endpoint(snapshot: &Snapshot, pod: &Object<Pod>, address: String) -> Endpoint {
+    let Snapshot { service, nodes, .. } = snapshot;
     let serving = pod.is_ready();
     let terminating = pod.meta.is_deleting();
     let ready = service.spec.publish_not_ready_addresses || (serving && !terminating);
@@ -91,10 +88,8 @@ fn endpoint(
 /// Says why pods that the Service selects get no traffic from it.
 pub fn explain(snapshot: &Snapshot, plan: &mut Plan) {
     let Snapshot { service, pods, .. } = snapshot;
-    if let Some(selector) = service
-        .selector
-        .as_ref()
-        .filter(|_| pods.iter().all(|pod| pod.has_ended()))
+    if let Some(selector) = &service.selector
+        && pods.iter().all(|pod| pod.has_ended())
     {
         let found = if pods.is_empty() {
             "no pod in its namespace has them"
@@ -106,50 +101,52 @@ pub fn explain(snapshot: &Snapshot, plan: &mut Plan) {
             [],
         );
     }
-    let hindered = pods
+    let excluded = pods
         .iter()
         .filter(|pod| !pod.has_ended())
-        .filter_map(|pod| Some((pod, hindrance(snapshot, pod)?)));
-    for (pod, hindrance) in hindered.take(MOST_WAITS) {
-        let node = (!pod.node.is_empty() && lacks_node(snapshot, pod))
-            .then(|| (Node::KIND, Key::cluster(&pod.node)));
-        let on = [(Pod::KIND, pod.meta.key())].into_iter().chain(node);
-        plan.wait(
-            format!("pod {}, which gets no traffic {hindrance}", pod.meta.name()),
-            on,
-        );
+        .filter_map(|pod| Some((pod, why_no_traffic(snapshot, pod)?)));
+    for (pod, why) in excluded.take(MAX_WAITS) {
+        let mut objects = vec![(Pod::KIND, pod.meta.key())];
+        if !pod.node.is_empty() && lacks_node(snapshot, pod) {
+            objects.push((Node::KIND, Key::cluster(&pod.node)));
+        }
+        let reason = format!("pod {}, which gets no traffic {why}", pod.meta.name());
+        plan.wait(reason, objects);
     }
 }
 
-fn hindrance(snapshot: &Snapshot, pod: &Object<Pod>) -> Option<String> {
+fn why_no_traffic(snapshot: &Snapshot, pod: &Object<Pod>) -> Option<String> {
     let spec = &snapshot.service.spec;
-    let has = |family: &_| backends::address(pod, *family).is_some();
-    let family = backends::families(&snapshot.service)
-        .iter()
-        .find(|family| !has(family));
-    let port = spec
-        .ports
-        .iter()
-        .find(|port| backends::port_number(pod, port).is_none());
-    Some(match (family, port) {
-        _ if pod.meta.is_deleting() && !spec.publish_not_ready_addresses => {
-            "because it is being deleted".into()
+    if pod.meta.is_deleting() && !spec.publish_not_ready_addresses {
+        return Some("because it is being deleted".into());
+    }
+    if pod.node.is_empty() {
+        return Some("because it is not scheduled".into());
+    }
+    if lacks_node(snapshot, pod) {
+        return Some(format!("because its node {} does not exist", pod.node));
+    }
+    for family in backends::families(&snapshot.service) {
+        if backends::address(pod, *family).is_none() {
+            return Some(format!(
+                "over {} because it has no such address",
+                family.as_str()
+            ));
         }
-        _ if pod.node.is_empty() => "because it is not scheduled".into(),
-        _ if lacks_node(snapshot, pod) => format!("because its node {} does not exist", pod.node),
-        (Some(family), _) => format!("over {} because it has no such address", family.as_str()),
-        (_, Some(port)) => {
+    }
+    for port in spec.ports.iter() {
+        if backends::port_number(pod, port).is_none() {
             let target = port.target.as_text()?;
-            format!(
+            return Some(format!(
                 "on the target port {target} because it has no {} port of that name",
                 port.protocol
-            )
+            ));
         }
-        _ if !pod.is_ready() && !spec.publish_not_ready_addresses => {
-            "because it is not ready".into()
-        }
-        _ => return None,
-    })
+    }
+    if !pod.is_ready() && !spec.publish_not_ready_addresses {
+        return Some("because it is not ready".into());
+    }
+    None
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
 //! Keeps the EndpointSlices of each Service that has a selector.
+//!
+//! [`members`] says which pods are endpoints, `packing` spreads them over slices, [`hints`] adds
+//! topology hints, and `slices` turns the result into writes.
 
 mod hints;
 mod members;
@@ -23,7 +26,7 @@ use self::{
 };
 use super::{
     backends,
-    leftovers::{self, Listed},
+    leftovers::{self, ListedPods},
     packing,
     slices::{self, Slices},
 };
@@ -53,34 +56,35 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let zones = Arc::new(Zones::new(&nodes));
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
     let by_service = slices.index(its_service);
-    let known = by_service.clone();
-    (setup
+    let existing = by_service.clone();
+    setup
         .controller(NAMES)?
         .workers(options.workers)
-        .rate_limiter(super::backoff()))
-    .for_(&services)
-    .watches(
-        &pods,
-        backends::their_services(&services, options.batch_period),
-    )
-    .watches(
-        &pods,
-        leftovers::their_former_services(&services, move |key| known.count(key) > 0),
-    )
-    .watches(&slices, handler::map(its_service))
-    .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
-    .plan(Slicer {
-        services,
-        by_labels: pods.by_labels(),
-        pods,
-        slices: by_service,
-        nodes,
-        zones,
-        limit: options.max_endpoints_per_slice,
-    });
+        .rate_limiter(super::backoff())
+        .for_(&services)
+        .watches(
+            &pods,
+            backends::their_services(&services, options.batch_period),
+        )
+        .watches(
+            &pods,
+            leftovers::their_former_services(&services, move |key| existing.count(key) > 0),
+        )
+        .watches(&slices, handler::map(its_service))
+        .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
+        .plan(SlicePublisher {
+            services,
+            by_labels: pods.by_labels(),
+            pods,
+            slices: by_service,
+            nodes,
+            zones,
+            limit: options.max_endpoints_per_slice,
+        });
     Ok(())
 }
 
+/// Enqueues the Services whose hints or endpoints' zones a node's change may alter.
 fn services_on_node(
     services: &Informer<Service>,
     pods: &Informer<Pod>,
@@ -94,8 +98,8 @@ fn services_on_node(
         let old = event.old();
         let node = event.object();
         if old.is_none_or(|old| zones::contribution(old) != zones::contribution(node)) {
-            zones.forget();
-            for service in proportional.get(&()).iter() {
+            zones.invalidate();
+            for service in proportional.get(&()) {
                 queue.add(service.meta.key());
             }
         }
@@ -111,7 +115,7 @@ fn services_on_node(
     })
 }
 
-struct Slicer {
+struct SlicePublisher {
     services: Informer<Service>,
     pods: Informer<Pod>,
     by_labels: LabelIndex<Pod>,
@@ -121,9 +125,9 @@ struct Slicer {
     limit: usize,
 }
 
-enum Observed {
+enum ObservedService {
     Selecting(Snapshot),
-    WithoutSelector(Vec<Ref<EndpointSlice>>, Listed),
+    WithoutSelector(Vec<Ref<EndpointSlice>>, ListedPods),
 }
 
 struct Snapshot {
@@ -132,21 +136,22 @@ struct Snapshot {
     /// Those of the pods' nodes that exist, with their zones.
     nodes: HashMap<Str, Option<Str>>,
     slices: Vec<Ref<EndpointSlice>>,
-    /// If the Service asks for hints in proportion to them.
+    /// The zones' shares, if the Service asks for hints in proportion to them.
     shares: Option<Arc<Shares>>,
 }
 
-impl Planner for Slicer {
+impl Planner for SlicePublisher {
     type Key = Key;
-    type Snapshot = Observed;
+    type Snapshot = ObservedService;
     type Memory = Hinted;
 
-    fn observe(&self, key: &Key) -> Option<Observed> {
+    fn observe(&self, key: &Key) -> Option<ObservedService> {
         let service = self.services.get(key)?;
         let slices = self.slices.get(key);
         let Some(selector) = &service.selector else {
-            let listed = Listed::in_slices(&slices, &self.pods);
-            return (!slices.is_empty()).then_some(Observed::WithoutSelector(slices, listed));
+            let listed = ListedPods::in_slices(&slices, &self.pods);
+            return (!slices.is_empty())
+                .then_some(ObservedService::WithoutSelector(slices, listed));
         };
         let mut pods = self.by_labels.select(&key.namespace, selector);
         pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
@@ -157,7 +162,7 @@ impl Planner for Slicer {
             .map(|node| (node.name().clone(), node.labels().get(ZONE).cloned()))
             .collect();
         let shares = hints::is_proportional(&service.meta).then(|| self.zones.shares());
-        Some(Observed::Selecting(Snapshot {
+        Some(ObservedService::Selecting(Snapshot {
             slices,
             service,
             pods,
@@ -166,12 +171,14 @@ impl Planner for Slicer {
         }))
     }
 
-    fn plan(&self, observed: &Observed, hinted: &mut Hinted, plan: &mut Plan) {
+    fn plan(&self, observed: &ObservedService, hinted: &mut Hinted, plan: &mut Plan) {
+        // There is no status to write, and a write's own event brings the key back.
+        if plan.is_follow_up() {
+            return;
+        }
         match observed {
-            // There is no status, and a write's own event brings the key back.
-            _ if plan.is_follow_up() => {}
-            Observed::Selecting(snapshot) => self.publish(snapshot, hinted, plan),
-            Observed::WithoutSelector(slices, listed) => {
+            ObservedService::Selecting(snapshot) => self.publish(snapshot, hinted, plan),
+            ObservedService::WithoutSelector(slices, listed) => {
                 *hinted = Hinted::default();
                 let slices = slices.iter().filter(|slice| !slice.meta.is_deleting());
                 for slice in slices {
@@ -182,23 +189,23 @@ impl Planner for Slicer {
     }
 }
 
-impl Slicer {
+impl SlicePublisher {
     fn publish(&self, snapshot: &Snapshot, hinted: &mut Hinted, plan: &mut Plan) {
         let service = &snapshot.service;
         let slices = match Slices::read(Service::KIND, &service.meta, &snapshot.slices) {
             Ok(slices) => slices,
-            Err(error) => return plan.fail(format!("cannot read its EndpointSlices: {error}")),
+            Err(error) => {
+                plan.fail(format!("cannot read its EndpointSlices: {error}"));
+                return;
+            }
         };
         members::explain(snapshot, plan);
-        let mut drafts = packing::pack(
-            &slices.contents(),
-            members::wanted(snapshot, plan),
-            self.limit,
-        );
+        let wanted = members::wanted(snapshot, plan);
+        let mut desired = packing::pack(&slices.contents(), wanted, self.limit);
         hints::assign(
             service,
             snapshot.shares.as_deref(),
-            &mut drafts,
+            &mut desired,
             hinted,
             plan,
         );
@@ -207,7 +214,7 @@ impl Slicer {
         let labels = slices::labels(&labels, service.meta.name(), MANAGER);
         let trigger = trigger_time(snapshot, &slices);
         let annotate = |annotations: &_| super::with_trigger_time(annotations, trigger);
-        plan.write(slices.writes(&drafts, &labels, annotate, Some(&failure(service, ""))));
+        plan.write(slices.writes(&desired, &labels, annotate, Some(&failure(service, ""))));
     }
 }
 
@@ -219,14 +226,15 @@ fn failure(service: &Object<Service>, cause: &str) -> Notice {
     Notice::warning(service, "FailedToUpdateEndpointSlices", message)
 }
 
-/// The earliest change that the slices do not show yet. A deletion has no time.
-fn trigger_time(Snapshot { service, pods, .. }: &Snapshot, slices: &Slices<'_>) -> Option<Time> {
+/// The time of the earliest change that the slices do not show yet. A pod's deletion does not
+/// count, since no time is recorded for it.
+fn trigger_time(snapshot: &Snapshot, slices: &Slices<'_>) -> Option<Time> {
+    let Snapshot { service, pods, .. } = snapshot;
     let listed = slices
         .endpoints()
         .filter_map(|it| Some((&it.target.as_ref()?.uid, it.conditions.serving?)));
     let listed: HashMap<_, _> = listed.collect();
-    let is_listable =
-        |pod: &&Ref<Pod>| !pod.has_ended() && (pod.ipv4.is_some() || pod.ipv6.is_some());
+    let is_listable = |pod: &&Ref<Pod>| !pod.has_ended() && backends::has_address(pod);
     let changed = pods
         .iter()
         .filter(is_listable)

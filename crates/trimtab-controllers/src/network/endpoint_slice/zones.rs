@@ -16,7 +16,8 @@ const CONTROL_PLANE: [&str; 2] = [
     "node-role.kubernetes.io/master",
 ];
 
-/// It is empty if some node lacks a zone or CPU, or if there is only one zone.
+/// Each zone's fraction of the CPU. It is empty if some node lacks a zone or CPU, or if there is
+/// only one zone.
 pub type Shares = BTreeMap<Str, f64>;
 
 /// Adds the nodes up when a Service first asks, and again only after one of them has changed.
@@ -25,17 +26,15 @@ pub struct Zones {
     shares: Mutex<Option<Arc<Shares>>>,
 }
 
-/// The zone and the CPU of a node that counts.
+/// The zone and the CPU of a node, or `None` if it is not a ready worker and so does not count.
 pub fn contribution(node: &Object<Node>) -> Option<(Option<&Str>, i64)> {
     let labels = node.meta.labels();
-    let counts =
-        node.ready() == Truth::True && CONTROL_PLANE.iter().all(|role| labels.get(role).is_none());
-    counts.then(|| {
-        (
-            labels.get(ZONE).filter(|zone| !zone.is_empty()),
-            node.allocatable_millicpu,
-        )
-    })
+    let is_control_plane = CONTROL_PLANE.iter().any(|role| labels.get(role).is_some());
+    if node.ready() != Truth::True || is_control_plane {
+        return None;
+    }
+    let zone = labels.get(ZONE).filter(|zone| !zone.is_empty());
+    Some((zone, node.allocatable_millicpu))
 }
 
 impl Zones {
@@ -46,7 +45,7 @@ impl Zones {
         }
     }
 
-    pub fn forget(&self) {
+    pub fn invalidate(&self) {
         *self.shares.lock() = None;
     }
 
@@ -59,13 +58,12 @@ impl Zones {
 
     fn add_up(&self) -> Option<Shares> {
         let mut shares = Shares::new();
-        for (zone, cpu) in self
-            .nodes
-            .all()
-            .iter()
-            .filter_map(|node| contribution(node))
-        {
-            *shares.entry(zone.filter(|_| cpu > 0)?.clone()).or_default() += cpu as f64;
+        let nodes = self.nodes.all();
+        for (zone, cpu) in nodes.iter().filter_map(|node| contribution(node)) {
+            if cpu <= 0 {
+                return None;
+            }
+            *shares.entry(zone?.clone()).or_default() += cpu as f64;
         }
         let total: f64 = shares.values().sum();
         for share in shares.values_mut() {

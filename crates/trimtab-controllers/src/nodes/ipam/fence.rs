@@ -1,8 +1,9 @@
 //! Keeps a crashed leader's last writes from giving a pod range out twice.
 //!
-//! That leader may have offered any free range to any node that still waits, and the write may yet land. It insists on
-//! the node's version, so any change of the node makes it fail. A new leader therefore touches every waiting node before
-//! it gives a range to one of them.
+//! That leader may have offered any free range to any node that still waits, and its write may yet
+//! land. The write has the node's resource version as a precondition, so any change of the node
+//! makes it fail. A new leader therefore changes every waiting node before it gives a range to any
+//! of them.
 
 use serde_json::json;
 use trimtab_api::Str;
@@ -12,52 +13,52 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use crate::views::node::Node;
+use crate::{live, views::node::Node};
 
-/// The change that a node gets. It goes when the node gets its range.
+/// The annotation that changes a waiting node. It is removed when the node gets its range.
 pub const ANNOTATION: &str = "trimtab.dev/range-fence";
 
 #[derive(Default, PartialEq)]
 pub struct Fences {
     /// The nodes that we have written to in this term.
     fenced: HashSet<Str>,
-    /// Whether the earlier leader's time has run out, and the cache shows all that it did.
+    /// Whether the earlier leader's writes can no longer land, and the cache shows all that did.
     is_over: bool,
 }
 
 impl Fences {
-    /// Says whether ranges may be given out to `waiting`, the nodes that have none. If not, it plans the way there.
+    /// Says whether ranges may be given out to `waiting`, the nodes that have none. If not, it
+    /// plans the writes or reads that will make it safe.
     pub fn secure(&mut self, waiting: &[&Ref<Node>], plan: &mut Plan) -> bool {
-        let Some(deadline) = plan.predecessor_deadline().filter(|_| !self.is_over) else {
+        let Some(deadline) = plan.predecessor_deadline() else {
             return true;
         };
+        if self.is_over {
+            return true;
+        }
         let written = plan
             .outcomes()
             .iter()
             .filter(|outcome| outcome.result.is_ok());
         self.fenced
             .extend(written.map(|outcome| outcome.key.name.clone()));
-        let open: Vec<_> = waiting
+        let unfenced: Vec<_> = waiting
             .iter()
             .filter(|node| !self.fenced.contains(node.meta.name()))
             .collect();
-        // With one node the two writes compete for it, and a node's range never changes.
-        if waiting.len() < 2 || open.is_empty() {
+        // With only one node there is no danger: one of the two writes wins, and a node's range can
+        // never be changed.
+        if waiting.len() < 2 || unfenced.is_empty() {
             return true;
         }
         if plan.now() >= deadline {
-            let reads: Vec<_> = open
+            let reads = unfenced
                 .iter()
-                .map(|node| plan.read(Read::catch_up(Node::KIND, node.meta.key())))
-                .collect();
-            self.is_over = reads.iter().all(|answer| {
-                answer
-                    .as_ref()
-                    .is_some_and(|answer| answer.objects().is_ok())
-            });
+                .map(|node| Read::catch_up(Node::KIND, node.meta.key()));
+            self.is_over = live::all_succeeded(reads, plan);
             return self.is_over;
         }
-        for node in open {
+        for node in unfenced {
             let patch = json!({"metadata": {"annotations": {ANNOTATION: deadline.to_string()}}});
             plan.write(
                 Patch::merge(Node::KIND, &node.meta, patch)

@@ -1,14 +1,18 @@
 //! Follows every node's heartbeats.
 //!
-//! Time is counted in looks, and a kubelet's timestamps are only compared with each other. So neither a skewed clock
-//! nor a pause of this process makes a node look silent.
+//! Time is counted in ticks of the monitor period, and a kubelet's timestamps are only compared
+//! with each other. So neither a skewed clock nor a pause of this process makes a node look silent.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use trimtab_api::{Str, Time, Uid, collections::HashMap};
 use trimtab_runtime::view::Ref;
 
-use super::zones::{self, Zone};
+use super::{
+    monitor_period,
+    taints::{self, Eviction},
+    zones::{self, Zone},
+};
 use crate::{
     options::NodeLifecycle,
     views::{
@@ -17,12 +21,8 @@ use crate::{
     },
 };
 
-const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
+/// Nodes with this label do not count towards the health of their zone.
 const EXCLUDED: &str = "node.kubernetes.io/exclude-disruption";
-
-pub fn period(options: &NodeLifecycle) -> Duration {
-    options.monitor_period.max(SHORTEST_PERIOD)
-}
 
 /// A kubelet's latest signs of life.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -33,7 +33,7 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub fn of(node: &Node, lease: Option<Time>) -> Self {
-        // An unknown state is what we wrote.
+        // The status `Unknown` is written by this controller, so it is no sign of life.
         let ready = node
             .condition(ConditionKind::Ready)
             .filter(|ready| ready.status != Truth::Unknown);
@@ -47,71 +47,62 @@ impl Heartbeat {
         self.status.max(self.lease)
     }
 
+    /// Whether the kubelet has reported since `earlier`.
     pub fn follows(&self, earlier: &Self) -> bool {
         (self.status.is_some() && self.status != earlier.status)
             || (self.lease.is_some() && self.lease != earlier.lease)
     }
 }
 
+/// What the monitor has concluded about one node.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Verdict {
-    /// The last heartbeat, if a whole grace period has passed since.
+pub struct Assessment {
+    /// Set if the node is to be marked unknown, because a whole grace period has passed since this
+    /// heartbeat.
     pub expired: Option<Heartbeat>,
-    /// The last heartbeat, if none was seen to arrive within the grace period and the pods are not spared.
+    /// Set if the node's pods may be marked not ready: no heartbeat was seen to arrive within the
+    /// grace period, and the pods are not spared because of an outage. It holds the last heartbeat.
     pub abandoned: Option<Heartbeat>,
     pub eviction: Eviction,
 }
 
-/// Whether a node that is not ready gets its NoExecute taint.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Eviction {
-    /// Not yet, but one that it has stays.
-    #[default]
-    Queued,
-    /// It is the node's turn. If the taint cannot be written, the turn passes on at the zone's rate, so the end of
-    /// such a fault does not empty many nodes at once.
-    Granted,
-    /// No, and it loses one that it has: no node is ready, so the fault is likely ours or the network's.
-    Lifted,
-}
-
 #[derive(Default)]
-struct Record {
+struct NodeRecord {
     heartbeat: Heartbeat,
-    /// For how long we have listened in vain.
+    /// For how long no new heartbeat has been seen.
     silence: Duration,
     /// Whether a heartbeat arrived within the grace period.
     beating: bool,
-    /// The number of its last turn since it failed, or zero.
-    turn: u64,
-    verdict: Verdict,
+    /// The serial number of the last eviction that it was granted since it failed, or zero.
+    last_grant: u64,
+    assessment: Assessment,
 }
 
-pub struct Monitor {
+pub struct HeartbeatMonitor {
     options: NodeLifecycle,
     records: HashMap<Uid, Record>,
     zones: BTreeMap<Str, Zone>,
     /// For how much longer pods are spared after an outage.
-    respite: Duration,
-    /// How many turns have been granted.
-    turns: u64,
+    spare_pods_for: Duration,
+    /// How many evictions have been granted.
+    grants: u64,
 }
 
-impl Monitor {
+impl HeartbeatMonitor {
     pub fn new(options: NodeLifecycle) -> Self {
         Self {
             options,
             records: HashMap::default(),
             zones: BTreeMap::new(),
-            respite: Duration::ZERO,
-            turns: 0,
+            spare_pods_for: Duration::ZERO,
+            grants: 0,
         }
     }
 
-    pub fn verdict(&self, node: &Uid) -> Verdict {
+    pub fn assessment(&self, node: &Uid) -> Assessment {
         self.records
             .get(node)
-            .map(|record| record.verdict)
+            .map(|record| record.assessment)
             .unwrap_or_default()
     }
 
@@ -119,114 +110,128 @@ impl Monitor {
         zones::publish(&self.zones);
     }
 
-    /// Call it once a period. It is `blind` while a watch fails. Returns the nodes whose verdict has changed.
-    pub fn look(&mut self, nodes: &[(Heartbeat, Ref<Node>)], blind: bool) -> Vec<Str> {
-        self.listen(nodes, blind);
-        let grace = self.options.monitor_grace_period;
-        let counted = || {
-            nodes
-                .iter()
-                .map(|(_, node)| node)
-                .filter(|it| it.meta.labels().get(EXCLUDED).is_none())
-        };
-        zones::count(
-            &mut self.zones,
-            nodes.iter().map(|(_, node)| &node.meta),
-            counted(),
-        );
-        let outage = counted().all(|node| node.ready() != Truth::True);
-        // Nodes that lose contact together reach the end of their grace one by one.
-        let is_overdue = |node: &Ref<Node>| {
-            self.records
-                .get(node.meta.uid())
-                .is_some_and(|it| it.silence > grace / 2)
-        };
-        let looming = counted().all(|node| node.ready() != Truth::True || is_overdue(node));
-        self.respite = match looming && self.options.hold_pod_readiness_in_outage {
-            true => grace + period(&self.options),
-            false => self.respite.saturating_sub(period(&self.options)),
+    /// Call it once a period. Returns the nodes whose assessment has changed.
+    pub fn tick(&mut self, nodes: &[(Heartbeat, Ref<Node>)], watch_is_failing: bool) -> Vec<Str> {
+        self.record_heartbeats(nodes, watch_is_failing);
+        let mut nodes: Vec<_> = nodes.iter().map(|(_, node)| node).collect();
+        let counted: Vec<_> = nodes
+            .iter()
+            .copied()
+            .filter(|node| node.meta.labels().get(EXCLUDED).is_none())
+            .collect();
+        zones::count(&mut self.zones, &nodes, &counted);
+
+        let outage = counted.iter().all(|node| node.ready() != Truth::True);
+        // Nodes that lose contact together reach the end of their grace period one by one, so an
+        // outage has to be foreseen.
+        let outage_is_near = counted
+            .iter()
+            .all(|node| node.ready() != Truth::True || self.is_overdue(node));
+        let period = monitor_period(&self.options);
+        self.spare_pods_for = if outage_is_near && self.options.hold_pod_readiness_in_outage {
+            self.options.monitor_grace_period + period
+        } else {
+            self.spare_pods_for.saturating_sub(period)
         };
         for zone in self.zones.values_mut() {
-            zone.refill(&self.options, looming);
+            zone.refill(&self.options, outage_is_near);
         }
 
-        // The node that failed first is emptied first, and one that has had a turn goes to the back.
-        let mut nodes: Vec<_> = nodes.iter().map(|(_, node)| node).collect();
+        // The node that failed first is evicted first, and one that has had a grant goes to the
+        // back.
         nodes.sort_by_cached_key(|node| {
-            let turn = self.records.get(node.meta.uid()).map(|record| record.turn);
+            let record = self.records.get(node.meta.uid());
+            let ready = node.condition(ConditionKind::Ready);
             (
-                turn,
-                node.condition(ConditionKind::Ready)
-                    .map(|ready| ready.last_transition),
+                record.map(|record| record.last_grant),
+                ready.map(|ready| ready.last_transition),
             )
         });
         let mut changed = Vec::new();
         for node in nodes {
-            let Some(record) = self.records.get_mut(node.meta.uid()) else {
+            let Some(mut record) = self.records.remove(node.meta.uid()) else {
                 continue;
             };
-            let grace = if node.ready() == Truth::Unset {
-                self.options.startup_grace_period
+            let eviction = if outage {
+                Eviction::Lifted
             } else {
-                grace
+                self.eviction(node, &mut record)
             };
-            let eviction = match node.ready() {
-                _ if outage => Eviction::Lifted,
-                Truth::True | Truth::Unset => {
-                    record.turn = 0;
-                    Eviction::Queued
-                }
-                _ if super::taints::is_evicting(node) => Eviction::Granted,
-                _ => match self.zones.get_mut(&zones::key(&node.meta)) {
-                    Some(zone)
-                        if zone.lets_turn_last()
-                            && record.verdict.eviction == Eviction::Granted =>
-                    {
-                        Eviction::Granted
-                    }
-                    Some(zone) if zone.has_credit() => {
-                        zone.spend();
-                        self.turns += 1;
-                        record.turn = self.turns;
-                        Eviction::Granted
-                    }
-                    _ => Eviction::Queued,
-                },
-            };
-            let verdict = Verdict {
-                expired: (record.silence > grace).then_some(record.heartbeat),
-                abandoned: (!record.beating && self.respite.is_zero()).then_some(record.heartbeat),
-                eviction,
-            };
-            if std::mem::replace(&mut record.verdict, verdict) != verdict {
+            let assessment = self.assess(node, &record, eviction);
+            if record.assessment != assessment {
+                record.assessment = assessment;
                 changed.push(node.meta.name().clone());
             }
+            self.records.insert(node.meta.uid().clone(), record);
         }
         changed
     }
 
-    fn listen(&mut self, nodes: &[(Heartbeat, Ref<Node>)], blind: bool) {
-        let mut known = std::mem::replace(&mut self.records, HashMap::default());
+    /// Whether half of the node's grace period has passed in silence.
+    fn is_overdue(&self, node: &Ref<Node>) -> bool {
+        let record = self.records.get(node.meta.uid());
+        record.is_some_and(|record| record.silence > self.options.monitor_grace_period / 2)
+    }
+
+    /// Grants a failed node its eviction if its zone's rate allows it.
+    fn eviction(&mut self, node: &Ref<Node>, record: &mut NodeRecord) -> Eviction {
+        if matches!(node.ready(), Truth::True | Truth::Unset) {
+            record.last_grant = 0;
+            return Eviction::Queued;
+        }
+        if taints::is_evicting(node) {
+            return Eviction::Granted;
+        }
+        let Some(zone) = self.zones.get_mut(&zones::key(&node.meta)) else {
+            return Eviction::Queued;
+        };
+        if zone.keeps_grants() && record.assessment.eviction == Eviction::Granted {
+            return Eviction::Granted;
+        }
+        if !zone.has_token() {
+            return Eviction::Queued;
+        }
+        zone.take_token();
+        self.grants += 1;
+        record.last_grant = self.grants;
+        Eviction::Granted
+    }
+
+    fn assess(&self, node: &Node, record: &NodeRecord, eviction: Eviction) -> Assessment {
+        let grace = if node.ready() == Truth::Unset {
+            self.options.startup_grace_period
+        } else {
+            self.options.monitor_grace_period
+        };
+        let is_abandoned = !record.beating && self.spare_pods_for.is_zero();
+        Assessment {
+            expired: (record.silence > grace).then_some(record.heartbeat),
+            abandoned: is_abandoned.then_some(record.heartbeat),
+            eviction,
+        }
+    }
+
+    /// Updates each node's record, and drops the records of nodes that are gone.
+    fn record_heartbeats(&mut self, nodes: &[(Heartbeat, Ref<Node>)], watch_is_failing: bool) {
+        let mut known = std::mem::take(&mut self.records);
+        self.records.reserve(nodes.len());
         for (heartbeat, node) in nodes {
             let mut record = known.remove(node.meta.uid());
             if let Some(record) = &mut record {
                 let heard = heartbeat.follows(&record.heartbeat);
-                // While the server is away no kubelet can report, so each gets its whole grace afterwards.
-                record.silence = if heard || blind {
+                // While the server is away no kubelet can report, so each gets its whole grace
+                // period afterwards.
+                record.silence = if heard || watch_is_failing {
                     Duration::ZERO
                 } else {
-                    record.silence + period(&self.options)
+                    record.silence + monitor_period(&self.options)
                 };
                 record.beating = heard
                     || (record.beating && record.silence <= self.options.monitor_grace_period);
             }
-            self.records.insert(
-                node.meta.uid().clone(),
-                Record {
-                    heartbeat: *heartbeat,
-                    ..record.unwrap_or_default()
-                },
-            );
+            let mut record = record.unwrap_or_default();
+            record.heartbeat = *heartbeat;
+            self.records.insert(node.meta.uid().clone(), record);
         }
     }
 }

@@ -6,9 +6,10 @@ use trimtab_runtime::{
     record::Notice,
 };
 
-use super::{Facts, monitor::Heartbeat};
+use super::{ObservedNode, monitor::Heartbeat};
 use crate::{
     conditions::{FALSE, UNKNOWN},
+    live,
     nodes::{patch_pod_status, status_change},
     views::{
         lease::Lease,
@@ -25,55 +26,42 @@ const REPORTED: [ConditionKind; 4] = [
     ConditionKind::PidPressure,
 ];
 
-/// Whether a live read of the node and its Lease shows nothing after `last`. A watch may merely be behind.
-fn is_confirmed(
-    Facts {
-        node, heartbeat, ..
-    }: &Facts,
-    last: Option<Heartbeat>,
-    plan: &mut Plan,
-) -> bool {
-    if last.is_none_or(|last| heartbeat.follows(&last)) {
+/// Whether a live read of the node and its Lease shows nothing after `last`. A watch may merely be
+/// behind.
+fn is_confirmed(observed: &ObservedNode, last: Option<Heartbeat>, plan: &mut Plan) -> bool {
+    if last.is_none_or(|last| observed.heartbeat.follows(&last)) {
         return false;
     }
+    let node = &observed.node.meta;
     let reads = [
-        (Node::KIND, node.meta.key()),
-        (Lease::KIND, super::lease_of(node.meta.name())),
+        Read::catch_up(Node::KIND, node.key()),
+        Read::catch_up(Lease::KIND, super::lease_of(node.name())),
     ];
-    let answers = reads.map(|(kind, key)| plan.read(Read::catch_up(kind, key)));
-    answers.iter().all(|answer| {
-        answer
-            .as_ref()
-            .is_some_and(|answer| answer.objects().is_ok())
-    })
+    live::all_succeeded(reads, plan)
 }
 
 /// Marks the conditions of a silent node unknown.
-pub fn give_up(facts: &Facts, plan: &mut Plan) {
-    let node = &facts.node;
+pub fn mark_node_unknown(observed: &ObservedNode, plan: &mut Plan) {
+    let node = &observed.node;
     let now = plan.now();
     let stale: Vec<_> = REPORTED
         .into_iter()
         .filter(|kind| node.status(*kind) != Truth::Unknown)
         .collect();
-    if stale.is_empty() || !is_confirmed(facts, facts.verdict.expired, plan) {
+    if stale.is_empty() || !is_confirmed(observed, observed.assessment.expired, plan) {
         return;
     }
     let unknown = |kind: ConditionKind| {
         let mut condition =
             json!({"type": kind.as_str(), "status": UNKNOWN, "lastTransitionTime": now});
-        let (reason, message) = match node.condition(kind) {
-            Some(_) => ("NodeStatusUnknown", "Kubelet stopped posting node status."),
-            None => {
-                condition["lastHeartbeatTime"] = json!(node.meta.created());
-                (
-                    "NodeStatusNeverUpdated",
-                    "Kubelet never posted node status.",
-                )
-            }
-        };
-        condition["reason"] = reason.into();
-        condition["message"] = message.into();
+        if node.condition(kind).is_some() {
+            condition["reason"] = "NodeStatusUnknown".into();
+            condition["message"] = "Kubelet stopped posting node status.".into();
+        } else {
+            condition["lastHeartbeatTime"] = json!(node.meta.created());
+            condition["reason"] = "NodeStatusNeverUpdated".into();
+            condition["message"] = "Kubelet never posted node status.".into();
+        }
         condition
     };
     let patch =
@@ -81,22 +69,26 @@ pub fn give_up(facts: &Facts, plan: &mut Plan) {
     let patch = Patch::strategic(Node::KIND, &node.meta, patch)
         .subresource("status")
         .if_unchanged();
-    let write = patch.because("its kubelet has been silent for the whole grace period");
-    plan.write(if node.ready() == Truth::True {
-        write.on_success(status_change(node, "NodeNotReady"))
-    } else {
-        write
-    });
+    let mut write = patch.because("its kubelet has been silent for the whole grace period");
+    if node.ready() == Truth::True {
+        write = write.on_success(status_change(node, "NodeNotReady"));
+    }
+    plan.write(write);
 }
 
-/// A kubelet that reports, even that it is not ready, speaks for its pods itself.
-pub fn mark_pods(facts: &Facts, plan: &mut Plan) {
-    if facts.ready_pods.is_empty() || !is_confirmed(facts, facts.verdict.abandoned, plan) {
+/// Marks the pods of a silent node not ready. A kubelet that still reports, even that it is not
+/// ready, keeps its pods' conditions itself.
+pub fn mark_pods_not_ready(observed: &ObservedNode, plan: &mut Plan) {
+    if observed.ready_pods.is_empty()
+        || !is_confirmed(observed, observed.assessment.abandoned, plan)
+    {
         return;
     }
-    let status = json!({"conditions": [{"type": "Ready", "status": FALSE, "lastTransitionTime": plan.now()}]});
-    plan.write(Step::all(facts.ready_pods.iter().map(|pod| {
-        (patch_pod_status(pod, status.clone()).if_unchanged())
+    let not_ready = json!({"type": "Ready", "status": FALSE, "lastTransitionTime": plan.now()});
+    let status = json!({"conditions": [not_ready]});
+    plan.write(Step::all(observed.ready_pods.iter().map(|pod| {
+        patch_pod_status(pod, status.clone())
+            .if_unchanged()
             .because(format!("its node {} is unreachable", pod.node))
             .on_success(Notice::warning(pod, "NodeNotReady", "Node is not ready"))
     })));

@@ -7,7 +7,7 @@ use trimtab_runtime::{
     view::Object,
 };
 
-use super::{Facts, monitor::Eviction, zones};
+use super::zones;
 use crate::views::{
     node::{ConditionKind, NO_EXECUTE, NO_SCHEDULE, Node, Taint},
     pod::Truth,
@@ -22,14 +22,35 @@ const LABELS: [(&str, &str); 2] = [
     ("kubernetes.io/arch", "beta.kubernetes.io/arch"),
 ];
 
+/// Whether a node that is not ready gets its NoExecute taint, which evicts its pods.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Eviction {
+    /// Not yet, but one that it has stays.
+    #[default]
+    Queued,
+    /// Yes. If the taint cannot be written, the grant passes to the next node at the zone's rate,
+    /// so that the end of such a fault does not empty many nodes at once.
+    Granted,
+    /// No, and it loses one that it has: no node is ready, so the fault is likely ours or the
+    /// network's.
+    Lifted,
+}
+
+/// A taint that is ours to set, and whether the node should have it.
+struct ManagedTaint {
+    key: &'static str,
+    effect: &'static str,
+    wanted: bool,
+}
+
+/// Whether the node has a NoExecute taint of ours.
 pub fn is_evicting(node: &Node) -> bool {
     node.taints.iter().any(|taint| {
         taint.effect == NO_EXECUTE && (taint.key == NOT_READY || taint.key == UNREACHABLE)
     })
 }
 
-/// The key and effect of each taint that is ours to set, and whether the node should have it.
-fn wanted(node: &Node, eviction: Eviction) -> Vec<(&'static str, &'static str, bool)> {
+fn managed_taints(node: &Node, eviction: Eviction) -> Vec<ManagedTaint> {
     let ready = node.ready();
     let has = |kind| node.status(kind) == Truth::True;
     let readiness = [
@@ -55,28 +76,38 @@ fn wanted(node: &Node, eviction: Eviction) -> Vec<(&'static str, &'static str, b
         ),
         ("node.kubernetes.io/unschedulable", node.unschedulable),
     ];
-    let evicts =
-        eviction == Eviction::Granted || (eviction == Eviction::Queued && is_evicting(node));
-    let no_execute = readiness
-        .iter()
-        .filter(|_| ready != Truth::Unset)
-        .map(|(key, on)| (*key, NO_EXECUTE, *on && evicts));
-    readiness
-        .iter()
-        .chain(&others)
-        .map(|(key, on)| (*key, NO_SCHEDULE, *on))
-        .chain(no_execute)
-        .collect()
+    let mut taints = Vec::new();
+    for (key, wanted) in readiness.into_iter().chain(others) {
+        taints.push(ManagedTaint {
+            key,
+            effect: NO_SCHEDULE,
+            wanted,
+        });
+    }
+    if ready != Truth::Unset {
+        let evicts =
+            eviction == Eviction::Granted || (eviction == Eviction::Queued && is_evicting(node));
+        for (key, applies) in readiness {
+            taints.push(ManagedTaint {
+                key,
+                effect: NO_EXECUTE,
+                wanted: applies && evicts,
+            });
+        }
+    }
+    taints
 }
 
-pub fn align(Facts { node, verdict, .. }: &Facts, plan: &mut Plan) {
+/// Sets the node's taints or, if they are right, its labels.
+pub fn sync(node: &Object<Node>, eviction: Eviction, plan: &mut Plan) {
     let is_failed = matches!(node.ready(), Truth::False | Truth::Unknown);
     if is_failed {
         plan.wait("its kubelet to report that it is ready", []);
     }
-    let mut write = set_taints(node, verdict.eviction, plan.now());
-    if is_failed && verdict.eviction == Eviction::Granted && !is_evicting(node) {
-        // The other taints also go by themselves, so that a policy against evictions does not hold them up.
+    let mut write = set_taints(node, eviction, plan.now());
+    if is_failed && eviction == Eviction::Granted && !is_evicting(node) {
+        // The other taints are also sent in a write of their own, so that an admission policy
+        // against evictions does not hold them up.
         plan.write(Step::all(set_taints(node, Eviction::Queued, plan.now())));
         write = write.map(|write| counted(write, node));
     }
@@ -86,33 +117,38 @@ pub fn align(Facts { node, verdict, .. }: &Facts, plan: &mut Plan) {
 fn set_taints(node: &Object<Node>, eviction: Eviction, now: Time) -> Option<Write> {
     let mut taints = node.taints.to_vec();
     let mut changes = Vec::new();
-    for (key, effect, on) in wanted(node, eviction) {
-        match (
-            taints
-                .iter()
-                .position(|taint| taint.key == key && taint.effect == effect),
-            on,
-        ) {
-            (Some(position), false) => _ = taints.remove(position),
-            (None, true) => taints.push(Taint {
-                key: key.into(),
-                effect: effect.into(),
-                time_added: Some(now),
-                ..Taint::default()
-            }),
-            _ => continue,
+    for ManagedTaint {
+        key,
+        effect,
+        wanted,
+    } in managed_taints(node, eviction)
+    {
+        let position = taints
+            .iter()
+            .position(|taint| taint.key == key && taint.effect == effect);
+        match position {
+            Some(position) if !wanted => {
+                taints.remove(position);
+                changes.push(format!("no longer call for {key}:{effect}"));
+            }
+            None if wanted => {
+                taints.push(Taint {
+                    key: key.into(),
+                    effect: effect.into(),
+                    time_added: Some(now),
+                    ..Taint::default()
+                });
+                changes.push(format!("call for {key}:{effect}"));
+            }
+            _ => {}
         }
-        changes.push(format!(
-            "{} {key}:{effect}",
-            if on { "call for" } else { "no longer call for" }
-        ));
     }
-    (!changes.is_empty()).then(|| {
-        let patch = Patch::merge(Node::KIND, &node.meta, json!({"spec": {"taints": taints}}));
-        patch
-            .if_unchanged()
-            .because(format!("its conditions {}", changes.join(", and ")))
-    })
+    if changes.is_empty() {
+        return None;
+    }
+    let patch = Patch::merge(Node::KIND, &node.meta, json!({"spec": {"taints": taints}}));
+    let reason = format!("its conditions {}", changes.join(", and "));
+    Some(patch.if_unchanged().because(reason))
 }
 
 /// Adds the node to its zone's evictions if the write succeeds.
@@ -132,14 +168,10 @@ fn mirror_labels(node: &Object<Node>) -> Option<Write> {
     let copies: Map<_, _> = outdated
         .filter_map(|(name, old)| Some(((*old).into(), json!(labels.get(name)?))))
         .collect();
-    (!copies.is_empty()).then(|| {
-        let patch = Patch::merge(
-            Node::KIND,
-            &node.meta,
-            json!({"metadata": {"labels": copies}}),
-        );
-        patch
-            .if_unchanged()
-            .because("its beta labels mirror the stable ones")
-    })
+    if copies.is_empty() {
+        return None;
+    }
+    let patch = json!({"metadata": {"labels": copies}});
+    let patch = Patch::merge(Node::KIND, &node.meta, patch).if_unchanged();
+    Some(patch.because("its beta labels mirror the stable ones"))
 }

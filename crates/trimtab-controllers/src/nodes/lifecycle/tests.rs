@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, time::Duration};
 use trimtab_api::{Map, meta::LABELS};
 use trimtab_runtime::{Error, plan::Read};
 
-use super::{monitor::Eviction, *};
+use super::*;
 use crate::{
     testing::{Draft, NOW},
     views::node::{Condition, ConditionKind, ZONE},
@@ -27,13 +27,13 @@ fn node(name: &str, zone: &str, status: Truth) -> Ref<Node> {
     )
 }
 
-/// One look, before which the nodes that `beats` takes have renewed their Lease.
-fn look(
-    monitor: &mut Monitor,
+/// One tick, before which the nodes for which `beats` holds have renewed their Lease.
+fn tick(
+    monitor: &mut HeartbeatMonitor,
     nodes: &[Ref<Node>],
     at: i64,
     beats: fn(&Node) -> bool,
-    blind: bool,
+    watch_is_failing: bool,
 ) {
     let beat = |node: &Ref<Node>| {
         Heartbeat::of(
@@ -41,24 +41,24 @@ fn look(
             Some(NOW.plus_seconds(if beats(node) { at } else { -1 })),
         )
     };
-    monitor.look(
+    monitor.tick(
         &nodes
             .iter()
             .map(|node| (beat(node), node.clone()))
             .collect::<Vec<_>>(),
-        blind,
+        watch_is_failing,
     );
 }
 
 #[test]
 fn a_node_expires_only_after_a_whole_grace_period_of_listening() {
-    let mut monitor = Monitor::new(NodeLifecycle::default());
+    let mut monitor = HeartbeatMonitor::new(NodeLifecycle::default());
     let nodes = [node("a", "", Truth::True)];
-    let mut expires_after = |looks, blind| {
-        for at in 0..looks {
-            look(&mut monitor, &nodes, at, |_| false, blind);
+    let mut expires_after = |ticks, watch_is_failing| {
+        for at in 0..ticks {
+            tick(&mut monitor, &nodes, at, |_| false, watch_is_failing);
         }
-        monitor.verdict(&"a".into()).expired.is_some()
+        monitor.assessment(&"a".into()).expired.is_some()
     };
     assert!(!expires_after(11, false) && !expires_after(100, true) && !expires_after(10, false));
     assert!(expires_after(1, false));
@@ -80,7 +80,7 @@ fn the_state_of_a_zone_sets_how_many_of_its_nodes_are_emptied_in_200_seconds() {
             .map(|at| node(&at.to_string(), "a", status(at >= failed)))
             .collect();
         nodes.push(node("other", "b", status(elsewhere)));
-        let mut monitor = Monitor::new(NodeLifecycle::default());
+        let mut monitor = HeartbeatMonitor::new(NodeLifecycle::default());
         let granted: BTreeSet<_> = (0..=40)
             .flat_map(|at| granted_at(&mut monitor, &nodes, at))
             .collect();
@@ -88,9 +88,9 @@ fn the_state_of_a_zone_sets_how_many_of_its_nodes_are_emptied_in_200_seconds() {
     }
 }
 
-/// The nodes that are to get their taint after one more look.
-fn granted_at(monitor: &mut Monitor, nodes: &[Ref<Node>], at: i64) -> Vec<String> {
-    look(
+/// The nodes that are to get their taint after one more tick.
+fn granted_at(monitor: &mut HeartbeatMonitor, nodes: &[Ref<Node>], at: i64) -> Vec<String> {
+    tick(
         monitor,
         nodes,
         at,
@@ -99,7 +99,7 @@ fn granted_at(monitor: &mut Monitor, nodes: &[Ref<Node>], at: i64) -> Vec<String
     );
     let granted = nodes
         .iter()
-        .filter(|node| monitor.verdict(node.meta.uid()).eviction == Eviction::Granted);
+        .filter(|node| monitor.assessment(node.meta.uid()).eviction == Eviction::Granted);
     granted.map(|node| node.meta.name().to_string()).collect()
 }
 
@@ -115,11 +115,11 @@ fn nodes_whose_taints_are_refused_take_turns_until_their_zone_is_halted() {
         };
         Vec::from_iter((0..5).map(|at| node(&at.to_string(), "a", status(at))))
     };
-    let mut monitor = Monitor::new(NodeLifecycle::default());
-    let turns: Vec<_> = (0..5)
+    let mut monitor = HeartbeatMonitor::new(NodeLifecycle::default());
+    let grants: Vec<_> = (0..5)
         .map(|at| granted_at(&mut monitor, &zone(2), at).join("+"))
         .collect();
-    assert_eq!(turns, ["0", "0", "1", "1", "0"]);
+    assert_eq!(grants, ["0", "0", "1", "1", "0"]);
     assert_eq!(granted_at(&mut monitor, &zone(4), 5), [""; 0]);
 }
 
@@ -132,11 +132,11 @@ fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request(
             monitor_grace_period,
             ..Default::default()
         };
-        let mut monitor = Monitor::new(options);
-        let mut spared_after = |looks, other| {
+        let mut monitor = HeartbeatMonitor::new(options);
+        let mut spared_after = |ticks, other| {
             let nodes = [node("a", "", Truth::Unknown), node("b", "", other)];
-            for at in 0..looks {
-                look(
+            for at in 0..ticks {
+                tick(
                     &mut monitor,
                     &nodes,
                     at,
@@ -144,7 +144,7 @@ fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request(
                     false,
                 )
             }
-            monitor.verdict(&"a".into()).abandoned.is_none()
+            monitor.assessment(&"a".into()).abandoned.is_none()
         };
         assert_eq!(
             [(9, Truth::Unknown), (2, Truth::True), (1, Truth::True)]
@@ -159,14 +159,14 @@ fn silence_counts_only_if_a_live_read_confirms_it() {
     let node = node("a", "", Truth::True);
     let [last, newer] = [0, 1].map(|seconds| Heartbeat::of(&node, Some(NOW.plus_seconds(seconds))));
     let failure = Err(Error::NoAnswer("timed out".into()));
-    for (heartbeat, lease, given_up) in [
+    for (heartbeat, lease, is_marked) in [
         (last, Ok(Vec::new()), true),
         (newer, Ok(Vec::new()), false),
         (last, failure, false),
     ] {
-        let verdict = Verdict {
+        let assessment = Assessment {
             expired: Some(last),
-            ..Verdict::default()
+            ..Assessment::default()
         };
         let mut plan = Plan::at(NOW)
             .answering(
@@ -178,15 +178,15 @@ fn silence_counts_only_if_a_live_read_confirms_it() {
                 lease.into(),
             );
         decide(
-            &Facts {
+            &ObservedNode {
                 node: node.clone(),
                 heartbeat,
-                verdict,
+                assessment,
                 ready_pods: Vec::new(),
             },
             &mut plan,
         );
-        assert_eq!(plan.writes().len(), usize::from(given_up));
+        assert_eq!(plan.writes().len(), usize::from(is_marked));
     }
 }
 
@@ -210,15 +210,15 @@ fn a_silent_node_whose_status_is_not_written_yet_still_gets_its_other_taints() {
             Read::catch_up(Lease::KIND, lease_of(node.meta.name())),
             Ok(Vec::new()).into(),
         );
-    let verdict = Verdict {
+    let assessment = Assessment {
         expired: Some(heartbeat),
-        ..Verdict::default()
+        ..Assessment::default()
     };
     decide(
-        &Facts {
+        &ObservedNode {
             node,
             heartbeat,
-            verdict,
+            assessment,
             ready_pods: Vec::new(),
         },
         &mut plan,
@@ -232,18 +232,18 @@ fn a_silent_node_whose_status_is_not_written_yet_still_gets_its_other_taints() {
 
 #[test]
 fn the_no_schedule_taint_does_not_depend_on_the_one_that_evicts() {
-    let verdict = Verdict {
+    let assessment = Assessment {
         eviction: Eviction::Granted,
-        ..Verdict::default()
+        ..Assessment::default()
     };
-    let facts = Facts {
+    let observed = ObservedNode {
         node: node("a", "", Truth::False),
         heartbeat: Heartbeat::default(),
-        verdict,
+        assessment,
         ready_pods: Vec::new(),
     };
     let mut plan = Plan::at(NOW);
-    decide(&facts, &mut plan);
+    decide(&observed, &mut plan);
     let evicts = plan
         .steps()
         .iter()

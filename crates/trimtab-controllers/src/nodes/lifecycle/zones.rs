@@ -1,4 +1,5 @@
-//! How fast the failed nodes of each zone are emptied.
+//! How fast the failed nodes of each zone are emptied. Each zone has a token bucket, and a node's
+//! NoExecute taint takes one token.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -42,13 +43,13 @@ pub struct Zone {
     size: usize,
     unready: usize,
     /// How many nodes may be emptied now.
-    credit: f64,
+    tokens: f64,
     halted: bool,
-    /// Whether another node may be emptied with this look.
-    next_is_due: bool,
+    /// Whether there was a token at the start of this tick.
+    had_token: bool,
 }
 
-/// The zone as Go's metrics name it.
+/// The zone as upstream's metrics name it.
 pub fn key(node: &Meta) -> Str {
     let label = |old, new| {
         node.labels()
@@ -60,31 +61,27 @@ pub fn key(node: &Meta) -> Str {
         "failure-domain.beta.kubernetes.io/region",
         "topology.kubernetes.io/region",
     );
-    match (
-        region,
-        label("failure-domain.beta.kubernetes.io/zone", ZONE),
-    ) {
-        ("", "") => Str::default(),
-        (region, zone) => format!("{region}:\0:{zone}").into(),
+    let zone = label("failure-domain.beta.kubernetes.io/zone", ZONE);
+    if region.is_empty() && zone.is_empty() {
+        return Str::default();
     }
+    format!("{region}:\0:{zone}").into()
 }
 
-pub fn count<'a>(
-    zones: &mut BTreeMap<Str, Zone>,
-    all: impl Iterator<Item = &'a Meta>,
-    counted: impl Iterator<Item = &'a Ref<Node>>,
-) {
+/// Makes a zone for each of `all` nodes, and fills it with those that are `counted`. A zone keeps
+/// its tokens.
+pub fn count(zones: &mut BTreeMap<Str, Zone>, all: &[&Ref<Node>], counted: &[&Ref<Node>]) {
     let known = std::mem::take(zones);
-    for key in all.map(key) {
-        let credit = known.get(&key).map_or(1.0, |zone| zone.credit);
+    for key in all.iter().map(|node| key(&node.meta)) {
+        let tokens = known.get(&key).map_or(1.0, |zone| zone.tokens);
         zones.insert(
             key,
             Zone {
                 size: 0,
                 unready: 0,
-                credit,
+                tokens,
                 halted: true,
-                next_is_due: false,
+                had_token: false,
             },
         );
     }
@@ -97,47 +94,53 @@ pub fn count<'a>(
 }
 
 impl Zone {
-    /// A zone that is wholly down is emptied at the full rate. One that has mostly failed may only be cut off.
+    /// A zone that is wholly down is emptied at the full rate, since its pods can go to other
+    /// zones. One that has mostly failed may only be cut off from us, so it is emptied slowly or
+    /// not at all.
     fn rate(&self, options: &NodeLifecycle) -> f32 {
         let share = self.unready as f32 / self.size as f32;
-        match self.unready < self.size
+        let is_partly_disrupted = self.unready < self.size
             && self.unready > 2
-            && share >= options.unhealthy_zone_threshold
-        {
-            false => options.eviction_rate,
-            true if self.size > options.large_cluster_size_threshold => {
-                options.secondary_eviction_rate
-            }
-            true => 0.0,
+            && share >= options.unhealthy_zone_threshold;
+        if !is_partly_disrupted {
+            options.eviction_rate
+        } else if self.size > options.large_cluster_size_threshold {
+            options.secondary_eviction_rate
+        } else {
+            0.0
         }
     }
 
-    pub fn refill(&mut self, options: &NodeLifecycle, brake: bool) {
+    /// Adds the tokens of one tick.
+    pub fn refill(&mut self, options: &NodeLifecycle, outage_is_near: bool) {
         let rate = f64::from(self.rate(options));
-        self.halted = brake || rate <= 0.0;
-        if !self.halted && self.credit < 1.0 {
-            self.credit += rate * super::monitor::period(options).as_secs_f64();
+        self.halted = outage_is_near || rate <= 0.0;
+        if !self.halted && self.tokens < 1.0 {
+            self.tokens += rate * super::monitor_period(options).as_secs_f64();
         }
-        self.next_is_due = self.has_credit();
+        self.had_token = self.has_token();
     }
 
-    /// Whether a node whose turn came at an earlier look, and which still lacks its taint, keeps that turn.
-    pub fn lets_turn_last(&self) -> bool {
-        !self.halted && !self.next_is_due
+    /// Whether a node that was granted its eviction at an earlier tick, and still lacks its taint,
+    /// keeps the grant.
+    pub fn keeps_grants(&self) -> bool {
+        !self.halted && !self.had_token
     }
 
-    pub fn has_credit(&self) -> bool {
+    pub fn has_token(&self) -> bool {
         // A rate such as 0.01 is a little less as a float.
-        !self.halted && self.credit >= 0.9999
+        !self.halted && self.tokens >= 0.9999
     }
 
-    pub fn spend(&mut self) {
-        self.credit -= 1.0;
+    pub fn take_token(&mut self) {
+        self.tokens -= 1.0;
     }
 }
 
 pub fn publish(zones: &BTreeMap<Str, Zone>) {
-    GAUGES.iter().for_each(Gauges::clear);
+    for gauge in &*GAUGES {
+        gauge.clear();
+    }
     for (key, Zone { size, unready, .. }) in zones {
         let health = if *size == 0 {
             100.0

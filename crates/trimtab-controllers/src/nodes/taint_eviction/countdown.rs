@@ -1,19 +1,22 @@
 //! When a pod's tolerations run out.
 //!
-//! Each taint has its own clock, so the time spent under a long toleration does not use up a short one. But a node
-//! that swaps one taint for another, as between `not-ready` and `unreachable`, must not keep its pods for ever: no pod
-//! stays longer, from the first taint on, than the longest toleration that has applied since.
+//! Each taint has its own clock, so the time spent under a long toleration does not use up a short
+//! one. But a node that swaps one taint for another, as between `not-ready` and `unreachable`, must
+//! not keep its pods for ever: no pod stays longer, from the first taint on, than the longest
+//! toleration that has applied since.
 
 use trimtab_api::{Time, Uid};
 use trimtab_runtime::view::Object;
 
 use crate::views::{node::Taint, pod::Pod};
 
-/// A restart empties it, which gives the pod its whole time again.
+/// One pod's clocks. A restart of the manager resets them, which gives the pod its whole time
+/// again.
 #[derive(Default, PartialEq)]
 pub struct Countdown {
     pod: Uid,
-    /// The node's taints that the pod does not tolerate for ever, each with the time at which it was first seen.
+    /// The node's taints that the pod does not tolerate for ever, each with the time at which it
+    /// was first seen.
     present: Vec<(Taint, Time)>,
     /// Since when there has been such a taint without a break.
     began: Option<Time>,
@@ -28,12 +31,13 @@ pub struct Deadline<'a> {
     pub seconds: i64,
 }
 
-/// `None` means for ever. The first toleration that fits counts.
+/// For how long the pod tolerates the taint, where `None` means for ever. The first toleration that
+/// fits counts.
 fn tolerated_seconds(pod: &Pod, taint: &Taint) -> Option<i64> {
-    let toleration = pod.traits.tolerations.iter().find(|it| it.tolerates(taint));
-    toleration
-        .map_or(Some(0), |it| it.seconds)
-        .map(|seconds| seconds.max(0))
+    match pod.traits.tolerations.iter().find(|it| it.tolerates(taint)) {
+        Some(toleration) => toleration.seconds.map(|seconds| seconds.max(0)),
+        None => Some(0),
+    }
 }
 
 fn is_same(a: &Taint, b: &Taint) -> bool {
@@ -45,16 +49,18 @@ impl Countdown {
         self.began.is_some() && self.pod == *pod.meta.uid()
     }
 
-    /// Takes in the node's NoExecute taints. It gives `None` if the pod may stay for ever.
+    /// Updates the clocks from the node's NoExecute taints, and returns the first deadline, or
+    /// `None` if the pod may stay for ever.
     pub fn advance<'a>(
         &mut self,
         pod: &Object<Pod>,
         taints: &'a [Taint],
         now: Time,
     ) -> Option<Deadline<'a>> {
-        let earlier = Some(std::mem::take(self))
-            .filter(|it| it.is_running_for(pod))
-            .unwrap_or_default();
+        let mut earlier = std::mem::take(self);
+        if !earlier.is_running_for(pod) {
+            earlier = Self::default();
+        }
         let limited: Vec<_> = taints
             .iter()
             .filter_map(|taint| Some((taint, tolerated_seconds(pod, taint)?)))
@@ -116,7 +122,8 @@ mod tests {
         },
     };
 
-    /// The second at which the pod is due, after the node has had these taints from these seconds on.
+    /// The second at which the pod is due, after the node has had these taints from these seconds
+    /// on.
     fn due(tolerations: &[(&str, Option<i64>)], history: &[(i64, &str)]) -> Option<i64> {
         let exists = |(key, seconds): &(&str, Option<i64>)| Toleration {
             key: (*key).into(),

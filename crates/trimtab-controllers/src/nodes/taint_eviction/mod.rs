@@ -8,15 +8,16 @@ use trimtab_runtime::{
     Result,
     cache::Informer,
     handler,
-    plan::{Delete, Plan, Planner, Read, Step},
+    plan::{Delete, Plan, Planner, Step},
     predicate,
     record::Notice,
     source::Event,
     view::{Object, Ref},
 };
 
-use self::countdown::{Countdown, Deadline};
+use self::countdown::Countdown;
 use crate::{
+    live,
     setup::{Names, Setup},
     views::{
         node::{NO_EXECUTE, Node, Taint},
@@ -36,12 +37,12 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let nodes = setup.informer::<Node>();
     let pods = setup.informer::<Pod>();
     let on_node = pod::by_node(&pods);
-    let known = nodes.clone();
+    let cached_nodes = nodes.clone();
     let its_pods = handler::from_fn(move |event: &Event<Node>, queue| {
         let old = event.old().map(|old| no_execute(old)).unwrap_or_default();
         let node = event.object();
         if old != no_execute(node) {
-            for pod in on_node.get(node.meta.name()).iter() {
+            for pod in on_node.get(node.meta.name()) {
                 queue.add(pod.meta.key());
             }
         }
@@ -50,16 +51,16 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         old.node != new.node || old.traits != new.traits
     });
     let on_a_tainted_node = predicate::on_object(move |pod: &Object<Pod>| {
-        known
+        cached_nodes
             .get(&Key::cluster(&pod.node))
             .is_some_and(|node| !no_execute(&node).is_empty())
     });
-    (setup
+    setup
         .controller(NAMES)?
         .workers(WORKERS)
-        .for_(pods.when(changed.and(on_a_tainted_node))))
-    .watches(&nodes, its_pods)
-    .plan(Evictor { nodes, pods });
+        .for_(pods.when(changed.and(on_a_tainted_node)))
+        .watches(&nodes, its_pods)
+        .plan(Evictor { nodes, pods });
     Ok(())
 }
 
@@ -91,56 +92,46 @@ impl Planner for Evictor {
         let key = pod.meta.key();
         let node = Key::cluster(&pod.node);
         let was_running = countdown.is_running_for(pod);
-        let Some(Deadline {
-            due,
-            taint,
-            seconds,
-        }) = countdown.advance(pod, taints, plan.now())
-        else {
+        let Some(deadline) = countdown.advance(pod, taints, plan.now()) else {
             if was_running {
-                plan.notice(Notice::normal(
-                    pod,
-                    EVENT,
-                    format!("Cancelling deletion of Pod {key}"),
-                ));
+                let message = format!("Cancelling deletion of Pod {key}");
+                plan.notice(Notice::normal(pod, EVENT, message));
             }
             return;
         };
-        if plan.now() < due {
+        let taint = deadline.taint;
+        if plan.now() < deadline.due {
             let reason = format!(
-                "node {node} to lose the taint {}, which it tolerates for {seconds} s",
-                taint.key
+                "node {node} to lose the taint {}, which it tolerates for {} s",
+                taint.key, deadline.seconds
             );
             plan.wait(reason, [(Node::KIND, node)]);
             plan.undecided(
                 "it takes time to see whether a NoExecute taint outlasts its toleration",
             );
-            return plan.wake_at(due);
-        }
-        // The taint may be gone, and the watch behind.
-        if plan
-            .read(Read::catch_up(Node::KIND, node.clone()))
-            .is_none_or(|answer| answer.objects().is_err())
-        {
+            plan.wake_at(deadline.due);
             return;
         }
-        let reason = format!(
-            "node {node} has the taint {}, which it does not tolerate (any longer)",
-            taint.key
-        );
-        let message = "Taint manager: deleting due to NoExecute taint";
-        let condition =
-            super::disruption_target(pod, "DeletionByTaintManager", message, plan.now());
-        plan.notice(Notice::normal(
-            pod,
-            EVENT,
-            format!("Marking for deletion Pod {key}"),
-        ));
-        plan.write(Step::sequence([
-            super::patch_pod_status(pod, json!({"conditions": [condition]}))
-                .if_unchanged()
-                .because(&reason),
-            Delete::of(Pod::KIND, &pod.meta).because(reason),
-        ]));
+        // The taint may be gone already, with the watch behind.
+        if live::has_caught_up(Node::KIND, node.clone(), plan) {
+            let reason = format!(
+                "node {node} has the taint {}, which it does not tolerate (any longer)",
+                taint.key
+            );
+            evict(pod, reason, plan);
+        }
     }
+}
+
+fn evict(pod: &Object<Pod>, reason: String, plan: &mut Plan) {
+    let message = "Taint manager: deleting due to NoExecute taint";
+    let condition = super::disruption_target(pod, "DeletionByTaintManager", message, plan.now());
+    let message = format!("Marking for deletion Pod {}", pod.meta.key());
+    plan.notice(Notice::normal(pod, EVENT, message));
+    plan.write(Step::sequence([
+        super::patch_pod_status(pod, json!({"conditions": [condition]}))
+            .if_unchanged()
+            .because(&reason),
+        Delete::of(Pod::KIND, &pod.meta).because(reason),
+    ]));
 }

@@ -1,4 +1,7 @@
-//! Looks into an owner that the caches do not vouch for, once for all its dependents.
+//! Deletes the objects whose owners are gone.
+//!
+//! The queue holds owners that the caches do not show as alive. Such an owner is read live, once
+//! for all its dependents, because a cache may merely be behind.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -10,25 +13,25 @@ use trimtab_runtime::{
 };
 
 use super::{
-    FOREGROUND, ORPHAN, awaits_dependents, disown,
-    graph::{Graph, Indexed, Member, key_of},
-    same_standing,
+    FOREGROUND, ORPHAN, awaits_dependents,
+    graph::{CachedObject, Graph, GraphSnapshot, key_of},
+    is_irrelevant_update, remove_owners,
 };
-use crate::{every_kind::Change, views::namespace::Namespace};
+use crate::views::namespace::Namespace;
 
 /// How often an owner is looked up whose deletion no watch would show.
 const RECHECK: Duration = Duration::from_secs(60);
 
-/// An owner, as the dependents in one namespace name it.
+/// An owner, as the dependents in one namespace refer to it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Suspect {
+pub struct OwnerKey {
     owner: Owner,
     namespace: Str,
     /// Whether a watch showed its deletion.
     seen_deleted: bool,
 }
 
-impl Suspect {
+impl OwnerKey {
     fn new(owner: &Owner, dependent: &Meta, seen_deleted: bool) -> Self {
         let mut owner = owner.clone();
         owner.controller = None;
@@ -40,232 +43,226 @@ impl Suspect {
         }
     }
 
-    fn is(&self, owner: &Owner, dependent: &Meta) -> bool {
+    /// Whether `owner`, a reference of `dependent`, refers to this owner.
+    fn matches(&self, owner: &Owner, dependent: &Meta) -> bool {
         *self == Self::new(owner, dependent, self.seen_deleted)
     }
 }
 
-impl fmt::Display for Suspect {
+impl fmt::Display for OwnerKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Key::new(&self.namespace, &self.owner.name).fmt(f)
     }
 }
 
-impl QueueKey for Suspect {}
+impl QueueKey for OwnerKey {}
 
-pub fn feed(graph: Arc<Graph>, queue: Queue<Suspect>) -> impl Future<Output = ()> + Send {
-    let shifting = graph.clone();
-    let shifts = queue.clone();
-    graph.kinds.clone().subscribe(
-        move |Change { old, new, .. }| {
-            if old
-                .zip(new)
-                .is_some_and(|(old, new)| same_standing(old, new))
-            {
-                return;
-            }
+/// Enqueues each owner that is missing or is being deleted in the foreground.
+pub fn feed(graph: Arc<Graph>, queue: Queue<OwnerKey>) -> impl Future<Output = ()> + Send {
+    let kinds = graph.kinds.clone();
+    let on_kind_added_or_removed = {
+        let graph = graph.clone();
+        let queue = queue.clone();
+        move |kind: &Kind| {
             let graph = graph.now();
-            for dependent in new.iter() {
-                check_owners(&graph, dependent, &queue);
+            for dependent in graph.dependents_of_kind(kind) {
+                enqueue_owners_of(&graph, &dependent.meta, &queue);
             }
-            let leaving = if new.is_none() {
-                old
-            } else {
-                new.filter(|new| awaits_dependents(new))
-            };
-            let Some(uid) = leaving.map(Meta::uid) else {
-                return;
-            };
-            for Member { meta, .. } in graph
-                .dependents(uid)
-                .iter()
-                .filter(|it| !it.meta.is_deleting())
-            {
-                let owners = meta.owners().iter().filter(|owner| owner.uid == *uid);
-                for owner in owners {
-                    queue.add(Suspect::new(owner, meta, new.is_none()));
-                }
-            }
-        },
-        move |kind| {
-            let graph = shifting.now();
-            for it in graph.dependents_of_kind(kind).iter() {
-                check_owners(&graph, &it.meta, &shifts);
-            }
-        },
+        }
+    };
+    kinds.subscribe(
+        move |change| on_change(&graph, change.old, change.new, &queue),
+        on_kind_added_or_removed,
     )
 }
 
-fn check_owners(graph: &Indexed, dependent: &Meta, queue: &Queue<Suspect>) {
-    let doubtful = dependent
-        .owners()
-        .iter()
-        .filter(|owner| !is_vouched_for(graph, owner, dependent.namespace()));
-    for owner in doubtful.filter(|_| !dependent.is_deleting()) {
-        queue.add(Suspect::new(owner, dependent, false));
+fn on_change(graph: &Graph, old: Option<&Meta>, new: Option<&Meta>, queue: &Queue<OwnerKey>) {
+    if is_irrelevant_update(old, new) {
+        return;
+    }
+    let graph = graph.now();
+    if let Some(dependent) = new {
+        enqueue_owners_of(&graph, dependent, queue);
+    }
+
+    // The object may be an owner too.
+    let uid = match (old, new) {
+        (Some(deleted), None) => deleted.uid(),
+        (_, Some(new)) if awaits_dependents(new) => new.uid(),
+        _ => return,
+    };
+    let seen_deleted = new.is_none();
+    for CachedObject { meta, .. } in graph.dependents(uid) {
+        if meta.is_deleting() {
+            continue;
+        }
+        for owner in meta.owners().iter().filter(|owner| owner.uid == *uid) {
+            queue.add(OwnerKey::new(owner, &meta, seen_deleted));
+        }
     }
 }
 
-fn is_vouched_for(graph: &Indexed, owner: &Owner, namespace: &Str) -> bool {
+fn enqueue_owners_of(graph: &GraphSnapshot, dependent: &Meta, queue: &Queue<OwnerKey>) {
+    for owner in dependent.owners() {
+        if !is_alive_in_cache(graph, owner, dependent.namespace()) && !dependent.is_deleting() {
+            queue.add(OwnerKey::new(owner, dependent, false));
+        }
+    }
+}
+
+fn is_alive_in_cache(graph: &GraphSnapshot, owner: &Owner, namespace: &Str) -> bool {
     graph
         .owner(owner, namespace)
         .is_some_and(|owner| !awaits_dependents(&owner))
 }
 
-pub struct Collector(pub Arc<Graph>);
+pub struct GarbageCollector(pub Arc<Graph>);
 
 pub struct Dependent {
-    pub member: Member,
-    pub owners: Vec<Claim>,
+    pub object: CachedObject,
+    pub owners: Vec<ObservedOwner>,
     pub has_dependents: bool,
 }
 
 /// An owner reference, and what the caches say of it.
-pub struct Claim {
+pub struct ObservedOwner {
     pub owner: Owner,
+    /// `None` if the server does not serve the kind in the version that the reference names.
     pub kind: Option<Kind>,
-    pub vouched_for: bool,
+    pub alive_in_cache: bool,
     pub seen_deleted: bool,
-    /// Whether the owner exists, but in another namespace.
-    pub misplaced: bool,
+    pub in_other_namespace: bool,
 }
 
-enum Standing {
+enum OwnerState {
     Alive,
-    /// It is being deleted in the foreground.
-    Leaving,
+    DeletingInForeground,
     Gone,
-    /// With what is needed to tell.
+    /// Holds what is needed to tell, in words that follow "waits for".
     Unknown(String),
 }
 
-impl Planner for Collector {
-    type Key = Suspect;
+impl Planner for GarbageCollector {
+    type Key = OwnerKey;
     type Snapshot = Vec<Dependent>;
     type Memory = ();
 
-    fn observe(&self, suspect: &Suspect) -> Option<Vec<Dependent>> {
+    fn observe(&self, key: &OwnerKey) -> Option<Vec<Dependent>> {
         let graph = self.0.now();
-        if is_vouched_for(&graph, &suspect.owner, &suspect.namespace) {
+        if is_alive_in_cache(&graph, &key.owner, &key.namespace) {
             return None;
         }
-        let misplaced = !suspect.seen_deleted && is_elsewhere(&graph, suspect);
-        let describe = |member: Member| {
-            let claim = |owner: &Owner| Claim {
+        let in_other_namespace = !key.seen_deleted && is_in_other_namespace(&graph, key);
+        let mut dependents = Vec::new();
+        for object in graph.dependents(&key.owner.uid) {
+            let meta = &object.meta;
+            if meta.is_deleting() || !meta.owners().iter().any(|owner| key.matches(owner, meta)) {
+                continue;
+            }
+            let observe_owner = |owner: &Owner| ObservedOwner {
                 owner: owner.clone(),
                 kind: graph.kind_of(owner).cloned(),
-                vouched_for: is_vouched_for(&graph, owner, member.meta.namespace()),
-                seen_deleted: suspect.seen_deleted && owner.uid == suspect.owner.uid,
-                misplaced: misplaced && owner.uid == suspect.owner.uid,
+                alive_in_cache: is_alive_in_cache(&graph, owner, meta.namespace()),
+                seen_deleted: key.seen_deleted && owner.uid == key.owner.uid,
+                in_other_namespace: in_other_namespace && owner.uid == key.owner.uid,
             };
-            let owners = member.meta.owners().iter().map(claim).collect();
-            Dependent {
-                owners,
-                has_dependents: graph.has_dependents(member.meta.uid()),
-                member,
-            }
-        };
-        let mut members = graph.dependents(&suspect.owner.uid);
-        members.retain(|it| {
-            !it.meta.is_deleting()
-                && it
-                    .meta
-                    .owners()
-                    .iter()
-                    .any(|owner| suspect.is(owner, &it.meta))
-        });
-        (!members.is_empty()).then(|| members.into_iter().map(describe).collect())
+            dependents.push(Dependent {
+                owners: meta.owners().iter().map(observe_owner).collect(),
+                has_dependents: graph.has_dependents(meta.uid()),
+                object,
+            });
+        }
+        (!dependents.is_empty()).then_some(dependents)
     }
 
     fn plan(&self, dependents: &Vec<Dependent>, (): &mut (), plan: &mut Plan) {
-        for dependent in dependents.iter() {
+        for dependent in dependents {
             decide(dependent, plan);
         }
     }
 }
 
 /// This costs a look-up for each namespace, but only for a reference that leads nowhere.
-fn is_elsewhere(
-    graph: &Indexed,
-    Suspect {
-        owner, namespace, ..
-    }: &Suspect,
-) -> bool {
-    graph.kind_of(owner).is_some_and(Kind::is_namespaced)
-        && graph.owner(owner, namespace).is_none()
-        && (graph.kinds.get(&Namespace::KIND)).is_some_and(|namespaces| {
-            namespaces
-                .metas()
-                .iter()
-                .any(|it| graph.owner(owner, it.name()).is_some())
-        })
+fn is_in_other_namespace(graph: &GraphSnapshot, key: &OwnerKey) -> bool {
+    let owner = &key.owner;
+    let is_namespaced = graph.kind_of(owner).is_some_and(Kind::is_namespaced);
+    if !is_namespaced || graph.owner(owner, &key.namespace).is_some() {
+        return false;
+    }
+    let Some(namespaces) = graph.kinds.get(&Namespace::KIND) else {
+        return false;
+    };
+    let holds_owner = |namespace: &Meta| graph.owner(owner, namespace.name()).is_some();
+    namespaces.metas().iter().any(holds_owner)
 }
 
-pub fn decide(
-    Dependent {
-        member,
+/// Deletes a dependent that has lost all its owners. One that has, or may have, another owner only
+/// loses its references to the lost ones.
+pub fn decide(dependent: &Dependent, plan: &mut Plan) {
+    let Dependent {
+        object,
         owners,
         has_dependents,
-    }: &Dependent,
-    plan: &mut Plan,
-) {
-    let Member { kind, meta } = member;
-    let standings: Vec<_> = owners
+    } = dependent;
+    let CachedObject { kind, meta } = object;
+    // Every owner's read is asked for before any is waited for.
+    let states: Vec<_> = owners
         .iter()
-        .map(|claim| standing(claim, meta, plan))
+        .map(|it| owner_state(it, meta, plan))
         .collect();
-    let Some(standings) = standings.into_iter().collect::<Option<Vec<_>>>() else {
+    let Some(states) = states.into_iter().collect::<Option<Vec<_>>>() else {
         return;
     };
-    let mut alive = false;
-    let mut leaving = false;
-    let mut unknown = false;
+    let mut any_alive = false;
+    let mut any_in_foreground = false;
+    let mut any_unknown = false;
     let mut lost = Vec::new();
-    for (claim, standing) in owners.iter().zip(standings) {
-        if claim.misplaced {
-            plan.notice(misplaced(member, &claim.owner));
+    for (observed, state) in owners.iter().zip(states) {
+        if observed.in_other_namespace {
+            plan.notice(invalid_namespace_warning(object, &observed.owner));
         }
-        match standing {
-            Standing::Alive => alive = true,
-            Standing::Leaving => {
-                leaving = true;
-                lost.push(claim);
+        match state {
+            OwnerState::Alive => any_alive = true,
+            OwnerState::DeletingInForeground => {
+                any_in_foreground = true;
+                lost.push(observed);
             }
-            Standing::Gone => lost.push(claim),
-            Standing::Unknown(needed) => {
-                unknown = true;
+            OwnerState::Gone => lost.push(observed),
+            OwnerState::Unknown(needed) => {
+                any_unknown = true;
                 plan.wait(needed, [(Kind::clone(kind), meta.key())]);
             }
         }
     }
-    // A deletion that was seen cannot be confirmed later if its kind has vanished, so it is put on record now.
-    lost.retain(|claim| !unknown || claim.seen_deleted);
-    let Some(Claim { owner, .. }) = lost.first() else {
+    if any_unknown {
+        // The decision has to wait. But a deletion that a watch showed cannot be confirmed later if
+        // the owner's kind vanishes, so that reference is removed now.
+        lost.retain(|observed| observed.seen_deleted);
+    }
+    let Some(ObservedOwner { owner, .. }) = lost.first() else {
         return;
     };
-    let fate = if leaving {
+    let state = if any_in_foreground {
         "is being deleted"
     } else {
         "is gone"
     };
-    let reason = format!("its owner {} {} {fate}", owner.kind, owner.name);
-    if alive || unknown {
-        let is_lost = |owner: &Owner| lost.iter().any(|claim| claim.owner == *owner);
-        return plan.write(disown(
-            kind,
-            meta,
-            is_lost,
-            format!("{reason}, and it has another"),
-        ));
+    let reason = format!("its owner {} {} {state}", owner.kind, owner.name);
+    if any_alive || any_unknown {
+        let is_lost = |owner: &Owner| lost.iter().any(|observed| observed.owner == *owner);
+        let reason = format!("{reason}, and it has another");
+        plan.write(remove_owners(kind, meta, is_lost, reason));
+        return;
     }
-    let propagation = match () {
-        () if meta.has_finalizer(ORPHAN) => Propagation::Orphan,
-        () if meta.has_finalizer(FOREGROUND) || (leaving && *has_dependents) => {
-            Propagation::Foreground
-        }
-        () => Propagation::Background,
+    let propagation = if meta.has_finalizer(ORPHAN) {
+        Propagation::Orphan
+    } else if meta.has_finalizer(FOREGROUND) || (any_in_foreground && *has_dependents) {
+        Propagation::Foreground
+    } else {
+        Propagation::Background
     };
-    // Any change since, such as an adoption or the removal of the reference, has this decided again.
+    // The precondition spares an object that has been adopted, or has lost the reference,
+    // meanwhile.
     plan.write(
         Delete::of(Kind::clone(kind), meta)
             .propagation(propagation)
@@ -274,52 +271,48 @@ pub fn decide(
     );
 }
 
-fn standing(claim: &Claim, dependent: &Meta, plan: &mut Plan) -> Option<Standing> {
-    let Claim {
-        owner,
-        seen_deleted,
-        ..
-    } = claim;
+/// Returns `None` while the live read of the owner has not been answered.
+fn owner_state(observed: &ObservedOwner, dependent: &Meta, plan: &mut Plan) -> Option<OwnerState> {
+    if observed.alive_in_cache {
+        return Some(OwnerState::Alive);
+    }
+    let owner = &observed.owner;
     let name = || format!("{} {}", owner.kind, owner.name);
-    let kind = match &claim.kind {
-        _ if claim.vouched_for => return Some(Standing::Alive),
-        None if *seen_deleted => return Some(Standing::Gone),
-        None => {
-            plan.wake_in(RECHECK);
-            let version = &owner.api_version;
-            return Some(Standing::Unknown(format!(
-                "the server to serve {version}, to look up the owner {}",
-                name()
-            )));
+    let Some(kind) = &observed.kind else {
+        if observed.seen_deleted {
+            return Some(OwnerState::Gone);
         }
-        Some(kind) if kind.is_namespaced() && dependent.namespace().is_empty() => {
-            let rule = "a namespaced object cannot own a cluster-scoped one";
-            return Some(Standing::Unknown(format!(
-                "its reference to {} to be removed: {rule}",
-                name()
-            )));
-        }
-        Some(kind) => kind,
+        plan.wake_in(RECHECK);
+        let version = &owner.api_version;
+        let needed = format!(
+            "the server to serve {version}, to look up the owner {}",
+            name()
+        );
+        return Some(OwnerState::Unknown(needed));
     };
-    let answer = plan.read(Read::get(
-        kind.clone(),
-        key_of(kind, owner, dependent.namespace()),
-    ))?;
+    if kind.is_namespaced() && dependent.namespace().is_empty() {
+        let rule = "a namespaced object cannot own a cluster-scoped one";
+        let needed = format!("its reference to {} to be removed: {rule}", name());
+        return Some(OwnerState::Unknown(needed));
+    }
+    let key = key_of(kind, owner, dependent.namespace());
+    let answer = plan.read(Read::get(kind.clone(), key))?;
     Some(match answer.object() {
-        Ok(Some(live)) if *live.meta.uid() != owner.uid => Standing::Gone,
-        Ok(Some(live)) if awaits_dependents(&live.meta) => Standing::Leaving,
+        Ok(Some(live)) if *live.meta.uid() != owner.uid => OwnerState::Gone,
+        Ok(Some(live)) if awaits_dependents(&live.meta) => OwnerState::DeletingInForeground,
         Ok(Some(_)) => {
             plan.wake_in(RECHECK);
-            Standing::Alive
+            OwnerState::Alive
         }
-        Ok(None) => Standing::Gone,
-        // Its whole kind went with it.
-        Err(error) if *seen_deleted && error.is_not_found() => Standing::Gone,
-        Err(error) => Standing::Unknown(format!("the owner {} to be readable: {error}", name())),
+        Ok(None) => OwnerState::Gone,
+        // The owner's whole kind has been removed.
+        Err(error) if observed.seen_deleted && error.is_not_found() => OwnerState::Gone,
+        Err(error) => OwnerState::Unknown(format!("the owner {} to be readable: {error}", name())),
     })
 }
 
-fn misplaced(Member { kind, meta }: &Member, owner: &Owner) -> Notice {
+fn invalid_namespace_warning(dependent: &CachedObject, owner: &Owner) -> Notice {
+    let CachedObject { kind, meta } = dependent;
     let Owner {
         api_version,
         kind: owner_kind,
@@ -329,8 +322,8 @@ fn misplaced(Member { kind, meta }: &Member, owner: &Owner) -> Notice {
     } = owner;
     let namespace = meta.namespace();
     let message = format!(
-        "ownerRef [{api_version}/{owner_kind}, namespace: {namespace}, name: {name}, uid: {uid}] does not exist in \
-         namespace {namespace:?}"
+        "ownerRef [{api_version}/{owner_kind}, namespace: {namespace}, name: {name}, uid: {uid}] \
+         does not exist in namespace {namespace:?}"
     );
     Notice::warning(
         Subject::new(kind, meta),

@@ -13,25 +13,33 @@ use crate::every_kind::{EveryKind, Kinds};
 
 pub struct Graph {
     pub kinds: EveryKind,
-    indexed: RwLock<Arc<Indexed>>,
+    indexed: RwLock<Arc<GraphSnapshot>>,
 }
 
 /// The kinds of one moment, each with its index.
 #[derive(Default)]
-pub struct Indexed {
+pub struct GraphSnapshot {
     pub kinds: Arc<Kinds>,
-    indexes: Vec<(AnyInformer, Arc<Kind>, Index<Metadata, Link>)>,
+    indexes: Vec<KindIndex>,
 }
 
+struct KindIndex {
+    informer: AnyInformer,
+    kind: Arc<Kind>,
+    index: Index<Metadata, Link>,
+}
+
+/// What a dependent is indexed by.
 #[derive(PartialEq, Eq, Hash)]
 enum Link {
     Owner(Uid),
-    /// The name of an owner's kind that may come and go.
+    /// The name of the owner's kind, if that kind can be added and removed, as a CRD's can.
     CustomKind(Str),
 }
 
+/// An object of any kind.
 #[derive(Debug, Clone)]
-pub struct Member {
+pub struct CachedObject {
     pub kind: Arc<Kind>,
     pub meta: Meta,
 }
@@ -58,61 +66,66 @@ impl Graph {
         }
     }
 
-    pub fn now(&self) -> Arc<Indexed> {
+    /// The current kinds and their indexes. It is built anew when the set of kinds has changed.
+    pub fn now(&self) -> Arc<GraphSnapshot> {
         let kinds = self.kinds.latest();
         let known = self.indexed.read().clone();
         if Arc::ptr_eq(&kinds, &known.kinds) {
             return known;
         }
-        let index = |it: &AnyInformer| {
-            (
-                it.clone(),
-                Arc::new(it.kind().clone()),
-                it.index_metadata(links),
-            )
+        let index = |informer: &AnyInformer| KindIndex {
+            informer: informer.clone(),
+            kind: Arc::new(informer.kind().clone()),
+            index: informer.index_metadata(links),
         };
         let indexes = kinds
             .all()
             .map(|watched| index(&watched.informer))
             .collect();
-        let indexed = Arc::new(Indexed { kinds, indexes });
+        let indexed = Arc::new(GraphSnapshot { kinds, indexes });
         *self.indexed.write() = indexed.clone();
         indexed
     }
 }
 
-impl Indexed {
+impl GraphSnapshot {
     /// The objects that name `owner`, in whatever namespace.
-    pub fn dependents(&self, owner: &Uid) -> Vec<Member> {
+    pub fn dependents(&self, owner: &Uid) -> Vec<CachedObject> {
         self.linked(&Link::Owner(owner.clone()))
     }
 
     /// The objects that name an owner of this kind, if it is not built in.
-    pub fn dependents_of_kind(&self, kind: &Kind) -> Vec<Member> {
+    pub fn dependents_of_kind(&self, kind: &Kind) -> Vec<CachedObject> {
         self.linked(&Link::CustomKind(kind.name().into()))
     }
 
     pub fn has_dependents(&self, owner: &Uid) -> bool {
         let link = Link::Owner(owner.clone());
-        self.indexes
-            .iter()
-            .any(|(.., index)| index.count(&link) > 0)
+        self.indexes.iter().any(|it| it.index.count(&link) > 0)
     }
 
-    fn linked(&self, link: &Link) -> Vec<Member> {
+    fn linked(&self, link: &Link) -> Vec<CachedObject> {
         let mut found = Vec::new();
-        for (informer, kind, index) in &self.indexes {
+        for KindIndex {
+            informer,
+            kind,
+            index,
+        } in &self.indexes
+        {
             let mut metas: Vec<_> = index
                 .get(link)
                 .iter()
                 .map(|object| object.meta.clone())
                 .collect();
-            // The metadata of an object that is set aside is sound, and newer than what the index has.
+            // An object that could not be decoded still has valid metadata, which is newer than
+            // what the index has.
             for (aside, _) in informer.set_aside() {
                 metas.retain(|meta| meta.uid() != aside.uid());
-                metas.extend(links(&aside).contains(link).then_some(aside));
+                if links(&aside).contains(link) {
+                    metas.push(aside);
+                }
             }
-            found.extend(metas.into_iter().map(|meta| Member {
+            found.extend(metas.into_iter().map(|meta| CachedObject {
                 kind: kind.clone(),
                 meta,
             }));
@@ -122,13 +135,9 @@ impl Indexed {
 
     /// The kind that a reference names, if the server has it in that version.
     pub fn kind_of(&self, owner: &Owner) -> Option<&Kind> {
-        Some(
-            &self
-                .kinds
-                .catalog()?
-                .by_reference(&owner.api_version, &owner.kind)?
-                .kind,
-        )
+        let catalog = self.kinds.catalog()?;
+        let resource = catalog.by_reference(&owner.api_version, &owner.kind)?;
+        Some(&resource.kind)
     }
 
     /// The owner as it is cached, for a dependent in `namespace`.

@@ -1,6 +1,13 @@
-//! The garbage collector: deletes objects whose owners are gone, and carries out foreground and orphan deletions.
+//! The garbage collector: deletes objects whose owners are gone, and carries out foreground and
+//! orphan deletions.
 //!
-//! It keeps no graph of its own. The caches hold each object's owners, and one index leads back.
+//! It keeps no graph of its own. The caches hold each object's owners, and an index leads from an
+//! owner to its dependents ([`graph`]). Two controllers share the work:
+//!
+//! - [`collect`] deletes the dependents of an owner that is gone or is being deleted in the
+//!   foreground.
+//! - [`finalize`] removes the finalizer of an owner that is being deleted, once its dependents are
+//!   gone or, with [`orphan`], no longer refer to it.
 
 mod collect;
 mod finalize;
@@ -20,9 +27,9 @@ use trimtab_runtime::{
 };
 
 use self::{
-    collect::Collector,
+    collect::GarbageCollector,
     finalize::Finalizer,
-    graph::{Graph, Member},
+    graph::{CachedObject, Graph},
 };
 use crate::setup::{Names, Setup};
 
@@ -48,26 +55,26 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         move || kinds.clone().ready()
     };
 
-    let fed = graph.clone();
-    (setup
+    let feed_graph = graph.clone();
+    setup
         .manager
         .controller_of(NAMES.queue)
         .client(client.clone())
-        .workers(options.workers))
-    .rate_limiter(backoff())
-    .waits_for(ready(&graph))
-    .feeds(move |queue| collect::feed(fed.clone(), queue))
-    .plan(Collector(graph.clone()));
-    let fed = graph.clone();
-    (setup
+        .workers(options.workers)
+        .rate_limiter(backoff())
+        .waits_for(ready(&graph))
+        .feeds(move |queue| collect::feed(feed_graph.clone(), queue))
+        .plan(GarbageCollector(graph.clone()));
+    let feed_graph = graph.clone();
+    setup
         .manager
         .controller_of(FINALIZER_QUEUE)
         .client(client)
-        .workers(options.workers))
-    .rate_limiter(backoff())
-    .waits_for(ready(&graph))
-    .feeds(move |queue| finalize::feed(fed.clone(), queue))
-    .plan(Finalizer(graph));
+        .workers(options.workers)
+        .rate_limiter(backoff())
+        .waits_for(ready(&graph))
+        .feeds(move |queue| finalize::feed(feed_graph.clone(), queue))
+        .plan(Finalizer(graph));
     Ok(())
 }
 
@@ -75,9 +82,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 pub struct Deleting {
     pub kind: Kind,
     pub meta: Meta,
-    pub dependents: Vec<Member>,
-    /// The objects whose foreground deletion waits for this one, however indirectly.
-    pub waiting: HashSet<Uid>,
+    pub dependents: Vec<CachedObject>,
+    /// The owners whose foreground deletion waits for this object, directly or through others.
+    pub waiting_owners: HashSet<Uid>,
     /// What has yet to be listed before the dependents are all known.
     pub unlisted: Option<String>,
 }
@@ -87,15 +94,18 @@ fn awaits_dependents(object: &Meta) -> bool {
     object.is_deleting() && object.has_finalizer(FOREGROUND) && !object.has_finalizer(ORPHAN)
 }
 
-/// Whether two versions of an object are the same to the collector.
-fn same_standing(old: &Meta, new: &Meta) -> bool {
+/// Whether this is an update that changes nothing that the collector looks at.
+fn is_irrelevant_update(old: Option<&Meta>, new: Option<&Meta>) -> bool {
+    let (Some(old), Some(new)) = (old, new) else {
+        return false;
+    };
     old.owners() == new.owners()
         && old.is_deleting() == new.is_deleting()
         && (!new.is_deleting() || old.finalizers() == new.finalizers())
 }
 
-/// Removes the references that `dropped` takes.
-fn disown(
+/// Removes the owner references for which `dropped` holds.
+fn remove_owners(
     kind: &Kind,
     dependent: &Meta,
     dropped: impl Fn(&Owner) -> bool,
@@ -115,7 +125,8 @@ fn disown(
     .because(reason)
 }
 
-fn release(Deleting { kind, meta, .. }: &Deleting, finalizer: &str, reason: &str) -> Write {
+fn remove_finalizer(object: &Deleting, finalizer: &str, reason: &str) -> Write {
+    let Deleting { kind, meta, .. } = object;
     let kept: Vec<_> = meta
         .finalizers()
         .iter()

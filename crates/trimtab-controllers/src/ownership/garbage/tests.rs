@@ -12,9 +12,9 @@ use trimtab_runtime::{
 };
 
 use super::{
-    collect::{self, Claim, Dependent},
+    collect::{self, Dependent, ObservedOwner},
     finalize,
-    orphan::{self, Whereabouts},
+    orphan::{self, SearchScope},
     *,
 };
 use crate::testing::{Draft, NOW, UID};
@@ -30,10 +30,10 @@ fn deleting(draft: Draft, finalizer: &str) -> Meta {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Fate {
+enum OwnerCase {
     Cached,
     Uncached,
-    Leaving,
+    DeletingInForeground,
     Absent,
     Replaced,
     UnknownKind,
@@ -41,69 +41,74 @@ enum Fate {
     NoRoute,
 }
 
-fn plan_for(fates: &[Fate]) -> Plan {
+fn plan_for(cases: &[OwnerCase]) -> Plan {
     let mut plan = Plan::at(NOW);
     let mut owners = Vec::new();
-    for (index, fate) in fates.iter().enumerate() {
+    for (index, case) in cases.iter().enumerate() {
         let draft = Draft::new(&index.to_string());
         let owner = Owner::new(&KIND, &draft.meta());
-        let answer = match fate {
-            Fate::Uncached => Ok(vec![Live::from(draft.meta())]),
-            Fate::Leaving => Ok(vec![deleting(draft, FOREGROUND).into()]),
-            Fate::Replaced => Ok(vec![draft.with(UID, "other".into()).meta().into()]),
-            Fate::Unreadable => Err(Error::NoAnswer("timed out".into())),
-            Fate::NoRoute => Err(Status::new(404, "NotFound", "no such resource").into()),
-            Fate::Absent | Fate::Cached | Fate::UnknownKind => Ok(Vec::new()),
+        let answer = match case {
+            OwnerCase::Uncached => Ok(vec![Live::from(draft.meta())]),
+            OwnerCase::DeletingInForeground => Ok(vec![deleting(draft, FOREGROUND).into()]),
+            OwnerCase::Replaced => Ok(vec![draft.with(UID, "other".into()).meta().into()]),
+            OwnerCase::Unreadable => Err(Error::NoAnswer("timed out".into())),
+            OwnerCase::NoRoute => Err(Status::new(404, "NotFound", "no such resource").into()),
+            OwnerCase::Absent | OwnerCase::Cached | OwnerCase::UnknownKind => Ok(Vec::new()),
         };
         plan = plan.answering(
             Read::get(KIND, Key::new("test", &owner.name)),
             answer.into(),
         );
-        let kind = (*fate != Fate::UnknownKind).then_some(KIND);
-        let vouched_for = *fate == Fate::Cached;
-        owners.push(Claim {
+        let kind = (*case != OwnerCase::UnknownKind).then_some(KIND);
+        let alive_in_cache = *case == OwnerCase::Cached;
+        owners.push(ObservedOwner {
             owner,
             kind,
-            vouched_for,
+            alive_in_cache,
             seen_deleted: false,
-            misplaced: false,
+            in_other_namespace: false,
         });
     }
     let meta = Draft::new("child")
         .with(
             OWNERS,
-            owners.iter().map(|claim| claim.owner.clone()).collect(),
+            owners
+                .iter()
+                .map(|observed| observed.owner.clone())
+                .collect(),
         )
         .meta();
-    let member = Member {
-        kind: KIND.into(),
-        meta,
-    };
-    collect::decide(
-        &Dependent {
-            member,
-            owners,
-            has_dependents: false,
+    let dependent = Dependent {
+        object: CachedObject {
+            kind: KIND.into(),
+            meta,
         },
-        &mut plan,
-    );
+        owners,
+        has_dependents: false,
+    };
+    collect::decide(&dependent, &mut plan);
     plan
 }
 
 proptest! {
     #[test]
     fn an_object_is_deleted_exactly_when_a_live_read_rules_out_every_owner(
-        fates in prop::collection::vec(prop::sample::select(&[
-            Fate::Cached, Fate::Uncached, Fate::Leaving, Fate::Absent, Fate::Replaced, Fate::UnknownKind,
-            Fate::Unreadable, Fate::NoRoute,
+        cases in prop::collection::vec(prop::sample::select(&[
+            OwnerCase::Cached, OwnerCase::Uncached, OwnerCase::DeletingInForeground,
+            OwnerCase::Absent, OwnerCase::Replaced, OwnerCase::UnknownKind, OwnerCase::Unreadable,
+            OwnerCase::NoRoute,
         ][..]), 1..4),
     ) {
-        let is_lost = |fate: &Fate| matches!(fate, Fate::Leaving | Fate::Absent | Fate::Replaced);
-        let plan = plan_for(&fates);
-        prop_assert_eq!(plan.writes().iter().any(|write| write.verb() == Verb::Delete), fates.iter().all(is_lost));
+        let is_lost = |case: &OwnerCase| {
+            use OwnerCase::{Absent, DeletingInForeground, Replaced};
+            matches!(case, DeletingInForeground | Absent | Replaced)
+        };
+        let plan = plan_for(&cases);
+        let is_deleted = plan.writes().iter().any(|write| write.verb() == Verb::Delete);
+        prop_assert_eq!(is_deleted, cases.iter().all(is_lost));
         for patch in plan.writes().iter().filter_map(|write| write.json()) {
             let kept = patch["metadata"]["ownerReferences"].as_array().map(Vec::len);
-            prop_assert_eq!(kept, Some(fates.iter().filter(|fate| !is_lost(fate)).count()));
+            prop_assert_eq!(kept, Some(cases.iter().filter(|case| !is_lost(case)).count()));
         }
     }
 }
@@ -112,7 +117,7 @@ proptest! {
 fn a_deletion_says_what_it_waits_for() {
     let waits = |finalizer, unlisted: Option<&str>| {
         let meta = deleting(Draft::new("owner"), finalizer);
-        let dependents = vec![Member {
+        let dependents = vec![CachedObject {
             kind: KIND.into(),
             meta: Draft::new("child").owned_by(&KIND, &meta).meta(),
         }];
@@ -123,7 +128,7 @@ fn a_deletion_says_what_it_waits_for() {
                 kind: KIND,
                 meta,
                 dependents,
-                waiting: HashSet::default(),
+                waiting_owners: HashSet::default(),
                 unlisted,
             },
             &mut plan,
@@ -154,15 +159,15 @@ fn an_orphaning_owner_goes_only_once_every_kind_has_been_read_live() {
         kind: KIND,
         meta: meta.clone(),
         dependents: vec![],
-        waiting: HashSet::default(),
+        waiting_owners: HashSet::default(),
         unlisted: None,
     };
-    let mut whereabouts = Whereabouts {
+    let mut scope = SearchScope {
         kinds: vec![KIND, WIDGETS],
-        ..Whereabouts::default()
+        ..SearchScope::default()
     };
     let mut unreadable = None;
-    let mut planned = |whereabouts: &Whereabouts, answers: &[(Kind, bool)]| {
+    let mut planned = |scope: &SearchScope, answers: &[(Kind, bool)]| {
         let mut plan = Plan::at(NOW).answering(Read::discovery(), Ok(Vec::new()).into());
         for (kind, listed) in answers {
             let answer = if *listed {
@@ -172,38 +177,36 @@ fn an_orphaning_owner_goes_only_once_every_kind_has_been_read_live() {
             };
             plan = plan.answering(read(kind.clone()), answer.into());
         }
-        orphan::decide(&owner, whereabouts, &mut unreadable, &mut plan);
+        orphan::decide(&owner, scope, &mut unreadable, &mut plan);
         plan
     };
     assert_eq!(
-        planned(&whereabouts, &[]).pending_reads(),
+        planned(&scope, &[]).pending_reads(),
         [read(KIND), read(WIDGETS)]
     );
 
-    let blocked = planned(&whereabouts, &[(KIND, true), (WIDGETS, false)]);
+    let blocked = planned(&scope, &[(KIND, true), (WIDGETS, false)]);
     assert!(
         blocked.writes().is_empty() && blocked.notices()[0].message.contains("widgets.example.com")
     );
     assert_eq!(
-        planned(&whereabouts, &[]).pending_reads(),
+        planned(&scope, &[]).pending_reads(),
         [read(WIDGETS)],
         "the kind that failed is tried alone"
     );
     assert_eq!(
-        planned(&whereabouts, &[(WIDGETS, true)]).pending_reads(),
+        planned(&scope, &[(WIDGETS, true)]).pending_reads(),
         [read(KIND)]
     );
     assert_eq!(
-        planned(&whereabouts, &[(KIND, true), (WIDGETS, true)])
+        planned(&scope, &[(KIND, true), (WIDGETS, true)])
             .writes()
             .len(),
         1
     );
 
-    whereabouts
-        .unknown_groups
-        .push("down.example.com/v1".into());
-    let blocked = planned(&whereabouts, &[(KIND, true), (WIDGETS, true)]);
+    scope.unknown_groups.push("down.example.com/v1".into());
+    let blocked = planned(&scope, &[(KIND, true), (WIDGETS, true)]);
     assert!(
         blocked.writes().is_empty() && blocked.notices()[0].message.contains("down.example.com/v1")
     );

@@ -35,15 +35,17 @@ const NAMES: Names = Names {
 };
 const FINALIZER: &str = "kubernetes";
 const API_SERVICE: Kind = Kind::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices");
-/// Every API server has to learn of the deletion, and stop admitting objects, before a sweep can be complete.
-const HEAD_START: Duration = Duration::from_secs(5);
+/// Every API server has to learn of the deletion, and stop admitting objects, before a sweep can be
+/// complete.
+const PROPAGATION_DELAY: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let namespaces = setup.informer::<Namespace>();
     let cluster = setup.manager.cluster().clone();
-    // One sweep asks for every kind, so it gets a multiple of the rate, as in Go.
+    // One sweep sends a request for every kind, so it gets a multiple of the rate, as upstream
+    // does.
     let limit = match cluster.rate_limit() {
         RateLimit::Fixed { qps, burst } => RateLimit::Fixed {
             qps: qps * 20.0,
@@ -57,25 +59,25 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let changed = predicate::on_update(|old: &Object<Namespace>, new| {
         old.meta.is_deleting() != new.meta.is_deleting() || old.finalizers != new.finalizers
     });
-    (setup
+    setup
         .manager
         .controller(NAMES.queue)
         .client(client)
-        .workers(options.workers))
-    .rate_limiter(Backoff::new(
-        Duration::from_millis(20),
-        Duration::from_secs(60),
-    ))
-    .for_(namespaces.when(changed))
-    .plan(Namespaces {
-        namespaces,
-        discovery: cluster.discovery().clone(),
-        sync_period: options.sync_period,
-    });
+        .workers(options.workers)
+        .rate_limiter(Backoff::new(
+            Duration::from_millis(20),
+            Duration::from_secs(60),
+        ))
+        .for_(namespaces.when(changed))
+        .plan(NamespaceDeleter {
+            namespaces,
+            discovery: cluster.discovery().clone(),
+            sync_period: options.sync_period,
+        });
     Ok(())
 }
 
-struct Namespaces {
+struct NamespaceDeleter {
     namespaces: Informer<Namespace>,
     discovery: Discovery,
     sync_period: Duration,
@@ -84,13 +86,16 @@ struct Namespaces {
 #[derive(Default, PartialEq)]
 struct Memory {
     /// When the deletion was first seen, in case our clock is behind the server's.
-    seen: Option<Time>,
+    first_seen: Option<Time>,
     one_by_one: OneByOne,
 }
 
-type Snapshot = (Ref<Namespace>, Option<Arc<Catalog>>);
+struct Snapshot {
+    namespace: Ref<Namespace>,
+    catalog: Option<Arc<Catalog>>,
+}
 
-impl Planner for Namespaces {
+impl Planner for NamespaceDeleter {
     type Key = Key;
     type Snapshot = Snapshot;
     type Memory = Memory;
@@ -100,7 +105,10 @@ impl Planner for Namespaces {
             .namespaces
             .get(key)
             .filter(|it| it.meta.is_deleting() && !it.finalizers.is_empty())?;
-        Some((namespace, self.discovery.latest()))
+        Some(Snapshot {
+            namespace,
+            catalog: self.discovery.latest(),
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -108,63 +116,63 @@ impl Planner for Namespaces {
     }
 }
 
-fn decide(
-    (namespace, catalog): &Snapshot,
-    sync_period: Duration,
-    memory: &mut Memory,
-    plan: &mut Plan,
-) {
-    let began = namespace
-        .meta
-        .deleted()
-        .unwrap_or_default()
-        .min(*memory.seen.get_or_insert(plan.now()));
-    if plan.now() < began + HEAD_START {
+fn decide(snapshot: &Snapshot, sync_period: Duration, memory: &mut Memory, plan: &mut Plan) {
+    let Snapshot { namespace, catalog } = snapshot;
+    let first_seen = *memory.first_seen.get_or_insert(plan.now());
+    let began = namespace.meta.deleted().unwrap_or_default().min(first_seen);
+    if plan.now() < began + PROPAGATION_DELAY {
         plan.wait(
             "every API server to learn of its deletion, which is given five seconds",
             [],
         );
-        return plan.wake_at(began + HEAD_START);
+        plan.wake_at(began + PROPAGATION_DELAY);
+        return;
     }
     let live = plan.read(Read::get(Namespace::KIND, namespace.meta.key()).format(Format::Protobuf));
-    let (Some(live), Some(discovery)) = (live, plan.read(Read::discovery())) else {
+    let discovery = plan.read(Read::discovery());
+    let (Some(live), Some(discovery)) = (live, discovery) else {
         return;
     };
     let (Ok(Some(live)), Ok(_), Some(catalog)) = (live.object(), discovery.objects(), catalog)
     else {
         return;
     };
-    // The cache may be behind a new namespace of the same name, or ahead of a restored etcd. The content stays then.
+    // The cache may be behind a new namespace of the same name, or ahead of a restored etcd. In
+    // both cases the content must stay.
     if live.meta.uid() != namespace.meta.uid() || !live.meta.is_deleting() {
-        return plan.wake_in(LONGEST_PAUSE);
+        plan.wake_in(LONGEST_PAUSE);
+        return;
     }
     memory.one_by_one.learn(plan.outcomes());
     let Some(sweep) = sweep_content(namespace, catalog, &memory.one_by_one, plan) else {
         return;
     };
     let status = status::update(namespace, catalog.failed(), &sweep, plan.now());
-    for version in catalog.failed() {
-        let name = version
-            .split_once('/')
-            .map_or(format!("{version}."), |(group, it)| format!("{it}.{group}"));
-        let reason = format!(
-            "the APIService {name} to answer or be deleted, since it may hold objects here"
-        );
-        plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
+    for group_version in catalog.failed() {
+        wait_for_api_service(group_version, plan);
     }
     if sweep.is_clean() && catalog.failed().is_empty() {
-        return finish(
-            namespace,
-            Step::sequence([Step::all(sweep.blind), status.into()]),
-            sync_period,
-            plan,
-        );
+        let last_writes = Step::sequence([Step::all(sweep.unlistable_deletes), status.into()]);
+        finish(namespace, last_writes, sync_period, plan);
+        return;
     }
     plan.status(status);
+    // The longer the deletion has taken, the less often it is looked at.
     plan.wake_in((plan.now().since(began) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
 }
 
-/// Everything else stays while a pod remains, so that no pod outlives its NetworkPolicy or its configuration.
+fn wait_for_api_service(group_version: &str, plan: &mut Plan) {
+    let name = match group_version.split_once('/') {
+        Some((group, version)) => format!("{version}.{group}"),
+        None => format!("{group_version}."),
+    };
+    let reason =
+        format!("the APIService {name} to answer or be deleted, since it may hold objects here");
+    plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
+}
+
+/// Everything else stays while a pod remains, so that no pod outlives its NetworkPolicy or its
+/// configuration.
 fn sweep_content(
     namespace: &Object<Namespace>,
     catalog: &Catalog,
@@ -183,6 +191,7 @@ fn sweep_content(
     }
 }
 
+/// Removes our finalizer, once the writes in `first` have succeeded.
 fn finish(namespace: &Ref<Namespace>, first: Step, sync_period: Duration, plan: &mut Plan) {
     let others: Vec<_> = namespace
         .finalizers

@@ -1,4 +1,4 @@
-//! The five conditions of a namespace's deletion, in Go's words.
+//! The five conditions of a namespace's deletion, in upstream's words.
 
 use trimtab_api::{Str, Time};
 use trimtab_runtime::{
@@ -12,8 +12,8 @@ use crate::{
     views::namespace::{CONDITIONS, Condition, Namespace, PHASE, Phase},
 };
 
-/// Each kind, with its reason and message when all is well.
-const WELL: [(&str, &str, &str); 5] = [
+/// Each condition's type, with its reason and message when all is well.
+const HEALTHY: [(&str, &str, &str); 5] = [
     (
         "NamespaceDeletionDiscoveryFailure",
         "ResourcesDiscovered",
@@ -41,7 +41,8 @@ const WELL: [(&str, &str, &str); 5] = [
     ),
 ];
 
-fn trouble(
+/// The reason and message of a condition that lists `items`, or `None` if there are none.
+fn problem(
     reason: &str,
     lead: String,
     items: impl Iterator<Item = String>,
@@ -52,11 +53,12 @@ fn trouble(
 }
 
 pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, now: Time) -> Write {
-    let troubles = [
-        trouble(
+    let problems = [
+        problem(
             "DiscoveryFailed",
             format!(
-                "Discovery failed for some groups, {} failing: unable to retrieve the complete list of server APIs",
+                "Discovery failed for some groups, {} failing: unable to retrieve the complete \
+                 list of server APIs",
                 undiscovered.len()
             ),
             undiscovered
@@ -65,7 +67,7 @@ pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, n
         ),
         // Aggregated discovery gives groups and versions apart, so there is nothing to parse.
         None,
-        trouble(
+        problem(
             "ContentDeletionFailed",
             format!(
                 "Failed to delete all resource types, {} remaining",
@@ -73,7 +75,7 @@ pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, n
             ),
             sweep.errors.iter().cloned(),
         ),
-        trouble(
+        problem(
             "SomeResourcesRemain",
             "Some resources are remaining".into(),
             sweep
@@ -81,7 +83,7 @@ pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, n
                 .iter()
                 .map(|(resource, count)| format!("{resource} has {count} resource instances")),
         ),
-        trouble(
+        problem(
             "SomeFinalizersRemain",
             "Some content in the namespace has finalizers remaining".into(),
             sweep
@@ -91,9 +93,9 @@ pub fn update(namespace: &Ref<Namespace>, undiscovered: &[Str], sweep: &Sweep, n
         ),
     ];
     let mut conditions = namespace.conditions.clone();
-    for ((kind, reason, message), trouble) in WELL.into_iter().zip(troubles) {
-        let status = if trouble.is_some() { TRUE } else { FALSE };
-        let (reason, message) = trouble.unwrap_or((reason, message.into()));
+    for ((kind, reason, message), problem) in HEALTHY.into_iter().zip(problems) {
+        let status = if problem.is_some() { TRUE } else { FALSE };
+        let (reason, message) = problem.unwrap_or((reason, message.into()));
         let since = conditions
             .find(kind)
             .filter(|known| known.status == status)

@@ -7,7 +7,7 @@ use crate::testing::{DELETED, Draft, NOW, UID, moves};
 
 const WIDGET: Kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
 
-fn doomed() -> Draft {
+fn terminating() -> Draft {
     Draft::new("test")
         .with(DELETED, Some(NOW.plus_seconds(-60)))
         .with(FINALIZERS, vec![FINALIZER.into()].into())
@@ -19,13 +19,21 @@ fn answer(draft: &Draft) -> Answer {
 
 /// The plan for a namespace that the cache has as being deleted, and that holds one Widget.
 fn planned(live: &Draft, verbs: &[&str], outcome: Option<Outcome>, memory: &mut Memory) -> Plan {
-    let widgets = json!({"resource": "widgets", "responseKind": {"kind": "Widget"}, "scope": "Namespaced", "verbs": verbs});
-    let group = json!({"metadata": {"name": "example.com"}, "versions": [{"version": "v1", "resources": [widgets]}]});
+    let widgets = json!({
+        "resource": "widgets",
+        "responseKind": {"kind": "Widget"},
+        "scope": "Namespaced",
+        "verbs": verbs,
+    });
+    let group = json!({
+        "metadata": {"name": "example.com"},
+        "versions": [{"version": "v1", "resources": [widgets]}],
+    });
     let document = json!({"kind": "APIGroupDiscoveryList", "items": [group]}).to_string();
     let catalog = Catalog::from_documents([document.as_bytes()]).unwrap();
-    let plan = Plan::at(NOW)
+    let mut plan = Plan::at(NOW)
         .answering(
-            Read::get(Namespace::KIND, doomed().meta().key()).format(Format::Protobuf),
+            Read::get(Namespace::KIND, terminating().meta().key()).format(Format::Protobuf),
             answer(live),
         )
         .answering(Read::discovery(), Ok(Vec::new()).into())
@@ -33,24 +41,23 @@ fn planned(live: &Draft, verbs: &[&str], outcome: Option<Outcome>, memory: &mut 
             Read::list(WIDGET, &Str::new("test")),
             answer(&Draft::new("one")),
         );
-    let mut plan = outcome
-        .into_iter()
-        .fold(plan, |plan, outcome| plan.following(vec![outcome]));
-    decide(
-        &(doomed().view(), Some(Arc::new(catalog))),
-        Duration::ZERO,
-        memory,
-        &mut plan,
-    );
+    if let Some(outcome) = outcome {
+        plan = plan.following(vec![outcome]);
+    }
+    let snapshot = Snapshot {
+        namespace: terminating().view(),
+        catalog: Some(Arc::new(catalog)),
+    };
+    decide(&snapshot, Duration::ZERO, memory, &mut plan);
     plan
 }
 
 #[test]
 fn content_goes_only_if_the_server_confirms_that_this_namespace_is_being_deleted() {
     for (live, expected) in [
-        (doomed(), "delete one"),
-        (doomed().with(UID, "successor".into()), ""),
-        (doomed().with(DELETED, None), ""),
+        (terminating(), "delete one"),
+        (terminating().with(UID, "successor".into()), ""),
+        (terminating().with(DELETED, None), ""),
     ] {
         let plan = planned(&live, &["list", "delete"], None, &mut Memory::default());
         assert_eq!(moves(&plan).join(", "), expected);
@@ -69,10 +76,11 @@ fn a_kind_whose_server_lacks_deletecollection_is_deleted_one_by_one() {
     ] {
         let mut memory = Memory::default();
         let refusal = Err(Status::new(code, "", "no").into());
-        let outcome = planned(&doomed(), verbs, None, &mut memory).writes()[0].outcome(refusal);
-        planned(&doomed(), verbs, Some(outcome), &mut memory);
+        let outcome =
+            planned(&terminating(), verbs, None, &mut memory).writes()[0].outcome(refusal);
+        planned(&terminating(), verbs, Some(outcome), &mut memory);
         assert_eq!(
-            moves(&planned(&doomed(), verbs, None, &mut memory)).join(", "),
+            moves(&planned(&terminating(), verbs, None, &mut memory)).join(", "),
             expected,
             "{code}"
         );
