@@ -1,7 +1,7 @@
 //! The CA bundle that pods are given, in a form that their PEM readers accept.
 //!
-//! Those readers silently pass over a block that is indented or follows a byte order mark. Ours does not, so what it
-//! accepts is not always fit to publish.
+//! Those readers silently pass over a block that is indented or follows a byte order mark. Ours
+//! reads such blocks, so a file that it accepts may have to be encoded anew before it is published.
 
 use std::path::Path;
 
@@ -29,13 +29,16 @@ fn read(path: &Path) -> Result<String> {
     let file = std::fs::read(path).map_err(|error| refuse(error.to_string()))?;
     let bundle = publishable(&file).map_err(refuse)?;
     if bundle.as_bytes() != file {
-        tracing::warn!(file = %path.display(), "The root CA file is not plain PEM; publishing it encoded anew");
+        tracing::warn!(
+            file = %path.display(),
+            "The root CA file is not plain PEM; publishing it encoded anew"
+        );
     }
     Ok(bundle)
 }
 
 /// Certificates in DER, as plain PEM.
-fn encode(certificates: &[Vec<u8>]) -> String {
+pub(super) fn encode(certificates: &[Vec<u8>]) -> String {
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
     certificates
         .iter()
@@ -43,18 +46,19 @@ fn encode(certificates: &[Vec<u8>]) -> String {
         .collect()
 }
 
-/// The file as it is, comments included, if it holds each certificate in its plain form. Otherwise just those forms.
+/// The file as it is, comments included, if it holds each certificate in its plain form. Otherwise
+/// just those forms.
 fn publishable(file: &[u8]) -> Result<String, String> {
     let certificates = certificates(file)?;
-    let is_plain = |text: &&str| {
+    let is_plain = |text: &str| {
         certificates
             .chunks(1)
             .all(|one| has_lines(text, &encode(one)))
     };
-    Ok(str::from_utf8(file)
-        .ok()
-        .filter(is_plain)
-        .map_or_else(|| encode(&certificates), str::to_owned))
+    match str::from_utf8(file) {
+        Ok(text) if is_plain(text) => Ok(text.to_owned()),
+        _ => Ok(encode(&certificates)),
+    }
 }
 
 fn certificates(file: &[u8]) -> Result<Vec<Vec<u8>>, String> {
@@ -67,7 +71,8 @@ fn certificates(file: &[u8]) -> Result<Vec<Vec<u8>>, String> {
         .collect();
     if certificates.is_empty() {
         return Err(format!(
-            "there is no PEM certificate; save it as UTF-8 text with a -----BEGIN {LABEL}----- line"
+            "there is no PEM certificate; save it as UTF-8 text with a \
+             -----BEGIN {LABEL}----- line"
         ));
     }
     for (number, der) in (1..).zip(&certificates) {
@@ -111,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_file_of_which_clients_would_miss_a_certificate_is_encoded_anew() {
-        let [first, second] = [certificate(), certificate()];
+        let first = certificate();
+        let second = certificate();
         let both = format!("{first}{second}");
         let indented = |text: &str| {
             text.lines()

@@ -24,9 +24,9 @@ const NAMES: Names = Names {
 };
 const NAME: &str = "kube-root-ca.crt";
 const DESCRIPTION: &str = "kubernetes.io/description";
-const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-apiserver when using internal endpoints \
-                       such as the internal service IP or kubernetes.default.svc. No other usage is guaranteed across \
-                       distributions of Kubernetes clusters.";
+const PURPOSE: &str = "Contains a CA bundle that can be used to verify the kube-apiserver when \
+    using internal endpoints such as the internal service IP or kubernetes.default.svc. No other \
+    usage is guaranteed across distributions of Kubernetes clusters.";
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let namespaces = setup.informer::<Namespace>();
@@ -38,37 +38,35 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .cache()
         .informer_with::<ConfigMap>(&ConfigMap::KIND, by_name);
     let its_namespace = |bundle: &Object<ConfigMap>| Some(Key::cluster(bundle.meta.namespace()));
-    let controller = setup
+    setup
         .controller(NAMES)?
         .for_(&namespaces)
-        .watches(&bundles, handler::map(its_namespace));
-    controller.plan(Publisher {
-        namespaces,
-        bundles,
-        data,
-    });
+        .watches(&bundles, handler::map(its_namespace))
+        .plan(RootCaPublisher {
+            namespaces,
+            bundles,
+            data,
+        });
     Ok(())
 }
 
-struct Publisher {
+struct RootCaPublisher {
     namespaces: Informer<Namespace>,
     bundles: Informer<ConfigMap>,
     data: Map,
 }
 
-impl Planner for Publisher {
+impl Planner for RootCaPublisher {
     type Key = Key;
     type Snapshot = (Str, Option<Ref<ConfigMap>>);
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let active = self.namespaces.get(key)?.phase == Phase::Active;
-        active.then(|| {
-            (
-                key.name.clone(),
-                self.bundles.get(&Key::new(&key.name, NAME)),
-            )
-        })
+        if self.namespaces.get(key)?.phase != Phase::Active {
+            return None;
+        }
+        let bundle = self.bundles.get(&Key::new(&key.name, NAME));
+        Some((key.name.clone(), bundle))
     }
 
     fn plan(&self, (namespace, bundle): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
@@ -82,16 +80,14 @@ impl Planner for Publisher {
             };
             let mut fields = Vec::new();
             self.data.put(2, &mut fields);
-            return plan.write(
+            plan.write(
                 Create::protobuf(ConfigMap::KIND, meta, fields).because("every namespace has one"),
             );
+            return;
         };
         let annotations = bundle.meta.annotations();
-        if bundle.data != self.data
-            || annotations
-                .get(DESCRIPTION)
-                .is_none_or(|text| text.is_empty())
-        {
+        let lacks_description = annotations.get(DESCRIPTION).is_none_or(|it| it.is_empty());
+        if bundle.data != self.data || lacks_description {
             let update = Update::of(bundle).set(DATA, self.data.clone());
             let update = update.set(ANNOTATIONS, annotations.with(DESCRIPTION, PURPOSE));
             plan.write(

@@ -8,7 +8,7 @@ use trimtab_api::{
     wire::Message,
 };
 use trimtab_runtime::{
-    plan::{Create, Delete, Step, Update, Write},
+    plan::{Create, Delete, Step, Update},
     record::Notice,
     view::{Object, Ref},
 };

@@ -23,7 +23,7 @@ const NAMES: Names = Names {
     account: AGGREGATOR,
     component: AGGREGATOR,
 };
-/// Go tries a failed write again whenever any ClusterRole changes.
+/// Upstream tries a failed write again whenever any ClusterRole changes.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
@@ -39,26 +39,25 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         });
         found.into_iter().map(|aggregate| aggregate.meta.key())
     };
-    let controller = setup
+    setup
         .controller(NAMES)?
         .for_(&roles)
         .watches(&roles, handler::map(selecting))
-        .workers(5);
-    let controller =
-        controller.rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF));
-    controller.plan(Aggregation {
-        by_labels: roles.by_labels(),
-        roles,
-    });
+        .workers(5)
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .plan(Aggregator {
+            by_labels: roles.by_labels(),
+            roles,
+        });
     Ok(())
 }
 
-struct Aggregation {
+struct Aggregator {
     roles: Informer<ClusterRole>,
     by_labels: LabelIndex<ClusterRole>,
 }
 
-impl Planner for Aggregation {
+impl Planner for Aggregator {
     type Key = Key;
     /// An aggregate and its parts, in the order of its selectors and then of their names.
     type Snapshot = (Ref<ClusterRole>, Vec<Ref<ClusterRole>>);
@@ -82,20 +81,17 @@ impl Planner for Aggregation {
 
 fn decide(role: &Object<ClusterRole>, parts: &[Ref<ClusterRole>], plan: &mut Plan) {
     let mut seen = HashSet::default();
-    let rules: Vec<&Rule> = parts
-        .iter()
-        .flat_map(|part| &part.rules)
-        .filter(|it| seen.insert(*it))
-        .map(|it| &**it)
-        .collect();
-    // Applying no rules takes away only those that were applied. As in Go, a user's own then stay.
-    if role
-        .rules
-        .iter()
-        .map(|rule| &**rule)
-        .eq(rules.iter().copied())
-        || (rules.is_empty() && !role.rules_are_applied)
-    {
+    let mut rules: Vec<&Rule> = Vec::new();
+    for rule in parts.iter().flat_map(|part| &part.rules) {
+        if seen.insert(rule) {
+            rules.push(rule);
+        }
+    }
+    let present = role.rules.iter().map(|rule| &**rule);
+    let is_unchanged = present.eq(rules.iter().copied());
+    // Applying no rules takes away only those that were applied. As with upstream, a user's own
+    // rules then stay.
+    if is_unchanged || (rules.is_empty() && !role.rules_are_applied) {
         return;
     }
     let fields = if rules.is_empty() {

@@ -18,3 +18,8 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
         admission::start,
     ),
 ];
+
+/// The group of an `apiVersion`, which is empty for the core group.
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}

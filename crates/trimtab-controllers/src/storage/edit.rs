@@ -9,7 +9,8 @@ use trimtab_runtime::{
     view::{Editable, Ref},
 };
 
-/// An update of the annotations. It starts from the stored ones, of which the view keeps only a few.
+/// An update of the annotations. It starts from the stored ones, of which the view keeps only a
+/// few.
 pub fn annotate<V: Editable>(
     object: &Ref<V>,
     change: impl FnOnce(Map) -> Map,
@@ -17,31 +18,16 @@ pub fn annotate<V: Editable>(
     let stored = object
         .stored()
         .ok_or_else(|| DecodeError::new("the view keeps no stored object"))?;
-    Ok(Update::of(object).set(ANNOTATIONS, change(ANNOTATIONS.get(&stored.to_vec()?)?)))
+    let annotations = ANNOTATIONS.get(&stored.to_vec()?)?;
+    Ok(Update::of(object).set(ANNOTATIONS, change(annotations)))
 }
 
 pub fn add_finalizer<V: Editable>(object: &Ref<V>, name: &str) -> Update {
-    Update::of(object).set(
-        FINALIZERS,
-        object
-            .meta
-            .finalizers()
-            .iter()
-            .cloned()
-            .chain([name.into()])
-            .collect(),
-    )
+    let present = object.meta.finalizers().iter().cloned();
+    Update::of(object).set(FINALIZERS, present.chain([name.into()]).collect())
 }
 
 pub fn remove_finalizer<V: Editable>(object: &Ref<V>, name: &str) -> Update {
-    Update::of(object).set(
-        FINALIZERS,
-        object
-            .meta
-            .finalizers()
-            .iter()
-            .filter(|it| *it != name)
-            .cloned()
-            .collect(),
-    )
+    let others = object.meta.finalizers().iter().filter(|it| *it != name);
+    Update::of(object).set(FINALIZERS, others.cloned().collect())
 }

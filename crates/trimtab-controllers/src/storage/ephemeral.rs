@@ -15,8 +15,9 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{claims_of, is_confirmed, keys, pods_by_claim};
+use super::{claims_of, keys, pods_by_claim};
 use crate::{
+    live,
     setup::{Names, Setup},
     views::{
         pod::Pod,
@@ -59,7 +60,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         old.meta.owners() != new.meta.owners()
     });
     let its_pods = move |claim: &Object<VolumeClaim>| keys(users.get(&claim.meta.key()));
-    (setup.controller(NAMES)?.workers(workers))
+    setup
+        .controller(NAMES)?
+        .workers(workers)
         .for_(pods.when(new))
         .watches(claims.when(gone_or_taken), handler::map(its_pods))
         .plan(Ephemeral { pods, claims });
@@ -117,8 +120,10 @@ impl Planner for Ephemeral {
                     );
                     plan.wait(reason, [(VolumeClaim::KIND, key)]);
                 }
-                // The claim of a deleted pod is collected, and news of that can outrun news of the pod.
-                None if !pod.node.is_empty() && !is_confirmed(plan, Pod::KIND, pod.meta.key()) => {}
+                // The claim of a deleted pod is garbage collected, and its watch may show that
+                // before the pods' watch shows the deletion.
+                None if !pod.node.is_empty()
+                    && !live::has_caught_up(Pod::KIND, pod.meta.key(), plan) => {}
                 None => {
                     let meta = NewMeta {
                         name: key.name.clone(),

@@ -1,4 +1,5 @@
-//! Tells a claim that asks for more room who is to provide it. For CSI that is the driver's resizer.
+//! Tells a claim that asks for more room who is to provide it. For CSI that is the driver's
+//! resizer.
 
 use trimtab_api::Key;
 use trimtab_runtime::{
@@ -10,7 +11,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{in_tree::Need, volume_of};
+use super::{in_tree::PluginNeed, volume_of};
 use crate::{
     setup::{Names, Setup},
     views::{
@@ -58,14 +59,15 @@ impl Planner for Expander {
             .volumes
             .get(&volume_of(&claim)?)
             .filter(|volume| volume.is_bound_to(&claim.meta))?;
-        let under_way = volume.meta.annotations().get(PRE_RESIZE_CAPACITY).is_some();
-        (under_way || claim.requested() > storage(&claim.status.capacity))
-            .then_some((claim, volume))
+        let is_under_way = volume.meta.annotations().get(PRE_RESIZE_CAPACITY).is_some();
+        let is_too_small = claim.requested() > storage(&claim.status.capacity);
+        (is_under_way || is_too_small).then_some((claim, volume))
     }
 
     fn plan(&self, (claim, volume): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        if let Some(need) = Need::to_expand(volume) {
-            return need.report(plan, claim);
+        if let Some(need) = PluginNeed::to_expand(volume) {
+            need.report(plan, claim);
+            return;
         }
         let message = "waiting for an external controller to expand this PVC";
         plan.notice(Notice::normal(claim, "ExternalExpanding", message));

@@ -1,4 +1,5 @@
-//! Volumes that need one of the plugins inside Go's manager. They are reported, and otherwise left alone.
+//! Volumes that need one of upstream's in-tree volume plugins. They are reported, and otherwise
+//! left alone.
 
 use std::sync::LazyLock;
 
@@ -13,19 +14,20 @@ use trimtab_runtime::{
     view::{Object, Ref, Typed},
 };
 
-use super::census;
+use super::gauges;
 use crate::views::{
     pod::Pod,
     pod_claims::Source,
     volume::{MIGRATED_TO, PROVISIONED_BY, Plugin, ReclaimPolicy, Volume},
 };
 
-/// How the names of Go's own plugins begin.
+/// How the names of upstream's own plugins begin.
 pub const PREFIX: &str = "kubernetes.io/";
 const WAY_OUT: &str = "Leave the storage controllers with Go's manager: start trimtab with \
-    --controllers=*,-persistentvolume-binder,-attachdetach,-persistentvolume-expander and Go's manager with \
-    --controllers=persistentvolume-binder,attachdetach,persistentvolume-expander and a \
-    --leader-elect-resource-name and a --secure-port of its own; docs/compatibility.md has the details";
+    --controllers=*,-persistentvolume-binder,-attachdetach,-persistentvolume-expander and Go's \
+    manager with --controllers=persistentvolume-binder,attachdetach,persistentvolume-expander and \
+    a --leader-elect-resource-name and a --secure-port of its own; docs/compatibility.md has the \
+    details";
 
 pub static UNSUPPORTED: LazyLock<Gauges<3>> = LazyLock::new(|| {
     let help = "Objects that need an in-tree volume plugin";
@@ -36,9 +38,9 @@ pub static UNSUPPORTED: LazyLock<Gauges<3>> = LazyLock::new(|| {
     )
 });
 
-/// A part of a plugin.
+/// A part of an in-tree plugin that an object needs, and trimtab lacks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Need {
+pub struct PluginNeed {
     pub plugin: Plugin,
     part: &'static str,
 }
@@ -46,30 +48,31 @@ pub struct Need {
 /// Reports what `needs` finds in the objects of one kind.
 pub struct Unsupported<V> {
     objects: Informer<V>,
-    needs: fn(&Object<V>) -> Option<Need>,
+    needs: fn(&Object<V>) -> Option<PluginNeed>,
 }
 
-impl Need {
+impl PluginNeed {
+    fn new(plugin: Plugin, part: &'static str) -> Self {
+        Self { plugin, part }
+    }
+
     fn migration(plugin: Plugin) -> Option<Self> {
-        plugin.is_migrated().then_some(Self {
-            plugin,
-            part: "CSI migration",
-        })
+        plugin
+            .is_migrated()
+            .then_some(Self::new(plugin, "CSI migration"))
     }
 
     fn attaching(plugin: Plugin) -> Option<Self> {
-        Self::migration(plugin).or(plugin.has_attacher().then_some(Self {
-            plugin,
-            part: "attacher",
-        }))
+        let attacher = plugin
+            .has_attacher()
+            .then_some(Self::new(plugin, "attacher"));
+        Self::migration(plugin).or(attacher)
     }
 
     pub fn to_provision(provisioner: &str) -> Option<Self> {
         let plugin = Plugin::parse(provisioner);
-        Self::migration(plugin).or((plugin == Plugin::HostPath).then_some(Self {
-            plugin,
-            part: "provisioner",
-        }))
+        let provisioner = (plugin == Plugin::HostPath).then_some(Self::new(plugin, "provisioner"));
+        Self::migration(plugin).or(provisioner)
     }
 
     pub fn to_attach(volume: &Object<Volume>) -> Option<Self> {
@@ -77,36 +80,30 @@ impl Need {
     }
 
     pub fn to_attach_inline(pod: &Object<Pod>) -> Option<Self> {
-        pod.volumes()
-            .iter()
-            .filter(|_| !pod.has_ended())
-            .find_map(|volume| match volume.source {
-                Source::InTree(plugin) => Self::attaching(plugin),
-                _ => None,
-            })
+        if pod.has_ended() {
+            return None;
+        }
+        pod.volumes().iter().find_map(|volume| match volume.source {
+            Source::InTree(plugin) => Self::attaching(plugin),
+            _ => None,
+        })
     }
 
     pub fn to_expand(volume: &Object<Volume>) -> Option<Self> {
         let plugin = volume.plugin;
-        Self::migration(plugin).or((plugin == Plugin::Flex).then_some(Self {
-            plugin,
-            part: "expander",
-        }))
+        let expander = (plugin == Plugin::Flex).then_some(Self::new(plugin, "expander"));
+        Self::migration(plugin).or(expander)
     }
 
     /// What reclaiming the volume needs, now or once its claim goes.
     pub fn to_reclaim(volume: &Object<Volume>) -> Option<Self> {
         let plugin = volume.plugin;
         match (volume.spec.reclaim, plugin) {
-            (ReclaimPolicy::Recycle, Plugin::Nfs | Plugin::HostPath) => Some(Self {
-                plugin,
-                part: "recycler",
-            }),
+            (ReclaimPolicy::Recycle, Plugin::Nfs | Plugin::HostPath) => {
+                Some(Self::new(plugin, "recycler"))
+            }
             (ReclaimPolicy::Delete, _) if has_external_deleter(volume) => None,
-            (ReclaimPolicy::Delete, Plugin::HostPath) => Some(Self {
-                plugin,
-                part: "deleter",
-            }),
+            (ReclaimPolicy::Delete, Plugin::HostPath) => Some(Self::new(plugin, "deleter")),
             (ReclaimPolicy::Delete, _) => Self::migration(plugin),
             _ => None,
         }
@@ -149,15 +146,14 @@ impl<V: Typed> Unsupported<V> {
     pub fn start(
         controller: Builder<'_>,
         objects: &Informer<V>,
-        needs: fn(&Object<V>) -> Option<Need>,
+        needs: fn(&Object<V>) -> Option<PluginNeed>,
     ) {
-        let news = predicate::on_update(move |old, new| needs(old) != needs(new));
+        let has_need = predicate::on_object(move |object| needs(object).is_some());
+        let changed = predicate::on_update(move |old, new| needs(old) != needs(new));
         controller
-            .for_(
-                objects.when(predicate::on_object(move |object| needs(object).is_some()).and(news)),
-            )
-            .feeds(census::of(objects, &UNSUPPORTED, move |object| {
-                needs(object).map(Need::labels::<V>)
+            .for_(objects.when(has_need.and(changed)))
+            .feeds(gauges::count(objects, &UNSUPPORTED, move |object| {
+                needs(object).map(PluginNeed::labels::<V>)
             }))
             .plan(Self {
                 objects: objects.clone(),
@@ -168,15 +164,15 @@ impl<V: Typed> Unsupported<V> {
 
 impl<V: Typed> Planner for Unsupported<V> {
     type Key = Key;
-    type Snapshot = (Ref<V>, Need);
+    type Snapshot = (Ref<V>, PluginNeed);
     type Memory = ();
 
-    fn observe(&self, key: &Key) -> Option<(Ref<V>, Need)> {
+    fn observe(&self, key: &Key) -> Option<(Ref<V>, PluginNeed)> {
         let object = self.objects.get(key)?;
         (self.needs)(&object).map(|need| (object, need))
     }
 
-    fn plan(&self, (object, need): &(Ref<V>, Need), (): &mut (), plan: &mut Plan) {
+    fn plan(&self, (object, need): &(Ref<V>, PluginNeed), (): &mut (), plan: &mut Plan) {
         need.report(plan, object);
         // The server drops an event after an hour.
         plan.wake_in(std::time::Duration::from_secs(1800));

@@ -2,18 +2,17 @@
 
 pub mod attach;
 pub mod binder;
-mod census;
 mod edit;
 pub mod ephemeral;
 pub mod expander;
+mod gauges;
 mod in_tree;
 pub mod protection;
 pub mod resource_claim;
 
-use trimtab_api::{Key, Kind, Meta, Str};
+use trimtab_api::{Key, Meta};
 use trimtab_runtime::{
     cache::{Index, Informer},
-    plan::{Plan, Read},
     view::{Object, Ref},
 };
 
@@ -54,7 +53,8 @@ fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
         .collect()
 }
 
-/// Whether the pod mounts this claim. An ephemeral volume never uses a claim that merely has the right name.
+/// Whether the pod mounts this claim. An ephemeral volume never uses a claim that merely has the
+/// right name.
 fn mounts(pod: &Object<Pod>, claim: &Meta) -> bool {
     let mut named = pod
         .volumes()
@@ -64,7 +64,7 @@ fn mounts(pod: &Object<Pod>, claim: &Meta) -> bool {
 }
 
 /// Whether no container of the pod runs or ever will.
-fn is_over(pod: &Object<Pod>) -> bool {
+fn has_stopped(pod: &Object<Pod>) -> bool {
     pod.has_ended()
         || (pod.meta.is_deleting() && !pod.claims.as_ref().is_some_and(|claims| claims.running))
 }
@@ -89,20 +89,10 @@ fn keys<V>(objects: Vec<Ref<V>>) -> Vec<Key> {
 
 /// The objects' names in order, for a message.
 fn names<'a, V: 'a>(objects: impl IntoIterator<Item = &'a Ref<V>>, separator: &str) -> String {
-    let mut names: Vec<&Str> = objects
+    let mut names: Vec<_> = objects
         .into_iter()
-        .map(|object| object.meta.name())
+        .map(|it| it.meta.name().as_str())
         .collect();
-    names.sort();
-    names
-        .iter()
-        .map(|name| name.as_str())
-        .collect::<Vec<_>>()
-        .join(separator)
-}
-
-/// Whether the snapshot shows this object, or its absence, as the server has just confirmed it. If not, it soon will.
-fn is_confirmed(plan: &mut Plan, kind: Kind, key: Key) -> bool {
-    plan.read(Read::catch_up(kind, key))
-        .is_some_and(|answer| answer.objects().is_ok())
+    names.sort_unstable();
+    names.join(separator)
 }

@@ -20,13 +20,16 @@ const NAMES: Names = Names {
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let tokens = BootstrapToken::informer(setup.manager.cluster().cache());
-    setup.controller(NAMES)?.for_(&tokens).plan(Cleaner(tokens));
+    setup
+        .controller(NAMES)?
+        .for_(&tokens)
+        .plan(TokenCleaner(tokens));
     Ok(())
 }
 
-struct Cleaner(Informer<BootstrapToken>);
+struct TokenCleaner(Informer<BootstrapToken>);
 
-impl Planner for Cleaner {
+impl Planner for TokenCleaner {
     type Key = Key;
     /// A token, and when it expires.
     type Snapshot = (Meta, Time);
@@ -39,9 +42,10 @@ impl Planner for Cleaner {
 
     fn plan(&self, (token, expires): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         if plan.now() < *expires {
-            return plan.wake_at(*expires);
+            plan.wake_at(*expires);
+            return;
         }
-        // Unchanged, since somebody may just have prolonged it.
+        // The precondition spares a token that somebody has just prolonged.
         let delete = Delete::of(secret::KIND, token).if_unchanged();
         plan.write(delete.because("the bootstrap token's expiration is past, or is no time"));
     }

@@ -1,4 +1,5 @@
-//! Signs the kubeconfig in `cluster-info` with each bootstrap token, so that a joining node can trust it.
+//! Signs the kubeconfig in `cluster-info` with each bootstrap token, so that a joining node can
+//! trust it.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use ring::hmac;
@@ -36,7 +37,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let selection = Selection::all()
         .namespaces([namespace])
         .field("metadata.name", &name);
-    let signer = Signer {
+    let signer = BootstrapSigner {
         info: cache.informer_with(&ConfigMap::KIND, selection),
         tokens: BootstrapToken::informer(cache),
     };
@@ -47,12 +48,12 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     Ok(())
 }
 
-struct Signer {
+struct BootstrapSigner {
     info: Informer<ConfigMap>,
     tokens: Informer<BootstrapToken>,
 }
 
-impl Planner for Signer {
+impl Planner for BootstrapSigner {
     type Key = Key;
     type Snapshot = (Ref<ConfigMap>, Vec<Ref<BootstrapToken>>);
     type Memory = ();
@@ -73,15 +74,13 @@ fn decide(info: &Ref<ConfigMap>, tokens: &[Ref<BootstrapToken>], plan: &mut Plan
     let now = plan.now();
     let valid = tokens
         .iter()
-        .filter(|token| signs(token) && token.expires.is_none_or(|expires| now < expires));
+        .filter(|token| can_sign(token) && token.expires.is_none_or(|expires| now < expires));
     for expires in valid.clone().filter_map(|token| token.expires) {
         plan.wake_at(expires);
     }
     let signatures = valid.map(|token| {
-        (
-            format!("{SIGNATURE_PREFIX}{}", token.id).into(),
-            sign(kubeconfig, token),
-        )
+        let key = format!("{SIGNATURE_PREFIX}{}", token.id);
+        (key.into(), sign(kubeconfig, token))
     });
     let others = info
         .data
@@ -93,7 +92,8 @@ fn decide(info: &Ref<ConfigMap>, tokens: &[Ref<BootstrapToken>], plan: &mut Plan
     plan.write(update.because("each valid bootstrap token signs its kubeconfig"));
 }
 
-fn signs(token: &Object<BootstrapToken>) -> bool {
+/// Whether the token is well-formed and may be used for signing.
+fn can_sign(token: &Object<BootstrapToken>) -> bool {
     let id = token.id.as_str();
     let well_formed = id.len() == 6
         && id

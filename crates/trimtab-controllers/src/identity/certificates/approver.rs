@@ -1,4 +1,5 @@
-//! Approves kubelets' client certificates, for requesters whom the API server's authorizer allows that.
+//! Approves kubelets' client certificates, for requesters whom the API server's authorizer allows
+//! that.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,7 +12,7 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use super::{names, request::Request, rules::Signer, with_condition};
+use super::{names, request::ParsedRequest, rules::SignerName, with_condition};
 use crate::{
     setup::Setup,
     views::certificate_request::{APPROVED, CONDITIONS, CertificateRequest, DENIED, Spec},
@@ -22,8 +23,10 @@ const REVIEW: Kind = Kind::cluster(
     "SubjectAccessReview",
     "subjectaccessreviews",
 );
-/// No event tells of a new right, so a refused request is reviewed again each time its age has doubled.
-const RETRY: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(1000));
+/// No event tells of a new permission, so a refused request is reviewed again each time its age has
+/// doubled, within these bounds.
+const SHORTEST_RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(1000);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let requests = setup.informer();
@@ -54,27 +57,28 @@ impl Planner for Approver {
 pub(super) fn decide(object: &Ref<CertificateRequest>, plan: &mut Plan) {
     let spec = &object.spec;
     let decided = !object.certificate.is_empty() || object.is(APPROVED) || object.is(DENIED);
-    if decided || Signer::parse(&spec.signer) != Signer::KubeletClient {
+    if decided || SignerName::parse(&spec.signer) != SignerName::KubeletClient {
         return;
     }
-    let checked = Request::parse(&spec.request).and_then(|request| {
-        Signer::KubeletClient
-            .check(&request, &spec.usages)
-            .map(|()| request)
+    let checked = ParsedRequest::parse(&spec.request).and_then(|request| {
+        SignerName::KubeletClient.check(&request, &spec.usages)?;
+        Ok(request)
     });
     let request = match checked {
         Ok(request) => request,
         Err(refusal) => {
-            return plan.wait(
+            plan.wait(
                 format!("somebody to deny it, as it is no kubelet's request: {refusal}"),
                 [],
             );
+            return;
         }
     };
-    let renewal =
-        (spec.username == request.common_name()).then_some(("selfnodeclient", "self kubelet"));
-    for (right, whose) in renewal.into_iter().chain([("nodeclient", "kubelet")]) {
-        let Some(answer) = plan.read(review(spec, right)) else {
+    // A kubelet that renews its own certificate needs only the narrower permission.
+    let is_renewal = spec.username == request.common_name();
+    let renewal = is_renewal.then_some(("selfnodeclient", "self kubelet"));
+    for (subresource, whose) in renewal.into_iter().chain([("nodeclient", "kubelet")]) {
+        let Some(answer) = plan.read(review(spec, subresource)) else {
             return;
         };
         let Ok(Some(review)) = answer.object() else {
@@ -90,9 +94,10 @@ pub(super) fn decide(object: &Ref<CertificateRequest>, plan: &mut Plan) {
             let approval = Update::of(object)
                 .subresource("approval")
                 .set(CONDITIONS, conditions);
-            return plan.write(approval.because(format!(
-                "its requester may create certificatesigningrequests/{right}"
+            plan.write(approval.because(format!(
+                "its requester may create certificatesigningrequests/{subresource}"
             )));
+            return;
         }
     }
     plan.wait(
@@ -102,29 +107,29 @@ pub(super) fn decide(object: &Ref<CertificateRequest>, plan: &mut Plan) {
         ),
         [],
     );
-    plan.wake_in(
-        plan.now()
-            .since(object.meta.created())
-            .clamp(RETRY.0, RETRY.1),
-    );
+    let age = plan.now().since(object.meta.created());
+    plan.wake_in(age.clamp(SHORTEST_RETRY, LONGEST_RETRY));
 }
 
-pub(super) fn review(requester: &Spec, right: &str) -> Read {
+pub(super) fn review(requester: &Spec, subresource: &str) -> Read {
     let extra: BTreeMap<_, _> = requester
         .extra
         .iter()
         .map(|(key, values)| (key, &values.items))
         .collect();
     let kind = CertificateRequest::KIND;
-    let attributes = json!({
-        "verb": "create", "group": kind.group(), "version": "*", "resource": kind.plural(), "subresource": right,
+    let spec = json!({
+        "user": requester.username,
+        "uid": requester.uid,
+        "groups": requester.groups,
+        "extra": extra,
+        "resourceAttributes": {
+            "verb": "create",
+            "group": kind.group(),
+            "version": "*",
+            "resource": kind.plural(),
+            "subresource": subresource,
+        },
     });
-    let Spec {
-        username,
-        uid,
-        groups,
-        ..
-    } = requester;
-    let spec = json!({"user": username, "uid": uid, "groups": groups, "extra": extra, "resourceAttributes": attributes});
     Read::review(REVIEW, &spec)
 }

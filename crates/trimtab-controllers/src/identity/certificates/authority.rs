@@ -1,11 +1,15 @@
 //! Issues certificates.
 //!
-//! They are written as DER here, since rcgen holds one value per attribute and a user may be in several groups.
+//! They are written as DER here, since rcgen holds one value per attribute and a user may be in
+//! several groups.
 
 use std::time::Duration;
 
 use ring::rand::{SecureRandom, SystemRandom};
-use rustls::{SignatureScheme, sign::CertifiedKey};
+use rustls::{
+    SignatureScheme,
+    sign::{CertifiedKey, Signer},
+};
 use trimtab_api::Time;
 use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate};
 use yasna::{
@@ -15,9 +19,10 @@ use yasna::{
 };
 
 use super::{
-    request::{NameType, Request},
+    request::{NameType, ParsedRequest},
     usages::Usages,
 };
+use crate::identity::ca_bundle;
 
 /// Allows for clocks that are behind.
 const BACKDATE: Duration = Duration::from_secs(300);
@@ -40,10 +45,17 @@ const ALGORITHMS: [(SignatureScheme, &[u64]); 4] = [
     (SignatureScheme::ED25519, &[1, 3, 101, 112]),
 ];
 
+// The extensions under 2.5.29, by the last number of their object identifier.
+const KEY_USAGE: u64 = 15;
+const SUBJECT_ALTERNATIVE_NAME: u64 = 17;
+const BASIC_CONSTRAINTS: u64 = 19;
+const AUTHORITY_KEY_IDENTIFIER: u64 = 35;
+const EXTENDED_KEY_USAGE: u64 = 37;
+
 /// A certificate that is yet to be signed.
 #[derive(Debug)]
-pub struct Order {
-    pub request: Request,
+pub struct UnsignedCertificate {
+    pub request: ParsedRequest,
     pub usages: Usages,
     pub now: Time,
     pub lifetime: Duration,
@@ -59,8 +71,36 @@ pub fn certificate_of(ca: &CertifiedKey) -> Result<X509Certificate<'_>, String> 
         .map_err(|error| error.to_string())
 }
 
-impl Order {
-    /// The certificate in PEM. It is never a CA, and never outlives its own.
+/// A signer for the CA's key, and the identifier of its algorithm in DER.
+fn signer_of(ca: &CertifiedKey) -> Result<(Box<dyn Signer>, Vec<u8>), String> {
+    let signer =
+        |(scheme, oid): &(_, &'static [u64])| Some((ca.key.choose_scheme(&[*scheme])?, *oid));
+    let (signer, oid) = ALGORITHMS
+        .iter()
+        .find_map(signer)
+        .ok_or("the CA's key is of an unknown type")?;
+    let algorithm = yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| {
+            writer.next().write_oid(&ObjectIdentifier::from_slice(oid));
+            if signer.scheme() == SignatureScheme::RSA_PKCS1_SHA256 {
+                writer.next().write_null();
+            }
+        });
+    });
+    Ok((signer, algorithm))
+}
+
+fn subject_key_id<'a>(certificate: &'a X509Certificate<'_>) -> Option<&'a [u8]> {
+    for extension in certificate.extensions() {
+        if let ParsedExtension::SubjectKeyIdentifier(id) = extension.parsed_extension() {
+            return Some(id.0);
+        }
+    }
+    None
+}
+
+impl UnsignedCertificate {
+    /// The certificate in PEM. It is never a CA, and never outlives the CA that signs it.
     pub fn sign(&self, ca: &CertifiedKey) -> Result<String, String> {
         let issuer = certificate_of(ca)?;
         let ca_ends = Time::from_unix(issuer.validity().not_after.timestamp());
@@ -68,46 +108,25 @@ impl Order {
             return Err(format!("the signer's CA expired at {ca_ends}"));
         }
         let not_before = self.now - BACKDATE;
-        let not_after = ca_ends.min(
-            if self.lifetime < LONG_LIFE {
-                self.now
-            } else {
-                not_before
-            } + self.lifetime,
-        );
+        let life_begins = if self.lifetime < LONG_LIFE {
+            self.now
+        } else {
+            not_before
+        };
+        let not_after = ca_ends.min(life_begins + self.lifetime);
 
-        let signer =
-            |(scheme, oid): &(_, &'static [u64])| Some((ca.key.choose_scheme(&[*scheme])?, *oid));
-        let (signer, oid) = ALGORITHMS
-            .iter()
-            .find_map(signer)
-            .ok_or("the CA's key is of an unknown type")?;
-        let algorithm = yasna::construct_der(|writer| {
-            writer.write_sequence(|writer| {
-                writer.next().write_oid(&ObjectIdentifier::from_slice(oid));
-                if signer.scheme() == SignatureScheme::RSA_PKCS1_SHA256 {
-                    writer.next().write_null();
-                }
-            });
-        });
+        let (signer, algorithm) = signer_of(ca)?;
         let mut serial = [0; 16];
         SystemRandom::new()
             .fill(&mut serial)
             .map_err(|_| "the system gives no random numbers")?;
 
         let subject = yasna::construct_der(|writer| self.write_subject(writer));
-        let issuer_key =
-            issuer
-                .extensions()
-                .iter()
-                .find_map(|extension| match extension.parsed_extension() {
-                    ParsedExtension::SubjectKeyIdentifier(id)
-                        if subject != issuer.subject().as_raw() =>
-                    {
-                        Some(id.0)
-                    }
-                    _ => None,
-                });
+        let issuer_key = if subject == issuer.subject().as_raw() {
+            None
+        } else {
+            subject_key_id(&issuer)
+        };
         let body = yasna::construct_der(|writer| {
             writer.write_sequence(|writer| {
                 writer
@@ -138,11 +157,7 @@ impl Order {
                     .write_bitvec_bytes(&signature, signature.len() * 8);
             });
         });
-        let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        Ok(pem::encode_config(
-            &pem::Pem::new("CERTIFICATE", certificate),
-            unix,
-        ))
+        Ok(ca_bundle::encode(&[certificate]))
     }
 
     fn write_subject(&self, writer: DERWriter<'_>) {
@@ -152,18 +167,15 @@ impl Order {
         };
         writer.write_sequence(|writer| {
             for (number, values) in &self.request.subject {
+                let oid = ObjectIdentifier::from_slice(&[2, 5, 4, (*number).into()]);
                 writer.next().write_set_of(|writer| {
                     for value in values {
                         writer.next().write_sequence(|writer| {
-                            writer.next().write_oid(&ObjectIdentifier::from_slice(&[
-                                2,
-                                5,
-                                4,
-                                (*number).into(),
-                            ]));
-                            match printable(value) {
-                                true => writer.next().write_printable_string(value),
-                                false => writer.next().write_utf8_string(value),
+                            writer.next().write_oid(&oid);
+                            if printable(value) {
+                                writer.next().write_printable_string(value)
+                            } else {
+                                writer.next().write_utf8_string(value)
                             }
                         });
                     }
@@ -191,30 +203,33 @@ impl Order {
         let names = &self.request.alternative_names;
         if *bits != 0 {
             let length = 16 - bits.trailing_zeros() as usize;
-            extension(15, true, &|writer| {
+            extension(KEY_USAGE, true, &|writer| {
                 writer.write_bitvec_bytes(&bits.to_be_bytes()[..length.div_ceil(8)], length)
             });
         }
         if !purposes.is_empty() {
-            extension(37, false, &|writer| {
+            extension(EXTENDED_KEY_USAGE, false, &|writer| {
                 writer.write_sequence(|writer| {
-                    for oid in purposes.iter() {
-                        writer.next().write_oid(&ObjectIdentifier::from_slice(oid))
+                    for oid in purposes {
+                        writer.next().write_oid(&ObjectIdentifier::from_slice(oid));
                     }
                 });
             });
         }
         // Empty basic constraints say that it is no CA.
-        extension(19, true, &|writer| writer.write_sequence(|_| {}));
+        extension(BASIC_CONSTRAINTS, true, &|writer| {
+            writer.write_sequence(|_| {})
+        });
         if let Some(key) = issuer_key {
-            extension(35, false, &|writer| {
+            extension(AUTHORITY_KEY_IDENTIFIER, false, &|writer| {
                 writer.write_sequence(|writer| tagged(writer.next(), 0, key))
             });
         }
         if !names.is_empty() {
-            extension(17, self.request.subject.is_empty(), &|writer| {
+            let critical = self.request.subject.is_empty();
+            extension(SUBJECT_ALTERNATIVE_NAME, critical, &|writer| {
                 writer.write_sequence(|writer| {
-                    for (kind, name) in names.iter() {
+                    for (kind, name) in names {
                         tagged(writer.next(), tag_of(*kind), name);
                     }
                 });

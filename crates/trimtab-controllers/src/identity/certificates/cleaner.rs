@@ -26,13 +26,13 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(names("certificate-csrcleaner"))?
         .for_(&requests)
-        .plan(Cleaner(requests));
+        .plan(RequestCleaner(requests));
     Ok(())
 }
 
-struct Cleaner(Informer<CertificateRequest>);
+struct RequestCleaner(Informer<CertificateRequest>);
 
-impl Planner for Cleaner {
+impl Planner for RequestCleaner {
     type Key = Key;
     type Snapshot = Ref<CertificateRequest>;
     type Memory = ();
@@ -46,7 +46,7 @@ impl Planner for Cleaner {
     fn plan(&self, request: &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         match end_of(request) {
             Some((end, _)) if plan.now() < end => plan.wake_at(end),
-            // Unchanged, since it may just have been approved or issued.
+            // The precondition spares a request that has just been approved or issued.
             Some((_, reason)) => plan.write(
                 Delete::of(CertificateRequest::KIND, &request.meta)
                     .if_unchanged()
@@ -57,26 +57,26 @@ impl Planner for Cleaner {
     }
 }
 
-/// When the request goes, if it stays as it is, and why.
+/// When the request is to be deleted, if it stays as it is, and why.
 pub(super) fn end_of(request: &Object<CertificateRequest>) -> Option<(Time, &'static str)> {
     let when = |kind| request.conditions.find(kind)?.last_update;
     let issued = request.is(APPROVED) && !request.certificate.is_empty();
     let (valid_from, expiry) = validity(&request.certificate).filter(|_| issued).unzip();
-    // The hour is for the requester to fetch the certificate, which a signer may deliver long after the approval.
+    // The hour is for the requester to fetch the certificate, which a signer may deliver long after
+    // the approval.
     let delivered = when(APPROVED).max(valid_from).filter(|_| issued);
+    let pending = request
+        .conditions
+        .is_empty()
+        .then(|| request.meta.created());
+    let never_issued = when(APPROVED).filter(|_| !issued);
+    // Since when a state has held, if it does, for how long it is kept, and the reason.
     let ends = [
-        (
-            request
-                .conditions
-                .is_empty()
-                .then(|| request.meta.created()),
-            DAY,
-            "it has been pending for a day",
-        ),
+        (pending, DAY, "it has been pending for a day"),
         (when(DENIED), HOUR, "it was denied an hour ago"),
         (when(FAILED), HOUR, "it failed an hour ago"),
         (
-            when(APPROVED).filter(|_| !issued),
+            never_issued,
             DAY,
             "it was approved a day ago, and never issued",
         ),

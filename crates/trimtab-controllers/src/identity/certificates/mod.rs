@@ -1,4 +1,5 @@
-//! CertificateSigningRequests: approving those of kubelets, signing the approved, and deleting the old.
+//! CertificateSigningRequests: approving those of kubelets, signing the approved, and deleting the
+//! old.
 
 pub mod approver;
 mod authority;
@@ -34,22 +35,15 @@ fn with_condition(
     message: &str,
     now: Time,
 ) -> Vec<Condition> {
-    let kind = kind.into();
-    let reason = reason.into();
-    let message = message.into();
     let now = Some(now.truncated());
-    let condition = Condition {
-        kind,
-        reason,
-        message,
+    let mut conditions = request.conditions.clone();
+    conditions.push(Condition {
+        kind: kind.into(),
+        reason: reason.into(),
+        message: message.into(),
         last_update: now,
         last_transition: now,
         status: TRUE.into(),
-    };
-    request
-        .conditions
-        .iter()
-        .cloned()
-        .chain([condition])
-        .collect()
+    });
+    conditions
 }

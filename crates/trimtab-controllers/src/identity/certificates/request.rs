@@ -1,7 +1,8 @@
 //! What a PKCS #10 request asks for.
 //!
-//! The rules are checked on this, and the certificate is built from this alone, so nothing unchecked is signed. The
-//! request's own signature is the API server's to verify: it stores no request without a valid one, nor lets it change.
+//! The rules are checked on this, and the certificate is built from this alone, so nothing
+//! unchecked is signed. The request's own signature is the API server's to verify: it stores no
+//! request without a valid one, nor lets it change.
 
 use x509_parser::{
     asn1_rs::{Any, Tag},
@@ -11,12 +12,13 @@ use x509_parser::{
 const COMMON_NAME: u8 = 3;
 const SERIAL_NUMBER: u8 = 5;
 const ORGANIZATION: u8 = 10;
-/// The attributes under 2.5.4 that a subject keeps, in Go's order: country, province, locality, street, postal code,
-/// organization, unit, common name and serial number. Any other is dropped, such as the one that claims a user's uid.
+/// The attributes under 2.5.4 that a subject keeps, in upstream's order: country, province,
+/// locality, street, postal code, organization, unit, common name and serial number. Any other is
+/// dropped, such as the one that claims a user's uid.
 const ATTRIBUTES: [u8; 9] = [6, 8, 7, 9, 17, ORGANIZATION, 11, COMMON_NAME, SERIAL_NUMBER];
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Request {
+pub struct ParsedRequest {
     /// Each attribute that has values, by the last number of its object identifier.
     pub subject: Vec<(u8, Vec<String>)>,
     /// The SubjectPublicKeyInfo, in DER.
@@ -33,7 +35,7 @@ pub enum NameType {
     Uri,
 }
 
-impl Request {
+impl ParsedRequest {
     pub fn parse(pem: &[u8]) -> Result<Self, String> {
         let block = pem::parse(pem)
             .ok()
@@ -52,6 +54,7 @@ impl Request {
             let mut values = attributes
                 .map(|it| text(it.attr_value()))
                 .collect::<Result<Vec<_>, _>>()?;
+            // These two have a single value, which is the last one given.
             if [COMMON_NAME, SERIAL_NUMBER].contains(&number) {
                 values = values
                     .pop()
@@ -59,7 +62,9 @@ impl Request {
                     .into_iter()
                     .collect();
             }
-            subject.extend((!values.is_empty()).then_some((number, values)));
+            if !values.is_empty() {
+                subject.push((number, values));
+            }
         }
 
         let mut alternative_names = Vec::new();
@@ -100,7 +105,7 @@ impl Request {
         self.values(ORGANIZATION)
     }
 
-    pub fn names(&self, kind: NameType) -> bool {
+    pub fn has_name_of(&self, kind: NameType) -> bool {
         self.alternative_names
             .iter()
             .any(|(known, _)| *known == kind)
@@ -115,10 +120,11 @@ fn shortest(address: &[u8]) -> Vec<u8> {
     mapped.map_or_else(|| address.to_vec(), |address| address.octets().to_vec())
 }
 
-/// A value that cannot be read is an error: leaving it out could hide a group from the checks of an approver.
+/// A value that cannot be read is an error: leaving it out could hide a group from the checks of an
+/// approver.
 fn text(value: &Any<'_>) -> Result<String, String> {
     let bytes = value.as_bytes();
-    match value.tag() {
+    let text = match value.tag() {
         Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::NumericString => {
             String::from_utf8(bytes.to_vec()).ok()
         }
@@ -129,6 +135,6 @@ fn text(value: &Any<'_>) -> Result<String, String> {
             String::from_utf16(&units).ok().filter(|_| rest.is_empty())
         }
         _ => None,
-    }
-    .ok_or_else(|| "the subject has a value that is not text".into())
+    };
+    text.ok_or_else(|| "the subject has a value that is not text".into())
 }

@@ -1,10 +1,10 @@
-//! Signs the approved requests of the four built-in signers, and fails those that break their signer's rules.
+//! Signs the approved requests of the four built-in signers, and fails those that break their
+//! signer's rules.
 
 use std::{sync::Arc, time::Duration};
 
 use rustls::sign::CertifiedKey;
-use trimtab_api::Key;
-use trimtab_api::collections::HashMap;
+use trimtab_api::{Key, collections::HashMap};
 use trimtab_runtime::{
     Error, Result,
     cache::Informer,
@@ -14,10 +14,10 @@ use trimtab_runtime::{
 };
 
 use super::{
-    authority::{Order, certificate_of},
+    authority::{UnsignedCertificate, certificate_of},
     names,
-    request::Request,
-    rules::Signer,
+    request::ParsedRequest,
+    rules::SignerName,
     usages::Usages,
     with_condition,
 };
@@ -32,29 +32,29 @@ use crate::{
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(600);
 
 /// Gives a CA as its files hold it at the time.
-pub(super) type Authority = Arc<dyn Fn() -> Arc<CertifiedKey> + Send + Sync>;
+pub(super) type CaSource = Arc<dyn Fn() -> Arc<CertifiedKey> + Send + Sync>;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let options = &setup.options.signing;
     let files = [
-        (Signer::KubeletServing, &options.kubelet_serving),
-        (Signer::KubeletClient, &options.kubelet_client),
-        (Signer::Client, &options.kube_apiserver_client),
-        (Signer::LegacyUnknown, &options.legacy_unknown),
+        (SignerName::KubeletServing, &options.kubelet_serving),
+        (SignerName::KubeletClient, &options.kubelet_client),
+        (SignerName::Client, &options.kube_apiserver_client),
+        (SignerName::LegacyUnknown, &options.legacy_unknown),
     ];
-    let authorities = files
-        .into_iter()
-        .filter_map(|(signer, files)| Some((signer, files.as_ref()?)));
-    let authorities = authorities
-        .map(|(signer, files)| Ok((signer, load(files)?)))
-        .collect::<Result<HashMap<_, _>>>()?;
+    let mut authorities = HashMap::default();
+    for (signer, files) in files {
+        if let Some(files) = files {
+            authorities.insert(signer, load(files)?);
+        }
+    }
     if authorities.is_empty() {
         tracing::info!(
             "No certificate request will be signed, since --cluster-signing-cert-file is not set"
         );
         return Ok(());
     }
-    let signing = Signing {
+    let signing = RequestSigner {
         requests: setup.informer(),
         authorities,
         longest: options.duration,
@@ -67,12 +67,11 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     Ok(())
 }
 
-fn load(
-    KeyPair {
+fn load(files: &KeyPair) -> Result<CaSource> {
+    let KeyPair {
         cert_file,
         key_file,
-    }: &KeyPair,
-) -> Result<Authority> {
+    } = files;
     let ca = Certificate::from_files(cert_file, key_file)?;
     certificate_of(&ca.current()).map_err(|cause| {
         Error::Config(format!(
@@ -83,22 +82,22 @@ fn load(
     Ok(Arc::new(move || ca.current()))
 }
 
-struct Signing {
+struct RequestSigner {
     requests: Informer<CertificateRequest>,
-    authorities: HashMap<Signer, Authority>,
+    authorities: HashMap<SignerName, CaSource>,
     longest: Duration,
 }
 
-impl Planner for Signing {
+impl Planner for RequestSigner {
     type Key = Key;
-    type Snapshot = (Ref<CertificateRequest>, Authority);
+    type Snapshot = (Ref<CertificateRequest>, CaSource);
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let object = self.requests.get(key)?;
         let authority = self
             .authorities
-            .get(&Signer::parse(&object.spec.signer))?
+            .get(&SignerName::parse(&object.spec.signer))?
             .clone();
         Some((object, authority))
     }
@@ -110,7 +109,7 @@ impl Planner for Signing {
 
 pub(super) fn decide(
     object: &Ref<CertificateRequest>,
-    authority: &Authority,
+    authority: &CaSource,
     longest: Duration,
     plan: &mut Plan,
 ) {
@@ -118,28 +117,29 @@ pub(super) fn decide(
         return;
     }
     if !object.is(APPROVED) {
-        return plan.wait(
+        plan.wait(
             format!(
                 "approval, as by `kubectl certificate approve {}`",
                 object.meta.name()
             ),
             [],
         );
+        return;
     }
     let spec = &object.spec;
     let status = Update::of(object).subresource("status");
-    let order = Request::parse(&spec.request).and_then(|request| {
-        Signer::parse(&spec.signer).check(&request, &spec.usages)?;
+    let unsigned = ParsedRequest::parse(&spec.request).and_then(|request| {
+        SignerName::parse(&spec.signer).check(&request, &spec.usages)?;
         let lifetime = lifetime(spec.expiration_seconds, longest);
-        Ok(Order {
+        Ok(UnsignedCertificate {
             request,
             usages: Usages::parse(&spec.usages)?,
             now: plan.now(),
             lifetime,
         })
     });
-    let order = match order {
-        Ok(order) => order,
+    let unsigned = match unsigned {
+        Ok(unsigned) => unsigned,
         Err(refusal) => {
             let conditions = with_condition(
                 object,
@@ -149,20 +149,20 @@ pub(super) fn decide(
                 plan.now(),
             );
             let reason = format!("it breaks the rules of {}: {refusal}", spec.signer);
-            return plan.write(status.set(CONDITIONS, conditions).because(reason));
+            plan.write(status.set(CONDITIONS, conditions).because(reason));
+            return;
         }
     };
     let authority = authority.clone();
     let sign = move || {
-        order
+        unsigned
             .sign(&authority())
             .map(String::into_bytes)
             .map_err(Error::Config)
     };
-    let Some(answer) = plan.read(Read::supplied(
-        format!("a certificate for request {}", object.meta.uid()),
-        sign,
-    )) else {
+    // The executor signs, since a plan has no randomness.
+    let what = format!("a certificate for request {}", object.meta.uid());
+    let Some(answer) = plan.read(Read::supplied(what, sign)) else {
         return;
     };
     match answer.object() {

@@ -13,7 +13,8 @@ use trimtab_runtime::{
 use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::{
-    approver, authority::Order, cleaner, request::Request, rules::Signer, signer, usages::Usages,
+    approver, authority::UnsignedCertificate, cleaner, request::ParsedRequest, rules::SignerName,
+    signer, usages::Usages,
 };
 use crate::{
     testing::{Draft, NOW},
@@ -59,8 +60,8 @@ fn pem_request(name: &str, groups: &[&str], hosts: &[&str]) -> String {
         .unwrap()
 }
 
-fn request(name: &str, groups: &[&str], hosts: &[&str]) -> Request {
-    Request::parse(pem_request(name, groups, hosts).as_bytes()).unwrap()
+fn request(name: &str, groups: &[&str], hosts: &[&str]) -> ParsedRequest {
+    ParsedRequest::parse(pem_request(name, groups, hosts).as_bytes()).unwrap()
 }
 
 #[allow(deprecated, reason = "ring is the provider of the whole workspace")]
@@ -82,7 +83,7 @@ fn object(user: &str, groups: &[&str], conditions: &[(&str, i64)]) -> Draft {
         request: pem_request("system:node:a", groups, &[]).into(),
         username: user.into(),
         usages: texts(CLIENT),
-        signer: Signer::KubeletClient.as_str().into(),
+        signer: SignerName::KubeletClient.as_str().into(),
         ..Spec::default()
     };
     let condition = |(kind, age): &(&str, i64)| Condition {
@@ -97,7 +98,7 @@ fn object(user: &str, groups: &[&str], conditions: &[(&str, i64)]) -> Draft {
 
 #[test]
 fn each_signer_holds_to_its_rules() {
-    use Signer::*;
+    use SignerName::*;
     let node = "system:node:a";
     let nodes = &["system:nodes"][..];
     let none = &[][..];
@@ -240,7 +241,7 @@ fn a_certificate_verifies_under_each_type_of_ca_and_holds_only_what_was_checked(
         ]))
         .unwrap();
         let der = pem::parse(
-            Order {
+            UnsignedCertificate {
                 request,
                 usages,
                 now: NOW,
@@ -250,10 +251,8 @@ fn a_certificate_verifies_under_each_type_of_ca_and_holds_only_what_was_checked(
             .unwrap(),
         )
         .unwrap();
-        let issued = X509Certificate::from_der(der.contents());
-        let issuer = X509Certificate::from_der(&ca.cert[0]);
-        let issued = issued.unwrap().1;
-        let issuer = issuer.unwrap().1;
+        let (_, issued) = X509Certificate::from_der(der.contents()).unwrap();
+        let (_, issuer) = X509Certificate::from_der(&ca.cert[0]).unwrap();
 
         issued.verify_signature(Some(issuer.public_key())).unwrap();
         assert_eq!(issued.subject().to_string(), "O=a + O=b, CN=zoë");
@@ -281,13 +280,13 @@ fn a_certificate_verifies_under_each_type_of_ca_and_holds_only_what_was_checked(
 fn a_life_is_backdated_and_bounded_by_the_request_the_flag_and_the_ca() {
     let validity = |asked, longest, ca_ends| {
         let lifetime = signer::lifetime(asked, longest);
-        let order = Order {
+        let unsigned = UnsignedCertificate {
             request: request("a", &[], &[]),
             usages: Usages::default(),
             now: NOW,
             lifetime,
         };
-        let der = pem::parse(order.sign(&ca(&rcgen::PKCS_ED25519, ca_ends))?).unwrap();
+        let der = pem::parse(unsigned.sign(&ca(&rcgen::PKCS_ED25519, ca_ends))?).unwrap();
         let validity = X509Certificate::from_der(der.contents())
             .unwrap()
             .1
@@ -314,7 +313,7 @@ fn a_life_is_backdated_and_bounded_by_the_request_the_flag_and_the_ca() {
 #[test]
 fn only_an_approved_request_that_keeps_the_rules_is_sent_for_signing() {
     let ca = Arc::new(ca(&rcgen::PKCS_ED25519, 2090));
-    let authority: signer::Authority = Arc::new(move || ca.clone());
+    let authority: signer::CaSource = Arc::new(move || ca.clone());
     for (group, conditions, signatures, writes) in [
         ("system:nodes", &[(APPROVED, 0)][..], 1, 0),
         ("system:nodes", &[], 0, 0),
@@ -403,13 +402,13 @@ fn nothing_is_approved_without_a_review_that_allows_it() {
 fn a_request_ends_an_hour_after_its_outcome_or_after_a_day_without_one() {
     let end = |conditions: &[_], lifetime: Option<Duration>| {
         let sign = |lifetime| {
-            let order = Order {
+            let unsigned = UnsignedCertificate {
                 request: request("a", &[], &[]),
                 usages: Usages::default(),
                 now: NOW,
                 lifetime,
             };
-            order.sign(&ca(&rcgen::PKCS_ED25519, 2090)).unwrap()
+            unsigned.sign(&ca(&rcgen::PKCS_ED25519, 2090)).unwrap()
         };
         let draft = object("a", &[], conditions)
             .with(CERTIFICATE, lifetime.map(sign).unwrap_or_default().into());
@@ -431,9 +430,11 @@ proptest! {
         let mut der = pem::parse(pem_request("a", &["b"], &["c", "::1"])).unwrap().into_contents();
         let at = at % der.len();
         der[at] = byte;
-        if let Ok(request) = Request::parse(pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der)).as_bytes()) {
-            let order = Order { request, usages: Usages::default(), now: NOW, lifetime: HOUR };
-            prop_assert!(order.sign(&ca(&rcgen::PKCS_ED25519, 2090)).is_ok());
+        let damaged = pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der));
+        if let Ok(request) = ParsedRequest::parse(damaged.as_bytes()) {
+            let usages = Usages::default();
+            let unsigned = UnsignedCertificate { request, usages, now: NOW, lifetime: HOUR };
+            prop_assert!(unsigned.sign(&ca(&rcgen::PKCS_ED25519, 2090)).is_ok());
         }
     }
 }

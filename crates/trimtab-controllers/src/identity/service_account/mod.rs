@@ -31,14 +31,14 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let its_namespace = |account: &Object<_>| {
         (account.meta.name() == DEFAULT).then(|| Key::cluster(account.meta.namespace()))
     };
-    let controller = setup
+    setup
         .controller(NAMES)?
         .for_(&namespaces)
-        .watches(&accounts, handler::map(its_namespace));
-    controller.plan(DefaultAccounts {
-        namespaces,
-        accounts,
-    });
+        .watches(&accounts, handler::map(its_namespace))
+        .plan(DefaultAccounts {
+            namespaces,
+            accounts,
+        });
     Ok(())
 }
 

@@ -23,6 +23,7 @@ const ALGORITHMS: [(SignatureScheme, &str, Option<usize>); 3] = [
 pub struct TokenKey {
     signer: Box<dyn Signer>,
     header: String,
+    /// For ECDSA, the size of each half of a signature.
     half: Option<usize>,
 }
 
@@ -81,7 +82,7 @@ impl TokenKey {
             .sign(signed.as_bytes())
             .ok()
             .and_then(|signature| match self.half {
-                Some(half) => side_by_side(&signature, half),
+                Some(half) => to_fixed_width(&signature, half),
                 None => Some(signature),
             });
         let signature =
@@ -94,11 +95,12 @@ impl TokenKey {
 }
 
 /// The two numbers of an ECDSA signature at a fixed width, as a JWT has them, in place of DER.
-fn side_by_side(der: &[u8], half: usize) -> Option<Vec<u8>> {
+fn to_fixed_width(der: &[u8], half: usize) -> Option<Vec<u8>> {
     let numbers = yasna::parse_der(der, |reader| {
         reader.collect_sequence_of(|reader| reader.read_bigint_bytes())
     })
     .ok()?;
+    // A number in DER may have a leading zero or be short, so it is padded and cut to `half` bytes.
     let padded = |(number, _): &(Vec<u8>, bool)| {
         [&vec![0; half][..], number]
             .concat()
@@ -135,7 +137,7 @@ mod tests {
                 .unwrap();
         }
         assert_eq!(
-            side_by_side(&[0x30, 8, 2, 1, 5, 2, 3, 0, 0x80, 1], 2),
+            to_fixed_width(&[0x30, 8, 2, 1, 5, 2, 3, 0, 0x80, 1], 2),
             Some(vec![0, 5, 0x80, 1])
         );
     }

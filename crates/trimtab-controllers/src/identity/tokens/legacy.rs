@@ -1,5 +1,5 @@
-//! Retires the token Secrets that old releases generated for every account. One that has gone unused for the clean-up
-//! period is marked invalid, and deleted after a second period.
+//! Retires the token Secrets that old releases generated for every account. One that has gone
+//! unused for the clean-up period is marked invalid, and deleted after a second period.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use trimtab_runtime::{
     view::Format,
 };
 
-use super::{Caches, mounts::secret_names};
+use super::{TokenCaches, mounts::secret_names};
 use crate::{
     setup::{Names, Setup},
     views::{config_map::ConfigMap, pod::Pod, secret},
@@ -35,23 +35,23 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             "--legacy-service-account-token-clean-up-period must be above zero".into(),
         ));
     }
-    let caches = Caches::new(setup);
+    let caches = TokenCaches::new(setup);
     let controller = setup
         .controller(NAMES)?
         .for_(&caches.secrets)
         .watches(&caches.accounts, caches.its_secrets());
-    controller.plan(Cleaner { caches, period });
+    controller.plan(LegacyTokenCleaner { caches, period });
     Ok(())
 }
 
-struct Cleaner {
-    caches: Caches,
+struct LegacyTokenCleaner {
+    caches: TokenCaches,
     period: Duration,
 }
 
-impl Planner for Cleaner {
+impl Planner for LegacyTokenCleaner {
     type Key = Key;
-    /// A generated Secret. Its account lists it, which it does not for one that a user made.
+    /// A Secret that was generated. Its account lists such a Secret, but not one that a user made.
     type Snapshot = Meta;
     type Memory = ();
 
@@ -61,11 +61,8 @@ impl Planner for Cleaner {
             .secrets
             .meta(key)
             .filter(|secret| !secret.is_deleting())?;
-        self.caches
-            .account_of(&secret)?
-            .secrets
-            .contains(secret.name())
-            .then_some(secret)
+        let account = self.caches.account_of(&secret)?;
+        account.secrets.contains(secret.name()).then_some(secret)
     }
 
     fn plan(&self, secret: &Meta, (): &mut (), plan: &mut Plan) {
@@ -76,7 +73,7 @@ impl Planner for Cleaner {
     }
 }
 
-/// Says since which day the API server has recorded the use of tokens.
+/// Reads the ConfigMap that says since which day the API server has recorded the use of tokens.
 pub(super) fn tracking() -> Read {
     let key = Key::new(
         "kube-system",
@@ -85,7 +82,7 @@ pub(super) fn tracking() -> Read {
     Read::get(ConfigMap::KIND, key).format(Format::Protobuf)
 }
 
-pub(super) fn pods_beside(secret: &Meta) -> Read {
+pub(super) fn pods_in_namespace_of(secret: &Meta) -> Read {
     Read::list(Pod::KIND, secret.namespace())
         .format(Format::Protobuf)
         .as_cache()
@@ -99,64 +96,75 @@ fn end_of(day: &str) -> Option<Time> {
     Some(Time::from(day.to_zoned(TimeZone::UTC).ok()?.timestamp()) + DAY)
 }
 
-pub(super) fn decide(secret: &Meta, period: Duration, plan: &mut Plan) -> Option<()> {
-    let a_period_after = |plan: &mut Plan, time: Time| {
-        let over = time + period <= plan.now();
-        if !over {
-            plan.wake_at(time + period);
-        }
-        over.then_some(())
-    };
+pub(super) fn decide(secret: &Meta, period: Duration, plan: &mut Plan) {
     let last_used = match secret.labels().get(LAST_USED) {
-        Some(day) => end_of(day)?,
-        None => Time::default(),
+        Some(day) => end_of(day),
+        None => Some(Time::default()),
     };
+    // A token whose last use cannot be read is left alone.
+    let Some(last_used) = last_used else { return };
     let invalid_since = secret
         .labels()
         .get(INVALID_SINCE)
         .and_then(|day| end_of(day));
-    a_period_after(
-        plan,
-        secret
-            .created()
-            .max(last_used)
-            .max(invalid_since.unwrap_or_default()),
-    )?;
+    let idle_since = secret
+        .created()
+        .max(last_used)
+        .max(invalid_since.unwrap_or_default());
+    if !has_passed(idle_since + period, plan) {
+        return;
+    }
+    // The lack of a recorded use proves nothing unless uses have been recorded for a whole period.
+    let Some(tracked_since) = tracking_start(plan) else {
+        return;
+    };
+    if !has_passed(tracked_since + period, plan) || !is_unused_by_pods(secret, plan) {
+        return;
+    }
+    if invalid_since.is_some() {
+        let delete = Delete::of(secret::KIND, secret).if_unchanged();
+        plan.write(delete.because("the token has long been invalid and unused"));
+    } else {
+        let today = plan.now().timestamp().strftime("%Y-%m-%d").to_string();
+        let patch = json!({"metadata": {"labels": {INVALID_SINCE: today}}});
+        let patch = Patch::merge(secret::KIND, secret, patch).if_unchanged();
+        plan.write(patch.because("the generated token has gone unused for the clean-up period"));
+    }
+}
 
-    let tracking = plan
-        .read(tracking())?
-        .object()
-        .ok()??
-        .view::<ConfigMap>()
-        .ok()?;
-    a_period_after(plan, end_of(tracking.data.get("since")?)?)?;
+/// Whether `time` has come. If not, the plan wakes then.
+fn has_passed(time: Time, plan: &mut Plan) -> bool {
+    if plan.now() < time {
+        plan.wake_at(time);
+        return false;
+    }
+    true
+}
 
-    let pods = plan.read(pods_beside(secret))?;
+fn tracking_start(plan: &mut Plan) -> Option<Time> {
+    let answer = plan.read(tracking())?;
+    let tracking = answer.object().ok()??.view::<ConfigMap>().ok()?;
+    end_of(tracking.data.get("since")?)
+}
+
+/// Whether a live list confirms that no pod names the Secret. A pod that cannot be decoded is taken
+/// to name it.
+fn is_unused_by_pods(secret: &Meta, plan: &mut Plan) -> bool {
+    let Some(answer) = plan.read(pods_in_namespace_of(secret)) else {
+        return false;
+    };
+    let Ok(pods) = answer.objects() else {
+        return false;
+    };
     let may_use =
         |pod| secret_names(pod).map_or(true, |names| names.contains(&secret.name().as_bytes()));
-    if let Some(pod) = pods.objects().ok()?.iter().find(|pod| may_use(pod.bytes())) {
-        let reason = format!(
-            "the pod {} to stop using it, before it is retired",
-            pod.meta.name()
-        );
-        plan.wait(reason, [(Pod::KIND, pod.meta.key())]);
-        return None;
-    }
-    plan.write(match invalid_since {
-        Some(_) => Delete::of(secret::KIND, secret)
-            .if_unchanged()
-            .because("the token has long been invalid and unused"),
-        None => {
-            let labels =
-                json!({INVALID_SINCE: plan.now().timestamp().strftime("%Y-%m-%d").to_string()});
-            let patch = Patch::merge(
-                secret::KIND,
-                secret,
-                json!({"metadata": {"labels": labels}}),
-            )
-            .if_unchanged();
-            patch.because("the generated token has gone unused for the clean-up period")
-        }
-    });
-    Some(())
+    let Some(pod) = pods.iter().find(|pod| may_use(pod.bytes())) else {
+        return true;
+    };
+    let reason = format!(
+        "the pod {} to stop using it, before it is retired",
+        pod.meta.name()
+    );
+    plan.wait(reason, [(Pod::KIND, pod.meta.key())]);
+    false
 }

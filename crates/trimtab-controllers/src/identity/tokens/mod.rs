@@ -1,4 +1,5 @@
-//! Fills in the token Secrets that users create for a ServiceAccount, and deletes those whose account is gone.
+//! Fills in the token Secrets that users create for a ServiceAccount, and deletes those whose
+//! account is gone.
 //!
 //! No token is cached: a Secret is read live when it is to be changed.
 
@@ -41,41 +42,38 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         key: Arc::new(TokenKey::load(key_file)?),
         root_ca: super::ca_bundle::load(setup)?.into(),
     };
-    let caches = Caches::new(setup);
+    let caches = TokenCaches::new(setup);
     let workers = setup.options.tokens.workers;
-    // Go has no service account for this controller: the manager's own role holds its rights.
+    // Upstream has no service account for this controller: the manager's own role holds its rights.
     let client = setup.manager.cluster().client("tokens-controller");
-    let controller = setup
+    setup
         .manager
         .controller("serviceaccount_tokens_secret")
         .client(client.clone())
-        .workers(workers);
-    let controller = controller
+        .workers(workers)
         .for_(&caches.secrets)
-        .watches(&caches.accounts, caches.its_secrets());
-    controller.plan(Tokens {
-        caches: caches.clone(),
-        issuer,
-    });
-    references::start(
-        setup
-            .manager
-            .controller_of("serviceaccount_tokens_service")
-            .client(client)
-            .workers(workers),
-        caches,
-    );
+        .watches(&caches.accounts, caches.its_secrets())
+        .plan(TokenFiller {
+            caches: caches.clone(),
+            issuer,
+        });
+    let controller = setup
+        .manager
+        .controller_of("serviceaccount_tokens_service")
+        .client(client)
+        .workers(workers);
+    references::start(controller, caches);
     Ok(())
 }
 
 #[derive(Clone)]
-struct Caches {
+struct TokenCaches {
     secrets: Informer<TokenSecret>,
     by_account: Index<TokenSecret, Key>,
     accounts: Informer<ServiceAccount>,
 }
 
-impl Caches {
+impl TokenCaches {
     fn new(setup: &Setup<'_>) -> Self {
         let secrets = TokenSecret::informer(setup.manager.cluster().cache());
         Self {
@@ -110,7 +108,8 @@ fn account_key(secret: &Meta) -> Option<Key> {
     Some(Key::new(secret.namespace(), name))
 }
 
-/// A Secret that has not been filled in yet names no uid, and is for whichever account has the name.
+/// A Secret that has not been filled in yet names no uid, and is for whichever account has the
+/// name.
 fn belongs_to(secret: &Meta, account: &Meta) -> bool {
     let uid = secret
         .annotations()
@@ -120,8 +119,8 @@ fn belongs_to(secret: &Meta, account: &Meta) -> bool {
         && uid.is_none_or(|uid| *account.uid() == uid.as_str().into())
 }
 
-struct Tokens {
-    caches: Caches,
+struct TokenFiller {
+    caches: TokenCaches,
     issuer: Issuer,
 }
 
@@ -130,7 +129,7 @@ struct Issuer {
     root_ca: Bytes,
 }
 
-impl Planner for Tokens {
+impl Planner for TokenFiller {
     type Key = Key;
     /// A Secret, and whether the cache has its account.
     type Snapshot = (Ref<TokenSecret>, bool);
@@ -150,41 +149,43 @@ impl Planner for Tokens {
 }
 
 impl Issuer {
-    fn decide(
-        &self,
-        secret: &Object<TokenSecret>,
-        has_account: bool,
-        plan: &mut Plan,
-    ) -> Option<()> {
-        if if has_account {
+    fn decide(&self, secret: &Object<TokenSecret>, has_account: bool, plan: &mut Plan) {
+        let is_settled = if has_account {
             self.is_complete(secret)
         } else {
             secret.meta.is_deleting()
-        } {
-            return None;
+        };
+        if is_settled {
+            return;
         }
-        let account_key = account_key(&secret.meta)?;
-        // A list, since the annotation may hold any text, and a name in a path may not.
-        let account = plan.read(Read::find(ServiceAccount::KIND, &account_key))?;
-        let Some(account) = account
-            .object()
-            .ok()?
-            .filter(|account| belongs_to(&secret.meta, &account.meta))
-        else {
+        let Some(account_key) = account_key(&secret.meta) else {
+            return;
+        };
+        // This is a list and not a get, since the annotation may hold any text, and a name in a
+        // path may not.
+        let Some(answer) = plan.read(Read::find(ServiceAccount::KIND, &account_key)) else {
+            return;
+        };
+        let Ok(account) = answer.object() else { return };
+        let Some(account) = account.filter(|it| belongs_to(&secret.meta, &it.meta)) else {
             let delete = Delete::of(secret::KIND, &secret.meta).if_unchanged();
             plan.write(
                 delete.because(format!("its ServiceAccount {:?} is gone", account_key.name)),
             );
-            return None;
+            return;
         };
-        let live =
-            plan.read(Read::get(secret::KIND, secret.meta.key()).format(Format::Protobuf))?;
-        let live = live.object().ok()??;
-        // If the cache is behind, the newer version is on its way and is planned in its turn.
-        (live.meta.resource_version() == secret.meta.resource_version()
-            && !self.is_complete(secret))
-        .then_some(())?;
-        self.fill(secret, live, &account.meta, plan)
+        let read = Read::get(secret::KIND, secret.meta.key()).format(Format::Protobuf);
+        let Some(answer) = plan.read(read) else {
+            return;
+        };
+        let Ok(Some(live)) = answer.object() else {
+            return;
+        };
+        // If the cache is behind, the newer version is on its way, and is planned when it arrives.
+        let is_current = live.meta.resource_version() == secret.meta.resource_version();
+        if is_current && !self.is_complete(secret) {
+            self.fill(secret, live, &account.meta, plan);
+        }
     }
 
     fn is_complete(&self, secret: &TokenSecret) -> bool {
@@ -193,29 +194,31 @@ impl Issuer {
             && (self.root_ca.is_empty() || *secret.root_ca == *self.root_ca)
     }
 
-    fn fill(
-        &self,
-        secret: &TokenSecret,
-        live: &Live,
-        account: &Meta,
-        plan: &mut Plan,
-    ) -> Option<()> {
-        let mut data = DATA
-            .get(live.bytes())
-            .inspect_err(|error| plan.fail(error.to_string()))
-            .ok()?;
+    /// Has the executor sign a token. Returns `None` while that is pending, or if it has failed.
+    fn token(&self, secret: &Meta, account: &Meta, plan: &mut Plan) -> Option<Bytes> {
+        let key = self.key.clone();
+        let account = account.clone();
+        let name = secret.name().clone();
+        let what = format!("a token of the ServiceAccount {}", account.uid());
+        let token = plan.read(Read::supplied(what, move || {
+            key.issue(&account, &name).map(String::into_bytes)
+        }))?;
+        Some(token.object().ok()??.bytes().clone())
+    }
+
+    fn fill(&self, secret: &TokenSecret, live: &Live, account: &Meta, plan: &mut Plan) {
+        let mut data = match DATA.get(live.bytes()) {
+            Ok(data) => data,
+            Err(error) => {
+                plan.fail(error.to_string());
+                return;
+            }
+        };
         if !secret.has_token {
-            let key = self.key.clone();
-            let account = account.clone();
-            let name = live.meta.name().clone();
-            let what = format!("a token of the ServiceAccount {}", account.uid());
-            let token = plan.read(Read::supplied(what, move || {
-                key.issue(&account, &name).map(String::into_bytes)
-            }))?;
-            data.insert(
-                TokenSecret::TOKEN.into(),
-                token.object().ok()??.bytes().clone(),
-            );
+            let Some(token) = self.token(&live.meta, account, plan) else {
+                return;
+            };
+            data.insert(TokenSecret::TOKEN.into(), token);
         }
         if !secret.has_namespace {
             data.insert(
@@ -234,6 +237,5 @@ impl Issuer {
             .set(DATA, data)
             .set(ANNOTATIONS, annotations);
         plan.write(update.because("a token Secret holds a token, its namespace and the root CA"));
-        Some(())
     }
 }

@@ -1,6 +1,9 @@
-//! Whether a pod names a Secret. It is asked so seldom that pods are read live, and their view keeps nothing for it.
+//! Whether a pod names a Secret. It is asked so seldom that pods are read live, and their view
+//! keeps nothing for it.
 
 use trimtab_api::{DecodeError, wire::Fields};
+
+// Each path is a series of protobuf field numbers.
 
 /// Where a name lies in a container: `envFrom.secretRef` and `env.valueFrom.secretKeyRef`.
 const IN_CONTAINER: [&[u32]; 2] = [&[19, 3, 1, 1], &[7, 3, 4, 1, 1]];

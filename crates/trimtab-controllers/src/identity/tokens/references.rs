@@ -12,33 +12,35 @@ use trimtab_runtime::{
     view::Format,
 };
 
-use super::Caches;
+use super::TokenCaches;
 use crate::views::{
     secret::TokenSecret,
     service_account::{SECRETS, ServiceAccount, secret_name},
 };
 
-/// Only the deletion tells that the name was a token's: an account may also list a Secret that is yet to be made.
+/// A deleted token Secret that an account may still list. The key names the Secret, because only
+/// its deletion tells that the name was a token's: an account may also list a Secret that is yet to
+/// be made.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Reference {
+pub(super) struct SecretReference {
     account: Key,
     account_uid: Uid,
     secret: Str,
 }
 
-impl QueueKey for Reference {
+impl QueueKey for SecretReference {
     fn namespace(&self) -> Option<&Str> {
         Some(&self.account.namespace)
     }
 }
 
-impl fmt::Display for Reference {
+impl fmt::Display for SecretReference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.account.fmt(f)
     }
 }
 
-pub(super) fn start(controller: Builder<'_, Reference>, caches: Caches) {
+pub(super) fn start(controller: Builder<'_, SecretReference>, caches: TokenCaches) {
     let known = caches.clone();
     let deletions = handler::from_fn(move |event: &Event<TokenSecret>, queue| {
         if let Event::Delete(secret) = event
@@ -46,7 +48,7 @@ pub(super) fn start(controller: Builder<'_, Reference>, caches: Caches) {
         {
             let account_uid = account.meta.uid().clone();
             let secret = secret.meta.name().clone();
-            queue.add(Reference {
+            queue.add(SecretReference {
                 account: account.meta.key(),
                 account_uid,
                 secret,
@@ -56,34 +58,27 @@ pub(super) fn start(controller: Builder<'_, Reference>, caches: Caches) {
     controller
         .watches(&caches.secrets, deletions)
         .reads(&caches.accounts)
-        .plan(References(caches));
+        .plan(ReferenceRemover(caches));
 }
 
-struct References(Caches);
+struct ReferenceRemover(TokenCaches);
 
-impl Planner for References {
-    type Key = Reference;
-    type Snapshot = Reference;
+impl Planner for ReferenceRemover {
+    type Key = SecretReference;
+    type Snapshot = SecretReference;
     type Memory = ();
 
-    fn observe(&self, key: &Reference) -> Option<Reference> {
-        self.0
-            .secrets
-            .meta(&Key::new(&key.account.namespace, &key.secret))
-            .is_none()
-            .then(|| key.clone())
+    fn observe(&self, key: &SecretReference) -> Option<SecretReference> {
+        let secret = Key::new(&key.account.namespace, &key.secret);
+        self.0.secrets.meta(&secret).is_none().then(|| key.clone())
     }
 
-    fn plan(
-        &self,
-        Reference {
+    fn plan(&self, reference: &SecretReference, (): &mut (), plan: &mut Plan) {
+        let SecretReference {
             account,
             account_uid,
             secret,
-        }: &Reference,
-        (): &mut (),
-        plan: &mut Plan,
-    ) {
+        } = reference;
         if plan.is_follow_up() {
             return;
         }
@@ -92,14 +87,12 @@ impl Planner for References {
         else {
             return;
         };
-        let Some(live) = answer
-            .object()
-            .ok()
-            .flatten()
-            .filter(|live| live.meta.uid() == account_uid)
-        else {
+        let Ok(Some(live)) = answer.object() else {
             return;
         };
+        if live.meta.uid() != account_uid {
+            return;
+        }
         let Ok(mut references) = SECRETS.get(live.bytes()) else {
             return;
         };

@@ -141,7 +141,7 @@ fn a_generated_token_is_invalidated_and_then_deleted_only_when_long_unused() {
         let pod = Draft::new("pod").with(Path::<Str>::new("", &[2, 15, 1]), pulled_by_pod.into());
         let mut plan = Plan::at(NOW)
             .answering(tracking(), found(&[since]))
-            .answering(pods_beside(&secret), found(&[pod]));
+            .answering(pods_in_namespace_of(&secret), found(&[pod]));
         decide(&secret, period, &mut plan);
         assert_eq!(
             plan.writes().first().map(|write| write.verb()),

@@ -80,7 +80,7 @@ struct NodeRecord {
 
 pub struct HeartbeatMonitor {
     options: NodeLifecycle,
-    records: HashMap<Uid, Record>,
+    records: HashMap<Uid, NodeRecord>,
     zones: BTreeMap<Str, Zone>,
     /// For how much longer pods are spared after an outage.
     spare_pods_for: Duration,

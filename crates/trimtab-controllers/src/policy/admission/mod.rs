@@ -1,7 +1,8 @@
-//! Reports on each generation of a ValidatingAdmissionPolicy. The API server enforces a policy whatever its status says.
+//! Reports on each generation of a ValidatingAdmissionPolicy. The API server enforces a policy
+//! whatever its status says.
 //!
-//! There is no CEL type checker here. Only the one mistake that is certain without one is reported: a path of fields
-//! from `object`, `oldObject` or `params` that leaves the schema.
+//! There is no CEL type checker here. Only the one mistake that is certain without one is reported:
+//! a path of fields from `object`, `oldObject` or `params` that leaves the schema.
 
 mod paths;
 mod schema;
@@ -11,7 +12,7 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
-use trimtab_api::{Key, Kind};
+use trimtab_api::{Key, Kind, Str};
 use trimtab_runtime::{
     Result,
     cache::Informer,
@@ -20,7 +21,10 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use self::schema::{Document, Schema};
+use self::{
+    paths::PathField,
+    schema::{OpenApiDocument, Schema},
+};
 use crate::{
     setup::{Names, Setup},
     views::admission_policy::{AdmissionPolicy, Spec},
@@ -32,8 +36,8 @@ const NAMES: Names = Names {
     account: ACCOUNT,
     component: ACCOUNT,
 };
-/// As many kinds as Go checks a policy against.
-const MOST_KINDS: usize = 10;
+/// As many kinds as upstream checks a policy against.
+const MAX_KINDS: usize = 10;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let policies = setup.informer();
@@ -43,19 +47,19 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .controller(NAMES)?
         .for_(&policies)
         .workers(workers)
-        .plan(Policies {
+        .plan(PolicyChecker {
             policies,
             discovery,
         });
     Ok(())
 }
 
-struct Policies {
+struct PolicyChecker {
     policies: Informer<AdmissionPolicy>,
     discovery: Discovery,
 }
 
-impl Planner for Policies {
+impl Planner for PolicyChecker {
     type Key = Key;
     type Snapshot = (Ref<AdmissionPolicy>, Option<Arc<Catalog>>);
     type Memory = ();
@@ -69,7 +73,8 @@ impl Planner for Policies {
     }
 
     fn plan(&self, (policy, catalog): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        let (Some(_), Some(catalog)) = (plan.read(Read::discovery()), catalog) else {
+        let discovery = plan.read(Read::discovery());
+        let (Some(_), Some(catalog)) = (discovery, catalog) else {
             return;
         };
         let Some(warnings) = warnings(&policy.spec, catalog, plan) else {
@@ -80,7 +85,10 @@ impl Planner for Policies {
         } else {
             json!({"expressionWarnings": warnings})
         };
-        let status = json!({"status": {"observedGeneration": policy.meta.generation(), "typeChecking": checked}});
+        let status = json!({"status": {
+            "observedGeneration": policy.meta.generation(),
+            "typeChecking": checked,
+        }});
         let patch = Patch::apply(AdmissionPolicy::KIND, &policy.meta, ACCOUNT, status)
             .subresource("status");
         plan.status(patch.because("its status reports on its latest generation"));
@@ -89,21 +97,14 @@ impl Planner for Policies {
 
 /// The kinds that the policy names without a wildcard.
 fn matched<'a>(spec: &Spec, catalog: &'a Catalog) -> Vec<&'a Kind> {
+    let has = |names: &[Str], name: &str| names.iter().any(|listed| listed == name);
     let is_named = |kind: &&Kind| {
-        spec.constraints
-            .resource_rules
-            .iter()
-            .map(|rule| &rule.with_operations.rule)
-            .any(|rule| {
-                let parts = [
-                    (&rule.groups, kind.group()),
-                    (&rule.versions, kind.version()),
-                    (&rule.resources, kind.plural()),
-                ];
-                parts
-                    .iter()
-                    .all(|(names, name)| names.iter().any(|listed| listed == name))
-            })
+        spec.constraints.resource_rules.iter().any(|rule| {
+            let rule = &rule.with_operations.rule;
+            has(&rule.groups, kind.group())
+                && has(&rule.versions, kind.version())
+                && has(&rule.resources, kind.plural())
+        })
     };
     let mut kinds: Vec<_> = catalog
         .resources()
@@ -112,29 +113,29 @@ fn matched<'a>(spec: &Spec, catalog: &'a Catalog) -> Vec<&'a Kind> {
         .filter(is_named)
         .collect();
     kinds.sort_by_key(|kind| (kind.group(), kind.version(), kind.name()));
-    kinds.truncate(MOST_KINDS);
+    kinds.truncate(MAX_KINDS);
     kinds
 }
 
+/// Returns `None` while a schema has yet to be read.
 fn warnings(spec: &Spec, catalog: &Catalog, plan: &mut Plan) -> Option<Vec<Value>> {
     let kinds = matched(spec, catalog);
     let params = spec
         .param_kind
         .as_ref()
         .and_then(|it| Some(&catalog.by_reference(&it.api_version, &it.kind)?.kind));
-    let answers = kinds
-        .iter()
-        .chain(&params)
-        .map(|kind| (kind.api_version(), plan.read(Document::read(kind))));
+    let mut answers = BTreeMap::new();
+    for kind in kinds.iter().chain(&params) {
+        answers.insert(kind.api_version(), plan.read(OpenApiDocument::read(kind)));
+    }
     let mut documents = BTreeMap::new();
-    for (api_version, answer) in answers.collect::<BTreeMap<_, _>>() {
-        // A schema that is missing or cannot be read only goes unchecked.
-        let document = answer?
-            .object()
-            .ok()
-            .flatten()
-            .and_then(|live| live.json::<Document>().ok());
-        documents.extend(document.map(|document| (api_version, document)));
+    for (api_version, answer) in answers {
+        // A kind whose schema is missing or cannot be read simply goes unchecked.
+        if let Ok(Some(live)) = answer?.object()
+            && let Ok(document) = live.json::<OpenApiDocument>()
+        {
+            documents.insert(api_version, document);
+        }
     }
     let schema = |kind: &Kind| documents.get(kind.api_version())?.schema_of(kind);
     let params = params.and_then(schema);
@@ -148,8 +149,10 @@ fn warnings(spec: &Spec, catalog: &Catalog, plan: &mut Plan) -> Option<Vec<Value
                 .iter()
                 .filter_map(|kind| check(expression, kind, schema(kind)?, params))
                 .collect();
-            let warning = json!({"fieldRef": format!("spec.validations[{index}].{field}"), "warning": found.join("\n")});
-            warnings.extend((!found.is_empty()).then_some(warning));
+            if !found.is_empty() {
+                let field = format!("spec.validations[{index}].{field}");
+                warnings.push(json!({"fieldRef": field, "warning": found.join("\n")}));
+            }
         }
     }
     Some(warnings)
@@ -162,39 +165,44 @@ fn check(
     object: Schema<'_>,
     params: Option<Schema<'_>>,
 ) -> Option<String> {
-    let errors = paths::find(expression, &["object", "oldObject", "params"])
-        .into_iter()
-        .filter_map(|path| {
-            let root = if path.root == "params" {
-                params?
-            } else {
-                object
-            };
-            let field =
-                &path.fields[root.first_undefined(path.fields.iter().map(|field| field.name))?];
-            let (before, after) = expression.split_at(field.at);
-            let line = before.split('\n').count();
-            let start = before.rsplit('\n').next()?;
-            let text = [start, after.split('\n').next()?]
-                .concat()
-                .replace('\t', " ");
-            let dots: String = start
-                .chars()
-                .map(|it| if it.is_ascii() { '.' } else { '\u{ff0e}' })
-                .collect();
-            let column = start.chars().count() + 1;
-            let name = field.name;
-            Some(format!(
-                "ERROR: <input>:{line}:{column}: undefined field '{name}'\n | {text}\n | {dots}^"
-            ))
-        });
-    let errors = errors.collect::<Vec<_>>().join("\n");
-    (!errors.is_empty()).then(|| {
-        format!(
-            "{}/{}, Kind={}: {errors}\n",
-            kind.group(),
-            kind.version(),
-            kind.name()
-        )
-    })
+    let mut errors = Vec::new();
+    for path in paths::find(expression, &["object", "oldObject", "params"]) {
+        let root = if path.root == "params" {
+            params
+        } else {
+            Some(object)
+        };
+        let names = path.fields.iter().map(|field| field.name);
+        if let Some(root) = root
+            && let Some(position) = root.first_undefined(names)
+        {
+            errors.push(undefined_field(expression, &path.fields[position]));
+        }
+    }
+    if errors.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "{}/{}, Kind={}: {}\n",
+        kind.group(),
+        kind.version(),
+        kind.name(),
+        errors.join("\n")
+    ))
+}
+
+/// The error for one field: its position, its line, and a caret under it.
+fn undefined_field(expression: &str, field: &PathField<'_>) -> String {
+    let (before, after) = expression.split_at(field.at);
+    let line = before.split('\n').count();
+    let start = before.rsplit('\n').next().unwrap_or_default();
+    let end = after.split('\n').next().unwrap_or_default();
+    let text = [start, end].concat().replace('\t', " ");
+    let dots: String = start
+        .chars()
+        .map(|it| if it.is_ascii() { '.' } else { '\u{ff0e}' })
+        .collect();
+    let column = start.chars().count() + 1;
+    let name = field.name;
+    format!("ERROR: <input>:{line}:{column}: undefined field '{name}'\n | {text}\n | {dots}^")
 }

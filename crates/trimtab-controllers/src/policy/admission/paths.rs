@@ -1,13 +1,14 @@
-//! Finds the plain paths of fields, such as `object.spec.replicas`, in a CEL expression that the server has parsed.
+//! Finds the plain paths of fields, such as `object.spec.replicas`, in a CEL expression that the
+//! server has parsed.
 
 #[derive(Debug, PartialEq)]
 pub struct FieldPath<'a> {
     pub root: &'a str,
-    pub fields: Vec<Field<'a>>,
+    pub fields: Vec<PathField<'a>>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Field<'a> {
+pub struct PathField<'a> {
     pub name: &'a str,
     /// The offset that CEL reports an error in this field at.
     pub at: usize,
@@ -24,13 +25,19 @@ fn tokens(expression: &str) -> Vec<(usize, &str)> {
     while let Some(first) = expression[at..].chars().next() {
         let rest = &expression[at..];
         let is_comment = rest.starts_with("//");
-        let length = match first {
-            _ if is_comment => rest.find('\n').unwrap_or(rest.len()),
-            '"' | '\'' => string_length(rest, expression[..at].ends_with(['r', 'R'])),
-            _ if is_word(first) => rest.find(|it| !is_word(it)).unwrap_or(rest.len()),
-            _ => first.len_utf8(),
+        let length = if is_comment {
+            rest.find('\n').unwrap_or(rest.len())
+        } else if matches!(first, '"' | '\'') {
+            let is_raw = expression[..at].ends_with(['r', 'R']);
+            string_length(rest, is_raw)
+        } else if is_word(first) {
+            rest.find(|it| !is_word(it)).unwrap_or(rest.len())
+        } else {
+            first.len_utf8()
         };
-        tokens.extend((!is_comment && !first.is_whitespace()).then(|| (at, &rest[..length])));
+        if !is_comment && !first.is_whitespace() {
+            tokens.push((at, &rest[..length]));
+        }
         at += length;
     }
     tokens
@@ -68,19 +75,23 @@ pub fn find<'a>(expression: &'a str, roots: &[&str]) -> Vec<FieldPath<'a>> {
         .collect();
     let path_at = |start: usize| {
         let before = |back| start.checked_sub(back).map_or("", text);
-        let is_member = before(1) == "." || (before(2), before(1)) == (".", "?");
-        (roots.contains(&text(start)) && !is_member).then_some(())?;
+        let is_member = before(1) == "." || (before(2) == "." && before(1) == "?");
+        if !roots.contains(&text(start)) || is_member {
+            return None;
+        }
         let is_field = |dot: &usize| {
             text(*dot) == "." && text(dot + 1).starts_with(is_word) && text(dot + 2) != "("
         };
         let dots = (start + 1..).step_by(2).take_while(is_field);
         let mut fields: Vec<_> = dots
-            .map(|dot| Field {
+            .map(|dot| PathField {
                 name: text(dot + 1),
                 at: tokens[dot].0,
             })
             .collect();
-        if (before(2), before(1), text(start + 1 + 2 * fields.len())) == ("has", "(", ")") {
+        let after = text(start + 1 + 2 * fields.len());
+        // CEL reports an error in `has(object.field)` at the opening parenthesis.
+        if before(2) == "has" && before(1) == "(" && after == ")" {
             fields.last_mut()?.at = tokens[start - 1].0;
         }
         Some(FieldPath {

@@ -8,22 +8,22 @@ use trimtab_runtime::plan::Read;
 
 /// The schemas of one API version.
 #[derive(Deserialize)]
-pub struct Document {
+pub struct OpenApiDocument {
     components: Components,
 }
 
 #[derive(Deserialize)]
 struct Components {
-    schemas: BTreeMap<String, Node>,
+    schemas: BTreeMap<String, SchemaNode>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Node {
+struct SchemaNode {
     #[serde(rename = "$ref")]
     reference: Option<String>,
-    all_of: Vec<Node>,
-    properties: BTreeMap<String, Node>,
+    all_of: Vec<SchemaNode>,
+    properties: BTreeMap<String, SchemaNode>,
     additional_properties: Option<IgnoredAny>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
     is_open: bool,
@@ -34,9 +34,9 @@ struct Node {
 }
 
 #[derive(Clone, Copy)]
-pub struct Schema<'a>(&'a Document, &'a Node);
+pub struct Schema<'a>(&'a OpenApiDocument, &'a SchemaNode);
 
-impl Document {
+impl OpenApiDocument {
     pub fn read(kind: &Kind) -> Read {
         let root = if kind.group().is_empty() {
             "api"
@@ -48,7 +48,7 @@ impl Document {
 
     pub fn schema_of(&self, kind: &Kind) -> Option<Schema<'_>> {
         let wanted = [kind.group(), kind.name(), kind.version()];
-        let is_its = |node: &&Node| node.kinds.iter().any(|named| named.values().eq(wanted));
+        let is_its = |node: &&SchemaNode| node.kinds.iter().any(|named| named.values().eq(wanted));
         self.components
             .schemas
             .values()
@@ -58,8 +58,8 @@ impl Document {
 }
 
 impl Schema<'_> {
-    /// The position of the first field that certainly does not exist. Nothing is certain within a map, where unknown
-    /// fields are kept, or of a name that is escaped.
+    /// The position of the first field that certainly does not exist. Nothing is certain within a
+    /// map, in an object that keeps unknown fields, or about a name that is escaped.
     pub fn first_undefined<'a>(self, fields: impl Iterator<Item = &'a str>) -> Option<usize> {
         let Self(document, mut node) = self;
         for (position, field) in fields.enumerate() {
@@ -80,8 +80,8 @@ impl Schema<'_> {
             match node.properties.get(field) {
                 Some(inner) => node = inner,
                 None => {
-                    return (is_closed && !node.is_embedded && !field.contains("__"))
-                        .then_some(position);
+                    let is_escaped = field.contains("__");
+                    return (is_closed && !node.is_embedded && !is_escaped).then_some(position);
                 }
             }
         }

@@ -14,13 +14,17 @@ fn checked(expression: &str) -> Option<String> {
         },
         "Spec": {"properties": {"size": {}, "open": open, "map": {"additionalProperties": {}}}},
     }}});
-    let document: Document = serde_json::from_value(document).unwrap();
+    let document: OpenApiDocument = serde_json::from_value(document).unwrap();
     check(expression, &KIND, document.schema_of(&KIND).unwrap(), None)
 }
 
 #[test]
 fn an_undefined_field_is_shown_in_its_line() {
-    let expected = "/v1, Kind=Thing: ERROR: <input>:2:16: undefined field 'sise'\n |  oldObject.spec.sise > 1\n | ...............^\n";
+    let expected = concat!(
+        "/v1, Kind=Thing: ERROR: <input>:2:16: undefined field 'sise'\n",
+        " |  oldObject.spec.sise > 1\n",
+        " | ...............^\n",
+    );
     assert_eq!(
         checked("object.spec.size > 1 &&\n\toldObject.spec.sise > 1\n").as_deref(),
         Some(expected)

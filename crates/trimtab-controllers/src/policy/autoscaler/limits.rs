@@ -1,6 +1,7 @@
-//! What stands between a recommendation and a new size: stabilization windows, rate policies and the bounds.
+//! What stands between a recommendation and a new size: stabilization windows, rate policies and
+//! the bounds.
 
-use std::time::Duration;
+use std::{cmp::Ordering, time::Duration};
 
 use trimtab_api::Time;
 
@@ -10,7 +11,7 @@ use crate::views::autoscaler::{Behavior, Policy, PolicyKind, Rules, Select, Spec
 const LONGEST_PERIOD: i64 = 1800;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct History {
+pub struct ScalingHistory {
     /// Each recommendation with the last time that it was made.
     recommendations: Vec<(i32, Time)>,
     /// By how much the size was changed, and when.
@@ -19,47 +20,50 @@ pub struct History {
 
 /// A size, with the reason and the message of the condition that explains it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Verdict {
+pub struct LimitedSize {
     pub replicas: i32,
+    /// Whether a limit keeps the size from being what was wanted.
     pub holds_back: bool,
     pub reason: &'static str,
     pub message: &'static str,
 }
 
-type Words = (&'static str, &'static str);
+/// A condition's reason and message.
+type Explanation = (&'static str, &'static str);
 
-const READY: Words = ("ReadyForNewScale", "recommended size matches current size");
-const DOWN_STABILIZED: Words = (
+const READY: Explanation = ("ReadyForNewScale", "recommended size matches current size");
+const DOWN_STABILIZED: Explanation = (
     "ScaleDownStabilized",
-    "recent recommendations were higher than current one, applying the highest recent recommendation",
+    "recent recommendations were higher than current one, applying the highest recent \
+     recommendation",
 );
-const UP_STABILIZED: Words = (
+const UP_STABILIZED: Explanation = (
     "ScaleUpStabilized",
     "recent recommendations were lower than current one, applying the lowest recent recommendation",
 );
-const WITHIN: Words = (
+const WITHIN: Explanation = (
     "DesiredWithinRange",
     "the desired count is within the acceptable range",
 );
-const TOO_MANY: Words = (
+const TOO_MANY: Explanation = (
     "TooManyReplicas",
     "the desired replica count is more than the maximum replica count",
 );
-const TOO_FEW: Words = (
+const TOO_FEW: Explanation = (
     "TooFewReplicas",
     "the desired replica count is less than the minimum replica count",
 );
-const UP_LIMIT: Words = (
+const UP_LIMIT: Explanation = (
     "ScaleUpLimit",
     "the desired replica count is increasing faster than the maximum scale rate",
 );
-const DOWN_LIMIT: Words = (
+const DOWN_LIMIT: Explanation = (
     "ScaleDownLimit",
     "the desired replica count is decreasing faster than the maximum scale rate",
 );
 
-fn verdict(replicas: i32, (reason, message): Words) -> Verdict {
-    Verdict {
+fn limited(replicas: i32, (reason, message): Explanation) -> LimitedSize {
+    LimitedSize {
         replicas,
         holds_back: ![READY.0, WITHIN.0].contains(&reason),
         reason,
@@ -67,8 +71,8 @@ fn verdict(replicas: i32, (reason, message): Words) -> Verdict {
     }
 }
 
-impl History {
-    /// Takes the size at first sight for a recommendation.
+impl ScalingHistory {
+    /// When the autoscaler is first seen, its current size counts as a recommendation.
     pub fn begin(&mut self, current: i32, now: Time) {
         if self.recommendations.is_empty() {
             self.recommendations.push((current, now));
@@ -78,8 +82,9 @@ impl History {
     pub fn record_change(&mut self, spec: &Spec, change: i32, now: Time) {
         self.changes
             .retain(|(_, at)| *at > now.plus_seconds(-LONGEST_PERIOD));
-        self.changes
-            .extend(spec.behavior.is_some().then_some((change, now)));
+        if spec.behavior.is_some() {
+            self.changes.push((change, now));
+        }
     }
 
     /// Records a recommendation, and follows it as far as all recent ones agree.
@@ -90,7 +95,7 @@ impl History {
         current: i32,
         wanted: i32,
         now: Time,
-    ) -> Verdict {
+    ) -> LimitedSize {
         let start = |rules: fn(&Behavior) -> &Rules, usual: Duration| {
             let seconds = spec
                 .behavior
@@ -112,21 +117,22 @@ impl History {
             .retain(|(size, at)| *size != wanted && *at > up_start.min(down_start));
         self.recommendations.push((wanted, now));
 
-        // Without a behavior, the highest recent recommendation holds even if it is above the current size.
+        // Without a behavior, the highest recent recommendation holds even if it is above the
+        // current size.
         let stable = if spec.behavior.is_some() {
             current.clamp(lowest, highest)
         } else {
             highest
         };
         match stable.cmp(&wanted) {
-            std::cmp::Ordering::Equal => verdict(stable, READY),
-            std::cmp::Ordering::Less => verdict(stable, UP_STABILIZED),
-            std::cmp::Ordering::Greater => verdict(stable, DOWN_STABILIZED),
+            Ordering::Equal => limited(stable, READY),
+            Ordering::Less => limited(stable, UP_STABILIZED),
+            Ordering::Greater => limited(stable, DOWN_STABILIZED),
         }
     }
 
     /// Keeps `wanted` within the rate of change and the bounds. `current` is within the bounds.
-    pub fn bound(&self, spec: &Spec, current: i32, wanted: i32, now: Time) -> Verdict {
+    pub fn bound(&self, spec: &Spec, current: i32, wanted: i32, now: Time) -> LimitedSize {
         let (least, most) = match &spec.behavior {
             None => (0, current.saturating_mul(2).max(4)),
             Some(Behavior { up, down }) => (
@@ -135,20 +141,22 @@ impl History {
             ),
         };
         let min = spec.min_replicas.unwrap_or(1);
-        let floor = if least > min {
-            verdict(least, DOWN_LIMIT)
+        let lower = if least > min {
+            limited(least, DOWN_LIMIT)
         } else {
-            verdict(min, TOO_FEW)
+            limited(min, TOO_FEW)
         };
-        let ceiling = if most < spec.max_replicas {
-            verdict(most, UP_LIMIT)
+        let upper = if most < spec.max_replicas {
+            limited(most, UP_LIMIT)
         } else {
-            verdict(spec.max_replicas, TOO_MANY)
+            limited(spec.max_replicas, TOO_MANY)
         };
-        match wanted {
-            _ if wanted < floor.replicas => floor,
-            _ if wanted > ceiling.replicas => ceiling,
-            _ => verdict(wanted, WITHIN),
+        if wanted < lower.replicas {
+            lower
+        } else if wanted > upper.replicas {
+            upper
+        } else {
+            limited(wanted, WITHIN)
         }
     }
 
@@ -156,29 +164,22 @@ impl History {
     fn allowance(&self, rules: &Rules, current: i32, direction: i32, now: Time) -> i32 {
         let current = f64::from(current);
         let direction = f64::from(direction);
-        let allowed = rules.policies.iter().map(
-            |Policy {
-                 kind,
-                 value,
-                 period_seconds,
-             }| {
-                let recent = self
-                    .changes
-                    .iter()
-                    .filter(|(_, at)| *at > now.plus_seconds(-i64::from(*period_seconds)));
-                let at_start = current - recent.map(|(change, _)| f64::from(*change)).sum::<f64>();
-                let step = direction * f64::from(*value);
-                let reach = match kind {
-                    PolicyKind::Pods => at_start + step,
-                    // Rounded away from the start, so that a small workload moves at all.
-                    PolicyKind::Percent => {
-                        direction * (direction * at_start * (1.0 + step / 100.0)).ceil()
-                    }
-                    PolicyKind::Unset | PolicyKind::Other => current,
-                };
-                (direction * (reach - current)) as i32
-            },
-        );
+        let allowance_of = |policy: &Policy| {
+            let period_start = now.plus_seconds(-i64::from(policy.period_seconds));
+            let recent = self.changes.iter().filter(|(_, at)| *at > period_start);
+            let at_start = current - recent.map(|(change, _)| f64::from(*change)).sum::<f64>();
+            let step = direction * f64::from(policy.value);
+            let reach = match policy.kind {
+                PolicyKind::Pods => at_start + step,
+                // Rounded away from the start, so that a small workload moves at all.
+                PolicyKind::Percent => {
+                    direction * (direction * at_start * (1.0 + step / 100.0)).ceil()
+                }
+                PolicyKind::Unset | PolicyKind::Other => current,
+            };
+            (direction * (reach - current)) as i32
+        };
+        let allowed = rules.policies.iter().map(allowance_of);
         let chosen = match rules.select {
             Select::Disabled => None,
             Select::Min => allowed.min(),

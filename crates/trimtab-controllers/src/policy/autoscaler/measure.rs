@@ -1,21 +1,15 @@
 //! The size that one metric proposes.
 
-use trimtab_api::{
-    Selector, Time,
-    quantity::{Format, Quantity},
-};
-use trimtab_runtime::{plan::Scale, view::Ref};
+use trimtab_api::{Selector, quantity::Quantity};
 
-use super::metrics_api::{Fetched, MetricsApi};
-use crate::{
-    options,
-    views::{
-        autoscaler::*,
-        pod::{Phase, Pod, is_active},
-    },
+use super::{
+    calculator::{Measurement, ReplicaCalculator},
+    metrics_api::{MetricRead, MetricsClient},
 };
-
-pub const NO_PODS: &str = "no pods returned by selector while calculating replica count";
+use crate::views::autoscaler::{
+    Current, Identifier, Metric, MetricKind, MetricStatus, NamedSource, NamedStatus, ObjectSource,
+    Reference, ResourceSource, ResourceStatus, TargetKind,
+};
 
 #[derive(Debug, Clone)]
 pub struct Proposal {
@@ -26,91 +20,74 @@ pub struct Proposal {
 }
 
 #[derive(Debug)]
-pub struct Failure {
+pub struct MetricFailure {
+    /// The reason of the event and of the condition.
     pub reason: &'static str,
+    /// The metric, as the message names it.
     pub subject: String,
     pub cause: String,
 }
 
-pub struct Measuring<'a> {
-    pub api: MetricsApi<'a>,
-    pub scale: &'a Scale,
-    pub pods: &'a [Ref<Pod>],
-    pub options: &'a options::Autoscaler,
-    pub now: Time,
+pub struct MetricEvaluator<'a> {
+    pub api: MetricsClient<'a>,
+    pub calculator: ReplicaCalculator<'a>,
 }
 
-/// What a metric of the whole target is held against.
+/// The target of a metric of the whole workload.
 #[derive(Clone, Copy)]
-enum Aim {
+enum WholeTarget {
     Total(Quantity),
     PerPod(Quantity),
 }
 
-pub fn milli(value: i64) -> Option<Quantity> {
-    Some(Quantity::from_milli(value, Format::DecimalSi))
-}
-
-impl Measuring<'_> {
-    /// `None` until the metric has been read.
-    pub fn propose(&mut self, metric: &Metric) -> Option<Result<Proposal, Failure>> {
-        let (result, reason, subject) = match metric.kind {
-            MetricKind::Resource => {
-                let source = &metric.resource;
-                (
-                    self.resource(source)?,
-                    "FailedGetResourceMetric",
-                    format!("{} resource metric", source.name),
-                )
-            }
-            MetricKind::ContainerResource => {
-                let source = &metric.container_resource;
-                let subject = format!("{} container metric", source.container);
-                (
-                    self.resource(source)?,
-                    "FailedGetContainerResourceMetric",
-                    subject,
-                )
-            }
-            MetricKind::Pods => (
-                self.each_pod(&metric.pods)?,
-                "FailedGetPodsMetric",
-                "pods metric".into(),
+impl MetricFailure {
+    fn new(metric: &Metric, cause: String) -> Self {
+        let (reason, subject) = match metric.kind {
+            MetricKind::Resource => (
+                "FailedGetResourceMetric",
+                format!("{} resource metric", metric.resource.name),
             ),
-            MetricKind::Object => (
-                self.object(&metric.object)?,
-                "FailedGetObjectMetric",
-                "object metric".into(),
+            MetricKind::ContainerResource => (
+                "FailedGetContainerResourceMetric",
+                format!("{} container metric", metric.container_resource.container),
             ),
-            MetricKind::External => {
-                let source = &metric.external;
-                (
-                    self.external(source)?,
-                    "FailedGetExternalMetric",
-                    format!("{} external metric", source.metric.name),
-                )
-            }
-            MetricKind::Unset | MetricKind::Other => (
-                Err("unknown metric source type".into()),
-                "InvalidMetricSourceType",
-                "a metric".into(),
+            MetricKind::Pods => ("FailedGetPodsMetric", "pods metric".into()),
+            MetricKind::Object => ("FailedGetObjectMetric", "object metric".into()),
+            MetricKind::External => (
+                "FailedGetExternalMetric",
+                format!("{} external metric", metric.external.metric.name),
             ),
+            MetricKind::Unset | MetricKind::Other => ("InvalidMetricSourceType", "a metric".into()),
         };
-        let typed = |it: Proposal| Proposal {
-            status: MetricStatus {
-                kind: metric.kind,
-                ..it.status
-            },
-            ..it
-        };
-        Some(result.map(typed).map_err(|cause| Failure {
+        Self {
             reason,
             subject,
             cause,
-        }))
+        }
+    }
+}
+
+impl MetricEvaluator<'_> {
+    /// `None` until the metric has been read.
+    pub fn propose(&mut self, metric: &Metric) -> Option<Result<Proposal, MetricFailure>> {
+        let result = match metric.kind {
+            MetricKind::Resource => self.resource(&metric.resource)?,
+            MetricKind::ContainerResource => self.resource(&metric.container_resource)?,
+            MetricKind::Pods => self.each_pod(&metric.pods)?,
+            MetricKind::Object => self.object(&metric.object)?,
+            MetricKind::External => self.external(&metric.external)?,
+            MetricKind::Unset | MetricKind::Other => Err("unknown metric source type".into()),
+        };
+        Some(match result {
+            Ok(mut proposal) => {
+                proposal.status.kind = metric.kind;
+                Ok(proposal)
+            }
+            Err(cause) => Err(MetricFailure::new(metric, cause)),
+        })
     }
 
-    fn resource(&mut self, source: &ResourceSource) -> Fetched<Proposal> {
+    fn resource(&mut self, source: &ResourceSource) -> MetricRead<Proposal> {
         let ResourceSource {
             name,
             target,
@@ -119,67 +96,58 @@ impl Measuring<'_> {
         let samples = self.api.resource(name, container)?;
         let samples =
             samples.map_err(|cause| format!("unable to get metrics for resource {name}: {cause}"));
-        let (measured, what, described) = match (target.average_value, target.average_utilization) {
-            (Some(average), _) => (
-                samples.and_then(|it| self.by_average(it, name == "cpu", average)),
-                "usage",
-                "resource".to_owned(),
-            ),
-            (None, Some(percent)) => {
-                let scope = if container.is_empty() {
-                    ""
-                } else {
-                    "container "
-                };
-                let described = format!("{scope}resource utilization (percentage of request)");
-                (
-                    samples.and_then(|it| self.by_utilization(it, source, percent)),
-                    "utilization",
-                    described,
-                )
-            }
-            (None, None) => {
-                return Some(Err(
-                    "invalid resource metric source: no average target was set".into(),
-                ));
-            }
+        let calculator = &self.calculator;
+        let (measured, described) = if let Some(average) = target.average_value {
+            let is_cpu = name == "cpu";
+            let measured = samples
+                .and_then(|samples| calculator.by_average(samples, is_cpu, average))
+                .map_err(|cause| format!("failed to get {name} usage: {cause}"));
+            (measured, format!("{name} resource"))
+        } else if let Some(percent) = target.average_utilization {
+            let measured = samples
+                .and_then(|samples| calculator.by_utilization(samples, source, percent))
+                .map_err(|cause| format!("failed to get {name} utilization: {cause}"));
+            let scope = if container.is_empty() {
+                ""
+            } else {
+                "container "
+            };
+            (
+                measured,
+                format!("{name} {scope}resource utilization (percentage of request)"),
+            )
+        } else {
+            let cause = "invalid resource metric source: no average target was set";
+            return Some(Err(cause.into()));
         };
-        Some(
-            measured
-                .map_err(|cause| format!("failed to get {name} {what}: {cause}"))
-                .map(|(replicas, current)| {
-                    let seen = Some(Box::new(ResourceStatus {
-                        name: name.clone(),
-                        current,
-                        container: container.clone(),
-                    }));
-                    let (resource, container_resource) = if container.is_empty() {
-                        (seen, None)
-                    } else {
-                        (None, seen)
-                    };
-                    let status = MetricStatus {
-                        resource,
-                        container_resource,
-                        ..MetricStatus::default()
-                    };
-                    Proposal {
-                        replicas,
-                        name: format!("{name} {described}"),
-                        status,
-                    }
-                }),
-        )
+        Some(measured.map(|Measurement { replicas, current }| {
+            let seen = Some(Box::new(ResourceStatus {
+                name: name.clone(),
+                current,
+                container: container.clone(),
+            }));
+            let mut status = MetricStatus::default();
+            if container.is_empty() {
+                status.resource = seen;
+            } else {
+                status.container_resource = seen;
+            }
+            Proposal {
+                replicas,
+                name: described,
+                status,
+            }
+        }))
     }
 
-    fn each_pod(&mut self, NamedSource { metric, target }: &NamedSource) -> Fetched<Proposal> {
+    fn each_pod(&mut self, NamedSource { metric, target }: &NamedSource) -> MetricRead<Proposal> {
         let samples = self
             .api
             .pods(metric)?
             .map_err(|cause| format!("unable to get metric {}: {cause}", metric.name));
-        let measured = samples
-            .and_then(|it| self.by_average(it, false, target.average_value.unwrap_or_default()));
-        Some(measured.map(|(replicas, current)| {
+        let average = target.average_value.unwrap_or_default();
+        let measured = samples.and_then(|it| self.calculator.by_average(it, false, average));
+        Some(measured.map(|Measurement { replicas, current }| {
             let status = MetricStatus {
                 pods: named(metric, current, None),
                 ..MetricStatus::default()
@@ -192,22 +160,20 @@ impl Measuring<'_> {
         }))
     }
 
-    fn object(
-        &mut self,
-        ObjectSource {
+    fn object(&mut self, source: &ObjectSource) -> MetricRead<Proposal> {
+        let ObjectSource {
             object,
             target,
             metric,
-        }: &ObjectSource,
-    ) -> Fetched<Proposal> {
-        // With an average, Go calls the metric external.
-        let (aim, name) = match (target.kind, target.value, target.average_value) {
+        } = source;
+        // With an average as its target, upstream's messages call the metric external.
+        let (whole_target, name) = match (target.kind, target.value, target.average_value) {
             (TargetKind::Value, Some(value), _) => (
-                Aim::Total(value),
+                WholeTarget::Total(value),
                 format!("{} metric {}", object.kind, metric.name),
             ),
             (TargetKind::AverageValue, _, Some(average)) => {
-                (Aim::PerPod(average), external_name(metric))
+                (WholeTarget::PerPod(average), external_name(metric))
             }
             _ => return Some(Err(no_target("object"))),
         };
@@ -219,115 +185,53 @@ impl Measuring<'_> {
                 object.kind, object.name
             )
         });
-        Some(
-            value
-                .and_then(|value| self.by_whole(value, aim))
-                .map(|(replicas, current)| {
-                    let status = MetricStatus {
-                        object: named(metric, current, Some(object)),
-                        ..MetricStatus::default()
-                    };
-                    Proposal {
-                        replicas,
-                        name,
-                        status,
-                    }
-                }),
-        )
+        let measured = value.and_then(|value| self.by_whole(value, whole_target));
+        Some(measured.map(|Measurement { replicas, current }| {
+            let status = MetricStatus {
+                object: named(metric, current, Some(object)),
+                ..MetricStatus::default()
+            };
+            Proposal {
+                replicas,
+                name,
+                status,
+            }
+        }))
     }
 
-    fn external(&mut self, NamedSource { metric, target }: &NamedSource) -> Fetched<Proposal> {
-        let Some(aim) = target
-            .average_value
-            .map(Aim::PerPod)
-            .or(target.value.map(Aim::Total))
-        else {
-            return Some(Err(no_target("external")));
+    fn external(&mut self, NamedSource { metric, target }: &NamedSource) -> MetricRead<Proposal> {
+        let whole_target = match (target.average_value, target.value) {
+            (Some(average), _) => WholeTarget::PerPod(average),
+            (None, Some(total)) => WholeTarget::Total(total),
+            (None, None) => return Some(Err(no_target("external"))),
         };
         let value = self.api.external(metric)?.map_err(|cause| {
             let namespace = self.api.namespace;
-            let selector = as_go_prints(metric.selector.as_ref());
+            let selector = format_selector(metric.selector.as_ref());
             format!(
                 "unable to get external metric {namespace}/{}/{selector}: {cause}",
                 metric.name
             )
         });
-        Some(
-            value
-                .and_then(|value| self.by_whole(value, aim))
-                .map(|(replicas, current)| {
-                    let status = MetricStatus {
-                        external: named(metric, current, None),
-                        ..MetricStatus::default()
-                    };
-                    Proposal {
-                        replicas,
-                        name: external_name(metric),
-                        status,
-                    }
-                }),
-        )
-    }
-
-    pub fn tolerates(&self, ratio: f64) -> bool {
-        (1.0 - self.options.tolerance..=1.0 + self.options.tolerance).contains(&ratio)
-    }
-
-    /// The size at which a metric meets its target, if it stands at `ratio` times that with `pods` pods.
-    ///
-    /// Pods beyond the scale, such as a rollout's surge, are no reason to grow. They do carry part of the load, though,
-    /// so they count before shrinking. The size never moves against the metric.
-    pub fn in_proportion(&self, ratio: f64, pods: usize) -> i32 {
-        let current = self.scale.desired;
-        if ratio > 1.0 {
-            ((ratio * (pods as f64).min(current.into())).ceil() as i32).max(current)
-        } else {
-            ((ratio * pods as f64).ceil() as i32).min(current)
-        }
-    }
-
-    fn by_whole(&self, value: i64, aim: Aim) -> Result<(i32, Current), String> {
-        let (Aim::Total(target) | Aim::PerPod(target)) = aim;
-        let amount = value as f64;
-        let target = target.milli_value() as f64;
-        if let Aim::PerPod(_) = aim {
-            // The status counts a rollout's surge too.
-            let existing = f64::from(self.scale.current.min(self.scale.desired));
-            let replicas = if self.tolerates(amount / (target * existing)) {
-                existing
-            } else {
-                (amount / target).ceil()
+        let measured = value.and_then(|value| self.by_whole(value, whole_target));
+        Some(measured.map(|Measurement { replicas, current }| {
+            let status = MetricStatus {
+                external: named(metric, current, None),
+                ..MetricStatus::default()
             };
-            let average_value =
-                milli((amount / f64::from(self.scale.current.max(1))).ceil() as i64);
-            return Ok((
-                replicas as i32,
-                Current {
-                    average_value,
-                    ..Current::default()
-                },
-            ));
-        }
-        let ready = self
-            .pods
-            .iter()
-            .filter(|pod| pod.phase == Phase::Running && pod.is_ready() && is_active(pod))
-            .count();
-        let replicas = match (self.scale.desired, amount / target) {
-            (0, ratio) => ratio.ceil() as i32,
-            (current, ratio) if self.tolerates(ratio) => current,
-            _ if self.pods.is_empty() => {
-                return Err(format!("unable to calculate ready pods: {NO_PODS}"));
+            Proposal {
+                replicas,
+                name: external_name(metric),
+                status,
             }
-            (_, ratio) => self.in_proportion(ratio, ready),
-        };
-        Ok((
-            replicas,
-            Current {
-                value: milli(value),
-                ..Current::default()
-            },
-        ))
+        }))
+    }
+
+    fn by_whole(&self, value: i64, target: WholeTarget) -> Result<Measurement, String> {
+        match target {
+            WholeTarget::Total(target) => self.calculator.by_total(value, target),
+            WholeTarget::PerPod(target) => Ok(self.calculator.by_share(value, target)),
+        }
     }
 }
 
@@ -353,12 +257,13 @@ fn external_name(metric: &Identifier) -> String {
     format!(
         "external metric {}({})",
         metric.name,
-        as_go_prints(metric.selector.as_ref())
+        format_selector(metric.selector.as_ref())
     )
 }
 
-/// It is part of a condition's message, which a handover should leave as it is.
-fn as_go_prints(selector: Option<&Selector>) -> String {
+/// A selector as upstream prints it. It is part of a condition's message, which should not change
+/// when trimtab takes over.
+fn format_selector(selector: Option<&Selector>) -> String {
     let Some(Selector {
         match_labels,
         match_expressions,
@@ -380,6 +285,7 @@ fn as_go_prints(selector: Option<&Selector>) -> String {
     });
     let terms: String = terms.collect();
     format!(
-        "&LabelSelector{{MatchLabels:map[string]string{{{labels}}},MatchExpressions:[]LabelSelectorRequirement{{{terms}}},}}"
+        "&LabelSelector{{MatchLabels:map[string]string{{{labels}}},\
+         MatchExpressions:[]LabelSelectorRequirement{{{terms}}},}}"
     )
 }

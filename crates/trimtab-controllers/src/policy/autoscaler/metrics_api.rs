@@ -1,5 +1,5 @@
-//! The three metrics APIs. Each call gives `None` until its answer is there. Errors are worded as Go's, since they end
-//! up in conditions. Values are in thousandths.
+//! The three metrics APIs. Each call gives `None` until its answer is there. Errors are worded as
+//! upstream's, since they end up in conditions. Values are in thousandths.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,27 +11,31 @@ use trimtab_runtime::{
     plan::{Plan, Read},
 };
 
-use crate::views::autoscaler::{Identifier, Reference};
+use crate::{
+    policy::group_of,
+    views::autoscaler::{Identifier, Reference},
+};
 
 const CUSTOM: &str = "custom.metrics.k8s.io";
 
-pub type Fetched<T> = Option<Result<T, String>>;
+/// `None` while the read is pending. An error is a text for a condition.
+pub type MetricRead<T> = Option<Result<T, String>>;
 
 /// By the name of the pod.
-pub type Samples = BTreeMap<Str, Sample>;
+pub type PodSamples = BTreeMap<Str, PodSample>;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Sample {
+pub struct PodSample {
     pub value: i64,
     /// When the span that it averages over began.
     pub since: Time,
 }
 
-pub struct MetricsApi<'a> {
+pub struct MetricsClient<'a> {
     pub plan: &'a mut Plan,
     pub catalog: Option<&'a Catalog>,
     pub namespace: &'a Str,
-    /// That of the target's pods.
+    /// The selector of the target's pods.
     pub selector: &'a Selector,
     /// The version of the custom metrics API that answered last, or empty.
     pub custom_version: &'a mut Str,
@@ -44,14 +48,14 @@ struct Items<T> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Named {
+struct ObjectName {
     name: Str,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PodUsage {
-    metadata: Named,
+    metadata: ObjectName,
     timestamp: Option<Time>,
     window: String,
     containers: Option<Vec<ContainerUsage>>,
@@ -67,24 +71,25 @@ struct ContainerUsage {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Reading {
-    described_object: Named,
+    described_object: ObjectName,
     value: Quantity,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Group {
-    preferred_version: Version,
-    versions: Vec<Version>,
+struct ApiGroup {
+    preferred_version: ApiGroupVersion,
+    versions: Vec<ApiGroupVersion>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Version {
+struct ApiGroupVersion {
     version: Str,
 }
 
-fn some<T>(api: &str, fetched: Result<Vec<T>, String>) -> Result<Vec<T>, String> {
+/// Words a failed read, and makes an empty answer an error too.
+fn non_empty<T>(api: &str, fetched: Result<Vec<T>, String>) -> Result<Vec<T>, String> {
     let items = fetched
         .map_err(|cause| format!("unable to fetch metrics from {api} metrics API: {cause}"))?;
     if items.is_empty() {
@@ -98,7 +103,8 @@ fn query(selector: Option<&Selector>) -> String {
     selector.map(Selector::to_string).unwrap_or_default()
 }
 
-/// What client-go makes of an answer that is no `Status`, as when the API is not registered or is down.
+/// What client-go makes of an answer that is no `Status`, as when the API is not registered or is
+/// down.
 fn describe(error: &Error, request: &str) -> String {
     match error
         .status()
@@ -113,27 +119,25 @@ fn describe(error: &Error, request: &str) -> String {
     }
 }
 
-impl MetricsApi<'_> {
+impl MetricsClient<'_> {
     fn items<T: DeserializeOwned>(
         &mut self,
         path: &[&str],
         query: &[(&str, &str)],
         request: &str,
-    ) -> Fetched<Vec<T>> {
+    ) -> MetricRead<Vec<T>> {
         let answer = self.plan.read(Read::path(path.iter().copied(), query))?;
-        let list = answer
-            .object()
-            .map_err(|error| describe(error, request))
-            .and_then(|list| {
-                list.map(|list| list.json::<Items<T>>())
-                    .transpose()
-                    .map_err(|error| error.to_string())
-            });
-        Some(list.map(|list| list.and_then(|list| list.items).unwrap_or_default()))
+        let list = match answer.object() {
+            Ok(Some(list)) => list.json::<Items<T>>().map_err(|error| error.to_string()),
+            Ok(None) => return Some(Ok(Vec::new())),
+            Err(error) => Err(describe(error, request)),
+        };
+        Some(list.map(|list| list.items.unwrap_or_default()))
     }
 
-    /// The use of a resource by each pod, or by its container of this name. A pod that reports only part is left out.
-    pub fn resource(&mut self, resource: &str, container: &str) -> Fetched<Samples> {
+    /// The use of a resource by each pod, or by its container of this name. A pod that reports only
+    /// part is left out.
+    pub fn resource(&mut self, resource: &str, container: &str) -> MetricRead<PodSamples> {
         let path = [
             "apis",
             "metrics.k8s.io",
@@ -162,62 +166,59 @@ impl MetricsApi<'_> {
                 .ok()
                 .and_then(|window| Duration::try_from(window).ok());
             let since = pod.timestamp.unwrap_or_default() - window.unwrap_or_default();
-            Some((pod.metadata.name, Sample { value, since }))
+            Some((pod.metadata.name, PodSample { value, since }))
         };
-        Some(some("resource", pods).map(|pods| pods.into_iter().filter_map(sample).collect()))
+        Some(non_empty("resource", pods).map(|pods| pods.into_iter().filter_map(sample).collect()))
     }
 
-    pub fn pods(&mut self, metric: &Identifier) -> Fetched<Samples> {
+    pub fn pods(&mut self, metric: &Identifier) -> MetricRead<PodSamples> {
         let readings = self.custom(&["pods", "*", &metric.name], Some(self.selector), metric)?;
         let sample = |it: Reading| {
             (
                 it.described_object.name,
-                Sample {
+                PodSample {
                     value: it.value.milli_value(),
-                    ..Sample::default()
+                    ..PodSample::default()
                 },
             )
         };
-        Some(some("custom", readings).map(|readings| readings.into_iter().map(sample).collect()))
+        Some(
+            non_empty("custom", readings)
+                .map(|readings| readings.into_iter().map(sample).collect()),
+        )
     }
 
-    pub fn object(&mut self, object: &Reference, metric: &Identifier) -> Fetched<i64> {
-        let group = object
-            .api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group);
-        let readings = match super::resolve(self.catalog, object) {
+    pub fn object(&mut self, object: &Reference, metric: &Identifier) -> MetricRead<i64> {
+        let group = group_of(&object.api_version);
+        let readings = if group.is_empty() && object.kind == "Namespace" {
             // Whatever name it gives, an autoscaler sees only its own namespace.
-            _ if group.is_empty() && object.kind == "Namespace" => {
-                self.custom(&["metrics", &metric.name], None, metric)?
-            }
-            Some(resource) => self.custom(
-                &[&resource.kind.to_string(), &object.name, &metric.name],
-                None,
-                metric,
-            )?,
-            None => {
-                self.plan.read(Read::discovery())?;
-                let kind = &object.kind;
-                let qualified = format!("{kind}.{group}");
-                let qualified = qualified.trim_end_matches('.');
-                Err(format!(
-                    "unable to map kind {qualified} to resource: no matches for kind {kind:?} in group {group:?}"
-                ))
-            }
+            self.custom(&["metrics", &metric.name], None, metric)?
+        } else if let Some(resource) = super::resolve(self.catalog, object) {
+            let resource = resource.kind.to_string();
+            self.custom(&[&resource, &object.name, &metric.name], None, metric)?
+        } else {
+            self.plan.read(Read::discovery())?;
+            let kind = &object.kind;
+            let qualified = format!("{kind}.{group}");
+            let qualified = qualified.trim_end_matches('.');
+            Err(format!(
+                "unable to map kind {qualified} to resource: no matches for kind {kind:?} in \
+                 group {group:?}"
+            ))
         };
         let one = readings.and_then(|readings| match readings.len() {
             1 => Ok(readings),
-            count => {
-                Err(format!("the custom metrics API server returned {count} results when we asked for exactly one"))
-            }
+            count => Err(format!(
+                "the custom metrics API server returned {count} results when we asked for \
+                 exactly one"
+            )),
         });
-        Some(some("custom", one).map(total))
+        Some(non_empty("custom", one).map(total))
     }
 
     /// The sum of the series that the metric selects.
-    pub fn external(&mut self, metric: &Identifier) -> Fetched<i64> {
-        // It stands where a resource does, which client-go writes in lower case.
+    pub fn external(&mut self, metric: &Identifier) -> MetricRead<i64> {
+        // The name stands in the place of a resource, which client-go writes in lower case.
         let name = metric.name.to_lowercase();
         let path = [
             "apis",
@@ -233,7 +234,7 @@ impl MetricsApi<'_> {
             &[("labelSelector", &query(metric.selector.as_ref()))],
             &request,
         )?;
-        Some(some("external", readings).map(total))
+        Some(non_empty("external", readings).map(total))
     }
 
     fn custom(
@@ -241,7 +242,7 @@ impl MetricsApi<'_> {
         rest: &[&str],
         objects: Option<&Selector>,
         metric: &Identifier,
-    ) -> Fetched<Vec<Reading>> {
+    ) -> MetricRead<Vec<Reading>> {
         let version = match self.custom_version()? {
             Ok(version) => version,
             Err(cause) => return Some(Err(cause)),
@@ -270,30 +271,27 @@ impl MetricsApi<'_> {
         Some(readings)
     }
 
-    fn custom_version(&mut self) -> Fetched<Str> {
+    fn custom_version(&mut self) -> MetricRead<Str> {
         if !self.custom_version.is_empty() {
             return Some(Ok(self.custom_version.clone()));
         }
-        Some(
-            match self.plan.read(Read::path(["apis", CUSTOM], &[]))?.object() {
-                Err(error) if error.is_not_found() => {
-                    Err(format!("no custom metrics API ({CUSTOM}) registered"))
-                }
-                Err(error) => Err(error.to_string()),
-                Ok(group) => {
-                    let group: Group = group
-                        .and_then(|group| group.json().ok())
-                        .unwrap_or_default();
-                    let mut versions = [group.preferred_version]
-                        .into_iter()
-                        .chain(group.versions)
-                        .map(|it| it.version);
-                    let known =
-                        versions.find(|version| ["v1beta1", "v1beta2"].contains(&version.as_str()));
-                    known.ok_or_else(|| "no known available metric versions found".into())
-                }
-            },
-        )
+        let answer = self.plan.read(Read::path(["apis", CUSTOM], &[]))?;
+        let group = match answer.object() {
+            Ok(group) => group,
+            Err(error) if error.is_not_found() => {
+                return Some(Err(format!("no custom metrics API ({CUSTOM}) registered")));
+            }
+            Err(error) => return Some(Err(error.to_string())),
+        };
+        let group: ApiGroup = group
+            .and_then(|group| group.json().ok())
+            .unwrap_or_default();
+        let mut versions = [group.preferred_version]
+            .into_iter()
+            .chain(group.versions)
+            .map(|it| it.version);
+        let known = versions.find(|version| ["v1beta1", "v1beta2"].contains(&version.as_str()));
+        Some(known.ok_or_else(|| "no known available metric versions found".into()))
     }
 }
 

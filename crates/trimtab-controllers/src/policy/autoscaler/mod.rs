@@ -1,13 +1,19 @@
-//! HorizontalPodAutoscalers. Once a period each reads its target's scale and its metrics, and sets the scale.
+//! HorizontalPodAutoscalers. Once a period each reads its target's scale and its metrics, and sets
+//! the scale.
 //!
-//! After a restart the current size counts as the latest recommendation, so nothing shrinks for a whole window.
+//! After a restart the current size counts as the latest recommendation, so nothing shrinks for a
+//! whole window.
+//!
+//! [`decision`] has the steps. It reads each metric ([`measure`], [`metrics_api`]), works out a
+//! size from it ([`calculator`], [`per_pod`]), and applies the [`limits`] to the highest.
 
+mod calculator;
 mod decision;
 mod limits;
 mod measure;
 mod metrics_api;
 mod per_pod;
-mod rivals;
+mod selectors;
 #[cfg(test)]
 mod tests;
 
@@ -27,10 +33,11 @@ use trimtab_runtime::{
 
 use self::{
     decision::{Decision, Memory, Selected},
-    rivals::Selectors,
+    selectors::Selectors,
 };
 use crate::{
     options,
+    policy::group_of,
     setup::{Names, Setup},
     views::{
         autoscaler::{Autoscaler, Reference},
@@ -50,31 +57,28 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let options = setup.options.autoscaler.clone();
     let discovery = setup.manager.cluster().discovery().clone();
     let respecified = predicate::on_update(|old: &Object<Autoscaler>, new| old.spec != new.spec);
-    let controller = setup
+    setup
         .controller(NAMES)?
         .for_(autoscalers.when(respecified))
         .reads(&pods)
-        .workers(options.workers);
-    // A metrics API that fails is asked no more often than one that works.
-    let controller =
-        controller.rate_limiter(Backoff::new(options.sync_period, options.sync_period));
-    controller.plan(Autoscaling {
-        autoscalers,
-        pods: pods.by_labels(),
-        discovery,
-        selectors: Mutex::default(),
-        options,
-    });
+        .workers(options.workers)
+        // A metrics API that fails is asked no more often than one that works.
+        .rate_limiter(Backoff::new(options.sync_period, options.sync_period))
+        .plan(Autoscaling {
+            autoscalers,
+            pods: pods.by_labels(),
+            discovery,
+            selectors: Mutex::default(),
+            options,
+        });
     Ok(())
 }
 
-/// The kind that a reference names, in whatever version. As in Go, its name may be in lower case.
+/// The kind that a reference names, in whatever version. As in upstream, its name may be in lower
+/// case.
 fn resolve<'a>(catalog: Option<&'a Catalog>, reference: &Reference) -> Option<&'a Resource> {
     let catalog = catalog?;
-    let group = reference
-        .api_version
-        .split_once('/')
-        .map_or("", |(group, _)| group);
+    let group = group_of(&reference.api_version);
     catalog.by_kind(group, &reference.kind).or_else(|| {
         let mut in_group = catalog
             .preferred()
@@ -100,13 +104,13 @@ impl Autoscaling {
         let active: Vec<_> = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
         let mut selectors = self.selectors.lock();
         selectors.set(key, selector);
-        // No event tells of one that was deleted while another process led.
+        // No event tells of an autoscaler that was deleted while another process led.
         let named = |name: &Str| Key::new(&key.namespace, name);
         let (autoscalers, gone): (BTreeSet<_>, _) = selectors
             .selecting(&active)
             .into_iter()
             .partition(|name| self.autoscalers.meta(&named(name)).is_some());
-        for name in gone.iter() {
+        for name in &gone {
             selectors.remove(&named(name));
         }
         Selected { autoscalers, pods }
@@ -119,11 +123,11 @@ impl Planner for Autoscaling {
     type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let autoscaler = self.autoscalers.get(key);
-        if autoscaler.is_none() {
+        let Some(autoscaler) = self.autoscalers.get(key) else {
             self.selectors.lock().remove(key);
-        }
-        Some((autoscaler?, self.discovery.latest()))
+            return None;
+        };
+        Some((autoscaler, self.discovery.latest()))
     }
 
     fn plan(&self, (autoscaler, catalog): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -133,7 +137,8 @@ impl Planner for Autoscaling {
         let catalog = catalog.as_deref();
         let decision = Decision::new(autoscaler, &self.options, memory, plan);
         if decision.plan.is_follow_up() {
-            return decision.report_rescale();
+            decision.report_rescale();
+            return;
         }
         let target_key = Key::new(&key.namespace, &target.name);
         let kind =

@@ -1,4 +1,5 @@
-//! Metrics that each pod reports. A pod that reports none, or is still starting, can only damp a change.
+//! Metrics that each pod reports. A pod that reports none, or is still starting, can only damp a
+//! change.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +7,8 @@ use trimtab_api::{Str, Time, quantity::Quantity};
 use trimtab_runtime::view::Object;
 
 use super::{
-    measure::{Measuring, NO_PODS, milli},
-    metrics_api::{Sample, Samples},
+    calculator::{Measurement, NO_PODS, ReplicaCalculator, milli},
+    metrics_api::{PodSample, PodSamples},
 };
 use crate::views::{
     autoscaler::{Current, ResourceSource},
@@ -15,11 +16,13 @@ use crate::views::{
     pod_resources::{Resources, Standing},
 };
 
-type Values = BTreeMap<Str, i64>;
+/// A number for each pod, by its name.
+type PodValues = BTreeMap<Str, i64>;
 
-struct Census {
+/// The active pods, by whether their sample can be used.
+struct GroupedPods {
     /// The samples that are trusted.
-    values: Values,
+    values: PodValues,
     unready: Vec<Str>,
     missing: Vec<Str>,
 }
@@ -28,97 +31,95 @@ fn total<'a>(values: impl IntoIterator<Item = &'a i64>) -> i128 {
     values.into_iter().copied().map(i128::from).sum()
 }
 
-fn mean(values: &Values) -> i64 {
+fn mean(values: &PodValues) -> i64 {
     (total(values.values()) / values.len().max(1) as i128) as i64
 }
 
-impl Measuring<'_> {
+impl ReplicaCalculator<'_> {
     pub fn by_average(
         &self,
-        samples: Samples,
+        samples: PodSamples,
         is_cpu: bool,
         target: Quantity,
-    ) -> Result<(i32, Current), String> {
-        let census = self.census(samples, is_cpu)?;
+    ) -> Result<Measurement, String> {
+        let grouped = self.group_pods(samples, is_cpu)?;
         let target = target.milli_value();
         let current = Current {
-            average_value: milli(mean(&census.values)),
+            average_value: milli(mean(&grouped.values)),
             ..Current::default()
         };
-        Ok((
-            self.replicas(
-                census,
-                |values| mean(values) as f64 / target as f64,
-                |_| target,
-            ),
-            current,
-        ))
+        let ratio = |values: &PodValues| mean(values) as f64 / target as f64;
+        let replicas = self.replicas(grouped, ratio, |_| target);
+        Ok(Measurement { replicas, current })
     }
 
     pub fn by_utilization(
         &self,
-        samples: Samples,
+        samples: PodSamples,
         source: &ResourceSource,
         target: i32,
-    ) -> Result<(i32, Current), String> {
-        let census = self.census(samples, source.name == "cpu")?;
+    ) -> Result<Measurement, String> {
+        let grouped = self.group_pods(samples, source.name == "cpu")?;
         let active = self.pods.iter().filter(|pod| is_active(pod));
         let requests = active.map(|pod| Ok((pod.meta.name().clone(), request(pod, source)?)));
-        let requests = requests.collect::<Result<Values, String>>()?;
-        let percent = |values: &Values| {
+        let requests = requests.collect::<Result<PodValues, String>>()?;
+        let percent = |values: &PodValues| {
             let asked = total(values.keys().filter_map(|pod| requests.get(pod)));
             let used = total(values.values());
-            Some(
-                (used * 100)
-                    .checked_div(asked)?
-                    .clamp(i32::MIN.into(), i32::MAX.into()) as i32,
-            )
+            let percent = (used * 100).checked_div(asked)?;
+            Some(percent.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
         };
         let utilization =
-            percent(&census.values).ok_or("no metrics returned matched known pods")?;
+            percent(&grouped.values).ok_or("no metrics returned matched known pods")?;
         let current = Current {
             average_utilization: Some(utilization),
-            average_value: milli(mean(&census.values)),
+            average_value: milli(mean(&grouped.values)),
             value: None,
         };
         let ratio =
-            |values: &Values| f64::from(percent(values).unwrap_or(target)) / f64::from(target);
+            |values: &PodValues| f64::from(percent(values).unwrap_or(target)) / f64::from(target);
         let fully_used = |pod: &Str| {
             requests
                 .get(pod)
                 .map_or(0, |it| it.saturating_mul(target.max(100).into()) / 100)
         };
-        Ok((self.replicas(census, ratio, fully_used), current))
+        let replicas = self.replicas(grouped, ratio, fully_used);
+        Ok(Measurement { replicas, current })
     }
 
-    fn census(&self, samples: Samples, is_cpu: bool) -> Result<Census, String> {
+    fn group_pods(&self, samples: PodSamples, is_cpu: bool) -> Result<GroupedPods, String> {
         if self.pods.is_empty() {
             return Err(NO_PODS.into());
         }
-        let mut census = Census {
-            values: Values::new(),
+        let mut grouped = GroupedPods {
+            values: PodValues::new(),
             unready: Vec::new(),
             missing: Vec::new(),
         };
         for pod in self.pods.iter().filter(|pod| is_active(pod)) {
             let name = pod.meta.name().clone();
+            if pod.phase == Phase::Pending {
+                grouped.unready.push(name);
+                continue;
+            }
             match samples.get(&name) {
-                _ if pod.phase == Phase::Pending => census.unready.push(name),
-                None => census.missing.push(name),
+                None => grouped.missing.push(name),
                 Some(sample) if is_cpu && self.is_starting(pod, sample) => {
-                    census.unready.push(name)
+                    grouped.unready.push(name)
                 }
-                Some(sample) => _ = census.values.insert(name, sample.value),
+                Some(sample) => {
+                    grouped.values.insert(name, sample.value);
+                }
             }
         }
-        match census.values.is_empty() {
-            true => Err("did not receive metrics for targeted pods (pods might be unready)".into()),
-            false => Ok(census),
+        if grouped.values.is_empty() {
+            return Err("did not receive metrics for targeted pods (pods might be unready)".into());
         }
+        Ok(grouped)
     }
 
     /// Whether the sample may show the CPU that starting up takes.
-    fn is_starting(&self, pod: &Pod, sample: &Sample) -> bool {
+    fn is_starting(&self, pod: &Pod, sample: &PodSample) -> bool {
         let started = pod.started;
         let unready = pod.ready == Truth::False;
         let changed = pod.ready_changed.unwrap_or_default();
@@ -131,37 +132,35 @@ impl Measuring<'_> {
         }
     }
 
-    /// `ratio` holds values against the target. `fully_used` is assumed of a silent pod before shrinking. Before
-    /// growing, silent and unready pods count as idle, but for those beyond the scale: a surge will not stay to help.
+    /// The size for these samples, where `ratio` compares values with the target.
+    ///
+    /// Before shrinking, a pod without a sample is assumed to be `fully_used`. Before growing, such
+    /// pods and unready ones count as idle, except for those beyond the scale: a surge will not
+    /// stay to help.
     fn replicas(
         &self,
-        census: Census,
-        ratio: impl Fn(&Values) -> f64,
+        grouped: GroupedPods,
+        ratio: impl Fn(&PodValues) -> f64,
         fully_used: impl Fn(&Str) -> i64,
     ) -> i32 {
-        let Census {
+        let GroupedPods {
             mut values,
             unready,
             missing,
-        } = census;
+        } = grouped;
         let measured = ratio(&values);
         if measured > 1.0 {
             let room = usize::try_from(self.scale.desired)
                 .unwrap_or(0)
                 .saturating_sub(values.len());
-            values.extend(
-                missing
-                    .into_iter()
-                    .chain(unready)
-                    .take(room)
-                    .map(|pod| (pod, 0)),
-            );
+            for pod in missing.into_iter().chain(unready).take(room) {
+                values.insert(pod, 0);
+            }
         } else if measured < 1.0 {
-            values.extend(
-                missing
-                    .into_iter()
-                    .map(|pod| (pod.clone(), fully_used(&pod))),
-            );
+            for pod in missing {
+                let value = fully_used(&pod);
+                values.insert(pod, value);
+            }
         }
         let cautious = ratio(&values);
         if self.tolerates(cautious) || (measured > 1.0) != (cautious > 1.0) {
@@ -171,12 +170,11 @@ impl Measuring<'_> {
     }
 }
 
-fn request(
-    pod: &Object<Pod>,
-    ResourceSource {
+/// How much of the resource the pod, or the container that the source names, requests.
+fn request(pod: &Object<Pod>, source: &ResourceSource) -> Result<i64, String> {
+    let ResourceSource {
         name, container, ..
-    }: &ResourceSource,
-) -> Result<i64, String> {
+    } = source;
     let traits = &pod.traits;
     let pod = pod.meta.name();
     if container.is_empty() && !Resources::read(&traits.resources).requests.is_empty() {

@@ -8,7 +8,7 @@ use trimtab_runtime::{
     plan::{Answer, Live, Read},
 };
 
-use super::{decision::*, limits::History, *};
+use super::{decision::*, limits::ScalingHistory, *};
 use crate::{
     conditions::{Condition, Conditions},
     testing::{DELETED, Draft, NOW, labels},
@@ -30,7 +30,7 @@ fn answer(json: &Value) -> Answer {
 
 /// A pod that asks for 100m, and its use in thousandths.
 #[derive(Clone, Copy, Debug)]
-enum Sim {
+enum PodCase {
     Ready(i64),
     Silent,
     Pending,
@@ -41,9 +41,9 @@ enum Sim {
     NeverReady(i64),
     OnceReady(i64),
 }
-use Sim::*;
+use PodCase::*;
 
-impl Sim {
+impl PodCase {
     fn pod(self, name: &str) -> (Ref<Pod>, Option<Value>) {
         let requests = [("cpu".into(), "100m".parse().unwrap())].into();
         let resources = Blob::new(
@@ -70,12 +70,21 @@ impl Sim {
                 pod.started = ago(3600);
                 match self {
                     Ready(_) | Silent | Leaving(_) => {}
-                    Succeeded => (pod.phase, pod.traits) = (Phase::Succeeded, Default::default()),
+                    Succeeded => {
+                        pod.phase = Phase::Succeeded;
+                        pod.traits = Default::default();
+                    }
                     Pending => pod.phase = Phase::Pending,
                     Failed(_) => pod.phase = Phase::Failed,
-                    JustReady(_) => (pod.started, pod.ready_changed) = (ago(20), Some(ago(10))),
+                    JustReady(_) => {
+                        pod.started = ago(20);
+                        pod.ready_changed = Some(ago(10));
+                    }
                     NeverReady(_) => pod.ready = Truth::False,
-                    OnceReady(_) => (pod.ready, pod.ready_changed) = (Truth::False, Some(ago(60))),
+                    OnceReady(_) => {
+                        pod.ready = Truth::False;
+                        pod.ready_changed = Some(ago(60));
+                    }
                 }
             });
         let (Ready(used) | Leaving(used) | Failed(used) | JustReady(used) | NeverReady(used)
@@ -84,12 +93,13 @@ impl Sim {
             return (pod, None);
         };
         let containers = json!([{"name": "app", "usage": {"cpu": format!("{used}m")}}]);
-        (
-            pod,
-            Some(
-                json!({"metadata": {"name": name}, "timestamp": NOW, "window": "15s", "containers": containers}),
-            ),
-        )
+        let usage = json!({
+            "metadata": {"name": name},
+            "timestamp": NOW,
+            "window": "15s",
+            "containers": containers,
+        });
+        (pod, Some(usage))
     }
 }
 
@@ -115,15 +125,18 @@ fn cpu_at_half() -> Spec {
     }
 }
 
-fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, sims: &[Sim]) -> Plan {
-    let (pods, usage): (Vec<_>, Vec<_>) = sims
+fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, cases: &[PodCase]) -> Plan {
+    let (pods, usage): (Vec<_>, Vec<_>) = cases
         .iter()
         .enumerate()
-        .map(|(at, sim)| sim.pod(&format!("p{at}")))
+        .map(|(at, case)| case.pod(&format!("p{at}")))
         .unzip();
     let key = Key::new("test", "web");
     let usage = Vec::from_iter(usage.into_iter().flatten());
-    let scale = json!({"spec": {"replicas": current}, "status": {"replicas": sims.len(), "selector": "app=web"}});
+    let scale = json!({
+        "spec": {"replicas": current},
+        "status": {"replicas": cases.len(), "selector": "app=web"},
+    });
     let queue = [
         "apis",
         "external.metrics.k8s.io",
@@ -167,12 +180,12 @@ fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, sims: &[
     plan
 }
 
-fn size(spec: Spec, current: i32, sims: &[Sim]) -> i64 {
+fn size(spec: Spec, current: i32, cases: &[PodCase]) -> i64 {
     let plan = run(
         &Draft::new("web").with(SPEC, spec).view(),
         &mut Memory::default(),
         current,
-        sims,
+        cases,
     );
     plan.writes().first().map_or(current.into(), |write| {
         write.json().unwrap()["spec"]["replicas"].as_i64().unwrap()
@@ -181,7 +194,7 @@ fn size(spec: Spec, current: i32, sims: &[Sim]) -> i64 {
 
 #[test]
 fn doubtful_pods_only_damp_a_change() {
-    for (sims, expected) in [
+    for (cases, expected) in [
         (&[Ready(54), Ready(54)][..], 2),
         (&[Ready(75), Ready(75)], 3),
         (&[Ready(10), Ready(10), Ready(10)], 1),
@@ -199,16 +212,16 @@ fn doubtful_pods_only_damp_a_change() {
         (&[Ready(i64::MAX), Ready(i64::MAX)], 4),
     ] {
         assert_eq!(
-            size(cpu_at_half(), sims.len() as i32, sims),
+            size(cpu_at_half(), cases.len() as i32, cases),
             expected,
-            "{sims:?}"
+            "{cases:?}"
         );
     }
 }
 
 #[test]
 fn pods_that_have_ended_are_leaving_or_are_a_surge_are_not_the_workload() {
-    for (current, sims, expected) in [
+    for (current, cases, expected) in [
         (
             2,
             &[
@@ -241,7 +254,7 @@ fn pods_that_have_ended_are_leaving_or_are_a_surge_are_not_the_workload() {
             6,
         ),
     ] {
-        assert_eq!(size(cpu_at_half(), current, sims), expected, "{sims:?}");
+        assert_eq!(size(cpu_at_half(), current, cases), expected, "{cases:?}");
     }
 }
 
@@ -257,7 +270,7 @@ fn a_metric_of_the_whole_target_counts_neither_leaving_pods_nor_a_surge() {
         ..Target::default()
     };
     // The queue is 20 long.
-    for (target, current, sims, expected) in [
+    for (target, current, cases, expected) in [
         (total.clone(), 1, &[Ready(0), Ready(0)][..], 2),
         (total, 2, &[Ready(0), Leaving(0)], 2),
         (per_pod, 2, &[Ready(0), Ready(0), Ready(0)], 2),
@@ -279,10 +292,10 @@ fn a_metric_of_the_whole_target_counts_neither_leaving_pods_nor_a_surge() {
                     ..cpu_at_half()
                 },
                 current,
-                sims
+                cases
             ),
             expected,
-            "{sims:?}"
+            "{cases:?}"
         );
     }
 }
@@ -403,7 +416,7 @@ fn behaving(select: Select, policies: &[(PolicyKind, i32)], window_seconds: i32)
 
 /// The sizes that follow these recommendations, made every 30 s.
 fn follow(spec: &Spec, mut size: i32, wanted: &[i32]) -> Vec<i32> {
-    let mut history = History::default();
+    let mut history = ScalingHistory::default();
     history.begin(size, NOW);
     let step = |(at, wanted): (i64, &i32)| {
         let now: Time = NOW.plus_seconds(at * 30 + 1);
@@ -453,9 +466,12 @@ proptest! {
         step in 1..20,
         wanted in prop::collection::vec(prop_oneof![0..200, Just(i32::MAX)], 1..30),
     ) {
-        let sizes = [vec![start], follow(&behaving(Select::Max, &[(PolicyKind::Pods, step)], 0), start, &wanted)].concat();
+        let spec = behaving(Select::Max, &[(PolicyKind::Pods, step)], 0);
+        let sizes = [vec![start], follow(&spec, start, &wanted)].concat();
         prop_assert!(sizes.iter().all(|size| (1..=100).contains(size)));
-        // A period spans two steps. No move takes the size further than allowed from where that began.
-        prop_assert!(sizes.windows(3).all(|it| (it[2] - it[0]) * (it[2] - it[1]).signum() <= step), "{sizes:?}");
+        // A period spans two steps. No move takes the size further than allowed from where that
+        // began.
+        let keeps_rate = |it: &[i32]| (it[2] - it[0]) * (it[2] - it[1]).signum() <= step;
+        prop_assert!(sizes.windows(3).all(keeps_rate), "{sizes:?}");
     }
 }

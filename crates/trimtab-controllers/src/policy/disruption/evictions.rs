@@ -1,29 +1,26 @@
 //! The evictions that the API server has allowed, and whose deletion is still to come.
 //!
-//! The status lists them by the pod's name and the second, and a StatefulSet gives that name to the replacement.
+//! The status lists them by the pod's name and the second, and a StatefulSet gives that name to the
+//! replacement.
 
 use std::{cmp::Ordering, collections::BTreeMap, time::Duration};
 
 use trimtab_api::{Str, Time};
-use trimtab_runtime::{
-    plan::{Plan, Read},
-    record::Notice,
-    view::Object,
-};
+use trimtab_runtime::{plan::Plan, record::Notice, view::Object};
 
 use super::Snapshot;
-use crate::views::pod::Pod;
+use crate::{live, views::pod::Pod};
 
 /// How long after the API server allowed an eviction the pod's deletion is expected.
 const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
-/// A pod that was created in the second of the eviction is its replacement if it is still there after this long.
+/// A pod that was created in the second of the eviction is its replacement if it is still there
+/// after this long.
 const SAME_SECOND_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The pods whose deletion is still expected, and a warning for each whose is overdue.
-pub fn pending(
-    Snapshot { budget, pods, .. }: &Snapshot,
-    plan: &mut Plan,
-) -> (BTreeMap<Str, Time>, Vec<Notice>) {
+/// The evicted pods whose deletion is still expected, and a warning for each whose deletion is
+/// overdue.
+pub fn pending(snapshot: &Snapshot, plan: &mut Plan) -> (BTreeMap<Str, Time>, Vec<Notice>) {
+    let Snapshot { budget, pods, .. } = snapshot;
     let mut expected = BTreeMap::new();
     let mut overdue = Vec::new();
     for pod in pods.iter().filter(|pod| !pod.meta.is_deleting()) {
@@ -55,8 +52,6 @@ fn is_replacement(pod: &Object<Pod>, evicted: Time, plan: &mut Plan) -> bool {
             plan.wake_at(evicted + SAME_SECOND_TIMEOUT);
             false
         }
-        Ordering::Equal => plan
-            .read(Read::catch_up(Pod::KIND, pod.meta.key()))
-            .is_some_and(|it| it.objects().is_ok()),
+        Ordering::Equal => live::has_caught_up(Pod::KIND, pod.meta.key(), plan),
     }
 }

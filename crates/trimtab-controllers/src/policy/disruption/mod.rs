@@ -1,4 +1,7 @@
 //! Keeps the status of PodDisruptionBudgets, by which the API server allows or refuses evictions.
+//!
+//! [`status`] works it out, from the [`scales`] of the pods' controllers and the [`evictions`] that
+//! are under way.
 
 mod evictions;
 mod scales;
@@ -7,7 +10,7 @@ mod status;
 mod takeover;
 #[cfg(test)]
 mod tests;
-mod wakes;
+mod watches;
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +25,7 @@ use trimtab_runtime::{
 };
 
 use self::{
-    scales::{Workload, Workloads},
+    scales::{PodController, Workloads},
     takeover::Takeover,
 };
 use crate::{
@@ -36,7 +39,7 @@ const NAMES: Names = Names {
     component: "controllermanager",
 };
 const WORKERS: usize = 4;
-/// Go tries a failed write again with every update of one of the budget's pods.
+/// Upstream tries a failed write again with every update of one of the budget's pods.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
@@ -51,7 +54,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .client(client.clone())
         .workers(WORKERS)
         .for_(&budgets);
-    wakes::watch(controller, &budgets, &pods, &workloads)
+    watches::watch(controller, &budgets, &pods, &workloads)
         .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
         .plan(Budgets {
             budgets,
@@ -74,7 +77,7 @@ pub struct Snapshot {
     budget: Ref<DisruptionBudget>,
     pods: Vec<Ref<Pod>>,
     /// The pods' controllers.
-    workloads: Vec<Workload>,
+    workloads: Vec<PodController>,
     catalog: Option<Arc<Catalog>>,
 }
 
@@ -85,12 +88,10 @@ impl Planner for Budgets {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let budget = self.budgets.get(key)?;
-        let pods = budget
-            .spec
-            .selector
-            .as_ref()
-            .map(|it| self.pods.select(&key.namespace, it))
-            .unwrap_or_default();
+        let pods = match &budget.spec.selector {
+            Some(selector) => self.pods.select(&key.namespace, selector),
+            None => Vec::new(),
+        };
         let workloads = self.workloads.of(&pods);
         Some(Snapshot {
             budget,

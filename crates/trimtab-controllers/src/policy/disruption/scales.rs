@@ -11,6 +11,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
+    policy::group_of,
     setup::Setup,
     views::{
         deployment::Deployment,
@@ -27,7 +28,8 @@ pub struct Workloads {
     pub controllers: Informer<ReplicationController>,
 }
 
-pub struct Workload {
+/// The controller of some of a budget's pods.
+pub struct PodController {
     pub owner: Owner,
     /// The first of its pods by name.
     pub pod: Key,
@@ -37,6 +39,7 @@ pub struct Workload {
     pub cached: Option<(Uid, i32)>,
 }
 
+/// The controller of `dependent`, if it is of this informer's kind.
 fn find<V: Typed>(informer: &Informer<V>, dependent: &Meta) -> Option<Ref<V>> {
     let owner = dependent.controller()?;
     informer
@@ -54,13 +57,13 @@ impl Workloads {
         }
     }
 
-    pub fn of(&self, pods: &[Ref<Pod>]) -> Vec<Workload> {
+    pub fn of(&self, pods: &[Ref<Pod>]) -> Vec<PodController> {
         let mut found = BTreeMap::new();
-        for (pod, owner) in pods
-            .iter()
-            .filter_map(|pod| Some((pod, pod.meta.controller()?)))
-        {
-            let workload = found.entry(&owner.uid).or_insert_with(|| Workload {
+        for pod in pods {
+            let Some(owner) = pod.meta.controller() else {
+                continue;
+            };
+            let workload = found.entry(&owner.uid).or_insert_with(|| PodController {
                 owner: owner.clone(),
                 pod: pod.meta.key(),
                 is_active: false,
@@ -72,25 +75,21 @@ impl Workloads {
         found.into_values().collect()
     }
 
-    /// The ReplicaSets of a Deployment count as that, and so count once in a rollout.
+    /// A Deployment's ReplicaSets count as that Deployment, and so count once during a rollout.
     fn cached(&self, pod: &Meta) -> Option<(Uid, i32)> {
-        let of_set = |set: Ref<ReplicaSet>| match set
-            .meta
-            .controller()
-            .is_some_and(|it| it.is(&Deployment::KIND))
-        {
-            true => {
-                find(&self.deployments, &set.meta).map(|it| (it.meta.uid().clone(), it.replicas()))
+        if let Some(set) = find(&self.replica_sets, pod) {
+            let owner = set.meta.controller();
+            if !owner.is_some_and(|it| it.is(&Deployment::KIND)) {
+                return Some((set.meta.uid().clone(), set.replicas()));
             }
-            false => Some((set.meta.uid().clone(), set.replicas())),
-        };
-        (find(&self.replica_sets, pod).and_then(of_set))
-            .or_else(|| {
-                find(&self.stateful_sets, pod).map(|it| (it.meta.uid().clone(), it.replicas()))
-            })
-            .or_else(|| {
-                find(&self.controllers, pod).map(|it| (it.meta.uid().clone(), it.replicas()))
-            })
+            let deployment = find(&self.deployments, &set.meta)?;
+            return Some((deployment.meta.uid().clone(), deployment.replicas()));
+        }
+        if let Some(set) = find(&self.stateful_sets, pod) {
+            return Some((set.meta.uid().clone(), set.replicas()));
+        }
+        let controller = find(&self.controllers, pod)?;
+        Some((controller.meta.uid().clone(), controller.replicas()))
     }
 }
 
@@ -99,7 +98,7 @@ pub struct Scales(HashMap<Uid, (Uid, i32)>);
 
 impl Scales {
     /// Those that the caches have.
-    pub fn cached(workloads: &[Workload]) -> Self {
+    pub fn cached(workloads: &[PodController]) -> Self {
         Self(
             workloads
                 .iter()
@@ -110,7 +109,7 @@ impl Scales {
 
     /// All of them, or why one is unknown. It is `None` until the live reads are answered.
     pub fn read(
-        workloads: &[Workload],
+        workloads: &[PodController],
         catalog: Option<&Catalog>,
         plan: &mut Plan,
     ) -> Option<Result<Self, String>> {
@@ -118,15 +117,16 @@ impl Scales {
         let uncached = workloads
             .iter()
             .filter(|workload| workload.cached.is_none());
-        // All are asked for before any is missed, so that they are read side by side.
+        // Every scale is asked for before any is waited for, so that they are read in parallel.
         let read: Vec<_> = uncached
             .map(|it| Some((&it.owner.uid, read_scale(it, catalog, plan)?)))
             .collect();
         for (uid, scale) in read.into_iter().collect::<Option<Vec<_>>>()? {
             match scale {
-                Ok(scale) => scales
-                    .0
-                    .extend(scale.map(|scale| (uid.clone(), (uid.clone(), scale)))),
+                Ok(Some(scale)) => {
+                    scales.0.insert(uid.clone(), (uid.clone(), scale));
+                }
+                Ok(None) => {}
                 Err(cause) => return Some(Err(cause)),
             }
         }
@@ -138,9 +138,9 @@ impl Scales {
         distinct.into_values().fold(0, i32::saturating_add)
     }
 
-    /// The pods that pass `test`, up to the scale of each workload. Those beyond it, such as a rollout's surge, are
-    /// about to be deleted without the budget being asked. A StatefulSet's are not: an unready pod may hold up its
-    /// scale-down for good.
+    /// The pods that pass `test`, up to the scale of each workload. Those beyond it, such as a
+    /// rollout's surge, are about to be deleted without the budget being asked. A StatefulSet's are
+    /// not: an unready pod may hold up its scale-down for good.
     pub fn count(&self, pods: &[Ref<Pod>], test: impl Fn(&Object<Pod>) -> bool) -> i32 {
         let mut room = HashMap::default();
         let mut count = 0;
@@ -162,39 +162,34 @@ impl Scales {
     }
 }
 
-/// A controller that is gone or has no scale is passed over if all its pods have ended or are leaving, like those of a
-/// finished Job. One that has a scale counts even then, since it will replace them.
+/// A controller that is gone or has no scale is passed over if all its pods have ended or are
+/// leaving, like those of a finished Job. One that has a scale counts even then, since it will
+/// replace them.
 fn read_scale(
-    workload: &Workload,
+    workload: &PodController,
     catalog: Option<&Catalog>,
     plan: &mut Plan,
 ) -> Option<Result<Option<i32>, String>> {
-    let Workload {
+    let PodController {
         owner,
         pod,
         is_active,
         ..
     } = workload;
     let key = Key::new(&pod.namespace, &owner.name);
-    let group = owner
-        .api_version
-        .split_once('/')
-        .map_or("", |(group, _)| group);
-    Some(
-        match Scale::read(plan, catalog, &owner.api_version, &owner.kind, &key)? {
-            Ok(scale) if *scale.meta.uid() == owner.uid => Ok(Some(scale.desired)),
-            Err(error @ ScaleError::Failed(_)) => Err(error.to_string()),
-            _ if !is_active && !catalog.is_some_and(|catalog| catalog.has_failed(group)) => {
-                Ok(None)
-            }
-            Ok(_) | Err(ScaleError::Absent(..)) => {
-                Err(format!("found no controllers for pod {:?}", pod.name))
-            }
-            Err(ScaleError::UnknownKind { kind, .. }) => Err(format!(
-                "no matches for kind {kind:?} in version {:?}",
-                owner.api_version
-            )),
-            Err(error) => Err(error.to_string()),
-        },
-    )
+    let scale = Scale::read(plan, catalog, &owner.api_version, &owner.kind, &key)?;
+    let group_is_down = catalog.is_some_and(|it| it.has_failed(group_of(&owner.api_version)));
+    Some(match scale {
+        Ok(scale) if *scale.meta.uid() == owner.uid => Ok(Some(scale.desired)),
+        Err(error @ ScaleError::Failed(_)) => Err(error.to_string()),
+        _ if !is_active && !group_is_down => Ok(None),
+        Ok(_) | Err(ScaleError::Absent(..)) => {
+            Err(format!("found no controllers for pod {:?}", pod.name))
+        }
+        Err(ScaleError::UnknownKind { kind, .. }) => Err(format!(
+            "no matches for kind {kind:?} in version {:?}",
+            owner.api_version
+        )),
+        Err(error) => Err(error.to_string()),
+    })
 }

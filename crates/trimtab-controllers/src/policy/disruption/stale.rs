@@ -26,7 +26,7 @@ pub fn start(manager: &mut Manager, client: Client, pods: Informer<Pod>) {
         .controller("stale_pod_disruption")
         .client(client)
         .for_(pods.when(announced))
-        .plan(Retractor(pods));
+        .plan(StaleConditionRemover(pods));
 }
 
 fn due(pod: &Object<Pod>) -> Option<Time> {
@@ -36,9 +36,9 @@ fn due(pod: &Object<Pod>) -> Option<Time> {
         .map(|it| it.since + TIMEOUT)
 }
 
-struct Retractor(Informer<Pod>);
+struct StaleConditionRemover(Informer<Pod>);
 
-impl Planner for Retractor {
+impl Planner for StaleConditionRemover {
     type Key = Key;
     type Snapshot = (Ref<Pod>, Time);
     type Memory = ();
@@ -50,7 +50,8 @@ impl Planner for Retractor {
 
     fn plan(&self, (pod, due): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
         if plan.now() < *due {
-            return plan.wake_at(*due);
+            plan.wake_at(*due);
+            return;
         }
         let condition = json!({
             "type": "DisruptionTarget",

@@ -1,3 +1,5 @@
+//! Works out how many evictions a budget allows, and writes its status.
+
 use std::time::Duration;
 
 use trimtab_api::Time;
@@ -38,13 +40,16 @@ pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
     let Some(counts) = expected_and_desired(snapshot, plan) else {
         return;
     };
-    let Counts {
+    let BudgetCounts {
         scales,
         expected,
         desired,
     } = match counts {
         Ok(counts) => counts,
-        Err(cause) => return close(budget, &cause, plan),
+        Err(cause) => {
+            allow_nothing(budget, &cause, plan);
+            return;
+        }
     };
     let (disrupted_pods, overdue) = evictions::pending(snapshot, plan);
     let is_healthy = |pod: &Object<Pod>| {
@@ -81,7 +86,7 @@ pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
     } else {
         (FALSE, "InsufficientPods")
     };
-    set_condition(&mut status, [truth, reason, ""], plan.now());
+    set_condition(&mut status, truth, reason, "", plan.now());
     let is_inherited =
         !is_relative(&budget.spec) && takeover.keeps(&budget.status, &status, pods.len());
     if status != budget.status && !is_inherited {
@@ -89,50 +94,53 @@ pub fn report(snapshot: &Snapshot, takeover: &mut Takeover, plan: &mut Plan) {
         let update = Update::of(budget)
             .subresource("status")
             .merge(STATUS, status);
-        let write = update.because(format!("it needs {desired} healthy pods and has {healthy}"));
-        workloads::report(
-            plan,
-            overdue
-                .into_iter()
-                .fold(write, |write, notice| write.on_success(notice)),
-            urgent,
-        );
+        let mut write =
+            update.because(format!("it needs {desired} healthy pods and has {healthy}"));
+        for notice in overdue {
+            write = write.on_success(notice);
+        }
+        workloads::report(plan, write, urgent);
     }
 }
 
-/// Evictions go by the number allowed, and are refused while the generation lags. An unready pod may go while enough
-/// others are healthy. An evicted pod that stays listed would be mistaken for a successor of its name.
+/// Whether the API server would treat an eviction differently under the new status, so that it must
+/// be written at once.
 pub fn bears_on_evictions(old: &Status, new: &Status) -> bool {
-    let decisive = |it: &Status| {
-        let lets_unready_go = it.desired_healthy > 0 && it.current_healthy >= it.desired_healthy;
-        (
-            it.disruptions_allowed,
-            it.observed_generation,
-            lets_unready_go,
-        )
-    };
-    decisive(old) != decisive(new) || old.disrupted_pods != new.disrupted_pods
+    // An unready pod may be evicted while enough others are healthy.
+    let lets_unready_go =
+        |it: &Status| it.desired_healthy > 0 && it.current_healthy >= it.desired_healthy;
+    old.disruptions_allowed != new.disruptions_allowed
+        // Evictions are refused while the observed generation lags.
+        || old.observed_generation != new.observed_generation
+        || lets_unready_go(old) != lets_unready_go(new)
+        // An evicted pod that stays listed would be mistaken for its successor of the same name.
+        || old.disrupted_pods != new.disrupted_pods
 }
 
-struct Counts {
+struct BudgetCounts {
     scales: Scales,
+    /// How many pods there should be.
     expected: i32,
+    /// How many of them have to be healthy.
     desired: i32,
 }
 
-fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<Counts, String>> {
+fn expected_and_desired(
+    snapshot: &Snapshot,
+    plan: &mut Plan,
+) -> Option<Result<BudgetCounts, String>> {
     let Snapshot {
         budget,
         pods,
         workloads,
         catalog,
     } = snapshot;
-    let spec = &snapshot.budget.spec;
+    let spec = &budget.spec;
     if !is_relative(spec) {
         let min = spec.min_available.as_ref().and_then(|min| min.as_int());
         let scales = Scales::cached(workloads);
         let (expected, desired) = min.map_or((0, 0), |min| (scales.count(pods, is_active), min));
-        return Some(Ok(Counts {
+        return Some(Ok(BudgetCounts {
             scales,
             expected,
             desired,
@@ -144,39 +152,40 @@ fn expected_and_desired(snapshot: &Snapshot, plan: &mut Plan) -> Option<Result<C
     {
         plan.wake_in(RETRY);
     }
-    if let Some(selector) = spec.selector.as_ref().filter(|_| {
-        pods.iter()
-            .any(|pod| is_active(pod) && pod.meta.controller().is_none())
-    }) {
+    let is_unmanaged = |pod: &Ref<Pod>| is_active(pod) && pod.meta.controller().is_none();
+    if let Some(selector) = &spec.selector
+        && pods.iter().any(is_unmanaged)
+    {
         let message = format!(
-            "Pods selected by this PodDisruptionBudget (selector: {selector}) were found to be unmanaged. As a result, \
-             the status of the PDB cannot be calculated correctly, which may result in undefined behavior. To account \
-             for these pods please set \".spec.minAvailable\" field of the PDB to an integer value."
+            "Pods selected by this PodDisruptionBudget (selector: {selector}) were found to be \
+             unmanaged. As a result, the status of the PDB cannot be calculated correctly, which \
+             may result in undefined behavior. To account for these pods please set \
+             \".spec.minAvailable\" field of the PDB to an integer value."
         );
         plan.notice(Notice::warning(budget, "UnmanagedPods", message));
     }
-    Some(
-        Scales::read(workloads, catalog.as_deref(), plan)?.and_then(|scales| {
-            let expected = scales.total();
-            let desired = match (&spec.max_unavailable, &spec.min_available) {
-                (Some(max), _) => max
-                    .scaled_up(expected)
-                    .map(|max| expected.saturating_sub(max).max(0)),
-                (None, min) => min.as_ref().map_or(Ok(0), |min| min.scaled_up(expected)),
-            };
-            desired
-                .map(|desired| Counts {
-                    scales,
-                    expected,
-                    desired,
-                })
-                .map_err(|error| error.to_string())
-        }),
-    )
+    let scales = Scales::read(workloads, catalog.as_deref(), plan)?;
+    Some(scales.and_then(|scales| relative_counts(spec, scales)))
+}
+
+fn relative_counts(spec: &Spec, scales: Scales) -> Result<BudgetCounts, String> {
+    let expected = scales.total();
+    let desired = match (&spec.max_unavailable, &spec.min_available) {
+        (Some(max), _) => max
+            .scaled_up(expected)
+            .map(|max| expected.saturating_sub(max).max(0)),
+        (None, min) => min.as_ref().map_or(Ok(0), |min| min.scaled_up(expected)),
+    };
+    let desired = desired.map_err(|error| error.to_string())?;
+    Ok(BudgetCounts {
+        scales,
+        expected,
+        desired,
+    })
 }
 
 /// A budget that cannot be worked out allows nothing.
-fn close(budget: &Ref<DisruptionBudget>, cause: &str, plan: &mut Plan) {
+fn allow_nothing(budget: &Ref<DisruptionBudget>, cause: &str, plan: &mut Plan) {
     let message = format!("Failed to calculate the number of expected pods: {cause}");
     plan.notice(Notice::warning(
         budget,
@@ -190,7 +199,7 @@ fn close(budget: &Ref<DisruptionBudget>, cause: &str, plan: &mut Plan) {
         ..budget.status.clone()
     };
     // The cause may name any one of several pods, which is no reason to write.
-    let pod_apart = |text: &str| {
+    let without_pod = |text: &str| {
         text.split_once(" for pod ")
             .map_or(text, |(rest, _)| rest)
             .to_owned()
@@ -198,16 +207,16 @@ fn close(budget: &Ref<DisruptionBudget>, cause: &str, plan: &mut Plan) {
     let known = status
         .conditions
         .find(ALLOWED)
-        .filter(|known| pod_apart(&known.message) == pod_apart(cause));
+        .filter(|known| without_pod(&known.message) == without_pod(cause));
     let message = known.map_or(cause.into(), |known| known.message.clone());
-    set_condition(&mut status, [FALSE, "SyncFailed", &message], plan.now());
+    set_condition(&mut status, FALSE, "SyncFailed", &message, plan.now());
     let update = Update::of(budget)
         .subresource("status")
         .merge(STATUS, status);
     plan.status(update.because(format!("its expected pods cannot be counted: {cause}")));
 }
 
-fn set_condition(status: &mut Status, [truth, reason, message]: [&str; 3], now: Time) {
+fn set_condition(status: &mut Status, truth: &str, reason: &str, message: &str, now: Time) {
     let since = status
         .conditions
         .find(ALLOWED)

@@ -1,5 +1,6 @@
-//! Go's manager has every selected pod among `expectedPods`, even one that has ended. No eviction depends on that, and
-//! a takeover should write nothing, so its figure stays until the status has a reason of its own to change.
+//! Upstream counts every selected pod in `expectedPods`, even one that has ended. No eviction
+//! depends on that, and taking over from upstream should write nothing, so its figure stays until
+//! the status has another reason to change.
 
 use crate::views::disruption_budget::Status;
 
@@ -7,7 +8,7 @@ use crate::views::disruption_budget::Status;
 pub enum Takeover {
     #[default]
     Pending,
-    /// Go's figure stands in for this one.
+    /// Upstream's figure is stored, while ours would be this.
     Inherited(i32),
     Done,
 }
@@ -16,13 +17,13 @@ impl Takeover {
     /// Whether `stored` may stay in place of `wanted`, in a budget that selects this many pods.
     pub fn keeps(&mut self, stored: &Status, wanted: &Status, selected: usize) -> bool {
         let is_unchanged = *self == Self::Pending || *self == Self::Inherited(wanted.expected_pods);
+        let with_stored_count = Status {
+            expected_pods: stored.expected_pods,
+            ..wanted.clone()
+        };
         let keeps = is_unchanged
             && usize::try_from(stored.expected_pods) == Ok(selected)
-            && *stored
-                == Status {
-                    expected_pods: stored.expected_pods,
-                    ..wanted.clone()
-                };
+            && *stored == with_stored_count;
         *self = if keeps {
             Self::Inherited(wanted.expected_pods)
         } else {
@@ -33,7 +34,7 @@ impl Takeover {
 }
 
 #[test]
-fn gos_count_stays_only_until_ours_changes() {
+fn upstreams_count_stays_only_until_ours_changes() {
     let expecting = |expected_pods| Status {
         expected_pods,
         ..Status::default()

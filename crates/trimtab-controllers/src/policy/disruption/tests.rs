@@ -13,9 +13,10 @@ use crate::{
     },
 };
 
-/// Pods as words such as `a:ready`. The ReplicaSets `a` and `b` and the StatefulSet `db` each ask for two, and `job` has no scale.
+/// Pods as words such as `a:ready`. The ReplicaSets `a` and `b` and the StatefulSet `db` each ask
+/// for two, and `job` has no scale.
 fn snapshot(spec: Spec, pods: &str) -> Snapshot {
-    let mut workloads = Vec::<Workload>::new();
+    let mut workloads = Vec::<PodController>::new();
     let mut pod = |(at, word): (usize, &str)| {
         let (name, state) = word.split_once(':').unwrap();
         let kind = match name {
@@ -34,7 +35,7 @@ fn snapshot(spec: Spec, pods: &str) -> Snapshot {
             });
         let cached = (name != "job").then(|| (name.into(), 2));
         let owner = Owner::controlling(&kind, &controller);
-        workloads.push(Workload {
+        workloads.push(PodController {
             owner,
             pod: pod.meta.key(),
             is_active: is_active(&pod),

@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct Caches {
+pub struct QuotaCaches {
     pub quotas: Informer<Quota>,
     pub by_namespace: Index<Quota, Str>,
     pub pods: Informer<Pod>,
@@ -31,20 +31,23 @@ pub struct Caches {
 
 pub struct Snapshot {
     pub quota: Ref<Quota>,
-    pub pods: Objects<Pod>,
-    pub services: Objects<Service>,
-    pub volume_claims: Objects<VolumeClaim>,
-    pub device_claims: Objects<ResourceClaim>,
-    /// For each limit on the mere number of objects: their kind, and their number if a cache can tell.
+    pub pods: NamespaceObjects<Pod>,
+    pub services: NamespaceObjects<Service>,
+    pub volume_claims: NamespaceObjects<VolumeClaim>,
+    pub device_claims: NamespaceObjects<ResourceClaim>,
+    /// For each limit on the mere number of objects: their kind, and their number if a cache can be
+    /// trusted with it.
     pub counts: BTreeMap<Str, (Kind, Option<usize>)>,
 }
 
+/// A namespace's objects of one kind.
 #[derive(Default)]
-pub enum Objects<V> {
+pub enum NamespaceObjects<V> {
+    /// The quota has no limit on them.
     #[default]
     NotCounted,
     Cached(Vec<Ref<V>>),
-    /// They have to be listed.
+    /// No cache can be trusted with them, so they have to be listed.
     NotCached,
 }
 
@@ -52,7 +55,7 @@ fn namespace_of(meta: &Meta) -> Option<Str> {
     Some(meta.namespace().clone())
 }
 
-impl Caches {
+impl QuotaCaches {
     pub fn new(setup: &mut Setup<'_>) -> Self {
         let quotas = setup.informer();
         Self {
@@ -69,8 +72,7 @@ impl Caches {
     pub fn observe(&self, key: &Key) -> Option<Snapshot> {
         let quota = self.quotas.get(key)?;
         let kinds = self.every_kind.latest();
-        let asks_for =
-            |is_theirs: fn(&str) -> bool| quota.spec.hard.keys().any(|name| is_theirs(name));
+        let asks_for = |covers: fn(&str) -> bool| quota.spec.hard.keys().any(|name| covers(name));
         let count = |name: &Str| {
             let (plural, group) = usage::counted_resource(name)?;
             let informer = kinds
@@ -85,7 +87,7 @@ impl Caches {
             .get(&ResourceClaim::KIND)
             .is_some_and(|informer| *informer.kind() == ResourceClaim::KIND);
         Some(Snapshot {
-            pods: self.objects(key, asks_for(pods::is_theirs)),
+            pods: self.objects(key, asks_for(pods::is_of_pods)),
             services: self.objects(key, asks_for(usage::is_of_services)),
             volume_claims: self.objects(key, asks_for(usage::is_of_volume_claims)),
             device_claims: self.objects(key, has_devices && asks_for(usage::is_of_device_claims)),
@@ -94,9 +96,9 @@ impl Caches {
         })
     }
 
-    fn objects<V: Typed>(&self, quota: &Key, counted: bool) -> Objects<V> {
+    fn objects<V: Typed>(&self, quota: &Key, counted: bool) -> NamespaceObjects<V> {
         if !counted {
-            return Objects::NotCounted;
+            return NamespaceObjects::NotCounted;
         }
         let reliable = |informer: &Informer<V>| {
             informer.is_current()
@@ -110,6 +112,6 @@ impl Caches {
             .peek()
             .filter(reliable)
             .map(|informer| informer.by_namespace().get(&quota.namespace));
-        cached.map_or(Objects::NotCached, Objects::Cached)
+        cached.map_or(NamespaceObjects::NotCached, NamespaceObjects::Cached)
     }
 }

@@ -1,14 +1,15 @@
 //! Keeps the usage in each ResourceQuota's status true.
 //!
-//! Admission adds to it before an object exists, and a count at that moment would give the amount away again. So
-//! usage is counted when it may have fallen, and on a timer, but never because of a create or of admission's write.
+//! Admission adds to the usage before an object exists, and a count at that moment would give the
+//! amount away again. So usage is counted when it may have fallen, and on a timer, but never
+//! because of a create or of admission's write.
 
 mod caches;
 mod pods;
 #[cfg(test)]
 mod tests;
 mod usage;
-mod wakes;
+mod watches;
 
 use std::time::Duration;
 
@@ -20,14 +21,14 @@ use trimtab_runtime::{
 };
 
 use self::{
-    caches::{Caches, Objects, Snapshot},
+    caches::{NamespaceObjects, QuotaCaches, Snapshot},
     usage::count,
 };
 use crate::{
     setup::{Names, Setup},
     views::{
         pod_resources::{Amounts, add},
-        resource_quota::{STATUS, Status},
+        resource_quota::{STATUS, ScopeTerm, Status},
     },
 };
 
@@ -36,15 +37,16 @@ const NAMES: Names = Names {
     account: "resourcequota-controller",
     component: "resourcequota-controller",
 };
-/// The first release of a burst is written at once, and the others at this pace.
+/// In a burst of deletions the first status is written at once, and the others at this pace.
 const WINDOW: Duration = Duration::from_millis(200);
-/// A count that lowered the usage may have missed a create under way. By this time that is in the cache.
-const SECOND_LOOK: Duration = Duration::from_secs(3);
+/// A count that lowered the usage may have missed a create under way. By this time that is in the
+/// cache.
+const RECOUNT_DELAY: Duration = Duration::from_secs(3);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let caches = Caches::new(setup);
+    let caches = QuotaCaches::new(setup);
     let options = &setup.options.resource_quota;
-    let controller = wakes::watch(setup.controller(NAMES)?, &caches).workers(options.workers);
+    let controller = watches::watch(setup.controller(NAMES)?, &caches).workers(options.workers);
     controller.plan(Quotas {
         caches,
         period: options.sync_period,
@@ -53,7 +55,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 }
 
 struct Quotas {
-    caches: Caches,
+    caches: QuotaCaches,
     period: Duration,
 }
 
@@ -75,91 +77,25 @@ impl Planner for Quotas {
 }
 
 fn decide(snapshot: &Snapshot, plan: &mut Plan) {
-    let Snapshot {
-        quota,
-        pods,
-        services,
-        volume_claims,
-        device_claims,
-        counts,
-    } = snapshot;
-    let namespace = quota.meta.namespace();
+    let quota = &snapshot.quota;
     let terms = quota.spec.terms();
-    let mut found = Amounts::new();
-    let mut counted: Vec<fn(&str) -> bool> = Vec::new();
-    if let Some(pods) = objects(pods, namespace, plan) {
-        add(&mut found, pods::usage(&pods, &terms, plan));
-        counted.push(pods::is_theirs);
-    }
-    if let Some(claims) = objects(volume_claims, namespace, plan) {
-        let in_scope = claims
-            .iter()
-            .filter(|claim| usage::claim_meets(claim, &terms));
-        add(
-            &mut found,
-            in_scope.flat_map(|claim| usage::of_volume_claim(claim)),
-        );
-        counted.push(usage::is_of_volume_claims);
-    }
-    // No scope takes objects of any other kind.
-    if let Some(services) = objects(services, namespace, plan) {
-        add(
-            &mut found,
-            services
-                .iter()
-                .filter(|_| terms.is_empty())
-                .flat_map(|it| usage::of_service(it)),
-        );
-        counted.push(usage::is_of_services);
-    }
-    if let Some(claims) = objects(device_claims, namespace, plan) {
-        add(
-            &mut found,
-            claims
-                .iter()
-                .filter(|_| terms.is_empty())
-                .flat_map(|it| usage::of_device_claim(it)),
-        );
-        counted.push(usage::is_of_device_claims);
-    }
-    let plain_count = |name: &Str, plan: &mut Plan| -> Option<Quantity> {
-        let (kind, cached) = counts.get(name)?;
-        let listed = |plan: &mut Plan| {
-            Some(
-                plan.read(Read::list(kind.clone(), namespace))?
-                    .objects()
-                    .ok()?
-                    .len(),
-            )
-        };
-        Some(count(if terms.is_empty() {
-            cached.or_else(|| listed(plan))?
-        } else {
-            0
-        }))
-    };
-
+    let totals = add_up(snapshot, &terms, plan);
     let mut used = Amounts::new();
     for name in quota.spec.hard.keys() {
-        let amount = match counted.iter().any(|is_theirs| is_theirs(name)) {
-            true => Some(found.get(name).copied().unwrap_or_default()),
-            false => plain_count(name, plan),
-        };
+        let amount = totals
+            .get(name)
+            .or_else(|| count_objects(snapshot, name, &terms, plan));
         if amount.is_none() {
             plan.wait(format!("a kind that it can count for {name}"), []);
         }
         // What cannot be counted now stays as it is.
-        used.extend(
-            amount
-                .or(quota.status.used.get(name).copied())
-                .map(|amount| (name.clone(), amount)),
-        );
+        if let Some(amount) = amount.or(quota.status.used.get(name).copied()) {
+            used.insert(name.clone(), amount);
+        }
     }
-    if used
-        .iter()
-        .any(|(name, amount)| quota.status.used.get(name) > Some(amount))
-    {
-        plan.wake_in(SECOND_LOOK);
+    let has_fallen = |(name, amount): (&Str, &Quantity)| quota.status.used.get(name) > Some(amount);
+    if used.iter().any(has_fallen) {
+        plan.wake_in(RECOUNT_DELAY);
     }
     let update = Update::of(quota).subresource("status").merge(
         STATUS,
@@ -175,15 +111,82 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) {
     );
 }
 
+/// What the kinds with rules of their own use: pods, Services, and claims for volumes and devices.
+#[derive(Default)]
+struct UsageTotals {
+    amounts: Amounts,
+    /// For each kind that has been added up, whether a limit of a given name is on it.
+    covered: Vec<fn(&str) -> bool>,
+}
+
+impl UsageTotals {
+    fn get(&self, limit: &Str) -> Option<Quantity> {
+        let is_covered = self.covered.iter().any(|covers| covers(limit));
+        is_covered.then(|| self.amounts.get(limit).copied().unwrap_or_default())
+    }
+}
+
+fn add_up(snapshot: &Snapshot, terms: &[ScopeTerm], plan: &mut Plan) -> UsageTotals {
+    let namespace = snapshot.quota.meta.namespace();
+    let mut totals = UsageTotals::default();
+    if let Some(pods) = objects(&snapshot.pods, namespace, plan) {
+        add(&mut totals.amounts, pods::usage(&pods, terms, plan));
+        totals.covered.push(pods::is_of_pods);
+    }
+    if let Some(claims) = objects(&snapshot.volume_claims, namespace, plan) {
+        for claim in claims.iter().filter(|it| usage::claim_meets(it, terms)) {
+            add(&mut totals.amounts, usage::of_volume_claim(claim));
+        }
+        totals.covered.push(usage::is_of_volume_claims);
+    }
+    // No scope takes objects of any other kind, so a quota with a scope counts none of them.
+    if let Some(services) = objects(&snapshot.services, namespace, plan) {
+        if terms.is_empty() {
+            for service in &services {
+                add(&mut totals.amounts, usage::of_service(service));
+            }
+        }
+        totals.covered.push(usage::is_of_services);
+    }
+    if let Some(claims) = objects(&snapshot.device_claims, namespace, plan) {
+        if terms.is_empty() {
+            for claim in &claims {
+                add(&mut totals.amounts, usage::of_device_claim(claim));
+            }
+        }
+        totals.covered.push(usage::is_of_device_claims);
+    }
+    totals
+}
+
+/// The usage of a limit on the mere number of objects, such as `count/deployments.apps`.
+fn count_objects(
+    snapshot: &Snapshot,
+    limit: &Str,
+    terms: &[ScopeTerm],
+    plan: &mut Plan,
+) -> Option<Quantity> {
+    let (kind, cached) = snapshot.counts.get(limit)?;
+    if !terms.is_empty() {
+        return Some(count(0));
+    }
+    if let Some(number) = cached {
+        return Some(count(*number));
+    }
+    let answer = plan.read(Read::list(kind.clone(), snapshot.quota.meta.namespace()))?;
+    Some(count(answer.objects().ok()?.len()))
+}
+
+/// Returns `None` if the kind is not counted, or its list is pending or has failed.
 fn objects<V: Typed>(
-    objects: &Objects<V>,
+    objects: &NamespaceObjects<V>,
     namespace: &Str,
     plan: &mut Plan,
 ) -> Option<Vec<Ref<V>>> {
     match objects {
-        Objects::NotCounted => None,
-        Objects::Cached(objects) => Some(objects.clone()),
-        Objects::NotCached => {
+        NamespaceObjects::NotCounted => None,
+        NamespaceObjects::Cached(objects) => Some(objects.clone()),
+        NamespaceObjects::NotCached => {
             let answer = plan.read(Read::list(V::kind(), namespace).format(Format::Protobuf))?;
             answer
                 .objects()

@@ -16,7 +16,7 @@ use crate::views::{
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 /// Whether a limit of this name is on pods.
-pub fn is_theirs(name: &str) -> bool {
+pub fn is_of_pods(name: &str) -> bool {
     let is_extended =
         |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
     match (name.strip_prefix("requests."), name.strip_prefix("limits.")) {
@@ -31,7 +31,8 @@ fn has_short_name(resource: &str) -> bool {
     COMPUTE.contains(&resource) || resource.starts_with("hugepages-")
 }
 
-/// A pod that outstays its deletion by another grace period, as on a lost node, no longer holds its resources.
+/// A pod that outstays its deletion by another grace period, as on a lost node, no longer holds its
+/// resources.
 pub fn counts_until(pod: &Object<Pod>) -> Option<Time> {
     Some(pod.meta.deleted()?.plus_seconds(pod.meta.grace_seconds()?))
 }
@@ -43,12 +44,13 @@ pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
             pod.traits.active_deadline_seconds.is_some(),
         )
     };
-    old.has_ended() != new.has_ended()
-        || ((&old.traits, &old.standing) != (&new.traits, &new.standing) && held(old) != held(new))
+    let has_changed = old.traits != new.traits || old.standing != new.standing;
+    old.has_ended() != new.has_ended() || (has_changed && held(old) != held(new))
 }
 
 pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts {
     let mut all = 0;
+    // Pods of one template use the same, so each such group is worked out once.
     let mut shapes = HashMap::default();
     for pod in pods
         .iter()
@@ -56,7 +58,7 @@ pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts
     {
         all += 1;
         if !pod.has_ended() && counts_until(pod).is_none_or(|end| plan.now() < end) {
-            for end in counts_until(pod) {
+            if let Some(end) = counts_until(pod) {
                 plan.wake_at(end);
             }
             *shapes.entry((&pod.traits, &pod.standing)).or_insert(0) += 1;

@@ -33,10 +33,10 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
     );
     Snapshot {
         quota: quota.with(STATUS, Status { hard, used }).view(),
-        pods: Objects::Cached(pods),
-        services: Objects::NotCounted,
-        volume_claims: Objects::NotCounted,
-        device_claims: Objects::NotCounted,
+        pods: NamespaceObjects::Cached(pods),
+        services: NamespaceObjects::NotCounted,
+        volume_claims: NamespaceObjects::NotCounted,
+        device_claims: NamespaceObjects::NotCounted,
         counts: [("count/widgets.example.com".into(), (WIDGETS, None))].into(),
     }
 }
@@ -87,7 +87,7 @@ fn what_cannot_be_counted_stays_and_what_is_given_back_is_counted_again() {
     );
     assert_eq!(
         (plan.wake(), plan.waits().len()),
-        (Some(NOW + SECOND_LOOK), 2)
+        (Some(NOW + RECOUNT_DELAY), 2)
     );
 }
 
@@ -109,7 +109,7 @@ fn each_limit_belongs_to_one_kind() {
         ("count/deployments.apps", ""),
     ] {
         let kinds = [
-            pods::is_theirs,
+            pods::is_of_pods,
             usage::is_of_volume_claims,
             usage::is_of_services,
             usage::is_of_device_claims,
@@ -117,7 +117,7 @@ fn each_limit_belongs_to_one_kind() {
         let found = kinds
             .iter()
             .zip(["pod", "volume", "service", "device"])
-            .filter(|(is_theirs, _)| is_theirs(name));
+            .filter(|(covers, _)| covers(name));
         assert_eq!(
             found.map(|(_, kind)| kind).collect::<String>(),
             kind,

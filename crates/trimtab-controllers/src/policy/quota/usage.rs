@@ -125,12 +125,11 @@ pub fn of_device_claim(claim: &ResourceClaim) -> Amounts {
             .iter()
             .map(|it| (&it.class, &it.allocation_mode, it.count));
         let mut worst = Amounts::new();
-        for (class, mode, count) in exact.chain(
-            request
-                .first_available
-                .iter()
-                .map(|it| (&it.class, &it.allocation_mode, it.count)),
-        ) {
+        let alternatives = request
+            .first_available
+            .iter()
+            .map(|it| (&it.class, &it.allocation_mode, it.count));
+        for (class, mode, count) in exact.chain(alternatives) {
             let devices = match mode.as_str() {
                 "ExactCount" => count,
                 "All" => ALL_DEVICES,

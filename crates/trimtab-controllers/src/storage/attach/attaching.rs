@@ -1,4 +1,4 @@
-//! The nodes whose pods want the volume.
+//! Attaches the volume to the nodes whose pods want it.
 
 use std::time::Duration;
 
@@ -10,125 +10,131 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use super::{Memory, Site, Snapshot, VolumeId, takeover};
+use super::{Memory, Snapshot, id::VolumeId, location::VolumeLocation, takeover};
 use crate::{
     options::AttachDetach,
     storage::names,
     views::{
+        pod::Pod,
         storage::{Attachment, AttachmentSource, AttachmentSpec},
         volume::Volume,
     },
 };
 
 const FAILED: &str = "FailedAttachVolume";
-/// How long an attacher may stay silent before the pods are told.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long an attacher may stay silent before the pods get a warning.
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(120);
 /// By then the server has given up on a request.
-const REQUEST_LIFE: Duration = Duration::from_secs(35);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
 pub fn attach(
     snapshot: &Snapshot,
-    wanted: &[&Site],
+    wanted: &[&VolumeLocation],
     options: &AttachDetach,
     memory: &mut Memory,
     plan: &mut Plan,
 ) {
-    let Snapshot { id, sites, .. } = snapshot;
+    let Snapshot { id, locations, .. } = snapshot;
     let now = plan.now();
-    for outcome in plan
-        .outcomes()
+    note_uncertain_creates(locations, memory, plan);
+    let holding = locations
         .iter()
-        .filter(|outcome| outcome.verb == Verb::Create)
-    {
-        if outcome
-            .result
-            .as_ref()
-            .is_err_and(|error| error.is_outcome_unknown())
-        {
-            memory
-                .uncertain_until
-                .insert(outcome.slot.clone(), now + REQUEST_LIFE);
-        }
-    }
-    let turned_up = |node: &Str| {
-        sites
-            .iter()
-            .any(|site| site.name == *node && site.attachment.is_some())
-    };
-    memory
-        .uncertain_until
-        .retain(|node, until| *until > now && !turned_up(node));
-    for until in memory.uncertain_until.values() {
-        plan.wake_at(*until);
-    }
-    let holding = sites
-        .iter()
-        .filter(|site| site.holds(id))
-        .map(|site| &site.name);
+        .filter(|location| location.holds(id))
+        .map(|location| &location.name);
     let mut holders: Vec<&Str> = holding.chain(memory.uncertain_until.keys()).collect();
 
-    for site in wanted {
-        let Some(volume) = &site.volume else { continue };
-        let live = site
-            .attachment
-            .as_ref()
-            .filter(|attachment| !attachment.meta.is_deleting());
-        if site.node.is_none() {
-            plan.wait(
-                format!("the node {} to exist", site.name),
-                [site.node_key()],
-            );
-        } else if live.is_some_and(|attachment| attachment.status.attached) {
-            let message = format!(
-                "AttachVolume.Attach succeeded for volume {:?} ",
-                volume.meta.name().as_str()
-            );
-            let notices = site
-                .users
-                .iter()
-                .map(|pod| Notice::normal(pod, "SuccessfulAttachVolume", &message));
-            let write = site.list(id, true, &format!("{} is attached", volume.meta.name()));
-            plan.write(Step::all(
-                write.map(|write| notices.fold(write, Write::on_success)),
-            ));
-        } else if site.is_listed(id) && options.disable_reconcile_sync {
+    for location in wanted {
+        let Some(volume) = &location.volume else {
             continue;
-        } else if let Some(attachment) = &site.attachment {
-            plan.write(Step::all(site.list(
-                id,
-                false,
-                "its VolumeAttachment is not attached",
-            )));
-            wait_for_attacher(id, site, volume, attachment, plan);
-        } else if let Some(holder) = holders
-            .iter()
-            .find(|holder| ***holder != site.name && is_exclusive(volume))
+        };
+        let is_attached = |it: &Ref<Attachment>| !it.meta.is_deleting() && it.status.attached;
+        if location.node.is_none() {
+            plan.wait(
+                format!("the node {} to exist", location.name),
+                [location.node_key()],
+            );
+        } else if location.attachment.as_ref().is_some_and(is_attached) {
+            report_attached(id, location, volume, plan);
+        } else if location.is_listed(id) && options.disable_reconcile_sync {
+            continue;
+        } else if let Some(attachment) = &location.attachment {
+            if let Some(write) = location.unlist(id, "its VolumeAttachment is not attached") {
+                plan.write(write);
+            }
+            wait_for_attacher(id, location, volume, attachment, plan);
+        } else if is_exclusive(volume)
+            && let Some(holder) = holders.iter().find(|holder| ***holder != location.name)
         {
-            refuse(sites, site, volume, holder, plan);
-        } else if let Some(deadline) = plan
-            .predecessor_deadline()
-            .filter(|deadline| *deadline > now && is_exclusive(volume))
-            && let Some(rival) =
-                takeover::possible_holders(snapshot, deadline).find(|node| **node != site.name)
+            report_multi_attach(locations, location, volume, holder, plan);
+        } else if is_exclusive(volume)
+            && let Some(deadline) = plan.predecessor_deadline()
+            && deadline > now
+            && let Some(other_node) =
+                takeover::possible_holders(snapshot, deadline).find(|node| **node != location.name)
         {
             plan.wait(
                 format!(
-                    "an earlier leader's last writes, which may attach {} to {rival}",
+                    "an earlier leader's last writes, which may attach {} to {other_node}",
                     volume.meta.name()
                 ),
                 [],
             );
             plan.wake_at(deadline);
         } else {
-            holders.push(&site.name);
-            let unlist = site.list(id, false, "its VolumeAttachment is gone");
+            holders.push(&location.name);
+            let unlist = location.unlist(id, "its VolumeAttachment is gone");
             plan.write(Step::sequence(
-                unlist.into_iter().chain([create(id, site, volume)]),
+                unlist.into_iter().chain([create(id, location, volume)]),
             ));
         }
     }
 }
 
+/// A create of unknown outcome may yet take effect. Until that is settled, its node counts as
+/// having the volume.
+fn note_uncertain_creates(locations: &[VolumeLocation], memory: &mut Memory, plan: &mut Plan) {
+    let now = plan.now();
+    for outcome in plan.outcomes() {
+        if outcome.verb == Verb::Create
+            && let Err(error) = &outcome.result
+            && error.is_outcome_unknown()
+        {
+            let node = outcome.slot.clone();
+            memory.uncertain_until.insert(node, now + REQUEST_TIMEOUT);
+        }
+    }
+    let has_attachment = |node: &Str| {
+        locations
+            .iter()
+            .any(|location| location.name == *node && location.attachment.is_some())
+    };
+    memory
+        .uncertain_until
+        .retain(|node, until| *until > now && !has_attachment(node));
+    for until in memory.uncertain_until.values() {
+        plan.wake_at(*until);
+    }
+}
+
+/// Lists the volume in the node's status, which lets the kubelet mount it, and tells the pods.
+fn report_attached(
+    id: &VolumeId,
+    location: &VolumeLocation,
+    volume: &Ref<Volume>,
+    plan: &mut Plan,
+) {
+    let name = volume.meta.name().as_str();
+    let Some(mut write) = location.list(id, &format!("{name} is attached")) else {
+        return;
+    };
+    let message = format!("AttachVolume.Attach succeeded for volume {name:?} ");
+    for pod in &location.users {
+        write = write.on_success(Notice::normal(pod, "SuccessfulAttachVolume", &message));
+    }
+    plan.write(write);
+}
+
+/// Whether only one node at a time may have the volume.
 fn is_exclusive(volume: &Ref<Volume>) -> bool {
     !volume
         .spec
@@ -137,102 +143,114 @@ fn is_exclusive(volume: &Ref<Volume>) -> bool {
         .any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
 }
 
-fn failures(site: &Site, volume: &Ref<Volume>, cause: &str) -> Vec<Notice> {
+/// The warnings for the pods, if the volume cannot be attached.
+fn failures(location: &VolumeLocation, volume: &Ref<Volume>, cause: &str) -> Vec<Notice> {
     let message = format!(
         "AttachVolume.Attach failed for volume {:?} : {cause}",
         volume.meta.name().as_str()
     );
-    site.users
+    location
+        .users
         .iter()
         .map(|pod| Notice::warning(pod, FAILED, &message))
         .collect()
 }
 
-fn create(id: &VolumeId, site: &Site, volume: &Ref<Volume>) -> Write {
+fn create(id: &VolumeId, location: &VolumeLocation, volume: &Ref<Volume>) -> Write {
     let source = AttachmentSource {
         volume: volume.meta.name().clone(),
     };
     let mut fields = Vec::new();
-    AttachmentSpec {
+    let spec = AttachmentSpec {
         attacher: id.driver_and_handle().0.into(),
         source,
-        node: site.name.clone(),
-    }
-    .put(2, &mut fields);
+        node: location.name.clone(),
+    };
+    spec.put(2, &mut fields);
     let meta = NewMeta {
-        name: id.attachment(&site.name).name,
+        name: id.attachment(&location.name).name,
         ..NewMeta::default()
     };
     let reason = format!(
         "{} on {} uses {}",
-        names(site.users.first(), ""),
-        site.name,
+        names(location.users.first(), ""),
+        location.name,
         volume.meta.name()
     );
-    let write = Create::protobuf(Attachment::KIND, meta, fields)
-        .slot(&site.name)
+    let mut write = Create::protobuf(Attachment::KIND, meta, fields)
+        .slot(&location.name)
         .because(reason);
-    failures(site, volume, "")
-        .into_iter()
-        .fold(write, Write::on_failure)
+    for notice in failures(location, volume, "") {
+        write = write.on_failure(notice);
+    }
+    write
 }
 
 fn wait_for_attacher(
     id: &VolumeId,
-    site: &Site,
+    location: &VolumeLocation,
     volume: &Ref<Volume>,
     attachment: &Ref<Attachment>,
     plan: &mut Plan,
 ) {
     let (driver, handle) = id.driver_and_handle();
     let error = &attachment.status.attach_error.message;
-    let overdue = attachment.meta.created() + PATIENCE;
-    let trouble = if attachment.meta.is_deleting() {
+    let overdue = attachment.meta.created() + ATTACH_TIMEOUT;
+    let problem = if attachment.meta.is_deleting() {
         Some("volume attachment is being deleted".into())
     } else if !error.is_empty() {
         Some(error.to_string())
     } else if plan.now() >= overdue {
         Some(format!(
-            "timed out waiting for external-attacher of {driver} CSI driver to attach volume {handle}"
+            "timed out waiting for external-attacher of {driver} CSI driver to attach volume \
+             {handle}"
         ))
     } else {
         plan.wake_at(overdue);
         None
     };
-    for notice in trouble
-        .iter()
-        .flat_map(|cause| failures(site, volume, cause))
-    {
-        plan.notice(notice);
+    if let Some(cause) = &problem {
+        for notice in failures(location, volume, cause) {
+            plan.notice(notice);
+        }
     }
-    let trouble = trouble
+    let problem = problem
         .map(|cause| format!(" ({cause})"))
         .unwrap_or_default();
     let reason = format!(
-        "the attacher of {driver} to attach {} to {}{trouble}",
+        "the attacher of {driver} to attach {} to {}{problem}",
         volume.meta.name(),
-        site.name
+        location.name
     );
     plan.wait(reason, [(Attachment::KIND, attachment.meta.key())]);
 }
 
-/// A pod is told the names of its rivals only within its own namespace.
-fn refuse(sites: &[Site], site: &Site, volume: &Ref<Volume>, holder: &Str, plan: &mut Plan) {
-    let there = sites
+/// Warns the pods that another node has the volume. A pod is told the names of the pods there only
+/// if they are in its own namespace.
+fn report_multi_attach(
+    locations: &[VolumeLocation],
+    location: &VolumeLocation,
+    volume: &Ref<Volume>,
+    holder: &Str,
+    plan: &mut Plan,
+) {
+    let holding_pods = locations
         .iter()
         .filter(|other| other.name == *holder)
         .flat_map(|other| &other.users);
     let name = volume.meta.name().as_str();
-    for pod in &site.users {
-        let (near, far): (Vec<_>, Vec<_>) = there
+    for pod in &location.users {
+        let (same_namespace, elsewhere): (Vec<_>, Vec<_>) = holding_pods
             .clone()
             .partition(|it| it.meta.namespace() == pod.meta.namespace());
-        let state = match (names(near, ", ").as_str(), far.len()) {
+        let state = match (names(same_namespace, ", ").as_str(), elsewhere.len()) {
             ("", 0) => "exclusively attached to one node and can't be attached to another".into(),
-            ("", far) => format!("used by {far} pod(s) in different namespaces"),
-            (near, 0) => format!("used by pod(s) {near}"),
-            (near, far) => {
-                format!("used by pod(s) {near} and {far} pod(s) in different namespaces")
+            ("", elsewhere) => format!("used by {elsewhere} pod(s) in different namespaces"),
+            (same_namespace, 0) => format!("used by pod(s) {same_namespace}"),
+            (same_namespace, elsewhere) => {
+                format!(
+                    "used by pod(s) {same_namespace} and {elsewhere} pod(s) in different namespaces"
+                )
             }
         };
         plan.notice(Notice::warning(
@@ -243,10 +261,7 @@ fn refuse(sites: &[Site], site: &Site, volume: &Ref<Volume>, holder: &Str, plan:
     }
     let reason = format!(
         "{name} to be detached from {holder} before it goes to {}: it allows one node",
-        site.name
+        location.name
     );
-    plan.wait(
-        reason,
-        there.map(|pod| (crate::views::pod::Pod::KIND, pod.meta.key())),
-    );
+    plan.wait(reason, holding_pods.map(|pod| (Pod::KIND, pod.meta.key())));
 }

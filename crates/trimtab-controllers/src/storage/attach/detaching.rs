@@ -1,4 +1,4 @@
-//! A node that has the volume, and no pod for it.
+//! Detaches the volume from a node that has it, and no pod for it.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -6,19 +6,18 @@ use trimtab_api::Key;
 use trimtab_runtime::{
     metrics::Counters,
     plan::{Delete, Plan, Step},
-    view::Object,
+    view::Ref,
 };
 
-use super::{Memory, Site, VolumeId};
+use super::{
+    Memory,
+    id::VolumeId,
+    location::{VolumeLocation, is_out_of_service},
+};
 use crate::{
+    live,
     options::AttachDetach,
-    storage::is_confirmed,
-    views::{
-        node::{Node, OUT_OF_SERVICE},
-        pod::Truth,
-        storage::Attachment,
-        volume::Volume,
-    },
+    views::{node::Node, pod::Truth, storage::Attachment, volume::Volume},
 };
 
 /// How long a node that is not ready may keep a volume mounted.
@@ -33,93 +32,124 @@ static FORCED: LazyLock<Counters<1>> = LazyLock::new(|| {
     )
 });
 
-/// The taint alone counts here, even while the node still looks ready.
-pub fn is_out_of_service(node: &Object<Node>) -> bool {
-    node.taints.iter().any(|taint| taint.key == OUT_OF_SERVICE)
+/// Why the volume may be detached.
+struct Justification {
+    /// Set if the volume is still mounted. It is the label of the metric for forced detaches.
+    forced: Option<&'static str>,
+    reason: String,
 }
 
 pub fn detach(
     id: &VolumeId,
-    site: &Site,
+    location: &VolumeLocation,
     options: &AttachDetach,
     memory: &mut Memory,
     plan: &mut Plan,
 ) {
-    let node = &site.name;
-    if let Some(attachment) = site
-        .attachment
-        .as_ref()
-        .filter(|it| it.meta.is_deleting() && !site.is_listed(id))
+    if let Some(attachment) = &location.attachment
+        && attachment.meta.is_deleting()
+        && !location.is_listed(id)
     {
-        let error = &attachment.status.detach_error.message;
-        let trouble = if error.is_empty() {
-            String::new()
-        } else {
-            format!(" ({error})")
-        };
-        let reason = format!(
-            "the attacher of {} to detach it from {node}{trouble}",
-            attachment.spec.attacher
-        );
-        return plan.wait(reason, [(Attachment::KIND, attachment.meta.key())]);
+        wait_for_attacher(attachment, &location.name, plan);
+        return;
     }
-    let deadline = *memory
-        .unwanted_since
-        .entry(node.clone())
-        .or_insert(plan.now())
-        + UNMOUNT_TIMEOUT;
-    let may_time_out = !options.disable_force_detach_on_timeout
-        && site
-            .node
-            .as_ref()
-            .is_none_or(|node| node.ready() != Truth::True);
-    let (forced, reason) = if !memory.mounted.contains(node) {
-        (None, format!("no pod on {node} uses the volume"))
-    } else if site
-        .node
-        .as_ref()
-        .is_some_and(|node| is_out_of_service(node))
-    {
-        (Some("out-of-service"), format!("{node} is out of service"))
-    } else if may_time_out && plan.now() >= deadline {
-        (
-            Some("timeout"),
-            format!("{node} is not ready, and has not unmounted the volume in 6 minutes"),
-        )
-    } else {
-        let mut reason = format!("the kubelet of {node} to unmount it");
-        if may_time_out {
-            plan.wake_at(deadline);
-            plan.undecided(format!(
-                "it takes time to see whether {node} unmounts the volume"
-            ));
-            reason += &format!(", until {} at most", deadline.truncated());
-        }
-        return plan.wait(reason, [site.node_key()]);
+    let Some(Justification { forced, reason }) = justify(location, options, memory, plan) else {
+        return;
     };
-    // A node that the cache lacks or has given up may be alive, and a volume that it lacks may be an in-tree one.
-    let unseen = site.attachment.as_ref().filter(|_| site.source.is_none());
-    if ((forced.is_some() || site.node.is_none())
-        && !is_confirmed(plan, Node::KIND, Key::cluster(node)))
-        || unseen.is_some_and(|it| {
-            !is_confirmed(plan, Volume::KIND, Key::cluster(&it.spec.source.volume))
-        })
+    // A node that the cache lacks, or shows as failed, may be alive.
+    if (forced.is_some() || location.node.is_none())
+        && !live::has_caught_up(Node::KIND, Key::cluster(&location.name), plan)
     {
         return;
     }
-    let delete = site
-        .attachment
-        .as_ref()
-        .filter(|attachment| !attachment.meta.is_deleting())
-        .map(|attachment| {
-            Delete::of(Attachment::KIND, &attachment.meta)
-                .because(&reason)
-                .report(move |outcome| {
-                    FORCED.add([forced?], outcome.result.is_ok().into());
-                    None
-                })
+    // A volume that the cache lacks may be an in-tree one, which is not ours to detach.
+    if let Some(attachment) = &location.attachment
+        && location.source.is_none()
+        && !live::has_caught_up(
+            Volume::KIND,
+            Key::cluster(&attachment.spec.source.volume),
+            plan,
+        )
+    {
+        return;
+    }
+    let mut writes = Vec::from_iter(location.unlist(id, &reason));
+    if let Some(attachment) = &location.attachment
+        && !attachment.meta.is_deleting()
+    {
+        let delete = Delete::of(Attachment::KIND, &attachment.meta).because(&reason);
+        writes.push(delete.report(move |outcome| {
+            if let Some(forced) = forced {
+                FORCED.add([forced], outcome.result.is_ok().into());
+            }
+            None
+        }));
+    }
+    plan.write(Step::sequence(writes));
+}
+
+/// Returns `None` if the volume has to stay for now, and then says what it waits for.
+fn justify(
+    location: &VolumeLocation,
+    options: &AttachDetach,
+    memory: &mut Memory,
+    plan: &mut Plan,
+) -> Option<Justification> {
+    let node = &location.name;
+    let unwanted_since = memory
+        .unwanted_since
+        .entry(node.clone())
+        .or_insert(plan.now());
+    let deadline = *unwanted_since + UNMOUNT_TIMEOUT;
+    if !memory.mounted.contains(node) {
+        return Some(Justification {
+            forced: None,
+            reason: format!("no pod on {node} uses the volume"),
         });
-    plan.write(Step::sequence(
-        site.list(id, false, &reason).into_iter().chain(delete),
-    ));
+    }
+    if location
+        .node
+        .as_ref()
+        .is_some_and(|it| is_out_of_service(it))
+    {
+        return Some(Justification {
+            forced: Some("out-of-service"),
+            reason: format!("{node} is out of service"),
+        });
+    }
+    let is_ready = location
+        .node
+        .as_ref()
+        .is_some_and(|node| node.ready() == Truth::True);
+    let may_time_out = !options.disable_force_detach_on_timeout && !is_ready;
+    if may_time_out && plan.now() >= deadline {
+        return Some(Justification {
+            forced: Some("timeout"),
+            reason: format!("{node} is not ready, and has not unmounted the volume in 6 minutes"),
+        });
+    }
+    let mut reason = format!("the kubelet of {node} to unmount it");
+    if may_time_out {
+        plan.wake_at(deadline);
+        plan.undecided(format!(
+            "it takes time to see whether {node} unmounts the volume"
+        ));
+        reason += &format!(", until {} at most", deadline.truncated());
+    }
+    plan.wait(reason, [location.node_key()]);
+    None
+}
+
+fn wait_for_attacher(attachment: &Ref<Attachment>, node: &str, plan: &mut Plan) {
+    let error = &attachment.status.detach_error.message;
+    let problem = if error.is_empty() {
+        String::new()
+    } else {
+        format!(" ({error})")
+    };
+    let reason = format!(
+        "the attacher of {} to detach it from {node}{problem}",
+        attachment.spec.attacher
+    );
+    plan.wait(reason, [(Attachment::KIND, attachment.meta.key())]);
 }

@@ -1,3 +1,5 @@
+//! The queue key of the attach/detach controller.
+
 use std::fmt;
 
 use ring::digest;
@@ -22,9 +24,8 @@ impl VolumeId {
 
     /// `None` for a volume of another plugin.
     pub fn parse(name: &Str) -> Option<Self> {
-        name.strip_prefix(PREFIX)?
-            .contains('^')
-            .then(|| Self(name.clone()))
+        let is_csi = name.strip_prefix(PREFIX)?.contains('^');
+        is_csi.then(|| Self(name.clone()))
     }
 
     pub fn name(&self) -> &Str {
@@ -42,9 +43,12 @@ impl VolumeId {
     pub fn attachment(&self, node: &str) -> Key {
         let (driver, handle) = self.driver_and_handle();
         let sum = digest::digest(&digest::SHA256, [handle, driver, node].concat().as_bytes());
-        Key::cluster(sum.as_ref().iter().fold("csi-".to_owned(), |name, byte| {
-            name + &format!("{byte:02x}")
-        }))
+        let hex: String = sum
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        Key::cluster(format!("csi-{hex}"))
     }
 }
 

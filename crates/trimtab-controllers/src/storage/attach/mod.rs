@@ -1,34 +1,35 @@
-//! Attaches CSI volumes to the nodes of their pods through VolumeAttachments, and detaches them afterwards.
+//! Attaches CSI volumes to the nodes of their pods through VolumeAttachments, and detaches them
+//! afterwards.
 //!
-//! A kubelet first lists a volume in `volumesInUse`, and mounts it only if it then finds it in `volumesAttached`. So a
-//! volume is safe to detach once one version of the node has it in neither list. The state is all in the objects, and a
-//! restart only starts the time-outs anew.
+//! A kubelet first lists a volume in `volumesInUse`, and mounts it only if it then finds it in
+//! `volumesAttached`. So a volume is safe to detach once one version of the node has it in neither
+//! list. The state is all in the objects, and a restart only starts the time-outs anew.
 
 mod attaching;
+mod caches;
 mod detaching;
 mod id;
-mod site;
+mod location;
 mod takeover;
 #[cfg(test)]
 mod tests;
-mod world;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use trimtab_api::{Str, Time};
 use trimtab_runtime::{
     Result, handler,
-    plan::{Plan, Planner},
+    plan::{Outcome, Plan, Planner},
     predicate,
-    queue::Backoff,
+    queue::{Backoff, Queue},
     source::Event,
     view::Object,
 };
 
-use self::{id::VolumeId, site::Site, takeover::Departures, world::World};
+use self::{caches::AttachCaches, id::VolumeId, location::VolumeLocation, takeover::Departures};
 use super::{
-    in_tree::{Need, Unsupported},
-    is_over,
+    has_stopped,
+    in_tree::{PluginNeed, Unsupported},
 };
 use crate::{
     options::AttachDetach,
@@ -41,67 +42,75 @@ const NAMES: Names = Names {
     account: "attachdetach-controller",
     component: "attachdetach-controller",
 };
-/// Go tries a failed attach or detach again within two minutes, and a failed read of the node with each pass.
+/// Upstream tries a failed attach or detach again within two minutes, and a failed read of the node
+/// with each pass.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
-/// A pod cannot start until its node lists the volume, and Go's loop tries that write several times a second.
+/// A pod cannot start until its node lists the volume, and upstream's loop tries that write several
+/// times a second.
 const NODE_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
-    let world = World::new(setup);
+    let caches = AttachCaches::new(setup);
     let client = setup.client(NAMES)?;
     let options = setup.options.attach_detach.clone();
-    let standing = |pod: &Object<Pod>| (pod.node.clone(), is_over(pod));
-    let moved = predicate::on_update(move |old: &Object<Pod>, new| {
-        new.claims.is_some() && standing(old) != standing(new)
+    let moved = predicate::on_update(|old: &Object<Pod>, new| {
+        new.claims.is_some() && (old.node != new.node || has_stopped(old) != has_stopped(new))
     });
-    let for_nodes = world.clone();
-    let on_node = move |event: &Event<Node>, queue: &trimtab_runtime::queue::Queue<VolumeId>| {
+    let for_nodes = caches.clone();
+    let on_node = move |event: &Event<Node>, queue: &Queue<VolumeId>| {
         for id in for_nodes.touched_by(event) {
             queue.add(id);
         }
     };
-    // One worker, since the volumes of a node share its list.
-    (setup
+    // One worker, since all volumes of a node write to its one `volumesAttached` list.
+    setup
         .manager
         .controller_of(NAMES.queue)
-        .client(client.clone()))
-    .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
-    .watches(world.pods.when(moved), world.handler(World::of_pod))
-    .watches(&world.claims, world.handler(World::of_claim))
-    .watches(&world.volumes, handler::map(VolumeId::of))
-    .watches(&world.attachments, world.handler(World::of_attachment))
-    .watches(&world.drivers, world.handler(World::of_driver))
-    .watches(&world.nodes, handler::from_fn(on_node))
-    .plan(Attacher {
-        departures: Departures::follow(&world),
-        world: world.clone(),
-        options,
-    });
+        .client(client.clone())
+        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .watches(
+            caches.pods.when(moved),
+            caches.handler(AttachCaches::of_pod),
+        )
+        .watches(&caches.claims, caches.handler(AttachCaches::of_claim))
+        .watches(&caches.volumes, handler::map(VolumeId::of))
+        .watches(
+            &caches.attachments,
+            caches.handler(AttachCaches::of_attachment),
+        )
+        .watches(&caches.drivers, caches.handler(AttachCaches::of_driver))
+        .watches(&caches.nodes, handler::from_fn(on_node))
+        .plan(Attacher {
+            departures: Departures::follow(&caches),
+            caches: caches.clone(),
+            options,
+        });
 
     let controller = setup
         .manager
         .controller("attachdetach_in_tree_volumes")
         .client(client.clone());
-    Unsupported::start(controller, &world.volumes, Need::to_attach);
+    Unsupported::start(controller, &caches.volumes, PluginNeed::to_attach);
     let controller = setup
         .manager
         .controller("attachdetach_in_tree_pods")
         .client(client);
-    Unsupported::start(controller, &world.pods, Need::to_attach_inline);
+    Unsupported::start(controller, &caches.pods, PluginNeed::to_attach_inline);
     Ok(())
 }
 
 struct Attacher {
-    world: std::sync::Arc<World>,
+    caches: Arc<AttachCaches>,
     departures: Departures,
     options: AttachDetach,
 }
 
 pub struct Snapshot {
     id: VolumeId,
-    /// By the age of their oldest pod, so that the first to ask is the first served.
-    sites: Vec<Site>,
-    /// The nodes of pods that went before the volume was attached there, and when those pods were created.
+    /// Sorted by the age of their oldest pod, so that the first to ask is the first served.
+    locations: Vec<VolumeLocation>,
+    /// The nodes of pods that went before the volume was attached there, and when those pods were
+    /// created.
     departed: Vec<(Str, Time)>,
 }
 
@@ -123,7 +132,7 @@ impl Planner for Attacher {
     fn observe(&self, id: &VolumeId) -> Option<Snapshot> {
         Some(Snapshot {
             id: id.clone(),
-            sites: self.world.sites(id)?,
+            locations: self.caches.locations(id)?,
             departed: self.departures.of(id),
         })
     }
@@ -134,33 +143,31 @@ impl Planner for Attacher {
 }
 
 fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan: &mut Plan) {
-    let Snapshot { id, sites, .. } = snapshot;
-    let mounted = |site: &&Site| {
-        site.is_mounted(id)
-            .unwrap_or_else(|| memory.mounted.contains(&site.name))
+    let Snapshot { id, locations, .. } = snapshot;
+    let mounted = |location: &&VolumeLocation| {
+        location
+            .is_mounted(id)
+            .unwrap_or_else(|| memory.mounted.contains(&location.name))
     };
-    memory.mounted = sites
+    memory.mounted = locations
         .iter()
         .filter(mounted)
-        .map(|site| site.name.clone())
+        .map(|location| location.name.clone())
         .collect();
 
-    let (wanted, unwanted): (Vec<_>, Vec<_>) = sites
+    let (wanted, unwanted): (Vec<_>, Vec<_>) = locations
         .iter()
-        .filter(|site| site.is_ours())
-        .partition(|site| !site.users.is_empty());
+        .filter(|location| location.is_ours())
+        .partition(|location| !location.users.is_empty());
     memory
         .unwanted_since
-        .retain(|node, _| unwanted.iter().any(|site| site.name == *node));
-    for site in unwanted.into_iter().filter(|site| site.holds(id)) {
-        detaching::detach(id, site, options, memory, plan);
+        .retain(|node, _| unwanted.iter().any(|location| location.name == *node));
+    for location in unwanted.into_iter().filter(|location| location.holds(id)) {
+        detaching::detach(id, location, options, memory, plan);
     }
     attaching::attach(snapshot, &wanted, options, memory, plan);
-    if plan
-        .outcomes()
-        .iter()
-        .any(|outcome| outcome.kind == Node::KIND && outcome.failure().is_some())
-    {
+    let is_failed_node_write = |it: &Outcome| it.kind == Node::KIND && it.failure().is_some();
+    if plan.outcomes().iter().any(is_failed_node_write) {
         plan.wake_in(NODE_RETRY);
     }
     if !plan.waits().is_empty() && !options.disable_reconcile_sync {

@@ -1,6 +1,7 @@
 //! Attachments that a crashed leader may still be creating.
 //!
-//! Its create may land after the takeover. It would be for a node where a pod wanted the volume before then.
+//! Its create may land after the takeover. It would be for a node where a pod wanted the volume
+//! before then.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -8,11 +9,12 @@ use parking_lot::Mutex;
 use trimtab_api::{Str, Time};
 use trimtab_runtime::source::{Event, Subscription};
 
-use super::{Snapshot, VolumeId, world::World};
+use super::{Snapshot, caches::AttachCaches, id::VolumeId};
 
-/// Longer than a Lease and a request's life together.
-const MEMORY: Duration = Duration::from_secs(120);
-/// The deadline is 34 s after the takeover. This is less, since the API server's clock may be ahead of ours.
+/// For how long a departure is remembered: longer than a Lease and a request last together.
+const RETENTION: Duration = Duration::from_secs(120);
+/// How long before the deadline the takeover is taken to have been. In truth it is 34 s, but the
+/// API server's clock may be ahead of ours.
 const SINCE_TAKEOVER: Duration = Duration::from_secs(30);
 
 struct Departure {
@@ -22,18 +24,19 @@ struct Departure {
     pod_created: Time,
 }
 
-/// The pods that went lately before their volume had an attachment. A standby notes them too.
+/// The pods that were deleted lately, before their volume had an attachment. A standby notes them
+/// too.
 pub struct Departures {
     recent: Arc<Mutex<VecDeque<Departure>>>,
     _subscription: Subscription,
 }
 
 impl Departures {
-    pub fn follow(world: &Arc<World>) -> Self {
+    pub fn follow(caches: &Arc<AttachCaches>) -> Self {
         let recent = Arc::new(Mutex::new(VecDeque::<Departure>::new()));
         let sink = recent.clone();
-        let seen = world.clone();
-        let subscription = world.pods.subscribe(move |event| {
+        let seen = caches.clone();
+        let subscription = caches.pods.subscribe(move |event| {
             let Event::Delete(pod) = event else { return };
             if pod.claims.is_none() || pod.node.is_empty() {
                 return;
@@ -47,9 +50,11 @@ impl Departures {
             });
             let mut recent = sink.lock();
             while recent
-                .pop_front_if(|old| time.since(old.time) > MEMORY)
-                .is_some()
-            {}
+                .front()
+                .is_some_and(|old| time.since(old.time) > RETENTION)
+            {
+                recent.pop_front();
+            }
             recent.extend(volumes.into_iter().map(|volume| Departure {
                 time,
                 volume,
@@ -74,12 +79,13 @@ impl Departures {
     }
 }
 
-/// The nodes that the volume may yet be attached to by a leader whose writes can land until `deadline`.
+/// The nodes that the volume may yet be attached to by a leader whose writes can land until
+/// `deadline`.
 pub fn possible_holders(snapshot: &Snapshot, deadline: Time) -> impl Iterator<Item = &Str> {
     let present = snapshot
-        .sites
+        .locations
         .iter()
-        .filter_map(|site| Some((&site.name, site.users.first()?.meta.created())));
+        .filter_map(|location| Some((&location.name, location.users.first()?.meta.created())));
     let departed = snapshot
         .departed
         .iter()

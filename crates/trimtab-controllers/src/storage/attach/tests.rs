@@ -8,7 +8,7 @@ use trimtab_runtime::{
     view::Object,
 };
 
-use super::{Memory, Site, Snapshot, VolumeId, decide, detaching::UNMOUNT_TIMEOUT};
+use super::{Memory, Snapshot, VolumeId, VolumeLocation, decide, detaching::UNMOUNT_TIMEOUT};
 use crate::{
     options::AttachDetach,
     testing::{Draft, NOW},
@@ -35,7 +35,7 @@ fn id() -> VolumeId {
 }
 
 /// A node that has the volume attached and mounted, and no pod.
-fn mounted(name: &str, ready: Truth) -> Site {
+fn mounted(name: &str, ready: Truth) -> VolumeLocation {
     let node = Node {
         conditions: vec![Condition {
             kind: ConditionKind::Ready,
@@ -54,12 +54,12 @@ fn mounted(name: &str, ready: Truth) -> Site {
         source: AttachmentSource { volume: "v".into() },
         ..AttachmentSpec::default()
     };
-    Site {
+    VolumeLocation {
         node: Some(Object::new(managed(name).meta(), node)),
         attachment: Some(Draft::new("a").with(ATTACHMENT_SPEC, spec).view()),
         source: Some(volume().view()),
         name: name.into(),
-        ..Site::default()
+        ..VolumeLocation::default()
     }
 }
 
@@ -67,19 +67,24 @@ fn managed(name: &str) -> Draft {
     Draft::new(name).with(ANNOTATIONS, Map::from_iter([(CONTROLLER_ATTACHES, "true")]))
 }
 
-fn wanting(name: &str) -> Site {
+fn wanting(name: &str) -> VolumeLocation {
     let node = Some(managed(name).view());
     let users = vec![Draft::new("web").pod(|_| {})];
-    Site {
+    VolumeLocation {
         name: name.into(),
         node,
         users,
         volume: Some(volume().view()),
-        ..Site::default()
+        ..VolumeLocation::default()
     }
 }
 
-fn planned(sites: Vec<Site>, options: &AttachDetach, memory: &mut Memory, now: Time) -> Plan {
+fn planned(
+    locations: Vec<VolumeLocation>,
+    options: &AttachDetach,
+    memory: &mut Memory,
+    now: Time,
+) -> Plan {
     let mut plan = Plan::at(now).answering(
         Read::catch_up(Node::KIND, Key::cluster("a")),
         Ok(Vec::new()).into(),
@@ -87,7 +92,7 @@ fn planned(sites: Vec<Site>, options: &AttachDetach, memory: &mut Memory, now: T
     decide(
         &Snapshot {
             id: id(),
-            sites,
+            locations,
             departed: Vec::new(),
         },
         options,
@@ -149,7 +154,7 @@ fn a_node_that_is_deleted_with_the_volume_mounted_keeps_it_for_six_minutes() {
     let options = AttachDetach::default();
     let mut memory = Memory::default();
     let gone = || {
-        vec![Site {
+        vec![VolumeLocation {
             node: None,
             ..mounted("a", Truth::True)
         }]
@@ -176,12 +181,12 @@ fn of_two_nodes_that_ask_at_once_only_a_shared_volume_goes_to_both() {
         ("ReadOnlyMany", 2),
     ] {
         let volume = volume().with(Path::<Str>::new("", &[2, 3]), mode.into());
-        let sites = ["a", "b"].map(|node| Site {
+        let locations = ["a", "b"].map(|node| VolumeLocation {
             volume: Some(volume.view()),
             ..wanting(node)
         });
         let plan = planned(
-            sites.into(),
+            locations.into(),
             &AttachDetach::default(),
             &mut Memory::default(),
             NOW,
@@ -206,7 +211,7 @@ fn a_create_of_unknown_outcome_keeps_the_volume_from_other_nodes() {
     decide(
         &Snapshot {
             id: id(),
-            sites: Vec::new(),
+            locations: Vec::new(),
             departed: Vec::new(),
         },
         &options,
@@ -232,7 +237,7 @@ fn a_lost_attachment_is_made_again_unless_verifying_is_off() {
     for (disable_reconcile_sync, expected) in
         [(false, vec![Verb::Patch, Verb::Create]), (true, vec![])]
     {
-        let site = Site {
+        let location = VolumeLocation {
             node: mounted("a", Truth::True).node,
             ..wanting("a")
         };
@@ -241,7 +246,12 @@ fn a_lost_attachment_is_made_again_unless_verifying_is_off() {
             ..AttachDetach::default()
         };
         assert_eq!(
-            verbs(&planned(vec![site], &options, &mut Memory::default(), NOW)),
+            verbs(&planned(
+                vec![location],
+                &options,
+                &mut Memory::default(),
+                NOW
+            )),
             expected
         );
     }
@@ -252,7 +262,7 @@ fn an_exclusive_volume_waits_while_a_crashed_leader_may_be_attaching_it_elsewher
     let created = wanting("a").users[0].meta.created();
     let deadline = created + Duration::from_secs(60);
     let after_crash = |nodes: &[&str], departed: &[(&str, Time)], now| {
-        let sites = nodes.iter().map(|node| wanting(node)).collect();
+        let locations = nodes.iter().map(|node| wanting(node)).collect();
         let departed = departed
             .iter()
             .map(|(node, created)| ((*node).into(), *created))
@@ -261,7 +271,7 @@ fn an_exclusive_volume_waits_while_a_crashed_leader_may_be_attaching_it_elsewher
         decide(
             &Snapshot {
                 id: id(),
-                sites,
+                locations,
                 departed,
             },
             &AttachDetach::default(),

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// Those of the four writes that are still missing.
+/// Those of a binding's four writes that are still missing, in order.
 pub fn bind(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Result<Step, DecodeError> {
     let reason = || {
         format!(
@@ -42,16 +42,14 @@ pub fn bind(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Result<Step, Deco
                 .because(reason()),
         );
     }
-    writes.extend(enter(volume, volume::Phase::Bound, "", &reason()));
+    writes.extend(set_phase(volume, volume::Phase::Bound, "", &reason()));
     if !is_complete(claim) {
         let chosen = claim.volume_name.is_empty();
-        let update = annotate(claim, |all| {
+        let update = annotate(claim, |mut all| {
             if chosen {
-                all.with(BOUND_BY_CONTROLLER, "yes")
-            } else {
-                all
+                all = all.with(BOUND_BY_CONTROLLER, "yes");
             }
-            .with(BIND_COMPLETED, "yes")
+            all.with(BIND_COMPLETED, "yes")
         })?;
         writes.push(
             update
@@ -59,7 +57,7 @@ pub fn bind(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Result<Step, Deco
                 .because(reason()),
         );
     }
-    writes.extend(report(claim, bound_status(volume, claim), &reason()));
+    writes.extend(set_status(claim, bound_status(volume, claim), &reason()));
     Ok(Step::sequence(writes))
 }
 
@@ -76,12 +74,8 @@ fn bound_status(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Status {
         ..claim.status.clone()
     };
     if claim.status.phase != Phase::Bound {
-        status.capacity = match volume
-            .meta
-            .annotations()
-            .get(PRE_RESIZE_CAPACITY)
-            .and_then(|size| size.parse().ok())
-        {
+        let before_resize = volume.meta.annotations().get(PRE_RESIZE_CAPACITY);
+        status.capacity = match before_resize.and_then(|size| size.parse().ok()) {
             Some(size) => vec![(STORAGE.into(), size)],
             None => volume.spec.capacity.clone(),
         };
@@ -92,30 +86,29 @@ fn bound_status(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Status {
     status
 }
 
-pub fn report(claim: &Ref<VolumeClaim>, status: Status, reason: &str) -> Option<Write> {
-    (status != claim.status).then(|| {
-        Update::of(claim)
-            .subresource("status")
-            .merge(volume_claim::STATUS, status)
-            .because(reason)
-    })
+/// Sets the claim's status, unless it has that status.
+pub fn set_status(claim: &Ref<VolumeClaim>, status: Status, reason: &str) -> Option<Write> {
+    if status == claim.status {
+        return None;
+    }
+    let update = Update::of(claim).subresource("status");
+    Some(update.merge(volume_claim::STATUS, status).because(reason))
 }
 
-/// Puts the volume into a phase. One that is in it keeps its message.
-pub fn enter(
+/// Puts the volume into a phase. One that is in that phase already keeps its message.
+pub fn set_phase(
     volume: &Ref<Volume>,
     phase: volume::Phase,
     message: &str,
     reason: &str,
 ) -> Option<Write> {
-    (volume.phase != phase).then(|| {
-        let status = volume::Status {
-            phase,
-            message: message.into(),
-        };
-        Update::of(volume)
-            .subresource("status")
-            .merge(volume::STATUS, status)
-            .because(reason)
-    })
+    if volume.phase == phase {
+        return None;
+    }
+    let status = volume::Status {
+        phase,
+        message: message.into(),
+    };
+    let update = Update::of(volume).subresource("status");
+    Some(update.merge(volume::STATUS, status).because(reason))
 }

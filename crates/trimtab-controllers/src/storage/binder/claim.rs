@@ -14,12 +14,14 @@ use super::{
     fit, metrics,
 };
 use crate::{
+    live,
     options::VolumeBinder,
     storage::{
         claim_of,
         edit::annotate,
-        in_tree::{self, Need},
-        is_confirmed, is_over, names, volume_of,
+        has_stopped,
+        in_tree::{self, PluginNeed},
+        names, volume_of,
     },
     views::{
         pod::Pod,
@@ -33,9 +35,11 @@ const BETA_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
 
 pub struct Snapshot {
     pub claim: Ref<VolumeClaim>,
-    /// The volume that the claim names. If it names none, those that point at it and the free ones of its class.
+    /// The volume that the claim names. If it names none, those that point at it and the free ones
+    /// of its class.
     pub volumes: Vec<Ref<Volume>>,
     pub class: Option<Ref<StorageClass>>,
+    /// The classes that are marked as the default.
     pub defaults: Vec<Ref<StorageClass>>,
     pub pods: Vec<Ref<Pod>>,
 }
@@ -87,7 +91,7 @@ pub fn decide(
         phase: Phase::Pending,
         ..Status::default()
     };
-    for write in bind::report(claim, pending, "the claim has no volume") {
+    if let Some(write) = bind::set_status(claim, pending, "the claim has no volume") {
         plan.status(write);
     }
     if !options.sync_period.is_zero() {
@@ -128,7 +132,7 @@ fn requested<'a>(
     None
 }
 
-/// No volume fits, so somebody has to make or choose one.
+/// No volume fits, so the claim needs a class, a pod to choose its node, or a provisioner.
 fn find_a_source(
     snapshot: &Snapshot,
     delayed: bool,
@@ -137,14 +141,15 @@ fn find_a_source(
 ) -> Result<(), DecodeError> {
     let claim = &snapshot.claim;
     let class = fit::wanted_class(&snapshot.claim);
-    let newest = snapshot
+    let newest_default = snapshot
         .defaults
         .iter()
         .min_by_key(|class| (Reverse(class.meta.created()), class.meta.name()));
-    if let Some(default) = newest.filter(|_| class_of(claim).is_none()) {
-        let update = Update::of(claim);
+    if let Some(default) = newest_default
+        && class_of(claim).is_none()
+    {
         let name = default.meta.name();
-        let write = update
+        let write = Update::of(claim)
             .set(CLASS, Some(name.clone()))
             .because(format!("{name} is the default StorageClass"));
         plan.write(write.report(metrics::count_default_class));
@@ -176,7 +181,7 @@ fn find_a_source(
 fn wait_for_a_consumer(Snapshot { claim, pods, .. }: &Snapshot, plan: &mut Plan) {
     let pods: Vec<_> = pods
         .iter()
-        .filter(|pod| pod.node.is_empty() && !is_over(pod))
+        .filter(|pod| pod.node.is_empty() && !has_stopped(pod))
         .collect();
     let (reason, awaited) = match pods.len() {
         0 => (
@@ -210,7 +215,7 @@ fn provision(
 ) -> Result<(), DecodeError> {
     let provisioner = &class.provisioner;
     let on = [(StorageClass::KIND, class.meta.key())];
-    if let Some(need) = Need::to_provision(provisioner) {
+    if let Some(need) = PluginNeed::to_provision(provisioner) {
         need.report(plan, claim);
     } else if provisioner.starts_with(in_tree::PREFIX) {
         plan.notice(Notice::warning(
@@ -230,9 +235,9 @@ fn provision(
         plan.write(update.because(format!("no volume fits, so {provisioner} is to make one")));
     } else {
         let message = format!(
-            "Waiting for a volume to be created either by the external provisioner '{provisioner}' or manually by the \
-             system administrator. If volume creation is delayed, please verify that the provisioner is running and \
-             correctly registered."
+            "Waiting for a volume to be created either by the external provisioner \
+             '{provisioner}' or manually by the system administrator. If volume creation is \
+             delayed, please verify that the provisioner is running and correctly registered."
         );
         plan.notice(Notice::normal(claim, "ExternalProvisioning", message));
         plan.wait(
@@ -243,6 +248,7 @@ fn provision(
     Ok(())
 }
 
+/// For a claim that has been bound before: repairs its binding, or marks it Lost.
 fn keep_bound(
     claim: &Ref<VolumeClaim>,
     volume: Option<&Ref<Volume>>,
@@ -273,18 +279,14 @@ fn keep_bound(
     );
     plan.wait(awaited, key.clone().map(|key| (Volume::KIND, key)));
     if claim.status.phase != Phase::Lost
-        && key.is_none_or(|key| is_confirmed(plan, Volume::KIND, key))
+        && key.is_none_or(|key| live::has_caught_up(Volume::KIND, key, plan))
     {
-        let write = bind::report(
-            claim,
-            Status {
-                phase: Phase::Lost,
-                ..Status::default()
-            },
-            message,
-        );
-        for write in write {
-            plan.write(write.on_success(Notice::warning(claim, reason, message)))
+        let lost = Status {
+            phase: Phase::Lost,
+            ..Status::default()
+        };
+        if let Some(write) = bind::set_status(claim, lost, message) {
+            plan.write(write.on_success(Notice::warning(claim, reason, message)));
         }
     }
     Ok(())

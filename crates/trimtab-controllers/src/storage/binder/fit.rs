@@ -1,4 +1,5 @@
-//! Which volume suits a claim. Node affinity is for the scheduler to weigh, which then reserves the volume.
+//! Which volume suits a claim. Node affinity is for the scheduler to weigh, which then reserves the
+//! volume.
 
 use trimtab_api::Str;
 use trimtab_runtime::view::{Object, Ref};
@@ -17,7 +18,7 @@ pub fn is_free(volume: &Object<Volume>) -> bool {
     volume.spec.claim.is_none() && volume.phase == Phase::Available
 }
 
-/// Why the volume cannot serve the claim, in the words of Go's event.
+/// Why the volume cannot serve the claim, in the words of upstream's event.
 pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<String> {
     if volume.meta.is_deleting() {
         return Some(format!(
@@ -30,42 +31,32 @@ pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<
     // Whoever reserves a volume for a claim overrules its class.
     let class_fits =
         volume.is_meant_for(&claim.meta) || *volume::class_of(volume) == wanted_class(claim);
-    let checks = [
-        (
-            storage(&has.capacity) >= claim.requested(),
-            "requested PV is too small",
-        ),
-        (class_fits, "storageClassName does not match"),
-        (
-            has.attributes_class.as_deref().unwrap_or_default() == wants.attributes_class.as_str(),
-            "volumeAttributesClassName does not match",
-        ),
-        (
-            has.volume_mode == wants.volume_mode,
-            "incompatible volumeMode",
-        ),
-        (
-            wants
-                .access_modes
-                .iter()
-                .all(|mode| has.access_modes.contains(mode)),
-            "incompatible accessMode",
-        ),
-    ];
-    checks
-        .into_iter()
-        .find(|(holds, _)| !holds)
-        .map(|(_, why)| why.into())
+    let attributes_class = has.attributes_class.as_deref().unwrap_or_default();
+    let has_mode = |mode| has.access_modes.contains(mode);
+    let why = if storage(&has.capacity) < claim.requested() {
+        "requested PV is too small"
+    } else if !class_fits {
+        "storageClassName does not match"
+    } else if attributes_class != wants.attributes_class.as_str() {
+        "volumeAttributesClassName does not match"
+    } else if has.volume_mode != wants.volume_mode {
+        "incompatible volumeMode"
+    } else if !wants.access_modes.iter().all(has_mode) {
+        "incompatible accessMode"
+    } else {
+        return None;
+    };
+    Some(why.into())
 }
 
-/// A volume that is half bound to the claim, else one reserved for it, else the free one with the fewest access modes
-/// and then the least room.
+/// The volume for a claim: one that is half bound to it, else one reserved for it, else the free
+/// one with the fewest access modes and then the least room.
 pub fn best<'a>(
     volumes: &'a [Ref<Volume>],
     claim: &Object<VolumeClaim>,
     reserved_only: bool,
 ) -> Option<&'a Ref<Volume>> {
-    let is_open = |volume: &Object<Volume>| {
+    let is_candidate = |volume: &Object<Volume>| {
         volume.is_meant_for(&claim.meta)
             || (!reserved_only
                 && is_free(volume)
@@ -73,14 +64,11 @@ pub fn best<'a>(
     };
     volumes
         .iter()
-        .filter(|volume| is_open(volume) && mismatch(volume, claim).is_none())
+        .filter(|volume| is_candidate(volume) && mismatch(volume, claim).is_none())
         .min_by_key(|volume| {
-            let promise = (
+            (
                 !volume.is_bound_to(&claim.meta),
                 !volume.is_meant_for(&claim.meta),
-            );
-            (
-                promise,
                 volume.spec.access_modes.len(),
                 storage(&volume.spec.capacity),
                 volume.meta.name(),

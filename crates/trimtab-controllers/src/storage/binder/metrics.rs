@@ -1,4 +1,4 @@
-//! The binder's metrics, under Go's names.
+//! The binder's metrics, under upstream's names.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ use trimtab_runtime::{
 
 use super::fit::wanted_class;
 use crate::{
-    storage::census,
+    storage::gauges,
     views::{
         volume::{self, Volume},
         volume_claim::{self, VolumeClaim},
@@ -74,41 +74,40 @@ static NOT_DEFAULTED: LazyLock<Counters<0>> = LazyLock::new(|| {
     )
 });
 
+/// Has the controller keep the gauges up to date while it leads.
 pub fn count<'a>(
     controller: Builder<'a>,
     claims: &Informer<VolumeClaim>,
     volumes: &Informer<Volume>,
 ) -> Builder<'a> {
     controller
-        .feeds(census::of(volumes, &BOUND_VOLUMES, |volume| {
-            of_volume(volume, true)
+        .feeds(gauges::count(volumes, &BOUND_VOLUMES, |volume| {
+            (volume.phase == volume::Phase::Bound).then(|| volume_labels(volume))
         }))
-        .feeds(census::of(volumes, &UNBOUND_VOLUMES, |volume| {
-            of_volume(volume, false)
+        .feeds(gauges::count(volumes, &UNBOUND_VOLUMES, |volume| {
+            (volume.phase != volume::Phase::Bound).then(|| volume_labels(volume))
         }))
-        .feeds(census::of(volumes, &VOLUMES, |volume| {
+        .feeds(gauges::count(volumes, &VOLUMES, |volume| {
             Some([plugin_name(volume), volume.spec.volume_mode.clone()])
         }))
-        .feeds(census::of(claims, &BOUND_CLAIMS, |claim| {
-            of_claim(claim, true)
+        .feeds(gauges::count(claims, &BOUND_CLAIMS, |claim| {
+            (claim.status.phase == volume_claim::Phase::Bound).then(|| claim_labels(claim))
         }))
-        .feeds(census::of(claims, &UNBOUND_CLAIMS, |claim| {
-            of_claim(claim, false)
+        .feeds(gauges::count(claims, &UNBOUND_CLAIMS, |claim| {
+            (claim.status.phase != volume_claim::Phase::Bound).then(|| claim_labels(claim))
         }))
 }
 
-fn of_volume(volume: &Object<Volume>, bound: bool) -> Option<[Str; 1]> {
-    ((volume.phase == volume::Phase::Bound) == bound).then(|| [volume.spec.class.clone()])
+fn volume_labels(volume: &Object<Volume>) -> [Str; 1] {
+    [volume.spec.class.clone()]
 }
 
-fn of_claim(claim: &Object<VolumeClaim>, bound: bool) -> Option<[Str; 3]> {
-    ((claim.status.phase == volume_claim::Phase::Bound) == bound).then(|| {
-        [
-            claim.meta.namespace().clone(),
-            wanted_class(claim),
-            claim.spec.attributes_class.clone(),
-        ]
-    })
+fn claim_labels(claim: &Object<VolumeClaim>) -> [Str; 3] {
+    [
+        claim.meta.namespace().clone(),
+        wanted_class(claim),
+        claim.spec.attributes_class.clone(),
+    ]
 }
 
 fn plugin_name(volume: &Object<Volume>) -> Str {

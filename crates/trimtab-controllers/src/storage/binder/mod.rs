@@ -1,8 +1,11 @@
 //! Binds claims to volumes, and releases volumes whose claim is gone.
 //!
-//! A binding is two pointers and takes four writes: the volume's `claimRef`, its phase, the claim's `volumeName`, its
-//! status. The first is conditional on the volume's version and decides who gets it. Each of the others is sent only
-//! after those before it, and follows from the objects alone, so a restart carries on where a crash left off.
+//! A binding is two pointers and takes four writes: the volume's `claimRef`, its phase, the claim's
+//! `volumeName`, its status. The first is conditional on the volume's version and decides who gets
+//! it. Each of the others is sent only after those before it, and follows from the objects alone,
+//! so a restart carries on where a crash left off.
+//!
+//! One controller plans claims ([`claim`]), and another plans volumes ([`volume`]).
 
 mod bind;
 mod claim;
@@ -20,6 +23,7 @@ use trimtab_api::{Key, Str, Uid};
 use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
+    client::Client,
     handler,
     plan::{Plan, Planner},
     predicate,
@@ -28,8 +32,8 @@ use trimtab_runtime::{
 };
 
 use super::{
-    census, claim_of, claims_of,
-    in_tree::{Need, UNSUPPORTED, Unsupported},
+    claim_of, claims_of, gauges,
+    in_tree::{PluginNeed, UNSUPPORTED, Unsupported},
     keys, pods_by_claim, volume_of,
 };
 use crate::{
@@ -52,11 +56,34 @@ const NAMES: Names = Names {
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let claims = setup.informer::<VolumeClaim>();
     let volumes = setup.informer::<Volume>();
-    let classes = setup.informer::<StorageClass>();
-    let pods = setup.informer::<Pod>();
     let client = setup.client(NAMES)?;
     let by_claim = volumes.index(claim_of);
+    start_claims(setup, client.clone(), by_claim.clone());
+
+    let its_volumes = move |claim: &Object<VolumeClaim>| keys(by_claim.get(&claim.meta.key()));
+    setup
+        .manager
+        .controller("volumes")
+        .client(client.clone())
+        .rate_limiter(backoff(&setup.options.volume_binder))
+        .for_(&volumes)
+        .watches(&claims, handler::map(its_volumes))
+        .plan(VolumeReleaser {
+            volumes: volumes.clone(),
+            claims,
+        });
+    let controller = setup.manager.controller("volumes_in_tree").client(client);
+    Unsupported::start(controller, &volumes, PluginNeed::to_reclaim);
+    Ok(())
+}
+
+fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, Key>) {
+    let claims = setup.informer::<VolumeClaim>();
+    let volumes = setup.informer::<Volume>();
+    let classes = setup.informer::<StorageClass>();
+    let pods = setup.informer::<Pod>();
     let by_volume = claims.index(volume_of);
+    // The claims that name no volume yet, by the class that they want.
     let searching = claims.index(|claim| {
         claim
             .volume_name
@@ -64,7 +91,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             .then(|| fit::wanted_class(claim))
     });
 
-    let interested = {
+    let claims_for_volume = {
         let searching = searching.clone();
         move |volume: &Object<Volume>| {
             let mut claims = by_volume.get(&volume.meta.key());
@@ -79,20 +106,21 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             keys(claims).into_iter().chain(claim_of(volume))
         }
     };
-    let of_the_class = move |class: &Object<StorageClass>| {
-        let open = if is_default(class) {
+    let claims_of_class = move |class: &Object<StorageClass>| {
+        let without_class = if is_default(class) {
             searching.get(&Str::default())
         } else {
             Vec::new()
         };
-        keys([searching.get(class.meta.name()), open].concat())
+        keys([searching.get(class.meta.name()), without_class].concat())
     };
     let unscheduled =
         predicate::on_object(|pod: &Object<Pod>| pod.node.is_empty() && pod.claims.is_some());
-    let planner = Claims {
+    let created_or_deleted = predicate::on_update(|_, _| false);
+    let planner = ClaimBinder {
         claims: claims.clone(),
         volumes: volumes.clone(),
-        by_claim: by_claim.clone(),
+        by_claim,
         free: volumes.index(|volume| fit::is_free(volume).then(|| class_of(volume).clone())),
         defaults: classes.index(|class| is_default(class).then_some(())),
         classes: classes.clone(),
@@ -100,53 +128,37 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         options: setup.options.volume_binder.clone(),
     };
     let in_tree = |class: &Object<StorageClass>| {
-        Need::to_provision(&class.provisioner).map(Need::labels::<StorageClass>)
-    };
-    // Go looks at every claim and volume again in each sync period.
-    let period = Some(setup.options.volume_binder.sync_period).filter(|period| !period.is_zero());
-    let backoff = || {
-        period.map_or_else(Backoff::default, |period| {
-            Backoff::new(Duration::from_millis(5), period)
-        })
+        PluginNeed::to_provision(&class.provisioner).map(PluginNeed::labels::<StorageClass>)
     };
     // One worker, so that claims are served in the order of their arrival.
     metrics::count(setup.manager.controller(NAMES.queue), &claims, &volumes)
         .client(client.clone())
-        .rate_limiter(backoff())
+        .rate_limiter(backoff(&setup.options.volume_binder))
         .for_(&claims)
-        .watches(&volumes, handler::map(interested))
-        .watches(&classes, handler::map(of_the_class))
+        .watches(&volumes, handler::map(claims_for_volume))
+        .watches(&classes, handler::map(claims_of_class))
         .watches(
-            pods.when(unscheduled.and(predicate::on_update(|_, _| false))),
+            pods.when(unscheduled.and(created_or_deleted)),
             handler::map(claims_of),
         )
-        .feeds(census::of(&classes, &UNSUPPORTED, in_tree))
+        .feeds(gauges::count(&classes, &UNSUPPORTED, in_tree))
         .plan(planner);
-
-    (setup.manager.controller("volumes").client(client.clone()))
-        .rate_limiter(backoff())
-        .for_(&volumes)
-        .watches(
-            &claims,
-            handler::map(move |claim: &Object<VolumeClaim>| keys(by_claim.get(&claim.meta.key()))),
-        )
-        .plan(Volumes {
-            volumes: volumes.clone(),
-            claims,
-        });
-    Unsupported::start(
-        setup.manager.controller("volumes_in_tree").client(client),
-        &volumes,
-        Need::to_reclaim,
-    );
-    Ok(())
 }
 
-struct Claims {
+/// Upstream looks at every claim and volume again in each sync period, so no retry waits longer.
+fn backoff(options: &VolumeBinder) -> Backoff {
+    if options.sync_period.is_zero() {
+        Backoff::default()
+    } else {
+        Backoff::new(Duration::from_millis(5), options.sync_period)
+    }
+}
+
+struct ClaimBinder {
     claims: Informer<VolumeClaim>,
     volumes: Informer<Volume>,
     by_claim: Index<Volume, Key>,
-    /// By class.
+    /// The free volumes, by class.
     free: Index<Volume, Str>,
     classes: Informer<StorageClass>,
     defaults: Index<StorageClass, ()>,
@@ -154,7 +166,7 @@ struct Claims {
     options: VolumeBinder,
 }
 
-impl Planner for Claims {
+impl Planner for ClaimBinder {
     type Key = Key;
     type Snapshot = claim::Snapshot;
     type Memory = ();
@@ -186,12 +198,12 @@ impl Planner for Claims {
     }
 }
 
-struct Volumes {
+struct VolumeReleaser {
     volumes: Informer<Volume>,
     claims: Informer<VolumeClaim>,
 }
 
-impl Planner for Volumes {
+impl Planner for VolumeReleaser {
     type Key = Key;
     type Snapshot = volume::Snapshot;
     /// The claim whose absence is being confirmed.
@@ -199,16 +211,15 @@ impl Planner for Volumes {
 
     fn observe(&self, key: &Key) -> Option<volume::Snapshot> {
         let volume = self.volumes.get(key)?;
-        let claim = claim_of(&volume)
-            .map(|key| self.claims.try_get(&key))
-            .transpose()
-            .ok()?
-            .flatten();
+        let claim = match claim_of(&volume) {
+            Some(key) => self.claims.try_get(&key).ok()?,
+            None => None,
+        };
         Some(volume::Snapshot { volume, claim })
     }
 
-    fn plan(&self, snapshot: &volume::Snapshot, doubted: &mut Uid, plan: &mut Plan) {
-        if let Err(error) = volume::decide(snapshot, doubted, plan) {
+    fn plan(&self, snapshot: &volume::Snapshot, confirming: &mut Uid, plan: &mut Plan) {
+        if let Err(error) = volume::decide(snapshot, confirming, plan) {
             plan.fail(format!("cannot read the volume's annotations: {error}"));
         }
     }

@@ -108,9 +108,10 @@ fn a_volume_is_released_only_once_the_server_confirms_that_its_very_claim_is_gon
         (Some(found()), "a-namesake", false),
         (Some(found()), "data", true),
     ] {
-        let mut plan = answer.into_iter().fold(Plan::at(NOW), |plan, answer| {
-            plan.answering(read.clone(), answer)
-        });
+        let mut plan = Plan::at(NOW);
+        if let Some(answer) = answer {
+            plan = plan.answering(read.clone(), answer);
+        }
         volume::decide(&snapshot, &mut asked_about.into(), &mut plan).unwrap();
         let phases: Vec<_> = plan
             .writes()

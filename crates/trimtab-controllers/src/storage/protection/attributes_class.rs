@@ -27,10 +27,12 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let classes = setup.informer::<AttributesClass>();
     let volumes = setup.informer::<Volume>();
     let claims = setup.informer::<VolumeClaim>();
-    (setup.controller(NAMES)?.for_(&classes))
+    setup
+        .controller(NAMES)?
+        .for_(&classes)
         .watches(&volumes, handler::map(of_volume))
         .watches(&claims, handler::map(of_claim))
-        .plan(Protection {
+        .plan(ClassProtection {
             classes,
             volumes: volumes.index(of_volume),
             claims: claims.index(of_claim),
@@ -46,13 +48,13 @@ fn of_claim(claim: &Object<VolumeClaim>) -> Vec<Key> {
     claim.attributes_classes().map(Key::cluster).collect()
 }
 
-struct Protection {
+struct ClassProtection {
     classes: Informer<AttributesClass>,
     volumes: Index<Volume, Key>,
     claims: Index<VolumeClaim, Key>,
 }
 
-impl Planner for Protection {
+impl Planner for ClassProtection {
     type Key = Key;
     /// A class and its users.
     type Snapshot = (Ref<AttributesClass>, Vec<(Kind, Key)>);

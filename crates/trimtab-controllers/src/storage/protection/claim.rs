@@ -30,12 +30,14 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let let_go = predicate::on_update(|old: &Object<Pod>, new| {
         is_shut_down(&old.meta) != is_shut_down(&new.meta)
     });
-    (setup.controller(NAMES)?.for_(&claims))
+    setup
+        .controller(NAMES)?
+        .for_(&claims)
         .watches(pods.when(let_go), handler::map(claims_of))
-        .plan(Protection {
+        .plan(ClaimProtection {
             claims,
             users: pods_by_claim(&pods),
-            neighbours: pods.by_namespace(),
+            by_namespace: pods.by_namespace(),
         });
     Ok(())
 }
@@ -45,7 +47,8 @@ fn is_shut_down(pod: &Meta) -> bool {
     pod.is_deleting() && pod.grace_seconds() == Some(0)
 }
 
-/// A pod that is deleted in the foreground waits for its ephemeral claims, so those must not wait for it to vanish.
+/// Whether the pod keeps the claim from being deleted. A pod that is deleted in the foreground
+/// waits for its ephemeral claims, so those must not wait for the pod to vanish.
 fn holds(pod: &Object<Pod>, claim: &Meta) -> bool {
     let by_name = || {
         pod.volumes()
@@ -55,15 +58,16 @@ fn holds(pod: &Object<Pod>, claim: &Meta) -> bool {
     !pod.node.is_empty() && mounts(pod, claim) && (!is_shut_down(&pod.meta) || by_name())
 }
 
-struct Protection {
+struct ClaimProtection {
     claims: Informer<VolumeClaim>,
     users: Index<Pod, Key>,
-    neighbours: Index<Pod, Str>,
+    by_namespace: Index<Pod, Str>,
 }
 
-impl Planner for Protection {
+impl Planner for ClaimProtection {
     type Key = Key;
-    /// A claim and its pods. Before it is let go, all pods of its namespace, to compare with the server's.
+    /// A claim and its pods. If the claim may be let go, they are all pods of its namespace, to
+    /// compare with the server's.
     type Snapshot = (Ref<VolumeClaim>, Vec<Ref<Pod>>);
     type Memory = ();
 
@@ -74,14 +78,10 @@ impl Planner for Protection {
             .filter(|claim| needs_attention(&claim.meta, FINALIZER))?;
         let users = self.users.get(key);
         let may_go = claim.meta.is_deleting() && !users.iter().any(|pod| holds(pod, &claim.meta));
-        Some((
-            claim,
-            if may_go {
-                self.neighbours.get(&key.namespace)
-            } else {
-                users
-            },
-        ))
+        if may_go {
+            return Some((claim, self.by_namespace.get(&key.namespace)));
+        }
+        Some((claim, users))
     }
 
     fn plan(&self, (claim, pods): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
@@ -104,33 +104,35 @@ fn is_unused(claim: &Meta, pods: &[Ref<Pod>], plan: &mut Plan) -> bool {
         );
         return false;
     }
-    // The cache may lack a new pod. A pod's volumes never change, so only the unknown pods are read whole.
+    // The cache may lack a new pod. A pod's volumes never change, so only the pods that are not
+    // known to be unrelated are read whole.
     let Some(listed) = plan.read(Read::list(Pod::KIND, claim.namespace())) else {
         return false;
     };
     let Ok(listed) = listed.objects() else {
         return false;
     };
-    let strangers: HashSet<_> = pods
+    let unrelated: HashSet<_> = pods
         .iter()
         .filter(|pod| !mounts(pod, claim))
         .map(|pod| pod.meta.uid())
         .collect();
     let mut unused = true;
-    for doubtful in listed
+    for candidate in listed
         .iter()
-        .filter(|pod| !strangers.contains(pod.meta.uid()))
+        .filter(|pod| !unrelated.contains(pod.meta.uid()))
     {
         let answer =
-            plan.read(Read::find(Pod::KIND, &doubtful.meta.key()).format(Format::Protobuf));
+            plan.read(Read::find(Pod::KIND, &candidate.meta.key()).format(Format::Protobuf));
         let Some(Ok(found)) = answer.as_ref().map(|answer| answer.object()) else {
             unused = false;
             continue;
         };
+        // A pod that cannot be decoded is taken to use the claim.
         if found.is_some_and(|pod| pod.view::<Pod>().ok().is_none_or(|pod| holds(&pod, claim))) {
             plan.fail(format!(
                 "the pod {} may be using the claim",
-                doubtful.meta.name()
+                candidate.meta.name()
             ));
             unused = false;
         }

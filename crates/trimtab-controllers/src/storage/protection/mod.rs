@@ -17,7 +17,8 @@ fn needs_attention(meta: &Meta, finalizer: &str) -> bool {
     meta.is_deleting() == meta.has_finalizer(finalizer)
 }
 
-/// For an object that [`needs_attention`]. `is_unused` says what the object waits for if it is not.
+/// Adds or removes the finalizer of an object that [`needs_attention`]. If `is_unused` returns
+/// false, it has to say what the object waits for.
 fn protect<V: Editable>(
     object: &Ref<V>,
     finalizer: &str,

@@ -30,13 +30,13 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(NAMES)?
         .for_(&volumes)
-        .plan(Protection(volumes));
+        .plan(VolumeProtection(volumes));
     Ok(())
 }
 
-struct Protection(Informer<Volume>);
+struct VolumeProtection(Informer<Volume>);
 
-impl Planner for Protection {
+impl Planner for VolumeProtection {
     type Key = Key;
     type Snapshot = Ref<Volume>;
     type Memory = ();
@@ -49,7 +49,9 @@ impl Planner for Protection {
 
     fn plan(&self, volume: &Ref<Volume>, (): &mut (), plan: &mut Plan) {
         protect(volume, FINALIZER, plan, |plan| {
-            if let Some(claim) = claim_of(volume).filter(|_| volume.phase == Phase::Bound) {
+            if let Some(claim) = claim_of(volume)
+                && volume.phase == Phase::Bound
+            {
                 plan.wait(
                     format!("its claim {claim} to be deleted"),
                     [(VolumeClaim::KIND, claim)],

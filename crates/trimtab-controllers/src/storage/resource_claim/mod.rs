@@ -1,4 +1,5 @@
-//! ResourceClaims: made from templates for pods, reserved for pods that skip the scheduler, and freed after use.
+//! ResourceClaims: made from templates for pods, reserved for pods that skip the scheduler, and
+//! freed after use.
 
 mod pod;
 mod release;
@@ -8,7 +9,7 @@ use std::sync::LazyLock;
 use trimtab_api::{Key, Str};
 use trimtab_runtime::{Result, handler, metrics::Gauges, predicate, view::Object};
 
-use super::{census, keys};
+use super::{gauges, keys};
 use crate::{
     setup::{Names, Setup},
     views::{
@@ -23,6 +24,8 @@ const NAMES: Names = Names {
     account: "resource-claim-controller",
     component: "resource_claim",
 };
+/// As many as upstream has, which has no flag for it.
+const WORKERS: usize = 50;
 
 static CLAIMS: LazyLock<Gauges<2>> = LazyLock::new(|| {
     Gauges::new(
@@ -53,20 +56,20 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     };
     let its_users =
         move |template: &Object<ResourceClaimTemplate>| keys(by_template.get(&template.meta.key()));
-    (setup
+    setup
         .manager
         .controller("resource_claim_pods")
         .client(client.clone())
-        .workers(WORKERS))
-    .for_(with_claims())
-    .watches(&claims, handler::map(its_pods))
-    .watches(&templates, handler::map(its_users))
-    .plan(pod::Pods {
-        pods: pods.clone(),
-        claims: claims.clone(),
-        owned: claims.by_controller(),
-        templates,
-    });
+        .workers(WORKERS)
+        .for_(with_claims())
+        .watches(&claims, handler::map(its_pods))
+        .watches(&templates, handler::map(its_users))
+        .plan(pod::PodClaimPlanner {
+            pods: pods.clone(),
+            claims: claims.clone(),
+            owned: claims.by_controller(),
+            templates,
+        });
 
     let labels = |claim: &Object<ResourceClaim>| {
         Some(
@@ -75,23 +78,20 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         )
     };
     let ending = predicate::on_update(|old: &Object<Pod>, new| is_done(old) != is_done(new));
-    (setup
+    setup
         .manager
         .controller(NAMES.queue)
         .client(client)
-        .workers(WORKERS))
-    .for_(&claims)
-    .watches(
-        pods.when(ending),
-        handler::map(move |pod: &Object<Pod>| keys(by_pod.get(&pod.meta.key()))),
-    )
-    .feeds(census::of(&claims, &CLAIMS, labels))
-    .plan(release::Claims { claims, pods });
+        .workers(WORKERS)
+        .for_(&claims)
+        .watches(
+            pods.when(ending),
+            handler::map(move |pod: &Object<Pod>| keys(by_pod.get(&pod.meta.key()))),
+        )
+        .feeds(gauges::count(&claims, &CLAIMS, labels))
+        .plan(release::ClaimReleaser { claims, pods });
     Ok(())
 }
-
-/// As many as Go has, which has no flag for it.
-const WORKERS: usize = 50;
 
 /// Whether the pod will not run, or not any more.
 fn is_done(pod: &Object<Pod>) -> bool {

@@ -1,4 +1,4 @@
-//! Gives a pod its claims.
+//! Gives a pod its claims: creates them from templates, records their names, and reserves them.
 
 use std::sync::LazyLock;
 
@@ -7,14 +7,14 @@ use trimtab_api::{Key, NewMeta, Owner, Str, Uid};
 use trimtab_runtime::{
     cache::{Index, Informer},
     metrics::Counters,
-    plan::{Create, Patch, Plan, Planner, Update, Write},
+    plan::{Create, Patch, Plan, Planner, Read, Update, Write},
     record::Notice,
     view::Ref,
 };
 
 use super::{claim_name, claims_of, templates_of};
 use crate::{
-    storage::is_confirmed,
+    live,
     views::{
         pod::{Pod, is_active},
         pod_claims::Resource,
@@ -26,6 +26,7 @@ use crate::{
 
 /// The most consumers that the server lets a claim have.
 const MAX_CONSUMERS: usize = 256;
+/// The longest `generateName` of a claim.
 const MAX_PREFIX: usize = 57;
 
 static CREATES: LazyLock<Counters<2>> = LazyLock::new(|| {
@@ -36,7 +37,7 @@ static CREATES: LazyLock<Counters<2>> = LazyLock::new(|| {
     )
 });
 
-pub struct Pods {
+pub struct PodClaimPlanner {
     pub pods: Informer<Pod>,
     pub claims: Informer<ResourceClaim>,
     pub owned: Index<ResourceClaim, Uid>,
@@ -50,7 +51,7 @@ pub struct Snapshot {
     templates: Vec<Ref<ResourceClaimTemplate>>,
 }
 
-impl Planner for Pods {
+impl Planner for PodClaimPlanner {
     type Key = Key;
     type Snapshot = Snapshot;
     type Memory = ();
@@ -80,27 +81,25 @@ impl Planner for Pods {
         for resource in pod.resource_claims() {
             let name = claim_name(pod, resource);
             let from_template = !resource.template.is_empty();
-            let mut open = claims
+            // A claim from a template counts only if it was made for this pod.
+            let mut candidates = claims
                 .iter()
                 .filter(|claim| !from_template || claim.meta.is_controlled_by(&pod.meta));
+            let is_made_for_it = |claim: &&Ref<ResourceClaim>| {
+                claim.meta.annotations().get(POD_CLAIM_NAME) == Some(&resource.name)
+            };
             let key = name.map(|name| Key::new(pod.meta.namespace(), name));
-            if let Some(claim) = open.clone().find(|claim| Some(claim.meta.name()) == name) {
+            if let Some(claim) = candidates.clone().find(|it| Some(it.meta.name()) == name) {
                 usable.push(claim);
             } else if name.is_some_and(|name| name.is_empty()) {
                 continue;
             } else if !from_template {
                 let reason = format!("the ResourceClaim {} to be created", resource.claim);
                 plan.wait(reason, key.map(|key| (ResourceClaim::KIND, key)));
-            } else if let Some(made) =
-                open.find(|it| it.meta.annotations().get(POD_CLAIM_NAME) == Some(&resource.name))
-            {
-                generated
-                    .push(json!({"name": resource.name, "resourceClaimName": made.meta.name()}));
-            } else if key.is_none_or(|key| {
-                // A claim that seems lost may be too new for the cache, or have gone with its pod.
-                is_confirmed(plan, ResourceClaim::KIND, key)
-                    & is_confirmed(plan, Pod::KIND, pod.meta.key())
-            }) {
+            } else if let Some(made) = candidates.find(is_made_for_it) {
+                let name = made.meta.name();
+                generated.push(json!({"name": resource.name, "resourceClaimName": name}));
+            } else if key.is_none_or(|key| is_lost(pod, key, plan)) {
                 generate(snapshot, resource, plan);
             }
         }
@@ -124,7 +123,18 @@ impl Planner for Pods {
     }
 }
 
-fn generate(Snapshot { pod, templates, .. }: &Snapshot, resource: &Resource, plan: &mut Plan) {
+/// Whether live reads confirm that the pod's claim is gone while the pod is not. A claim that seems
+/// lost may be too new for the cache, or may have gone with its pod.
+fn is_lost(pod: &Ref<Pod>, claim: Key, plan: &mut Plan) -> bool {
+    let reads = [
+        Read::catch_up(ResourceClaim::KIND, claim),
+        Read::catch_up(Pod::KIND, pod.meta.key()),
+    ];
+    live::all_succeeded(reads, plan)
+}
+
+fn generate(snapshot: &Snapshot, resource: &Resource, plan: &mut Plan) {
+    let Snapshot { pod, templates, .. } = snapshot;
     let failed = |why| {
         Notice::warning(
             pod,
@@ -178,22 +188,18 @@ fn create(pod: &Ref<Pod>, resource: &Resource, template: &Ref<ResourceClaimTempl
             resource.template
         ))
         .report(move |outcome| {
-            CREATES.add(
-                [
-                    if outcome.result.is_ok() {
-                        "success"
-                    } else {
-                        "failure"
-                    },
-                    &admin_access,
-                ],
-                1,
-            );
+            let status = if outcome.result.is_ok() {
+                "success"
+            } else {
+                "failure"
+            };
+            CREATES.add([status, &admin_access], 1);
             None
         })
 }
 
-/// Both names stay recognizable: when they are too long, each is cut in proportion.
+/// The `generateName` of a pod's claim. When the two names are too long, each is cut in proportion,
+/// so that both stay recognizable.
 fn prefix(pod: &str, claim: &str) -> Str {
     let whole = format!("{pod}-{claim}-");
     if whole.len() <= MAX_PREFIX {
@@ -210,12 +216,11 @@ fn prefix(pod: &str, claim: &str) -> Str {
 
 /// The scheduler reserves claims as it binds a pod, but a pod can be made with its node set.
 fn reserve(pod: &Ref<Pod>, claim: &Ref<ResourceClaim>, plan: &mut Plan) {
-    if pod.node.is_empty()
-        || claim
-            .reserved_for
-            .iter()
-            .any(|user| user.uid == *pod.meta.uid())
-    {
+    let is_reserved = claim
+        .reserved_for
+        .iter()
+        .any(|it| it.uid == *pod.meta.uid());
+    if pod.node.is_empty() || is_reserved {
         return;
     }
     let on = [(ResourceClaim::KIND, claim.meta.key())];

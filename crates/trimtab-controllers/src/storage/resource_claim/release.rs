@@ -16,15 +16,15 @@ use crate::{
     },
 };
 
-/// The scheduler adds it as it allocates.
+/// The scheduler adds this finalizer when it allocates the claim.
 const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
-pub struct Claims {
+pub struct ClaimReleaser {
     pub claims: Informer<ResourceClaim>,
     pub pods: Informer<Pod>,
 }
 
-impl Planner for Claims {
+impl Planner for ClaimReleaser {
     type Key = Key;
     /// A claim, and the pods with the names of its consumers and its owner.
     type Snapshot = (Ref<ResourceClaim>, Vec<Ref<Pod>>);
@@ -40,14 +40,16 @@ impl Planner for Claims {
     }
 
     fn plan(&self, (claim, pods): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        let has_finished = |uid: &Uid| {
-            pods.iter()
-                .find(|pod| pod.meta.uid() == uid)
-                .map(|pod| is_done(pod))
-        };
+        let cached_pod = |uid: &Uid| pods.iter().find(|pod| pod.meta.uid() == uid);
         let mut users = claim.reserved_for.clone();
         users.retain(|user| {
-            !user.is_pod() || !has_finished(&user.uid).unwrap_or_else(|| is_gone(claim, user, plan))
+            if !user.is_pod() {
+                return true;
+            }
+            match cached_pod(&user.uid) {
+                Some(pod) => !is_done(pod),
+                None => !is_gone(claim, user, plan),
+            }
         });
 
         let dropped = users.len() < claim.reserved_for.len();
@@ -65,14 +67,15 @@ impl Planner for Claims {
             writes.push(remove_finalizer(claim, FINALIZER).because("its devices are free"));
         } else if dropped {
             writes.push(status.because("a pod that it was reserved for is done"));
-        } else if let Some(user) = users.first().filter(|_| deleting) {
+        } else if deleting && let Some(user) = users.first() {
             let on = pods.iter().map(|pod| (Pod::KIND, pod.meta.key()));
             plan.wait(format!("its consumers, such as {}, to end", user.name), on);
         }
-        let owner_is_done = claim
+        let owner = claim
             .meta
             .controller()
-            .is_some_and(|owner| has_finished(&owner.uid) == Some(true));
+            .and_then(|owner| cached_pod(&owner.uid));
+        let owner_is_done = owner.is_some_and(|pod| is_done(pod));
         if users.is_empty() && owner_is_done && !deleting {
             writes.push(
                 Delete::of(ResourceClaim::KIND, &claim.meta)
@@ -85,13 +88,13 @@ impl Planner for Claims {
 
 /// Whether the server confirms that this very pod no longer exists.
 fn is_gone(claim: &Ref<ResourceClaim>, user: &Consumer, plan: &mut Plan) -> bool {
-    let answer = plan.read(Read::find(
-        Pod::KIND,
-        &Key::new(claim.meta.namespace(), &user.name),
-    ));
-    answer.is_some_and(|answer| {
-        answer
-            .object()
-            .is_ok_and(|pod| pod.is_none_or(|pod| *pod.meta.uid() != user.uid))
-    })
+    let key = Key::new(claim.meta.namespace(), &user.name);
+    let Some(answer) = plan.read(Read::find(Pod::KIND, &key)) else {
+        return false;
+    };
+    match answer.object() {
+        Ok(Some(pod)) => *pod.meta.uid() != user.uid,
+        Ok(None) => true,
+        Err(_) => false,
+    }
 }

@@ -10,65 +10,67 @@ use trimtab_runtime::view::Ref;
 
 use crate::views::pod::Pod;
 
-/// A namespace, and a label that a selector asks for, if it asks for any.
-type Place = (Str, Option<(Str, Str)>);
+/// What selectors are indexed by: a namespace, and one label that the selector asks for, if it asks
+/// for any.
+type Bucket = (Str, Option<(Str, Str)>);
 
 /// The selector that each autoscaler saw last.
 #[derive(Default)]
 pub struct Selectors {
-    places: HashMap<Key, Place>,
-    filed: HashMap<Place, BTreeMap<Str, Selector>>,
+    buckets: HashMap<Key, Bucket>,
+    by_bucket: HashMap<Bucket, BTreeMap<Str, Selector>>,
 }
 
 impl Selectors {
     pub fn set(&mut self, autoscaler: &Key, selector: &Selector) {
         self.remove(autoscaler);
         // The rarest label, as many selectors begin with one that a whole release shares.
-        let places = selector
+        let buckets = selector
             .match_labels
             .entries()
             .iter()
             .map(|it| (autoscaler.namespace.clone(), Some(it.clone())));
-        let place = places.min_by_key(|place| self.filed.get(place).map_or(0, BTreeMap::len));
-        let place = place.unwrap_or_else(|| (autoscaler.namespace.clone(), None));
-        self.filed
-            .entry(place.clone())
+        let bucket =
+            buckets.min_by_key(|bucket| self.by_bucket.get(bucket).map_or(0, BTreeMap::len));
+        let bucket = bucket.unwrap_or_else(|| (autoscaler.namespace.clone(), None));
+        self.by_bucket
+            .entry(bucket.clone())
             .or_default()
             .insert(autoscaler.name.clone(), selector.clone());
-        self.places.insert(autoscaler.clone(), place);
+        self.buckets.insert(autoscaler.clone(), bucket);
     }
 
     pub fn remove(&mut self, autoscaler: &Key) {
-        let Some(place) = self.places.remove(autoscaler) else {
+        let Some(bucket) = self.buckets.remove(autoscaler) else {
             return;
         };
-        let others = self
-            .filed
-            .remove(&place)
-            .into_iter()
-            .flatten()
-            .filter(|(name, _)| *name != autoscaler.name);
-        self.filed.extend(
-            Some((place, BTreeMap::from_iter(others))).filter(|(_, others)| !others.is_empty()),
-        );
+        let Some(selectors) = self.by_bucket.get_mut(&bucket) else {
+            return;
+        };
+        selectors.remove(&autoscaler.name);
+        if selectors.is_empty() {
+            self.by_bucket.remove(&bucket);
+        }
     }
 
     /// The names of those that select any of these pods.
     pub fn selecting(&self, pods: &[Ref<Pod>]) -> BTreeSet<Str> {
         let mut found = BTreeSet::new();
-        for (namespace, labels) in pods
+        let distinct: HashSet<_> = pods
             .iter()
             .map(|pod| (pod.meta.namespace(), pod.meta.labels()))
-            .collect::<HashSet<_>>()
-        {
-            let places = labels
+            .collect();
+        for (namespace, labels) in distinct {
+            let buckets = labels
                 .entries()
                 .iter()
                 .cloned()
                 .map(Some)
                 .chain([None])
                 .map(|it| (namespace.clone(), it));
-            let candidates = places.filter_map(|place| self.filed.get(&place)).flatten();
+            let candidates = buckets
+                .filter_map(|bucket| self.by_bucket.get(&bucket))
+                .flatten();
             found.extend(
                 candidates
                     .filter(|(_, selector)| selector.matches(labels))

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use trimtab_api::Str;
-use trimtab_api::collections::HashMap;
+use trimtab_api::{Str, collections::HashMap};
 use trimtab_runtime::{
     cache::Informer,
     metrics::Gauges,
@@ -14,8 +13,9 @@ use trimtab_runtime::{
     view::{Object, View},
 };
 
-/// A feed that adds no key. While the controller leads, it counts each object under the labels that `labels` gives.
-pub fn of<V: View, K, F, const N: usize>(
+/// A feed that adds no key. While the controller leads, it counts each object under the labels that
+/// `labels` gives.
+pub fn count<V: View, K, F, const N: usize>(
     informer: &Informer<V>,
     gauges: &'static LazyLock<Gauges<N>>,
     labels: F,
@@ -25,7 +25,7 @@ where
 {
     let informer = informer.clone();
     move |_| {
-        let tally = Tally {
+        let counts = ObjectCounts {
             gauges,
             counts: Mutex::default(),
         };
@@ -35,30 +35,32 @@ where
             } else {
                 1
             };
-            for labels in labels(event.object()) {
-                tally.add(labels, change);
+            if let Some(labels) = labels(event.object()) {
+                counts.add(labels, change);
             }
-            for labels in event.old().into_iter().flat_map(|old| labels(old)) {
-                tally.add(labels, -1);
+            if let Some(labels) = event.old().and_then(|old| labels(old)) {
+                counts.add(labels, -1);
             }
         });
+        // The subscription lasts until the feed is dropped.
         std::future::pending()
             .map(move |()| drop(subscription))
             .boxed()
     }
 }
 
-struct Tally<const N: usize> {
+struct ObjectCounts<const N: usize> {
     gauges: &'static LazyLock<Gauges<N>>,
     counts: Mutex<HashMap<[Str; N], i32>>,
 }
 
-impl<const N: usize> Tally<N> {
+impl<const N: usize> ObjectCounts<N> {
     fn add(&self, labels: [Str; N], change: i32) {
         let mut counts = self.counts.lock();
         let count = counts.remove(&labels).unwrap_or(0) + change;
         if count == 0 {
-            return self.gauges.remove(labels.each_ref().map(Str::as_str));
+            self.gauges.remove(labels.each_ref().map(Str::as_str));
+            return;
         }
         self.gauges
             .set(labels.each_ref().map(Str::as_str), count.into());
@@ -66,7 +68,7 @@ impl<const N: usize> Tally<N> {
     }
 }
 
-impl<const N: usize> Drop for Tally<N> {
+impl<const N: usize> Drop for ObjectCounts<N> {
     fn drop(&mut self) {
         for labels in self.counts.get_mut().keys() {
             self.gauges.remove(labels.each_ref().map(Str::as_str));

@@ -65,15 +65,18 @@ pub fn watch<'a>(
 }
 
 fn matters(old: &Object<Pod>, new: &Object<Pod>) -> bool {
-    let standing = |pod: &Object<Pod>| (pod.is_ready(), pod.has_ended(), pod.meta.is_deleting());
     let watched = [
         ReplicaSet::KIND,
         StatefulSet::KIND,
         ReplicationController::KIND,
     ];
-    standing(old) != standing(new)
-        || (old.meta.labels(), old.meta.owners()) != (new.meta.labels(), new.meta.owners())
-        // No watch shows the scale of any other controller, so each sign of its pods is a reason to read it again.
+    old.is_ready() != new.is_ready()
+        || old.has_ended() != new.has_ended()
+        || old.meta.is_deleting() != new.meta.is_deleting()
+        || old.meta.labels() != new.meta.labels()
+        || old.meta.owners() != new.meta.owners()
+        // No watch shows the scale of any other controller, so each update of one of its pods is a
+        // reason to read it again.
         || new.meta.controller().is_some_and(|owner| !watched.iter().any(|kind| owner.is(kind)))
 }
 
@@ -103,12 +106,9 @@ impl Routes {
             return Vec::new();
         }
         let mut pods = self.pods.get(workload.uid());
-        pods.extend(
-            self.replica_sets
-                .get(workload.uid())
-                .iter()
-                .flat_map(|set| self.pods.get(set.meta.uid())),
-        );
+        for set in self.replica_sets.get(workload.uid()) {
+            pods.extend(self.pods.get(set.meta.uid()));
+        }
         pods.dedup_by(|a, b| a.meta.labels() == b.meta.labels());
         pods.iter()
             .flat_map(|pod| self.selecting.selecting(&pod.meta))

@@ -1,4 +1,4 @@
-//! The ways from any object to the volumes that it bears on, and back.
+//! The caches and indexes that lead from any object to the volumes that it bears on, and back.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -10,12 +10,15 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{Site, VolumeId, detaching};
+use super::{
+    id::VolumeId,
+    location::{VolumeLocation, is_managed, is_out_of_service},
+};
 use crate::{
     setup::Setup,
-    storage::{claim_of, claims_of, is_over, mounts, pods_by_claim, volume_of},
+    storage::{claim_of, claims_of, has_stopped, mounts, pods_by_claim, volume_of},
     views::{
-        node::{CONTROLLER_ATTACHES, Node},
+        node::Node,
         pod::{self, Pod},
         storage::{Attachment, CsiDriver},
         volume::Volume,
@@ -23,7 +26,7 @@ use crate::{
     },
 };
 
-pub struct World {
+pub struct AttachCaches {
     pub pods: Informer<Pod>,
     pub claims: Informer<VolumeClaim>,
     pub volumes: Informer<Volume>,
@@ -55,6 +58,26 @@ fn mounted_on(node: &Object<Node>) -> Vec<VolumeId> {
         .collect()
 }
 
+/// The volumes that have entered or left one of the node's two lists.
+fn changed_in_lists(old: &Object<Node>, new: &Object<Node>) -> Vec<VolumeId> {
+    let mut changed = Vec::new();
+    if old.volumes_attached != new.volumes_attached || old.volumes_in_use != new.volumes_in_use {
+        for list in [listed_on, mounted_on] {
+            let before: HashSet<_> = list(old).into_iter().collect();
+            let after: HashSet<_> = list(new).into_iter().collect();
+            changed.extend(before.symmetric_difference(&after).cloned());
+        }
+    }
+    changed
+}
+
+/// A pod that uses a volume.
+struct VolumeUser {
+    pod: Ref<Pod>,
+    /// Whether its claim and the volume are properly bound to each other.
+    is_bound: bool,
+}
+
 fn ids(volumes: impl IntoIterator<Item = Ref<Volume>>) -> Vec<VolumeId> {
     volumes
         .into_iter()
@@ -62,7 +85,7 @@ fn ids(volumes: impl IntoIterator<Item = Ref<Volume>>) -> Vec<VolumeId> {
         .collect()
 }
 
-impl World {
+impl AttachCaches {
     pub fn new(setup: &Setup<'_>) -> Arc<Self> {
         let pods = setup.informer::<Pod>();
         let claims = setup.informer::<VolumeClaim>();
@@ -90,12 +113,13 @@ impl World {
         })
     }
 
+    /// A handler that enqueues the volumes that `ids` finds for an object.
     pub fn handler<V: 'static>(
         self: &Arc<Self>,
         ids: fn(&Self, &Object<V>) -> Vec<VolumeId>,
     ) -> impl Handler<V, VolumeId> + use<V> {
-        let world = self.clone();
-        handler::map(move |object: &Object<V>| ids(&world, object))
+        let caches = self.clone();
+        handler::map(move |object: &Object<V>| ids(&caches, object))
     }
 
     pub fn of_pod(&self, pod: &Object<Pod>) -> Vec<VolumeId> {
@@ -108,128 +132,111 @@ impl World {
 
     pub fn of_claim(&self, claim: &Object<VolumeClaim>) -> Vec<VolumeId> {
         let named = volume_of(claim).and_then(|key| self.volumes.get(&key));
-        ids(self
-            .volumes_by_claim
-            .get(&claim.meta.key())
-            .into_iter()
-            .chain(named))
+        let pointing_at_it = self.volumes_by_claim.get(&claim.meta.key());
+        ids(pointing_at_it.into_iter().chain(named))
     }
 
     pub fn of_attachment(&self, attachment: &Object<Attachment>) -> Vec<VolumeId> {
-        ids(self
-            .volumes
-            .get(&Key::cluster(&attachment.spec.source.volume)))
+        let volume = Key::cluster(&attachment.spec.source.volume);
+        ids(self.volumes.get(&volume))
     }
 
     pub fn of_driver(&self, driver: &Object<CsiDriver>) -> Vec<VolumeId> {
         ids(self.volumes_by_driver.get(driver.meta.name()))
     }
 
+    /// The volumes that a node's change bears on.
     pub fn touched_by(&self, event: &Event<Node>) -> Vec<VolumeId> {
         let node = event.object();
-        let standing = |node: &Object<Node>| {
-            (
-                node.ready(),
-                detaching::is_out_of_service(node),
-                node.meta.annotations().get(CONTROLLER_ATTACHES).is_some(),
-            )
-        };
-        let mut touched = Vec::new();
-        if let Some(old) = event.old().filter(|old| standing(old) == standing(node)) {
-            if old.volumes_attached != node.volumes_attached
-                || old.volumes_in_use != node.volumes_in_use
-            {
-                for list in [listed_on, mounted_on] {
-                    let [before, after] =
-                        [old, node].map(|node| HashSet::<_>::from_iter(list(node)));
-                    touched.extend(before.symmetric_difference(&after).cloned());
-                }
-            }
-            return touched;
+        if let Some(old) = event.old()
+            && old.ready() == node.ready()
+            && is_out_of_service(old) == is_out_of_service(node)
+            && is_managed(old) == is_managed(node)
+        {
+            return changed_in_lists(old, node);
         }
-        touched.extend(event.versions().flat_map(|node| listed_on(node)));
-        touched.extend(
-            self.attachments_by_node
-                .get(node.meta.name())
-                .iter()
-                .flat_map(|it| self.of_attachment(it)),
-        );
-        touched.extend(
-            self.pods_by_node
-                .get(node.meta.name())
-                .iter()
-                .flat_map(|pod| self.of_pod(pod)),
-        );
+        let mut touched: Vec<_> = event.versions().flat_map(|node| listed_on(node)).collect();
+        for attachment in self.attachments_by_node.get(node.meta.name()) {
+            touched.extend(self.of_attachment(&attachment));
+        }
+        for pod in self.pods_by_node.get(node.meta.name()) {
+            touched.extend(self.of_pod(&pod));
+        }
         touched
     }
 
     /// Every node that has the volume or wants it. `None` if one of the objects cannot be read.
-    pub fn sites(&self, id: &VolumeId) -> Option<Vec<Site>> {
+    pub fn locations(&self, id: &VolumeId) -> Option<Vec<VolumeLocation>> {
         let driver = self
             .drivers
             .try_get(&Key::cluster(id.driver_and_handle().0))
             .ok()?;
         let attachable = driver.is_none_or(|driver| driver.spec.attach_required != Some(false));
-        let mut sites = BTreeMap::<Str, Site>::new();
+        let mut locations = BTreeMap::<Str, VolumeLocation>::new();
         for node in self.nodes_by_volume.get(id) {
-            sites.entry(node.meta.name().clone()).or_default();
+            locations.entry(node.meta.name().clone()).or_default();
         }
         for volume in self.volumes_by_id.get(id) {
             for attachment in self.attachments_by_volume.get(volume.meta.name()) {
-                sites.entry(attachment.spec.node.clone()).or_default();
+                locations.entry(attachment.spec.node.clone()).or_default();
             }
-            let users = if attachable {
-                self.users(&volume)
-            } else {
-                Vec::new()
-            };
-            for (pod, bound) in users
-                .into_iter()
-                .filter(|(pod, _)| !pod.node.is_empty() && !is_over(pod))
-            {
-                let site = sites.entry(pod.node.clone()).or_default();
-                site.volume = site.volume.take().or_else(|| bound.then(|| volume.clone()));
-                site.users.push(pod);
+            if !attachable {
+                continue;
+            }
+            for VolumeUser { pod, is_bound } in self.users(&volume) {
+                if pod.node.is_empty() || has_stopped(&pod) {
+                    continue;
+                }
+                let location = locations.entry(pod.node.clone()).or_default();
+                if is_bound && location.volume.is_none() {
+                    location.volume = Some(volume.clone());
+                }
+                location.users.push(pod);
             }
         }
-        for (name, site) in &mut sites {
-            site.name = name.clone();
-            site.node = self.nodes.try_get(&Key::cluster(name)).ok()?;
-            site.attachment = self.attachments.try_get(&id.attachment(name)).ok()?;
-            if let Some(attachment) = &site.attachment {
-                site.source = self
+        for (name, location) in &mut locations {
+            location.name = name.clone();
+            location.node = self.nodes.try_get(&Key::cluster(name)).ok()?;
+            location.attachment = self.attachments.try_get(&id.attachment(name)).ok()?;
+            if let Some(attachment) = &location.attachment {
+                location.source = self
                     .volumes
                     .try_get(&Key::cluster(&attachment.spec.source.volume))
                     .ok()?;
             }
-            site.users
+            location
+                .users
                 .sort_by_key(|pod| (pod.meta.created(), pod.meta.key()));
         }
-        let mut sites: Vec<_> = sites.into_values().collect();
-        sites.sort_by_key(|site| site.users.first().map(|pod| pod.meta.created()));
-        Some(sites)
+        let mut locations: Vec<_> = locations.into_values().collect();
+        locations.sort_by_key(|location| location.users.first().map(|pod| pod.meta.created()));
+        Some(locations)
     }
 
-    /// The pods that use a volume, and whether their binding is whole. A broken one never detaches a pod's volume.
-    fn users(&self, volume: &Ref<Volume>) -> Vec<(Ref<Pod>, bool)> {
+    /// The pods that use a volume. Those whose binding is broken count too, so that their volume is
+    /// never detached under them.
+    fn users(&self, volume: &Ref<Volume>) -> Vec<VolumeUser> {
         let mut users = Vec::new();
         for claim in self.claims_by_volume.get(&volume.meta.key()) {
-            let bound = claim.status.phase == Phase::Bound && volume.is_bound_to(&claim.meta);
-            if bound || claim.meta.annotations().get(BIND_COMPLETED).is_some() {
-                let pods = self.pods_by_claim.get(&claim.meta.key()).into_iter();
-                users.extend(
-                    pods.filter(|pod| mounts(pod, &claim.meta))
-                        .map(|pod| (pod, bound)),
-                );
+            let is_bound = claim.status.phase == Phase::Bound && volume.is_bound_to(&claim.meta);
+            if !is_bound && claim.meta.annotations().get(BIND_COMPLETED).is_none() {
+                continue;
+            }
+            for pod in self.pods_by_claim.get(&claim.meta.key()) {
+                if mounts(&pod, &claim.meta) {
+                    users.push(VolumeUser { pod, is_bound });
+                }
             }
         }
-        if let Some(vanished) = claim_of(volume).filter(|key| self.claims.meta(key).is_none()) {
-            users.extend(
-                self.pods_by_claim
-                    .get(&vanished)
-                    .into_iter()
-                    .map(|pod| (pod, false)),
-            );
+        if let Some(vanished) = claim_of(volume)
+            && self.claims.meta(&vanished).is_none()
+        {
+            for pod in self.pods_by_claim.get(&vanished) {
+                users.push(VolumeUser {
+                    pod,
+                    is_bound: false,
+                });
+            }
         }
         users
     }

@@ -10,7 +10,7 @@ use trimtab_runtime::{
     view::{Object, Typed},
 };
 
-use super::{caches::Caches, pods, usage};
+use super::{caches::QuotaCaches, pods, usage};
 use crate::{
     every_kind::Change,
     views::{
@@ -19,18 +19,20 @@ use crate::{
     },
 };
 
-pub fn watch<'a>(controller: Builder<'a>, caches: &Caches) -> Builder<'a> {
+pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
     let respecified = predicate::on_update(|old: &Object<Quota>, new| {
         old.spec != new.spec || new.status.hard != new.spec.hard
     });
     let for_deletions = caches.clone();
     let for_pods = caches.clone();
     let kinds = caches.every_kind.clone();
+    // A pod that outstays its deletion stops counting at a time that no event marks.
     let outstaying = handler::from_fn(move |event: &Event<Pod>, queue| {
         let pod = event.object();
-        if let Some(end) = pods::counts_until(pod).filter(|_| event.old().is_some()) {
-            let quotas = for_pods.by_namespace.get(pod.meta.namespace());
-            for quota in quotas.iter() {
+        if event.old().is_some()
+            && let Some(end) = pods::counts_until(pod)
+        {
+            for quota in for_pods.by_namespace.get(pod.meta.namespace()) {
                 queue.add_after(quota.meta.key(), end.since(Time::now()));
             }
         }
@@ -55,7 +57,7 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &Caches) -> Builder<'a> {
 }
 
 fn updates<V: Typed>(
-    caches: &Caches,
+    caches: &QuotaCaches,
     matters: fn(&Object<V>, &Object<V>) -> bool,
 ) -> impl Handler<V> + use<V> {
     let caches = caches.clone();
@@ -71,7 +73,7 @@ fn updates<V: Typed>(
 }
 
 /// Hears of each deletion, and of each kind that comes or goes.
-fn deletions(caches: &Caches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
+fn deletions(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
     let known = caches.clone();
     let quotas = caches.quotas.clone();
     let all = queue.clone();
@@ -80,24 +82,25 @@ fn deletions(caches: &Caches, queue: Queue<Key>) -> impl Future<Output = ()> + u
             wake(&known, change.kind, last.namespace(), &queue);
         }
     };
-    let shifted = move |kind: &Kind| {
+    let kind_added_or_removed = move |kind: &Kind| {
         for quota in quotas.all().iter().filter(|quota| limits(quota, kind)) {
             all.add(quota.meta.key());
         }
     };
-    caches.every_kind.subscribe(deleted, shifted)
+    caches.every_kind.subscribe(deleted, kind_added_or_removed)
 }
 
-fn wake(caches: &Caches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {
+fn wake(caches: &QuotaCaches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {
     let quotas = caches.by_namespace.get(namespace);
     for quota in quotas.iter().filter(|quota| limits(quota, kind)) {
         queue.add(quota.meta.key());
     }
 }
 
+/// Whether the quota has a limit on objects of this kind.
 fn limits(quota: &Quota, kind: &Kind) -> bool {
     quota.spec.hard.keys().any(|name| {
-        (kind.same_resource(&Pod::KIND) && pods::is_theirs(name))
+        (kind.same_resource(&Pod::KIND) && pods::is_of_pods(name))
             || (kind.same_resource(&Service::KIND) && usage::is_of_services(name))
             || (kind.same_resource(&VolumeClaim::KIND) && usage::is_of_volume_claims(name))
             || (kind.same_resource(&ResourceClaim::KIND) && usage::is_of_device_claims(name))
