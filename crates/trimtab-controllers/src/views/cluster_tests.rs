@@ -22,8 +22,7 @@ macro_rules! same {
 pub(super) use same;
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_node_and_lease_fields_have_their_numbers() {
+fn node_and_lease_fields_have_their_numbers() {
     let (bytes, json) = fixtures::load("core.v1.Node");
     assert!(
         Node::decode(Raw::Protobuf(&bytes))
@@ -51,8 +50,7 @@ fn shared_node_and_lease_fields_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_the_network_fields_and_tolerations_of_a_pod_have_their_numbers() {
+fn the_network_fields_and_tolerations_of_a_pod_have_their_numbers() {
     let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
     let port = &pod.traits.containers[0].ports[0];
     let toleration = &pod.traits.tolerations[0];
@@ -62,14 +60,18 @@ fn shared_the_network_fields_and_tolerations_of_a_pod_have_their_numbers() {
         "/spec/containers/0/ports/0/name" => port.name,
         "/spec/containers/0/ports/0/containerPort" => port.number,
         "/spec/containers/0/ports/0/protocol" => port.protocol,
-        "/spec/tolerations/0" => json!({"key": toleration.key, "operator": toleration.operator,
-            "value": toleration.value, "effect": toleration.effect, "tolerationSeconds": toleration.seconds}),
+        "/spec/tolerations/0" => json!({
+            "key": toleration.key,
+            "operator": toleration.operator,
+            "value": toleration.value,
+            "effect": toleration.effect,
+            "tolerationSeconds": toleration.seconds,
+        }),
     );
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_service_and_endpoint_fields_have_their_numbers() {
+fn service_and_endpoint_fields_have_their_numbers() {
     let (service, json) = fixtures::view::<Service>("core.v1.Service");
     same!(json,
         "/spec/selector" => service.spec.selector,
@@ -82,7 +84,10 @@ fn shared_service_and_endpoint_fields_have_their_numbers() {
     );
     let bytes = fixtures::load("core.v1.Service").0;
     let text = |numbers| Path::<Str>::new("", numbers).get(&bytes).unwrap();
-    same!(json, "/spec/ipFamilies/0" => text(&[2, 19]), "/spec/trafficDistribution" => text(&[2, 23]));
+    same!(json,
+        "/spec/ipFamilies/0" => text(&[2, 19]),
+        "/spec/trafficDistribution" => text(&[2, 23]),
+    );
 
     let (endpoints, json) = fixtures::view::<Endpoints>("core.v1.Endpoints");
     let subset = endpoints.content().unwrap().0.remove(0);
@@ -115,14 +120,17 @@ fn shared_service_and_endpoint_fields_have_their_numbers() {
         "/endpoints/0/targetRef/uid" => endpoints[0].target.as_ref().unwrap().uid,
         "/endpoints/0/hints/forZones/0/name" => hints.for_zones[0].name,
         "/endpoints/0/hints/forNodes/0/name" => hints.for_nodes[0].name,
-        "/ports/0" => json!({"name": ports[0].name, "protocol": ports[0].protocol, "port": ports[0].number,
-            "appProtocol": ports[0].app_protocol}),
+        "/ports/0" => json!({
+            "name": ports[0].name,
+            "protocol": ports[0].protocol,
+            "port": ports[0].number,
+            "appProtocol": ports[0].app_protocol,
+        }),
     );
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_namespace_config_map_and_budget_fields_have_their_numbers() {
+fn namespace_config_map_and_budget_fields_have_their_numbers() {
     let (namespace, json) = fixtures::view::<Namespace>("core.v1.Namespace");
     same!(json,
         "/spec/finalizers" => *namespace.finalizers,

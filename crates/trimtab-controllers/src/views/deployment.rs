@@ -157,8 +157,7 @@ mod tests {
     use crate::views::fixtures;
 
     #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_deployment_fields_have_their_numbers() {
+    fn deployment_fields_have_their_numbers() {
         let (deployment, json) = fixtures::view::<Deployment>("apps.v1.Deployment");
         let spec = &deployment.spec;
         let status = &deployment.status;
@@ -216,8 +215,7 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_a_status_write_changes_no_byte_outside_the_fields_that_it_names() {
+    fn a_status_write_changes_no_byte_outside_the_fields_that_it_names() {
         let stored = fixtures::view::<Deployment>("apps.v1.Deployment")
             .0
             .stored

@@ -1,4 +1,5 @@
-//! No view panics, whatever it is given. Random bytes fail at the first field, so these are well-formed trees.
+//! No view panics, whatever it is given. Random bytes fail at the first field, so these are
+//! well-formed trees.
 
 use proptest::prelude::*;
 use trimtab_api::{
@@ -91,15 +92,22 @@ const VIEWS: &[fn(&[u8])] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
     #[test]
-    fn no_object_makes_a_view_panic(spec in message(), status in message(), meta in message(), cut: usize) {
+    fn no_object_makes_a_view_panic(
+        spec in message(),
+        status in message(),
+        meta in message(),
+        cut: usize,
+    ) {
         for meta in [&[][..], &meta] {
             let mut object = Vec::new();
-            for (part, number) in [meta, &spec, &status].into_iter().zip(1..) { put_bytes(number, part, &mut object); }
+            for (part, number) in [meta, &spec, &status].into_iter().zip(1..) {
+                put_bytes(number, part, &mut object);
+            }
             for bytes in [&object, &object[..cut % object.len()]] {
-                for decode in VIEWS.iter() { decode(bytes); }
+                for decode in VIEWS {
+                    decode(bytes);
+                }
             }
         }
     }
@@ -112,7 +120,7 @@ fn protobuf_of_any_depth_is_read_only_as_deep_as_a_view_goes() {
         put_bytes(2, &inner, &mut outer);
         outer
     });
-    for decode in VIEWS.iter() {
+    for decode in VIEWS {
         decode(&deep);
     }
     assert!(

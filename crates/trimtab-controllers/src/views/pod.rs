@@ -299,8 +299,7 @@ mod tests {
     use crate::views::fixtures;
 
     #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_pod_fields_have_their_numbers() {
+    fn pod_fields_have_their_numbers() {
         let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
         assert_eq!(json!(pod.node), json["spec"]["nodeName"]);
         assert_eq!(

@@ -9,8 +9,7 @@ use super::{
 };
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_autoscaler_fields_have_their_numbers() {
+fn autoscaler_fields_have_their_numbers() {
     let (autoscaler, json) = fixtures::view::<Autoscaler>("autoscaling.v2.HorizontalPodAutoscaler");
     let spec = &autoscaler.spec;
     let status = &autoscaler.status;
@@ -32,14 +31,15 @@ fn shared_autoscaler_fields_have_their_numbers() {
         "/status/lastScaleTime" => status.last_scale,
         "/status/desiredReplicas" => status.desired_replicas,
         "/status/conditions/0/reason" => status.conditions[0].reason,
-        "/status/currentMetrics/0/object/describedObject/name" => seen.object.as_ref().unwrap().object.name,
-        "/status/currentMetrics/0/containerResource/container" => seen.container_resource.as_ref().unwrap().container,
+        "/status/currentMetrics/0/object/describedObject/name"
+            => seen.object.as_ref().unwrap().object.name,
+        "/status/currentMetrics/0/containerResource/container"
+            => seen.container_resource.as_ref().unwrap().container,
     );
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_the_fields_that_a_quota_reads_have_their_numbers() {
+fn the_fields_that_a_quota_reads_have_their_numbers() {
     let (quota, json) = fixtures::view::<Quota>("core.v1.ResourceQuota");
     same!(json,
         "/spec/hard" => quota.spec.hard,
@@ -50,7 +50,8 @@ fn shared_the_fields_that_a_quota_reads_have_their_numbers() {
     same!(json,
         "/spec/activeDeadlineSeconds" => pod.traits.active_deadline_seconds,
         "/spec/priorityClassName" => pod.traits.priority_class,
-        "/spec/containers/0/resources/limits" => Resources::read(&pod.traits.containers[0].resources).limits,
+        "/spec/containers/0/resources/limits"
+            => Resources::read(&pod.traits.containers[0].resources).limits,
         "/spec/resources/requests" => Resources::read(&pod.traits.resources).requests,
         "/status/startTime" => pod.started,
     );
@@ -68,8 +69,7 @@ fn shared_the_fields_that_a_quota_reads_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_certificate_request_and_account_fields_have_their_numbers() {
+fn certificate_request_and_account_fields_have_their_numbers() {
     let (request, json) =
         fixtures::view::<CertificateRequest>("certificates.k8s.io.v1.CertificateSigningRequest");
     same!(json,

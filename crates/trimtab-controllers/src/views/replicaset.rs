@@ -161,8 +161,7 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_replica_set_and_replication_controller_fields_have_their_numbers() {
+    fn replica_set_and_replication_controller_fields_have_their_numbers() {
         check::<false>("apps.v1.ReplicaSet", "/spec/selector/matchLabels");
         check::<true>("core.v1.ReplicationController", "/spec/selector");
     }

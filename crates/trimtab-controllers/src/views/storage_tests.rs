@@ -1,4 +1,4 @@
-//! The field numbers of the storage views, against Kubernetes' own fixtures.
+//! The field numbers of the storage views.
 
 use serde_json::json;
 use trimtab_api::wire::{self, Fields, Message};
@@ -13,8 +13,7 @@ use super::{
 };
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_volume_and_claim_fields_have_their_numbers() {
+fn volume_and_claim_fields_have_their_numbers() {
     let (claim, json) = view::<VolumeClaim>("core.v1.PersistentVolumeClaim");
     let spec = &claim.spec;
     let status = &claim.status;
@@ -85,8 +84,7 @@ fn shared_volume_and_claim_fields_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_volume_sources_have_their_numbers() {
+fn volume_sources_have_their_numbers() {
     let volume = load("core.v1.PersistentVolume").0;
     let pod = load("core.v1.Pod").0;
     let first_value = |sources: &[u8], of: fn(u32) -> Plugin, plugin| {
@@ -134,8 +132,7 @@ fn shared_volume_sources_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_storage_and_resource_fields_have_their_numbers() {
+fn storage_and_resource_fields_have_their_numbers() {
     let (class, json) = view::<StorageClass>("storage.k8s.io.v1.StorageClass");
     assert_eq!(
         (json!(class.provisioner), class.binding_mode),
@@ -171,7 +168,12 @@ fn shared_storage_and_resource_fields_have_their_numbers() {
     let (claim, json) = view::<ResourceClaim>("resource.k8s.io.v1.ResourceClaim");
     let user = &claim.reserved_for[0];
     let request = &json["spec"]["devices"]["requests"][0];
-    let user = json!({"apiGroup": user.api_group, "resource": user.resource, "name": user.name, "uid": user.uid});
+    let user = json!({
+        "apiGroup": user.api_group,
+        "resource": user.resource,
+        "name": user.name,
+        "uid": user.uid,
+    });
     assert!(user == json["status"]["reservedFor"][0] && claim.allocated);
     let exact = claim.requests[0].exactly.as_ref().unwrap();
     let other = &claim.requests[0].first_available[0];

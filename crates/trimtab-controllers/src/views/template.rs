@@ -126,8 +126,7 @@ mod tests {
     use crate::views::fixtures;
 
     #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_a_template_with_every_field_set_survives_byte_for_byte() {
+    fn a_template_with_every_field_set_survives_byte_for_byte() {
         let (object, json) = fixtures::load("apps.v1.Deployment");
         let bytes = wire::find(&object, &[2, 3]).unwrap();
         let json = &json["spec"]["template"];

@@ -60,8 +60,7 @@ fn collect<'a>(
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_each_place_where_a_pod_names_a_secret_is_found() {
+fn each_place_where_a_pod_names_a_secret_is_found() {
     let (pod, _) = crate::views::fixtures::load("core.v1.Pod");
     let names = secret_names(&pod).unwrap();
     assert_eq!(names.len(), 18);

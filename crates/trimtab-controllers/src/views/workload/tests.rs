@@ -1,4 +1,4 @@
-//! In Kubernetes' fixtures each number, and each time's year past 2000, is its field's number.
+//! In the fixtures each number, and each time's year past 2000, is its field's number.
 
 use serde_json::json;
 use trimtab_api::wire;
@@ -22,8 +22,7 @@ macro_rules! same {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_stateful_set_fields_have_their_numbers() {
+fn stateful_set_fields_have_their_numbers() {
     let (set, json) = fixtures::view::<StatefulSet>("apps.v1.StatefulSet");
     let spec = &set.spec;
     let status = &set.status;
@@ -32,9 +31,11 @@ fn shared_stateful_set_fields_have_their_numbers() {
         spec.selector.match_labels => "/selector/matchLabels",
         spec.template.labels => "/template/metadata/labels",
         spec.claim_templates[0].meta.name => "/volumeClaimTemplates/0/metadata/name",
-        wire::Path::<String>::new("", &[3]).get(&spec.claim_templates[0].spec).unwrap() => "/volumeClaimTemplates/0/spec/volumeName",
+        wire::Path::<String>::new("", &[3]).get(&spec.claim_templates[0].spec).unwrap()
+            => "/volumeClaimTemplates/0/spec/volumeName",
         spec.service_name => "/serviceName",
-        spec.strategy.rolling.as_ref().unwrap().partition => "/updateStrategy/rollingUpdate/partition",
+        spec.strategy.rolling.as_ref().unwrap().partition
+            => "/updateStrategy/rollingUpdate/partition",
         spec.history_limit => "/revisionHistoryLimit",
         spec.min_ready_seconds => "/minReadySeconds",
         spec.ordinals.start => "/ordinals/start",
@@ -62,15 +63,15 @@ fn shared_stateful_set_fields_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_daemon_set_fields_have_their_numbers() {
+fn daemon_set_fields_have_their_numbers() {
     let (set, json) = fixtures::view::<DaemonSet>("apps.v1.DaemonSet");
     let spec = &set.spec;
     let status = &set.status;
     same!(json["spec"],
         spec.selector.match_labels => "/selector/matchLabels",
         spec.template.labels => "/template/metadata/labels",
-        spec.strategy.rolling.max_unavailable.as_text() => "/updateStrategy/rollingUpdate/maxUnavailable",
+        spec.strategy.rolling.max_unavailable.as_text()
+            => "/updateStrategy/rollingUpdate/maxUnavailable",
         spec.strategy.rolling.max_surge.as_text() => "/updateStrategy/rollingUpdate/maxSurge",
         spec.min_ready_seconds => "/minReadySeconds",
         spec.history_limit => "/revisionHistoryLimit",
@@ -104,8 +105,7 @@ fn shared_daemon_set_fields_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_job_fields_have_their_numbers() {
+fn job_fields_have_their_numbers() {
     let (job, json) = fixtures::view::<Job>("batch.v1.Job");
     let spec = &job.spec;
     let status = &job.status;
@@ -161,8 +161,7 @@ fn shared_job_fields_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_cron_job_fields_have_their_numbers() {
+fn cron_job_fields_have_their_numbers() {
     let (cron_job, json) = fixtures::view::<CronJob>("batch.v1.CronJob");
     let spec = &cron_job.spec;
     let status = &cron_job.status;
@@ -171,7 +170,8 @@ fn shared_cron_job_fields_have_their_numbers() {
         spec.starting_deadline_seconds => "/startingDeadlineSeconds",
         spec.suspend => "/suspend",
         spec.template.meta.labels => "/jobTemplate/metadata/labels",
-        wire::Path::<i32>::new("", &[7]).get(&spec.template.spec).unwrap() => "/jobTemplate/spec/backoffLimit",
+        wire::Path::<i32>::new("", &[7]).get(&spec.template.spec).unwrap()
+            => "/jobTemplate/spec/backoffLimit",
         spec.successes_kept => "/successfulJobsHistoryLimit",
         spec.failures_kept => "/failedJobsHistoryLimit",
         spec.time_zone => "/timeZone",
@@ -193,8 +193,7 @@ fn shared_cron_job_fields_have_their_numbers() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
-fn shared_the_fields_of_an_ending_and_a_revision_have_their_numbers() {
+fn the_fields_of_an_ending_and_a_revision_have_their_numbers() {
     let (pod, json) = fixtures::load("core.v1.Pod");
     let ending = Ending::decode(wire::find(&pod, &[3]).unwrap()).unwrap();
     same!(json["status"],
@@ -207,5 +206,8 @@ fn shared_the_fields_of_an_ending_and_a_revision_have_their_numbers() {
 
     let (revision, json) =
         fixtures::view::<trimtab_runtime::history::Revision>("apps.v1.ControllerRevision");
-    same!(json, revision.number => "/revision", revision.parse::<serde_json::Value>().unwrap() => "/data");
+    same!(json,
+        revision.number => "/revision",
+        revision.parse::<serde_json::Value>().unwrap() => "/data",
+    );
 }

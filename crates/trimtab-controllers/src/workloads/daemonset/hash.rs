@@ -179,13 +179,8 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "needs TRIMTAB_SHARED"]
-    fn shared_the_table_knows_every_field_of_a_pod_spec() {
-        let path = format!(
-            "{}/api-testdata/apps.v1.DaemonSet.json",
-            std::env::var("TRIMTAB_SHARED").unwrap()
-        );
-        let set: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    fn the_table_knows_every_field_of_a_pod_spec() {
+        let (_, set) = crate::views::fixtures::load("apps.v1.DaemonSet");
         let mut spec = set["spec"]["template"]["spec"].clone();
         spec["volumes"][0]["ephemeral"]["volumeClaimTemplate"]["metadata"] = json!({});
         assert!(dump(&json!({"spec": spec})).is_some());
