@@ -1,4 +1,4 @@
-//! The control plane that both managers take turns on.
+//! The control plane on which the two managers run, one at a time.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -86,7 +86,8 @@ impl Cluster {
         .await
     }
 
-    /// Creates what is missing of the Services, and of the Deployments that the others are copied from.
+    /// Creates what is missing of the Services, and of the Deployments that the others are copied
+    /// from.
     pub async fn create_originals(&self, shape: &Shape) -> Result<()> {
         let bar = step(
             "Creating Services and the first Deployments",
@@ -169,8 +170,9 @@ impl Cluster {
         let create = async |index| {
             let (resource, object) = shape::payload(index);
             self.ensure(&format!("/api/v1/namespaces/probe/{resource}"), object)
-                .await
-                .inspect(|()| bar.inc(1))
+                .await?;
+            bar.inc(1);
+            anyhow::Ok(())
         };
         stream::iter(0..shape::PAYLOADS)
             .map(&create)
@@ -197,17 +199,9 @@ impl Cluster {
                         .map(|field| status[field].as_u64().unwrap_or_default());
                     let observed = status["observedGeneration"] == metadata["generation"];
                     let done = observed && counts == [shape::REPLICAS as u64; 3];
-                    progress.insert(
-                        metadata["uid"].to_string(),
-                        (
-                            done,
-                            if observed {
-                                counts[1].min(counts[2])
-                            } else {
-                                0
-                            },
-                        ),
-                    );
+                    let [_, updated, available] = counts;
+                    let pods = if observed { updated.min(available) } else { 0 };
+                    progress.insert(metadata["uid"].to_string(), (done, pods));
                 }
                 _ => {}
             }
@@ -226,7 +220,10 @@ impl Cluster {
             .client()
             .watch(&format!("{PROBE_PODS}?labelSelector=probe={id}"));
         while pods.next().await != Change::Listed {}
-        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "probe"}]}});
+        let template = json!({
+            "metadata": {"labels": labels},
+            "spec": {"containers": [{"name": "app", "image": "probe"}]},
+        });
         let spec = json!({"selector": {"matchLabels": labels}, "template": template});
         self.client()
             .create(
@@ -240,21 +237,16 @@ impl Cluster {
         })
     }
 
-    /// Deletes the ReplicaSets that rollouts left, so that each manager finds the same cluster. With a history, each
-    /// rollout drops the oldest by itself.
+    /// Deletes the ReplicaSets that rollouts left, so that each manager finds the same cluster.
+    /// With a history, each rollout drops the oldest by itself.
     pub async fn forget_history(&self, shape: &Shape) -> Result<()> {
-        for namespace in shape
-            .namespaces()
-            .filter(|_| shape.layout != Layout::History)
-        {
+        if shape.layout == Layout::History {
+            return Ok(());
+        }
+        for namespace in shape.namespaces() {
             let sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
-            for set in self
-                .client()
-                .list(&sets)
-                .await?
-                .iter()
-                .filter(|set| set["spec"]["replicas"] == 0)
-            {
+            let all = self.client().list(&sets).await?;
+            for set in all.iter().filter(|set| set["spec"]["replicas"] == 0) {
                 self.ensure_gone(&format!(
                     "{sets}/{}",
                     set["metadata"]["name"].as_str().unwrap_or_default()
@@ -333,8 +325,8 @@ pub fn unique() -> String {
         .to_string()
 }
 
-/// Longer than trimtab holds back a write once a rollout is over. Reports of progress may wait longer, but the last
-/// status, which replaces them, goes at once.
+/// Longer than trimtab holds back a write once a rollout is over. Reports of progress may wait
+/// longer, but the last status, which replaces them, goes at once.
 const QUIET: Duration = Duration::from_secs(6);
 
 /// The writes since the log was last read, up to the first pause of [`QUIET`].

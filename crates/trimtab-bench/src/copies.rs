@@ -1,5 +1,5 @@
-//! Fills a cluster quickly. A manager rolls out the first few Deployments, and the rest are copies of what that left,
-//! put straight into etcd with their own names, uids, nodes and addresses.
+//! Fills a cluster quickly. A manager rolls out the first few Deployments, and the rest are copies
+//! of what that left, put straight into etcd with their own names, uids, nodes and addresses.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -78,18 +78,10 @@ impl<'a> Etcd<'a> {
             .with_context(|| format!("etcd refused a {method}"))
     }
 
-    async fn under(&self, prefix: &str, count_only: bool) -> Result<Value> {
-        let key = STANDARD.encode(prefix);
-        let end = STANDARD.encode([prefix.as_bytes(), &[0xff]].concat());
-        self.call(
-            "range",
-            json!({"key": key, "range_end": end, "count_only": count_only}),
-        )
-        .await
-    }
-
     pub async fn has_all(&self, shape: &Shape) -> Result<bool> {
-        let found = self.under("/registry/deployments/team-", true).await?;
+        let mut range = with_prefix("/registry/deployments/team-");
+        range["count_only"] = true.into();
+        let found = self.call("range", range).await?;
         Ok(found["count"].as_str() == Some(&shape.deployments.to_string()))
     }
 
@@ -102,11 +94,8 @@ impl<'a> Etcd<'a> {
                 shape.namespace(index),
                 shape::name(index)
             );
-            for entry in self.under(&prefix, false).await?["kvs"]
-                .as_array()
-                .into_iter()
-                .flatten()
-            {
+            let found = self.call("range", with_prefix(&prefix)).await?;
+            for entry in found["kvs"].as_array().into_iter().flatten() {
                 family.push((
                     resource,
                     STANDARD.decode(entry["value"].as_str().unwrap_or_default())?,
@@ -116,7 +105,8 @@ impl<'a> Etcd<'a> {
         Ok(family)
     }
 
-    /// Adds the Deployments that are missing, each with its ReplicaSets and pods. No manager may be running.
+    /// Adds the Deployments that are missing, each with its ReplicaSets and pods. No manager may be
+    /// running.
     pub async fn multiply(&self, shape: &Shape) -> Result<()> {
         let bar = step(
             "Copying Deployments",
@@ -145,14 +135,18 @@ impl<'a> Etcd<'a> {
                 }
                 let key = format!("/registry/{resource}/{key}");
                 let value = [MAGIC, &value].concat();
-                puts.push(json!({"request_put": {"key": STANDARD.encode(key), "value": STANDARD.encode(value)}}));
+                puts.push(json!({"request_put": {
+                    "key": STANDARD.encode(key),
+                    "value": STANDARD.encode(value),
+                }}));
             }
             let deployment =
                 &puts.first().context("the original is missing")?["request_put"]["key"];
             let is_missing = json!({"key": deployment, "target": "CREATE", "create_revision": 0});
             self.call("txn", json!({"compare": [is_missing], "success": puts}))
-                .await
-                .map(|_| bar.inc(1))
+                .await?;
+            bar.inc(1);
+            anyhow::Ok(())
         };
         stream::iter(ORIGINALS..shape.deployments)
             .map(&put)
@@ -160,6 +154,12 @@ impl<'a> Etcd<'a> {
             .try_collect()
             .await
     }
+}
+
+/// etcd's request for the keys that begin with `prefix`.
+fn with_prefix(prefix: &str) -> Value {
+    let end = [prefix.as_bytes(), &[0xff]].concat();
+    json!({"key": STANDARD.encode(prefix), "range_end": STANDARD.encode(end)})
 }
 
 /// The key and the envelope of the copy for the Deployment `index`.
@@ -207,13 +207,9 @@ fn place(pod: &[u8], node: &Node, serial: u32) -> Result<Vec<u8>> {
         (ADDRESS, ADDRESSES, &own),
         (HOST_ADDRESS, HOST_ADDRESSES, &node.addresses),
     ] {
-        pod = all.set(
-            &first.set(
-                &pod,
-                &addresses.first().context("a node has no address")?.ip,
-            )?,
-            addresses,
-        )?;
+        let primary = addresses.first().context("a node has no address")?;
+        pod = first.set(&pod, &primary.ip)?;
+        pod = all.set(&pod, addresses)?;
     }
     Ok(pod)
 }

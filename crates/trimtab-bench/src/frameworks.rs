@@ -1,5 +1,6 @@
-//! One controller in three spellings. It caches every pod, and reconciles each twenty times by asking for a requeue. A
-//! reconcile reads its pod from the cache and writes nothing, so the framework is all that is measured.
+//! One controller written in three ways. It caches every pod, and reconciles each twenty times by
+//! asking for a requeue. A reconcile reads its pod from the cache and writes nothing, so the
+//! framework is all that is measured.
 
 use std::{
     collections::HashMap,
@@ -60,7 +61,7 @@ pub async fn compare(cluster: &Cluster) -> Result<String> {
     Ok(table)
 }
 
-struct Tally {
+struct Reconciles {
     start: Instant,
     /// The time and the CPU at the first reconcile.
     synced: OnceLock<(Instant, f64)>,
@@ -68,8 +69,9 @@ struct Tally {
     counts: Mutex<(HashMap<String, u32>, usize)>,
 }
 
-impl Tally {
-    /// Says whether the pod is due again. After the last reconcile of all, it prints the figures and exits.
+impl Reconciles {
+    /// Says whether the pod is due again. After the last reconcile of all, it prints the figures
+    /// and exits.
     fn count(&self, pod: &str, pods: impl Fn() -> usize) -> bool {
         let usage = || usage::of(std::process::id()).expect("this process runs");
         let (synced, cpu) = *self.synced.get_or_init(|| (Instant::now(), usage().cpu));
@@ -93,19 +95,19 @@ impl Tally {
 }
 
 pub async fn contend(framework: Framework) -> Result<()> {
-    let tally = Arc::new(Tally {
+    let reconciles = Arc::new(Reconciles {
         start: Instant::now(),
         synced: OnceLock::new(),
         counts: Mutex::default(),
     });
     match framework {
-        Framework::KubeRs => kube_rs(tally).await,
-        Framework::Whole => ours::<Pod>(tally).await,
-        Framework::View => ours::<trimtab_controllers::views::pod::Pod>(tally).await,
+        Framework::KubeRs => kube_rs(reconciles).await,
+        Framework::Whole => ours::<Pod>(reconciles).await,
+        Framework::View => ours::<trimtab_controllers::views::pod::Pod>(reconciles).await,
     }
 }
 
-async fn kube_rs(tally: Arc<Tally>) -> Result<()> {
+async fn kube_rs(reconciles: Arc<Reconciles>) -> Result<()> {
     let (store, writer) = reflector::store::<Pod>();
     let pods = watcher(
         kube::Api::all(kube::Client::try_default().await?),
@@ -116,8 +118,8 @@ async fn kube_rs(tally: Arc<Tally>) -> Result<()> {
         .reflect(writer)
         .applied_objects();
     let cached = store.clone();
-    let reconcile = move |pod: Arc<Pod>, tally: Arc<Tally>| {
-        let again = tally.count(&pod.name_any(), || cached.len());
+    let reconcile = move |pod: Arc<Pod>, reconciles: Arc<Reconciles>| {
+        let again = reconciles.count(&pod.name_any(), || cached.len());
         let action = if again {
             controller::Action::requeue(Duration::ZERO)
         } else {
@@ -126,9 +128,9 @@ async fn kube_rs(tally: Arc<Tally>) -> Result<()> {
         std::future::ready(Ok::<_, std::convert::Infallible>(action))
     };
     let run = kube_runtime::applier(
-        move |pod, tally| Box::pin(reconcile(pod, tally)),
+        move |pod, reconciles| Box::pin(reconcile(pod, reconciles)),
         |_, _, _| controller::Action::await_change(),
-        tally,
+        reconciles,
         store,
         controller::trigger_self(pods, ()),
         controller::Config::default().concurrency(WORKERS),
@@ -137,17 +139,17 @@ async fn kube_rs(tally: Arc<Tally>) -> Result<()> {
     Ok(())
 }
 
-async fn ours<V: Typed>(tally: Arc<Tally>) -> Result<()> {
+async fn ours<V: Typed>(reconciles: Arc<Reconciles>) -> Result<()> {
     let mut manager = Manager::new(Config::infer().await?, Default::default())?;
     let cached = manager.cluster().cache().informer::<V>();
     let reconcile = move |request: Request, client: Client| {
-        let tally = tally.clone();
+        let reconciles = reconciles.clone();
         let cached = cached.clone();
         async move {
             let again = client
                 .get::<V>(&request)
                 .await?
-                .is_some_and(|pod| tally.count(pod.meta.name(), || cached.len()));
+                .is_some_and(|pod| reconciles.count(pod.meta.name(), || cached.len()));
             Ok(if again {
                 Action::RequeueAfter(Duration::ZERO)
             } else {

@@ -1,4 +1,4 @@
-//! The benchmark's counts that noise cannot move.
+//! Guards those figures of the benchmark that are counts, and so vary little with the machine.
 
 use indicatif::ProgressBar;
 use trimtab_controllers::{options::Options, registry::Selection};
@@ -26,7 +26,8 @@ async fn manager(cluster: &Cluster) -> Manager {
     manager
 }
 
-/// The heap that every default controller's caches and indexes hold. Allocations are counted by thread.
+/// The heap that every default controller's caches and indexes hold. Allocations are counted by
+/// thread.
 fn cached_bytes(cluster: &Cluster) -> i64 {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -40,7 +41,8 @@ fn cached_bytes(cluster: &Cluster) -> i64 {
 }
 
 #[test]
-fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
+#[ignore = "slow: starts a control plane, and waits three times for 6 s of silence"]
+fn slow_a_pod_costs_few_bytes_and_a_rollout_few_writes() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let shape = Shape::of(400, Layout::Spread);
     let cluster = runtime.block_on(Cluster::start(shape.nodes, None)).unwrap();
@@ -95,8 +97,9 @@ fn a_pod_costs_few_bytes_and_a_rollout_few_writes() {
     let per_pod = (cached_bytes(&cluster) - empty) / shape.pods() as i64;
     eprintln!("{per_pod} bytes a pod; {besides_events} writes for {rolled} pods");
     assert_eq!(count("pods"), 2 * rolled);
+    // trimtab takes about 6.5 writes a pod, and upstream 7.9.
     assert!(
-        besides_events <= 9 * rolled,
+        2 * besides_events <= 15 * rolled,
         "{besides_events} writes for {rolled} pods"
     );
     assert!(

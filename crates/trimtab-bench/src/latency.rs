@@ -1,4 +1,5 @@
-//! How soon a manager reacts to one pod. Both ends of each interval are seen through watches of the same server.
+//! How soon a manager reacts to one pod. Both ends of each interval are seen through watches of the
+//! same server.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use trimtab_testenv::{Change, PodState, Watch};
 
 use crate::cluster::{Cluster, writes_until_quiet};
 use crate::manager::Manager;
-use crate::report::{Measure, Report, Sample};
+use crate::report::{Load, Measure, Report, Sample};
 use crate::shape::{self, Shape};
 use crate::{scenarios, step};
 
@@ -39,8 +40,8 @@ pub async fn at_rest(
     );
     let mut probers = probers(cluster, shape).await;
     let before = manager.usage()?;
-    for turn in bar.wrap_iter((0..probers.len()).cycle().take(ROUNDS_AT_REST)) {
-        probers[turn].round().await?;
+    for index in bar.wrap_iter((0..probers.len()).cycle().take(ROUNDS_AT_REST)) {
+        probers[index].round().await?;
         // The same pause for both managers, so that heartbeats weigh the same in their CPU.
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
@@ -49,7 +50,7 @@ pub async fn at_rest(
         Measure::ProbeCpu,
         (manager.usage()?.cpu - before.cpu) * 1000.0 / ROUNDS_AT_REST as f64,
     );
-    publish(&probers, manager, false, report);
+    publish(&probers, manager, Load::AtRest, report);
     Ok(())
 }
 
@@ -80,18 +81,19 @@ pub async fn in_a_rollout(
         }
         anyhow::Ok(())
     };
-    tokio::join!(rollout, try_join_all(probers.iter_mut().map(&probe))).1?;
+    let ((), probed) = tokio::join!(rollout, try_join_all(probers.iter_mut().map(&probe)));
+    probed?;
     let rounds: usize = probers.iter().map(|prober| prober.timings.len()).sum();
     report.note(format!(
         "{} was probed {rounds} times in a rollout.",
         manager.which
     ));
-    publish(&probers, manager, true, report);
+    publish(&probers, manager, Load::InRollout, report);
     writes_until_quiet(&mut cluster.plane.audit_log()?).await?;
     cluster.forget_history(shape).await
 }
 
-fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut Report) {
+fn publish(probers: &[Prober<'_>], manager: &Manager, load: Load, report: &mut Report) {
     let mut replacements = Sample::default();
     let mut removals = Sample::default();
     for timing in probers.iter().flat_map(|prober| &prober.timings) {
@@ -100,11 +102,11 @@ fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut R
     }
     for percent in [50, 99] {
         let measures = [
-            Measure::Replacement(busy, percent),
-            Measure::Removal(busy, percent),
+            Measure::Replacement(load, percent),
+            Measure::Removal(load, percent),
         ];
         for (measure, sample) in measures.into_iter().zip([&replacements, &removals]) {
-            for figure in sample.percentile(percent) {
+            if let Some(figure) = sample.percentile(percent) {
                 report.set(manager.which, measure, figure);
             }
         }
@@ -112,7 +114,10 @@ fn publish(probers: &[Prober<'_>], manager: &Manager, busy: bool, report: &mut R
 }
 
 /// Objects by name, as a watch has shown them.
-struct Mirror(Watch<Value>, HashMap<String, Value>);
+struct Mirror {
+    watch: Watch<Value>,
+    objects: HashMap<String, Value>,
+}
 
 impl Mirror {
     /// Gives the moment at which `holds` was seen to be true.
@@ -123,10 +128,14 @@ impl Mirror {
                 .unwrap_or_default()
                 .to_owned()
         };
-        while !holds(&self.1) {
-            match self.0.next().await {
-                Change::Put(object) => _ = self.1.insert(name(&object), object),
-                Change::Gone(object) => _ = self.1.remove(&name(&object)),
+        while !holds(&self.objects) {
+            match self.watch.next().await {
+                Change::Put(object) => {
+                    self.objects.insert(name(&object), object);
+                }
+                Change::Gone(object) => {
+                    self.objects.remove(&name(&object));
+                }
                 _ => {}
             }
         }
@@ -172,7 +181,10 @@ impl<'a> Prober<'a> {
         let follow = |api, resource, label| {
             let path =
                 format!("{api}/namespaces/{namespace}/{resource}?labelSelector={label}={name}");
-            Mirror(cluster.client().watch(&path), HashMap::new())
+            Mirror {
+                watch: cluster.client().watch(&path),
+                objects: HashMap::new(),
+            }
         };
         let pods = follow("/api/v1", "pods", shape::NAME_LABEL);
         let slices = follow(
@@ -187,11 +199,11 @@ impl<'a> Prober<'a> {
             slices,
             timings: Vec::new(),
         };
-        prober.whole().await;
+        prober.wait_healthy().await;
         prober
     }
 
-    async fn whole(&mut self) {
+    async fn wait_healthy(&mut self) {
         self.pods
             .until(|pods| pods.len() == shape::REPLICAS && pods.values().all(is_ready))
             .await;
@@ -202,8 +214,8 @@ impl<'a> Prober<'a> {
 
     /// Waits until all is well, makes a pod unready, and then deletes it.
     async fn round(&mut self) -> Result<()> {
-        self.whole().await;
-        let known: Vec<_> = self.pods.1.keys().cloned().collect();
+        self.wait_healthy().await;
+        let known: Vec<_> = self.pods.objects.keys().cloned().collect();
         let name = known.first().context("the probed Deployment has no pod")?;
         let (set, unready, removed) = tokio::join!(
             self.cluster
@@ -224,10 +236,11 @@ impl<'a> Prober<'a> {
                 .pods
                 .until(|pods| !pods.get(name).is_some_and(is_live))
                 .await;
-            self.pods
+            let created = self
+                .pods
                 .until(|pods| pods.keys().any(|name| !known.contains(name)))
-                .await
-                - deleted
+                .await;
+            created - deleted
         };
         let (deleted, replacement) =
             tokio::join!(self.cluster.client().delete(&path, &options), replaced);

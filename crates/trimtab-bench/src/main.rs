@@ -1,4 +1,5 @@
-//! Runs trimtab and Go's kube-controller-manager in turn on one real control plane, and prints the ratios.
+//! Runs trimtab and the upstream kube-controller-manager in turn on one real control plane, and
+//! prints the ratios.
 
 mod chart;
 mod cluster;
@@ -26,13 +27,14 @@ use manager::{Contender, Which};
 use report::Report;
 use shape::{Layout, Shape};
 
-/// Compare trimtab with Go's kube-controller-manager on one real control plane
+/// Compare trimtab with the upstream kube-controller-manager on one real control plane
 #[derive(Debug, Parser)]
 #[command(name = "trimtab-bench", version)]
 struct Args {
     #[command(subcommand)]
     soak: Option<soak::Command>,
-    /// The cluster's size: ten pods to a Deployment and thirty to a node; more from 10000 on [default: 10000]
+    /// The cluster's size: ten pods to a Deployment and thirty to a node; more from 10000 on
+    /// [default: 10000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(20..))]
     pods: Option<u32>,
     /// 200 pods unless --pods says otherwise, and 3 s of observation after a start instead of 20
@@ -52,7 +54,7 @@ struct Args {
     /// Measure this often, and give the median and the range
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// Draw the measures that have a target into this SVG file
+    /// Draw the main ratios into this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Be one contender of the frameworks scenario, on the cluster of KUBECONFIG
@@ -90,7 +92,8 @@ enum Scenario {
     Rest,
     /// A new image for a tenth of the Deployments at once, after a start-up
     Rollout,
-    /// From a pod's deletion to its replacement, and from its turning unready to the EndpointSlice, at rest
+    /// From a pod's deletion to its replacement, and from its turning unready to the EndpointSlice,
+    /// at rest
     Latency,
     /// The same during a rollout of its own
     BusyLatency,
@@ -108,16 +111,15 @@ impl Args {
     }
 
     fn common_flags(&self) -> Vec<String> {
-        let rate = ["--kube-api-qps=5000", "--kube-api-burst=5000"].map(String::from);
-        let controllers = self
-            .controllers
-            .iter()
-            .map(|list| format!("--controllers={list}"));
-        rate.into_iter()
-            .filter(|_| !self.default_rate)
-            .chain(controllers)
-            .chain(self.manager_flags.clone())
-            .collect()
+        let mut flags = Vec::new();
+        if !self.default_rate {
+            flags.extend(["--kube-api-qps=5000", "--kube-api-burst=5000"].map(String::from));
+        }
+        if let Some(list) = &self.controllers {
+            flags.push(format!("--controllers={list}"));
+        }
+        flags.extend(self.manager_flags.iter().cloned());
+        flags
     }
 }
 
@@ -137,7 +139,9 @@ async fn main() -> Result<()> {
     };
     // What was measured before a failure took long to get.
     print!("{report}");
-    if let Some(path) = args.chart.as_ref().filter(|_| outcome.is_ok()) {
+    if outcome.is_ok()
+        && let Some(path) = &args.chart
+    {
         std::fs::write(path, chart::draw(&report))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -151,7 +155,7 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
     );
     let window = Duration::from_secs(if args.quick { 3 } else { 20 });
     let mut contenders = Vec::new();
-    for which in [Which::Go, Which::Trimtab]
+    for which in [Which::Upstream, Which::Trimtab]
         .into_iter()
         .filter(|which| args.only.is_none_or(|only| only == *which))
     {
@@ -161,8 +165,10 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
             args.common_flags(),
         )?);
     }
-    let flags = Some(args.common_flags().join(" ")).filter(|flags| !flags.is_empty());
-    let flags = flags.unwrap_or("their default flags".into());
+    let mut flags = args.common_flags().join(" ");
+    if flags.is_empty() {
+        flags = "their default flags".into();
+    }
     report.note(format!(
         "{} cores; both with {flags}.",
         std::thread::available_parallelism()?
@@ -177,8 +183,11 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
             scenarios::empty(&cluster, contender, window, report).await?;
         }
     }
-    for contender in contenders.iter().filter(|_| args.wants(Scenario::Payload)) {
-        scenarios::payload(&Cluster::start(0, None).await?, contender, window, report).await?;
+    if args.wants(Scenario::Payload) {
+        for contender in &contenders {
+            let cluster = Cluster::start(0, None).await?;
+            scenarios::payload(&cluster, contender, window, report).await?;
+        }
     }
     let is_small = |scenario: &Scenario| matches!(scenario, Scenario::Empty | Scenario::Payload);
     if !args.scenarios.is_empty() && args.scenarios.iter().all(is_small) {
@@ -194,7 +203,7 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
         .await?;
     report.note(format!("{shape}; {}.", cluster.describe(&shape).await?));
     for contender in (0..args.runs).flat_map(|_| &contenders) {
-        take_turn(args, &cluster, &shape, contender, window, report).await?;
+        measure_contender(args, &cluster, &shape, contender, window, report).await?;
     }
     if args.wants(Scenario::Frameworks) {
         report.append(frameworks::compare(&cluster).await?);
@@ -202,7 +211,7 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-async fn take_turn(
+async fn measure_contender(
     args: &Args,
     cluster: &Cluster,
     shape: &Shape,

@@ -16,13 +16,16 @@ const PATIENCE: Duration = Duration::from_secs(3 * 3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Which {
-    Go,
+    Upstream,
     Trimtab,
 }
 
 impl fmt::Display for Which {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Go { "Go" } else { "trimtab" })
+        f.write_str(match self {
+            Self::Upstream => "upstream",
+            Self::Trimtab => "trimtab",
+        })
     }
 }
 
@@ -35,7 +38,7 @@ pub struct Contender {
 impl Contender {
     pub fn new(which: Which, trimtab: Option<PathBuf>, flags: Vec<String>) -> Result<Self> {
         let program = match which {
-            Which::Go => None,
+            Which::Upstream => None,
             Which::Trimtab => Some(trimtab.map_or_else(build, Ok)?),
         };
         if let Some(program) = &program {
@@ -104,12 +107,14 @@ impl Manager {
         tokio::select! {
             outcome = work => outcome,
             status = self.process.wait(PATIENCE) => {
-                bail!("{} ended ({}). Its log ends:\n{}", self.which, status?, self.process.log_tail(15))
+                let log = self.process.log_tail(15);
+                bail!("{} ended ({}). Its log ends:\n{log}", self.which, status?)
             }
         }
     }
 
-    /// Waits for a second in which it uses next to no CPU: a standby has then filled its caches, if it keeps any.
+    /// Waits for a second in which it uses next to no CPU: a standby has then filled its caches, if
+    /// it keeps any.
     pub async fn idle(&self) -> Result<()> {
         self.achieve(async {
             loop {

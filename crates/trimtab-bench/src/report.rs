@@ -26,55 +26,58 @@ pub enum Measure {
     RolloutTime,
     RolloutServerCpu,
     ProbeCpu,
-    /// Whether during a rollout, and the percentile.
-    Replacement(bool, u8),
-    Removal(bool, u8),
+    /// With the percentile.
+    Replacement(Load, u8),
+    Removal(Load, u8),
     TermFailover,
     KillFailover,
 }
 
+/// What else the cluster does while a latency is measured.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Load {
+    AtRest,
+    InRollout,
+}
+
 impl Measure {
-    /// Its name, its unit, and the share of Go's figure that trimtab aims to stay within on the full-size cluster.
-    pub fn describe(self) -> (String, &'static str, Option<f64>) {
-        let latency = |what, busy, percentile| {
-            (
-                format!(
-                    "{what}, {}, p{percentile}",
-                    if busy { "in a rollout" } else { "at rest" }
-                ),
-                "ms",
-                Some(1.0),
-            )
+    pub fn name_and_unit(self) -> (String, &'static str) {
+        let latency = |what, load, percentile| {
+            let load = match load {
+                Load::AtRest => "at rest",
+                Load::InRollout => "in a rollout",
+            };
+            (format!("{what}, {load}, p{percentile}"), "ms")
         };
-        let (name, unit, target) = match self {
-            Self::Replacement(busy, percentile) => {
-                return latency("Pod deleted to replaced", busy, percentile);
+        let (name, unit) = match self {
+            Self::Replacement(load, percentile) => {
+                return latency("Pod deleted to replaced", load, percentile);
             }
-            Self::Removal(busy, percentile) => {
-                return latency("Pod unready to out of its slice", busy, percentile);
+            Self::Removal(load, percentile) => {
+                return latency("Pod unready to out of its slice", load, percentile);
             }
-            Self::ProbeCpu => ("CPU for one such pod, at rest", "ms", None),
-            Self::StartupMemory => ("Peak memory, start-up", "MiB", Some(0.1)),
-            Self::RestCpu => ("At rest, a minute: the manager's CPU", "s", None),
-            Self::RestServerCpu => ("At rest, a minute: the API server's CPU", "s", None),
-            Self::RestRequests => ("At rest, a minute: requests", "", None),
-            Self::EmptyMemory => ("Memory (RSS), empty cluster", "MiB", Some(0.25)),
-            Self::PayloadWatched => ("200 MB of payload: added as it arrives", "MiB", None),
-            Self::PayloadListed => ("200 MB of payload: added at a start", "MiB", None),
-            Self::PeakMemory => ("Peak memory, after the rollout", "MiB", Some(0.1)),
-            Self::BeforeRelist => ("Memory (RSS) before a re-list", "MiB", None),
-            Self::AfterRelist => ("Memory (RSS) after it", "MiB", None),
-            Self::StartupCpu => ("CPU, start-up", "s", Some(0.2)),
-            Self::FirstPod => ("Start to the first pod created", "s", Some(0.7)),
-            Self::RolloutCpu => ("Rollout: the manager's CPU", "s", Some(0.1)),
-            Self::RolloutWrites => ("Rollout: writes besides events", "", Some(0.6)),
-            Self::RolloutConflicts => ("Rollout: writes that end in a conflict", "", Some(0.05)),
-            Self::RolloutTime => ("Rollout: time to finish", "s", Some(0.7)),
-            Self::RolloutServerCpu => ("Rollout: the API server's CPU", "s", None),
-            Self::TermFailover => ("Leader's SIGTERM to the next pod", "s", Some(0.05)),
-            Self::KillFailover => ("Leader's SIGKILL to the next pod", "s", None),
+            Self::ProbeCpu => ("CPU for one such pod, at rest", "ms"),
+            Self::StartupMemory => ("Peak memory, start-up", "MiB"),
+            Self::RestCpu => ("At rest, a minute: the manager's CPU", "s"),
+            Self::RestServerCpu => ("At rest, a minute: the API server's CPU", "s"),
+            Self::RestRequests => ("At rest, a minute: requests", ""),
+            Self::EmptyMemory => ("Memory (RSS), empty cluster", "MiB"),
+            Self::PayloadWatched => ("200 MB of payload: added as it arrives", "MiB"),
+            Self::PayloadListed => ("200 MB of payload: added at a start", "MiB"),
+            Self::PeakMemory => ("Peak memory, after the rollout", "MiB"),
+            Self::BeforeRelist => ("Memory (RSS) before a re-list", "MiB"),
+            Self::AfterRelist => ("Memory (RSS) after it", "MiB"),
+            Self::StartupCpu => ("CPU, start-up", "s"),
+            Self::FirstPod => ("Start to the first pod created", "s"),
+            Self::RolloutCpu => ("Rollout: the manager's CPU", "s"),
+            Self::RolloutWrites => ("Rollout: writes besides events", ""),
+            Self::RolloutConflicts => ("Rollout: writes that end in a conflict", ""),
+            Self::RolloutTime => ("Rollout: time to finish", "s"),
+            Self::RolloutServerCpu => ("Rollout: the API server's CPU", "s"),
+            Self::TermFailover => ("Leader's SIGTERM to the next pod", "s"),
+            Self::KillFailover => ("Leader's SIGKILL to the next pod", "s"),
         };
-        (name.into(), unit, target)
+        (name.into(), unit)
     }
 }
 
@@ -90,13 +93,8 @@ impl Sample {
 
     /// By nearest rank.
     pub fn percentile(&self, percent: u8) -> Option<f64> {
-        self.0
-            .get(
-                (self.0.len() * usize::from(percent))
-                    .div_ceil(100)
-                    .saturating_sub(1),
-            )
-            .copied()
+        let rank = (self.0.len() * usize::from(percent)).div_ceil(100);
+        self.0.get(rank.saturating_sub(1)).copied()
     }
 
     fn median(&self) -> Option<f64> {
@@ -119,15 +117,16 @@ impl Sample {
     }
 }
 
-/// trimtab's median as a share of Go's.
-pub fn ratio([go, ours]: &[Sample; 2]) -> Option<f64> {
-    Some(ours.median()? / go.median().filter(|go| *go > 0.0)?)
+/// trimtab's median as a share of upstream's.
+pub fn ratio([upstream, ours]: &[Sample; 2]) -> Option<f64> {
+    let whole = upstream.median().filter(|median| *median > 0.0)?;
+    Some(ours.median()? / whole)
 }
 
 #[derive(Default)]
 pub struct Report {
     notes: Vec<String>,
-    /// Go's figures and trimtab's.
+    /// Upstream's figures and trimtab's.
     pub figures: BTreeMap<Measure, [Sample; 2]>,
     /// The writes of all rollouts, by verb and resource.
     writes: BTreeMap<String, [usize; 2]>,
@@ -156,35 +155,21 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.figures.is_empty() {
             writeln!(f, "\n{}\n", self.notes.join("\n"))?;
-            writeln!(
-                f,
-                "| Measure | Go | trimtab | Ratio | Target |\n| --- | ---: | ---: | ---: | --- |"
-            )?;
+            writeln!(f, "| Measure | upstream | trimtab | Ratio |")?;
+            writeln!(f, "| --- | ---: | ---: | ---: |")?;
         }
-        for (measure, samples @ [go, ours]) in &self.figures {
-            let (name, unit, target) = measure.describe();
+        for (measure, samples) in &self.figures {
+            let (name, unit) = measure.name_and_unit();
+            let [upstream, ours] = samples.each_ref().map(|sample| sample.cell(unit));
             let ratio = ratio(samples).map_or("-".into(), |ratio| format!("{ratio:.3}"));
-            let verdict = target.zip(go.median().zip(ours.median())).map_or(
-                String::new(),
-                |(share, (go, ours))| {
-                    format!(
-                        "{share} {}",
-                        if ours <= share * go { "met" } else { "MISSED" }
-                    )
-                },
-            );
             writeln!(
                 f,
-                "| {name:50} | {:>10} | {:>10} | {ratio:>6} | {verdict} |",
-                go.cell(unit),
-                ours.cell(unit)
+                "| {name:50} | {upstream:>10} | {ours:>10} | {ratio:>6} |"
             )?;
         }
         if let Some(runs) = self.figures.get(&Measure::RolloutWrites) {
-            writeln!(
-                f,
-                "\n| A rollout's writes | Go | trimtab |\n| --- | ---: | ---: |"
-            )?;
+            writeln!(f, "\n| A rollout's writes | upstream | trimtab |")?;
+            writeln!(f, "| --- | ---: | ---: |")?;
             for (kind, counts) in &self.writes {
                 let mean = |side: usize| {
                     counts[side]
@@ -216,27 +201,27 @@ mod tests {
     }
 
     #[test]
-    fn a_ratio_needs_both_figures_and_is_held_against_its_target() {
+    fn a_ratio_needs_both_figures() {
         let mut report = Report::default();
-        for (measure, go, ours) in [
+        for (measure, upstream, ours) in [
             (Measure::PeakMemory, 600.0, 30.0),
             (Measure::FirstPod, 5.0, 4.0),
             (Measure::RolloutConflicts, 0.0, 0.0),
         ] {
-            report.set(Which::Go, measure, go);
+            report.set(Which::Upstream, measure, upstream);
             report.set(Which::Trimtab, measure, ours);
         }
-        report.set(Which::Go, Measure::TermFailover, 21.0);
+        report.set(Which::Upstream, Measure::TermFailover, 21.0);
         let text = report
             .to_string()
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" ");
         for row in [
-            "| 600.0 MiB | 30.0 MiB | 0.050 | 0.1 met |",
-            "| 5.00 s | 4.00 s | 0.800 | 0.7 MISSED |",
-            "| 0 | 0 | - | 0.05 met |",
-            "| 21.00 s | - | - | |",
+            "| 600.0 MiB | 30.0 MiB | 0.050 |",
+            "| 5.00 s | 4.00 s | 0.800 |",
+            "| 0 | 0 | - |",
+            "| 21.00 s | - | - |",
         ] {
             assert!(text.contains(row), "{row} is not in {text}");
         }

@@ -13,7 +13,8 @@ use crate::report::{Measure, Report};
 use crate::shape::{self, Shape};
 use crate::step;
 
-/// Starts a manager with one pod waiting to be made. Returns it `window` after that pod, with the time to the pod.
+/// Starts a manager with one pod waiting to be made. Returns it `window` after that pod, with the
+/// time to the pod.
 async fn start(
     cluster: &Cluster,
     contender: &Contender,
@@ -126,7 +127,11 @@ pub async fn release(cluster: &Cluster, shape: &Shape) -> Result<()> {
             shape.namespace(index),
             shape::name(index)
         );
-        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": shape::image(index, &tag)}]);
+        let patch = json!([{
+            "op": "replace",
+            "path": "/spec/template/spec/containers/0/image",
+            "value": shape::image(index, &tag),
+        }]);
         cluster.client().patch(&path, Patch::Json, &patch).await
     };
     Ok(try_join_all(shape.rolled().map(&release)).await.map(drop)?)

@@ -35,7 +35,8 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(pods: usize, layout: Layout) -> Self {
-        // Beyond 10,000 pods nodes get fuller, or their heartbeats alone would saturate a small machine's server.
+        // Beyond 10,000 pods nodes get fuller, or their heartbeats alone would saturate a small
+        // machine's server.
         let nodes = (pods.min(10_000) / 30).max(pods / 100).max(1);
         Self {
             deployments: pods / REPLICAS,
@@ -96,7 +97,8 @@ impl fmt::Display for Shape {
         let rolled = self.rolled().count();
         write!(
             f,
-            "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; {rolled} are rolled"
+            "{pods} pods in {deployments} Deployments with a Service each, on {nodes} nodes; \
+             {rolled} are rolled"
         )?;
         f.write_str(match layout {
             Layout::Spread => "",
@@ -129,7 +131,10 @@ fn selector(index: usize) -> Value {
 
 pub fn service(index: usize) -> Value {
     let ports = json!([{"name": "http", "port": 80, "targetPort": "http"}]);
-    json!({"metadata": {"name": name(index)}, "spec": {"selector": selector(index), "ports": ports}})
+    json!({
+        "metadata": {"name": name(index)},
+        "spec": {"selector": selector(index), "ports": ports},
+    })
 }
 
 /// Its pods take about 6 kB each as protobuf, with a kubelet's status and the managed fields.
@@ -139,7 +144,12 @@ pub fn deployment(index: usize) -> Value {
     let from_field =
         |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 5});
-    let resources = |cpu, memory| json!({"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}});
+    let resources = |cpu, memory| {
+        json!({
+            "requests": {"cpu": cpu, "memory": memory},
+            "limits": {"memory": memory},
+        })
+    };
     let app = json!({
         "name": "app",
         "image": image(index, "1.0.0"),
@@ -147,13 +157,19 @@ pub fn deployment(index: usize) -> Value {
         "env": [
             {"name": "SERVICE_NAME", "value": name},
             {"name": "LOG_LEVEL", "value": "info"},
-            {"name": "DATABASE_URL", "value": format!("postgres://db.{team}.svc.cluster.local:5432/{name}")},
+            {
+                "name": "DATABASE_URL",
+                "value": format!("postgres://db.{team}.svc.cluster.local:5432/{name}"),
+            },
             from_field("POD_NAME", "metadata.name"),
         ],
         "resources": resources("100m", "256Mi"),
         "readinessProbe": probe("/readyz"),
         "livenessProbe": probe("/livez"),
-        "volumeMounts": [{"name": "config", "mountPath": "/etc/app"}, {"name": "tmp", "mountPath": "/tmp"}],
+        "volumeMounts": [
+            {"name": "config", "mountPath": "/etc/app"},
+            {"name": "tmp", "mountPath": "/tmp"},
+        ],
     });
     let sidecar = json!({
         "name": "proxy",
@@ -176,7 +192,10 @@ pub fn deployment(index: usize) -> Value {
                 "metadata": {"labels": labels, "annotations": {"prometheus.io/scrape": "true"}},
                 "spec": {
                     "containers": [app, sidecar],
-                    "volumes": [{"name": "config", "configMap": {"name": name}}, {"name": "tmp", "emptyDir": {}}],
+                    "volumes": [
+                        {"name": "config", "configMap": {"name": name}},
+                        {"name": "tmp", "emptyDir": {}},
+                    ],
                 },
             },
         },
@@ -194,7 +213,13 @@ pub fn big_service() -> Value {
 /// What ten earlier rollouts of a stored Deployment would have left.
 pub fn old_sets(deployment: &Value) -> impl Iterator<Item = Value> {
     let metadata = &deployment["metadata"];
-    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+    let owner = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "name": metadata["name"],
+        "uid": metadata["uid"],
+        "controller": true,
+    });
     (1..=OLD_SETS).map(move |number| {
         let mut selector = deployment["spec"]["selector"].clone();
         let mut template = deployment["spec"]["template"].clone();
@@ -218,7 +243,8 @@ pub fn old_sets(deployment: &Value) -> impl Iterator<Item = Value> {
 /// How many ConfigMaps and Secrets make 200 MB.
 pub const PAYLOADS: usize = 2000;
 
-/// A ConfigMap or a Secret of 100 kB, and its resource. Half of it is the copy that `kubectl apply` keeps.
+/// A ConfigMap or a Secret of 100 kB, and its resource. Half of it is the copy that `kubectl apply`
+/// keeps.
 pub fn payload(index: usize) -> (&'static str, Value) {
     let (resource, field) = if index.is_multiple_of(2) {
         ("configmaps", "data")
@@ -229,7 +255,10 @@ pub fn payload(index: usize) -> (&'static str, Value) {
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": text});
     (
         resource,
-        json!({"metadata": {"name": format!("payload-{index}"), "annotations": annotations}, field: {"file": text}}),
+        json!({
+            "metadata": {"name": format!("payload-{index}"), "annotations": annotations},
+            field: {"file": text},
+        }),
     )
 }
 

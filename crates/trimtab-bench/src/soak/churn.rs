@@ -8,21 +8,28 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use trimtab_testenv::{Client, Nodes, Patch, PodState};
 
+use super::fields::text;
 use super::objects::{self, APP, collection};
-use super::rules::text;
-use super::witness::Witness;
+use super::observer::Observer;
 
 const PAUSE: Duration = Duration::from_secs(3);
 const FREE_VOLUMES: usize = 3;
 const SPARE_NODES: usize = 3;
 
+#[derive(Clone)]
+struct Workload {
+    resource: &'static str,
+    spec: Value,
+    /// It gets a new one each time that it is made anew.
+    name: String,
+}
+
 pub struct Churn<'a> {
     client: &'a Client,
     nodes: &'a Nodes,
-    witness: &'a Witness,
+    observer: &'a Observer,
     rng: Rng,
-    /// The resource, the spec and the present name of each workload.
-    workloads: Vec<(&'static str, Value, String)>,
+    workloads: Vec<Workload>,
     spare_nodes: VecDeque<String>,
     /// No name is used twice, so whatever is remembered by name shows as growth.
     serial: u64,
@@ -33,17 +40,21 @@ impl<'a> Churn<'a> {
     pub async fn start(
         client: &'a Client,
         nodes: &'a Nodes,
-        witness: &'a Witness,
+        observer: &'a Observer,
         rng: Rng,
     ) -> Result<Self> {
         let workloads = objects::shapes()
             .into_iter()
-            .map(|(resource, spec)| (resource, spec, String::new()))
+            .map(|(resource, spec)| Workload {
+                resource,
+                spec,
+                name: String::new(),
+            })
             .collect();
         let mut churn = Self {
             client,
             nodes,
-            witness,
+            observer,
             rng,
             workloads,
             spare_nodes: VecDeque::new(),
@@ -64,7 +75,7 @@ impl<'a> Churn<'a> {
     pub async fn run(&mut self) -> Result<()> {
         loop {
             tokio::time::sleep(PAUSE).await;
-            // On a busy machine the server may time out, and a pod may be gone before it is struck.
+            // On a busy machine the server may time out, and a pod may be gone before it is killed.
             match self.edit().await.and(self.supply_volumes().await) {
                 Ok(()) => self.edits += 1,
                 Err(error) => super::log(format_args!("An edit failed: {error}")),
@@ -89,7 +100,7 @@ impl<'a> Churn<'a> {
 
     async fn edit(&mut self) -> Result<()> {
         let slot = self.rng.usize(..self.workloads.len());
-        let (resource, _, name) = self.workloads[slot].clone();
+        let Workload { resource, name, .. } = self.workloads[slot].clone();
         match self.rng.u32(..100) {
             0..4 if resource == "deployments" => self.set_image(slot, "broken").await?,
             0..40 => {
@@ -101,7 +112,7 @@ impl<'a> Churn<'a> {
                 self.patch(resource, &name, json!({"replicas": replicas}))
                     .await?;
             }
-            40..76 => self.strike_pod(&name).await?,
+            40..76 => self.kill_pod(&name).await?,
             76..83 => {
                 let policy = if self.rng.bool() {
                     "Foreground"
@@ -137,7 +148,7 @@ impl<'a> Churn<'a> {
     }
 
     async fn create(&mut self, slot: usize) -> Result<()> {
-        let (resource, spec, _) = self.workloads[slot].clone();
+        let Workload { resource, spec, .. } = self.workloads[slot].clone();
         let name = self.name(&format!("{resource:.6}{slot}-"));
         let made = self
             .client
@@ -146,7 +157,7 @@ impl<'a> Churn<'a> {
                 &objects::workload(resource, &name, spec),
             )
             .await?;
-        self.workloads[slot].2 = name;
+        self.workloads[slot].name = name;
         self.client
             .create(&collection("services"), &objects::service(&made))
             .await?;
@@ -165,7 +176,7 @@ impl<'a> Churn<'a> {
     }
 
     async fn set_image(&self, slot: usize, image: &str) -> Result<()> {
-        let (resource, _, name) = &self.workloads[slot];
+        let Workload { resource, name, .. } = &self.workloads[slot];
         self.patch(
             resource,
             name,
@@ -184,7 +195,7 @@ impl<'a> Churn<'a> {
         Ok(())
     }
 
-    async fn strike_pod(&mut self, app: &str) -> Result<()> {
+    async fn kill_pod(&mut self, app: &str) -> Result<()> {
         let choice = self.rng.usize(..);
         let fail = self.rng.bool();
         let pods = self
@@ -199,7 +210,7 @@ impl<'a> Churn<'a> {
             return Ok(self.nodes.set("default", name, PodState::Exited(1)).await?);
         }
         let uid = text(pod, "/metadata/uid");
-        self.witness.excuse(uid);
+        self.observer.expect_deletion(uid);
         self.client
             .delete(
                 &format!("{}/{name}", collection("pods")),
@@ -225,11 +236,10 @@ impl<'a> Churn<'a> {
                 .await?;
             }
         }
-        for _ in volumes
+        let free = volumes
             .iter()
-            .filter(|volume| volume["spec"]["claimRef"].is_null())
-            .count()..FREE_VOLUMES
-        {
+            .filter(|volume| volume["spec"]["claimRef"].is_null());
+        for _ in free.count()..FREE_VOLUMES {
             let volume = objects::volume(&self.name("volume-"));
             self.client
                 .create(&collection("persistentvolumes"), &volume)

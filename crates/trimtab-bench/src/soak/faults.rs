@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use trimtab_testenv::{ControlPlane, Fault, FaultProxy, RequestInfo};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Spell {
+enum FaultKind {
     LostReplies,
     Refusals,
     SlowRequests,
@@ -23,11 +23,11 @@ enum Spell {
 
 #[derive(Default)]
 pub struct State {
-    spell: Option<Spell>,
-    spells: BTreeMap<Spell, u64>,
-    /// The resources whose watch has had its 410 in this spell.
+    kind: Option<FaultKind>,
+    periods: BTreeMap<FaultKind, u64>,
+    /// The resources whose watch has had its 410 in this period.
     expired: HashSet<String>,
-    struck: u64,
+    injected: u64,
     /// Not counting those to the Lease.
     pub writes: u64,
     pub lease_writes: u64,
@@ -35,7 +35,7 @@ pub struct State {
 }
 
 /// One replica's way to the API server.
-pub struct Line {
+pub struct Link {
     pub proxy: FaultProxy,
     pub state: Arc<Mutex<State>>,
 }
@@ -47,69 +47,69 @@ impl State {
             return self.lease_blocked.then_some(Fault::Refuse(503));
         }
         self.writes += u64::from(request.is_write());
-        let fault = match (self.spell?, rng.u32(..6)) {
-            (Spell::LostReplies, 0) if request.is_write() => Fault::LoseReply,
-            (Spell::LostReplies, 1) if request.is_write() => Fault::ReplaceReply(504),
-            (Spell::Refusals, 0 | 1) => Fault::Refuse(429),
-            (Spell::Refusals, 2) => Fault::Refuse(500),
-            (Spell::SlowRequests, 0..3) => Fault::Delay(Duration::from_millis(rng.u64(..3000))),
-            (Spell::Compaction, _)
+        let fault = match (self.kind?, rng.u32(..6)) {
+            (FaultKind::LostReplies, 0) if request.is_write() => Fault::LoseReply,
+            (FaultKind::LostReplies, 1) if request.is_write() => Fault::ReplaceReply(504),
+            (FaultKind::Refusals, 0 | 1) => Fault::Refuse(429),
+            (FaultKind::Refusals, 2) => Fault::Refuse(500),
+            (FaultKind::SlowRequests, 0..3) => Fault::Delay(Duration::from_millis(rng.u64(..3000))),
+            (FaultKind::Compaction, _)
                 if request.verb == "watch" && self.expired.insert(request.resource.clone()) =>
             {
                 Fault::Refuse(410)
             }
             _ => return None,
         };
-        self.struck += 1;
+        self.injected += 1;
         Some(fault)
     }
 }
 
-impl Line {
+impl Link {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
-        let line = Self {
+        let link = Self {
             proxy: FaultProxy::start(plane).await?,
             state: Arc::default(),
         };
-        let state = line.state.clone();
+        let state = link.state.clone();
         let mut rng = Rng::new();
-        line.proxy
+        link.proxy
             .script(move |request| state.lock().decide(request, &mut rng));
-        Ok(line)
+        Ok(link)
     }
 
-    fn cast(&self, spell: Spell, resource: &str) {
+    fn begin(&self, kind: FaultKind, resource: &str) {
         {
             let mut state = self.state.lock();
-            state.spell = Some(spell);
+            state.kind = Some(kind);
             state.expired.clear();
-            *state.spells.entry(spell).or_default() += 1;
+            *state.periods.entry(kind).or_default() += 1;
         }
-        match spell {
-            Spell::LostReplies => self.proxy.lag_watches("pods", Duration::from_secs(3)),
-            Spell::HeldWatch => self.proxy.lag_watches(resource, Duration::MAX),
-            Spell::CutWatches | Spell::Compaction => self.proxy.cut_watches(),
-            Spell::SilentConnections => self.proxy.silence_connections(),
-            Spell::Refusals | Spell::SlowRequests => {}
+        match kind {
+            FaultKind::LostReplies => self.proxy.lag_watches("pods", Duration::from_secs(3)),
+            FaultKind::HeldWatch => self.proxy.lag_watches(resource, Duration::MAX),
+            FaultKind::CutWatches | FaultKind::Compaction => self.proxy.cut_watches(),
+            FaultKind::SilentConnections => self.proxy.silence_connections(),
+            FaultKind::Refusals | FaultKind::SlowRequests => {}
         }
     }
 
-    fn lift(&self) {
-        self.state.lock().spell = None;
-        for resource in HELD.iter() {
+    fn end(&self) {
+        self.state.lock().kind = None;
+        for resource in HELD {
             self.proxy.lag_watches(resource, Duration::ZERO);
         }
     }
 
     pub fn heal(&self) {
-        self.lift();
+        self.end();
         self.state.lock().lease_blocked = false;
     }
 
     pub async fn force_relist(&self) {
-        self.cast(Spell::Compaction, "");
+        self.begin(FaultKind::Compaction, "");
         sleep(Duration::from_secs(10)).await;
-        self.lift();
+        self.end();
     }
 }
 
@@ -126,8 +126,8 @@ const HELD: [&str; 9] = [
 ];
 
 /// Faults half of the time.
-pub async fn inflict(lines: &[Line], mut rng: Rng) {
-    use Spell::*;
+pub async fn inject(links: &[Link], mut rng: Rng) {
+    use FaultKind::*;
     // Those that make every watch start again are dear, and so come less often.
     let usual = [
         LostReplies,
@@ -137,37 +137,39 @@ pub async fn inflict(lines: &[Line], mut rng: Rng) {
         HeldWatch,
         HeldWatch,
     ];
-    let mut deck = [
+    let mut order = [
         &usual[..],
         &usual,
         &[CutWatches, Compaction, SilentConnections],
     ]
     .concat();
     loop {
-        rng.shuffle(&mut deck);
-        for spell in &deck {
+        rng.shuffle(&mut order);
+        for kind in &order {
             sleep(Duration::from_secs(rng.u64(5..25))).await;
             let resource = HELD[rng.usize(..HELD.len())];
             let seconds = rng.u64(5..25);
-            let held = if *spell == HeldWatch {
+            let held = if *kind == HeldWatch {
                 format!(" of {resource}")
             } else {
                 String::new()
             };
-            super::log(format_args!("{spell:?}{held} for {seconds} s"));
-            for line in lines.iter() {
-                line.cast(*spell, resource);
+            super::log(format_args!("{kind:?}{held} for {seconds} s"));
+            for link in links {
+                link.begin(*kind, resource);
             }
             sleep(Duration::from_secs(seconds)).await;
-            lines.iter().for_each(Line::lift);
+            for link in links {
+                link.end();
+            }
         }
     }
 }
 
-pub fn summary(lines: &[Line; 2]) -> String {
-    let struck: u64 = lines.iter().map(|line| line.state.lock().struck).sum();
+pub fn summary(links: &[Link; 2]) -> String {
+    let injected: u64 = links.iter().map(|link| link.state.lock().injected).sum();
     format!(
-        "{struck} requests struck, in the spells {:?}",
-        lines[1].state.lock().spells
+        "{injected} requests failed or delayed, in the periods {:?}",
+        links[1].state.lock().periods
     )
 }

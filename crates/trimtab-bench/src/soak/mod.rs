@@ -1,13 +1,15 @@
-//! Churn, faults and failovers for as long as one likes, with the invariants checked after every change.
+//! Churn, faults and failovers for as long as one likes, with the invariants checked after every
+//! change.
 
 mod churn;
 mod faults;
+mod fields;
 mod objects;
+mod observer;
 mod replicas;
 mod rules;
 #[cfg(test)]
 mod tests;
-mod witness;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -21,8 +23,8 @@ use trimtab_testenv::{ControlPlane, Nodes};
 
 use crate::manager::{Contender, Which};
 use churn::Churn;
+use observer::Observer;
 use replicas::{Memory, Replicas};
-use witness::Witness;
 
 const NODES: usize = 3;
 /// Longer than the longest backoff that the faults can cause.
@@ -33,7 +35,8 @@ const FLAT: f64 = 2.0;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Run two replicas of trimtab under churn, faults and failovers, and check the invariants at every moment
+    /// Run two replicas of trimtab under churn, faults and failovers, and check the invariants at
+    /// every moment
     Soak(Args),
 }
 
@@ -87,10 +90,10 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
     ));
     let mut rng = Rng::with_seed(seed);
     let nodes = Nodes::builder().count(NODES).start(plane.client()).await?;
-    nodes.script("", objects::fate);
-    let witness = Witness::start(plane.client()).await;
+    nodes.script("", objects::pod_state);
+    let observer = Observer::start(plane.client()).await;
     let replicas = Replicas::start(plane, contender).await?;
-    let mut churn = Churn::start(plane.client(), &nodes, &witness, rng.fork()).await?;
+    let mut churn = Churn::start(plane.client(), &nodes, &observer, rng.fork()).await?;
 
     let warm_up = length / 4;
     let mut warm = Memory::default();
@@ -104,32 +107,34 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
         outcome = clock => outcome?,
         outcome = churn.run() => outcome?,
         outcome = replicas.fail_over(rng.fork()) => outcome?,
-        outcome = progress(&replicas, &witness) => outcome?,
-        () = faults::inflict(&replicas.lines, rng.fork()) => {}
+        outcome = progress(&replicas, &observer) => outcome?,
+        () = faults::inject(&replicas.links, rng.fork()) => {}
     }
 
     log("The faults stop");
-    replicas.lines.iter().for_each(faults::Line::heal);
+    for link in &replicas.links {
+        link.heal();
+    }
     churn.stop().await?;
-    let converged = converge(&replicas, &witness, &mut churn).await;
+    let converged = converge(&replicas, &observer, &mut churn).await;
     let end = replicas.memory()?;
     let writes = replicas.writes();
-    replicas.lines[0].force_relist().await;
+    replicas.links[0].force_relist().await;
     sleep(SILENCE).await;
     let after = replicas.memory()?;
-    let usage = replicas.veteran.usage()?;
+    let usage = replicas.long_lived.usage()?;
     let writes = replicas.writes() - writes;
 
     println!("{} minutes with seed {seed}", args.minutes);
-    println!("Churn: {} edits; {}", churn.edits, witness.summary());
-    println!("Faults: {}", faults::summary(&replicas.lines));
+    println!("Churn: {} edits; {}", churn.edits, observer.summary());
+    println!("Faults: {}", faults::summary(&replicas.links));
     println!("Failovers: {}", replicas.summary().await?);
     println!(
         "Memory of the replica that ran throughout: {warm} after {warm_up:?}, {end} at the end, \
          {after} after a forced re-list, {:.1} MiB at the peak; {:.0} s of CPU",
         usage.peak_memory, usage.cpu
     );
-    let broken = witness.broken();
+    let broken = observer.broken();
     println!("Invariants broken: {}", broken.len());
     println!(
         "Converged and silent {:.0?} after the last fault",
@@ -151,17 +156,17 @@ async fn soak(args: &Args, plane: &ControlPlane, contender: &Contender) -> Resul
     Ok(())
 }
 
-async fn progress(replicas: &Replicas<'_>, witness: &Witness) -> Result<()> {
+async fn progress(replicas: &Replicas<'_>, observer: &Observer) -> Result<()> {
     loop {
         replicas
-            .veteran
+            .long_lived
             .achieve(sleep(Duration::from_secs(60)).map(Ok))
             .await?;
         let memory = replicas.memory()?;
         log(format_args!(
             "{memory}; {} broken; {}",
-            witness.broken().len(),
-            witness.summary()
+            observer.broken().len(),
+            observer.summary()
         ));
     }
 }
@@ -169,25 +174,27 @@ async fn progress(replicas: &Replicas<'_>, witness: &Witness) -> Result<()> {
 /// How long it took until everything was as asked for and the last write was made.
 async fn converge(
     replicas: &Replicas<'_>,
-    witness: &Witness,
+    observer: &Observer,
     churn: &mut Churn<'_>,
 ) -> Result<Duration> {
     let start = Instant::now();
-    let mut last_write = (replicas.writes(), start);
+    let mut writes = replicas.writes();
+    let mut last_write = start;
     loop {
         sleep(Duration::from_secs(1)).await;
         churn.supply_volumes().await?;
-        if replicas.writes() != last_write.0 {
-            last_write = (replicas.writes(), Instant::now());
+        if replicas.writes() != writes {
+            writes = replicas.writes();
+            last_write = Instant::now();
         }
-        let pending = witness.pending();
-        if pending.is_empty() && last_write.1.elapsed() > SILENCE {
-            return Ok(last_write.1 - start);
+        let pending = observer.pending();
+        if pending.is_empty() && last_write.elapsed() > SILENCE {
+            return Ok(last_write - start);
         }
         if start.elapsed() > TIME_TO_CONVERGE {
             bail!(
                 "no convergence: the last write was {:.0?} ago, and these remain: {pending:?}",
-                last_write.1.elapsed()
+                last_write.elapsed()
             );
         }
     }

@@ -21,7 +21,7 @@ pub fn collection(resource: &str) -> String {
 }
 
 /// The image `broken` never turns ready, and one in eight pods of Jobs fails.
-pub fn fate(pod: &PodInfo) -> PodState {
+pub fn pod_state(pod: &PodInfo) -> PodState {
     let mut hasher = DefaultHasher::new();
     pod.name().hash(&mut hasher);
     match pod.image() {
@@ -35,9 +35,14 @@ pub fn pod_spec(image: &str) -> Value {
     json!({"containers": [{"name": "app", "image": image}]})
 }
 
-/// Each kind of workload that keeps pods running, in each strategy: its resource, and what its spec has of its own.
+/// Each kind of workload that keeps pods running, in each strategy: its resource, and what its spec
+/// has of its own.
 pub fn shapes() -> Vec<(&'static str, Value)> {
-    let rolling = |surge: u32, unavailable: u32| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+    let rolling = |surge: u32, unavailable: u32| {
+        json!({
+            "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable},
+        })
+    };
     let claim = json!({"metadata": {"name": "data"}, "spec": {
         "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}},
     }});
@@ -54,7 +59,10 @@ pub fn shapes() -> Vec<(&'static str, Value)> {
         ("replicationcontrollers", json!({})),
         (
             "statefulsets",
-            json!({"volumeClaimTemplates": [claim], "persistentVolumeClaimRetentionPolicy": retention}),
+            json!({
+                "volumeClaimTemplates": [claim],
+                "persistentVolumeClaimRetentionPolicy": retention,
+            }),
         ),
         ("statefulsets", json!({"podManagementPolicy": "Parallel"})),
         ("daemonsets", json!({"updateStrategy": rolling(0, 1)})),
@@ -85,13 +93,21 @@ pub fn service(owner: &Value) -> Value {
     let uid = &owner["metadata"]["uid"];
     let owner =
         json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
-    json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": {"selector": {APP: name}, "ports": [{"port": 80}]}})
+    json!({
+        "metadata": {"name": name, "ownerReferences": [owner]},
+        "spec": {"selector": {APP: name}, "ports": [{"port": 80}]},
+    })
 }
 
 fn job_spec(completions: u32) -> Value {
     let mut pod = pod_spec("task");
     pod["restartPolicy"] = "Never".into();
-    json!({"completions": completions, "parallelism": 2, "backoffLimit": 20, "template": {"spec": pod}})
+    json!({
+        "completions": completions,
+        "parallelism": 2,
+        "backoffLimit": 20,
+        "template": {"spec": pod},
+    })
 }
 
 pub fn job(name: &str, indexed: bool) -> Value {
@@ -113,12 +129,20 @@ pub fn cron_job(name: &str, policy: &str) -> Value {
 }
 
 pub fn volume(name: &str) -> Value {
-    json!({"metadata": {"name": name}, "spec": {
-        "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": format!("/{name}")},
-    }})
+    json!({
+        "metadata": {"name": name},
+        "spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1Gi"},
+            "hostPath": {"path": format!("/{name}")},
+        },
+    })
 }
 
 /// A node that takes a pod range and no pod.
 pub fn spare_node(name: &str) -> Value {
-    json!({"metadata": {"name": name}, "spec": {"taints": [{"key": "spare", "effect": "NoSchedule"}]}})
+    json!({
+        "metadata": {"name": name},
+        "spec": {"taints": [{"key": "spare", "effect": "NoSchedule"}]},
+    })
 }

@@ -1,4 +1,5 @@
-//! Two replicas. The veteran runs throughout, so that its memory tells something; the other is killed again and again.
+//! Two replicas. The first runs throughout, so that its memory tells something; the other is killed
+//! again and again.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use fastrand::Rng;
 use tokio::time::sleep;
 use trimtab_testenv::{ControlPlane, Signal};
 
-use super::faults::Line;
+use super::faults::Link;
 use super::log;
 use crate::manager::{Contender, Manager};
 
@@ -18,10 +19,10 @@ const LEASE: &str =
 pub struct Replicas<'a> {
     plane: &'a ControlPlane,
     contender: &'a Contender,
-    pub veteran: Manager,
+    pub long_lived: Manager,
     other: RefCell<Option<Manager>>,
-    /// The veteran's, and the other's.
-    pub lines: [Line; 2],
+    /// The long-lived replica's, and the other's.
+    pub links: [Link; 2],
     kills: Cell<u32>,
     stops: Cell<u32>,
 }
@@ -30,7 +31,8 @@ pub struct Replicas<'a> {
 #[derive(Default)]
 pub struct Memory {
     resident: f64,
-    /// Without the program's own file, whose pages the kernel takes back as it likes, which would hide growth.
+    /// Without the program's own file, whose pages the kernel takes back as it likes, which would
+    /// hide growth.
     pub own: f64,
 }
 
@@ -44,10 +46,10 @@ impl std::fmt::Display for Memory {
     }
 }
 
-async fn launch(plane: &ControlPlane, contender: &Contender, line: &Line) -> Result<Manager> {
+async fn launch(plane: &ControlPlane, contender: &Contender, link: &Link) -> Result<Manager> {
     let kubeconfig = format!(
         "--kubeconfig={}",
-        line.proxy.kubeconfig(plane.manager_kubeconfig())?.display()
+        link.proxy.kubeconfig(plane.manager_kubeconfig())?.display()
     );
     // Sixteen ranges, so that each is soon given out again.
     let flags = [
@@ -60,8 +62,8 @@ async fn launch(plane: &ControlPlane, contender: &Contender, line: &Line) -> Res
 }
 
 /// Only a leader keeps writing to the Lease.
-async fn until_it_leads(line: &Line) -> Result<()> {
-    let writes = || line.state.lock().lease_writes;
+async fn until_it_leads(link: &Link) -> Result<()> {
+    let writes = || link.state.lock().lease_writes;
     let before = writes();
     for _ in 0..300 {
         sleep(Duration::from_secs(1)).await;
@@ -74,37 +76,40 @@ async fn until_it_leads(line: &Line) -> Result<()> {
 
 impl<'a> Replicas<'a> {
     pub async fn start(plane: &'a ControlPlane, contender: &'a Contender) -> Result<Self> {
-        let lines = [Line::start(plane).await?, Line::start(plane).await?];
-        let veteran = launch(plane, contender, &lines[0]).await?;
-        veteran.achieve(until_it_leads(&lines[0])).await?;
-        let other = RefCell::new(Some(launch(plane, contender, &lines[1]).await?));
+        let links = [Link::start(plane).await?, Link::start(plane).await?];
+        let long_lived = launch(plane, contender, &links[0]).await?;
+        long_lived.achieve(until_it_leads(&links[0])).await?;
+        let other = RefCell::new(Some(launch(plane, contender, &links[1]).await?));
         Ok(Self {
             plane,
             contender,
-            veteran,
+            long_lived,
             other,
-            lines,
+            links,
             kills: 0.into(),
             stops: 0.into(),
         })
     }
 
-    /// The veteran's.
+    /// The long-lived replica's.
     pub fn memory(&self) -> Result<Memory> {
         let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.veteran.process.id()))?;
+            std::fs::read_to_string(format!("/proc/{}/status", self.long_lived.process.id()))?;
         let own = status
             .lines()
             .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
-        let own = own.context("the veteran has ended")?.parse::<f64>()? / 1024.0;
+        let own = own
+            .context("the long-lived replica has ended")?
+            .parse::<f64>()?
+            / 1024.0;
         Ok(Memory {
-            resident: self.veteran.usage()?.memory,
+            resident: self.long_lived.usage()?.memory,
             own,
         })
     }
 
     pub fn writes(&self) -> u64 {
-        self.lines.iter().map(|line| line.state.lock().writes).sum()
+        self.links.iter().map(|link| link.state.lock().writes).sum()
     }
 
     pub async fn fail_over(&self, mut rng: Rng) -> Result<()> {
@@ -116,20 +121,20 @@ impl<'a> Replicas<'a> {
         .cycle()
         {
             sleep(Duration::from_secs(rng.u64(30..180))).await;
-            log("The veteran cannot renew the Lease");
-            self.lines[0].state.lock().lease_blocked = true;
-            until_it_leads(&self.lines[1]).await?;
+            log("The long-lived replica cannot renew the Lease");
+            self.links[0].state.lock().lease_blocked = true;
+            until_it_leads(&self.links[1]).await?;
             sleep(Duration::from_secs(rng.u64(5..40))).await;
-            self.lines[0].state.lock().lease_blocked = false;
+            self.links[0].state.lock().lease_blocked = false;
             log(format_args!("{signal:?} for the other, which leads"));
             if let Some(other) = self.other.take() {
                 other.process.signal(signal);
                 other.process.wait(Duration::from_secs(90)).await?;
             }
             count.set(count.get() + 1);
-            until_it_leads(&self.lines[0]).await?;
+            until_it_leads(&self.links[0]).await?;
             self.other.replace(Some(
-                launch(self.plane, self.contender, &self.lines[1]).await?,
+                launch(self.plane, self.contender, &self.links[1]).await?,
             ));
         }
         Ok(())

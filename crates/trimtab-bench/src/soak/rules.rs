@@ -4,73 +4,19 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::NODES;
+use super::fields::{
+    has_condition, has_finished_updating, int, is_active, is_deleting, is_observed, is_serving,
+    name, ordinal, owner, text, wanted,
+};
 use super::objects::APP;
 
-pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object
-        .pointer(pointer)
-        .and_then(Value::as_str)
-        .unwrap_or_default()
-}
-
-fn int(object: &Value, pointer: &str) -> i64 {
-    object
-        .pointer(pointer)
-        .and_then(Value::as_i64)
-        .unwrap_or_default()
-}
-
-fn name(object: &Value) -> &str {
-    text(object, "/metadata/name")
-}
-
-fn owner(object: &Value) -> &str {
-    text(object, "/metadata/ownerReferences/0/uid")
-}
-
-fn ordinal(pod: &Value) -> Option<i64> {
-    name(pod).rsplit('-').next()?.parse().ok()
-}
-
-fn is_deleting(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-fn has_condition(object: &Value, kind: &str) -> bool {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions.any(|condition| condition["type"] == kind && condition["status"] == "True")
-}
-
-fn is_active(pod: &Value) -> bool {
-    !is_deleting(pod) && !matches!(text(pod, "/status/phase"), "Succeeded" | "Failed")
-}
-
-fn is_serving(pod: &Value) -> bool {
-    is_active(pod) && has_condition(pod, "Ready")
-}
-
-fn is_observed(workload: &Value) -> bool {
-    workload["status"]["observedGeneration"] == workload["metadata"]["generation"]
-}
-
-fn wanted(workload: &Value) -> i64 {
-    if workload["kind"] == "DaemonSet" {
-        NODES as i64
-    } else {
-        int(workload, "/spec/replicas")
-    }
-}
-
-/// What a workload allows. A manager may rightly act on any spec that it has had since it was last settled, and cannot
-/// know at once of a pod that died, so the bounds widen with each such change and close again when it settles.
+/// What a workload allows. A manager may rightly act on any spec that it has had since it was last
+/// settled, and cannot know at once of a pod that died, so the bounds widen with each such change
+/// and close again when it settles.
 #[derive(Debug, Clone, Copy)]
 struct Bounds {
-    ceiling: i64,
-    floor: i64,
+    max_pods: i64,
+    min_ready: i64,
 }
 
 impl Bounds {
@@ -85,8 +31,8 @@ impl Bounds {
         };
         let surge = int(strategy, "/rollingUpdate/maxSurge");
         Self {
-            ceiling: wanted(workload) + surge,
-            floor: wanted(workload) - unavailable,
+            max_pods: wanted(workload) + surge,
+            min_ready: wanted(workload) - unavailable,
         }
     }
 }
@@ -102,7 +48,7 @@ pub struct Rules {
     /// Each CronJob and scheduled time that has had a Job.
     runs: HashSet<(String, String)>,
     /// Pods that a user deleted.
-    pub excused: HashSet<String>,
+    pub deleted_by_user: HashSet<String>,
     pub checked: BTreeMap<&'static str, u64>,
     pub broken: Vec<String>,
 }
@@ -139,11 +85,11 @@ impl Rules {
         } else {
             self.objects.insert(uid.clone(), object.clone())
         };
-        let doomed =
+        let deletion_began =
             (gone || is_deleting(&object)) && old.as_ref().is_some_and(|old| !is_deleting(old));
         let mut app = text(&object, &format!("/metadata/labels/{APP}")).to_owned();
         match text(&object, "/kind") {
-            "Pod" => self.see_pod(&app, old.as_ref(), &object, doomed),
+            "Pod" => self.see_pod(&app, old.as_ref(), &object, deletion_began),
             "Job" => self.see_job(old.as_ref(), &object, gone),
             "Node" => self.see_grant("pod ranges", "/spec/podCIDR", old.as_ref(), &object),
             "PersistentVolumeClaim" => {
@@ -159,7 +105,7 @@ impl Rules {
         // The other kinds are also deleted by their own controllers.
         let kept = matches!(text(&object, "/kind"), "Service" | "PersistentVolumeClaim")
             || object["kind"] == "ReplicaSet" && wanted(&object) > 0;
-        if doomed && kept && !owner(&object).is_empty() {
+        if deletion_began && kept && !owner(&object).is_empty() {
             self.check(
                 "collections",
                 !self.is_live(owner(&object)),
@@ -167,14 +113,13 @@ impl Rules {
                 "it was collected, but its owner lives",
             );
         }
-        if let Some(settled) = self
-            .workload(&app)
-            .filter(|workload| self.is_settled(workload))
-            .map(Bounds::of)
+        if let Some(workload) = self.workload(&app)
+            && self.is_settled(workload)
         {
-            self.workloads
-                .entry(app)
-                .and_modify(|(_, bounds)| *bounds = settled);
+            let settled = Bounds::of(workload);
+            if let Some((_, bounds)) = self.workloads.get_mut(&app) {
+                *bounds = settled;
+            }
         }
     }
 
@@ -208,49 +153,67 @@ impl Rules {
         }
         let uid = text(workload, "/metadata/uid");
         let now = Bounds::of(workload);
-        let (_, bounds) = self
-            .workloads
-            .entry(name(workload).into())
-            .or_insert((uid.into(), Bounds { floor: 0, ..now }));
-        bounds.ceiling = bounds.ceiling.max(now.ceiling);
+        let (_, bounds) = self.workloads.entry(name(workload).into()).or_insert((
+            uid.into(),
+            Bounds {
+                min_ready: 0,
+                ..now
+            },
+        ));
+        bounds.max_pods = bounds.max_pods.max(now.max_pods);
         let Some(old) = old else { return };
         if wanted(old) != wanted(workload) {
-            // Scaling is no step of a rollout. A Deployment spreads it over its ReplicaSets, ready or not.
-            bounds.floor = 0;
+            // Scaling is no step of a rollout. A Deployment spreads it over its ReplicaSets, ready
+            // or not.
+            bounds.min_ready = 0;
         } else if workload["spec"]["podManagementPolicy"] == "Parallel"
             && old["spec"] != workload["spec"]
         {
-            // An update that overtakes another does not wait for a lower ordinal that the other took down.
-            bounds.floor -= i64::from(bounds.floor < now.floor || !has_finished_updating(old));
+            // An update that overtakes another does not wait for a lower ordinal that the other
+            // took down.
+            bounds.min_ready -=
+                i64::from(bounds.min_ready < now.min_ready || !has_finished_updating(old));
         }
     }
 
-    fn see_pod(&mut self, app: &str, old: Option<&Value>, pod: &Value, doomed: bool) {
+    fn see_new_pod_of_job(&mut self, pod: &Value) {
+        *self.job_pods.entry(owner(pod).into()).or_default() += 1;
+        let Some(most) = self
+            .objects
+            .get(owner(pod))
+            .map(|job| int(job, "/spec/parallelism"))
+        else {
+            return;
+        };
+        let active = self
+            .all("Pod")
+            .filter(|other| owner(other) == owner(pod) && is_active(other))
+            .count() as i64;
+        self.check(
+            "creates",
+            active <= most,
+            pod,
+            format_args!("{active} pods, where {most} may run"),
+        );
+    }
+
+    fn see_pod(&mut self, app: &str, old: Option<&Value>, pod: &Value, deletion_began: bool) {
         if old.is_none() && app.is_empty() {
-            *self.job_pods.entry(owner(pod).into()).or_default() += 1;
-            let Some(most) = self
-                .objects
-                .get(owner(pod))
-                .map(|job| int(job, "/spec/parallelism"))
-            else {
-                return;
-            };
-            let active = self
-                .all("Pod")
-                .filter(|other| owner(other) == owner(pod) && is_active(other))
-                .count() as i64;
-            return self.check(
-                "creates",
-                active <= most,
-                pod,
-                format_args!("{active} pods, where {most} may run"),
-            );
+            return self.see_new_pod_of_job(pod);
         }
-        let excused = doomed && self.excused.remove(text(pod, "/metadata/uid"));
+        let deleted_by_user =
+            deletion_began && self.deleted_by_user.remove(text(pod, "/metadata/uid"));
         let Some(workload) = self.workload(app) else {
             return;
         };
-        let Some(&(_, Bounds { ceiling, floor })) = self.workloads.get(app) else {
+        let Some(&(
+            _,
+            Bounds {
+                max_pods,
+                min_ready,
+            },
+        )) = self.workloads.get(app)
+        else {
             return;
         };
         if old.is_none() {
@@ -269,27 +232,27 @@ impl Rules {
             let active = self.pods_of(app).filter(|pod| is_active(pod)).count() as i64;
             self.check(
                 "creates",
-                active <= ceiling,
+                active <= max_pods,
                 pod,
-                format_args!("{active} pods, above the ceiling {ceiling}"),
+                format_args!("{active} pods, above the ceiling {max_pods}"),
             );
-        } else if old.is_some_and(is_serving) && doomed && !excused {
+        } else if old.is_some_and(is_serving) && deletion_began && !deleted_by_user {
             let serving = self.pods_of(app).filter(|pod| is_serving(pod)).count() as i64;
-            let kind = if floor > 0 {
+            let kind = if min_ready > 0 {
                 "deletes against a floor"
             } else {
                 "other deletes"
             };
             self.check(
                 kind,
-                serving >= floor,
+                serving >= min_ready,
                 pod,
-                format_args!("{serving} ready pods, below the floor {floor}"),
+                format_args!("{serving} ready pods, below the floor {min_ready}"),
             );
-        } else if old.is_some_and(is_serving) && (doomed || !is_serving(pod)) {
+        } else if old.is_some_and(is_serving) && (deletion_began || !is_serving(pod)) {
             self.workloads
                 .entry(app.into())
-                .and_modify(|(_, bounds)| bounds.floor -= 1);
+                .and_modify(|(_, bounds)| bounds.min_ready -= 1);
         }
     }
 
@@ -363,15 +326,16 @@ impl Rules {
             .filter(|set| owner(set) == uid)
             .collect();
         let ready = int(workload, "/status/readyReplicas") + int(workload, "/status/numberReady");
-        is_observed(workload)
-            && [ready, pods.len() as i64] == [size; 2]
-            && pods.iter().all(|pod| {
-                is_serving(pod) && (!rolls || text(pod, "/spec/containers/0/image") == image)
-            })
-            && (workload["kind"] != "StatefulSet"
-                || pods.iter().all(|pod| ordinal(pod) < Some(size)))
-            && sets.iter().all(|set| is_observed(set))
-            && (sets.is_empty() || sets.iter().map(|set| wanted(set)).sum::<i64>() == size)
+        let counts_agree = is_observed(workload) && ready == size && pods.len() as i64 == size;
+        let pods_are_current = pods.iter().all(|pod| {
+            is_serving(pod) && (!rolls || text(pod, "/spec/containers/0/image") == image)
+        });
+        let ordinals_fit =
+            workload["kind"] != "StatefulSet" || pods.iter().all(|pod| ordinal(pod) < Some(size));
+        let sets_add_up =
+            sets.is_empty() || sets.iter().map(|set| wanted(set)).sum::<i64>() == size;
+        let sets_are_observed = sets.iter().all(|set| is_observed(set));
+        counts_agree && pods_are_current && ordinals_fit && sets_add_up && sets_are_observed
     }
 
     /// What is not yet as its user asked.
@@ -394,10 +358,4 @@ impl Rules {
             .map(|it| format!("{} {}", text(it, "/kind"), name(it)))
             .collect()
     }
-}
-
-fn has_finished_updating(set: &Value) -> bool {
-    is_observed(set)
-        && ["/status/updatedReplicas", "/status/readyReplicas"].map(|count| int(set, count))
-            == [wanted(set); 2]
 }

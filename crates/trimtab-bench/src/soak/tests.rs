@@ -93,7 +93,7 @@ fn each_invariant_is_noticed_when_broken() {
 #[test]
 fn a_pod_that_a_user_deletes_is_not_held_against_the_manager() {
     let mut rules = settled();
-    rules.excused.insert("a".into());
+    rules.deleted_by_user.insert("a".into());
     rules.see(pod("a"), true);
     assert_eq!(
         (rules.pending(), rules.broken),

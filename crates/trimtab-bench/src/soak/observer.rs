@@ -1,7 +1,8 @@
-//! Watches the cluster past the proxies, and shows the rules every change in the order in which it happened.
+//! Watches the cluster past the proxies, and shows the rules every change in the order in which it
+//! happened.
 //!
-//! All kinds live in one etcd, so their resource versions give that order. A change waits a while for earlier ones that
-//! other watches have yet to bring.
+//! All kinds live in one etcd, so their resource versions give that order. A change waits a while
+//! for earlier ones that other watches have yet to bring.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +13,9 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use trimtab_testenv::{Change, Client};
 
+use super::fields::text;
 use super::objects::collection;
-use super::rules::{Rules, text};
+use super::rules::Rules;
 
 const HOLD: Duration = Duration::from_secs(10);
 const RESOURCES: [&str; 12] = [
@@ -31,27 +33,34 @@ const RESOURCES: [&str; 12] = [
     "nodes",
 ];
 
+struct Arrival {
+    time: Instant,
+    object: Value,
+    is_gone: bool,
+}
+
 #[derive(Default)]
 struct State {
-    /// By resource version: when it arrived, the object, and whether it is gone.
-    waiting: BTreeMap<u64, (Instant, Value, bool)>,
+    /// By resource version.
+    waiting: BTreeMap<u64, Arrival>,
     position: u64,
     rules: Rules,
 }
 
-pub struct Witness {
+pub struct Observer {
     state: Arc<Mutex<State>>,
     _tasks: JoinSet<()>,
 }
 
-impl Witness {
+impl Observer {
     pub async fn start(client: &Client) -> Self {
         let state = Arc::<Mutex<State>>::default();
         let mut tasks = JoinSet::new();
         for resource in RESOURCES {
             let mut watch = client.watch::<Value>(&collection(resource));
             let state = state.clone();
-            // What is there before the churn begins is of no interest, but for the nodes, which are yet to get ranges.
+            // What is there before the churn begins is of no interest, but for the nodes, which are
+            // yet to get ranges.
             while watch.next().await != Change::Listed {}
             tasks.spawn(async move {
                 loop {
@@ -61,7 +70,7 @@ impl Witness {
                         Change::Listing => state
                             .lock()
                             .rules
-                            .report(format!("the witness lost track of {resource}")),
+                            .report(format!("the observer lost track of {resource}")),
                         _ => {}
                     }
                 }
@@ -85,8 +94,8 @@ impl Witness {
     }
 
     /// Says that a user, not the manager, is about to delete this pod.
-    pub fn excuse(&self, uid: &str) {
-        self.state.lock().rules.excused.insert(uid.into());
+    pub fn expect_deletion(&self, uid: &str) {
+        self.state.lock().rules.deleted_by_user.insert(uid.into());
     }
 
     pub fn broken(&self) -> Vec<String> {
@@ -116,21 +125,28 @@ impl State {
             .unwrap_or_default();
         if version <= self.position {
             self.rules.report(format!(
-                "the witness saw version {version} too late to judge it: the machine is too busy"
+                "the observer saw version {version} too late to judge it: the machine is too busy"
             ));
         }
-        self.waiting.insert(version, (Instant::now(), object, gone));
+        self.waiting.insert(
+            version,
+            Arrival {
+                time: Instant::now(),
+                object,
+                is_gone: gone,
+            },
+        );
     }
 
     fn release(&mut self, before: Instant) {
         while let Some(first) = self
             .waiting
             .first_entry()
-            .filter(|first| first.get().0 < before)
+            .filter(|first| first.get().time < before)
         {
-            let (version, (_, object, gone)) = first.remove_entry();
+            let (version, arrival) = first.remove_entry();
             self.position = self.position.max(version);
-            self.rules.see(object, gone);
+            self.rules.see(arrival.object, arrival.is_gone);
         }
     }
 }
