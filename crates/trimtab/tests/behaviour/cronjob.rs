@@ -1,4 +1,5 @@
-//! No test waits for a minute to turn. It moves `lastScheduleTime` back, so that a run is due at once.
+//! No test waits for a minute to turn. It moves `lastScheduleTime` back, so that a run is due at
+//! once.
 
 use jiff::Timestamp;
 
@@ -39,11 +40,12 @@ fn overdue(t: &Test, spec: Value) -> Timestamp {
     run
 }
 
-/// Changes the schedule so that another run is due. That alone starts no run of the past. With Go's manager the next
-/// edit does, and with trimtab an earlier time in its annotation.
+/// Changes the schedule so that another run is due. That alone starts no run of the past. With
+/// upstream the next edit does, and with trimtab an earlier time in its annotation.
 fn reschedule(t: &Test, hours_ago: i64) -> Timestamp {
     let (schedule, run) = daily(hours_ago);
-    // An edit between its two writes makes Go's manager lose the Job, so nothing may be left to wake it.
+    // An edit between its two writes makes upstream lose the Job, so nothing may be left to wake
+    // it.
     t.wait_list("jobs", "each runs or has ended", |jobs| {
         jobs.iter()
             .all(|job| job.int("/status/ready") == 1 || job.items("/status/conditions").len() == 2)
@@ -156,10 +158,14 @@ fn a_new_schedule_starts_no_run_of_the_past() {
     t.barrier();
     assert_eq!(names(&t.list("jobs")), [job_name(first)]);
 
-    if go_differs("a later edit or a restart starts that run") {
+    if upstream_differs("a later edit or a restart starts that run") {
         return;
     }
-    let image = json!([{"op": "replace", "path": "/spec/jobTemplate/spec/template/spec/containers/0/image", "value": "app:2"}]);
+    let image = json!([{
+        "op": "replace",
+        "path": "/spec/jobTemplate/spec/template/spec/containers/0/image",
+        "value": "app:2",
+    }]);
     t.try_patch(TICK, Patch::Json, image).unwrap();
     t.patch(TICK, json!({"metadata": {"annotations": null}}));
     let tick = t.wait(TICK, "the change is noted again", |it| {
@@ -183,7 +189,8 @@ fn a_new_schedule_starts_no_run_of_the_past() {
 
 #[test]
 fn a_fixed_hour_that_the_clocks_repeat_runs_once() {
-    // Both zones repeat 02:30. Of their two days, the later is less than a year ago however the dates shift.
+    // Both zones repeat 02:30. Of their two days, the later is less than a year ago however the
+    // dates shift.
     let last_put_back = |name: &'static str| {
         let zone = jiff::tz::TimeZone::get(name).unwrap();
         let change = zone
@@ -212,7 +219,7 @@ fn a_fixed_hour_that_the_clocks_repeat_runs_once() {
 
     last_ran(first);
     t.patch(TICK, json!({"spec": {"suspend": false}}));
-    if go_differs("it runs again in the repeated hour") {
+    if upstream_differs("it runs again in the repeated hour") {
         wait_active(&t, &[second]);
         return;
     }
@@ -225,7 +232,7 @@ fn a_fixed_hour_that_the_clocks_repeat_runs_once() {
 
 #[test]
 fn a_running_job_is_not_replaced_while_its_successor_is_refused() {
-    if go_differs("it deletes the running Job first") {
+    if upstream_differs("it deletes the running Job first") {
         return;
     }
     let t = Test::new();
@@ -318,7 +325,8 @@ fn only_the_newest_finished_jobs_are_kept() {
 
 #[test]
 fn a_job_that_the_status_forgot_is_put_back_and_not_started_again() {
-    if go_differs("it warns of an unexpected Job, and under Forbid starts the next beside it") {
+    if upstream_differs("it warns of an unexpected Job, and under Forbid starts the next beside it")
+    {
         return;
     }
     let t = Test::new();

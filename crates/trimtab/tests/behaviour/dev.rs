@@ -17,7 +17,7 @@ impl Dev {
     fn start(arguments: &[&str], manifest: &str) -> Self {
         let dir = tempfile::tempdir().expect("a folder is made");
         std::fs::write(dir.path().join("app.yaml"), manifest).expect("the manifest is written");
-        let manager = if Which::under_test() == Which::Go {
+        let manager = if Which::under_test() == Which::Upstream {
             "--manager=go"
         } else {
             "--manager=trimtab"
@@ -61,7 +61,8 @@ impl Dev {
 }
 
 #[test]
-fn without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
+#[ignore = "slow: starts a control plane"]
+fn slow_without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
     Test::with_room_for_a_cluster(|| {
         let dev = Dev::start(&["--nodes", "2"], "");
         dev.wait_output("deployment/web  4/4 available  nginx:1.28");
@@ -87,7 +88,8 @@ fn without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
 }
 
 #[test]
-fn once_succeeds_when_everything_in_the_files_is_ready() {
+#[ignore = "slow: starts a control plane"]
+fn slow_once_succeeds_when_everything_in_the_files_is_ready() {
     let shop = json!({"metadata": {"namespace": "shop"}});
     let items = [
         object("v1", "Namespace", "shop"),
@@ -110,9 +112,11 @@ fn once_succeeds_when_everything_in_the_files_is_ready() {
 }
 
 #[test]
-fn once_fails_and_says_what_is_stuck() {
+#[ignore = "slow: starts a control plane"]
+fn slow_once_fails_and_says_what_is_stuck() {
     let picky = pod("picky", "web").with(json!({"spec": {"nodeSelector": {"disk": "ssd"}}}));
-    // The bare pod comes first: it is admitted only once the manager works, however slow the machine is.
+    // The bare pod comes first: it is admitted only once the manager works, however slow the
+    // machine is.
     let refused = deployment("web", 1)
         .with(json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}}));
     Test::with_room_for_a_cluster(|| {
@@ -131,7 +135,8 @@ fn once_fails_and_says_what_is_stuck() {
 }
 
 #[test]
-fn a_bad_manifest_is_named_with_its_field() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_bad_manifest_is_named_with_its_field() {
     Dev::start(&["-f", "absent.yaml"], "").assert_exit(1, &["cannot read absent.yaml"]);
     Dev::start(&["-f", "app.yaml"], "# nothing").assert_exit(1, &["app.yaml holds no objects"]);
     Dev::start(&["-f", "app.yaml"], "kind: Pod\napiVersion: v1")
@@ -147,7 +152,7 @@ fn a_bad_manifest_is_named_with_its_field() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
+#[ignore = "shared: reads Kubernetes' own manifests from the folder in TRIMTAB_SHARED"]
 fn shared_guestbook_becomes_ready() {
     let guestbook = shared_file("manifests/guestbook-all-in-one.yaml")
         .canonicalize()

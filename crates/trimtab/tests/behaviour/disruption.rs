@@ -16,13 +16,17 @@ fn wait_counts(t: &Test, name: &str, [expected, desired, healthy, allowed]: [i64
     };
     let target = format!("pdb/{name}");
     let pattern = json!({
-        "expectedPods": expected, "desiredHealthy": desired, "currentHealthy": healthy, "disruptionsAllowed": allowed,
+        "expectedPods": expected,
+        "desiredHealthy": desired,
+        "currentHealthy": healthy,
+        "disruptionsAllowed": allowed,
         "conditions": [{"type": "DisruptionAllowed", "status": status, "reason": reason}],
     });
-    // Go's manager updates only one of a pod's budgets, and does not retry a kind that it does not know yet.
+    // Upstream updates only one of a pod's budgets, and does not retry a kind that it does not know
+    // yet.
     let mut nudges = 0;
     t.until(&format!("{target} has {pattern}"), || {
-        if Which::under_test() == Which::Go {
+        if Which::under_test() == Which::Upstream {
             nudges += 1;
             t.patch(
                 &target,
@@ -38,9 +42,9 @@ fn wait_counts(t: &Test, name: &str, [expected, desired, healthy, allowed]: [i64
     })
 }
 
-/// What Go's manager adds to a count for this many pods that have ended, are leaving or are a surge.
+/// What upstream adds to a count for this many pods that have ended, are leaving or are a surge.
 fn miscounted(pods: i64) -> i64 {
-    if go_differs("it counts every pod that a budget selects") {
+    if upstream_differs("it counts every pod that a budget selects") {
         pods
     } else {
         0
@@ -106,7 +110,11 @@ fn an_eviction_uses_up_the_budget_until_its_pod_goes_or_is_overdue() {
     assert_eq!(evict("b").unwrap_err().code(), Some(429));
     t.wait_status("pdb/web", json!({"disruptedPods": {"a": null}}));
 
-    let disrupted = json!({"b": "2100-01-01T00:00:00Z", "c": "2001-01-01T00:00:00Z", "gone": "2100-01-01T00:00:00Z"});
+    let disrupted = json!({
+        "b": "2100-01-01T00:00:00Z",
+        "c": "2001-01-01T00:00:00Z",
+        "gone": "2100-01-01T00:00:00Z",
+    });
     t.patch(
         "pdb/web/status",
         json!({"status": {"disruptedPods": disrupted}}),
@@ -134,7 +142,7 @@ fn anything_with_a_scale_is_counted_and_anything_else_closes_the_budget() {
     t.create(owned_pod("b", &widget));
     t.create(budget("web", json!({"maxUnavailable": 1})));
     wait_counts(&t, "web", [2, 1, 2, 1]);
-    // Until Go's manager knew the kind, its warnings used up the events that one object is allowed.
+    // Until upstream knew the kind, its warnings used up the events that one object is allowed.
     t.delete("pdb/web");
     t.create(budget("web", json!({"maxUnavailable": 1})));
 
@@ -175,12 +183,17 @@ fn a_disruption_that_never_came_is_taken_back() {
         ("kubelet", "TerminationByKubelet", "2001"),
         ("stale", "PreemptionByScheduler", "2001"),
     ];
-    for (name, ..) in pods.iter() {
-        drop(t.create(pod(name, "web")));
+    for (name, ..) in &pods {
+        t.create(pod(name, "web"));
     }
     t.wait_ready_pods(3);
     for (name, reason, year) in pods {
-        let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": reason, "lastTransitionTime": format!("{year}-01-01T00:00:00Z")});
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": reason,
+            "lastTransitionTime": format!("{year}-01-01T00:00:00Z"),
+        });
         t.patch_strategic(
             &format!("pod/{name}/status"),
             json!({"status": {"conditions": [condition]}}),
@@ -225,7 +238,7 @@ fn evictions_in_quick_succession_leave_the_budget_as_soon_as_their_pods_do() {
 
 #[test]
 fn a_pod_that_is_younger_than_the_eviction_of_its_name_is_healthy() {
-    if go_differs("it takes the pod for the evicted one, for two minutes") {
+    if upstream_differs("it takes the pod for the evicted one, for two minutes") {
         return;
     }
     let t = Test::new();
@@ -283,7 +296,7 @@ fn a_finished_job_and_a_surge_are_not_the_workload() {
         .remove(0);
     t.set_pod(once.name(), PodState::Exited(0));
     wait_counts(&t, "min", [2 + miscounted(2), 1, 2 + surge, 1 + surge]);
-    if !go_differs("the finished Job closes the budget, since it has no scale") {
+    if !upstream_differs("the finished Job closes the budget, since it has no scale") {
         wait_counts(&t, "max", [2, 1, 2, 1]);
     }
 }

@@ -60,8 +60,17 @@ fn a_custom_resource_records_renumbers_adopts_and_truncates_its_revisions() {
     };
 
     let first = record("a");
-    t.get(&format!("controllerrevision/best-{}", first.hash)).assert_has(json!({"data": {"state": "a"}, "metadata": {
-        "labels": {"widget": "best"}, "annotations": {"a": "b"}, "ownerReferences": [widget.owner_reference()]}}));
+    t.get(&format!("controllerrevision/best-{}", first.hash))
+        .assert_has(json!(
+            {
+                "data": {"state": "a"},
+                "metadata": {
+                    "labels": {"widget": "best"},
+                    "annotations": {"a": "b"},
+                    "ownerReferences": [widget.owner_reference()],
+                },
+            }
+        ));
     assert_eq!((record("a"), states()), (first.clone(), "1a".into()));
     let squatter = object("apps/v1", "ControllerRevision", &draft("b").name(None));
     t.create(squatter.with(json!({"revision": 1, "data": {"state": "other"}})));

@@ -1,4 +1,5 @@
-//! What users see of the manager, on a real etcd and kube-apiserver. docs/testing.md says how to run and write these.
+//! What users see of the manager, on a real etcd and kube-apiserver. docs/testing.md says how to
+//! run and write these.
 
 mod support;
 
@@ -14,7 +15,9 @@ mod faults;
 mod handover;
 mod history;
 mod identity;
+mod ignored;
 mod job;
+mod layers;
 mod network;
 mod nodes;
 mod ownership;

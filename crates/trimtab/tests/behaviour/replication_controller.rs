@@ -30,7 +30,7 @@ fn refused_creates_start_slowly_and_set_replica_failure() {
 
 #[test]
 fn scale_down_takes_the_least_valuable_pods_first() {
-    stories::order_of_victims(controller);
+    stories::order_of_deletion(controller);
 }
 
 #[test]

@@ -18,7 +18,13 @@ fn every_namespace_keeps_the_clusters_ca() {
     );
     assert_eq!(description.len(), 229);
 
-    t.patch(target, json!({"metadata": {"labels": {"own": "label"}, "annotations": null}, "data": {"extra": "x"}}));
+    t.patch(
+        target,
+        json!({
+            "metadata": {"labels": {"own": "label"}, "annotations": null},
+            "data": {"extra": "x"},
+        }),
+    );
     let repaired = t.wait(target, "repaired", |it| it["data"] == data);
     assert_eq!(
         (

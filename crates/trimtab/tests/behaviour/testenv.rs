@@ -5,11 +5,15 @@ use trimtab_testenv::Client;
 use crate::support::*;
 
 #[test]
-fn simulated_nodes_take_pods_through_their_life() {
+#[ignore = "slow: starts a control plane"]
+fn slow_simulated_nodes_take_pods_through_their_life() {
     let t = Test::own_cluster().nodes(2).start();
     t.create(pod("plain", "web"));
     let plain = t.wait("pod/plain", "ready", Value::is_ready);
-    plain.assert_has(json!({"status": {"phase": "Running", "containerStatuses": [{"name": "app", "ready": true}]}}));
+    plain.assert_has(json!({"status": {
+        "phase": "Running",
+        "containerStatuses": [{"name": "app", "ready": true}],
+    }}));
     assert!(
         plain.text("/status/podIPs/0/ip").starts_with("10.")
             && plain.text("/status/podIPs/1/ip").contains(':')
@@ -72,7 +76,8 @@ fn simulated_nodes_take_pods_through_their_life() {
 }
 
 #[test]
-fn a_control_plane_knows_its_users_and_survives_a_restart() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_control_plane_knows_its_users_and_survives_a_restart() {
     let t = Test::own_cluster()
         .nodes(1)
         .api_server_flag("--default-not-ready-toleration-seconds=7")

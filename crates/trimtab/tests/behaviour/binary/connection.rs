@@ -7,7 +7,8 @@ use super::*;
 const WORKLOADS: &str = "--controllers=deployment,replicaset";
 
 #[test]
-fn a_server_without_http2_is_spoken_to_in_http1() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_server_without_http2_is_spoken_to_in_http1() {
     let t = Test::own_cluster()
         .api_server_flag("--disable-http2-serving")
         .start();
@@ -19,7 +20,7 @@ fn a_server_without_http2_is_spoken_to_in_http1() {
 }
 
 #[test]
-#[ignore = "300 CRDs keep the API server busy for a minute; .ci/run waits for that"]
+#[ignore = "slow: 300 CRDs keep the API server busy for a minute"]
 fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
     let t = Test::own_cluster().start();
     for n in 0..300 {
@@ -41,7 +42,8 @@ fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
 }
 
 #[test]
-fn the_rate_limit_holds_for_each_controller_by_itself() {
+#[ignore = "slow: starts a control plane"]
+fn slow_the_rate_limit_holds_for_each_controller_by_itself() {
     let t = Test::own_cluster().start();
     t.start_manager(&[
         "--kube-api-qps=2",
@@ -60,8 +62,9 @@ fn the_rate_limit_holds_for_each_controller_by_itself() {
 }
 
 #[test]
-fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
-    if go_differs("it rereads a certificate only every five minutes, and a CA bundle never") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
+    if upstream_differs("it rereads a certificate only every five minutes, and a CA bundle never") {
         return;
     }
     let t = Test::own_cluster().start();
@@ -78,8 +81,14 @@ fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
     };
     let trust = |file| std::fs::copy(folder.join(file), folder.join("rotating.ca")).unwrap();
     let config = json!({
-        "clusters": [{"name": "c", "cluster": {"server": t.plane().url(), "certificate-authority": "rotating.ca"}}],
-        "users": [{"name": "u", "user": {"client-certificate": "rotating.certificate", "client-key": "rotating.key"}}],
+        "clusters": [{
+            "name": "c",
+            "cluster": {"server": t.plane().url(), "certificate-authority": "rotating.ca"},
+        }],
+        "users": [{
+            "name": "u",
+            "user": {"client-certificate": "rotating.certificate", "client-key": "rotating.key"},
+        }],
         "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
         "current-context": "c",
     });
@@ -114,14 +123,15 @@ fn a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
 }
 
 #[test]
-#[ignore = "a token file is reread once a minute; .ci/run waits for that"]
+#[ignore = "slow: a token file is reread once a minute"]
 fn slow_a_rotated_token_is_picked_up() {
     let t = Test::own_cluster().start();
     let file = t.plane().dir().join("token");
     let become_account = |name: &str| {
         t.kubectl(&format!("create serviceaccount {name}"));
         t.kubectl(&format!(
-            "create clusterrolebinding {name} --clusterrole=cluster-admin --serviceaccount={}:{name}",
+            "create clusterrolebinding {name} --clusterrole=cluster-admin \
+             --serviceaccount={}:{name}",
             t.namespace
         ));
         std::fs::write(&file, t.kubectl(&format!("create token {name}"))).unwrap();

@@ -14,54 +14,55 @@ const ELECT: [&str; 5] = [
 #[track_caller]
 fn wait_other_holder(t: &Test, earlier: &str) -> String {
     t.until("another holds the Lease", || {
-        Some(holder(t))
-            .filter(|it| !it.is_empty() && it != earlier)
-            .ok_or(holder(t))
+        let holder = holder(t);
+        if holder.is_empty() || holder == earlier {
+            Err(holder)
+        } else {
+            Ok(holder)
+        }
     })
 }
 
 /// Lets a whole lease duration pass, counted in the holder's renewals.
 fn outlast_the_lease(t: &Test) {
     let leases = t.in_namespace("kube-system").record("leases");
-    t.until("the Lease is renewed often", || {
-        (leases.changes().len() > 16)
-            .then_some(())
-            .ok_or(String::new())
-    });
+    t.wait_until("the Lease is renewed often", || leases.changes().len() > 16);
 }
 
 #[test]
-fn gos_manager_and_trimtab_exclude_each_other() {
+#[ignore = "slow: starts a control plane"]
+fn slow_upstream_and_trimtab_exclude_each_other() {
     let t = Test::own_cluster().start();
     let pods = t.record("pods");
-    let go = t.start(Which::Go, &ELECT);
-    let gos = wait_other_holder(&t, "");
+    let upstream = t.start(Which::Upstream, &ELECT);
+    let upstream_identity = wait_other_holder(&t, "");
     let ours = t.start(Which::Trimtab, &ELECT);
-    ours.wait_log(&format!("Standing by: {gos} holds the Lease"));
+    ours.wait_log(&format!("Standing by: {upstream_identity} holds the Lease"));
     t.create(deployment("web", 2));
     t.wait_ready_pods(2);
     outlast_the_lease(&t);
-    assert_eq!(holder(&t), gos);
+    assert_eq!(holder(&t), upstream_identity);
 
-    go.kill();
-    let our = wait_other_holder(&t, &gos);
-    let go = t.start(Which::Go, &ELECT);
-    go.wait_log("attempting to acquire leader lease");
+    upstream.kill();
+    let our_identity = wait_other_holder(&t, &upstream_identity);
+    let upstream = t.start(Which::Upstream, &ELECT);
+    upstream.wait_log("attempting to acquire leader lease");
     t.scale("deployment/web", 3);
     t.wait_ready_pods(3);
     outlast_the_lease(&t);
-    assert_eq!(holder(&t), our);
+    assert_eq!(holder(&t), our_identity);
 
     assert!(ours.stop().success() && ours.log().contains("Released the Lease"));
-    wait_other_holder(&t, &our);
+    wait_other_holder(&t, &our_identity);
     t.scale("deployment/web", 4);
     t.wait_ready_pods(4);
     assert_eq!((pods.created().len(), pods.deleted().len()), (4, 0));
 }
 
 #[test]
-fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
-    if go_differs("it exits when it loses the Lease") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
+    if upstream_differs("it exits when it loses the Lease") {
         return;
     }
     let t = Test::own_cluster().start();
@@ -86,7 +87,11 @@ fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
     t.plane().stop_api_server();
     let losses = || manager.log().matches("lost the leader Lease").count();
     t.until("the Lease is lost again", || {
-        (losses() == 2).then_some(()).ok_or_else(|| manager.log())
+        if losses() == 2 {
+            Ok(())
+        } else {
+            Err(manager.log())
+        }
     });
     block_on(t.plane().restart_api_server()).unwrap();
     t.scale("replicaset/web", 6);
@@ -95,15 +100,19 @@ fn a_leader_that_was_frozen_or_cut_off_writes_only_once_it_leads_again() {
 }
 
 #[test]
-fn some_controllers_move_to_trimtab_under_a_lease_of_their_own() {
+#[ignore = "slow: starts a control plane"]
+fn slow_some_controllers_move_to_trimtab_under_a_lease_of_their_own() {
     let t = Test::own_cluster().start();
     let system = t.in_namespace("kube-system");
     system.kubectl(
         "create role trimtab-lease --verb=get,update --resource=leases --resource-name=trimtab",
     );
-    system.kubectl("create rolebinding trimtab-lease --role=trimtab-lease --user=system:kube-controller-manager");
+    system.kubectl(
+        "create rolebinding trimtab-lease --role=trimtab-lease \
+        --user=system:kube-controller-manager",
+    );
     t.start(
-        Which::Go,
+        Which::Upstream,
         &["--leader-elect=true", "--controllers=replicaset"],
     );
     t.start(

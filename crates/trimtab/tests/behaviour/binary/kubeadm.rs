@@ -19,7 +19,8 @@ networking: {podSubnet: 10.244.0.0/16}
 ";
 
 #[test]
-fn the_command_that_kubeadm_writes_runs_a_cluster() {
+#[ignore = "slow: starts a control plane"]
+fn slow_the_command_that_kubeadm_writes_runs_a_cluster() {
     let t = Test::own_cluster().start();
     let folder = t.plane().dir();
     let patches = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/kubeadm");

@@ -1,39 +1,45 @@
-//! `trimtab plan`, beside Go's manager.
+//! `trimtab plan`, beside upstream.
 
 use super::*;
 
 #[test]
-fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
+#[ignore = "slow: starts a control plane"]
+fn slow_it_finds_nothing_after_upstream_and_lists_what_is_left_undone_without_doing_it() {
     let t = Test::own_cluster().start();
-    let go = t.start(Which::Go, &[]);
+    let upstream = t.start(Which::Upstream, &[]);
     t.create(deployment("web", 2));
     t.create(service("web"));
     t.set_image("deployment/web", "web:2");
     t.kubectl("rollout status deployment/web");
     t.until("the plan is empty", || {
         let ran = run(&mut t.plan(&["--leader-elect=true"]));
-        (ran.code == Some(0) && ran.out == "Nothing to do.\n")
-            .then_some(())
-            .ok_or(format!("{ran:#?}"))
+        if ran.code == Some(0) && ran.out == "Nothing to do.\n" {
+            Ok(())
+        } else {
+            Err(format!("{ran:#?}"))
+        }
     });
 
-    // Go keeps up, so its shadow stays silent. Once it is gone, its shadow speaks.
+    // While upstream keeps up, `plan --watch` reports nothing. Once upstream is gone, it does.
     let shadow = t
         .plane()
         .spawn("shadow", &mut t.plan(&["--watch", "--settle=8s"]))
         .unwrap();
     let wait_shadow = |text: &str| {
         t.until(text, || {
-            Some(shadow.log_tail(99))
-                .filter(|log| log.contains(text))
-                .ok_or_else(|| shadow.log_tail(99))
+            let log = shadow.log_tail(99);
+            if log.contains(text) {
+                Ok(log)
+            } else {
+                Err(log)
+            }
         })
     };
     wait_shadow("Watching");
     t.scale("deployment/web", 3);
     t.wait_status("deployment/web", json!({"availableReplicas": 3}));
     t.wait_quiet();
-    go.stop();
+    upstream.stop();
     t.create(replica_set("late", 2));
     let writes = t.writes_where(&|_| true);
     let said = wait_shadow("create pods in");
@@ -71,9 +77,11 @@ fn it_finds_nothing_after_go_and_lists_what_is_left_undone_without_doing_it() {
             "--controllers=nodelifecycle",
             "--node-monitor-grace-period=5s",
         ]));
-        (ran.code == Some(3) && ran.out.contains("its last heartbeat is old"))
-            .then_some(())
-            .ok_or(format!("{ran:#?}"))
+        if ran.code == Some(3) && ran.out.contains("its last heartbeat is old") {
+            Ok(())
+        } else {
+            Err(format!("{ran:#?}"))
+        }
     });
     assert_eq!(t.writes_where(&|_| true), writes);
 }

@@ -99,9 +99,11 @@ impl Caller {
             &mut || {
                 let answer = self.get(path)?;
                 body = answer.1;
-                (answer.0 == code && body.contains(text))
-                    .then_some(())
-                    .ok_or(format!("{} {body:.600}", answer.0))
+                if answer.0 == code && body.contains(text) {
+                    Ok(())
+                } else {
+                    Err(format!("{} {body:.600}", answer.0))
+                }
             },
         );
         body
@@ -143,7 +145,8 @@ fn accounts(t: &Test) -> [String; 2] {
 }
 
 #[test]
-fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
+#[ignore = "slow: starts a control plane"]
+fn slow_health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
     let t = Test::own_cluster().start();
     let port = Port::reserve().unwrap();
     let [scraper, stranger] = accounts(&t);
@@ -209,7 +212,9 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
         caller().token(&scraper).wait("/metrics", 200, metric);
     }
     assert!(!manager.log().contains(&scraper));
-    if go_differs("it has no /livez, /readyz or journal, and exits while the API server is away") {
+    if upstream_differs(
+        "it has no /livez, /readyz or journal, and exits while the API server is away",
+    ) {
         return;
     }
 
@@ -266,7 +271,8 @@ fn health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
 }
 
 #[test]
-fn certificates_follow_their_files_and_the_tls_flags_hold() {
+#[ignore = "slow: starts a control plane"]
+fn slow_certificates_follow_their_files_and_the_tls_flags_hold() {
     let t = Test::own_cluster().nodes(0).start();
     let port = Port::reserve().unwrap();
     let authority = t.plane().dir().join("ca.crt");

@@ -10,10 +10,8 @@ fn a_bad_start_gets_one_clear_line() {
     let closed = Port::reserve().unwrap();
     let broken = folder.path().join("broken.conf");
     std::fs::write(&broken, "users:\n- user: {token: hunter2\n").unwrap();
-    let (broken, master) = (
-        flag("kubeconfig", broken),
-        format!("--master=https://127.0.0.1:{closed}"),
-    );
+    let broken = flag("kubeconfig", broken);
+    let master = format!("--master=https://127.0.0.1:{closed}");
     let quiet = ["--leader-elect=false", "--secure-port=0"];
     for (args, text) in [
         (

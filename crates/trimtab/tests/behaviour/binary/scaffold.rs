@@ -28,7 +28,7 @@ fn a_bad_name_or_a_full_folder_is_refused_and_nothing_is_written() {
 }
 
 #[test]
-#[ignore = "it builds a project of its own; .ci/run does"]
+#[ignore = "slow: builds a project of its own"]
 fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
     let folder = tempfile::tempdir().unwrap();
     run(program()
@@ -52,7 +52,8 @@ fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
         .arg("test"));
     tested.assert(0, &["1 passed"]);
     assert!(!tested.err.contains("warning"), "{}", tested.err);
-    // The tests have built the program. `cargo run` would build it all again, without the tests' features.
+    // The tests have built the program. `cargo run` would build it all again, without the tests'
+    // features.
     let printed =
         run(Command::new(target.join("debug/shop-operator")).args(["manifests", "shop:1"]));
     printed.assert(

@@ -18,14 +18,16 @@ impl Drop for KillOnDrop {
 }
 
 #[test]
-fn a_full_log_pipe_and_idle_connections_stop_neither_work_nor_probes_nor_the_exit() {
-    if go_differs("a full log pipe blocks it") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_full_log_pipe_and_idle_connections_stop_neither_work_nor_probes_nor_the_exit() {
+    if upstream_differs("a full log pipe blocks it") {
         return;
     }
     trimtab_runtime::serve::raise_descriptor_limit();
     let t = Test::own_cluster().nodes(0).start();
     let port = Port::reserve().unwrap();
-    // Nobody reads the pipe. It is filled first, and the manager starts under a usual soft limit on descriptors.
+    // Nobody reads the pipe. It is filled first, and the manager starts under a usual soft limit on
+    // descriptors.
     let script = r#"ulimit -S -n 1024; head -c 1000000 /dev/zero >&2 & exec "$0" "$@""#;
     let mut command = Command::new("sh");
     command

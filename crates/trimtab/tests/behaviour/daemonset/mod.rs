@@ -13,7 +13,9 @@ fn agent(spec: Value) -> Value {
 
 /// The node that a pod is meant for.
 fn node_of(pod: &Value) -> &str {
-    pod.text("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0")
+    let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
+    affinity["requiredDuringSchedulingIgnoredDuringExecution"]
+        .text("/nodeSelectorTerms/0/matchFields/0/values/0")
 }
 
 #[track_caller]
@@ -21,8 +23,15 @@ fn wait_rolled_out(t: &Test, image: &str) -> Vec<Value> {
     t.wait_images(&[image; 3]);
     t.wait_status(
         AGENT,
-        json!({"desiredNumberScheduled": 3, "currentNumberScheduled": 3, "updatedNumberScheduled": 3, "numberReady": 3,
-               "numberAvailable": 3, "numberUnavailable": 0, "numberMisscheduled": 0}),
+        json!({
+            "desiredNumberScheduled": 3,
+            "currentNumberScheduled": 3,
+            "updatedNumberScheduled": 3,
+            "numberReady": 3,
+            "numberAvailable": 3,
+            "numberUnavailable": 0,
+            "numberMisscheduled": 0,
+        }),
     );
     t.list("pods")
 }
@@ -30,25 +39,35 @@ fn wait_rolled_out(t: &Test, image: &str) -> Vec<Value> {
 /// Of two pods on a node the older stays, and ages are in seconds.
 fn wait_a_second_old(t: &Test, pods: &[Value]) {
     let is_old = |pod: &Value| *pod.text("/metadata/creationTimestamp") < *ago(0).to_string();
-    t.until("the pods are a second old", || {
-        pods.iter()
-            .all(is_old)
-            .then_some(())
-            .ok_or_else(String::new)
-    });
+    t.wait_until("the pods are a second old", || pods.iter().all(is_old));
 }
 
 #[test]
 fn each_node_gets_one_pod_that_is_pinned_to_it_and_tolerates_its_troubles() {
     let t = Test::new();
-    let linux = json!({"matchExpressions": [{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}]});
+    let linux = json!({"matchExpressions": [{
+        "key": "kubernetes.io/os",
+        "operator": "In",
+        "values": ["linux"],
+    }]});
     let preferred = json!([{"weight": 1, "preference": linux}]);
     let affinity = |term: Value| {
-        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]},
-                                "preferredDuringSchedulingIgnoredDuringExecution": preferred}})
+        json!({"nodeAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]},
+            "preferredDuringSchedulingIgnoredDuringExecution": preferred,
+        }})
     };
-    let exists = |key: &str, effect: &str| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": effect});
-    let own = json!([exists("unreachable", "NoExecute").with(json!({"tolerationSeconds": 5})), {"key": "a", "value": "b"}]);
+    let exists = |key: &str, effect: &str| {
+        json!({
+            "key": format!("node.kubernetes.io/{key}"),
+            "operator": "Exists",
+            "effect": effect,
+        })
+    };
+    let own = json!([
+        exists("unreachable", "NoExecute").with(json!({"tolerationSeconds": 5})),
+        {"key": "a", "value": "b"},
+    ]);
     let spec =
         json!({"hostNetwork": true, "affinity": affinity(linux.clone()), "tolerations": own});
     let set = t.create(agent(json!({"template": {"spec": spec}})));
@@ -134,7 +153,7 @@ fn a_duplicate_is_removed_and_a_pod_that_ended_or_left_is_replaced() {
     );
     t.wait(&left.target(), "released", |pod| pod.controller().is_null());
     t.delete(&left.target());
-    for pod in pods.iter() {
+    for pod in &pods {
         t.wait_gone(&pod.target());
     }
     wait_rolled_out(&t, "app:1");
@@ -148,11 +167,7 @@ fn pods_that_keep_failing_on_a_node_are_replaced_ever_more_slowly() {
     t.create(agent(
         json!({"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node-0"}}}}),
     ));
-    let made = t.until("a fourth pod", || {
-        Some(pods.created())
-            .filter(|made| made.len() >= 4)
-            .ok_or_else(String::new)
-    });
+    let made = pods.wait_created(4);
     assert!(
         born(&made[3]) - born(&made[0]) >= 3,
         "the second and third wait 1 s and 2 s"
@@ -161,7 +176,7 @@ fn pods_that_keep_failing_on_a_node_are_replaced_ever_more_slowly() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
+#[ignore = "shared: reads Kubernetes' own manifests from the folder in TRIMTAB_SHARED"]
 fn shared_sysdig_rolls_out_updates_and_rolls_back() {
     let t = Test::new();
     let apply = format!(

@@ -7,7 +7,11 @@ fn wait_on(t: &Test, nodes: &[&str], desired: i64, misscheduled: i64) {
         seen.sort_unstable();
         seen == nodes && pods.iter().all(Value::is_active)
     });
-    let counts = json!({"currentNumberScheduled": desired, "numberReady": desired, "numberMisscheduled": misscheduled});
+    let counts = json!({
+        "currentNumberScheduled": desired,
+        "numberReady": desired,
+        "numberMisscheduled": misscheduled,
+    });
     t.wait_status(
         AGENT,
         counts.with(json!({"desiredNumberScheduled": desired})),
@@ -15,7 +19,8 @@ fn wait_on(t: &Test, nodes: &[&str], desired: i64, misscheduled: i64) {
 }
 
 #[test]
-fn pods_follow_nodes_that_come_change_and_go() {
+#[ignore = "slow: starts a control plane"]
+fn slow_pods_follow_nodes_that_come_change_and_go() {
     let t = Test::own_cluster().nodes(2).start();
     t.start_manager(&["--controllers=daemonset"]);
     let label = |node: &str, labels: Value| {
@@ -25,7 +30,7 @@ fn pods_follow_nodes_that_come_change_and_go() {
         )
     };
     let look_again = || {
-        if go_differs("its counts ignore a node's change that moves no pod") {
+        if upstream_differs("its counts ignore a node's change that moves no pod") {
             t.wait_quiet();
             t.patch(
                 AGENT,
@@ -40,12 +45,16 @@ fn pods_follow_nodes_that_come_change_and_go() {
         );
         look_again();
     };
-    let terms = json!([{"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}]},
-                       {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-0"]}]}]);
+    let terms = json!([
+        {"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}]},
+        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node-0"]}]},
+    ]);
     t.create(agent(json!({"template": {"spec": {
         "nodeSelector": {"pool": "a"},
         "tolerations": [{"key": "tolerated", "operator": "Exists"}],
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "affinity": {"nodeAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
+        }},
     }}})));
     wait_on(&t, &[], 0, 0);
 
@@ -76,7 +85,8 @@ fn pods_follow_nodes_that_come_change_and_go() {
     label("node-1", json!({"pool": "b"}));
     wait_on(&t, &["new"], 1, 0);
 
-    // A pod that was never bound is ours to remove when its node goes. One that was is the pod collector's.
+    // A pod that was never bound is ours to remove when its node goes. One that was is the pod
+    // collector's.
     t.script(|_| PodState::Untouched);
     label("node-1", json!({"pool": "a"}));
     t.wait_count("pods", 2);

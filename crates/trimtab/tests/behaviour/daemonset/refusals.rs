@@ -3,9 +3,11 @@
 use super::{updates::rolling, *};
 
 const FOR_THE_FIRST_NODE: &str = "has(object.spec.affinity) && object.spec.affinity.nodeAffinity\
-    .requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].matchFields[0].values[0] == 'node-0'";
+    .requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0]\
+    .matchFields[0].values[0] == 'node-0'";
 
-/// Starts an update whose first create is refused, has the old pods turn unready, and counts those that go.
+/// Starts an update whose first create is refused, has the old pods turn unready, and counts those
+/// that go.
 fn pods_lost_while_creates_are_refused(set: Value) -> usize {
     let t = Test::new();
     t.create(set);
@@ -57,7 +59,7 @@ fn unready_pods_are_replaced_at_once_and_within_the_surge() {
     let pods = t.record("pods");
     t.set_image(AGENT, "app:2");
     t.wait_images(&["app:2"; 3]);
-    if !go_differs("it starts a new pod beside every unready one, whatever the limit") {
+    if !upstream_differs("it starts a new pod beside every unready one, whatever the limit") {
         assert_eq!(pods.peak(|pods| count(pods, Value::is_active)), 4);
     }
 }

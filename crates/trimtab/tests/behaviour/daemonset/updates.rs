@@ -1,9 +1,10 @@
 use super::*;
 
 pub(super) fn rolling(surge: Value, unavailable: Value) -> Value {
-    agent(
-        json!({"updateStrategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}),
-    )
+    agent(json!({"updateStrategy": {"rollingUpdate": {
+        "maxSurge": surge,
+        "maxUnavailable": unavailable,
+    }}}))
 }
 
 fn serving(pods: &[Value]) -> usize {
@@ -69,7 +70,8 @@ fn a_surge_starts_the_new_pod_before_it_stops_the_old() {
 }
 
 #[test]
-fn an_update_waits_for_min_ready_seconds() {
+#[ignore = "slow: waits out minReadySeconds four times"]
+fn slow_an_update_waits_for_min_ready_seconds() {
     let t = Test::new();
     t.create(agent(json!({"minReadySeconds": 3600})));
     t.wait_status(
@@ -97,7 +99,7 @@ fn on_delete_waits_for_the_user_and_keeps_the_revisions_of_live_pods() {
     t.wait_history(&[(1, "app:1"), (3, "app:3")]);
     t.barrier();
     assert_eq!(uids(&t.wait_images(&["app:1"; 3])), uids(&pods));
-    for pod in pods.iter() {
+    for pod in &pods {
         t.delete(&pod.target());
     }
     wait_rolled_out(&t, "app:3");
@@ -126,13 +128,21 @@ fn a_revision_that_cannot_be_read_holds_up_only_the_rollout_of_its_own_pods() {
     let t = Test::new();
     let set = t.create(agent(json!({})));
     wait_rolled_out(&t, "app:1");
-    t.create(object("apps/v1", "ControllerRevision", "agent-garbled").with(json!({
-        "metadata": {"labels": {"app": "agent", HASH: "garbled"}, "ownerReferences": [set.owner_reference()]},
-        "revision": 2, "data": {"spec": {"template": 7}},
-    })));
+    t.create(
+        object("apps/v1", "ControllerRevision", "agent-garbled").with(json!(
+            {
+                "metadata": {
+                    "labels": {"app": "agent", HASH: "garbled"},
+                    "ownerReferences": [set.owner_reference()],
+                },
+                "revision": 2,
+                "data": {"spec": {"template": 7}},
+            }
+        )),
+    );
     t.set_image(AGENT, "app:2");
     let pods = wait_rolled_out(&t, "app:2");
-    if go_differs("it replaces the pods without a word") {
+    if upstream_differs("it replaces the pods without a word") {
         return;
     }
 
@@ -166,8 +176,9 @@ fn a_set_that_is_made_anew_over_its_orphans_rolls_only_if_its_template_differs()
     let pods = wait_rolled_out(&t, "app:1");
     make_anew("app:1");
     assert_eq!(uids(&wait_rolled_out(&t, "app:1")), uids(&pods));
-    if go_differs("it takes the pods for up to date, since both sets are at template generation 1")
-    {
+    if upstream_differs(
+        "it takes the pods for up to date, since both sets are at template generation 1",
+    ) {
         return;
     }
 
@@ -184,8 +195,14 @@ fn a_node_that_gets_no_new_pod_counts_against_max_unavailable_until_its_old_one_
     wait_rolled_out(&t, "app:1");
     t.script_shutdown(|_| Shutdown::Hold);
 
-    let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["node-0"]}]}]);
-    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+    let terms = json!([{"matchFields": [{
+        "key": "metadata.name",
+        "operator": "NotIn",
+        "values": ["node-0"],
+    }]}]);
+    let affinity = json!({"nodeAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
+    }});
     t.patch(
         AGENT,
         json!({"spec": {"template": {"spec": {"affinity": affinity}}}}),

@@ -17,17 +17,6 @@ fn rolling(replicas: i64, surge: Value, unavailable: Value) -> Value {
     deployment("web", replicas).with(json!({"spec": {"strategy": {"rollingUpdate": bounds}}}))
 }
 
-/// Pods of the image `broken` never turn ready.
-fn break_the_broken_image(t: &Test) {
-    t.script(|pod| {
-        if pod.image() == "broken" {
-            PodState::Unready
-        } else {
-            PodState::Ready
-        }
-    });
-}
-
 /// Waits until the rollout is complete and every pod runs the image.
 #[track_caller]
 fn wait_rolled_out(t: &Test, image: &str) -> Value {
@@ -134,11 +123,22 @@ fn fields_that_no_controller_reads_reach_the_pods_and_survive_status_writes() {
         "hostAliases": [{"ip": "192.0.2.1", "hostnames": ["a.example"]}],
         "dnsConfig": {"options": [{"name": "ndots", "value": "2"}]},
         "os": {"name": "linux"},
-        "securityContext": {"supplementalGroupsPolicy": "Strict", "appArmorProfile": {"type": "RuntimeDefault"}},
-        "containers": [{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "<\u{2028}é&>"}],
-                        "lifecycle": {"preStop": {"sleep": {"seconds": 9}}}}],
+        "securityContext": {
+            "supplementalGroupsPolicy": "Strict",
+            "appArmorProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [{
+            "name": "app",
+            "image": "app:1",
+            "env": [{"name": "A", "value": "<\u{2028}é&>"}],
+            "lifecycle": {"preStop": {"sleep": {"seconds": 9}}},
+        }],
     });
-    let kept = json!({"labels": {"team": "a"}, "annotations": {"note": "b"}, "finalizers": ["example.com/keep"]});
+    let kept = json!({
+        "labels": {"team": "a"},
+        "annotations": {"note": "b"},
+        "finalizers": ["example.com/keep"],
+    });
     let web = t.create(
         deployment("web", 1)
             .with(json!({"metadata": kept, "spec": {"template": {"spec": obscure}}})),
@@ -157,7 +157,7 @@ fn fields_that_no_controller_reads_reach_the_pods_and_survive_status_writes() {
             web["spec"]["template"]["spec"]
         );
     }
-    for pod in t.list("pods").iter() {
+    for pod in &t.list("pods") {
         pod["spec"].assert_has(obscure.clone());
     }
 }

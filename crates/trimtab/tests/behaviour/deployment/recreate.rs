@@ -56,7 +56,7 @@ fn a_pod_that_has_ended_does_not_hold_up_the_new_ones() {
         pods.iter().find(|pod| pod.is_ready()).unwrap().name(),
         PodState::Exited(0),
     );
-    if go_differs("it does not notice the last old pod's end while any pod is left") {
+    if upstream_differs("it does not notice the last old pod's end while any pod is left") {
         t.barrier();
         t.patch(WEB, json!({"metadata": {"labels": {"look": "again"}}}));
     }

@@ -32,12 +32,12 @@ fn the_old_replica_set_does_not_shrink_while_the_new_one_may_not_grow() {
     t.set_refused_if(Operation::Update, "rs", GROWS, true);
 
     t.set_image(WEB, "app:1");
-    t.until("it has tried to grow", || {
+    t.wait_until("it has tried to grow", || {
         let writes = t.writes();
         let refused = writes
             .iter()
             .filter(|write| write.resource == "replicasets" && write.code == 403);
-        (refused.count() >= 3).then_some(()).ok_or_else(String::new)
+        refused.count() >= 3
     });
     assert_eq!(set_of(&t, "app:2").int("/spec/replicas"), 3);
 
@@ -47,7 +47,7 @@ fn the_old_replica_set_does_not_shrink_while_the_new_one_may_not_grow() {
 
 #[test]
 fn recreate_keeps_the_old_pods_while_the_new_replica_set_is_refused() {
-    if go_differs("it stops the old pods before it first tries") {
+    if upstream_differs("it stops the old pods before it first tries") {
         return;
     }
     let t = Test::new();

@@ -6,7 +6,13 @@ const ROLLBACK: &str = "deprecated.deployment.rollback.to";
 #[track_caller]
 fn release(t: &Test, image: &str) {
     let template = json!({"spec": {"containers": [{"name": "app", "image": image}]}});
-    t.patch(WEB, json!({"metadata": {"annotations": {CAUSE: format!("to {image}")}}, "spec": {"template": template}}));
+    t.patch(
+        WEB,
+        json!({
+            "metadata": {"annotations": {CAUSE: format!("to {image}")}},
+            "spec": {"template": template},
+        }),
+    );
     wait_rolled_out(t, image);
 }
 
@@ -141,7 +147,7 @@ fn history_is_cut_to_its_limit_oldest_first() {
     wait_sizes(&t, &[("app:2", 0), ("app:3", 0), ("app:4", 1)]);
 
     // What still has pods is never history.
-    break_the_broken_image(&t);
+    t.break_the_broken_image();
     t.set_image(WEB, "broken");
     wait_sizes(
         &t,
@@ -182,7 +188,8 @@ fn an_orphan_with_the_same_template_is_adopted_and_no_pod_restarts() {
             json!({"name": "app", "image": "app:1", "resources": {"requests": {"memory": memory}}});
         json!({"spec": {"template": {"spec": {"containers": [container]}}}})
     };
-    // As another manager would have left it: a hash that is not ours, and the same amount spelled differently.
+    // As another manager would have left it: a hash that is not ours, and the same amount spelled
+    // differently.
     let labels = json!({"app": "web", "pod-template-hash": "foreign"});
     t.create(replica_set("web", 2).with(sized("1073741824")).with(json!({
         "metadata": {"name": "web-foreign", "labels": labels},
@@ -207,7 +214,10 @@ fn an_orphan_with_the_same_template_is_adopted_and_no_pod_restarts() {
 #[test]
 fn an_orphan_with_another_template_is_rolled_away_and_released_when_relabelled() {
     let t = Test::new();
-    let old = json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "app:0"}]}}}});
+    let old = json!({"spec": {"template": {"spec": {"containers": [{
+        "name": "app",
+        "image": "app:0",
+    }]}}}});
     t.create(replica_set("web", 2).with(old));
     t.wait_status("rs/web", json!({"availableReplicas": 2}));
 

@@ -9,9 +9,9 @@ fn serving(pods: &[Value]) -> usize {
 }
 
 #[test]
-fn a_rolling_update_stays_between_its_floor_and_its_ceiling() {
+fn a_rolling_update_stays_within_max_surge_and_max_unavailable() {
     // Surge rounds up and unavailability down. If both come to nothing, one pod may be unavailable.
-    for (surge, unavailable, floor, ceiling) in [
+    for (surge, unavailable, min_ready, max_pods) in [
         (json!("25%"), json!("25%"), 4, 7),
         (json!(1), json!(0), 5, 6),
         (json!(0), json!("10%"), 4, 5),
@@ -30,41 +30,48 @@ fn a_rolling_update_stays_between_its_floor_and_its_ceiling() {
 
         assert_eq!(wait_rolled_out(&t, "app:2").annotation(REVISION), "2");
         wait_sizes(&t, &[("app:1", 0), ("app:2", 5)]);
-        // With room for more than one pod, the first step depends on how many new ones are ready by then.
-        let to = if ceiling - floor == 1 { "4" } else { "" };
+        // With room for more than one pod, the first step depends on how many new ones are ready by
+        // then.
+        let to = if max_pods - min_ready == 1 { "4" } else { "" };
         let first_step = format!(
             "Scaled down replica set {} from 5 to {to}",
             set_of(&t, "app:1").name()
         );
         t.wait_event(WEB, "ScalingReplicaSet", &first_step);
         assert_eq!((pods.created().len(), pods.deleted().len()), (5, 5));
-        assert_eq!(sets.peak(|sets| wanted(sets) as usize), ceiling);
-        if !go_differs("it counts ReplicaSets' specs and statuses, which lag behind the pods") {
-            pods.always("the floor holds", |pods| serving(pods) >= floor);
-            pods.always("the ceiling holds", |pods| {
-                count(pods, Value::is_active) <= ceiling
+        assert_eq!(sets.peak(|sets| wanted(sets) as usize), max_pods);
+        if !upstream_differs("it counts ReplicaSets' specs and statuses, which lag behind the pods")
+        {
+            pods.always("maxUnavailable holds", |pods| serving(pods) >= min_ready);
+            pods.always("maxSurge holds", |pods| {
+                count(pods, Value::is_active) <= max_pods
             });
         }
     }
 }
 
 #[test]
-fn a_broken_image_stops_at_the_floor_and_a_third_rolls_over_it() {
+fn a_broken_image_stops_at_max_unavailable_and_a_third_rolls_over_it() {
     let t = Test::new();
-    break_the_broken_image(&t);
+    t.break_the_broken_image();
     t.create(deployment("web", 10));
     wait_rolled_out(&t, "app:1");
     let pods = t.record("pods");
 
     t.set_image(WEB, "broken");
     wait_sizes(&t, &[("app:1", 8), ("broken", 5)]);
-    let counts = json!({"replicas": 13, "updatedReplicas": 5, "availableReplicas": 8, "unavailableReplicas": 5});
+    let counts = json!({
+        "replicas": 13,
+        "updatedReplicas": 5,
+        "availableReplicas": 8,
+        "unavailableReplicas": 5,
+    });
     t.wait_status(WEB, counts);
     t.wait_condition(WEB, "Progressing", "True", "ReplicaSetUpdated");
     t.wait_condition(WEB, "Available", "True", "MinimumReplicasAvailable");
     t.barrier();
     assert_eq!((pods.created().len(), pods.deleted().len()), (5, 2));
-    pods.always("the floor holds", |pods| serving(pods) >= 8);
+    pods.always("maxUnavailable holds", |pods| serving(pods) >= 8);
 
     // The broken pods make room, not the healthy old ones.
     t.script(|pod| {
@@ -77,15 +84,18 @@ fn a_broken_image_stops_at_the_floor_and_a_third_rolls_over_it() {
     t.set_image(WEB, "app:3");
     wait_sizes(&t, &[("app:1", 8), ("broken", 0), ("app:3", 5)]);
 
-    break_the_broken_image(&t);
+    t.break_the_broken_image();
     assert_eq!(wait_rolled_out(&t, "app:3").annotation(REVISION), "3");
 }
 
 #[test]
 fn old_pods_that_are_down_do_not_block_the_fix() {
     let t = Test::new();
-    break_the_broken_image(&t);
-    let broken = json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "broken"}]}}}});
+    t.break_the_broken_image();
+    let broken = json!({"spec": {"template": {"spec": {"containers": [{
+        "name": "app",
+        "image": "broken",
+    }]}}}});
     t.create(rolling(3, json!(0), json!(1)).with(broken));
     wait_sizes(&t, &[("broken", 3)]);
     let available = t.wait_condition(WEB, "Available", "False", "MinimumReplicasUnavailable");
@@ -142,8 +152,9 @@ fn terminating_pods_do_not_hold_up_a_rolling_update() {
 
 #[test]
 fn an_old_pod_counts_against_the_surge_until_it_is_being_deleted() {
-    if go_differs("it makes room by lowering the old ReplicaSet's spec, whether or not a pod goes")
-    {
+    if upstream_differs(
+        "it makes room by lowering the old ReplicaSet's spec, whether or not a pod goes",
+    ) {
         return;
     }
     let t = Test::new();
@@ -159,10 +170,8 @@ fn an_old_pod_counts_against_the_surge_until_it_is_being_deleted() {
 
     t.set_refused(Operation::Delete, "pods", false);
     wait_rolled_out(&t, "app:2");
-    pods.always("the ceiling holds", |pods| {
-        count(pods, Value::is_active) <= 4
-    });
-    pods.always("the floor holds", |pods| serving(pods) >= 3);
+    pods.always("maxSurge holds", |pods| count(pods, Value::is_active) <= 4);
+    pods.always("maxUnavailable holds", |pods| serving(pods) >= 3);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn scaling_resizes_the_replica_set_without_a_new_revision() {
 #[test]
 fn scaling_in_mid_rollout_is_shared_in_proportion() {
     let t = Test::new();
-    break_the_broken_image(&t);
+    t.break_the_broken_image();
     t.create(rolling(10, json!(3), json!(2)));
     wait_rolled_out(&t, "app:1");
     t.set_image(WEB, "broken");

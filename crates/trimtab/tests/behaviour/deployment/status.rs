@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn a_stalled_rollout_exceeds_its_deadline_and_can_still_finish() {
     let t = Test::new();
-    break_the_broken_image(&t);
+    t.break_the_broken_image();
     t.create(deployment("web", 1).with(json!({"spec": {"progressDeadlineSeconds": 2}})));
     wait_rolled_out(&t, "app:1");
 

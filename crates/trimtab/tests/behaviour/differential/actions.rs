@@ -23,7 +23,9 @@ impl Pair<'_> {
             }
             Step::Scale(replicas) => self.edit(json!({"replicas": replicas})),
             Step::SetImage(image) => {
-                self.each(|side| drop(side.t.set_image(&self.target(), image)))
+                self.each(|side| {
+                    side.t.set_image(&self.target(), image);
+                });
             }
             Step::Pause(on) if self.workload.kind.is_batch() => self.edit(json!({"suspend": on})),
             Step::Pause(on) => self.edit(json!({"paused": on})),
@@ -31,7 +33,9 @@ impl Pair<'_> {
                 self.edit(json!({"updateStrategy": {"rollingUpdate": {"partition": at}}}))
             }
             Step::SetRetention(retention) => {
-                self.edit(json!({"persistentVolumeClaimRetentionPolicy": manifests::retention_policy(retention)}));
+                self.edit(json!({
+                    "persistentVolumeClaimRetentionPolicy": manifests::retention_policy(retention),
+                }));
             }
             Step::OrphanAndRecreate(image) => {
                 self.each(|side| orphan_and_recreate(&side.t, &self.target(), image))
@@ -50,7 +54,7 @@ impl Pair<'_> {
             }
             Step::UnreadyAllPods => {
                 self.each(|side| {
-                    for pod in side.active_pods().iter() {
+                    for pod in &side.active_pods() {
                         side.set_state(pod, PodState::Unready);
                     }
                 });
@@ -58,11 +62,13 @@ impl Pair<'_> {
             Step::EvictTwo => self.evict_two(),
             Step::Taint(pick, effect) => {
                 let taints = json!({"spec": {"taints": [{"key": TAINT, "effect": effect}]}});
-                self.on_node(pick, |side, node| drop(side.t.patch(node, taints.clone())));
+                self.on_node(pick, |side, node| {
+                    side.t.patch(node, taints.clone());
+                });
             }
             Step::Drain(pick) => {
                 self.on_node(pick, |side, node| {
-                    drop(side.t.patch(node, json!({"spec": {"unschedulable": true}})))
+                    side.t.patch(node, json!({"spec": {"unschedulable": true}}));
                 });
             }
             Step::LoseNode(pick) => self.lose_node(pick),
@@ -72,11 +78,11 @@ impl Pair<'_> {
             Step::Refuse(refusal) => {
                 self.act(Step::Allow);
                 self.each(|side| refusals::begin(&side.t, refusal));
-                self.spell = Some((refusal, Instant::now()));
+                self.refusing = Some((refusal, Instant::now()));
             }
             Step::Wait(seconds) => self.pass_time(seconds.into()),
             Step::Allow => {
-                if let Some((refusal, _)) = self.spell.take() {
+                if let Some((refusal, _)) = self.refusing.take() {
                     self.each(|side| refusals::end(&side.t, refusal));
                 }
             }
@@ -87,14 +93,14 @@ impl Pair<'_> {
         }
     }
 
-    /// Tries once to evict each pod of a cordoned node, as `kubectl drain` does in a loop. It says whether any went.
+    /// Tries once to evict each pod of a cordoned node, as `kubectl drain` does in a loop. It says
+    /// whether any went.
     pub fn drain(&self) -> bool {
+        if matches!(self.workload.kind, Kind::DaemonSet(_)) {
+            return false;
+        }
         let mut evicted = false;
-        for side in self
-            .sides
-            .iter()
-            .filter(|_| !matches!(self.workload.kind, Kind::DaemonSet(_)))
-        {
+        for side in &self.sides {
             let cordoned = side
                 .all("nodes")
                 .into_iter()
@@ -103,27 +109,32 @@ impl Pair<'_> {
                 .flat_map(|node| side.active_pods_on(node.name()))
                 .collect();
             pods.sort_by_key(describe_pod);
-            for pod in pods.iter() {
+            for pod in &pods {
                 evicted |= evict(side, pod);
             }
         }
         evicted
     }
 
-    /// Changes an annotation of everything that a controller works on, which cuts any backoff short.
+    /// Changes an annotation of everything that a controller works on, which cuts any backoff
+    /// short.
     pub fn nudge(&self) {
-        let patch = json!({"metadata": {"annotations": {"test.trimtab.dev/nudged": jiff::Timestamp::now()}}});
+        let patch = json!({"metadata": {"annotations": {
+            "test.trimtab.dev/nudged": jiff::Timestamp::now(),
+        }}});
         self.each(|side| {
             let children = ["replicasets", "jobs"]
                 .into_iter()
                 .flat_map(|kind| side.all(kind));
-            let children = children
+            let mut targets: Vec<_> = children
                 .filter(|child| child.name() != "web")
-                .map(|child| child.target());
-            for target in children
-                .chain([self.target()])
-                .chain(self.workload.service.then(|| "service/web".into()))
-            {
+                .map(|child| child.target())
+                .collect();
+            targets.push(self.target());
+            if self.workload.service {
+                targets.push("service/web".into());
+            }
+            for target in targets {
                 // A child may be gone by now.
                 let _ = side.t.try_patch(&target, Patch::Merge, patch.clone());
             }
@@ -135,25 +146,31 @@ impl Pair<'_> {
     }
 
     fn each(&self, action: impl Fn(&Side)) {
-        self.sides.iter().for_each(action);
+        for side in &self.sides {
+            action(side);
+        }
     }
 
     fn edit(&self, spec: Value) {
-        self.each(|side| drop(side.t.patch(&self.target(), json!({"spec": spec}))));
+        self.each(|side| {
+            side.t.patch(&self.target(), json!({"spec": spec}));
+        });
     }
 
     fn on_pod(&self, pick: Pick, action: impl Fn(&Side, &Value)) {
-        for (side, pod) in self.sides.iter().zip(self.pick_pods(pick).iter().flatten()) {
+        let Some(pods) = self.pick_pods(pick) else {
+            return;
+        };
+        for (side, pod) in self.sides.iter().zip(&pods) {
             action(side, pod);
         }
     }
 
     fn on_node(&self, pick: Pick, action: impl Fn(&Side, &str)) {
-        for (side, name) in self
-            .sides
-            .iter()
-            .zip(self.pick_nodes(pick).iter().flatten())
-        {
+        let Some(names) = self.pick_nodes(pick) else {
+            return;
+        };
+        for (side, name) in self.sides.iter().zip(&names) {
             action(side, &format!("node/{name}"));
         }
     }
@@ -168,25 +185,20 @@ impl Pair<'_> {
             let workload = side
                 .t
                 .create(manifests::workload_of(&self.workload, &side.t.namespace));
-            let service = self.workload.service.then(|| service("web"));
-            let autoscaler = self
-                .workload
-                .autoscaler
-                .then(|| manifests::autoscaler(&workload));
+
             side.plane.metrics.set(
                 &side.t,
                 LOAD,
                 vec![reading("", &self.workload.replicas.to_string())],
             );
-            for object in [
-                service,
-                self.workload.budget.map(manifests::budget),
-                autoscaler,
-            ]
-            .into_iter()
-            .flatten()
-            {
-                side.t.create(object);
+            if self.workload.service {
+                side.t.create(service("web"));
+            }
+            if let Some(budget) = self.workload.budget {
+                side.t.create(manifests::budget(budget));
+            }
+            if self.workload.autoscaler {
+                side.t.create(manifests::autoscaler(&workload));
             }
         });
         if matches!(self.workload.kind, Kind::CronJob { .. }) {
@@ -240,7 +252,10 @@ impl Pair<'_> {
     }
 
     fn lose_node(&mut self, pick: Pick) {
-        let Some(names) = self.pick_nodes(pick).filter(|_| self.lost.is_none()) else {
+        if self.lost.is_some() {
+            return;
+        }
+        let Some(names) = self.pick_nodes(pick) else {
             return;
         };
         for (side, name) in self.sides.iter().zip(&names) {
@@ -257,7 +272,12 @@ impl Pair<'_> {
             if ready == "True" {
                 block_on(side.t.nodes().resume(name)).expect("the node resumes");
             }
-            let condition = json!({"type": "Ready", "status": ready, "lastHeartbeatTime": ago(0), "lastTransitionTime": ago(0)});
+            let condition = json!({
+                "type": "Ready",
+                "status": ready,
+                "lastHeartbeatTime": ago(0),
+                "lastTransitionTime": ago(0),
+            });
             side.t.patch_strategic(
                 &format!("node/{name}/status"),
                 json!({"status": {"conditions": [condition]}}),
@@ -325,7 +345,7 @@ fn evict(side: &Side, pod: &Value) -> bool {
         .t
         .try_post(&format!("pod/{}/eviction", pod.name()), eviction)
         .is_ok();
-    side.ledger.lock().tally.evictions_allowed += usize::from(allowed);
+    side.tracker.lock().counts.evictions_allowed += usize::from(allowed);
     allowed
 }
 

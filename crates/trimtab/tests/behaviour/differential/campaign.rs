@@ -8,7 +8,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::generate;
-use super::harm::Measure;
+use super::harm::Criterion;
 use super::plane::Plane;
 use super::run::{Outcome, run};
 use super::scenario::Scenario;
@@ -17,10 +17,11 @@ use super::scenario::Scenario;
 const RUNS_AT_ONCE: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum SeedResult {
     Same,
     OnlyDeliberate,
-    /// A difference that a second run did not show. Both managers have races, and a busy machine adds its own.
+    /// A difference that a second run did not show. Both managers have races, and a busy machine
+    /// adds its own.
     Unconfirmed,
     Differs,
     /// The run panicked.
@@ -50,57 +51,59 @@ pub fn check(seeds: &[u64]) {
     let planes = Plane::start_both();
     let waiting = Mutex::new(seeds.iter().copied());
     let next = || waiting.lock().next();
-    let verdicts = Mutex::new(BTreeMap::<Verdict, BTreeSet<u64>>::new());
+    let results = Mutex::new(BTreeMap::<SeedResult, BTreeSet<u64>>::new());
     std::thread::scope(|scope| {
         for _ in 0..RUNS_AT_ONCE {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    let verdict =
-                        catch_unwind(AssertUnwindSafe(|| judge(&planes, seed, seeds.len() == 1)));
-                    let verdict = verdict
-                        .inspect_err(|_| println!("seed {seed}: Broken"))
-                        .unwrap_or(Verdict::Broken);
-                    verdicts.lock().entry(verdict).or_default().insert(seed);
+                    let result = catch_unwind(AssertUnwindSafe(|| {
+                        check_seed(&planes, seed, seeds.len() == 1)
+                    }));
+                    let result = result.unwrap_or_else(|_| {
+                        println!("seed {seed}: Broken");
+                        SeedResult::Broken
+                    });
+                    results.lock().entry(result).or_default().insert(seed);
                 }
             });
         }
     });
-    let verdicts = verdicts.into_inner();
-    for (verdict, seeds) in &verdicts {
-        println!("{verdict:?}: {} seeds {seeds:?}", seeds.len());
+    let results = results.into_inner();
+    for (result, seeds) in &results {
+        println!("{result:?}: {} seeds {seeds:?}", seeds.len());
     }
     assert!(
-        verdicts.keys().all(|verdict| *verdict < Verdict::Differs),
+        results.keys().all(|result| *result < SeedResult::Differs),
         "some seeds failed; their replays are above"
     );
 }
 
 /// A seed that runs `alone` is being looked into, and is worth the time to shrink.
-fn judge(planes: &[Plane; 2], seed: u64, alone: bool) -> Verdict {
+fn check_seed(planes: &[Plane; 2], seed: u64, alone: bool) -> SeedResult {
     let start = Instant::now();
     let whole = generate::scenario(seed);
     let mut steps = numbers_in("TRIMTAB_TEST_STEPS")
         .unwrap_or_else(|| (1..=whole.steps.len() as u64).collect());
     let mut outcome = run(planes, &with_steps(&whole, &steps));
-    let verdict = if outcome.differences.is_empty() {
+    let result = if outcome.differences.is_empty() {
         if outcome.deliberate.is_empty() {
-            Verdict::Same
+            SeedResult::Same
         } else {
-            Verdict::OnlyDeliberate
+            SeedResult::OnlyDeliberate
         }
     } else {
         steps.truncate(outcome.trace.len() - 1);
         let lost_data = outcome
             .differences
             .iter()
-            .any(|difference| difference.measure == Measure::ClaimsDeleted);
+            .any(|difference| difference.criterion == Criterion::ClaimsDeleted);
         if lost_data || reproduce(planes, &whole, &steps, &outcome).is_some() {
-            Verdict::Differs
+            SeedResult::Differs
         } else {
-            Verdict::Unconfirmed
+            SeedResult::Unconfirmed
         }
     };
-    if verdict == Verdict::Differs && alone {
+    if result == SeedResult::Differs && alone {
         outcome = shrink(planes, &whole, &mut steps, outcome);
     }
 
@@ -111,15 +114,15 @@ fn judge(planes: &[Plane; 2], seed: u64, alone: bool) -> Verdict {
         .filter(|observed| !observed.pods_agree())
         .count();
     let mut report = format!(
-        "seed {seed}: {verdict:?} in {:.0?}, {} steps, {apart} left different pods {listed:?}",
+        "seed {seed}: {result:?} in {:.0?}, {} steps, {apart} left different pods {listed:?}",
         start.elapsed(),
         steps.len()
     );
-    if verdict >= Verdict::Unconfirmed || alone {
+    if result >= SeedResult::Unconfirmed || alone {
         report += &replay(seed, &whole, &steps, &outcome).expect("a string takes any text");
     }
     println!("{report}");
-    verdict
+    result
 }
 
 /// Steps are numbered from 1.
@@ -135,7 +138,7 @@ fn with_steps(whole: &Scenario, steps: &[u64]) -> Scenario {
     }
 }
 
-/// A new run of these steps, if it differs in a measure in which `first` did.
+/// A new run of these steps, if it differs by a criterion by which `first` did.
 fn reproduce(
     planes: &[Plane; 2],
     whole: &Scenario,
@@ -147,7 +150,7 @@ fn reproduce(
         first
             .differences
             .iter()
-            .any(|old| old.measure == new.measure)
+            .any(|old| old.criterion == new.criterion)
     });
     same.then_some(again)
 }
@@ -182,12 +185,12 @@ fn replay(
     let mut text = format!("\n  {:?} on {} node(s)\n", whole.workload, whole.nodes);
     for (number, observed) in [0].iter().chain(steps).zip(&outcome.trace) {
         match observed.fact("pods") {
-            [go, trimtab] if go == trimtab => {
-                writeln!(text, "  {number}. {:?} -> [{go}]", observed.step)?
+            [upstream, trimtab] if upstream == trimtab => {
+                writeln!(text, "  {number}. {:?} -> [{upstream}]", observed.step)?
             }
-            [go, trimtab] => writeln!(
+            [upstream, trimtab] => writeln!(
                 text,
-                "  {number}. {:?} -> Go [{go}], trimtab [{trimtab}]",
+                "  {number}. {:?} -> upstream [{upstream}], trimtab [{trimtab}]",
                 observed.step
             )?,
         }

@@ -1,6 +1,6 @@
 //! The differences that are meant. Each quotes its entry in docs/compatibility.md.
 
-use super::harm::{Difference, Measure, Observed};
+use super::harm::{Criterion, Difference, Observed};
 use super::scenario::{Budget, Kind, Refusal, Retention, Step, Strategy, Workload, Writes};
 
 struct Deliberate {
@@ -13,7 +13,7 @@ struct Case<'a> {
     kind: Kind,
     budget: Option<Budget>,
     trace: &'a [Observed],
-    measure: &'a Measure,
+    criterion: &'a Criterion,
 }
 
 const LIST: &[Deliberate] = &[
@@ -25,9 +25,13 @@ const LIST: &[Deliberate] = &[
                     .split(", ")
                     .all(|pod| pod.ends_with("Failed"))
             };
-            // If the template changed again meanwhile, Go never made that ReplicaSet.
-            let skipped = matches!(case.measure, Measure::Fact(key) if key.starts_with("replicasets ")
-                && case.now().fact(key) == ["", "exists replicas=0 Deployment"]);
+            // If the template changed again meanwhile, upstream never made that ReplicaSet.
+            let skipped = match case.criterion {
+                Criterion::Fact(key) if key.starts_with("replicasets ") => {
+                    case.now().fact(key) == ["", "exists replicas=0 Deployment"]
+                }
+                _ => false,
+            };
             case.kind == Kind::Deployment(Strategy::Recreate)
                 && (stuck(case.now()) && case.is_about("")
                     || case.trace.iter().any(stuck) && skipped)
@@ -45,19 +49,19 @@ const LIST: &[Deliberate] = &[
         covers: |case| {
             let steps: Vec<_> = case.trace.iter().map(|observed| observed.step).collect();
             let evicted =
-                case.now().tallies[1].pods_deleted.len() > case.now().tallies[0].pods_deleted.len();
+                case.now().counts[1].pods_deleted.len() > case.now().counts[0].pods_deleted.len();
             steps.ends_with(&[Step::ReturnNotReady, Step::Wait(25)]) && evicted
         },
     },
     Deliberate {
         documented_as: "An old pod counts against the surge until its deletion begins",
         covers: |case| {
-            let held = case.now().in_spell()
+            let held = case.now().is_refusing()
                 && case.now().refusal == Some(Refusal::DeadWebhook(Writes::PodDeletes));
-            let [go, trimtab] = case.now().fact("pods").map(|pods| pods.split(", ").count());
+            let [upstream, trimtab] = case.now().fact("pods").map(|pods| pods.split(", ").count());
             matches!(case.kind, Kind::Deployment(Strategy::Rolling { .. }))
                 && held
-                && trimtab < go
+                && trimtab < upstream
                 && case.is_about("")
         },
     },
@@ -74,7 +78,7 @@ const LIST: &[Deliberate] = &[
     Deliberate {
         documented_as: "A budget follows a change of its workloads' `replicas` at once",
         covers: |case| {
-            let [go, trimtab] = case.numbers(EXPECTED_PODS);
+            let [upstream, trimtab] = case.numbers(EXPECTED_PODS);
             let scaled = case
                 .trace
                 .iter()
@@ -83,7 +87,7 @@ const LIST: &[Deliberate] = &[
             case.is_about("poddisruptionbudgets status.")
                 && scaled
                 && by_scale
-                && go != trimtab
+                && upstream != trimtab
                 && case.replicas() == Some(trimtab)
         },
     },
@@ -91,9 +95,9 @@ const LIST: &[Deliberate] = &[
         documented_as: "A workload counts with no more pods than its `replicas`",
         covers: |case| {
             let capped = |key| {
-                let [go, trimtab] = case.numbers(key);
+                let [upstream, trimtab] = case.numbers(key);
                 !matches!(case.kind, Kind::StatefulSet { .. })
-                    && go > trimtab
+                    && upstream > trimtab
                     && case.replicas() == Some(trimtab)
             };
             case.is_about(EXPECTED_PODS) && capped(EXPECTED_PODS)
@@ -105,15 +109,15 @@ const LIST: &[Deliberate] = &[
         documented_as: "ordinal of a `Parallel` StatefulSet, holds up no other",
         covers: |case| {
             // Each ordinal that is tried gets its claims first.
-            let [go, trimtab] = case.now().fact("claims");
-            let more = trimtab.starts_with(go)
+            let [upstream, trimtab] = case.now().fact("claims");
+            let more = trimtab.starts_with(upstream)
                 && case
                     .replicas()
                     .is_some_and(|replicas| trimtab.split(", ").count() <= replicas);
             let parallel = matches!(case.kind, Kind::StatefulSet { parallel: true, .. });
             parallel
-                && case.now().in_spell()
-                && *case.measure == Measure::Fact("claims".into())
+                && case.now().is_refusing()
+                && *case.criterion == Criterion::Fact("claims".into())
                 && more
         },
     },
@@ -123,20 +127,21 @@ const LIST: &[Deliberate] = &[
             let Some(policy) = case.changed_retention() else {
                 return false;
             };
-            let [go, trimtab] = case.now().fact("claims' owners");
+            let [upstream, trimtab] = case.now().fact("claims' owners");
             let as_asked = match policy.when_deleted {
                 "Retain" => !trimtab.contains("StatefulSet"),
                 _ => case.now().fact("pods")[0].contains("Unready"),
             };
             case.is_about("claims' owners")
                 && as_asked
-                && trimtab.matches("Pod").count() <= go.matches("Pod").count()
+                && trimtab.matches("Pod").count() <= upstream.matches("Pod").count()
         },
     },
     Deliberate {
         documented_as: "a change to `whenDeleted: Retain` saves all",
         covers: |case| {
-            // A claim that only trimtab deleted is a measure of its own, which this does not cover.
+            // A claim that only trimtab deleted is a criterion of its own, which this does not
+            // cover.
             let retained = case
                 .changed_retention()
                 .is_some_and(|policy| policy.when_deleted == "Retain");
@@ -149,13 +154,15 @@ const LIST: &[Deliberate] = &[
             let Kind::DaemonSet(strategy) = case.kind else {
                 return false;
             };
-            let [go, trimtab] = case
+            let [upstream, trimtab] = case
                 .now()
-                .tallies
+                .counts
                 .each_ref()
-                .map(|tally| tally.fewest_ready);
+                .map(|counts| counts.fewest_ready);
             let within_limit = match strategy {
-                Strategy::Rolling { unavailable, .. } => trimtab + usize::from(unavailable) >= go,
+                Strategy::Rolling { unavailable, .. } => {
+                    trimtab + usize::from(unavailable) >= upstream
+                }
                 _ => case.is_about("daemonsets status."),
             };
             let [pods, _] = case.now().fact("pods");
@@ -220,12 +227,12 @@ impl Case<'_> {
 
     /// Whether the difference is in a fact whose key begins so.
     fn is_about(&self, prefix: &str) -> bool {
-        matches!(self.measure, Measure::Fact(key) if key.starts_with(prefix))
+        matches!(self.criterion, Criterion::Fact(key) if key.starts_with(prefix))
     }
 }
 
 /// The entry that covers a difference in the last step of `trace`.
-pub fn excuse(
+pub fn entry_for(
     workload: &Workload,
     trace: &[Observed],
     difference: &Difference,
@@ -234,7 +241,7 @@ pub fn excuse(
         kind: workload.kind,
         budget: workload.budget,
         trace,
-        measure: &difference.measure,
+        criterion: &difference.criterion,
     };
     LIST.iter()
         .find(|entry| (entry.covers)(&case))

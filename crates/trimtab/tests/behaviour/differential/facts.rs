@@ -1,8 +1,9 @@
-//! A run's objects in terms that two managers can agree on: without random names, hashes, times and addresses.
+//! A run's objects in terms that two managers can agree on: without random names, hashes, times and
+//! addresses.
 
 use std::collections::BTreeMap;
 
-use super::ledger::Ledger;
+use super::tracker::Tracker;
 use crate::support::*;
 
 /// Such as `deployments status.readyReplicas` = `3`. What is zero or empty is left out.
@@ -19,16 +20,16 @@ const WITH_STATUS: &[&str] = &[
     "poddisruptionbudgets",
 ];
 
-pub fn facts(ledger: &Ledger) -> Facts {
+pub fn facts(tracker: &Tracker) -> Facts {
     let mut found = BTreeMap::<String, Vec<String>>::new();
     let mut note = |key: &str, value: String| found.entry(key.to_owned()).or_default().push(value);
-    for pod in ledger.all("pods") {
+    for pod in tracker.all("pods") {
         note("pods", describe_pod(pod));
     }
-    for node in ledger.all("nodes") {
+    for node in tracker.all("nodes") {
         note("nodes", describe_node(node));
     }
-    for claim in ledger.all("persistentvolumeclaims") {
+    for claim in tracker.all("persistentvolumeclaims") {
         note(
             "claims",
             words([
@@ -45,25 +46,25 @@ pub fn facts(ledger: &Ledger) -> Facts {
             words([claim.name()].into_iter().chain(owners(claim))),
         );
     }
-    for endpoint in ledger
+    for endpoint in tracker
         .all("endpointslices")
         .flat_map(|slice| slice.items("/endpoints"))
     {
         note("endpointslices", endpoint["conditions"].to_string());
     }
-    for subset in ledger
+    for subset in tracker
         .all("endpoints")
         .flat_map(|endpoints| endpoints.items("/subsets"))
     {
-        for _ in subset.items("/addresses").iter() {
+        for _ in subset.items("/addresses") {
             note("endpoints", "ready".into());
         }
-        for _ in subset.items("/notReadyAddresses").iter() {
+        for _ in subset.items("/notReadyAddresses") {
             note("endpoints", "unready".into());
         }
     }
     for kind in WITH_STATUS {
-        for object in ledger.all(kind) {
+        for object in tracker.all(kind) {
             // A Deployment's ReplicaSets differ in their image.
             let subject = if object.name() == "web" {
                 kind.to_string()

@@ -3,9 +3,9 @@
 use super::scenario::*;
 
 /// SplitMix64. A library's generator may change, and with it the scenario that a seed names.
-struct Dice(u64);
+struct Rng(u64);
 
-impl Dice {
+impl Rng {
     fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -23,15 +23,15 @@ impl Dice {
 }
 
 pub fn scenario(seed: u64) -> Scenario {
-    let dice = &mut Dice(seed);
-    let workload = workload(dice);
+    let rng = &mut Rng(seed);
+    let workload = workload(rng);
     let mut steps = Vec::new();
-    for _ in 0..dice.choose(&[1, 2, 2]) {
-        episode(dice, &workload, &mut steps);
+    for _ in 0..rng.choose(&[1, 2, 2]) {
+        episode(rng, &workload, &mut steps);
     }
     steps.extend([
         Step::Heal,
-        Step::Delete(dice.choose(&["Background", "Background", "Foreground"])),
+        Step::Delete(rng.choose(&["Background", "Background", "Foreground"])),
     ]);
 
     let spread =
@@ -43,10 +43,10 @@ pub fn scenario(seed: u64) -> Scenario {
     }
 }
 
-fn workload(dice: &mut Dice) -> Workload {
+fn workload(rng: &mut Rng) -> Workload {
     let rolling = |surge, unavailable| Strategy::Rolling { surge, unavailable };
-    let kind = match dice.below(20) {
-        0..5 => Kind::Deployment(dice.choose(&[
+    let kind = match rng.below(20) {
+        0..5 => Kind::Deployment(rng.choose(&[
             rolling(1, 0),
             rolling(0, 1),
             rolling(1, 1),
@@ -55,10 +55,10 @@ fn workload(dice: &mut Dice) -> Workload {
         5 => Kind::ReplicaSet,
         6 => Kind::ReplicationController,
         7..13 => Kind::StatefulSet {
-            parallel: dice.one_in(2),
-            claims: (!dice.one_in(3)).then(|| retention(dice)),
+            parallel: rng.one_in(2),
+            claims: (!rng.one_in(3)).then(|| retention(rng)),
         },
-        13..17 => Kind::DaemonSet(dice.choose(&[
+        13..17 => Kind::DaemonSet(rng.choose(&[
             rolling(1, 0),
             rolling(1, 0),
             rolling(0, 1),
@@ -66,29 +66,29 @@ fn workload(dice: &mut Dice) -> Workload {
             Strategy::OnDelete,
         ])),
         17..19 => Kind::Job {
-            indexed: dice.one_in(2),
+            indexed: rng.one_in(2),
         },
         _ => Kind::CronJob {
-            concurrency: dice.choose(&["Allow", "Forbid", "Replace"]),
+            concurrency: rng.choose(&["Allow", "Forbid", "Replace"]),
         },
     };
-    let budget = dice.choose(&[
+    let budget = rng.choose(&[
         Budget::MinAvailable(1),
         Budget::MinAvailable(2),
         Budget::MaxUnavailable(1),
         Budget::MaxUnavailable(2),
     ]);
-    let (unreachable, not_ready) = dice.choose(&[(2, 2), (2, 2), (6000, 6000), (6000, 25)]);
+    let (unreachable, not_ready) = rng.choose(&[(2, 2), (2, 2), (6000, 6000), (6000, 25)]);
     Workload {
         kind,
         replicas: if kind.is_batch() {
             2
         } else {
-            dice.choose(&[2, 3, 3])
+            rng.choose(&[2, 3, 3])
         },
-        service: !kind.is_batch() && dice.one_in(3),
-        budget: (kind.has_replicas() && dice.one_in(2)).then_some(budget),
-        autoscaler: kind.has_replicas() && dice.one_in(6),
+        service: !kind.is_batch() && rng.one_in(3),
+        budget: (kind.has_replicas() && rng.one_in(2)).then_some(budget),
+        autoscaler: kind.has_replicas() && rng.one_in(6),
         tolerations: Tolerations {
             unreachable,
             not_ready,
@@ -96,31 +96,32 @@ fn workload(dice: &mut Dice) -> Workload {
     }
 }
 
-fn retention(dice: &mut Dice) -> Retention {
+fn retention(rng: &mut Rng) -> Retention {
     let policies = ["Delete", "Delete", "Retain"];
     Retention {
-        when_scaled: dice.choose(&policies),
-        when_deleted: dice.choose(&policies),
+        when_scaled: rng.choose(&policies),
+        when_deleted: rng.choose(&policies),
     }
 }
 
-/// Harm is done where things coincide, so an episode has damage beside an edit, and often a spell of refusals too.
-fn episode(dice: &mut Dice, workload: &Workload, steps: &mut Vec<Step>) {
-    let mut events = vec![damage(dice, workload), edit(dice, workload)];
-    if dice.one_in(2) {
-        events.push(if dice.one_in(2) {
-            damage(dice, workload)
+/// Harm is done where things coincide, so an episode has damage beside an edit, and often a period
+/// of refusals too.
+fn episode(rng: &mut Rng, workload: &Workload, steps: &mut Vec<Step>) {
+    let mut events = vec![damage(rng, workload), edit(rng, workload)];
+    if rng.one_in(2) {
+        events.push(if rng.one_in(2) {
+            damage(rng, workload)
         } else {
-            edit(dice, workload)
+            edit(rng, workload)
         });
     }
-    if dice.one_in(3) {
+    if rng.one_in(3) {
         events.swap(0, 1);
     }
     if let Some(lost) = events
         .iter()
         .position(|step| matches!(step, Step::LoseNode(_)))
-        && dice.one_in(2)
+        && rng.one_in(2)
     {
         // Each taint stays for as long as the shorter toleration lasts.
         let wait = (workload.tolerations.not_ready == 25).then_some(Step::Wait(25));
@@ -131,30 +132,30 @@ fn episode(dice: &mut Dice, workload: &Workload, steps: &mut Vec<Step>) {
                 .flatten(),
         );
     }
-    if dice.one_in(2) {
+    if rng.one_in(2) {
         events.insert(
-            dice.choose(&[0, 0, 0, 1]),
-            Step::Refuse(refusal(dice, workload)),
+            rng.choose(&[0, 0, 0, 1]),
+            Step::Refuse(refusal(rng, workload)),
         );
-        if dice.one_in(25) {
+        if rng.one_in(25) {
             // Long enough for a backoff without a cap to outgrow one of a minute.
             events.push(Step::Wait(160));
         }
         events.push(Step::Allow);
     }
     steps.append(&mut events);
-    if dice.one_in(3) {
+    if rng.one_in(3) {
         steps.push(Step::Heal);
     }
 }
 
-fn edit(dice: &mut Dice, workload: &Workload) -> Step {
-    let scale = Step::Scale(dice.choose(&[1, 1, 2, 3, 4]));
-    let image = Step::SetImage(dice.choose(&["app:1", "app:2", "app:2", "app:3", BROKEN_IMAGE]));
-    let pause = Step::Pause(!dice.one_in(3));
-    let recreate = Step::OrphanAndRecreate(dice.choose(&["app:1", "app:2"]));
-    let partition = Step::SetPartition(dice.choose(&[0, 1, 2]));
-    let retention = Step::SetRetention(retention(dice));
+fn edit(rng: &mut Rng, workload: &Workload) -> Step {
+    let scale = Step::Scale(rng.choose(&[1, 1, 2, 3, 4]));
+    let image = Step::SetImage(rng.choose(&["app:1", "app:2", "app:2", "app:3", BROKEN_IMAGE]));
+    let pause = Step::Pause(!rng.one_in(3));
+    let recreate = Step::OrphanAndRecreate(rng.choose(&["app:1", "app:2"]));
+    let partition = Step::SetPartition(rng.choose(&[0, 1, 2]));
+    let retention = Step::SetRetention(retention(rng));
     let choices: &[Step] = match workload.kind {
         Kind::Deployment(_) => &[
             scale, scale, scale, image, image, image, image, pause, recreate,
@@ -170,26 +171,26 @@ fn edit(dice: &mut Dice, workload: &Workload) -> Step {
         Kind::Job { .. } => &[scale, scale, pause],
         Kind::CronJob { .. } => &[Step::NextRun],
     };
-    dice.choose(choices)
+    rng.choose(choices)
 }
 
-fn damage(dice: &mut Dice, workload: &Workload) -> Step {
-    let pick = dice.below(12);
-    match dice.below(20) {
+fn damage(rng: &mut Rng, workload: &Workload) -> Step {
+    let pick = rng.below(12);
+    match rng.below(20) {
         0..5 if workload.kind.is_batch() => Step::CompletePod(pick),
         0..3 => Step::UnreadyPod(pick),
         3..5 => Step::UnreadyAllPods,
-        5..8 if workload.budget.is_some() => dice.choose(&[Step::EvictTwo, Step::Drain(pick)]),
+        5..8 if workload.budget.is_some() => rng.choose(&[Step::EvictTwo, Step::Drain(pick)]),
         5..12 => Step::DeletePod(pick),
         12..14 => Step::FailPod(pick),
-        14..16 => Step::Taint(pick, dice.choose(&["NoExecute", "NoExecute", "NoSchedule"])),
+        14..16 => Step::Taint(pick, rng.choose(&["NoExecute", "NoExecute", "NoSchedule"])),
         16 => Step::Drain(pick),
         17..19 => Step::LoseNode(pick),
         _ => Step::DeleteNode(pick),
     }
 }
 
-fn refusal(dice: &mut Dice, workload: &Workload) -> Refusal {
+fn refusal(rng: &mut Rng, workload: &Workload) -> Refusal {
     let mut choices = [
         [Refusal::Quota("pods"); 3],
         [Refusal::DeadWebhook(Writes::PodCreates); 3],
@@ -215,5 +216,5 @@ fn refusal(dice: &mut Dice, workload: &Workload) -> Refusal {
     if workload.service {
         choices.extend([Refusal::DeadWebhook(Writes::Endpoints); 2]);
     }
-    dice.choose(&choices)
+    rng.choose(&choices)
 }

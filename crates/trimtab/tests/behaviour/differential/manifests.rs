@@ -3,18 +3,28 @@
 use super::scenario::{Budget, Kind, Retention, Strategy, Workload};
 use crate::support::*;
 
-/// Each run has a zone of its own, named as its namespace. So its pods stay on its nodes, and no other run's failed
-/// node counts toward its rate of eviction.
+/// Each run has a zone of its own, named as its namespace. So its pods stay on its nodes, and no
+/// other run's failed node counts toward its rate of eviction.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 pub fn workload_of(spec: &Workload, zone: &str) -> Value {
     let replicas = i64::from(spec.replicas);
-    let toleration = |key: &str, seconds: u16| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+    let toleration = |key: &str, seconds: u16| {
+        json!({
+            "key": format!("node.kubernetes.io/{key}"),
+            "operator": "Exists",
+            "effect": "NoExecute",
+            "tolerationSeconds": seconds,
+        })
+    };
     let tolerations = [
         toleration("unreachable", spec.tolerations.unreachable),
         toleration("not-ready", spec.tolerations.not_ready),
     ];
-    let placed = json!({"spec": {"template": {"spec": {"nodeSelector": {ZONE: zone}, "tolerations": tolerations}}}});
+    let placed = json!({"spec": {"template": {"spec": {
+        "nodeSelector": {ZONE: zone},
+        "tolerations": tolerations,
+    }}}});
     let (object, details) = match spec.kind {
         Kind::Deployment(how) => (
             deployment("web", replicas),
@@ -26,10 +36,16 @@ pub fn workload_of(spec: &Workload, zone: &str) -> Value {
             json!({"replicas": replicas, "template": template("web")}),
         ),
         Kind::StatefulSet { parallel, claims } => {
-            let storage = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+            let storage = json!({
+                "accessModes": ["ReadWriteOnce"],
+                "resources": {"requests": {"storage": "1Gi"}},
+            });
             let details = json!({
-                "podManagementPolicy": if parallel { "Parallel" } else { "OrderedReady" },
-                "volumeClaimTemplates": claims.map(|_| [json!({"metadata": {"name": "data"}, "spec": storage})]),
+                "podManagementPolicy": if parallel {"Parallel"} else {"OrderedReady"},
+                "volumeClaimTemplates": claims.map(|_| [json!({
+                    "metadata": {"name": "data"},
+                    "spec": storage,
+                })]),
                 "persistentVolumeClaimRetentionPolicy": claims.map(retention_policy),
             });
             (stateful_set("web", replicas), details)
@@ -39,11 +55,22 @@ pub fn workload_of(spec: &Workload, zone: &str) -> Value {
             let mode = if indexed { "Indexed" } else { "NonIndexed" };
             (
                 job("web"),
-                json!({"parallelism": replicas, "completions": 3, "completionMode": mode, "backoffLimit": 2}),
+                json!({
+                    "parallelism": replicas,
+                    "completions": 3,
+                    "completionMode": mode,
+                    "backoffLimit": 2,
+                }),
             )
         }
         Kind::CronJob { concurrency } => {
-            let details = json!({"suspend": true, "timeZone": "UTC", "concurrencyPolicy": concurrency, "successfulJobsHistoryLimit": 1, "jobTemplate": placed});
+            let details = json!({
+                "suspend": true,
+                "timeZone": "UTC",
+                "concurrencyPolicy": concurrency,
+                "successfulJobsHistoryLimit": 1,
+                "jobTemplate": placed,
+            });
             return cron_job("web", "@yearly").with(json!({"spec": details}));
         }
     };
@@ -84,6 +111,10 @@ pub fn autoscaler(workload: &Value) -> Value {
         "metric": {"name": "load", "selector": {"matchLabels": {"app": "web"}}},
         "target": {"type": "AverageValue", "averageValue": "1"},
     });
-    let spec = json!({"scaleTargetRef": target, "maxReplicas": 4, "metrics": [{"type": "External", "external": external}]});
+    let spec = json!({
+        "scaleTargetRef": target,
+        "maxReplicas": 4,
+        "metrics": [{"type": "External", "external": external}],
+    });
     object("autoscaling/v2", "HorizontalPodAutoscaler", "web").with(json!({"spec": spec}))
 }

@@ -1,4 +1,5 @@
-//! The two sides of a run. They take each step together, so that a fault lasts equally long for both managers.
+//! The two sides of a run. They take each step together, so that a fault lasts equally long for
+//! both managers.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -12,12 +13,12 @@ use crate::support::*;
 /// Both managers may hold a status back for a second.
 const QUIET: Duration = Duration::from_millis(1300);
 
-/// Where there are two of something, Go's is the first.
+/// Where there are two of something, upstream's is the first.
 pub struct Pair<'a> {
     pub sides: [Side<'a>; 2],
     pub workload: Workload,
-    /// The spell that is on, and its beginning.
-    pub spell: Option<(Refusal, Instant)>,
+    /// The refusal that is in force, and when it began.
+    pub refusing: Option<(Refusal, Instant)>,
     /// The name of the node that is cut off or not ready.
     pub lost: Option<[String; 2]>,
 }
@@ -25,7 +26,7 @@ pub struct Pair<'a> {
 /// A point in time, and in both managers' progress.
 struct Mark {
     time: Instant,
-    pulses: [u64; 2],
+    round_trips: [u64; 2],
 }
 
 impl<'a> Pair<'a> {
@@ -38,7 +39,7 @@ impl<'a> Pair<'a> {
         Self {
             sides,
             workload: scenario.workload,
-            spell: None,
+            refusing: None,
             lost: None,
         }
     }
@@ -47,9 +48,14 @@ impl<'a> Pair<'a> {
         self.sides[0].facts() == self.sides[1].facts()
     }
 
-    /// Waits until neither side changes. While they disagree, the one that may be behind gets `patience`.
+    /// Waits until neither side changes. While they disagree, the one that may be behind gets
+    /// `patience`.
     pub fn settle(&self, patience: Duration) {
-        let changes = || self.sides.each_ref().map(|side| side.ledger.lock().changes);
+        let changes = || {
+            self.sides
+                .each_ref()
+                .map(|side| side.tracker.lock().changes)
+        };
         let mut seen = changes();
         let mut since = self.mark();
         let mut agreed = None;
@@ -90,7 +96,8 @@ impl<'a> Pair<'a> {
         true
     }
 
-    /// As `wait`, for something that is to hold on both sides. If it never does, the comparison will tell.
+    /// As `wait`, for something that is to hold on both sides. If it never does, the comparison
+    /// will tell.
     pub fn wait_both(&self, limit: Duration, holds: impl Fn(&Side) -> bool) {
         self.wait(limit, || self.sides.iter().all(&holds));
     }
@@ -98,19 +105,19 @@ impl<'a> Pair<'a> {
     fn mark(&self) -> Mark {
         Mark {
             time: Instant::now(),
-            pulses: self.sides.each_ref().map(|side| side.plane.pulses()),
+            round_trips: self.sides.each_ref().map(|side| side.plane.round_trips()),
         }
     }
 
     /// Time counts only as far as both managers were responsive in it.
     fn has_passed(&self, mark: &Mark, time: Duration) -> bool {
-        let pulses = (time.as_secs() / 2).max(2);
+        let round_trips = (time.as_secs() / 2).max(2);
         mark.time.elapsed() >= time
             && self
                 .sides
                 .iter()
-                .zip(mark.pulses)
-                .all(|(side, then)| side.plane.pulses() >= then + pulses)
+                .zip(mark.round_trips)
+                .all(|(side, then)| side.plane.round_trips() >= then + round_trips)
     }
 
     /// A running pod on each side, the two being alike. Where possible, so are their nodes.
@@ -128,7 +135,8 @@ impl<'a> Pair<'a> {
             .or_else(|| self.pick(pick, running, |_, pod| describe_pod(pod)))
     }
 
-    /// A healthy node on each side, with pods that are alike. The last healthy node is never picked.
+    /// A healthy node on each side, with pods that are alike. The last healthy node is never
+    /// picked.
     pub fn pick_nodes(&self, pick: Pick) -> Option<[String; 2]> {
         let candidates = |side: &Side| {
             let healthy: Vec<_> = side

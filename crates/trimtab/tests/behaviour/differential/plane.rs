@@ -9,15 +9,16 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use trimtab_testenv::{Change, Client, Port, Watch};
 
-use super::ledger::Ledger;
 use super::manifests::ZONE;
 use super::refusals;
+use super::tracker::Tracker;
 use crate::policy::metrics_api::MetricsApi;
 use crate::support::*;
 
 const FLAGS: &[&str] = &[
     // These would write for each new node and namespace, and play no part.
-    "--controllers=*,-ttl-controller,-root-ca-certificate-publisher-controller,-serviceaccount-controller",
+    "--controllers=*,-ttl-controller,-root-ca-certificate-publisher-controller,\
+     -serviceaccount-controller",
     "--node-monitor-period=1s",
     "--node-monitor-grace-period=20s",
     "--node-eviction-rate=10",
@@ -42,19 +43,19 @@ const WATCHED: &[&str] = &[
 ];
 
 /// By namespace.
-type Ledgers = Arc<Mutex<HashMap<String, Arc<Mutex<Ledger>>>>>;
+type Trackers = Arc<Mutex<HashMap<String, Arc<Mutex<Tracker>>>>>;
 
 pub struct Plane {
     _tasks: JoinSet<()>,
     pub t: Test,
     pub metrics: MetricsApi,
-    pub ledgers: Ledgers,
-    pulses: Arc<AtomicU64>,
+    pub trackers: Trackers,
+    round_trips: Arc<AtomicU64>,
     _dead_webhook: Port,
 }
 
 impl Plane {
-    /// Go's plane, and that of the manager under test.
+    /// Upstream's plane, and that of the manager under test.
     pub fn start_both() -> [Self; 2] {
         // The API servers are the bottleneck, so they do nothing that no scenario looks at.
         let [reference, candidate] = Test::own_cluster()
@@ -65,13 +66,13 @@ impl Plane {
             .api_server_flag("--disable-admission-plugins=ServiceAccount")
             .start_two();
         let planes = [
-            Self::start(reference, Which::Go),
+            Self::start(reference, Which::Upstream),
             Self::start(candidate, Which::under_test()),
         ];
         for plane in &planes {
-            plane.t.until("the manager works", || {
-                (plane.pulses() > 1).then_some(()).ok_or_else(String::new)
-            });
+            plane
+                .t
+                .wait_until("the manager works", || plane.round_trips() > 1);
         }
         planes
     }
@@ -83,35 +84,40 @@ impl Plane {
         t.start(which, FLAGS);
 
         let mut tasks = JoinSet::new();
-        let ledgers = Ledgers::default();
+        let trackers = Trackers::default();
         for kind in WATCHED {
             let watch = t.client().watch(&t.resource(kind).collection(None));
-            tasks.spawn_on(follow(kind, watch, ledgers.clone()), runtime().handle());
+            tasks.spawn_on(follow(kind, watch, trackers.clone()), runtime().handle());
         }
-        let pulses = Arc::default();
-        let probe = t.path(&t.create(replica_set("pulse", 0)).target());
+        let round_trips = Arc::default();
+        let probe = t.path(&t.create(replica_set("probe", 0)).target());
         tasks.spawn_on(
-            pulse(which, t.client().clone(), probe, Arc::clone(&pulses)),
+            count_round_trips(which, t.client().clone(), probe, Arc::clone(&round_trips)),
             runtime().handle(),
         );
         Self {
             _tasks: tasks,
             t,
             metrics,
-            ledgers,
-            pulses,
+            trackers,
+            round_trips,
             _dead_webhook: dead_webhook,
         }
     }
 
-    /// How often a change has gone through the manager and back. Silence while this stands still proves nothing: the
-    /// machine may only be busy.
-    pub fn pulses(&self) -> u64 {
-        self.pulses.load(Ordering::Relaxed)
+    /// How often a change has gone through the manager and back. Silence while this stands still
+    /// proves nothing: the machine may only be busy.
+    pub fn round_trips(&self) -> u64 {
+        self.round_trips.load(Ordering::Relaxed)
     }
 }
 
-async fn pulse(which: Which, client: Client, replica_set: String, pulses: Arc<AtomicU64>) {
+async fn count_round_trips(
+    which: Which,
+    client: Client,
+    replica_set: String,
+    round_trips: Arc<AtomicU64>,
+) {
     let (collection, _) = replica_set.rsplit_once('/').expect("the path of an object");
     let mut watch = client.watch::<Value>(collection);
     for serial in 1.. {
@@ -119,13 +125,18 @@ async fn pulse(which: Which, client: Client, replica_set: String, pulses: Arc<At
         if let Ok(sent) = client.patch(&replica_set, Patch::Merge, &change).await {
             let start = Instant::now();
             let generation = sent.int("/metadata/generation");
-            while !matches!(watch.next().await, Change::Put(seen) if seen.int("/status/observedGeneration") >= generation)
-            {
+            loop {
+                if let Change::Put(seen) = watch.next().await
+                    && seen.int("/status/observedGeneration") >= generation
+                {
+                    break;
+                }
             }
-            pulses.fetch_add(1, Ordering::Relaxed);
+            round_trips.fetch_add(1, Ordering::Relaxed);
             if start.elapsed() > Duration::from_secs(5) {
                 println!(
-                    "{which:?} took {:.0?} to answer a change, which may explain a difference in time",
+                    "{which:?} took {:.0?} to answer a change, which may explain a difference in \
+                     time",
                     start.elapsed()
                 );
             }
@@ -134,37 +145,37 @@ async fn pulse(which: Which, client: Client, replica_set: String, pulses: Arc<At
     }
 }
 
-/// Enters each change of a kind in the ledger of its namespace.
-async fn follow(kind: &'static str, mut watch: Watch<Value>, ledgers: Ledgers) {
-    let ledger_of = |object: &Value| {
+/// Enters each change of a kind in the tracker of its namespace.
+async fn follow(kind: &'static str, mut watch: Watch<Value>, trackers: Trackers) {
+    let tracker_of = |object: &Value| {
         let namespace = if kind == "nodes" {
             object.label(ZONE)
         } else {
             object.text("/metadata/namespace")
         };
-        ledgers.lock().get(namespace).cloned()
+        trackers.lock().get(namespace).cloned()
     };
-    let mut listed = None;
+    let mut listed: Option<HashSet<String>> = None;
     loop {
         match watch.next().await {
             Change::Listing => listed = Some(HashSet::new()),
             Change::Put(object) => {
-                listed
-                    .as_mut()
-                    .map(|uids| uids.insert(object.uid().to_owned()));
-                if let Some(ledger) = ledger_of(&object) {
-                    ledger.lock().put(kind, object);
+                if let Some(uids) = &mut listed {
+                    uids.insert(object.uid().to_owned());
+                }
+                if let Some(tracker) = tracker_of(&object) {
+                    tracker.lock().put(kind, object);
                 }
             }
             Change::Gone(object) => {
-                if let Some(ledger) = ledger_of(&object) {
-                    ledger.lock().remove(kind, &object);
+                if let Some(tracker) = tracker_of(&object) {
+                    tracker.lock().remove(kind, &object);
                 }
             }
             _ => {
                 let uids = listed.take().unwrap_or_default();
-                for ledger in ledgers.lock().values() {
-                    ledger.lock().keep_only(kind, &uids);
+                for tracker in trackers.lock().values() {
+                    tracker.lock().keep_only(kind, &uids);
                 }
             }
         }

@@ -1,5 +1,5 @@
-//! Spells in which the API server refuses a manager's writes in one namespace. Unlike the switches in
-//! `support`, they let the scenario's own steps and the simulated nodes through.
+//! Periods in which the API server refuses a manager's writes in one namespace. Unlike the switches
+//! in `support`, they let the scenario's own steps and the simulated nodes through.
 
 use trimtab_testenv::Port;
 
@@ -11,7 +11,14 @@ const SWITCH: &str = "test.trimtab.dev/dead-webhook";
 
 /// One webhook for each kind of write, at a loopback port on which nothing listens.
 pub fn webhooks(port: &Port) -> Value {
-    let rule = |operations: &[&str], resources: &[&str]| json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": operations, "resources": resources});
+    let rule = |operations: &[&str], resources: &[&str]| {
+        json!({
+            "apiGroups": ["*"],
+            "apiVersions": ["*"],
+            "operations": operations,
+            "resources": resources,
+        })
+    };
     let webhooks = [
         (Writes::PodCreates, rule(&["CREATE"], &["pods"])),
         (Writes::PodDeletes, rule(&["DELETE"], &["pods"])),
@@ -34,7 +41,10 @@ pub fn webhooks(port: &Port) -> Value {
             "clientConfig": {"url": format!("https://127.0.0.1:{port}/")},
             "rules": [asked_about, rule(&["CREATE"], &["secrets"])],
             "namespaceSelector": {"matchLabels": {SWITCH: format!("{writes:?}")}},
-            "matchConditions": [{"name": "manager", "expression": "request.dryRun || !('system:masters' in request.userInfo.groups)"}],
+            "matchConditions": [{
+                "name": "manager",
+                "expression": "request.dryRun || !('system:masters' in request.userInfo.groups)",
+            }],
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         })
@@ -78,7 +88,8 @@ fn switch(t: &Test, value: Value) {
     );
 }
 
-/// Admission learns of a change through a watch. Every spell also refuses Secrets, so one trial serves them all.
+/// Admission learns of a change through a watch. Every refusal also refuses Secrets, so one trial
+/// serves them all.
 fn wait_until_refused(t: &Test, refused: bool) {
     let secrets = t.collection("secrets?dryRun=All");
     t.until("admission has seen the change", || {

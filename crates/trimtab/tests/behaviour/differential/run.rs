@@ -11,12 +11,12 @@ use super::scenario::{Scenario, Step};
 use super::side::Side;
 use crate::support::*;
 
-/// How long one side may lag before the nodes go on, and before a step ends. Under load, trimtab reports progress
-/// only every ten seconds.
+/// How long one side may lag before the nodes go on, and before a step ends. Under load, trimtab
+/// reports progress only every ten seconds.
 const ROUND_PATIENCE: Duration = Duration::from_secs(4);
 const STEP_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Go can leave a Job's status stale for as long as the Job backs off from a deleted pod.
+/// Upstream can leave a Job's status stale for as long as the Job backs off from a deleted pod.
 const JOB_PATIENCE: Duration = Duration::from_secs(45);
 
 /// No rollout of four pods has as many.
@@ -40,7 +40,7 @@ pub fn run(planes: &[Plane; 2], scenario: &Scenario) -> Outcome {
         let differences = harm::compare(&observed, outcome.trace.last());
         outcome.trace.push(observed);
         for difference in differences {
-            match deliberate::excuse(&scenario.workload, &outcome.trace, &difference) {
+            match deliberate::entry_for(&scenario.workload, &outcome.trace, &difference) {
                 Some(listed) => outcome.deliberate.push(listed),
                 None => outcome.differences.push(difference),
             }
@@ -54,26 +54,30 @@ pub fn run(planes: &[Plane; 2], scenario: &Scenario) -> Outcome {
 }
 
 fn take(pair: &mut Pair, step: Step) -> Observed {
-    for side in pair.sides.iter() {
-        side.ledger.lock().begin_step();
+    for side in &pair.sides {
+        side.tracker.lock().begin_step();
     }
-    let ending = pair.spell.filter(|_| step == Step::Allow);
+    let ending = if step == Step::Allow {
+        pair.refusing
+    } else {
+        None
+    };
     let before = pair.sides.each_ref().map(progress);
     pair.act(step);
     let resumed = ending.map(|(_, began)| recover(pair, &before, began.elapsed()));
     converge(pair, step);
     Observed {
         step,
-        refusal: pair.spell.or(ending).map(|(refusal, _)| refusal),
+        refusal: pair.refusing.or(ending).map(|(refusal, _)| refusal),
         resumed,
-        tallies: pair
+        counts: pair
             .sides
             .each_ref()
-            .map(|side| side.ledger.lock().tally.clone()),
+            .map(|side| side.tracker.lock().counts.clone()),
         claims_deleted: pair
             .sides
             .each_ref()
-            .map(|side| side.ledger.lock().claims_deleted.clone()),
+            .map(|side| side.tracker.lock().claims_deleted.clone()),
         facts: pair.sides.each_ref().map(Side::facts),
     }
 }
@@ -99,11 +103,11 @@ fn converge(pair: &Pair, step: Step) {
             goes_on = release();
         }
         for side in &pair.sides {
-            let mut ledger = side.ledger.lock();
-            let taken = ledger
+            let mut tracker = side.tracker.lock();
+            let taken = tracker
                 .last_pod_write
                 .map(|write| write.saturating_duration_since(start));
-            ledger.tally.time_to_converge += taken.unwrap_or_default();
+            tracker.counts.time_to_converge += taken.unwrap_or_default();
         }
         if !goes_on {
             return;
@@ -115,14 +119,14 @@ fn converge(pair: &Pair, step: Step) {
     );
 }
 
-/// Says whether each manager resumed its work unaided after a spell, and then wakes both.
+/// Says whether each manager resumed its work unaided after a refusal, and then wakes both.
 ///
-/// A backoff that doubles ends at any time up to the length of the spell, so whose ends first is chance. Go's may also
-/// run for minutes, which nobody need wait for.
-fn recover(pair: &Pair, before: &[Facts; 2], spell: Duration) -> [bool; 2] {
+/// A backoff that doubles ends at any time up to the length of the refusal, so whose ends first is
+/// chance. Upstream's may also run for minutes, which nobody need wait for.
+fn recover(pair: &Pair, before: &[Facts; 2], length: Duration) -> [bool; 2] {
     let resumed = |index: usize| progress(&pair.sides[index]) != before[index];
     pair.wait(
-        spell.min(Duration::from_secs(60)) + Duration::from_secs(5),
+        length.min(Duration::from_secs(60)) + Duration::from_secs(5),
         || resumed(1),
     );
     let alike = progress(&pair.sides[0]) == progress(&pair.sides[1]);

@@ -97,11 +97,11 @@ pub enum Step {
     DeleteNode(Pick),
     /// Every node and pod that is left turns healthy.
     Heal,
-    /// Begins a spell of refusals.
+    /// Begins a period of refusals.
     Refuse(Refusal),
     /// Lets this many seconds pass.
     Wait(u8),
-    /// Ends the spell.
+    /// Ends the refusals.
     Allow,
     /// Deletes the workload with this propagation policy.
     Delete(&'static str),

@@ -1,7 +1,9 @@
-//! One run under one manager: a namespace, its nodes, and the pace at which those start and stop pods.
+//! One run under one manager: a namespace, its nodes, and the pace at which those start and stop
+//! pods.
 //!
-//! A real kubelet is far slower than a manager, and a simulated one is not. So that no race between the two decides what
-//! is measured, a pod starts or finishes terminating only when [`Side::release_pods`] says so.
+//! A real kubelet is far slower than a manager, and a simulated one is not. So that no race between
+//! the two decides what is measured, a pod starts or finishes terminating only when
+//! [`Side::release_pods`] says so.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,16 +11,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::facts::{self, Facts};
-use super::ledger::Ledger;
 use super::manifests::ZONE;
 use super::plane::Plane;
 use super::scenario::BROKEN_IMAGE;
+use super::tracker::Tracker;
 use crate::support::*;
 
 pub struct Side<'a> {
     pub plane: &'a Plane,
     pub t: Test,
-    pub ledger: Arc<Mutex<Ledger>>,
+    pub tracker: Arc<Mutex<Tracker>>,
     kubelets: Arc<Mutex<Kubelets>>,
 }
 
@@ -56,13 +58,13 @@ impl<'a> Side<'a> {
         let side = Self {
             plane,
             t: plane.t.in_namespace(namespace),
-            ledger: Arc::default(),
+            tracker: Arc::default(),
             kubelets: Arc::default(),
         };
         plane
-            .ledgers
+            .trackers
             .lock()
-            .insert(namespace.into(), side.ledger.clone());
+            .insert(namespace.into(), side.tracker.clone());
         side.t.create(object("v1", "Namespace", namespace));
         side.instruct(|_| {});
         for index in 0..nodes {
@@ -74,11 +76,11 @@ impl<'a> Side<'a> {
     }
 
     pub fn facts(&self) -> Facts {
-        facts::facts(&self.ledger.lock())
+        facts::facts(&self.tracker.lock())
     }
 
     pub fn all(&self, kind: &'static str) -> Vec<Value> {
-        self.ledger.lock().all(kind).cloned().collect()
+        self.tracker.lock().all(kind).cloned().collect()
     }
 
     pub fn active_pods(&self) -> Vec<Value> {
@@ -95,11 +97,12 @@ impl<'a> Side<'a> {
             .collect()
     }
 
-    /// Lets the pods that exist now start, and those that are terminating go. It says whether any was waiting.
+    /// Lets the pods that exist now start, and those that are terminating go. It says whether any
+    /// was waiting.
     pub fn release_pods(&self) -> bool {
         let mut waiting = false;
         self.instruct(|kubelets| {
-            for pod in self.ledger.lock().all("pods") {
+            for pod in self.tracker.lock().all("pods") {
                 let released = if pod.is_terminating() {
                     &mut kubelets.stopped
                 } else {
@@ -140,13 +143,14 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Deleting a namespace takes over a hundred requests. It is cheaper to delete only what would go on causing work.
+/// Deleting a namespace takes over a hundred requests. It is cheaper to delete only what would go
+/// on causing work.
 impl Drop for Side<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             return;
         }
-        self.plane.ledgers.lock().remove(&self.t.namespace);
+        self.plane.trackers.lock().remove(&self.t.namespace);
         let at_once = json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
         let workloads = [
             "deployments",

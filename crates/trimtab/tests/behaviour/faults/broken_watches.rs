@@ -5,7 +5,8 @@ use std::time::Instant;
 use super::*;
 
 #[test]
-fn broken_watches_cost_no_data_and_hold_up_only_what_rests_on_them() {
+#[ignore = "slow: starts a control plane"]
+fn slow_broken_watches_cost_no_data_and_hold_up_only_what_rests_on_them() {
     let cluster = Test::own_cluster().start();
     let proxy = proxy(&cluster);
     start_behind(
@@ -25,17 +26,17 @@ fn broken_watches_cost_no_data_and_hold_up_only_what_rests_on_them() {
     }
 }
 
-fn refuse(proxy: &FaultProxy, verbs: &'static [&str], resource: &'static str) -> Strikes {
-    let strikes = Strikes::of(proxy, move |request| {
+fn refuse(proxy: &FaultProxy, verbs: &'static [&str], resource: &'static str) -> InjectedFaults {
+    let faults = InjectedFaults::by(proxy, move |request| {
         (request.resource == resource && verbs.contains(&&*request.verb))
             .then_some(Fault::Refuse(503))
     });
     proxy.cut_watches();
-    strikes
+    faults
 }
 
 fn a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once(t: &Test, proxy: &FaultProxy) {
-    let watches = Strikes::of(proxy, |request| {
+    let watches = InjectedFaults::by(proxy, |request| {
         (request.verb == "watch" && request.resource == "replicasets")
             .then_some(Fault::Delay(Duration::ZERO))
     });
@@ -73,7 +74,7 @@ fn an_orphaning_deletion_frees_a_dependent_that_the_watch_has_not_shown(
     t: &Test,
     proxy: &FaultProxy,
 ) {
-    if go_differs("it lets the owner go, and then collects the dependent") {
+    if upstream_differs("it lets the owner go, and then collects the dependent") {
         return;
     }
     proxy.lag_watches("secrets", Duration::MAX);
@@ -85,7 +86,7 @@ fn an_orphaning_deletion_frees_a_dependent_that_the_watch_has_not_shown(
 }
 
 fn an_orphaning_deletion_waits_for_a_kind_that_cannot_be_listed(t: &Test, proxy: &FaultProxy) {
-    if go_differs("it lets the owner go, and then collects the dependent") {
+    if upstream_differs("it lets the owner go, and then collects the dependent") {
         return;
     }
     refuse(proxy, &["list", "watch"], "secrets").wait(t, 1);
@@ -119,7 +120,7 @@ fn a_scale_down_needs_current_pods_and_a_scale_up_does_not(t: &Test, proxy: &Fau
     t.scale("rs/web", 2);
     active(2);
 
-    if go_differs("it deletes by whatever its cache last showed") {
+    if upstream_differs("it deletes by whatever its cache last showed") {
         return;
     }
     refuse(proxy, &["list", "watch"], "pods").wait(t, 1);

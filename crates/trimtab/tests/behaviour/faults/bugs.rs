@@ -1,24 +1,44 @@
-//! Bugs of Go's manager that no controller's own tests cover. The numbers are those of kubernetes/kubernetes.
+//! Upstream's bugs that no controller's own tests cover.
 
 use std::time::Instant;
 
 use crate::support::*;
 
-/// 102551
+/// kubernetes/kubernetes#102551
 #[test]
 fn an_outdated_record_of_the_size_does_not_stall_a_rollout() {
-    if go_differs("it takes the Deployment for being scaled, for ever") {
+    if upstream_differs("it takes the Deployment for being scaled, for ever") {
         return;
     }
     let t = Test::new();
-    let containers = |image| json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": image}]}}}});
+    let containers = |image| {
+        json!({"spec": {"template": {"spec": {
+            "containers": [{"name": "app", "image": image}],
+        }}}})
+    };
     for (hash, image, replicas) in [("old", "app:1", 4), ("new", "app:2", 0)] {
         let labels = json!({"app": "web", "pod-template-hash": hash});
-        let annotations = json!({"deployment.kubernetes.io/desired-replicas": "5", "deployment.kubernetes.io/max-replicas": "5"});
-        t.create(replica_set("web", replicas).with(containers(image)).with(json!({
-            "metadata": {"name": format!("web-{hash}"), "labels": labels, "annotations": annotations},
-            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}},
-        })));
+        let annotations = json!({
+            "deployment.kubernetes.io/desired-replicas": "5",
+            "deployment.kubernetes.io/max-replicas": "5",
+        });
+        t.create(
+            replica_set("web", replicas)
+                .with(containers(image))
+                .with(json!(
+                    {
+                        "metadata": {
+                            "name": format!("web-{hash}"),
+                            "labels": labels,
+                            "annotations": annotations,
+                        },
+                        "spec": {
+                            "selector": {"matchLabels": labels},
+                            "template": {"metadata": {"labels": labels}},
+                        },
+                    }
+                )),
+        );
     }
     t.wait_ready_pods(4);
     t.barrier();
@@ -34,17 +54,24 @@ fn an_outdated_record_of_the_size_does_not_stall_a_rollout() {
     assert_eq!(names(&t.list("rs")), ["web-new", "web-old"]);
 }
 
-/// 58032
+/// kubernetes/kubernetes#58032
 #[test]
-fn admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
-    if go_differs("it makes ReplicaSets without end") {
+#[ignore = "slow: starts a control plane"]
+fn slow_admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
+    if upstream_differs("it makes ReplicaSets without end") {
         return;
     }
-    let t = (Test::own_cluster().api_server_flag("--feature-gates=MutatingAdmissionPolicy=true"))
+    let t = Test::own_cluster()
+        .api_server_flag("--feature-gates=MutatingAdmissionPolicy=true")
         .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true")
         .start();
     let kind = |kind| object("admissionregistration.k8s.io/v1beta1", kind, "add-env");
-    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["replicasets"], "operations": ["CREATE"]});
+    let rule = json!({
+        "apiGroups": ["apps"],
+        "apiVersions": ["v1"],
+        "resources": ["replicasets"],
+        "operations": ["CREATE"],
+    });
     let patch = r#"[JSONPatch{op: "add", path: "/spec/template/spec/containers/0/env", value: [{"name": "ADDED"}]}]"#;
     t.create(kind("MutatingAdmissionPolicy").with(json!({"spec": {
         "matchConstraints": {"resourceRules": [rule]},
@@ -71,12 +98,10 @@ fn admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
 
     t.create(deployment("web", 2));
 
-    t.until("it ends one way or the other", || {
+    t.wait_until("it ends one way or the other", || {
         let is_done = t.get("deployment/web")["status"]
             .has(&json!({"updatedReplicas": 2, "availableReplicas": 2}));
-        (is_done || t.list("rs").len() > 20)
-            .then_some(())
-            .ok_or_else(String::new)
+        is_done || t.list("rs").len() > 20
     });
     assert!(
         sets.created().len() <= 3,
@@ -92,10 +117,11 @@ fn admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
     assert!(sets.created().len() <= 3);
 }
 
-/// 72593
+/// kubernetes/kubernetes#72593
 #[test]
-fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
-    if go_differs("it replaces them as fast as it can") {
+#[ignore = "slow: waits out 7 s of backoff"]
+fn slow_pods_that_fail_at_once_are_replaced_ever_more_slowly() {
+    if upstream_differs("it replaces them as fast as it can") {
         return;
     }
     let t = Test::new();
@@ -104,11 +130,7 @@ fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
 
     t.create(replica_set("web", 1));
 
-    let made = t.until("a fifth pod", || {
-        Some(pods.created())
-            .filter(|made| made.len() >= 5)
-            .ok_or_else(String::new)
-    });
+    let made = pods.wait_created(5);
     t.scale("rs/web", 0);
     // The waits are 0, 1, 2 and 4 s, and times are cut to whole seconds.
     assert!(
@@ -122,10 +144,11 @@ fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
     );
 }
 
-/// 132805
+/// kubernetes/kubernetes#132805
 #[test]
-fn events_during_a_backoff_do_not_lengthen_it() {
-    if go_differs("each event doubles the backoff") {
+#[ignore = "slow: waits out 7 s of refusals"]
+fn slow_events_during_a_backoff_do_not_lengthen_it() {
+    if upstream_differs("each event doubles the backoff") {
         return;
     }
     let t = Test::new();
@@ -156,7 +179,7 @@ fn events_during_a_backoff_do_not_lengthen_it() {
 
 #[test]
 fn surplus_pods_that_have_failed_do_not_stall_an_ordered_scale_down() {
-    if go_differs("it waits for the lower one to turn ready") {
+    if upstream_differs("it waits for the lower one to turn ready") {
         return;
     }
     let t = Test::new();

@@ -3,9 +3,9 @@
 use super::*;
 
 #[test]
-#[ignore = "starts three dozen managers"]
+#[ignore = "slow: starts three dozen managers"]
 fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
-    if go_differs("it exceeds maxSurge in some runs") {
+    if upstream_differs("it exceeds maxSurge in some runs") {
         return;
     }
     let t = Test::own_cluster().start();
@@ -44,17 +44,17 @@ fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
         // One write is carried out, and the manager hears of none.
         let namespace = t.namespace.clone();
         let mut written = false;
-        let strikes = Strikes::of(&proxy, move |request| {
+        let faults = InjectedFaults::by(&proxy, move |request| {
             let counts = request.is_write()
                 && request.namespace == namespace
                 && request.resource != "events";
-            counts.then(|| {
-                if std::mem::replace(&mut written, true) {
-                    Fault::Refuse(503)
-                } else {
-                    Fault::LoseReply
-                }
-            })
+            if !counts {
+                None
+            } else if std::mem::replace(&mut written, true) {
+                Some(Fault::Refuse(503))
+            } else {
+                Some(Fault::LoseReply)
+            }
         });
         let landed = || {
             t.writes()
@@ -64,10 +64,8 @@ fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
         };
         let before = landed();
         manager = start_behind(&t, &proxy, &[]);
-        t.until("one more write", || {
-            (strikes.count() > 0 && landed() > before || is_done())
-                .then_some(())
-                .ok_or_else(String::new)
+        t.wait_until("one more write", || {
+            faults.count() > 0 && landed() > before || is_done()
         });
         manager.kill();
     }

@@ -8,24 +8,25 @@ fn land_late(
     verb: &'static str,
     resource: &'static str,
     delay: Duration,
-) -> Strikes {
+) -> InjectedFaults {
     let mut is_first = true;
-    Strikes::of(proxy, move |request| {
+    InjectedFaults::by(proxy, move |request| {
         let is_alike =
             request.verb == verb && request.resource == resource && request.subresource.is_empty();
-        is_alike.then(|| {
-            if std::mem::take(&mut is_first) {
-                Fault::LandLate(delay)
-            } else {
-                Fault::Refuse(403)
-            }
-        })
+        if !is_alike {
+            None
+        } else if std::mem::take(&mut is_first) {
+            Some(Fault::LandLate(delay))
+        } else {
+            Some(Fault::Refuse(403))
+        }
     })
 }
 
 #[test]
-fn a_write_that_may_land_late_counts_as_made() {
-    if go_differs("it goes on as if the write had failed") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_write_that_may_land_late_counts_as_made() {
+    if upstream_differs("it goes on as if the write had failed") {
         return;
     }
     let cluster = Test::own_cluster().start();
@@ -57,7 +58,7 @@ fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
     let pods = t.wait_count("pods", 3);
     // The old ReplicaSet shrinks, and then each attempt to grow the new one times out.
     let mut resizes = 0;
-    let strikes = Strikes::of(proxy, move |request| {
+    let faults = InjectedFaults::by(proxy, move |request| {
         let is_resize = request.verb == "update"
             && request.resource == "replicasets"
             && request.subresource.is_empty();
@@ -72,22 +73,20 @@ fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
     t.set_pod(new.name(), PodState::Ready);
     t.wait_status(&growing, json!({"availableReplicas": 1}));
     // Only an attempt on the latest version can land.
-    strikes.wait(t, strikes.count() + 1);
+    faults.wait(t, faults.count() + 1);
     let history = t.record("replicasets");
 
     t.set_image("deployment/web", "app:3");
     t.wait_status("deployment/web", json!({}));
     proxy.heal();
 
-    t.until("a late resize has landed", || {
+    t.wait_until("a late resize has landed", || {
         let size = |sets: &[Value]| {
             count(sets, |set| {
                 set.image() == "app:2" && set.int("/spec/replicas") == 2
             })
         };
-        (history.peak(size) == 1)
-            .then_some(())
-            .ok_or_else(String::new)
+        history.peak(size) == 1
     });
     t.script(|_| PodState::Ready);
     t.wait_status(
@@ -114,23 +113,22 @@ fn a_killed_leaders_pod_range_is_not_given_out_again(t: &Test, proxy: &FaultProx
     let freed = range("gone");
     t.delete("node/gone");
     let first_gets_it = format!(
-        "object.metadata.name == 'first' && has(object.spec.podCIDR) && object.spec.podCIDR == '{freed}'"
+        "object.metadata.name == 'first' && has(object.spec.podCIDR) && object.spec.podCIDR == \
+         '{freed}'"
     );
     t.set_refused_if(Operation::Update, "nodes", &first_gets_it, true);
-    let strikes = land_late(proxy, "patch", "nodes", Duration::from_secs(6));
+    let faults = land_late(proxy, "patch", "nodes", Duration::from_secs(6));
     t.create(object("v1", "Node", "first"));
-    strikes.wait(t, 1);
+    faults.wait(t, 1);
     t.manager().kill();
     t.create(object("v1", "Node", "second"));
 
     t.start_manager(flags);
 
-    t.until("the late write has landed or failed", || {
+    t.wait_until("the late write has landed or failed", || {
         let conflicts = t.writes_where(&|write| write.name == "first" && write.code == 409);
         let landed = t.get("node/first")["spec"]["podCIDR"].is_string();
-        (landed || !conflicts.is_empty())
-            .then_some(())
-            .ok_or_else(String::new)
+        landed || !conflicts.is_empty()
     });
     t.set_refused_if(Operation::Update, "nodes", &first_gets_it, false);
     t.patch(
@@ -147,7 +145,8 @@ fn a_killed_leaders_pod_range_is_not_given_out_again(t: &Test, proxy: &FaultProx
 fn a_late_delete_uses_up_max_unavailable(t: &Test, proxy: &FaultProxy) {
     t.create(daemon_set("agent"));
     t.wait_ready_pods(3);
-    // The first node gets a pod of the second template, and the delete on the second node times out.
+    // The first node gets a pod of the second template, and the delete on the second node times
+    // out.
     t.script(|pod| {
         if pod.image() == "app:2" {
             PodState::Unready
@@ -160,7 +159,7 @@ fn a_late_delete_uses_up_max_unavailable(t: &Test, proxy: &FaultProxy) {
     let pods = t.wait_list("pods", "one is new", |pods| {
         pods.len() == 3 && pods.iter().any(is_new)
     });
-    let strikes = land_late(proxy, "delete", "pods", Duration::from_secs(3));
+    let faults = land_late(proxy, "delete", "pods", Duration::from_secs(3));
     t.set_pod(
         pods.iter()
             .find(|pod| is_new(pod))
@@ -168,10 +167,11 @@ fn a_late_delete_uses_up_max_unavailable(t: &Test, proxy: &FaultProxy) {
             .name(),
         PodState::Ready,
     );
-    strikes.wait(t, 1);
+    faults.wait(t, 1);
     let history = t.record("pods");
 
-    // Now it is the first node's turn again. Its new pod stays down until the late delete has landed.
+    // Now it is the first node's turn again. Its new pod stays down until the late delete has
+    // landed.
     t.script(|pod| {
         if pod.image() == "app:3" {
             PodState::Unready

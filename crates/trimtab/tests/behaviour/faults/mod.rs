@@ -1,4 +1,5 @@
-//! The manager behind a proxy that fails. docs/reliability.md gives Go's results for the same tests.
+//! The manager behind a proxy that fails. docs/reliability.md gives upstream's results for the same
+//! tests.
 
 mod broken_watches;
 mod bugs;
@@ -39,18 +40,20 @@ fn start_behind(t: &Test, proxy: &FaultProxy, flags: &[&str]) -> Manager {
     t.start_manager(&[&[kubeconfig.as_str()], controllers, flags].concat())
 }
 
-/// How many requests a script has struck. A test in which none was shows nothing.
-struct Strikes(Arc<AtomicUsize>);
+/// Counts the requests that a script has failed. A test in which there are none proves nothing.
+struct InjectedFaults(Arc<AtomicUsize>);
 
-impl Strikes {
-    fn of(
+impl InjectedFaults {
+    fn by(
         proxy: &FaultProxy,
         mut script: impl FnMut(&RequestInfo) -> Option<Fault> + Send + 'static,
     ) -> Self {
         let count = Arc::new(AtomicUsize::new(0));
         let seen = count.clone();
         proxy.script(move |request| {
-            script(request).inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed))
+            let fault = script(request)?;
+            count.fetch_add(1, Ordering::Relaxed);
+            Some(fault)
         });
         Self(seen)
     }
@@ -61,23 +64,25 @@ impl Strikes {
 
     #[track_caller]
     fn wait(&self, t: &Test, least: usize) {
-        t.until("faults strike", || {
-            (self.count() >= least)
-                .then_some(())
-                .ok_or_else(|| self.count().to_string())
+        t.until("faults are injected", || {
+            if self.count() >= least {
+                Ok(())
+            } else {
+                Err(self.count().to_string())
+            }
         });
     }
 }
 
 /// Ends every open watch, and answers the next one of each resource with a 410.
-fn compact(proxy: &FaultProxy) -> Strikes {
+fn compact(proxy: &FaultProxy) -> InjectedFaults {
     let mut expired = std::collections::HashSet::new();
-    let strikes = Strikes::of(proxy, move |request| {
+    let faults = InjectedFaults::by(proxy, move |request| {
         (request.verb == "watch" && expired.insert(request.resource.clone()))
             .then_some(Fault::Refuse(410))
     });
     proxy.cut_watches();
-    strikes
+    faults
 }
 
 /// A Deployment of four that may have five pods, and must have three ready.
@@ -106,8 +111,14 @@ fn has_rolled_out(t: &Test, image: &str) -> Result<(), String> {
         && pods
             .iter()
             .all(|pod| pod.image() == image && pod.is_ready() && pod.is_active());
-    done.then_some(())
-        .ok_or_else(|| format!("{:?}", pods.iter().map(Value::image).collect::<Vec<_>>()))
+    if done {
+        Ok(())
+    } else {
+        Err(format!(
+            "{:?}",
+            pods.iter().map(Value::image).collect::<Vec<_>>()
+        ))
+    }
 }
 
 /// One owner of each kind that generates its pods' names, each of which wants three.

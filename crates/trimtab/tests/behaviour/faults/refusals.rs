@@ -3,7 +3,8 @@
 use super::*;
 
 #[test]
-fn a_goaway_and_a_dead_webhook_leave_no_write_in_doubt() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_goaway_and_a_dead_webhook_leave_no_write_with_an_unknown_outcome() {
     let t = Test::own_cluster()
         .nodes(0)
         .api_server_flag("--goaway-chance=0.02")
@@ -27,7 +28,7 @@ fn a_goaway_and_a_dead_webhook_leave_no_write_in_doubt() {
     t.kubectl("wait deployment/refused --for=condition=ReplicaFailure --timeout=90s");
     manager.stop();
 
-    if !go_differs("it never releases the Lease") {
+    if !upstream_differs("it never releases the Lease") {
         let lease = "get lease kube-controller-manager -o jsonpath={.spec.holderIdentity}";
         assert_eq!(t.in_namespace("kube-system").kubectl(lease), "");
     }

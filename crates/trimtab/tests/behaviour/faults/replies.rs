@@ -3,8 +3,9 @@
 use super::*;
 
 #[test]
-fn a_create_whose_reply_is_lost_makes_no_second_pod() {
-    if go_differs("it makes another pod, and deletes the surplus later") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_create_whose_reply_is_lost_makes_no_second_pod() {
+    if upstream_differs("it makes another pod, and deletes the surplus later") {
         return;
     }
     let cluster = Test::own_cluster().start();
@@ -16,21 +17,21 @@ fn a_create_whose_reply_is_lost_makes_no_second_pod() {
         let mut creates = 0;
         proxy.lag_watches("pods", Duration::from_secs(3));
         // Each owner's first create, and more.
-        let strikes = Strikes::of(&proxy, move |request| {
+        let faults = InjectedFaults::by(&proxy, move |request| {
             let is_create = request.verb == "create" && request.resource == "pods";
             creates += usize::from(is_create);
             (is_create && creates <= 8).then(|| fault.clone())
         });
 
         for owner in owners_of_three() {
-            drop(t.create(owner));
+            t.create(owner);
         }
 
         t.wait_status("rs/rs", json!({"replicas": 3, "readyReplicas": 3}));
         t.wait_status("rc/rc", json!({"replicas": 3, "readyReplicas": 3}));
         t.wait_status("ds/ds", json!({"numberReady": 3}));
         t.wait_status("job/job", json!({"ready": 3}));
-        strikes.wait(&t, 8);
+        faults.wait(&t, 8);
         proxy.heal();
         t.barrier();
         pods_made(&history)
@@ -42,8 +43,9 @@ fn a_create_whose_reply_is_lost_makes_no_second_pod() {
 }
 
 #[test]
-fn a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
-    if go_differs("it exceeds maxSurge in some runs") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
+    if upstream_differs("it exceeds maxSurge in some runs") {
         return;
     }
     let t = Test::own_cluster().start();
@@ -55,7 +57,7 @@ fn a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
 
     // In each dozen requests, a burst of 429 and one of 500.
     let mut requests = 0;
-    let strikes = Strikes::of(&proxy, move |request| {
+    let faults = InjectedFaults::by(&proxy, move |request| {
         requests += 1;
         match requests % 12 {
             0 | 1 => Some(Fault::Refuse(429)),
@@ -66,7 +68,7 @@ fn a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
     });
     t.set_image("deployment/web", "app:2");
     for more in [3, 9] {
-        strikes.wait(&t, more);
+        faults.wait(&t, more);
         proxy.cut_watches();
     }
     t.until("the rollout ends", || has_rolled_out(&t, "app:2"));

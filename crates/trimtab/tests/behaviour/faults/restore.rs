@@ -6,18 +6,26 @@ const CONTROLLERS: &str =
     "--controllers=deployment,replicaset,namespace,garbagecollector,pvc-protection";
 
 #[test]
-fn a_restore_of_etcd_destroys_nothing_whichever_watch_comes_back_last() {
-    restore_under_the_manager(false);
+#[ignore = "slow: starts a control plane"]
+fn slow_a_restore_of_etcd_destroys_nothing_whichever_watch_comes_back_last() {
+    restore_under_the_manager(Revision::StaysBehind);
 }
 
 /// Then no list's version goes backwards, as when etcd is restored with `--bump-revision`.
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "slow: takes half a minute"]
 fn slow_a_restore_is_noticed_even_if_the_revision_has_passed_the_old_one() {
-    restore_under_the_manager(true);
+    restore_under_the_manager(Revision::Overtakes);
 }
 
-fn restore_under_the_manager(overtake: bool) {
+/// What etcd's revision does after the restore, before the manager can look.
+#[derive(PartialEq)]
+enum Revision {
+    StaysBehind,
+    Overtakes,
+}
+
+fn restore_under_the_manager(revision: Revision) {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
     start_behind(&t, &proxy, &[CONTROLLERS]);
@@ -54,10 +62,10 @@ fn restore_under_the_manager(overtake: bool) {
         object("v1", "ConfigMap", "filler").with(json!({"data": {"count": count.to_string()}}))
     };
     let mut count = 0;
-    while overtake && version(t.apply(filler(count))) < last_version + 50 {
+    while revision == Revision::Overtakes && version(t.apply(filler(count))) < last_version + 50 {
         count += 1;
     }
-    let late = Strikes::of(&proxy, |request| {
+    let late = InjectedFaults::by(&proxy, |request| {
         let is_late = matches!(
             &*request.resource,
             "namespaces" | "deployments" | "replicasets"
@@ -84,7 +92,7 @@ fn restore_under_the_manager(overtake: bool) {
     };
     assert_nothing_destroyed();
 
-    if go_differs("its caches stay in the history that was undone until it is restarted") {
+    if upstream_differs("its caches stay in the history that was undone until it is restarted") {
         return;
     }
     proxy.heal();

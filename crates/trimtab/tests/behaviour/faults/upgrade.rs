@@ -5,12 +5,17 @@ use trimtab_testenv::Binaries;
 use super::*;
 
 #[test]
-#[ignore = "installs Kubernetes 1.33"]
+#[ignore = "slow: installs Kubernetes 1.33"]
 fn slow_an_api_server_upgrade_makes_no_replica_set_revision_or_pod() {
     let t = Test::own_cluster().version("1.33.4").start();
     let manager = t.start_manager(&[WORKLOADS]);
-    let container = json!({"name": "app", "image": "app:1", "resources": {"limits": {"memory": "1024Mi"}},
-                           "ports": [{"containerPort": 80}], "readinessProbe": {"httpGet": {"port": 80}}});
+    let container = json!({
+        "name": "app",
+        "image": "app:1",
+        "resources": {"limits": {"memory": "1024Mi"}},
+        "ports": [{"containerPort": 80}],
+        "readinessProbe": {"httpGet": {"port": 80}},
+    });
     let spec = json!({"containers": [container], "volumes": [{"name": "scratch", "emptyDir": {}}]});
     let workloads = [
         deployment("web", 2),
@@ -46,11 +51,11 @@ fn slow_an_api_server_upgrade_makes_no_replica_set_revision_or_pod() {
             .starts_with("v1.34.")
     );
     assert_nothing_new("under the running manager", 11);
-    if go_differs("1.34 makes a DaemonSet a new revision") {
+    if upstream_differs("1.34 makes a DaemonSet a new revision") {
         return;
     }
     manager.kill();
-    let go =
+    let new_release =
         block_on(Binaries::version("1.34.3").path(trimtab_testenv::Program::ControllerManager))
             .unwrap();
     let flex = format!(
@@ -58,9 +63,13 @@ fn slow_an_api_server_upgrade_makes_no_replica_set_revision_or_pod() {
         t.plane().dir().join("flex-volumes").display()
     );
     let _upgraded = match manager.which {
-        Which::Go => {
-            Arc::new(block_on(t.plane().start_manager(Some(&go), &[WORKLOADS, &flex])).unwrap())
-        }
+        Which::Upstream => Arc::new(
+            block_on(
+                t.plane()
+                    .start_manager(Some(&new_release), &[WORKLOADS, &flex]),
+            )
+            .unwrap(),
+        ),
         Which::Trimtab => t.start_manager(&[WORKLOADS]).process,
     };
     assert_nothing_new("once the manager is replaced too", 12);

@@ -2,11 +2,13 @@
 
 use super::*;
 
-/// Go's manager would else begin each list as a watch, and so never start while its watches are held.
+/// Upstream would otherwise begin each list as a watch, and so never start while its watches are
+/// held.
 const PLAIN_LISTS: &str = "--feature-gates=WatchListClient=false";
 
 #[test]
-fn a_list_after_a_410_finds_what_the_watch_missed() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_list_after_a_410_finds_what_the_watch_missed() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
     start_behind(&t, &proxy, &[]);
@@ -18,28 +20,30 @@ fn a_list_after_a_410_finds_what_the_watch_missed() {
     let pods = t.list("pods");
 
     proxy.lag_watches("", Duration::MAX);
-    for pod in pods[..2].iter() {
+    for pod in &pods[..2] {
         t.delete_with(&pod.target(), json!({"gracePeriodSeconds": 0}));
     }
     t.create(replica_set("unseen", 1));
-    let strikes = compact(&proxy);
+    let faults = compact(&proxy);
     proxy.lag_watches("", Duration::ZERO);
 
     t.wait_ready_pods(5);
-    strikes.wait(&t, 3);
+    faults.wait(&t, 3);
     t.barrier();
     assert_eq!((history.created().len(), history.deleted().len()), (3, 2));
 }
 
 #[test]
-fn a_server_with_an_older_view_undoes_nothing() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_server_with_an_older_view_undoes_nothing() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
     let manager = start_behind(&t, &proxy, &[PLAIN_LISTS]);
     t.create(replica_set("web", 1));
     t.create(stateful_set("db", 1));
     t.wait_ready_pods(2);
-    // In this view the ReplicaSet lacks two pods, and the StatefulSet is about to have one too many.
+    // In this view the ReplicaSet lacks two pods, and the StatefulSet is about to have one too
+    // many.
     let version = t
         .scale("rs/web", 3)
         .text("/metadata/resourceVersion")
@@ -53,7 +57,7 @@ fn a_server_with_an_older_view_undoes_nothing() {
         let mut expired = false;
         proxy.lag_watches("pods", Duration::MAX);
         proxy.lag_watches("statefulsets", Duration::MAX);
-        Strikes::of(&proxy, move |request| {
+        InjectedFaults::by(&proxy, move |request| {
             match (&*request.verb, &*request.resource) {
                 ("watch", "pods") if !std::mem::replace(&mut expired, true) => {
                     Some(Fault::Refuse(410))
@@ -73,39 +77,40 @@ fn a_server_with_an_older_view_undoes_nothing() {
         );
     };
 
-    let strikes = fall_behind();
+    let faults = fall_behind();
     proxy.cut_watches();
-    strikes.wait(&t, 2);
+    faults.wait(&t, 2);
     assert_nothing_undone("reconnected");
 
-    if go_differs("its first list takes any version, so it makes pods that exist") {
+    if upstream_differs("its first list takes any version, so it makes pods that exist") {
         return;
     }
     manager.kill();
-    let strikes = fall_behind();
+    let faults = fall_behind();
     start_behind(&t, &proxy, &[PLAIN_LISTS]);
-    strikes.wait(&t, 2);
+    faults.wait(&t, 2);
     assert_nothing_undone("restarted");
 }
 
 #[test]
-fn a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_over() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_over() {
     let t = Test::own_cluster().start();
     let flags = ["--leader-elect=true", PLAIN_LISTS];
     let leader = t.start_manager(&[flags[0], WORKLOADS]);
     t.barrier();
     let proxy = proxy(&t);
     proxy.lag_watches("pods", Duration::MAX);
-    let watches = Strikes::of(&proxy, |request| {
+    let watches = InjectedFaults::by(&proxy, |request| {
         (request.verb == "watch" && request.resource == "pods")
             .then_some(Fault::Delay(Duration::ZERO))
     });
     start_behind(&t, &proxy, &flags);
-    // Go's standby watches nothing.
+    // Upstream's standby watches nothing.
     watches.wait(&t, usize::from(Which::under_test() == Which::Trimtab));
     let history = t.record("pods");
     for owner in owners_of_three() {
-        drop(t.create(owner));
+        t.create(owner);
     }
     t.wait_ready_pods(12);
     t.wait_quiet();
@@ -126,7 +131,7 @@ fn a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_over() {
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "slow: takes half a minute"]
 fn slow_a_connection_that_goes_silent_is_replaced() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
@@ -144,15 +149,15 @@ fn slow_a_connection_that_goes_silent_is_replaced() {
     t.wait_status("rs/unseen", json!({"readyReplicas": 1}));
     eprintln!("back at work after {:.0?}", began.elapsed());
     t.until("the rollout ends", || has_rolled_out(&t, "app:2"));
-    if !go_differs("it exceeds maxSurge in some runs") {
+    if !upstream_differs("it exceeds maxSurge in some runs") {
         assert_within_bounds(&history);
     }
 }
 
 #[test]
-#[ignore = "takes six minutes"]
+#[ignore = "long: takes six minutes"]
 fn long_a_pod_watch_held_for_over_five_minutes_makes_no_second_pod() {
-    if go_differs("it stops expecting its pods after five minutes, and makes them again") {
+    if upstream_differs("it stops expecting its pods after five minutes, and makes them again") {
         return;
     }
     let t = Test::own_cluster().start();

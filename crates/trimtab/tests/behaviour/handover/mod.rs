@@ -1,4 +1,4 @@
-//! From Go's manager to the one under test, and back.
+//! From upstream to the manager under test, and back.
 
 mod templates;
 
@@ -28,7 +28,10 @@ fn populate(t: &Test) {
             );
         }
     }
-    let surge = json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}});
+    let surge = json!({"spec": {"updateStrategy": {"rollingUpdate": {
+        "maxSurge": 1,
+        "maxUnavailable": 0,
+    }}}});
     let rolling = [
         stateful_set("db", 2),
         daemon_set("agent"),
@@ -76,7 +79,7 @@ fn hand_over(t: &Test, namespaces: &[&Test], to: Which) {
     t.manager().kill();
     let before = t.writes_where(&|_| true).len();
     t.start(to, &FLAGS);
-    let witness = t.another_namespace();
+    let marker = t.another_namespace();
     for kind in [
         stateful_set("s", 1),
         daemon_set("d"),
@@ -84,13 +87,13 @@ fn hand_over(t: &Test, namespaces: &[&Test], to: Which) {
         job("j"),
         cron_job("c", "@every 24h"),
     ] {
-        witness.create(kind);
+        marker.create(kind);
     }
-    witness.patch(
+    marker.patch(
         "cronjob/c/status",
         json!({"status": {"lastScheduleTime": ago(25 * 3600)}}),
     );
-    witness.wait_ready_pods(6);
+    marker.wait_ready_pods(6);
     t.wait_quiet();
     let mut writes = t.writes_where(&|_| true).split_off(before);
     writes.retain(|write| {
@@ -101,7 +104,8 @@ fn hand_over(t: &Test, namespaces: &[&Test], to: Which) {
     assert_eq!(writes, [], "after the handover to {to:?}");
 }
 
-/// The stored bytes of each revision's data, by its name, labels and number. JSON would hide how they are spelt.
+/// The stored bytes of each revision's data, by its name, labels and number. JSON would hide how
+/// they are spelt.
 fn revisions(t: &Test) -> BTreeMap<String, String> {
     let request = http::Request::get(t.collection("controllerrevisions"))
         .header("accept", "application/vnd.kubernetes.protobuf");
@@ -142,16 +146,17 @@ fn revisions(t: &Test) -> BTreeMap<String, String> {
 }
 
 #[test]
-fn a_handover_in_either_direction_restarts_nothing_and_revisions_are_the_same_bytes() {
-    let by_go = Test::own_cluster().nodes(2).start();
-    by_go.start(Which::Go, &FLAGS);
-    populate(&by_go);
-    by_go.assert_no_write_is_planned(&FLAGS);
-    hand_over(&by_go, &[&by_go], Which::under_test());
+#[ignore = "slow: starts a control plane"]
+fn slow_a_handover_in_either_direction_restarts_nothing_and_revisions_are_the_same_bytes() {
+    let by_upstream = Test::own_cluster().nodes(2).start();
+    by_upstream.start(Which::Upstream, &FLAGS);
+    populate(&by_upstream);
+    by_upstream.assert_no_write_is_planned(&FLAGS);
+    hand_over(&by_upstream, &[&by_upstream], Which::under_test());
 
-    let by_us = by_go.another_namespace();
+    let by_us = by_upstream.another_namespace();
     populate(&by_us);
-    let theirs = revisions(&by_go);
+    let theirs = revisions(&by_upstream);
     let ours = revisions(&by_us);
     assert_eq!(theirs.len(), 2 * templates::awkward().len() + 6);
     assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()));
@@ -174,14 +179,14 @@ fn a_handover_in_either_direction_restarts_nothing_and_revisions_are_the_same_by
         );
         t.wait_quiet();
     };
-    finish(&by_go);
-    hand_over(&by_go, &[&by_go, &by_us], Which::Go);
+    finish(&by_upstream);
+    hand_over(&by_upstream, &[&by_upstream, &by_us], Which::Upstream);
     finish(&by_us);
 }
 
 #[test]
 fn revisions_of_an_older_release_are_recognised() {
-    if go_differs("it makes a new revision for a DaemonSet") {
+    if upstream_differs("it makes a new revision for a DaemonSet") {
         return;
     }
     let t = Test::new();
@@ -200,8 +205,10 @@ fn revisions_of_an_older_release_are_recognised() {
             .clone()
             .with(json!({"$patch": "replace"}));
         template["metadata"]["creationTimestamp"] = Value::Null;
-        let mut old = object("apps/v1", "ControllerRevision", &format!("{name}-old"))
-            .with(json!({"metadata": {"labels": {"app": name, "controller-revision-hash": "old"}}, "revision": 4}));
+        let mut old = object("apps/v1", "ControllerRevision", &format!("{name}-old")).with(json!({
+            "metadata": {"labels": {"app": name, "controller-revision-hash": "old"}},
+            "revision": 4,
+        }));
         old["data"] = json!({"spec": {"template": template}});
         t.create(old);
         t.barrier();

@@ -1,4 +1,4 @@
-//! Templates on which an encoder or a hash is likely to differ from Go's.
+//! Templates on which an encoder or a hash is likely to differ from upstream's.
 
 use crate::support::*;
 
@@ -9,7 +9,11 @@ pub fn awkward() -> Vec<Value> {
         json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Ti"}}});
     let selector =
         json!({"matchExpressions": [{"key": "a", "operator": "NotIn", "values": ["z", "b"]}]});
-    let container = |fields: Value| json!({"spec": {"containers": [json!({"name": "app", "image": "app:1"}).with(fields)]}});
+    let container = |fields: Value| {
+        json!({"spec": {"containers": [
+            json!({"name": "app", "image": "app:1"}).with(fields),
+        ]}})
+    };
     let limits = |amounts: &[&str]| {
         let limits = amounts
             .iter()
@@ -19,19 +23,35 @@ pub fn awkward() -> Vec<Value> {
     };
     vec![
         json!({}),
-        json!({"metadata": {"name": "named", "finalizers": ["example.com/b"], "labels": {"Z": "", "a.b/c": "d"},
-                            "annotations": {"x": "<é>&\u{2028}\u{8}\u{7f}\"\\ %d\n😀", "creationTimestamp": ""}}}),
+        json!({"metadata": {
+            "name": "named",
+            "finalizers": ["example.com/b"],
+            "labels": {"Z": "", "a.b/c": "d"},
+            "annotations": {"x": "<é>&\u{2028}\u{8}\u{7f}\"\\ %d\n😀", "creationTimestamp": ""},
+        }}),
         container(json!({
             "command": ["sh", "-c", "a && b > c", ""],
-            "env": [{"name": "EMPTY"}, {"name": "CPU", "valueFrom": {"resourceFieldRef": field}},
-                    {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k", "optional": false}}}],
+            "env": [
+                {"name": "EMPTY"},
+                {"name": "CPU", "valueFrom": {"resourceFieldRef": field}},
+                {
+                    "name": "KEY",
+                    "valueFrom": {"secretKeyRef": {"name": "s", "key": "k", "optional": false}},
+                },
+            ],
             "ports": [{"name": "http", "containerPort": 80}],
-            "livenessProbe": probe(json!({"httpGet": {"port": "http", "httpHeaders": [{"name": "a", "value": ""}]}})),
+            "livenessProbe": probe(json!({"httpGet": {
+                "port": "http",
+                "httpHeaders": [{"name": "a", "value": ""}],
+            }})),
             "readinessProbe": probe(json!({"tcpSocket": {"port": 80}})),
             "startupProbe": probe(json!({"grpc": {"port": 81}})),
             "lifecycle": {"preStop": {"sleep": {"seconds": 3}}},
             "securityContext": {"capabilities": {}, "runAsUser": 0, "privileged": false},
-            "resources": {"requests": {"cpu": "0.1", "memory": "1.5Gi"}, "limits": {"cpu": 2, "memory": "2147483648"}},
+            "resources": {
+                "requests": {"cpu": "0.1", "memory": "1.5Gi"},
+                "limits": {"cpu": 2, "memory": "2147483648"},
+            },
         })),
         limits(&[
             "0", "1", "1000", "1500m", "1e3", "12e6", "8Gi", "1Gi", "24Mi", "1023Ki", "1Ti",
@@ -50,13 +70,37 @@ pub fn awkward() -> Vec<Value> {
                 {"name": "a", "emptyDir": {}},
                 {"name": "b", "emptyDir": {"medium": "Memory", "sizeLimit": "64Mi"}},
                 {"name": "c", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}},
-                {"name": "d", "projected": {"sources": [{"configMap": {"name": "m"}}, {"serviceAccountToken": {"path": "t"}}]}},
-                {"name": "e", "downwardAPI": {"items": [{"path": "p", "resourceFieldRef": field.with(json!({"divisor": "1m"}))}]}},
+                {
+                    "name": "d",
+                    "projected": {"sources": [
+                        {"configMap": {"name": "m"}},
+                        {"serviceAccountToken": {"path": "t"}},
+                    ]},
+                },
+                {
+                    "name": "e",
+                    "downwardAPI": {"items": [{
+                        "path": "p",
+                        "resourceFieldRef": field.with(json!({"divisor": "1m"})),
+                    }]},
+                },
                 {"name": "f", "hostPath": {"path": "/"}},
             ],
-            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
-                {"weight": 1, "podAffinityTerm": {"topologyKey": "zone", "labelSelector": selector, "namespaceSelector": {}}}]}},
-            "tolerations": [{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 9_007_199_254_740_993_i64}],
+            "affinity": {"podAntiAffinity": {
+                "preferredDuringSchedulingIgnoredDuringExecution": [{
+                    "weight": 1,
+                    "podAffinityTerm": {
+                        "topologyKey": "zone",
+                        "labelSelector": selector,
+                        "namespaceSelector": {},
+                    },
+                }],
+            }},
+            "tolerations": [{
+                "operator": "Exists",
+                "effect": "NoExecute",
+                "tolerationSeconds": 9_007_199_254_740_993_i64,
+            }],
             "securityContext": {"supplementalGroups": [3, 1]},
             "serviceAccountName": "default",
             "automountServiceAccountToken": false,

@@ -249,7 +249,7 @@ fn a_kubelet_is_approved_only_as_far_as_its_rights_go() {
 
 #[test]
 fn a_request_that_was_approved_a_day_ago_and_never_issued_is_deleted() {
-    if go_differs("it keeps such a request for ever") {
+    if upstream_differs("it keeps such a request for ever") {
         return;
     }
     let t = Test::new();

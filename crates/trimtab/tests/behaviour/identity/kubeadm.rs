@@ -7,9 +7,6 @@ use trimtab_testenv::{Binaries, Program};
 
 use super::*;
 
-const LONG_AGO: &str = "2020-01-01T00:00:00Z";
-const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
-
 /// A folder with `ca.crt`, `ca.key`, `sa.key` and `sa.pub`.
 fn keys(algorithm: &str) -> TempDir {
     let dir = tempfile::tempdir().expect("a folder");
@@ -19,8 +16,13 @@ fn keys(algorithm: &str) -> TempDir {
     let node = json!({"name": "a", "criSocket": format!("unix://{}/none", dir.path().display())});
     let init = json!({"apiVersion": api, "kind": "InitConfiguration", "nodeRegistration": node,
         "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"}});
-    let cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": "v1.34.3",
-        "certificatesDir": dir.path(), "encryptionAlgorithm": algorithm});
+    let cluster = json!({
+        "apiVersion": api,
+        "kind": "ClusterConfiguration",
+        "kubernetesVersion": "v1.34.3",
+        "certificatesDir": dir.path(),
+        "encryptionAlgorithm": algorithm,
+    });
     std::fs::write(&config, format!("{init}\n---\n{cluster}\n")).expect("it is written");
     let kubeadm =
         block_on(Binaries::default().path(Program::Kubeadm)).expect("kubeadm is installed");
@@ -44,8 +46,8 @@ fn with_flags<T>(keys: &Path, run: impl FnOnce(&[&str]) -> T) -> T {
         &file("cluster-signing-cert-file", "ca.crt"),
         &file("cluster-signing-key-file", "ca.key"),
         &file("service-account-private-key-file", "sa.key"),
-        "--controllers=csrapproving,csrsigning,csrcleaner,serviceaccount-token,legacy-service-account-token-cleaner,\
-         bootstrapsigner,tokencleaner",
+        "--controllers=csrapproving,csrsigning,csrcleaner,serviceaccount-token,\
+         legacy-service-account-token-cleaner,bootstrapsigner,tokencleaner",
         "--legacy-service-account-token-clean-up-period=1s",
     ];
     run(&flags)
@@ -55,24 +57,10 @@ fn start(t: &Test, which: Which, keys: &Path) -> Manager {
     with_flags(keys, |flags| t.start(which, flags))
 }
 
-fn bootstrap_token(id: &str, data: Value) -> Value {
-    let usual = json!({"token-id": id, "token-secret": "0123456789abcdef", "usage-bootstrap-signing": "true"});
-    let secret = json!({"type": "bootstrap.kubernetes.io/token", "stringData": usual.with(data)});
-    object("v1", "Secret", &format!("bootstrap-token-{id}")).with(secret)
-}
-
-fn signers(info: &Value) -> Vec<&str> {
-    info["data"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(key, _)| key.strip_prefix("jws-kubeconfig-"))
-        .collect()
-}
-
-/// Go's token cleaner looks once at the start and then daily, so what it should find is made first.
+/// Upstream's token cleaner looks once at the start and then daily, so what it should find is made
+/// first.
 fn leave_old_things(t: &Test) {
-    for (name, verdict, at) in [
+    for (name, decision, at) in [
         ("old-denied", "Denied", Some(LONG_AGO)),
         ("old-issued", "Approved", Some(LONG_AGO)),
         ("unissued", "Approved", None),
@@ -81,7 +69,7 @@ fn leave_old_things(t: &Test) {
         decide(
             t,
             &t.create(request(name, "example.com/other", &subject("a", &[])).0),
-            verdict,
+            decision,
             at,
         );
     }
@@ -111,20 +99,16 @@ fn leave_old_things(t: &Test) {
             json!({"spec": {"volumes": [{"name": "a", "secret": {"secretName": "mounted"}}]}}),
         ),
     );
-    let tracking = "configmap/kube-apiserver-legacy-service-account-token-tracking";
-    let system = t.in_namespace("kube-system");
-    system.wait_for(tracking, json!({}));
-    system.patch(tracking, json!({"data": {"since": "2020-01-01"}}));
+    backdate_token_tracking(t);
     let aged = jiff::Timestamp::now() + Duration::from_secs(1);
-    t.until("the tokens are older than the period", || {
-        (jiff::Timestamp::now() > aged)
-            .then_some(())
-            .ok_or("no".into())
+    t.wait_until("the tokens are older than the period", || {
+        jiff::Timestamp::now() > aged
     });
 }
 
 #[test]
-fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
+#[ignore = "slow: starts a control plane"]
+fn slow_with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     let rsa = keys("RSA-2048");
     let ecdsa = keys("ECDSA-P256");
     let trusted = format!(
@@ -158,7 +142,7 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     system.create(bootstrap_token("broken", json!({"expiration": "soon"})));
     let manager = start(&t, Which::under_test(), rsa.path());
 
-    if go_differs("it first deletes old requests an hour after its start") {
+    if upstream_differs("it first deletes old requests an hour after its start") {
         for request in ["csr/old-denied", "csr/old-issued"] {
             t.delete(request);
         }
@@ -166,12 +150,12 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     t.wait_list("csr", "the old are gone", |requests| {
         names(requests) == ["denied", "unissued"]
     });
-    // Go's cleaner may lose a race with its own token controller, and then waits a day.
-    if Which::under_test() == Which::Go {
+    // Upstream's cleaner may lose a race with its own token controller, and then waits a day.
+    if Which::under_test() == Which::Upstream {
         wait_token(&t, "by-hand");
         t.wait_quiet();
         manager.stop();
-        start(&t, Which::Go, rsa.path());
+        start(&t, Which::Upstream, rsa.path());
     }
     t.wait("secret/unused", "marked invalid", |secret| {
         !secret.label(INVALID_SINCE).is_empty()
@@ -220,7 +204,11 @@ fn with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
             .signature_algorithm
             .algorithm
             .to_string();
-        (found == algorithm).then_some(()).ok_or(found)
+        if found == algorithm {
+            Ok(())
+        } else {
+            Err(found)
+        }
     };
     issuer_is("1.2.840.113549.1.1.11").expect("RSA signs");
     for file in ["ca.crt", "ca.key"] {
@@ -255,7 +243,7 @@ fn publishes_a_root_ca_that_clients_can_read(t: &Test) {
     let plain = plain.replace('\r', "");
     let commented = format!("# The cluster's CA\n{plain}").replace('\n', "\r\n");
     let mut cases = vec![(commented.clone(), commented)];
-    if !go_differs("it refuses a root CA file with a byte order mark or indentation") {
+    if !upstream_differs("it refuses a root CA file with a byte order mark or indentation") {
         cases.push((format!("\u{feff}{plain}"), plain.clone()));
         cases.push((
             plain.lines().map(|line| format!("    {line}\n")).collect(),
@@ -282,7 +270,7 @@ fn publishes_a_root_ca_that_clients_can_read(t: &Test) {
     }
 }
 
-/// Go signs afresh. trimtab then changes nothing, and what it signs again comes out the same.
+/// Upstream signs afresh. trimtab then changes nothing, and what it signs again comes out the same.
 fn hand_over(t: &Test, keys: &Path) {
     let public = t.in_namespace("kube-public");
     let erase_and_wait = || {
@@ -296,11 +284,14 @@ fn hand_over(t: &Test, keys: &Path) {
         });
         (wait_token(t, "used")["data"].clone(), info["data"].clone())
     };
-    let go = start(t, Which::Go, keys);
-    let by_go = erase_and_wait();
-    approve(t, request("by-go", CLIENT_SIGNER, &subject("jo", &[])).0);
+    let upstream = start(t, Which::Upstream, keys);
+    let by_upstream = erase_and_wait();
+    approve(
+        t,
+        request("by-upstream", CLIENT_SIGNER, &subject("jo", &[])).0,
+    );
     t.wait_quiet();
-    go.stop();
+    upstream.stop();
     with_flags(keys, |flags| t.assert_no_write_is_planned(flags));
 
     let writes =
@@ -308,8 +299,8 @@ fn hand_over(t: &Test, keys: &Path) {
     let before = writes().len();
     start(t, Which::Trimtab, keys);
     assert!(
-        erase_and_wait() == by_go,
-        "the token or the signature differs from Go's"
+        erase_and_wait() == by_upstream,
+        "the token or the signature differs from upstream's"
     );
     t.wait_quiet();
     let mut written: Vec<_> = writes()

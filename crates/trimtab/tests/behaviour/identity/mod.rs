@@ -12,6 +12,8 @@ use crate::support::*;
 
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 const KUBELET_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
 fn encoded(text: impl AsRef<[u8]>) -> String {
@@ -51,7 +53,11 @@ fn request(name: &str, signer: &str, subject: &CertificateParams) -> (Value, Key
         .serialize_request(&key)
         .and_then(|request| request.pem())
         .expect("a request");
-    let spec = json!({"request": encoded(pem), "signerName": signer, "usages": ["digital signature", "client auth"]});
+    let spec = json!({
+        "request": encoded(pem),
+        "signerName": signer,
+        "usages": ["digital signature", "client auth"],
+    });
     (
         object("certificates.k8s.io/v1", "CertificateSigningRequest", name)
             .with(json!({"spec": spec})),
@@ -59,8 +65,8 @@ fn request(name: &str, signer: &str, subject: &CertificateParams) -> (Value, Key
     )
 }
 
-fn decide(t: &Test, request: &Value, verdict: &str, at: Option<&str>) {
-    let conditions = json!([{"type": verdict, "status": "True", "lastUpdateTime": at}]);
+fn decide(t: &Test, request: &Value, decision: &str, at: Option<&str>) {
+    let conditions = json!([{"type": decision, "status": "True", "lastUpdateTime": at}]);
     t.patch(
         &format!("{}/approval", request.target()),
         json!({"status": {"conditions": conditions}}),
@@ -101,7 +107,10 @@ fn log_in_with(t: &Test, issued: &Value, key: &KeyPair) -> Result<Value, String>
     let certificate = &issued["status"]["certificate"];
     log_in(
         t,
-        json!({"client-certificate-data": certificate, "client-key-data": encoded(key.serialize_pem())}),
+        json!({
+            "client-certificate-data": certificate,
+            "client-key-data": encoded(key.serialize_pem()),
+        }),
     )
 }
 
@@ -121,4 +130,31 @@ fn wait_token(t: &Test, name: &str) -> Value {
     t.wait(&format!("secret/{name}"), "a token", |secret| {
         secret["data"]["token"].is_string()
     })
+}
+
+fn bootstrap_token(id: &str, data: Value) -> Value {
+    let usual = json!({
+        "token-id": id,
+        "token-secret": "0123456789abcdef",
+        "usage-bootstrap-signing": "true",
+    });
+    let secret = json!({"type": "bootstrap.kubernetes.io/token", "stringData": usual.with(data)});
+    object("v1", "Secret", &format!("bootstrap-token-{id}")).with(secret)
+}
+
+fn signers(info: &Value) -> Vec<&str> {
+    info["data"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, _)| key.strip_prefix("jws-kubeconfig-"))
+        .collect()
+}
+
+/// No token counts as unused until the API server has recorded their use for a whole period.
+fn backdate_token_tracking(t: &Test) {
+    let tracking = "configmap/kube-apiserver-legacy-service-account-token-tracking";
+    let system = t.in_namespace("kube-system");
+    system.wait_for(tracking, json!({}));
+    system.patch(tracking, json!({"data": {"since": "2020-01-01"}}));
 }

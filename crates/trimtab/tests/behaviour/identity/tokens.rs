@@ -45,7 +45,9 @@ fn a_token_secret_and_its_account_do_not_outlive_each_other() {
         wait_token(&t, name);
     }
     t.create(token_secret("stray", "nobody"));
-    let earlier = json!({"metadata": {"annotations": {"kubernetes.io/service-account.uid": "an-earlier-one"}}});
+    let earlier = json!({"metadata": {"annotations": {
+        "kubernetes.io/service-account.uid": "an-earlier-one",
+    }}});
     t.create(token_secret("outdated", "robot").with(earlier));
     t.wait_list("secrets", "only the account's own", |secrets| {
         names(secrets) == ["first", "plain", "second"]
@@ -58,4 +60,37 @@ fn a_token_secret_and_its_account_do_not_outlive_each_other() {
 
     t.delete("serviceaccount/robot");
     t.wait_list("secrets", "no token", |secrets| names(secrets) == ["plain"]);
+}
+
+#[test]
+fn a_generated_token_that_goes_unused_is_marked_invalid() {
+    if upstream_differs("it looks at its start, and then once a day") {
+        return;
+    }
+    let t = Test::new();
+    backdate_token_tracking(&t);
+
+    t.create(account("robot", &["unused"]));
+    t.create(token_secret("unused", "robot"));
+
+    t.wait("secret/unused", "marked invalid", |secret| {
+        !secret.label(INVALID_SINCE).is_empty()
+    });
+}
+
+#[test]
+fn a_bootstrap_token_signs_the_cluster_info_and_an_expired_one_is_deleted() {
+    let t = Test::new();
+    let system = t.in_namespace("kube-system");
+    let public = t.in_namespace("kube-public");
+    let data = json!({"data": {"kubeconfig": "text"}});
+    public.create(object("v1", "ConfigMap", "cluster-info").with(data));
+
+    system.create(bootstrap_token("lasts0", json!({})));
+    let expired = system.create(bootstrap_token("past00", json!({"expiration": LONG_AGO})));
+
+    system.wait_gone(&expired.target());
+    public.wait("configmap/cluster-info", "one signature", |info| {
+        signers(info) == ["lasts0"]
+    });
 }

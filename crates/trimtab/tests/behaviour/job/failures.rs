@@ -74,13 +74,23 @@ fn the_deadline_stops_the_pods_and_the_job_fails_once_they_are_gone() {
 #[test]
 fn the_first_matching_rule_of_the_failure_policy_decides() {
     let t = Test::new();
-    t.create(work(json!({"backoffLimit": 5, "podFailurePolicy": {"rules": [
-        {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]},
-        {"action": "Count", "onExitCodes": {"operator": "In", "values": [1]}},
-        {"action": "FailJob", "onExitCodes": {"containerName": "app", "operator": "NotIn", "values": [2]}},
-    ]}})));
+    t.create(work(json!({
+        "backoffLimit": 5,
+        "podFailurePolicy": {"rules": [
+            {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]},
+            {"action": "Count", "onExitCodes": {"operator": "In", "values": [1]}},
+            {
+                "action": "FailJob",
+                "onExitCodes": {"containerName": "app", "operator": "NotIn", "values": [2]},
+            },
+        ]},
+    })));
     let disrupted = wait_running(&t, 1).remove(0);
-    let condition = json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "lastTransitionTime": ago(0)}]}});
+    let condition = json!({"status": {"conditions": [{
+        "type": "DisruptionTarget",
+        "status": "True",
+        "lastTransitionTime": ago(0),
+    }]}});
     t.patch_strategic(&format!("pod/{}/status", disrupted.name()), condition);
     let mut last = String::new();
     for code in [42, 1, 2, 42] {
@@ -91,7 +101,8 @@ fn the_first_matching_rule_of_the_failure_policy_decides() {
     assert_eq!(
         job.condition("Failed")["message"],
         format!(
-            "Container app for pod {}/{last} failed with exit code 42 matching FailJob rule at index 2",
+            "Container app for pod {}/{last} failed with exit code 42 matching FailJob rule at \
+             index 2",
             t.namespace
         )
     );
@@ -116,7 +127,7 @@ fn the_replacement_policy_says_whether_a_terminating_pod_has_failed() {
 }
 
 #[test]
-#[ignore = "takes four minutes"]
+#[ignore = "long: takes four minutes"]
 fn long_a_job_that_was_refused_for_minutes_gets_its_pod_within_one() {
     let t = Test::new();
     t.set_refused(Operation::Create, "pods", true);

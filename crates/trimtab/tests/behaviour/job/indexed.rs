@@ -3,7 +3,14 @@ use super::*;
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 fn indexed(completions: i64, spec: Value) -> Value {
-    work(json!({"completionMode": "Indexed", "completions": completions, "parallelism": completions}).with(spec))
+    work(
+        json!({
+            "completionMode": "Indexed",
+            "completions": completions,
+            "parallelism": completions,
+        })
+        .with(spec),
+    )
 }
 
 fn index_of(pod: &PodInfo) -> u32 {
@@ -22,7 +29,11 @@ fn each_index_runs_once_and_knows_its_number() {
             PodState::Exited(0)
         }
     });
-    let init = json!([{"name": "init", "image": "init", "env": [{"name": "JOB_COMPLETION_INDEX", "value": "mine"}]}]);
+    let init = json!([{
+        "name": "init",
+        "image": "init",
+        "env": [{"name": "JOB_COMPLETION_INDEX", "value": "mine"}],
+    }]);
     let job = t.create(indexed(
         6,
         json!({"parallelism": 4, "template": {"spec": {"initContainers": init}}}),
@@ -32,9 +43,10 @@ fn each_index_runs_once_and_knows_its_number() {
         json!({"completedIndexes": "0-2,4,5", "succeeded": 5, "active": 1}),
     );
     let third = wait_running(&t, 1).remove(0);
-    third.assert_has(
-        json!({"metadata": {"generateName": "work-3-", "labels": {INDEX: "3"}}, "spec": {"hostname": "work-3"}}),
-    );
+    third.assert_has(json!({
+        "metadata": {"generateName": "work-3-", "labels": {INDEX: "3"}},
+        "spec": {"hostname": "work-3"},
+    }));
     let field = json!({"apiVersion": "v1", "fieldPath": format!("metadata.labels['{INDEX}']")});
     assert_eq!(
         third["spec"]["containers"][0]["env"],
@@ -165,7 +177,7 @@ fn an_indexed_job_can_shrink() {
 
 #[test]
 fn an_index_that_is_refused_holds_up_no_other() {
-    if go_differs("it always begins with the lowest index, and stops at its refusal") {
+    if upstream_differs("it always begins with the lowest index, and stops at its refusal") {
         return;
     }
     let t = Test::new();

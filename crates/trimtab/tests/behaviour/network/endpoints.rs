@@ -12,12 +12,19 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     ));
     let empty = wait_slices(&t, "web", json!([]));
     assert_eq!(empty.len(), 1);
-    empty[0].assert_has(json!({"addressType": "IPv4", "ports": [], "metadata": {
-        "generateName": "web-",
-        "labels": {"team": "a", "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io"},
-        "annotations": {TRIGGER_TIME: service["metadata"]["creationTimestamp"]},
-        "ownerReferences": [service.owner_reference()],
-    }}));
+    empty[0].assert_has(json!({
+        "addressType": "IPv4",
+        "ports": [],
+        "metadata": {
+            "generateName": "web-",
+            "labels": {
+                "team": "a",
+                "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io",
+            },
+            "annotations": {TRIGGER_TIME: service["metadata"]["creationTimestamp"]},
+            "ownerReferences": [service.owner_reference()],
+        },
+    }));
     let labels = json!({"team": "a", "endpoints.kubernetes.io/managed-by": "endpoint-controller"});
     assert_eq!(
         wait_addresses(&t, "web", &[], &[])["metadata"]["labels"],
@@ -52,7 +59,12 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     let target = json!({"kind": "Pod", "namespace": t.namespace, "name": "a", "uid": a.uid()});
     let slices = wait_slices(&t, "web", json!([endpoint("a", true, true, false)]));
     let conditions = json!({"ready": true, "serving": true, "terminating": false});
-    let expected = json!([{"addresses": [ip], "conditions": conditions, "nodeName": node, "targetRef": target}]);
+    let expected = json!([{
+        "addresses": [ip],
+        "conditions": conditions,
+        "nodeName": node,
+        "targetRef": target,
+    }]);
     let ports = json!([{"name": "http", "port": 8080, "protocol": "TCP"}]);
     assert_eq!(
         (slices.len(), &slices[0]["endpoints"], &slices[0]["ports"]),
@@ -147,7 +159,10 @@ fn a_headless_service_needs_no_port_and_names_the_hosts_of_its_subdomain() {
             pod(name, "web").with(json!({"spec": {"hostname": "host", "subdomain": subdomain}})),
         );
     }
-    let hosts = json!([{"targetRef": {"name": "a"}, "hostname": "host"}, {"targetRef": {"name": "b"}, "hostname": null}]);
+    let hosts = json!([
+        {"targetRef": {"name": "a"}, "hostname": "host"},
+        {"targetRef": {"name": "b"}, "hostname": null},
+    ]);
     let slice = wait_slices(&t, "web", hosts.clone()).remove(0);
     let endpoints = wait_addresses(&t, "web", &["a", "b"], &[]);
     endpoints.assert_has(json!({"subsets": [{"addresses": hosts, "ports": []}]}));
@@ -184,7 +199,7 @@ fn tampering_is_repaired_and_all_goes_with_the_service() {
     t.delete("endpoints/web");
     wait_slices(&t, "web", both);
     wait_addresses(&t, "web", &["a", "b"], &[]);
-    if !go_differs("edited Endpoints stay wrong until the Service or a pod changes") {
+    if !upstream_differs("edited Endpoints stay wrong until the Service or a pod changes") {
         t.patch("endpoints/web", json!({"subsets": null}));
         wait_addresses(&t, "web", &["a", "b"], &[]);
     }
@@ -210,15 +225,15 @@ fn tampering_is_repaired_and_all_goes_with_the_service() {
 
 #[test]
 fn a_burst_of_new_pods_costs_about_one_write_a_second() {
-    if go_differs("it writes for nearly every pod") {
+    if upstream_differs("it writes for nearly every pod") {
         return;
     }
     let t = Test::new();
     let start = std::time::Instant::now();
     t.create(service("web"));
     let names: Vec<_> = (10..40).map(|index| format!("pod-{index}")).collect();
-    for name in names.iter() {
-        drop(t.create(pod(name, "web")));
+    for name in &names {
+        t.create(pod(name, "web"));
     }
     wait_addresses(
         &t,

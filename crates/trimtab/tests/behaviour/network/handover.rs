@@ -1,7 +1,8 @@
 use super::*;
 
 #[test]
-fn taking_over_a_settled_cluster_from_go_writes_nothing() {
+#[ignore = "slow: starts a control plane"]
+fn slow_taking_over_a_settled_cluster_from_upstream_writes_nothing() {
     let t = Test::own_cluster().nodes(0).start();
     for zone in ["a", "b"] {
         block_on(t.nodes().add(
@@ -10,16 +11,16 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
         ))
         .unwrap();
     }
-    let controllers = "--controllers=endpoint,endpointslice,endpointslicemirroring,service-cidr-controller,disruption,\
-                       garbagecollector,namespace,nodelifecycle,nodeipam,ttl,podgc,taint-eviction-controller,\
-                       root-ca-cert-publisher";
+    let controllers = "--controllers=endpoint,endpointslice,endpointslicemirroring,\
+        service-cidr-controller,disruption,garbagecollector,namespace,nodelifecycle,nodeipam,ttl,\
+        podgc,taint-eviction-controller,root-ca-cert-publisher";
     let flags = [
         controllers,
         "--max-endpoints-per-slice=3",
         "--allocate-node-cidrs",
         "--cluster-cidr=10.128.0.0/16",
     ];
-    let go = t.start(Which::Go, &flags);
+    let upstream = t.start(Which::Upstream, &flags);
     t.script(|pod| {
         if pod.name() == "pod-0" {
             PodState::Unready
@@ -28,7 +29,10 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
         }
     });
     t.script_shutdown(|_| Shutdown::Hold);
-    let named = json!([{"name": "z", "port": 1, "targetPort": "web"}, {"name": "a", "port": 2, "appProtocol": "h2c"}]);
+    let named = json!([
+        {"name": "z", "port": 1, "targetPort": "web"},
+        {"name": "a", "port": 2, "appProtocol": "h2c"},
+    ]);
     let auto =
         json!({"metadata": {"annotations": {"service.kubernetes.io/topology-mode": "Auto"}}});
     let services = [
@@ -36,7 +40,10 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
         (
             service_with(
                 "dual",
-                json!({"ipFamilyPolicy": "RequireDualStack", "trafficDistribution": "PreferSameNode"}),
+                json!({
+                    "ipFamilyPolicy": "RequireDualStack",
+                    "trafficDistribution": "PreferSameNode",
+                }),
             ),
             16,
         ),
@@ -51,17 +58,30 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
         (service("empty"), 0),
         (service_with("manual", json!({"selector": null})), 2),
     ];
-    for (service, _) in services.iter() {
-        drop(t.create(service.clone()));
+    for (service, _) in &services {
+        t.create(service.clone());
     }
-    let subset = |ip, port| json!({"addresses": [{"ip": ip}], "ports": [{"name": "z", "port": port}, {"name": "a", "port": 9}]});
-    let manual = json!({"subsets": [subset("10.200.0.1", 1), subset("10.200.0.1", 1), subset("10.200.0.2", 2)]});
+    let subset = |ip, port| {
+        json!({
+            "addresses": [{"ip": ip}],
+            "ports": [{"name": "z", "port": port}, {"name": "a", "port": 9}],
+        })
+    };
+    let manual = json!({"subsets": [
+        subset("10.200.0.1", 1),
+        subset("10.200.0.1", 1),
+        subset("10.200.0.2", 2),
+    ]});
     t.create(object("v1", "Endpoints", "manual").with(manual));
     let budget = json!({"spec": {"minAvailable": 1, "selector": {}}});
     t.create(object("policy/v1", "PodDisruptionBudget", "all").with(budget));
     for index in 0..8 {
         let name = format!("pod-{index}");
-        let spec = json!({"nodeName": if index < 7 { "a" } else { "b" }, "hostname": name, "subdomain": "headless"});
+        let spec = json!({
+            "nodeName": if index < 7 {"a"} else {"b"},
+            "hostname": name,
+            "subdomain": "headless",
+        });
         t.create(pod_with_port(&name, 8000 + index % 2, "TCP").with(json!({"spec": spec})));
     }
     t.wait_status("pdb/all", json!({"currentHealthy": 7}));
@@ -86,7 +106,7 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
             == 6
     });
     t.wait_quiet();
-    go.kill();
+    upstream.kill();
     t.assert_no_write_is_planned(&flags);
 
     let changes = || {
@@ -106,7 +126,7 @@ fn taking_over_a_settled_cluster_from_go_writes_nothing() {
     elsewhere.delete("service/marker");
     elsewhere.wait_count("endpointslices", 0);
     t.wait_quiet();
-    if go_differs("it sends some writes again at each start") {
+    if upstream_differs("it sends some writes again at each start") {
         return;
     }
     assert_eq!(changes()[before..], []);

@@ -1,20 +1,30 @@
 use super::*;
 
-const MIRRORED: &str = "endpointslices?labelSelector=endpointslice.kubernetes.io/managed-by=endpointslicemirroring-controller.k8s.io";
+const MIRRORED: &str = "endpointslices?labelSelector=\
+    endpointslice.kubernetes.io/managed-by=endpointslicemirroring-controller.k8s.io";
 
 #[test]
 fn hand_made_endpoints_are_mirrored_while_their_service_has_no_selector() {
     let t = Test::new();
     let ports = json!([{"name": "db", "port": 5432, "protocol": "TCP", "appProtocol": "sql"}]);
-    let annotations = json!({"note": "kept", "kubectl.kubernetes.io/last-applied-configuration": "{}", TRIGGER_TIME: "x"});
-    let endpoints = t.create(object("v1", "Endpoints", "db").with(json!({
-        "metadata": {"labels": {"team": "a"}, "annotations": annotations},
-        "subsets": [{
-            "addresses": [{"ip": "10.200.0.1", "hostname": "one", "nodeName": "node-0"}, {"ip": "fd00:200::1"}],
-            "notReadyAddresses": [{"ip": "10.200.0.2"}],
-            "ports": ports,
-        }],
-    })));
+    let annotations = json!({
+        "note": "kept",
+        "kubectl.kubernetes.io/last-applied-configuration": "{}",
+        TRIGGER_TIME: "x",
+    });
+    let endpoints = t.create(object("v1", "Endpoints", "db").with(json!(
+        {
+            "metadata": {"labels": {"team": "a"}, "annotations": annotations},
+            "subsets": [{
+                "addresses": [
+                    {"ip": "10.200.0.1", "hostname": "one", "nodeName": "node-0"},
+                    {"ip": "fd00:200::1"},
+                ],
+                "notReadyAddresses": [{"ip": "10.200.0.2"}],
+                "ports": ports,
+            }],
+        }
+    )));
     t.wait_quiet();
     t.create(service_with("db", json!({"selector": null})));
 
@@ -23,12 +33,20 @@ fn hand_made_endpoints_are_mirrored_while_their_service_has_no_selector() {
         .iter()
         .find(|slice| slice["addressType"] == "IPv4")
         .unwrap();
-    v4.assert_has(json!({"metadata": {"labels": {"team": "a"}, "ownerReferences": [endpoints.owner_reference()]}}));
+    v4.assert_has(json!({"metadata": {
+        "labels": {"team": "a"},
+        "ownerReferences": [endpoints.owner_reference()],
+    }}));
     assert_eq!(
         (slices.len(), &v4["ports"], &v4["metadata"]["annotations"]),
         (2, &ports, &json!({"note": "kept"}))
     );
-    let first = json!({"addresses": ["10.200.0.1"], "conditions": {"ready": true}, "hostname": "one", "nodeName": "node-0"});
+    let first = json!({
+        "addresses": ["10.200.0.1"],
+        "conditions": {"ready": true},
+        "hostname": "one",
+        "nodeName": "node-0",
+    });
     for expected in [
         first,
         json!({"addresses": ["10.200.0.2"], "conditions": {"ready": false}}),
@@ -59,7 +77,8 @@ fn hand_made_endpoints_are_mirrored_while_their_service_has_no_selector() {
 }
 
 #[test]
-fn a_thousand_addresses_of_a_subset_are_mirrored() {
+#[ignore = "slow: writes a thousand addresses"]
+fn slow_a_thousand_addresses_of_a_subset_are_mirrored() {
     let t = Test::new();
     let addresses: Vec<_> = (0..1002)
         .map(|index| json!({"ip": format!("10.200.{}.{}", index / 200, index % 200 + 1)}))
@@ -73,7 +92,8 @@ fn a_thousand_addresses_of_a_subset_are_mirrored() {
     t.wait_event(
         "endpoints/db",
         "TooManyAddressesToMirror",
-        "A max of 1000 addresses can be mirrored to EndpointSlices per Endpoints subset. 2 addresses were skipped",
+        "A max of 1000 addresses can be mirrored to EndpointSlices per Endpoints subset. 2 \
+         addresses were skipped",
     );
 }
 

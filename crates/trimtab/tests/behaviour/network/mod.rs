@@ -21,7 +21,8 @@ fn endpoints_in(slices: &[Value]) -> Vec<&Value> {
         .collect()
 }
 
-/// Waits until the Service's slices hold exactly one endpoint for each pattern, and returns the slices.
+/// Waits until the Service's slices hold exactly one endpoint for each pattern, and returns the
+/// slices.
 #[track_caller]
 fn wait_slices(t: &Test, service: &str, patterns: Value) -> Vec<Value> {
     t.wait_list(&slices_of(service), &patterns.to_string(), |slices| {
@@ -33,7 +34,10 @@ fn wait_slices(t: &Test, service: &str, patterns: Value) -> Vec<Value> {
 }
 
 fn endpoint(pod: &str, ready: bool, serving: bool, terminating: bool) -> Value {
-    json!({"targetRef": {"name": pod}, "conditions": {"ready": ready, "serving": serving, "terminating": terminating}})
+    json!({
+        "targetRef": {"name": pod},
+        "conditions": {"ready": ready, "serving": serving, "terminating": terminating},
+    })
 }
 
 /// Waits until the Endpoints have exactly these ready and unready pods, and returns them.
@@ -69,9 +73,11 @@ fn wait_refused_creates(t: &Test) {
             .iter()
             .filter(|write| write.resource == "endpointslices" && write.code == 403)
             .count();
-        (refused >= 2)
-            .then_some(())
-            .ok_or_else(|| refused.to_string())
+        if refused >= 2 {
+            Ok(())
+        } else {
+            Err(refused.to_string())
+        }
     });
 }
 

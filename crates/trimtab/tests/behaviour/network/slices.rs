@@ -10,7 +10,8 @@ fn sizes(slices: &[Value]) -> Vec<usize> {
 }
 
 #[test]
-fn endpoints_respect_the_limits_on_size_and_missing_nodes() {
+#[ignore = "slow: starts a control plane"]
+fn slow_endpoints_respect_the_limits_on_size_and_missing_nodes() {
     let t = Test::own_cluster().nodes(1).start();
     slices_are_packed_with_the_fewest_writes(&t);
     a_pod_on_a_node_that_does_not_exist_gets_no_traffic(&t.another_namespace());
@@ -20,7 +21,7 @@ fn endpoints_respect_the_limits_on_size_and_missing_nodes() {
 
 fn slices_are_packed_with_the_fewest_writes(t: &Test) {
     for index in 0..7 {
-        drop(t.create(pod(&format!("pod-{index}"), "web")));
+        t.create(pod(&format!("pod-{index}"), "web"));
     }
     t.wait_ready_pods(7);
     t.create(service("web"));
@@ -42,7 +43,7 @@ fn slices_are_packed_with_the_fewest_writes(t: &Test) {
         )
     };
 
-    // Nothing moves to close a gap, and a newcomer goes to the fullest slice with room.
+    // Nothing moves to fill the free place, and a newcomer goes to the fullest slice with room.
     t.delete(&member(3, 0));
     wait(&[1, 2, 3]);
     t.create(pod("new", "web"));
@@ -121,10 +122,12 @@ fn endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept(t: &Test) {
         json!({"ports": ports.iter().enumerate().map(port).collect::<Vec<_>>()}),
     ));
 
-    let go = t.start(Which::Go, &["--controllers=endpoint"]);
-    let truncated = json!({"metadata": {"annotations": {"endpoints.kubernetes.io/over-capacity": "truncated"}}});
-    let by_go = t.wait_for("endpoints/web", truncated.clone());
-    go.kill();
+    let upstream = t.start(Which::Upstream, &["--controllers=endpoint"]);
+    let truncated = json!({"metadata": {"annotations": {
+        "endpoints.kubernetes.io/over-capacity": "truncated",
+    }}});
+    let by_upstream = t.wait_for("endpoints/web", truncated.clone());
+    upstream.kill();
     t.start_manager(&["--controllers=endpoint"]);
     t.wait_for(
         &t.create(service("marker"))
@@ -133,7 +136,7 @@ fn endpoints_are_cut_at_a_thousand_and_ready_ones_are_kept(t: &Test) {
         json!({}),
     );
     t.wait_quiet();
-    assert_eq!(t.get("endpoints/web")["subsets"], by_go["subsets"]);
+    assert_eq!(t.get("endpoints/web")["subsets"], by_upstream["subsets"]);
 
     t.delete("endpoints/web");
     let endpoints = t.wait_for("endpoints/web", truncated);
@@ -209,7 +212,7 @@ fn an_endpoint_stays_in_its_slice_while_the_slice_for_its_new_port_is_refused() 
 
 #[test]
 fn a_service_that_loses_its_selector_keeps_only_the_pods_that_live() {
-    if go_differs("it keeps the addresses of pods that are gone") {
+    if upstream_differs("it keeps the addresses of pods that are gone") {
         return;
     }
     let t = Test::new();

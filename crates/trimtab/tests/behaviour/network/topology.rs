@@ -2,7 +2,8 @@ use super::*;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
-/// Waits until the endpoints are hinted to the zones `a` and `b` in these numbers, and the rest to none.
+/// Waits until the endpoints are hinted to the zones `a` and `b` in these numbers, and the rest to
+/// none.
 #[track_caller]
 fn wait_hinted(t: &Test, expected: [usize; 3]) {
     t.wait_list(
@@ -21,7 +22,8 @@ fn wait_hinted(t: &Test, expected: [usize; 3]) {
 }
 
 #[test]
-fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
+#[ignore = "slow: starts a control plane"]
+fn slow_hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
     let t = Test::own_cluster().nodes(0).start();
     for zone in ["a", "b"] {
         block_on(t.nodes().add(
@@ -53,7 +55,10 @@ fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
         "service/web",
         json!({"spec": {"trafficDistribution": "PreferSameNode"}}),
     );
-    let on_b = json!({"zone": "b", "hints": {"forZones": [{"name": "b"}], "forNodes": [{"name": "node-b"}]}});
+    let on_b = json!({
+        "zone": "b",
+        "hints": {"forZones": [{"name": "b"}], "forNodes": [{"name": "node-b"}]},
+    });
     wait_slices(&t, "web", json!([{}, {}, {}, on_b]));
     t.patch(
         "service/web",
@@ -61,7 +66,11 @@ fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
     );
     wait_hinted(&t, [0, 0, 4]);
 
-    let mode = |mode: Value| json!({"metadata": {"annotations": {"service.kubernetes.io/topology-mode": mode}}});
+    let mode = |mode: Value| {
+        json!({"metadata": {"annotations": {
+            "service.kubernetes.io/topology-mode": mode,
+        }}})
+    };
     t.patch("service/web", mode("Auto".into()));
     wait_hinted(&t, [2, 2, 0]);
     t.wait_event(
@@ -85,17 +94,16 @@ fn hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
         "Insufficient Node information",
     );
     t.delete("node/nowhere");
-    if go_differs("hints come back only with the Service's next change") {
-        t.until("the hints are back", || {
+    if upstream_differs("hints come back only with the Service's next change") {
+        t.wait_until("the hints are back", || {
             let version = t.get("service/web")["metadata"]["resourceVersion"].take();
             t.patch(
                 "service/web",
                 json!({"metadata": {"annotations": {"nudge": version}}}),
             );
-            let hinted = endpoints_in(&t.list(&slices_of("web")))
+            endpoints_in(&t.list(&slices_of("web")))
                 .iter()
-                .all(|it| !it["hints"].is_null());
-            hinted.then_some(()).ok_or_else(String::new)
+                .all(|it| !it["hints"].is_null())
         });
     }
     wait_hinted(&t, [2, 2, 0]);

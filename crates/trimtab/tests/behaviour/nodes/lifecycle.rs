@@ -22,9 +22,15 @@ fn evicting(nodes: &[Value]) -> usize {
 }
 
 #[test]
-fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
     let t = Test::own_cluster().start();
-    let hasty = json!([{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1}]);
+    let hasty = json!([{
+        "key": UNREACHABLE,
+        "operator": "Exists",
+        "effect": "NoExecute",
+        "tolerationSeconds": 1,
+    }]);
     t.create(pod_on("hasty", "node-1").with(json!({"spec": {"tolerations": hasty}})));
     t.create(pod_on("patient", "node-1"));
     t.create(pod_on("elsewhere", "node-0"));
@@ -37,16 +43,14 @@ fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
     t.nodes().silence("node-1").unwrap();
     t.create(object("v1", "Node", "stillborn"));
     let mut beats = 0;
-    t.until("node-1 is given up", || {
+    t.wait_until("node-1 is given up", || {
         beats += 1;
         let time = format!("2031-01-01T00:{:02}:{:02}Z", beats / 60, beats % 60);
         t.patch_strategic(
             "node/node-2/status",
             json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": time}]}}),
         );
-        (t.get("node/node-1").condition("Ready")["status"] == "Unknown")
-            .then_some(())
-            .ok_or_else(String::new)
+        t.get("node/node-1").condition("Ready")["status"] == "Unknown"
     });
     block_on(t.nodes().resume("node-2")).unwrap();
     let node = wait_taints(
@@ -100,18 +104,25 @@ fn a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
 }
 
 #[test]
-fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
+#[ignore = "slow: starts a control plane"]
+fn slow_taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
     let t = Test::own_cluster().start();
     t.create(pod_on("web", "node-1"));
     t.wait_ready_pods(1);
     start(&t, &[]);
     t.wait_for(
         "node/node-1",
-        json!({"metadata": {"labels": {"beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64"}}}),
+        json!({"metadata": {"labels": {
+            "beta.kubernetes.io/os": "linux",
+            "beta.kubernetes.io/arch": "amd64",
+        }}}),
     );
     t.patch(
         "node/node-1",
-        json!({"spec": {"unschedulable": true, "taints": [{"key": "own", "effect": "NoSchedule"}]}}),
+        json!({"spec": {
+            "unschedulable": true,
+            "taints": [{"key": "own", "effect": "NoSchedule"}],
+        }}),
     );
     let pressures = [
         "MemoryPressure",
@@ -119,7 +130,7 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
         "PIDPressure",
         "NetworkUnavailable",
     ];
-    for kind in pressures.iter() {
+    for kind in &pressures {
         report(&t, "node-1", kind, "True");
     }
     let all = [
@@ -138,7 +149,7 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
             .map(String::as_str),
     );
 
-    for kind in pressures.iter() {
+    for kind in &pressures {
         report(&t, "node-1", kind, "False");
     }
     t.patch("node/node-1", json!({"spec": {"unschedulable": false}}));
@@ -172,7 +183,8 @@ fn taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
     );
 }
 
-/// The node fails while no NoExecute taint can be written. A backoff without a cap would take hours over as many tries.
+/// The node fails while no NoExecute taint can be written. A backoff without a cap would take hours
+/// over as many tries.
 fn a_refused_taint_is_tried_again_with_every_look(t: &Test, node: &str) {
     let evicts =
         "has(object.spec.taints) && object.spec.taints.exists(taint, taint.effect == 'NoExecute')";
@@ -182,15 +194,18 @@ fn a_refused_taint_is_tried_again_with_every_look(t: &Test, node: &str) {
         let refused = t
             .writes_where(&|write| write.name == node && write.code == 403)
             .len();
-        (refused >= 25)
-            .then_some(())
-            .ok_or_else(|| format!("{refused} tries"))
+        if refused >= 25 {
+            Ok(())
+        } else {
+            Err(format!("{refused} tries"))
+        }
     });
     t.set_refused_if(Operation::Update, "nodes", evicts, false);
 }
 
 #[test]
-fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_total_outage() {
+#[ignore = "slow: starts a control plane"]
+fn slow_evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_total_outage() {
     let t = Test::own_cluster().nodes(0).start();
     let small = ["a0", "a1", "a2", "a3"];
     let paced = ["b0", "b1", "b2"];
@@ -201,7 +216,7 @@ fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_tota
         ))
         .unwrap();
     }
-    for node in small[1..].iter() {
+    for node in &small[1..] {
         report(&t, node, "Ready", "False");
     }
     start(&t, &["--node-eviction-rate=0.001"]);
@@ -209,7 +224,7 @@ fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_tota
     let nodes = t.record("nodes");
 
     // A zone that is wholly down is emptied at the full rate, while another has a ready node.
-    for node in paced.iter() {
+    for node in &paced {
         report(&t, node, "Ready", "False");
     }
     t.wait_list("nodes", "one is emptied", |all| evicting(&all[4..]) == 1);
@@ -218,14 +233,16 @@ fn evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_tota
 
     report(&t, "a0", "Ready", "False");
     t.wait_list("nodes", "none is emptied", |all| evicting(all) == 0);
-    if !go_differs("at its start it may taint a node before it has judged the zone") {
+    if !upstream_differs("at its start it may taint a node before it has judged the zone") {
         nodes.always("the small zone is spared", |all| evicting(&all[..4]) == 0);
     }
 }
 
 #[test]
-fn a_fault_between_the_nodes_and_the_manager_harms_no_pod() {
-    if go_differs("after a freeze it judges by its stale cache, and it cannot hold readiness") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_fault_between_the_nodes_and_the_manager_harms_no_pod() {
+    if upstream_differs("after a freeze it judges by its stale cache, and it cannot hold readiness")
+    {
         return;
     }
     let t = Test::own_cluster().start();
@@ -244,14 +261,14 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
     manager.signal(Signal::Stop);
     let leases = t.in_namespace("kube-node-lease");
     let mut renewals = std::collections::HashSet::new();
-    t.until("more than the grace period has passed", || {
+    t.wait_until("more than the grace period has passed", || {
         renewals.insert(
             leases
                 .get("lease/node-0")
                 .text("/spec/renewTime")
                 .to_owned(),
         );
-        (renewals.len() > 8).then_some(()).ok_or_else(String::new)
+        renewals.len() > 8
     });
     manager.signal(Signal::Continue);
 
@@ -268,7 +285,7 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
 fn pods_can_stay_ready_when_every_node_goes_silent_at_once(t: &Test) {
     let nodes = t.record("nodes");
 
-    for node in ["node-0", "node-1"].iter() {
+    for node in ["node-0", "node-1"] {
         t.nodes().silence(node).expect("the node exists");
     }
     t.wait_list("nodes", "all unreachable", |all| {

@@ -25,7 +25,8 @@ fn report(t: &Test, node: &str, kind: &str, status: &str) {
     );
 }
 
-/// Waits until the node has exactly these taints, each as `key:effect` without the prefix of the key.
+/// Waits until the node has exactly these taints, each as `key:effect` without the prefix of the
+/// key.
 #[track_caller]
 fn wait_taints(t: &Test, node: &str, expected: &[&str]) -> Value {
     t.wait(
@@ -44,12 +45,34 @@ fn wait_taints(t: &Test, node: &str, expected: &[&str]) -> Value {
 }
 
 #[test]
-fn new_nodes_get_their_pod_ranges_and_their_ttl() {
+#[ignore = "slow: starts a control plane"]
+fn slow_new_nodes_get_their_pod_ranges_and_their_ttl() {
     let t = Test::own_cluster().nodes(0).start();
     ipam::each_node_gets_ranges_that_no_other_node_and_no_service_has(&t);
     t.manager().kill();
-    for node in t.list("nodes").iter() {
+    for node in &t.list("nodes") {
         t.delete(&node.target());
     }
     ttl::kubelets_may_cache_longer_in_a_larger_cluster(&t);
+}
+
+#[test]
+fn every_node_is_registered_and_gets_its_legacy_labels_a_ttl_and_a_pod_range() {
+    let t = Test::new();
+    let mut ranges = std::collections::HashSet::new();
+    for name in t.nodes().names() {
+        let target = format!("node/{name}");
+        t.wait_event(&target, "RegisteredNode", "in Controller");
+        let labels = json!({"beta.kubernetes.io/os": "linux"});
+        let annotations = json!({"node.alpha.kubernetes.io/ttl": "0"});
+        t.wait_for(
+            &target,
+            json!({"metadata": {"labels": labels, "annotations": annotations}}),
+        );
+        let node = t.wait(&target, "has a range", |node| {
+            node.text("/spec/podCIDR").starts_with("10.244.")
+        });
+        ranges.insert(node.text("/spec/podCIDR").to_owned());
+    }
+    assert_eq!(ranges.len(), 3, "{ranges:?}");
 }

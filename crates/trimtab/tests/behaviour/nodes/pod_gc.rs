@@ -1,8 +1,9 @@
 use super::*;
 
-/// One story, since Go's periods of 20 and 40 s have no flag.
+/// One story, since upstream's periods of 20 and 40 s have no flag.
 #[test]
-fn pods_that_no_kubelet_will_remove_are_collected() {
+#[ignore = "slow: starts a control plane"]
+fn slow_pods_that_no_kubelet_will_remove_are_collected() {
     let t = Test::own_cluster().nodes(2).start();
     let held =
         |pod: Value| pod.with(json!({"metadata": {"finalizers": ["test.trimtab.dev/hold"]}}));
@@ -37,7 +38,10 @@ fn pods_that_no_kubelet_will_remove_are_collected() {
     for node in ["node/node-0", "node/node-1"] {
         t.patch(
             node,
-            json!({"spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]}}),
+            json!({"spec": {"taints": [{
+                "key": "node.kubernetes.io/out-of-service",
+                "effect": "NoExecute",
+            }]}}),
         );
     }
     let pods = t.record("pods");
@@ -50,7 +54,12 @@ fn pods_that_no_kubelet_will_remove_are_collected() {
     assert!(t.exists("pod/orphan"), "a node gets time to appear");
 
     t.wait_gone("pod/orphan");
-    let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC", "message": "PodGC: node no longer exists"});
+    let condition = json!({
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "DeletionByPodGC",
+        "message": "PodGC: node no longer exists",
+    });
     t.wait_for(
         "pod/held-orphan",
         json!({"status": {"phase": "Failed", "conditions": [condition]}}),
@@ -62,4 +71,17 @@ fn pods_that_no_kubelet_will_remove_are_collected() {
         .into_iter()
         .find(|pod| ["old", "young", "evicted"].contains(&pod.name()));
     assert_eq!(finished.unwrap().name(), "evicted");
+}
+
+#[test]
+fn a_deleted_pod_that_was_never_scheduled_is_marked_as_failed() {
+    let t = Test::new();
+    t.create(pod("gated", "web").with(json!({
+        "metadata": {"finalizers": ["test.trimtab.dev/hold"]},
+        "spec": {"schedulingGates": [{"name": "never"}]},
+    })));
+
+    t.delete("pod/gated");
+
+    t.wait_status("pod/gated", json!({"phase": "Failed"}));
 }

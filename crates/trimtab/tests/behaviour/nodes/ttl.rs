@@ -8,7 +8,7 @@ pub fn kubelets_may_cache_longer_in_a_larger_cluster(t: &Test) {
             .target()
     };
     for index in 0..100 {
-        drop(add(index));
+        add(index);
     }
     t.wait_list("nodes", "no caching", |nodes| {
         nodes.iter().all(|node| ttl(node) == "0")

@@ -199,7 +199,7 @@ fn custom_resources_take_part_from_when_their_kind_appears_until_it_vanishes() {
 
 #[test]
 fn an_orphan_finalizer_stops_a_foreground_cascade_too() {
-    if go_differs("it deletes such a dependent in the foreground") {
+    if upstream_differs("it deletes such a dependent in the foreground") {
         return;
     }
     let t = Test::new();

@@ -23,7 +23,7 @@ fn release(t: &Test, target: &str) {
     t.patch(target, json!({"metadata": {"finalizers": null}}));
 }
 
-/// Shows that the collector has seen every ConfigMap so far, and has had its turn.
+/// Shows that the collector has seen every ConfigMap so far, and has acted on them.
 fn collector_has_run(t: &Test) {
     let gone = object("v1", "ConfigMap", "gone").with(json!({"metadata": {"uid": "gone"}}));
     t.create(owned("marker", &[&gone]));

@@ -25,7 +25,7 @@ fn a_namespace_loses_its_pods_first_and_says_what_holds_it_up() {
         "False",
         "ResourcesDiscovered",
     );
-    if !go_differs("while pods remain it reports that all content is removed") {
+    if !upstream_differs("while pods remain it reports that all content is removed") {
         let remaining = t.wait_condition(
             &namespace,
             "NamespaceContentRemaining",
@@ -79,7 +79,12 @@ fn a_namespace_loses_its_pods_first_and_says_what_holds_it_up() {
         ),
     ];
     let conditions = conditions.map(|(kind, status, reason, message)| {
-        json!({"type": format!("Namespace{kind}"), "status": status, "reason": reason, "message": message})
+        json!({
+            "type": format!("Namespace{kind}"),
+            "status": status,
+            "reason": reason,
+            "message": message,
+        })
     });
     t.wait_status(
         &namespace,
@@ -118,7 +123,8 @@ fn a_namespace_is_emptied_of_a_kind_that_is_brand_new_and_keeps_the_finalizers_o
 }
 
 #[test]
-fn a_namespace_is_emptied_one_by_one_of_a_kind_whose_server_lacks_deletecollection() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_namespace_is_emptied_one_by_one_of_a_kind_whose_server_lacks_deletecollection() {
     let t = Test::own_cluster().nodes(0).start();
     let proxy = block_on(FaultProxy::start(t.plane())).unwrap();
     proxy.script(|request| match (&*request.verb, &*request.resource) {

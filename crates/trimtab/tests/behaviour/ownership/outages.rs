@@ -1,11 +1,17 @@
 use super::*;
 
 #[test]
-fn kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespace() {
+#[ignore = "slow: starts a control plane"]
+fn slow_kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespace() {
     let t = Test::own_cluster().nodes(0).start();
     // Its Service does not exist, so the API server connects to nothing.
-    let spec = json!({"group": "dead.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1,
-                      "service": {"namespace": "default", "name": "absent"}});
+    let spec = json!({
+        "group": "dead.example.com",
+        "version": "v1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 1,
+        "service": {"namespace": "default", "name": "absent"},
+    });
     let dead = t.create(
         object(
             "apiregistration.k8s.io/v1",
@@ -15,10 +21,15 @@ fn kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespac
         .with(json!({"spec": spec})),
     );
 
-    // A conversion webhook that hangs up, in front of an object that is stored in the other version.
+    // A conversion webhook that hangs up, in front of an object that is stored in the other
+    // version.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}/", listener.local_addr().unwrap());
-    std::thread::spawn(move || listener.incoming().for_each(drop));
+    std::thread::spawn(move || {
+        for connection in listener.incoming() {
+            drop(connection);
+        }
+    });
     let definition = t.create(widget_definition("broken.example.com"));
     let widget = t.create(object("broken.example.com/v1", "Widget", "stored"));
     let stored = definition["spec"]["versions"][0].clone();
@@ -65,8 +76,8 @@ fn kinds_that_cannot_be_listed_hold_up_no_collection_and_are_named_by_a_namespac
         "True",
         "DiscoveryFailed",
     );
-    let expected = "Discovery failed for some groups, 1 failing: unable to retrieve the complete list of server APIs: \
-                    dead.example.com/v1: stale GroupVersion discovery: dead.example.com/v1";
+    let expected = "Discovery failed for some groups, 1 failing: unable to retrieve the complete \
+        list of server APIs: dead.example.com/v1: stale GroupVersion discovery: dead.example.com/v1";
     assert_eq!(condition["message"], expected);
     t.wait_count("configmaps", 0);
     assert!(t.exists(&namespace));

@@ -2,7 +2,12 @@ use crate::support::*;
 
 /// It has no binding, and so is never enforced.
 pub fn policy(t: &Test, validations: Value) -> Value {
-    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["replicasets", "deployments"]});
+    let rule = json!({
+        "apiGroups": ["apps"],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE"],
+        "resources": ["replicasets", "deployments"],
+    });
     object(
         "admissionregistration.k8s.io/v1",
         "ValidatingAdmissionPolicy",
@@ -22,9 +27,15 @@ fn a_policys_status_follows_its_generation_and_names_undefined_fields() {
         .create(policy(
             &t,
             json!([
-                {"expression": "object.spec.replicas > 1 && object.metadata.labels.any == params.data.any"},
+                {
+                    "expression": "object.spec.replicas > 1 && object.metadata.labels.any == \
+                        params.data.any",
+                },
                 {"expression": "object.replicas > 1"},
-                {"expression": "has(oldObject.spec.paused)", "messageExpression": "'é' +\n params.text"},
+                {
+                    "expression": "has(oldObject.spec.paused)",
+                    "messageExpression": "'é' +\n params.text",
+                },
             ]),
         ))
         .target();
@@ -43,12 +54,20 @@ fn a_policys_status_follows_its_generation_and_names_undefined_fields() {
         json!([
             {
                 "fieldRef": "spec.validations[1].expression",
-                "warning": both("ERROR: <input>:1:7: undefined field 'replicas'\n | object.replicas > 1\n | ......^"),
+                "warning": both(
+                    "ERROR: <input>:1:7: undefined field 'replicas'\n | object.replicas > 1\n | \
+                     ......^"
+                ),
             },
-            {"fieldRef": "spec.validations[2].expression", "warning": format!("apps/v1, Kind=ReplicaSet: {paused}\n")},
+            {
+                "fieldRef": "spec.validations[2].expression",
+                "warning": format!("apps/v1, Kind=ReplicaSet: {paused}\n"),
+            },
             {
                 "fieldRef": "spec.validations[2].messageExpression",
-                "warning": both("ERROR: <input>:2:8: undefined field 'text'\n |  params.text\n | .......^"),
+                "warning": both(
+                    "ERROR: <input>:2:8: undefined field 'text'\n |  params.text\n | .......^"
+                ),
             },
         ])
     );

@@ -54,6 +54,10 @@ fn an_aggregate_follows_its_parts_through_other_aggregates() {
 #[test]
 fn the_stock_admin_role_gets_the_rules_of_edit_and_view() {
     let t = Test::new();
-    let rules = json!([{"resources": ["rolebindings"]}, {"resources": ["secrets"]}, {"resources": ["pods/log"]}]);
+    let rules = json!([
+        {"resources": ["rolebindings"]},
+        {"resources": ["secrets"]},
+        {"resources": ["pods/log"]},
+    ]);
     t.wait_for("clusterrole/admin", json!({"rules": rules}));
 }

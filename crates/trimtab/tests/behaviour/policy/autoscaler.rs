@@ -14,7 +14,10 @@ pub fn autoscaler(name: &str, metrics: Value) -> Value {
 }
 
 pub fn cpu_at_half() -> Value {
-    json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}})
+    json!({
+        "type": "Resource",
+        "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}},
+    })
 }
 
 fn queue(target: &Value) -> Value {
@@ -27,12 +30,21 @@ fn per_pod(amount: &str) -> Value {
 
 /// Pods that ask for 100m in all: the container `app` for 80m, and a sidecar for 20m.
 pub fn web(t: &Test, replicas: usize) -> Vec<Value> {
-    let container = |name, cpu| json!({"name": name, "image": "app:1", "resources": {"requests": {"cpu": cpu}}});
+    let container = |name, cpu| {
+        json!({
+            "name": name,
+            "image": "app:1",
+            "resources": {"requests": {"cpu": cpu}},
+        })
+    };
     let sidecar = container("sidecar", "20m").with(json!({"restartPolicy": "Always"}));
     let spec = json!({"containers": [container("app", "80m")], "initContainers": [sidecar]});
     t.create(
         deployment("web", replicas as i64).with(json!({"spec": {"template": {"spec": spec}}})),
     );
+    // An autoscaler divides by the status's `replicas`, which follows the pods with a delay.
+    let counts = json!({"replicas": replicas, "availableReplicas": replicas});
+    t.wait_status("deployment/web", counts);
     t.wait_ready_pods(replicas)
 }
 
@@ -48,7 +60,10 @@ fn follows_cpu_and_lets_silent_pods_damp_it(t: &Test, api: &MetricsApi) {
     let pods = web(t, 2);
     api.set_usage(t, &pods, &using("50m", "4000000n"));
     t.create(autoscaler("web", json!([cpu_at_half()])));
-    let current = json!({"resource": {"name": "cpu", "current": {"averageUtilization": 54, "averageValue": "54m"}}});
+    let current = json!({"resource": {
+        "name": "cpu",
+        "current": {"averageUtilization": 54, "averageValue": "54m"},
+    }});
     t.wait_status(
         HPA,
         json!({"currentReplicas": 2, "desiredReplicas": 2, "currentMetrics": [current]}),
@@ -59,9 +74,8 @@ fn follows_cpu_and_lets_silent_pods_damp_it(t: &Test, api: &MetricsApi) {
         "New size: 4; reason: cpu resource utilization (percentage of request) above target";
     t.wait_event(HPA, "SuccessfulRescale", reason);
     let all = t.wait_ready_pods(4);
-    assert!(
-        t.wait_status(HPA, json!({"currentReplicas": 4, "desiredReplicas": 4}))["status"]["lastScaleTime"].is_string()
-    );
+    let scaled = t.wait_status(HPA, json!({"currentReplicas": 4, "desiredReplicas": 4}));
+    assert!(scaled["status"]["lastScaleTime"].is_string());
 
     // Each silent pod counts as fully used.
     api.set_usage(t, &all[..3], &using("10m", "0"));
@@ -83,11 +97,24 @@ fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
     let home = json!({"apiVersion": "v1", "kind": "Namespace", "name": "another"});
     let utilization = &cpu_at_half()["resource"]["target"];
     let metrics = json!([
-        {"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "sidecar", "target": utilization}},
+        {
+            "type": "ContainerResource",
+            "containerResource": {"name": "cpu", "container": "sidecar", "target": utilization},
+        },
         {"type": "Resource", "resource": {"name": "cpu", "target": per_pod("1")}},
         {"type": "Pods", "pods": {"metric": selected("rate"), "target": per_pod("10")}},
-        {"type": "Object", "object": {"describedObject": service, "metric": {"name": "hits"}, "target": total}},
-        {"type": "Object", "object": {"describedObject": home, "metric": {"name": "load"}, "target": per_pod("10")}},
+        {
+            "type": "Object",
+            "object": {"describedObject": service, "metric": {"name": "hits"}, "target": total},
+        },
+        {
+            "type": "Object",
+            "object": {
+                "describedObject": home,
+                "metric": {"name": "load"},
+                "target": per_pod("10"),
+            },
+        },
         {"type": "External", "external": {"metric": selected("Queue"), "target": per_pod("10")}},
         {"type": "External", "external": {"metric": {"name": "lag"}, "target": total}},
     ]);
@@ -118,41 +145,54 @@ fn takes_the_highest_of_every_type_of_metric(t: &Test, api: &MetricsApi) {
             current(
                 "ContainerResource",
                 "containerResource",
-                json!({"name": "cpu", "container": "sidecar", "current": {"averageUtilization": 25, "averageValue": "5m"}})
+                json!({
+                    "name": "cpu",
+                    "container": "sidecar",
+                    "current": {"averageUtilization": 25, "averageValue": "5m"},
+                }),
             ),
             current(
                 "Resource",
                 "resource",
-                json!({"name": "cpu", "current": {"averageValue": "75m"}})
+                json!({"name": "cpu", "current": {"averageValue": "75m"}}),
             ),
             current(
                 "Pods",
                 "pods",
-                json!({"metric": selected("rate"), "current": {"averageValue": "1500m"}})
+                json!({"metric": selected("rate"), "current": {"averageValue": "1500m"}}),
             ),
             current(
                 "Object",
                 "object",
-                json!({"describedObject": service, "metric": {"name": "hits"}, "current": {"value": "3"}})
+                json!({
+                    "describedObject": service,
+                    "metric": {"name": "hits"},
+                    "current": {"value": "3"},
+                }),
             ),
             current(
                 "Object",
                 "object",
-                json!({"describedObject": home, "metric": {"name": "load"}, "current": {"averageValue": "2"}})
+                json!({
+                    "describedObject": home,
+                    "metric": {"name": "load"},
+                    "current": {"averageValue": "2"},
+                }),
             ),
             current(
                 "External",
                 "external",
-                json!({"metric": selected("Queue"), "current": {"averageValue": "9500m"}})
+                json!({"metric": selected("Queue"), "current": {"averageValue": "9500m"}}),
             ),
             current(
                 "External",
                 "external",
-                json!({"metric": {"name": "lag"}, "current": {"value": "1"}})
+                json!({"metric": {"name": "lag"}, "current": {"value": "1"}}),
             ),
         ])
     );
-    let selector = "&LabelSelector{MatchLabels:map[string]string{verb: get,},MatchExpressions:[]LabelSelectorRequirement{},}";
+    let selector = "&LabelSelector{MatchLabels:map[string]string{verb: \
+        get,},MatchExpressions:[]LabelSelectorRequirement{},}";
     assert!(
         status
             .condition("ScalingActive")
@@ -178,9 +218,9 @@ fn a_failing_metric_stops_shrinking_but_not_growing(t: &Test, api: &MetricsApi) 
         json!([cpu_at_half(), queue(&per_pod("10"))]),
     ));
     let failed = t.wait_condition(HPA, "ScalingActive", "False", "FailedGetResourceMetric");
-    let cause = "the HPA was unable to compute the replica count: failed to get cpu utilization: unable to get metrics for \
-        resource cpu: unable to fetch metrics from resource metrics API: the server could not find the requested resource \
-        (get pods.metrics.k8s.io)";
+    let cause = "the HPA was unable to compute the replica count: failed to get cpu utilization: \
+        unable to get metrics for resource cpu: unable to fetch metrics from resource metrics API: \
+        the server could not find the requested resource (get pods.metrics.k8s.io)";
     assert_eq!(failed["message"], cause);
     t.wait_event(
         HPA,
@@ -262,15 +302,15 @@ fn behaviour_limits_the_rate_and_stabilizes(t: &Test, api: &MetricsApi) {
 fn two_autoscalers_of_the_same_pods_both_stand_still(t: &Test, api: &MetricsApi) {
     api.set_usage(t, &web(t, 1), &using("50m", "0"));
     let both = ["web", "rival"].map(|name| t.create(autoscaler(name, json!([cpu_at_half()]))));
-    for it in both.iter() {
-        drop(t.wait_condition(&it.target(), "ScalingActive", "False", "AmbiguousSelector"))
+    for it in &both {
+        t.wait_condition(&it.target(), "ScalingActive", "False", "AmbiguousSelector");
     }
     t.delete("hpa/rival");
     t.wait_condition(HPA, "ScalingActive", "True", "ValidMetricFound");
 }
 
 fn pods_that_have_ended_are_not_the_workload(t: &Test, api: &MetricsApi) {
-    if go_differs("it takes a Succeeded pod for one that has yet to report") {
+    if upstream_differs("it takes a Succeeded pod for one that has yet to report") {
         return;
     }
     api.set_usage(t, &web(t, 2), &using("90m", "10m"));
@@ -297,7 +337,7 @@ fn a_surge_is_no_reason_to_grow(t: &Test, api: &MetricsApi) {
     t.set_image("deployment/web", "app:2");
     api.set_usage(t, &t.wait_ready_pods(4), &using("30m", "10m"));
     t.create(autoscaler("web", json!([cpu_at_half()])));
-    let size = if go_differs("it scales the surge too, and so grows while below its target") {
+    let size = if upstream_differs("it scales the surge too, and so grows while below its target") {
         4
     } else {
         2
@@ -322,7 +362,8 @@ fn a_kind_may_be_named_in_lower_case(t: &Test, api: &MetricsApi) {
 
 /// The stories share a cluster, since its metrics APIs are no business of other tests.
 #[test]
-fn an_autoscaler_sizes_its_target_by_its_metrics() {
+#[ignore = "slow: starts a control plane"]
+fn slow_an_autoscaler_sizes_its_target_by_its_metrics() {
     let t = Test::own_cluster().start();
     let api = MetricsApi::start(&t);
     t.start_manager(FLAGS);
@@ -344,4 +385,17 @@ fn an_autoscaler_sizes_its_target_by_its_metrics() {
             scope.spawn(move || story(&t, api));
         }
     });
+}
+
+#[test]
+fn an_autoscaler_brings_its_target_within_its_bounds() {
+    let t = Test::new();
+    t.create(deployment("web", 1));
+
+    t.create(autoscaler("web", json!([cpu_at_half()])).with(json!({"spec": {"minReplicas": 2}})));
+
+    wait_size(&t, 2);
+    t.wait_event(HPA, "SuccessfulRescale", "below Spec.MinReplicas");
+    // The shared cluster has no metrics, so it would go on failing once a period.
+    t.delete(HPA);
 }

@@ -3,7 +3,8 @@ use super::{admission, aggregation, autoscaler::*, quota};
 use crate::support::*;
 
 #[test]
-fn trimtab_leaves_the_policies_that_go_has_settled() {
+#[ignore = "slow: starts a control plane"]
+fn slow_trimtab_leaves_the_policies_that_upstream_has_settled() {
     let t = Test::own_cluster().start();
     let api = MetricsApi::start(&t);
     let flags = [
@@ -14,7 +15,7 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
         ],
     ]
     .concat();
-    let go = t.start(Which::Go, &flags);
+    let upstream = t.start(Which::Upstream, &flags);
 
     let used = quota::create_pods(&t)
         .with(json!({"secrets": "0", "services.nodeports": "0", "requests.storage": "0"}));
@@ -32,14 +33,29 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
     let external = |name| {
         let selector =
             json!({"matchExpressions": [{"key": "a", "operator": "In", "values": ["b", "c"]}]});
-        json!({"type": "External", "external": {"metric": {"name": name, "selector": selector}, "target": {"type": "Value", "value": "1"}}})
+        json!({
+            "type": "External",
+            "external": {
+                "metric": {"name": name, "selector": selector},
+                "target": {"type": "Value", "value": "1"},
+            },
+        })
     };
     let memory = cpu_at_half().with(json!({"resource": {"name": "memory"}}));
-    let rate = json!({"type": "Pods", "pods": {"metric": {"name": "rate"}, "target": {"type": "AverageValue", "averageValue": "1"}}});
+    let rate = json!({
+        "type": "Pods",
+        "pods": {
+            "metric": {"name": "rate"},
+            "target": {"type": "AverageValue", "averageValue": "1"},
+        },
+    });
     let of = |kind| {
         let object = json!({"apiVersion": "v1", "kind": kind, "name": "a"});
         let target = &rate["pods"]["target"];
-        json!({"type": "Object", "object": {"describedObject": object, "metric": {"name": "load"}, "target": target}})
+        json!({
+            "type": "Object",
+            "object": {"describedObject": object, "metric": {"name": "load"}, "target": target},
+        })
     };
     let stories = [
         (json!([of("Namespace")]), json!({}), "ValidMetricFound"),
@@ -83,8 +99,8 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
         } else {
             &["web"]
         };
-        for name in names.iter() {
-            drop(t.create(autoscaler(name, metrics.clone()).with(json!({"spec": spec}))))
+        for name in names {
+            t.create(autoscaler(name, metrics.clone()).with(json!({"spec": spec})));
         }
         (t, reason)
     });
@@ -100,7 +116,7 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
         "clusterrole/admin",
         json!({"rules": [{"resources": ["pods/log"]}]}),
     );
-    go.stop();
+    upstream.stop();
     t.assert_no_write_is_planned(&flags);
 
     let settled = || {
@@ -112,21 +128,17 @@ fn trimtab_leaves_the_policies_that_go_has_settled() {
     };
     let writes =
         || t.writes_where(&|write| write.subresource != "token" && write.resource != "events");
-    let by_go = settled();
+    let by_upstream = settled();
     let before = writes().len();
     t.start(Which::Trimtab, &flags);
     // The third warning shows that the autoscalers have had two periods.
     let last = &namespaces[9].0;
     let since = namespaces[9].0.writes().len();
-    last.until("more warnings", || {
-        (last.writes().len() >= since + 6)
-            .then_some(())
-            .ok_or(String::new())
-    });
+    last.wait_until("more warnings", || last.writes().len() >= since + 6);
     t.create(quota::quota("later", &used));
     t.wait_status("quota/later", json!({"used": used}));
 
-    assert_eq!(settled(), by_go);
+    assert_eq!(settled(), by_upstream);
     assert_eq!(
         writes()[before..]
             .iter()

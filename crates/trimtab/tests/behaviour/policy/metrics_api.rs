@@ -8,14 +8,28 @@ use trimtab_runtime::serve::{self, Certificate, Request, Response, Server, Statu
 
 use crate::support::*;
 
-const APIS: [(&str, &str, &str); 3] = [
-    ("metrics.k8s.io", "v1beta1", "PodMetricsList"),
-    ("custom.metrics.k8s.io", "v1beta2", "MetricValueList"),
-    (
-        "external.metrics.k8s.io",
-        "v1beta1",
-        "ExternalMetricValueList",
-    ),
+struct Api {
+    group: &'static str,
+    version: &'static str,
+    kind: &'static str,
+}
+
+const APIS: [Api; 3] = [
+    Api {
+        group: "metrics.k8s.io",
+        version: "v1beta1",
+        kind: "PodMetricsList",
+    },
+    Api {
+        group: "custom.metrics.k8s.io",
+        version: "v1beta2",
+        kind: "MetricValueList",
+    },
+    Api {
+        group: "external.metrics.k8s.io",
+        version: "v1beta1",
+        kind: "ExternalMetricValueList",
+    },
 ];
 
 /// The items to answer with, by the path from the namespace on and the sorted query.
@@ -40,16 +54,25 @@ impl MetricsApi {
         let loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
         t.in_namespace("default")
             .create(object("v1", "Service", "metrics").with(loopback));
-        let registered = APIS.map(|(group, version, _)| {
-            t.create(object("apiregistration.k8s.io/v1", "APIService", &format!("{version}.{group}")).with(
-                json!({"spec": {
-                    "group": group, "version": version, "groupPriorityMinimum": 100, "versionPriority": 100,
-                    "service": {"namespace": "default", "name": "metrics", "port": port}, "insecureSkipTLSVerify": true,
-                }}),
-            ))
+        let registered = APIS.map(|Api { group, version, .. }| {
+            t.create(
+                object(
+                    "apiregistration.k8s.io/v1",
+                    "APIService",
+                    &format!("{version}.{group}"),
+                )
+                .with(json!({"spec": {
+                    "group": group,
+                    "version": version,
+                    "groupPriorityMinimum": 100,
+                    "versionPriority": 100,
+                    "service": {"namespace": "default", "name": "metrics", "port": port},
+                    "insecureSkipTLSVerify": true,
+                }})),
+            )
         });
-        for service in registered.iter() {
-            drop(t.wait_condition(&service.target(), "Available", "True", "Passed"))
+        for service in &registered {
+            t.wait_condition(&service.target(), "Available", "True", "Passed");
         }
         api
     }
@@ -61,17 +84,30 @@ impl MetricsApi {
         let api = APIS.iter().find_map(|api| {
             Some((
                 api,
-                path.strip_prefix(&format!("/apis/{}/{}", api.0, api.1))?,
+                path.strip_prefix(&format!("/apis/{}/{}", api.group, api.version))?,
             ))
         });
-        let Some(((group, version, kind), rest)) = api else {
+        let Some((
+            Api {
+                group,
+                version,
+                kind,
+            },
+            rest,
+        )) = api
+        else {
             return serve::text(StatusCode::NOT_FOUND, "");
         };
         let api_version = format!("{group}/{version}");
         let Some(rest) = rest.strip_prefix("/namespaces/") else {
             let resources =
                 [json!({"name": "pods", "kind": "Metric", "namespaced": true, "verbs": ["get"]})];
-            let list = json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources});
+            let list = json!({
+                "apiVersion": "v1",
+                "kind": "APIResourceList",
+                "groupVersion": api_version,
+                "resources": resources,
+            });
             return serve::json(StatusCode::OK, &list);
         };
         let query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
@@ -99,9 +135,17 @@ impl MetricsApi {
             .insert(format!("{}/{request}", t.namespace), items);
     }
 
-    /// What the containers of these pods of `app=web` use. The samples are later than any pod's start.
+    /// What the containers of these pods of `app=web` use. The samples are later than any pod's
+    /// start.
     pub fn set_usage(&self, t: &Test, pods: &[Value], containers: &Value) {
-        let usage = |pod: &Value| json!({"metadata": {"name": pod.name()}, "timestamp": "2100-01-01T00:00:00Z", "window": "15s", "containers": containers});
+        let usage = |pod: &Value| {
+            json!({
+                "metadata": {"name": pod.name()},
+                "timestamp": "2100-01-01T00:00:00Z",
+                "window": "15s",
+                "containers": containers,
+            })
+        };
         self.set(
             t,
             "pods labelSelector=app=web",
@@ -112,5 +156,10 @@ impl MetricsApi {
 
 /// An item of the custom or the external API.
 pub fn reading(object: &str, value: &str) -> Value {
-    json!({"describedObject": {"name": object}, "metric": {"name": "any"}, "metricName": "any", "value": value})
+    json!({
+        "describedObject": {"name": object},
+        "metric": {"name": "any"},
+        "metricName": "any",
+        "value": value,
+    })
 }

@@ -38,7 +38,11 @@ fn pod_with(name: &str, spec: Value) -> Value {
 }
 
 fn volume_claim(name: &str, class: &str, size: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": class,
+        "resources": {"requests": {"storage": size}},
+    });
     object("v1", "PersistentVolumeClaim", name).with(json!({"spec": spec}))
 }
 
@@ -54,13 +58,22 @@ pub fn create_pods(t: &Test) -> Value {
     let init = [cpu("early", "310m"), sidecar, cpu("late", "300m")];
     let staged = pod_with(
         "staged",
-        json!({"initContainers": init, "containers": [cpu("app", "100m")], "runtimeClassName": class.name()}),
+        json!({
+            "initContainers": init,
+            "containers": [cpu("app", "100m")],
+            "runtimeClassName": class.name(),
+        }),
     );
     t.until("the class is known", || {
         t.try_create(staged.clone())
             .map_err(|error| error.to_string())
     });
-    let special = json!({"memory": "1Gi", "ephemeral-storage": "2Gi", "hugepages-2Mi": "4Mi", "example.com/gpu": "2"});
+    let special = json!({
+        "memory": "1Gi",
+        "ephemeral-storage": "2Gi",
+        "hugepages-2Mi": "4Mi",
+        "example.com/gpu": "2",
+    });
     t.create(pod_with(
         "special",
         json!({"containers": [container("app", special.clone(), special)]}),
@@ -71,9 +84,17 @@ pub fn create_pods(t: &Test) -> Value {
         json!({"resources": whole, "containers": [cpu("app", "1")]}),
     ));
     json!({
-        "pods": "3", "count/pods": "3", "cpu": "2321m", "requests.cpu": "2321m", "limits.cpu": "3321m",
-        "memory": "1025Mi", "limits.memory": "1Gi", "requests.ephemeral-storage": "2Gi", "hugepages-2Mi": "4Mi",
-        "requests.hugepages-1Gi": "0", "requests.example.com/gpu": "2",
+        "pods": "3",
+        "count/pods": "3",
+        "cpu": "2321m",
+        "requests.cpu": "2321m",
+        "limits.cpu": "3321m",
+        "memory": "1025Mi",
+        "limits.memory": "1Gi",
+        "requests.ephemeral-storage": "2Gi",
+        "hugepages-2Mi": "4Mi",
+        "requests.hugepages-1Gi": "0",
+        "requests.example.com/gpu": "2",
     })
 }
 
@@ -102,8 +123,12 @@ fn a_resized_pod_holds_the_larger_amount_until_the_kubelet_is_done() {
     t.script(|_| PodState::Untouched);
     t.create(pod_with("web", json!({"containers": [cpu("app", "100m")]})));
     let granted = |amount: &str, conditions: Value| {
-        let status = cpu("app", amount)
-            .with(json!({"imageID": "", "ready": true, "restartCount": 0, "allocatedResources": {"cpu": amount}}));
+        let status = cpu("app", amount).with(json!({
+            "imageID": "",
+            "ready": true,
+            "restartCount": 0,
+            "allocatedResources": {"cpu": amount},
+        }));
         t.patch(
             "pod/web/status",
             json!({"status": {"containerStatuses": [status], "conditions": conditions}}),
@@ -152,7 +177,15 @@ fn a_scope_counts_only_what_it_takes() {
             .with(json!({"spec": {"volumeAttributesClassName": "fast"}})),
     );
 
-    let selector = |scope: &str, operator: &str, values: &[&str]| json!({"scopeSelector": {"matchExpressions": [{"scopeName": scope, "operator": operator, "values": values}]}});
+    let selector = |scope: &str, operator: &str, values: &[&str]| {
+        json!(
+            {"scopeSelector": {"matchExpressions": [{
+                "scopeName": scope,
+                "operator": operator,
+                "values": values,
+            }]}}
+        )
+    };
     for (name, scope, used) in [
         (
             "terminating",
@@ -242,21 +275,44 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
     t.create(object(&format!("{group}/v1"), "Widget", "a"));
     let devices = "gpu.deviceclass.resource.k8s.io/devices";
     let used = json!({
-        "services": "3", "count/services": "3", "services.loadbalancers": "2", "services.nodeports": "1",
-        "persistentvolumeclaims": "2", "requests.storage": "3Gi", "gold.storageclass.storage.k8s.io/requests.storage": "1Gi",
-        "gold.storageclass.storage.k8s.io/persistentvolumeclaims": "1", devices: "35",
-        "count/resourceclaims.resource.k8s.io": "1", "secrets": "1", "resourcequotas": "1", "count/deployments.apps": "1",
+        "services": "3",
+        "count/services": "3",
+        "services.loadbalancers": "2",
+        "services.nodeports": "1",
+        "persistentvolumeclaims": "2",
+        "requests.storage": "3Gi",
+        "gold.storageclass.storage.k8s.io/requests.storage": "1Gi",
+        "gold.storageclass.storage.k8s.io/persistentvolumeclaims": "1",
+        devices: "35",
+        "count/resourceclaims.resource.k8s.io": "1",
+        "secrets": "1",
+        "resourcequotas": "1",
+        "count/deployments.apps": "1",
     });
-    let uncounted = json!({"count/nothing.example.com": "", "count/nodes": "", "count/events": "", "count/events.events.k8s.io": ""});
+    let uncounted = json!({
+        "count/nothing.example.com": "",
+        "count/nodes": "",
+        "count/events": "",
+        "count/events.events.k8s.io": "",
+    });
     t.create(quota(
         "all",
         &used.clone().with(uncounted).with(json!({&widgets: ""})),
     ));
-    // Go notices a new kind within 30 s, and then counts again only when the quota changes.
+    // Upstream notices a new kind within 30 s, and then counts again only when the quota changes.
     t.until("the widget is counted", || {
-        t.patch("quota/all", json!({"spec": {"hard": {"secrets": format!("{}", jiff::Timestamp::now().as_second())}}}));
+        t.patch(
+            "quota/all",
+            json!({"spec": {"hard": {
+                "secrets": format!("{}", jiff::Timestamp::now().as_second()),
+            }}}),
+        );
         let seen = t.get("quota/all")["status"]["used"].clone();
-        (seen == used.clone().with(json!({&widgets: "1"}))).then_some(()).ok_or(seen.to_string())
+        if seen == used.clone().with(json!({&widgets: "1"})) {
+            Ok(())
+        } else {
+            Err(seen.to_string())
+        }
     });
 
     t.patch("service/outer", json!({"spec": {"type": "ClusterIP"}}));
@@ -272,8 +328,13 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
         &t,
         "all",
         &used.with(json!({
-            "services.loadbalancers": "1", "services.nodeports": "0", "secrets": "0", "count/deployments.apps": "0",
-            devices: "0", "count/resourceclaims.resource.k8s.io": "0", &widgets: "0",
+            "services.loadbalancers": "1",
+            "services.nodeports": "0",
+            "secrets": "0",
+            "count/deployments.apps": "0",
+            devices: "0",
+            "count/resourceclaims.resource.k8s.io": "0",
+            &widgets: "0",
         })),
     );
 }
@@ -286,7 +347,11 @@ fn a_full_quota_admits_again_as_soon_as_a_pod_goes() {
         "quota/one",
         json!({"hard": {"pods": "1"}, "used": {"pods": "0"}}),
     );
-    t.create(pod("first", "web"));
+    // Admission refuses every pod until its own cache shows that status.
+    t.until("the first pod is admitted", || {
+        t.try_create(pod("first", "web"))
+            .map_err(|error| error.to_string())
+    });
     assert!(
         t.try_create(pod("second", "web"))
             .unwrap_err()

@@ -24,7 +24,7 @@ fn refused_creates_start_slowly_and_set_replica_failure() {
 
 #[test]
 fn scale_down_takes_the_least_valuable_pods_first() {
-    stories::order_of_victims(replica_set);
+    stories::order_of_deletion(replica_set);
 }
 
 #[test]
@@ -46,7 +46,8 @@ fn refused_deletes_set_replica_failure() {
 }
 
 #[test]
-fn a_large_scale_up_reports_status_after_500_pods_at_most_and_makes_none_too_many() {
+#[ignore = "slow: makes 520 pods"]
+fn slow_a_large_scale_up_reports_status_after_500_pods_at_most_and_makes_none_too_many() {
     let t = Test::new();
     t.script(|_| PodState::Untouched);
     t.create(replica_set("web", 520));
@@ -77,7 +78,10 @@ fn match_expressions_select_pods() {
     t.create(pod("in", "api"));
     t.create(pod("out", "api").with(json!({"metadata": {"labels": {"canary": "yes"}}})));
     t.barrier();
-    let expressions = json!([{"key": "app", "operator": "In", "values": ["web", "api"]}, {"key": "canary", "operator": "DoesNotExist"}]);
+    let expressions = json!([
+        {"key": "app", "operator": "In", "values": ["web", "api"]},
+        {"key": "canary", "operator": "DoesNotExist"},
+    ]);
     let selector = json!({"matchLabels": null, "matchExpressions": expressions});
     t.create(replica_set("web", 2).with(json!({"spec": {"selector": selector}})));
 
@@ -117,7 +121,8 @@ fn the_longest_name_still_gives_valid_pod_names() {
 }
 
 #[test]
-fn a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
+#[ignore = "slow: waits out 7 s of backoff"]
+fn slow_a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
     let t = Test::new();
     t.create(replica_set("web", 4));
     let sound = t.wait_ready_pods(4);
@@ -137,15 +142,11 @@ fn a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
     t.set_pod(failing.name(), PodState::Exited(1));
 
     t.script(|_| PodState::Ready);
-    for pod in sound[..3].iter() {
+    for pod in &sound[..3] {
         t.delete(&pod.target());
     }
-    t.until("three are replaced", || {
-        (pods.created().len() >= 3)
-            .then_some(())
-            .ok_or_else(String::new)
-    });
-    if !go_differs("it has no backoff, and replaces the failing pod at once too") {
+    t.wait_until("three are replaced", || pods.created().len() >= 3);
+    if !upstream_differs("it has no backoff, and replaces the failing pod at once too") {
         t.wait_quiet();
         assert_eq!(pods.created().len(), 3, "the fourth still waits");
     }

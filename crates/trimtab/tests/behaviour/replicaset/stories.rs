@@ -8,7 +8,11 @@ type Make = fn(&str, i64) -> Value;
 pub fn keeps_the_wanted_number_of_pods(make: Make) {
     let t = Test::new();
     let history = t.record("pods");
-    let metadata = json!({"name": "ignored", "annotations": {"note": "<é>"}, "finalizers": ["example.com/keep"]});
+    let metadata = json!({
+        "name": "ignored",
+        "annotations": {"note": "<é>"},
+        "finalizers": ["example.com/keep"],
+    });
     let owner =
         t.create(make("web", 3).with(json!({"spec": {"template": {"metadata": metadata}}})));
     let web = &owner.target();
@@ -31,7 +35,15 @@ pub fn keeps_the_wanted_number_of_pods(make: Make) {
             pod.name()
         );
     }
-    t.wait_status(web, json!({"replicas": 3, "fullyLabeledReplicas": 3, "readyReplicas": 3, "availableReplicas": 3}));
+    t.wait_status(
+        web,
+        json!({
+            "replicas": 3,
+            "fullyLabeledReplicas": 3,
+            "readyReplicas": 3,
+            "availableReplicas": 3,
+        }),
+    );
     let event = t.wait_event(
         web,
         "SuccessfulCreate",
@@ -123,11 +135,23 @@ pub fn status_counts(make: Make) {
     t.barrier();
     let spec =
         json!({"minReadySeconds": 3600, "template": {"metadata": {"labels": {"tier": "front"}}}});
-    let kept = json!({"labels": {"team": "a"}, "annotations": {"note": "b"}, "finalizers": ["example.com/keep"]});
+    let kept = json!({
+        "labels": {"team": "a"},
+        "annotations": {"note": "b"},
+        "finalizers": ["example.com/keep"],
+    });
     let web = &t
         .create(make("web", 3).with(json!({"metadata": kept, "spec": spec})))
         .target();
-    t.wait_status(web, json!({"replicas": 3, "fullyLabeledReplicas": 2, "readyReplicas": 0, "availableReplicas": 0}));
+    t.wait_status(
+        web,
+        json!({
+            "replicas": 3,
+            "fullyLabeledReplicas": 2,
+            "readyReplicas": 0,
+            "availableReplicas": 0,
+        }),
+    );
 
     t.set_pod("half-labelled", PodState::Ready);
     t.wait_status(web, json!({"readyReplicas": 1, "availableReplicas": 0}));
@@ -181,19 +205,26 @@ pub fn refused_creates(make: Make) {
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-pub fn order_of_victims(make: Make) {
+pub fn order_of_deletion(make: Make) {
     let t = Test::new();
     t.script(|_| PodState::Untouched);
     let running = |ready: &str, since: &str, restarts: i64| {
         json!({
             "phase": "Running",
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": since}],
-            "containerStatuses": [{"name": "app", "image": "app:1", "imageID": "", "ready": true, "restartCount": restarts}],
+            "containerStatuses": [{
+                "name": "app",
+                "image": "app:1",
+                "imageID": "",
+                "ready": true,
+                "restartCount": restarts,
+            }],
         })
     };
     let old = "2001-01-01T00:00:00Z";
     let recent = &format!("{:.0}", jiff::Timestamp::now());
-    // In the order in which they must go. Each is worse than the next in one way, and better in a lesser one.
+    // In the order in which they must go. Each is worse than the next in one way, and better in a
+    // lesser one.
     let pods = [
         ("unscheduled", None, "9", json!({})),
         ("pending", Some("node-0"), "8", json!({})),
@@ -227,9 +258,9 @@ pub fn order_of_victims(make: Make) {
         t.scale(web, replicas);
         t.wait_status(web, json!({"replicas": replicas}));
     }
-    let victims = history.deleted();
+    let deleted = history.deleted();
     assert_eq!(
-        victims.iter().map(Value::name).collect::<Vec<_>>(),
+        deleted.iter().map(Value::name).collect::<Vec<_>>(),
         pods.map(|(name, ..)| name)
     );
 }

@@ -107,7 +107,10 @@ fn no_pod_starts_on_a_claim_that_is_being_deleted() {
 }
 
 fn policy(when_deleted: &str, when_scaled: &str) -> Value {
-    json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": when_deleted, "whenScaled": when_scaled}}})
+    json!({"spec": {"persistentVolumeClaimRetentionPolicy": {
+        "whenDeleted": when_deleted,
+        "whenScaled": when_scaled,
+    }}})
 }
 
 #[test]
@@ -132,7 +135,7 @@ fn a_pod_that_is_lost_while_a_scale_down_is_blocked_leaves_its_claim() {
 
 #[test]
 fn a_change_to_retain_also_saves_the_claims_of_ordinals_without_a_pod() {
-    if go_differs("it updates only the claims of existing pods") {
+    if upstream_differs("it updates only the claims of existing pods") {
         return;
     }
     let t = Test::new();

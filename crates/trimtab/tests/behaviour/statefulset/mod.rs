@@ -144,7 +144,7 @@ fn a_pod_that_ended_is_replaced_and_a_lost_identity_label_is_restored() {
 
 #[test]
 fn a_pod_that_keeps_failing_is_replaced_ever_more_slowly() {
-    if go_differs("it replaces it as fast as it can") {
+    if upstream_differs("it replaces it as fast as it can") {
         return;
     }
     let t = Test::new();
@@ -155,11 +155,7 @@ fn a_pod_that_keeps_failing_is_replaced_ever_more_slowly() {
         t.wait_event(DB, "FailedPodBackOff", "db-0")["type"],
         "Warning"
     );
-    let made = t.until("a fourth pod", || {
-        Some(pods.created())
-            .filter(|made| made.len() >= 4)
-            .ok_or_else(String::new)
-    });
+    let made = pods.wait_created(4);
     assert!(born(&made[3]) - born(&made[0]) >= 3);
     t.delete(DB);
 }
@@ -183,7 +179,8 @@ fn a_set_made_again_adopts_its_pods_and_revisions_but_no_stranger() {
     let t = Test::new();
     t.create(db(2, json!({})));
     wait_rolled_out(&t, "app:1");
-    // What the garbage collector does for `--cascade=orphan`, on a set that a finalizer holds meanwhile.
+    // What the garbage collector does for `--cascade=orphan`, on a set that a finalizer holds
+    // meanwhile.
     t.patch(
         DB,
         json!({"metadata": {"finalizers": ["example.com/hold"]}}),
@@ -223,7 +220,7 @@ fn a_set_made_again_adopts_its_pods_and_revisions_but_no_stranger() {
 
 #[test]
 fn a_create_that_is_refused_does_not_hold_up_a_scale_down() {
-    if go_differs("it stops at the first write that fails") {
+    if upstream_differs("it stops at the first write that fails") {
         return;
     }
     let t = Test::new();
@@ -260,7 +257,7 @@ fn a_create_that_is_refused_does_not_hold_up_a_scale_down() {
 }
 
 #[test]
-#[ignore = "needs TRIMTAB_SHARED"]
+#[ignore = "shared: reads Kubernetes' own manifests from the folder in TRIMTAB_SHARED"]
 fn shared_cassandra_rolls_out_updates_and_rolls_back() {
     let t = Test::new();
     t.kubectl(&format!(

@@ -52,7 +52,7 @@ fn a_moved_start_keeps_the_old_pods_while_the_new_ones_are_refused() {
 
 #[test]
 fn an_ordinal_that_is_refused_holds_up_no_other() {
-    if go_differs("it always begins with the lowest ordinal, and stops at its refusal") {
+    if upstream_differs("it always begins with the lowest ordinal, and stops at its refusal") {
         return;
     }
     let t = Test::new();

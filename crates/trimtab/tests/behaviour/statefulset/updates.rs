@@ -70,7 +70,7 @@ fn on_delete_waits_for_the_user_and_settles_once_every_pod_is_replaced() {
     t.wait_images(&["app:2", "app:1"]);
     t.delete("pod/db-1");
     t.wait_status(DB, json!({"readyReplicas": 2, "updatedReplicas": 2}));
-    if !go_differs("currentRevision never moves under OnDelete") {
+    if !upstream_differs("currentRevision never moves under OnDelete") {
         wait_rolled_out(&t, "app:2");
     }
 }
@@ -91,7 +91,7 @@ fn an_unready_pod_of_an_abandoned_revision_is_left_to_the_user_who_is_told_so() 
     let t = Test::new();
     let stuck = abandon_a_broken_revision(&t);
     t.wait_history(&[(1, "app:1"), (2, "broken"), (3, "app:2")]);
-    if !go_differs("it waits without a word") {
+    if !upstream_differs("it waits without a word") {
         t.wait_event(DB, "RolloutBlocked", "kubectl delete pod db-1");
     }
     t.barrier();
@@ -101,8 +101,9 @@ fn an_unready_pod_of_an_abandoned_revision_is_left_to_the_user_who_is_told_so() 
 }
 
 #[test]
-fn an_unready_pod_of_an_abandoned_revision_is_replaced_on_request() {
-    if go_differs("it has no such flag") {
+#[ignore = "slow: starts a control plane"]
+fn slow_an_unready_pod_of_an_abandoned_revision_is_replaced_on_request() {
+    if upstream_differs("it has no such flag") {
         return;
     }
     let t = Test::own_cluster().start();
@@ -131,7 +132,7 @@ fn a_name_that_is_taken_raises_the_collision_count() {
 
 #[test]
 fn a_current_revision_that_cannot_be_read_gives_a_warning_and_touches_no_pod() {
-    if go_differs("it only logs the error") {
+    if upstream_differs("it only logs the error") {
         return;
     }
     let t = Test::new();

@@ -42,7 +42,11 @@ fn wait_listed(t: &Test, handle: &str, node: &str, listed: bool) {
 #[track_caller]
 pub fn attach(t: &Test, handle: &str, node: &str) {
     let target = attachment(handle, node);
-    let spec = json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": t.unique(handle)}});
+    let spec = json!({
+        "attacher": DRIVER,
+        "nodeName": node,
+        "source": {"persistentVolumeName": t.unique(handle)},
+    });
     t.wait_for(&target, json!({"spec": spec}));
     t.patch(
         &format!("{target}/status"),
@@ -65,7 +69,22 @@ fn remove_pod(t: &Test, name: &str) {
 }
 
 #[test]
-fn volumes_follow_their_pods_from_node_to_node() {
+fn a_volume_is_attached_to_its_pods_node_until_the_pod_is_gone() {
+    let t = Test::new();
+    let node = t.nodes().names().remove(0);
+    bound(&t, "brief", csi_volume(&t, "brief"));
+
+    t.create(pod_with("web", "brief").with(on_node(&node)));
+    attach(&t, "brief", &node);
+
+    remove_pod(&t, "web");
+    t.wait_gone(&attachment("brief", &node));
+    wait_listed(&t, "brief", &node, false);
+}
+
+#[test]
+#[ignore = "slow: starts a control plane"]
+fn slow_volumes_follow_their_pods_from_node_to_node() {
     let t = Test::own_cluster().start();
     let nodes = t.nodes().names();
     let flags = [ONLY_STORAGE, "--attach-detach-reconcile-sync-period=1s"];
@@ -94,7 +113,7 @@ fn volumes_follow_their_pods_from_node_to_node() {
 
     a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(&t, &nodes[0], &nodes[1]);
 
-    if !go_differs("Go's manager detaches in-tree volumes") {
+    if !upstream_differs("it detaches in-tree volumes") {
         an_in_tree_volume_is_never_detached(&t, &nodes[0]);
     }
 }
@@ -172,9 +191,11 @@ fn a_refused_update_of_the_node_is_tried_again_several_times_a_second(t: &Test, 
         let refused = t
             .writes_where(&|write| write.name == node && write.code == 403)
             .len();
-        (refused >= 20)
-            .then_some(())
-            .ok_or_else(|| format!("{refused} tries"))
+        if refused >= 20 {
+            Ok(())
+        } else {
+            Err(format!("{refused} tries"))
+        }
     });
     refuse(false);
     wait_listed(t, "late", node, true);
@@ -226,13 +247,17 @@ fn an_out_of_service_node_loses_a_mounted_volume(t: &Test, node: &str) {
     wait_listed(t, "stuck", node, false);
 }
 
-/// The objects are those that Go's manager leaves for a migrated volume, a migrated inline one and an iSCSI one.
+/// The objects are those that upstream leaves for a migrated volume, a migrated inline one and an
+/// iSCSI one.
 fn an_in_tree_volume_is_never_detached(t: &Test, node: &str) {
     t.create(
         volume(t, "migrated", "1Gi")
             .with(json!({"spec": {"nfs": null, "gcePersistentDisk": {"pdName": "d"}}})),
     );
-    let inline = json!({"accessModes": ["ReadWriteOnce"], "csi": {"driver": DRIVER, "volumeHandle": "inline"}});
+    let inline = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "csi": {"driver": DRIVER, "volumeHandle": "inline"},
+    });
     let sources = [
         (
             "migrated",
@@ -282,7 +307,7 @@ fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(
     first: &str,
     second: &str,
 ) {
-    if go_differs("it attaches the volume to both nodes") {
+    if upstream_differs("it attaches the volume to both nodes") {
         return;
     }
     bound(t, "contested", csi_volume(t, "contested"));
@@ -291,9 +316,11 @@ fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(
     let (sent, was_sent) = std::sync::mpsc::channel();
     proxy.script(move |request| {
         let attaches = request.verb == "create" && request.resource == "volumeattachments";
-        attaches
-            .then(|| sent.send(()))
-            .map(|_| Fault::LandLate(Duration::from_secs(6)))
+        if !attaches {
+            return None;
+        }
+        let _ = sent.send(());
+        Some(Fault::LandLate(Duration::from_secs(6)))
     });
     let kubeconfig = proxy
         .kubeconfig(t.plane().manager_kubeconfig())

@@ -11,11 +11,21 @@ fn a_claim_gets_the_smallest_volume_that_fits_in_every_way() {
             volume(&t, "snug", "3Gi"),
             volume(&t, "roomy", "9Gi"),
             volume(&t, "labelled", "20Gi").with(json!({"metadata": {"labels": {"tier": "gold"}}})),
-            with("shared", "2Gi", json!({"accessModes": ["ReadWriteOnce", "ReadWriteMany"]})),
+            with(
+                "shared",
+                "2Gi",
+                json!({"accessModes": ["ReadWriteOnce", "ReadWriteMany"]}),
+            ),
             with("block", "2Gi", json!({"volumeMode": "Block"})),
-            with("other-class", "2Gi", json!({"storageClassName": t.unique("other")})),
-            csi_volume(&t, "fast")
-                .with(json!({"spec": {"capacity": {"storage": "2Gi"}, "volumeAttributesClassName": "fast"}})),
+            with(
+                "other-class",
+                "2Gi",
+                json!({"storageClassName": t.unique("other")}),
+            ),
+            csi_volume(&t, "fast").with(json!({"spec": {
+                "capacity": {"storage": "2Gi"},
+                "volumeAttributesClassName": "fast",
+            }})),
         ],
     );
     let noted = json!({"metadata": {"annotations": {"note": "kept"}}});
@@ -77,7 +87,7 @@ fn rival_claims_never_share_a_volume() {
     );
     let history = t.record("pvc");
     for number in 0..8 {
-        drop(t.create(claim(&t, &format!("c{number}"), "1Gi")));
+        t.create(claim(&t, &format!("c{number}"), "1Gi"));
     }
 
     t.wait_list("pvc", "four are bound", |claims| {
@@ -146,8 +156,7 @@ fn a_binding_that_a_user_asks_for_is_honoured_or_refused_with_the_reason() {
 }
 
 #[test]
-fn a_delayed_claim_is_handed_to_its_provisioner_once_it_has_a_node_and_is_then_expanded_by_its_resizer()
- {
+fn a_delayed_claim_goes_to_its_provisioner_once_it_has_a_node_and_then_to_its_resizer() {
     let t = Test::new();
     let delayed =
         json!({"volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": true});

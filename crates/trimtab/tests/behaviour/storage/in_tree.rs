@@ -1,4 +1,4 @@
-//! Volumes that need a plugin inside Go's manager.
+//! Volumes that need a plugin inside upstream.
 
 use trimtab_controllers::{options::Options, registry::Selection};
 use trimtab_runtime::{Config, manager};
@@ -7,7 +7,7 @@ use super::*;
 
 #[test]
 fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
-    if go_differs("Go's manager has the in-tree plugins") {
+    if upstream_differs("it has the in-tree plugins") {
         return;
     }
     let t = Test::new();
@@ -19,7 +19,11 @@ fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
         ),
         (
             "local",
-            json!({"persistentVolumeReclaimPolicy": "Delete", "nfs": null, "hostPath": {"path": "/simulated"}}),
+            json!({
+                "persistentVolumeReclaimPolicy": "Delete",
+                "nfs": null,
+                "hostPath": {"path": "/simulated"},
+            }),
             "deleter",
         ),
         (
@@ -76,7 +80,8 @@ fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
 }
 
 #[test]
-fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
+#[ignore = "slow: starts a control plane"]
+fn slow_in_tree_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab() {
     let t = Test::own_cluster().nodes(1).start();
     let node = t.nodes().names().remove(0);
     let three = [
@@ -100,12 +105,15 @@ fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
                 .metrics()
                 .lines()
                 .find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
-            (value == expected)
-                .then_some(())
-                .ok_or_else(|| format!("{value:?}"))
+            if value == expected {
+                Ok(())
+            } else {
+                Err(format!("{value:?}"))
+            }
         });
     };
-    let unsupported = r#"trimtab_unsupported_volumes{kind="PersistentVolume",plugin="kubernetes.io/fc",needs="attacher"}"#;
+    let unsupported = "trimtab_unsupported_volumes\
+        {kind=\"PersistentVolume\",plugin=\"kubernetes.io/fc\",needs=\"attacher\"}";
     let fibre = |name| {
         volume(&t, name, "1Gi").with(json!({"spec": {"nfs": null, "fc": {"wwids": [name]}}}))
     };
@@ -134,7 +142,10 @@ fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
     system.kubectl(
         "create role storage-lease --verb=get,update --resource=leases --resource-name=storage",
     );
-    system.kubectl("create rolebinding storage-lease --role=storage-lease --user=system:kube-controller-manager");
+    system.kubectl(
+        "create rolebinding storage-lease --role=storage-lease \
+        --user=system:kube-controller-manager",
+    );
     t.start(
         Which::Trimtab,
         &[
@@ -144,7 +155,7 @@ fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
     );
     let theirs = format!("--controllers={}", three.join(","));
     t.start(
-        Which::Go,
+        Which::Upstream,
         &[
             "--leader-elect=true",
             "--leader-elect-resource-name=storage",
@@ -152,7 +163,7 @@ fn in_tree_volumes_are_counted_and_can_be_left_with_go_beside_trimtab() {
         ],
     );
 
-    t.wait(&format!("node/{node}"), "attached by Go", |node| {
+    t.wait(&format!("node/{node}"), "attached by upstream", |node| {
         node.items("/status/volumesAttached").len() == 1
     });
     t.delete("pvc/spare");

@@ -1,4 +1,5 @@
-//! Volumes are cluster-wide, so each test keeps to a StorageClass that is named after its namespace.
+//! Volumes are cluster-wide, so each test keeps to a StorageClass that is named after its
+//! namespace.
 
 mod attach;
 mod binder;
@@ -12,8 +13,9 @@ use crate::support::*;
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 const DRIVER: &str = "csi.example.com";
-const ONLY_STORAGE: &str = "--controllers=persistentvolume-binder,attachdetach,persistentvolume-expander,\
-    ephemeral-volume,pvc-protection,pv-protection,volumeattributesclass-protection-controller,resourceclaim-controller";
+const ONLY_STORAGE: &str = "--controllers=persistentvolume-binder,attachdetach,\
+    persistentvolume-expander,ephemeral-volume,pvc-protection,pv-protection,\
+    volumeattributesclass-protection-controller,resourceclaim-controller";
 
 /// The target of a volume made by [`volume`].
 fn pv(t: &Test, name: &str) -> String {
@@ -36,7 +38,11 @@ fn csi_volume(t: &Test, name: &str) -> Value {
 }
 
 fn claim_spec(t: &Test, size: &str) -> Value {
-    json!({"accessModes": ["ReadWriteOnce"], "storageClassName": t.namespace, "resources": {"requests": {"storage": size}}})
+    json!({
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": t.namespace,
+        "resources": {"requests": {"storage": size}},
+    })
 }
 
 fn claim(t: &Test, name: &str, size: &str) -> Value {
@@ -48,8 +54,10 @@ fn class(name: &str, provisioner: &str) -> Value {
 }
 
 fn pod_with(name: &str, claim: &str) -> Value {
-    pod(name, name)
-        .with(json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}}))
+    pod(name, name).with(json!({"spec": {"volumes": [{
+        "name": "data",
+        "persistentVolumeClaim": {"claimName": claim},
+    }]}}))
 }
 
 fn on_node(node: &str) -> Value {
@@ -62,7 +70,12 @@ fn unschedulable() -> Value {
 
 /// A patch that points a volume at a claim. Without a uid it is only reserved.
 fn pointing_at(t: &Test, claim: &str, uid: Option<&str>) -> Value {
-    let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": t.namespace, "name": claim});
+    let reference = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "namespace": t.namespace,
+        "name": claim,
+    });
     json!({"spec": {"claimRef": reference.with(json!({"uid": uid}))}})
 }
 

@@ -54,9 +54,14 @@ fn an_attributes_class_outlasts_its_users_and_missing_finalizers_come_back() {
 }
 
 pub fn pod_with_scratch(t: &Test, name: &str) -> Value {
-    let template = json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": claim_spec(t, "77Gi")});
-    pod(name, name)
-        .with(json!({"spec": {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}]}}))
+    let template = json!({
+        "metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}},
+        "spec": claim_spec(t, "77Gi"),
+    });
+    pod(name, name).with(json!({"spec": {"volumes": [{
+        "name": "scratch",
+        "ephemeral": {"volumeClaimTemplate": template},
+    }]}}))
 }
 
 #[test]
@@ -81,9 +86,10 @@ fn an_ephemeral_volume_gets_a_claim_of_its_own_and_never_a_stranger_s() {
     let made = t.wait("pvc/web-scratch", "made anew", |claim| {
         claim.uid() != stranger.uid()
     });
-    made.assert_has(
-        json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "spec": claim_spec(&t, "77Gi")}),
-    );
+    made.assert_has(json!({
+        "metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}},
+        "spec": claim_spec(&t, "77Gi"),
+    }));
     assert_eq!(*made.controller(), pod.owner_reference());
 
     t.delete("pvc/web-scratch");

@@ -3,7 +3,10 @@ use super::*;
 const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
 fn devices() -> Value {
-    json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.example.com"}}]}})
+    json!({"devices": {"requests": [{
+        "name": "gpu",
+        "exactly": {"deviceClassName": "gpu.example.com"},
+    }]}})
 }
 
 pub fn claim_template() -> Value {
@@ -69,16 +72,23 @@ pub fn wait_reserved(t: &Test, claim: &str, users: &[&str]) -> Value {
 fn a_pod_gets_one_claim_from_its_template_until_it_has_ended() {
     let t = Test::new();
     let pod = t.create(pod_with_template("web"));
-    let text = r#"PodResourceClaim gpu: resource claim template "gpu": resourceclaimtemplate.resource.k8s.io "gpu" not found"#;
+    let text = "PodResourceClaim gpu: resource claim template \"gpu\": \
+        resourceclaimtemplate.resource.k8s.io \"gpu\" not found";
     t.wait_event("pod/web", "FailedResourceClaimCreation", text);
     let history = t.record("resourceclaims");
     t.create(claim_template());
 
     let claim = wait_generated(&t, "web");
     let annotations = json!({"c": "d", "resource.kubernetes.io/pod-claim-name": "gpu"});
-    t.get(&claim).assert_has(json!({"spec": devices(), "metadata": {
-        "generateName": "web-gpu-", "labels": {"a": "b"}, "annotations": annotations, "ownerReferences": [pod.owner_reference()],
-    }}));
+    t.get(&claim).assert_has(json!({
+        "spec": devices(),
+        "metadata": {
+            "generateName": "web-gpu-",
+            "labels": {"a": "b"},
+            "annotations": annotations,
+            "ownerReferences": [pod.owner_reference()],
+        },
+    }));
     t.wait_ready_pods(1);
 
     allocate(&t, &claim);
@@ -120,8 +130,8 @@ fn a_shared_claim_is_deallocated_when_its_last_consumer_is_gone() {
 
 #[test]
 fn a_deleted_claim_is_replaced_at_once_and_a_consumer_that_is_no_pod_stops_no_clean_up() {
-    if go_differs(
-        "Go's manager does not replace the claim promptly, and gives up at a consumer that is no pod",
+    if upstream_differs(
+        "it does not replace the claim promptly, and gives up at a consumer that is no pod",
     ) {
         return;
     }
@@ -130,11 +140,7 @@ fn a_deleted_claim_is_replaced_at_once_and_a_consumer_that_is_no_pod_stops_no_cl
     t.create(pod_with_template("web").with(unschedulable()));
     let first = wait_generated(&t, "web");
     t.delete(&first);
-    t.until("a new claim", || {
-        (wait_generated(&t, "web") != first)
-            .then_some(())
-            .ok_or_else(String::new)
-    });
+    t.wait_until("a new claim", || wait_generated(&t, "web") != first);
 
     let claim = allocated(&t, "foreign");
     let widget = json!({"apiGroup": "example.com", "resource": "widgets", "name": "w", "uid": "w"});

@@ -18,7 +18,10 @@ fn half_bind(t: &Test, name: &str, writes: usize) {
     );
     let claim = t.create(claim(t, name, "1Gi"));
     let chosen = || json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}});
-    let complete = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": t.unique(name)}});
+    let complete = json!({
+        "metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+        "spec": {"volumeName": t.unique(name)},
+    });
     let steps = [
         (
             volume_target.clone(),
@@ -31,18 +34,20 @@ fn half_bind(t: &Test, name: &str, writes: usize) {
         (claim_target, chosen().with(complete)),
     ];
     for (target, patch) in steps.into_iter().take(writes) {
-        drop(t.patch(&target, patch));
+        t.patch(&target, patch);
     }
 }
 
 #[test]
-fn every_half_written_binding_is_finished_or_undone() {
+#[ignore = "slow: starts a control plane"]
+fn slow_every_half_written_binding_is_finished_or_undone() {
     let t = Test::own_cluster().nodes(2).without_binding().start();
     t.create(claim(&t, "a-rival", "1Gi"));
     for writes in 1..=3 {
         half_bind(&t, &format!("after-{writes}"), writes);
     }
-    // Volumes whose claim has been bound elsewhere: one chosen by a manager, one by a user, one provisioned.
+    // Volumes whose claim has been bound elsewhere: one chosen by a manager, one by a user, one
+    // provisioned.
     let elsewhere = pointing_at(&t, "after-3", Some(t.get("pvc/after-3").uid()));
     let spare = |name, annotations: Value| {
         volume(&t, name, "1Mi")
@@ -65,14 +70,20 @@ fn every_half_written_binding_is_finished_or_undone() {
         "a-rival",
         Some("an-earlier-one"),
     )));
-    let believing = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": t.unique("after-1")}});
+    let believing = json!({
+        "metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+        "spec": {"volumeName": t.unique("after-1")},
+    });
     t.create(claim(&t, "a-misbound", "1Gi").with(believing));
     // A ResourceClaim that its pod's status does not name yet.
     t.create(claim_template());
     let owner = t
         .create(pod_with_template("gpu").with(unschedulable()))
         .owner_reference();
-    let made = json!({"ownerReferences": [owner], "annotations": {"resource.kubernetes.io/pod-claim-name": "gpu"}});
+    let made = json!({
+        "ownerReferences": [owner],
+        "annotations": {"resource.kubernetes.io/pod-claim-name": "gpu"},
+    });
     t.create(
         object("resource.k8s.io/v1", "ResourceClaim", "made")
             .with(json!({"metadata": made, "spec": {}})),
@@ -126,7 +137,9 @@ fn a_claim_without_a_class_gets_the_default_once_there_is_one(t: &Test) {
         t.create(claim(t, name, "1Gi").with(json!({"spec": {"storageClassName": class}})));
     }
     offer(t, [volume(t, "v", "1Gi")]);
-    let default = json!({"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}});
+    let default = json!({"metadata": {"annotations": {
+        "storageclass.kubernetes.io/is-default-class": "true",
+    }}});
     t.create(class(&t.namespace, DRIVER).with(default));
     assert_eq!(
         wait_bound(t, "open", "v")["spec"]["storageClassName"],
@@ -144,8 +157,16 @@ fn the_scheduler_picks_a_local_volume_by_its_node(t: &Test) {
     let nodes = t.nodes().names();
     let local = |(node, size): (&String, &str)| {
         t.patch(&format!("node/{node}"), json!({"spec": {"taints": null}}));
-        let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
-        let spec = json!({"nfs": null, "local": {"path": "/simulated"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});
+        let term = json!({"matchExpressions": [{
+            "key": "kubernetes.io/hostname",
+            "operator": "In",
+            "values": [node],
+        }]});
+        let spec = json!({
+            "nfs": null,
+            "local": {"path": "/simulated"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        });
         volume(t, node, size).with(json!({"spec": spec}))
     };
     offer(t, nodes.iter().zip(["1Gi", "9Gi"]).map(local));
@@ -159,9 +180,13 @@ fn the_scheduler_picks_a_local_volume_by_its_node(t: &Test) {
 }
 
 #[test]
-fn nothing_is_written_to_storage_that_go_has_settled() {
+#[ignore = "slow: starts a control plane"]
+fn slow_nothing_is_written_to_storage_that_upstream_has_settled() {
     let t = Test::own_cluster().start();
-    let go = t.start(Which::Go, &[ONLY_STORAGE, "--pvclaimbinder-sync-period=1s"]);
+    let upstream = t.start(
+        Which::Upstream,
+        &[ONLY_STORAGE, "--pvclaimbinder-sync-period=1s"],
+    );
     let nodes = t.nodes().names();
     t.create(class(&t.namespace, DRIVER).with(json!({"allowVolumeExpansion": true})));
     for name in [
@@ -207,7 +232,10 @@ fn nothing_is_written_to_storage_that_go_has_settled() {
     t.create(class.with(json!({"driverName": DRIVER, "parameters": {"iops": "9"}})));
     t.patch(
         "pvc/growing",
-        json!({"spec": {"volumeAttributesClassName": "fast", "resources": {"requests": {"storage": "2Gi"}}}}),
+        json!({"spec": {
+            "volumeAttributesClassName": "fast",
+            "resources": {"requests": {"storage": "2Gi"}},
+        }}),
     );
     t.patch(
         &pv(&t, "growing"),
@@ -233,7 +261,7 @@ fn nothing_is_written_to_storage_that_go_has_settled() {
     wait_phase(&t, &pv(&t, "released"), "Released");
     wait_phase(&t, &pv(&t, "failed"), "Failed");
     t.wait_event("pvc/scratch-scratch", "ExternalProvisioning", "");
-    go.stop();
+    upstream.stop();
     t.wait_quiet();
     t.assert_no_write_is_planned(&[ONLY_STORAGE]);
     let writes = || {
@@ -251,9 +279,8 @@ fn nothing_is_written_to_storage_that_go_has_settled() {
         ("pvc/growing", "ExternalExpanding"),
         ("pvc/scratch-scratch", "ExternalProvisioning"),
     ] {
-        t.until(&format!("{target} is looked at"), || {
-            let repeated = count(&t.events(target), |event| event["reason"] == reason) > 1;
-            repeated.then_some(()).ok_or_else(String::new)
+        t.wait_until(&format!("{target} is looked at"), || {
+            count(&t.events(target), |event| event["reason"] == reason) > 1
         });
     }
     t.wait_quiet();

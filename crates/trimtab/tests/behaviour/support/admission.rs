@@ -1,8 +1,10 @@
-//! Making the API server turn writes away: by a policy that refuses them, or by a webhook that is down.
+//! Making the API server turn writes away: by a policy that refuses them, or by a webhook that is
+//! down.
 //!
-//! A switch holds for the test's namespace and for everyone who writes there, the test included. It returns once it is
-//! in effect. A resource is any name that kubectl takes, and may have a subresource: `pods`, `rs`, `pods/status`. One
-//! without namespaces is switched for the whole cluster, which must be the test's own.
+//! A switch holds for the test's namespace and for everyone who writes there, the test included. It
+//! returns once it is in effect. A resource is any name that kubectl takes, and may have a
+//! subresource: `pods`, `rs`, `pods/status`. One without namespaces is switched for the whole
+//! cluster, which must be the test's own.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -31,22 +33,29 @@ impl Test {
         self.set_refused_if(operation, resource, "true", on);
     }
 
-    /// As `set_refused`, for the requests that satisfy a CEL expression, such as `object.metadata.name == 'db-0'`.
+    /// As `set_refused`, for the requests that satisfy a CEL expression, such as
+    /// `object.metadata.name == 'db-0'`.
     #[track_caller]
     pub fn set_refused_if(&self, operation: Operation, resource: &str, condition: &str, on: bool) {
         let switch = Switch::new(self, "refusal", operation, resource, condition);
-        let policy = switch.object("ValidatingAdmissionPolicy").with(json!({"spec": {
-            "matchConstraints": {"resourceRules": switch.rules, "namespaceSelector": switch.namespaces()},
-            "matchConditions": switch.conditions(),
-            "validations": [{"expression": "false", "message": REFUSED, "reason": "Forbidden"}],
-        }}));
+        let policy = switch.object("ValidatingAdmissionPolicy").with(json!(
+            {"spec": {
+                "matchConstraints": {
+                    "resourceRules": switch.rules,
+                    "namespaceSelector": switch.namespaces(),
+                },
+                "matchConditions": switch.conditions(),
+                "validations": [{"expression": "false", "message": REFUSED, "reason": "Forbidden"}],
+            }}
+        ));
         let binding = switch
             .object("ValidatingAdmissionPolicyBinding")
             .with(json!({"spec": {"policyName": switch.name, "validationActions": ["Deny"]}}));
         switch.turn(on, vec![policy, binding]);
     }
 
-    /// Sends these requests to a webhook that nobody serves, so that they fail with a 500, or stops doing so.
+    /// Sends these requests to a webhook that nobody serves, so that they fail with a 500, or stops
+    /// doing so.
     #[track_caller]
     pub fn set_dead_webhook(&self, operation: Operation, resource: &str, on: bool) {
         let switch = Switch::new(self, "dead-webhook", operation, resource, "true");
@@ -69,8 +78,8 @@ impl Test {
 
 /// One policy or webhook, shared by all tests that ask for the same.
 ///
-/// It also turns away the create of a PodTemplate of its own name. A dry run of that shows whether it is in effect,
-/// with no need for a valid object of the resource in question.
+/// It also turns away the create of a PodTemplate of its own name. A dry run of that shows whether
+/// it is in effect, with no need for a valid object of the resource in question.
 struct Switch<'a> {
     t: &'a Test,
     name: String,
@@ -103,8 +112,18 @@ impl<'a> Switch<'a> {
         let mut hasher = DefaultHasher::new();
         (&operation, group, &resource, condition).hash(&mut hasher);
         let rules = json!([
-            {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": [operation]},
-            {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["podtemplates"], "operations": ["CREATE"]},
+            {
+                "apiGroups": [group],
+                "apiVersions": ["*"],
+                "resources": [resource],
+                "operations": [operation],
+            },
+            {
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "resources": ["podtemplates"],
+                "operations": ["CREATE"],
+            },
         ]);
         Self {
             t,
@@ -119,7 +138,8 @@ impl<'a> Switch<'a> {
         object("admissionregistration.k8s.io/v1", kind, &self.name)
     }
 
-    /// The label that puts a namespace under it. Admission sees a namespace change much sooner than a policy's.
+    /// The label that puts a namespace under it. Admission sees a namespace change much sooner than
+    /// a policy's.
     fn label(&self) -> String {
         format!("test.trimtab.dev/{}", self.name)
     }

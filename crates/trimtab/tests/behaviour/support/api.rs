@@ -1,5 +1,6 @@
-//! Requests as an administrator. A target is `kind/name` or `kind/name/subresource`, and a kind any name that kubectl
-//! takes (`rs`, `deployment`, `widgets.example.com`). Namespaced kinds are looked for in the test's namespace.
+//! Requests as an administrator. A target is `kind/name` or `kind/name/subresource`, and a kind any
+//! name that kubectl takes (`rs`, `deployment`, `widgets.example.com`). Namespaced kinds are looked
+//! for in the test's namespace.
 
 use serde_json::{Value, json};
 use trimtab_testenv::{Patch, Resource, Result};
@@ -136,7 +137,8 @@ impl Test {
         block_on(self.client().patch(&self.path(target), kind, &patch))
     }
 
-    /// A JSON merge patch: lists are replaced, and `null` removes. A status takes the target `pod/web/status`.
+    /// A JSON merge patch: lists are replaced, and `null` removes. A status takes the target
+    /// `pod/web/status`.
     #[track_caller]
     pub fn patch(&self, target: &str, patch: Value) -> Value {
         must(self.try_patch(target, Patch::Merge, patch), "patch", target)
@@ -160,7 +162,11 @@ impl Test {
     /// Changes the image of the first container in a workload's template.
     #[track_caller]
     pub fn set_image(&self, target: &str, image: &str) -> Value {
-        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}]);
+        let patch = json!([{
+            "op": "replace",
+            "path": "/spec/template/spec/containers/0/image",
+            "value": image,
+        }]);
         must(self.try_patch(target, Patch::Json, patch), "patch", target)
     }
 
@@ -170,7 +176,8 @@ impl Test {
         self.delete_with(target, json!({"propagationPolicy": "Background"}));
     }
 
-    /// `options` are DeleteOptions, such as `{"propagationPolicy": "Orphan"}` or `{"gracePeriodSeconds": 0}`.
+    /// `options` are DeleteOptions, such as `{"propagationPolicy": "Orphan"}` or
+    /// `{"gracePeriodSeconds": 0}`.
     #[track_caller]
     pub fn delete_with(&self, target: &str, options: Value) {
         must(

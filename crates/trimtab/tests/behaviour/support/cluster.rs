@@ -10,7 +10,27 @@ use trimtab_testenv::{
 
 use super::{Manager, Test, Which};
 
-/// The runtime on which clients and simulated nodes live. Spawn a test's own servers and operators on it.
+/// The name of an ignored test begins with one of these, which says how to run it.
+pub const IGNORED_PREFIXES: [&str; 3] = ["slow_", "long_", "shared_"];
+
+/// Every controller runs on the shared cluster, and none waits minutes for its next round.
+const SHARED_FLAGS: &[&str] = &[
+    "--controllers=*,bootstrapsigner,tokencleaner",
+    "--allocate-node-cidrs",
+    "--cluster-cidr=10.244.0.0/16",
+    "--horizontal-pod-autoscaler-sync-period=1s",
+    "--legacy-service-account-token-clean-up-period=1s",
+];
+
+/// The test that runs on this thread, without its modules.
+pub(super) fn test_name() -> String {
+    let thread = std::thread::current();
+    let name = thread.name().and_then(|name| name.rsplit("::").next());
+    name.unwrap_or("test").to_owned()
+}
+
+/// The runtime on which clients and simulated nodes live. Spawn a test's own servers and operators
+/// on it.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> =
         LazyLock::new(|| Runtime::new().expect("a Tokio runtime starts"));
@@ -56,7 +76,7 @@ impl Cluster {
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<trimtab_testenv::Result<Arc<Cluster>>> = LazyLock::new(|| {
             let cluster = Cluster::start(ControlPlane::builder(), Nodes::builder(), None)?;
-            Manager::start(&cluster, Which::under_test(), &[])?;
+            Manager::start(&cluster, Which::under_test(), SHARED_FLAGS)?;
             Ok(Arc::new(cluster))
         });
         SHARED
@@ -70,16 +90,26 @@ impl Cluster {
     }
 }
 
-/// The right to run a control plane besides the shared one. More than two would starve each other of CPU.
+/// The right to run a control plane besides the shared one.
+///
+/// Only ignored tests may take a slot. That keeps the default run short, since a control plane
+/// costs seconds of CPU, and no test thread of that run is ever blocked here.
 struct Slot;
 
-static FREE_SLOTS: (Mutex<usize>, Condvar) = (Mutex::new(2), Condvar::new());
+/// More control planes than this would starve each other of CPU.
+static FREE_SLOTS: Mutex<usize> = Mutex::new(3);
+static SLOT_FREED: Condvar = Condvar::new();
 
 impl Slot {
     fn take() -> Self {
-        let free = FREE_SLOTS
-            .1
-            .wait_while(lock(&FREE_SLOTS.0), |free| *free == 0);
+        // With `--test-threads=1` the thread is `main`, and does not tell the test's name.
+        let test = test_name();
+        assert!(
+            test == "main" || IGNORED_PREFIXES.iter().any(|it| test.starts_with(it)),
+            "{test} starts a control plane. Use the shared one, with Test::new(), or name the test \
+             slow_{test} and mark it #[ignore = \"slow: starts a control plane\"]"
+        );
+        let free = SLOT_FREED.wait_while(lock(&FREE_SLOTS), |free| *free == 0);
         *free.unwrap_or_else(PoisonError::into_inner) -= 1;
         Self
     }
@@ -87,12 +117,13 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        *lock(&FREE_SLOTS.0) += 1;
-        FREE_SLOTS.1.notify_one();
+        *lock(&FREE_SLOTS) += 1;
+        SLOT_FREED.notify_one();
     }
 }
 
-/// Options for a cluster that one test has to itself. It costs several seconds of CPU, and starts with no manager.
+/// Options for a cluster that one test has to itself. It costs several seconds of CPU, and starts
+/// with no manager.
 #[derive(Clone)]
 #[must_use]
 pub struct OwnCluster {
@@ -140,7 +171,7 @@ impl OwnCluster {
         }
     }
 
-    /// The release of the API server and of Go's manager, such as `1.33.4`.
+    /// The release of the API server and of the upstream manager, such as `1.33.4`.
     pub fn version(self, version: &str) -> Self {
         Self {
             plane: self.plane.binaries(Binaries::version(version)),
@@ -152,7 +183,8 @@ impl OwnCluster {
         self.start_in(Arc::new(Slot::take()))
     }
 
-    /// Two clusters alike. They share one slot: a test that held one and waited for another could wait for ever.
+    /// Two clusters alike. They share one slot: a test that held one and waited for another could
+    /// wait for ever.
     pub fn start_two(self) -> [Test; 2] {
         let slot = Arc::new(Slot::take());
         [self.clone().start_in(slot.clone()), self.start_in(slot)]

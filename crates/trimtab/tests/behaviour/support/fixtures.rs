@@ -1,4 +1,5 @@
-//! The smallest useful objects. Vary them with [`Object::with`]. Each has the label `app: NAME` and the image `app:1`.
+//! The smallest useful objects. Vary them with [`Object::with`]. Each has the label `app: NAME` and
+//! the image `app:1`.
 
 use std::path::PathBuf;
 
@@ -11,7 +12,10 @@ pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
 }
 
 pub fn template(app: &str) -> Value {
-    json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}})
+    json!({
+        "metadata": {"labels": {"app": app}},
+        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
+    })
 }
 
 pub fn pod(name: &str, app: &str) -> Value {
@@ -34,7 +38,8 @@ pub fn replica_set(name: &str, replicas: i64) -> Value {
     workload("ReplicaSet", name).with(json!({"spec": {"replicas": replicas}}))
 }
 
-/// A path inside the folder of Kubernetes' own examples, for a test that is `#[ignore]`d and named `shared_*`.
+/// A path inside the folder of Kubernetes' own examples, for a test that is `#[ignore]`d and named
+/// `shared_*`.
 pub fn shared_file(path: &str) -> PathBuf {
     PathBuf::from(
         std::env::var_os("TRIMTAB_SHARED").expect("TRIMTAB_SHARED names the shared folder"),
@@ -50,18 +55,31 @@ pub fn service(name: &str) -> Value {
 
 /// The CRD of the namespaced kind `Widget` in `GROUP/v1`. It takes any fields, and has a scale.
 pub fn widget_definition(group: &str) -> Value {
-    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("widgets.{group}")).with(json!({"spec": {
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"plural": "widgets", "kind": "Widget"},
-        "versions": [{
-            "name": "v1",
-            "served": true,
-            "storage": true,
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-            "subresources": {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}},
-        }],
-    }}))
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("widgets.{group}"),
+    )
+    .with(json!(
+        {"spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"plural": "widgets", "kind": "Widget"},
+            "versions": [{
+                "name": "v1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "x-kubernetes-preserve-unknown-fields": true,
+                }},
+                "subresources": {"scale": {
+                    "specReplicasPath": ".spec.replicas",
+                    "statusReplicasPath": ".status.replicas",
+                }},
+            }],
+        }}
+    ))
 }
 
 pub fn stateful_set(name: &str, replicas: i64) -> Value {

@@ -1,48 +1,56 @@
-//! trimtab or Go's kube-controller-manager, as a process.
+//! trimtab or the upstream kube-controller-manager, as a process.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
 use trimtab_testenv::{Process, Signal};
 
-use super::cluster::{Cluster, block_on, lock};
+use super::cluster::{Cluster, block_on, lock, test_name};
 use super::{PATIENCE, poll};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Which {
     Trimtab,
-    Go,
+    Upstream,
 }
 
 impl Which {
-    /// trimtab, unless `TRIMTAB_TEST_MANAGER` is `go`.
+    /// trimtab, unless `TRIMTAB_TEST_MANAGER` is `upstream`.
     pub fn under_test() -> Self {
         match std::env::var("TRIMTAB_TEST_MANAGER")
             .unwrap_or_default()
             .as_str()
         {
             "" | "trimtab" => Self::Trimtab,
-            "go" => Self::Go,
-            other => panic!("TRIMTAB_TEST_MANAGER is {other:?}, but must be trimtab or go"),
+            "upstream" => Self::Upstream,
+            other => panic!("TRIMTAB_TEST_MANAGER is {other:?}, but must be trimtab or upstream"),
         }
     }
 }
 
-/// The one that Cargo built, unless `TRIMTAB_TEST_BINARY` names another, such as an earlier release.
+/// The one that Cargo built, unless `TRIMTAB_TEST_BINARY` names another, such as an earlier
+/// release.
 fn trimtab_binary() -> PathBuf {
     std::env::var_os("TRIMTAB_TEST_BINARY")
         .map_or_else(|| env!("CARGO_BIN_EXE_trimtab").into(), PathBuf::from)
 }
 
-/// Marks a deliberate difference, which docs/compatibility.md must list: `if go_differs("how") { return; }`.
-/// `TRIMTAB_TEST_DIFFERENCES=run` runs such tests on Go's manager all the same, to see them fail.
+/// Marks a deliberate difference, which docs/compatibility.md must list: `if
+/// upstream_differs("how") { return; }`. `TRIMTAB_TEST_DIFFERENCES=run` runs such tests on upstream
+/// all the same, to see them fail.
 #[must_use]
-pub fn go_differs(how: &str) -> bool {
-    let skip =
-        Which::under_test() == Which::Go && std::env::var_os("TRIMTAB_TEST_DIFFERENCES").is_none();
+pub fn upstream_differs(how: &str) -> bool {
+    let skip = Which::under_test() == Which::Upstream
+        && std::env::var_os("TRIMTAB_TEST_DIFFERENCES").is_none();
     if skip {
-        eprintln!("skipped with Go's manager: {how}");
+        // Not eprintln, which the test harness would hold back for a test that passes.
+        let _ = writeln!(
+            std::io::stderr(),
+            "{}: skipped in whole or part for upstream: {how}",
+            test_name()
+        );
     }
     skip
 }

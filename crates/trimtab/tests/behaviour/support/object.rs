@@ -25,8 +25,9 @@ pub trait Object {
     fn is_terminating(&self) -> bool;
     /// A pod that has neither ended nor is being deleted.
     fn is_active(&self) -> bool;
-    /// Whether everything in the pattern is here. Each element of a pattern's list must match some element, in any
-    /// order; an empty list asks for none. `null`, 0, `false` and `""` match what is absent.
+    /// Whether everything in the pattern is here. Each element of a pattern's list must match some
+    /// element, in any order; an empty list asks for none. `null`, 0, `false` and `""` match what
+    /// is absent.
     fn has(&self, pattern: &Value) -> bool;
     #[track_caller]
     fn assert_has(&self, pattern: Value);
@@ -90,8 +91,14 @@ impl Object for Value {
     }
 
     fn owner_reference(&self) -> Value {
-        json!({"apiVersion": self["apiVersion"], "kind": self["kind"], "name": self.name(), "uid": self.uid(),
-               "controller": true, "blockOwnerDeletion": true})
+        json!({
+            "apiVersion": self["apiVersion"],
+            "kind": self["kind"],
+            "name": self.name(),
+            "uid": self.uid(),
+            "controller": true,
+            "blockOwnerDeletion": true,
+        })
     }
 
     fn condition(&self, kind: &str) -> &Value {

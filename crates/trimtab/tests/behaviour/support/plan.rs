@@ -1,4 +1,4 @@
-//! `trimtab plan` as a witness.
+//! `trimtab plan`, to see what trimtab would write without letting it.
 
 use std::process::Command;
 

@@ -31,11 +31,8 @@ impl Test {
                 lock(&sink).push(change);
             }
         });
-        self.until("the recording starts", || {
-            lock(&changes)
-                .contains(&Change::Listed)
-                .then_some(())
-                .ok_or_else(String::new)
+        self.wait_until("the recording starts", || {
+            lock(&changes).contains(&Change::Listed)
         });
         Recorder {
             t: self.in_namespace(&self.namespace),
@@ -94,6 +91,20 @@ impl Recorder {
         created
     }
 
+    /// Waits until at least this many objects have appeared, and returns them as `created` does.
+    #[track_caller]
+    pub fn wait_created(&self, least: usize) -> Vec<Value> {
+        self.t
+            .until(&format!("{least} {} are made", self.kind), || {
+                let made = self.created();
+                if made.len() >= least {
+                    Ok(made)
+                } else {
+                    Err(show(&made))
+                }
+            })
+    }
+
     /// The objects whose deletion began, in order, each as seen at that moment.
     #[track_caller]
     pub fn deleted(&self) -> Vec<Value> {
@@ -120,15 +131,16 @@ impl Recorder {
                 .map(|object| object.text("/metadata/resourceVersion").to_owned())
                 .collect()
         };
-        // The state to reach is read once and looked for in the whole recording, so that busy objects are no obstacle.
+        // The state to reach is read once and looked for in the whole recording, so that busy
+        // objects are no obstacle.
         let now = versions(&self.t.list(&self.kind));
         self.t.until("the recording catches up", || {
             let changes = lock(&self.changes).clone();
             let mut reached = false;
             replay(&changes, &mut |objects| {
                 // No objects at all is a state that may have been passed before.
-                reached = reached && !now.is_empty()
-                    || objects.len() == now.len() && versions(objects) == now;
+                let is_now = objects.len() == now.len() && versions(objects) == now;
+                reached = is_now || (reached && !now.is_empty());
             });
             reached.then_some(changes).ok_or_else(String::new)
         })
@@ -140,7 +152,10 @@ fn replay(changes: &[Change<Value>], visit: &mut dyn FnMut(&[Value])) {
     let mut listing = false;
     for change in changes {
         match change {
-            Change::Listing => (objects, listing) = (Vec::new(), true),
+            Change::Listing => {
+                objects.clear();
+                listing = true;
+            }
             Change::Put(object) => match objects.iter_mut().find(|old| old.uid() == object.uid()) {
                 Some(old) => *old = object.clone(),
                 None => objects.push(object.clone()),

@@ -1,4 +1,4 @@
-//! What the tests of StatefulSets and DaemonSets have in common.
+//! What the tests of workloads have in common.
 
 use serde_json::Value;
 
@@ -16,7 +16,8 @@ impl Test {
         });
     }
 
-    /// Waits until the pods, in the order of their names, have exactly these images, and none is ending.
+    /// Waits until the pods, in the order of their names, have exactly these images, and none is
+    /// ending.
     #[track_caller]
     pub fn wait_images(&self, images: &[&str]) -> Vec<Value> {
         self.wait_list("pods", &format!("images {images:?}"), |pods| {
@@ -25,7 +26,8 @@ impl Test {
         })
     }
 
-    /// Waits until the ControllerRevisions are exactly these numbers and images, and returns them in that order.
+    /// Waits until the ControllerRevisions are exactly these numbers and images, and returns them
+    /// in that order.
     #[track_caller]
     pub fn wait_history(&self, history: &[(i64, &str)]) -> Vec<Value> {
         self.until(&format!("the history is {history:?}"), || {

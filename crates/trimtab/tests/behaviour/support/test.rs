@@ -17,13 +17,15 @@ pub struct Test {
 }
 
 impl Test {
-    /// A new namespace on the shared cluster: three nodes, and the manager under test with its default controllers.
-    /// Leave the nodes alone there, and name cluster-scoped objects with [`Test::unique`].
+    /// A new namespace on the shared cluster: three nodes, and the manager under test with every
+    /// controller. Leave the nodes alone there, and name cluster-scoped objects with
+    /// [`Test::unique`].
     pub fn new() -> Self {
         Self::on(Cluster::shared())
     }
 
-    /// A cluster for this test alone: `Test::own_cluster().start()`, then `t.start_manager(&[])`.
+    /// A cluster for one `slow_` test alone: `Test::own_cluster().start()`, then
+    /// `t.start_manager(&[])`.
     pub fn own_cluster() -> OwnCluster {
         OwnCluster::new()
     }
@@ -35,12 +37,7 @@ impl Test {
 
     pub(super) fn on(cluster: Arc<Cluster>) -> Self {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
-        let thread = std::thread::current();
-        let test = thread
-            .name()
-            .and_then(|name| name.rsplit("::").next())
-            .unwrap_or("test")
-            .replace('_', "-");
+        let test = cluster::test_name().replace('_', "-");
         let namespace = format!("{test:.30}-{:04}", SERIAL.fetch_add(1, Ordering::Relaxed));
         let t = Self {
             namespace,
@@ -101,7 +98,8 @@ impl Test {
             .expect("a manager was started")
     }
 
-    /// Starts the manager under test, on a cluster of the test's own. A flag replaces the usual one of its name.
+    /// Starts the manager under test, on a cluster of the test's own. A flag replaces the usual one
+    /// of its name.
     pub fn start_manager(&self, flags: &[&str]) -> Manager {
         self.start(Which::under_test(), flags)
     }
@@ -131,7 +129,8 @@ impl Test {
         block_on(self.nodes().set(&self.namespace, name, state)).expect("the pod takes the state");
     }
 
-    /// Runs kubectl in this namespace, with the words of `line` as arguments, and returns its output.
+    /// Runs kubectl in this namespace, with the words of `line` as arguments, and returns its
+    /// output.
     #[track_caller]
     pub fn kubectl(&self, line: &str) -> String {
         let output = self.try_kubectl(&line.split_whitespace().collect::<Vec<_>>());
@@ -153,7 +152,8 @@ impl Test {
             .expect("kubectl runs")
     }
 
-    /// Every write so far in this namespace by a manager (by anyone but an administrator), failed ones and events too.
+    /// Every write so far in this namespace by a manager (by anyone but an administrator), failed
+    /// ones and events too.
     pub fn writes(&self) -> Vec<AuditEntry> {
         self.writes_where(&|write| write.namespace == self.namespace)
     }
@@ -201,7 +201,8 @@ impl Drop for Test {
                 manager.print_log(&self.namespace);
             }
         }
-        // Deleting a namespace takes over a hundred requests. It is cheaper to leave it, with nothing that moves.
+        // Deleting a namespace takes over a hundred requests. It is cheaper to leave it, with
+        // nothing that moves.
         if self.cluster.is_shared() {
             self.script(|_| PodState::Untouched);
             let cron_jobs = format!("/apis/batch/v1/namespaces/{}/cronjobs", self.namespace);

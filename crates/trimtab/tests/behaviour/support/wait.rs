@@ -54,8 +54,19 @@ impl Test {
     #[track_caller]
     pub fn until<T>(&self, what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
         let mut found = None;
-        self.poll(what, &mut || check().map(|value| found = Some(value)));
+        self.poll(what, &mut || {
+            found = Some(check()?);
+            Ok(())
+        });
         found.expect("the check succeeded")
+    }
+
+    /// Waits until `holds`, where there is nothing useful to print if it never does.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
+        self.poll(what, &mut || {
+            if holds() { Ok(()) } else { Err("false".into()) }
+        });
     }
 
     #[track_caller]
@@ -93,7 +104,8 @@ impl Test {
         self.wait_dyn(target, &pattern.to_string(), &|object| object.has(&pattern))
     }
 
-    /// Waits until the status has the pattern and, where the kind says so, describes the current generation.
+    /// Waits until the status has the pattern and, where the kind says so, describes the current
+    /// generation.
     #[track_caller]
     pub fn wait_status(&self, target: &str, pattern: Value) -> Value {
         self.wait_dyn(target, &format!("status {pattern}"), &|object| {
@@ -192,8 +204,9 @@ impl Test {
         })
     }
 
-    /// Comes before a check that nothing happened. It sends a Deployment through the manager, in another namespace, which
-    /// shows that its watches of Deployments, ReplicaSets and pods are past this moment; then it waits for silence.
+    /// Comes before a check that nothing happened. It sends a Deployment through the manager, in
+    /// another namespace, which shows that its watches of Deployments, ReplicaSets and pods are
+    /// past this moment; then it waits for silence.
     #[track_caller]
     pub fn barrier(&self) {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
@@ -208,11 +221,13 @@ impl Test {
         self.wait_quiet();
     }
 
-    /// Waits until no manager has written in this namespace (on a test's own cluster: anywhere, Leases aside) for a
-    /// moment. To rule out that a controller is merely late, first see it act on some later change, as `barrier` does.
+    /// Waits until no manager has written in this namespace (on a test's own cluster: anywhere,
+    /// Leases aside) for a moment. To rule out that a controller is merely late, first see it act
+    /// on some later change, as `barrier` does.
     #[track_caller]
     pub fn wait_quiet(&self) {
-        let mut last = (usize::MAX, Instant::now());
+        let mut seen = None;
+        let mut since = Instant::now();
         self.until("the manager stops writing", || {
             let shared = self.cluster.is_shared();
             let writes = self.writes_where(&|write| {
@@ -222,17 +237,22 @@ impl Test {
                     write.resource != "leases"
                 }
             });
-            if writes.len() != last.0 {
-                last = (writes.len(), Instant::now());
+            if seen != Some(writes.len()) {
+                seen = Some(writes.len());
+                since = Instant::now();
             }
-            let quiet = last.1.elapsed() > Duration::from_millis(700);
-            quiet.then_some(()).ok_or_else(|| {
-                format!(
-                    "{} writes, the last being {:?}",
-                    writes.len(),
-                    writes.last()
-                )
-            })
+            let quiet = since.elapsed() > Duration::from_millis(700);
+            if quiet {
+                Ok(())
+            } else {
+                Err({
+                    format!(
+                        "{} writes, the last being {:?}",
+                        writes.len(),
+                        writes.last()
+                    )
+                })
+            }
         });
     }
 }

@@ -10,7 +10,11 @@ const FLAGS: [&str; 2] = [
 ];
 
 fn large_workloads() -> [Value; 3] {
-    let containers = json!([{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "x".repeat(900 << 10)}]}]);
+    let containers = json!([{
+        "name": "app",
+        "image": "app:1",
+        "env": [{"name": "A", "value": "x".repeat(900 << 10)}],
+    }]);
     let large = json!({"spec": {"template": {"spec": {"containers": containers}}}});
     let indexed =
         json!({"spec": {"completionMode": "Indexed", "parallelism": 500, "completions": 500}});
@@ -32,7 +36,8 @@ fn limit_pods(t: &Test, most: usize) {
     );
 }
 
-/// A manager that has done a little of everything, so that its memory no longer grows by starting up.
+/// A manager that has done a little of everything, so that its memory no longer grows by starting
+/// up.
 fn start_warm(t: &Test, which: Which) -> Manager {
     let manager = t.start(which, &FLAGS);
     let elsewhere = t.another_namespace();
@@ -72,7 +77,8 @@ fn cpu_time(manager: &Manager) -> Duration {
 }
 
 #[test]
-fn a_burst_of_refused_pods_costs_one_template() {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_burst_of_refused_pods_costs_one_template() {
     let t = Test::own_cluster().nodes(100).start();
     limit_pods(&t, 0);
     let manager = start_warm(&t, Which::under_test());
@@ -114,13 +120,15 @@ fn measure(which: Which, workload: &Value, quota: usize) -> usize {
     growth
 }
 
+/// With `--release` and `--nocapture` it prints figures that are worth comparing.
 #[test]
-#[ignore = "takes several minutes; with --release and --nocapture it prints figures worth comparing"]
-fn long_the_cost_of_a_large_template_stays_below_gos() {
+#[ignore = "long: takes several minutes"]
+fn long_the_cost_of_a_large_template_stays_below_upstreams() {
     for quota in [0, 40] {
         for workload in large_workloads() {
             assert!(
-                measure(Which::Trimtab, &workload, quota) < measure(Which::Go, &workload, quota)
+                measure(Which::Trimtab, &workload, quota)
+                    < measure(Which::Upstream, &workload, quota)
             );
         }
     }

@@ -6,7 +6,8 @@ mod names;
 
 use crate::support::*;
 
-/// How many times the manager has asked for a pod in this namespace, dry runs and refusals included.
+/// How many times the manager has asked for a pod in this namespace, dry runs and refusals
+/// included.
 fn pod_creates(t: &Test) -> usize {
     t.writes()
         .iter()
@@ -15,7 +16,8 @@ fn pod_creates(t: &Test) -> usize {
 }
 
 #[test]
-fn any_change_of_a_pod_ends_its_owners_backoff() {
+#[ignore = "slow: waits for sixty attempts"]
+fn slow_any_change_of_a_pod_ends_its_owners_backoff() {
     for owner in [
         replica_set("web", 3),
         stateful_set("web", 3),
@@ -28,10 +30,12 @@ fn any_change_of_a_pod_ends_its_owners_backoff() {
         t.delete(&pods[2].target());
 
         // By its backoff alone, twenty attempts would take minutes.
-        t.until("twenty attempts", || {
-            let touch = json!({"metadata": {"annotations": {"touched": jiff::Timestamp::now().to_string()}}});
+        t.wait_until("twenty attempts", || {
+            let touch = json!({"metadata": {"annotations": {
+                "touched": jiff::Timestamp::now().to_string(),
+            }}});
             t.patch(&pods[0].target(), touch);
-            Some(pod_creates(&t)).filter(|attempts| *attempts >= 3 + 20).ok_or_else(String::new)
+            pod_creates(&t) >= 3 + 20
         });
         t.delete(&owner.target());
     }

@@ -8,7 +8,8 @@ use trimtab_testenv::{Fault, FaultProxy};
 
 use super::*;
 
-/// Has a webhook put `prefix` before the `generateName` of the namespace's new pods, and label them. The app `exempt` is not shown to it.
+/// Has a webhook put `prefix` before the `generateName` of the namespace's new pods, and label
+/// them. The app `exempt` is not shown to it.
 fn install_webhook(t: &Test, prefix: &'static str) {
     let webhooks = Webhooks::new().defaulting(move |request: Admission<Pod>| async move {
         let mut pod = request.object;
@@ -47,9 +48,11 @@ fn install_webhook(t: &Test, prefix: &'static str) {
                 .create(&t.collection("pods?dryRun=All"), &pod("trial", "trial")),
         );
         let trial = trial.map_err(|error| error.to_string())?;
-        (trial.label("admitted") == "yes")
-            .then_some(())
-            .ok_or_else(String::new)
+        if trial.label("admitted") == "yes" {
+            Ok(())
+        } else {
+            Err(String::new())
+        }
     });
 }
 
@@ -106,8 +109,9 @@ fn a_webhook_that_leaves_names_alone_costs_at_most_one_request_for_an_owner() {
 }
 
 #[test]
-fn a_renamed_pod_whose_create_lands_late_is_not_made_twice() {
-    if go_differs("it makes another pod, and deletes the surplus later") {
+#[ignore = "slow: starts a control plane"]
+fn slow_a_renamed_pod_whose_create_lands_late_is_not_made_twice() {
+    if upstream_differs("it makes another pod, and deletes the surplus later") {
         return;
     }
     let t = Test::own_cluster().start();
@@ -119,7 +123,8 @@ fn a_renamed_pod_whose_create_lands_late_is_not_made_twice() {
         "--controllers=replicaset",
     ]);
     let pods = t.record("pods");
-    // The first request is the dry run. The second reaches the server only after the manager has given up on it.
+    // The first request is the dry run. The second reaches the server only after the manager has
+    // given up on it.
     let mut creates = 0;
     proxy.script(move |request| {
         let is_create = request.verb == "create" && request.resource == "pods";

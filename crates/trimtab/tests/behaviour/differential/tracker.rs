@@ -7,21 +7,21 @@ use super::facts::{describe_pod, serves};
 use crate::support::*;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Tracker {
     /// By kind and uid.
     objects: BTreeMap<(&'static str, String), Value>,
     /// Counts every change of every object.
     pub changes: u64,
     /// When a pod was last made, or its deletion began.
     pub last_pod_write: Option<Instant>,
-    pub tally: Tally,
+    pub counts: StepCounts,
     /// Over the whole run, since a claim's data is lost in whichever step it goes.
     pub claims_deleted: BTreeSet<String>,
 }
 
 /// The harm within one step.
 #[derive(Debug, Clone, Default)]
-pub struct Tally {
+pub struct StepCounts {
     pub fewest_ready: usize,
     pub ready_at_end: usize,
     /// Pods that had ended already are not counted.
@@ -31,7 +31,7 @@ pub struct Tally {
     pub time_to_converge: Duration,
 }
 
-impl Ledger {
+impl Tracker {
     pub fn all(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
         self.objects
             .iter()
@@ -41,10 +41,10 @@ impl Ledger {
 
     pub fn begin_step(&mut self) {
         let ready = self.ready_pods();
-        self.tally = Tally {
+        self.counts = StepCounts {
             fewest_ready: ready,
             ready_at_end: ready,
-            ..Tally::default()
+            ..StepCounts::default()
         };
     }
 
@@ -54,7 +54,9 @@ impl Ledger {
         if old.is_none() && kind == "pods" {
             self.last_pod_write = Some(Instant::now());
         }
-        if let Some(old) = old.filter(|_| object.is_terminating()) {
+        if let Some(old) = old
+            && object.is_terminating()
+        {
             self.count_deletion(kind, &old);
         }
         self.objects.insert(key, object);
@@ -74,14 +76,14 @@ impl Ledger {
             .filter(|object| !uids.contains(object.uid()))
             .cloned()
             .collect();
-        for object in gone.iter() {
+        for object in &gone {
             self.remove(kind, object);
         }
     }
 
     fn count_deletion(&mut self, kind: &str, before: &Value) {
         if kind == "pods" && before.is_active() {
-            self.tally.pods_deleted.push(describe_pod(before));
+            self.counts.pods_deleted.push(describe_pod(before));
             self.last_pod_write = Some(Instant::now());
         } else if kind == "persistentvolumeclaims" {
             self.claims_deleted.insert(before.name().to_owned());
@@ -90,8 +92,8 @@ impl Ledger {
 
     fn count_change(&mut self) {
         self.changes += 1;
-        self.tally.ready_at_end = self.ready_pods();
-        self.tally.fewest_ready = self.tally.fewest_ready.min(self.tally.ready_at_end);
+        self.counts.ready_at_end = self.ready_pods();
+        self.counts.fewest_ready = self.counts.fewest_ready.min(self.counts.ready_at_end);
     }
 
     fn ready_pods(&self) -> usize {
