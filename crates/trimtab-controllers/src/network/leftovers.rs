@@ -16,14 +16,15 @@ use trimtab_runtime::{
     view::{Format, Ref},
 };
 
-use crate::live;
-use crate::views::{
-    endpoint_slice::Endpoint,
-    endpoint_slice::{ENDPOINTS, EndpointSlice},
-    endpoints::{Endpoints, SUBSETS, Target},
-    ip,
-    pod::Pod,
-    service::Service,
+use crate::{
+    live,
+    views::{
+        endpoint_slice::{ENDPOINTS, Endpoint, EndpointSlice},
+        endpoints::{Endpoints, SUBSETS, Target},
+        ip,
+        pod::Pod,
+        service::Service,
+    },
 };
 
 const REASON: &str = "its Service has lost its selector, and pods that it lists are gone";
@@ -58,10 +59,12 @@ where
 
 /// The addresses that the pod holds. One that has ended holds none.
 fn addresses(pod: &Pod) -> impl Iterator<Item = IpAddr> {
-    [pod.ipv4.map(IpAddr::V4), pod.ipv6.map(IpAddr::V6)]
-        .into_iter()
-        .flatten()
-        .filter(|_| !pod.has_ended())
+    let addresses = if pod.has_ended() {
+        [None, None]
+    } else {
+        [pod.ipv4.map(IpAddr::V4), pod.ipv6.map(IpAddr::V6)]
+    };
+    addresses.into_iter().flatten()
 }
 
 /// The pods that such Endpoints or slices refer to, by name, as far as the cache has them.

@@ -195,7 +195,8 @@ impl Planner for PodCollector {
                 });
                 pods.truncate(pods.len().saturating_sub(*threshold));
                 format!(
-                    "more than {threshold} pods have finished, and it is evicted or among the oldest"
+                    "more than {threshold} pods have finished, and it is evicted or among the \
+                     oldest"
                 )
             }
             RemovalCause::Unscheduled => "it is being deleted, and has no kubelet to end it".into(),

@@ -61,15 +61,22 @@ impl Planner for RequestCleaner {
 pub(super) fn end_of(request: &Object<CertificateRequest>) -> Option<(Time, &'static str)> {
     let when = |kind| request.conditions.find(kind)?.last_update;
     let issued = request.is(APPROVED) && !request.certificate.is_empty();
-    let (valid_from, expiry) = validity(&request.certificate).filter(|_| issued).unzip();
-    // The hour is for the requester to fetch the certificate, which a signer may deliver long after
-    // the approval.
-    let delivered = when(APPROVED).max(valid_from).filter(|_| issued);
+    let mut never_issued = None;
+    let mut delivered = None;
+    let mut expiry = None;
+    if issued {
+        let (valid_from, valid_until) = validity(&request.certificate).unzip();
+        // The hour is for the requester to fetch the certificate, which a signer may deliver long
+        // after the approval.
+        delivered = when(APPROVED).max(valid_from);
+        expiry = valid_until;
+    } else {
+        never_issued = when(APPROVED);
+    }
     let pending = request
         .conditions
         .is_empty()
         .then(|| request.meta.created());
-    let never_issued = when(APPROVED).filter(|_| !issued);
     // Since when a state has held, if it does, for how long it is kept, and the reason.
     let ends = [
         (pending, DAY, "it has been pending for a day"),

@@ -123,6 +123,7 @@ fn shortest(address: &[u8]) -> Vec<u8> {
 /// A value that cannot be read is an error: leaving it out could hide a group from the checks of an
 /// approver.
 fn text(value: &Any<'_>) -> Result<String, String> {
+    const NOT_TEXT: &str = "the subject has a value that is not text";
     let bytes = value.as_bytes();
     let text = match value.tag() {
         Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::NumericString => {
@@ -131,10 +132,13 @@ fn text(value: &Any<'_>) -> Result<String, String> {
         Tag::TeletexString => Some(bytes.iter().copied().map(char::from).collect()),
         Tag::BmpString => {
             let (units, rest) = bytes.as_chunks();
+            if !rest.is_empty() {
+                return Err(NOT_TEXT.into());
+            }
             let units: Vec<_> = units.iter().copied().map(u16::from_be_bytes).collect();
-            String::from_utf16(&units).ok().filter(|_| rest.is_empty())
+            String::from_utf16(&units).ok()
         }
         _ => None,
     };
-    text.ok_or_else(|| "the subject has a value that is not text".into())
+    text.ok_or_else(|| NOT_TEXT.into())
 }

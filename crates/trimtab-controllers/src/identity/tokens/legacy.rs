@@ -90,9 +90,11 @@ pub(super) fn pods_in_namespace_of(secret: &Meta) -> Read {
 
 /// The end of a day such as `2025-01-31`.
 fn end_of(day: &str) -> Option<Time> {
-    let day = Date::strptime("%Y-%m-%d", day)
-        .ok()
-        .filter(|_| day.len() == 10)?;
+    // The parser would also take `2025-1-31`.
+    if day.len() != 10 {
+        return None;
+    }
+    let day = Date::strptime("%Y-%m-%d", day).ok()?;
     Some(Time::from(day.to_zoned(TimeZone::UTC).ok()?.timestamp()) + DAY)
 }
 

@@ -102,8 +102,8 @@ impl Planner for Allocator {
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
-        // A node that the cache cannot decode still has its ranges. They are kept free of pods of
-        // other nodes just as the service ranges are.
+        // A node that the cache cannot decode still has its ranges, so they are reserved together
+        // with the service ranges.
         let mut options = self.options.clone();
         for key in &snapshot.undecodable {
             let Some(ranges) = read_ranges(key, plan) else {
@@ -280,8 +280,8 @@ mod tests {
                     let given = range(write.json().unwrap()["spec"]["podCIDR"].as_str().unwrap());
                     prop_assert!(cluster.contains(&given) && given.prefix_len() == 24);
                     let name = &write.key().name;
-                    let target = nodes.iter_mut().find(|it| it.meta.name() == name && is_waiting(it));
-                    if let Some(target) = target {
+                    let mut waiting = nodes.iter_mut().filter(|it| is_waiting(it));
+                    if let Some(target) = waiting.find(|it| it.meta.name() == name) {
                         *target = node(name, vec![given]);
                     }
                 }

@@ -64,7 +64,8 @@ pub fn decide(
         return;
     };
     if let Err(error) = discovery.objects() {
-        return report_blocked(owner, "the server's kinds", &error.to_string(), plan);
+        report_blocked(owner, "the server's kinds", &error.to_string(), plan);
+        return;
     }
     if scope.is_outdated {
         plan.wait(
@@ -75,12 +76,13 @@ pub fn decide(
         return;
     }
     if let Some(group) = scope.unknown_groups.first() {
-        return report_blocked(
+        report_blocked(
             owner,
             &format!("the kinds of {group}"),
             "its APIService is not available",
             plan,
         );
+        return;
     }
     let failed_before: Vec<Kind> = unreadable
         .iter()
@@ -94,7 +96,8 @@ pub fn decide(
             let Some(answer) = answer else { return };
             if let Err(error) = answer.objects() {
                 *unreadable = Some(kind.clone());
-                return report_blocked(owner, &kind.to_string(), &error.to_string(), plan);
+                report_blocked(owner, &kind.to_string(), &error.to_string(), plan);
+                return;
             }
         }
     }

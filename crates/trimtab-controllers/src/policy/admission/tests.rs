@@ -32,7 +32,7 @@ fn an_undefined_field_is_shown_in_its_line() {
 }
 
 #[test]
-fn nothing_doubtful_is_reported() {
+fn nothing_uncertain_is_reported() {
     for expression in [
         "object.spec.map.any == object.spec.open.any",
         "object.spec.size.anything",

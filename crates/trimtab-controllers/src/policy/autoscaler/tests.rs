@@ -193,7 +193,7 @@ fn size(spec: Spec, current: i32, cases: &[PodCase]) -> i64 {
 }
 
 #[test]
-fn doubtful_pods_only_damp_a_change() {
+fn silent_and_unready_pods_only_damp_a_change() {
     for (cases, expected) in [
         (&[Ready(54), Ready(54)][..], 2),
         (&[Ready(75), Ready(75)], 3),
