@@ -1,4 +1,5 @@
-//! The list splitter. The input is a chunk size (1 byte) and a body, which is read in both encodings.
+//! The list splitter. The input is a chunk size (1 byte) and a body, which is read in both
+//! encodings.
 
 #![no_main]
 
@@ -45,7 +46,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
 
-    // Printed anew, the document has no repeated or needlessly escaped key, just as the server's has none.
+    // Printed anew, the document has no repeated or needlessly escaped key, just as the server's
+    // has none.
     let Ok(mut list @ Value::Object(_)) = serde_json::from_slice(body) else {
         return;
     };

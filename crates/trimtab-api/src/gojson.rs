@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use crate::quantity::Quantity;
 
-/// The bytes that Go's `encoding/json` writes for `value` after decoding it into a `map[string]any`: keys are sorted,
-/// HTML characters are escaped, and every number has passed through a 64-bit float.
+/// The bytes that Go's `encoding/json` writes for `value` after decoding it into a
+/// `map[string]any`: keys are sorted, HTML characters are escaped, and every number has passed
+/// through a 64-bit float.
 pub fn to_vec(value: &Value) -> Vec<u8> {
     let mut out = String::new();
     write_value(value, true, &mut out);
@@ -78,11 +79,12 @@ fn write_string(text: &str, out: &mut String) {
     out.push('"');
 }
 
-/// Whether two pod templates, or two documents that hold one at the same place, are equal as Go's semantic equality
-/// sees them.
+/// Whether two pod templates, or two documents that hold one at the same place, are equal as Go's
+/// semantic equality sees them.
 ///
-/// Null, absent and an empty list are alike. So is `{}` where Go has a map or a plain struct, but not where it has a
-/// pointer: `emptyDir: {}` and `labelSelector: {}` say something. Fields that are quantities are compared by value.
+/// Null, absent and an empty list are alike. So is `{}` where Go has a map or a plain struct, but
+/// not where it has a pointer: `emptyDir: {}` and `labelSelector: {}` say something. Fields that
+/// are quantities are compared by value.
 pub fn same_meaning(a: &Value, b: &Value) -> bool {
     same(a, b, ["", "", ""])
 }

@@ -1,10 +1,11 @@
-//! Kubernetes wire formats without I/O: protobuf frames, field splicing, compact metadata, selectors.
+//! Kubernetes wire formats without I/O: protobuf frames, field splicing, compact metadata,
+//! selectors.
 
 #![deny(missing_docs)]
 
-pub mod clock;
 pub mod collections;
 pub mod duration;
+mod envelope;
 mod error;
 pub mod frames;
 pub mod gojson;
@@ -20,11 +21,11 @@ mod time;
 pub mod transport;
 pub mod wire;
 
+pub use envelope::{Encoding, Raw};
 pub use error::DecodeError;
-pub use frames::{Encoding, Raw};
 pub use int_or_string::IntOrString;
 pub use intern::{Blob, List, Map, Shared, Str};
 pub use kind::Kind;
 pub use meta::{Key, Meta, NewMeta, Owner, ResourceVersion, Uid};
 pub use selector::Selector;
-pub use time::Time;
+pub use time::{Time, clock};

@@ -28,7 +28,8 @@ pub enum Format {
 
 /// An amount of a resource, exact to 10⁻⁹ as in Go. It saturates at about ±1.7·10²⁹.
 ///
-/// Quantities compare by value, whatever their format. A sum keeps the format of its left side unless that is zero.
+/// Quantities compare by value, whatever their format. A sum keeps the format of its left side
+/// unless that is zero.
 ///
 /// ```
 /// # use trimtab_api::quantity::Quantity;

@@ -141,7 +141,8 @@ impl Selector {
                 .all(|term| term.matches(labels))
     }
 
-    /// The selector as a `labelSelector` parameter. It fails on a key or value that could be read as syntax.
+    /// The selector as a `labelSelector` parameter. It fails on a key or value that could be read
+    /// as syntax.
     pub fn to_query(&self) -> Result<String, DecodeError> {
         for (key, value) in self.match_labels.entries() {
             validate_label(key, std::slice::from_ref(value))?;

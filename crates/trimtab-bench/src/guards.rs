@@ -2,7 +2,7 @@
 
 use indicatif::ProgressBar;
 use trimtab_controllers::{options::Options, registry::Selection};
-use trimtab_runtime::{Config, Manager, client::RateLimit, manager};
+use trimtab_runtime::{Config, Manager, client::RateLimit, internal::ManagerExt, manager};
 use trimtab_testenv::{AuditEntry, Running};
 
 use crate::{
@@ -33,9 +33,9 @@ fn cached_bytes(cluster: &Cluster) -> i64 {
         .enable_all()
         .build()
         .unwrap();
-    let mut survey = None;
+    let mut preview = None;
     let counted = allocation_counter::measure(|| {
-        survey = Some(runtime.block_on(async { manager(cluster).await.survey().await.unwrap() }));
+        preview = Some(runtime.block_on(async { manager(cluster).await.preview().await.unwrap() }));
     });
     counted.bytes_current
 }

@@ -17,8 +17,8 @@ use trimtab_runtime::{
     Cluster, Failure, Manager,
     cache::AnyInformer,
     discovery::Catalog,
+    internal::Observable,
     manager::{Runnable, Stop},
-    observable::Observable,
     source::{Event, Subscription},
 };
 

@@ -1,7 +1,10 @@
 //! Live reads that confirm what a cache says, before a write that cannot be undone.
 
 use trimtab_api::{Key, Kind};
-use trimtab_runtime::plan::{Plan, Read};
+use trimtab_runtime::{
+    internal::ReadExt,
+    plan::{Plan, Read},
+};
 
 /// Asks for `read`, and says whether it has been answered without an error.
 pub fn succeeded(read: Read, plan: &mut Plan) -> bool {

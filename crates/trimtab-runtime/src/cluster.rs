@@ -11,17 +11,14 @@ use trimtab_api::Key;
 use crate::{
     Client, Config, Error, Result,
     cache::{self, Cache},
-    client::{
-        RateLimit,
-        call::Call,
-        gate::Gate,
-        session::Session,
-        token::TokenSource,
-        transport::{Lane, MeteredTransport},
-    },
+    client::RateLimit,
     discovery::Discovery,
+    gate::Gate,
     journal::Journal,
     record::{EventSink, Recorder},
+    transport::{
+        Lane, call::Call, metered::MeteredTransport, session::Session, token::TokenSource,
+    },
     view::{Format, from_json},
 };
 
@@ -29,13 +26,13 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The `User-Agent`, whose part before the first `/` the server records as the field manager. The default is
-    /// the program's file name.
+    /// The `User-Agent`, whose part before the first `/` the server records as the field manager.
+    /// The default is the program's file name.
     pub user_agent: Option<String>,
     /// The limit that each client gets for itself.
     pub rate_limit: RateLimit,
-    /// Has the server check every write without storing it, and records no events. It cannot stop what a
-    /// reconciler does by other means.
+    /// Has the server check every write without storing it, and records no events. It cannot stop
+    /// what a reconciler does by other means.
     pub dry_run: bool,
     /// What is cached of each kind.
     pub cache: cache::Options,
@@ -122,8 +119,8 @@ impl Cluster {
         self.assemble(name, self.session(name, self.0.rate_limit), None)
     }
 
-    /// A client that acts as a service account. The configuration's user requests its tokens, and creates the
-    /// account if it is missing.
+    /// A client that acts as a service account. The configuration's user requests its tokens, and
+    /// creates the account if it is missing.
     pub fn client_as(&self, name: &str, service_account: Key) -> Result<Client> {
         let anonymous = self.0.anonymous.get_or_init(|| {
             let mut config = self.0.config.clone();
@@ -146,13 +143,15 @@ impl Cluster {
         ))
     }
 
-    /// Runs a task that something else relies on, such as one that keeps a derived cache current. If it panics, the
-    /// manager stops with an error that has this name. Call it within a Tokio runtime.
+    /// Runs a task that something else relies on, such as one that keeps a derived cache current.
+    /// If it panics, the manager stops with an error that has this name. Call it within a Tokio
+    /// runtime.
     pub fn supervise(&self, name: &str, task: impl Future<Output = ()> + Send + 'static) {
         self.0.cache.supervisor().spawn(name.into(), task);
     }
 
-    /// The server's version, such as `v1.34.3`. As it needs no right, it also tells whether the server is there.
+    /// The server's version, such as `v1.34.3`. As it needs no right, it also tells whether the
+    /// server is there.
     pub async fn server_version(&self) -> Result<String> {
         let call = Call {
             deadline: Duration::from_secs(5),

@@ -4,7 +4,8 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use trimtab_api::Meta;
 
-/// A condition on the object with this metadata, at its present generation. A `status` of `None` is `Unknown`.
+/// A condition on the object with this metadata, at its present generation. A `status` of `None` is
+/// `Unknown`.
 pub fn new(
     meta: &Meta,
     kind: &str,
@@ -25,8 +26,8 @@ pub fn new(
     }
 }
 
-/// Adds the condition, or replaces the one of its type, and says whether anything changed. The transition time moves
-/// only with the status, so setting the same condition again causes no write.
+/// Adds the condition, or replaces the one of its type, and says whether anything changed. The
+/// transition time moves only with the status, so setting the same condition again causes no write.
 pub fn set(conditions: &mut Vec<Condition>, mut condition: Condition) -> bool {
     let Some(known) = conditions
         .iter_mut()

@@ -39,7 +39,15 @@ pub enum Error {
     /// The write was not sent, since what it was based on has changed.
     #[error("the object changed since the write was planned")]
     Stale,
-    /// Nothing was destroyed, since the cache of this kind may be outdated: its watch broke, or etcd was restored.
+    /// The write was not sent, since its controller was told to stop.
+    #[error("the controller is stopping")]
+    Stopping,
+    /// The write was not sent, since an earlier write of unknown outcome may still land in its
+    /// place.
+    #[error("an earlier write of unknown outcome may still take effect")]
+    EarlierWritePending,
+    /// Nothing was destroyed, since the cache of this kind may be outdated: its watch broke, or
+    /// etcd was restored.
     #[error("the cache of {0} may be outdated, since its watch broke or etcd was restored")]
     CacheBehind(Box<Kind>),
     /// The object exists, but does not decode into the cache's view.
@@ -95,7 +103,8 @@ impl Error {
         self.status().map(|status| status.code)
     }
 
-    /// Whether the server answered 404. That may also mean that the kind or the namespace is missing.
+    /// Whether the server answered 404. That may also mean that the kind or the namespace is
+    /// missing.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }
@@ -128,6 +137,18 @@ impl Error {
         })
     }
 
+    /// Whether this process chose not to send the write. That is part of normal running.
+    pub(crate) fn is_withheld(&self) -> bool {
+        matches!(
+            self,
+            Self::Stale
+                | Self::Stopping
+                | Self::EarlierWritePending
+                | Self::NotLeader
+                | Self::CacheBehind(_)
+        )
+    }
+
     /// Whether the write may have taken effect, or still may.
     pub fn is_outcome_unknown(&self) -> bool {
         match self {
@@ -138,7 +159,8 @@ impl Error {
     }
 }
 
-/// Admission comes before storage, so its failures are certain refusals. Only their words tell them from other 5xx.
+/// Admission comes before storage, so its failures are certain refusals. Only their words tell them
+/// from other 5xx.
 fn is_from_admission(status: &Status) -> bool {
     let message = status
         .message

@@ -3,12 +3,13 @@
 use trimtab_api::{Key, Kind};
 
 use crate::{
+    cache::event::Event,
     queue::{Queue, QueueKey},
-    source::Event,
     view::{Object, Ref},
 };
 
-/// Adds keys for events. It runs on the task that brought the event, so it must be quick. It may read any cache.
+/// Adds keys for events. It runs on the task that brought the event, so it must be quick. It may
+/// read any cache.
 ///
 /// Implement the methods for the events that matter; the others do nothing.
 #[allow(unused_variables)]

@@ -27,14 +27,14 @@ impl fmt::Display for Trigger {
 
 /// The reconcile on whose behalf a task writes.
 #[derive(Debug, Clone)]
-pub(crate) struct Occasion {
+pub(crate) struct ReconcileInfo {
     pub controller: Str,
     pub subject: Str,
     pub trigger: Option<Trigger>,
 }
 
 tokio::task_local! {
-    pub(crate) static OCCASION: Occasion;
+    pub(crate) static CURRENT_RECONCILE: ReconcileInfo;
 }
 
 /// One write.
@@ -76,7 +76,8 @@ impl Journal {
         self.0.lock().iter().cloned().collect()
     }
 
-    /// The writes to the object with this key, and those made while reconciling that key, oldest first.
+    /// The writes to the object with this key, and those made while reconciling that key, oldest
+    /// first.
     pub fn entries_about(&self, key: &Key) -> Vec<Entry> {
         let subject = Str::from(key.to_string());
         let about = |entry: &&Entry| {
@@ -86,10 +87,10 @@ impl Journal {
     }
 
     pub(crate) fn add(&self, mut entry: Entry) {
-        let _ = OCCASION.try_with(|occasion| {
-            entry.controller = occasion.controller.clone();
-            entry.subject = occasion.subject.clone();
-            entry.trigger = occasion
+        let _ = CURRENT_RECONCILE.try_with(|info| {
+            entry.controller = info.controller.clone();
+            entry.subject = info.subject.clone();
+            entry.trigger = info
                 .trigger
                 .as_ref()
                 .map(ToString::to_string)

@@ -1,5 +1,5 @@
-//! What an edit of a typed object changed, as JSON. A type drops the fields that it does not know, so the edit is
-//! carried over to the original instead of replacing it.
+//! What an edit of a typed object changed, as JSON. A type drops the fields that it does not know,
+//! so the edit is carried over to the original instead of replacing it.
 
 use serde_json::{Map, Value};
 
@@ -28,7 +28,8 @@ pub(crate) fn merge_patch(before: &Value, after: &Value) -> Option<Value> {
     (!patch.is_empty()).then(|| patch.into())
 }
 
-/// `original` with the change from `before` to `after`, where `before` is what a type kept of `original`.
+/// `original` with the change from `before` to `after`, where `before` is what a type kept of
+/// `original`.
 pub(crate) fn carry_over(original: &Value, before: &Value, after: &Value) -> Value {
     match (original, before, after) {
         _ if before == after => original.clone(),

@@ -1,13 +1,15 @@
 use std::{io::Write, process::ExitCode};
 
 use crate::{
-    BackgroundStderr, Config, Failure, Manager, manager::Options, serve::raise_descriptor_limit,
+    Config, Failure, Manager, manager::Options, serve::limit::raise_descriptor_limit,
+    stderr::BackgroundStderr,
 };
 
-/// All of a small operator's `main`: starts Tokio, logs to standard error, finds the cluster as [`Config::infer`]
-/// does, lets `setup` add controllers, and runs them until SIGINT or SIGTERM.
+/// All of a small operator's `main`: starts Tokio, logs to standard error, finds the cluster as
+/// [`Config::infer`] does, lets `setup` add controllers, and runs them until SIGINT or SIGTERM.
 ///
-/// `RUST_LOG` takes a level or a list such as `info,trimtab_runtime=debug`. A failure is printed and exits with 1.
+/// `RUST_LOG` takes a level or a list such as `info,trimtab_runtime=debug`. A failure is printed
+/// and exits with 1.
 pub fn launch(
     options: Options,
     setup: impl FnOnce(&mut Manager) -> Result<(), Failure>,

@@ -1,4 +1,5 @@
-//! An operator framework for Kubernetes: cache, queue, controllers, manager, leader election and webhooks.
+//! An operator framework for Kubernetes: cache, queue, controllers, manager, leader election and
+//! webhooks.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -19,44 +20,52 @@
 //! }
 //! ```
 //!
-//! Events flow from a [`source`] through [`predicate`]s and a [`handler`] into a [`queue`], whose keys a
-//! [`controller`] reconciles. A [`Client`] reads the [`cache`], which holds a [`view`] of each object and sees the
-//! client's own writes. The [`Manager`] runs all that under an [`election`], beside [`webhook`]s and whatever else is
-//! to [`serve`]. Reconcilers are unit-tested with [`testing`], and those that are pure functions use [`plan`].
+//! Events flow from a [`source`] through [`predicate`]s and a [`handler`] into a [`queue`], whose
+//! keys a [`controller`] reconciles. A [`Client`] reads the [`cache`], which holds a [`view`] of
+//! each object and sees the client's own writes. The [`Manager`] runs all that under an
+//! [`election`], beside [`webhook`]s and whatever else is to [`serve`]. Reconcilers are unit-tested
+//! with [`testing`], and those that are pure functions use [`plan`].
 //!
 //! The program chooses the Kubernetes version of `k8s-openapi`, with a feature such as `v1_34`.
 
 #![deny(missing_docs)]
 
+pub mod api;
+mod backlog;
 pub mod cache;
 pub mod client;
+mod clock;
 pub mod cluster;
 pub mod conditions;
 pub mod controller;
 pub mod discovery;
 pub mod election;
 mod error;
+mod gate;
 pub mod handler;
 pub mod history;
+#[doc(hidden)]
+pub mod internal;
 pub mod journal;
 mod json;
 mod launch;
 pub mod manager;
 pub mod metrics;
-#[doc(hidden)]
-pub mod observable;
+mod observable;
 pub mod owners;
 pub mod plan;
 pub mod predicate;
+mod preview;
 pub mod queue;
+mod rate;
+mod reconcile;
 pub mod record;
 pub mod serve;
 pub mod source;
 mod stderr;
-mod strain;
 mod supervisor;
-pub mod survey;
 pub mod testing;
+mod transport;
 pub mod view;
 pub mod webhook;
 
@@ -67,8 +76,9 @@ pub use error::{Error, Result};
 pub use launch::launch;
 pub use manager::Manager;
 pub use source::kind;
-pub use stderr::BackgroundStderr;
-pub use strain::frugal_runtime;
-pub use trimtab_api as api;
+
+#[doc(hidden)]
+pub use backlog::frugal_runtime;
+
 pub use trimtab_api::{Key, Kind};
 pub use {k8s_openapi, kube, tokio};

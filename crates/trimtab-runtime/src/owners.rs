@@ -7,7 +7,8 @@ use crate::{
     view::{Object, Typed},
 };
 
-/// Makes `owner` the controller of `child`. It fails if another one is, or if the reference would cross namespaces.
+/// Makes `owner` the controller of `child`. It fails if another one is, or if the reference would
+/// cross namespaces.
 pub fn set_controller<O: Typed>(child: &mut impl kube::Resource, owner: &Object<O>) -> Result<()> {
     let known = child
         .meta()

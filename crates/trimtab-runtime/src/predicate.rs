@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use trimtab_api::Selector;
 
-use crate::{source::Event, view::Object};
+use crate::{cache::event::Event, view::Object};
 
 /// Decides whether an event is worth handling. `!predicate` is its opposite.
 pub struct Predicate<V>(Arc<Test<V>>);
@@ -86,7 +86,8 @@ pub fn annotations_changed<V>() -> Predicate<V> {
     on_update(|old, new| old.meta.annotations() != new.meta.annotations())
 }
 
-/// Passes the events of objects that `selector` takes, and the update by which one stops being taken.
+/// Passes the events of objects that `selector` takes, and the update by which one stops being
+/// taken.
 pub fn selector<V>(selector: Selector) -> Predicate<V> {
     on_object(move |object| selector.matches(object.meta.labels()))
 }

@@ -1,4 +1,5 @@
-//! Standard error, written by a thread of its own, so that a log reader that stalls holds up nothing else.
+//! Standard error, written by a thread of its own, so that a log reader that stalls holds up
+//! nothing else.
 
 use std::{
     io::{self, Write},
@@ -10,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 /// Lines beyond this many unwritten bytes are dropped, and counted.
 const CAPACITY: usize = 1 << 20;
-const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 struct Backlog {
     bytes: Vec<u8>,
@@ -25,14 +26,17 @@ static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
 });
 static CHANGED: Condvar = Condvar::new();
 
-/// A writer to standard error that never blocks. Give it one whole line at a time, and flush it before the process exits.
+/// A writer to standard error that never blocks. Give it one whole line at a time, and flush it
+/// before the process exits.
 ///
-/// While nobody reads, it keeps 1 MiB of lines and drops the rest. It logs how many once it can write again.
+/// While nobody reads, it keeps 1 MiB of lines and drops the rest. It logs how many once it can
+/// write again.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct BackgroundStderr;
 
 impl BackgroundStderr {
-    /// Has panics logged through `tracing`. By default they are written straight to standard error, which may block.
+    /// Has panics logged through `tracing`. By default they are written straight to standard error,
+    /// which may block.
     pub fn log_panics() {
         std::panic::set_hook(Box::new(|panic| {
             let backtrace = std::backtrace::Backtrace::capture();
@@ -68,7 +72,7 @@ impl Write for BackgroundStderr {
     fn flush(&mut self) -> io::Result<()> {
         let is_busy = |backlog: &mut Backlog| backlog.is_being_written || !backlog.bytes.is_empty();
         match CHANGED
-            .wait_while_for(&mut BACKLOG.lock(), is_busy, FLUSH_PATIENCE)
+            .wait_while_for(&mut BACKLOG.lock(), is_busy, FLUSH_TIMEOUT)
             .timed_out()
         {
             true => Err(io::ErrorKind::TimedOut.into()),

@@ -7,8 +7,8 @@ use tokio::task::JoinHandle;
 
 use crate::{Error, observable::Observable};
 
-/// Remembers the first of its tasks that panicked. Without its watch task a cache would stay frozen and look healthy,
-/// so the manager stops.
+/// Remembers the first of its tasks that panicked. Without its watch task a cache would stay frozen
+/// and look healthy, so the manager stops.
 #[derive(Clone, Default)]
 pub(crate) struct Supervisor(Arc<Observable<Option<Error>>>);
 

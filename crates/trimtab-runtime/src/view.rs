@@ -49,8 +49,8 @@ pub trait Typed: View {
     fn kind() -> Kind;
 }
 
-/// A view whose [`stored`](View::stored) is always `Some`, so that an [`Update`](crate::plan::Update) made from it
-/// loses no field.
+/// A view whose [`stored`](View::stored) is always `Some`, so that an
+/// [`Update`](crate::plan::Update) made from it loses no field.
 pub trait Editable: Typed {}
 
 /// A cached object: its metadata and a view, to which it dereferences.
@@ -132,8 +132,8 @@ where
     }
 }
 
-/// The metadata of a kind that is known at run time. Annotations are dropped, since kubectl keeps a copy of the
-/// whole object in one, a Secret's data included.
+/// The metadata of a kind that is known at run time. Annotations are dropped, since kubectl keeps a
+/// copy of the whole object in one, a Secret's data included.
 pub type Metadata = MetadataOf<()>;
 
 /// The metadata of the kind `K`, without annotations.

@@ -1,16 +1,23 @@
 //! Logs on stderr, in the text and JSON shapes of Kubernetes' components.
 
-use std::fmt::{Debug, Write as _};
-use std::io::Write as _;
+use std::{
+    fmt::{Debug, Write as _},
+    io::Write as _,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber, span};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-use tracing_subscriber::registry::LookupSpan;
-use trimtab_runtime::BackgroundStderr;
+use tracing::{
+    Event, Level, Subscriber,
+    field::{Field, Visit},
+    span,
+};
+use tracing_subscriber::{
+    filter::Targets,
+    layer::{Context, Layer, SubscriberExt},
+    registry::LookupSpan,
+};
+use trimtab_runtime::internal::BackgroundStderr;
 
 use crate::flags::{LogFormat, Logging};
 

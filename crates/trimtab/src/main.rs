@@ -7,7 +7,10 @@ use trimtab::{
     logging, manager, new, plan,
     text::print,
 };
-use trimtab_runtime::{BackgroundStderr, frugal_runtime, serve::raise_descriptor_limit};
+use trimtab_runtime::{
+    frugal_runtime,
+    internal::{BackgroundStderr, raise_descriptor_limit},
+};
 
 /// Gets the last log lines out, even after a panic.
 struct FlushOnExit;

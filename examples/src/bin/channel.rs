@@ -1,5 +1,5 @@
-//! Keeps a copy of a local file in a ConfigMap. Kubernetes cannot know when the file changes, so whoever changes it
-//! rings a bell, which feeds a Channel source:
+//! Keeps a copy of a local file in a ConfigMap. Kubernetes cannot know when the file changes, so
+//! whoever changes it rings a bell, which feeds a Channel source:
 //!
 //! ```sh
 //! channel 127.0.0.1:8080 motd.txt &

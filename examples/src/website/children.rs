@@ -1,4 +1,5 @@
-//! What a Website owns. Each edit sets only the fields that we care for, so the server's defaults cause no write.
+//! What a Website owns. Each edit sets only the fields that we care for, so the server's defaults
+//! cause no write.
 
 use std::collections::BTreeMap;
 

@@ -68,7 +68,8 @@ fn an_outside_event_brings_a_reconcile() {
             format!("http://{address}").parse().unwrap(),
         ))
         .unwrap();
-        // The first change might be picked up by the reconcile that follows the example's own write.
+        // The first change might be picked up by the reconcile that follows the example's own
+        // write.
         for content in ["new", "newer", "newest"] {
             std::fs::write(&file, content).unwrap();
             bell.request_text(http::Request::post("/ring").body(Vec::new()).unwrap())

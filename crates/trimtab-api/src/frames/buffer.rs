@@ -3,8 +3,8 @@ use crate::DecodeError;
 /// The most bytes that one object of a list or watch may have. etcd's default limit is 1.5 MiB.
 pub const MAX_FRAME: usize = 32 << 20;
 
-/// How deeply the JSON of a list or watch may nest. The API server accepts 10,000 levels. Protobuf needs no limit: it is
-/// read only as deep as a view names fields.
+/// How deeply the JSON of a list or watch may nest. The API server accepts 10,000 levels. Protobuf
+/// needs no limit: it is read only as deep as a view names fields.
 pub(super) const MAX_DEPTH: usize = 1 << 14;
 
 pub(super) fn check_size(length: u64) -> Result<usize, DecodeError> {

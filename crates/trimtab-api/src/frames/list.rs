@@ -3,10 +3,11 @@ use serde::Deserialize;
 use super::{
     Encoding, Raw,
     buffer::{Buffer, JsonScanner, check_size},
-    envelope::{MAGIC, strip_magic},
 };
 use crate::{
-    DecodeError, ResourceVersion, message,
+    DecodeError, ResourceVersion,
+    envelope::{MAGIC, strip_magic},
+    message,
     wire::{DELIMITED, Message, split_varint},
 };
 
@@ -21,6 +22,13 @@ message! {
         /// The token for the next page; empty on the last.
         #[serde(rename = "continue")]
         3 => pub next: String,
+    }
+}
+
+impl ListMeta {
+    /// Whether no page follows.
+    pub fn is_last_page(&self) -> bool {
+        self.next.is_empty()
     }
 }
 
@@ -75,7 +83,8 @@ impl ListSplitter {
             .feed(chunk, |input| self.parser.step(input, item))
     }
 
-    /// The list's metadata. It is an error if the body was cut short, so that missing items never look deleted.
+    /// The list's metadata. It is an error if the body was cut short, so that missing items never
+    /// look deleted.
     pub fn finish(self) -> Result<ListMeta, DecodeError> {
         if self.parser.place == Place::Trailer && self.buffer.is_empty() {
             Ok(self.parser.meta)

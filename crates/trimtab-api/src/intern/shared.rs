@@ -22,7 +22,8 @@ fn table(hash: u64) -> &'static Mutex<HashTable<Entry>> {
     &TABLES[(hash >> 32) as usize % SHARDS]
 }
 
-/// An interned value, one word wide. Equal values share one allocation, so cloning and comparing are O(1).
+/// An interned value, one word wide. Equal values share one allocation, so cloning and comparing
+/// are O(1).
 pub struct Shared<T>(Arc<Node<T>>);
 
 struct Node<T> {
@@ -76,7 +77,8 @@ impl<T: Eq + Hash + Send + Sync + 'static> Shared<T> {
         equal: impl Fn(&T, &Q) -> bool,
         own: impl FnOnce(Q) -> T,
     ) -> Self {
-        // Dropping a node takes a table's lock, so whatever may be a last reference outlives the guard.
+        // Dropping a node takes a table's lock, so whatever may be a last reference outlives the
+        // guard.
         let mut bystanders = Vec::new();
         let mut table = table(hash).lock();
         let found = table

@@ -106,7 +106,8 @@ impl fmt::Display for Uid {
     }
 }
 
-/// A resource version. Two of them may be ordered only within one resource, and only if both are numbers.
+/// A resource version. Two of them may be ordered only within one resource, and only if both are
+/// numbers.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ResourceVersion(VersionForm);
 

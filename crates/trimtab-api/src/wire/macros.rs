@@ -1,9 +1,9 @@
 /// Declares a struct that names some fields of a protobuf message by number, and implements
 /// [`Message`](crate::wire::Message) for it. Other fields are skipped at no cost in memory.
 ///
-/// A field at its default is not encoded; use `Option` where zero and absent differ. The struct derives `Debug`,
-/// `Clone`, `Default` and `PartialEq`. Add `Eq` and `Hash` to intern it in a [`Shared`](crate::Shared) or a
-/// [`List`](crate::List).
+/// A field at its default is not encoded; use `Option` where zero and absent differ. The struct
+/// derives `Debug`, `Clone`, `Default` and `PartialEq`. Add `Eq` and `Hash` to intern it in a
+/// [`Shared`](crate::Shared) or a [`List`](crate::List).
 ///
 /// ```
 /// use trimtab_api::{Str, message, wire::Message};
@@ -83,10 +83,12 @@ macro_rules! message {
     )*};
 }
 
-/// Declares a one-byte enum for a string field with a fixed set of values, spelled as the variants are or as given.
+/// Declares a one-byte enum for a string field with a fixed set of values, spelled as the variants
+/// are or as given.
 ///
-/// It gains the variants `Unset` (the default) and `Other`, for a value of a later release. `Other` does not keep
-/// its text, so a field that is written back unchanged should be a [`Str`](crate::Str).
+/// It gains the variants `Unset` (the default) and `Other`, for a value of a later release. `Other`
+/// does not keep its text, so a field that is written back unchanged should be a
+/// [`Str`](crate::Str).
 ///
 /// ```
 /// trimtab_api::string_enum! {

@@ -1,7 +1,8 @@
 //! Protobuf, read in place and edited without losing the fields that we don't know.
 //!
-//! [`message!`](crate::message) declares the fields that somebody reads and decodes them straight into interned
-//! types. [`Stored`] keeps an object as the server sent it, and a [`Path`] replaces one field in those bytes.
+//! [`message!`](crate::message) declares the fields that somebody reads and decodes them straight
+//! into interned types. [`Stored`] keeps an object as the server sent it, and a [`Path`] replaces
+//! one field in those bytes.
 
 mod fields;
 mod macros;

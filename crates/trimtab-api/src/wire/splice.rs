@@ -3,7 +3,8 @@ use std::marker::PhantomData;
 use super::{Fields, Message, Wire, find, put_bytes};
 use crate::DecodeError;
 
-/// Where a field of type `T` lies in an object: its name for people, and the field numbers that lead to it.
+/// Where a field of type `T` lies in an object: its name for people, and the field numbers that
+/// lead to it.
 ///
 /// ```
 /// use trimtab_api::wire::Path;
@@ -88,8 +89,8 @@ impl<T: Wire> Path<T> {
     }
 }
 
-/// In the message at `path`, cuts out the fields `numbers` and puts `replacement` in their place. Appending alone
-/// would not do: concatenated protobuf adds to lists.
+/// In the message at `path`, cuts out the fields `numbers` and puts `replacement` in their place.
+/// Appending alone would not do: concatenated protobuf adds to lists.
 pub(super) fn splice(
     message: &[u8],
     path: &[u32],
@@ -107,7 +108,8 @@ pub(super) fn splice(
     let lowest = numbers.iter().copied().min().unwrap_or(u32::MAX);
     for field in Fields::new(message) {
         let field = field?;
-        // Go writes fields in ascending order. Keeping to it makes cutting and restoring a field exact.
+        // Go writes fields in ascending order. Keeping to it makes cutting and restoring a field
+        // exact.
         if field.number() >= lowest {
             out.extend_from_slice(std::mem::take(&mut pending));
         }

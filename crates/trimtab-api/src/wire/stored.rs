@@ -20,8 +20,8 @@ impl Stored {
         Self::sharing(object, &[])
     }
 
-    /// Keeps a protobuf object and interns the message at `path`, such as the pod spec that a Deployment and its
-    /// ReplicaSet both hold.
+    /// Keeps a protobuf object and interns the message at `path`, such as the pod spec that a
+    /// Deployment and its ReplicaSet both hold.
     pub fn sharing(object: &[u8], path: &'static [u32]) -> Result<Self, DecodeError> {
         let mut rest = splice(object, &[METADATA], &[MANAGED_FIELDS], &[])?;
         let mut shared = Blob::default();
@@ -31,7 +31,8 @@ impl Stored {
                 rest = splice(&rest, parents, &[*number], &[])?;
             }
         }
-        // A copy of the exact size: shrinking in place would leave holes between long-lived allocations.
+        // A copy of the exact size: shrinking in place would leave holes between long-lived
+        // allocations.
         Ok(Self {
             rest: rest.as_slice().into(),
             shared,

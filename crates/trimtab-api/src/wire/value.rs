@@ -24,7 +24,8 @@ pub trait Wire: Default + PartialEq + Debug {
     }
 }
 
-/// A protobuf message, of which the type names some or all fields. See [`message!`](crate::message).
+/// A protobuf message, of which the type names some or all fields. See
+/// [`message!`](crate::message).
 pub trait Message: Wire {
     /// The numbers of the fields that the type names.
     const NUMBERS: &'static [u32];

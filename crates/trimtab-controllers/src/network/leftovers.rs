@@ -178,6 +178,7 @@ fn is_ours(kind: Kind, object: &Meta, field: &str, plan: &mut Plan) -> bool {
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
+    use trimtab_runtime::internal::ReadExt;
 
     use serde_json::json;
     use trimtab_api::Raw;

@@ -9,6 +9,7 @@ use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
     handler,
+    internal::PlanExt,
     plan::{Delete, Plan, Planner, Read, Step},
     queue::{Backoff, Queue, QueueKey},
     source::Event,
@@ -117,7 +118,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .watches(&pods, its_groups)
         .watches(&nodes, its_pods)
         .feeds(at_the_start)
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .rate_limiter(Backoff::up_to(LONGEST_BACKOFF))
         .plan(PodCollector {
             on_node: pod::by_node(&pods),
             groups: pods.index(group_of),

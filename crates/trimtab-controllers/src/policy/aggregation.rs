@@ -44,7 +44,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .for_(&roles)
         .watches(&roles, handler::map(selecting))
         .workers(5)
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .rate_limiter(Backoff::up_to(LONGEST_BACKOFF))
         .plan(Aggregator {
             by_labels: roles.by_labels(),
             roles,

@@ -21,6 +21,7 @@ pub mod ttl_after_finished;
 use std::time::Duration;
 
 use trimtab_runtime::{
+    internal::WriteExt,
     plan::{Plan, Write},
     record::Notice,
     view::{Object, Typed},
@@ -61,7 +62,7 @@ fn report_rollout(plan: &mut Plan, status: Write, urgent: bool) {
         true => status.coalesced(Duration::ZERO),
         false => status
             .coalesced(STATUS_WINDOW)
-            .under_strain(STATUS_WINDOW_UNDER_STRAIN),
+            .under_load(STATUS_WINDOW_UNDER_STRAIN),
     });
 }
 

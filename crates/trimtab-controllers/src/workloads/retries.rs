@@ -17,7 +17,7 @@ const LONGEST: Duration = Duration::from_secs(60);
 
 /// From 5 ms to a minute, however many keys are failing.
 pub fn within_a_minute() -> Backoff {
-    Backoff::new(Duration::from_millis(5), LONGEST)
+    Backoff::up_to(LONGEST)
 }
 
 /// As [`within_a_minute`], unless so many keys are failing that their retries would use up the rate limit.

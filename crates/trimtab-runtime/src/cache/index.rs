@@ -29,7 +29,8 @@ fn identity<F: 'static>() -> Option<TypeId> {
 impl<V: View> Informer<V> {
     /// An index under whichever keys `keys` gives for each object. It can be added at any time.
     ///
-    /// `keys` must be pure and must not read the cache. Callers that pass the same `fn` share one index.
+    /// `keys` must be pure and must not read the cache. Callers that pass the same `fn` share one
+    /// index.
     pub fn index<K, I, F>(&self, keys: F) -> Index<V, K>
     where
         K: IndexKey,

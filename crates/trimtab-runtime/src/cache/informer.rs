@@ -60,7 +60,8 @@ impl AnyInformer {
         self.items().map(|item| item.meta().clone()).collect()
     }
 
-    /// The objects that exist but do not decode. Reads show the last version of each that did, if any.
+    /// The objects that exist but do not decode. Reads show the last version of each that did, if
+    /// any.
     pub fn set_aside(&self) -> Vec<(Meta, DecodeError)> {
         self.shards()
             .iter()
@@ -68,7 +69,7 @@ impl AnyInformer {
                 shard
                     .store
                     .read()
-                    .aside
+                    .set_aside
                     .values()
                     .cloned()
                     .collect::<Vec<_>>()
@@ -78,11 +79,12 @@ impl AnyInformer {
 
     /// How many creates for this controlling owner are under way or of unknown outcome.
     ///
-    /// To bound an owner's objects, ask this first and read them second: one may then count twice, but none is missed.
+    /// To bound an owner's objects, ask this first and read them second: one may then count twice,
+    /// but none is missed.
     pub fn unsettled(&self, owner: &Uid) -> usize {
         self.shards()
             .iter()
-            .map(|shard| shard.ledger.count(owner))
+            .map(|shard| shard.pending_creates.count(owner))
             .sum()
     }
 
@@ -90,10 +92,11 @@ impl AnyInformer {
     pub fn has_synced(&self) -> bool {
         self.shards()
             .iter()
-            .all(|shard| shard.state.read().listed.is_some())
+            .all(|shard| shard.state.read().listed_generation.is_some())
     }
 
-    /// Whether it can be relied on: it has been listed since this process began to lead, and its watch is not failing.
+    /// Whether it can be relied on: it has been listed since this process began to lead, and its
+    /// watch is not failing.
     pub fn is_current(&self) -> bool {
         self.shards()
             .iter()
@@ -111,7 +114,10 @@ impl AnyInformer {
     /// Waits until the first list has ended, however long that takes.
     pub async fn synced(&self) {
         for shard in self.shards() {
-            shard.state.wait_until(|state| state.listed.is_some()).await;
+            shard
+                .state
+                .wait_until(|state| state.listed_generation.is_some())
+                .await;
         }
     }
 
@@ -172,7 +178,8 @@ impl std::fmt::Debug for AnyInformer {
     }
 }
 
-/// The cache of one kind in the view `V`. Reads never block on the network, and see this process's own writes.
+/// The cache of one kind in the view `V`. Reads never block on the network, and see this process's
+/// own writes.
 #[derive(Debug)]
 pub struct Informer<V> {
     any: AnyInformer,
@@ -196,7 +203,7 @@ impl<V: View> Informer<V> {
     pub fn try_get(&self, key: &Key) -> Result<Option<Ref<V>>> {
         match self
             .shard(key)
-            .and_then(|shard| shard.store.read().aside.get(key).cloned())
+            .and_then(|shard| shard.store.read().set_aside.get(key).cloned())
         {
             Some((_, cause)) => Err(Error::SetAside {
                 kind: Box::new(self.kind().clone()),

@@ -1,14 +1,16 @@
 //! The shared cache: one watch per kind, view and selection, however many controllers ask.
 
+pub(crate) mod event;
 mod freshness;
 pub(crate) mod index;
 mod informer;
-mod ledger;
+mod label_index;
 mod options;
+pub(crate) mod peek;
+mod pending_creates;
 mod reflector;
-mod selecting;
+mod refresh;
 pub(crate) mod shard;
-pub(crate) mod stamp;
 pub(crate) mod store;
 #[cfg(test)]
 mod store_tests;
@@ -24,22 +26,24 @@ use std::{
 };
 
 use futures::FutureExt;
-pub use index::Index;
-pub use informer::{AnyInformer, Informer};
-pub(crate) use ledger::Claim;
-pub use options::{Options, Selection};
 use parking_lot::RwLock;
-pub use selecting::{LabelIndex, SelectorIndex};
-pub(crate) use shard::{Scope, Shard};
-pub use table::IndexKey;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Str};
 
-use self::{freshness::State, shard::Decoder, store::Decoded};
+use self::{freshness::Freshness, shard::Decoder, store::Decoded};
 use crate::{
-    client::session::Session,
     supervisor::Supervisor,
+    transport::session::Session,
     view::{Format, Metadata, Object, Typed, View},
 };
+
+pub(crate) use freshness::Scope;
+pub use index::Index;
+pub use informer::{AnyInformer, Informer};
+pub use label_index::{LabelIndex, SelectorIndex};
+pub use options::{Options, Selection};
+pub(crate) use pending_creates::Reservation;
+pub(crate) use shard::Shard;
+pub use table::IndexKey;
 
 /// The informers of one cluster.
 #[derive(Clone)]
@@ -70,7 +74,8 @@ impl Cache {
         }))
     }
 
-    /// The informer of `V`'s kind, with the selection that the [`Options`] give it. The first call makes it.
+    /// The informer of `V`'s kind, with the selection that the [`Options`] give it. The first call
+    /// makes it.
     pub fn informer<V: Typed>(&self) -> Informer<V> {
         self.informer_of(&V::kind())
     }
@@ -102,7 +107,8 @@ impl Cache {
             .map(Informer::new)
     }
 
-    /// An informer of all objects of this kind: one that exists, in whatever view, or else one of metadata.
+    /// An informer of all objects of this kind: one that exists, in whatever view, or else one of
+    /// metadata.
     pub fn any_informer(&self, kind: &Kind) -> AnyInformer {
         let whole = |known: &AnyInformer| {
             known.kind().same_resource(kind) && known.0.selection.is_everything()
@@ -127,7 +133,8 @@ impl Cache {
         informer.0.stop.cancel();
     }
 
-    /// Starts every informer, and from now on each new one at once. A manager does this for its own cluster.
+    /// Starts every informer, and from now on each new one at once. A manager does this for its own
+    /// cluster.
     pub fn start(&self) {
         let mut registry = self.0.registry.write();
         if !std::mem::replace(&mut registry.running, true) {
@@ -154,17 +161,18 @@ impl Cache {
         self.0.registry.read().running
     }
 
-    /// Lists everything again, since another process may have written what our watches have not shown yet.
-    pub(crate) fn distrust(&self) {
+    /// Lists everything again, since another process may have written what our watches have not
+    /// shown yet.
+    pub(crate) fn invalidate(&self) {
         for shard in self.informers().iter().flat_map(AnyInformer::shards) {
-            shard.state.update(State::distrust);
+            shard.state.update(Freshness::invalidate);
         }
     }
 
     /// Has every informer rebuilt, since etcd was restored.
     fn restored(&self) {
         for shard in self.informers().iter().flat_map(AnyInformer::shards) {
-            shard.state.update(State::restored);
+            shard.state.update(Freshness::restored);
         }
         self.0.restores.fetch_add(1, Ordering::SeqCst);
     }
@@ -196,7 +204,8 @@ impl Cache {
             .collect()
     }
 
-    /// The newest version of an object in the view `view`. The outer `None` means that no informer can tell.
+    /// The newest version of an object in the view `view`. The outer `None` means that no informer
+    /// can tell.
     pub(crate) fn current(
         &self,
         kind: &Kind,
@@ -267,7 +276,7 @@ impl Cache {
                 decoder: decoder.clone(),
                 session: self.0.session.clone(),
                 store: Default::default(),
-                ledger: Default::default(),
+                pending_creates: Default::default(),
                 state: Default::default(),
                 listeners: Default::default(),
                 refreshes: Default::default(),

@@ -42,7 +42,7 @@ impl Selection {
     /// Only objects whose `field` has this value. It can be called for several fields.
     #[must_use]
     pub fn field(self, field: &str, value: &str) -> Self {
-        self.field_selector(&crate::client::call::field_term(field, value))
+        self.field_selector(&crate::transport::call::field_term(field, value))
     }
 
     /// Only objects that this field selector takes, such as `status.phase!=Succeeded`.
@@ -55,7 +55,8 @@ impl Selection {
         }
     }
 
-    /// Hands every object to the handlers again at about this interval, as an update that changes nothing.
+    /// Hands every object to the handlers again at about this interval, as an update that changes
+    /// nothing.
     #[must_use]
     pub fn resync(self, period: Duration) -> Self {
         Self {
@@ -103,9 +104,11 @@ impl Options {
         self
     }
 
-    /// Changes each object of the view `V` before it is cached, as a rule to drop what nobody reads.
+    /// Changes each object of the view `V` before it is cached, as a rule to drop what nobody
+    /// reads.
     ///
-    /// A client refuses to `update` such a view, which would erase what was dropped. Patch it instead.
+    /// A client refuses to `update` such a view, which would erase what was dropped. Patch it
+    /// instead.
     #[must_use]
     pub fn transform<V: View>(
         mut self,

@@ -1,4 +1,5 @@
-//! Keeps a shard current: a paged list, then a watch that resumes, and a list in place when it cannot.
+//! Keeps a shard current: a paged list, then a watch that resumes, and a list in place when it
+//! cannot.
 
 use std::{
     sync::{Arc, LazyLock},
@@ -13,20 +14,16 @@ use trimtab_api::{
 };
 
 use super::{
-    freshness::State,
-    shard::{Cause, Scope, Shard},
-    stamp,
-    store::Store,
+    freshness::{Freshness, Scope},
+    peek,
+    shard::{EventCause, Shard},
+    store::{Decoded, Store},
 };
 use crate::{
     Error, Result,
-    client::{
-        call::Call,
-        session::{PAGE, paged},
-        transport::Response,
-    },
     metrics::Counters,
-    queue::jittered,
+    rate::jittered,
+    transport::{call::Call, metered::Response, session::PAGE},
     view::Format,
 };
 
@@ -36,11 +33,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE_WHILE_AWAY: Duration = Duration::from_secs(2);
 /// A watch that ends sooner, without an event, counts as refused.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
-/// A server that was away this long may be back with another history, in which a watch would resume unawares.
+/// A server that was away this long may be back with another history, in which a watch would resume
+/// unawares.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(3);
-/// A server that has just started refuses what it will allow, so the first failures are not worth a warning.
+/// A server that has just started refuses what it will allow, so the first failures are not worth a
+/// warning.
 const QUIET_FAILURES: u32 = 3;
-/// What waits for a new leader needs only its own namespace read, and is done before large lists occupy the server.
+/// What waits for a new leader needs only its own namespace read, and is done before large lists
+/// occupy the server.
 const HEAD_START: Duration = Duration::from_secs(1);
 const PAGE_BYTES: usize = 16 << 20;
 
@@ -86,25 +86,25 @@ impl Reflector<'_> {
     async fn run(mut self) {
         let state = &self.shard.state;
         loop {
-            let wanted = state.read().wanted;
+            let generation = state.read().generation;
             tokio::select! {
                 biased;
-                () = self.follow(wanted) => {}
-                () = state.wait_until(|state| state.wanted != wanted) => {}
+                () = self.follow(generation) => {}
+                () = state.wait_until(|state| state.generation != generation) => {}
             }
             let is_large =
                 self.shard.kind.is_namespaced() && self.shard.store.read().table.len() > PAGE;
             if is_large && self.position.is_some() && !state.read().needs_rebuild {
-                let _ = tokio::time::timeout(HEAD_START, self.follow(wanted)).await;
+                let _ = tokio::time::timeout(HEAD_START, self.follow(generation)).await;
             }
             self.position = None;
         }
     }
 
-    async fn follow(&mut self, wanted: u64) {
+    async fn follow(&mut self, generation: u64) {
         loop {
             let (verb, result) = match self.position.clone() {
-                None => ("list", self.list(wanted).await),
+                None => ("list", self.list(generation).await),
                 Some(position) => ("watch", self.watch(&position).await),
             };
             let Err(error) = result else { continue };
@@ -125,7 +125,7 @@ impl Reflector<'_> {
                 .shard
                 .state
                 .read()
-                .broken
+                .broken_since
                 .is_some_and(|since| since.elapsed() >= LONGEST_OUTAGE);
             if cannot_resume || (is_long_outage && !is_overloaded) {
                 self.position = None;
@@ -141,7 +141,7 @@ impl Reflector<'_> {
         let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
         // One line per kind for a server that is away would bury the one that matters.
         let is_quiet = (is_away || matches!(error, Error::NoAnswer(_)))
-            && self.shard.state.read().listed.is_some();
+            && self.shard.state.read().listed_generation.is_some();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
             tracing::warn!("{text}");
             self.reported = Some(text);
@@ -168,84 +168,64 @@ impl Reflector<'_> {
         }
     }
 
-    async fn list(&mut self, wanted: u64) -> Result<()> {
+    async fn list(&mut self, generation: u64) -> Result<()> {
         let shard = self.shard;
         let call = shard.request(None)?.accept_list(shard.format);
-        let cause = if shard.state.read().listed.is_none() {
-            Cause::Replay
+        let is_first = shard.state.read().listed_generation.is_none();
+        let cause = if is_first {
+            EventCause::Replay
         } else {
-            Cause::Change
+            EventCause::Change
         };
-        let mut next = String::new();
-        let mut complete = true;
-        let mut limit = PAGE;
         let rebuilds = shard.state.read().needs_rebuild;
         let highest = shard.highest();
-        shard.change(
-            cause,
-            if rebuilds {
-                Store::begin_rebuild
-            } else {
-                Store::begin_list
-            },
-        );
-        loop {
-            let mut page = Vec::new();
-            let mut bytes = 0;
-            let mut collect = |raw: Raw<'_>| match (shard.decoder)(raw) {
-                Ok(decoded) => {
-                    let (Raw::Protobuf(encoded) | Raw::Json(encoded)) = raw;
-                    bytes += encoded.len();
-                    page.push(decoded);
-                }
-                Err(error) => {
-                    tracing::warn!(kind = %shard.kind, err = %error, "Skipping an object without readable metadata");
-                    complete = false;
-                }
-            };
-            let meta = shard
-                .session
-                .page(&paged(&call, limit, &next), &mut collect)
+        if rebuilds {
+            shard.change(cause, Store::begin_rebuild);
+        } else {
+            shard.change(cause, Store::begin_list);
+        }
+
+        let mut pager = shard.session.pager(call);
+        let mut limit = PAGE;
+        let mut complete = true;
+        let position = loop {
+            let mut page = Page::default();
+            let meta = pager
+                .next_page(limit, &mut |raw| page.add(shard, raw))
                 .await?;
-            let went_back =
-                |at| Some(at) < highest || shard.store.read().is_contradicted_by(at, &page);
-            if !rebuilds && meta.resource_version.number().is_some_and(went_back) {
+            if !rebuilds
+                && let Some(at) = meta.resource_version.number()
+                && (Some(at) < highest || shard.store.read().is_contradicted_by(at, &page.objects))
+            {
                 return Err(shard.went_backwards());
             }
-            limit = next_limit(shard.format, page.len(), bytes);
-            shard.change(cause, |store| store.listed(&meta.resource_version, page));
-            if meta.next.is_empty() {
-                shard.change(cause, |store| {
-                    store.end_list(&meta.resource_version, complete)
-                });
-                self.position = Some(meta.resource_version);
-                break;
+            complete &= !page.skipped_an_object;
+            limit = next_limit(shard.format, page.objects.len(), page.bytes);
+            shard.change(cause, |store| {
+                store.listed(&meta.resource_version, page.objects)
+            });
+            if meta.is_last_page() {
+                break meta.resource_version;
             }
-            next = meta.next;
-        }
+        };
+        shard.change(cause, |store| store.end_list(&position, complete));
+        self.position = Some(position);
         LISTS.add([&shard.kind.to_string()], 1);
-        shard.state.update(|state| state.list_ended(wanted));
+        shard.state.update(|state| state.list_ended(generation));
         Ok(())
     }
 
-    /// After a restore of etcd a watch from the future is accepted and stays silent, so a list has to tell.
+    /// After a restore of etcd a watch from the future is accepted and stays silent, so a list has
+    /// to tell.
     async fn check_direction(&self) -> Result<()> {
         let highest = self.shard.highest();
         // Any list gives the revision, and that of a small namespace costs the server least.
         let is_wide = self.shard.kind.is_namespaced() && self.shard.namespace.is_empty();
         let scope = is_wide.then(|| Scope::Namespace("kube-public".into()));
-        let call = self
-            .shard
-            .request(scope.as_ref())?
-            .accept_list(Format::Metadata)
-            .query("limit", "1");
-        let now = self
-            .shard
-            .session
-            .page(&call, &mut |_| {})
-            .await?
-            .resource_version
-            .number();
+        let call = self.shard.request(scope.as_ref())?;
+        let mut pager = self.shard.session.pager(call.accept_list(Format::Metadata));
+        let list = pager.next_page(1, &mut |_| {}).await?;
+        let now = list.resource_version.number();
         if now.is_some() && now < highest {
             return Err(self.shard.went_backwards());
         }
@@ -254,7 +234,7 @@ impl Reflector<'_> {
 
     async fn watch(&mut self, from: &ResourceVersion) -> Result<()> {
         let shard = self.shard;
-        if shard.state.read().broken.is_some() {
+        if shard.state.read().broken_since.is_some() {
             self.check_direction().await?;
         }
         let seconds = fastrand::u64(300..600);
@@ -269,17 +249,18 @@ impl Reflector<'_> {
         let asked = Instant::now();
         let response = shard.session.open(&call, &|| Ok(())).await?;
         let opened = Instant::now();
-        shard.state.update(State::watch_resumed);
+        shard.state.update(Freshness::watch_resumed);
         let result = self.receive(response).await;
         if opened.elapsed() < SHORTEST_WATCH {
             return result.and(Err(Error::NoAnswer("the watch ended at once".into())));
         }
-        // A balancer may cut a quiet watch again and again, which is no reason to come back later each time.
+        // A balancer may cut a quiet watch again and again, which is no reason to come back later
+        // each time.
         if matches!(result, Ok(()) | Err(Error::NoAnswer(_))) {
             self.recover();
         }
         if asked.elapsed() < Duration::from_secs(seconds) {
-            shard.state.update(State::watch_broke);
+            shard.state.update(Freshness::watch_broke);
         }
         result
     }
@@ -301,12 +282,12 @@ impl Reflector<'_> {
 
     fn apply(&mut self, event: EventType, object: Raw<'_>) -> Result<()> {
         if let (EventType::Added | EventType::Modified, Raw::Protobuf(bytes)) = (event, object) {
-            let version = stamp::version(object)?;
+            let version = peek::version(object)?;
             if self
                 .shard
                 .store
                 .write()
-                .watched_again(&version, || stamp::key(bytes).ok())
+                .skip_if_known(&version, || peek::key(bytes).ok())
             {
                 self.position = Some(version);
                 return Ok(());
@@ -315,15 +296,15 @@ impl Reflector<'_> {
         let position = match event {
             EventType::Error => return Err(Status::read(object)?.into()),
             EventType::Bookmark => {
-                let position = stamp::version(object)?;
+                let position = peek::version(object)?;
                 self.shard
-                    .change(Cause::Change, |store| store.bookmark(&position));
+                    .change(EventCause::Change, |store| store.bookmark(&position));
                 position
             }
             EventType::Added | EventType::Modified | EventType::Deleted => {
                 let decoded = (self.shard.decoder)(object)?;
                 let position = decoded.meta().resource_version().clone();
-                self.shard.change(Cause::Change, |store| match event {
+                self.shard.change(EventCause::Change, |store| match event {
                     EventType::Deleted => store.watched_deletion(decoded),
                     _ => store.watched(decoded),
                 });
@@ -336,12 +317,41 @@ impl Reflector<'_> {
     }
 }
 
+/// One page of a list, decoded.
+#[derive(Default)]
+struct Page {
+    objects: Vec<Decoded>,
+    bytes: usize,
+    /// If so, the list cannot show that anything is gone.
+    skipped_an_object: bool,
+}
+
+impl Page {
+    fn add(&mut self, shard: &Shard, object: Raw<'_>) {
+        match (shard.decoder)(object) {
+            Ok(decoded) => {
+                let (Raw::Protobuf(encoded) | Raw::Json(encoded)) = object;
+                self.bytes += encoded.len();
+                self.objects.push(decoded);
+            }
+            Err(error) => {
+                tracing::warn!(
+                    kind = %shard.kind,
+                    err = %error,
+                    "Skipping an object without readable metadata"
+                );
+                self.skipped_an_object = true;
+            }
+        }
+    }
+}
+
 fn backoff(failures: u32) -> Duration {
     FIRST_PAUSE * (1 << failures.min(10)) / 2
 }
 
-/// etcd counts all that follows each page, so many small pages take quadratic time. But the server holds a page in
-/// memory, as whole objects even if it sends their metadata.
+/// etcd counts all that follows each page, so many small pages take quadratic time. But the server
+/// holds a page in memory, as whole objects even if it sends their metadata.
 fn next_limit(format: Format, objects: usize, bytes: usize) -> usize {
     match format {
         Format::Metadata => PAGE,

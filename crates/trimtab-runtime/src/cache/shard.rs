@@ -3,54 +3,37 @@
 use std::{
     panic::AssertUnwindSafe,
     sync::{Arc, Weak},
-    time::Duration,
 };
 
 use parking_lot::{Mutex, RwLock};
-use tokio::time::Instant;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Raw, Selector, Str, Uid};
 
 use super::{
-    freshness::{Refreshes, State},
-    ledger::Ledger,
-    store::{Change, Decoded, Store},
+    freshness::{Freshness, Refreshes, Scope},
+    pending_creates::PendingCreates,
+    store::{Decoded, Store, StoreEvent},
     table::Item,
 };
 use crate::{
     Error, Result,
-    client::{
+    observable::Observable,
+    transport::{
         call::{Call, collection_path, field_term},
         session::Session,
     },
-    observable::Observable,
     view::Format,
 };
 
 /// Why handlers are called.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
+pub(crate) enum EventCause {
     Change,
     /// Start-up or a resync: nothing happened.
     Replay,
 }
 
-pub(crate) type Listener = dyn Fn(&Change, Cause) + Send + Sync;
+pub(crate) type Listener = dyn Fn(&StoreEvent, EventCause) + Send + Sync;
 pub(crate) type Decoder = Arc<dyn Fn(Raw<'_>) -> Result<Decoded, DecodeError> + Send + Sync>;
-
-/// A part of a shard that is read again.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Scope {
-    Object(Key),
-    Namespace(Str),
-}
-
-impl Scope {
-    /// Empty for all.
-    pub fn namespace(&self) -> &Str {
-        let (Self::Object(Key { namespace, .. }) | Self::Namespace(namespace)) = self;
-        namespace
-    }
-}
 
 pub(crate) struct Shard {
     pub kind: Kind,
@@ -62,9 +45,10 @@ pub(crate) struct Shard {
     pub decoder: Decoder,
     pub session: Session,
     pub store: RwLock<Store>,
-    pub ledger: Ledger,
-    pub state: Observable<State>,
-    /// Held from a change until its handlers return, so that they hear of changes in order. They may read any store.
+    pub pending_creates: PendingCreates,
+    pub state: Observable<Freshness>,
+    /// Held from a change until its handlers return, so that they hear of changes in order. They
+    /// may read any store.
     pub listeners: Mutex<Vec<Weak<Listener>>>,
     pub refreshes: Refreshes,
     /// Tells every shard of the cluster, this one included, that etcd was restored.
@@ -72,7 +56,7 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
-    pub fn change(&self, cause: Cause, apply: impl FnOnce(&mut Store)) {
+    pub fn change(&self, cause: EventCause, apply: impl FnOnce(&mut Store)) {
         let mut listeners = self.listeners.lock();
         let changes = {
             let mut store = self.store.write();
@@ -81,11 +65,11 @@ impl Shard {
         };
         for change in &changes {
             match change {
-                Change::Added(item) => self.ledger.seen(|| item.meta().key()),
-                Change::SetAside(meta, error) => {
+                StoreEvent::Added(item) => self.pending_creates.seen(|| item.meta().key()),
+                StoreEvent::SetAside(meta, error) => {
                     tracing::warn!(kind = %self.kind, object = %meta.key(), err = %error, "Setting aside an object that cannot be read");
                 }
-                Change::Updated(..) | Change::Removed(_) => {}
+                StoreEvent::Updated(..) | StoreEvent::Removed(_) => {}
             }
             listeners.retain(|listener| {
                 listener
@@ -99,8 +83,9 @@ impl Shard {
     /// Tells `listener` what the store holds, and then of every change for as long as it lives.
     pub fn listen(&self, listener: &Arc<Listener>) {
         let mut listeners = self.listeners.lock();
-        let aside: Vec<_> = self.store.read().aside.values().cloned().collect();
-        // A few at a time, so that each is still in the CPU's cache when it is told of. No change can come between.
+        let set_aside: Vec<_> = self.store.read().set_aside.values().cloned().collect();
+        // A few at a time, so that each is still in the CPU's cache when it is told of. No change
+        // can come between.
         let slots = self.store.read().table.slots();
         let some = |from| {
             self.store
@@ -110,23 +95,23 @@ impl Shard {
                 .cloned()
                 .collect::<Vec<_>>()
         };
-        let known = (0..slots).step_by(64).flat_map(some).map(Change::Added);
+        let known = (0..slots).step_by(64).flat_map(some).map(StoreEvent::Added);
         for change in known.chain(
-            aside
+            set_aside
                 .into_iter()
-                .map(|(meta, error)| Change::SetAside(meta, error)),
+                .map(|(meta, error)| StoreEvent::SetAside(meta, error)),
         ) {
-            tell(&**listener, &change, Cause::Replay);
+            tell(&**listener, &change, EventCause::Replay);
         }
         listeners.push(Arc::downgrade(listener));
     }
 
     pub fn resync(&self) {
-        self.change(Cause::Replay, |store| {
+        self.change(EventCause::Replay, |store| {
             store.changes = store
                 .table
                 .items()
-                .map(|item| Change::Updated(item.clone(), item.clone()))
+                .map(|item| StoreEvent::Updated(item.clone(), item.clone()))
                 .collect();
         });
     }
@@ -151,12 +136,12 @@ impl Shard {
         self.store.read().highest()
     }
 
-    pub fn bury(&self, key: &Key, uid: &Uid) {
-        self.change(Cause::Change, |store| store.bury(key, uid));
+    pub fn mark_deleted(&self, key: &Key, uid: &Uid) {
+        self.change(EventCause::Change, |store| store.mark_deleted(key, uid));
     }
 
-    /// Takes an object from a response, if that is possible without asking the server. It is `complete` if it is
-    /// more than metadata and of this shard's version.
+    /// Takes an object from a response, if that is possible without asking the server. It is
+    /// `complete` if it is more than metadata and of this shard's version.
     pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
         let (key, Some(version)) = (meta.key(), meta.resource_version().number()) else {
             return true;
@@ -166,7 +151,7 @@ impl Shard {
             Some(true) => {}
             Some(false) if self.uid_of(&key).is_none() => return true,
             Some(false) => {
-                self.change(Cause::Change, |store| store.absent(&key, version));
+                self.change(EventCause::Change, |store| store.absent(&key, version));
                 return true;
             }
             None => return false,
@@ -179,7 +164,7 @@ impl Shard {
         );
         let decoded = readable.then(|| (self.decoder)(object).ok()).flatten();
         decoded
-            .map(|decoded| self.change(Cause::Change, |store| store.responded(decoded)))
+            .map(|decoded| self.change(EventCause::Change, |store| store.responded(decoded)))
             .is_some()
     }
 
@@ -222,35 +207,9 @@ impl Shard {
             .query("labelSelector", &labels)
             .query("fieldSelector", &fields.join(",")))
     }
-
-    /// A create ended. One of unknown outcome counts as not made once a read after its time-out misses it.
-    pub fn end_create(self: &Arc<Self>, key: &Key, outcome_known: bool) {
-        let doubt = self
-            .ledger
-            .end_attempt(key, outcome_known, self.uid_of(key).is_some());
-        if let (Some(until), false, Ok(runtime)) =
-            (doubt, outcome_known, tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(settle(Arc::downgrade(self), key.clone(), until));
-        }
-    }
 }
 
-async fn settle(shard: Weak<Shard>, key: Key, until: Instant) {
-    let mut next = Some(until);
-    while let Some(until) = next {
-        tokio::time::sleep_until(until).await;
-        let (Some(shard), asked) = (shard.upgrade(), Instant::now()) else {
-            return;
-        };
-        next = match shard.refresh(&Scope::Object(key.clone())).await {
-            Ok(()) => shard.ledger.missed(&key, asked),
-            Err(_) => Some(Instant::now() + Duration::from_secs(5)),
-        };
-    }
-}
-
-fn tell(listener: &Listener, change: &Change, cause: Cause) {
+fn tell(listener: &Listener, change: &StoreEvent, cause: EventCause) {
     if std::panic::catch_unwind(AssertUnwindSafe(|| listener(change, cause))).is_err() {
         tracing::error!("An event handler panicked");
     }

@@ -1,8 +1,10 @@
-//! Merges the watch, lists and the responses to our own requests into one state that never goes back in time.
+//! Merges the watch, lists and the responses to our own requests into one state that never goes
+//! back in time.
 //!
-//! Each key has a *floor*: the resource version up to which its history is known. News at or below the floor is
-//! ignored, so a change is applied once, by whichever path brings it first. A present object is its own floor. An
-//! absent one has a [`Gap`] for as long as the watch may still bring something older.
+//! Each key has a *floor*: the resource version up to which its history is known. News at or below
+//! the floor is ignored, so a change is applied once, by whichever path brings it first. A present
+//! object is its own floor. An absent one has a [`Tombstone`] for as long as the watch may still
+//! bring something older.
 
 use std::time::{Duration, Instant};
 
@@ -31,7 +33,7 @@ impl Decoded {
 }
 
 #[derive(Clone)]
-pub(crate) enum Change {
+pub(crate) enum StoreEvent {
     Added(Item),
     Updated(Item, Item),
     Removed(Item),
@@ -40,10 +42,10 @@ pub(crate) enum Change {
 
 /// Knowledge of an absence that is ahead of the watch.
 #[derive(Default)]
-struct Gap {
-    floor: u64,
+struct Tombstone {
+    as_of: u64,
     /// An object that is deleted, at a version that we were not told.
-    buried: Option<Uid>,
+    deleted_uid: Option<Uid>,
     /// Whether the current list began afterwards, and so knows better.
     predates_list: bool,
 }
@@ -58,8 +60,8 @@ struct Listing {
 pub(crate) struct Store {
     pub table: Table,
     /// Objects that do not decode. The last version that did stays in the table.
-    pub aside: HashMap<Key, (Meta, DecodeError)>,
-    gaps: HashMap<Key, Gap>,
+    pub set_aside: HashMap<Key, (Meta, DecodeError)>,
+    tombstones: HashMap<Key, Tombstone>,
     /// Every change up to here has been applied.
     position: u64,
     highest: u64,
@@ -68,7 +70,7 @@ pub(crate) struct Store {
     awaited: Option<(u64, Instant)>,
     last_lag: Duration,
     /// What the handlers have yet to hear.
-    pub changes: Vec<Change>,
+    pub changes: Vec<StoreEvent>,
 }
 
 fn version(meta: &Meta) -> Option<u64> {
@@ -83,13 +85,13 @@ impl Store {
 
     /// The newest metadata, whether or not the rest decodes.
     pub fn meta(&self, key: &Key) -> Option<&Meta> {
-        self.aside
+        self.set_aside
             .get(key)
             .map(|(meta, _)| meta)
             .or_else(|| Some(self.table.get(key)?.meta()))
     }
 
-    fn floor(&self, key: &Key) -> u64 {
+    fn known_up_to(&self, key: &Key) -> u64 {
         if self
             .listing
             .as_ref()
@@ -99,26 +101,28 @@ impl Store {
         }
         self.meta(key)
             .and_then(version)
-            .max(self.gaps.get(key).map(|gap| gap.floor))
+            .max(self.tombstones.get(key).map(|tombstone| tombstone.as_of))
             .unwrap_or(0)
     }
 
-    fn is_news(&self, key: &Key, meta: &Meta) -> bool {
-        let buried = self
-            .gaps
+    fn is_newer(&self, key: &Key, meta: &Meta) -> bool {
+        let deleted_uid = self
+            .tombstones
             .get(key)
-            .is_some_and(|gap| gap.buried.as_ref() == Some(meta.uid()));
-        !buried && version(meta).is_none_or(|version| version > self.floor(key))
+            .is_some_and(|tombstone| tombstone.deleted_uid.as_ref() == Some(meta.uid()));
+        !deleted_uid && version(meta).is_none_or(|version| version > self.known_up_to(key))
     }
 
-    /// The watch shows `version` of an object. Takes it if a response has brought it already, and says so.
-    pub fn watched_again(
+    /// The watch shows `version` of an object. Takes it if a response has brought it already, and
+    /// says so.
+    pub fn skip_if_known(
         &mut self,
         version: &ResourceVersion,
         key: impl FnOnce() -> Option<Key>,
     ) -> bool {
-        let is_known =
-            |number| number <= self.highest && key().is_some_and(|key| number <= self.floor(&key));
+        let is_known = |number| {
+            number <= self.highest && key().is_some_and(|key| number <= self.known_up_to(&key))
+        };
         let known = version.number().is_some_and(is_known);
         if known {
             self.advance(version);
@@ -130,7 +134,7 @@ impl Store {
     pub fn watched(&mut self, object: Decoded) {
         let key = object.meta().key();
         self.advance(object.meta().resource_version());
-        if self.is_news(&key, object.meta()) {
+        if self.is_newer(&key, object.meta()) {
             self.put(key, object);
         }
     }
@@ -140,21 +144,22 @@ impl Store {
         let key = object.meta().key();
         let meta = object.meta();
         self.advance(meta.resource_version());
-        let order = version(meta).map(|version| version.cmp(&self.floor(&key)));
-        if let Some(gap) = self.gaps.get_mut(&key) {
-            gap.buried
+        let order = version(meta).map(|version| version.cmp(&self.known_up_to(&key)));
+        if let Some(tombstone) = self.tombstones.get_mut(&key) {
+            tombstone
+                .deleted_uid
                 .take_if(|uid| uid == meta.uid() && order.is_none_or(|order| order.is_gt()));
-            if gap.buried.is_none() && gap.floor <= self.position {
-                self.gaps.remove(&key);
+            if tombstone.deleted_uid.is_none() && tombstone.as_of <= self.position {
+                self.tombstones.remove(&key);
             }
         } else if order.is_none_or(|order| order.is_ge()) {
-            self.aside.remove(&key);
+            self.set_aside.remove(&key);
             self.changes
                 .extend(self.table.remove(&key).map(|last| match object {
                     Decoded::Good(item) if item.meta().uid() == last.meta().uid() => {
-                        Change::Removed(item)
+                        StoreEvent::Removed(item)
                     }
-                    _ => Change::Removed(last),
+                    _ => StoreEvent::Removed(last),
                 }));
         }
     }
@@ -162,8 +167,9 @@ impl Store {
     /// The watch has shown everything up to `position`.
     pub fn bookmark(&mut self, position: &ResourceVersion) {
         self.advance(position);
-        self.gaps
-            .retain(|_, gap| gap.buried.is_some() || gap.floor > self.position);
+        self.tombstones.retain(|_, tombstone| {
+            tombstone.deleted_uid.is_some() || tombstone.as_of > self.position
+        });
     }
 
     fn advance(&mut self, position: &ResourceVersion) {
@@ -183,10 +189,10 @@ impl Store {
             .map_or(self.last_lag, |(_, since)| since.elapsed())
     }
 
-    /// Whether a response with this metadata would change anything. Without numeric versions it cannot be placed, and
-    /// the watch has to bring it.
+    /// Whether a response with this metadata would change anything. Without numeric versions it
+    /// cannot be placed, and the watch has to bring it.
     pub fn lacks(&self, key: &Key, meta: &Meta) -> bool {
-        version(meta).is_some_and(|version| version > self.position) && self.is_news(key, meta)
+        version(meta).is_some_and(|version| version > self.position) && self.is_newer(key, meta)
     }
 
     /// A response shows an object.
@@ -203,37 +209,37 @@ impl Store {
         }
     }
 
-    /// A response shows that as of version `floor` the cache should hold nothing under `key`.
-    pub fn absent(&mut self, key: &Key, floor: u64) {
-        if floor > self.position && floor >= self.floor(key) {
+    /// A response shows that as of version `as_of` the cache should hold nothing under `key`.
+    pub fn absent(&mut self, key: &Key, as_of: u64) {
+        if as_of > self.position && as_of >= self.known_up_to(key) {
             self.remove(key);
-            self.gaps.insert(
+            self.tombstones.insert(
                 key.clone(),
-                Gap {
-                    floor,
-                    ..Gap::default()
+                Tombstone {
+                    as_of,
+                    ..Tombstone::default()
                 },
             );
         }
     }
 
     /// A response shows that the object `uid` is deleted.
-    pub fn bury(&mut self, key: &Key, uid: &Uid) {
+    pub fn mark_deleted(&mut self, key: &Key, uid: &Uid) {
         if self.meta(key).is_some_and(|meta| meta.uid() == uid) {
-            let gap = Gap {
-                floor: self.floor(key),
-                buried: Some(uid.clone()),
+            let tombstone = Tombstone {
+                as_of: self.known_up_to(key),
+                deleted_uid: Some(uid.clone()),
                 predates_list: false,
             };
             self.remove(key);
-            self.gaps.insert(key.clone(), gap);
+            self.tombstones.insert(key.clone(), tombstone);
         }
     }
 
     /// Call this before a consistent list is asked for.
     pub fn begin_list(&mut self) {
-        for gap in self.gaps.values_mut() {
-            gap.predates_list = true;
+        for tombstone in self.tombstones.values_mut() {
+            tombstone.predates_list = true;
         }
         self.listing = Some(Listing {
             seen: HashSet::default(),
@@ -241,9 +247,10 @@ impl Store {
         });
     }
 
-    /// As [`begin_list`](Self::begin_list), after a restore: the list replaces everything, whatever its versions.
+    /// As [`begin_list`](Self::begin_list), after a restore: the list replaces everything, whatever
+    /// its versions.
     pub fn begin_rebuild(&mut self) {
-        self.gaps.clear();
+        self.tombstones.clear();
         self.position = 0;
         self.listing = Some(Listing {
             seen: HashSet::default(),
@@ -251,15 +258,17 @@ impl Store {
         });
     }
 
-    /// Whether these objects, of a consistent list at the moment `at`, tell another history than the watch did.
+    /// Whether these objects, of a consistent list at the moment `at`, tell another history than
+    /// the watch did.
     ///
-    /// An object that has not changed since the watch's position must be here in just that version. So a restore shows
-    /// even if etcd's revision has been raised past the old one, or has caught up with it.
+    /// An object that has not changed since the watch's position must be here in just that version.
+    /// So a restore shows even if etcd's revision has been raised past the old one, or has caught
+    /// up with it.
     pub fn is_contradicted_by(&self, at: u64, objects: &[Decoded]) -> bool {
         let contradicts = |listed: &Meta| {
             let key = listed.key();
             let known = self.meta(&key).and_then(version);
-            known != version(listed) && known <= Some(at) && !self.gaps.contains_key(&key)
+            known != version(listed) && known <= Some(at) && !self.tombstones.contains_key(&key)
         };
         let is_old = |listed: &&Meta| {
             version(listed).is_some_and(|version| (1..=self.position).contains(&version))
@@ -280,14 +289,13 @@ impl Store {
         for object in page {
             let key = object.meta().key();
             let meta = object.meta();
-            let buried = self
-                .gaps
-                .get(&key)
-                .is_some_and(|gap| !gap.predates_list && gap.buried.as_ref() == Some(meta.uid()));
+            let deleted_uid = self.tombstones.get(&key).is_some_and(|tombstone| {
+                !tombstone.predates_list && tombstone.deleted_uid.as_ref() == Some(meta.uid())
+            });
             let same = |known: &Meta| {
                 known.resource_version() == meta.resource_version() && known.uid() == meta.uid()
             };
-            let applies = !buried
+            let applies = !deleted_uid
                 && !self.is_ahead(&key, at)
                 && (rebuilding || !self.meta(&key).is_some_and(same));
             for listing in self.listing.iter_mut() {
@@ -300,7 +308,7 @@ impl Store {
     }
 
     fn is_ahead(&self, key: &Key, at: &ResourceVersion) -> bool {
-        at.number().is_some_and(|at| self.floor(key) > at)
+        at.number().is_some_and(|at| self.known_up_to(key) > at)
     }
 
     /// The list is over. If it is `complete`, whatever it did not show is gone.
@@ -328,9 +336,9 @@ impl Store {
         } else {
             self.highest.max(self.position)
         };
-        self.gaps.retain(|key, gap| {
-            let deletion_to_come = gap.buried.is_some() && listing.seen.contains(key);
-            !gap.predates_list && (gap.floor > self.position || deletion_to_come)
+        self.tombstones.retain(|key, tombstone| {
+            let deletion_to_come = tombstone.deleted_uid.is_some() && listing.seen.contains(key);
+            !tombstone.predates_list && (tombstone.as_of > self.position || deletion_to_come)
         });
     }
 
@@ -338,12 +346,12 @@ impl Store {
         self.table
             .items()
             .map(|item| item.meta())
-            .chain(self.aside.values().map(|(meta, _)| meta))
+            .chain(self.set_aside.values().map(|(meta, _)| meta))
     }
 
     fn put(&mut self, key: Key, object: Decoded) {
         self.highest = self.highest.max(version(object.meta()).unwrap_or(0));
-        self.gaps.remove(&key);
+        self.tombstones.remove(&key);
         if self
             .meta(&key)
             .is_some_and(|known| known.uid() != object.meta().uid())
@@ -352,28 +360,28 @@ impl Store {
         }
         match object {
             Decoded::Good(item) => {
-                self.aside.remove(&key);
+                self.set_aside.remove(&key);
                 self.changes
                     .push(match self.table.insert(&key, item.clone()) {
-                        Some(old) => Change::Updated(old, item),
-                        None => Change::Added(item),
+                        Some(old) => StoreEvent::Updated(old, item),
+                        None => StoreEvent::Added(item),
                     });
             }
             Decoded::Bad(meta, error) => {
-                self.aside.insert(key, (meta.clone(), error.clone()));
-                self.changes.push(Change::SetAside(meta, error));
+                self.set_aside.insert(key, (meta.clone(), error.clone()));
+                self.changes.push(StoreEvent::SetAside(meta, error));
             }
         }
     }
 
     fn remove(&mut self, key: &Key) {
-        self.aside.remove(key);
+        self.set_aside.remove(key);
         self.changes
-            .extend(self.table.remove(key).map(Change::Removed));
+            .extend(self.table.remove(key).map(StoreEvent::Removed));
     }
 
     #[cfg(test)]
-    pub fn gaps(&self) -> usize {
-        self.gaps.len()
+    pub fn tombstones(&self) -> usize {
+        self.tombstones.len()
     }
 }

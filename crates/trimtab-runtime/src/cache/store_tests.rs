@@ -1,11 +1,12 @@
-//! The store against a model server, over any interleaving of writes, responses, watch events and lists.
+//! The store against a model server, over any interleaving of writes, responses, watch events and
+//! lists.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use proptest::prelude::*;
 use trimtab_api::{DecodeError, Key, Meta, Raw, ResourceVersion};
 
-use super::store::{Change, Decoded, Store};
+use super::store::{Decoded, Store, StoreEvent};
 use crate::view::{Metadata, Object};
 
 /// The version at which an object was created serves as its uid.
@@ -77,7 +78,7 @@ enum Response {
 }
 
 #[derive(Default)]
-struct World {
+struct Model {
     store: Store,
     clock: u64,
     server: BTreeMap<u8, Version>,
@@ -90,7 +91,7 @@ struct World {
     heard_deleted: Vec<u64>,
 }
 
-impl World {
+impl Model {
     fn visible(&self, name: u8) -> Option<Version> {
         self.store.meta(&key(name)).map(Version::of)
     }
@@ -133,7 +134,8 @@ impl World {
                 );
             }
             Response::Deleted(object) => {
-                self.store.bury(&key(object.name), object.meta().uid());
+                self.store
+                    .mark_deleted(&key(object.name), object.meta().uid());
                 assert!(
                     self.visible(object.name)
                         .is_none_or(|seen| seen.uid != object.uid)
@@ -160,7 +162,7 @@ impl World {
                 Some((_, object))
                     if self
                         .store
-                        .watched_again(&rv(object.version), || Some(key(object.name))) => {}
+                        .skip_if_known(&rv(object.version), || Some(key(object.name))) => {}
                 Some((_, object)) => self.store.watched(object.good()),
                 None => self.store.bookmark(&rv(self.clock)),
             },
@@ -193,9 +195,9 @@ impl World {
     fn check_handlers(&mut self) {
         for change in std::mem::take(&mut self.store.changes) {
             let (old, new) = match change {
-                Change::Added(new) => (None, new),
-                Change::Updated(old, new) => (Some(Version::of(old.meta())), new),
-                Change::Removed(old) => {
+                StoreEvent::Added(new) => (None, new),
+                StoreEvent::Updated(old, new) => (Some(Version::of(old.meta())), new),
+                StoreEvent::Removed(old) => {
                     let old = Version::of(old.meta());
                     assert_eq!(
                         self.heard.remove(&old.name).map(|heard| heard.uid),
@@ -204,7 +206,7 @@ impl World {
                     self.heard_deleted.push(old.uid);
                     continue;
                 }
-                Change::SetAside(..) => unreachable!("every object of the model decodes"),
+                StoreEvent::SetAside(..) => unreachable!("every object of the model decodes"),
             };
             let new = Version::of(new.meta());
             assert_eq!(self.heard.insert(new.name, new), old);
@@ -226,14 +228,14 @@ proptest! {
 
     #[test]
     fn the_cache_never_goes_back_and_ends_as_the_server_does(steps in prop::collection::vec(step(), 0..60)) {
-        let mut world = World { clock: 1, ..World::default() };
-        for step in steps { world.step(step); }
-        while world.list.is_some() || !world.watch.is_empty() || !world.responses.is_empty() {
-            for step in [Step::Page, Step::Watch, Step::Respond(0)] { world.step(step); }
+        let mut model = Model { clock: 1, ..Model::default() };
+        for step in steps { model.step(step); }
+        while model.list.is_some() || !model.watch.is_empty() || !model.responses.is_empty() {
+            for step in [Step::Page, Step::Watch, Step::Respond(0)] { model.step(step); }
         }
-        world.step(Step::Watch);
-        prop_assert_eq!(&world.heard, &world.server);
-        prop_assert_eq!(world.store.gaps(), 0);
+        model.step(Step::Watch);
+        prop_assert_eq!(&model.heard, &model.server);
+        prop_assert_eq!(model.store.tombstones(), 0);
     }
 }
 
@@ -278,9 +280,9 @@ fn a_rebuild_takes_older_versions() {
         uid: 1,
         version,
     };
-    let mut world = World::default();
+    let mut model = Model::default();
     list(
-        &mut world.store,
+        &mut model.store,
         100,
         vec![
             object(0, 90).good(),
@@ -288,18 +290,18 @@ fn a_rebuild_takes_older_versions() {
             object(2, 99).good(),
         ],
     );
-    world.store.bury(&key(2), &"1".into());
-    world.store.begin_rebuild();
-    world
+    model.store.mark_deleted(&key(2), &"1".into());
+    model.store.begin_rebuild();
+    model
         .store
         .listed(&rv(50), vec![object(0, 40).good(), object(2, 45).good()]);
-    world.store.end_list(&rv(50), true);
+    model.store.end_list(&rv(50), true);
     assert_eq!(
-        [0, 1, 2].map(|name| world.visible(name)),
+        [0, 1, 2].map(|name| model.visible(name)),
         [Some(object(0, 40)), None, Some(object(2, 45))]
     );
-    world.store.responded(object(1, 51).good());
-    assert_eq!(world.visible(1), Some(object(1, 51)));
+    model.store.responded(object(1, 51).good());
+    assert_eq!(model.visible(1), Some(object(1, 51)));
 }
 
 #[test]
@@ -317,7 +319,12 @@ fn an_object_that_stops_decoding_is_not_taken_for_deleted() {
         2,
         vec![Decoded::Bad(object(2).meta(), DecodeError::new("bad"))],
     );
-    assert!(matches!(store.changes.as_slice(), [Change::SetAside(..)]));
+    assert!(matches!(
+        store.changes.as_slice(),
+        [StoreEvent::SetAside(..)]
+    ));
     store.watched(object(3).good());
-    assert!(matches!(store.changes.last(), Some(Change::Updated(..))) && store.aside.is_empty());
+    assert!(
+        matches!(store.changes.last(), Some(StoreEvent::Updated(..))) && store.set_aside.is_empty()
+    );
 }

@@ -1,4 +1,5 @@
-//! Objects by key and by index. Indexes hold slot numbers, so a new version of an object rarely touches them.
+//! Objects by key and by index. Indexes hold slot numbers, so a new version of an object rarely
+//! touches them.
 
 use std::{
     any::{Any, TypeId},
@@ -164,7 +165,8 @@ struct Buckets<K> {
 impl<K: IndexKey> AnyIndex for Buckets<K> {
     fn update(&mut self, slot: u32, old: Option<&Item>, new: Option<&Item>) {
         let keys_of = |item: Option<&Item>| {
-            // An index function that panics on one object leaves that object out, and the cache whole.
+            // An index function that panics on one object leaves that object out, and the cache
+            // whole.
             let keys = std::panic::AssertUnwindSafe(|| item.map(|item| (self.keys)(item.as_ref())));
             std::panic::catch_unwind(keys)
                 .ok()

@@ -11,23 +11,28 @@ use serde_json::{Value, json};
 use tower::BoxError;
 use trimtab_api::{Encoding, Meta, Raw};
 
-use super::{
-    Client, Verb,
-    call::Call,
-    route::{Route, parameter},
-    transport::Lane,
-    writer::Mutation,
+use super::{Client, Verb, mutation::Mutation};
+use crate::{
+    Error,
+    json::to_value,
+    transport::{
+        Lane,
+        call::Call,
+        route::{Route, parameter},
+    },
+    view::Format,
 };
-use crate::{Error, json::to_value, view::Format};
 
 type Body = UnsyncBoxBody<Bytes, Error>;
 
-/// A watch or a followed log ends when the server says so. A dead connection is found by its probes.
+/// A watch or a followed log ends when the server says so. A dead connection is found by its
+/// probes.
 const STREAM_DEADLINE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Client {
-    /// A `kube::Client` for code that uses `kube::Api`. Its reads ask the server. Its writes pass the gate, count
-    /// against this client's rate limit and show in the cache. It cannot upgrade a connection, as `exec` needs to.
+    /// A `kube::Client` for code that uses `kube::Api`. Its reads ask the server. Its writes pass
+    /// the gate, count against this client's rate limit and show in the cache. It cannot upgrade a
+    /// connection, as `exec` needs to.
     ///
     /// Call it inside a Tokio runtime, and keep the result. Its default namespace is `default`.
     pub fn kube(&self) -> kube::Client {

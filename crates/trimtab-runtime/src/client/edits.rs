@@ -24,8 +24,9 @@ pub enum Upserted {
 }
 
 impl Client {
-    /// Edits a copy of the object and patches the difference, if there is one. It is a conflict if the object has
-    /// changed since it was read. Fields that `K` does not know survive, unless they are in a list that is edited.
+    /// Edits a copy of the object and patches the difference, if there is one. It is a conflict if
+    /// the object has changed since it was read. Fields that `K` does not know survive, unless they
+    /// are in a list that is edited.
     pub async fn modify<K: Whole>(
         &self,
         object: &Ref<K>,
@@ -47,11 +48,11 @@ impl Client {
         self.patch_difference(object, &edited, "status").await
     }
 
-    /// Gets the object that `blank` names from the cache, has `edit` put it right, and patches the difference. If there
-    /// is none, `blank` is edited and created.
+    /// Gets the object that `blank` names from the cache, has `edit` put it right, and patches the
+    /// difference. If there is none, `blank` is edited and created.
     ///
-    /// `edit` should set only the fields that it cares for. Replacing what the server has defaulted causes a write
-    /// in every reconcile.
+    /// `edit` should set only the fields that it cares for. Replacing what the server has defaulted
+    /// causes a write in every reconcile.
     pub async fn create_or_patch<K: Whole>(
         &self,
         blank: K,
@@ -81,7 +82,8 @@ impl Client {
         ))
     }
 
-    /// Adds a finalizer, unless the object has it. Do so before making anything that needs cleaning up.
+    /// Adds a finalizer, unless the object has it. Do so before making anything that needs cleaning
+    /// up.
     pub async fn add_finalizer<V: Typed>(
         &self,
         object: &Ref<V>,

@@ -1,42 +1,42 @@
 //! Talking to the API server.
 
 mod adapter;
-pub(crate) mod basis;
-pub(crate) mod call;
-mod config;
+pub(crate) mod checkpoint;
+pub(crate) mod delete;
+mod direct;
 mod edits;
-pub(crate) mod gate;
+mod in_flight;
+pub(crate) mod live;
+pub(crate) mod mutation;
 mod not_found;
 mod reads;
-pub(crate) mod route;
-pub(crate) mod session;
-pub(crate) mod throttle;
-pub(crate) mod token;
-pub(crate) mod transport;
-pub(crate) mod writer;
+mod response;
+mod writer;
 mod writes;
 
 use std::sync::Arc;
 
-pub use config::Config;
-pub use edits::Upserted;
-pub use reads::{Direct, Query};
-pub use throttle::RateLimit;
-pub use writer::Verb;
-pub use writes::{Subresource, Whole};
-
-use self::{gate::Gate, session::Session};
 use crate::{
     Result,
     cache::Cache,
     discovery::Discovery,
+    gate::Gate,
     record::{Notice, Recorder},
+    transport::session::Session,
 };
 
-/// One controller's access to a cluster: an identity and a rate limit of its own, and the shared cache.
+pub use crate::transport::{Verb, config::Config, throttle::RateLimit};
+pub use direct::{Direct, Query};
+pub use edits::Upserted;
+
+pub use writes::{Subresource, Whole};
+
+/// One controller's access to a cluster: an identity and a rate limit of its own, and the shared
+/// cache.
 ///
-/// Every write passes the same gate (leadership, dry run, journal), and its response is in the cache by the time
-/// that the call returns. Get one from [`Cluster::client`](crate::Cluster::client).
+/// Every write passes the same gate (leadership, dry run, journal), and its response is in the
+/// cache by the time that the call returns. Get one from
+/// [`Cluster::client`](crate::Cluster::client).
 #[derive(Clone)]
 pub struct Client {
     inner: Arc<Inner>,
@@ -71,7 +71,8 @@ impl Client {
         }
     }
 
-    /// The same client, but one that also writes while another replica leads, as a webhook may need to.
+    /// The same client, but one that also writes while another replica leads, as a webhook may need
+    /// to.
     #[must_use]
     pub fn without_leadership(&self) -> Self {
         Self {
@@ -118,7 +119,8 @@ impl Client {
         self.inner.recorder.record(notice, self.needs_leadership);
     }
 
-    /// The name that it was given: the source of its events, and its field manager in a server-side apply.
+    /// The name that it was given: the source of its events, and its field manager in a server-side
+    /// apply.
     pub fn name(&self) -> &str {
         self.inner.recorder.component()
     }

@@ -2,16 +2,13 @@
 
 use trimtab_api::{Key, Kind, status::Status};
 
-use super::{
-    Client,
-    call::{Call, object_path},
+use super::{Client, mutation::may_lack};
+use crate::{
+    Error,
+    cache::Scope,
+    transport::call::{Call, object_path},
+    view::Format,
 };
-use crate::{Error, view::Format};
-
-/// Whether the kind may be a custom one, whose group always has a dot, without this subresource.
-pub(super) fn may_lack(kind: &Kind, subresource: &str) -> bool {
-    !subresource.is_empty() && kind.group().contains('.')
-}
 
 impl Client {
     /// Replaces a subresource's 404 by one that says what is missing, if the object itself exists.
@@ -40,19 +37,23 @@ impl Client {
         let Ok(path) = object_path(kind, key, "") else {
             return false;
         };
-        match self
-            .session()
-            .fetch(&Call::get(path).accept(Format::Metadata))
-            .await
-        {
+        let call = Call::get(path).accept(Format::Metadata);
+        match self.session().fetch(&call).await {
             Ok(_) => true,
             Err(error) if error.is_not_found() => false,
             // The role may allow no `get`.
-            Err(_) => self
-                .cache()
-                .shards_holding(kind, &key.namespace)
-                .iter()
-                .any(|it| it.uid_of(key).is_some()),
+            Err(_) => self.exists_by_cache(kind, key).await,
         }
+    }
+
+    /// Finds out with the cache's right to list.
+    async fn exists_by_cache(&self, kind: &Kind, key: &Key) -> bool {
+        let shards = self.cache().shards_holding(kind, &key.namespace);
+        for shard in &shards {
+            shard
+                .refresh_or_mark_dirty(Scope::Object(key.clone()))
+                .await;
+        }
+        shards.iter().any(|shard| shard.uid_of(key).is_some())
     }
 }

@@ -7,18 +7,19 @@ use trimtab_api::{Key, Kind, Meta};
 
 use super::{
     Client, Verb,
-    call::{Call, Reply, collection_path, object_path},
-    writer::Mutation,
+    delete::{DeleteOptions, Propagation},
+    mutation::Mutation,
 };
 use crate::{
     Error, Result,
     json::to_value,
-    plan::{Delete, Propagation},
+    transport::call::{Call, Reply, collection_path, object_path},
     view::{Format, Object, Ref, Typed, View, from_json},
 };
 
-/// A type that stands for a whole object, as those of `k8s-openapi` and `#[derive(CustomResource)]` do. Only such a
-/// type can be created or updated, so an update from a partial view does not compile:
+/// A type that stands for a whole object, as those of `k8s-openapi` and `#[derive(CustomResource)]`
+/// do. Only such a type can be created or updated, so an update from a partial view does not
+/// compile:
 ///
 /// ```compile_fail,E0277
 /// # use trimtab_runtime::{Client, k8s_openapi::api::core::v1::Pod, view::MetadataOf};
@@ -122,7 +123,8 @@ impl Client {
         )
     }
 
-    /// Patches an object, which comes back in the view `V`. An apply is forced, under the client's name.
+    /// Patches an object, which comes back in the view `V`. An apply is forced, under the client's
+    /// name.
     pub async fn patch<V: Typed>(
         &self,
         key: &Key,
@@ -156,15 +158,15 @@ impl Client {
         )
     }
 
-    /// Server-side apply: the object's fields become this client's, and those that it applied before and now leaves
-    /// out are removed. It creates the object if need be.
+    /// Server-side apply: the object's fields become this client's, and those that it applied
+    /// before and now leaves out are removed. It creates the object if need be.
     pub async fn apply<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
         self.patch(&key_of(object), &Patch::Apply(body_of(object)?))
             .await
     }
 
-    /// Deletes this very object, and not a later one of its name. Its dependents are collected in the background.
-    /// One that is gone already is no error.
+    /// Deletes this very object, and not a later one of its name. Its dependents are collected in
+    /// the background. One that is gone already is no error.
     pub async fn delete<V: Typed>(&self, object: &Object<V>) -> Result<()> {
         self.delete_of(&V::kind(), &object.meta, Propagation::Background)
             .await
@@ -178,20 +180,18 @@ impl Client {
         propagation: Propagation,
     ) -> Result<()> {
         let key = meta.key();
-        let call = Delete::of(kind.clone(), meta)
-            .propagation(propagation)
-            .call()?;
-        match self
-            .send_call(
-                Mutation {
-                    uid: Some(meta.uid()),
-                    ..Mutation::new(Verb::Delete, kind, &key)
-                },
-                call,
-            )
-            .await
-        {
-            // The only precondition is the uid, so a conflict means that the name is another object's by now.
+        let options = DeleteOptions {
+            propagation: Some(propagation),
+            ..DeleteOptions::default()
+        };
+        let call = options.object_call(kind, meta)?;
+        let mutation = Mutation {
+            uid: Some(meta.uid()),
+            ..Mutation::new(Verb::Delete, kind, &key)
+        };
+        match self.send_call(mutation, call).await {
+            // The only precondition is the uid, so a conflict means that the name is another
+            // object's by now.
             Err(error) if error.is_absence_of(&key) || error.is_conflict() => Ok(()),
             other => other.map(drop),
         }
@@ -205,7 +205,8 @@ impl Client {
             .map(drop)
     }
 
-    /// A subresource of an object, such as `scale`, `eviction` or `token`. The empty name is the object itself.
+    /// A subresource of an object, such as `scale`, `eviction` or `token`. The empty name is the
+    /// object itself.
     pub fn subresource<V: Typed>(&self, key: &Key, name: &'static str) -> Subresource<'_> {
         self.subresource_of(V::kind(), key, name)
     }
@@ -218,10 +219,6 @@ impl Client {
             key: key.clone(),
             name,
         }
-    }
-
-    pub(super) async fn send_call(&self, mutation: Mutation<'_>, call: Call) -> Result<Reply> {
-        self.mutate(&mutation, &|| Ok(call.clone())).await
     }
 }
 

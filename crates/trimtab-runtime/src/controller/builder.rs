@@ -3,22 +3,38 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use trimtab_api::{Key, Kind, Str};
 
-use super::{Controller, Feed, Reconciler, Settings, Work, reconcile::Reconciling};
+use super::{
+    AnyController, Feed, Reconciler, Settings, Work, reconciler::Reconciling, workers::Controller,
+};
 use crate::{
-    Client, Manager,
-    cache::{AnyInformer, shard::Cause},
+    Client, Cluster,
+    cache::{
+        AnyInformer,
+        event::{Event, Subscription},
+        shard::EventCause,
+    },
     handler::{self, Handler},
     plan::{Executor, Planner},
     predicate::Predicate,
-    queue::{Backoff, ByPriority, Cue, Order, Priority, Queue, QueueKey, RateLimiter},
-    source::{Event, Origin, Source, Subscription},
+    queue::{Backoff, ByPriority, HandledEvent, Order, Priority, Queue, QueueKey, RateLimiter},
+    source::{Origin, Source},
     view::Metadata,
 };
 
-/// Describes a controller. [`reconcile`](Self::reconcile) or [`plan`](Self::plan) adds it to its manager.
+/// What a builder needs of the manager that it adds its controller to.
+pub(crate) trait Registrar: Send + Sync {
+    fn cluster(&self) -> &Cluster;
+    fn sync_timeout(&self) -> Option<Duration>;
+    fn add_controller(&mut self, controller: Arc<dyn AnyController>);
+    /// Notes a mistake in the set-up, which the manager reports when it is run.
+    fn reject(&mut self, mistake: String);
+}
+
+/// Describes a controller. [`reconcile`](Self::reconcile) or [`plan`](Self::plan) adds it to its
+/// manager.
 #[must_use = "a controller is added by `reconcile` or `plan`"]
 pub struct Builder<'a, K = Key> {
-    manager: &'a mut Manager,
+    manager: &'a mut dyn Registrar,
     client: Option<Client>,
     settings: Settings<K>,
     /// The kind given to `for_`, which `owns` needs even if it is called first.
@@ -26,7 +42,7 @@ pub struct Builder<'a, K = Key> {
 }
 
 impl<'a, K: QueueKey> Builder<'a, K> {
-    pub(crate) fn new(manager: &'a mut Manager, name: &str) -> Self {
+    pub(crate) fn new(manager: &'a mut dyn Registrar, name: &str) -> Self {
         let settings = Settings {
             name: name.into(),
             workers: 1,
@@ -39,7 +55,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             limiter: Box::new(Backoff::default()),
             order: Box::new(|| Box::new(ByPriority::default())),
             timeout: None,
-            sync_timeout: manager.options().sync_timeout,
+            sync_timeout: manager.sync_timeout(),
             needs_leadership: true,
             span: None,
         };
@@ -105,7 +121,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
                             while let Some(object) = receiver.lock().await.recv().await {
                                 let event = Event::Generic(object);
                                 deliver(&event, &filters, &|| {
-                                    triggered(&queue, &"channel".into(), &event, Cause::Change)
+                                    triggered(&queue, &"channel".into(), &event, EventCause::Change)
                                 });
                             }
                         })
@@ -115,7 +131,8 @@ impl<'a, K: QueueKey> Builder<'a, K> {
         }
     }
 
-    /// A source that is a function: it runs while the controller does, and adds whatever keys it likes.
+    /// A source that is a function: it runs while the controller does, and adds whatever keys it
+    /// likes.
     pub fn feeds<F>(mut self, feed: impl Fn(Queue<K>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
@@ -134,7 +151,8 @@ impl<'a, K: QueueKey> Builder<'a, K> {
         self
     }
 
-    /// Something else that the controller waits for before it starts, such as discovery. It is run for each term.
+    /// Something else that the controller waits for before it starts, such as discovery. It is run
+    /// for each term.
     pub fn waits_for<F>(mut self, prepare: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
@@ -211,7 +229,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             primary,
         } = self;
         if !settings.owned.is_empty() && primary.get().is_none() {
-            return manager.refuse(format!(
+            return manager.reject(format!(
                 "controller {} calls `owns` without `for_`",
                 settings.name
             ));
@@ -234,7 +252,7 @@ impl Builder<'_, Key> {
             .as_ref()
             .is_some_and(|informer| this.primary.set(informer.kind().clone()).is_err())
         {
-            this.manager.refuse(format!(
+            this.manager.reject(format!(
                 "controller {} calls `for_` twice; use `watches`",
                 this.settings.name
             ));
@@ -259,10 +277,10 @@ fn triggered<V: Send + Sync + 'static, K: QueueKey>(
     queue: &Queue<K>,
     kind: &Str,
     event: &Event<V>,
-    cause: Cause,
+    cause: EventCause,
 ) -> Queue<K> {
     let (priority, change) = match (cause, event) {
-        (Cause::Replay, _) => (Priority::Low, "listed"),
+        (EventCause::Replay, _) => (Priority::Low, "listed"),
         (_, Event::Create(_)) => (Priority::Normal, "created"),
         (_, Event::Update { .. }) => (Priority::Normal, "updated"),
         (_, Event::Delete(_)) => (Priority::Normal, "deleted"),
@@ -270,7 +288,7 @@ fn triggered<V: Send + Sync + 'static, K: QueueKey>(
     };
     queue.on(
         priority,
-        Cue {
+        HandledEvent {
             kind: kind.clone(),
             object: event.object().clone(),
             change,

@@ -65,8 +65,8 @@ impl Catalog {
         self.resources.iter().filter(|resource| resource.preferred)
     }
 
-    /// The API versions, such as `metrics.k8s.io/v1beta1`, whose server does not answer. Their kinds are left out,
-    /// though they may exist.
+    /// The API versions, such as `metrics.k8s.io/v1beta1`, whose server does not answer. Their
+    /// kinds are left out, though they may exist.
     pub fn failed(&self) -> &[Str] {
         &self.failed
     }
@@ -86,13 +86,15 @@ impl Catalog {
             .map(|position| &self.resources[*position])
     }
 
-    /// A kind such as `Deployment` of the group `apps`, in its preferred version. The core group is empty.
+    /// A kind such as `Deployment` of the group `apps`, in its preferred version. The core group is
+    /// empty.
     pub fn by_kind(&self, group: &str, kind: &str) -> Option<&Resource> {
         self.named(kind)
             .find(|resource| resource.kind.group() == group)
     }
 
-    /// A kind in exactly this version, as a reference names it. Like Go's mapper, it takes the kind in lower case too.
+    /// A kind in exactly this version, as a reference names it. Like Go's mapper, it takes the kind
+    /// in lower case too.
     pub fn by_reference(&self, api_version: &str, kind: &str) -> Option<&Resource> {
         let served = |resource: &&Resource| resource.kind.api_version() == api_version;
         let lower_case = |resource: &&Resource| resource.kind.name().to_ascii_lowercase() == kind;
@@ -101,8 +103,9 @@ impl Catalog {
             .or_else(|| self.resources.iter().filter(served).find(lower_case))
     }
 
-    /// The resource that kubectl means by a plural, singular, short or kind name in any case, which a group or a
-    /// version and a group may follow: `deploy`, `deployments.apps`, `Deployment.v1.apps`.
+    /// The resource that kubectl means by a plural, singular, short or kind name in any case, which
+    /// a group or a version and a group may follow: `deploy`, `deployments.apps`,
+    /// `Deployment.v1.apps`.
     pub fn find(&self, name: &str) -> Option<&Resource> {
         let (name, place) = name.split_once('.').unwrap_or((name, ""));
         let is = |known: &str| !name.is_empty() && known.eq_ignore_ascii_case(name);

@@ -13,7 +13,6 @@ use std::{
     time::Duration,
 };
 
-pub use catalog::{Catalog, Resource, Subresource};
 use http::{HeaderValue, StatusCode, header};
 use tokio::{
     sync::{Mutex, Notify},
@@ -24,11 +23,12 @@ use trimtab_api::Kind;
 use self::document::Document;
 use crate::{
     Error, Result,
-    cache::{Cache, shard::Cause},
-    client::{call::Call, session::Session},
+    cache::{Cache, event::Subscription, shard::EventCause},
     observable::Observable,
-    source::Subscription,
+    transport::{call::Call, session::Session},
 };
+
+pub use catalog::{Catalog, Resource, Subresource};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// The kinds whose objects add and remove other kinds.
@@ -40,7 +40,8 @@ const SOURCES: [Kind; 2] = [
     ),
     Kind::cluster("apiregistration.k8s.io/v1", "APIService", "apiservices"),
 ];
-/// Discovery trails the object that changes it, so after a change it is asked at doubling intervals between these.
+/// Discovery trails the object that changes it, so after a change it is asked at doubling intervals
+/// between these.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -76,12 +77,14 @@ impl Discovery {
         }))
     }
 
-    /// The catalog that was read last, if any was. It never blocks. Only [`follow`](Self::follow) keeps it current.
+    /// The catalog that was read last, if any was. It never blocks. Only [`follow`](Self::follow)
+    /// keeps it current.
     pub fn latest(&self) -> Option<Arc<Catalog>> {
         self.0.latest.read().clone()
     }
 
-    /// Asks the server. That is cheap when nothing has changed, and callers at the same time share one request.
+    /// Asks the server. That is cheap when nothing has changed, and callers at the same time share
+    /// one request.
     pub async fn refresh(&self) -> Result<Arc<Catalog>> {
         let asked = Instant::now();
         let mut fetched = self.0.fetched.lock().await;
@@ -118,7 +121,8 @@ impl Discovery {
         }))
     }
 
-    /// The resource with this name, as [`Catalog::find`] takes it. On a miss the server is asked again.
+    /// The resource with this name, as [`Catalog::find`] takes it. On a miss the server is asked
+    /// again.
     pub async fn resolve(&self, name: &str) -> Result<Resource> {
         self.lookup(name, |catalog| catalog.find(name)).await
     }
@@ -151,17 +155,18 @@ impl Discovery {
         })
     }
 
-    /// Keeps the catalog current from now on, and reports its changes. Call it within a Tokio runtime.
+    /// Keeps the catalog current from now on, and reports its changes. Call it within a Tokio
+    /// runtime.
     ///
-    /// It watches the metadata of CustomResourceDefinitions and APIServices, and so notices a change at once. Without
-    /// the right to do that, it takes up to 30 s.
+    /// It watches the metadata of CustomResourceDefinitions and APIServices, and so notices a
+    /// change at once. Without the right to do that, it takes up to 30 s.
     pub fn follow(&self) -> Changes {
         self.0.following.call_once(|| {
             let stirred = Arc::new(Notify::new());
             let subscriptions = SOURCES.map(|kind| {
                 let stirred = stirred.clone();
                 let listener = move |_: &_, cause| {
-                    if cause == Cause::Change {
+                    if cause == EventCause::Change {
                         stirred.notify_one();
                     }
                 };
@@ -231,7 +236,8 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// The first call gives the catalog as soon as there is one, and each later call waits for a different one.
+    /// The first call gives the catalog as soon as there is one, and each later call waits for a
+    /// different one.
     pub async fn next(&mut self) -> Arc<Catalog> {
         let is_seen = |catalog: &Arc<Catalog>| {
             self.seen

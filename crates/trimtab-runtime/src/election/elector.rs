@@ -10,22 +10,23 @@ use tokio::sync::Notify;
 use trimtab_api::{NewMeta, Time, meta::METADATA};
 
 use super::{
-    Election, Moment,
+    Election,
     lease::{LEASES, Lease, SPEC, Spec},
 };
 use crate::{
     Cluster, Error, Result,
     cache::{self, Cache, Selection},
-    client::{
-        RateLimit,
-        call::{Call, collection_path, object_path},
-        gate::Leadership,
-        session::Session,
-        transport::Lane,
-    },
+    client::RateLimit,
+    clock::BootInstant,
+    gate::Leadership,
     metrics::Gauges,
-    queue::jittered,
+    rate::jittered,
     record::{Notice, Subject},
+    transport::{
+        Lane,
+        call::{Call, collection_path, object_path},
+        session::Session,
+    },
     view::{Format, Object, Ref},
 };
 
@@ -41,9 +42,10 @@ pub(crate) struct Elector {
     election: Election,
     cluster: Cluster,
     session: Session,
-    /// The Lease as last seen, and when its spec was first seen so. Its own times are another machine's.
-    observed: Option<(Ref<Lease>, Moment)>,
-    until: Option<Moment>,
+    /// The Lease as last seen, and when its spec was first seen so. Its own times are another
+    /// machine's.
+    observed: Option<(Ref<Lease>, BootInstant)>,
+    until: Option<BootInstant>,
     reported: Option<String>,
 }
 
@@ -80,7 +82,7 @@ impl Elector {
         while !self.try_acquire().await {
             let expiry = self
                 .expiry()
-                .map(Moment::remaining)
+                .map(BootInstant::remaining)
                 .filter(|remaining| !remaining.is_zero());
             let pause = jittered(self.election.retry_period).min(expiry.unwrap_or(Duration::MAX));
             let _ = tokio::time::timeout(pause, changed.notified()).await;
@@ -96,7 +98,9 @@ impl Elector {
                 .as_ref()
                 .map_or("", |(lease, _)| lease.spec.holder());
             if holder != self.election.identity
-                && self.expiry().is_some_and(|expiry| Moment::now() < expiry)
+                && self
+                    .expiry()
+                    .is_some_and(|expiry| BootInstant::now() < expiry)
             {
                 return Ok(Some(format!("Standing by: {holder} holds the Lease")));
             }
@@ -151,7 +155,7 @@ impl Elector {
         let mut cause = "it was not renewed in time".to_owned();
         let mut pause = self.election.retry_period;
         loop {
-            let until = self.until.unwrap_or_else(Moment::now);
+            let until = self.until.unwrap_or_else(BootInstant::now);
             tokio::time::sleep(pause.min(until.remaining())).await;
             if until.remaining().is_zero() {
                 break;
@@ -217,7 +221,7 @@ impl Elector {
         Ok(())
     }
 
-    fn expiry(&self) -> Option<Moment> {
+    fn expiry(&self) -> Option<BootInstant> {
         let (lease, seen) = self
             .observed
             .as_ref()
@@ -226,7 +230,7 @@ impl Elector {
     }
 
     async fn claim(&mut self, current: Option<Ref<Lease>>) -> Result<()> {
-        let began = Moment::now();
+        let began = BootInstant::now();
         let now = Some(Time::now());
         let old = current.as_ref().map(|lease| &lease.spec);
         let ours = old.filter(|spec| spec.holder() == self.election.identity);
@@ -248,7 +252,8 @@ impl Elector {
             })),
         };
         self.store(current.as_ref(), &spec).await?;
-        // Counted from before the request, since a standby may have seen the renewal at any moment after that.
+        // Counted from before the request, since a standby may have seen the renewal at any moment
+        // after that.
         let until = began
             + self
                 .election
@@ -311,7 +316,7 @@ impl Elector {
             .filter(|(known, _)| known.spec == lease.spec);
         self.observed = Some((
             lease.clone(),
-            unchanged.map_or_else(Moment::now, |(_, seen)| seen),
+            unchanged.map_or_else(BootInstant::now, |(_, seen)| seen),
         ));
         Ok(lease)
     }

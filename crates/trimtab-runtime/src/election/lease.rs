@@ -4,7 +4,7 @@ use trimtab_api::{
 };
 
 use crate::{
-    client::call::WRITE_TIMEOUT,
+    transport::call::WRITE_TIMEOUT,
     view::{Format, View},
 };
 
@@ -26,8 +26,8 @@ impl Spec {
         self.holder.as_deref().unwrap_or_default()
     }
 
-    /// Whether no write of any earlier holder can still land. A leader releases the Lease only with its own writes
-    /// finished, but after a short term those of the one before it may not be.
+    /// Whether no write of any earlier holder can still land. A leader releases the Lease only with
+    /// its own writes finished, but after a short term those of the one before it may not be.
     pub fn leaves_no_write(&self) -> bool {
         let was_long = self
             .acquired

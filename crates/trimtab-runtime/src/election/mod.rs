@@ -1,12 +1,11 @@
-//! Leader election on a Lease. It interlocks with client-go's, so Go's managers can share the Lease.
+//! Leader election on a Lease. It interlocks with client-go's, so Go's managers can share the
+//! Lease.
 
-mod clock;
 mod elector;
 mod lease;
 
 use std::time::Duration;
 
-pub(crate) use clock::Moment;
 pub(crate) use elector::Elector;
 use trimtab_api::Key;
 
@@ -20,14 +19,16 @@ pub struct Election {
     pub identity: String,
     /// How long a standby waits after the last renewal that it saw. The default is 15 s.
     pub lease_duration: Duration,
-    /// How long the leader goes on writing after its last renewal began. It must be shorter. The default is 10 s.
+    /// How long the leader goes on writing after its last renewal began. It must be shorter. The
+    /// default is 10 s.
     pub renew_deadline: Duration,
     /// The pause between attempts. The default is 2 s.
     pub retry_period: Duration,
     /// Whether a standby keeps its caches filled, to take over quickly. It does by default.
     pub warm_standby: bool,
-    /// Whether a leader that loses the Lease stands by again. By default the manager ends with an error, since a
-    /// cancelled reconcile may have left work running that the write gate cannot stop.
+    /// Whether a leader that loses the Lease stands by again. By default the manager ends with an
+    /// error, since a cancelled reconcile may have left work running that the write gate cannot
+    /// stop.
     pub campaign_again: bool,
 }
 

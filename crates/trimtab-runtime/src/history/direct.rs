@@ -47,7 +47,8 @@ impl<'a, P: Typed> History<'a, P> {
         Ok(revisions)
     }
 
-    /// Adopts the revisions that the selector takes and nobody controls, unless the parent is gone or being deleted.
+    /// Adopts the revisions that the selector takes and nobody controls, unless the parent is gone
+    /// or being deleted.
     pub async fn adopt_orphans(&self) -> Result<()> {
         let selected = self.selected().await?;
         self.perform(|plan| drop(claim(plan, self.parent, &selected, |_| true)))
@@ -67,7 +68,8 @@ impl<'a, P: Typed> History<'a, P> {
         .await
     }
 
-    /// Makes `draft` the latest revision: a new one, or an earlier one of the same state under a new number.
+    /// Makes `draft` the latest revision: a new one, or an earlier one of the same state under a
+    /// new number.
     pub async fn record(&self, draft: &Draft, collision_count: Option<i32>) -> Result<Current> {
         let mut draft = draft.clone();
         draft.as_json = self.client.cache().options().reads_unwatched_directly;
@@ -108,7 +110,8 @@ impl<'a, P: Typed> History<'a, P> {
         .await
     }
 
-    /// Deletes the oldest revisions until `keep` are left, not counting the latest and those that are `live`.
+    /// Deletes the oldest revisions until `keep` are left, not counting the latest and those that
+    /// are `live`.
     pub async fn truncate(
         &self,
         keep: usize,

@@ -37,7 +37,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// A revision of `parent`, which must be namespaced. `selector` takes all of the parent's revisions.
+    /// A revision of `parent`, which must be namespaced. `selector` takes all of the parent's
+    /// revisions.
     ///
     /// `data` is stored as Go's manager would store it, with sorted keys.
     /// The labels are the selector's `matchLabels`, and the annotations the parent's.
@@ -74,9 +75,11 @@ impl Draft {
         Self { same, ..self }
     }
 
-    /// A hash of your own, of at most ten letters, given the collision count; and the label that holds it.
+    /// A hash of your own, of at most ten letters, given the collision count; and the label that
+    /// holds it.
     ///
-    /// The default is the FNV-1 hash of the data and the count, in the label `controller.kubernetes.io/hash`.
+    /// The default is the FNV-1 hash of the data and the count, in the label
+    /// `controller.kubernetes.io/hash`.
     pub fn hashed_by(
         self,
         label: &str,
@@ -97,8 +100,8 @@ impl Draft {
         }
     }
 
-    /// The name after this many collisions: the parent's and the hash. As in Go, the parent's is cut at 223 bytes,
-    /// or with a hash of your own where it must be.
+    /// The name after this many collisions: the parent's and the hash. As in Go, the parent's is
+    /// cut at 223 bytes, or with a hash of your own where it must be.
     pub fn name(&self, collision_count: Option<i32>) -> Str {
         let name = self.parent.name();
         let limit = if self.hasher.is_some() {

@@ -1,8 +1,9 @@
 //! Numbered, immutable snapshots of any object's desired state, stored as ControllerRevisions.
 //!
-//! Describe the present state as a [`Draft`]. In an `async fn reconcile`, hand it to [`History::record`]; in a
-//! [`Planner`](crate::plan::Planner), to [`record`]. Either finds the revision that holds that state or makes one,
-//! and gives it the highest number. A revision's data is never changed.
+//! Describe the present state as a [`Draft`]. In an `async fn reconcile`, hand it to
+//! [`History::record`]; in a [`Planner`](crate::plan::Planner), to [`record`]. Either finds the
+//! revision that holds that state or makes one, and gives it the highest number. A revision's data
+//! is never changed.
 
 mod direct;
 mod draft;

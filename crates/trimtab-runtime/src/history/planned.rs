@@ -44,8 +44,9 @@ pub(super) fn renumber(revision: &Live, number: i64) -> Write {
     update.because("its parent has returned to the state that it holds")
 }
 
-/// Plans whatever makes `draft` the latest revision of its parent. It reads the parent's revisions live, so call it
-/// only when the state may have changed, and after orphans have been [claimed](crate::plan::claim).
+/// Plans whatever makes `draft` the latest revision of its parent. It reads the parent's revisions
+/// live, so call it only when the state may have changed, and after orphans have been
+/// [claimed](crate::plan::claim).
 ///
 /// `None` means that a read or a write must come first; the follow-up of that write has the answer.
 pub fn record(
@@ -134,8 +135,8 @@ fn is_done(plan: &mut Plan, write: Write) -> bool {
     done
 }
 
-/// Plans the deletion of all but the `keep` newest of these revisions, each given with its number. Leave out the
-/// current one, and those that are in use.
+/// Plans the deletion of all but the `keep` newest of these revisions, each given with its number.
+/// Leave out the current one, and those that are in use.
 pub fn truncate<'a>(
     plan: &mut Plan,
     unused: impl IntoIterator<Item = (&'a Meta, i64)>,

@@ -13,8 +13,12 @@ const EVENT_FLUSH: Duration = Duration::from_millis(100);
 type Shutdown<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send)>;
 
 impl Manager {
-    pub(super) async fn live(&self, mut shutdown: Shutdown<'_>) -> Result<()> {
-        let mut always = Group::start(self.entries.iter().filter(|entry| !entry.needs_leadership));
+    pub(super) async fn run_lifecycle(&self, mut shutdown: Shutdown<'_>) -> Result<()> {
+        let mut always = Group::start(
+            self.runnables
+                .iter()
+                .filter(|entry| !entry.needs_leadership),
+        );
         let ending = async {
             tokio::select! {
                 biased;
@@ -48,7 +52,7 @@ impl Manager {
 
     fn start_leading(&self) -> Group {
         self.start_caches();
-        Group::start(self.entries.iter().filter(|entry| entry.needs_leadership))
+        Group::start(self.runnables.iter().filter(|entry| entry.needs_leadership))
     }
 
     async fn campaign(&self, mut ending: Pin<&mut impl Future<Output = Result<()>>>) -> Result<()> {
@@ -81,7 +85,8 @@ impl Manager {
     }
 
     async fn stand_by(&self, elector: &mut Elector, warm: bool) {
-        // A process that leads from its start lists once. Any other has lists that may predate another's writes.
+        // A process that leads from its start lists once. Any other has lists that may predate
+        // another's writes.
         if !elector.try_acquire().await {
             if warm
                 || self
@@ -97,7 +102,7 @@ impl Manager {
             elector.acquire().await;
         }
         for cluster in self.clusters() {
-            cluster.cache().distrust();
+            cluster.cache().invalidate();
         }
     }
 

@@ -1,26 +1,26 @@
 //! The manager runs controllers and other runnables around one cache and one election.
 
+pub(crate) mod extensions;
 mod lifecycle;
 mod monitor;
 mod runnable;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, TryFutureExt};
-pub use monitor::{Checked, Monitor};
-pub use runnable::{Runnable, Stop};
+use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::runnable::Entry;
+use self::runnable::NamedRunnable;
 use crate::{
-    Cluster, Config, Error, Result,
-    client::gate::Leadership,
-    cluster,
-    controller::{AnyController, Builder},
+    Cluster, Config, Error, Result, cluster,
+    controller::{AnyController, Builder, Registrar},
     election::Election,
+    gate::Leadership,
     queue::QueueKey,
-    survey::Survey,
 };
+
+pub use monitor::{Checked, Monitor};
+pub use runnable::{Runnable, Stop};
 
 /// The settings of a [`Manager`].
 #[derive(Debug, Clone)]
@@ -30,7 +30,8 @@ pub struct Options {
     pub cluster: cluster::Options,
     /// Leader election. It is off by default, which is safe only with a single replica.
     pub election: Option<Election>,
-    /// How long a controller waits for each of its caches before the manager fails. The default is two minutes.
+    /// How long a controller waits for each of its caches before the manager fails. The default is
+    /// two minutes.
     pub sync_timeout: Option<Duration>,
     /// How long running reconciles get to finish on a stop. The default is 30 s.
     pub grace_period: Duration,
@@ -47,16 +48,16 @@ impl Default for Options {
     }
 }
 
-/// Starts, in this order: runnables that need no leadership, the caches, and on winning the election the controllers
-/// and the other runnables. It stops them in reverse.
+/// Starts, in this order: runnables that need no leadership, the caches, and on winning the
+/// election the controllers and the other runnables. It stops them in reverse.
 pub struct Manager {
     options: Options,
     cluster: Cluster,
     other_clusters: Vec<Cluster>,
-    entries: Vec<Entry>,
+    runnables: Vec<NamedRunnable>,
     monitor: Monitor,
     /// The first mistake in the set-up. Builders stay infallible, and `run` reports it.
-    refusal: Option<String>,
+    setup_error: Option<String>,
 }
 
 impl Manager {
@@ -77,9 +78,9 @@ impl Manager {
             options,
             cluster,
             other_clusters: Vec::new(),
-            entries: Vec::new(),
+            runnables: Vec::new(),
             monitor,
-            refusal: None,
+            setup_error: None,
         })
     }
 
@@ -88,14 +89,16 @@ impl Manager {
         &self.cluster
     }
 
-    /// Connects to another cluster. Its cache runs with the manager's, and its writes need the manager's leadership.
+    /// Connects to another cluster. Its cache runs with the manager's, and its writes need the
+    /// manager's leadership.
     pub fn add_cluster(&mut self, config: Config, options: cluster::Options) -> Result<Cluster> {
         let cluster = Cluster::behind(self.cluster.shared_gate(), config, options)?;
         self.other_clusters.push(cluster.clone());
         Ok(cluster)
     }
 
-    /// Begins a controller that reconciles objects. Its name must be unique; logs, metrics and events show it.
+    /// Begins a controller that reconciles objects. Its name must be unique; logs, metrics and
+    /// events show it.
     pub fn controller(&mut self, name: &str) -> Builder<'_> {
         Builder::new(self, name)
     }
@@ -107,7 +110,7 @@ impl Manager {
 
     /// Adds a runnable. Its name is for error messages.
     pub fn add(&mut self, name: &str, runnable: impl Runnable) {
-        self.entries.push(Entry::new(name, runnable));
+        self.runnables.push(NamedRunnable::new(name, runnable));
     }
 
     /// Adds a check that tells whether the process should be restarted. It must be quick.
@@ -165,70 +168,46 @@ impl Manager {
 
     /// Runs until `shutdown` completes, and then stops gracefully.
     pub async fn run_until(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
-        match &self.refusal {
-            Some(refusal) => Err(Error::Config(refusal.clone())),
-            None => self.live(std::pin::pin!(shutdown)).await,
+        match &self.setup_error {
+            Some(setup_error) => Err(Error::Config(setup_error.clone())),
+            None => self.run_lifecycle(std::pin::pin!(shutdown)).await,
         }
     }
 
-    /// Fills the caches to ask the planners what they would do, in place of running anything.
-    pub async fn survey(self) -> Result<Survey> {
-        if let Some(refusal) = self.refusal {
-            return Err(Error::Config(refusal));
-        }
-        self.cluster.gate().set_leadership(Leadership::Lacking);
-        let controllers = self
-            .monitor
-            .parts
-            .read()
-            .controllers
-            .iter()
-            .map(|it| it.clone().survey())
-            .collect();
-        Ok(Survey::start(self.clusters().cloned().collect(), controllers).await)
+    fn controllers(&self) -> Vec<Arc<dyn AnyController>> {
+        self.monitor.parts.read().controllers.clone()
     }
 
     fn clusters(&self) -> impl Iterator<Item = &Cluster> {
         std::iter::once(&self.cluster).chain(&self.other_clusters)
     }
+}
 
-    pub(crate) fn options(&self) -> &Options {
-        &self.options
+impl Registrar for Manager {
+    fn cluster(&self) -> &Cluster {
+        &self.cluster
     }
 
-    pub(crate) fn refuse(&mut self, mistake: String) {
-        self.refusal.get_or_insert(mistake);
+    fn sync_timeout(&self) -> Option<Duration> {
+        self.options.sync_timeout
     }
 
-    pub(crate) fn add_controller(&mut self, controller: Arc<dyn AnyController>) {
-        let name = controller.name().to_owned();
-        if self
-            .monitor
-            .parts
-            .read()
-            .controllers
-            .iter()
-            .any(|known| known.name() == name)
-        {
-            return self.refuse(format!("two controllers are named {name}"));
+    fn add_controller(&mut self, controller: Arc<dyn AnyController>) {
+        let name = controller.name();
+        if self.controllers().iter().any(|known| known.name() == name) {
+            self.reject(format!("two controllers are named {name}"));
+            return;
         }
         self.monitor
             .parts
             .write()
             .controllers
             .push(controller.clone());
-        let needs_leadership = controller.needs_leadership();
-        let start = move |stop| {
-            controller
-                .clone()
-                .run(stop)
-                .map_err(|error| error.to_string())
-                .boxed()
-        };
-        self.entries.push(Entry {
-            name,
-            needs_leadership,
-            start: Box::new(start),
-        });
+        self.runnables
+            .push(NamedRunnable::of_controller(controller));
+    }
+
+    fn reject(&mut self, mistake: String) {
+        self.setup_error.get_or_insert(mistake);
     }
 }

@@ -90,8 +90,8 @@ impl Monitor {
         self.cluster.gate().check().is_ok()
     }
 
-    /// The health checks. A controller fails its own when it has work but makes no progress, and not when the API
-    /// server is merely away.
+    /// The health checks. A controller fails its own when it has work but makes no progress, and
+    /// not when the API server is merely away.
     pub fn health(&self) -> Vec<Checked> {
         let parts = self.parts.read();
         let controllers = parts.controllers.iter();
@@ -102,7 +102,8 @@ impl Monitor {
         controllers.chain(run(&parts.health)).collect()
     }
 
-    /// The readiness checks. `informer-sync` fails while a running cache that a controller needs is not filled.
+    /// The readiness checks. `informer-sync` fails while a running cache that a controller needs is
+    /// not filled.
     pub fn readiness(&self) -> Vec<Checked> {
         let parts = self.parts.read();
         let waiting = parts

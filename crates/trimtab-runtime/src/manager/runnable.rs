@@ -1,10 +1,13 @@
 use std::sync::Arc;
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Result, controller::Failure};
+use crate::{
+    Error, Result,
+    controller::{AnyController, Failure},
+};
 
 /// Tells a [`Runnable`] to end.
 #[derive(Debug, Clone, Default)]
@@ -24,12 +27,15 @@ impl Stop {
 
 /// Anything that lives as long as the manager does, or as long as it leads.
 pub trait Runnable: Send + Sync + 'static {
-    /// Runs until `stop` is requested, or until there is nothing more to do. A failure stops the manager.
+    /// Runs until `stop` is requested, or until there is nothing more to do. A failure stops the
+    /// manager.
     ///
-    /// One that needs leadership is run for each term, and its future is dropped at once when the Lease is lost.
+    /// One that needs leadership is run for each term, and its future is dropped at once when the
+    /// Lease is lost.
     fn run(&self, stop: Stop) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// Whether it runs only on the leader, as it does by default. The others start first and stop last.
+    /// Whether it runs only on the leader, as it does by default. The others start first and stop
+    /// last.
     fn needs_leadership(&self) -> bool {
         true
     }
@@ -45,14 +51,25 @@ where
     }
 }
 
-pub(super) struct Entry {
+pub(super) struct NamedRunnable {
     pub name: String,
     pub needs_leadership: bool,
     pub start:
         Box<dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
 }
 
-impl Entry {
+impl NamedRunnable {
+    pub fn of_controller(controller: Arc<dyn AnyController>) -> Self {
+        Self {
+            name: controller.name().to_owned(),
+            needs_leadership: controller.needs_leadership(),
+            start: Box::new(move |stop| {
+                let running = controller.clone().run(stop);
+                running.map_err(|error| error.to_string()).boxed()
+            }),
+        }
+    }
+
     pub fn new(name: &str, runnable: impl Runnable) -> Self {
         let needs_leadership = runnable.needs_leadership();
         let runnable = Arc::new(runnable);
@@ -81,10 +98,10 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub fn start<'a>(entries: impl Iterator<Item = &'a Entry>) -> Self {
+    pub fn start<'a>(runnables: impl Iterator<Item = &'a NamedRunnable>) -> Self {
         let mut tasks = JoinSet::new();
         let stop = CancellationToken::new();
-        for Entry { name, start, .. } in entries {
+        for NamedRunnable { name, start, .. } in runnables {
             let name = name.clone();
             tasks.spawn(
                 std::panic::AssertUnwindSafe(start(stop.clone()))

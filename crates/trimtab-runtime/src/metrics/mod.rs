@@ -105,7 +105,8 @@ impl metrics::family::MetricConstructor<histogram::Histogram> for Buckets {
     }
 }
 
-/// A family of histograms with `N` labels. Keep it in a `static` `LazyLock`: making it registers it.
+/// A family of histograms with `N` labels. Keep it in a `static` `LazyLock`: making it registers
+/// it.
 pub struct Histograms<const N: usize>(
     [&'static str; N],
     Family<Labels, histogram::Histogram, Buckets>,

@@ -10,15 +10,17 @@ use crate::view::{Object, Ref, Typed};
 pub struct Claimed<V> {
     /// The objects that the owner controls and keeps.
     pub owned: Vec<Ref<V>>,
-    /// Whether nothing is left to adopt or release. Until then `owned` is not the whole truth: create nothing.
+    /// Whether nothing is left to adopt or release. Until then `owned` is not the whole truth:
+    /// create nothing.
     pub settled: bool,
 }
 
-/// Plans the adoption of orphans that `belongs` takes, and the release of controlled objects that it no longer does.
+/// Plans the adoption of orphans that `belongs` takes, and the release of controlled objects that
+/// it no longer does.
 ///
-/// `candidates` are the objects that `owner` controls and the orphans that may match; others are ignored, and
-/// none counts twice. An owner that is being deleted does neither, and it is read live before it adopts. The kind of the
-/// candidates must be built in.
+/// `candidates` are the objects that `owner` controls and the orphans that may match; others are
+/// ignored, and none counts twice. An owner that is being deleted does neither, and it is read live
+/// before it adopts. The kind of the candidates must be built in.
 pub fn claim<O: Typed, V: Typed>(
     plan: &mut Plan,
     owner: &Object<O>,
@@ -28,7 +30,8 @@ pub fn claim<O: Typed, V: Typed>(
     claim_holding(plan, owner, candidates, None, belongs)
 }
 
-/// As [`claim`], for an owner that holds its objects by a finalizer: adoption adds it, and release takes it off.
+/// As [`claim`], for an owner that holds its objects by a finalizer: adoption adds it, and release
+/// takes it off.
 pub fn claim_holding<O: Typed, V: Typed>(
     plan: &mut Plan,
     owner: &Object<O>,
@@ -37,7 +40,8 @@ pub fn claim_holding<O: Typed, V: Typed>(
     belongs: impl Fn(&Object<V>) -> bool,
 ) -> Claimed<V> {
     let mut candidates: Vec<_> = candidates.iter().collect();
-    // One that was adopted between the caller's two look-ups is there twice. Its newer version stays.
+    // One that was adopted between the caller's two look-ups is there twice. Its newer version
+    // stays.
     if candidates
         .iter()
         .any(|candidate| candidate.meta.controller().is_none())

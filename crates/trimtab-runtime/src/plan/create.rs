@@ -7,12 +7,11 @@ use std::{
 use bytes::Bytes;
 use http::Method;
 use serde_json::Value;
-use trimtab_api::{DecodeError, Key, Kind, NewMeta, Str, wire::Wire};
+use trimtab_api::{DecodeError, Key, Kind, NewMeta, Str, Uid, wire::Wire};
 
-use super::{Write, write::Action};
 use crate::{
     Error, Result,
-    client::call::{Call, collection_path},
+    transport::call::{Call, collection_path},
     view::Format,
 };
 
@@ -23,10 +22,10 @@ const MAX_PREFIX: usize = 63 - RANDOM_LETTERS;
 
 /// Makes an object.
 ///
-/// With `generate_name` and no name, the executor chooses the name. If the outcome of a create is unknown, the next
-/// one for the same owner and [`slot`](Self::slot) reuses its name, so a lost reply never makes a duplicate. The
-/// controller must watch or read the kind for that. To let admission change the prefix all the same, see
-/// [`Planner::mutators`](super::Planner::mutators).
+/// With `generate_name` and no name, the executor chooses the name. If the outcome of a create is
+/// unknown, the next one for the same owner and [`slot`](Self::slot) reuses its name, so a lost
+/// reply never makes a duplicate. The controller must watch or read the kind for that. To let
+/// admission change the prefix all the same, see [`Planner::mutators`](super::Planner::mutators).
 #[derive(Clone)]
 #[must_use]
 pub struct Create {
@@ -36,11 +35,11 @@ pub struct Create {
     pub(super) dry_run: bool,
     /// About how many bytes the body has.
     pub(super) size: usize,
-    body: Body,
+    body: Fields,
 }
 
 #[derive(Clone)]
-enum Body {
+enum Fields {
     Protobuf(Arc<dyn Fn() -> Result<Bytes, DecodeError> + Send + Sync>),
     Json(Arc<dyn Fn() -> Value + Send + Sync>),
 }
@@ -52,19 +51,20 @@ impl Create {
         Self::protobuf_with(kind, meta, fields.len(), move || Ok(fields.clone()))
     }
 
-    /// As [`protobuf`](Self::protobuf), but the fields are encoded only when the request leaves. So many objects that
-    /// differ a little from one template cost that template once. `size` is about how many bytes the object has, and
-    /// bounds how many are under way at once.
+    /// As [`protobuf`](Self::protobuf), but the fields are encoded only when the request leaves. So
+    /// many objects that differ a little from one template cost that template once. `size` is about
+    /// how many bytes the object has, and bounds how many are under way at once.
     pub fn protobuf_with(
         kind: Kind,
         meta: NewMeta,
         size: usize,
         fields: impl Fn() -> Result<Bytes, DecodeError> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(kind, meta, size, Body::Protobuf(Arc::new(fields)))
+        Self::new(kind, meta, size, Fields::Protobuf(Arc::new(fields)))
     }
 
-    /// An object of any kind. `fields` is a JSON object; its `apiVersion`, `kind` and `metadata` are filled in.
+    /// An object of any kind. `fields` is a JSON object; its `apiVersion`, `kind` and `metadata`
+    /// are filled in.
     pub fn json(kind: Kind, meta: NewMeta, fields: Value) -> Self {
         Self::json_with(kind, meta, 0, move || fields.clone())
     }
@@ -76,10 +76,10 @@ impl Create {
         size: usize,
         fields: impl Fn() -> Value + Send + Sync + 'static,
     ) -> Self {
-        Self::new(kind, meta, size, Body::Json(Arc::new(fields)))
+        Self::new(kind, meta, size, Fields::Json(Arc::new(fields)))
     }
 
-    fn new(kind: Kind, meta: NewMeta, size: usize, body: Body) -> Self {
+    fn new(kind: Kind, meta: NewMeta, size: usize, body: Fields) -> Self {
         Self {
             kind,
             meta,
@@ -90,8 +90,9 @@ impl Create {
         }
     }
 
-    /// Only asks whether the server would admit the object; a name that is taken counts as a yes. Put it first in a
-    /// [sequence](super::Step::Sequence) that has to delete something before it can create the replacement.
+    /// Only asks whether the server would admit the object; a name that is taken counts as a yes.
+    /// Put it first in a [sequence](super::Step::Sequence) that has to delete something before it
+    /// can create the replacement.
     pub fn dry_run(self) -> Self {
         Self {
             dry_run: true,
@@ -99,7 +100,8 @@ impl Create {
         }
     }
 
-    /// Which of its owner's objects this is, such as a node or an index, where they are not interchangeable.
+    /// Which of its owner's objects this is, such as a node or an index, where they are not
+    /// interchangeable.
     pub fn slot(self, slot: impl Into<Str>) -> Self {
         Self {
             slot: slot.into(),
@@ -107,16 +109,16 @@ impl Create {
         }
     }
 
-    /// The write, with its reason.
-    pub fn because(self, reason: impl Into<String>) -> Write {
-        let key = Key::new(&self.meta.namespace, &self.meta.name);
-        Write::new(
-            self.kind.clone(),
-            key,
-            "",
-            Action::Create(self),
-            reason.into(),
-        )
+    /// The name is empty if it is yet to be generated.
+    pub(super) fn key(&self) -> Key {
+        Key::new(&self.meta.namespace, &self.meta.name)
+    }
+
+    /// The uid of the new object's controlling owner.
+    pub(super) fn controller(&self) -> Option<&Uid> {
+        let mut owners = self.meta.owner_references.iter();
+        let controller = owners.find(|owner| owner.controller == Some(true))?;
+        Some(&controller.uid)
     }
 
     /// What a name that is generated from `generate_name` begins with.
@@ -143,7 +145,7 @@ impl Create {
     }
 
     pub(super) fn as_protobuf(&self, name: &Str) -> Option<Result<Vec<u8>, DecodeError>> {
-        let Body::Protobuf(fields) = &self.body else {
+        let Fields::Protobuf(fields) = &self.body else {
             return None;
         };
         Some(fields().map(|fields| {
@@ -155,7 +157,7 @@ impl Create {
     }
 
     pub(super) fn as_json(&self, name: &Str) -> Option<Value> {
-        let Body::Json(fields) = &self.body else {
+        let Fields::Json(fields) = &self.body else {
             return None;
         };
         let mut object = match fields() {
@@ -174,7 +176,8 @@ impl Create {
             collection_path(&self.kind, &self.meta.namespace)?,
         );
         if self.dry_run {
-            call = call.query("dryRun", "All").accept(Format::Metadata);
+            // The write path adds the `dryRun` parameter.
+            call = call.accept(Format::Metadata);
         }
         match self.as_protobuf(name) {
             Some(Ok(object)) => Ok(call.protobuf(&self.kind, &object)),
@@ -189,23 +192,23 @@ impl Create {
 
 /// A create as part of a [`Read`](super::Read). Those with the same metadata are one read.
 #[derive(Clone)]
-pub(super) struct Trial(pub Create);
+pub(super) struct DryRunCreate(pub Create);
 
-impl PartialEq for Trial {
+impl PartialEq for DryRunCreate {
     fn eq(&self, other: &Self) -> bool {
         (&self.0.kind, &self.0.meta) == (&other.0.kind, &other.0.meta)
     }
 }
 
-impl Eq for Trial {}
+impl Eq for DryRunCreate {}
 
-impl Hash for Trial {
+impl Hash for DryRunCreate {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.0.meta.hash(state);
     }
 }
 
-impl fmt::Debug for Trial {
+impl fmt::Debug for DryRunCreate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?}", self.0.kind, self.0.meta)
     }

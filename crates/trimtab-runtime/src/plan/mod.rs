@@ -1,50 +1,63 @@
 //! Controllers whose decisions are pure.
 //!
-//! A [`Planner`] reads the cache in `observe` and decides in `plan`, without a clock, randomness or I/O. The executor
-//! does the rest, the same for every planner:
+//! A [`Planner`] reads the cache in `observe` and decides in `plan`, without a clock, randomness or
+//! I/O. The executor does the rest, the same for every planner:
 //!
-//! 1. While a plan asks for live [`Read`]s, they are made and the key is planned again. Such a plan's writes and
-//!    notices are dropped.
-//! 2. The plan's [`write`](Plan::write)s are sent. A failure stops only those that depend on it. A delete waits while
-//!    a cache that the controller reads may be outdated, or while an earlier delete of unknown outcome, which the plan
-//!    no longer has, may land in its place.
-//! 3. If there were any, the key is planned once more, now with their [`outcomes`](Plan::outcomes). Of this
-//!    follow-up only the [`status`](Plan::status) is sent, so status is fresh and is written even after failures.
-//! 4. The key comes back at once if work remains, after a backoff if something failed, and in any case at its
-//!    [`wake_at`](Plan::wake_at) time.
+//! 1. While a plan asks for live [`Read`]s, they are made and the key is planned again. Such a
+//!    plan's writes and notices are dropped.
+//! 2. The plan's [`write`](Plan::write)s are sent. A failure stops only those that depend on it. A
+//!    delete waits while a cache that the controller reads may be outdated, or while an earlier
+//!    delete of unknown outcome, which the plan no longer has, may land in its place.
+//! 3. If there were any, the key is planned once more, now with their [`outcomes`](Plan::outcomes).
+//!    Of this follow-up only the [`status`](Plan::status) is sent, so status is fresh and is
+//!    written even after failures.
+//! 4. The key comes back at once if work remains, after a backoff if something failed, and in any
+//!    case at its [`wake_at`](Plan::wake_at) time.
 
 mod adoption;
+mod blocking;
 mod create;
+mod delete;
+mod execution;
 mod executor;
+pub(crate) mod extensions;
 mod naming;
 mod once;
+mod outcome;
 mod patch;
 mod pending;
 mod read;
+mod rounds;
 mod scale;
 mod send;
-mod supply;
+mod step;
 mod update;
 mod write;
 
 use std::time::Duration;
 
-pub use adoption::{Claimed, claim, claim_holding};
-pub use create::Create;
-pub(crate) use executor::Executor;
-pub(crate) use once::carry_out;
-pub use patch::{Delete, Patch, Propagation};
-pub use read::{Answer, Live, Read};
-pub use scale::{Scale, ScaleError};
 use trimtab_api::{Key, Kind, Meta, NewMeta, Time, collections::HashMap};
-pub use update::Update;
-pub use write::{Outcome, Step, Write};
 
 use crate::{
+    Error,
     queue::QueueKey,
     record::Notice,
     view::{Object, Typed},
 };
+
+pub use crate::client::{delete::Propagation, live::Live};
+pub use adoption::{Claimed, claim, claim_holding};
+pub use create::Create;
+pub use delete::Delete;
+pub(crate) use executor::Executor;
+pub(crate) use once::carry_out;
+pub use outcome::Outcome;
+pub use patch::Patch;
+pub use read::{Answer, Read};
+pub use scale::{Scale, ScaleError};
+pub use step::Step;
+pub use update::Update;
+pub use write::Write;
 
 /// A controller as two pure functions.
 pub trait Planner: Send + Sync + 'static {
@@ -52,25 +65,29 @@ pub trait Planner: Send + Sync + 'static {
     type Key: QueueKey;
     /// All that a decision needs from the cache.
     type Snapshot;
-    /// What is kept for a key between plans. It is back at its default after a restart or a change of leader, so the
-    /// default must be the cautious value. At the default it takes no memory.
+    /// What is kept for a key between plans. It is back at its default after a restart or a change
+    /// of leader, so the default must be the cautious value. At the default it takes no memory.
     type Memory: Default + PartialEq + Send;
 
     /// Reads the cache. `None` means that there is nothing to do, and forgets the key's memory.
     fn observe(&self, key: &Self::Key) -> Option<Self::Snapshot>;
 
-    /// Decides. It is called several times in one reconcile and its writes may fail, so memory should record what
-    /// was seen, or what [`Plan::outcomes`] shows to have happened, and not what was asked for.
+    /// Decides. It is called several times in one reconcile and its writes may fail, so memory
+    /// should record what was seen, or what [`Plan::outcomes`] shows to have happened, and not what
+    /// was asked for.
     fn plan(&self, snapshot: &Self::Snapshot, memory: &mut Self::Memory, plan: &mut Plan);
 
-    /// Told how each reconcile went, for metrics of your own: its writes, whether it failed, and how long it took.
+    /// Told how each reconcile went, for metrics of your own: its writes, whether it failed, and
+    /// how long it took.
     fn reconciled(&self, _key: &Self::Key, _outcomes: &[Outcome], _failed: bool, _took: Duration) {}
 
-    /// A fingerprint of the mutating admission that an object with this metadata passes, or `None` if there is none.
+    /// A fingerprint of the mutating admission that an object with this metadata passes, or `None`
+    /// if there is none.
     ///
-    /// The executor generates names itself, which would ignore a webhook's change of `generateName`. Given a
-    /// fingerprint, it first lets the server name the object in a dry run: once for each owner and fingerprint, or for
-    /// each object if admission does change the name. Without one, it notices such a change one object late.
+    /// The executor generates names itself, which would ignore a webhook's change of
+    /// `generateName`. Given a fingerprint, it first lets the server name the object in a dry run:
+    /// once for each owner and fingerprint, or for each object if admission does change the name.
+    /// Without one, it notices such a change one object late.
     fn mutators(&self, _object: &NewMeta) -> Option<u64> {
         None
     }
@@ -111,8 +128,8 @@ impl Plan {
         self.now
     }
 
-    /// The answer to a live read. If it is `None`, return: the read is made and the key planned again. Several can
-    /// be asked for first. A failed read also has the key retried with backoff.
+    /// The answer to a live read. If it is `None`, return: the read is made and the key planned
+    /// again. Several can be asked for first. A failed read also has the key retried with backoff.
     pub fn read(&mut self, read: Read) -> Option<Answer> {
         let answer = self.answers.get(&read).cloned();
         if answer.is_none() && !self.reads.contains(&read) {
@@ -142,7 +159,8 @@ impl Plan {
             .extend(write.changes_something().then_some(write));
     }
 
-    /// Records an event, unless this plan is a follow-up. For an event that depends on a write, see [`Write::report`].
+    /// Records an event, unless this plan is a follow-up. For an event that depends on a write, see
+    /// [`Write::report`].
     pub fn notice(&mut self, notice: Notice) {
         self.notices.push(notice);
     }
@@ -165,32 +183,15 @@ impl Plan {
         });
     }
 
-    /// Says that it takes longer observation to decide, so that a [survey](crate::survey) does not take the absence
-    /// of writes for agreement.
-    pub fn undecided(&mut self, reason: impl Into<String>) {
-        self.indecision = Some(reason.into());
-    }
-
     /// Has the key retried with backoff, and logs why. The plan's writes are still sent.
     pub fn fail(&mut self, reason: impl Into<String>) {
         self.failure = Some(reason.into());
     }
 
-    /// Drops the creates and deletes that have not left yet once `owner` gets a new spec, or its deletion begins.
+    /// Drops the creates and deletes that have not left yet once `owner` gets a new spec, or its
+    /// deletion begins.
     pub fn while_unchanged<V: Typed>(&mut self, owner: &Object<V>) {
         self.guard = Some((V::kind(), owner.meta.clone()));
-    }
-
-    /// Says that this key's objects of a kind draw on one budget, as a Deployment's ReplicaSets do. While an update of
-    /// one has an unknown outcome and is not planned again, the others are neither updated nor created.
-    pub fn share_budget(&mut self, kind: Kind) {
-        self.budgeted = Some(kind);
-    }
-
-    /// Until when a write of an earlier leader could land, if that one did not finish its writes before this term began.
-    /// The time may have passed. It matters to a planner that gives out something that only one object may have.
-    pub fn predecessor_deadline(&self) -> Option<Time> {
-        self.predecessor_deadline
     }
 }
 
@@ -216,15 +217,6 @@ impl Plan {
     pub fn following(self, outcomes: Vec<Outcome>) -> Self {
         Self {
             outcomes: Some(outcomes),
-            ..self
-        }
-    }
-
-    /// The plan with this [`predecessor_deadline`](Self::predecessor_deadline).
-    #[must_use]
-    pub fn after_takeover(self, deadline: Time) -> Self {
-        Self {
-            predecessor_deadline: Some(deadline),
             ..self
         }
     }
@@ -264,24 +256,19 @@ impl Plan {
         self.wake
     }
 
-    /// The reason given to [`undecided`](Self::undecided).
-    pub fn indecision(&self) -> Option<&str> {
-        self.indecision.as_deref()
+    pub(crate) fn says_nothing(&self) -> bool {
+        self.steps.is_empty()
+            && self.statuses.is_empty()
+            && self.notices.is_empty()
+            && self.waits.is_empty()
+            && self.failure.is_none()
+            && self.indecision.is_none()
     }
 
-    pub(crate) fn says_nothing(&self) -> bool {
-        let Self {
-            steps,
-            statuses,
-            notices,
-            waits,
-            failure,
-            indecision,
-            ..
-        } = self;
-        steps.len() + statuses.len() + notices.len() + waits.len() == 0
-            && failure.is_none()
-            && indecision.is_none()
+    fn failed_read(&self) -> Option<&Error> {
+        self.answers
+            .values()
+            .find_map(|answer| answer.objects().err())
     }
 
     /// The reason given to [`fail`](Self::fail).

@@ -1,8 +1,9 @@
 //! Generated names where admission may change their prefix.
 //!
-//! The server generates a name after admission, from whatever `generateName` has become. We have to know the name
-//! before the request leaves, or a retry could make a second object. So where admission may interfere, a dry run without
-//! a name shows what the server would choose. If that keeps our prefix, the owner's later objects need no dry run.
+//! The server generates a name after admission, from whatever `generateName` has become. We have to
+//! know the name before the request leaves, or a retry could make a second object. So where
+//! admission may interfere, a dry run without a name shows what the server would choose. If that
+//! keeps our prefix, the owner's later objects need no dry run.
 
 use parking_lot::Mutex;
 use trimtab_api::{Meta, NewMeta, Raw, Str, Uid, wire::Path};
@@ -16,7 +17,7 @@ pub(super) type Mutators<'a> = &'a (dyn Fn(&NewMeta) -> Option<u64> + Sync);
 
 /// What admission was last seen to do to the names of one owner's objects.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Finding {
+pub(super) struct Observation {
     owner: Option<Uid>,
     mutators: Option<u64>,
     renames: bool,
@@ -24,7 +25,7 @@ pub(super) struct Finding {
 
 pub(super) struct Naming<'a> {
     mutators: Mutators<'a>,
-    finding: Mutex<Option<Finding>>,
+    observation: Mutex<Option<Observation>>,
 }
 
 impl Default for Naming<'_> {
@@ -34,21 +35,21 @@ impl Default for Naming<'_> {
 }
 
 impl<'a> Naming<'a> {
-    pub fn new(mutators: Mutators<'a>, finding: Option<Finding>) -> Self {
+    pub fn new(mutators: Mutators<'a>, observation: Option<Observation>) -> Self {
         Self {
             mutators,
-            finding: finding.into(),
+            observation: observation.into(),
         }
     }
 
-    pub fn finding(&self) -> Option<Finding> {
-        self.finding.lock().clone()
+    pub fn observation(&self) -> Option<Observation> {
+        self.observation.lock().clone()
     }
 
     /// Whether a dry run has to supply the name of this object.
     pub fn needs_dry_run(&self, create: &Create) -> bool {
         let harmless = self.found(create, false);
-        match &*self.finding.lock() {
+        match &*self.observation.lock() {
             Some(known)
                 if (&known.owner, known.mutators) == (&harmless.owner, harmless.mutators) =>
             {
@@ -65,15 +66,15 @@ impl<'a> Naming<'a> {
             create,
             has_other_prefix(create, admitted) || !name.starts_with(create.prefix()),
         );
-        let mut finding = self.finding.lock();
+        let mut observation = self.observation.lock();
         // Admission may rename only some of an owner's objects.
-        if *finding
-            != Some(Finding {
+        if *observation
+            != Some(Observation {
                 renames: true,
                 ..found.clone()
             })
         {
-            *finding = Some(found);
+            *observation = Some(found);
         }
         Some(name)
     }
@@ -81,18 +82,13 @@ impl<'a> Naming<'a> {
     /// Takes in the reply to a create, which may show a change that no dry run foretold.
     pub fn note_created(&self, create: &Create, stored: Raw<'_>) {
         if has_other_prefix(create, stored) {
-            *self.finding.lock() = Some(self.found(create, true));
+            *self.observation.lock() = Some(self.found(create, true));
         }
     }
 
-    fn found(&self, create: &Create, renames: bool) -> Finding {
-        let owner = create
-            .meta
-            .owner_references
-            .iter()
-            .find(|owner| owner.controller == Some(true));
-        Finding {
-            owner: owner.map(|owner| owner.uid.clone()),
+    fn found(&self, create: &Create, renames: bool) -> Observation {
+        Observation {
+            owner: create.controller().cloned(),
             mutators: (self.mutators)(&create.meta),
             renames,
         }
@@ -147,7 +143,7 @@ mod tests {
             );
             assert_eq!(naming.needs_dry_run(&create()), again, "{name}");
             assert!(
-                Naming::new(&|_| Some(2), naming.finding()).needs_dry_run(&create()),
+                Naming::new(&|_| Some(2), naming.observation()).needs_dry_run(&create()),
                 "admission has changed"
             );
         }
@@ -158,7 +154,7 @@ mod tests {
         let naming = Naming::default();
         naming.note_created(&create(), Raw::Json(&reply("web-", "web-x")));
         assert_eq!(
-            (naming.needs_dry_run(&create()), naming.finding()),
+            (naming.needs_dry_run(&create()), naming.observation()),
             (false, None)
         );
         naming.note_created(&create(), Raw::Json(&reply("eu-web-", "web-x")));

@@ -1,68 +1,69 @@
 //! Carries out a planning function by itself, outside any controller.
 
-use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
-use trimtab_api::collections::HashMap;
 
-use super::{Answer, Outcome, Plan, Read, executor::settle_reads, send::Sender};
-use crate::{Client, Error, Result, controller::Run};
+use super::{Outcome, Plan, rounds::Reader, send::Sender};
+use crate::{Client, Error, Result, reconcile::ReconcileContext};
 
 const ATTEMPTS: usize = 5;
 
-/// Plans, writes, and returns what the follow-up says. If a write finds that the live reads behind it are outdated,
-/// it all begins again.
+/// Plans, writes, and returns what the follow-up says. If a write finds that the live reads behind
+/// it are outdated, it all begins again.
 pub(crate) async fn carry_out<T: Send>(
     client: &Client,
     decide: impl Fn(&mut Plan) -> Result<T> + Sync,
 ) -> Result<T> {
-    let run = Run {
+    let context = ReconcileContext {
         name: "history".into(),
         client: client.clone(),
         informers: Default::default(),
         stop: CancellationToken::new(),
     };
     for _ in 0..ATTEMPTS {
-        let (plan, result) = planned(client, &decide, HashMap::default(), None).await?;
+        let (plan, value) = planned(client, &decide, None).await?;
         if plan.steps.is_empty() {
-            return Ok(result);
+            return Ok(value);
         }
-        let sender = Sender::new(&run, &run.name);
+        let sender = Sender::new(&context, &context.name);
         let all_done = sender.all(&plan.steps).await;
-        let outcomes = sender.tally.into_inner().outcomes;
+        let outcomes = sender.progress.into_inner().outcomes;
         for outcome in &outcomes {
             if !outcome.is_superseded() || matches!(outcome.result, Err(Error::NotLeader)) {
                 outcome.result.clone()?;
             }
         }
         if all_done || plan.answers.is_empty() {
-            return Ok(planned(client, &decide, plan.answers, Some(outcomes))
-                .await?
-                .1);
+            let (_, value) = planned(client, &decide, Some((plan, outcomes))).await?;
+            return Ok(value);
         }
     }
     Err(Error::Stale)
 }
 
+/// A first plan, or the follow-up of an `earlier` one, with what `decide` returned for it.
 async fn planned<T: Send>(
     client: &Client,
     decide: &(impl Fn(&mut Plan) -> Result<T> + Sync),
-    answers: HashMap<Read, Answer>,
-    outcomes: Option<Vec<Outcome>>,
+    earlier: Option<(Plan, Vec<Outcome>)>,
 ) -> Result<(Plan, T)> {
-    let perform = |read: Read| {
-        let client = client.clone();
-        async move { read.perform(&client).await.into() }.boxed()
-    };
+    // The first call of `decide` replaces this.
     let mut result = Err(Error::Stale);
     let mut decide = |plan: &mut Plan| {
         result = decide(plan);
         true
     };
-    let plan = settle_reads(&mut decide, answers, outcomes, &perform)
-        .await?
-        .unwrap_or_default();
-    plan.answers
-        .values()
-        .try_for_each(|answer| answer.objects().map(drop).map_err(Error::clone))?;
+    let reader = Reader::Controller(client);
+    let plan = match earlier {
+        Some((plan, outcomes)) => {
+            reader
+                .follow_up(&mut decide, plan.answers, outcomes)
+                .await?
+        }
+        None => reader.first_plan(&mut decide).await?,
+    };
+    let plan = plan.unwrap_or_default();
+    if let Some(error) = plan.failed_read() {
+        return Err(error.clone());
+    }
     Ok((plan, result?))
 }

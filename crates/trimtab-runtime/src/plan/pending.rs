@@ -1,7 +1,8 @@
 //! A key's deletes and updates of unknown outcome, which count as made until that is ruled out.
 //!
-//! A planner cannot see them in the cache. So if its next plan no longer has such a write, that plan was made as if the
-//! write will never land, and the writes that would take its place are held back. Creates have their own ledger.
+//! A planner cannot see them in the cache. So if its next plan no longer has such a write, that
+//! plan was made as if the write will never land, and the writes that would take its place are held
+//! back. Creates have their own bookkeeping, in the cache.
 
 use tokio::time::Instant;
 use trimtab_api::{Key, Kind};
@@ -9,7 +10,7 @@ use trimtab_api::{Key, Kind};
 use super::Write;
 use crate::{
     cache::Scope,
-    client::{Verb, basis::PendingWrite},
+    client::{Verb, checkpoint::PendingWrite},
 };
 
 #[derive(Default)]
@@ -41,7 +42,7 @@ impl PendingWrites {
         self.0.is_empty()
     }
 
-    /// Takes in the writes of a reconcile. Updates matter only for the kind that [shares a budget](super::Plan::share_budget).
+    /// Takes in the writes of a reconcile. Updates matter only for the kind that shares a budget.
     pub fn add(&mut self, writes: Vec<PendingWrite>, budgeted: Option<&Kind>) {
         for write in writes {
             if write.verb == Verb::Delete || budgeted == Some(&write.shard.kind) {
@@ -53,7 +54,8 @@ impl PendingWrites {
         }
     }
 
-    /// Forgets those whose outcome the cache shows by now. Call it before the cache is read for a plan.
+    /// Forgets those whose outcome the cache shows by now. Call it before the cache is read for a
+    /// plan.
     pub async fn settle(&mut self) {
         for write in std::mem::take(&mut self.0) {
             if write.is_settled() {
@@ -124,9 +126,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        client::call::WRITE_TIMEOUT,
         plan::{Delete, Patch},
         testing::Fake,
+        transport::call::WRITE_TIMEOUT,
         view::Typed,
     };
 

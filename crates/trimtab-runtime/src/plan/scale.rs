@@ -45,9 +45,10 @@ pub enum ScaleError {
 }
 
 impl Scale {
-    /// The scale of the object that a reference names, in whatever version. As with [`Plan::read`], return if it is
-    /// `None`. `catalog` is what `observe` got from [`Discovery::latest`](crate::discovery::Discovery::latest); if it
-    /// lacks the kind or its scale, discovery is asked again.
+    /// The scale of the object that a reference names, in whatever version. As with [`Plan::read`],
+    /// return if it is `None`. `catalog` is what `observe` got from
+    /// [`Discovery::latest`](crate::discovery::Discovery::latest); if it lacks the kind or its
+    /// scale, discovery is asked again.
     pub fn read(
         plan: &mut Plan,
         catalog: Option<&Catalog>,

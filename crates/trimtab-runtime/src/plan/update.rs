@@ -10,29 +10,31 @@ use trimtab_api::{
     wire::{Message, Path, Wire},
 };
 
-use super::{Live, Write, write::Action};
+use super::Live;
 use crate::{
     Error, Result,
     cache::{
         Cache,
         table::{Cached, Item},
     },
-    client::call::{Call, object_path},
+    transport::call::{Call, object_path},
     view::{Editable, Object, Ref},
 };
 
 type StillValid = Arc<dyn Fn(&dyn Cached, &dyn Cached) -> bool + Send + Sync>;
 
-/// Replaces fields in an object as the server sent it. All else goes back unchanged, the resource version included.
+/// Replaces fields in an object as the server sent it. All else goes back unchanged, the resource
+/// version included.
 ///
-/// An update that changes nothing is not sent. Nor is one whose object has since changed in the cache, unless the
-/// change was this plan's own or [`rebase_if`](Self::rebase_if) accepts it: the key is planned again instead.
+/// An update that changes nothing is not sent. Nor is one whose object has since changed in the
+/// cache, unless the change was this plan's own or [`rebase_if`](Self::rebase_if) accepts it: the
+/// key is planned again instead.
 #[derive(Clone)]
 #[must_use]
 pub struct Update {
-    kind: Kind,
-    key: Key,
-    subresource: &'static str,
+    pub(super) kind: Kind,
+    pub(super) key: Key,
+    pub(super) subresource: &'static str,
     base: Base,
     edits: Vec<Arc<dyn Edit>>,
     still_valid: Option<StillValid>,
@@ -85,7 +87,8 @@ impl Update {
         Self::new(kind, object.meta.key(), Base::Live(object.clone()))
     }
 
-    /// Replaces an object, or a subresource such as `scale`, with this JSON. It should hold the resource version.
+    /// Replaces an object, or a subresource such as `scale`, with this JSON. It should hold the
+    /// resource version.
     pub fn replace(kind: Kind, key: Key, object: Value) -> Self {
         Self::new(kind, key, Base::Json(object))
     }
@@ -118,7 +121,8 @@ impl Update {
         self
     }
 
-    /// Applies the edits to a newer version too, if `unchanged(planned_on, newer)` says that what the plan read is.
+    /// Applies the edits to a newer version too, if `unchanged(planned_on, newer)` says that what
+    /// the plan read is.
     pub fn rebase_if<V: Editable>(self, unchanged: fn(&Object<V>, &Object<V>) -> bool) -> Self {
         let still_valid = move |old: &dyn Cached, new: &dyn Cached| {
             let old = (old as &dyn Any).downcast_ref();
@@ -129,17 +133,6 @@ impl Update {
             still_valid: Some(Arc::new(still_valid)),
             ..self
         }
-    }
-
-    /// The write, with its reason.
-    pub fn because(self, reason: impl Into<String>) -> Write {
-        Write::new(
-            self.kind.clone(),
-            self.key.clone(),
-            self.subresource,
-            Action::Update(self),
-            reason.into(),
-        )
     }
 
     fn original(&self) -> Result<Vec<u8>, DecodeError> {
@@ -190,7 +183,8 @@ impl Update {
         }
     }
 
-    /// The request, on the newest version that it is valid for. `ours` is what this plan's own last write left.
+    /// The request, on the newest version that it is valid for. `ours` is what this plan's own last
+    /// write left.
     pub(super) fn call(&self, cache: &Cache, ours: Option<&ResourceVersion>) -> Result<Call> {
         let call = Call::write(
             Method::PUT,

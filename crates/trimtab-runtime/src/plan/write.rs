@@ -1,28 +1,32 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use trimtab_api::{Key, Kind, Meta, NewMeta, Str, wire::Path, wire::Wire};
+use trimtab_api::{
+    Key, Kind, Meta, NewMeta,
+    wire::{Path, Wire},
+};
 
-use super::{Create, Delete, Patch, Update};
-use crate::{Error, Result, client::Verb, record::Notice};
+use super::{Create, Delete, Outcome, Patch, Update};
+use crate::{Result, client::Verb, record::Notice};
 
 type Report = Arc<dyn Fn(&Outcome) -> Option<Notice> + Send + Sync>;
 
-/// One request with its reason. [`Create`], [`Update`], [`Patch`] and [`Delete`] each end in `because`, which gives one.
+/// One request with its reason. [`Create`], [`Update`], [`Patch`] and [`Delete`] each end in
+/// `because`, which gives one.
 #[derive(Clone)]
 pub struct Write {
     pub(super) kind: Kind,
     pub(super) key: Key,
     pub(super) subresource: &'static str,
-    pub(super) action: Action,
+    pub(super) body: Body,
     pub(super) reports: Vec<Report>,
     pub(super) window: Option<Duration>,
-    pub(super) window_under_strain: Option<Duration>,
+    pub(super) window_under_load: Option<Duration>,
     destructive: bool,
     reason: String,
 }
 
 #[derive(Clone)]
-pub(super) enum Action {
+pub(super) enum Body {
     Create(Create),
     Update(Update),
     Patch(Patch),
@@ -30,29 +34,24 @@ pub(super) enum Action {
 }
 
 impl Write {
-    pub(super) fn new(
-        kind: Kind,
-        key: Key,
-        subresource: &'static str,
-        action: Action,
-        reason: String,
-    ) -> Self {
-        let destructive = matches!(action, Action::Delete(_));
+    fn new(kind: Kind, key: Key, subresource: &'static str, body: Body, reason: String) -> Self {
+        let destructive = matches!(body, Body::Delete(_));
         Self {
             kind,
             key,
             subresource,
-            action,
+            body,
             reason,
             destructive,
             reports: Vec::new(),
             window: None,
-            window_under_strain: None,
+            window_under_load: None,
         }
     }
 
-    /// Records the event that `report` gives once the write has succeeded or failed. It is not called for a write that
-    /// was [superseded](Outcome::is_superseded), nor in a namespace that is being deleted.
+    /// Records the event that `report` gives once the write has succeeded or failed. It is not
+    /// called for a write that was [superseded](Outcome::is_superseded), nor in a namespace that is
+    /// being deleted.
     #[must_use]
     pub fn report(
         mut self,
@@ -80,8 +79,9 @@ impl Write {
         })
     }
 
-    /// Holds the write back if the key sent coalesced writes less than `window` ago, and plans again when that is over.
-    /// So the first change of a burst goes at once, and the rest go together.
+    /// Holds the write back if the key sent coalesced writes less than `window` ago, and plans
+    /// again when that is over. So the first change of a burst goes at once, and the rest go
+    /// together.
     #[must_use]
     pub fn coalesced(self, window: Duration) -> Self {
         Self {
@@ -90,18 +90,8 @@ impl Write {
         }
     }
 
-    /// The window of a [`coalesced`](Self::coalesced) write while many of this process's writes wait for a slow server
-    /// or a rate limit. It is for reports of progress, which would then only hold up the work that they report on.
-    #[must_use]
-    pub fn under_strain(self, window: Duration) -> Self {
-        Self {
-            window_under_strain: Some(window),
-            ..self
-        }
-    }
-
-    /// Says whether the write leads to the destruction of something, as a scale-down does. Like a delete, it then waits
-    /// while a cache that the controller reads may be outdated.
+    /// Says whether the write leads to the destruction of something, as a scale-down does. Like a
+    /// delete, it then waits while a cache that the controller reads may be outdated.
     #[must_use]
     pub fn destructive_if(self, destructive: bool) -> Self {
         Self {
@@ -117,12 +107,12 @@ impl Write {
 
     /// What it does.
     pub fn verb(&self) -> Verb {
-        match &self.action {
-            Action::Create(_) => Verb::Create,
-            Action::Update(_) => Verb::Update,
-            Action::Patch(_) => Verb::Patch,
-            Action::Delete(_) if self.key.name.is_empty() => Verb::DeleteCollection,
-            Action::Delete(_) => Verb::Delete,
+        match &self.body {
+            Body::Create(_) => Verb::Create,
+            Body::Update(_) => Verb::Update,
+            Body::Patch(_) => Verb::Patch,
+            Body::Delete(_) if self.key.name.is_empty() => Verb::DeleteCollection,
+            Body::Delete(_) => Verb::Delete,
         }
     }
 
@@ -148,21 +138,21 @@ impl Write {
 
     /// The version of the object that it was planned on.
     pub fn planned_on(&self) -> Option<&Meta> {
-        match &self.action {
-            Action::Create(_) => None,
-            Action::Update(update) => update.planned_on(),
-            Action::Patch(patch) => Some(&patch.meta),
-            Action::Delete(delete) => delete.meta.as_ref(),
+        match &self.body {
+            Body::Create(_) => None,
+            Body::Update(update) => update.planned_on(),
+            Body::Patch(patch) => Some(&patch.meta),
+            Body::Delete(delete) => delete.meta.as_ref(),
         }
     }
 
     /// The fields that it changes, for people. A Secret's are left out.
     pub fn changes(&self) -> Vec<String> {
-        match &self.action {
+        match &self.body {
             _ if self.kind.plural() == "secrets" => Vec::new(),
-            Action::Update(update) => update.describe(),
-            Action::Patch(patch) => vec![patch.body().to_string()],
-            Action::Create(_) | Action::Delete(_) => Vec::new(),
+            Body::Update(update) => update.describe(),
+            Body::Patch(patch) => vec![patch.body().to_string()],
+            Body::Create(_) | Body::Delete(_) => Vec::new(),
         }
     }
 
@@ -182,18 +172,18 @@ impl Write {
     }
 
     pub(super) fn as_create(&self) -> Option<&Create> {
-        match &self.action {
-            Action::Create(create) => Some(create),
+        match &self.body {
+            Body::Create(create) => Some(create),
             _ => None,
         }
     }
 
     /// The object as a protobuf create or update leaves it.
     pub fn protobuf(&self) -> Option<Vec<u8>> {
-        match &self.action {
-            Action::Create(create) => create.as_protobuf(&self.key.name)?.ok(),
-            Action::Update(update) => update.result(),
-            Action::Patch(_) | Action::Delete(_) => None,
+        match &self.body {
+            Body::Create(create) => create.as_protobuf(&self.key.name)?.ok(),
+            Body::Update(update) => update.result(),
+            Body::Patch(_) | Body::Delete(_) => None,
         }
     }
 
@@ -204,15 +194,16 @@ impl Write {
 
     /// The body of a patch, or of a create or update in JSON.
     pub fn json(&self) -> Option<serde_json::Value> {
-        match &self.action {
-            Action::Create(create) => create.as_json(&self.key.name),
-            Action::Update(update) => update.as_json().cloned(),
-            Action::Patch(patch) => Some(patch.body()),
-            Action::Delete(_) => None,
+        match &self.body {
+            Body::Create(create) => create.as_json(&self.key.name),
+            Body::Update(update) => update.as_json().cloned(),
+            Body::Patch(patch) => Some(patch.body()),
+            Body::Delete(_) => None,
         }
     }
 
-    /// How the write would be reported had it ended so, for a test to pass to [`Plan::following`](super::Plan::following).
+    /// How the write would be reported had it ended so, for a test to pass to
+    /// [`Plan::following`](super::Plan::following).
     pub fn outcome(&self, result: Result<()>) -> Outcome {
         let slot = self
             .as_create()
@@ -235,10 +226,62 @@ impl Write {
     }
 
     pub(super) fn changes_something(&self) -> bool {
-        match &self.action {
-            Action::Update(update) => update.changes_something(),
+        match &self.body {
+            Body::Update(update) => update.changes_something(),
             _ => true,
         }
+    }
+}
+
+impl Create {
+    /// The write, with its reason.
+    pub fn because(self, reason: impl Into<String>) -> Write {
+        Write::new(
+            self.kind.clone(),
+            self.key(),
+            "",
+            Body::Create(self),
+            reason.into(),
+        )
+    }
+}
+
+impl Update {
+    /// The write, with its reason.
+    pub fn because(self, reason: impl Into<String>) -> Write {
+        Write::new(
+            self.kind.clone(),
+            self.key.clone(),
+            self.subresource,
+            Body::Update(self),
+            reason.into(),
+        )
+    }
+}
+
+impl Patch {
+    /// The write, with its reason.
+    pub fn because(self, reason: impl Into<String>) -> Write {
+        Write::new(
+            self.kind.clone(),
+            self.meta.key(),
+            self.subresource,
+            Body::Patch(self),
+            reason.into(),
+        )
+    }
+}
+
+impl Delete {
+    /// The write, with its reason.
+    pub fn because(self, reason: impl Into<String>) -> Write {
+        Write::new(
+            self.kind.clone(),
+            self.key.clone(),
+            "",
+            Body::Delete(self),
+            reason.into(),
+        )
     }
 }
 
@@ -257,108 +300,5 @@ impl fmt::Debug for Write {
             self.verb().as_str(),
             self.changes()
         )
-    }
-}
-
-/// How a write ended.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// What it did.
-    pub verb: Verb,
-    /// The kind of the object.
-    pub kind: Kind,
-    /// The object, with the name that was generated for it.
-    pub key: Key,
-    /// The subresource, or empty.
-    pub subresource: &'static str,
-    /// The [`slot`](Create::slot) of a create.
-    pub slot: Str,
-    /// The result.
-    pub result: Result<()>,
-}
-
-impl Outcome {
-    /// Whether the write only found that the world had moved on: a conflict, a name taken, an object gone. By then the
-    /// cache shows the newer state, and the key is planned again.
-    pub fn is_superseded(&self) -> bool {
-        self.result.as_ref().is_err_and(|error| {
-            matches!(
-                error,
-                Error::Stale | Error::NotLeader | Error::CacheBehind(_)
-            ) || error.code() == Some(409)
-                || (self.verb != Verb::Create && error.is_absence_of(&self.key))
-        })
-    }
-
-    /// The error, if it is one that users should hear of.
-    pub fn failure(&self) -> Option<&Error> {
-        self.result
-            .as_ref()
-            .err()
-            .filter(|error| !self.is_superseded() && !error.is_namespace_terminating())
-    }
-}
-
-/// Writes, and how they depend on each other.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Step {
-    /// One write.
-    Write(Box<Write>),
-    /// Steps that run side by side. It succeeds if they all do.
-    All(Vec<Step>),
-    /// Each step runs only if the one before it succeeded. Deleting what is gone already is a success.
-    Sequence(Vec<Step>),
-    /// Batches of 1, 2, 4 and so on, which end with the first that has a failure. When all would fail alike, as
-    /// under a full quota, few are sent.
-    SlowStart(Vec<Step>),
-}
-
-impl Step {
-    /// See [`Step::All`].
-    pub fn all<S: Into<Step>>(steps: impl IntoIterator<Item = S>) -> Self {
-        Self::All(steps.into_iter().map(Into::into).collect())
-    }
-
-    /// See [`Step::Sequence`].
-    pub fn sequence<S: Into<Step>>(steps: impl IntoIterator<Item = S>) -> Self {
-        Self::Sequence(steps.into_iter().map(Into::into).collect())
-    }
-
-    /// See [`Step::SlowStart`].
-    pub fn slow_start<S: Into<Step>>(steps: impl IntoIterator<Item = S>) -> Self {
-        Self::SlowStart(steps.into_iter().map(Into::into).collect())
-    }
-
-    /// Every write, in order.
-    pub fn writes(&self) -> Vec<&Write> {
-        match self {
-            Self::Write(write) => vec![write],
-            Self::All(steps) | Self::Sequence(steps) | Self::SlowStart(steps) => {
-                steps.iter().flat_map(Self::writes).collect()
-            }
-        }
-    }
-
-    /// The step without the writes that change nothing, if any is left.
-    pub(super) fn pruned(mut self) -> Option<Self> {
-        match &mut self {
-            Self::Write(write) => write.changes_something(),
-            Self::All(steps) | Self::Sequence(steps) | Self::SlowStart(steps) => {
-                *steps = std::mem::take(steps)
-                    .into_iter()
-                    .filter_map(Self::pruned)
-                    .collect();
-                !steps.is_empty()
-            }
-        }
-        .then_some(self)
-    }
-}
-
-impl From<Write> for Step {
-    fn from(write: Write) -> Self {
-        Self::Write(Box::new(write))
     }
 }

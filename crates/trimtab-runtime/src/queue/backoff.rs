@@ -3,7 +3,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::client::throttle::Bucket;
+use crate::rate::{TokenBucket, jittered};
 
 /// Says how long a key waits after a failed reconcile.
 pub trait RateLimiter<K>: Send + Sync + 'static {
@@ -16,24 +16,30 @@ pub trait RateLimiter<K>: Send + Sync + 'static {
 pub struct Backoff {
     first: Duration,
     longest: Duration,
-    overall: Mutex<Bucket>,
+    overall: Mutex<TokenBucket>,
 }
 
 impl Backoff {
-    /// Delays from `first` to `longest`, and overall at most 10 retries a second after a burst of 100.
+    /// Delays from `first` to `longest`, and overall at most 10 retries a second after a burst of
+    /// 100.
     pub fn new(first: Duration, longest: Duration) -> Self {
         Self {
             first,
             longest,
-            overall: Bucket::new(10.0, 100, Instant::now()).into(),
+            overall: TokenBucket::new(10.0, 100, Instant::now()).into(),
         }
+    }
+
+    /// Delays from 5 ms, as in client-go, up to `longest`.
+    pub fn up_to(longest: Duration) -> Self {
+        Self::new(Duration::from_millis(5), longest)
     }
 
     /// Sets the overall limit.
     #[must_use]
     pub fn overall(self, per_second: f64, burst: u32) -> Self {
         Self {
-            overall: Bucket::new(per_second, burst, Instant::now()).into(),
+            overall: TokenBucket::new(per_second, burst, Instant::now()).into(),
             ..self
         }
     }
@@ -42,7 +48,7 @@ impl Backoff {
 /// From 5 ms to 1000 s, as in client-go.
 impl Default for Backoff {
     fn default() -> Self {
-        Self::new(Duration::from_millis(5), Duration::from_secs(1000))
+        Self::up_to(Duration::from_secs(1000))
     }
 }
 
@@ -56,9 +62,4 @@ impl<K> RateLimiter<K> for Backoff {
             .max(self.overall.lock().take(Instant::now()))
             .min(self.longest)
     }
-}
-
-/// Between 80% and 100% of `duration`, so that what failed together does not retry together.
-pub(crate) fn jittered(duration: Duration) -> Duration {
-    duration - (duration / 5).mul_f64(fastrand::f64())
 }

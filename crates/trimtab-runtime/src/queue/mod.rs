@@ -1,4 +1,5 @@
-//! The work queue. It holds a key once however often it is added, and never hands one key to two workers.
+//! The work queue. It holds a key once however often it is added, and never hands one key to two
+//! workers.
 
 mod backoff;
 mod order;
@@ -8,7 +9,6 @@ mod tests;
 
 use std::{fmt::Display, hash::Hash, sync::Arc, time::Duration};
 
-pub(crate) use backoff::jittered;
 pub use backoff::{Backoff, RateLimiter};
 pub(crate) use order::ByPriority;
 pub use order::{Order, Priority};
@@ -24,19 +24,21 @@ const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What a controller reconciles. As a rule that is an object's [`Key`].
 pub trait QueueKey: Clone + Eq + Hash + Display + Send + Sync + 'static {
-    /// The namespace, if the key's work depends on no other. Such a key need not wait for whole kinds to be listed
-    /// again after a change of leader.
+    /// The namespace, if the key's work depends on no other. Such a key need not wait for whole
+    /// kinds to be listed again after a change of leader.
     fn namespace(&self) -> Option<&Str> {
         None
     }
 
-    /// The object that the key stands for. While that, or one that it controls, is set aside, the key is left alone.
+    /// The object that the key stands for. While that, or one that it controls, is set aside, the
+    /// key is left alone.
     fn object(&self) -> Option<&Key> {
         None
     }
 
-    /// Whether the key stands for this object, in a controller that is for several kinds. Only a
-    /// [survey](crate::survey) asks.
+    /// Whether the key stands for this object, in a controller that is for several kinds. Only
+    /// `trimtab explain` asks.
+    #[doc(hidden)]
     fn stands_for(&self, _kind: &Kind, _key: &Key) -> bool {
         false
     }
@@ -60,12 +62,13 @@ impl QueueKey for Str {}
 pub struct Queue<K> {
     shared: Arc<Shared<K>>,
     priority: Priority,
-    event: Option<Cue>,
+    event: Option<HandledEvent>,
 }
 
-/// The event that a handler is called for. Most add no key, so a [`Trigger`] is made only of those that do.
+/// The event that a handler is called for. Most add no key, so a [`Trigger`] is made only of those
+/// that do.
 #[derive(Clone)]
-pub(crate) struct Cue {
+pub(crate) struct HandledEvent {
     pub kind: Str,
     pub object: Item,
     pub change: &'static str,
@@ -77,7 +80,7 @@ struct Shared<K> {
 }
 
 /// A key that has been handed to a worker.
-pub(crate) struct Job<K> {
+pub(crate) struct WorkItem<K> {
     pub key: K,
     pub waited: Duration,
     pub trigger: Option<Trigger>,
@@ -85,11 +88,25 @@ pub(crate) struct Job<K> {
 
 /// How a reconcile ended, as far as the queue cares.
 #[derive(Debug, Default)]
-pub(crate) struct Verdict {
+pub(crate) struct Requeue {
     /// Whether to come back after a backoff.
     pub retry: bool,
     /// A timer, which no backoff postpones.
     pub after: Option<Duration>,
+}
+
+impl Requeue {
+    pub const WITH_BACKOFF: Self = Self {
+        retry: true,
+        after: None,
+    };
+
+    pub fn after(delay: Duration) -> Self {
+        Self {
+            retry: false,
+            after: Some(delay),
+        }
+    }
 }
 
 impl<K: QueueKey> Queue<K> {
@@ -105,7 +122,8 @@ impl<K: QueueKey> Queue<K> {
         }
     }
 
-    /// Has `key` reconciled. In a handler the priority is low during start-up and resyncs, and otherwise normal.
+    /// Has `key` reconciled. In a handler the priority is low during start-up and resyncs, and
+    /// otherwise normal.
     pub fn add(&self, key: K) {
         self.add_with(key, self.priority);
     }
@@ -113,7 +131,7 @@ impl<K: QueueKey> Queue<K> {
     /// Has `key` reconciled with this priority, or a higher one that it has already.
     pub fn add_with(&self, key: K, priority: Priority) {
         let trigger = || {
-            let Cue {
+            let HandledEvent {
                 kind,
                 object,
                 change,
@@ -156,7 +174,7 @@ impl<K: QueueKey> Queue<K> {
         self.len() == 0
     }
 
-    pub(crate) fn on(&self, priority: Priority, event: Cue) -> Self {
+    pub(crate) fn on(&self, priority: Priority, event: HandledEvent) -> Self {
         Self {
             shared: self.shared.clone(),
             priority,
@@ -164,10 +182,10 @@ impl<K: QueueKey> Queue<K> {
         }
     }
 
-    pub(crate) fn try_next(&self) -> Result<Job<K>, Option<Instant>> {
+    pub(crate) fn try_next(&self) -> Result<WorkItem<K>, Option<Instant>> {
         let now = Instant::now();
         let (key, wanted) = self.shared.state.lock().take(now)?;
-        Ok(Job {
+        Ok(WorkItem {
             key,
             waited: now - wanted.since,
             trigger: wanted.trigger,
@@ -175,7 +193,7 @@ impl<K: QueueKey> Queue<K> {
     }
 
     /// The next key. One task calls this.
-    pub(crate) async fn next(&self) -> Job<K> {
+    pub(crate) async fn next(&self) -> WorkItem<K> {
         loop {
             match self.try_next() {
                 Ok(job) => return job,
@@ -187,10 +205,10 @@ impl<K: QueueKey> Queue<K> {
         }
     }
 
-    pub(crate) fn done(&self, key: &K, verdict: &Verdict, limiter: &dyn RateLimiter<K>) {
+    pub(crate) fn done(&self, key: &K, requeue: &Requeue, limiter: &dyn RateLimiter<K>) {
         let mut state = self.shared.state.lock();
         let now = Instant::now();
-        if !verdict.retry {
+        if !requeue.retry {
             state.set_failures(key, None);
         } else {
             let retry =
@@ -203,7 +221,7 @@ impl<K: QueueKey> Queue<K> {
                     });
             state.add_at(key.clone(), retry);
         }
-        match verdict.after {
+        match requeue.after {
             Some(Duration::ZERO) => _ = state.add(key.clone(), Priority::Normal, &|| None, now),
             Some(delay) => state.add_at(key.clone(), now + delay.min(LONGEST_DELAY)),
             None => {}

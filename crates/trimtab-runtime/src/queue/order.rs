@@ -13,29 +13,32 @@ pub enum Priority {
     High,
 }
 
-/// The order in which waiting keys are handed out. The queue itself still de-duplicates and delays them.
+/// The order in which waiting keys are handed out. The queue itself still de-duplicates and delays
+/// them.
 pub trait Order<K>: Send + 'static {
-    /// A key starts to wait. It is pushed again if its priority rises; the surplus copy is skipped when popped.
+    /// A key starts to wait. It is pushed again if its priority rises; the surplus copy is skipped
+    /// when popped.
     fn push(&mut self, key: K, priority: Priority);
 
     /// The next key.
     fn pop(&mut self) -> Option<K>;
 }
 
-/// One turn in this many goes to the lowest priority, so that a busy cluster cannot starve start-up work.
+/// One turn in this many goes to the lowest priority, so that a busy cluster cannot starve start-up
+/// work.
 const FAIR_TURN: usize = 16;
 
 /// By priority, and first in, first out within each.
 pub(crate) struct ByPriority<K> {
     lanes: [VecDeque<K>; 3],
-    turns: usize,
+    objects: usize,
 }
 
 impl<K> Default for ByPriority<K> {
     fn default() -> Self {
         Self {
             lanes: Default::default(),
-            turns: 0,
+            objects: 0,
         }
     }
 }
@@ -46,9 +49,9 @@ impl<K: Send + 'static> Order<K> for ByPriority<K> {
     }
 
     fn pop(&mut self) -> Option<K> {
-        self.turns += 1;
+        self.objects += 1;
         let mut lanes = self.lanes.iter_mut().filter(|lane| !lane.is_empty());
-        let lane = if self.turns.is_multiple_of(FAIR_TURN) {
+        let lane = if self.objects.is_multiple_of(FAIR_TURN) {
             lanes.next()
         } else {
             lanes.next_back()

@@ -119,8 +119,8 @@ impl<K: QueueKey> State<K> {
         Err(self.timers.first_key_value().map(|((time, _), _)| *time))
     }
 
-    /// The failures in a row, if this one counts. One that comes before the retry was due does not: otherwise a
-    /// stream of events would inflate the backoff.
+    /// The failures in a row, if this one counts. One that comes before the retry was due does not:
+    /// otherwise a stream of events would inflate the backoff.
     pub fn count_failure(&mut self, key: &K, now: Instant) -> Result<u32, Instant> {
         match self.entries.get(key).and_then(|entry| entry.failures) {
             Some((_, retry)) if now < retry => Err(retry),
@@ -129,7 +129,7 @@ impl<K: QueueKey> State<K> {
     }
 
     pub fn set_failures(&mut self, key: &K, failures: Option<(u32, Instant)>) {
-        for entry in self.entries.get_mut(key) {
+        if let Some(entry) = self.entries.get_mut(key) {
             entry.failures = failures;
         }
     }

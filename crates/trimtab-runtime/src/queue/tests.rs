@@ -1,7 +1,7 @@
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
-const RETRY: Verdict = Verdict {
+const RETRY: Requeue = Requeue {
     retry: true,
     after: None,
 };
@@ -29,7 +29,7 @@ async fn a_key_waits_once_and_is_never_handed_to_two_workers() {
     assert_eq!(drain(&queue), ["a", "b"]);
     queue.add("a".into());
     assert!(drain(&queue).is_empty());
-    queue.done(&"a".into(), &Verdict::default(), &backoff());
+    queue.done(&"a".into(), &Requeue::default(), &backoff());
     assert_eq!(drain(&queue), ["a"]);
 }
 
@@ -89,13 +89,13 @@ async fn no_backoff_postpones_a_timer() {
     let queue = queue();
     let start = Instant::now();
     queue.add("a".into());
-    let verdict = Verdict {
+    let requeue = Requeue {
         retry: true,
         after: Some(SECOND),
     };
     queue.done(
         &queue.next().await.key,
-        &verdict,
+        &requeue,
         &Backoff::new(60 * SECOND, 60 * SECOND),
     );
     queue.next().await;

@@ -3,12 +3,13 @@
 use std::{hash::BuildHasher, time::Duration};
 
 use tokio::time::Instant;
-use trimtab_api::Time;
-use trimtab_api::collections::HashMap;
-use trimtab_api::collections::HashState;
+use trimtab_api::{
+    Time,
+    collections::{HashMap, HashState},
+};
 
 use super::{Notice, Subject};
-use crate::client::throttle::Bucket;
+use crate::rate::TokenBucket;
 
 /// One object gets a burst of events of each type, and then one every five minutes.
 const BURST: u32 = 25;
@@ -32,7 +33,7 @@ pub(super) struct Occurrence {
 #[derive(Default)]
 pub(super) struct Correlator {
     hasher: HashState,
-    budgets: Recent<Bucket>,
+    budgets: Recent<TokenBucket>,
     messages: Recent<Vec<u64>>,
     series: Recent<(u64, Time, i32)>,
     last_serial: u64,
@@ -67,9 +68,9 @@ impl Correlator {
             .touch(identity, now, || (self.last_serial, time, 0));
         *count = count.saturating_add(1);
 
-        let (_, budget) = self
-            .budgets
-            .touch(object, now, || Bucket::new(REFILL_PER_SECOND, BURST, now));
+        let (_, budget) = self.budgets.touch(object, now, || {
+            TokenBucket::new(REFILL_PER_SECOND, BURST, now)
+        });
         budget.wait(now).is_zero().then(|| {
             budget.take(now);
             let prefix = if combined {

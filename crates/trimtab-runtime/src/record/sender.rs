@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    client::{
+    gate::Gate,
+    transport::{
         call::{Call, collection_path, object_path},
-        gate::Gate,
         session::Session,
     },
     view::Format,

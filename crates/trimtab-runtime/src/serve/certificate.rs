@@ -67,7 +67,8 @@ impl Certificate {
         Ok((made.cert.pem(), made.signing_key.serialize_pem()))
     }
 
-    /// The certificate as it is now. While the files hold no valid pair, it is the last one that was.
+    /// The certificate as it is now. While the files hold no valid pair, it is the last one that
+    /// was.
     pub fn current(&self) -> Arc<CertifiedKey> {
         let State { current, files } = &mut *self.0.lock();
         if let Some(files) = files
@@ -114,7 +115,7 @@ fn parse([chain, key]: &[Vec<u8>; 2]) -> Result<Arc<CertifiedKey>, String> {
         return Err("there is no PEM certificate".into());
     }
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "there is no PEM private key")?;
-    CertifiedKey::from_der(chain, key, &super::crypto_provider())
+    CertifiedKey::from_der(chain, key, &super::tls::crypto_provider())
         .map(Arc::new)
         .map_err(|error| error.to_string())
 }

@@ -30,8 +30,9 @@ use crate::{
     manager::{Runnable, Stop},
 };
 
-/// For a handshake, for headers and for a body. It is the longest that the API server waits for a webhook.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For a handshake, for headers and for a body. It is the longest that the API server waits for a
+/// webhook.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long requests under way get to finish on a stop.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -49,9 +50,10 @@ impl Runnable for Server {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, address)) => {
                         let activity = Arc::new(Activity::new());
-                        let task = connections.spawn(server.clone().greet(stream, address, activity.clone(), stop.clone()));
+                        let task = connections.spawn(server.clone().handshake(stream, address, activity.clone(), stop.clone()));
                         open.admit(task, activity);
-                        // Lets a connection that was ended close its socket before the next is accepted.
+                        // Lets a connection that was ended close its socket before the next is
+                        // accepted.
                         tokio::task::yield_now().await;
                     }
                     Err(error) => {
@@ -87,13 +89,13 @@ macro_rules! drive {
 }
 
 /// The requests of one connection.
-struct Exchanges {
+struct ConnectionService {
     server: Arc<Server>,
     peer: Peer,
     activity: Arc<Activity>,
 }
 
-impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
+impl hyper::service::Service<http::Request<Incoming>> for ConnectionService {
     type Response = http::Response<Full<Bytes>>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
@@ -108,7 +110,7 @@ impl hyper::service::Service<http::Request<Incoming>> for Exchanges {
 }
 
 impl Server {
-    async fn greet(
+    async fn handshake(
         self: Arc<Self>,
         stream: TcpStream,
         address: SocketAddr,
@@ -121,10 +123,10 @@ impl Server {
             certificates: Arc::default(),
         };
         let Some(config) = self.tls.clone() else {
-            return self.converse(stream, false, peer, activity, stop).await;
+            return self.serve_http(stream, false, peer, activity, stop).await;
         };
         match timeout(
-            PATIENCE,
+            READ_TIMEOUT,
             tokio_rustls::TlsAcceptor::from(config).accept(stream),
         )
         .await
@@ -138,14 +140,14 @@ impl Server {
                     .map(|der| der.to_vec())
                     .collect();
                 let http2 = session.alpn_protocol() == Some(b"h2");
-                self.converse(stream, http2, peer, activity, stop).await;
+                self.serve_http(stream, http2, peer, activity, stop).await;
             }
             Ok(Err(error)) => tracing::debug!(err = %error, %address, "TLS handshake failed"),
             Err(_) => {}
         }
     }
 
-    async fn converse(
+    async fn serve_http(
         self: Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         http2: bool,
@@ -155,7 +157,7 @@ impl Server {
     ) {
         let stream = TokioIo::new(stream);
         let max_streams = self.max_streams.unwrap_or(200);
-        let service = Exchanges {
+        let service = ConnectionService {
             server: self,
             peer,
             activity,
@@ -164,15 +166,16 @@ impl Server {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             builder
                 .timer(TokioTimer::new())
-                .keep_alive_interval(PATIENCE)
+                .keep_alive_interval(READ_TIMEOUT)
                 .max_concurrent_streams(max_streams);
             drive!(builder.serve_connection(stream, service), stop);
         } else {
-            // The limit also closes idle connections. It outlasts Go's idle time, so a request never meets a closing one.
+            // The limit also closes idle connections. It outlasts Go's idle time, so a request
+            // never meets a closing one.
             let mut builder = http1::Builder::new();
             builder
                 .timer(TokioTimer::new())
-                .header_read_timeout(4 * PATIENCE);
+                .header_read_timeout(4 * READ_TIMEOUT);
             drive!(builder.serve_connection(stream, service), stop);
         }
     }
@@ -190,7 +193,7 @@ impl Server {
         let Some((_, route)) = self.routes.iter().find(|(known, _)| fits(known)) else {
             return text(StatusCode::NOT_FOUND, "404 page not found\n");
         };
-        match timeout(PATIENCE, read(body)).await {
+        match timeout(READ_TIMEOUT, read(body)).await {
             Ok(Ok(body)) => route(Request::from_parts(head, body)).await,
             Ok(Err((status, reason))) => text(status, reason),
             Err(_) => text(
@@ -213,7 +216,8 @@ async fn read(mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
         })?;
         let data = frame.into_data().unwrap_or_default();
         size += data.len();
-        // The excess is read and dropped. A client that is cut off while it sends would not see the refusal.
+        // The excess is read and dropped. A client that is cut off while it sends would not see the
+        // refusal.
         if size <= MAX_BODY {
             whole.extend_from_slice(&data);
         }

@@ -27,8 +27,8 @@ pub(super) struct OpenConnections {
 }
 
 impl OpenConnections {
-    /// One server takes a quarter of the process's descriptors at most, which leaves room for the API server's
-    /// connections even beside a second server.
+    /// One server takes a quarter of the process's descriptors at most, which leaves room for the
+    /// API server's connections even beside a second server.
     pub fn new() -> Self {
         let descriptors = getrlimit(Resource::Nofile)
             .current
@@ -51,7 +51,8 @@ impl OpenConnections {
     }
 }
 
-/// Raises the process's soft limit on open descriptors to its hard limit, as every Go program does at its start.
+/// Raises the process's soft limit on open descriptors to its hard limit, as every Go program does
+/// at its start.
 pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(

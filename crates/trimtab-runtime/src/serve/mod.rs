@@ -11,8 +11,9 @@
 
 mod certificate;
 mod connections;
-mod limit;
+pub(crate) mod limit;
 mod monitoring;
+pub(crate) mod tls;
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -21,7 +22,6 @@ pub use certificate::Certificate;
 use futures::{FutureExt, future::BoxFuture};
 pub use http::StatusCode;
 use http::{HeaderValue, header};
-pub use limit::raise_descriptor_limit;
 
 use crate::{Error, Result};
 
@@ -42,15 +42,9 @@ type Guard = Arc<dyn Fn(Request) -> BoxFuture<'static, Option<Response>> + Send 
 pub struct Peer {
     /// Its address.
     pub address: SocketAddr,
-    /// The chain that it presented, as DER, its own certificate first. It is as verified as the TLS settings make it.
+    /// The chain that it presented, as DER, its own certificate first. It is as verified as the TLS
+    /// settings make it.
     pub certificates: Arc<[Vec<u8>]>,
-}
-
-/// The process's default, or else ring, which is what `kube` builds by default.
-#[allow(deprecated, reason = "the other provider needs a C++ toolchain")]
-fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    let default = rustls::crypto::CryptoProvider::get_default().cloned();
-    default.unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
 }
 
 /// A response in plain text.
@@ -76,8 +70,8 @@ fn respond(status: StatusCode, media_type: &'static str, body: String) -> Respon
     response
 }
 
-/// A listening socket and its routes. It runs on every replica, and authenticates nobody unless it has a
-/// [`guard`](Self::guard).
+/// A listening socket and its routes. It runs on every replica, and authenticates nobody unless it
+/// has a [`guard`](Self::guard).
 #[derive(Clone)]
 #[must_use = "a server does nothing until it is added to a manager"]
 pub struct Server {
@@ -123,15 +117,8 @@ impl Server {
 
     /// Serves HTTPS with this certificate, over HTTP/1.1.
     pub fn tls(self, certificate: Certificate) -> Result<Self> {
-        let builder = rustls::ServerConfig::builder_with_provider(crypto_provider());
-        let builder = builder
-            .with_safe_default_protocol_versions()
-            .map_err(|error| Error::Config(error.to_string()))?;
-        Ok(self.tls_config(
-            builder
-                .with_no_client_auth()
-                .with_cert_resolver(Arc::new(certificate)),
-        ))
+        let config = tls::TlsOptions::default().server_config(Arc::new(certificate))?;
+        Ok(self.tls_config(config))
     }
 
     /// Serves HTTPS with settings of your own. HTTP/2 is spoken if their ALPN protocols offer it.
@@ -150,7 +137,8 @@ impl Server {
         }
     }
 
-    /// Answers the requests for `path`, or for everything below it if it ends in `/`. The first route that fits wins.
+    /// Answers the requests for `path`, or for everything below it if it ends in `/`. The first
+    /// route that fits wins.
     pub fn route<F>(
         mut self,
         path: &str,
@@ -166,7 +154,8 @@ impl Server {
         self
     }
 
-    /// Asks `refuse` about every request, before its body is read. A response that it gives is sent instead.
+    /// Asks `refuse` about every request, before its body is read. A response that it gives is sent
+    /// instead.
     pub fn guard<F>(self, refuse: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Response>> + Send + 'static,

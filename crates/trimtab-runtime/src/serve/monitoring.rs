@@ -7,13 +7,14 @@ use trimtab_api::Key;
 
 use super::{Request, Response, Server, json, respond, text};
 use crate::{
-    client::route::parameter,
     manager::{Checked, Monitor},
+    transport::route::parameter,
 };
 
 impl Server {
-    /// Adds `/healthz`, `/livez` and `/readyz`, in Kubernetes' form: `?verbose`, `?exclude=NAME` and `/healthz/NAME`.
-    /// As they are meant to be open, the reason of a failure goes to the log and not into the answer.
+    /// Adds `/healthz`, `/livez` and `/readyz`, in Kubernetes' form: `?verbose`, `?exclude=NAME`
+    /// and `/healthz/NAME`. As they are meant to be open, the reason of a failure goes to the log
+    /// and not into the answer.
     pub fn health(mut self, monitor: &Monitor) -> Self {
         for probe in ["healthz", "livez", "readyz"] {
             for path in [format!("/{probe}"), format!("/{probe}/")] {
@@ -45,7 +46,8 @@ impl Server {
         })
     }
 
-    /// Adds `/debug/journal`: the [journal](crate::journal) as a JSON list, or with `?namespace=…&name=…` one object's.
+    /// Adds `/debug/journal`: the [journal](crate::journal) as a JSON list, or with
+    /// `?namespace=…&name=…` one object's.
     pub fn journal(self, monitor: &Monitor) -> Self {
         let journal = monitor.cluster().journal().clone();
         self.route("/debug/journal", move |request| {

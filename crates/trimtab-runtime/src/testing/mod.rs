@@ -41,7 +41,7 @@ use trimtab_api::{Key, Raw, status::Status};
 
 use crate::{
     Client, Cluster, Config,
-    cache::{Informer, shard::Cause},
+    cache::{Informer, shard::EventCause},
     client::{RateLimit, Verb, Whole},
     cluster,
     record::Notice,
@@ -129,14 +129,14 @@ impl Fake {
             let decoded = objects.filter_map(|object| {
                 (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok()
             });
-            shard.change(Cause::Replay, |store| {
+            shard.change(EventCause::Replay, |store| {
                 for object in decoded {
                     store.responded(object);
                 }
             });
             shard
                 .state
-                .update(|state| state.listed = Some(state.wanted));
+                .update(|state| state.listed_generation = Some(state.generation));
         }
         informer
     }

@@ -9,12 +9,12 @@ use trimtab_api::{Key, Kind, Map, Selector, Time, status::Status};
 
 use super::Recorded;
 use crate::{
-    client::{
-        Verb,
+    client::Verb,
+    record::Notice,
+    transport::{
         call::Call,
         route::{Route, parameter},
     },
-    record::Notice,
 };
 
 #[derive(Default)]

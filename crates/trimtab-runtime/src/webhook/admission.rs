@@ -6,7 +6,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, review::typed};
+use super::{Responder, review::typed};
 use crate::{
     Failure,
     client::Whole,
@@ -115,7 +115,7 @@ impl Verdict {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Asked {
+struct ReviewRequest {
     operation: Operation,
     #[serde(default)]
     object: Value,
@@ -129,8 +129,9 @@ struct Asked {
     dry_run: bool,
 }
 
-impl Asked {
-    /// An object that does not fit its type is refused, since the controller could not read it either.
+impl ReviewRequest {
+    /// An object that does not fit its type is refused, since the controller could not read it
+    /// either.
     fn admission<K: Whole>(&self) -> Result<Admission<K>, Verdict> {
         let read = |object| {
             typed::<K>(object)
@@ -156,7 +157,7 @@ impl Asked {
 
 pub(super) fn validating<K: Whole, F>(
     validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
-) -> Answer
+) -> Responder
 where
     F: Future<Output = Verdict> + Send + 'static,
 {
@@ -164,7 +165,7 @@ where
     Arc::new(move |request| {
         let validate = validate.clone();
         async move {
-            let verdict = match typed::<Asked>(&request)?.admission() {
+            let verdict = match typed::<ReviewRequest>(&request)?.admission() {
                 Ok(admission) => validate(admission).await,
                 Err(verdict) => verdict,
             };
@@ -176,7 +177,7 @@ where
 
 pub(super) fn defaulting<K: Whole, F>(
     default: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
-) -> Answer
+) -> Responder
 where
     F: Future<Output = Result<K, Failure>> + Send + 'static,
 {
@@ -184,15 +185,15 @@ where
     Arc::new(move |request| {
         let default = default.clone();
         async move {
-            let asked: Asked = typed(&request)?;
-            let admission = match asked.admission::<K>() {
+            let request: ReviewRequest = typed(&request)?;
+            let admission = match request.admission::<K>() {
                 Ok(admission) => admission,
                 Err(verdict) => return Ok(verdict.into_response()),
             };
             let patch = async {
                 let before = to_value(&admission.object)?;
                 let after = to_value(&default(admission).await?)?;
-                Ok::<_, Failure>(json_patch::diff(&asked.object, &carry_over(&asked.object, &before, &after)))
+                Ok::<_, Failure>(json_patch::diff(&request.object, &carry_over(&request.object, &before, &after)))
             };
             Ok(match patch.await {
                 Ok(patch) => json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(json!(patch).to_string())}),

@@ -72,10 +72,12 @@ impl Endpoint {
 }
 
 impl Webhooks {
-    /// The MutatingWebhookConfiguration and the ValidatingWebhookConfiguration, as far as there are such webhooks.
+    /// The MutatingWebhookConfiguration and the ValidatingWebhookConfiguration, as far as there are
+    /// such webhooks.
     ///
-    /// A request fails while its webhook cannot be reached. For a built-in kind, add a `namespaceSelector` that leaves
-    /// out the operator's own namespace, or it may be unable to start.
+    /// A request fails while its webhook cannot be reached. For a built-in kind, add a
+    /// `namespaceSelector` that leaves out the operator's own namespace, or it may be unable to
+    /// start.
     pub fn configurations(&self, name: &str, endpoint: &Endpoint) -> Vec<Value> {
         let configuration = |kind: &str, roles: &[Role]| {
             let hooks = self.0.iter().filter(|hook| roles.contains(&hook.role));

@@ -4,7 +4,7 @@ use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, review::typed};
+use super::{Responder, review::typed};
 use crate::{Failure, client::Whole, json::to_value, view::Typed};
 
 type ToHub<Hub> = Box<dyn Fn(&Value) -> Result<Hub, Failure> + Send + Sync>;
@@ -12,8 +12,9 @@ type FromHub<Hub> = Box<dyn Fn(Hub) -> Result<Value, Failure> + Send + Sync>;
 
 /// How the versions of a custom resource turn into each other: each by way of one of them, the hub.
 ///
-/// Metadata is carried over. Of a converted object's own, only labels and annotations are taken, and only if it has a
-/// name; so leave it empty, or start from the original's. An annotation is the usual place for what a version lacks.
+/// Metadata is carried over. Of a converted object's own, only labels and annotations are taken,
+/// and only if it has a name; so leave it empty, or start from the original's. An annotation is the
+/// usual place for what a version lacks.
 #[must_use]
 pub struct Conversion<Hub> {
     versions: Vec<(String, ToHub<Hub>, FromHub<Hub>)>,
@@ -90,27 +91,30 @@ impl<Hub: Whole> Conversion<Hub> {
         Ok(converted)
     }
 
-    pub(super) fn into_answer(self) -> Answer {
+    pub(super) fn into_responder(self) -> Responder {
         #[derive(Deserialize)]
-        struct Asked {
+        struct ReviewRequest {
             #[serde(rename = "desiredAPIVersion")]
             wanted: String,
             objects: Vec<Value>,
         }
         Arc::new(move |request| {
-            let answer = typed::<Asked>(&request).map(|Asked { wanted, objects }| {
-                let convert = |object: &Value| {
-                    self.convert(object, &wanted).map_err(|failure| {
-                        format!("cannot convert {}: {failure}", object["metadata"]["name"])
-                    })
-                };
-                match objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
-                    Ok(converted) => {
-                        json!({"result": {"status": "Success"}, "convertedObjects": converted})
+            let answer =
+                typed::<ReviewRequest>(&request).map(|ReviewRequest { wanted, objects }| {
+                    let convert = |object: &Value| {
+                        self.convert(object, &wanted).map_err(|failure| {
+                            format!("cannot convert {}: {failure}", object["metadata"]["name"])
+                        })
+                    };
+                    match objects.iter().map(convert).collect::<Result<Vec<_>, _>>() {
+                        Ok(converted) => {
+                            json!({"result": {"status": "Success"}, "convertedObjects": converted})
+                        }
+                        Err(message) => {
+                            json!({"result": {"status": "Failure", "message": message}})
+                        }
                     }
-                    Err(message) => json!({"result": {"status": "Failure", "message": message}}),
-                }
-            });
+                });
             std::future::ready(answer).boxed()
         })
     }

@@ -1,4 +1,5 @@
-//! Defaulting, validating and conversion webhooks, and the configurations that point the API server at them.
+//! Defaulting, validating and conversion webhooks, and the configurations that point the API server
+//! at them.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -39,7 +40,7 @@ use trimtab_api::Kind;
 use crate::{Failure, client::Whole, serve::Server, view::Typed};
 
 /// Answers the `request` of a review with its `response`, or says why the review is malformed.
-type Answer = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>;
+type Responder = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -54,7 +55,7 @@ struct Hook {
     role: Role,
     kind: Kind,
     path: String,
-    answer: Answer,
+    answer: Responder,
 }
 
 /// A set of webhooks. [`Server::webhooks`] serves them.
@@ -68,8 +69,9 @@ impl Webhooks {
         Self::default()
     }
 
-    /// Has `default` fill in each object of the kind that is created or updated. Only what it changes goes into the
-    /// patch, so fields that `K` does not know survive. A failure refuses the request.
+    /// Has `default` fill in each object of the kind that is created or updated. Only what it
+    /// changes goes into the patch, so fields that `K` does not know survive. A failure refuses the
+    /// request.
     pub fn defaulting<K: Whole, F>(
         self,
         default: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
@@ -119,11 +121,11 @@ impl Webhooks {
         self.add(
             Role::Convert,
             <Hub as Typed>::kind(),
-            conversion.into_answer(),
+            conversion.into_responder(),
         )
     }
 
-    fn add(mut self, role: Role, kind: Kind, answer: Answer) -> Self {
+    fn add(mut self, role: Role, kind: Kind, answer: Responder) -> Self {
         let verb = match role {
             Role::Mutate => "mutate",
             Role::Validate => "validate",

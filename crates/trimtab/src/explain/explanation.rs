@@ -6,8 +6,8 @@ use anyhow::Result;
 use trimtab_runtime::{
     Client, Key, Kind,
     api::Meta,
+    internal::{Finding, PlanExt},
     plan::Read,
-    survey::Finding,
     view::{Dynamic, Metadata},
 };
 

@@ -9,8 +9,8 @@ use trimtab_runtime::{
     api::{Meta, Str},
     cache::{self, Selection},
     client::RateLimit,
+    internal::{Finding, ManagerExt, Preview},
     manager,
-    survey::{Finding, Survey},
 };
 
 /// The controller that brings each resource to its desired state.
@@ -60,14 +60,14 @@ const FINALIZERS: &[(&str, &str)] = &[
 pub struct Planners {
     config: Config,
     /// By controller and namespace.
-    surveys: HashMap<(&'static str, Str), Survey>,
+    previews: HashMap<(&'static str, Str), Preview>,
 }
 
 impl Planners {
     pub fn new(config: Config) -> Self {
         Self {
             config,
-            surveys: HashMap::new(),
+            previews: HashMap::new(),
         }
     }
 
@@ -81,21 +81,21 @@ impl Planners {
             .filter(|(finalizer, _)| meta.is_deleting() && meta.has_finalizer(finalizer));
         let mut findings: Option<Vec<_>> = None;
         for (_, controller) in by_kind.chain(by_finalizer) {
-            let survey = match self.surveys.entry((controller, meta.namespace().clone())) {
+            let preview = match self.previews.entry((controller, meta.namespace().clone())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => {
-                    place.insert(survey(&self.config, controller, meta.namespace()).await?)
+                    place.insert(preview(&self.config, controller, meta.namespace()).await?)
                 }
             };
             findings
                 .get_or_insert_default()
-                .extend(survey.plan_for(kind, &meta.key()).await);
+                .extend(preview.plan_for(kind, &meta.key()).await);
         }
         Ok(findings)
     }
 }
 
-async fn survey(config: &Config, controller: &str, namespace: &Str) -> Result<Survey> {
+async fn preview(config: &Config, controller: &str, namespace: &Str) -> Result<Preview> {
     let mut options = manager::Options::default();
     options.cluster.rate_limit = RateLimit::Adaptive;
     let only_namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
@@ -103,5 +103,5 @@ async fn survey(config: &Config, controller: &str, namespace: &Str) -> Result<Su
     options.cluster.cache = cache::Options::default().select_by_default(selection);
     let mut manager = Manager::new(config.clone(), options)?;
     registry::Selection::parse(&[controller])?.install(&mut manager, &Options::default(), false)?;
-    Ok(manager.survey().await?)
+    Ok(manager.preview().await?)
 }

@@ -7,15 +7,20 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use trimtab_controllers::registry::Selection;
-use trimtab_runtime::{Config, Manager, client::RateLimit, survey::Survey};
+use trimtab_runtime::{
+    Config, Manager,
+    client::RateLimit,
+    internal::{ManagerExt, Preview},
+};
 
-pub(crate) use self::report::PlannedWrite;
 use self::{report::Report, shadow::Shadow};
 use crate::{
     flags::{Flag, FlagType, Settings},
     manager,
     text::print,
 };
+
+pub(crate) use self::report::PlannedWrite;
 
 pub const USAGE: &str = "\
 Print the writes that trimtab would make now, each with its reason, and send none.
@@ -61,11 +66,11 @@ pub async fn run(settings: &Settings) -> Result<ExitCode> {
     }
     let settle = values.duration("settle")?;
     let selection = Selection::parse(&settings.controllers)?;
-    let mut survey = survey(settings, &selection).await?;
+    let mut preview = preview(settings, &selection).await?;
     if values.bool("watch") {
-        return Ok(watch(survey, settle, output).await?.exit_code());
+        return Ok(watch(preview, settle, output).await?.exit_code());
     }
-    let report = Report::new(&survey.plan().await);
+    let report = Report::new(&preview.plan().await);
     match output {
         Output::Text => print(&format!("{}{}", report.text(), report.summary())),
         Output::Json => print(&serde_json::to_string_pretty(&report)?),
@@ -73,7 +78,7 @@ pub async fn run(settings: &Settings) -> Result<ExitCode> {
     Ok(report.exit_code())
 }
 
-async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
+async fn preview(settings: &Settings, selection: &Selection) -> Result<Preview> {
     let connection = &settings.connection;
     let config = if connection.kubeconfig.is_none() && connection.master.is_none() {
         Config::infer().await?
@@ -89,18 +94,18 @@ async fn survey(settings: &Settings, selection: &Selection) -> Result<Survey> {
     let mut manager = Manager::new(config, options)?;
     selection.install(&mut manager, &settings.options, false)?;
     manager::reach(manager.cluster()).await?;
-    Ok(manager.survey().await?)
+    Ok(manager.preview().await?)
 }
 
 /// Reports overdue writes until Ctrl-C, and returns those that are still overdue then.
-async fn watch(mut survey: Survey, settle: Duration, output: Output) -> Result<Report> {
+async fn watch(mut preview: Preview, settle: Duration, output: Output) -> Result<Report> {
     let mut shadow = Shadow::new(settle);
     let mut stop = std::pin::pin!(manager::stop_signal()?);
     eprintln!("Watching. A write is reported once it has been wanted for {settle:?}.");
     let pause = (settle / 10).clamp(Duration::from_millis(100), Duration::from_secs(2));
     loop {
         let findings = tokio::select! {
-            findings = survey.plan() => findings,
+            findings = preview.plan() => findings,
             () = &mut stop => break,
         };
         let news = shadow.advance(Report::new(&findings), std::time::Instant::now());

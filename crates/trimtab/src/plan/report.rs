@@ -4,7 +4,11 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use trimtab_controllers::LACKING;
-use trimtab_runtime::{Key, plan::Write, survey::Finding};
+use trimtab_runtime::{
+    Key,
+    internal::{Finding, PlanExt},
+    plan::Write,
+};
 
 use crate::text::{counted, printable_lines, with_subresource};
 

@@ -18,11 +18,12 @@ use rustls::{
 use trimtab_runtime::{
     Cluster, Key, Kind,
     cache::{Informer, Selection},
+    internal::crypto_provider,
     view::Dynamic,
 };
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::{tls, user::User};
+use super::user::User;
 use crate::flags::{Authentication, RequestHeader};
 
 const CONFIG_MAP: Kind = Kind::namespaced("v1", "ConfigMap", "configmaps");
@@ -39,8 +40,7 @@ impl Authorities {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
         let verifier =
-            WebPkiClientVerifier::builder_with_provider(roots.into(), tls::provider().into())
-                .build();
+            WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider()).build();
         verifier
             .map(Self)
             .map_err(|_| anyhow!("it holds no PEM certificate"))

@@ -22,6 +22,7 @@ use trimtab_runtime::{
     Client, Cluster, Config, Kind,
     client::RateLimit,
     cluster,
+    internal::ReadExt,
     manager::Monitor,
     plan::Read,
     serve::{self, Request, Response, Server, StatusCode},

@@ -4,55 +4,28 @@ use std::{io::Write, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme, SupportedCipherSuite,
-    client::danger::HandshakeSignatureValid,
-    crypto::{CryptoProvider, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, UnixTime},
-    server::{
-        ClientHello, ResolvesServerCert,
-        danger::{ClientCertVerified, ClientCertVerifier},
-    },
+    ServerConfig,
+    server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
-    version::{TLS12, TLS13},
 };
 use trimtab_controllers::options::KeyPair;
-use trimtab_runtime::serve::Certificate;
+use trimtab_runtime::{internal::TlsOptions, serve::Certificate};
 use x509_parser::extensions::GeneralName;
 
 use crate::flags::{Serving, TlsVersion};
 
-#[allow(deprecated, reason = "the other provider needs a C++ toolchain")]
-pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 pub fn config(serving: &Serving) -> Result<ServerConfig> {
-    let mut provider = provider();
-    let is_wanted = |suite: &SupportedCipherSuite| {
-        let is_named = suite
-            .suite()
-            .as_str()
-            .is_some_and(|name| serving.cipher_suites.contains(&name));
-        is_named || suite.tls13().is_some() || serving.cipher_suites.is_empty()
+    let options = TlsOptions {
+        cipher_suites: serving.cipher_suites.to_vec(),
+        only_tls13: serving.min_tls_version == TlsVersion::Tls13,
+        alpn_protocols: if serving.http2 {
+            &["h2", "http/1.1"]
+        } else {
+            &["http/1.1"]
+        },
+        requests_client_certificate: true,
     };
-    provider.cipher_suites.retain(is_wanted);
-    let versions: &[_] = if serving.min_tls_version == TlsVersion::Tls13 {
-        &[&TLS13]
-    } else {
-        &[&TLS13, &TLS12]
-    };
-    let clients = AnyCertificate(provider.signature_verification_algorithms);
-    let mut config = ServerConfig::builder_with_provider(provider.into())
-        .with_protocol_versions(versions)?
-        .with_client_cert_verifier(Arc::new(clients))
-        .with_cert_resolver(Arc::new(Certificates::new(serving)?));
-    config.alpn_protocols = serving
-        .http2
-        .then(|| b"h2".into())
-        .into_iter()
-        .chain([b"http/1.1".into()])
-        .collect();
-    Ok(config)
+    Ok(options.server_config(Arc::new(Certificates::new(serving)?))?)
 }
 
 #[derive(Debug)]
@@ -133,7 +106,7 @@ fn names_in(key: &CertifiedKey) -> Vec<String> {
     common.chain(alternatives).map(Into::into).collect()
 }
 
-/// In memory, or under Go's file names in `--cert-dir`, where a pair that exists is kept.
+/// In memory, or under upstream's file names in `--cert-dir`, where a pair that exists is kept.
 fn self_signed(serving: &Serving) -> Result<Certificate> {
     let bound = Some(serving.address.ip())
         .filter(|ip| !ip.is_unspecified())
@@ -161,50 +134,4 @@ fn self_signed(serving: &Serving) -> Result<Certificate> {
         written.with_context(|| format!("--cert-dir: cannot write to {}", folder.display()))?;
     }
     Ok(Certificate::from_files(chain_file, key_file)?)
-}
-
-/// Asks for a certificate and checks that the client has its key. Who signed it is checked for each request, so that
-/// a stranger gets a 401 and an open connection does not outlive a rotation.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ClientCertVerifier for AnyCertificate {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn verify_client_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        Ok(ClientCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }

@@ -8,6 +8,7 @@ use trimtab_api::{Key, Kind};
 use trimtab_runtime::{
     Result,
     cache::Informer,
+    internal::ReadExt,
     plan::{Plan, Planner, Read, Update},
     view::Ref,
 };

@@ -8,6 +8,7 @@ use trimtab_api::{Key, collections::HashMap};
 use trimtab_runtime::{
     Error, Result,
     cache::Informer,
+    internal::ReadExt,
     plan::{Plan, Planner, Read, Update},
     serve::Certificate,
     view::Ref,

@@ -8,6 +8,7 @@ use serde_json::json;
 use trimtab_api::{Key, Meta, Time};
 use trimtab_runtime::{
     Error, Result,
+    internal::ReadExt,
     plan::{Delete, Patch, Plan, Planner, Read},
     view::Format,
 };

@@ -18,6 +18,7 @@ use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
     handler::{self, Handler},
+    internal::ReadExt,
     plan::{Delete, Live, Plan, Planner, Read, Update},
     view::{Format, Object, Ref},
 };

@@ -1,7 +1,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use trimtab_api::{Map, Raw, Str, meta::LABELS, wire::Path};
-use trimtab_runtime::{Error, client::Verb, plan::Answer};
+use trimtab_runtime::{
+    Error,
+    client::Verb,
+    internal::{LiveExt, ReadExt},
+    plan::Answer,
+};
 
 use super::{legacy::*, *};
 use crate::{

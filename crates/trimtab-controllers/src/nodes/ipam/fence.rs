@@ -6,9 +6,9 @@
 //! of them.
 
 use serde_json::json;
-use trimtab_api::Str;
-use trimtab_api::collections::HashSet;
+use trimtab_api::{Str, collections::HashSet};
 use trimtab_runtime::{
+    internal::{PlanExt, ReadExt},
     plan::{Patch, Plan, Read},
     view::Ref,
 };

@@ -20,6 +20,7 @@ use trimtab_runtime::{
     Result,
     cache::{Index, Informer},
     handler,
+    internal::PlanExt,
     plan::{Plan, Planner},
     predicate,
     queue::{Backoff, Queue},
@@ -74,7 +75,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let grace = options.monitor_grace_period;
     let options = options.clone();
     // Upstream retries a failed write once a period, so the backoff is never longer than that.
-    let backoff = Backoff::new(Duration::from_millis(5), monitor_period(&options));
+    let backoff = Backoff::up_to(monitor_period(&options));
     setup
         .controller(NAMES)?
         .workers(WORKERS)

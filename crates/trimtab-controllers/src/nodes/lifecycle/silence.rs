@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use trimtab_runtime::{
+    internal::ReadExt,
     plan::{Patch, Plan, Read, Step},
     record::Notice,
 };

@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use trimtab_api::{Map, meta::LABELS};
-use trimtab_runtime::{Error, plan::Read};
+use trimtab_runtime::{Error, internal::ReadExt, plan::Read};
 
 use super::*;
 use crate::{

@@ -8,6 +8,7 @@ use trimtab_runtime::{
     Result,
     cache::Informer,
     handler,
+    internal::PlanExt,
     plan::{Delete, Plan, Planner, Step},
     predicate,
     record::Notice,

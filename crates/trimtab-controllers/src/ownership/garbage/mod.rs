@@ -49,7 +49,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     }
     let client = setup.client(NAMES)?;
     let graph = Arc::new(Graph::new(setup.every_kind()));
-    let backoff = || Backoff::new(Duration::from_millis(5), Duration::from_secs(120));
+    let backoff = || Backoff::up_to(Duration::from_secs(120));
     let ready = |graph: &Graph| {
         let kinds = graph.kinds.clone();
         move || kinds.clone().ready()

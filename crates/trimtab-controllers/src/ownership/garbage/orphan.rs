@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use trimtab_api::{Kind, Owner};
 use trimtab_runtime::{
+    internal::ReadExt,
     plan::{Plan, Read, Step},
     record::{Notice, Subject},
 };

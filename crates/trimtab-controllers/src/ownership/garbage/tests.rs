@@ -8,6 +8,7 @@ use trimtab_api::{
 use trimtab_runtime::{
     Error,
     client::Verb,
+    internal::ReadExt,
     plan::{Live, Plan, Read},
 };
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
 use trimtab_api::Kind;
-use trimtab_runtime::plan::Read;
+use trimtab_runtime::{internal::ReadExt, plan::Read};
 
 /// The schemas of one API version.
 #[derive(Deserialize)]

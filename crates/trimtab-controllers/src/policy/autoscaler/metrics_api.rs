@@ -8,6 +8,7 @@ use trimtab_api::{Selector, Str, Time, duration, quantity::Quantity};
 use trimtab_runtime::{
     Error,
     discovery::Catalog,
+    internal::ReadExt,
     plan::{Plan, Read},
 };
 

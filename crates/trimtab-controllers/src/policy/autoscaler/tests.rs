@@ -1,10 +1,12 @@
 use std::time::Duration;
 
+use PodCase::*;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use trimtab_api::{Blob, Kind, Raw, Time, wire::Message};
 use trimtab_runtime::{
     Error,
+    internal::ReadExt,
     plan::{Answer, Live, Read},
 };
 
@@ -41,7 +43,6 @@ enum PodCase {
     NeverReady(i64),
     OnceReady(i64),
 }
-use PodCase::*;
 
 impl PodCase {
     fn pod(self, name: &str) -> (Ref<Pod>, Option<Value>) {

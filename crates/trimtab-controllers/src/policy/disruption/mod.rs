@@ -55,7 +55,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .workers(WORKERS)
         .for_(&budgets);
     watches::watch(controller, &budgets, &pods, &workloads)
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .rate_limiter(Backoff::up_to(LONGEST_BACKOFF))
         .plan(Budgets {
             budgets,
             pods: pods.by_labels(),

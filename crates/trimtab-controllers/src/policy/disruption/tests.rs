@@ -1,5 +1,5 @@
 use trimtab_api::{Owner, Time};
-use trimtab_runtime::plan::Read;
+use trimtab_runtime::{internal::ReadExt, plan::Read};
 
 use super::*;
 use crate::{

@@ -5,6 +5,7 @@ use std::time::Duration;
 use trimtab_api::{NewMeta, Str, wire::Wire};
 use trimtab_runtime::{
     client::Verb,
+    internal::PlanExt,
     plan::{Create, Plan, Step, Write},
     record::Notice,
     view::Ref,

@@ -4,6 +4,7 @@ use std::{sync::LazyLock, time::Duration};
 
 use trimtab_api::Key;
 use trimtab_runtime::{
+    internal::PlanExt,
     metrics::Counters,
     plan::{Delete, Plan, Step},
     view::Ref,

@@ -67,7 +67,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .manager
         .controller_of(NAMES.queue)
         .client(client.clone())
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .rate_limiter(Backoff::up_to(LONGEST_BACKOFF))
         .watches(
             caches.pods.when(moved),
             caches.handler(AttachCaches::of_pod),

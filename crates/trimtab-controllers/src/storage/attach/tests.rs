@@ -4,6 +4,7 @@ use trimtab_api::{Key, Map, Str, Time, meta::ANNOTATIONS, wire::Path};
 use trimtab_runtime::{
     Error,
     client::Verb,
+    internal::{PlanExt, ReadExt},
     plan::{Plan, Read},
     view::Object,
 };

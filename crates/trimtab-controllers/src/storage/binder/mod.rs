@@ -17,8 +17,6 @@ mod metrics;
 mod tests;
 mod volume;
 
-use std::time::Duration;
-
 use trimtab_api::{Key, Str, Uid};
 use trimtab_runtime::{
     Result,
@@ -150,7 +148,7 @@ fn backoff(options: &VolumeBinder) -> Backoff {
     if options.sync_period.is_zero() {
         Backoff::default()
     } else {
-        Backoff::new(Duration::from_millis(5), options.sync_period)
+        Backoff::up_to(options.sync_period)
     }
 }
 

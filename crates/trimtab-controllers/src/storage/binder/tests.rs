@@ -1,6 +1,7 @@
 use trimtab_api::{List, Str, Uid, wire::Path};
 use trimtab_runtime::{
     Error,
+    internal::ReadExt,
     plan::{Answer, Plan, Read},
 };
 

@@ -6,6 +6,7 @@ use serde_json::json;
 use trimtab_api::{Key, NewMeta, Owner, Str, Uid};
 use trimtab_runtime::{
     cache::{Index, Informer},
+    internal::ReadExt,
     metrics::Counters,
     plan::{Create, Patch, Plan, Planner, Read, Update, Write},
     record::Notice,

@@ -50,7 +50,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             component: "cronjob-controller",
         })?
         .workers(workers)
-        .rate_limiter(Backoff::new(Duration::from_millis(5), LONGEST_BACKOFF))
+        .rate_limiter(Backoff::up_to(LONGEST_BACKOFF))
         .for_(&cron_jobs)
         .owns(jobs.when(standing_changed))
         .plan(CronJobs {

@@ -19,12 +19,12 @@ use trimtab_runtime::{
     Result,
     cache::Informer,
     handler,
+    internal::PlanExt,
     plan::{self, Plan, Planner},
     record::Notice,
     view::{Object, Ref},
 };
 
-pub(super) use self::sets::DESIRED_REPLICAS;
 use self::{matching::Verdicts, sets::Rollout, unsettled::Unsettled};
 use super::{
     children::{self, Children},
@@ -38,6 +38,8 @@ use crate::{
         replicaset::ReplicaSet,
     },
 };
+
+pub(super) use self::sets::DESIRED_REPLICAS;
 
 const NAMES: Names = Names {
     queue: "deployment",

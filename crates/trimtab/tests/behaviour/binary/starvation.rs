@@ -23,7 +23,7 @@ fn slow_a_full_log_pipe_and_idle_connections_stop_neither_work_nor_probes_nor_th
     if upstream_differs("a full log pipe blocks it") {
         return;
     }
-    trimtab_runtime::serve::raise_descriptor_limit();
+    trimtab_runtime::internal::raise_descriptor_limit();
     let t = Test::own_cluster().nodes(0).start();
     let port = Port::reserve().unwrap();
     // Nobody reads the pipe. It is filled first, and the manager starts under a usual soft limit on

@@ -8,6 +8,7 @@ use std::{cmp::Ordering, collections::BTreeSet, time::Duration};
 use trimtab_api::{Selector, Str, Uid};
 use trimtab_runtime::{
     discovery::Catalog,
+    internal::PlanExt,
     plan::{Plan, Scale, ScaleError},
     record::Notice,
     view::Ref,

@@ -1,0 +1,125 @@
+//! What listeners are told of the changes in a cache.
+
+use std::sync::Arc;
+
+use super::{
+    AnyInformer, Informer,
+    index::metadata_of,
+    shard::{EventCause, Listener},
+    store::StoreEvent,
+    table::{Item, typed},
+};
+use crate::view::{Metadata, Object, Ref, View};
+
+/// Something that happened to an object.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<V> {
+    /// The object appeared. At start-up every object does.
+    Create(Ref<V>),
+    /// The object changed. In a resync both versions are the same.
+    Update {
+        /// The version before.
+        old: Ref<V>,
+        /// The version after.
+        new: Ref<V>,
+    },
+    /// The object went, or left the cache's selection. This is its last known version.
+    Delete(Ref<V>),
+    /// Something outside the cluster concerns the object.
+    Generic(Ref<V>),
+}
+
+impl<V> Event<V> {
+    /// The newest version of the object.
+    pub fn object(&self) -> &Ref<V> {
+        match self {
+            Self::Create(object)
+            | Self::Update { new: object, .. }
+            | Self::Delete(object)
+            | Self::Generic(object) => object,
+        }
+    }
+
+    /// The version before an update.
+    pub fn old(&self) -> Option<&Ref<V>> {
+        match self {
+            Self::Update { old, .. } => Some(old),
+            _ => None,
+        }
+    }
+
+    /// The old version, if there is one, and the newest.
+    pub fn versions(&self) -> impl Iterator<Item = &Ref<V>> {
+        self.old().into_iter().chain([self.object()])
+    }
+
+    pub(crate) fn to_metadata(&self) -> Event<Metadata> {
+        let strip = |object: &Ref<V>| Object::new(object.meta.clone(), Metadata::default());
+        match self {
+            Self::Create(object) => Event::Create(strip(object)),
+            Self::Update { old, new } => Event::Update {
+                old: strip(old),
+                new: strip(new),
+            },
+            Self::Delete(object) => Event::Delete(strip(object)),
+            Self::Generic(object) => Event::Generic(strip(object)),
+        }
+    }
+}
+
+impl<V: View> Informer<V> {
+    /// Calls `listen` with a `Create` for each object held, and then with each change, until the
+    /// result is dropped.
+    ///
+    /// It runs on the task that brought the change, so it must be quick. It may read any cache.
+    pub fn subscribe(&self, listen: impl Fn(&Event<V>) + Send + Sync + 'static) -> Subscription {
+        Subscription::new(self, typed, move |event, _| listen(event))
+    }
+}
+
+impl AnyInformer {
+    /// As [`Informer::subscribe`], on metadata alone.
+    pub fn subscribe_metadata(
+        &self,
+        listen: impl Fn(&Event<Metadata>) + Send + Sync + 'static,
+    ) -> Subscription {
+        Subscription::new(self, metadata_of, move |event, _| listen(event))
+    }
+}
+
+/// Keeps a listener subscribed to an informer.
+#[must_use = "the subscription ends when this is dropped"]
+pub struct Subscription {
+    _listener: Arc<Listener>,
+}
+
+impl Subscription {
+    pub(crate) fn raw(informer: &AnyInformer, listener: Arc<Listener>) -> Self {
+        informer.listen(&listener);
+        Self {
+            _listener: listener,
+        }
+    }
+
+    pub(crate) fn new<V: 'static>(
+        informer: &AnyInformer,
+        show: fn(Item) -> Option<Ref<V>>,
+        listen: impl Fn(&Event<V>, EventCause) + Send + Sync + 'static,
+    ) -> Self {
+        let listener = move |change: &StoreEvent, cause| {
+            let event = match change.clone() {
+                StoreEvent::Added(item) => show(item).map(Event::Create),
+                StoreEvent::Updated(old, new) => show(old)
+                    .zip(show(new))
+                    .map(|(old, new)| Event::Update { old, new }),
+                StoreEvent::Removed(item) => show(item).map(Event::Delete),
+                StoreEvent::SetAside(..) => None,
+            };
+            for event in event.iter() {
+                listen(event, cause);
+            }
+        };
+        Self::raw(informer, Arc::new(listener))
+    }
+}

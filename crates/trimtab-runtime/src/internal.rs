@@ -1,0 +1,16 @@
+//! What only the built-in controllers and the `trimtab` binary need.
+//!
+//! This module is outside the promise of compatibility: anything in it may change or go in any
+//! release.
+
+pub use crate::{
+    manager::extensions::ManagerExt,
+    observable::Observable,
+    plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
+    preview::{Finding, Preview},
+    serve::{
+        limit::raise_descriptor_limit,
+        tls::{TlsOptions, crypto_provider},
+    },
+    stderr::BackgroundStderr,
+};

@@ -1,0 +1,17 @@
+//! Requests to the API server: their paths, credentials, rate limits, retries and connections.
+//!
+//! A [`Session`](session::Session) sends a [`Call`](call::Call) under one identity. Nothing here
+//! knows of the cache or of leadership.
+
+pub mod call;
+pub mod config;
+pub mod metered;
+mod network;
+pub mod route;
+pub mod session;
+pub mod throttle;
+pub mod token;
+mod verb;
+
+pub use trimtab_api::transport::Lane;
+pub use verb::Verb;
