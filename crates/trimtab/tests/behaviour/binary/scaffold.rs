@@ -46,10 +46,13 @@ fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
     std::fs::copy(workspace.join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
     let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("..");
 
-    let tested = run(Command::new(env!("CARGO"))
-        .current_dir(&project)
-        .env("CARGO_TARGET_DIR", &target)
-        .arg("test"));
+    // Its test starts a control plane.
+    let tested = Test::with_room_for_a_cluster(|| {
+        run(Command::new(env!("CARGO"))
+            .current_dir(&project)
+            .env("CARGO_TARGET_DIR", &target)
+            .arg("test"))
+    });
     tested.assert(0, &["1 passed"]);
     assert!(!tested.err.contains("warning"), "{}", tested.err);
     // The tests have built the program. `cargo run` would build it all again, without the tests'
