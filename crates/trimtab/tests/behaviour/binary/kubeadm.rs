@@ -74,7 +74,7 @@ fn slow_the_command_that_kubeadm_writes_runs_a_cluster() {
     });
     let probe = container.text("/livenessProbe/httpGet/path");
     assert_eq!(
-        port::Caller::anonymous(&port).get(probe).unwrap(),
+        caller::Caller::anonymous(&port).get(probe).unwrap(),
         (200, "ok".into())
     );
     assert!(!holder(&t).is_empty() && manager.is_running());

@@ -1,5 +1,6 @@
 //! The program around the controllers: its command line, port, election and subcommands.
 
+mod caller;
 mod connection;
 mod election;
 mod explain;

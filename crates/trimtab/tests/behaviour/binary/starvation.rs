@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use trimtab_testenv::Port;
 
-use super::port::Caller;
+use super::caller::Caller;
 use super::*;
 
 struct KillOnDrop(Child);

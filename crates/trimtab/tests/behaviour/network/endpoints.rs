@@ -42,8 +42,8 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     for (name, app) in [("pending", "web"), ("other", "other"), ("a", "web")] {
         t.create(pod(name, app));
     }
-    wait_slices(&t, "web", json!([endpoint("a", false, false, false)]));
-    wait_slices(&t, "all", json!([endpoint("a", true, false, false)]));
+    wait_slices(&t, "web", json!([endpoint("a", &[])]));
+    wait_slices(&t, "all", json!([endpoint("a", &[READY])]));
     wait_addresses(&t, "web", &[], &["a"]);
     wait_addresses(&t, "all", &["a"], &[]);
 
@@ -57,7 +57,7 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     let ip = &a["status"]["podIP"];
     let node = &a["spec"]["nodeName"];
     let target = json!({"kind": "Pod", "namespace": t.namespace, "name": "a", "uid": a.uid()});
-    let slices = wait_slices(&t, "web", json!([endpoint("a", true, true, false)]));
+    let slices = wait_slices(&t, "web", json!([endpoint("a", &[READY, SERVING])]));
     let conditions = json!({"ready": true, "serving": true, "terminating": false});
     let expected = json!([{
         "addresses": [ip],
@@ -84,8 +84,12 @@ fn a_pod_is_listed_from_when_it_has_an_address_until_it_ends() {
     );
 
     t.delete("pod/a");
-    wait_slices(&t, "web", json!([endpoint("a", false, true, true)]));
-    wait_slices(&t, "all", json!([endpoint("a", true, true, true)]));
+    wait_slices(&t, "web", json!([endpoint("a", &[SERVING, TERMINATING])]));
+    wait_slices(
+        &t,
+        "all",
+        json!([endpoint("a", &[READY, SERVING, TERMINATING])]),
+    );
     assert_eq!(
         wait_addresses(&t, "web", &[], &[]).annotation(TRIGGER_TIME),
         ""
@@ -183,8 +187,8 @@ fn tampering_is_repaired_and_all_goes_with_the_service() {
     t.create(pod("a", "web"));
     t.create(pod("b", "other"));
     let both = json!([
-        endpoint("a", true, true, false),
-        endpoint("b", true, true, false)
+        endpoint("a", &[READY, SERVING]),
+        endpoint("b", &[READY, SERVING])
     ]);
     t.patch("pod/b", json!({"metadata": {"labels": {"app": "web"}}}));
     let slice = wait_slices(&t, "web", both.clone()).remove(0);
@@ -246,7 +250,7 @@ fn a_burst_of_new_pods_costs_about_one_write_a_second() {
         "web",
         names
             .iter()
-            .map(|name| endpoint(name, true, true, false))
+            .map(|name| endpoint(name, &[READY, SERVING]))
             .collect(),
     );
 

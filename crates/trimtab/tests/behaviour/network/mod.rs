@@ -33,11 +33,14 @@ fn wait_slices(t: &Test, service: &str, patterns: Value) -> Vec<Value> {
     })
 }
 
-fn endpoint(pod: &str, ready: bool, serving: bool, terminating: bool) -> Value {
-    json!({
-        "targetRef": {"name": pod},
-        "conditions": {"ready": ready, "serving": serving, "terminating": terminating},
-    })
+const READY: &str = "ready";
+const SERVING: &str = "serving";
+const TERMINATING: &str = "terminating";
+
+/// The pattern of a pod's endpoint in which these conditions are true, and the others false.
+fn endpoint(pod: &str, conditions: &[&str]) -> Value {
+    let all = [READY, SERVING, TERMINATING].map(|name| (name, conditions.contains(&name)));
+    json!({"targetRef": {"name": pod}, "conditions": Value::from_iter(all)})
 }
 
 /// Waits until the Endpoints have exactly these ready and unready pods, and returns them.

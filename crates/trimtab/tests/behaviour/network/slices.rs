@@ -83,7 +83,7 @@ fn a_pod_on_a_node_that_does_not_exist_gets_no_traffic(t: &Test) {
         "FailedToUpdateEndpointSlices",
         "Node late Not Found",
     );
-    wait_slices(t, "web", json!([endpoint("a", true, true, false)]));
+    wait_slices(t, "web", json!([endpoint("a", &[READY, SERVING])]));
 
     block_on(t.nodes().add(
         "late",
@@ -167,7 +167,7 @@ fn a_slice_stays_while_its_replacement_is_refused() {
     let t = Test::new();
     t.create(service("web"));
     t.create(pod("a", "web"));
-    let only_a = json!([endpoint("a", true, true, false)]);
+    let only_a = json!([endpoint("a", &[READY, SERVING])]);
     let old = wait_slices(&t, "web", only_a.clone()).remove(0);
     t.set_refused(Operation::Create, "endpointslices", true);
 
@@ -190,8 +190,8 @@ fn an_endpoint_stays_in_its_slice_while_the_slice_for_its_new_port_is_refused() 
     t.create(pod_with_port("b", 9000, "TCP"));
     t.create(service("web"));
     let both = json!([
-        endpoint("a", true, true, false),
-        endpoint("b", true, true, false)
+        endpoint("a", &[READY, SERVING]),
+        endpoint("b", &[READY, SERVING])
     ]);
     wait_slices(&t, "web", both.clone());
     t.set_refused(Operation::Create, "endpointslices", true);
@@ -227,7 +227,7 @@ fn a_service_that_loses_its_selector_keeps_only_the_pods_that_live() {
             &t,
             name,
             pods.iter()
-                .map(|pod| endpoint(pod, true, true, false))
+                .map(|pod| endpoint(pod, &[READY, SERVING]))
                 .collect(),
         );
         t.patch(

@@ -51,7 +51,7 @@ impl Test {
         let binding = switch
             .object("ValidatingAdmissionPolicyBinding")
             .with(json!({"spec": {"policyName": switch.name, "validationActions": ["Deny"]}}));
-        switch.turn(on, vec![policy, binding]);
+        switch.set(on, vec![policy, binding]);
     }
 
     /// Sends these requests to a webhook that nobody serves, so that they fail with a 500, or stops
@@ -72,7 +72,7 @@ impl Test {
                     "sideEffects": "None",
                     "admissionReviewVersions": ["v1"],
                 }]}));
-        switch.turn(on, vec![configuration]);
+        switch.set(on, vec![configuration]);
     }
 }
 
@@ -163,7 +163,7 @@ impl<'a> Switch<'a> {
     }
 
     #[track_caller]
-    fn turn(&self, on: bool, objects: Vec<Value>) {
+    fn set(&self, on: bool, objects: Vec<Value>) {
         let t = self.t;
         for object in objects {
             if on {
