@@ -37,6 +37,8 @@
 #![deny(missing_docs)]
 
 mod client;
+#[cfg(test)]
+mod contract;
 mod error;
 mod eventually;
 mod install;
@@ -51,9 +53,13 @@ pub use client::{Change, Client, Patch, Resource, Watch};
 pub use error::{Error, Result};
 pub use eventually::{Eventually, eventually};
 pub use install::{Binaries, Program};
-pub use nodes::{Nodes, NodesBuilder, PodInfo, PodState, Shutdown};
+pub use nodes::{Nodes, NodesBuilder};
 pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder, Snapshot};
 pub use port::Port;
 pub use process::{Process, Signal};
-pub use proxy::{Fault, FaultProxy, RequestInfo};
+pub use proxy::FaultProxy;
 pub use running::Running;
+pub use trimtab_world::{
+    Fault, RequestInfo,
+    nodes::{PodInfo, PodState, Shutdown},
+};

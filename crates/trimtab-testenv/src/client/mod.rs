@@ -102,7 +102,16 @@ impl Client {
 
     /// Patches an object or a subresource.
     pub async fn patch(&self, path: &str, kind: Patch, patch: &Value) -> Result<Value> {
-        self.patch_as(path, kind, patch).await
+        let (media, path) = match kind {
+            Patch::Merge => ("application/merge-patch+json", path.into()),
+            Patch::Strategic => ("application/strategic-merge-patch+json", path.into()),
+            Patch::Json => ("application/json-patch+json", path.into()),
+            Patch::Apply => (
+                "application/apply-patch+yaml",
+                with_query(path, "fieldManager=testenv&force=true"),
+            ),
+        };
+        self.call(Method::PATCH, &path, media, Some(patch)).await
     }
 
     /// Applies a manifest on the server's side. A namespaced one without a namespace goes to
@@ -130,25 +139,7 @@ impl Client {
         Watch::new(self.clone(), path)
     }
 
-    pub(crate) async fn patch_as<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        kind: Patch,
-        patch: &Value,
-    ) -> Result<T> {
-        let (media, path) = match kind {
-            Patch::Merge => ("application/merge-patch+json", path.into()),
-            Patch::Strategic => ("application/strategic-merge-patch+json", path.into()),
-            Patch::Json => ("application/json-patch+json", path.into()),
-            Patch::Apply => (
-                "application/apply-patch+yaml",
-                with_query(path, "fieldManager=testenv&force=true"),
-            ),
-        };
-        self.call(Method::PATCH, &path, media, Some(patch)).await
-    }
-
-    async fn call<T: DeserializeOwned>(
+    pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         verb: Method,
         path: &str,

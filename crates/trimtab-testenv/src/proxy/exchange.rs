@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, Uri, header};
+use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
 use super::backend::Backend;
-use super::request::parameter;
 use super::{Body, Fault, RequestInfo, Shared, stream};
 use crate::error::Context;
 use crate::{Error, Result};
@@ -32,23 +31,24 @@ pub(super) async fn answer(
         .and_then(|script| script(&info));
     match fault {
         Some(Fault::Refuse(410)) if info.verb == "watch" => {
-            return reply(200, &json!({"type": "ERROR", "object": status(410)}));
+            return reply(
+                200,
+                &json!({"type": "ERROR", "object": Fault::failure(410).into_status()}),
+            );
         }
-        Some(Fault::Refuse(code)) => return reply(code, &status(code)),
+        Some(Fault::Refuse(code)) => return reply(code, &Fault::failure(code).into_status()),
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::LandLate(delay)) => {
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
                 backend.send(request).await
             });
-            return reply(504, &status(504));
+            return reply(504, &Fault::failure(504).into_status());
         }
         Some(Fault::OlderView(version)) if info.verb == "list" => {
-            let asked = parameter(request.uri(), "resourceVersion");
-            match asked.and_then(|asked| asked.parse::<u64>().ok()) {
-                Some(asked) if asked > version => return reply(504, &too_new()),
-                Some(_) => *request.uri_mut() = at_version(request.uri(), version)?,
-                None => {}
+            match Fault::older_list(request.uri(), version) {
+                Ok(uri) => *request.uri_mut() = uri,
+                Err(error) => return reply(error.code(), &error.into_status()),
             }
         }
         _ => {}
@@ -56,7 +56,7 @@ pub(super) async fn answer(
     let (parts, body) = backend.send(request).await?.into_parts();
     let body = match fault {
         Some(Fault::LoseReply) => return Err(Error::Other("the reply is lost".into())),
-        Some(Fault::ReplaceReply(code)) => return reply(code, &status(code)),
+        Some(Fault::ReplaceReply(code)) => return reply(code, &Fault::failure(code).into_status()),
         _ if info.verb == "watch" && parts.status.is_success() => {
             stream::relay(body, info.resource, shared.lags.subscribe(), cuts)
         }
@@ -71,51 +71,6 @@ async fn whole(request: Request<Incoming>) -> Result<Request<Bytes>> {
     let (parts, body) = request.into_parts();
     let body = body.collect().await.context("cannot read the request")?;
     Ok(Request::from_parts(parts, body.to_bytes()))
-}
-
-/// The same list, at exactly this resource version.
-fn at_version(uri: &Uri, version: u64) -> Result<Uri> {
-    let mut target = format!("{}?", uri.path());
-    for pair in uri.query().unwrap_or_default().split('&') {
-        // The limit goes too, since a list from a server's cache ignores it.
-        if !pair.starts_with("resourceVersion") && !pair.starts_with("limit=") {
-            target += &format!("{pair}&");
-        }
-    }
-    target += &format!("resourceVersion={version}&resourceVersionMatch=Exact");
-    target.parse().context("bad path")
-}
-
-fn status(code: u16) -> Value {
-    let reason = match code {
-        410 => "Expired".into(),
-        500 => "InternalError".into(),
-        504 => "Timeout".into(),
-        _ => StatusCode::from_u16(code)
-            .ok()
-            .and_then(|it| it.canonical_reason())
-            .unwrap_or_default()
-            .replace(' ', ""),
-    };
-    json!({
-        "apiVersion": "v1",
-        "kind": "Status",
-        "metadata": {},
-        "status": "Failure",
-        "code": code,
-        "reason": reason,
-        "message": "injected by the fault proxy",
-    })
-}
-
-fn too_new() -> Value {
-    let cause = json!({
-        "reason": "ResourceVersionTooLarge",
-        "message": "Too large resource version",
-    });
-    let mut status = status(504);
-    status["details"] = json!({"causes": [cause]});
-    status
 }
 
 fn reply(code: u16, body: &Value) -> Result<Response<Body>> {

@@ -3,7 +3,6 @@
 mod backend;
 mod exchange;
 mod listener;
-mod request;
 mod stream;
 
 use std::collections::HashMap;
@@ -19,34 +18,10 @@ use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-
-pub use request::RequestInfo;
+use trimtab_world::{Fault, RequestInfo};
 
 use crate::error::Context;
 use crate::{ControlPlane, Error, Result};
-
-/// What a [`FaultProxy`] does to one request.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// Answers with this HTTP status, and the server sees nothing. A 429 says to retry after a
-    /// second. A 410 for a watch comes as an event in its stream, as after a compaction.
-    Refuse(u16),
-    /// The server carries the request out, but its stream is reset before the reply.
-    LoseReply,
-    /// The server carries the request out, but the reply is this HTTP status, as from a gateway
-    /// that gave up.
-    ReplaceReply(u16),
-    /// Passes the request on after this long, unless the client has left by then.
-    Delay(Duration),
-    /// Answers 504 at once, as a gateway that gave up, and passes the request on after this long
-    /// whatever has become of the client.
-    LandLate(Duration),
-    /// Answers as a server whose cache is stuck at this resource version. A list that takes any
-    /// version gets that one, a list that asks for a later one is refused, and consistent reads and
-    /// writes pass. Such a server's watches are silent, too: see [`FaultProxy::lag_watches`].
-    OlderView(u64),
-}
 
 type Body = UnsyncBoxBody<Bytes, Error>;
 type Script = Box<dyn FnMut(&RequestInfo) -> Option<Fault> + Send>;

@@ -1,14 +1,17 @@
-//! What a request asks for, as RBAC reads it.
+//! What a request's method and URL say.
 
 use http::{Method, Uri};
+use percent_encoding::percent_decode_str;
 
-/// A request as a [`FaultProxy`](crate::FaultProxy)'s script sees it. What does not apply is empty.
+/// A request as a fault script sees it. What does not apply is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RequestInfo {
     /// As in RBAC: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete` or
     /// `deletecollection`.
     pub verb: String,
+    /// Such as `apps/v1`.
+    pub api_version: String,
     /// Such as `pods`. Discovery has none.
     pub resource: String,
     /// Such as `status`.
@@ -25,46 +28,50 @@ impl RequestInfo {
         !matches!(&*self.verb, "get" | "list" | "watch")
     }
 
-    pub(super) fn of(method: &Method, uri: &Uri) -> Self {
+    /// Reads a request's method and URL, as RBAC does.
+    pub fn of(method: &Method, uri: &Uri) -> Self {
         let segments: Vec<_> = uri
             .path()
             .split('/')
             .filter(|segment| !segment.is_empty())
             .collect();
-        let (namespace, rest) = match segments.as_slice() {
-            ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
-                ["namespaces", _] | ["namespaces", _, "status" | "finalize"] => ("", rest),
-                ["namespaces", namespace, rest @ ..] => (*namespace, rest),
-                _ => ("", rest),
-            },
-            _ => ("", &[][..]),
+        let (api_version, rest) = match segments.as_slice() {
+            ["api", version, rest @ ..] => ((*version).to_owned(), rest),
+            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            _ => (String::new(), &[][..]),
         };
-        let segment = |index: usize| rest.get(index).copied().unwrap_or_default().to_owned();
-        let resource = segment(0);
-        let name = segment(1);
-        let subresource = segment(2);
-        let collection = name.is_empty() && !resource.is_empty();
+        let (namespace, rest) = match rest {
+            ["namespaces", _] | ["namespaces", _, "status" | "finalize"] => ("", rest),
+            ["namespaces", namespace, rest @ ..] => (*namespace, rest),
+            _ => ("", rest),
+        };
+        let decode = |segment| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+        let resource = rest.first().copied().map(decode).unwrap_or_default();
+        let name = rest.get(1).copied().map(decode).unwrap_or_default();
+        let is_collection = name.is_empty() && !resource.is_empty();
         let verb = match *method {
             Method::POST => "create",
             Method::PUT => "update",
             Method::PATCH => "patch",
-            Method::DELETE if collection => "deletecollection",
+            Method::DELETE if is_collection => "deletecollection",
             Method::DELETE => "delete",
-            _ if matches!(parameter(uri, "watch").as_deref(), Some("true" | "1")) => "watch",
-            _ if collection => "list",
+            _ if matches!(query_parameter(uri, "watch").as_deref(), Some("true" | "1")) => "watch",
+            _ if is_collection => "list",
             _ => "get",
         };
         Self {
             verb: verb.into(),
+            api_version,
             resource,
-            subresource,
-            namespace: namespace.into(),
+            subresource: rest.get(2..).unwrap_or_default().join("/"),
+            namespace: decode(namespace),
             name,
         }
     }
 }
 
-pub(super) fn parameter(uri: &Uri, name: &str) -> Option<String> {
+/// The value of a parameter in a URL's query.
+pub fn query_parameter(uri: &Uri, name: &str) -> Option<String> {
     form_urlencoded::parse(uri.query()?.as_bytes())
         .find(|(key, _)| key == name)
         .map(|(_, value)| value.into())

@@ -4,9 +4,12 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use trimtab_api::Time;
 
-use super::PodState;
-use super::objects::{Container, PodInfo};
+use super::{
+    objects::{Container, PodInfo},
+    script::PodState,
+};
 
 /// The addresses are data only: nothing listens on them.
 pub const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
@@ -43,7 +46,7 @@ pub fn node(name: &str, address: Ipv4Addr) -> Value {
 }
 
 pub fn healthy_conditions() -> Value {
-    let now = seconds(Timestamp::now());
+    let now = seconds(Time::now().timestamp());
     let conditions = [
         ("MemoryPressure", "False", "KubeletHasSufficientMemory"),
         ("DiskPressure", "False", "KubeletHasNoDiskPressure"),
@@ -61,13 +64,13 @@ pub fn lease(name: &str, uid: &str) -> Value {
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
         "metadata": {"name": name, "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]},
-        "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", Timestamp::now())},
+        "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", Time::now().timestamp())},
     })
 }
 
 /// A strategic merge patch, which leaves the conditions of other writers in place.
 pub fn pod(pod: &PodInfo, state: PodState, host: Ipv4Addr, address: Ipv4Addr) -> Value {
-    let now = Timestamp::now();
+    let now = Time::now().timestamp();
     let state = if let PodState::Exited(code) = state {
         PodState::ExitedAt(code, now)
     } else {
@@ -166,7 +169,7 @@ fn container_status(
         PodState::ExitedAt(code, at) => ended(code, &seconds(at)),
         PodState::Crashing(restarts) => {
             status["restartCount"] = restarts.into();
-            status["lastState"] = ended(1, &seconds(Timestamp::now()));
+            status["lastState"] = ended(1, &seconds(Time::now().timestamp()));
             json!({"waiting": {"reason": "CrashLoopBackOff"}})
         }
         _ => json!({"waiting": {"reason": "ContainerCreating"}}),

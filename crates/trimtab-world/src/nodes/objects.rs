@@ -1,4 +1,4 @@
-//! The few fields of pods and nodes that the simulation reads.
+//! The few fields of pods and nodes that the simulated nodes read.
 
 use std::collections::BTreeMap;
 

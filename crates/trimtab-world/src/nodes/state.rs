@@ -1,13 +1,20 @@
-//! What the simulation knows, and the next step for each pod. No I/O.
+//! What the simulated nodes know, and the next step for each pod. No I/O.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+};
 
 use serde_json::Value;
+use trimtab_api::collections::{HashMap, HashSet};
 
-use super::objects::{Node, PodInfo};
-use super::{PodState, Shutdown, fit, report};
+use super::{
+    fit,
+    objects::{Node, PodInfo},
+    report,
+    script::{PodState, Shutdown},
+};
 
 pub type Script<T> = Box<dyn Fn(&PodInfo) -> T + Send>;
 
@@ -19,12 +26,12 @@ pub struct Machine {
 }
 
 pub struct Tracked {
-    pub pod: Arc<PodInfo>,
+    pod: Arc<PodInfo>,
     /// Known from our own binding before the watch tells.
     node: Option<String>,
     /// The last state reported. A status is written only when this differs from the wanted one, so what a test or a
     /// controller writes there stands.
-    pub reported: Option<PodState>,
+    reported: Option<PodState>,
     removed: bool,
     queued: bool,
     busy: bool,
@@ -51,18 +58,23 @@ pub struct State {
     last_address: u32,
 }
 
+/// The state that a pod's status shows, if it runs.
 fn shown_state(pod: &PodInfo) -> Option<PodState> {
-    (pod.status.phase == "Running").then(|| {
-        if pod.status.ready() == "True" {
-            PodState::Ready
-        } else {
-            PodState::Unready
-        }
-    })
+    match (pod.status.phase.as_str(), pod.status.ready()) {
+        ("Running", "True") => Some(PodState::Ready),
+        ("Running", _) => Some(PodState::Unready),
+        _ => None,
+    }
+}
+
+/// What the script of a pod's namespace says, or else that of all namespaces.
+fn ask<T>(scripts: &HashMap<String, Script<T>>, pod: &PodInfo) -> Option<T> {
+    let script = scripts.get(pod.namespace()).or_else(|| scripts.get(""))?;
+    Some(script(pod))
 }
 
 impl Tracked {
-    pub fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         matches!(&*self.pod.status.phase, "Succeeded" | "Failed")
     }
 }
@@ -93,6 +105,37 @@ impl State {
         self.enqueue(&uid);
     }
 
+    /// After a restore of etcd a list shows a pod as it was, and what we did to it since is undone.
+    pub fn forget_if_newer_than(&mut self, listed: &PodInfo) {
+        let uid = &listed.metadata.uid;
+        if let Some(tracked) = self.pods.get(uid)
+            && listed.metadata.is_older_than(&tracked.pod.metadata)
+        {
+            self.place(uid, None);
+            self.pods.remove(uid);
+        }
+    }
+
+    pub fn put_node(&mut self, node: Node, may_be_older: bool) {
+        let name = node.metadata.name.clone();
+        let Some(machine) = self.machines.get_mut(&name) else {
+            return;
+        };
+        if node.metadata.is_older_than(&machine.node.metadata) && !may_be_older {
+            return;
+        }
+        let old = std::mem::replace(&mut machine.node, node);
+        if old.spec != machine.node.spec || old.metadata.labels != machine.node.metadata.labels {
+            self.revisit_node(&name, false);
+        }
+    }
+
+    /// Whether this state is written, or can no longer be. `None` for an unknown pod.
+    pub fn has_reported(&self, uid: &str, state: PodState) -> Option<bool> {
+        let tracked = self.pods.get(uid)?;
+        Some(tracked.reported == Some(state) || tracked.has_ended())
+    }
+
     pub fn forget_pod(&mut self, uid: &str) {
         self.place(uid, None);
         self.pods.remove(uid);
@@ -106,7 +149,7 @@ impl State {
             .filter(|uid| !listed.contains(*uid))
             .cloned()
             .collect();
-        for uid in gone.iter() {
+        for uid in &gone {
             self.forget_pod(uid);
         }
     }
@@ -135,7 +178,8 @@ impl State {
             if here && !tracked.has_ended() {
                 tracked.reported = shown_state(&tracked.pod);
             }
-            if (here || tracked.node.is_none()) && !std::mem::replace(&mut tracked.queued, true) {
+            if (here || tracked.node.is_none()) && !tracked.queued {
+                tracked.queued = true;
                 self.queue.push_back(uid.clone());
             }
         }
@@ -147,17 +191,16 @@ impl State {
             .iter()
             .filter(|(_, tracked)| namespace.is_empty() || tracked.pod.namespace() == namespace);
         let uids: Vec<_> = inside.map(|(uid, _)| uid.clone()).collect();
-        for uid in uids.iter() {
+        for uid in &uids {
             self.enqueue(uid);
         }
     }
 
     pub fn enqueue(&mut self, uid: &str) {
-        if self
-            .pods
-            .get_mut(uid)
-            .is_some_and(|tracked| !std::mem::replace(&mut tracked.queued, true))
+        if let Some(tracked) = self.pods.get_mut(uid)
+            && !tracked.queued
         {
+            tracked.queued = true;
             self.queue.push_back(uid.into());
         }
     }
@@ -203,12 +246,6 @@ impl State {
     }
 
     fn step(&mut self, uid: &str) -> Option<Step> {
-        fn run<T>(scripts: &HashMap<String, Script<T>>, pod: &PodInfo) -> Option<T> {
-            scripts
-                .get(pod.namespace())
-                .or_else(|| scripts.get(""))
-                .map(|script| script(pod))
-        }
         let tracked = self.pods.get(uid)?;
         let pod = &*tracked.pod;
         let grace = pod.metadata.deletion_grace_period_seconds;
@@ -216,7 +253,7 @@ impl State {
             .overrides
             .get(uid)
             .copied()
-            .or_else(|| run(&self.scripts, pod))
+            .or_else(|| ask(&self.scripts, pod))
             .unwrap_or_default();
         let Some(node) = &tracked.node else {
             let bindable = self.bind
@@ -240,7 +277,7 @@ impl State {
             .filter(|machine| !machine.silent)?
             .address;
         if let Some(grace) = grace
-            && let Shutdown::Exit(code) = run(&self.shutdowns, pod).unwrap_or_default()
+            && let Shutdown::Exit(code) = ask(&self.shutdowns, pod).unwrap_or_default()
         {
             if tracked.has_ended() {
                 return (grace > 0 && !tracked.removed).then_some(Step::Remove);

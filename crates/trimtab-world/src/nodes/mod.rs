@@ -1,74 +1,46 @@
 //! Simulated nodes: what kubelets and a scheduler would write, with no container behind it.
+//!
+//! They run on the in-memory server, and through `trimtab-testenv` on a real one.
 
+mod client;
 mod fit;
 mod objects;
 mod report;
+mod script;
 mod state;
 mod tasks;
 
-use std::net::Ipv4Addr;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{marker::PhantomData, net::Ipv4Addr, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::Instant};
 
-pub use objects::PodInfo;
-use state::Machine;
-use tasks::{Shared, node_path, pod_path};
+pub use self::{
+    client::{NodeClient, Observation},
+    objects::PodInfo,
+    script::{PodState, Shutdown},
+};
+use self::{
+    state::Machine,
+    tasks::{MERGE, Shared, node_path, pod_path},
+};
 
-use crate::error::Context;
-use crate::{Client, Error, Patch, Result};
-
-/// What a simulated node makes of a pod. One that has exited stays so.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-#[non_exhaustive]
-pub enum PodState {
-    /// Left as it is: not bound, and its status not written. A deletion is still carried out.
-    Untouched,
-    /// Bound, with its containers being created.
-    Pending,
-    /// Running but not ready.
-    Unready,
-    /// Running and ready.
-    #[default]
-    Ready,
-    /// Running, with its containers in CrashLoopBackOff after this many restarts.
-    Crashing(u32),
-    /// Its containers have exited with this code: `Succeeded` for 0, otherwise `Failed`.
-    Exited(i32),
-    /// As `Exited`, with the containers' `finishedAt`. A time in the past cuts a Job's backoff short.
-    ExitedAt(i32, Timestamp),
-}
-
-/// What a simulated node does with a pod that is being deleted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Shutdown {
-    /// Reports that its containers exited with this code, and then removes it, as a kubelet does.
-    Exit(i32),
-    /// Leaves it terminating. Its [`PodState`] can still change.
-    Hold,
-}
-
-impl Default for Shutdown {
-    /// The exit code of a process that SIGTERM ends.
-    fn default() -> Self {
-        Self::Exit(143)
-    }
-}
+/// How many pods the nodes work on at once.
+const WORKERS: usize = 16;
+const LIST_TIMEOUT: Duration = Duration::from_secs(600);
+const SET_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Options for [`Nodes`].
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct NodesBuilder {
+pub struct NodesBuilder<C> {
+    client: PhantomData<C>,
     count: usize,
     bind: bool,
     heartbeat: Duration,
 }
 
-impl NodesBuilder {
+impl<C: NodeClient> NodesBuilder<C> {
     /// How many nodes to begin with, named `node-0`, `node-1` and so on. The default is 3.
     pub fn count(self, count: usize) -> Self {
         Self { count, ..self }
@@ -88,7 +60,7 @@ impl NodesBuilder {
     }
 
     /// Registers the nodes, or takes over those of the same names, and runs them on the current Tokio runtime.
-    pub async fn start(self, client: &Client) -> Result<Nodes> {
+    pub async fn start(self, client: &C) -> Result<Nodes<C>, C::Error> {
         let shared = Arc::new(Shared {
             client: client.clone(),
             state: Default::default(),
@@ -106,11 +78,10 @@ impl NodesBuilder {
         nodes.tasks.spawn(shared.clone().follow_nodes());
         nodes.tasks.spawn(shared.clone().beat(self.heartbeat));
         nodes.tasks.spawn(shared.clone().follow_pods(listed));
-        let known = tokio::time::timeout(Duration::from_secs(600), known).await;
-        known
-            .context("cannot list pods")?
-            .context("cannot list pods")?;
-        for _ in 0..16 {
+        let Ok(Ok(())) = tokio::time::timeout(LIST_TIMEOUT, known).await else {
+            return Err(C::error("cannot list pods".into()));
+        };
+        for _ in 0..WORKERS {
             nodes.tasks.spawn(shared.clone().work());
         }
         Ok(nodes)
@@ -121,21 +92,22 @@ impl NodesBuilder {
 ///
 /// Unless a script says otherwise, a pod turns ready at once, with an IPv4 and an IPv6 address at which nothing
 /// listens. Pods on other nodes are left alone. A node whose object is deleted stops.
-pub struct Nodes {
-    shared: Arc<Shared>,
+pub struct Nodes<C> {
+    shared: Arc<Shared<C>>,
     tasks: JoinSet<()>,
 }
 
-impl std::fmt::Debug for Nodes {
+impl<C: NodeClient> std::fmt::Debug for Nodes<C> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Nodes").field(&self.names()).finish()
     }
 }
 
-impl Nodes {
+impl<C: NodeClient> Nodes<C> {
     /// Options, of which none is required.
-    pub fn builder() -> NodesBuilder {
+    pub fn builder() -> NodesBuilder<C> {
         NodesBuilder {
+            client: PhantomData,
             count: 3,
             bind: true,
             heartbeat: Duration::from_secs(10),
@@ -148,8 +120,7 @@ impl Nodes {
     }
 
     /// Adds a ready node. `extra` may hold `metadata.labels`, `metadata.annotations` and a `spec`.
-    pub async fn add(&self, name: &str, extra: Value) -> Result<()> {
-        let client = &self.shared.client;
+    pub async fn add(&self, name: &str, extra: Value) -> Result<(), C::Error> {
         let index = self.shared.change(|state| {
             state.machines_made += 1;
             state.machines_made - 1
@@ -162,15 +133,12 @@ impl Nodes {
             }
         }
         node["spec"] = extra["spec"].clone();
-        match client.create("/api/v1/nodes", &node).await {
-            Err(error) if error.code() != Some(409) => return Err(error),
-            _ => {}
-        }
+        self.shared
+            .create_if_missing("/api/v1/nodes", &node)
+            .await?;
         // Admission taints a new node as not ready, and no controller may be running to take that off.
         let taints = json!({"spec": {"taints": extra["spec"]["taints"]}});
-        let node = client
-            .patch_as(&node_path(name), Patch::Merge, &taints)
-            .await?;
+        let node = self.shared.patch(&node_path(name), MERGE, &taints).await?;
         self.shared.change(|state| {
             state.machines.insert(
                 name.into(),
@@ -187,19 +155,19 @@ impl Nodes {
     }
 
     /// Cuts a node off: it renews no Lease, gets no pod and touches none.
-    pub fn silence(&self, name: &str) -> Result<()> {
+    pub fn silence(&self, name: &str) -> Result<(), C::Error> {
         self.set_silent(name, true)
     }
 
     /// Brings a silent node back. It reports itself and its pods again.
-    pub async fn resume(&self, name: &str) -> Result<()> {
+    pub async fn resume(&self, name: &str) -> Result<(), C::Error> {
         self.set_silent(name, false)?;
         self.shared.heartbeat(name).await
     }
 
-    fn set_silent(&self, name: &str, silent: bool) -> Result<()> {
+    fn set_silent(&self, name: &str, silent: bool) -> Result<(), C::Error> {
         self.shared.change(|state| {
-            let unknown = || Error::Other(format!("{name:?} is not a simulated node"));
+            let unknown = || C::error(format!("{name:?} is not a simulated node"));
             state.machines.get_mut(name).ok_or_else(unknown)?.silent = silent;
             state.revisit_node(name, true);
             Ok(())
@@ -231,38 +199,31 @@ impl Nodes {
 
     /// Puts one pod in a state, whatever the script says, and waits until that is written or the pod has ended.
     /// A later pod of the same name follows the script.
-    pub async fn set(&self, namespace: &str, name: &str, wanted: PodState) -> Result<()> {
+    pub async fn set(&self, namespace: &str, name: &str, wanted: PodState) -> Result<(), C::Error> {
         let path = pod_path(namespace, name);
-        let uid_now = || async {
-            Ok::<_, Error>(self.shared.client.get(&path).await?["metadata"]["uid"].take())
-        };
-        let first = uid_now().await?;
-        let uid = first.as_str().unwrap_or_default();
+        let pod = self.shared.get(&path).await?;
+        let uid = pod["metadata"]["uid"].as_str().unwrap_or_default();
         self.shared.change(|state| {
             state.overrides.insert(uid.into(), wanted);
             state.enqueue(uid);
         });
         let start = Instant::now();
-        while start.elapsed() < Duration::from_secs(60) {
-            let done = self
-                .shared
-                .state
-                .lock()
-                .pods
-                .get(uid)
-                .map(|it| it.reported == Some(wanted) || it.has_ended());
-            // A pod that the simulation does not know is either too new for the watch, or gone.
-            let gone = done.is_none()
-                && uid_now().await.map_or_else(
-                    |error| error.code() == Some(404),
-                    |current| current != first,
-                );
-            if gone || done == Some(true) || wanted == PodState::Untouched {
+        while start.elapsed() < SET_TIMEOUT {
+            let has_reported = self.shared.state.lock().has_reported(uid, wanted);
+            let is_done = match has_reported {
+                Some(has_reported) => has_reported,
+                // A pod that the nodes do not know is either too new for their watch, or gone.
+                None => match self.shared.get(&path).await {
+                    Ok(current) => current["metadata"]["uid"] != uid,
+                    Err(error) => C::code(&error) == Some(404),
+                },
+            };
+            if is_done || wanted == PodState::Untouched {
                 return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        Err(Error::Other(format!(
+        Err(C::error(format!(
             "pod {namespace}/{name} did not become {wanted:?}: is it on a live simulated node?"
         )))
     }

@@ -1,0 +1,112 @@
+//! Making an object.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use trimtab_api::{Kind, Time};
+
+use super::{
+    call::Writer,
+    state::{State, finish, receive},
+};
+use crate::{
+    Error, Object, Result,
+    json::{remove, set_default, text, timestamp},
+    kinds::{admission, quota, random_suffix, strategy, validation},
+    resources::Resource,
+};
+
+const QUOTAS: Kind = Kind::namespaced("v1", "ResourceQuota", "resourcequotas");
+/// With its suffix, a generated name fits a label's value.
+const LONGEST_PREFIX: usize = 58;
+
+impl State {
+    /// The steps have a real server's order, so a full quota refuses before a taken name does.
+    pub(super) fn create(
+        &mut self,
+        resource: &Resource,
+        namespace: &str,
+        body: Value,
+        writer: Writer<'_>,
+    ) -> Result<Arc<Object>> {
+        if resource.is_always_empty {
+            return Err(Error::not_modelled(format!(
+                "the effects of {}",
+                resource.id
+            )));
+        }
+        let mut object = receive(resource, namespace, body)?;
+        admission::admit(resource, &mut object, &self.store)?;
+        let metadata = &mut object["metadata"];
+        if metadata["resourceVersion"].is_string() && !resource.is_permissive {
+            return Err(Error::new(
+                500,
+                "",
+                "resourceVersion should not be set on objects to be created",
+            ));
+        }
+        for field in [
+            "deletionTimestamp",
+            "deletionGracePeriodSeconds",
+            "resourceVersion",
+        ] {
+            remove(metadata, field);
+        }
+        if let Some(prefix) = metadata["generateName"].as_str() {
+            let generated =
+                prefix.chars().take(LONGEST_PREFIX).collect::<String>() + &random_suffix();
+            set_default(&mut metadata["name"], generated);
+        }
+        metadata["uid"] = new_uid().into();
+        metadata["creationTimestamp"] = timestamp(Time::now());
+        metadata["generation"] = i64::from(resource.counts_generations).into();
+        strategy::prepare_create(resource, &mut object, &self.store)?;
+        let object = finish(resource, object)?;
+        validation::check_create(resource, &object)?;
+
+        for charged in quota::charge(resource, &object, &self.store)? {
+            let quotas = self.resource(&QUOTAS)?;
+            self.put(&quotas, Object::new(charged, quotas.message), writer);
+        }
+        if let Some(known) = self.store.get(&resource.id, namespace, object.name()) {
+            return Err(Error::already_exists(
+                &resource.kind,
+                object.name(),
+                known.is_deleting(),
+            ));
+        }
+        Ok(self.put(resource, object, writer))
+    }
+
+    /// See [`Server::load`](crate::Server::load).
+    pub(super) fn load(&mut self, kind: &Kind, object: Value) -> Result<Arc<Object>> {
+        let resource = self.resource(kind)?;
+        let namespace = text(&object["metadata"]["namespace"]).to_owned();
+        let mut object = receive(&resource, &namespace, object)?;
+        if let Some(old) =
+            self.store
+                .get(&resource.id, &namespace, text(&object["metadata"]["name"]))
+        {
+            let generation = strategy::next_generation(&resource, "", old, &object);
+            object["metadata"]["generation"] = generation.into();
+            object["metadata"]["uid"] = old.uid().into();
+        }
+        set_default(&mut object["metadata"]["uid"], new_uid());
+        set_default(
+            &mut object["metadata"]["generation"],
+            i64::from(resource.counts_generations),
+        );
+        let writer = Writer {
+            author: &"admin".into(),
+            is_dry_run: false,
+        };
+        Ok(self.put(&resource, finish(&resource, object)?, writer))
+    }
+}
+
+fn new_uid() -> String {
+    let digits = format!("{:032x}", fastrand::u128(..));
+    [0..8, 8..12, 12..16, 16..20, 20..32]
+        .map(|part| &digits[part])
+        .join("-")
+}

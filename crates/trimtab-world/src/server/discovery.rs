@@ -1,0 +1,91 @@
+//! The version, and the aggregated discovery documents. They name only what is modelled.
+
+use http::{StatusCode, header};
+use serde_json::{Value, json};
+use trimtab_api::Encoding;
+
+use super::{
+    call::Call,
+    reply::{Reply, response},
+    state::State,
+};
+use crate::{
+    Error, Result,
+    json::{items, push},
+    resources::Resource,
+};
+
+impl State {
+    pub(super) fn discover(&self, call: &Call<'_>) -> Result<Reply> {
+        let is_aggregated = call
+            .header(header::ACCEPT)
+            .contains("as=APIGroupDiscoveryList");
+        let document = match call.request.uri().path() {
+            "/version" => json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}),
+            "/api" if is_aggregated => self.groups(str::is_empty),
+            "/apis" if is_aggregated => self.groups(|group| !group.is_empty()),
+            path => return Err(Error::not_modelled(format!("the path {path}"))),
+        };
+        Ok(Reply::Whole(response(
+            StatusCode::OK,
+            Encoding::Json,
+            document.to_string(),
+        )))
+    }
+
+    fn groups(&self, is_wanted: fn(&str) -> bool) -> Value {
+        let mut groups = json!([]);
+        for resource in self.resources().filter(|it| is_wanted(it.kind.group())) {
+            let kind = &resource.kind;
+            let group = find_or_add(&mut groups, "metadata", json!({"name": kind.group()}));
+            let version = find_or_add(&mut group["versions"], "version", kind.version().into());
+            version["freshness"] = "Current".into();
+            push(&mut version["resources"], describe(&resource));
+        }
+        json!({"apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "metadata": {}, "items": groups})
+    }
+}
+
+fn find_or_add<'a>(list: &'a mut Value, key: &str, value: Value) -> &'a mut Value {
+    let index = items(list)
+        .iter()
+        .position(|item| item[key] == value)
+        .unwrap_or_else(|| {
+            push(list, json!({key: value}));
+            items(list).len() - 1
+        });
+    &mut list[index]
+}
+
+fn describe(resource: &Resource) -> Value {
+    let kind = &resource.kind;
+    let mut verbs = vec![
+        "create",
+        "delete",
+        "deletecollection",
+        "get",
+        "list",
+        "patch",
+        "update",
+        "watch",
+    ];
+    if resource.id == "namespaces" {
+        verbs.retain(|verb| *verb != "deletecollection");
+    }
+    let subresources = resource.subresources.iter().map(|name| {
+        let verbs: &[&str] = match *name {
+            "status" | "scale" => &["get", "patch", "update"],
+            "finalize" => &["update"],
+            _ => &["create"],
+        };
+        json!({"subresource": name, "verbs": verbs})
+    });
+    json!({
+        "resource": kind.plural(),
+        "singularResource": kind.name().to_lowercase(),
+        "responseKind": {"kind": kind.name()},
+        "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
+        "verbs": verbs,
+        "subresources": Value::from_iter(subresources),
+    })
+}

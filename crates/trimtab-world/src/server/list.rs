@@ -1,0 +1,76 @@
+//! Lists. All pages of one list show the version of its first page.
+
+use serde_json::json;
+
+use super::{
+    call::Call,
+    reply::{Form, Reply},
+    state::State,
+};
+use crate::{
+    Error, Result,
+    resources::Resource,
+    selection::Selection,
+    store::{Name, name_of},
+};
+
+pub fn selection(resource: &Resource, call: &Call<'_>) -> Result<Selection> {
+    let labels = call.parameter("labelSelector");
+    let fields = call.parameter("fieldSelector");
+    Selection::parse(resource, &call.info.namespace, labels, fields)
+}
+
+impl State {
+    pub(super) fn list(&self, resource: &Resource, call: &Call<'_>) -> Result<Reply> {
+        let selection = selection(resource, call)?;
+        let current = self.store.version();
+        let asked = call.number::<u64>("resourceVersion")?;
+        let (version, after) = match (call.parameter("continue"), asked) {
+            ("", Some(asked)) if call.parameter("resourceVersionMatch") == "Exact" => (asked, None),
+            ("", Some(asked)) => (asked.max(current), None),
+            ("", None) => (current, None),
+            (token, _) => {
+                let (version, last) = read_token(token)
+                    .ok_or_else(|| Error::bad_request("invalid continue token"))?;
+                (version, Some(last))
+            }
+        };
+        if version > current {
+            return Err(Error::too_new(version, current));
+        }
+
+        let mut objects = self
+            .store
+            .all_at(&resource.id, &selection.namespace, version)?;
+        if let Some(after) = after {
+            objects.drain(..objects.partition_point(|object| name_of(object) <= after));
+        }
+        objects.retain(|object| selection.takes(object));
+
+        let mut metadata = json!({"resourceVersion": version.to_string()});
+        // A list that takes any version comes from the server's cache, which ignores the limit.
+        let limit = call
+            .number::<usize>("limit")?
+            .filter(|limit| *limit > 0 && asked != Some(0));
+        if let Some(limit) = limit
+            && objects.len() > limit
+        {
+            let (namespace, name) = name_of(&objects[limit - 1]);
+            metadata["continue"] = format!("{version}/{namespace}/{name}").into();
+            if call.parameter("labelSelector").is_empty()
+                && call.parameter("fieldSelector").is_empty()
+            {
+                metadata["remainingItemCount"] = (objects.len() - limit).into();
+            }
+            objects.truncate(limit);
+        }
+        Ok(Form::accepted(call, resource).list(resource, metadata, &objects))
+    }
+}
+
+/// The version of a list, and the last name that it has shown.
+fn read_token(token: &str) -> Option<(u64, Name)> {
+    let (version, last) = token.split_once('/')?;
+    let (namespace, name) = last.split_once('/')?;
+    Some((version.parse().ok()?, (namespace.into(), name.into())))
+}
