@@ -52,6 +52,6 @@ pub use error::{Error, Result};
 pub use fault::Fault;
 pub use object::Object;
 pub use request::{RequestInfo, query_parameter};
-pub use server::{Server, Snapshot, body_of};
+pub use server::{Server, Snapshot, body_of, failure_response};
 pub use simulate::simulate;
 pub use store::Commit;

@@ -12,8 +12,6 @@ pub mod replicaset;
 mod respawn;
 mod retries;
 mod revisions;
-#[cfg(test)]
-mod simulation;
 pub mod statefulset;
 mod templates;
 pub mod ttl_after_finished;

@@ -71,10 +71,8 @@ impl<'a, P: Typed> History<'a, P> {
     /// Makes `draft` the latest revision: a new one, or an earlier one of the same state under a
     /// new number.
     pub async fn record(&self, draft: &Draft, collision_count: Option<i32>) -> Result<Current> {
-        let mut draft = draft.clone();
-        draft.as_json = self.client.cache().options().reads_unwatched_directly;
         carry_out(self.client, |plan| {
-            planned::record(plan, &draft, collision_count)
+            planned::record(plan, draft, collision_count)
         })
         .await?
         .ok_or(Error::Stale)

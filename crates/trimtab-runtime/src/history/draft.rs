@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::Value;
 use trimtab_api::{
     DecodeError, Kind, Map, Meta, NewMeta, Owner, Selector, Str, gojson, hash::revision_hash,
 };
@@ -9,7 +9,7 @@ use trimtab_api::{
 use super::{DATA, KIND, NUMBER, Revision};
 use crate::{
     plan::{Create, Write},
-    view::{Object, Typed, from_json},
+    view::{Object, Typed},
 };
 
 const HASH_LABEL: &str = "controller.kubernetes.io/hash";
@@ -27,8 +27,6 @@ pub struct Draft {
     pub(super) parent: Meta,
     pub(super) selector: Selector,
     pub(super) hash_label: Str,
-    /// Only protobuf keeps the data's bytes as they are, but a fake speaks JSON alone.
-    pub(super) as_json: bool,
     data: Bytes,
     labels: Map,
     annotations: Map,
@@ -48,7 +46,6 @@ impl Draft {
             parent: parent.meta.clone(),
             selector: selector.clone(),
             hash_label: HASH_LABEL.into(),
-            as_json: false,
             data: gojson::to_vec_exact(data).into(),
             labels: selector.match_labels.clone(),
             annotations: parent.meta.annotations().clone(),
@@ -140,18 +137,12 @@ impl Draft {
             owner_references: vec![Owner::controlling(&self.kind, &self.parent)],
             ..NewMeta::default()
         };
-        let create = match self.as_json {
-            true => Create::json(
-                KIND,
-                meta,
-                json!({"data": from_json::<Value>(&self.data)?, "revision": number}),
-            ),
-            false => Create::protobuf(
-                KIND,
-                meta,
-                NUMBER.set(&DATA.set(&[], &self.data)?, &number)?,
-            ),
-        };
+        // Only protobuf keeps the data's bytes as they are.
+        let create = Create::protobuf(
+            KIND,
+            meta,
+            NUMBER.set(&DATA.set(&[], &self.data)?, &number)?,
+        );
         let reason = format!(
             "no revision holds the present state of {} {}",
             self.kind.name(),

@@ -27,48 +27,33 @@
 //! # });
 //! ```
 //!
-//! It is no API server: nothing is validated, defaulted or collected, a strategic or apply patch is taken as a merge
-//! patch, a status is a field like any other, and only views of JSON or metadata work. For behaviour, use
+//! Behind it stands an in-memory server that has every kind and none of a kind's rules. Nothing is
+//! validated, defaulted or collected, a strategic or apply patch is taken as a merge patch, a status
+//! is a field like any other, and only views of JSON or metadata work. For behaviour, use
 //! `trimtab-testenv`.
 
-mod stand_in;
+mod recording;
 
-use std::sync::Arc;
+use trimtab_api::Raw;
+use trimtab_world::Server;
 
-use serde_json::Value;
-use stand_in::StandIn;
-use trimtab_api::{Key, Raw, status::Status};
-
+pub use self::recording::Recorded;
+use self::recording::Recording;
 use crate::{
     Client, Cluster, Config,
     cache::{Informer, shard::EventCause},
-    client::{RateLimit, Verb, Whole},
+    client::{RateLimit, Whole},
     cluster,
     record::Notice,
     view::{Object, Ref, Typed},
 };
 
-/// A write that a [`Fake`] was sent.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Recorded {
-    /// What it does.
-    pub verb: Verb,
-    /// The resource, such as `deployments.apps`.
-    pub resource: String,
-    /// The object.
-    pub key: Key,
-    /// The subresource, or empty.
-    pub subresource: String,
-    /// The object, the patch or the options.
-    pub body: Value,
-}
-
-/// A cache that a test seeds, and a writer that records. Writes are applied, so a second reconcile sees the first.
+/// A cache that a test seeds, and a writer that records. Writes are applied, so a second reconcile
+/// sees the first.
 #[derive(Clone)]
 pub struct Fake {
     cluster: Cluster,
-    stand_in: Arc<StandIn>,
+    recording: Recording,
 }
 
 impl Default for Fake {
@@ -85,30 +70,32 @@ impl Fake {
             ..Default::default()
         };
         options.cache.reads_unwatched_directly = true;
-        let stand_in = Arc::<StandIn>::default();
-        let cluster = Cluster::new(
-            Config::from_transport(stand_in::Door(stand_in.clone())),
-            options,
-        )
-        .expect("there are no credentials to refuse");
-        Self { cluster, stand_in }
+        let recording = Recording {
+            server: Server::permissive(),
+            log: Default::default(),
+        };
+        let config = Config::from_transport(recording.clone());
+        let cluster = Cluster::new(config, options).expect("there are no credentials to refuse");
+        Self { cluster, recording }
     }
 
     /// A client to hand to the reconciler. It can read every kind, watched or not.
     pub fn client(&self) -> Client {
-        let stand_in = self.stand_in.clone();
-        self.cluster
-            .client_with_event_sink("fake", Box::new(move |notice| stand_in.note(notice)))
+        let log = self.recording.log.clone();
+        let sink = move |notice| log.lock().notices.push(notice);
+        self.cluster.client_with_event_sink("fake", Box::new(sink))
     }
 
-    /// Adds or replaces an object, without recording a write. It gets a uid, a generation and a resource version.
+    /// Adds or replaces an object, without recording a write. It gets a uid, a generation and a
+    /// resource version.
     ///
     /// # Panics
     /// If the object does not survive serializing and deserializing.
     pub fn seed<K: Whole>(&self, object: &K) -> Ref<K> {
         let kind = <K as Typed>::kind();
         let json = serde_json::to_value(object).expect("the object serializes");
-        let stored = self.stand_in.seed(&kind, json).to_string();
+        let stored = self.recording.server.load(&kind, json);
+        let stored = stored.expect("the object has valid metadata").to_string();
         let object =
             Object::<K>::decode(Raw::Json(stored.as_bytes())).expect("the object deserializes");
         for shard in self
@@ -125,7 +112,11 @@ impl Fake {
     pub fn informer<V: Typed>(&self) -> Informer<V> {
         let informer = self.cluster.cache().informer::<V>();
         for shard in informer.shards() {
-            let objects = self.stand_in.all(&shard.kind).into_iter();
+            let objects = self
+                .recording
+                .server
+                .objects(&shard.kind.to_string())
+                .into_iter();
             let decoded = objects.filter_map(|object| {
                 (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok()
             });
@@ -143,20 +134,18 @@ impl Fake {
 
     /// Has the next write fail with this HTTP status code, reason and message.
     pub fn fail_next_write(&self, code: i32, reason: &str, message: &str) {
-        self.stand_in
-            .state
-            .lock()
-            .failures
-            .push_back(Status::new(code, reason, message));
+        let failure =
+            trimtab_world::Error::new(u16::try_from(code).unwrap_or(500), reason, message);
+        self.recording.log.lock().failures.push_back(failure);
     }
 
     /// The writes since this was last called, failed ones included.
     pub fn take_writes(&self) -> Vec<Recorded> {
-        std::mem::take(&mut self.stand_in.state.lock().writes)
+        std::mem::take(&mut self.recording.log.lock().writes)
     }
 
     /// The events since this was last called.
     pub fn take_notices(&self) -> Vec<Notice> {
-        std::mem::take(&mut self.stand_in.state.lock().notices)
+        std::mem::take(&mut self.recording.log.lock().notices)
     }
 }

@@ -21,9 +21,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trimtab_api::Kind;
 
-pub use self::call::body_of;
-pub(crate) use self::reply::{Frame, Reply, Watch, failure_response};
+pub(crate) use self::reply::{Frame, Reply, Watch};
 use self::{call::Call, state::State};
+pub use self::{call::body_of, reply::failure_response};
 use crate::{Commit, Error, Object, Result, json::items, store::Store};
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];

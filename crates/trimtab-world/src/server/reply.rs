@@ -187,7 +187,7 @@ pub fn response(code: StatusCode, encoding: Encoding, body: impl Into<Bytes>) ->
     response
 }
 
-/// A failure is always JSON, which every client takes.
+/// The answer to a request that failed. It is always JSON, which every client takes.
 pub fn failure_response(error: Error) -> Response<Bytes> {
     let code = StatusCode::from_u16(error.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     response(code, Encoding::Json, error.into_status().to_string())

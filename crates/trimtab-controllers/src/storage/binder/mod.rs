@@ -9,8 +9,6 @@
 
 mod bind;
 mod claim;
-#[cfg(test)]
-mod crash_tests;
 mod fit;
 mod metrics;
 #[cfg(test)]

@@ -21,7 +21,7 @@ fn modes(modes: &[&str]) -> List<Str> {
     modes.iter().map(|mode| Str::new(mode)).collect()
 }
 
-pub fn volume(name: &str, gibibytes: u8, access: &[&str]) -> Draft {
+fn volume(name: &str, gibibytes: u8, access: &[&str]) -> Draft {
     let capacity = vec![(STORAGE.into(), format!("{gibibytes}Gi").parse().unwrap())];
     let spec = pv::Spec {
         capacity,
@@ -35,7 +35,7 @@ pub fn volume(name: &str, gibibytes: u8, access: &[&str]) -> Draft {
         .with(PHASE, pv::Phase::Available)
 }
 
-pub fn claim(name: &str, gibibytes: u8) -> Draft {
+fn claim(name: &str, gibibytes: u8) -> Draft {
     let requests = vec![(STORAGE.into(), format!("{gibibytes}Gi").parse().unwrap())].into();
     let spec = pvc::Spec {
         access_modes: modes(&["ReadWriteOnce"]),
@@ -47,7 +47,7 @@ pub fn claim(name: &str, gibibytes: u8) -> Draft {
         .with(Path::new("", &[3, 1]), pvc::Phase::Pending)
 }
 
-pub fn found() -> Answer {
+fn found() -> Answer {
     Ok(Vec::new()).into()
 }
 
