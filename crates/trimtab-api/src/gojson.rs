@@ -79,8 +79,8 @@ fn write_string(text: &str, out: &mut String) {
     out.push('"');
 }
 
-/// Whether two pod templates, or two documents that hold one at the same place, are equal as Go's
-/// semantic equality sees them.
+/// Whether two pod templates, or two documents that hold one at the same place, are equal as
+/// Kubernetes' semantic equality sees them.
 ///
 /// Null, absent and an empty list are alike. So is `{}` where Go has a map or a plain struct, but
 /// not where it has a pointer: `emptyDir: {}` and `labelSelector: {}` say something. Fields that

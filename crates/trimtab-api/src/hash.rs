@@ -17,8 +17,8 @@ pub fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
     })
 }
 
-/// The decimal digits of `sum` as Go's `SafeEncodeString` spells them, in letters that form no
-/// words.
+/// The decimal digits of `sum` as Kubernetes' `SafeEncodeString` spells them, in letters that form
+/// no words.
 pub fn safe_encode(sum: u32) -> String {
     sum.to_string()
         .bytes()
@@ -26,16 +26,16 @@ pub fn safe_encode(sum: u32) -> String {
         .collect()
 }
 
-/// A `pod-template-hash` in Go's form. Go hashes a dump of its own structs, so the values differ
-/// from Go's.
+/// A `pod-template-hash` in upstream's form. Upstream hashes a dump of its Go structs, so the
+/// values differ from its own.
 pub fn template_hash(bytes: &[u8], collision_count: Option<i32>) -> String {
-    // Go puts 32 bits into a buffer of 64.
+    // Upstream puts 32 bits into a buffer of 64.
     let count = collision_count.map(|count| u64::from(count.cast_unsigned()).to_le_bytes());
     safe_encode(fnv1a(bytes.iter().chain(count.iter().flatten())))
 }
 
-/// Go's hash of a ControllerRevision's data. For a StatefulSet without a collision count, Go passes
-/// `Some(0)`.
+/// Upstream's hash of a ControllerRevision's data. For a StatefulSet without a collision count, it
+/// passes `Some(0)`.
 pub fn revision_hash(data: &[u8], collision_count: Option<i32>) -> String {
     let count = collision_count
         .map(|count| count.to_string())

@@ -35,12 +35,11 @@ impl IntOrString {
         let Some(text) = self.as_text() else {
             return Ok(self.number);
         };
-        let percent: i64 = (text
-            .strip_suffix('%')
-            .and_then(|digits| digits.parse().ok()))
-        .ok_or_else(|| {
-            DecodeError::new(format!("{text:?} is neither a number nor a percentage"))
-        })?;
+        let Some(Ok(percent)) = text.strip_suffix('%').map(str::parse::<i64>) else {
+            return Err(DecodeError::new(format!(
+                "{text:?} is neither a number nor a percentage"
+            )));
+        };
         let scaled = percent
             .saturating_mul(total.into())
             .saturating_add(rounding)

@@ -26,14 +26,15 @@ pub enum Format {
     DecimalExponent,
 }
 
-/// An amount of a resource, exact to 10⁻⁹ as in Go. It saturates at about ±1.7·10²⁹.
+/// An amount of a resource, exact to 10⁻⁹ as in Kubernetes. It saturates at about ±1.7·10²⁹.
 ///
 /// Quantities compare by value, whatever their format. A sum keeps the format of its left side
 /// unless that is zero.
 ///
 /// ```
 /// # use trimtab_api::quantity::Quantity;
-/// let (a, b): (Quantity, Quantity) = ("1Gi".parse()?, "536870912".parse()?);
+/// let a: Quantity = "1Gi".parse()?;
+/// let b: Quantity = "536870912".parse()?;
 /// assert_eq!((a + b).to_string(), "1536Mi");
 /// # Ok::<(), trimtab_api::quantity::ParseQuantityError>(())
 /// ```
@@ -114,7 +115,7 @@ fn suffix(text: &str) -> Option<(Format, i64, usize)> {
     } else if let Some(at) = BINARY_SUFFIXES.iter().position(|s| *s == text) {
         Some((Format::BinarySi, 0, at * 10))
     } else {
-        // Go reads 64 bits of exponent and keeps the low 32.
+        // Kubernetes reads 64 bits of exponent and keeps the low 32.
         let exponent = text.strip_prefix(['e', 'E'])?.parse::<i64>().ok()? as i32;
         Some((Format::DecimalExponent, exponent.into(), 0))
     }
@@ -135,14 +136,14 @@ fn scale(whole: &str, fraction: &str, tens: i64, twos: usize) -> i128 {
         .chain(repeat(0))
         .take(point)
         .fold(0i128, |sum, d| sum.saturating_mul(10).saturating_add(d));
-    let (carry, inexact) =
-        digits()
-            .rev()
-            .take(count.saturating_sub(point))
-            .fold((0, false), |(carry, inexact), d| {
-                let product = (d << twos) + carry;
-                (product / 10, inexact || product % 10 != 0)
-            });
+    // The digits below the point are multiplied from the lowest up, as by hand.
+    let mut carry = 0;
+    let mut inexact = false;
+    for digit in digits().rev().take(count.saturating_sub(point)) {
+        let product = (digit << twos) + carry;
+        carry = product / 10;
+        inexact |= product % 10 != 0;
+    }
     above
         .saturating_mul(1 << twos)
         .saturating_add(carry + i128::from(inexact))
@@ -185,7 +186,7 @@ fn reduce(mut number: i128, base: i128, limit: usize) -> (i128, usize) {
     (number, times)
 }
 
-/// Go's canonical form: no fraction, and the largest suffix that loses nothing.
+/// The canonical form: no fraction, and the largest suffix that loses nothing.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nanos = self.nanos();

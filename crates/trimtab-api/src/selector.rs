@@ -147,9 +147,9 @@ impl Selector {
         for (key, value) in self.match_labels.entries() {
             validate_label(key, std::slice::from_ref(value))?;
         }
-        self.match_expressions
-            .iter()
-            .try_for_each(Requirement::validate)?;
+        for requirement in self.match_expressions.iter() {
+            requirement.validate()?;
+        }
         Ok(self.to_string())
     }
 }
@@ -245,32 +245,39 @@ impl std::str::FromStr for Selector {
 }
 
 fn parse_term(term: &str) -> Result<Requirement, DecodeError> {
+    let set = term.strip_suffix(')').and_then(|term| term.split_once('('));
+    let requirement = match set {
+        Some((head, values)) => parse_set(head, values)?,
+        None => parse_comparison(term),
+    };
+    requirement.validate()?;
+    Ok(requirement)
+}
+
+/// `head` is what stands before the parentheses, and `values` what is within.
+fn parse_set(head: &str, values: &str) -> Result<Requirement, DecodeError> {
+    let values = values.split(',').map(str::trim);
+    let words: Vec<_> = head.split_whitespace().collect();
+    match words[..] {
+        [key, "in"] => Ok(Requirement::new(key, Operator::In, values)),
+        [key, "notin"] => Ok(Requirement::new(key, Operator::NotIn, values)),
+        _ => Err(DecodeError::new(format!(
+            "expected `KEY in` or `KEY notin`, found {head:?}"
+        ))),
+    }
+}
+
+fn parse_comparison(term: &str) -> Requirement {
     use Operator::{DoesNotExist, Exists, Gt, In, Lt, NotIn};
-    let binary = [("!=", NotIn), ("==", In), ("=", In), (">", Gt), ("<", Lt)];
-    let requirement =
-        if let Some((head, set)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
-            let values = set.split(',').map(str::trim);
-            match *head.split_whitespace().collect::<Vec<_>>() {
-                [key, "in"] => Requirement::new(key, In, values),
-                [key, "notin"] => Requirement::new(key, NotIn, values),
-                _ => {
-                    return Err(DecodeError::new(format!(
-                        "expected `KEY in` or `KEY notin`, found {head:?}"
-                    )));
-                }
-            }
-        } else if let Some(((key, value), operator)) = binary
-            .into_iter()
-            .find_map(|(sign, operator)| Some((term.split_once(sign)?, operator)))
-        {
-            Requirement::new(key.trim(), operator, [value.trim()])
-        } else {
-            let (key, operator) = term
-                .strip_prefix('!')
-                .map_or((term, Exists), |key| (key.trim(), DoesNotExist));
-            Requirement::new::<Str>(key, operator, [])
-        };
-    requirement.validate().map(|()| requirement)
+    for (sign, operator) in [("!=", NotIn), ("==", In), ("=", In), (">", Gt), ("<", Lt)] {
+        if let Some((key, value)) = term.split_once(sign) {
+            return Requirement::new(key.trim(), operator, [value.trim()]);
+        }
+    }
+    match term.strip_prefix('!') {
+        Some(key) => Requirement::new::<Str>(key.trim(), DoesNotExist, []),
+        None => Requirement::new::<Str>(term, Exists, []),
+    }
 }
 
 #[cfg(test)]

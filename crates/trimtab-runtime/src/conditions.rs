@@ -13,12 +13,14 @@ pub fn new(
     reason: &str,
     message: impl Into<String>,
 ) -> Condition {
+    let status = match status.into() {
+        Some(true) => "True",
+        Some(false) => "False",
+        None => "Unknown",
+    };
     Condition {
         type_: kind.into(),
-        status: status
-            .into()
-            .map_or("Unknown", |status| if status { "True" } else { "False" })
-            .into(),
+        status: status.into(),
         reason: reason.into(),
         message: message.into(),
         observed_generation: Some(meta.generation()),
@@ -39,7 +41,9 @@ pub fn set(conditions: &mut Vec<Condition>, mut condition: Condition) -> bool {
     if known.status == condition.status {
         condition.last_transition_time = known.last_transition_time.clone();
     }
-    std::mem::replace(known, condition) != *known
+    let changed = *known != condition;
+    *known = condition;
+    changed
 }
 
 /// The condition of this type.
@@ -54,10 +58,9 @@ pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
 
 /// Removes the condition of this type, and says whether there was one.
 pub fn remove(conditions: &mut Vec<Condition>, kind: &str) -> bool {
-    conditions
-        .extract_if(.., |condition| condition.type_ == kind)
-        .count()
-        > 0
+    let before = conditions.len();
+    conditions.retain(|condition| condition.type_ != kind);
+    conditions.len() < before
 }
 
 #[cfg(test)]

@@ -7,7 +7,10 @@
 //!
 //! async fn reconcile(request: Request, client: Client) -> Result<Action, Failure> {
 //!     if let Some(map) = client.get::<ConfigMap>(&request).await? {
-//!         client.modify(&map, |map| _ = map.data.get_or_insert_default().insert("seen".into(), "yes".into())).await?;
+//!         let mark = |map: &mut ConfigMap| {
+//!             map.data.get_or_insert_default().insert("seen".into(), "yes".into());
+//!         };
+//!         client.modify(&map, mark).await?;
 //!     }
 //!     Ok(Action::Done)
 //! }
@@ -56,6 +59,8 @@ pub mod owners;
 pub mod plan;
 pub mod predicate;
 mod preview;
+#[cfg(test)]
+mod public_api_tests;
 pub mod queue;
 mod rate;
 mod reconcile;

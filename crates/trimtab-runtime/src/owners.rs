@@ -33,10 +33,13 @@ pub fn add_owner<O: Typed>(child: &mut impl kube::Resource, owner: &Object<O>) -
 
 /// Removes the reference to `owner`, and says whether there was one.
 pub fn remove_owner<O>(child: &mut impl kube::Resource, owner: &Object<O>) -> bool {
+    let Some(references) = &mut child.meta_mut().owner_references else {
+        return false;
+    };
     let uid = owner.meta.uid().to_string();
-    let references = child.meta_mut().owner_references.as_mut();
-    references
-        .is_some_and(|references| references.extract_if(.., |known| known.uid == uid).count() > 0)
+    let before = references.len();
+    references.retain(|known| known.uid != uid);
+    references.len() < before
 }
 
 fn set<O: Typed>(

@@ -36,13 +36,13 @@ pub(crate) trait ControllerPreview: Send + Sync {
 
 /// Why an informer cannot be relied on.
 pub(crate) fn obstacle(informer: &AnyInformer) -> Option<String> {
-    let cause = informer.error().map(|error| error.to_string());
-    let cause =
-        cause.or_else(|| (!informer.has_synced()).then(|| "the list has not ended".into()))?;
-    Some(format!(
-        "cannot list and watch {}: {cause}",
-        informer.kind()
-    ))
+    let cause = match informer.error() {
+        Some(error) => error.to_string(),
+        None if informer.has_synced() => return None,
+        None => "the list has not ended".into(),
+    };
+    let kind = informer.kind();
+    Some(format!("cannot list and watch {kind}: {cause}"))
 }
 
 /// The controllers of a manager, with their caches running. See
@@ -57,7 +57,7 @@ impl Preview {
         clusters: Vec<Cluster>,
         controllers: Vec<BoxFuture<'static, Box<dyn ControllerPreview>>>,
     ) -> Self {
-        for cluster in clusters.iter() {
+        for cluster in &clusters {
             cluster.cache().start();
         }
         let preview = Self {
@@ -117,7 +117,7 @@ impl Preview {
 
 impl Drop for Preview {
     fn drop(&mut self) {
-        for cluster in self.clusters.iter() {
+        for cluster in &self.clusters {
             cluster.cache().stop();
         }
     }

@@ -13,13 +13,13 @@ use parking_lot::{Condvar, Mutex};
 const CAPACITY: usize = 1 << 20;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-struct Backlog {
+struct Unwritten {
     bytes: Vec<u8>,
     dropped_lines: u64,
     is_being_written: bool,
 }
 
-static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
+static UNWRITTEN: Mutex<Unwritten> = Mutex::new(Unwritten {
     bytes: Vec::new(),
     dropped_lines: 0,
     is_being_written: false,
@@ -52,17 +52,14 @@ impl Write for BackgroundStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         static THREAD: Once = Once::new();
         THREAD.call_once(|| {
-            drop(
-                std::thread::Builder::new()
-                    .name("stderr".into())
-                    .spawn(write_backlog),
-            )
+            let thread = std::thread::Builder::new().name("stderr".into());
+            let _ = thread.spawn(write_forever);
         });
-        let mut backlog = BACKLOG.lock();
-        if backlog.bytes.len() < CAPACITY {
-            backlog.bytes.extend_from_slice(line);
+        let mut unwritten = UNWRITTEN.lock();
+        if unwritten.bytes.len() < CAPACITY {
+            unwritten.bytes.extend_from_slice(line);
         } else {
-            backlog.dropped_lines += 1;
+            unwritten.dropped_lines += 1;
         }
         CHANGED.notify_all();
         Ok(line.len())
@@ -70,27 +67,26 @@ impl Write for BackgroundStderr {
 
     /// Waits until everything is written, but for a second at most.
     fn flush(&mut self) -> io::Result<()> {
-        let is_busy = |backlog: &mut Backlog| backlog.is_being_written || !backlog.bytes.is_empty();
-        match CHANGED
-            .wait_while_for(&mut BACKLOG.lock(), is_busy, FLUSH_TIMEOUT)
-            .timed_out()
-        {
-            true => Err(io::ErrorKind::TimedOut.into()),
-            false => Ok(()),
+        let is_busy =
+            |unwritten: &mut Unwritten| unwritten.is_being_written || !unwritten.bytes.is_empty();
+        let wait = CHANGED.wait_while_for(&mut UNWRITTEN.lock(), is_busy, FLUSH_TIMEOUT);
+        if wait.timed_out() {
+            return Err(io::ErrorKind::TimedOut.into());
         }
+        Ok(())
     }
 }
 
-fn write_backlog() {
+fn write_forever() {
     loop {
-        let mut backlog = BACKLOG.lock();
-        backlog.is_being_written = false;
+        let mut unwritten = UNWRITTEN.lock();
+        unwritten.is_being_written = false;
         CHANGED.notify_all();
-        CHANGED.wait_while(&mut backlog, |backlog| backlog.bytes.is_empty());
-        backlog.is_being_written = true;
-        let bytes = std::mem::take(&mut backlog.bytes);
-        let lines = std::mem::take(&mut backlog.dropped_lines);
-        drop(backlog);
+        CHANGED.wait_while(&mut unwritten, |unwritten| unwritten.bytes.is_empty());
+        unwritten.is_being_written = true;
+        let bytes = std::mem::take(&mut unwritten.bytes);
+        let lines = std::mem::take(&mut unwritten.dropped_lines);
+        drop(unwritten);
         // A closed standard error is no reason to stop managing a cluster.
         let _ = io::stderr().write_all(&bytes);
         if lines > 0 {

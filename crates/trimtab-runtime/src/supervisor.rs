@@ -19,20 +19,20 @@ impl Supervisor {
         task: impl Future<Output = ()> + Send + 'static,
     ) -> JoinHandle<()> {
         let failure = self.0.clone();
-        tokio::spawn(
-            AssertUnwindSafe(task.boxed())
-                .catch_unwind()
-                .map(move |result| {
-                    if result.is_err() {
-                        tracing::error!(task = name, "A background task panicked");
-                        let error = Error::Runnable {
-                            name,
-                            cause: "it panicked".into(),
-                        };
-                        failure.update(|first| _ = first.get_or_insert(error));
-                    }
-                }),
-        )
+        let task = AssertUnwindSafe(task.boxed()).catch_unwind();
+        tokio::spawn(async move {
+            if task.await.is_ok() {
+                return;
+            }
+            tracing::error!(task = name, "A background task panicked");
+            let error = Error::Runnable {
+                name,
+                cause: "it panicked".into(),
+            };
+            failure.update(|first| {
+                first.get_or_insert(error);
+            });
+        })
     }
 
     /// Returns once a task has panicked.

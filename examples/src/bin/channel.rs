@@ -61,19 +61,12 @@ fn main() -> std::process::ExitCode {
             .reconcile(Copier { file });
 
         let ring = move |_| {
+            let Some(map) = maps.get(&Key::new("default", "motd")) else {
+                return std::future::ready(text(StatusCode::NOT_FOUND, ""));
+            };
             // A full channel holds a ring already, and one is enough.
-            let rung = maps
-                .get(&Key::new("default", "motd"))
-                .map(|map| bell.try_send(map))
-                .is_some();
-            std::future::ready(text(
-                if rung {
-                    StatusCode::ACCEPTED
-                } else {
-                    StatusCode::NOT_FOUND
-                },
-                "",
-            ))
+            let _ = bell.try_send(map);
+            std::future::ready(text(StatusCode::ACCEPTED, ""))
         };
         manager.add("bell", Server::bind(&address)?.route("/ring", ring));
         Ok(())

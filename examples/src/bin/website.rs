@@ -31,9 +31,13 @@ fn main() -> ExitCode {
             "usage: website run ADDRESS CERTIFICATE KEY | website manifests URL AUTHORITY".into(),
         ),
     };
-    printed
-        .inspect_err(|failure| eprintln!("{failure}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match printed {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("{failure}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
 fn print_manifests(url: &str, authority: &str) -> Result<(), Failure> {

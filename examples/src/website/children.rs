@@ -45,7 +45,8 @@ pub async fn deployment(client: &Client, website: &Ref<Website>) -> Result<Ref<D
         containers[0].image = Some(website.spec.image.clone());
         set_controller(deployment, website)
     };
-    Ok(client.create_or_patch(named(website), edit).await?.0)
+    let (child, _) = client.create_or_patch(named(website), edit).await?;
+    Ok(child)
 }
 
 pub async fn service(client: &Client, website: &Ref<Website>) -> Result<Ref<Service>> {
@@ -60,5 +61,6 @@ pub async fn service(client: &Client, website: &Ref<Website>) -> Result<Ref<Serv
         });
         set_controller(service, website)
     };
-    Ok(client.create_or_patch(named(website), edit).await?.0)
+    let (child, _) = client.create_or_patch(named(website), edit).await?;
+    Ok(child)
 }

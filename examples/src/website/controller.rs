@@ -52,31 +52,17 @@ pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failu
         .status
         .as_ref()
         .and_then(|status| status.collision_count);
-    let current = history
-        .record(
-            &history.draft(&json!({"image": website.spec.image})),
-            collisions,
-        )
-        .await?;
+    let draft = history.draft(&json!({"image": website.spec.image}));
+    let current = history.record(&draft, collisions).await?;
     history.truncate(REVISIONS_KEPT, |_| false).await?;
 
     let deployment = children::deployment(&client, &website).await?;
     children::service(&client, &website).await?;
-    publish(
-        &client,
-        &request,
-        Some(&format!(
-            "http://{}.{}.svc",
-            request.name, request.namespace
-        )),
-    )
-    .await?;
+    let url = format!("http://{}.{}.svc", request.name, request.namespace);
+    publish(&client, &request, Some(&url)).await?;
 
-    let (ready, reason) = if is_rolled_out(&deployment) {
-        (true, "Available")
-    } else {
-        (false, "RollingOut")
-    };
+    let ready = is_rolled_out(&deployment);
+    let reason = if ready { "Available" } else { "RollingOut" };
     let condition = conditions::new(&website.meta, "Ready", ready, reason, "");
     let report = |website: &mut Website| {
         let status = website.status.get_or_insert_default();
@@ -107,7 +93,7 @@ async fn roll_back(
     let image = data["image"].as_str();
     let restore = |website: &mut Website| {
         website.spec.rollback_to = None;
-        for image in image {
+        if let Some(image) = image {
             website.spec.image = image.into();
         }
     };
@@ -132,17 +118,12 @@ async fn publish(client: &Client, website: &Key, url: Option<&str>) -> Result<()
     let directory = Key::new("default", "websites");
     let line = format!("{}.{}", website.namespace, website.name);
     match client.direct().get::<ConfigMap>(&directory).await? {
-        Some(map)
-            if map
-                .data
-                .as_ref()
-                .and_then(|data| data.get(&line))
-                .map(String::as_str)
-                == url => {}
-        Some(_) => {
-            _ = client
-                .patch::<ConfigMap>(&directory, &Patch::Merge(json!({"data": {line: url}})))
-                .await?
+        Some(map) => {
+            let published = map.data.as_ref().and_then(|data| data.get(&line));
+            if published.map(String::as_str) != url {
+                let patch = Patch::Merge(json!({"data": {line: url}}));
+                client.patch::<ConfigMap>(&directory, &patch).await?;
+            }
         }
         None => {
             let mut map = ConfigMap {

@@ -41,7 +41,9 @@ fn selections_transforms_and_indexes_shape_one_shared_cache() {
     test(async |t| {
         let labelled = Selector::from([("keep", "yes")].into_iter().collect::<Map>());
         let mut options = Options::default();
-        options.cluster.cache = (options.cluster.cache)
+        options.cluster.cache = options
+            .cluster
+            .cache
             .select(
                 ConfigMap::kind(),
                 Selection::all()

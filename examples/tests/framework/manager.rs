@@ -11,18 +11,23 @@ use trimtab_testenv::FaultProxy;
 
 use crate::support::*;
 
-struct Noted(Log, &'static str, bool);
+/// A runnable that logs its start and its stop.
+struct Logged {
+    log: Log,
+    name: &'static str,
+    needs_leadership: bool,
+}
 
-impl Runnable for Noted {
+impl Runnable for Logged {
     async fn run(&self, stop: Stop) -> Result<(), Failure> {
-        self.0.add(format!("start {}", self.1));
+        self.log.add(format!("start {}", self.name));
         stop.requested().await;
-        self.0.add(format!("stop {}", self.1));
+        self.log.add(format!("stop {}", self.name));
         Ok(())
     }
 
     fn needs_leadership(&self) -> bool {
-        self.2
+        self.needs_leadership
     }
 }
 
@@ -34,8 +39,17 @@ async fn replica(t: &Test, log: &Log) -> Manager {
     election.retry_period = Duration::from_millis(200);
     options.election = Some(election);
     let mut manager = t.manager_with(options).await;
-    manager.add("leader", Noted(log.clone(), "leader", true));
-    manager.add("server", Noted(log.clone(), "server", false));
+    for (name, needs_leadership) in [("leader", true), ("server", false)] {
+        let log = log.clone();
+        manager.add(
+            name,
+            Logged {
+                log,
+                name,
+                needs_leadership,
+            },
+        );
+    }
     manager
 }
 

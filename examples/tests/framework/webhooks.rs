@@ -18,7 +18,8 @@ async fn serve(t: &Test, chain: &Path, key: &Path) -> (Running, String) {
         .unwrap()
         .tls(Certificate::from_files(chain, key).unwrap())
         .unwrap();
-    let (mut manager, url) = (t.manager().await, format!("https://{}", server.address()));
+    let url = format!("https://{}", server.address());
+    let mut manager = t.manager().await;
     manager.add("webhooks", server.webhooks(&webhooks));
     (Running::manager(manager), url)
 }

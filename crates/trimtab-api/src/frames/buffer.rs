@@ -8,15 +8,13 @@ pub const MAX_FRAME: usize = 32 << 20;
 pub(super) const MAX_DEPTH: usize = 1 << 14;
 
 pub(super) fn check_size(length: u64) -> Result<usize, DecodeError> {
-    (usize::try_from(length)
-        .ok()
-        .filter(|length| *length <= MAX_FRAME))
-    .ok_or_else(|| {
-        DecodeError::new(format!(
+    match usize::try_from(length) {
+        Ok(length) if length <= MAX_FRAME => Ok(length),
+        _ => Err(DecodeError::new(format!(
             "an object exceeds the limit of {} MiB",
             MAX_FRAME >> 20
-        ))
-    })
+        ))),
+    }
 }
 
 /// Holds the incomplete frame between two chunks, and no memory when there is none.

@@ -124,20 +124,20 @@ impl Wire for Quantity {
     }
 }
 
-fn one<'a, T: Wire>(field: Field<'a>, rest: &mut Fields<'a>) -> Result<T, DecodeError> {
+fn read_one<'a, T: Wire>(field: Field<'a>, rest: &mut Fields<'a>) -> Result<T, DecodeError> {
     let mut value = T::default();
     value.merge(field, rest).map(|()| value)
 }
 
 /// Reads `first` and the fields of the same number that follow it.
-fn run<'a, T: Wire>(
+fn read_repeated<'a, T: Wire>(
     first: Field<'a>,
     rest: &mut Fields<'a>,
     into: &mut Vec<T>,
 ) -> Result<(), DecodeError> {
     let mut next = Some(first);
     while let Some(field) = next {
-        into.push(one(field, rest)?);
+        into.push(read_one(field, rest)?);
         next = rest.next_numbered(field.number());
     }
     Ok(())
@@ -152,7 +152,7 @@ impl<T: Wire> Wire for Option<T> {
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        for value in self.iter() {
+        if let Some(value) = self {
             value.put(number, out);
         }
     }
@@ -180,7 +180,7 @@ impl<T: Wire> Wire for Box<T> {
 
 impl<T: Wire> Wire for Vec<T> {
     fn merge<'a>(&mut self, field: Field<'a>, rest: &mut Fields<'a>) -> Result<(), DecodeError> {
-        run(field, rest, self)?;
+        read_repeated(field, rest, self)?;
         self.shrink_to_fit();
         Ok(())
     }
@@ -194,7 +194,7 @@ impl<T: Wire> Wire for Vec<T> {
 
 impl<T: Wire + Eq + Hash + Send + Sync + 'static> Wire for Shared<T> {
     fn merge<'a>(&mut self, field: Field<'a>, rest: &mut Fields<'a>) -> Result<(), DecodeError> {
-        *self = Shared::new(one(field, rest)?);
+        *self = Shared::new(read_one(field, rest)?);
         Ok(())
     }
 
@@ -206,7 +206,7 @@ impl<T: Wire + Eq + Hash + Send + Sync + 'static> Wire for Shared<T> {
 impl<T: Wire + Clone + Eq + Hash + Send + Sync + 'static> Wire for List<T> {
     fn merge<'a>(&mut self, field: Field<'a>, rest: &mut Fields<'a>) -> Result<(), DecodeError> {
         let mut items = self.to_vec();
-        run(field, rest, &mut items)?;
+        read_repeated(field, rest, &mut items)?;
         *self = items.into();
         Ok(())
     }
@@ -246,13 +246,13 @@ impl<T: Wire> Wire for (Str, T) {
 
 impl<T: Wire> Wire for BTreeMap<Str, T> {
     fn merge<'a>(&mut self, field: Field<'a>, rest: &mut Fields<'a>) -> Result<(), DecodeError> {
-        let (key, value) = one(field, rest)?;
+        let (key, value) = read_one(field, rest)?;
         self.insert(key, value);
         Ok(())
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        for (key, value) in self.iter() {
+        for (key, value) in self {
             put_entry(key, value, number, out);
         }
     }
@@ -276,13 +276,13 @@ impl<T: Wire> Wire for BTreeMap<Str, T> {
 impl Wire for Map {
     fn merge<'a>(&mut self, field: Field<'a>, rest: &mut Fields<'a>) -> Result<(), DecodeError> {
         let mut entries = self.entries().to_vec();
-        run(field, rest, &mut entries)?;
+        read_repeated(field, rest, &mut entries)?;
         *self = entries.into_iter().collect();
         Ok(())
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
-        for entry in self.entries().iter() {
+        for entry in self.entries() {
             entry.put(number, out);
         }
     }

@@ -6,9 +6,9 @@ use trimtab_api::{
     Raw,
     wire::{put_bytes, put_varint},
 };
-use trimtab_runtime::view::{Object, View};
+use trimtab_runtime::view::Object;
 
-use super::*;
+use super::{cronjob, round_trip_tests::VIEWS};
 
 const TEXTS: &str =
     "|Ready|True|Failed|RollingUpdate|In|-?[0-9]{1,20}(%|Ei|e99)?|10\\.0\\.0\\.1(/99)?|::1|é.{0,3}";
@@ -44,52 +44,6 @@ fn message() -> impl Strategy<Value = Vec<u8>> {
     });
     prop::collection::vec(field, 0..3).prop_map(|fields| fields.concat())
 }
-
-/// What decodes and can be edited must decode again from the bytes that an update would send.
-fn decode<V: View>(bytes: &[u8]) {
-    let Ok(object) = Object::<V>::decode(Raw::Protobuf(bytes)) else {
-        return;
-    };
-    if let Some(Ok(stored)) = object.stored().map(|stored| stored.to_vec()) {
-        assert!(
-            Object::<V>::decode(Raw::Protobuf(&stored)).is_ok(),
-            "{}",
-            std::any::type_name::<V>()
-        );
-    }
-}
-
-const VIEWS: &[fn(&[u8])] = &[
-    decode::<admission_policy::AdmissionPolicy>,
-    decode::<autoscaler::Autoscaler>,
-    decode::<certificate_request::CertificateRequest>,
-    decode::<cluster_role::ClusterRole>,
-    decode::<config_map::ConfigMap>,
-    decode::<cronjob::CronJob>,
-    decode::<daemonset::DaemonSet>,
-    decode::<deployment::Deployment>,
-    decode::<disruption_budget::DisruptionBudget>,
-    decode::<endpoint_slice::EndpointSlice>,
-    decode::<endpoints::Endpoints>,
-    decode::<job::Job>,
-    decode::<lease::Lease>,
-    decode::<namespace::Namespace>,
-    decode::<node::Node>,
-    decode::<pod::Pod>,
-    decode::<replicaset::Replicated<false>>,
-    decode::<replicaset::Replicated<true>>,
-    decode::<resource_claim::ResourceClaim>,
-    decode::<resource_claim::ResourceClaimTemplate>,
-    decode::<resource_quota::Quota>,
-    decode::<secret::BootstrapToken>,
-    decode::<secret::TokenSecret>,
-    decode::<service::Service>,
-    decode::<service_account::ServiceAccount>,
-    decode::<service_cidr::ServiceCidr>,
-    decode::<statefulset::StatefulSet>,
-    decode::<volume::Volume>,
-    decode::<volume_claim::VolumeClaim>,
-];
 
 proptest! {
     #[test]

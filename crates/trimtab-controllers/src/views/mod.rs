@@ -35,6 +35,8 @@ mod policy_tests;
 pub mod replicaset;
 pub mod resource_claim;
 pub mod resource_quota;
+#[cfg(test)]
+mod round_trip_tests;
 pub mod secret;
 pub mod service;
 pub mod service_account;

@@ -104,20 +104,20 @@ impl Subscription {
 
     pub(crate) fn new<V: 'static>(
         informer: &AnyInformer,
-        show: fn(Item) -> Option<Ref<V>>,
+        to_view: fn(Item) -> Option<Ref<V>>,
         listen: impl Fn(&Event<V>, EventCause) + Send + Sync + 'static,
     ) -> Self {
         let listener = move |change: &StoreEvent, cause| {
             let event = match change.clone() {
-                StoreEvent::Added(item) => show(item).map(Event::Create),
-                StoreEvent::Updated(old, new) => show(old)
-                    .zip(show(new))
+                StoreEvent::Added(item) => to_view(item).map(Event::Create),
+                StoreEvent::Updated(old, new) => to_view(old)
+                    .zip(to_view(new))
                     .map(|(old, new)| Event::Update { old, new }),
-                StoreEvent::Removed(item) => show(item).map(Event::Delete),
+                StoreEvent::Removed(item) => to_view(item).map(Event::Delete),
                 StoreEvent::SetAside(..) => None,
             };
-            for event in event.iter() {
-                listen(event, cause);
+            if let Some(event) = event {
+                listen(&event, cause);
             }
         };
         Self::raw(informer, Arc::new(listener))

@@ -17,7 +17,7 @@ pub struct Index<V, K> {
     informer: AnyInformer,
     /// The index's number in each shard.
     numbers: Arc<[usize]>,
-    show: fn(Item) -> Option<Ref<V>>,
+    to_view: fn(Item) -> Option<Ref<V>>,
     key: PhantomData<fn(K)>,
 }
 
@@ -80,7 +80,7 @@ impl<V, K: IndexKey> Index<V, K> {
         informer: &AnyInformer,
         id: Option<TypeId>,
         keys: KeysOf<K>,
-        show: fn(Item) -> Option<Ref<V>>,
+        to_view: fn(Item) -> Option<Ref<V>>,
     ) -> Self {
         let numbers = informer
             .shards()
@@ -89,7 +89,7 @@ impl<V, K: IndexKey> Index<V, K> {
         Self {
             informer: informer.clone(),
             numbers: numbers.collect(),
-            show,
+            to_view,
             key: PhantomData,
         }
     }
@@ -98,16 +98,9 @@ impl<V, K: IndexKey> Index<V, K> {
     pub fn get(&self, key: &K) -> Vec<Ref<V>> {
         let mut found = Vec::new();
         for (shard, number) in self.informer.shards().iter().zip(self.numbers.iter()) {
-            found.extend(
-                shard
-                    .store
-                    .read()
-                    .table
-                    .lookup(*number, key)
-                    .flatten()
-                    .cloned()
-                    .filter_map(self.show),
-            );
+            let store = shard.store.read();
+            let items = store.table.lookup(*number, key).flatten().cloned();
+            found.extend(items.filter_map(self.to_view));
         }
         found
     }

@@ -63,18 +63,11 @@ impl AnyInformer {
     /// The objects that exist but do not decode. Reads show the last version of each that did, if
     /// any.
     pub fn set_aside(&self) -> Vec<(Meta, DecodeError)> {
-        self.shards()
-            .iter()
-            .flat_map(|shard| {
-                shard
-                    .store
-                    .read()
-                    .set_aside
-                    .values()
-                    .cloned()
-                    .collect::<Vec<_>>()
-            })
-            .collect()
+        let mut objects = Vec::new();
+        for shard in self.shards() {
+            objects.extend(shard.store.read().set_aside.values().cloned());
+        }
+        objects
     }
 
     /// How many creates for this controlling owner are under way or of unknown outcome.
@@ -123,21 +116,20 @@ impl AnyInformer {
 
     /// Waits until the first list has ended. On a time-out the error names the kind and the cause.
     pub async fn synced_within(&self, timeout: Duration) -> Result<()> {
-        tokio::time::timeout(timeout, self.synced())
-            .await
-            .map_err(|_| {
-                let cause = match self.error() {
-                    Some(error) if error.is_not_found() => {
-                        "the server has no such resource; is its CRD installed?".into()
-                    }
-                    Some(error) => error.to_string(),
-                    None => format!("the list took longer than {timeout:?}"),
-                };
-                Error::NotSynced {
-                    kind: Box::new(self.kind().clone()),
-                    cause,
-                }
-            })
+        if tokio::time::timeout(timeout, self.synced()).await.is_ok() {
+            return Ok(());
+        }
+        let cause = match self.error() {
+            Some(error) if error.is_not_found() => {
+                "the server has no such resource; is its CRD installed?".into()
+            }
+            Some(error) => error.to_string(),
+            None => format!("the list took longer than {timeout:?}"),
+        };
+        Err(Error::NotSynced {
+            kind: Box::new(self.kind().clone()),
+            cause,
+        })
     }
 
     pub(crate) fn shards(&self) -> &[Arc<Shard>] {
@@ -159,7 +151,7 @@ impl AnyInformer {
     }
 
     pub(crate) fn listen(&self, listener: &Arc<Listener>) {
-        for shard in self.shards().iter() {
+        for shard in self.shards() {
             shard.listen(listener);
         }
     }
@@ -201,17 +193,16 @@ impl<V: View> Informer<V> {
 
     /// The object with this key, or an error if it is set aside.
     pub fn try_get(&self, key: &Key) -> Result<Option<Ref<V>>> {
-        match self
-            .shard(key)
-            .and_then(|shard| shard.store.read().set_aside.get(key).cloned())
+        if let Some(shard) = self.shard(key)
+            && let Some((_, cause)) = shard.store.read().set_aside.get(key)
         {
-            Some((_, cause)) => Err(Error::SetAside {
+            return Err(Error::SetAside {
                 kind: Box::new(self.kind().clone()),
                 key: key.clone(),
-                cause,
-            }),
-            None => Ok(self.get(key)),
+                cause: cause.clone(),
+            });
         }
+        Ok(self.get(key))
     }
 
     /// Every object, in no order. This scans the kind; an [`index`](Self::index) does not.

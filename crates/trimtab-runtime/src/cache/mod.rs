@@ -110,12 +110,13 @@ impl Cache {
     /// An informer of all objects of this kind: one that exists, in whatever view, or else one of
     /// metadata.
     pub fn any_informer(&self, kind: &Kind) -> AnyInformer {
-        let whole = |known: &AnyInformer| {
+        let is_whole = |known: &AnyInformer| {
             known.kind().same_resource(kind) && known.0.selection.is_everything()
         };
-        (self.informers().into_iter().find(whole)).unwrap_or_else(|| {
-            AnyInformer::clone(&self.informer_with::<Metadata>(kind, Selection::all()))
-        })
+        match self.informers().into_iter().find(is_whole) {
+            Some(known) => known,
+            None => AnyInformer::clone(&self.informer_with::<Metadata>(kind, Selection::all())),
+        }
     }
 
     /// Every informer.
@@ -137,10 +138,12 @@ impl Cache {
     /// cluster.
     pub fn start(&self) {
         let mut registry = self.0.registry.write();
-        if !std::mem::replace(&mut registry.running, true) {
-            for informer in registry.informers.iter() {
-                self.spawn(informer);
-            }
+        if registry.running {
+            return;
+        }
+        registry.running = true;
+        for informer in &registry.informers {
+            self.spawn(informer);
         }
     }
 
@@ -148,7 +151,7 @@ impl Cache {
     pub(crate) fn stop(&self) {
         let mut registry = self.0.registry.write();
         registry.running = false;
-        for informer in registry.informers.iter() {
+        for informer in &registry.informers {
             informer.0.stop.cancel();
         }
     }
@@ -226,19 +229,18 @@ impl Cache {
         let transform = self.0.options.transform_of::<V>();
         Arc::new(move |raw| {
             let meta = Meta::decode(raw, V::keeps_annotation)?;
-            let view = std::panic::catch_unwind(AssertUnwindSafe(|| {
+            let decode = || {
                 let mut view = V::decode(raw)?;
-                for transform in transform.iter() {
+                if let Some(transform) = &transform {
                     transform(&mut view);
                 }
                 Ok(view)
-            }));
-            Ok(
-                match view.unwrap_or_else(|_| Err(DecodeError::new("its view panicked"))) {
-                    Ok(view) => Decoded::Good(Object::new(meta, view)),
-                    Err(error) => Decoded::Bad(meta, error),
-                },
-            )
+            };
+            Ok(match std::panic::catch_unwind(AssertUnwindSafe(decode)) {
+                Ok(Ok(view)) => Decoded::Good(Object::new(meta, view)),
+                Ok(Err(error)) => Decoded::Bad(meta, error),
+                Err(_) => Decoded::Bad(meta, DecodeError::new("its view panicked")),
+            })
         })
     }
 

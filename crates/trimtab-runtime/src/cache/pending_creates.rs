@@ -16,7 +16,7 @@ pub(crate) struct Reservation {
     pub slot: Str,
 }
 
-struct Entry {
+struct PendingCreate {
     reservation: Reservation,
     in_flight: bool,
     /// Until when an earlier attempt may still take effect.
@@ -24,22 +24,20 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct PendingCreates(Mutex<HashMap<Key, Entry>>);
+pub(crate) struct PendingCreates(Mutex<HashMap<Key, PendingCreate>>);
 
 impl PendingCreates {
     pub fn begin_attempt(&self, key: &Key, reservation: &Reservation) {
         let mut entries = self.0.lock();
-        entries
-            .entry(key.clone())
-            .or_insert_with(|| Entry {
-                reservation: reservation.clone(),
-                in_flight: true,
-                may_land_until: None,
-            })
-            .in_flight = true;
+        let entry = entries.entry(key.clone()).or_insert_with(|| PendingCreate {
+            reservation: reservation.clone(),
+            in_flight: false,
+            may_land_until: None,
+        });
+        entry.in_flight = true;
     }
 
-    /// An attempt ended. Returns until when the create stays in doubt, if it does.
+    /// An attempt ended. Returns until when the create may still land, if it may.
     pub fn end_attempt(&self, key: &Key, outcome_known: bool, exists: bool) -> Option<Instant> {
         let mut entries = self.0.lock();
         let entry = entries.get_mut(key)?;
@@ -48,11 +46,11 @@ impl PendingCreates {
             entry.may_land_until = Some(Instant::now() + WRITE_TIMEOUT);
         }
         // The refusal of a retry says nothing about the attempt before it.
-        let may_land_until = entry.may_land_until.filter(|_| !exists);
-        if may_land_until.is_none() {
+        if exists || entry.may_land_until.is_none() {
             entries.remove(key);
+            return None;
         }
-        may_land_until
+        entry.may_land_until
     }
 
     pub fn seen(&self, key: impl FnOnce() -> Key) {
@@ -72,10 +70,11 @@ impl PendingCreates {
         } else {
             entry.may_land_until?
         };
-        if until <= time {
-            entries.remove(key);
+        if until > time {
+            return Some(until);
         }
-        (until > time).then_some(until)
+        entries.remove(key);
+        None
     }
 
     pub fn count(&self, owner: &Uid) -> usize {

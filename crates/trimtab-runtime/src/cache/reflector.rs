@@ -53,23 +53,38 @@ static LISTS: LazyLock<Counters<1>> = LazyLock::new(|| {
 });
 
 pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
-    let resyncs = async {
-        while let Some(period) = resync.filter(|period| !period.is_zero()) {
-            tokio::time::sleep(period.saturating_add(jittered(period / 10))).await;
-            shard.resync();
-        }
+    let reflector = Reflector {
+        shard: &shard,
+        position: None,
+        failures: 0,
+        refusals: 0,
+        reported: None,
     };
-    tokio::join!(
-        Reflector {
-            shard: &shard,
-            position: None,
-            failures: 0,
-            refusals: 0,
-            reported: None
+    match resync {
+        Some(period) if !period.is_zero() => {
+            tokio::join!(reflector.run(), resync_every(period, &shard));
         }
-        .run(),
-        resyncs
-    );
+        _ => reflector.run().await,
+    }
+}
+
+async fn resync_every(period: Duration, shard: &Shard) {
+    loop {
+        tokio::time::sleep(period.saturating_add(jittered(period / 10))).await;
+        shard.resync();
+    }
+}
+
+/// Whether a watch that failed so has to be followed by a list.
+fn cannot_resume(error: &Error) -> bool {
+    match error {
+        Error::Decode(_) | Error::CacheBehind(_) => true,
+        Error::Api(status) => {
+            let mut causes = status.details.causes.iter();
+            status.code == 410 || causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
+        }
+        _ => false,
+    }
 }
 
 struct Reflector<'a> {
@@ -101,6 +116,7 @@ impl Reflector<'_> {
         }
     }
 
+    /// Lists and watches, with a pause after each failure. It never returns.
     async fn follow(&mut self, generation: u64) {
         loop {
             let (verb, result) = match self.position.clone() {
@@ -108,26 +124,13 @@ impl Reflector<'_> {
                 Some(position) => ("watch", self.watch(&position).await),
             };
             let Err(error) = result else { continue };
-            let too_new = |status: &Status| {
-                status
-                    .details
-                    .causes
-                    .iter()
-                    .any(|c| c.reason == "ResourceVersionTooLarge")
-            };
-            let cannot_resume = matches!(error, Error::Decode(_) | Error::CacheBehind(_))
-                || error.code() == Some(410)
-                || error.status().is_some_and(too_new);
+            let needs_list = cannot_resume(&error);
             let is_overloaded = error.code() == Some(429);
             let pause = self.report(verb, error);
             tokio::time::sleep(pause).await;
-            let is_long_outage = self
-                .shard
-                .state
-                .read()
-                .broken_since
-                .is_some_and(|since| since.elapsed() >= LONGEST_OUTAGE);
-            if cannot_resume || (is_long_outage && !is_overloaded) {
+            let broken_since = self.shard.state.read().broken_since;
+            let is_long_outage = broken_since.is_some_and(|it| it.elapsed() >= LONGEST_OUTAGE);
+            if needs_list || (is_long_outage && !is_overloaded) {
                 self.position = None;
             }
         }
@@ -139,7 +142,7 @@ impl Reflector<'_> {
         self.failures += 1;
         self.refusals += u32::from(!is_away);
         let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
-        // One line per kind for a server that is away would bury the one that matters.
+        // One line per kind for a server that is away would hide the one that matters.
         let is_quiet = (is_away || matches!(error, Error::NoAnswer(_)))
             && self.shard.state.read().listed_generation.is_some();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
@@ -153,10 +156,12 @@ impl Reflector<'_> {
             state.error = Some(error);
             state.list_fails = verb == "list";
         });
-        jittered(match is_away {
-            true => backoff(self.failures).min(LONGEST_PAUSE_WHILE_AWAY),
-            false => backoff(self.refusals).min(LONGEST_PAUSE),
-        })
+        let pause = if is_away {
+            backoff(self.failures).min(LONGEST_PAUSE_WHILE_AWAY)
+        } else {
+            backoff(self.refusals).min(LONGEST_PAUSE)
+        };
+        jittered(pause)
     }
 
     /// The watch has proved to work.
@@ -267,14 +272,16 @@ impl Reflector<'_> {
 
     async fn receive(&mut self, mut response: Response) -> Result<()> {
         let mut splitter = WatchSplitter::new(response.encoding());
-        let mut failure = None;
         while let Some(chunk) = response.chunk().await? {
+            let mut failure = None;
             splitter.feed(&chunk, &mut |event, object| {
                 if failure.is_none() {
                     failure = self.apply(event, object).err();
                 }
             })?;
-            failure.take().map_or(Ok(()), Err)?;
+            if let Some(error) = failure {
+                return Err(error);
+            }
             self.recover();
         }
         Ok(())
@@ -283,12 +290,8 @@ impl Reflector<'_> {
     fn apply(&mut self, event: EventType, object: Raw<'_>) -> Result<()> {
         if let (EventType::Added | EventType::Modified, Raw::Protobuf(bytes)) = (event, object) {
             let version = peek::version(object)?;
-            if self
-                .shard
-                .store
-                .write()
-                .skip_if_known(&version, || peek::key(bytes).ok())
-            {
+            let key = || peek::key(bytes).ok();
+            if self.shard.store.write().skip_if_known(&version, key) {
                 self.position = Some(version);
                 return Ok(());
             }

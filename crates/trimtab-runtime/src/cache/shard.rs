@@ -24,6 +24,8 @@ use crate::{
     view::Format,
 };
 
+const REPLAY_BATCH: usize = 64;
+
 /// Why handlers are called.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum EventCause {
@@ -56,27 +58,29 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
+    /// Changes the store, and tells the listeners what that did.
     pub fn change(&self, cause: EventCause, apply: impl FnOnce(&mut Store)) {
         let mut listeners = self.listeners.lock();
-        let changes = {
+        let events = {
             let mut store = self.store.write();
             apply(&mut store);
             std::mem::take(&mut store.changes)
         };
-        for change in &changes {
-            match change {
+        for event in &events {
+            match event {
                 StoreEvent::Added(item) => self.pending_creates.seen(|| item.meta().key()),
-                StoreEvent::SetAside(meta, error) => {
-                    tracing::warn!(kind = %self.kind, object = %meta.key(), err = %error, "Setting aside an object that cannot be read");
-                }
+                StoreEvent::SetAside(meta, error) => tracing::warn!(
+                    kind = %self.kind,
+                    object = %meta.key(),
+                    err = %error,
+                    "Setting aside an object that cannot be read"
+                ),
                 StoreEvent::Updated(..) | StoreEvent::Removed(_) => {}
             }
-            listeners.retain(|listener| {
-                listener
-                    .upgrade()
-                    .map(|listener| tell(&*listener, change, cause))
-                    .is_some()
-            });
+            listeners.retain(|listener| listener.strong_count() > 0);
+            for listener in listeners.iter().filter_map(Weak::upgrade) {
+                tell(&*listener, event, cause);
+            }
         }
     }
 
@@ -87,21 +91,16 @@ impl Shard {
         // A few at a time, so that each is still in the CPU's cache when it is told of. No change
         // can come between.
         let slots = self.store.read().table.slots();
-        let some = |from| {
-            self.store
-                .read()
-                .table
-                .items_in(from..slots.min(from + 64))
-                .cloned()
-                .collect::<Vec<_>>()
-        };
-        let known = (0..slots).step_by(64).flat_map(some).map(StoreEvent::Added);
-        for change in known.chain(
-            set_aside
-                .into_iter()
-                .map(|(meta, error)| StoreEvent::SetAside(meta, error)),
-        ) {
-            tell(&**listener, &change, EventCause::Replay);
+        for start in (0..slots).step_by(REPLAY_BATCH) {
+            let batch = start..slots.min(start + REPLAY_BATCH);
+            let items: Vec<_> = self.store.read().table.items_in(batch).cloned().collect();
+            for item in items {
+                tell(&**listener, &StoreEvent::Added(item), EventCause::Replay);
+            }
+        }
+        for (meta, error) in set_aside {
+            let event = StoreEvent::SetAside(meta, error);
+            tell(&**listener, &event, EventCause::Replay);
         }
         listeners.push(Arc::downgrade(listener));
     }
@@ -140,32 +139,40 @@ impl Shard {
         self.change(EventCause::Change, |store| store.mark_deleted(key, uid));
     }
 
-    /// Takes an object from a response, if that is possible without asking the server. It is
-    /// `complete` if it is more than metadata and of this shard's version.
+    /// Takes an object from a response. Says whether that was enough, or the server has to be
+    /// asked. The object is `complete` if it is more than metadata, and of this shard's API
+    /// version.
     pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
-        let (key, Some(version)) = (meta.key(), meta.resource_version().number()) else {
+        let key = meta.key();
+        // Without a numeric version it cannot be placed, and the watch has to bring it.
+        let Some(version) = meta.resource_version().number() else {
             return true;
         };
-        match self.selects(meta) {
-            Some(true) if !self.store.read().lacks(&key, meta) => return true,
-            Some(true) => {}
-            Some(false) if self.uid_of(&key).is_none() => return true,
-            Some(false) => {
+        let Some(is_selected) = self.selects(meta) else {
+            return false;
+        };
+        if !is_selected {
+            if self.uid_of(&key).is_some() {
                 self.change(EventCause::Change, |store| store.absent(&key, version));
-                return true;
             }
-            None => return false,
+            return true;
         }
-        let readable = matches!(
-            (self.format, object, complete),
-            (Format::Metadata, ..)
-                | (Format::Protobuf, Raw::Protobuf(_), true)
-                | (Format::Json, Raw::Json(_), true)
-        );
-        let decoded = readable.then(|| (self.decoder)(object).ok()).flatten();
-        decoded
-            .map(|decoded| self.change(EventCause::Change, |store| store.responded(decoded)))
-            .is_some()
+        if !self.store.read().lacks(&key, meta) {
+            return true;
+        }
+        let is_readable = match (self.format, object) {
+            (Format::Metadata, _) => true,
+            (Format::Protobuf, Raw::Protobuf(_)) | (Format::Json, Raw::Json(_)) => complete,
+            _ => false,
+        };
+        if !is_readable {
+            return false;
+        }
+        let Ok(decoded) = (self.decoder)(object) else {
+            return false;
+        };
+        self.change(EventCause::Change, |store| store.responded(decoded));
+        true
     }
 
     /// Whether the shard's selectors take the object, if its metadata tells.
@@ -187,17 +194,14 @@ impl Shard {
 
     /// The request for the shard's objects, or for some of them.
     pub fn request(&self, scope: Option<&Scope>) -> Result<Call> {
-        let (namespace, name) = match scope {
-            None => (&self.namespace, None),
-            Some(Scope::Namespace(namespace)) => (namespace, None),
-            Some(Scope::Object(key)) => {
-                (&key.namespace, Some(field_term("metadata.name", &key.name)))
-            }
-        };
-        let fields: Vec<_> = name
-            .into_iter()
-            .chain((!self.fields.is_empty()).then(|| self.fields.clone()))
-            .collect();
+        let namespace = scope.map_or(&self.namespace, Scope::namespace);
+        let mut fields = Vec::new();
+        if let Some(Scope::Object(key)) = scope {
+            fields.push(field_term("metadata.name", &key.name));
+        }
+        if !self.fields.is_empty() {
+            fields.push(self.fields.clone());
+        }
         let labels = self
             .labels
             .to_query()

@@ -1,10 +1,10 @@
 //! Merges the watch, lists and the responses to our own requests into one state that never goes
 //! back in time.
 //!
-//! Each key has a *floor*: the resource version up to which its history is known. News at or below
-//! the floor is ignored, so a change is applied once, by whichever path brings it first. A present
-//! object is its own floor. An absent one has a [`Tombstone`] for as long as the watch may still
-//! bring something older.
+//! The history of each key is known up to some resource version. Whatever arrives at or below that
+//! version is ignored, so a change is applied once, by whichever path brings it first. For an
+//! object that is present, that version is its own. An absent one has a [`Tombstone`] for as long
+//! as the watch may still bring something older.
 
 use std::time::{Duration, Instant};
 
@@ -40,14 +40,26 @@ pub(crate) enum StoreEvent {
     SetAside(Meta, DecodeError),
 }
 
-/// Knowledge of an absence that is ahead of the watch.
+/// Knowledge that a key has no object, which the watch has not shown yet.
 #[derive(Default)]
 struct Tombstone {
+    /// The version up to which that is known.
     as_of: u64,
     /// An object that is deleted, at a version that we were not told.
     deleted_uid: Option<Uid>,
     /// Whether the current list began afterwards, and so knows better.
     predates_list: bool,
+}
+
+impl Tombstone {
+    fn is_for(&self, meta: &Meta) -> bool {
+        self.deleted_uid.as_ref() == Some(meta.uid())
+    }
+
+    /// Whether a watch at this position may still bring something that must be ignored.
+    fn is_needed_at(&self, position: u64) -> bool {
+        self.deleted_uid.is_some() || self.as_of > position
+    }
 }
 
 struct Listing {
@@ -85,49 +97,46 @@ impl Store {
 
     /// The newest metadata, whether or not the rest decodes.
     pub fn meta(&self, key: &Key) -> Option<&Meta> {
-        self.set_aside
-            .get(key)
-            .map(|(meta, _)| meta)
-            .or_else(|| Some(self.table.get(key)?.meta()))
+        match self.set_aside.get(key) {
+            Some((meta, _)) => Some(meta),
+            None => Some(self.table.get(key)?.meta()),
+        }
     }
 
+    /// The version up to which the history of `key` is known.
     fn known_up_to(&self, key: &Key) -> u64 {
-        if self
-            .listing
-            .as_ref()
-            .is_some_and(|listing| listing.rebuilding && !listing.seen.contains(key))
+        if let Some(listing) = &self.listing
+            && listing.rebuilding
+            && !listing.seen.contains(key)
         {
             return 0;
         }
-        self.meta(key)
-            .and_then(version)
-            .max(self.tombstones.get(key).map(|tombstone| tombstone.as_of))
-            .unwrap_or(0)
+        let present = self.meta(key).and_then(version);
+        let absent = self.tombstones.get(key).map(|tombstone| tombstone.as_of);
+        present.max(absent).unwrap_or(0)
     }
 
     fn is_newer(&self, key: &Key, meta: &Meta) -> bool {
-        let deleted_uid = self
-            .tombstones
-            .get(key)
-            .is_some_and(|tombstone| tombstone.deleted_uid.as_ref() == Some(meta.uid()));
-        !deleted_uid && version(meta).is_none_or(|version| version > self.known_up_to(key))
+        let is_deleted = self.tombstones.get(key).is_some_and(|it| it.is_for(meta));
+        !is_deleted && version(meta).is_none_or(|version| version > self.known_up_to(key))
     }
 
-    /// The watch shows `version` of an object. Takes it if a response has brought it already, and
-    /// says so.
+    /// The watch shows `version` of an object. If a response has brought that already, the object
+    /// need not be decoded: this moves on past it, and says so.
     pub fn skip_if_known(
         &mut self,
         version: &ResourceVersion,
         key: impl FnOnce() -> Option<Key>,
     ) -> bool {
-        let is_known = |number| {
-            number <= self.highest && key().is_some_and(|key| number <= self.known_up_to(&key))
+        let Some(number) = version.number() else {
+            return false;
         };
-        let known = version.number().is_some_and(is_known);
-        if known {
+        let is_known =
+            number <= self.highest && key().is_some_and(|key| number <= self.known_up_to(&key));
+        if is_known {
             self.advance(version);
         }
-        known
+        is_known
     }
 
     /// The watch shows an object added or modified.
@@ -141,44 +150,48 @@ impl Store {
 
     /// The watch shows an object deleted, or leaving the selector.
     pub fn watched_deletion(&mut self, object: Decoded) {
-        let key = object.meta().key();
         let meta = object.meta();
+        let key = meta.key();
         self.advance(meta.resource_version());
-        let order = version(meta).map(|version| version.cmp(&self.known_up_to(&key)));
+        let known_up_to = self.known_up_to(&key);
         if let Some(tombstone) = self.tombstones.get_mut(&key) {
-            tombstone
-                .deleted_uid
-                .take_if(|uid| uid == meta.uid() && order.is_none_or(|order| order.is_gt()));
-            if tombstone.deleted_uid.is_none() && tombstone.as_of <= self.position {
+            // If this is the deletion that the tombstone stood in for, nothing of that object can
+            // follow.
+            if tombstone.is_for(meta) && version(meta).is_none_or(|it| it > known_up_to) {
+                tombstone.deleted_uid = None;
+            }
+            if !tombstone.is_needed_at(self.position) {
                 self.tombstones.remove(&key);
             }
-        } else if order.is_none_or(|order| order.is_ge()) {
-            self.set_aside.remove(&key);
-            self.changes
-                .extend(self.table.remove(&key).map(|last| match object {
-                    Decoded::Good(item) if item.meta().uid() == last.meta().uid() => {
-                        StoreEvent::Removed(item)
-                    }
-                    _ => StoreEvent::Removed(last),
-                }));
+            return;
+        }
+        if version(meta).is_some_and(|it| it < known_up_to) {
+            return;
+        }
+        self.set_aside.remove(&key);
+        if let Some(cached) = self.table.remove(&key) {
+            let last = match object {
+                Decoded::Good(item) if item.meta().uid() == cached.meta().uid() => item,
+                _ => cached,
+            };
+            self.changes.push(StoreEvent::Removed(last));
         }
     }
 
     /// The watch has shown everything up to `position`.
     pub fn bookmark(&mut self, position: &ResourceVersion) {
         self.advance(position);
-        self.tombstones.retain(|_, tombstone| {
-            tombstone.deleted_uid.is_some() || tombstone.as_of > self.position
-        });
+        self.tombstones
+            .retain(|_, tombstone| tombstone.is_needed_at(self.position));
     }
 
     fn advance(&mut self, position: &ResourceVersion) {
         self.position = self.position.max(position.number().unwrap_or(0));
         self.highest = self.highest.max(self.position);
-        if let Some((_, since)) = self
-            .awaited
-            .take_if(|(version, _)| *version <= self.position)
+        if let Some((awaited, since)) = self.awaited
+            && awaited <= self.position
         {
+            self.awaited = None;
             self.last_lag = since.elapsed();
         }
     }
@@ -198,15 +211,20 @@ impl Store {
     /// A response shows an object.
     pub fn responded(&mut self, object: Decoded) {
         let key = object.meta().key();
-        if self.lacks(&key, object.meta()) {
-            if let Some(listing) = self.listing.as_mut().filter(|listing| listing.rebuilding) {
-                listing.seen.insert(key.clone());
-            }
-            self.awaited = self
-                .awaited
-                .or_else(|| Some((version(object.meta())?, Instant::now())));
-            self.put(key, object);
+        if !self.lacks(&key, object.meta()) {
+            return;
         }
+        if let Some(listing) = &mut self.listing
+            && listing.rebuilding
+        {
+            listing.seen.insert(key.clone());
+        }
+        if self.awaited.is_none()
+            && let Some(version) = version(object.meta())
+        {
+            self.awaited = Some((version, Instant::now()));
+        }
+        self.put(key, object);
     }
 
     /// A response shows that as of version `as_of` the cache should hold nothing under `key`.
@@ -265,20 +283,17 @@ impl Store {
     /// So a restore shows even if etcd's revision has been raised past the old one, or has caught
     /// up with it.
     pub fn is_contradicted_by(&self, at: u64, objects: &[Decoded]) -> bool {
-        let contradicts = |listed: &Meta| {
-            let key = listed.key();
-            let known = self.meta(&key).and_then(version);
-            known != version(listed) && known <= Some(at) && !self.tombstones.contains_key(&key)
+        let contradicts = |object: &Decoded| {
+            let listed = version(object.meta());
+            let predates_watch = listed.is_some_and(|listed| (1..=self.position).contains(&listed));
+            if !predates_watch {
+                return false;
+            }
+            let key = object.meta().key();
+            let cached = self.meta(&key).and_then(version);
+            cached != listed && cached <= Some(at) && !self.tombstones.contains_key(&key)
         };
-        let is_old = |listed: &&Meta| {
-            version(listed).is_some_and(|version| (1..=self.position).contains(&version))
-        };
-        self.position <= at
-            && objects
-                .iter()
-                .map(Decoded::meta)
-                .filter(is_old)
-                .any(contradicts)
+        self.position <= at && objects.iter().any(contradicts)
     }
 
     /// A page of the list that shows the moment `at`.
@@ -287,18 +302,16 @@ impl Store {
             return;
         };
         for object in page {
-            let key = object.meta().key();
             let meta = object.meta();
-            let deleted_uid = self.tombstones.get(&key).is_some_and(|tombstone| {
-                !tombstone.predates_list && tombstone.deleted_uid.as_ref() == Some(meta.uid())
+            let key = meta.key();
+            let tombstone = self.tombstones.get(&key);
+            let is_deleted_since = tombstone.is_some_and(|it| !it.predates_list && it.is_for(meta));
+            let is_unchanged = self.meta(&key).is_some_and(|cached| {
+                cached.resource_version() == meta.resource_version() && cached.uid() == meta.uid()
             });
-            let same = |known: &Meta| {
-                known.resource_version() == meta.resource_version() && known.uid() == meta.uid()
-            };
-            let applies = !deleted_uid
-                && !self.is_ahead(&key, at)
-                && (rebuilding || !self.meta(&key).is_some_and(same));
-            for listing in self.listing.iter_mut() {
+            let applies =
+                !is_deleted_since && !self.is_ahead(&key, at) && (rebuilding || !is_unchanged);
+            if let Some(listing) = &mut self.listing {
                 listing.seen.insert(key.clone());
             }
             if applies {
@@ -323,7 +336,7 @@ impl Store {
             .map(Meta::key)
             .filter(|key| complete && unseen(key) && !self.is_ahead(key, at))
             .collect();
-        for key in gone.iter() {
+        for key in &gone {
             self.remove(key);
         }
         let Some(listing) = self.listing.take() else {
@@ -361,11 +374,11 @@ impl Store {
         match object {
             Decoded::Good(item) => {
                 self.set_aside.remove(&key);
-                self.changes
-                    .push(match self.table.insert(&key, item.clone()) {
-                        Some(old) => StoreEvent::Updated(old, item),
-                        None => StoreEvent::Added(item),
-                    });
+                let event = match self.table.insert(&key, item.clone()) {
+                    Some(old) => StoreEvent::Updated(old, item),
+                    None => StoreEvent::Added(item),
+                };
+                self.changes.push(event);
             }
             Decoded::Bad(meta, error) => {
                 self.set_aside.insert(key, (meta.clone(), error.clone()));
@@ -376,8 +389,9 @@ impl Store {
 
     fn remove(&mut self, key: &Key) {
         self.set_aside.remove(key);
-        self.changes
-            .extend(self.table.remove(key).map(StoreEvent::Removed));
+        if let Some(item) = self.table.remove(key) {
+            self.changes.push(StoreEvent::Removed(item));
+        }
     }
 
     #[cfg(test)]

@@ -92,7 +92,7 @@ impl Table {
             self.by_key
                 .insert_unique(hasher.hash_one(key), slot, hash_of);
         }
-        for (_, index) in self.indexes.iter_mut() {
+        for (_, index) in &mut self.indexes {
             index.update(slot, old.as_ref(), Some(&item));
         }
         old
@@ -106,7 +106,7 @@ impl Table {
             .remove();
         let old = self.slots[slot as usize].take();
         self.free.push(slot);
-        for (_, index) in self.indexes.iter_mut() {
+        for (_, index) in &mut self.indexes {
             index.update(slot, old.as_ref(), None);
         }
         old

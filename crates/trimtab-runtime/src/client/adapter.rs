@@ -63,25 +63,22 @@ async fn forward(
     if !call.headers.contains_key(header::ACCEPT) {
         call = call.accept(Format::Json);
     }
-    let route = Route::parse(&call.uri);
-    match route
-        .as_ref()
-        .and_then(|route| Some((route.verb(&call.method)?, route)))
-    {
-        Some((verb, route)) => write(&client, verb, route, call).await,
-        None if route.is_none() && !call.method.is_safe() => {
-            Err(format!("{} is no resource", call.uri).into())
+    let Some(route) = Route::parse(&call.uri) else {
+        if call.method.is_safe() {
+            return read(&client, call).await;
         }
+        return Err(format!("{} is no resource", call.uri).into());
+    };
+    match route.verb(&call.method) {
+        Some(verb) => write(&client, verb, &route, call).await,
         None => read(&client, call).await,
     }
 }
 
 async fn read(client: &Client, mut call: Call) -> Result<Response<Body>, BoxError> {
     let mut session = client.session().clone();
-    if ["watch", "follow"]
-        .iter()
-        .any(|name| matches!(parameter(&call.uri, name).as_deref(), Some("true" | "1")))
-    {
+    let is_set = |name| matches!(parameter(&call.uri, name).as_deref(), Some("true" | "1"));
+    if is_set("watch") || is_set("follow") {
         session = session.on(Lane::Watches);
         call.deadline = STREAM_DEADLINE;
     }
@@ -114,27 +111,23 @@ async fn write(
         subresource: &route.subresource,
         ..Mutation::new(verb, &route.kind, &key)
     };
-    let (code, encoding, body) = match client.send_call(mutation, call).await {
-        Ok(reply) => (reply.code.as_u16(), reply.encoding, reply.body),
+    match client.send_call(mutation, call).await {
+        Ok(reply) => whole_response(reply.code.as_u16(), reply.encoding, reply.body),
         Err(Error::Api(status)) => {
             let mut body: Value = to_value(&*status)?;
-            json_patch::merge(
-                &mut body,
-                &json!({"apiVersion": "v1", "kind": "Status", "status": "Failure"}),
-            );
-            (
-                status.code.try_into()?,
-                Encoding::Json,
-                body.to_string().into(),
-            )
+            let envelope = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure"});
+            json_patch::merge(&mut body, &envelope);
+            let code = status.code.try_into()?;
+            whole_response(code, Encoding::Json, body.to_string().into())
         }
-        Err(error) => return Err(error.into()),
-    };
-    let body = Full::new(body)
-        .map_err(|never| match never {})
-        .boxed_unsync();
-    Ok(Response::builder()
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn whole_response(code: u16, encoding: Encoding, body: Bytes) -> Result<Response<Body>, BoxError> {
+    let body = Full::new(body).map_err(|never| match never {});
+    let response = Response::builder()
         .status(code)
-        .header(header::CONTENT_TYPE, encoding.media_type())
-        .body(body)?)
+        .header(header::CONTENT_TYPE, encoding.media_type());
+    Ok(response.body(body.boxed_unsync())?)
 }

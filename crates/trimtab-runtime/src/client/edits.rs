@@ -72,14 +72,12 @@ impl Client {
         };
         let result = self.patch_difference(&known, &edited, "").await?;
         let changed = result.meta.resource_version() != known.meta.resource_version();
-        Ok((
-            result,
-            if changed {
-                Upserted::Patched
-            } else {
-                Upserted::Unchanged
-            },
-        ))
+        let upserted = if changed {
+            Upserted::Patched
+        } else {
+            Upserted::Unchanged
+        };
+        Ok((result, upserted))
     }
 
     /// Adds a finalizer, unless the object has it. Do so before making anything that needs cleaning
@@ -108,10 +106,8 @@ impl Client {
             .iter()
             .filter(|known| *known != finalizer)
             .collect();
-        match self
-            .patch_version(object, json!({"metadata": {"finalizers": finalizers}}), "")
-            .await
-        {
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        match self.patch_version(object, patch, "").await {
             Err(error) if error.is_absence_of(&object.meta.key()) => Ok(()),
             other => other.map(drop),
         }

@@ -11,6 +11,7 @@ pub(crate) mod mutation;
 mod not_found;
 mod reads;
 mod response;
+mod subresource;
 mod writer;
 mod writes;
 
@@ -29,7 +30,8 @@ pub use crate::transport::{Verb, config::Config, throttle::RateLimit};
 pub use direct::{Direct, Query};
 pub use edits::Upserted;
 
-pub use writes::{Subresource, Whole};
+pub use subresource::Subresource;
+pub use writes::Whole;
 
 /// One controller's access to a cluster: an identity and a rate limit of its own, and the shared
 /// cache.

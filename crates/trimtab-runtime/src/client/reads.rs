@@ -32,14 +32,14 @@ impl Client {
         let Some(informer) = self.cached::<V>(&query.namespace).await? else {
             return self.direct().list(query).await;
         };
-        let mut found = match (query.namespace.is_empty(), query.labels.is_empty()) {
-            (true, _) => informer
-                .all()
-                .into_iter()
-                .filter(|it| query.labels.matches(it.meta.labels()))
-                .collect(),
-            (false, true) => informer.by_namespace().get(&query.namespace),
-            (false, false) => informer.by_labels().select(&query.namespace, &query.labels),
+        let mut found = if query.namespace.is_empty() {
+            let mut all = informer.all();
+            all.retain(|object| query.labels.matches(object.meta.labels()));
+            all
+        } else if query.labels.is_empty() {
+            informer.by_namespace().get(&query.namespace)
+        } else {
+            informer.by_labels().select(&query.namespace, &query.labels)
         };
         found.sort_by_cached_key(|object| object.meta.key());
         Ok(found)
@@ -53,16 +53,16 @@ impl Client {
     /// `None` if the kind is to be read directly.
     async fn cached<V: Typed>(&self, namespace: &Str) -> Result<Option<Informer<V>>> {
         let kind = V::kind();
-        let informer = match self.cache().peek::<V>() {
-            _ if self.cache().options().reads_directly(&kind) => return Ok(None),
-            None if self.cache().options().reads_unwatched_directly => return Ok(None),
-            None => {
-                return Err(Error::NotCached(format!(
-                    "{kind}, as {},",
-                    std::any::type_name::<V>()
-                )));
+        let options = self.cache().options();
+        if options.reads_directly(&kind) {
+            return Ok(None);
+        }
+        let Some(informer) = self.cache().peek::<V>() else {
+            if options.reads_unwatched_directly {
+                return Ok(None);
             }
-            Some(informer) => informer,
+            let view = std::any::type_name::<V>();
+            return Err(Error::NotCached(format!("{kind}, as {view},")));
         };
         if !namespace.is_empty() && !informer.shards().iter().any(|shard| shard.holds(namespace)) {
             return Err(Error::NotCached(format!(

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use trimtab_api::{Key, Kind, Meta};
 
 use super::{
-    Client, Verb,
+    Client, Subresource, Verb,
     delete::{DeleteOptions, Propagation},
     mutation::Mutation,
 };
 use crate::{
     Error, Result,
     json::to_value,
-    transport::call::{Call, Reply, collection_path, object_path},
-    view::{Format, Object, Ref, Typed, View, from_json},
+    transport::call::{Call, Reply, collection_path},
+    view::{Format, Object, Ref, Typed, View},
 };
 
 /// A type that stands for a whole object, as those of `k8s-openapi` and `#[derive(CustomResource)]`
@@ -77,16 +77,12 @@ impl Client {
                 key.name
             )));
         }
-        let call = Call::write(http::Method::POST, collection_path(&kind, &key.namespace)?)
-            .json(&body_of(object)?);
-        decode(
-            &self
-                .send_call(
-                    Mutation::new(Verb::Create, &kind, &key),
-                    call.accept(Format::Json),
-                )
-                .await?,
-        )
+        let path = collection_path(&kind, &key.namespace)?;
+        let call = Call::write(http::Method::POST, path)
+            .json(&body_of(object)?)
+            .accept(Format::Json);
+        let mutation = Mutation::new(Verb::Create, &kind, &key);
+        decode(&self.send_call(mutation, call).await?)
     }
 
     /// Replaces an object, if its resource version is still the server's.
@@ -114,13 +110,9 @@ impl Client {
                 "an update of {kind} {key} needs the resource version that was read"
             )));
         }
-        decode(
-            &target
-                .send(Verb::Update, Format::Json, |call| {
-                    Ok(call.json(&body_of(object)?))
-                })
-                .await?,
-        )
+        let call = target.call(Verb::Update, Format::Json)?;
+        let call = call.json(&body_of(object)?);
+        decode(&target.send(Verb::Update, call).await?)
     }
 
     /// Patches an object, which comes back in the view `V`. An apply is forced, under the client's
@@ -149,13 +141,8 @@ impl Client {
         patch: &Patch<impl Serialize + Sync>,
     ) -> Result<Ref<V>> {
         let target = self.subresource::<V>(key, subresource);
-        decode(
-            &target
-                .send(Verb::Patch, V::FORMAT, |call| {
-                    target.with_patch(call, patch)
-                })
-                .await?,
-        )
+        let call = target.patch_call(patch, V::FORMAT)?;
+        decode(&target.send(Verb::Patch, call).await?)
     }
 
     /// Server-side apply: the object's fields become this client's, and those that it applied
@@ -195,128 +182,5 @@ impl Client {
             Err(error) if error.is_absence_of(&key) || error.is_conflict() => Ok(()),
             other => other.map(drop),
         }
-    }
-
-    /// Sets the replicas of anything that has a scale subresource.
-    pub async fn scale<V: Typed>(&self, key: &Key, replicas: i32) -> Result<()> {
-        self.subresource::<V>(key, "scale")
-            .patch(&Patch::Merge(json!({"spec": {"replicas": replicas}})))
-            .await
-            .map(drop)
-    }
-
-    /// A subresource of an object, such as `scale`, `eviction` or `token`. The empty name is the
-    /// object itself.
-    pub fn subresource<V: Typed>(&self, key: &Key, name: &'static str) -> Subresource<'_> {
-        self.subresource_of(V::kind(), key, name)
-    }
-
-    /// As [`subresource`](Self::subresource), for a kind that is known at run time.
-    pub fn subresource_of(&self, kind: Kind, key: &Key, name: &'static str) -> Subresource<'_> {
-        Subresource {
-            client: self,
-            kind,
-            key: key.clone(),
-            name,
-        }
-    }
-}
-
-/// Requests to one subresource, in JSON. See [`Client::subresource`].
-#[derive(Debug, Clone)]
-pub struct Subresource<'a> {
-    client: &'a Client,
-    kind: Kind,
-    key: Key,
-    name: &'static str,
-}
-
-impl Subresource<'_> {
-    /// Reads it from the server.
-    pub async fn get(&self) -> Result<Value> {
-        let call = Call::get(object_path(&self.kind, &self.key, self.name)?).accept(Format::Json);
-        match self.client.session().fetch(&call).await {
-            Ok(reply) => Ok(from_json(&reply.body)?),
-            Err(error) => Err(self
-                .client
-                .explain_not_found(&self.kind, &self.key, self.name, error)
-                .await),
-        }
-    }
-
-    /// Posts to it.
-    pub async fn create(&self, body: &Value) -> Result<Value> {
-        Ok(from_json(
-            &self
-                .send(Verb::Create, Format::Json, |call| Ok(call.json(body)))
-                .await?
-                .body,
-        )?)
-    }
-
-    /// Replaces it.
-    pub async fn update(&self, body: &Value) -> Result<Value> {
-        Ok(from_json(
-            &self
-                .send(Verb::Update, Format::Json, |call| Ok(call.json(body)))
-                .await?
-                .body,
-        )?)
-    }
-
-    /// Patches it.
-    pub async fn patch(&self, patch: &Patch<impl Serialize + Sync>) -> Result<Value> {
-        Ok(from_json(
-            &self
-                .send(Verb::Patch, Format::Json, |call| {
-                    self.with_patch(call, patch)
-                })
-                .await?
-                .body,
-        )?)
-    }
-
-    fn with_patch(&self, call: Call, patch: &Patch<impl Serialize>) -> Result<Call> {
-        let (call, media_type, body) = match patch {
-            Patch::Merge(body) => (call, "application/merge-patch+json", to_value(body)?),
-            Patch::Strategic(body) => (
-                call,
-                "application/strategic-merge-patch+json",
-                to_value(body)?,
-            ),
-            Patch::Json(body) => (call, "application/json-patch+json", to_value(body)?),
-            Patch::Apply(body) => {
-                let call = call
-                    .query("fieldManager", self.client.name())
-                    .query("force", "true");
-                (call, "application/apply-patch+yaml", to_value(body)?)
-            }
-            _ => return Err(Error::Invalid("this kind of patch is not supported".into())),
-        };
-        Ok(call.body(media_type, body.to_string()))
-    }
-
-    async fn send(
-        &self,
-        verb: Verb,
-        format: Format,
-        fill: impl FnOnce(Call) -> Result<Call>,
-    ) -> Result<Reply> {
-        let call = fill(
-            Call::write(
-                verb.method(),
-                object_path(&self.kind, &self.key, self.name)?,
-            )
-            .accept(format),
-        )?;
-        self.client
-            .send_call(
-                Mutation {
-                    subresource: self.name,
-                    ..Mutation::new(verb, &self.kind, &self.key)
-                },
-                call,
-            )
-            .await
     }
 }

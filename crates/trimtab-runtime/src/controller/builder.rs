@@ -1,24 +1,21 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use trimtab_api::{Key, Kind, Str};
+use trimtab_api::{Key, Kind};
 
 use super::{
-    AnyController, Feed, Reconciler, Settings, Work, reconciler::Reconciling, workers::Controller,
+    AnyController, Feed, Reconciler, Settings, Work, delivery::Delivery, reconciler::Reconciling,
+    workers::Controller,
 };
 use crate::{
     Client, Cluster,
-    cache::{
-        AnyInformer,
-        event::{Event, Subscription},
-        shard::EventCause,
-    },
+    cache::AnyInformer,
     handler::{self, Handler},
     plan::{Executor, Planner},
     predicate::Predicate,
-    queue::{Backoff, ByPriority, HandledEvent, Order, Priority, Queue, QueueKey, RateLimiter},
+    queue::{Backoff, ByPriority, Order, Queue, QueueKey, RateLimiter},
     source::{Origin, Source},
-    view::Metadata,
+    view::{Metadata, Object},
 };
 
 /// What a builder needs of the manager that it adds its controller to.
@@ -69,65 +66,43 @@ impl<'a, K: QueueKey> Builder<'a, K> {
 
     /// Hands the events of `source` to `handler`.
     pub fn watches<V: Send + Sync + 'static>(
-        self,
+        mut self,
         source: impl Into<Source<V>>,
         handler: impl Handler<V, K>,
     ) -> Self {
-        self.attach(source.into(), Arc::new(handler)).0
+        self.attach(source.into(), Arc::new(handler));
+        self
     }
 
+    /// Starts `source` with each term. Gives its informer, if it has one.
     fn attach<V: Send + Sync + 'static>(
-        mut self,
-        Source { origin, predicates }: Source<V>,
+        &mut self,
+        source: Source<V>,
         handler: Arc<dyn Handler<V, K>>,
-    ) -> (Self, Option<AnyInformer>) {
-        let deliver = Arc::new(
-            move |event: &Event<V>,
-                  filters: &[Predicate<Metadata>],
-                  queue: &dyn Fn() -> Queue<K>| {
-                let passes_filters = || {
-                    filters.is_empty() || {
-                        let event = event.to_metadata();
-                        filters.iter().all(|filter| filter.allows(&event))
-                    }
-                };
-                if predicates.iter().all(|predicate| predicate.allows(event)) && passes_filters() {
-                    handler.handle(event, &queue());
-                }
-            },
-        );
-        match origin {
-            Origin::Informer(resolve, show) => {
+    ) -> Option<AnyInformer> {
+        let delivery = Arc::new(Delivery {
+            predicates: source.predicates,
+            handler,
+        });
+        match source.origin {
+            Origin::Informer(resolve, to_view) => {
                 let informer = resolve(self.manager.cluster().cache());
-                let watched = informer.clone();
                 self.settings
                     .feeds
-                    .push(Feed::Informer(Box::new(move |queue, filters| {
-                        let deliver = deliver.clone();
-                        let kind = Str::new(watched.kind().name());
-                        Subscription::new(&watched, show, move |event, cause| {
-                            deliver(event, &filters, &|| triggered(&queue, &kind, event, cause));
-                        })
-                    })));
-                (self.reads(&informer), Some(informer))
+                    .push(delivery.of_informer(informer.clone(), to_view));
+                self.add_informer(&informer);
+                Some(informer)
             }
             Origin::Channel(receiver) => {
-                self.settings
-                    .feeds
-                    .push(Feed::Task(Box::new(move |queue, filters| {
-                        let deliver = deliver.clone();
-                        let receiver = receiver.clone();
-                        Box::pin(async move {
-                            while let Some(object) = receiver.lock().await.recv().await {
-                                let event = Event::Generic(object);
-                                deliver(&event, &filters, &|| {
-                                    triggered(&queue, &"channel".into(), &event, EventCause::Change)
-                                });
-                            }
-                        })
-                    })));
-                (self, None)
+                self.settings.feeds.push(delivery.of_channel(receiver));
+                None
             }
+        }
+    }
+
+    fn add_informer(&mut self, informer: &AnyInformer) {
+        if !self.settings.informers.contains(informer) {
+            self.settings.informers.push(informer.clone());
         }
     }
 
@@ -145,9 +120,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
 
     /// An informer that is read but not watched. The controller waits for it to sync.
     pub fn reads(mut self, informer: &AnyInformer) -> Self {
-        if !self.settings.informers.contains(informer) {
-            self.settings.informers.push(informer.clone());
-        }
+        self.add_informer(informer);
         self
     }
 
@@ -246,52 +219,29 @@ impl<'a, K: QueueKey> Builder<'a, K> {
 
 impl Builder<'_, Key> {
     /// The kind that the controller is for. Each event enqueues its object.
-    pub fn for_<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>) -> Self {
-        let (mut this, informer) = self.attach(source.into(), Arc::new(handler::object()));
-        if informer
-            .as_ref()
-            .is_some_and(|informer| this.primary.set(informer.kind().clone()).is_err())
-        {
-            this.manager.reject(format!(
-                "controller {} calls `for_` twice; use `watches`",
-                this.settings.name
+    pub fn for_<V: Send + Sync + 'static>(mut self, source: impl Into<Source<V>>) -> Self {
+        let Some(informer) = self.attach(source.into(), Arc::new(handler::object())) else {
+            return self;
+        };
+        if self.primary.set(informer.kind().clone()).is_err() {
+            let name = &self.settings.name;
+            self.manager.reject(format!(
+                "controller {name} calls `for_` twice; use `watches`"
             ));
         }
-        this.settings.primary = informer.or(this.settings.primary);
-        this
+        self.settings.primary = Some(informer);
+        self
     }
 
     /// A kind that the controller creates. Each event enqueues the object's controlling owner.
-    pub fn owns<V: Send + Sync + 'static>(self, source: impl Into<Source<V>>) -> Self {
+    pub fn owns<V: Send + Sync + 'static>(mut self, source: impl Into<Source<V>>) -> Self {
         let primary = self.primary.clone();
-        let owner = handler::map(move |object: &crate::view::Object<V>| {
+        let owner = handler::map(move |object: &Object<V>| {
             object.meta.controller()?.key(primary.get()?, &object.meta)
         });
-        let (mut this, informer) = self.attach(source.into(), Arc::new(owner));
-        this.settings.owned.extend(informer);
-        this
+        if let Some(informer) = self.attach(source.into(), Arc::new(owner)) {
+            self.settings.owned.push(informer);
+        }
+        self
     }
-}
-
-fn triggered<V: Send + Sync + 'static, K: QueueKey>(
-    queue: &Queue<K>,
-    kind: &Str,
-    event: &Event<V>,
-    cause: EventCause,
-) -> Queue<K> {
-    let (priority, change) = match (cause, event) {
-        (EventCause::Replay, _) => (Priority::Low, "listed"),
-        (_, Event::Create(_)) => (Priority::Normal, "created"),
-        (_, Event::Update { .. }) => (Priority::Normal, "updated"),
-        (_, Event::Delete(_)) => (Priority::Normal, "deleted"),
-        (_, Event::Generic(_)) => (Priority::Normal, "signalled"),
-    };
-    queue.on(
-        priority,
-        HandledEvent {
-            kind: kind.clone(),
-            object: event.object().clone(),
-            change,
-        },
-    )
 }

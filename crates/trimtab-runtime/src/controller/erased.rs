@@ -41,12 +41,8 @@ impl<K: QueueKey> AnyController for Controller<K> {
 
     fn run(self: Arc<Self>, stop: CancellationToken) -> BoxFuture<'static, Result<()>> {
         async move {
-            if stop
-                .run_until_cancelled(self.synced())
-                .await
-                .transpose()?
-                .is_some()
-            {
+            if let Some(synced) = stop.run_until_cancelled(self.synced()).await {
+                synced?;
                 self.serve(stop).await;
             }
             Ok(())
@@ -60,9 +56,9 @@ impl<K: QueueKey> AnyController for Controller<K> {
 
     fn health(&self) -> Result<(), String> {
         let busy = self.queue.lock().as_ref().is_some_and(Queue::is_busy);
-        let idle = (*self.progressed.lock())
-            .max(*self.client.session().active.lock())
-            .elapsed();
+        let last_reconcile = *self.progressed.lock();
+        let last_request = *self.client.session().active.lock();
+        let idle = last_reconcile.max(last_request).elapsed();
         let waits_for_server = || {
             self.informers()
                 .iter()

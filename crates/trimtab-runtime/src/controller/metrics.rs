@@ -96,25 +96,28 @@ static ALL: LazyLock<Families> = LazyLock::new(|| {
     }
 });
 
-pub(super) fn reconciled(name: &str, ending: &ReconcileResult, waited: Duration, took: Duration) {
-    let failed = ending.error.is_some();
-    let result = match (failed, ending.requeue.retry, ending.requeue.after) {
-        (true, ..) => "error",
-        (_, true, _) => "requeue",
-        (_, _, Some(_)) => "requeue_after",
-        _ => "success",
+pub(super) fn reconciled(name: &str, ended: &ReconcileResult, waited: Duration, took: Duration) {
+    let failed = ended.error.is_some();
+    let label = if failed {
+        "error"
+    } else if ended.requeue.retry {
+        "requeue"
+    } else if ended.requeue.after.is_some() {
+        "requeue_after"
+    } else {
+        "success"
     };
-    ALL.reconciles.add([name, result], 1);
+    ALL.reconciles.add([name, label], 1);
     ALL.waited.observe([name], waited.as_secs_f64());
     ALL.worked.observe([name], took.as_secs_f64());
     ALL.time.observe([name], took.as_secs_f64());
-    if ending.requeue.retry {
+    if ended.requeue.retry {
         ALL.retries.add([name], 1);
     }
     if failed {
         ALL.errors.add([name], 1);
         ALL.terminal_errors
-            .add([name], u64::from(!ending.requeue.retry));
+            .add([name], u64::from(!ended.requeue.retry));
     }
 }
 

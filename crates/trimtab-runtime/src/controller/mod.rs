@@ -1,6 +1,7 @@
 //! A controller: sources feed a queue, and workers reconcile its keys.
 
 mod builder;
+mod delivery;
 mod erased;
 mod metrics;
 mod planner;

@@ -38,10 +38,11 @@ pub(super) async fn start<K: QueueKey>(
     futures::future::join_all(controller.informers().iter().map(synced_or_failing)).await;
     let mut obstacle = None;
     if controller.informers().iter().all(AnyInformer::has_synced) {
-        let prepared = timeout(PREPARATION_TIMEOUT, controller.synced()).await;
-        obstacle = prepared.map_or(Some("it did not get ready in time".into()), |it| {
-            it.err().map(|it| it.to_string())
-        });
+        obstacle = match timeout(PREPARATION_TIMEOUT, controller.synced()).await {
+            Ok(Ok(())) => None,
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(_) => Some("it did not get ready in time".into()),
+        };
     }
     let (queue, context) = controller.begin(Default::default());
     let sources = controller.feed(&queue).into();
@@ -89,28 +90,18 @@ impl<K: QueueKey> Previewing<K> {
                 && primary.is_some_and(|primary| primary.kind().same_resource(kind)))
     }
 
-    async fn plan(&self, key: K) -> (K, Result<Option<Plan>, String>) {
+    async fn plan(&self, key: &K) -> Result<Option<Plan>, String> {
         if key
             .object()
             .is_some_and(|key| self.controller.is_set_aside(key))
         {
-            return (
-                key,
-                Err("it, or an object that it controls, cannot be decoded".into()),
-            );
+            return Err("it, or an object that it controls, cannot be decoded".into());
         }
-        let plan = AssertUnwindSafe(
-            self.controller
-                .work
-                .clone()
-                .preview(key.clone(), self.context.clone()),
-        );
-        (
-            key,
-            plan.catch_unwind()
-                .await
-                .unwrap_or_else(|_| Err("its planner panicked".into())),
-        )
+        let work = self.controller.work.clone();
+        let plan = AssertUnwindSafe(work.preview(key.clone(), self.context.clone()));
+        plan.catch_unwind()
+            .await
+            .unwrap_or_else(|_| Err("its planner panicked".into()))
     }
 }
 
@@ -128,7 +119,9 @@ impl<K: QueueKey> ControllerPreview for Previewing<K> {
                 .open
                 .iter()
                 .filter(|key| about.is_none_or(|about| self.stands_for(key, about)));
-            let plans: Vec<_> = keys.map(|key| self.plan(key.clone())).collect();
+            let plans: Vec<_> = keys
+                .map(|key| self.plan(key).map(|plan| (key.clone(), plan)))
+                .collect();
             let plans: Vec<_> = futures::stream::iter(plans)
                 .buffer_unordered(KEYS_AT_ONCE)
                 .collect()
@@ -136,12 +129,16 @@ impl<K: QueueKey> ControllerPreview for Previewing<K> {
 
             let mut findings = Vec::new();
             for (key, plan) in plans {
-                match plan.transpose() {
-                    Some(Ok(plan)) if plan.says_nothing() && plan.wake().is_some() => {}
-                    Some(plan) if !plan.as_ref().is_ok_and(Plan::says_nothing) => {
-                        findings.push(self.finding(key.to_string(), plan));
+                match plan {
+                    Ok(Some(plan)) if !plan.says_nothing() => {
+                        findings.push(self.finding(key.to_string(), Ok(plan)))
                     }
-                    _ => _ = self.open.remove(&key),
+                    Err(error) => findings.push(self.finding(key.to_string(), Err(error))),
+                    // It may have something to say when its timer is due.
+                    Ok(Some(plan)) if plan.wake().is_some() => {}
+                    Ok(_) => {
+                        self.open.remove(&key);
+                    }
                 }
             }
             for (meta, error) in self

@@ -110,11 +110,9 @@ impl<K: QueueKey> Controller<K> {
         let (queue, context) = self.begin(stop.clone());
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
-        let _held = (
-            QueueGuard(&self.queue),
-            self.feed(&queue),
-            self.warn_of_set_aside(),
-        );
+        let _queue = QueueGuard(&self.queue);
+        let _sources = self.feed(&queue);
+        let _warnings = self.warn_of_set_aside();
         tracing::debug!(controller = self.settings.name.as_str(), "Started");
         let mut running = JoinSet::new();
         loop {
@@ -124,12 +122,14 @@ impl<K: QueueKey> Controller<K> {
                 // A reconcile's own panic is caught. Any other has lost its key for good, and fails
                 // the manager.
                 Some(ended) = running.join_next() => {
-                    if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
-                        std::panic::resume_unwind(panic);
+                    if let Err(error) = ended
+                        && error.is_panic()
+                    {
+                        std::panic::resume_unwind(error.into_panic());
                     }
                 }
-                job = queue.next(), if running.len() < self.settings.workers => {
-                    running.spawn(self.clone().work_on(job, queue.clone(), context.clone()));
+                item = queue.next(), if running.len() < self.settings.workers => {
+                    running.spawn(self.clone().work_on(item, queue.clone(), context.clone()));
                 }
             }
         }
@@ -159,33 +159,27 @@ impl<K: QueueKey> Controller<K> {
         let Some(primary) = &self.settings.primary else {
             return false;
         };
-        let its_own = |meta: &Meta| {
-            meta.controller()
-                .and_then(|owner| owner.key(primary.kind(), meta))
-                .as_ref()
-                == Some(key)
-        };
-        primary
-            .shard(key)
-            .is_some_and(|shard| shard.store.read().set_aside.contains_key(key))
-            || self
-                .settings
-                .owned
-                .iter()
-                .flat_map(AnyInformer::set_aside)
-                .any(|(meta, _)| its_own(&meta))
+        if let Some(shard) = primary.shard(key)
+            && shard.store.read().set_aside.contains_key(key)
+        {
+            return true;
+        }
+        let controller_of = |meta: &Meta| meta.controller()?.key(primary.kind(), meta);
+        let mut set_aside = self.settings.owned.iter().flat_map(AnyInformer::set_aside);
+        set_aside.any(|(meta, _)| controller_of(&meta).as_ref() == Some(key))
     }
 
     async fn work_on(
         self: Arc<Self>,
-        WorkItem {
-            key,
-            waited,
-            trigger,
-        }: WorkItem<K>,
+        item: WorkItem<K>,
         queue: Queue<K>,
         context: Arc<ReconcileContext>,
     ) {
+        let WorkItem {
+            key,
+            waited,
+            trigger,
+        } = item;
         let started = Instant::now();
         *self.progressed.lock() = started;
         let span = match &self.settings.span {
@@ -199,66 +193,60 @@ impl<K: QueueKey> Controller<K> {
             subject: key.to_string().into(),
             trigger,
         };
-        let ending = CURRENT_RECONCILE
+        let ended = CURRENT_RECONCILE
             .scope(info, self.attempt(&key, context))
             .instrument(span.clone())
             .await;
-        span.in_scope(|| self.log(&ending));
+        span.in_scope(|| self.log(&ended));
         metrics::reconciled(
             self.settings.name.as_str(),
-            &ending,
+            &ended,
             waited,
             started.elapsed(),
         );
-        queue.done(&key, &ending.requeue, self.settings.limiter.as_ref());
+        queue.done(&key, &ended.requeue, self.settings.limiter.as_ref());
         *self.progressed.lock() = Instant::now();
     }
 
     async fn attempt(&self, key: &K, context: Arc<ReconcileContext>) -> ReconcileResult {
         if key.object().is_some_and(|key| self.is_set_aside(key)) {
-            return Requeue {
-                retry: false,
-                after: Some(SET_ASIDE_RECHECK),
-            }
-            .into();
+            return Requeue::after(SET_ASIDE_RECHECK).into();
         }
-        let work = AssertUnwindSafe(self.work.clone().run(key.clone(), context))
-            .catch_unwind()
-            .map(|result| {
-                result.unwrap_or_else(|panic| {
-                    metrics::panicked(self.settings.name.as_str());
-                    let text = panic
-                        .downcast_ref::<String>()
-                        .map(String::as_str)
-                        .or(panic.downcast_ref::<&str>().copied());
-                    ReconcileResult::retry(format!(
-                        "panicked: {}",
-                        text.unwrap_or("without a message")
-                    ))
-                })
-            });
-        let Some(timeout) = self.settings.timeout else {
-            return work.await;
+        let work = AssertUnwindSafe(self.work.clone().run(key.clone(), context)).catch_unwind();
+        let caught = match self.settings.timeout {
+            None => work.await,
+            Some(timeout) => {
+                let Ok(caught) = tokio::time::timeout(timeout, work).await else {
+                    metrics::timed_out(&self.settings.name);
+                    return ReconcileResult::retry(format!("timed out after {timeout:?}"));
+                };
+                caught
+            }
         };
-        tokio::time::timeout(timeout, work)
-            .await
-            .unwrap_or_else(|_| {
-                metrics::timed_out(self.settings.name.as_str());
-                ReconcileResult::retry(format!("timed out after {timeout:?}"))
-            })
+        caught.unwrap_or_else(|panic| {
+            metrics::panicked(&self.settings.name);
+            ReconcileResult::retry(format!("panicked: {}", panic_message(&*panic)))
+        })
     }
 
     /// A missing permission fails every key alike, and is worth one line, not thousands.
-    fn log(&self, ending: &ReconcileResult) {
-        let Some(err) = &ending.error else { return };
+    fn log(&self, ended: &ReconcileResult) {
+        let Some(err) = &ended.error else { return };
         let mut logged = self.logged.lock();
         logged.retain(|_, time| time.elapsed() < REPEAT_ERRORS_AFTER);
-        if ending.routine || logged.contains_key(err) {
+        if ended.routine || logged.contains_key(err) {
             return tracing::debug!(err, "Reconcile failed");
         }
         if logged.len() < 64 {
             logged.insert(err.clone(), Instant::now());
         }
         tracing::error!(err, "Reconcile failed");
+    }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    match panic.downcast_ref::<String>() {
+        Some(text) => text,
+        None => panic.downcast_ref::<&str>().unwrap_or(&"without a message"),
     }
 }

@@ -93,8 +93,8 @@ impl Catalog {
             .find(|resource| resource.kind.group() == group)
     }
 
-    /// A kind in exactly this version, as a reference names it. Like Go's mapper, it takes the kind
-    /// in lower case too.
+    /// A kind in exactly this version, as a reference names it. Like client-go's mapper, it takes
+    /// the kind in lower case too.
     pub fn by_reference(&self, api_version: &str, kind: &str) -> Option<&Resource> {
         let served = |resource: &&Resource| resource.kind.api_version() == api_version;
         let lower_case = |resource: &&Resource| resource.kind.name().to_ascii_lowercase() == kind;

@@ -9,7 +9,7 @@ mod document;
 mod tests;
 
 use std::{
-    sync::{Arc, Once},
+    sync::{Arc, Once, Weak},
     time::Duration,
 };
 
@@ -67,12 +67,11 @@ struct Fetched {
 
 impl Discovery {
     pub(crate) fn new(session: Session, cache: Cache) -> Self {
-        let (latest, fetched) = Default::default();
         Self(Arc::new(Inner {
             session,
             cache,
-            latest,
-            fetched,
+            latest: Observable::default(),
+            fetched: Mutex::default(),
             following: Once::new(),
         }))
     }
@@ -107,18 +106,23 @@ impl Discovery {
                     document.add_to(&mut catalog);
                     fetched.etags[index] = etag;
                 }
-                None => known
-                    .iter()
-                    .for_each(|known| catalog.carry_over(known, is_core)),
+                None => {
+                    if let Some(known) = &known {
+                        catalog.carry_over(known, is_core);
+                    }
+                }
             }
         }
-        Ok(known.filter(|known| **known == catalog).unwrap_or_else(|| {
-            let catalog = Arc::new(catalog);
-            self.0
-                .latest
-                .update(|latest| *latest = Some(catalog.clone()));
-            catalog
-        }))
+        if let Some(known) = known
+            && *known == catalog
+        {
+            return Ok(known);
+        }
+        let catalog = Arc::new(catalog);
+        self.0
+            .latest
+            .update(|latest| *latest = Some(catalog.clone()));
+        Ok(catalog)
     }
 
     /// The resource with this name, as [`Catalog::find`] takes it. On a miss the server is asked
@@ -146,12 +150,12 @@ impl Discovery {
         let catalog = self.refresh().await?;
         find(&catalog).cloned().ok_or_else(|| {
             let failed = catalog.failed().join(", ");
-            let doubt = if failed.is_empty() {
+            let caveat = if failed.is_empty() {
                 failed
             } else {
                 format!(", unless it is in {failed}, which is down")
             };
-            Error::Invalid(format!("the server has no resource type {name:?}{doubt}"))
+            Error::Invalid(format!("the server has no resource type {name:?}{caveat}"))
         })
     }
 
@@ -162,39 +166,22 @@ impl Discovery {
     /// change at once. Without the right to do that, it takes up to 30 s.
     pub fn follow(&self) -> Changes {
         self.0.following.call_once(|| {
-            let stirred = Arc::new(Notify::new());
+            let changed = Arc::new(Notify::new());
             let subscriptions = SOURCES.map(|kind| {
-                let stirred = stirred.clone();
+                let changed = changed.clone();
                 let listener = move |_: &_, cause| {
                     if cause == EventCause::Change {
-                        stirred.notify_one();
+                        changed.notify_one();
                     }
                 };
                 Subscription::raw(&self.0.cache.any_informer(&kind), Arc::new(listener))
             });
             let this = Arc::downgrade(&self.0);
-            self.0
-                .cache
-                .supervisor()
-                .spawn("discovery".into(), async move {
-                    let _subscriptions = subscriptions;
-                    let mut pause = SHORTEST_PAUSE;
-                    while let Some(discovery) = this.upgrade().map(Self) {
-                        if let Err(error) = discovery.refresh().await {
-                            tracing::debug!(err = %error, "Cannot read discovery");
-                            pause = pause.min(Duration::from_secs(2));
-                        }
-                        drop(discovery);
-                        tokio::time::sleep(SHORTEST_PAUSE).await;
-                        pause =
-                            match tokio::time::timeout(pause - SHORTEST_PAUSE, stirred.notified())
-                                .await
-                            {
-                                Ok(()) => SHORTEST_PAUSE,
-                                Err(_) => LONGEST_PAUSE.min(pause * 2),
-                            };
-                    }
-                });
+            let task = async move {
+                let _subscriptions = subscriptions;
+                keep_current(this, &changed).await;
+            };
+            self.0.cache.supervisor().spawn("discovery".into(), task);
         });
         Changes {
             discovery: self.clone(),
@@ -209,8 +196,9 @@ impl Discovery {
         known: &Option<HeaderValue>,
     ) -> Result<Option<(Document, Option<HeaderValue>)>> {
         let mut call = Call::get(path.into()).accept_media(AGGREGATED);
-        call.headers
-            .extend(known.clone().map(|etag| (header::IF_NONE_MATCH, etag)));
+        if let Some(etag) = known {
+            call.headers.insert(header::IF_NONE_MATCH, etag.clone());
+        }
         let response = self.0.session.exchange(&call, &|| Ok(())).await?;
         let etag = response.headers.get(header::ETAG).cloned();
         let reply = response.collect().await?;
@@ -219,6 +207,23 @@ impl Discovery {
             code if code.is_success() => Ok(Some((Document::read(&reply.body)?, etag))),
             _ => Err(reply.into_error()),
         }
+    }
+}
+
+/// Refreshes the catalog soon after `changed` is notified, and ever more rarely in between.
+async fn keep_current(inner: Weak<Inner>, changed: &Notify) {
+    let mut pause = SHORTEST_PAUSE;
+    while let Some(discovery) = inner.upgrade().map(Discovery) {
+        if let Err(error) = discovery.refresh().await {
+            tracing::debug!(err = %error, "Cannot read discovery");
+            pause = pause.min(Duration::from_secs(2));
+        }
+        drop(discovery);
+        tokio::time::sleep(SHORTEST_PAUSE).await;
+        pause = match tokio::time::timeout(pause - SHORTEST_PAUSE, changed.notified()).await {
+            Ok(()) => SHORTEST_PAUSE,
+            Err(_) => LONGEST_PAUSE.min(pause * 2),
+        };
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     lease::{LEASES, Lease, SPEC, Spec},
 };
 use crate::{
-    Cluster, Error, Result,
+    Cluster, Result,
     cache::{self, Cache, Selection},
     client::RateLimit,
     clock::BootInstant,
@@ -45,8 +45,14 @@ pub(crate) struct Elector {
     /// The Lease as last seen, and when its spec was first seen so. Its own times are another
     /// machine's.
     observed: Option<(Ref<Lease>, BootInstant)>,
+    /// Until when this process may write, while it leads.
     until: Option<BootInstant>,
     reported: Option<String>,
+}
+
+enum Attempt {
+    Won,
+    HeldBy(String),
 }
 
 impl Elector {
@@ -91,46 +97,50 @@ impl Elector {
 
     /// Makes one attempt, and says whether this process now leads.
     pub async fn try_acquire(&mut self) -> bool {
-        let attempt = async {
-            let current = self.fetch().await?;
-            let holder = self
-                .observed
-                .as_ref()
-                .map_or("", |(lease, _)| lease.spec.holder());
-            if holder != self.election.identity
-                && self
-                    .expiry()
-                    .is_some_and(|expiry| BootInstant::now() < expiry)
-            {
-                return Ok(Some(format!("Standing by: {holder} holds the Lease")));
-            }
-            self.cluster.gate().begin_term(
-                current
-                    .as_ref()
-                    .is_none_or(|lease| lease.spec.leaves_no_write()),
-            );
-            self.claim(current).await.map(|()| None)
-        };
-        let result: Result<_> = attempt.await;
-        let news = match &result {
-            Ok(None) => {
+        match self.attempt().await {
+            Ok(Attempt::Won) => {
                 self.announce();
                 return true;
             }
-            Ok(Some(standby)) => standby.clone(),
-            Err(error) if error.code() == Some(409) => return false,
-            Err(error) => format!(
-                "Cannot campaign for the Lease {}: {error}",
-                self.election.lease
-            ),
-        };
-        match (self.reported.as_ref() == Some(&news), result) {
-            (true, _) => {}
-            (_, Ok(_)) => tracing::info!("{news}"),
-            (_, Err(_)) => tracing::error!("{news}"),
+            Ok(Attempt::HeldBy(holder)) => {
+                let text = format!("Standing by: {holder} holds the Lease");
+                if self.is_first_report(&text) {
+                    tracing::info!("{text}");
+                }
+            }
+            // Another candidate was quicker.
+            Err(error) if error.code() == Some(409) => {}
+            Err(error) => {
+                let lease = &self.election.lease;
+                let text = format!("Cannot campaign for the Lease {lease}: {error}");
+                if self.is_first_report(&text) {
+                    tracing::error!("{text}");
+                }
+            }
         }
-        self.reported = Some(news);
         false
+    }
+
+    async fn attempt(&mut self) -> Result<Attempt> {
+        let current = self.fetch().await?;
+        if let Some((lease, _)) = &self.observed
+            && lease.spec.holder() != self.election.identity
+            && self
+                .expiry()
+                .is_some_and(|expiry| BootInstant::now() < expiry)
+        {
+            return Ok(Attempt::HeldBy(lease.spec.holder().into()));
+        }
+        let predecessor_finished = current.as_ref().is_none_or(|it| it.spec.leaves_no_write());
+        self.cluster.gate().begin_term(predecessor_finished);
+        self.take_or_renew(current).await?;
+        Ok(Attempt::Won)
+    }
+
+    /// Whether `text` differs from what was logged last.
+    fn is_first_report(&mut self, text: &str) -> bool {
+        let last = self.reported.replace(text.to_owned());
+        last.as_deref() != Some(text)
     }
 
     fn announce(&mut self) {
@@ -177,18 +187,22 @@ impl Elector {
         cause
     }
 
+    /// Says whether the Lease is still ours.
     async fn renew(&mut self) -> Result<bool> {
-        match self
-            .claim(self.observed.as_ref().map(|(lease, _)| lease.clone()))
-            .await
-        {
+        let last_seen = self.observed.as_ref().map(|(lease, _)| lease.clone());
+        match self.take_or_renew(last_seen).await {
+            Ok(()) => return Ok(true),
             Err(error) if error.code() == Some(409) || error.is_not_found() => {}
-            other => return other.map(|()| true),
+            Err(error) => return Err(error),
         }
-        match self.fetch().await? {
-            Some(lease) if lease.spec.holder() != self.election.identity => Ok(false),
-            current => self.claim(current).await.map(|()| true),
+        let current = self.fetch().await?;
+        if let Some(lease) = &current
+            && lease.spec.holder() != self.election.identity
+        {
+            return Ok(false);
         }
+        self.take_or_renew(current).await?;
+        Ok(true)
     }
 
     /// Closes the gate. Nothing is written from here on.
@@ -222,43 +236,40 @@ impl Elector {
     }
 
     fn expiry(&self) -> Option<BootInstant> {
-        let (lease, seen) = self
-            .observed
-            .as_ref()
-            .filter(|(lease, _)| !lease.spec.holder().is_empty())?;
-        Some(*seen + Duration::from_secs(u64::try_from(lease.spec.duration_seconds?).ok()?))
+        let (lease, seen) = self.observed.as_ref()?;
+        if lease.spec.holder().is_empty() {
+            return None;
+        }
+        let seconds = u64::try_from(lease.spec.duration_seconds?).ok()?;
+        Some(*seen + Duration::from_secs(seconds))
     }
 
-    async fn claim(&mut self, current: Option<Ref<Lease>>) -> Result<()> {
+    async fn take_or_renew(&mut self, current: Option<Ref<Lease>>) -> Result<()> {
         let began = BootInstant::now();
         let now = Some(Time::now());
-        let old = current.as_ref().map(|lease| &lease.spec);
-        let ours = old.filter(|spec| spec.holder() == self.election.identity);
-        let spec = Spec {
-            holder: Some(self.election.identity.as_str().into()),
-            duration_seconds: Some(
-                self.election
-                    .lease_duration
-                    .as_secs()
-                    .try_into()
-                    .unwrap_or(i32::MAX),
-            ),
-            acquired: ours.map_or(now, |spec| spec.acquired),
+        let identity = self.election.identity.as_str();
+        let seconds = self.election.lease_duration.as_secs();
+        let mut spec = Spec {
+            holder: Some(identity.into()),
+            duration_seconds: Some(seconds.try_into().unwrap_or(i32::MAX)),
+            acquired: now,
             renewed: now,
-            transitions: Some(old.map_or(0, |spec| {
-                spec.transitions
-                    .unwrap_or(0)
-                    .saturating_add(ours.is_none().into())
-            })),
+            transitions: Some(0),
         };
+        if let Some(lease) = &current {
+            let transitions = lease.spec.transitions.unwrap_or(0);
+            if lease.spec.holder() == identity {
+                spec.acquired = lease.spec.acquired;
+                spec.transitions = Some(transitions);
+            } else {
+                spec.transitions = Some(transitions.saturating_add(1));
+            }
+        }
         self.store(current.as_ref(), &spec).await?;
         // Counted from before the request, since a standby may have seen the renewal at any moment
         // after that.
-        let until = began
-            + self
-                .election
-                .renew_deadline
-                .min(Duration::from_secs(self.election.lease_duration.as_secs()));
+        let lease_duration = Duration::from_secs(seconds);
+        let until = began + self.election.renew_deadline.min(lease_duration);
         self.until = Some(until);
         self.cluster.gate().set_leadership(Leadership::Until(until));
         Ok(())
@@ -289,35 +300,24 @@ impl Elector {
     }
 
     async fn fetch(&mut self) -> Result<Option<Ref<Lease>>> {
-        match self
-            .send(Call::get(object_path(&LEASES, &self.election.lease, "")?))
-            .await
-        {
+        let call = Call::get(object_path(&LEASES, &self.election.lease, "")?);
+        match self.send(call).await {
+            Ok(lease) => Ok(Some(lease)),
             Err(error) if error.is_absence_of(&self.election.lease) => Ok(None),
-            other => other.map(Some),
+            Err(error) => Err(error),
         }
     }
 
-    async fn send(&mut self, call: Call) -> Result<Ref<Lease>, Error> {
+    async fn send(&mut self, mut call: Call) -> Result<Ref<Lease>> {
         // Short enough for a second attempt, on a new connection, within one deadline.
-        let call = Call {
-            deadline: (self.election.renew_deadline / 2).max(Duration::from_secs(1)),
-            ..call
+        call.deadline = (self.election.renew_deadline / 2).max(Duration::from_secs(1));
+        let reply = self.session.fetch(&call.accept(Format::Protobuf)).await?;
+        let lease = Object::<Lease>::decode(reply.object()?)?;
+        let first_seen = match &self.observed {
+            Some((known, seen)) if known.spec == lease.spec => *seen,
+            _ => BootInstant::now(),
         };
-        let lease = Object::<Lease>::decode(
-            self.session
-                .fetch(&call.accept(Format::Protobuf))
-                .await?
-                .object()?,
-        )?;
-        let unchanged = self
-            .observed
-            .take()
-            .filter(|(known, _)| known.spec == lease.spec);
-        self.observed = Some((
-            lease.clone(),
-            unchanged.map_or_else(BootInstant::now, |(_, seen)| seen),
-        ));
+        self.observed = Some((lease.clone(), first_seen));
         Ok(lease)
     }
 }

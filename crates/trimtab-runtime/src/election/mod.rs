@@ -1,4 +1,4 @@
-//! Leader election on a Lease. It interlocks with client-go's, so Go's managers can share the
+//! Leader election on a Lease. It interlocks with client-go's, so upstream can share the
 //! Lease.
 
 mod elector;

@@ -38,7 +38,7 @@ impl Draft {
     /// A revision of `parent`, which must be namespaced. `selector` takes all of the parent's
     /// revisions.
     ///
-    /// `data` is stored as Go's manager would store it, with sorted keys.
+    /// `data` is stored as upstream would store it, with sorted keys.
     /// The labels are the selector's `matchLabels`, and the annotations the parent's.
     pub fn new<P: Typed>(parent: &Object<P>, selector: &Selector, data: &Value) -> Self {
         Self {
@@ -97,7 +97,7 @@ impl Draft {
         }
     }
 
-    /// The name after this many collisions: the parent's and the hash. As in Go, the parent's is
+    /// The name after this many collisions: the parent's and the hash. As upstream, the parent's is
     /// cut at 223 bytes, or with a hash of your own where it must be.
     pub fn name(&self, collision_count: Option<i32>) -> Str {
         let name = self.parent.name();

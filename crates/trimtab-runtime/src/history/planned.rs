@@ -90,7 +90,10 @@ pub fn record(
         equivalents,
         collision_count,
     };
-    Ok((revision.number >= next || is_done(plan, renumber(live, next))).then_some(current))
+    if revision.number < next && !is_done(plan, renumber(live, next)) {
+        return Ok(None);
+    }
+    Ok(Some(current))
 }
 
 fn create(

@@ -36,12 +36,12 @@ impl Manager {
     }
 
     async fn background_failure(&self) -> Error {
-        let failures = self
+        let failures: Vec<_> = self
             .clusters()
-            .map(|cluster| cluster.cache().supervisor().failure().boxed());
-        futures::future::select_all(failures.collect::<Vec<_>>())
-            .await
-            .0
+            .map(|cluster| cluster.cache().supervisor().failure().boxed())
+            .collect();
+        let (first, ..) = futures::future::select_all(failures).await;
+        first
     }
 
     fn start_caches(&self) {
@@ -55,6 +55,7 @@ impl Manager {
         Group::start(self.runnables.iter().filter(|entry| entry.needs_leadership))
     }
 
+    /// Stands by and leads in turn, until `ending` says why the manager is to end.
     async fn campaign(&self, mut ending: Pin<&mut impl Future<Output = Result<()>>>) -> Result<()> {
         let Some(election) = &self.options.election else {
             // Nothing tells how the process before this one ended.
@@ -84,19 +85,13 @@ impl Manager {
         }
     }
 
+    /// Returns once this process leads.
     async fn stand_by(&self, elector: &mut Elector, warm: bool) {
         // A process that leads from its start lists once. Any other has lists that may predate
         // another's writes.
         if !elector.try_acquire().await {
-            if warm
-                || self
-                    .monitor
-                    .parts
-                    .read()
-                    .controllers
-                    .iter()
-                    .any(|controller| !controller.needs_leadership())
-            {
+            let runs_on_standby = self.controllers().iter().any(|it| !it.needs_leadership());
+            if warm || runs_on_standby {
                 self.start_caches();
             }
             elector.acquire().await;
@@ -106,6 +101,8 @@ impl Manager {
         }
     }
 
+    /// One term. It ends with `ending`, with the failure of a runnable, or with the loss of the
+    /// Lease.
     async fn lead(
         &self,
         elector: &mut Elector,

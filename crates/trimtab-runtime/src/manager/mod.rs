@@ -162,7 +162,10 @@ impl Manager {
         tokio::select! {
             biased;
             result = self.run_until(stop.cancelled()) => result,
-            () = signals => Err(Error::Runnable { name: "manager".into(), cause: "a second signal cut the stop short".into() }),
+            () = signals => Err(Error::Runnable {
+                name: "manager".into(),
+                cause: "a second signal cut the stop short".into(),
+            }),
         }
     }
 

@@ -1,6 +1,10 @@
 //! Health, readiness and metrics of a running manager.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use parking_lot::RwLock;
 
@@ -65,6 +69,15 @@ pub(super) struct Parts {
     pub readiness: Vec<(String, Check)>,
 }
 
+/// The informers of one resource, taken together.
+#[derive(Default)]
+struct CacheFigures {
+    objects: usize,
+    set_aside: usize,
+    is_failing: bool,
+    lag: Duration,
+}
+
 fn run(checks: &[(String, Check)]) -> impl Iterator<Item = Checked> {
     checks.iter().map(|(name, check)| Checked {
         name: name.clone(),
@@ -123,27 +136,27 @@ impl Monitor {
 
     /// The process's metrics in Prometheus' text format.
     pub fn metrics(&self) -> String {
-        for controller in self.parts.read().controllers.iter() {
+        for controller in &self.parts.read().controllers {
             controller.sample_metrics();
         }
-        let mut totals = std::collections::BTreeMap::<_, [f64; 4]>::new();
+        let mut by_resource = BTreeMap::<String, CacheFigures>::new();
         for informer in self.cluster.cache().informers() {
-            let [objects, set_aside, failing, lag] =
-                totals.entry(informer.kind().to_string()).or_default();
-            *objects += informer.len() as f64;
-            *set_aside += informer.set_aside().len() as f64;
-            *failing = failing.max(u8::from(informer.error().is_some()).into());
-            *lag = informer
-                .shards()
-                .iter()
-                .map(|shard| shard.store.read().lag().as_secs_f64())
-                .fold(*lag, f64::max);
-        }
-        for (family, column) in [&OBJECTS, &SET_ASIDE, &FAILING, &LAG].into_iter().zip(0..) {
-            family.clear();
-            for (resource, values) in totals.iter() {
-                family.set([resource], values[column]);
+            let figures = by_resource.entry(informer.kind().to_string()).or_default();
+            figures.objects += informer.len();
+            figures.set_aside += informer.set_aside().len();
+            figures.is_failing |= informer.error().is_some();
+            for shard in informer.shards() {
+                figures.lag = figures.lag.max(shard.store.read().lag());
             }
+        }
+        for family in [&OBJECTS, &SET_ASIDE, &FAILING, &LAG] {
+            family.clear();
+        }
+        for (resource, figures) in &by_resource {
+            OBJECTS.set([resource], figures.objects as f64);
+            SET_ASIDE.set([resource], figures.set_aside as f64);
+            FAILING.set([resource], figures.is_failing.into());
+            LAG.set([resource], figures.lag.as_secs_f64());
         }
         metrics::render()
     }

@@ -103,15 +103,11 @@ impl Group {
         let stop = CancellationToken::new();
         for NamedRunnable { name, start, .. } in runnables {
             let name = name.clone();
-            tasks.spawn(
-                std::panic::AssertUnwindSafe(start(stop.clone()))
-                    .catch_unwind()
-                    .map(|result| {
-                        result
-                            .unwrap_or_else(|_| Err("it panicked".into()))
-                            .map_err(|cause| Error::Runnable { name, cause })
-                    }),
-            );
+            let running = std::panic::AssertUnwindSafe(start(stop.clone())).catch_unwind();
+            tasks.spawn(async move {
+                let result = running.await.unwrap_or_else(|_| Err("it panicked".into()));
+                result.map_err(|cause| Error::Runnable { name, cause })
+            });
         }
         Self { tasks, stop }
     }
@@ -129,11 +125,8 @@ impl Group {
     /// Asks them to end, and says whether they all did within `grace`.
     pub async fn stop(&mut self, grace: std::time::Duration) -> bool {
         self.stop.cancel();
-        let ended = tokio::time::timeout(grace, async {
-            while self.tasks.join_next().await.is_some() {}
-        })
-        .await
-        .is_ok();
+        let all_ended = async { while self.tasks.join_next().await.is_some() {} };
+        let ended = tokio::time::timeout(grace, all_ended).await.is_ok();
         self.cancel().await;
         ended
     }

@@ -59,16 +59,19 @@ pub fn claim_holding<O: Typed, V: Typed>(
     let mut orphans = Vec::new();
     for candidate in candidates {
         let meta = &candidate.meta;
-        let ours = meta.is_controlled_by(&owner.meta);
-        let orphan = meta.controller().is_none();
-        match (
-            meta.namespace() == owner.meta.namespace() || owner.meta.namespace().is_empty(),
-            belongs(candidate),
-        ) {
-            (true, true) if ours => owned.push(candidate.clone()),
-            (true, false) if ours => strays.push(meta),
-            (true, true) if orphan && !meta.is_deleting() => orphans.push(meta),
-            _ => {}
+        let is_in_scope =
+            owner.meta.namespace().is_empty() || meta.namespace() == owner.meta.namespace();
+        if !is_in_scope {
+            continue;
+        }
+        if meta.is_controlled_by(&owner.meta) {
+            if belongs(candidate) {
+                owned.push(candidate.clone());
+            } else {
+                strays.push(meta);
+            }
+        } else if meta.controller().is_none() && !meta.is_deleting() && belongs(candidate) {
+            orphans.push(meta);
         }
     }
     let settled = owner.meta.is_deleting() || (strays.is_empty() && orphans.is_empty());
@@ -119,9 +122,10 @@ fn transfer(
     let Some(answer) = plan.read(Read::get(owner_kind.clone(), owner.key())) else {
         return;
     };
-    if answer.object().is_ok_and(|live| {
-        live.is_some_and(|live| live.meta.uid() == owner.uid() && !live.meta.is_deleting())
-    }) {
+    let Ok(Some(live)) = answer.object() else {
+        return;
+    };
+    if live.meta.uid() == owner.uid() && !live.meta.is_deleting() {
         for orphan in orphans {
             let adopt = patch(
                 orphan,

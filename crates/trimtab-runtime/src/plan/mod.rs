@@ -150,13 +150,16 @@ impl Plan {
 
     /// Adds a write, or a [`Step`] of several, that depends on no other.
     pub fn write(&mut self, step: impl Into<Step>) {
-        self.steps.extend(step.into().pruned());
+        if let Some(step) = step.into().pruned() {
+            self.steps.push(step);
+        }
     }
 
     /// Adds a write that reports on the others. It goes last, whatever became of them.
     pub fn status(&mut self, write: Write) {
-        self.statuses
-            .extend(write.changes_something().then_some(write));
+        if write.changes_something() {
+            self.statuses.push(write);
+        }
     }
 
     /// Records an event, unless this plan is a follow-up. For an event that depends on a write, see

@@ -48,33 +48,30 @@ impl<'a> Naming<'a> {
 
     /// Whether a dry run has to supply the name of this object.
     pub fn needs_dry_run(&self, create: &Create) -> bool {
-        let harmless = self.found(create, false);
+        let mutators = (self.mutators)(&create.meta);
         match &*self.observation.lock() {
             Some(known)
-                if (&known.owner, known.mutators) == (&harmless.owner, harmless.mutators) =>
+                if known.owner.as_ref() == create.controller() && known.mutators == mutators =>
             {
                 known.renames
             }
-            _ => harmless.mutators.is_some(),
+            _ => mutators.is_some(),
         }
     }
 
     /// Takes in the reply to a dry run without a name, and gives the name that the server chose.
     pub fn note_dry_run(&self, create: &Create, admitted: Raw<'_>) -> Option<Str> {
         let name = Meta::decode(admitted, |_| false).ok()?.name().clone();
-        let found = self.found(
-            create,
-            has_other_prefix(create, admitted) || !name.starts_with(create.prefix()),
-        );
+        let renaming = self.renaming(create);
         let mut observation = self.observation.lock();
-        // Admission may rename only some of an owner's objects.
-        if *observation
-            != Some(Observation {
-                renames: true,
-                ..found.clone()
-            })
-        {
-            *observation = Some(found);
+        // Admission may rename only some of an owner's objects, so one that it has renamed is not
+        // forgotten.
+        if observation.as_ref() != Some(&renaming) {
+            let renames = has_other_prefix(create, admitted) || !name.starts_with(create.prefix());
+            *observation = Some(Observation {
+                renames,
+                ..renaming
+            });
         }
         Some(name)
     }
@@ -82,15 +79,16 @@ impl<'a> Naming<'a> {
     /// Takes in the reply to a create, which may show a change that no dry run foretold.
     pub fn note_created(&self, create: &Create, stored: Raw<'_>) {
         if has_other_prefix(create, stored) {
-            *self.observation.lock() = Some(self.found(create, true));
+            *self.observation.lock() = Some(self.renaming(create));
         }
     }
 
-    fn found(&self, create: &Create, renames: bool) -> Observation {
+    /// The observation that admission renames objects such as this.
+    fn renaming(&self, create: &Create) -> Observation {
         Observation {
             owner: create.controller().cloned(),
             mutators: (self.mutators)(&create.meta),
-            renames,
+            renames: true,
         }
     }
 }

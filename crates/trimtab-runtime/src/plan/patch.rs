@@ -107,13 +107,12 @@ impl Patch {
     }
 
     pub(super) fn call(&self, cache: &Cache) -> Result<Call> {
-        let latest = (self.version == Version::Latest)
-            .then(|| self.cached(cache))
-            .flatten();
-        let preconditions = preconditions(
-            latest.as_ref().unwrap_or(&self.meta),
-            self.version != Version::Any,
-        );
+        let latest = match self.version {
+            Version::Latest => self.cached(cache),
+            Version::Any | Version::Planned => None,
+        };
+        let meta = latest.as_ref().unwrap_or(&self.meta);
+        let preconditions = preconditions(meta, self.version != Version::Any);
         let mut patch = self.body();
         json_patch::merge(&mut patch, &json!({"metadata": preconditions}));
         let path = object_path(&self.kind, &self.meta.key(), self.subresource)?;

@@ -17,8 +17,20 @@ use crate::{
 pub(super) struct PendingWrites(Vec<PendingWrite>);
 
 impl PendingWrite {
-    fn is_about(&self, kind: &Kind, key: &Key) -> bool {
-        self.shard.kind.same_resource(kind) && self.object.key() == *key
+    fn is_about(&self, write: &Write) -> bool {
+        self.shard.kind.same_resource(write.kind()) && self.object.key() == *write.key()
+    }
+
+    /// Whether both are of one kind, and either both are deletes or neither is.
+    fn is_like(&self, write: &Write) -> bool {
+        let is_delete = self.verb == Verb::Delete;
+        self.shard.kind.same_resource(write.kind()) && (write.verb() == Verb::Delete) == is_delete
+    }
+
+    /// Whether the server has given up on it, and the cache has been brought up to date since.
+    async fn is_ruled_out(&self) -> bool {
+        let scope = Scope::Object(self.object.key());
+        self.until <= Instant::now() && self.shard.refresh(&scope).await.is_ok()
     }
 
     /// Whether the cache shows that it has landed, or that it no longer can.
@@ -58,17 +70,7 @@ impl PendingWrites {
     /// plan.
     pub async fn settle(&mut self) {
         for write in std::mem::take(&mut self.0) {
-            if write.is_settled() {
-                continue;
-            }
-            let is_over = write.until <= Instant::now();
-            if !is_over
-                || write
-                    .shard
-                    .refresh(&Scope::Object(write.object.key()))
-                    .await
-                    .is_err()
-            {
+            if !write.is_settled() && !write.is_ruled_out().await {
                 self.0.push(write);
             }
         }
@@ -76,40 +78,22 @@ impl PendingWrites {
 
     /// The objects among `planned` that must not be written yet.
     pub fn held_back(&self, planned: &[&Write]) -> Vec<(Kind, Key)> {
-        let mut others: Vec<&Write> = planned
-            .iter()
-            .copied()
-            .filter(|write| write.subresource().is_empty())
-            .collect();
-        others.retain(|write| {
-            !self
-                .0
-                .iter()
-                .any(|pending| pending.is_about(write.kind(), write.key()))
-        });
+        let is_pending = |write: &Write| self.0.iter().any(|pending| pending.is_about(write));
+        let mut others = planned.to_vec();
+        others.retain(|write| write.subresource().is_empty() && !is_pending(write));
         let mut held = Vec::new();
         for pending in &self.0 {
-            let deletes = pending.verb == Verb::Delete;
-            let is_alike = |write: &Write| {
-                pending.shard.kind.same_resource(write.kind())
-                    && (write.verb() == Verb::Delete) == deletes
-            };
-            if planned
+            let is_planned_again = planned
                 .iter()
-                .any(|write| is_alike(write) && pending.is_about(write.kind(), write.key()))
-            {
+                .any(|write| pending.is_like(write) && pending.is_about(write));
+            if is_planned_again {
                 continue;
             }
-            if deletes {
+            if pending.verb != Verb::Delete {
+                held.extend(others.extract_if(.., |write| pending.is_like(write)));
+            } else if let Some(last) = others.iter().rposition(|write| pending.is_like(write)) {
                 // It takes the place of one delete: the last, which the planner wants least.
-                held.extend(
-                    others
-                        .iter()
-                        .rposition(|write| is_alike(write))
-                        .map(|last| others.remove(last)),
-                );
-            } else {
-                held.extend(others.extract_if(.., |write| is_alike(write)));
+                held.push(others.remove(last));
             }
         }
         held.into_iter()

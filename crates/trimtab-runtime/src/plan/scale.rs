@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 use trimtab_api::{Key, Kind, Meta};
 
-use super::{Plan, Read, Update};
+use super::{Live, Plan, Read, Update};
 use crate::{Error, discovery::Catalog};
 
 /// An object's scale, as it was read live.
@@ -25,7 +25,7 @@ pub struct Scale {
     json: Value,
 }
 
-/// Why there is no [`Scale`]. The texts are those of Go's controllers.
+/// Why there is no [`Scale`]. The texts are those of upstream's controllers.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum ScaleError {
@@ -65,16 +65,16 @@ impl Scale {
         };
         let Some(resource) = versions().find(|resource| resource.subresource("scale").is_some())
         else {
-            return Some(Err(
-                match (plan.read(Read::discovery())?.objects(), versions().next()) {
-                    (Err(error), _) => ScaleError::Failed(error.clone()),
-                    (Ok(_), Some(resource)) => ScaleError::NotScalable(resource.kind.clone()),
-                    (Ok(_), None) => ScaleError::UnknownKind {
-                        group: group.into(),
-                        kind: kind.into(),
-                    },
+            let discovery = plan.read(Read::discovery())?;
+            let error = match (discovery.objects(), versions().next()) {
+                (Err(error), _) => ScaleError::Failed(error.clone()),
+                (Ok(_), Some(resource)) => ScaleError::NotScalable(resource.kind.clone()),
+                (Ok(_), None) => ScaleError::UnknownKind {
+                    group: group.into(),
+                    kind: kind.into(),
                 },
-            ));
+            };
+            return Some(Err(error));
         };
         Self::read_kind(plan, &resource.kind, key)
     }
@@ -90,31 +90,26 @@ impl Scale {
         Some(match answer.object() {
             Err(error) => Err(ScaleError::Failed(error.clone())),
             Ok(None) => Err(ScaleError::Absent(kind.clone(), key)),
-            Ok(Some(live)) => live
-                .json()
-                .map_err(|error| ScaleError::Failed(error.into()))
-                .map(|json: Value| {
-                    let replicas = |part: &str| {
-                        json[part]["replicas"]
-                            .as_i64()
-                            .and_then(|it| it.try_into().ok())
-                            .unwrap_or(0)
-                    };
-                    let selector = json["status"]["selector"]
-                        .as_str()
-                        .unwrap_or_default()
-                        .into();
-                    let desired = replicas("spec");
-                    let current = replicas("status");
-                    Self {
-                        kind: kind.clone(),
-                        meta: live.meta.clone(),
-                        desired,
-                        current,
-                        selector,
-                        json,
-                    }
-                }),
+            Ok(Some(live)) => Self::decode(kind, live),
+        })
+    }
+
+    fn decode(kind: &Kind, live: &Live) -> Result<Self, ScaleError> {
+        let json: Value = live
+            .json()
+            .map_err(|error| ScaleError::Failed(error.into()))?;
+        let replicas = |part: &str| {
+            let number = json[part]["replicas"].as_i64().unwrap_or(0);
+            i32::try_from(number).unwrap_or(0)
+        };
+        let selector = json["status"]["selector"].as_str().unwrap_or_default();
+        Ok(Self {
+            kind: kind.clone(),
+            meta: live.meta.clone(),
+            desired: replicas("spec"),
+            current: replicas("status"),
+            selector: selector.into(),
+            json,
         })
     }
 
@@ -150,7 +145,6 @@ mod tests {
     use trimtab_api::{Raw, Time};
 
     use super::*;
-    use crate::plan::Live;
 
     #[test]
     fn a_scale_is_written_back_at_the_version_that_was_read() {

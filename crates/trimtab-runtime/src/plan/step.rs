@@ -44,7 +44,7 @@ impl Step {
 
     /// The step without the writes that change nothing, if any is left.
     pub(super) fn pruned(mut self) -> Option<Self> {
-        match &mut self {
+        let is_needed = match &mut self {
             Self::Write(write) => write.changes_something(),
             Self::All(steps) | Self::Sequence(steps) | Self::SlowStart(steps) => {
                 *steps = std::mem::take(steps)
@@ -53,8 +53,8 @@ impl Step {
                     .collect();
                 !steps.is_empty()
             }
-        }
-        .then_some(self)
+        };
+        is_needed.then_some(self)
     }
 }
 

@@ -169,7 +169,7 @@ impl Update {
     pub(super) fn describe(&self) -> Vec<String> {
         let original = self.original().unwrap_or_default();
         let mut changes = Vec::new();
-        for edit in self.edits.iter() {
+        for edit in &self.edits {
             edit.describe(&original, &mut changes);
         }
         changes
@@ -216,14 +216,17 @@ impl Update {
         newest: &Item,
         ours: Option<&ResourceVersion>,
     ) -> bool {
-        let old = planned_on.meta();
-        let new = newest.meta();
-        old.uid() == new.uid()
-            && ([Some(old.resource_version()), ours].contains(&Some(new.resource_version()))
-                || self
-                    .still_valid
-                    .as_ref()
-                    .is_some_and(|valid| valid(planned_on.as_ref(), newest.as_ref())))
+        if planned_on.meta().uid() != newest.meta().uid() {
+            return false;
+        }
+        let version = newest.meta().resource_version();
+        if version == planned_on.meta().resource_version() || Some(version) == ours {
+            return true;
+        }
+        match &self.still_valid {
+            Some(still_valid) => still_valid(planned_on.as_ref(), newest.as_ref()),
+            None => false,
+        }
     }
 }
 

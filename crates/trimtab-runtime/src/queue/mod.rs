@@ -142,12 +142,9 @@ impl<K: QueueKey> Queue<K> {
                 change,
             })
         };
-        if self
-            .shared
-            .state
-            .lock()
-            .add(key, priority, &trigger, Instant::now())
-        {
+        let now = Instant::now();
+        let began_to_wait = self.shared.state.lock().add(key, priority, &trigger, now);
+        if began_to_wait {
             self.shared.changed.notify_one();
         }
     }
@@ -208,18 +205,11 @@ impl<K: QueueKey> Queue<K> {
     pub(crate) fn done(&self, key: &K, requeue: &Requeue, limiter: &dyn RateLimiter<K>) {
         let mut state = self.shared.state.lock();
         let now = Instant::now();
-        if !requeue.retry {
-            state.set_failures(key, None);
+        if requeue.retry {
+            let backoff = |failures| limiter.delay(key, failures).min(LONGEST_DELAY);
+            state.retry(key, now, backoff);
         } else {
-            let retry =
-                state
-                    .count_failure(key, now)
-                    .map_or_else(std::convert::identity, |failures| {
-                        let retry = now + limiter.delay(key, failures).min(LONGEST_DELAY);
-                        state.set_failures(key, Some((failures, retry)));
-                        retry
-                    });
-            state.add_at(key.clone(), retry);
+            state.forget_failures(key);
         }
         match requeue.after {
             Some(Duration::ZERO) => _ = state.add(key.clone(), Priority::Normal, &|| None, now),

@@ -1,6 +1,6 @@
 //! The queue's bookkeeping, without a clock or a lock.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 use trimtab_api::collections::HashMap;
@@ -9,13 +9,19 @@ use super::{Order, Priority, QueueKey};
 use crate::journal::Trigger;
 
 #[derive(Default)]
-struct Entry {
+struct KeyEntry {
     /// Set while the key waits, or has to be handed out again once its worker is done.
     wanted: Option<Wanted>,
     running: Option<Instant>,
     timer: Option<(Instant, u64)>,
-    /// The failures in a row, and when the retry of the last is due.
-    failures: Option<(u32, Instant)>,
+    failures: Option<Failures>,
+}
+
+#[derive(Clone, Copy)]
+struct Failures {
+    in_a_row: u32,
+    /// When the retry of the last one is due.
+    retry_at: Instant,
 }
 
 pub(super) struct Wanted {
@@ -25,8 +31,9 @@ pub(super) struct Wanted {
 }
 
 pub(super) struct State<K> {
-    entries: HashMap<K, Entry>,
+    entries: HashMap<K, KeyEntry>,
     order: Box<dyn Order<K>>,
+    /// By their time and a serial number, which keeps equal times apart.
     timers: BTreeMap<(Instant, u64), K>,
     timers_set: u64,
     pub waiting: usize,
@@ -61,20 +68,19 @@ impl<K: QueueKey> State<K> {
         {
             return false;
         }
-        let new = entry
-            .wanted
-            .replace(Wanted {
-                priority,
-                since: now,
-                trigger: trigger(),
-            })
-            .is_none();
-        self.adds += u64::from(new);
-        if entry.running.is_none() {
-            self.waiting += usize::from(new);
-            self.order.push(key, priority);
+        let is_new = entry.wanted.is_none();
+        entry.wanted = Some(Wanted {
+            priority,
+            since: now,
+            trigger: trigger(),
+        });
+        self.adds += u64::from(is_new);
+        if entry.running.is_some() {
+            return false;
         }
-        entry.running.is_none()
+        self.waiting += usize::from(is_new);
+        self.order.push(key, priority);
+        true
     }
 
     /// Of several timers for one key, the earliest stays.
@@ -82,10 +88,9 @@ impl<K: QueueKey> State<K> {
         let entry = self.entries.entry(key.clone()).or_default();
         if entry.timer.is_none_or(|(known, _)| time < known) {
             self.timers_set += 1;
-            entry
-                .timer
-                .replace((time, self.timers_set))
-                .map(|old| self.timers.remove(&old));
+            if let Some(old) = entry.timer.replace((time, self.timers_set)) {
+                self.timers.remove(&old);
+            }
             self.timers.insert((time, self.timers_set), key);
         }
     }
@@ -98,7 +103,9 @@ impl<K: QueueKey> State<K> {
             .filter(|timer| timer.key().0 <= now)
         {
             let key = due.remove();
-            self.entries.get_mut(&key).map(|entry| entry.timer.take());
+            if let Some(entry) = self.entries.get_mut(&key) {
+                entry.timer = None;
+            }
             self.add(key, Priority::Normal, &|| None, now);
         }
         while let Some(key) = self.order.pop() {
@@ -119,18 +126,29 @@ impl<K: QueueKey> State<K> {
         Err(self.timers.first_key_value().map(|((time, _), _)| *time))
     }
 
-    /// The failures in a row, if this one counts. One that comes before the retry was due does not:
-    /// otherwise a stream of events would inflate the backoff.
-    pub fn count_failure(&mut self, key: &K, now: Instant) -> Result<u32, Instant> {
-        match self.entries.get(key).and_then(|entry| entry.failures) {
-            Some((_, retry)) if now < retry => Err(retry),
-            known => Ok(known.map_or(0, |(count, _)| count).saturating_add(1)),
-        }
+    /// Sets the timer of a retry. `backoff` gives the delay after so many failures in a row.
+    ///
+    /// A failure that comes before the retry was due does not count: otherwise a stream of events
+    /// would inflate the backoff.
+    pub fn retry(&mut self, key: &K, now: Instant, backoff: impl FnOnce(u32) -> Duration) {
+        let entry = self.entries.entry(key.clone()).or_default();
+        let failures = match entry.failures {
+            Some(failures) if now < failures.retry_at => failures,
+            earlier => {
+                let in_a_row = earlier.map_or(0, |it| it.in_a_row).saturating_add(1);
+                Failures {
+                    in_a_row,
+                    retry_at: now + backoff(in_a_row),
+                }
+            }
+        };
+        entry.failures = Some(failures);
+        self.add_at(key.clone(), failures.retry_at);
     }
 
-    pub fn set_failures(&mut self, key: &K, failures: Option<(u32, Instant)>) {
+    pub fn forget_failures(&mut self, key: &K) {
         if let Some(entry) = self.entries.get_mut(key) {
-            entry.failures = failures;
+            entry.failures = None;
         }
     }
 

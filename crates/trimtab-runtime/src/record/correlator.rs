@@ -29,13 +29,20 @@ pub(super) struct Occurrence {
     pub message: String,
 }
 
+/// The repeats that share one Event.
+struct Series {
+    serial: u64,
+    first: Time,
+    count: i32,
+}
+
 /// Everything is remembered by hash, so that long messages cost no memory.
 #[derive(Default)]
 pub(super) struct Correlator {
     hasher: HashState,
     budgets: Recent<TokenBucket>,
     messages: Recent<Vec<u64>>,
-    series: Recent<(u64, Time, i32)>,
+    series: Recent<Series>,
     last_serial: u64,
 }
 
@@ -63,27 +70,31 @@ impl Correlator {
 
         self.last_serial = (time.timestamp().as_nanosecond() as u64).max(self.last_serial + 1);
         let identity = if combined { reason } else { message };
-        let (_, (serial, first, count)) = self
-            .series
-            .touch(identity, now, || (self.last_serial, time, 0));
-        *count = count.saturating_add(1);
+        let new_series = || Series {
+            serial: self.last_serial,
+            first: time,
+            count: 0,
+        };
+        let (_, series) = self.series.touch(identity, now, new_series);
+        series.count = series.count.saturating_add(1);
 
         let (_, budget) = self.budgets.touch(object, now, || {
             TokenBucket::new(REFILL_PER_SECOND, BURST, now)
         });
-        budget.wait(now).is_zero().then(|| {
-            budget.take(now);
-            let prefix = if combined {
-                "(combined from similar events): "
-            } else {
-                ""
-            };
-            Occurrence {
-                serial: *serial,
-                first: *first,
-                count: *count,
-                message: format!("{prefix}{}", notice.message),
-            }
+        if !budget.wait(now).is_zero() {
+            return None;
+        }
+        budget.take(now);
+        let prefix = if combined {
+            "(combined from similar events): "
+        } else {
+            ""
+        };
+        Some(Occurrence {
+            serial: series.serial,
+            first: series.first,
+            count: series.count,
+            message: format!("{prefix}{}", notice.message),
         })
     }
 }

@@ -129,7 +129,8 @@ impl Recorder {
                 needs_leadership,
             });
         }
-        if !std::mem::replace(&mut state.sending, true) {
+        if !state.sending {
+            state.sending = true;
             self.0.tasks.spawn(self.clone().drain());
         }
     }
@@ -192,7 +193,7 @@ impl Recorder {
                         tokio::time::sleep(RETRY_PAUSE).await;
                         continue;
                     }
-                    Err(error) if !is_moot(&error) => {
+                    Err(error) if !is_expected(&error) => {
                         tracing::warn!(err = %error, "Cannot record an event")
                     }
                     _ => {}
@@ -202,46 +203,45 @@ impl Recorder {
         }
     }
 
-    async fn send(
-        &self,
-        Queued {
-            key,
-            event,
-            needs_leadership,
-        }: &Queued,
-    ) -> Result<()> {
-        let request = async |call: Call| {
-            let check = || {
-                if *needs_leadership {
-                    self.0.gate.check()
-                } else {
-                    Ok(())
-                }
-            };
-            check()?;
-            let _permit = self.0.session.admit(&call.method).await;
-            self.0
-                .session
-                .open(&call.accept(Format::Protobuf), &check)
-                .await?
-                .collect()
-                .await
-                .map(drop)
-        };
+    async fn send(&self, queued: &Queued) -> Result<()> {
+        let Queued { key, event, .. } = queued;
         if event.count > 1 {
-            let patch = json!({"count": event.count, "lastTimestamp": event.last_timestamp, "message": event.message});
-            let call = Call::write(Method::PATCH, object_path(&EVENTS, key, "")?);
-            match request(call.body("application/merge-patch+json", patch.to_string())).await {
+            let patch = json!({
+                "count": event.count,
+                "lastTimestamp": event.last_timestamp,
+                "message": event.message,
+            });
+            let call = Call::write(Method::PATCH, object_path(&EVENTS, key, "")?)
+                .body("application/merge-patch+json", patch.to_string());
+            match self.request(queued, call).await {
+                // The Event has expired, or its create was dropped.
                 Err(error) if error.is_not_found() => {}
                 other => return other,
             }
         }
-        let call = Call::write(Method::POST, collection_path(&EVENTS, &key.namespace)?);
-        request(call.protobuf(&EVENTS, &event.encode())).await
+        let call = Call::write(Method::POST, collection_path(&EVENTS, &key.namespace)?)
+            .protobuf(&EVENTS, &event.encode());
+        self.request(queued, call).await
+    }
+
+    async fn request(&self, queued: &Queued, call: Call) -> Result<()> {
+        let check = || {
+            if queued.needs_leadership {
+                self.0.gate.check()
+            } else {
+                Ok(())
+            }
+        };
+        check()?;
+        let call = call.accept(Format::Protobuf);
+        let _permit = self.0.session.admit(&call.method).await;
+        let response = self.0.session.open(&call, &check).await?;
+        response.collect().await?;
+        Ok(())
     }
 }
 
-fn is_moot(error: &Error) -> bool {
+fn is_expected(error: &Error) -> bool {
     matches!(error, Error::NotLeader)
         || error.is_already_exists()
         || error.is_namespace_terminating()

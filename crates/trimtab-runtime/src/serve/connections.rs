@@ -50,7 +50,9 @@ impl Runnable for Server {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, address)) => {
                         let activity = Arc::new(Activity::new());
-                        let task = connections.spawn(server.clone().handshake(stream, address, activity.clone(), stop.clone()));
+                        let server = server.clone();
+                        let task = server.handshake(stream, address, activity.clone(), stop.clone());
+                        let task = connections.spawn(task);
                         open.admit(task, activity);
                         // Lets a connection that was ended close its socket before the next is
                         // accepted.
@@ -170,8 +172,8 @@ impl Server {
                 .max_concurrent_streams(max_streams);
             drive!(builder.serve_connection(stream, service), stop);
         } else {
-            // The limit also closes idle connections. It outlasts Go's idle time, so a request
-            // never meets a closing one.
+            // The limit also closes idle connections. It outlasts a Go client's idle time, so a
+            // request never meets a closing one.
             let mut builder = http1::Builder::new();
             builder
                 .timer(TokioTimer::new())
@@ -222,11 +224,9 @@ async fn read(mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
             whole.extend_from_slice(&data);
         }
     }
-    let refusal = || {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body exceeds the limit of {} MiB\n", MAX_BODY >> 20),
-        )
-    };
-    (size <= MAX_BODY).then(|| whole.into()).ok_or_else(refusal)
+    if size > MAX_BODY {
+        let reason = format!("the body exceeds the limit of {} MiB\n", MAX_BODY >> 20);
+        return Err((StatusCode::PAYLOAD_TOO_LARGE, reason));
+    }
+    Ok(whole.into())
 }

@@ -39,13 +39,19 @@ impl OpenConnections {
         }
     }
 
+    fn idlest(&self) -> Option<usize> {
+        let last_active = self.open.iter().map(|(_, activity)| *activity.0.lock());
+        let (position, _) = last_active.enumerate().min_by_key(|(_, time)| *time)?;
+        Some(position)
+    }
+
     pub fn admit(&mut self, task: AbortHandle, activity: Arc<Activity>) {
         self.open.retain(|(task, _)| !task.is_finished());
         if self.open.len() >= self.limit
-            && let Some(idlest) =
-                (0..self.open.len()).min_by_key(|index| *self.open[*index].1.0.lock())
+            && let Some(idlest) = self.idlest()
         {
-            self.open.swap_remove(idlest).0.abort();
+            let (task, _) = self.open.swap_remove(idlest);
+            task.abort();
         }
         self.open.push((task, activity));
     }

@@ -99,15 +99,12 @@ fn report(probe: &str, request: &Request, mut checks: Vec<Checked>) -> Response 
         None => format!("[+]{name} ok\n"),
     };
     let lines: String = checks.iter().map(line).collect();
-    match (
-        checks.iter().all(|check| check.failure.is_none()),
-        query.iter().any(|(key, _)| key == "verbose"),
-    ) {
-        (true, false) => text(StatusCode::OK, "ok"),
-        (true, true) => text(StatusCode::OK, format!("{lines}{probe} check passed\n")),
-        (false, _) => text(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            format!("{lines}{probe} check failed\n"),
-        ),
+    if checks.iter().any(|check| check.failure.is_some()) {
+        let body = format!("{lines}{probe} check failed\n");
+        text(StatusCode::INTERNAL_SERVER_ERROR, body)
+    } else if query.iter().any(|(key, _)| key == "verbose") {
+        text(StatusCode::OK, format!("{lines}{probe} check passed\n"))
+    } else {
+        text(StatusCode::OK, "ok")
     }
 }

@@ -54,15 +54,15 @@ impl Call {
 
     /// Adds a parameter, unless its value is empty.
     pub fn query(mut self, name: &str, value: &str) -> Self {
-        if !value.is_empty() {
-            self.uri
-                .push(if self.uri.contains('?') { '&' } else { '?' });
-            self.uri.extend(
-                [name, "="]
-                    .into_iter()
-                    .chain(form_urlencoded::byte_serialize(value.as_bytes())),
-            );
+        if value.is_empty() {
+            return self;
         }
+        let separator = if self.uri.contains('?') { '&' } else { '?' };
+        self.uri.push(separator);
+        self.uri.push_str(name);
+        self.uri.push('=');
+        self.uri
+            .extend(form_urlencoded::byte_serialize(value.as_bytes()));
         self
     }
 
@@ -118,33 +118,27 @@ pub(crate) fn collection_path(kind: &Kind, namespace: &str) -> Result<String> {
     } else {
         "apis"
     };
-    let scope = if kind.is_namespaced() && !namespace.is_empty() {
-        ["namespaces", namespace]
-    } else {
-        ["", ""]
-    };
-    path_of([
-        root,
-        kind.group(),
-        kind.version(),
-        scope[0],
-        scope[1],
-        kind.plural(),
-    ])
+    let mut path = path_of([root, kind.group(), kind.version()])?;
+    if kind.is_namespaced() && !namespace.is_empty() {
+        push_segment(&mut path, "namespaces")?;
+        push_segment(&mut path, namespace)?;
+    }
+    push_segment(&mut path, kind.plural())?;
+    Ok(path)
 }
 
 /// The path with these segments, of which the empty ones are left out.
 pub(crate) fn path_of<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result<String> {
     let mut path = String::new();
-    segments
-        .into_iter()
-        .try_for_each(|segment| push_segment(&mut path, segment))?;
+    for segment in segments {
+        push_segment(&mut path, segment)?;
+    }
     Ok(path)
 }
 
 /// The path of one object, or of its subresource.
 pub(crate) fn object_path(kind: &Kind, key: &Key, subresource: &str) -> Result<String> {
-    // Either gap would turn a request for one object into one for a whole collection.
+    // Without either, this would turn a request for one object into one for a whole collection.
     if key.name.is_empty() || (kind.is_namespaced() && key.namespace.is_empty()) {
         return Err(Error::Invalid(format!(
             "{kind} {:?} lacks a name or a namespace",
@@ -196,17 +190,14 @@ impl Reply {
 
     pub fn into_error(self) -> Error {
         let code = i32::from(self.code.as_u16());
-        let status = self.encoding.open(&self.body).and_then(Status::read).ok();
-        let mut status = status
-            .filter(|status| !status.message.is_empty())
-            .unwrap_or_else(|| {
+        let mut status = match self.encoding.open(&self.body).and_then(Status::read) {
+            Ok(status) if !status.message.is_empty() => status,
+            _ => {
                 let text = String::from_utf8_lossy(&self.body[..self.body.len().min(200)]);
-                Status::new(
-                    code,
-                    "",
-                    format!("the server answered {}: {}", self.code, text.trim()),
-                )
-            });
+                let message = format!("the server answered {}: {}", self.code, text.trim());
+                Status::new(code, "", message)
+            }
+        };
         status.code = code;
         status.into()
     }

@@ -127,24 +127,15 @@ impl From<Config> for kube::Config {
 
 /// kube reads the bundle once and forgets its path, which is needed to notice a rotation.
 fn authority_file(file: &Kubeconfig, context: Option<&str>) -> Option<PathBuf> {
-    let context = context.or(file.current_context.as_deref())?;
-    let context = file
-        .contexts
-        .iter()
-        .find(|known| known.name == context)?
-        .context
-        .as_ref()?;
-    let cluster = file
-        .clusters
-        .iter()
-        .find(|known| known.name == context.cluster)?
-        .cluster
-        .as_ref()?;
-    cluster
-        .certificate_authority
-        .as_ref()
-        .filter(|_| cluster.certificate_authority_data.is_none())
-        .map(Into::into)
+    let name = context.or(file.current_context.as_deref())?;
+    let context = file.contexts.iter().find(|known| known.name == name)?;
+    let name = &context.context.as_ref()?.cluster;
+    let cluster = file.clusters.iter().find(|known| known.name == *name)?;
+    let cluster = cluster.cluster.as_ref()?;
+    if cluster.certificate_authority_data.is_some() {
+        return None;
+    }
+    cluster.certificate_authority.as_ref().map(Into::into)
 }
 
 fn parse_server(url: &str, default_scheme: &str) -> Result<http::Uri> {
@@ -153,11 +144,12 @@ fn parse_server(url: &str, default_scheme: &str) -> Result<http::Uri> {
     } else {
         format!("{default_scheme}://{url}")
     };
-    (full
-        .parse::<http::Uri>()
-        .ok()
-        .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https"))))
-    .ok_or_else(|| Error::Config(format!("{url:?} is not the URL of an API server")))
+    match full.parse::<http::Uri>() {
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(uri),
+        _ => Err(Error::Config(format!(
+            "{url:?} is not the URL of an API server"
+        ))),
+    }
 }
 
 fn unusable(name: &str, error: &(dyn std::error::Error + 'static)) -> Error {

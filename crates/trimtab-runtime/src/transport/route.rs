@@ -41,14 +41,11 @@ impl Route {
 
     /// `None` for what stores nothing: a read or a review.
     pub fn verb(&self, method: &Method) -> Option<Verb> {
+        let review_groups = ["authentication.k8s.io", "authorization.k8s.io"];
+        if review_groups.contains(&self.kind.group()) {
+            return None;
+        }
         match *method {
-            _ if matches!(
-                self.kind.group(),
-                "authentication.k8s.io" | "authorization.k8s.io"
-            ) =>
-            {
-                None
-            }
             Method::POST => Some(Verb::Create),
             Method::PUT => Some(Verb::Update),
             Method::PATCH => Some(Verb::Patch),

@@ -137,17 +137,19 @@ impl ReviewRequest {
             typed::<K>(object)
                 .map_err(|error| Verdict::deny(format!("the object cannot be read: {error}")))
         };
+        let object = match self.operation {
+            Operation::Delete => read(&self.old_object)?,
+            Operation::Create | Operation::Update => read(&self.object)?,
+        };
+        let old = match self.operation {
+            // An unreadable stored object must not block the update that repairs it.
+            Operation::Update => read(&self.old_object).ok(),
+            Operation::Create | Operation::Delete => None,
+        };
         Ok(Admission {
             operation: self.operation,
-            object: read(if self.operation == Operation::Delete {
-                &self.old_object
-            } else {
-                &self.object
-            })?,
-            // An unreadable stored object must not block the update that repairs it.
-            old: (self.operation == Operation::Update)
-                .then(|| read(&self.old_object).ok())
-                .flatten(),
+            object,
+            old,
             namespace: self.namespace.clone(),
             user: self.user_info.clone(),
             dry_run: self.dry_run,
@@ -193,10 +195,14 @@ where
             let patch = async {
                 let before = to_value(&admission.object)?;
                 let after = to_value(&default(admission).await?)?;
-                Ok::<_, Failure>(json_patch::diff(&request.object, &carry_over(&request.object, &before, &after)))
+                let defaulted = carry_over(&request.object, &before, &after);
+                Ok::<_, Failure>(json_patch::diff(&request.object, &defaulted))
             };
             Ok(match patch.await {
-                Ok(patch) => json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(json!(patch).to_string())}),
+                Ok(patch) => {
+                    let patch = STANDARD.encode(json!(patch).to_string());
+                    json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
+                }
                 Err(failure) => Verdict::deny(failure.to_string()).into_response(),
             })
         }

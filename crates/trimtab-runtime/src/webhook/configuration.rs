@@ -83,9 +83,15 @@ impl Webhooks {
             let hooks = self.0.iter().filter(|hook| roles.contains(&hook.role));
             let webhooks: Vec<_> = hooks.map(|hook| entry(hook, endpoint)).collect();
             let api_version = "admissionregistration.k8s.io/v1";
-            (!webhooks.is_empty()).then(
-                || json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "webhooks": webhooks}),
-            )
+            if webhooks.is_empty() {
+                return None;
+            }
+            Some(json!({
+                "apiVersion": api_version,
+                "kind": kind,
+                "metadata": {"name": name},
+                "webhooks": webhooks,
+            }))
         };
         let mutating = configuration("MutatingWebhookConfiguration", &[Role::Mutate]);
         let validating = configuration(

@@ -17,7 +17,13 @@ type FromHub<Hub> = Box<dyn Fn(Hub) -> Result<Value, Failure> + Send + Sync>;
 /// usual place for what a version lacks.
 #[must_use]
 pub struct Conversion<Hub> {
-    versions: Vec<(String, ToHub<Hub>, FromHub<Hub>)>,
+    versions: Vec<Version<Hub>>,
+}
+
+struct Version<Hub> {
+    api_version: String,
+    to_hub: ToHub<Hub>,
+    from_hub: FromHub<Hub>,
 }
 
 impl<Hub: Whole> Default for Conversion<Hub> {
@@ -41,11 +47,11 @@ impl<Hub: Whole> Conversion<Hub> {
         to_hub: fn(K) -> Result<Hub, Failure>,
         from_hub: fn(Hub) -> Result<K, Failure>,
     ) -> Self {
-        self.versions.push((
-            <K as Typed>::kind().api_version().into(),
-            Box::new(move |object| to_hub(typed(object)?)),
-            Box::new(move |hub| Ok(to_value(&from_hub(hub)?)?)),
-        ));
+        self.versions.push(Version {
+            api_version: <K as Typed>::kind().api_version().into(),
+            to_hub: Box::new(move |object| to_hub(typed(object)?)),
+            from_hub: Box::new(move |hub| Ok(to_value(&from_hub(hub)?)?)),
+        });
         self
     }
 
@@ -54,15 +60,17 @@ impl<Hub: Whole> Conversion<Hub> {
             let known = self
                 .versions
                 .iter()
-                .find(|(known, ..)| known == api_version);
+                .find(|known| known.api_version == api_version);
             known.ok_or_else(|| format!("there is no conversion for {api_version:?}"))
         };
-        let mut hub = find(object["apiVersion"].as_str().unwrap_or_default())?.1(object)?;
+        let source = find(object["apiVersion"].as_str().unwrap_or_default())?;
+        let mut hub = (source.to_hub)(object)?;
         if hub.meta().name.is_none() {
             *hub.meta_mut() = typed(&object["metadata"])?;
         }
         let halfway = to_value(hub.meta())?;
-        let mut converted = find(wanted)?.2(hub)?;
+        let target = find(wanted)?;
+        let mut converted = (target.from_hub)(hub)?;
         let edited = if converted["metadata"]["name"].is_string() {
             &converted["metadata"]
         } else {
@@ -71,23 +79,16 @@ impl<Hub: Whole> Conversion<Hub> {
         let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
         for field in ["labels", "annotations"] {
             metadata.remove(field);
-            metadata.extend(
-                edited
-                    .get(field)
-                    .map(|value| (field.to_owned(), value.clone())),
-            );
+            if let Some(value) = edited.get(field) {
+                metadata.insert(field.into(), value.clone());
+            }
         }
         let fields = converted
             .as_object_mut()
             .ok_or("the converted object is no JSON object")?;
-        fields.extend(
-            [
-                ("apiVersion", wanted.into()),
-                ("kind", object["kind"].clone()),
-                ("metadata", metadata.into()),
-            ]
-            .map(|(key, value)| (key.to_owned(), value)),
-        );
+        fields.insert("apiVersion".into(), wanted.into());
+        fields.insert("kind".into(), object["kind"].clone());
+        fields.insert("metadata".into(), metadata.into());
         Ok(converted)
     }
 

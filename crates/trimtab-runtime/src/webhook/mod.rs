@@ -139,14 +139,10 @@ impl Webhooks {
             kind.version(),
             kind.name().to_lowercase()
         );
-        match self
-            .0
-            .iter()
-            .filter(|hook| hook.role == role && hook.kind == kind)
-            .count()
-        {
-            0 => {}
-            earlier => path += &format!("-{}", earlier + 1),
+        let is_alike = |hook: &&Hook| hook.role == role && hook.kind == kind;
+        let earlier = self.0.iter().filter(is_alike).count();
+        if earlier > 0 {
+            path += &format!("-{}", earlier + 1);
         }
         self.0.push(Hook {
             role,
@@ -160,12 +156,14 @@ impl Webhooks {
 
 impl Server {
     /// Adds a route for each webhook. The API server calls only HTTPS.
-    pub fn webhooks(self, webhooks: &Webhooks) -> Self {
-        webhooks.0.iter().cloned().fold(self, |server, hook| {
-            server.route(&hook.path.clone(), move |request| {
-                review::answer(hook.clone(), request)
-            })
-        })
+    pub fn webhooks(mut self, webhooks: &Webhooks) -> Self {
+        for hook in &webhooks.0 {
+            let served = hook.clone();
+            self = self.route(&hook.path, move |request| {
+                review::answer(served.clone(), request)
+            });
+        }
+        self
     }
 }
 

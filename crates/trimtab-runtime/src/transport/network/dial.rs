@@ -205,7 +205,7 @@ async fn http1(
 }
 
 fn client_config(config: &kube::Config) -> Result<Arc<rustls::ClientConfig>> {
-    let mut client = (config.rustls_client_config()).map_err(|error| {
+    let mut client = config.rustls_client_config().map_err(|error| {
         Error::Config(format!(
             "cannot use the kubeconfig's certificates: {}",
             with_causes(&error)

@@ -58,10 +58,13 @@ impl Pool {
         if let Some((_, error)) = last_failure.as_ref().filter(|(time, _)| *time > asked) {
             return Err(error.clone());
         }
-        let dialed = dialer
-            .dial()
-            .await
-            .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+        let dialed = match dialer.dial().await {
+            Ok(dialed) => dialed,
+            Err(error) => {
+                *last_failure = Some((Instant::now(), error.clone()));
+                return Err(error);
+            }
+        };
         let (sender, capacity) = match dialed {
             Dialed::Http1(sender) => (Sender::Http1(Arc::new(Mutex::new(sender))), 1),
             // The server may still count a stream that we have just closed.
@@ -111,11 +114,15 @@ impl Connection {
     }
 
     fn has_room(&self) -> bool {
-        Arc::strong_count(&self.sender) <= self.capacity
-            && match &*self.sender {
-                Sender::Http1(sender) => sender.lock().is_ready(),
-                Sender::Http2(_) => true,
-            }
+        // One reference is the pool's own.
+        let streams = Arc::strong_count(&self.sender) - 1;
+        if streams >= self.capacity {
+            return false;
+        }
+        match &*self.sender {
+            Sender::Http1(sender) => sender.lock().is_ready(),
+            Sender::Http2(_) => true,
+        }
     }
 }
 
