@@ -1,11 +1,18 @@
-//! Status conditions. Their field numbers differ from kind to kind; how they are found and replaced does not.
+//! Status conditions. Their field numbers differ from kind to kind; how they are found and replaced
+//! does not.
 
-use trimtab_api::{Str, Time, message};
+use trimtab_api::{Str, Time, message, string_enum};
 
 pub const TRUE: &str = "True";
 pub const FALSE: &str = "False";
 pub const UNKNOWN: &str = "Unknown";
 
+string_enum! {
+    /// The same three values, where a view holds the status of a condition by itself.
+    pub enum ConditionStatus { True, False, Unknown }
+}
+
+/// A condition of any kind. `kind` is what the API calls `type`.
 pub trait AnyCondition {
     fn kind(&self) -> &Str;
     fn status(&self) -> &Str;
@@ -53,6 +60,7 @@ message! {
 }
 any_condition!(Condition, Standard);
 
+/// The list of conditions in a status.
 pub trait Conditions<C> {
     fn find(&self, kind: &str) -> Option<&C>;
     fn is_true(&self, kind: &str) -> bool;
@@ -78,10 +86,10 @@ impl<C: AnyCondition> Conditions<C> for Vec<C> {
     }
 
     fn put(&mut self, condition: C) {
-        match self
+        let same_kind = self
             .iter_mut()
-            .find(|known| known.kind() == condition.kind())
-        {
+            .find(|known| known.kind() == condition.kind());
+        match same_kind {
             Some(known) => *known = condition,
             None => self.push(condition),
         }

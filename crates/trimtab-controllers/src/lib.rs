@@ -1,5 +1,14 @@
 //! The controllers of kube-controller-manager, built on trimtab-runtime's public API alone.
 //!
+//! "Upstream" means kube-controller-manager throughout. The modules, from the bottom up:
+//!
+//! - [`conditions`] and [`views`] hold what is cached of each kind, and [`every_kind`] the metadata
+//!   of all the others.
+//! - [`options`] and [`setup`] are what a controller is built from.
+//! - [`workloads`], [`ownership`], [`network`], [`nodes`], [`storage`], [`policy`] and [`identity`]
+//!   hold the controllers.
+//! - [`registry`] knows them all by name, and starts those that `--controllers` selects.
+//!
 //! This crate serves the `trimtab` binary and the test environment. It is no public API.
 
 pub mod conditions;
@@ -17,7 +26,8 @@ pub mod storage;
 pub mod views;
 pub mod workloads;
 
-/// How a wait begins if its object needs something that only Go's manager has. `trimtab plan` calls it a blocker.
+/// How a wait begins if its object needs something that only upstream has. `trimtab plan` calls it
+/// a blocker.
 pub const LACKING: &str = "support that trimtab lacks: ";
 
 #[cfg(test)]

@@ -5,24 +5,34 @@ use trimtab_api::{
     meta::METADATA,
     wire::{self, Path},
 };
-use trimtab_runtime::view::{Object, Ref, View};
+use trimtab_runtime::{
+    plan::Plan,
+    view::{Object, Ref, View},
+};
 
-use crate::views::{
-    pod::{Phase, Pod, Truth},
-    template::Template,
+use crate::{
+    conditions::ConditionStatus,
+    views::{
+        pod::{Phase, Pod},
+        template::Template,
+    },
 };
 
 pub const NOW: Time = Time::from_unix(1_800_000_000);
 pub const UID: Path<Uid> = Path::new("", &[1, 5]);
 pub const GENERATION: Path<i64> = Path::new("", &[1, 7]);
 pub const CREATED: Path<Option<Time>> = Path::new("", &[1, 8]);
+pub const DELETED: Path<Option<Time>> = Path::new("", &[1, 9]);
+/// A field of the spec that no kind has.
+pub const UNKNOWN_FIELD: Path<i32> = Path::new("", &[2, 99]);
 
 /// A protobuf object under construction.
 #[derive(Clone)]
-pub struct Draft(pub Vec<u8>);
+pub struct TestObject(pub Vec<u8>);
 
-impl Draft {
-    /// An object in the namespace `test` with the label `app=web`, an hour old, whose uid is its name.
+impl TestObject {
+    /// An object in the namespace `test` with the label `app=web`, an hour old, whose uid is its
+    /// name.
     pub fn new(name: &str) -> Self {
         let meta = NewMeta {
             name: name.into(),
@@ -30,11 +40,11 @@ impl Draft {
             labels: labels(),
             ..NewMeta::default()
         };
-        let draft = Self(Vec::new())
+        Self(Vec::new())
             .with(METADATA, meta)
             .with(UID, name.into())
-            .with(GENERATION, 1);
-        draft.with(CREATED, Some(NOW.plus_seconds(-3600)))
+            .with(GENERATION, 1)
+            .with(CREATED, Some(NOW.plus_seconds(-3600)))
     }
 
     pub fn with<T: wire::Wire>(self, path: Path<T>, value: T) -> Self {
@@ -56,13 +66,14 @@ impl Draft {
         Object::decode(Raw::Protobuf(&self.0)).expect("the view decodes")
     }
 
-    /// A pod that has run and been ready on the node `a` for an hour, but for what `change` makes of it.
+    /// A pod that has run and been ready on the node `a` for an hour, but for what `change` makes
+    /// of it.
     pub fn pod(&self, change: impl FnOnce(&mut Pod)) -> Ref<Pod> {
         let ready_changed = Some(NOW.plus_seconds(-3600));
         let mut pod = Pod {
             node: "a".into(),
             phase: Phase::Running,
-            ready: Truth::True,
+            ready: ConditionStatus::True,
             ready_changed,
             ..Pod::default()
         };
@@ -77,24 +88,22 @@ pub fn labels() -> Map {
 
 /// A template with the label `app=web` and one container.
 pub fn template(image: &str) -> Template {
-    let draft = Draft(Vec::new()).with(trimtab_api::meta::LABELS, labels());
-    Template::decode(&draft.with(Path::<Str>::new("", &[2, 2, 2]), image.into()).0)
-        .expect("a valid template")
+    let first_image = Path::<Str>::new("", &[2, 2, 2]);
+    let template = TestObject(Vec::new())
+        .with(trimtab_api::meta::LABELS, labels())
+        .with(first_image, image.into());
+    Template::decode(&template.0).expect("a valid template")
 }
 
-pub const DELETED: Path<Option<Time>> = Path::new("", &[1, 9]);
-/// A field of the spec that no kind has.
-pub const NOVELTY: Path<i32> = Path::new("", &[2, 99]);
-
 /// Each write as its verb and the name, or else the slot, of its object.
-pub fn moves(plan: &trimtab_runtime::plan::Plan) -> Vec<String> {
+pub fn writes_of(plan: &Plan) -> Vec<String> {
     let outcomes = plan.writes().into_iter().map(|write| write.outcome(Ok(())));
     let lines = outcomes.map(|it| format!("{} {}{}", it.verb.as_str(), it.key.name, it.slot));
     lines.map(|line| line.trim_end().into()).collect()
 }
 
 /// The reasons of the plan's Warnings.
-pub fn warnings(plan: &trimtab_runtime::plan::Plan) -> Vec<&str> {
+pub fn warnings(plan: &Plan) -> Vec<&str> {
     plan.notices()
         .iter()
         .filter(|notice| notice.warning)
@@ -103,11 +112,7 @@ pub fn warnings(plan: &trimtab_runtime::plan::Plan) -> Vec<&str> {
 }
 
 /// The follow-up of a plan whose first write was refused with this message.
-pub fn after_refusal(
-    plan: &trimtab_runtime::plan::Plan,
-    message: &str,
-) -> trimtab_runtime::plan::Plan {
+pub fn after_refusal(plan: &Plan, message: &str) -> Plan {
     let refusal = trimtab_api::status::Status::new(403, "Forbidden", message);
-    trimtab_runtime::plan::Plan::at(plan.now())
-        .following(vec![plan.writes()[0].outcome(Err(refusal.into()))])
+    Plan::at(plan.now()).following(vec![plan.writes()[0].outcome(Err(refusal.into()))])
 }

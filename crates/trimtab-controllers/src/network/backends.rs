@@ -83,12 +83,12 @@ pub fn address(pod: &Pod, family: AddressType) -> Option<IpAddr> {
 pub fn port_number(pod: &Pod, port: &Port) -> Option<i32> {
     port.target
         .as_int()
-        .or_else(|| pod.traits.port(port.target.as_text()?, &port.protocol))
+        .or_else(|| pod.shared_spec.port(port.target.as_text()?, &port.protocol))
 }
 
 /// The pod's name in the Service's DNS domain.
 pub fn hostname(pod: &Pod, service: &Object<Service>) -> Option<Str> {
-    (!pod.hostname.is_empty() && pod.traits.subdomain == *service.meta.name())
+    (!pod.hostname.is_empty() && pod.shared_spec.subdomain == *service.meta.name())
         .then(|| pod.hostname.clone())
 }
 

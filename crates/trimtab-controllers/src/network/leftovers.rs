@@ -187,45 +187,47 @@ mod tests {
     use super::*;
     use crate::{
         network::backends,
-        testing::{Draft, NOW, UID, moves},
+        testing::{NOW, TestObject, UID, writes_of},
         views::pod::Phase,
     };
 
     #[test]
     fn an_address_goes_only_if_its_pod_has_certainly_lost_it_and_nobody_has_edited_it() {
-        let at = |draft: Draft, last: u8, phase| {
+        let at = |draft: TestObject, last: u8, phase| {
             draft.pod(|pod| {
                 pod.ipv4 = Some(Ipv4Addr::new(10, 0, 0, last));
                 pod.phase = phase;
             })
         };
-        let live = at(Draft::new("one"), 1, Phase::Running);
+        let live = at(TestObject::new("one"), 1, Phase::Running);
         let endpoint = Endpoint {
             addresses: vec!["10.0.0.1".into()],
             target: Some(backends::target(&live)),
             ..Endpoint::default()
         };
-        let slice = Draft::new("web").with(ENDPOINTS, vec![endpoint]).view();
+        let slice = TestObject::new("web")
+            .with(ENDPOINTS, vec![endpoint])
+            .view();
         let table = [
             (Some(live.clone()), true, FIELD_MANAGER, ""),
             (None, true, FIELD_MANAGER, "delete web"),
             (None, true, "kubectl-edit", ""),
             (None, false, FIELD_MANAGER, ""),
             (
-                Some(at(Draft::new("one"), 1, Phase::Succeeded)),
+                Some(at(TestObject::new("one"), 1, Phase::Succeeded)),
                 true,
                 FIELD_MANAGER,
                 "delete web",
             ),
             (
-                Some(at(Draft::new("one"), 2, Phase::Running)),
+                Some(at(TestObject::new("one"), 2, Phase::Running)),
                 true,
                 FIELD_MANAGER,
                 "delete web",
             ),
             (
                 Some(at(
-                    Draft::new("one").with(UID, "successor".into()),
+                    TestObject::new("one").with(UID, "successor".into()),
                     1,
                     Phase::Running,
                 )),
@@ -254,7 +256,7 @@ mod tests {
                 &ListedPods(pod.into_iter().map(|pod| ("one".into(), pod)).collect()),
                 &mut plan,
             );
-            assert_eq!(moves(&plan).join(", "), expected, "row {row}");
+            assert_eq!(writes_of(&plan).join(", "), expected, "row {row}");
         }
     }
 }

@@ -282,9 +282,9 @@ mod tests {
     }
 
     fn written(existing: &[Slice<'_>], wanted: &[Slice<'_>], refused: &str) -> String {
-        let service = testing::Draft::new("web").meta();
+        let service = testing::TestObject::new("web").meta();
         let stored = |slice: &Slice<'_>| {
-            let mut draft = testing::Draft::new(slice.0);
+            let mut draft = testing::TestObject::new(slice.0);
             draft.0.extend(content(slice).encode());
             if slice.0 != "foreign" {
                 draft = draft.owned_by(&Service::KIND, &service);

@@ -111,7 +111,7 @@ mod tests {
     use trimtab_api::Shared;
 
     use super::*;
-    use crate::testing::Draft;
+    use crate::testing::TestObject;
 
     fn role(verbs: &[&str], rules_are_applied: bool) -> Ref<ClusterRole> {
         let rule = |verb: &&str| {
@@ -125,7 +125,7 @@ mod tests {
             aggregates: None,
             rules_are_applied,
         };
-        Object::new(Draft::new("role").meta(), role)
+        Object::new(TestObject::new("role").meta(), role)
     }
 
     #[test]

@@ -1,3 +1,5 @@
+//! A ValidatingAdmissionPolicy, as far as its expressions are type-checked.
+
 use trimtab_api::{DecodeError, Raw, Str, message, wire::Path};
 use trimtab_runtime::view::{Format, View};
 

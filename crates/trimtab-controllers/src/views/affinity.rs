@@ -29,7 +29,7 @@ message! {
 }
 
 impl NodeSelector {
-    /// Takes one node, by its name.
+    /// Matches one node, by its name.
     pub fn only(node: &Str) -> Self {
         let name = Requirement {
             key: NAME_FIELD.into(),
@@ -49,22 +49,28 @@ impl NodeSelector {
         let mut fields = self.terms.iter().flat_map(|term| &term.fields);
         let name =
             fields.find(|field| field.key == NAME_FIELD && field.operator == Operator::In)?;
-        name.values.first().filter(|_| name.values.len() == 1)
+        match &name.values[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
-    /// Whether any term takes the node. An empty term takes none.
+    /// Whether any term matches the node. An empty term matches none.
     pub fn matches(&self, node: &Meta) -> bool {
-        self.terms.iter().any(|term| {
-            *term != Term::default()
-                && term
-                    .labels
-                    .iter()
-                    .all(|it| it.matches(node.labels().get(&it.key)))
-                && term
-                    .fields
-                    .iter()
-                    .all(|it| it.matches((it.key == NAME_FIELD).then(|| node.name())))
-        })
+        self.terms.iter().any(|term| term.matches(node))
+    }
+}
+
+impl Term {
+    fn matches(&self, node: &Meta) -> bool {
+        let label_matches = |wanted: &Requirement| wanted.matches(node.labels().get(&wanted.key));
+        let field_matches = |wanted: &Requirement| {
+            let value = (wanted.key == NAME_FIELD).then(|| node.name());
+            wanted.matches(value)
+        };
+        *self != Self::default()
+            && self.labels.iter().all(label_matches)
+            && self.fields.iter().all(field_matches)
     }
 }
 

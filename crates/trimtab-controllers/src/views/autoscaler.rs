@@ -1,3 +1,5 @@
+//! A HorizontalPodAutoscaler.
+
 use trimtab_api::{
     Selector, Str, Time, message,
     quantity::Quantity,

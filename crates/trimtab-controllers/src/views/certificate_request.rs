@@ -1,3 +1,5 @@
+//! A CertificateSigningRequest.
+
 use std::collections::BTreeMap;
 
 use bytes::Bytes;

@@ -1,3 +1,5 @@
+//! A ClusterRole, for the aggregation of rules.
+
 use serde::Serialize;
 use trimtab_api::{DecodeError, List, Raw, Selector, Shared, Str, message, wire::Path};
 use trimtab_runtime::view::{Format, View};
@@ -40,7 +42,8 @@ message! {
         3 => pub resources: List<Str>,
         #[serde(serialize_with = "texts", skip_serializing_if = "<[Str]>::is_empty")]
         4 => pub resource_names: List<Str>,
-        #[serde(rename = "nonResourceURLs", serialize_with = "texts", skip_serializing_if = "<[Str]>::is_empty")]
+        #[serde(rename = "nonResourceURLs")]
+        #[serde(serialize_with = "texts", skip_serializing_if = "<[Str]>::is_empty")]
         5 => pub non_resource_urls: List<Str>,
     }
 

@@ -52,11 +52,11 @@ fn node_and_lease_fields_have_their_numbers() {
 #[test]
 fn the_network_fields_and_tolerations_of_a_pod_have_their_numbers() {
     let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
-    let port = &pod.traits.containers[0].ports[0];
-    let toleration = &pod.traits.tolerations[0];
+    let port = &pod.shared_spec.containers[0].ports[0];
+    let toleration = &pod.shared_spec.tolerations[0];
     same!(json,
         "/spec/hostname" => pod.hostname,
-        "/spec/subdomain" => pod.traits.subdomain,
+        "/spec/subdomain" => pod.shared_spec.subdomain,
         "/spec/containers/0/ports/0/name" => port.name,
         "/spec/containers/0/ports/0/containerPort" => port.number,
         "/spec/containers/0/ports/0/protocol" => port.protocol,

@@ -24,7 +24,8 @@ impl View for ConfigMap {
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
         let data = DATA.get(object)?;
-        // Every namespace has the same CA bundle. Only a lone entry is one message, and so can be shared.
+        // Every namespace has the same CA bundle. Only a lone entry is one message, and so can be
+        // shared.
         let stored = if data.entries().len() == 1 {
             Stored::sharing(object, &[2])
         } else {

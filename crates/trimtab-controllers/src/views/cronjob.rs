@@ -1,3 +1,5 @@
+//! A CronJob. The spec of its Jobs is carried as the bytes that the server sent.
+
 use trimtab_api::{Blob, NewMeta, Str, Time, Uid, message, string_enum};
 
 use super::{kind, workload::workload};
@@ -42,5 +44,11 @@ message! {
         4 => pub uid: Uid,
         5 => pub api_version: Str,
         6 => pub resource_version: trimtab_api::ResourceVersion,
+    }
+}
+
+impl Status {
+    pub fn is_active(&self, job: &Uid) -> bool {
+        self.active.iter().any(|reference| reference.uid == *job)
     }
 }

@@ -1,3 +1,5 @@
+//! A DaemonSet.
+
 use trimtab_api::{IntOrString, Selector, message};
 
 use super::{kind, statefulset::UpdateKind, template::Template, workload::workload};

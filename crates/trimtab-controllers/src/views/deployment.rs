@@ -1,3 +1,5 @@
+//! A Deployment, with the bounds of its rollout worked out in pods.
+
 use trimtab_api::{
     DecodeError, IntOrString, Raw, Selector, Str, Time, message, string_enum,
     wire::{self, Path, Stored},
@@ -90,36 +92,31 @@ impl Deployment {
     }
 
     /// The most pods that may exist at once.
-    pub fn ceiling(&self) -> i32 {
+    pub fn max_pods(&self) -> i32 {
         self.replicas().saturating_add(self.max_surge)
     }
 
     /// The fewest pods that a rollout must leave available.
-    pub fn floor(&self) -> i32 {
+    pub fn min_available(&self) -> i32 {
         self.replicas() - self.max_unavailable
     }
 }
 
 impl Spec {
-    /// The surge and the unavailability that are allowed.
-    fn leeway(&self) -> Result<(i32, i32), DecodeError> {
+    /// `maxSurge` and `maxUnavailable`, in pods.
+    fn surge_and_unavailable(&self) -> Result<(i32, i32), DecodeError> {
         if self.strategy.kind != StrategyKind::RollingUpdate {
             return Ok((0, 0));
         }
         let limits = &self.strategy.rolling_update;
         let replicas = self.replicas.unwrap_or(1);
         let surge = limits.max_surge.scaled_up(replicas)?;
-        let unavailable = limits.max_unavailable.scaled_down(replicas)?;
+        let mut unavailable = limits.max_unavailable.scaled_down(replicas)?;
         // Rounding may take both to zero, and then nothing could ever move.
-        Ok((
-            surge,
-            if (surge, unavailable) == (0, 0) {
-                1
-            } else {
-                unavailable
-            }
-            .min(replicas),
-        ))
+        if surge == 0 && unavailable == 0 {
+            unavailable = 1;
+        }
+        Ok((surge, unavailable.min(replicas)))
     }
 }
 
@@ -130,7 +127,7 @@ impl View for Deployment {
         let object = object.protobuf()?;
         let spec = SPEC.get(object)?;
         let (max_surge, max_unavailable) = spec
-            .leeway()
+            .surge_and_unavailable()
             .map_err(|error| error.within("spec.strategy"))?;
         Ok(Self {
             spec,

@@ -1,3 +1,5 @@
+//! A PodDisruptionBudget.
+
 use std::collections::BTreeMap;
 
 use trimtab_api::{

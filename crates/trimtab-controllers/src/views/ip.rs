@@ -1,4 +1,5 @@
-//! Addresses as the API server takes them: it still lets an IPv4 address have leading zeros, which are decimal.
+//! Addresses as the API server takes them: it still lets an IPv4 address have leading zeros, which
+//! are decimal.
 
 use std::net::{IpAddr, Ipv4Addr};
 

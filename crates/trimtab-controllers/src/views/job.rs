@@ -1,6 +1,8 @@
+//! A Job.
+
 use trimtab_api::{Selector, Shared, Str, Time, Uid, message, string_enum};
 
-use super::{kind, template::Template, workload::workload};
+use super::{kind, template::Template, termination::ConditionPattern, workload::workload};
 use crate::conditions::{TRUE, any_condition};
 
 /// The run of its CronJob that a Job was made for.
@@ -49,7 +51,7 @@ message! {
     pub struct FailureRule {
         1 => pub action: Action,
         2 => pub on_exit_codes: Option<OnExitCodes>,
-        3 => pub on_conditions: Vec<super::ending::Fact>,
+        3 => pub on_conditions: Vec<ConditionPattern>,
     }
 
     #[derive(Eq, Hash)]

@@ -1,3 +1,5 @@
+//! A Lease, as a node's heartbeat.
+
 use trimtab_api::{DecodeError, Raw, Time, wire::Path};
 use trimtab_runtime::view::{Format, View};
 

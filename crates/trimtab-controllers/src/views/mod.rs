@@ -1,4 +1,8 @@
-//! One view per kind, shared by all controllers: the fields that somebody reads, decoded straight from protobuf.
+//! One view per kind, shared by all controllers: the fields that somebody reads, decoded straight
+//! from protobuf.
+//!
+//! The numbers in a `message!` or a `Path` are those of the kind's `generated.proto` in Kubernetes.
+//! To read a further field, add it under its number. A field that is not listed is skipped.
 //!
 //! A view that is updated by PUT also keeps its [`Stored`](trimtab_api::wire::Stored) bytes.
 
@@ -14,7 +18,6 @@ pub mod cronjob;
 pub mod daemonset;
 pub mod deployment;
 pub mod disruption_budget;
-pub mod ending;
 pub mod endpoint_slice;
 pub mod endpoints;
 #[cfg(test)]
@@ -30,6 +33,7 @@ pub mod node;
 pub mod pod;
 pub mod pod_claims;
 pub mod pod_resources;
+pub mod pod_spec;
 #[cfg(test)]
 mod policy_tests;
 pub mod replicaset;
@@ -46,6 +50,7 @@ pub mod storage;
 #[cfg(test)]
 mod storage_tests;
 pub mod template;
+pub mod termination;
 pub mod volume;
 pub mod volume_claim;
 mod workload;
@@ -67,8 +72,8 @@ macro_rules! kind {
 }
 pub(crate) use kind;
 
-/// Makes a view editable that keeps its stored bytes and caches no annotation. `|object| …` decodes it from protobuf,
-/// and `stored` is the field with the bytes.
+/// Makes a view editable that keeps its stored bytes and caches no annotation. `|object| …` decodes
+/// it from protobuf, and `stored` is the field with the bytes.
 macro_rules! editable {
     ($view:ty, $stored:tt, |$object:ident| $decode:expr) => {
         impl trimtab_runtime::view::View for $view {

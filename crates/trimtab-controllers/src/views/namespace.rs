@@ -1,3 +1,5 @@
+//! A Namespace.
+
 use trimtab_api::{
     DecodeError, List, Raw, Str, Time, message, string_enum,
     wire::{Path, Stored},

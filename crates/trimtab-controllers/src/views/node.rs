@@ -1,3 +1,5 @@
+//! A Node, with taints and the tolerations that answer them.
+
 use ipnet::IpNet;
 use serde::Serialize;
 use trimtab_api::{
@@ -8,7 +10,8 @@ use trimtab_api::{
 };
 use trimtab_runtime::view::{Format, View};
 
-use super::{kind, pod::Truth};
+use super::kind;
+use crate::conditions::ConditionStatus;
 
 pub const TTL: &str = "node.alpha.kubernetes.io/ttl";
 pub const CONTROLLER_ATTACHES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
@@ -35,7 +38,13 @@ pub struct Node {
 kind!(Node, cluster, "v1", "Node", "nodes");
 
 string_enum! {
-    pub enum ConditionKind { Ready, MemoryPressure, DiskPressure, PidPressure = "PIDPressure", NetworkUnavailable }
+    pub enum ConditionKind {
+        Ready,
+        MemoryPressure,
+        DiskPressure,
+        PidPressure = "PIDPressure",
+        NetworkUnavailable,
+    }
 }
 
 message! {
@@ -59,7 +68,7 @@ message! {
 
     pub struct Condition {
         1 => pub kind: ConditionKind,
-        2 => pub status: Truth,
+        2 => pub status: ConditionStatus,
         3 => pub last_heartbeat: Option<Time>,
         4 => pub last_transition: Option<Time>,
     }
@@ -127,29 +136,32 @@ impl Node {
     }
 
     /// The status of a condition, which is `Unset` if it is missing.
-    pub fn status(&self, kind: ConditionKind) -> Truth {
+    pub fn status(&self, kind: ConditionKind) -> ConditionStatus {
         self.condition(kind)
             .map(|condition| condition.status)
             .unwrap_or_default()
     }
 
-    pub fn ready(&self) -> Truth {
+    pub fn ready(&self) -> ConditionStatus {
         self.status(ConditionKind::Ready)
     }
 
     /// Whether an administrator has declared it shut down, and its kubelet does not say otherwise.
     pub fn is_out_of_service(&self) -> bool {
-        self.ready() != Truth::True && self.taints.iter().any(|taint| taint.key == OUT_OF_SERVICE)
+        self.ready() != ConditionStatus::True
+            && self.taints.iter().any(|taint| taint.key == OUT_OF_SERVICE)
     }
 }
 
 impl Toleration {
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        (self.effect.is_empty() || self.effect == taint.effect)
+        let value_matches = match self.operator.as_str() {
+            "" | "Equal" => self.value == taint.value,
+            "Exists" => true,
+            _ => false,
+        };
+        value_matches
+            && (self.effect.is_empty() || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
-            && match self.operator.as_str() {
-                "" | "Equal" => self.value == taint.value,
-                operator => operator == "Exists",
-            }
     }
 }

@@ -1,9 +1,10 @@
-//! The view that dominates the cache. What comes from the template belongs in the interned [`Traits`].
+//! The view of a pod. Pods are most of the cache, so each field here costs memory. What comes from
+//! the template belongs in the interned [`SharedSpec`].
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use trimtab_api::{
-    Blob, DecodeError, List, Raw, Shared, Str, Time, message, string_enum,
+    DecodeError, Raw, Shared, Str, Time, message, string_enum,
     wire::{self, Message},
 };
 use trimtab_runtime::{
@@ -11,8 +12,15 @@ use trimtab_runtime::{
     view::{Format, Object, View},
 };
 
-use super::pod_resources::Standing;
-use super::{affinity::REQUIRED_NODES, ending::Ending, ip, kind, node::Toleration};
+use super::{
+    affinity::REQUIRED_NODES,
+    ip, kind,
+    pod_claims::{Claims, PodVolume, Resource},
+    pod_resources::ResourceState,
+    pod_spec::SharedSpec,
+    termination::Termination,
+};
+use crate::conditions::ConditionStatus;
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
@@ -30,26 +38,23 @@ const ANNOTATIONS: &[&str] = &[
 string_enum! {
     pub enum Phase { Pending, Running, Succeeded, Failed, Unknown }
 
-    pub enum RestartPolicy { Always, OnFailure, Never }
-
     enum ConditionKind { Ready, DisruptionTarget, PodResizePending }
 
     enum Reason { Evicted, TerminationByKubelet, Infeasible }
-
-    pub enum Truth { True, False, Unknown }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pod {
     pub node: Str,
-    pub claims: Option<Shared<super::pod_claims::Claims>>,
-    pub traits: Shared<Traits>,
-    pub standing: Shared<Standing>,
+    /// `None` for the many pods without persistent volumes or devices.
+    pub claims: Option<Shared<Claims>>,
+    pub shared_spec: Shared<SharedSpec>,
+    pub resource_state: Shared<ResourceState>,
     /// `status.startTime`, or the epoch until there is one.
     pub started: Time,
     pub phase: Phase,
     /// The status of the `Ready` condition.
-    pub ready: Truth,
+    pub ready: ConditionStatus,
     /// Its last transition.
     pub ready_changed: Option<Time>,
     /// The most restarts of any container, and of any sidecar.
@@ -58,7 +63,8 @@ pub struct Pod {
     pub all_restarts: i32,
     /// Until it is scheduled: the one node that its affinity names.
     pub pinned_node: Str,
-    pub ending: Option<Box<Ending>>,
+    /// It is there once the pod has succeeded or failed.
+    pub termination: Option<Box<Termination>>,
     pub hostname: Str,
     pub ipv4: Option<Ipv4Addr>,
     pub ipv6: Option<Ipv6Addr>,
@@ -78,34 +84,6 @@ pub struct Disruption {
 kind!(Pod, namespaced, "v1", "Pod", "pods");
 
 message! {
-    /// The parts of the spec that siblings share.
-    #[derive(Eq, Hash)]
-    pub struct Traits {
-        2 => pub containers: List<Container>,
-        5 => pub active_deadline_seconds: Option<i64>,
-        17 => pub subdomain: Str,
-        20 => pub init_containers: List<Container>,
-        22 => pub tolerations: List<Toleration>,
-        24 => pub priority_class: Str,
-        32 => pub overhead: List<Blob>,
-        40 => pub resources: Blob,
-    }
-
-    #[derive(Eq, Hash)]
-    pub struct Container {
-        1 => pub name: Str,
-        6 => pub ports: List<Port>,
-        8 => pub resources: Blob,
-        24 => pub restart_policy: RestartPolicy,
-    }
-
-    #[derive(Eq, Hash)]
-    pub struct Port {
-        1 => pub name: Str,
-        3 => pub number: i32,
-        4 => pub protocol: Str,
-    }
-
     struct Placement {
         10 => node_name: Str,
         16 => hostname: Str,
@@ -127,7 +105,7 @@ message! {
 
     struct Condition {
         1 => kind: ConditionKind,
-        2 => status: Truth,
+        2 => status: ConditionStatus,
         4 => last_transition: Option<Time>,
         5 => reason: Reason,
     }
@@ -144,72 +122,54 @@ impl View for Pod {
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
         let spec = wire::find(object, &[2])?;
-        let status = Status::decode(wire::find(object, &[3])?)?;
-        let traits = Shared::new(Traits::decode(spec)?);
+        let status_bytes = wire::find(object, &[3])?;
+        let status = Status::decode(status_bytes)?;
+        let shared_spec = Shared::new(SharedSpec::decode(spec)?);
+        let placement = Placement::decode(spec)?;
+        let pinned_node = if placement.node_name.is_empty() {
+            pinned_node(spec)?
+        } else {
+            Str::default()
+        };
         let ready = status
             .conditions
             .iter()
             .find(|condition| condition.kind == ConditionKind::Ready);
+        let resize_is_infeasible = status
+            .conditions
+            .iter()
+            .any(Condition::is_infeasible_resize);
+        let (ipv4, ipv6) = status.addresses_by_family();
         let sidecars = status
             .init_container_statuses
             .iter()
-            .filter(|status| traits.is_sidecar(&status.name));
-        let mut ipv4 = None;
-        let mut ipv6 = None;
-        for address in status
-            .addresses
-            .iter()
-            .filter_map(|address| ip::parse(&address.ip))
-        {
-            match address {
-                IpAddr::V4(address) => ipv4 = Some(address),
-                IpAddr::V6(address) => ipv6 = Some(address),
-            }
-        }
-        let placement = Placement::decode(spec)?;
-        let required = if placement.node_name.is_empty() {
-            REQUIRED_NODES.get(spec)?
-        } else {
-            None
-        };
-        let ended = matches!(status.phase, Phase::Succeeded | Phase::Failed);
-        let containers = status
-            .container_statuses
-            .iter()
-            .chain(&status.init_container_statuses);
-        let mut conditions = status.conditions.iter();
-        let infeasible = conditions.any(|it| {
-            (it.kind, it.reason) == (ConditionKind::PodResizePending, Reason::Infeasible)
-        });
+            .filter(|status| shared_spec.is_sidecar(&status.name));
         Ok(Self {
-            standing: Standing::decode(spec, wire::find(object, &[3])?, infeasible)?,
-            started: status.started.unwrap_or_default(),
-            all_restarts: containers.fold(0, |sum, container| {
-                container.restart_count.saturating_add(sum)
-            }),
-            pinned_node: required
-                .and_then(|required| required.named_node().cloned())
-                .unwrap_or_default(),
-            ending: if ended {
-                Some(Box::new(Ending::decode(wire::find(object, &[3])?)?))
-            } else {
-                None
+            resource_state: ResourceState::decode(spec, status_bytes, resize_is_infeasible)?,
+            termination: match status.phase {
+                Phase::Succeeded | Phase::Failed => {
+                    Some(Box::new(Termination::decode(status_bytes)?))
+                }
+                _ => None,
             },
+            claims: Claims::decode(spec, status_bytes)?,
             node: placement.node_name,
             hostname: placement.hostname,
+            pinned_node,
             ipv4,
             ipv6,
-            evicted: status.reason == Reason::Evicted,
-            disruption: status.conditions.iter().find_map(Condition::as_disruption),
             phase: status.phase,
-            claims: super::pod_claims::Claims::decode(spec, wire::find(object, &[3])?)?,
+            started: status.started.unwrap_or_default(),
             ready: ready.map(|ready| ready.status).unwrap_or_default(),
             ready_changed: ready.and_then(|ready| ready.last_transition),
+            evicted: status.reason == Reason::Evicted,
+            disruption: status.conditions.iter().find_map(Condition::as_disruption),
             restarts: (
                 most_restarts(&status.container_statuses),
                 most_restarts(sidecars),
             ),
-            traits,
+            all_restarts: status.all_restarts(),
+            shared_spec,
         })
     }
 
@@ -218,15 +178,49 @@ impl View for Pod {
     }
 }
 
+/// The one node that a spec's affinity names, or an empty name.
+fn pinned_node(spec: &[u8]) -> Result<Str, DecodeError> {
+    let required = REQUIRED_NODES.get(spec)?;
+    let named = required.as_ref().and_then(|nodes| nodes.named_node());
+    Ok(named.cloned().unwrap_or_default())
+}
+
+impl Status {
+    fn addresses_by_family(&self) -> (Option<Ipv4Addr>, Option<Ipv6Addr>) {
+        let mut ipv4 = None;
+        let mut ipv6 = None;
+        for address in &self.addresses {
+            match ip::parse(&address.ip) {
+                Some(IpAddr::V4(address)) => ipv4 = Some(address),
+                Some(IpAddr::V6(address)) => ipv6 = Some(address),
+                None => {}
+            }
+        }
+        (ipv4, ipv6)
+    }
+
+    fn all_restarts(&self) -> i32 {
+        self.container_statuses
+            .iter()
+            .chain(&self.init_container_statuses)
+            .map(|container| container.restart_count)
+            .fold(0, i32::saturating_add)
+    }
+}
+
 impl Condition {
+    fn is_infeasible_resize(&self) -> bool {
+        self.kind == ConditionKind::PodResizePending && self.reason == Reason::Infeasible
+    }
+
     fn as_disruption(&self) -> Option<Box<Disruption>> {
-        (self.kind == ConditionKind::DisruptionTarget && self.status == Truth::True).then(|| {
-            let by_kubelet = self.reason == Reason::TerminationByKubelet;
-            Box::new(Disruption {
-                since: self.last_transition.unwrap_or_default(),
-                by_kubelet,
-            })
-        })
+        if self.kind != ConditionKind::DisruptionTarget || self.status != ConditionStatus::True {
+            return None;
+        }
+        Some(Box::new(Disruption {
+            since: self.last_transition.unwrap_or_default(),
+            by_kubelet: self.reason == Reason::TerminationByKubelet,
+        }))
     }
 }
 
@@ -238,33 +232,17 @@ fn most_restarts<'a>(statuses: impl IntoIterator<Item = &'a ContainerStatus>) ->
         .unwrap_or(0)
 }
 
-impl Traits {
-    /// The number of a port of a container or a sidecar.
-    pub fn port(&self, name: &Str, protocol: &Str) -> Option<i32> {
-        let sidecars = self
-            .init_containers
-            .iter()
-            .filter(|it| it.restart_policy == RestartPolicy::Always);
-        let mut ports = self
-            .containers
-            .iter()
-            .chain(sidecars)
-            .flat_map(|container| container.ports.iter());
-        ports
-            .find(|port| port.name == *name && port.protocol == *protocol)
-            .map(|port| port.number)
-    }
-
-    fn is_sidecar(&self, name: &Str) -> bool {
-        self.init_containers
-            .iter()
-            .any(|it| it.name == *name && it.restart_policy == RestartPolicy::Always)
-    }
-}
-
 impl Pod {
+    pub fn volumes(&self) -> &[PodVolume] {
+        self.claims.as_ref().map_or(&[], |claims| &claims.volumes)
+    }
+
+    pub fn resource_claims(&self) -> &[Resource] {
+        self.claims.as_ref().map_or(&[], |claims| &claims.resources)
+    }
+
     pub fn is_ready(&self) -> bool {
-        self.ready == Truth::True
+        self.ready == ConditionStatus::True
     }
 
     pub fn has_ended(&self) -> bool {
@@ -273,10 +251,12 @@ impl Pod {
 
     /// When the pod counts as available, if it stays as it is.
     pub fn available_from(&self, min_ready_seconds: i32) -> Option<Time> {
-        match (self.is_ready(), min_ready_seconds) {
-            (false, _) => None,
-            (true, 0) => Some(Time::default()),
-            (true, seconds) => Some(self.ready_changed?.plus_seconds(seconds.into())),
+        if !self.is_ready() {
+            None
+        } else if min_ready_seconds == 0 {
+            Some(Time::default())
+        } else {
+            Some(self.ready_changed?.plus_seconds(min_ready_seconds.into()))
         }
     }
 }
@@ -296,7 +276,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::views::fixtures;
+    use crate::views::{fixtures, pod_spec::RestartPolicy};
 
     #[test]
     fn pod_fields_have_their_numbers() {
@@ -307,11 +287,11 @@ mod tests {
             json["status"]["containerStatuses"][0]["restartCount"]
         );
         assert_eq!(
-            json!(pod.traits.init_containers[0].name),
+            json!(pod.shared_spec.init_containers[0].name),
             json["spec"]["initContainers"][0]["name"]
         );
         assert_eq!(
-            (pod.phase, pod.traits.init_containers[0].restart_policy),
+            (pod.phase, pod.shared_spec.init_containers[0].restart_policy),
             (Phase::Other, RestartPolicy::Other)
         );
         let status =

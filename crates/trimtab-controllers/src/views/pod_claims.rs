@@ -5,11 +5,17 @@ use trimtab_api::{
     wire::{self, Fields, Message, Path},
 };
 
-use super::{pod::Pod, resource_claim::ClaimTemplate, volume::Plugin};
+use super::{resource_claim::ClaimTemplate, volume::Plugin};
 
+// Protobuf field numbers.
 const VOLUMES: u32 = 1;
 const CLAIM_SOURCE: u32 = 10;
 const EPHEMERAL_SOURCE: u32 = 29;
+/// In a pod's status: its regular, init and ephemeral containers.
+const CONTAINER_STATUSES: [u32; 3] = [8, 10, 13];
+/// In a container's state.
+const WAITING_OR_TERMINATED: [u32; 2] = [1, 3];
+
 const RESOURCES: Path<Vec<Resource>> = Path::new("spec.resourceClaims", &[39]);
 const GENERATED: Path<Vec<Generated>> = Path::new("status.resourceClaimStatuses", &[15]);
 
@@ -34,7 +40,7 @@ pub enum Source {
     /// The name of a PersistentVolumeClaim.
     Claim(Str),
     Ephemeral(ClaimTemplate),
-    /// One that Go's manager attaches or migrates.
+    /// One that upstream attaches or migrates.
     InTree(Plugin),
 }
 
@@ -73,10 +79,10 @@ impl Claims {
         let mut running = false;
         for container in Fields::new(status)
             .flatten()
-            .filter(|field| [8, 10, 13].contains(&field.number()))
+            .filter(|field| CONTAINER_STATUSES.contains(&field.number()))
         {
             let mut state = Fields::new(wire::find(container.bytes()?, &[2])?).flatten();
-            running |= !state.any(|waiting_or_ended| [1, 3].contains(&waiting_or_ended.number()));
+            running |= !state.any(|field| WAITING_OR_TERMINATED.contains(&field.number()));
         }
         Ok(Some(Shared::new(Self {
             volumes,
@@ -120,15 +126,5 @@ impl PodVolume {
 
     pub fn is_ephemeral(&self) -> bool {
         matches!(self.source, Source::Ephemeral(_))
-    }
-}
-
-impl Pod {
-    pub fn volumes(&self) -> &[PodVolume] {
-        self.claims.as_ref().map_or(&[], |claims| &claims.volumes)
-    }
-
-    pub fn resource_claims(&self) -> &[Resource] {
-        self.claims.as_ref().map_or(&[], |claims| &claims.resources)
     }
 }

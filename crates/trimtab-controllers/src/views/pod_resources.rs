@@ -1,5 +1,5 @@
-//! What a pod asks of its node. Amounts are interned as the server's bytes, and parsed only for a quota or an
-//! autoscaler.
+//! What a pod asks of its node. Amounts are interned as the server's bytes, and parsed only for a
+//! quota or an autoscaler.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use trimtab_api::{
     wire::{self, Message},
 };
 
-use super::pod::{Container, RestartPolicy, Traits};
+use super::pod_spec::{Container, RestartPolicy, SharedSpec};
 
 pub type Amounts = BTreeMap<Str, Quantity>;
 
@@ -57,9 +57,9 @@ message! {
     }
 }
 
-/// What a quota needs to know of a pod besides its [`Traits`]. Siblings nearly always share it.
+/// What a quota needs to know of a pod besides its [`SharedSpec`]. Siblings nearly always share it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Standing {
+pub struct ResourceState {
     pub qos: QosClass,
     /// Whether its affinity to other pods reaches beyond its namespace.
     pub crosses_namespaces: bool,
@@ -68,7 +68,7 @@ pub struct Standing {
     pub granted: Vec<Granted>,
 }
 
-impl Standing {
+impl ResourceState {
     pub fn decode(
         spec: &[u8],
         status: &[u8],
@@ -124,7 +124,7 @@ impl Standing {
 /// The entries of a resource list that were kept as bytes.
 fn entries(entries: &[Blob]) -> Amounts {
     let mut list = Vec::new();
-    for entry in entries.iter() {
+    for entry in entries {
         wire::put_bytes(2, entry, &mut list);
     }
     Resources::read(&list).requests
@@ -143,18 +143,19 @@ impl Resources {
         Self::decode(bytes).unwrap_or_default()
     }
 
-    /// The whole pod's, at its peak: all containers and sidecars, or an init container beside the sidecars before it.
-    pub fn of_pod(traits: &Traits, standing: &Standing) -> Self {
+    /// What the whole pod holds at its peak. That is either all containers and sidecars together,
+    /// or one init container beside the sidecars that started before it.
+    pub fn of_pod(shared_spec: &SharedSpec, resource_state: &ResourceState) -> Self {
         let mut running = Self::default();
         let mut starting = Self::default();
         let mut sidecars = Self::default();
-        for container in traits.containers.iter() {
-            running.add(standing.held_by(container));
+        for container in shared_spec.containers.iter() {
+            running.add(resource_state.held_by(container));
         }
-        for container in traits.init_containers.iter() {
+        for container in shared_spec.init_containers.iter() {
             if container.restart_policy == RestartPolicy::Always {
-                running.add(standing.held_by(container));
-                sidecars.add(standing.held_by(container));
+                running.add(resource_state.held_by(container));
+                sidecars.add(resource_state.held_by(container));
             } else {
                 let mut step = Self::read(&container.resources);
                 step.add(sidecars.clone());
@@ -162,11 +163,13 @@ impl Resources {
             }
         }
         running.raise(&starting);
-        let whole = Self::read(&traits.resources);
+        // Amounts that are set for the pod as a whole replace those of its containers.
+        let whole = Self::read(&shared_spec.resources);
         running.requests.extend(whole.requests);
         running.limits.extend(whole.limits);
 
-        let overhead = entries(&traits.overhead);
+        // The overhead adds to each request, but only to those limits that are set.
+        let overhead = entries(&shared_spec.overhead);
         let limited = |name: &Str| {
             running
                 .limits
@@ -190,15 +193,16 @@ impl Resources {
         add(&mut self.limits, more.limits);
     }
 
-    fn raise(&mut self, floor: &Self) {
-        for (amounts, floor) in [
-            (&mut self.requests, &floor.requests),
-            (&mut self.limits, &floor.limits),
+    /// Raises each amount to at least that of `least`.
+    fn raise(&mut self, least: &Self) {
+        for (amounts, least) in [
+            (&mut self.requests, &least.requests),
+            (&mut self.limits, &least.limits),
         ] {
-            for (name, floor) in floor {
-                let amount = amounts.entry(name.clone()).or_insert(*floor);
-                if *amount < *floor {
-                    *amount = *floor;
+            for (name, least) in least {
+                let amount = amounts.entry(name.clone()).or_insert(*least);
+                if *amount < *least {
+                    *amount = *least;
                 }
             }
         }

@@ -48,19 +48,19 @@ fn the_fields_that_a_quota_reads_have_their_numbers() {
     );
     let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
     same!(json,
-        "/spec/activeDeadlineSeconds" => pod.traits.active_deadline_seconds,
-        "/spec/priorityClassName" => pod.traits.priority_class,
+        "/spec/activeDeadlineSeconds" => pod.shared_spec.active_deadline_seconds,
+        "/spec/priorityClassName" => pod.shared_spec.priority_class,
         "/spec/containers/0/resources/limits"
-            => Resources::read(&pod.traits.containers[0].resources).limits,
-        "/spec/resources/requests" => Resources::read(&pod.traits.resources).requests,
+            => Resources::read(&pod.shared_spec.containers[0].resources).limits,
+        "/spec/resources/requests" => Resources::read(&pod.shared_spec.resources).requests,
         "/status/startTime" => pod.started,
     );
-    let requests = Resources::of_pod(&pod.traits, &pod.standing).requests;
+    let requests = Resources::of_pod(&pod.shared_spec, &pod.resource_state).requests;
     assert_eq!(
         requests.keys().collect::<Vec<_>>(),
         ["allocatedResourcesKey", "overheadKey", "requestsKey"]
     );
-    assert!(pod.standing.crosses_namespaces);
+    assert!(pod.resource_state.crosses_namespaces);
     let (service, json) = fixtures::view::<Service>("core.v1.Service");
     same!(json,
         "/spec/allocateLoadBalancerNodePorts" => service.spec.allocates_node_ports,

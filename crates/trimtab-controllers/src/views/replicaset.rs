@@ -12,6 +12,9 @@ use super::{
 };
 use crate::conditions::Condition;
 
+/// On a Deployment's ReplicaSet: the Deployment's `replicas` when the set was last resized.
+pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 pub const REPLICAS: Path<Option<i32>> = Path::new("spec.replicas", &[2, 1]);
 pub const MIN_READY_SECONDS: Path<i32> = Path::new("spec.minReadySeconds", &[2, 4]);

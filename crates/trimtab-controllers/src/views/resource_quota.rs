@@ -1,3 +1,5 @@
+//! A ResourceQuota.
+
 use trimtab_api::{
     Str, message,
     selector::Operator,

@@ -1,4 +1,5 @@
-//! The two types of Secret whose payload matters, each under a watch of its own. All others are cached as metadata.
+//! The two types of Secret whose payload matters, each under a watch of its own. All others are
+//! cached as metadata.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -73,15 +74,15 @@ impl BootstrapToken {
     }
 }
 
-/// Only RFC 3339 as Go reads it, of the many forms that jiff takes.
+/// Accepts only RFC 3339, as upstream does, and not the many other forms that jiff takes.
 fn expiration(text: &str) -> Option<Time> {
     let at = |index| text.as_bytes().get(index).copied();
     let zoned = text.ends_with('Z') || text.len().checked_sub(3).and_then(at) == Some(b':');
     let strict = at(10) == Some(b'T') && at(16) == Some(b':') && zoned;
-    text.parse::<jiff::Timestamp>()
-        .ok()
-        .filter(|_| strict)
-        .map(Time::from)
+    if !strict {
+        return None;
+    }
+    text.parse::<jiff::Timestamp>().ok().map(Time::from)
 }
 
 impl View for BootstrapToken {
@@ -94,11 +95,10 @@ impl View for BootstrapToken {
         let expires = text("expiration");
         Ok(Self {
             id: Str::new(&text("token-id")),
-            signing_key: data
-                .get("token-secret")
-                .filter(|_| signs)
-                .cloned()
-                .unwrap_or_default(),
+            signing_key: match data.get("token-secret") {
+                Some(secret) if signs => secret.clone(),
+                _ => Bytes::new(),
+            },
             expires: (!expires.is_empty()).then(|| expiration(&expires).unwrap_or_default()),
         })
     }

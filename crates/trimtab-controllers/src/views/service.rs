@@ -1,3 +1,5 @@
+//! A Service, as far as its endpoints and quotas depend on it.
+
 use trimtab_api::{
     DecodeError, IntOrString, List, Map, Raw, Selector, Str, message, string_enum, wire::Path,
 };

@@ -1,3 +1,5 @@
+//! A ServiceAccount.
+
 use bytes::Bytes;
 use trimtab_api::{
     DecodeError, List, Raw, Str,

@@ -1,3 +1,5 @@
+//! A ServiceCIDR.
+
 use ipnet::IpNet;
 use trimtab_api::{DecodeError, Raw, wire::Path};
 use trimtab_runtime::view::{Format, View};

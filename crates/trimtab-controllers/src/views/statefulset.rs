@@ -1,3 +1,5 @@
+//! A StatefulSet.
+
 use std::ops::Range;
 
 use trimtab_api::{Blob, NewMeta, Selector, Str, message, string_enum};
@@ -23,7 +25,8 @@ string_enum! {
     /// How a StatefulSet or a DaemonSet replaces its pods.
     pub enum UpdateKind { RollingUpdate, OnDelete }
 
-    pub enum Fate { Retain, Delete }
+    /// What becomes of the claims when their set is deleted or scaled down.
+    pub enum RetentionPolicy { Retain, Delete }
 }
 
 message! {
@@ -56,8 +59,8 @@ message! {
     }
 
     pub struct Retention {
-        1 => pub when_deleted: Fate,
-        2 => pub when_scaled: Fate,
+        1 => pub when_deleted: RetentionPolicy,
+        2 => pub when_scaled: RetentionPolicy,
     }
 
     pub struct Ordinals {
@@ -89,12 +92,8 @@ impl StatefulSet {
 
     /// The lowest ordinal that a rolling update replaces.
     pub fn first_updated(&self) -> i32 {
-        self.spec.ordinals.start.saturating_add(
-            self.spec
-                .strategy
-                .rolling
-                .as_ref()
-                .map_or(0, |it| it.partition),
-        )
+        let rolling = self.spec.strategy.rolling.as_ref();
+        let partition = rolling.map_or(0, |rolling| rolling.partition);
+        self.spec.ordinals.start.saturating_add(partition)
     }
 }

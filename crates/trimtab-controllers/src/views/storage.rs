@@ -94,6 +94,7 @@ kind!(
 
 pub const ATTACHMENT_SPEC: Path<AttachmentSpec> = Path::new("spec", &[2]);
 
+/// Makes views of messages that cover the whole object.
 macro_rules! whole_message {
     ($($view:ty),*) => {$(
         impl View for $view {

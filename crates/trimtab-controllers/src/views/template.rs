@@ -56,7 +56,8 @@ impl Template {
         }
     }
 
-    /// The metadata of a pod made from the template: its labels, annotations and finalizers, and nothing else of it.
+    /// The metadata of a pod made from the template: its labels, annotations and finalizers, and
+    /// nothing else of it.
     pub fn pod_meta(&self, namespace: &Str, owner: Owner) -> NewMeta {
         let NewMeta {
             annotations,
@@ -80,7 +81,8 @@ impl Template {
         }
     }
 
-    /// A pod without its metadata, for [`Create::protobuf`](trimtab_runtime::plan::Create::protobuf).
+    /// A pod without its metadata, for
+    /// [`Create::protobuf`](trimtab_runtime::plan::Create::protobuf).
     pub fn pod_fields(&self) -> Bytes {
         let mut fields = Vec::with_capacity(self.spec.len() + 8);
         wire::put_bytes(2, &self.spec, &mut fields);
@@ -97,8 +99,9 @@ impl Template {
         labels.sum::<usize>() + self.rest.len() + self.spec.len()
     }
 
-    /// Whether the two differ in meaning for sure. Different bytes alone prove nothing, since another server version
-    /// may have encoded or defaulted them; labels, annotations and images are the same in every version.
+    /// Whether the two differ in meaning for sure. Different bytes alone prove nothing, since
+    /// another server version may have encoded or defaulted them; labels, annotations and images
+    /// are the same in every version.
     pub fn certainly_differs(&self, other: &Self) -> bool {
         let annotations =
             |template: &Self| METADATA.get(&template.rest).map(|meta| meta.annotations);

@@ -1,3 +1,5 @@
+//! A PersistentVolume.
+
 use trimtab_api::{
     DecodeError, Key, List, Meta, Raw, ResourceVersion, Str, Uid, message,
     quantity::Quantity,
@@ -53,7 +55,7 @@ string_enum! {
 
     pub enum ReclaimPolicy { Retain, Delete, Recycle }
 
-    /// What serves a volume, under Go's name for it.
+    /// What serves a volume, under upstream's name for it.
     pub enum Plugin {
         Csi = "kubernetes.io/csi",
         HostPath = "kubernetes.io/host-path",
@@ -94,18 +96,18 @@ impl Plugin {
     pub(super) fn of_volume_field(number: u32) -> Self {
         SOURCES
             .iter()
-            .find(|source| source.1 == number)
-            .map_or(Self::Other, |source| source.0)
+            .find(|(_, in_volume, _)| *in_volume == number)
+            .map_or(Self::Other, |(plugin, ..)| *plugin)
     }
 
     pub(super) fn of_pod_field(number: u32) -> Self {
         SOURCES
             .iter()
-            .find(|source| source.2 == number)
-            .map_or(Self::Other, |source| source.0)
+            .find(|(_, _, in_pod)| *in_pod == number)
+            .map_or(Self::Other, |(plugin, ..)| *plugin)
     }
 
-    /// Whether Go's manager translates such volumes for a CSI driver.
+    /// Whether upstream translates such volumes for a CSI driver.
     pub fn is_migrated(self) -> bool {
         use Plugin::*;
         matches!(
@@ -114,7 +116,7 @@ impl Plugin {
         )
     }
 
-    /// Whether Go's manager attaches such volumes with code of its own.
+    /// Whether upstream attaches such volumes with code of its own.
     pub fn has_attacher(self) -> bool {
         matches!(self, Self::Iscsi | Self::FibreChannel | Self::Flex)
     }

@@ -1,3 +1,5 @@
+//! A PersistentVolumeClaim.
+
 use trimtab_api::{
     DecodeError, List, Raw, Selector, Shared, Str, message,
     quantity::Quantity,

@@ -1,9 +1,15 @@
 //! The form that the views of StatefulSets, DaemonSets, Jobs and CronJobs share.
 
-/// Declares an editable view of the `Spec` and `Status` in scope, and their paths. `last_field` is the spec's highest
-/// number in 1.34, and `shared` the place of the bytes that the view holds anyway.
+/// Declares an editable view of the `Spec` and `Status` in scope, and their paths. `last_field` is
+/// the spec's highest number in 1.34, and `shared` the place of the bytes that the view holds
+/// anyway.
 macro_rules! workload {
-    ($view:ident, last_field: $last:literal, shared: $shared:expr, annotations: $annotations:expr) => {
+    (
+        $view:ident,
+        last_field: $last:literal,
+        shared: $shared:expr,
+        annotations: $annotations:expr
+    ) => {
         pub const SPEC: trimtab_api::wire::Path<Spec> = trimtab_api::wire::Path::new("spec", &[2]);
         pub const STATUS: trimtab_api::wire::Path<Status> =
             trimtab_api::wire::Path::new("status", &[3]);

@@ -1,4 +1,5 @@
-//! How a workload finds the objects that it controls or may adopt, and how those find their workload.
+//! How a workload finds the objects that it controls or may adopt, and how those find their
+//! workload.
 
 use trimtab_api::{Meta, Selector, Uid};
 use trimtab_runtime::{
@@ -8,6 +9,7 @@ use trimtab_runtime::{
     view::{Object, Ref, View},
 };
 
+/// The cached objects of one kind, indexed for their owners.
 pub struct Children<V> {
     informer: Informer<V>,
     controlled: Index<V, Uid>,
@@ -28,16 +30,16 @@ impl<V: View> Children<V> {
     }
 
     /// How many creates for `owner` are under way or of unknown outcome.
-    pub fn unsettled(&self, owner: &Uid) -> usize {
+    pub fn pending_creates(&self, owner: &Uid) -> usize {
         self.informer.unsettled(owner)
     }
 
-    /// The objects without a controller that `selector` takes.
+    /// The objects without a controller that `selector` matches.
     pub fn orphans(&self, owner: &Meta, selector: &Selector) -> Vec<Ref<V>> {
         self.orphans.select(owner.namespace(), selector)
     }
 
-    /// The candidates for [`claim`](trimtab_runtime::plan::claim).
+    /// What `owner` controls and what it may adopt, for [`claim`](trimtab_runtime::plan::claim).
     pub fn candidates(&self, owner: &Meta, selector: &Selector) -> Vec<Ref<V>> {
         // Orphans first: one that is adopted in between is then seen twice, and not missed.
         let mut candidates = self.orphans(owner, selector);
@@ -54,10 +56,10 @@ pub fn adopters<O: View, V>(
     let owners = owners.by_selector(selector);
     handler::from_fn(move |event: &Event<V>, queue| {
         let meta = &event.object().meta;
-        let was_on_offer =
+        let was_the_same_orphan =
             |old: &Ref<V>| old.meta.controller().is_none() && old.meta.labels() == meta.labels();
-        if meta.controller().is_none() && !event.old().is_some_and(was_on_offer) {
-            for owner in owners.selecting(meta).iter() {
+        if meta.controller().is_none() && !event.old().is_some_and(was_the_same_orphan) {
+            for owner in owners.selecting(meta) {
                 queue.add(owner.meta.key());
             }
         }

@@ -1,20 +1,29 @@
 //! The controllers that run pods.
+//!
+//! Each has a folder of the same shape. Its `mod.rs` says what it watches (`start`) and what it
+//! does about it (`decide`), which is a pure function of a `Snapshot` and a `Memory`. Its
+//! `planner.rs` fills the snapshot from the caches. The other files each take one part of the
+//! decision, and `tests.rs` calls `decide` with hand-made snapshots.
 
-pub mod children;
+// The controllers.
 pub mod cronjob;
 pub mod daemonset;
 pub mod deployment;
 pub mod job;
-mod mutators;
-pub mod pods;
-mod refusals;
 pub mod replicaset;
-mod respawn;
+pub mod statefulset;
+pub mod ttl_after_finished;
+
+// What several of them share.
+mod admission;
+mod children;
+mod deletion_order;
+mod pod_backoff;
+mod pods;
+mod refusals;
 mod retries;
 mod revisions;
-pub mod statefulset;
 mod templates;
-pub mod ttl_after_finished;
 
 use std::time::Duration;
 
@@ -43,37 +52,46 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
 
 /// While a workload is on its way, its status is written at most this often.
 const STATUS_WINDOW: Duration = Duration::from_secs(1);
-const STATUS_WINDOW_UNDER_STRAIN: Duration = Duration::from_secs(10);
+/// The same for a Deployment's rollout, while the API server is slow to take our writes.
+const STATUS_WINDOW_UNDER_LOAD: Duration = Duration::from_secs(10);
 
-/// Adds a status write. One that only reports progress is coalesced; one that somebody waits for goes at once.
+/// Adds a status write. One that only reports progress is coalesced; an `urgent` one, which
+/// somebody waits for, goes at once.
 pub fn report(plan: &mut Plan, status: Write, urgent: bool) {
-    plan.status(if urgent {
-        status
+    if urgent {
+        plan.status(status);
     } else {
-        status.coalesced(STATUS_WINDOW)
-    });
+        plan.status(status.coalesced(STATUS_WINDOW));
+    }
 }
 
-/// As [`report`], for the many statuses of a Deployment's rollout. An urgent one opens the window too.
+/// As [`report`], for the many statuses of a Deployment's rollout. Here an urgent write also makes
+/// the next one wait for its window.
 fn report_rollout(plan: &mut Plan, status: Write, urgent: bool) {
-    plan.status(match urgent {
-        true => status.coalesced(Duration::ZERO),
-        false => status
-            .coalesced(STATUS_WINDOW)
-            .under_load(STATUS_WINDOW_UNDER_STRAIN),
-    });
+    if urgent {
+        plan.status(status.coalesced(Duration::ZERO));
+    } else {
+        plan.status(
+            status
+                .coalesced(STATUS_WINDOW)
+                .under_load(STATUS_WINDOW_UNDER_LOAD),
+        );
+    }
 }
 
 /// Warns, once per generation, of a field that may be an instruction which we don't follow.
-pub fn warn_of_unknown_field<V: Typed>(
+fn warn_of_unknown_field<V: Typed>(
     plan: &mut Plan,
     workload: &Object<V>,
     field: Option<u32>,
-    observed: i64,
+    observed_generation: i64,
 ) {
-    if let Some(number) = field.filter(|_| observed != workload.meta.generation()) {
+    if let Some(number) = field
+        && observed_generation != workload.meta.generation()
+    {
         let message = format!(
-            "The spec sets protobuf field {number}, which Kubernetes 1.34 does not have; it is ignored"
+            "The spec sets protobuf field {number}, which Kubernetes 1.34 does not have; \
+             it is ignored"
         );
         plan.notice(Notice::warning(workload, "UnknownField", message));
     }

@@ -1,6 +1,8 @@
-//! Keeps a create that is refused in one place (a node, an ordinal or an index) from holding up the others.
+//! Keeps a create that is refused in one slot from holding up the others. A slot is a DaemonSet's
+//! node, a StatefulSet's ordinal or a Job's index.
 //!
-//! A slow start ends at its first failure. So the places that were refused go to its end.
+//! Creates go out in slow start, which ends at its first failure. If a webhook always refuses the
+//! first slot, the others would never be tried. So the slots that were refused go last.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -9,80 +11,79 @@ use std::{
 
 use trimtab_api::{Key, Str, Time, collections::HashMap};
 use trimtab_runtime::{
+    Error,
     client::Verb,
     plan::{Outcome, Plan},
 };
 
-/// No backoff keeps a place waiting longer than this for its first try.
-const NEXT_PLACE: Duration = Duration::from_secs(1);
+/// After a refusal, a slot that was never tried waits no longer than this for its first try.
+const UNTRIED_SLOT_DELAY: Duration = Duration::from_secs(1);
 
-/// When each place was last refused. After a restart each is simply tried again.
+/// When each slot was last refused. After a restart each is simply tried again.
 #[derive(Debug, Default, PartialEq)]
-pub struct Refusals(HashMap<Str, Time>);
+pub struct RefusedSlots(HashMap<Str, Time>);
 
-/// Whether a create failed for a reason that may not hold elsewhere. A quota is the same for all, and what room it
-/// gets should go to the first in line.
-pub fn is_local_refusal(outcome: &Outcome) -> bool {
-    let is_quota = |error: &trimtab_runtime::Error| {
-        error.code() == Some(403) && error.to_string().contains(" quota: ")
-    };
+/// Whether a create failed for a reason that may not hold in another slot. A quota is the same for
+/// all, and what room it gets should go to the first in line.
+pub fn is_slot_refusal(outcome: &Outcome) -> bool {
+    let is_quota =
+        |error: &Error| error.code() == Some(403) && error.to_string().contains(" quota: ");
     outcome.verb == Verb::Create && outcome.failure().is_some_and(|error| !is_quota(error))
 }
 
-/// The place of a create is its slot, or else its name.
-fn place<'a>(slot: &'a str, key: &'a Key) -> &'a str {
-    if slot.is_empty() { &key.name } else { slot }
+/// A create that names no slot has a fixed name, which serves as one.
+fn slot_or_name(slot: &str, key: &Key) -> Str {
+    if slot.is_empty() {
+        key.name.clone()
+    } else {
+        Str::new(slot)
+    }
 }
 
-impl Refusals {
+impl RefusedSlots {
     /// Takes in how the creates before this plan ended.
     pub fn observe(&mut self, plan: &Plan) {
-        for outcome in plan
-            .outcomes()
-            .iter()
-            .filter(|outcome| outcome.verb == Verb::Create)
-        {
-            let place = || Str::new(place(&outcome.slot, &outcome.key));
-            if is_local_refusal(outcome) {
-                self.0.insert(place(), plan.now());
-            } else if outcome.result.is_ok() && !self.0.is_empty() {
-                self.0.remove(&place());
+        for outcome in plan.outcomes() {
+            let slot = || slot_or_name(&outcome.slot, &outcome.key);
+            if is_slot_refusal(outcome) {
+                self.0.insert(slot(), plan.now());
+            } else if outcome.verb == Verb::Create && outcome.result.is_ok() && !self.0.is_empty() {
+                self.0.remove(&slot());
             }
         }
     }
 
-    /// Puts first the places that were never refused, and then those that were refused longest ago. Neighbours by name
-    /// tend to share their fate, so after a refusal the first group is shuffled.
-    pub fn sort<T>(&self, items: &mut [T], place: impl Fn(&T) -> Str) {
+    /// Puts first the slots that were never refused, and then those that were refused longest ago.
+    /// Neighbours by name tend to be refused alike, so after a refusal the first group is shuffled.
+    pub fn sort<T>(&self, items: &mut [T], slot_of: impl Fn(&T) -> Str) {
         if self.0.is_empty() {
             return;
         }
         items.sort_by_cached_key(|item| {
-            let place = place(item);
+            let slot = slot_of(item);
             let mut shuffled = DefaultHasher::new();
-            place.as_str().hash(&mut shuffled);
-            (self.0.get(&place).copied(), shuffled.finish())
+            slot.as_str().hash(&mut shuffled);
+            (self.0.get(&slot).copied(), shuffled.finish())
         });
     }
 
-    /// Comes after the plan's creates.
-    pub fn conclude(&mut self, plan: &mut Plan) {
+    /// Call this once the plan has its creates. If there are none, the refusals are forgotten. If
+    /// one is for a slot that was not refused, it is tried soon, whatever the key's backoff.
+    pub fn note_planned_creates(&mut self, plan: &mut Plan) {
         if self.0.is_empty() {
             return;
         }
-        let creates = plan
+        let slots: Vec<_> = plan
             .writes()
             .into_iter()
-            .filter(|write| write.verb() == Verb::Create);
-        let places: Vec<_> = creates
-            .map(|create| Str::new(place(create.slot(), create.key())))
+            .filter(|write| write.verb() == Verb::Create)
+            .map(|create| slot_or_name(create.slot(), create.key()))
             .collect();
-        if places.is_empty() {
+        let has_untried_slot = slots.iter().any(|slot| !self.0.contains_key(slot));
+        if slots.is_empty() {
             *self = Self::default();
-        } else if plan.outcomes().iter().any(is_local_refusal)
-            && places.iter().any(|it| !self.0.contains_key(it))
-        {
-            plan.wake_in(NEXT_PLACE);
+        } else if has_untried_slot && plan.outcomes().iter().any(is_slot_refusal) {
+            plan.wake_in(UNTRIED_SLOT_DELAY);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! When a workload whose reconcile failed is tried again.
+//! When a workload whose reconcile failed is tried again: after a backoff, or as soon as one of its
+//! pods changes.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,44 +13,53 @@ use trimtab_runtime::{
 
 use crate::views::pod::Pod;
 
-/// The cap of Go's Job controller.
+/// The cap of upstream's Job controller.
 const LONGEST: Duration = Duration::from_secs(60);
+/// The cap of upstream's other workload controllers.
+const LONGEST_IN_LINE: Duration = Duration::from_secs(1000);
 
 /// From 5 ms to a minute, however many keys are failing.
 pub fn within_a_minute() -> Backoff {
     Backoff::up_to(LONGEST)
 }
 
-/// As [`within_a_minute`], unless so many keys are failing that their retries would use up the rate limit.
+/// From 5 ms to a minute, but longer if so many keys are failing that their retries would use up
+/// the rate limit.
+///
+/// One [`Backoff`] cannot do this, since its cap also cuts the wait for its overall limit.
 pub fn backoff() -> impl RateLimiter<Key> {
-    Paced {
-        own: within_a_minute().overall(f64::from(u32::MAX), u32::MAX),
-        overall: Backoff::new(Duration::ZERO, Duration::from_secs(1000)),
+    let unlimited = u32::MAX;
+    LongerOf {
+        per_key: within_a_minute().overall(unlimited.into(), unlimited),
+        all_keys: Backoff::new(Duration::ZERO, LONGEST_IN_LINE),
     }
 }
 
-struct Paced {
-    own: Backoff,
-    overall: Backoff,
+struct LongerOf {
+    /// Doubles with each failure of a key, and has no overall limit.
+    per_key: Backoff,
+    /// Has no delay of its own, and lets ten retries a second through.
+    all_keys: Backoff,
 }
 
-impl RateLimiter<Key> for Paced {
+impl RateLimiter<Key> for LongerOf {
     fn delay(&self, key: &Key, failures: u32) -> Duration {
-        self.own
-            .delay(key, failures)
-            .max(self.overall.delay(key, failures))
+        let own = self.per_key.delay(key, failures);
+        let in_line = self.all_keys.delay(key, failures);
+        own.max(in_line)
     }
 }
 
 /// The workloads whose last reconcile failed.
 ///
-/// Go looks at a workload on every change of a pod, and people touch a pod to end a backoff. We pass over the changes
-/// that no plan reads, but not for these.
+/// Upstream looks at a workload on every change of a pod, and people touch a pod to end a backoff.
+/// We ignore the changes that no plan reads, except for these workloads.
 #[derive(Clone, Default)]
-pub struct Failing(Arc<Mutex<HashSet<Key>>>);
+pub struct FailingKeys(Arc<Mutex<HashSet<Key>>>);
 
-impl Failing {
-    pub fn note(&self, key: &Key, failed: bool) {
+impl FailingKeys {
+    /// For `Planner::reconciled`.
+    pub fn record(&self, key: &Key, failed: bool) {
         let mut keys = self.0.lock();
         if failed {
             keys.insert(key.clone());
@@ -59,13 +69,11 @@ impl Failing {
     }
 
     /// Enqueues a pod's controller, if that is of this kind and failing.
-    pub fn on_pod(&self, kind: Kind) -> impl Handler<Pod> + use<> {
+    pub fn retry_owner(&self, kind: Kind) -> impl Handler<Pod> + use<> {
         let keys = self.0.clone();
         handler::map(move |pod: &Object<Pod>| {
-            pod.meta
-                .controller()?
-                .key(&kind, &pod.meta)
-                .filter(|key| keys.lock().contains(key))
+            let owner = pod.meta.controller()?.key(&kind, &pod.meta)?;
+            keys.lock().contains(&owner).then_some(owner)
         })
     }
 }

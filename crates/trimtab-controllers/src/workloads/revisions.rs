@@ -1,4 +1,7 @@
-//! The ControllerRevision that holds the template of a StatefulSet or DaemonSet.
+//! The ControllerRevisions that hold the templates of a StatefulSet or DaemonSet.
+//!
+//! Only their metadata is cached. Finding out what one holds takes a live read, so the answers are
+//! kept in the planner's memory.
 
 use std::time::Duration;
 
@@ -17,20 +20,28 @@ use crate::views::{statefulset::StatefulSet, template::Template};
 /// The label by which a pod names its revision.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
+/// The revision that holds a workload's present template.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Latest {
+pub struct LatestRevision {
     pub name: Str,
     pub hash: Str,
-    /// The hashes of older revisions of the same meaning.
+    /// The hashes of older revisions whose template means the same.
     pub equivalents: Vec<Str>,
     pub collision_count: Option<i32>,
 }
 
-/// Which revision was found to hold which template. After a restart it is found again, by live reads.
+/// The latest revision, kept until the template changes. After a restart it is found again.
 #[derive(Debug, Default, PartialEq)]
-pub struct Known(Option<(Uid, Template, Latest)>);
+pub struct KnownRevision(Option<Found>);
 
-/// A workload, as far as its history goes.
+#[derive(Debug, PartialEq)]
+struct Found {
+    parent: Uid,
+    template: Template,
+    latest: LatestRevision,
+}
+
+/// What the history needs to know of a workload.
 pub struct Parent<'a, W> {
     pub object: &'a Object<W>,
     pub selector: &'a Selector,
@@ -40,82 +51,84 @@ pub struct Parent<'a, W> {
     pub revisions: &'a [Ref<Summary>],
 }
 
-impl Known {
-    pub fn remember<W>(&mut self, parent: &Parent<'_, W>, latest: Latest) {
-        self.0 = Some((
-            parent.object.meta.uid().clone(),
-            parent.template.clone(),
+impl KnownRevision {
+    pub fn remember<W>(&mut self, parent: &Parent<'_, W>, latest: LatestRevision) {
+        self.0 = Some(Found {
+            parent: parent.object.meta.uid().clone(),
+            template: parent.template.clone(),
             latest,
-        ));
+        });
     }
 
-    /// The revision of the template, which is made or renumbered if need be. `None` means that this must come first.
-    /// `adjust` is given the template as JSON.
-    pub fn latest<W: Typed>(
+    /// The revision of the template. If it has yet to be found, created or renumbered, the plan is
+    /// given that to do, and the result is `None`. `adjust` is given the template as JSON.
+    pub fn find_or_record<W: Typed>(
         &mut self,
         plan: &mut Plan,
         parent: &Parent<'_, W>,
         adjust: impl FnOnce(Draft, &Value) -> Draft,
-    ) -> Option<Latest> {
-        let newest = parent
-            .revisions
-            .iter()
-            .map(|revision| revision.number)
-            .max();
-        let is_newest = |name| {
-            parent
-                .revisions
-                .iter()
-                .any(|it| it.meta.name() == name && Some(it.number) == newest)
-        };
-        if let Some((uid, template, latest)) = &self.0
-            && (uid, template) == (parent.object.meta.uid(), parent.template)
-            && is_newest(&latest.name)
+    ) -> Option<LatestRevision> {
+        if let Some(found) = &self.0
+            && found.parent == *parent.object.meta.uid()
+            && found.template == *parent.template
+            && has_highest_number(parent.revisions, &found.latest.name)
         {
-            return Some(latest.clone());
+            return Some(found.latest.clone());
         }
-        let draft = draft(plan, parent, adjust);
-        let recorded = draft.map(|draft| history::record(plan, &draft, parent.collision_count));
-        let Some(current) =
-            recorded.and_then(|it| it.inspect_err(|error| plan.fail(error.to_string())).ok()?)
-        else {
+        let Some(latest) = record(plan, parent, adjust) else {
             plan.wait("its template to be recorded in a ControllerRevision", []);
             return None;
         };
-        if !parent
+        let is_controlled = parent
             .revisions
             .iter()
-            .any(|revision| *revision.meta.name() == current.name)
-        {
-            // It may be a predecessor's, and its collection would wake nobody.
+            .any(|revision| *revision.meta.name() == latest.name);
+        if !is_controlled {
+            // It may belong to a deleted workload of the same name. The garbage collector would
+            // then delete it, and no event would tell us.
             plan.wake_in(Duration::from_secs(30));
         }
-        let history::Current {
-            name,
-            hash,
-            equivalents,
-            collision_count,
-            ..
-        } = current;
-        let latest = Latest {
-            name,
-            hash,
-            equivalents,
-            collision_count,
-        };
         self.remember(parent, latest.clone());
         Some(latest)
     }
 }
 
+fn has_highest_number(revisions: &[Ref<Summary>], name: &Str) -> bool {
+    let highest = revisions.iter().map(|revision| revision.number).max();
+    revisions
+        .iter()
+        .any(|revision| revision.meta.name() == name && Some(revision.number) == highest)
+}
+
+fn record<W: Typed>(
+    plan: &mut Plan,
+    parent: &Parent<'_, W>,
+    adjust: impl FnOnce(Draft, &Value) -> Draft,
+) -> Option<LatestRevision> {
+    let revision = describe(plan, parent, adjust)?;
+    let current = match history::record(plan, &revision, parent.collision_count) {
+        Ok(current) => current?,
+        Err(error) => {
+            plan.fail(error.to_string());
+            return None;
+        }
+    };
+    Some(LatestRevision {
+        name: current.name,
+        hash: current.hash,
+        equivalents: current.equivalents,
+        collision_count: current.collision_count,
+    })
+}
+
 /// The old revisions that were found to hold a template. After a restart they are read again.
 #[derive(Debug, Default, PartialEq)]
-pub struct Readable(pub(super) Vec<Uid>);
+pub struct ReadableRevisions(pub(super) Vec<Uid>);
 
-impl Readable {
-    /// Whether a rollout may replace the pods of these revisions. If one cannot be read, nobody knows whether its pods
-    /// have the present template already.
-    pub fn all<W: Typed>(
+impl ReadableRevisions {
+    /// Whether a rollout may replace the pods of these revisions. If one cannot be read, nobody
+    /// knows whether its pods have the present template already.
+    pub fn check_all<W: Typed>(
         &mut self,
         plan: &mut Plan,
         parent: &Object<W>,
@@ -123,18 +136,18 @@ impl Readable {
     ) -> bool {
         let known = std::mem::take(&mut self.0);
         for revision in revisions {
-            if known.contains(revision.meta.uid())
-                || read(plan, parent, revision.meta.name()).is_some()
-            {
-                self.0.push(revision.meta.uid().clone());
+            let uid = revision.meta.uid();
+            if known.contains(uid) || read(plan, parent, revision.meta.name()).is_some() {
+                self.0.push(uid.clone());
             }
         }
         self.0.len() == revisions.len()
     }
 }
 
-/// Only the server's JSON has every field of the template by name, so the workload is read live.
-fn draft<W: Typed>(
+/// The revision that the template should have. Only the server's JSON has every field of the
+/// template by name, so the workload is read live.
+fn describe<W: Typed>(
     plan: &mut Plan,
     parent: &Parent<'_, W>,
     adjust: impl FnOnce(Draft, &Value) -> Draft,
@@ -144,26 +157,23 @@ fn draft<W: Typed>(
     drop_null_times(&mut template);
     let mut patch = template.clone();
     if W::kind() == StatefulSet::KIND {
-        // Go passes a StatefulSet's integers through a 64-bit float, but not a DaemonSet's.
+        // Upstream passes a StatefulSet's integers through a 64-bit float, but not a DaemonSet's.
         patch = serde_json::from_slice(&gojson::to_vec(&patch)).ok()?;
     }
     patch
         .as_object_mut()?
         .insert("$patch".into(), "replace".into());
-    let draft = Draft::new(
-        parent.object,
-        parent.selector,
-        &json!({"spec": {"template": patch}}),
-    );
-    let draft = draft
+    let data = json!({"spec": {"template": patch}});
+    let revision = Draft::new(parent.object, parent.selector, &data)
         .labels(parent.template.labels.clone())
-        .annotations(annotations);
-    Some(adjust(draft.compare_with(gojson::same_meaning), &template))
+        .annotations(annotations)
+        .compare_with(gojson::same_meaning);
+    Some(adjust(revision, &template))
 }
 
 /// A template as a revision holds it.
 #[derive(Deserialize)]
-pub struct Recorded {
+pub struct RecordedTemplate {
     #[serde(default)]
     pub metadata: RecordedMeta,
     pub spec: serde_json::Map<String, Value>,
@@ -181,46 +191,50 @@ pub struct RecordedMeta {
 }
 
 /// Reads a revision's template live. If it holds none, `parent` gets a Warning and waits.
-pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option<Recorded> {
+pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option<RecordedTemplate> {
     let key = Key::new(parent.meta.namespace(), name);
     let answer = plan.read(Read::get(history::KIND, key.clone()).format(Format::Protobuf))?;
     let live = answer.object().ok()??;
     let data = live
         .view::<Revision>()
         .and_then(|revision| revision.parse::<Value>());
-    let template = data.map_err(|error| error.to_string()).and_then(|data| {
-        Recorded::deserialize(&data["spec"]["template"])
-            .map_err(|error| format!("spec.template: {error}"))
-    });
-    if let Err(error) = &template {
-        let message = format!(
-            "ControllerRevision {name} holds no pod template, so the pods that depend on it wait until it is deleted: {error}"
-        );
-        plan.notice(Notice::warning(parent, "UnreadableRevision", message));
-        plan.wait(
-            format!("somebody to delete ControllerRevision {name}, which cannot be read"),
-            [(history::KIND, key)],
-        );
-    }
-    template.ok().map(|template| Recorded {
-        size: live.bytes().len(),
-        ..template
-    })
+    let error = match data.map(|data| RecordedTemplate::deserialize(&data["spec"]["template"])) {
+        Ok(Ok(mut template)) => {
+            template.size = live.bytes().len();
+            return Some(template);
+        }
+        Ok(Err(error)) => format!("spec.template: {error}"),
+        Err(error) => error.to_string(),
+    };
+    let message = format!(
+        "ControllerRevision {name} holds no pod template, so the pods that depend on it wait \
+         until it is deleted: {error}"
+    );
+    plan.notice(Notice::warning(parent, "UnreadableRevision", message));
+    let reason = format!("somebody to delete ControllerRevision {name}, which cannot be read");
+    plan.wait(reason, [(history::KIND, key)]);
+    None
 }
 
-/// A 1.33 server sends them, and Go's manager 1.34 leaves them out.
+/// A 1.33 server sends `creationTimestamp: null`, and upstream 1.34 leaves it out of a revision.
 fn drop_null_times(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_null_times),
+        Value::Array(items) => {
+            for item in items {
+                drop_null_times(item);
+            }
+        }
         Value::Object(fields) => {
             fields.retain(|key, value| key != "creationTimestamp" || !value.is_null());
-            fields.values_mut().for_each(drop_null_times);
+            for field in fields.values_mut() {
+                drop_null_times(field);
+            }
         }
         _ => {}
     }
 }
 
 /// `revisionHistoryLimit`, with its default.
-pub fn limit(history_limit: Option<i32>) -> usize {
+pub fn history_limit(history_limit: Option<i32>) -> usize {
     usize::try_from(history_limit.unwrap_or(10)).unwrap_or(usize::MAX)
 }

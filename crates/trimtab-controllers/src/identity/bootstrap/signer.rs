@@ -121,7 +121,7 @@ mod tests {
     use trimtab_api::Map;
 
     use super::*;
-    use crate::testing::{Draft, NOW};
+    use crate::testing::{NOW, TestObject};
 
     #[test]
     fn only_valid_tokens_sign_and_the_next_expiry_wakes_the_signer() {
@@ -131,7 +131,10 @@ mod tests {
                 signing_key: key.into(),
                 expires: Some(NOW.plus_seconds(left)),
             };
-            Object::new(Draft::new(&format!("bootstrap-token-{name}")).meta(), token)
+            Object::new(
+                TestObject::new(&format!("bootstrap-token-{name}")).meta(),
+                token,
+            )
         };
         let tokens = [
             token("aaaaaa", "aaaaaa", "hidden", 60),
@@ -148,7 +151,7 @@ mod tests {
         let mut plan = Plan::at(NOW);
 
         decide(
-            &Draft::new("cluster-info").with(DATA, data).view(),
+            &TestObject::new("cluster-info").with(DATA, data).view(),
             &tokens,
             &mut plan,
         );

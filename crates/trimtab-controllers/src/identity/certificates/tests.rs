@@ -17,7 +17,7 @@ use super::{
     signer, usages::Usages,
 };
 use crate::{
-    testing::{Draft, NOW},
+    testing::{NOW, TestObject},
     views::certificate_request::*,
 };
 
@@ -78,7 +78,7 @@ fn ca(algorithm: &'static rcgen::SignatureAlgorithm, last_year: i32) -> Certifie
     )
 }
 
-fn object(user: &str, groups: &[&str], conditions: &[(&str, i64)]) -> Draft {
+fn object(user: &str, groups: &[&str], conditions: &[(&str, i64)]) -> TestObject {
     let spec = Spec {
         request: pem_request("system:node:a", groups, &[]).into(),
         username: user.into(),
@@ -91,7 +91,7 @@ fn object(user: &str, groups: &[&str], conditions: &[(&str, i64)]) -> Draft {
         last_update: Some(NOW.plus_seconds(-age)),
         ..Condition::default()
     };
-    Draft::new("a")
+    TestObject::new("a")
         .with(SPEC, spec)
         .with(CONDITIONS, conditions.iter().map(condition).collect())
 }

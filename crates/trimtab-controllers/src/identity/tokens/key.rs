@@ -114,7 +114,7 @@ mod tests {
     use ring::signature::{ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, UnparsedPublicKey};
 
     use super::*;
-    use crate::testing::Draft;
+    use crate::testing::TestObject;
 
     #[test]
     fn ecdsa_tokens_verify_whatever_the_size_of_their_numbers() {
@@ -125,7 +125,7 @@ mod tests {
             let pair = rcgen::KeyPair::generate_for(algorithm).unwrap();
             let token = TokenKey::parse(pair.serialize_pem().as_bytes())
                 .unwrap()
-                .issue(&Draft::new("a").meta(), "b");
+                .issue(&TestObject::new("a").meta(), "b");
             let token = token.unwrap();
             let (signed, signature) = token.rsplit_once('.').unwrap();
             let public = UnparsedPublicKey::new(verifier, pair.public_key_raw());

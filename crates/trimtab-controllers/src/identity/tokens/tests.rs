@@ -10,11 +10,11 @@ use trimtab_runtime::{
 
 use super::{legacy::*, *};
 use crate::{
-    testing::{CREATED, Draft, NOW},
+    testing::{CREATED, NOW, TestObject},
     views::config_map,
 };
 
-fn found(drafts: &[Draft]) -> Answer {
+fn found(drafts: &[TestObject]) -> Answer {
     Ok(drafts
         .iter()
         .map(|draft| Live::new(Raw::Protobuf(&draft.0)).unwrap())
@@ -46,7 +46,7 @@ fn planned(uid: &str, data: &[(&str, &'static str)], account: Answer) -> Plan {
         .iter()
         .map(|(key, value)| (Str::new(key), Bytes::from(*value)))
         .collect();
-    let secret = Draft::new("token")
+    let secret = TestObject::new("token")
         .with(ANNOTATIONS, annotations)
         .with(DATA, data);
     let token = Read::supplied("a token of the ServiceAccount robot".into(), || {
@@ -69,7 +69,7 @@ fn planned(uid: &str, data: &[(&str, &'static str)], account: Answer) -> Plan {
 
 #[test]
 fn a_secret_is_filled_in_and_no_description_shows_its_content() {
-    let plan = planned("", &[("own", "hush")], found(&[Draft::new("robot")]));
+    let plan = planned("", &[("own", "hush")], found(&[TestObject::new("robot")]));
     let data = plan.writes()[0].field(DATA).unwrap();
     assert_eq!(
         data.values().collect::<Vec<_>>(),
@@ -93,7 +93,7 @@ fn a_new_root_ca_leaves_the_token_as_it_is() {
         ("namespace", "test"),
         ("ca.crt", "old ca"),
     ];
-    let data = planned("robot", &data, found(&[Draft::new("robot")])).writes()[0]
+    let data = planned("robot", &data, found(&[TestObject::new("robot")])).writes()[0]
         .field(DATA)
         .unwrap();
     assert_eq!(data.values().collect::<Vec<_>>(), ["new ca", "test", "old"]);
@@ -112,7 +112,7 @@ fn a_secret_is_deleted_only_when_its_account_is_certainly_gone() {
         verbs(planned(
             "an earlier uid",
             &[],
-            found(&[Draft::new("robot")])
+            found(&[TestObject::new("robot")])
         )),
         [Verb::Delete]
     );
@@ -139,11 +139,12 @@ fn a_generated_token_is_invalidated_and_then_deleted_only_when_long_unused() {
         (&[(INVALID_SINCE, old)], old, "other", Some(Verb::Delete)),
         (&[(INVALID_SINCE, old)], old, "token", None),
     ] {
-        let secret = Draft::new("token").with(CREATED, Some(NOW - period * 2));
+        let secret = TestObject::new("token").with(CREATED, Some(NOW - period * 2));
         let secret = secret.with(LABELS, labels.iter().copied().collect()).meta();
-        let since = Draft::new("tracking")
+        let since = TestObject::new("tracking")
             .with(config_map::DATA, Map::from_iter([("since", tracked_since)]));
-        let pod = Draft::new("pod").with(Path::<Str>::new("", &[2, 15, 1]), pulled_by_pod.into());
+        let pod =
+            TestObject::new("pod").with(Path::<Str>::new("", &[2, 15, 1]), pulled_by_pod.into());
         let mut plan = Plan::at(NOW)
             .answering(tracking(), found(&[since]))
             .answering(pods_in_namespace_of(&secret), found(&[pod]));

@@ -155,9 +155,10 @@ mod tests {
 
     use super::*;
     use crate::{
-        testing::{Draft, labels},
+        conditions::ConditionStatus,
+        testing::{TestObject, labels},
         views::{
-            pod::{Phase, Truth},
+            pod::Phase,
             service::{self, SPEC, Spec},
         },
     };
@@ -171,7 +172,7 @@ mod tests {
                 ..Default::default()
             }]
             .into();
-            let service = Draft::new("web")
+            let service = TestObject::new("web")
                 .with(
                     SPEC,
                     Spec {
@@ -181,7 +182,7 @@ mod tests {
                     },
                 )
                 .view();
-            let pod = Draft::new("one").pod(|pod| {
+            let pod = TestObject::new("one").pod(|pod| {
                 pod.ipv4 = Some(Ipv4Addr::new(10, 0, 0, 1));
                 change(pod);
             });
@@ -204,7 +205,7 @@ mod tests {
         };
         assert_eq!(reason(80.into(), |_| {}), "");
         assert_eq!(
-            reason(80.into(), |pod| pod.ready = Truth::False),
+            reason(80.into(), |pod| pod.ready = ConditionStatus::False),
             "because it is not ready"
         );
         assert_eq!(

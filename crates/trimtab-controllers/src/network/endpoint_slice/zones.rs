@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use trimtab_api::Str;
 use trimtab_runtime::{cache::Informer, view::Object};
 
-use crate::views::{
-    node::{Node, ZONE},
-    pod::Truth,
+use crate::{
+    conditions::ConditionStatus,
+    views::node::{Node, ZONE},
 };
 
 const CONTROL_PLANE: [&str; 2] = [
@@ -30,7 +30,7 @@ pub struct Zones {
 pub fn contribution(node: &Object<Node>) -> Option<(Option<&Str>, i64)> {
     let labels = node.meta.labels();
     let is_control_plane = CONTROL_PLANE.iter().any(|role| labels.get(role).is_some());
-    if node.ready() != Truth::True || is_control_plane {
+    if node.ready() != ConditionStatus::True || is_control_plane {
         return None;
     }
     let zone = labels.get(ZONE).filter(|zone| !zone.is_empty());

@@ -77,11 +77,12 @@ mod tests {
     use trimtab_runtime::{Error, view::Object};
 
     use super::*;
-    use crate::testing::{Draft, NOW};
+    use crate::testing::{NOW, TestObject};
 
     #[test]
     fn no_range_is_given_out_while_a_late_write_could_give_it_to_another_node() {
-        let [a, b] = ["a", "b"].map(|name| Object::new(Draft::new(name).meta(), Node::default()));
+        let [a, b] =
+            ["a", "b"].map(|name| Object::new(TestObject::new(name).meta(), Node::default()));
         let deadline = NOW + Duration::from_secs(34);
         let after_crash = |now| Plan::at(now).after_takeover(deadline);
         assert!(

@@ -229,7 +229,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{Draft, NOW};
+    use crate::testing::{NOW, TestObject};
 
     fn range(text: &str) -> IpNet {
         text.parse().unwrap()
@@ -237,7 +237,7 @@ mod tests {
 
     fn node(name: &str, pod_cidrs: Vec<IpNet>) -> Ref<Node> {
         Object::new(
-            Draft::new(name).meta(),
+            TestObject::new(name).meta(),
             Node {
                 pod_cidrs,
                 ..Node::default()

@@ -34,12 +34,13 @@ use self::{
     taints::Eviction,
 };
 use crate::{
+    conditions::ConditionStatus,
     options::NodeLifecycle,
     setup::{Names, Setup},
     views::{
         lease::Lease,
         node::Node,
-        pod::{self, Pod, Truth},
+        pod::{self, Pod},
     },
 };
 
@@ -66,7 +67,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let ready_on_a_lost_node = handler::from_fn(move |event: &Event<Pod>, queue| {
         let pod = event.object();
         let node = Key::cluster(&pod.node);
-        let is_lost = |node: Ref<Node>| node.ready() == Truth::Unknown;
+        let is_lost = |node: Ref<Node>| node.ready() == ConditionStatus::Unknown;
         if pod.is_ready() && cached_nodes.get(&node).is_some_and(is_lost) {
             queue.add(node);
         }
@@ -182,7 +183,7 @@ impl Planner for Lifecycle {
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let observed = self.health.nodes.get(key).map(|node| {
-            let mut ready_pods = if node.ready() == Truth::Unknown {
+            let mut ready_pods = if node.ready() == ConditionStatus::Unknown {
                 self.pods.get(&key.name)
             } else {
                 Vec::new()
@@ -239,12 +240,14 @@ fn report_undecided(observed: &ObservedNode, grace: Duration, plan: &mut Plan) {
         ..
     } = observed;
     let looks_silent = heartbeat.latest().unwrap_or(node.meta.created()) + grace < plan.now();
-    if looks_silent && node.ready() != Truth::Unknown && assessment.expired.is_none() {
+    if looks_silent && node.ready() != ConditionStatus::Unknown && assessment.expired.is_none() {
         plan.undecided(
             "its last heartbeat is old, and it takes a grace period to see whether it is silent",
         );
-    } else if matches!(node.ready(), Truth::False | Truth::Unknown)
-        && assessment.eviction == Eviction::Queued
+    } else if matches!(
+        node.ready(),
+        ConditionStatus::False | ConditionStatus::Unknown
+    ) && assessment.eviction == Eviction::Queued
     {
         plan.undecided(
             "it is not ready, and its zone's eviction rate decides when it gets its taint",

@@ -14,11 +14,9 @@ use super::{
     zones::{self, Zone},
 };
 use crate::{
+    conditions::ConditionStatus,
     options::NodeLifecycle,
-    views::{
-        node::{ConditionKind, Node},
-        pod::Truth,
-    },
+    views::node::{ConditionKind, Node},
 };
 
 /// Nodes with this label do not count towards the health of their zone.
@@ -36,7 +34,7 @@ impl Heartbeat {
         // The status `Unknown` is written by this controller, so it is no sign of life.
         let ready = node
             .condition(ConditionKind::Ready)
-            .filter(|ready| ready.status != Truth::Unknown);
+            .filter(|ready| ready.status != ConditionStatus::Unknown);
         Self {
             status: ready.and_then(|ready| ready.last_heartbeat),
             lease,
@@ -121,12 +119,14 @@ impl HeartbeatMonitor {
             .collect();
         zones::count(&mut self.zones, &nodes, &counted);
 
-        let outage = counted.iter().all(|node| node.ready() != Truth::True);
+        let outage = counted
+            .iter()
+            .all(|node| node.ready() != ConditionStatus::True);
         // Nodes that lose contact together reach the end of their grace period one by one, so an
         // outage has to be foreseen.
         let outage_is_near = counted
             .iter()
-            .all(|node| node.ready() != Truth::True || self.is_overdue(node));
+            .all(|node| node.ready() != ConditionStatus::True || self.is_overdue(node));
         let period = monitor_period(&self.options);
         self.spare_pods_for = if outage_is_near && self.options.hold_pod_readiness_in_outage {
             self.options.monitor_grace_period + period
@@ -175,7 +175,7 @@ impl HeartbeatMonitor {
 
     /// Grants a failed node its eviction if its zone's rate allows it.
     fn eviction(&mut self, node: &Ref<Node>, record: &mut NodeRecord) -> Eviction {
-        if matches!(node.ready(), Truth::True | Truth::Unset) {
+        if matches!(node.ready(), ConditionStatus::True | ConditionStatus::Unset) {
             record.last_grant = 0;
             return Eviction::Queued;
         }
@@ -198,7 +198,7 @@ impl HeartbeatMonitor {
     }
 
     fn assess(&self, node: &Node, record: &NodeRecord, eviction: Eviction) -> Assessment {
-        let grace = if node.ready() == Truth::Unset {
+        let grace = if node.ready() == ConditionStatus::Unset {
             self.options.startup_grace_period
         } else {
             self.options.monitor_grace_period

@@ -9,13 +9,12 @@ use trimtab_runtime::{
 
 use super::{ObservedNode, monitor::Heartbeat};
 use crate::{
-    conditions::{FALSE, UNKNOWN},
+    conditions::{ConditionStatus, FALSE, UNKNOWN},
     live,
     nodes::{patch_pod_status, status_change},
     views::{
         lease::Lease,
         node::{ConditionKind, Node},
-        pod::Truth,
     },
 };
 
@@ -47,7 +46,7 @@ pub fn mark_node_unknown(observed: &ObservedNode, plan: &mut Plan) {
     let now = plan.now();
     let stale: Vec<_> = REPORTED
         .into_iter()
-        .filter(|kind| node.status(*kind) != Truth::Unknown)
+        .filter(|kind| node.status(*kind) != ConditionStatus::Unknown)
         .collect();
     if stale.is_empty() || !is_confirmed(observed, observed.assessment.expired, plan) {
         return;
@@ -71,7 +70,7 @@ pub fn mark_node_unknown(observed: &ObservedNode, plan: &mut Plan) {
         .subresource("status")
         .if_unchanged();
     let mut write = patch.because("its kubelet has been silent for the whole grace period");
-    if node.ready() == Truth::True {
+    if node.ready() == ConditionStatus::True {
         write = write.on_success(status_change(node, "NodeNotReady"));
     }
     plan.write(write);

@@ -8,9 +8,9 @@ use trimtab_runtime::{
 };
 
 use super::zones;
-use crate::views::{
-    node::{ConditionKind, NO_EXECUTE, NO_SCHEDULE, Node, Taint},
-    pod::Truth,
+use crate::{
+    conditions::ConditionStatus,
+    views::node::{ConditionKind, NO_EXECUTE, NO_SCHEDULE, Node, Taint},
 };
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -52,10 +52,10 @@ pub fn is_evicting(node: &Node) -> bool {
 
 fn managed_taints(node: &Node, eviction: Eviction) -> Vec<ManagedTaint> {
     let ready = node.ready();
-    let has = |kind| node.status(kind) == Truth::True;
+    let has = |kind| node.status(kind) == ConditionStatus::True;
     let readiness = [
-        (NOT_READY, ready == Truth::False),
-        (UNREACHABLE, ready == Truth::Unknown),
+        (NOT_READY, ready == ConditionStatus::False),
+        (UNREACHABLE, ready == ConditionStatus::Unknown),
     ];
     let others = [
         (
@@ -84,7 +84,7 @@ fn managed_taints(node: &Node, eviction: Eviction) -> Vec<ManagedTaint> {
             wanted,
         });
     }
-    if ready != Truth::Unset {
+    if ready != ConditionStatus::Unset {
         let evicts =
             eviction == Eviction::Granted || (eviction == Eviction::Queued && is_evicting(node));
         for (key, applies) in readiness {
@@ -100,7 +100,10 @@ fn managed_taints(node: &Node, eviction: Eviction) -> Vec<ManagedTaint> {
 
 /// Sets the node's taints or, if they are right, its labels.
 pub fn sync(node: &Object<Node>, eviction: Eviction, plan: &mut Plan) {
-    let is_failed = matches!(node.ready(), Truth::False | Truth::Unknown);
+    let is_failed = matches!(
+        node.ready(),
+        ConditionStatus::False | ConditionStatus::Unknown
+    );
     if is_failed {
         plan.wait("its kubelet to report that it is ready", []);
     }

@@ -5,17 +5,17 @@ use trimtab_runtime::{Error, internal::ReadExt, plan::Read};
 
 use super::*;
 use crate::{
-    testing::{Draft, NOW},
+    testing::{NOW, TestObject},
     views::node::{Condition, ConditionKind, ZONE},
 };
 
-fn node(name: &str, zone: &str, status: Truth) -> Ref<Node> {
+fn node(name: &str, zone: &str, status: ConditionStatus) -> Ref<Node> {
     let conditions = vec![Condition {
         kind: ConditionKind::Ready,
         status,
         ..Condition::default()
     }];
-    let meta = Draft::new(name)
+    let meta = TestObject::new(name)
         .with(LABELS, Map::from_iter([(ZONE, zone)]))
         .meta();
     Object::new(
@@ -53,7 +53,7 @@ fn tick(
 #[test]
 fn a_node_expires_only_after_a_whole_grace_period_of_listening() {
     let mut monitor = HeartbeatMonitor::new(NodeLifecycle::default());
-    let nodes = [node("a", "", Truth::True)];
+    let nodes = [node("a", "", ConditionStatus::True)];
     let mut expires_after = |ticks, watch_is_failing| {
         for at in 0..ticks {
             tick(&mut monitor, &nodes, at, |_| false, watch_is_failing);
@@ -75,7 +75,13 @@ fn the_state_of_a_zone_sets_how_many_of_its_nodes_are_emptied_in_200_seconds() {
         (30, 30, true, 21),
         (30, 30, false, 0),
     ] {
-        let status = |well| if well { Truth::True } else { Truth::Unknown };
+        let status = |well| {
+            if well {
+                ConditionStatus::True
+            } else {
+                ConditionStatus::Unknown
+            }
+        };
         let mut nodes: Vec<_> = (0..size)
             .map(|at| node(&at.to_string(), "a", status(at >= failed)))
             .collect();
@@ -94,7 +100,7 @@ fn granted_at(monitor: &mut HeartbeatMonitor, nodes: &[Ref<Node>], at: i64) -> V
         monitor,
         nodes,
         at,
-        |node| node.ready() == Truth::True,
+        |node| node.ready() == ConditionStatus::True,
         false,
     );
     let granted = nodes
@@ -108,9 +114,9 @@ fn nodes_whose_taints_are_refused_take_turns_until_their_zone_is_halted() {
     let zone = |failed: usize| {
         let status = |at| {
             if at < failed {
-                Truth::Unknown
+                ConditionStatus::Unknown
             } else {
-                Truth::True
+                ConditionStatus::True
             }
         };
         Vec::from_iter((0..5).map(|at| node(&at.to_string(), "a", status(at))))
@@ -134,21 +140,28 @@ fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request(
         };
         let mut monitor = HeartbeatMonitor::new(options);
         let mut spared_after = |ticks, other| {
-            let nodes = [node("a", "", Truth::Unknown), node("b", "", other)];
+            let nodes = [
+                node("a", "", ConditionStatus::Unknown),
+                node("b", "", other),
+            ];
             for at in 0..ticks {
                 tick(
                     &mut monitor,
                     &nodes,
                     at,
-                    |node| node.ready() == Truth::True,
+                    |node| node.ready() == ConditionStatus::True,
                     false,
                 )
             }
             monitor.assessment(&"a".into()).abandoned.is_none()
         };
         assert_eq!(
-            [(9, Truth::Unknown), (2, Truth::True), (1, Truth::True)]
-                .map(|(a, b)| spared_after(a, b)),
+            [
+                (9, ConditionStatus::Unknown),
+                (2, ConditionStatus::True),
+                (1, ConditionStatus::True)
+            ]
+            .map(|(a, b)| spared_after(a, b)),
             [hold, hold, false]
         );
     }
@@ -156,7 +169,7 @@ fn pods_are_spared_in_an_outage_and_for_a_grace_period_after_it_only_on_request(
 
 #[test]
 fn silence_counts_only_if_a_live_read_confirms_it() {
-    let node = node("a", "", Truth::True);
+    let node = node("a", "", ConditionStatus::True);
     let [last, newer] = [0, 1].map(|seconds| Heartbeat::of(&node, Some(NOW.plus_seconds(seconds))));
     let failure = Err(Error::NoAnswer("timed out".into()));
     for (heartbeat, lease, is_marked) in [
@@ -192,7 +205,7 @@ fn silence_counts_only_if_a_live_read_confirms_it() {
 
 #[test]
 fn a_silent_node_whose_status_is_not_written_yet_still_gets_its_other_taints() {
-    let well = node("a", "", Truth::True);
+    let well = node("a", "", ConditionStatus::True);
     let node = Object::new(
         well.meta.clone(),
         Node {
@@ -237,7 +250,7 @@ fn the_no_schedule_taint_does_not_depend_on_the_one_that_evicts() {
         ..Assessment::default()
     };
     let observed = ObservedNode {
-        node: node("a", "", Truth::False),
+        node: node("a", "", ConditionStatus::False),
         heartbeat: Heartbeat::default(),
         assessment,
         ready_pods: Vec::new(),

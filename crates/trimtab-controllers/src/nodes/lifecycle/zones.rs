@@ -10,11 +10,9 @@ use trimtab_runtime::{
 };
 
 use crate::{
+    conditions::ConditionStatus,
     options::NodeLifecycle,
-    views::{
-        node::{Node, ZONE},
-        pod::Truth,
-    },
+    views::node::{Node, ZONE},
 };
 
 pub static EVICTIONS: LazyLock<Counters<1>> = LazyLock::new(|| {
@@ -88,7 +86,7 @@ pub fn count(zones: &mut BTreeMap<Str, Zone>, all: &[&Ref<Node>], counted: &[&Re
     for node in counted {
         if let Some(zone) = zones.get_mut(&key(&node.meta)) {
             zone.size += 1;
-            zone.unready += usize::from(node.ready() != Truth::True);
+            zone.unready += usize::from(node.ready() != ConditionStatus::True);
         }
     }
 }

@@ -34,7 +34,12 @@ pub struct Deadline<'a> {
 /// For how long the pod tolerates the taint, where `None` means for ever. The first toleration that
 /// fits counts.
 fn tolerated_seconds(pod: &Pod, taint: &Taint) -> Option<i64> {
-    match pod.traits.tolerations.iter().find(|it| it.tolerates(taint)) {
+    match pod
+        .shared_spec
+        .tolerations
+        .iter()
+        .find(|it| it.tolerates(taint))
+    {
         Some(toleration) => toleration.seconds.map(|seconds| seconds.max(0)),
         None => Some(0),
     }
@@ -115,10 +120,10 @@ mod tests {
 
     use super::*;
     use crate::{
-        testing::{Draft, NOW},
+        testing::{NOW, TestObject},
         views::{
             node::{NO_EXECUTE, Toleration},
-            pod::Traits,
+            pod_spec::SharedSpec,
         },
     };
 
@@ -131,11 +136,11 @@ mod tests {
             seconds: *seconds,
             ..Toleration::default()
         };
-        let traits = Traits {
+        let shared_spec = SharedSpec {
             tolerations: tolerations.iter().map(exists).collect(),
-            ..Traits::default()
+            ..SharedSpec::default()
         };
-        let pod = Draft::new("web").pod(|pod| pod.traits = Shared::new(traits));
+        let pod = TestObject::new("web").pod(|pod| pod.shared_spec = Shared::new(shared_spec));
         let taint = |key: &str| Taint {
             key: key.into(),
             effect: NO_EXECUTE.into(),

@@ -49,7 +49,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
     });
     let changed = predicate::on_update(|old: &Object<Pod>, new| {
-        old.node != new.node || old.traits != new.traits
+        old.node != new.node || old.shared_spec != new.shared_spec
     });
     let on_a_tainted_node = predicate::on_object(move |pod: &Object<Pod>| {
         cached_nodes

@@ -18,11 +18,11 @@ use super::{
     orphan::{self, SearchScope},
     *,
 };
-use crate::testing::{Draft, NOW, UID};
+use crate::testing::{NOW, TestObject, UID};
 
 const KIND: Kind = Kind::namespaced("v1", "ConfigMap", "configmaps");
 
-fn deleting(draft: Draft, finalizer: &str) -> Meta {
+fn deleting(draft: TestObject, finalizer: &str) -> Meta {
     let deleted = Path::<Option<Time>>::new("", &[1, 9]);
     draft
         .with(deleted, Some(NOW))
@@ -46,7 +46,7 @@ fn plan_for(cases: &[OwnerCase]) -> Plan {
     let mut plan = Plan::at(NOW);
     let mut owners = Vec::new();
     for (index, case) in cases.iter().enumerate() {
-        let draft = Draft::new(&index.to_string());
+        let draft = TestObject::new(&index.to_string());
         let owner = Owner::new(&KIND, &draft.meta());
         let answer = match case {
             OwnerCase::Uncached => Ok(vec![Live::from(draft.meta())]),
@@ -70,7 +70,7 @@ fn plan_for(cases: &[OwnerCase]) -> Plan {
             in_other_namespace: false,
         });
     }
-    let meta = Draft::new("child")
+    let meta = TestObject::new("child")
         .with(
             OWNERS,
             owners
@@ -117,10 +117,10 @@ proptest! {
 #[test]
 fn a_deletion_says_what_it_waits_for() {
     let waits = |finalizer, unlisted: Option<&str>| {
-        let meta = deleting(Draft::new("owner"), finalizer);
+        let meta = deleting(TestObject::new("owner"), finalizer);
         let dependents = vec![CachedObject {
             kind: KIND.into(),
-            meta: Draft::new("child").owned_by(&KIND, &meta).meta(),
+            meta: TestObject::new("child").owned_by(&KIND, &meta).meta(),
         }];
         let mut plan = Plan::at(NOW);
         let unlisted = unlisted.map(String::from);
@@ -154,7 +154,7 @@ fn a_deletion_says_what_it_waits_for() {
 #[test]
 fn an_orphaning_owner_goes_only_once_every_kind_has_been_read_live() {
     const WIDGETS: Kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
-    let meta = deleting(Draft::new("owner"), ORPHAN);
+    let meta = deleting(TestObject::new("owner"), ORPHAN);
     let read = |kind| Read::catch_up_all(kind, meta.namespace());
     let owner = Deleting {
         kind: KIND,

@@ -3,22 +3,27 @@ use trimtab_api::{Raw, Str, status::Status};
 use trimtab_runtime::plan::{Answer, Live, Outcome};
 
 use super::*;
-use crate::testing::{DELETED, Draft, NOW, UID, moves};
+use crate::testing::{DELETED, NOW, TestObject, UID, writes_of};
 
 const WIDGET: Kind = Kind::namespaced("example.com/v1", "Widget", "widgets");
 
-fn terminating() -> Draft {
-    Draft::new("test")
+fn terminating() -> TestObject {
+    TestObject::new("test")
         .with(DELETED, Some(NOW.plus_seconds(-60)))
         .with(FINALIZERS, vec![FINALIZER.into()].into())
 }
 
-fn answer(draft: &Draft) -> Answer {
+fn answer(draft: &TestObject) -> Answer {
     Ok(vec![Live::new(Raw::Protobuf(&draft.0)).unwrap()]).into()
 }
 
 /// The plan for a namespace that the cache has as being deleted, and that holds one Widget.
-fn planned(live: &Draft, verbs: &[&str], outcome: Option<Outcome>, memory: &mut Memory) -> Plan {
+fn planned(
+    live: &TestObject,
+    verbs: &[&str],
+    outcome: Option<Outcome>,
+    memory: &mut Memory,
+) -> Plan {
     let widgets = json!({
         "resource": "widgets",
         "responseKind": {"kind": "Widget"},
@@ -39,7 +44,7 @@ fn planned(live: &Draft, verbs: &[&str], outcome: Option<Outcome>, memory: &mut 
         .answering(Read::discovery(), Ok(Vec::new()).into())
         .answering(
             Read::list(WIDGET, &Str::new("test")),
-            answer(&Draft::new("one")),
+            answer(&TestObject::new("one")),
         );
     if let Some(outcome) = outcome {
         plan = plan.following(vec![outcome]);
@@ -60,7 +65,7 @@ fn content_goes_only_if_the_server_confirms_that_this_namespace_is_being_deleted
         (terminating().with(DELETED, None), ""),
     ] {
         let plan = planned(&live, &["list", "delete"], None, &mut Memory::default());
-        assert_eq!(moves(&plan).join(", "), expected);
+        assert_eq!(writes_of(&plan).join(", "), expected);
         assert!(plan.wake().is_some());
     }
 }
@@ -80,7 +85,7 @@ fn a_kind_whose_server_lacks_deletecollection_is_deleted_one_by_one() {
             planned(&terminating(), verbs, None, &mut memory).writes()[0].outcome(refusal);
         planned(&terminating(), verbs, Some(outcome), &mut memory);
         assert_eq!(
-            moves(&planned(&terminating(), verbs, None, &mut memory)).join(", "),
+            writes_of(&planned(&terminating(), verbs, None, &mut memory)).join(", "),
             expected,
             "{code}"
         );

@@ -10,10 +10,14 @@ use super::{
     calculator::{Measurement, NO_PODS, ReplicaCalculator, milli},
     metrics_api::{PodSample, PodSamples},
 };
-use crate::views::{
-    autoscaler::{Current, ResourceSource},
-    pod::{Phase, Pod, RestartPolicy, Truth, is_active},
-    pod_resources::{Resources, Standing},
+use crate::{
+    conditions::ConditionStatus,
+    views::{
+        autoscaler::{Current, ResourceSource},
+        pod::{Phase, Pod, is_active},
+        pod_resources::{ResourceState, Resources},
+        pod_spec::RestartPolicy,
+    },
 };
 
 /// A number for each pod, by its name.
@@ -121,9 +125,9 @@ impl ReplicaCalculator<'_> {
     /// Whether the sample may show the CPU that starting up takes.
     fn is_starting(&self, pod: &Pod, sample: &PodSample) -> bool {
         let started = pod.started;
-        let unready = pod.ready == Truth::False;
+        let unready = pod.ready == ConditionStatus::False;
         let changed = pod.ready_changed.unwrap_or_default();
-        if started == Time::default() || pod.ready == Truth::Unset {
+        if started == Time::default() || pod.ready == ConditionStatus::Unset {
             true
         } else if self.now < started + self.options.cpu_initialization_period {
             unready || sample.since < changed
@@ -175,21 +179,21 @@ fn request(pod: &Object<Pod>, source: &ResourceSource) -> Result<i64, String> {
     let ResourceSource {
         name, container, ..
     } = source;
-    let traits = &pod.traits;
+    let shared_spec = &pod.shared_spec;
     let pod = pod.meta.name();
-    if container.is_empty() && !Resources::read(&traits.resources).requests.is_empty() {
-        let request = Resources::of_pod(traits, &Standing::default())
+    if container.is_empty() && !Resources::read(&shared_spec.resources).requests.is_empty() {
+        let request = Resources::of_pod(shared_spec, &ResourceState::default())
             .requests
             .remove(name);
         return request
             .map(Quantity::milli_value)
             .ok_or_else(|| format!("missing pod-level request for {name} in Pod {pod}"));
     }
-    let sidecars = traits
+    let sidecars = shared_spec
         .init_containers
         .iter()
         .filter(|it| it.restart_policy == RestartPolicy::Always);
-    let mut counted = traits
+    let mut counted = shared_spec
         .containers
         .iter()
         .chain(sidecars)

@@ -12,12 +12,13 @@ use trimtab_runtime::{
 
 use super::{decision::*, limits::ScalingHistory, *};
 use crate::{
-    conditions::{Condition, Conditions},
-    testing::{DELETED, Draft, NOW, labels},
+    conditions::{Condition, ConditionStatus, Conditions},
+    testing::{DELETED, NOW, TestObject, labels},
     views::{
         autoscaler::*,
-        pod::{Container, Phase, Traits, Truth},
+        pod::Phase,
         pod_resources::Resources,
+        pod_spec::{Container, SharedSpec},
     },
 };
 
@@ -61,19 +62,19 @@ impl PodCase {
         }]
         .into();
         let ago = |seconds: i64| NOW.plus_seconds(-seconds);
-        let pod = Draft::new(name)
+        let pod = TestObject::new(name)
             .with(DELETED, matches!(self, Leaving(_)).then_some(NOW))
             .pod(|pod| {
-                pod.traits = trimtab_api::Shared::new(Traits {
+                pod.shared_spec = trimtab_api::Shared::new(SharedSpec {
                     containers,
-                    ..Traits::default()
+                    ..SharedSpec::default()
                 });
                 pod.started = ago(3600);
                 match self {
                     Ready(_) | Silent | Leaving(_) => {}
                     Succeeded => {
                         pod.phase = Phase::Succeeded;
-                        pod.traits = Default::default();
+                        pod.shared_spec = Default::default();
                     }
                     Pending => pod.phase = Phase::Pending,
                     Failed(_) => pod.phase = Phase::Failed,
@@ -81,9 +82,9 @@ impl PodCase {
                         pod.started = ago(20);
                         pod.ready_changed = Some(ago(10));
                     }
-                    NeverReady(_) => pod.ready = Truth::False,
+                    NeverReady(_) => pod.ready = ConditionStatus::False,
                     OnceReady(_) => {
-                        pod.ready = Truth::False;
+                        pod.ready = ConditionStatus::False;
                         pod.ready_changed = Some(ago(60));
                     }
                 }
@@ -183,7 +184,7 @@ fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, cases: &
 
 fn size(spec: Spec, current: i32, cases: &[PodCase]) -> i64 {
     let plan = run(
-        &Draft::new("web").with(SPEC, spec).view(),
+        &TestObject::new("web").with(SPEC, spec).view(),
         &mut Memory::default(),
         current,
         cases,
@@ -323,7 +324,7 @@ fn a_failing_metric_forbids_shrinking_but_not_growing_and_the_bounds_need_none()
 
 #[test]
 fn the_status_tells_how_the_rescale_ended() {
-    let autoscaler = Draft::new("web").with(SPEC, cpu_at_half()).view();
+    let autoscaler = TestObject::new("web").with(SPEC, cpu_at_half()).view();
     for (result, expected) in [
         (Ok(()), Some(("SucceededRescale", 3))),
         (
@@ -362,7 +363,7 @@ fn after_a_restart_an_ambiguous_autoscaler_waits_for_its_rivals() {
         conditions: vec![ambiguous],
         ..Status::default()
     };
-    let autoscaler = Draft::new("web")
+    let autoscaler = TestObject::new("web")
         .with(SPEC, cpu_at_half())
         .with(STATUS, status)
         .view();
@@ -380,7 +381,7 @@ fn after_a_restart_an_ambiguous_autoscaler_waits_for_its_rivals() {
 #[test]
 fn rivals_are_found_by_any_label_and_forgotten() {
     let mut selectors = Selectors::default();
-    let pods = [Draft::new("pod").pod(|_| {})];
+    let pods = [TestObject::new("pod").pod(|_| {})];
     for (namespace, name, selector) in [
         ("test", "a", "app=db"),
         ("test", "b", "app"),

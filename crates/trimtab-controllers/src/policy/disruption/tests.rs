@@ -3,11 +3,12 @@ use trimtab_runtime::{internal::ReadExt, plan::Read};
 
 use super::*;
 use crate::{
-    testing::{CREATED, DELETED, Draft, NOW},
+    conditions::ConditionStatus,
+    testing::{CREATED, DELETED, NOW, TestObject},
     views::{
         disruption_budget::{SPEC, STATUS, Spec, Status},
         job::Job,
-        pod::{Phase, Truth, is_active},
+        pod::{Phase, is_active},
         replicaset::ReplicaSet,
         statefulset::StatefulSet,
     },
@@ -24,12 +25,12 @@ fn snapshot(spec: Spec, pods: &str) -> Snapshot {
             "db" => StatefulSet::KIND,
             _ => ReplicaSet::KIND,
         };
-        let controller = Draft::new(name).meta();
-        let draft = Draft::new(&format!("p{at}")).owned_by(&kind, &controller);
+        let controller = TestObject::new(name).meta();
+        let draft = TestObject::new(&format!("p{at}")).owned_by(&kind, &controller);
         let pod = draft
             .with(DELETED, (state == "leaving").then_some(NOW))
             .pod(|pod| match state {
-                "unready" => pod.ready = Truth::False,
+                "unready" => pod.ready = ConditionStatus::False,
                 "ended" => pod.phase = Phase::Succeeded,
                 _ => {}
             });
@@ -45,7 +46,7 @@ fn snapshot(spec: Spec, pods: &str) -> Snapshot {
     };
     let pods = pods.split(' ').enumerate().map(&mut pod).collect();
     Snapshot {
-        budget: Draft::new("web").with(SPEC, spec).view(),
+        budget: TestObject::new("web").with(SPEC, spec).view(),
         pods,
         workloads,
         catalog: None,
@@ -128,12 +129,12 @@ fn the_replacement_of_an_evicted_pod_is_not_taken_for_it() {
             disrupted_pods: [("db-0".into(), NOW)].into(),
             ..Status::default()
         };
-        let budget = Draft::new("db")
+        let budget = TestObject::new("db")
             .with(SPEC, at_least_one())
             .with(STATUS, status)
             .view();
         let pods = vec![
-            Draft::new("db-0")
+            TestObject::new("db-0")
                 .with(CREATED, Some(NOW.plus_seconds(created)))
                 .pod(|_| {}),
         ];

@@ -40,11 +40,12 @@ pub fn counts_until(pod: &Object<Pod>) -> Option<Time> {
 pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
     let held = |pod: &Pod| {
         (
-            Resources::of_pod(&pod.traits, &pod.standing),
-            pod.traits.active_deadline_seconds.is_some(),
+            Resources::of_pod(&pod.shared_spec, &pod.resource_state),
+            pod.shared_spec.active_deadline_seconds.is_some(),
         )
     };
-    let has_changed = old.traits != new.traits || old.standing != new.standing;
+    let has_changed =
+        old.shared_spec != new.shared_spec || old.resource_state != new.resource_state;
     old.has_ended() != new.has_ended() || (has_changed && held(old) != held(new))
 }
 
@@ -61,15 +62,17 @@ pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts
             if let Some(end) = counts_until(pod) {
                 plan.wake_at(end);
             }
-            *shapes.entry((&pod.traits, &pod.standing)).or_insert(0) += 1;
+            *shapes
+                .entry((&pod.shared_spec, &pod.resource_state))
+                .or_insert(0) += 1;
         }
     }
     let mut used = Amounts::from([
         ("count/pods".into(), count(all)),
         ("pods".into(), count(shapes.values().sum())),
     ]);
-    for ((traits, standing), alike) in shapes {
-        let Resources { requests, limits } = Resources::of_pod(traits, standing);
+    for ((shared_spec, resource_state), alike) in shapes {
+        let Resources { requests, limits } = Resources::of_pod(shared_spec, resource_state);
         let short = requests
             .iter()
             .filter(|(name, _)| has_short_name(name))
@@ -93,15 +96,15 @@ pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts
 
 fn meets(pod: &Pod, term: &ScopeTerm) -> bool {
     match term.scope {
-        Scope::Terminating => pod.traits.active_deadline_seconds.is_some(),
-        Scope::NotTerminating => pod.traits.active_deadline_seconds.is_none(),
-        Scope::BestEffort => pod.standing.qos == QosClass::BestEffort,
-        Scope::NotBestEffort => pod.standing.qos != QosClass::BestEffort,
+        Scope::Terminating => pod.shared_spec.active_deadline_seconds.is_some(),
+        Scope::NotTerminating => pod.shared_spec.active_deadline_seconds.is_none(),
+        Scope::BestEffort => pod.resource_state.qos == QosClass::BestEffort,
+        Scope::NotBestEffort => pod.resource_state.qos != QosClass::BestEffort,
         Scope::PriorityClass => is_among(
-            Some(&pod.traits.priority_class).filter(|class| !class.is_empty()),
+            Some(&pod.shared_spec.priority_class).filter(|class| !class.is_empty()),
             term,
         ),
-        Scope::CrossNamespacePodAffinity => pod.standing.crosses_namespaces,
+        Scope::CrossNamespacePodAffinity => pod.resource_state.crosses_namespaces,
         Scope::VolumeAttributesClass | Scope::Unset | Scope::Other => false,
     }
 }

@@ -3,7 +3,7 @@ use trimtab_runtime::Error;
 
 use super::*;
 use crate::{
-    testing::{Draft, NOW},
+    testing::{NOW, TestObject},
     views::{
         pod::{Phase, Pod},
         resource_quota::SPEC,
@@ -24,7 +24,7 @@ fn amounts(amounts: &[(&str, &str)]) -> Amounts {
 fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
     let hard = amounts(used);
     let used = amounts(used);
-    let quota = Draft::new("quota").with(
+    let quota = TestObject::new("quota").with(
         SPEC,
         Spec {
             hard: hard.clone(),
@@ -44,7 +44,7 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
 #[test]
 fn a_pod_that_has_ended_or_outstayed_its_deletion_is_only_an_object() {
     let deleted = |seconds_ago: i64| {
-        let draft = Draft::new("pod").with(
+        let draft = TestObject::new("pod").with(
             Path::<Option<Time>>::new("", &[1, 9]),
             Some(NOW.plus_seconds(-seconds_ago)),
         );
@@ -53,7 +53,7 @@ fn a_pod_that_has_ended_or_outstayed_its_deletion_is_only_an_object() {
     let pods = vec![
         deleted(10),
         deleted(31),
-        Draft::new("done").pod(|pod| pod.phase = Phase::Succeeded),
+        TestObject::new("done").pod(|pod| pod.phase = Phase::Succeeded),
     ];
     let mut plan = Plan::at(NOW);
 

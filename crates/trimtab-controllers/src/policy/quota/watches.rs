@@ -12,7 +12,7 @@ use trimtab_runtime::{
 
 use super::{caches::QuotaCaches, pods, usage};
 use crate::{
-    every_kind::Change,
+    every_kind::MetaChange,
     views::{
         pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service,
         volume_claim::VolumeClaim,
@@ -77,7 +77,7 @@ fn deletions(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()
     let known = caches.clone();
     let quotas = caches.quotas.clone();
     let all = queue.clone();
-    let deleted = move |change: Change<'_>| {
+    let deleted = move |change: MetaChange<'_>| {
         if let (Some(last), None) = (change.old, change.new) {
             wake(&known, change.kind, last.namespace(), &queue);
         }

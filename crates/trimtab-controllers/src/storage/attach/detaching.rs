@@ -16,9 +16,10 @@ use super::{
     location::{VolumeLocation, is_out_of_service},
 };
 use crate::{
+    conditions::ConditionStatus,
     live,
     options::AttachDetach,
-    views::{node::Node, pod::Truth, storage::Attachment, volume::Volume},
+    views::{node::Node, storage::Attachment, volume::Volume},
 };
 
 /// How long a node that is not ready may keep a volume mounted.
@@ -121,7 +122,7 @@ fn justify(
     let is_ready = location
         .node
         .as_ref()
-        .is_some_and(|node| node.ready() == Truth::True);
+        .is_some_and(|node| node.ready() == ConditionStatus::True);
     let may_time_out = !options.disable_force_detach_on_timeout && !is_ready;
     if may_time_out && plan.now() >= deadline {
         return Some(Justification {

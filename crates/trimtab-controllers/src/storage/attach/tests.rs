@@ -11,18 +11,18 @@ use trimtab_runtime::{
 
 use super::{Memory, Snapshot, VolumeId, VolumeLocation, decide, detaching::UNMOUNT_TIMEOUT};
 use crate::{
+    conditions::ConditionStatus,
     options::AttachDetach,
-    testing::{Draft, NOW},
+    testing::{NOW, TestObject},
     views::{
         node::{AttachedVolume, CONTROLLER_ATTACHES, Condition, ConditionKind, Node},
-        pod::Truth,
         storage::{ATTACHMENT_SPEC, AttachmentSource, AttachmentSpec},
         volume::{CSI, Csi},
     },
 };
 
-fn volume() -> Draft {
-    Draft::new("v").with(
+fn volume() -> TestObject {
+    TestObject::new("v").with(
         CSI,
         Some(Csi {
             driver: "d".into(),
@@ -36,7 +36,7 @@ fn id() -> VolumeId {
 }
 
 /// A node that has the volume attached and mounted, and no pod.
-fn mounted(name: &str, ready: Truth) -> VolumeLocation {
+fn mounted(name: &str, ready: ConditionStatus) -> VolumeLocation {
     let node = Node {
         conditions: vec![Condition {
             kind: ConditionKind::Ready,
@@ -57,20 +57,20 @@ fn mounted(name: &str, ready: Truth) -> VolumeLocation {
     };
     VolumeLocation {
         node: Some(Object::new(managed(name).meta(), node)),
-        attachment: Some(Draft::new("a").with(ATTACHMENT_SPEC, spec).view()),
+        attachment: Some(TestObject::new("a").with(ATTACHMENT_SPEC, spec).view()),
         source: Some(volume().view()),
         name: name.into(),
         ..VolumeLocation::default()
     }
 }
 
-fn managed(name: &str) -> Draft {
-    Draft::new(name).with(ANNOTATIONS, Map::from_iter([(CONTROLLER_ATTACHES, "true")]))
+fn managed(name: &str) -> TestObject {
+    TestObject::new(name).with(ANNOTATIONS, Map::from_iter([(CONTROLLER_ATTACHES, "true")]))
 }
 
 fn wanting(name: &str) -> VolumeLocation {
     let node = Some(managed(name).view());
-    let users = vec![Draft::new("web").pod(|_| {})];
+    let users = vec![TestObject::new("web").pod(|_| {})];
     VolumeLocation {
         name: name.into(),
         node,
@@ -111,11 +111,11 @@ fn verbs(plan: &Plan) -> Vec<Verb> {
 fn a_mounted_volume_is_taken_only_from_an_unready_node_after_six_minutes() {
     let almost = UNMOUNT_TIMEOUT - Duration::from_secs(1);
     for (ready, disabled, elapsed, detached) in [
-        (Truth::Unknown, false, UNMOUNT_TIMEOUT, true),
-        (Truth::False, false, UNMOUNT_TIMEOUT, true),
-        (Truth::Unknown, false, almost, false),
-        (Truth::Unknown, true, UNMOUNT_TIMEOUT * 9, false),
-        (Truth::True, false, UNMOUNT_TIMEOUT * 9, false),
+        (ConditionStatus::Unknown, false, UNMOUNT_TIMEOUT, true),
+        (ConditionStatus::False, false, UNMOUNT_TIMEOUT, true),
+        (ConditionStatus::Unknown, false, almost, false),
+        (ConditionStatus::Unknown, true, UNMOUNT_TIMEOUT * 9, false),
+        (ConditionStatus::True, false, UNMOUNT_TIMEOUT * 9, false),
     ] {
         let options = AttachDetach {
             disable_force_detach_on_timeout: disabled,
@@ -157,10 +157,15 @@ fn a_node_that_is_deleted_with_the_volume_mounted_keeps_it_for_six_minutes() {
     let gone = || {
         vec![VolumeLocation {
             node: None,
-            ..mounted("a", Truth::True)
+            ..mounted("a", ConditionStatus::True)
         }]
     };
-    planned(vec![mounted("a", Truth::True)], &options, &mut memory, NOW);
+    planned(
+        vec![mounted("a", ConditionStatus::True)],
+        &options,
+        &mut memory,
+        NOW,
+    );
     assert_eq!(verbs(&planned(gone(), &options, &mut memory, NOW)), []);
     assert_eq!(
         verbs(&planned(
@@ -239,7 +244,7 @@ fn a_lost_attachment_is_made_again_unless_verifying_is_off() {
         [(false, vec![Verb::Patch, Verb::Create]), (true, vec![])]
     {
         let location = VolumeLocation {
-            node: mounted("a", Truth::True).node,
+            node: mounted("a", ConditionStatus::True).node,
             ..wanting("a")
         };
         let options = AttachDetach {

@@ -8,7 +8,7 @@ use trimtab_runtime::{
 use super::{claim, fit, volume};
 use crate::{
     options::VolumeBinder,
-    testing::{Draft, NOW},
+    testing::{NOW, TestObject},
     views::{
         volume::{self as pv, CLAIM_REF, ClaimRef, Volume},
         volume_claim::{self as pvc, BIND_COMPLETED, STORAGE, VOLUME_NAME, VolumeClaim},
@@ -21,7 +21,7 @@ fn modes(modes: &[&str]) -> List<Str> {
     modes.iter().map(|mode| Str::new(mode)).collect()
 }
 
-fn volume(name: &str, gibibytes: u8, access: &[&str]) -> Draft {
+fn volume(name: &str, gibibytes: u8, access: &[&str]) -> TestObject {
     let capacity = vec![(STORAGE.into(), format!("{gibibytes}Gi").parse().unwrap())];
     let spec = pv::Spec {
         capacity,
@@ -29,20 +29,20 @@ fn volume(name: &str, gibibytes: u8, access: &[&str]) -> Draft {
         reclaim: pv::ReclaimPolicy::Retain,
         ..Default::default()
     };
-    Draft::new(name)
+    TestObject::new(name)
         .with(Path::new("", &[1, 3]), Str::default())
         .with(pv::SPEC, spec)
         .with(PHASE, pv::Phase::Available)
 }
 
-fn claim(name: &str, gibibytes: u8) -> Draft {
+fn claim(name: &str, gibibytes: u8) -> TestObject {
     let requests = vec![(STORAGE.into(), format!("{gibibytes}Gi").parse().unwrap())].into();
     let spec = pvc::Spec {
         access_modes: modes(&["ReadWriteOnce"]),
         resources: pvc::Resources { requests },
         ..Default::default()
     };
-    Draft::new(name)
+    TestObject::new(name)
         .with(pvc::SPEC, spec)
         .with(Path::new("", &[3, 1]), pvc::Phase::Pending)
 }
@@ -85,7 +85,7 @@ fn a_half_bound_volume_beats_a_reserved_one_which_beats_the_smallest_with_the_fe
         let volumes: Vec<_> = unfit
             .iter()
             .chain(ranked[start..].iter().rev())
-            .map(Draft::view)
+            .map(TestObject::view)
             .collect();
         let best = fit::best(&volumes, &claim.view(), false).map(|volume| volume.meta.key());
         assert_eq!(best, ranked.get(start).map(|volume| volume.meta().key()));
@@ -146,7 +146,8 @@ fn a_claim_is_lost_only_once_the_server_confirms_it() {
 
 #[test]
 fn an_in_tree_provisioner_is_a_blocker_that_names_the_way_out() {
-    let class = Draft::new("gp2").with(Path::<Str>::new("", &[2]), "kubernetes.io/aws-ebs".into());
+    let class =
+        TestObject::new("gp2").with(Path::<Str>::new("", &[2]), "kubernetes.io/aws-ebs".into());
     let claim = claim("data", 1).with(pvc::CLASS, Some("gp2".into()));
     let snapshot = claim::Snapshot {
         class: Some(class.view()),

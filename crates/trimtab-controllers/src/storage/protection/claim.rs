@@ -146,14 +146,14 @@ mod tests {
     use trimtab_runtime::{Error, plan::Live};
 
     use super::*;
-    use crate::testing::{Draft, NOW};
+    use crate::testing::{NOW, TestObject};
 
     #[test]
     fn a_pod_that_only_the_server_knows_holds_the_claim_and_an_error_is_no_absence() {
-        let claim = Draft::new("data").meta();
+        let claim = TestObject::new("data").meta();
         let pod = |claim: &str| {
             let draft =
-                Draft::new("web").with(Path::<Str>::new("", &[2, 1, 2, 10, 1]), claim.into());
+                TestObject::new("web").with(Path::<Str>::new("", &[2, 1, 2, 10, 1]), claim.into());
             vec![
                 Live::new(Raw::Protobuf(
                     &draft.with(Path::<Str>::new("", &[2, 10]), "a".into()).0,

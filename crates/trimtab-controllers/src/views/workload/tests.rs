@@ -7,11 +7,11 @@ use crate::views::{
     affinity::{Operator, REQUIRED_NODES},
     cronjob::{Concurrency, CronJob},
     daemonset::DaemonSet,
-    ending::Ending,
     fixtures,
     job::{Action, CodeOperator, Job, Mode, Replacement},
     pod::Pod,
-    statefulset::{Fate, Management, StatefulSet, UpdateKind},
+    statefulset::{Management, RetentionPolicy, StatefulSet, UpdateKind},
+    termination::Termination,
 };
 
 /// Asserts that each field equals the JSON at its pointer.
@@ -46,7 +46,7 @@ fn stateful_set_fields_have_their_numbers() {
     );
     assert_eq!(
         [spec.retention.when_deleted, spec.retention.when_scaled],
-        [Fate::Other; 2]
+        [RetentionPolicy::Other; 2]
     );
     same!(json["status"],
         status.observed_generation => "/observedGeneration",
@@ -195,12 +195,12 @@ fn cron_job_fields_have_their_numbers() {
 #[test]
 fn the_fields_of_an_ending_and_a_revision_have_their_numbers() {
     let (pod, json) = fixtures::load("core.v1.Pod");
-    let ending = Ending::decode(wire::find(&pod, &[3]).unwrap()).unwrap();
+    let termination = Termination::decode(wire::find(&pod, &[3]).unwrap()).unwrap();
     same!(json["status"],
-        ending.finished => "/containerStatuses/0/state/terminated/finishedAt",
-        ending.errors[0].0 => "/containerStatuses/0/name",
-        ending.errors[1].1 => "/initContainerStatuses/0/state/terminated/exitCode",
-        ending.conditions[0].kind => "/conditions/0/type",
+        termination.finished => "/containerStatuses/0/state/terminated/finishedAt",
+        termination.errors[0].0 => "/containerStatuses/0/name",
+        termination.errors[1].1 => "/initContainerStatuses/0/state/terminated/exitCode",
+        termination.conditions[0].kind => "/conditions/0/type",
     );
     assert_eq!(fixtures::view::<Pod>("core.v1.Pod").0.all_restarts, 10);
 

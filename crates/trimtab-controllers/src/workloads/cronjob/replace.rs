@@ -1,5 +1,5 @@
-//! Under `Replace` the running Jobs are deleted before the next is created, so that two never overlap. A dry run shows
-//! first that the next can be created at all.
+//! Under `Replace` the running Jobs are deleted before the next is created, so that two never
+//! overlap. A dry run shows first that the next can be created at all.
 
 use trimtab_api::quantity::Quantity;
 use trimtab_runtime::{
@@ -7,18 +7,21 @@ use trimtab_runtime::{
     plan::{Create, Plan, Read},
 };
 
+/// What the server will say to the new Job.
 pub enum Admission {
     Expected,
     NameTaken,
     Refused(Error),
 }
 
-/// What will become of `create` once `replaced` Jobs are gone. `None` until the server has answered.
+/// What will become of `create` once `replaced` Jobs are gone. `None` until the server has
+/// answered.
 pub fn admission(create: &Create, replaced: usize, plan: &mut Plan) -> Option<Admission> {
     if replaced == 0 {
         return Some(Admission::Expected);
     }
-    Some(match plan.read(Read::dry_run(create.clone()))?.objects() {
+    let answer = plan.read(Read::dry_run(create.clone()))?;
+    Some(match answer.objects() {
         Ok(_) => Admission::Expected,
         Err(error) if error.is_already_exists() => Admission::NameTaken,
         Err(error) if jobs_too_many(error).is_some_and(|excess| excess <= replaced) => {
@@ -28,8 +31,9 @@ pub fn admission(create: &Create, replaced: usize, plan: &mut Plan) -> Option<Ad
     })
 }
 
-/// If a quota is the cause: how many Jobs have to go before it admits one more. Only the message tells, as in
-/// `exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch=3, limited: count/jobs.batch=3`.
+/// If a quota is the cause: how many Jobs have to go before it admits one more. Only the message
+/// tells, as in `exceeded quota: q, requested: count/jobs.batch=1, used: count/jobs.batch=3,
+/// limited: count/jobs.batch=3`.
 fn jobs_too_many(error: &Error) -> Option<usize> {
     let (_, figures) = error.status()?.message.split_once("exceeded quota: ")?;
     let figure = |label: &str| {

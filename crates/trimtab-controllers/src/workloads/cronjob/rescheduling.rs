@@ -1,5 +1,5 @@
-//! A new schedule starts no run of the past. The time of the change is kept in an annotation, so that this still holds
-//! after a later edit or a restart.
+//! A new schedule starts no run of the past. The time of the change is kept in an annotation, so
+//! that this still holds after a later edit or a restart.
 
 use trimtab_api::{Map, Str, Time, meta::ANNOTATIONS};
 use trimtab_runtime::view::{Object, View};
@@ -12,19 +12,15 @@ pub struct Rescheduling {
     schedule: Option<(Str, Option<Str>)>,
     /// The annotation, as it was last seen.
     annotation: Option<Time>,
+    /// When the schedule last changed, if that is known.
     changed: Option<Time>,
     /// Whether `changed` is newer than the annotation.
     unwritten: bool,
 }
 
 fn annotated(cron_job: &Object<CronJob>) -> Option<Time> {
-    cron_job
-        .meta
-        .annotations()
-        .get(RESCHEDULED)?
-        .parse::<jiff::Timestamp>()
-        .ok()
-        .map(Time::from)
+    let text = cron_job.meta.annotations().get(RESCHEDULED)?;
+    text.parse::<jiff::Timestamp>().ok().map(Time::from)
 }
 
 impl Rescheduling {
@@ -34,16 +30,16 @@ impl Rescheduling {
             cron_job.spec.time_zone.clone(),
         );
         let annotation = annotated(cron_job);
-        let was_written = std::mem::replace(&mut self.annotation, annotation) != annotation;
-        if self
-            .schedule
-            .replace(schedule.clone())
-            .is_some_and(|old| old != schedule)
-        {
+        let was_written = self.annotation != annotation;
+        let was_edited = self.schedule.as_ref().is_some_and(|old| *old != schedule);
+        self.annotation = annotation;
+        self.schedule = Some(schedule);
+        if was_edited {
             self.changed = Some(now.truncated());
             self.unwritten = true;
         } else if was_written {
-            // Somebody may have edited what we wrote before we got to see it.
+            // Any new value counts as written, since somebody may have edited ours before we saw
+            // it.
             self.unwritten = false;
         }
         if !self.unwritten {

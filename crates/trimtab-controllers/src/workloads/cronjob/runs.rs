@@ -1,269 +1,187 @@
-//! Whether a run is due, and its Job.
+//! Whether a run is due, and whether the concurrency policy lets it start.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
-use jiff::tz::{TimeZone, TimeZoneDatabase};
-use trimtab_api::{Key, NewMeta, Owner, Time, Uid, wire};
+use trimtab_api::{Key, Time};
 use trimtab_runtime::{
     client::Verb,
-    metrics::Histograms,
-    plan::{Create, Plan, Step, Write},
+    plan::{Outcome, Plan, Step},
     record::Notice,
     view::Object,
 };
 
 use super::{
-    Snapshot, delete, job_name,
+    Memory, Snapshot,
+    jobs::{self, FAILED_CREATE, job_name},
     replace::{self, Admission},
-    rescheduling::Rescheduling,
-    schedule::{Schedule, ScheduleError},
+    schedule::{Due, Schedule, ScheduleError},
 };
 use crate::views::{
     cronjob::{Concurrency, CronJob, Status},
-    job::{Job, SCHEDULED_TIME},
+    job::Job,
 };
 
-const FAILED_CREATE: &str = "FailedCreate";
+/// More missed runs than this get a Warning.
 const MANY_MISSED: u64 = 100;
-/// The timer does not follow the wall clock when that is set, so it is never trusted for longer than this.
+/// The timer does not follow the wall clock when that is set, so it is never trusted for longer
+/// than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
-static SKEW: LazyLock<Histograms<0>> = LazyLock::new(|| {
-    let buckets: Vec<_> = (0..10).map(|power| f64::from(1 << power)).collect();
-    let help = "The time from a CronJob's scheduled run to the creation of its Job";
-    Histograms::new(
-        "cronjob_controller_job_creation_skew_duration_seconds",
-        help,
-        [],
-        &buckets,
-    )
-});
-
-/// After a restart the status and the Jobs say which runs have taken place.
-#[derive(Debug, Default, PartialEq)]
-pub struct Memory {
-    of: (Uid, i64),
-    pub(super) rescheduling: Rescheduling,
-    /// The last run that is known to have a Job, which may be gone before the status says so.
-    started: Option<Time>,
-    /// The last run whose Job was asked for.
-    attempted: Option<Time>,
-}
-
-impl Memory {
-    pub(super) fn generation(&self) -> i64 {
-        self.of.1
-    }
-
-    pub(super) fn observe(&mut self, cron_job: &Object<CronJob>, now: Time) {
-        if self.of.0 != *cron_job.meta.uid() {
-            *self = Self::default();
-        }
-        self.of = (cron_job.meta.uid().clone(), cron_job.meta.generation());
-        self.rescheduling.observe(cron_job, now);
-    }
-}
-
+/// Starts the latest run that is due. Earlier ones that were missed are skipped.
 pub(super) fn start_due(
     plan: &mut Plan,
     snapshot: &Snapshot,
     status: &Status,
     memory: &mut Memory,
 ) {
-    let Snapshot { cron_job, jobs, .. } = snapshot;
-    let now = plan.now();
-    let Some(schedule) = read_schedule(plan, snapshot) else {
+    let cron_job = &snapshot.cron_job;
+    let Some(due) = find_due(plan, snapshot, status, memory) else {
         return;
     };
+    let run = Time::from(due.latest);
+    if has_job(plan, snapshot, run) {
+        memory.started = Some(run);
+        return;
+    }
+    if due.count > MANY_MISSED {
+        let message = "too many missed start times. \
+                       Set or decrease .spec.startingDeadlineSeconds or check clock skew";
+        plan.notice(Notice::warning(cron_job, "TooManyMissedTimes", message));
+    }
+
+    let policy = cron_job.spec.concurrency;
+    let earlier_job_may_appear = snapshot.has_pending_create && memory.attempted != Some(run);
+    if earlier_job_may_appear && policy != Concurrency::Allow {
+        let reason = "the outcome of an earlier Job's create, since its Jobs must not overlap";
+        plan.wake_in(Duration::from_secs(1));
+        plan.wait(reason, []);
+    } else if policy == Concurrency::Forbid && !status.active.is_empty() {
+        wait_for_active_jobs(plan, cron_job, status, run);
+    } else {
+        start(plan, snapshot, status, memory, run);
+    }
+}
+
+/// The runs that are due and not past their deadline. Also sets the timer for the next one.
+fn find_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, memory: &Memory) -> Option<Due> {
+    let cron_job = &snapshot.cron_job;
+    let now = plan.now();
+    let schedule = read_schedule(plan, snapshot)?;
     let last = status.last_schedule.unwrap_or(cron_job.meta.created());
     let latest = schedule
         .due(last.timestamp(), now.timestamp())
         .map_or(last.timestamp(), |due| due.latest);
     let Some(next) = schedule.next_after(latest).map(Time::from) else {
-        let message = format!(
-            "invalid schedule: {} : it names no date that exists",
-            cron_job.spec.schedule
-        );
-        return refuse(plan, cron_job, "InvalidSchedule", message);
+        let text = &cron_job.spec.schedule;
+        let message = format!("invalid schedule: {text} : it names no date that exists");
+        report_invalid(plan, cron_job, "InvalidSchedule", message);
+        return None;
     };
     plan.wake_at(next.min(now + LONGEST_SLEEP));
 
-    let deadline = cron_job
-        .spec
-        .starting_deadline_seconds
-        .map(|seconds| now.plus_seconds(seconds.saturating_neg()));
-    let due = schedule.due(
-        last.max(deadline.unwrap_or(last)).timestamp(),
-        now.timestamp(),
-    );
-    let due = due
-        .filter(|due| Some(due.latest.into()) > memory.rescheduling.changed().max(memory.started));
-    let Some(due) = due else {
-        return plan.wait(format!("its next run, at {next}"), []);
+    let earliest = match cron_job.spec.starting_deadline_seconds {
+        Some(seconds) => last.max(now.plus_seconds(seconds.saturating_neg())),
+        None => last,
     };
-    let run = due.latest.into();
-    let name = job_name(cron_job, due.latest.into());
-    let name_is_taken = plan.outcomes().iter().any(|it| {
-        it.verb == Verb::Create
-            && it.key.name == name
-            && it
-                .result
-                .as_ref()
-                .err()
-                .is_none_or(|it| it.is_already_exists())
-    });
-    if name_is_taken || jobs.iter().any(|job| *job.meta.name() == name) {
-        memory.started = Some(run);
-        return;
-    }
-    if due.count > MANY_MISSED {
-        let message = "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew";
-        plan.notice(Notice::warning(cron_job, "TooManyMissedTimes", message));
-    }
-
-    if snapshot.may_have_more
-        && memory.attempted != Some(run)
-        && cron_job.spec.concurrency != Concurrency::Allow
-    {
-        plan.wake_in(Duration::from_secs(1));
-        return plan.wait(
-            "the outcome of an earlier Job's create, since its Jobs must not overlap",
-            [],
-        );
-    }
-
-    let running = jobs
-        .iter()
-        .filter(|job| status.active.iter().any(|it| it.uid == *job.meta.uid()));
-    let replaced: Vec<_> = match cron_job.spec.concurrency {
-        Concurrency::Forbid if !status.active.is_empty() => {
-            let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
-            plan.notice(Notice::normal(cron_job, "JobAlreadyActive", message));
-            let active = status
-                .active
-                .iter()
-                .map(|it| (Job::KIND, Key::new(cron_job.meta.namespace(), &it.name)));
-            return plan.wait(
-                format!(
-                    "its active Job to finish, since its policy is Forbid; the run of {run} is due"
-                ),
-                active,
-            );
-        }
-        Concurrency::Replace => running
-            .map(|job| delete(cron_job, job, "the next run replaces it"))
-            .collect(),
-        _ => Vec::new(),
-    };
-    let job = job_for(cron_job, run);
-    match replace::admission(&job, replaced.len(), plan) {
-        None => {}
-        Some(Admission::NameTaken) => memory.started = Some(run),
-        Some(Admission::Refused(error)) => {
-            plan.notice(Notice::warning(
-                cron_job,
-                FAILED_CREATE,
-                format!("Error creating job: {error}"),
-            ));
-            plan.wait(
-                format!(
-                    "the Job of {run} to be admitted, before it replaces the running one: {error}"
-                ),
-                [],
-            );
-        }
-        Some(Admission::Expected) => {
-            memory.attempted = Some(run);
-            plan.write(Step::sequence([
-                Step::all(replaced),
-                create(cron_job, job, run).into(),
-            ]));
+    let dealt_with = memory.rescheduling.changed().max(memory.started);
+    match schedule.due(earliest.timestamp(), now.timestamp()) {
+        Some(due) if Some(Time::from(due.latest)) > dealt_with => Some(due),
+        _ => {
+            plan.wait(format!("its next run, at {next}"), []);
+            None
         }
     }
 }
 
-fn refuse(plan: &mut Plan, cron_job: &Object<CronJob>, reason: &str, message: String) {
+/// Whether the run's Job is in the cache, or was just created or found to exist.
+fn has_job(plan: &Plan, snapshot: &Snapshot, run: Time) -> bool {
+    let name = job_name(&snapshot.cron_job, run);
+    let proves_it = |outcome: &Outcome| {
+        let exists = match &outcome.result {
+            Ok(_) => true,
+            Err(error) => error.is_already_exists(),
+        };
+        outcome.verb == Verb::Create && outcome.key.name == name && exists
+    };
+    plan.outcomes().iter().any(proves_it)
+        || snapshot.jobs.iter().any(|job| *job.meta.name() == name)
+}
+
+fn wait_for_active_jobs(plan: &mut Plan, cron_job: &Object<CronJob>, status: &Status, run: Time) {
+    let message =
+        "Not starting job because prior execution is running and concurrency policy is Forbid";
+    plan.notice(Notice::normal(cron_job, "JobAlreadyActive", message));
+    let reason =
+        format!("its active Job to finish, since its policy is Forbid; the run of {run} is due");
+    let namespace = cron_job.meta.namespace();
+    let active = status
+        .active
+        .iter()
+        .map(|job| (Job::KIND, Key::new(namespace, &job.name)));
+    plan.wait(reason, active);
+}
+
+/// Creates the run's Job. Under `Replace`, the active ones are deleted first.
+fn start(plan: &mut Plan, snapshot: &Snapshot, status: &Status, memory: &mut Memory, run: Time) {
+    let cron_job = &snapshot.cron_job;
+    let mut deletes = Vec::new();
+    if cron_job.spec.concurrency == Concurrency::Replace {
+        for job in &snapshot.jobs {
+            if status.is_active(job.meta.uid()) {
+                deletes.push(jobs::delete(cron_job, job, "the next run replaces it"));
+            }
+        }
+    }
+    let job = jobs::job_for(cron_job, run);
+    match replace::admission(&job, deletes.len(), plan) {
+        None => {}
+        Some(Admission::NameTaken) => memory.started = Some(run),
+        Some(Admission::Refused(error)) => {
+            let message = format!("Error creating job: {error}");
+            plan.notice(Notice::warning(cron_job, FAILED_CREATE, message));
+            let reason = format!(
+                "the Job of {run} to be admitted, before it replaces the running one: {error}"
+            );
+            plan.wait(reason, []);
+        }
+        Some(Admission::Expected) => {
+            memory.attempted = Some(run);
+            let create = jobs::create(cron_job, job, run);
+            plan.write(Step::sequence([Step::all(deletes), create.into()]));
+        }
+    }
+}
+
+fn report_invalid(plan: &mut Plan, cron_job: &Object<CronJob>, reason: &str, message: String) {
     plan.wait(format!("its spec to be corrected: {message}"), []);
     plan.notice(Notice::warning(cron_job, reason, message));
 }
 
 /// The schedule, unless it is suspended or cannot be read.
-fn read_schedule(
-    plan: &mut Plan,
-    Snapshot {
-        cron_job, local, ..
-    }: &Snapshot,
-) -> Option<Schedule> {
+fn read_schedule(plan: &mut Plan, snapshot: &Snapshot) -> Option<Schedule> {
+    let cron_job = &snapshot.cron_job;
     let text = cron_job.spec.schedule.as_str();
     let zone = cron_job.spec.time_zone.as_deref();
-    match Schedule::parse_with_local(text, zone, local) {
-        Err(error @ ScheduleError::UnknownTimeZone(_)) => {
-            refuse(
-                plan,
-                cron_job,
-                "UnknownTimeZone",
-                format!("invalid timeZone: {:?}: {error}", zone.unwrap_or_default()),
-            );
-        }
-        _ if cron_job.spec.suspend => plan.wait("somebody to resume it", []),
-        Err(error) => refuse(
-            plan,
-            cron_job,
-            "UnparseableSchedule",
-            format!("unparseable schedule: {text:?} : {error}"),
-        ),
-        Ok(schedule) => {
-            if text.contains("TZ") {
-                let message = format!(
-                    "CRON_TZ or TZ used in schedule {text:?} is not officially supported; set .spec.timeZone"
-                );
-                plan.notice(Notice::warning(cron_job, "UnsupportedSchedule", message));
-            }
-            return Some(schedule);
-        }
+    let parsed = Schedule::parse_with_local(text, zone, &snapshot.local);
+    // A wrong zone is reported even while the CronJob is suspended, as upstream does.
+    if let Err(error @ ScheduleError::UnknownTimeZone(_)) = &parsed {
+        let message = format!("invalid timeZone: {:?}: {error}", zone.unwrap_or_default());
+        report_invalid(plan, cron_job, "UnknownTimeZone", message);
+        return None;
     }
-    None
-}
-
-pub(super) fn job_for(cron_job: &Object<CronJob>, run: Time) -> Create {
-    let template = &cron_job.spec.template;
-    let zone = cron_job
-        .spec
-        .time_zone
-        .as_ref()
-        .and_then(|name| TimeZoneDatabase::bundled().get(name).ok());
-    let offset = zone.unwrap_or(TimeZone::UTC).to_offset(run.timestamp());
-    let stamp = if offset.is_zero() {
-        run.to_string()
-    } else {
-        run.timestamp().display_with_offset(offset).to_string()
-    };
-    let meta = NewMeta {
-        name: job_name(cron_job, run),
-        namespace: cron_job.meta.namespace().clone(),
-        labels: template.meta.labels.clone(),
-        annotations: template.meta.annotations.with(SCHEDULED_TIME, stamp),
-        owner_references: vec![Owner::controlling(&CronJob::KIND, &cron_job.meta)],
-        ..NewMeta::default()
-    };
-    let mut fields = Vec::new();
-    wire::put_bytes(2, &template.spec, &mut fields);
-    Create::protobuf(Job::KIND, meta, fields)
-}
-
-fn create(cron_job: &Object<CronJob>, job: Create, run: Time) -> Write {
-    let created = format!("Created job {}", job_name(cron_job, run));
-    job.because(format!("the run of {run} is due"))
-        .on_success(Notice::normal(cron_job, "SuccessfulCreate", created))
-        .on_failure(Notice::warning(
-            cron_job,
-            FAILED_CREATE,
-            "Error creating job: ",
-        ))
-        .report(move |outcome| {
-            for () in outcome.result.iter() {
-                SKEW.observe([], Time::now().since(run).as_secs_f64());
-            }
-            None
-        })
+    if cron_job.spec.suspend {
+        plan.wait("somebody to resume it", []);
+        return None;
+    }
+    if let Err(error) = &parsed {
+        let message = format!("unparseable schedule: {text:?} : {error}");
+        report_invalid(plan, cron_job, "UnparseableSchedule", message);
+    } else if text.contains("TZ") {
+        let message = format!(
+            "CRON_TZ or TZ used in schedule {text:?} is not officially supported; \
+             set .spec.timeZone"
+        );
+        plan.notice(Notice::warning(cron_job, "UnsupportedSchedule", message));
+    }
+    parsed.ok()
 }

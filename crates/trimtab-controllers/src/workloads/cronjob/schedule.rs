@@ -1,7 +1,8 @@
 //! When a CronJob is due.
 //!
-//! A schedule fires when the wall-clock time matches it, so a time that daylight saving skips does not fire that day.
-//! A time that it repeats fires only the first time, unless the schedule is for every hour.
+//! A schedule fires when the wall-clock time matches it, so a time that daylight saving skips does
+//! not fire that day. A time that it repeats fires only the first time, unless the schedule is for
+//! every hour.
 
 mod calendar;
 #[cfg(test)]
@@ -25,7 +26,7 @@ enum Rule {
     Calendar(Calendar, TimeZone),
 }
 
-/// Why a schedule cannot be read. Go's events tell the two apart.
+/// Why a schedule cannot be read. Upstream's events tell the two apart.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ScheduleError {
     /// `spec.timeZone` names no zone.
@@ -41,7 +42,8 @@ pub enum ScheduleError {
 pub struct Due {
     /// The last of them.
     pub latest: Timestamp,
-    /// How many there were, the last included. As in Go, it is estimated from the gap between the first two.
+    /// How many there were, the last included. As upstream, it is estimated from the interval
+    /// between the first two.
     pub count: u64,
 }
 
@@ -51,8 +53,9 @@ impl Schedule {
         Self::parse_with_local(text, time_zone, &TimeZone::UTC)
     }
 
-    /// Reads `spec.schedule` and `spec.timeZone`. A `TZ=` or `CRON_TZ=` prefix wins over `time_zone`; with neither, the
-    /// schedule is in `local`, which in Go is the zone of the manager's process.
+    /// Reads `spec.schedule` and `spec.timeZone`. A `TZ=` or `CRON_TZ=` prefix wins over
+    /// `time_zone`; with neither, the schedule is in `local`, which upstream is the zone of the
+    /// manager's process.
     pub fn parse_with_local(
         text: &str,
         time_zone: Option<&str>,
@@ -101,7 +104,8 @@ impl Schedule {
         }
     }
 
-    /// The runs later than `earliest` and not later than `now`, if any. Its cost hardly depends on their number.
+    /// The runs later than `earliest` and not later than `now`, if any. Its cost hardly depends on
+    /// their number.
     pub fn due(&self, earliest: Timestamp, now: Timestamp) -> Option<Due> {
         let next_due = |time| self.next_after(time).filter(|next| *next <= now);
         let first = next_due(earliest)?;
@@ -111,10 +115,12 @@ impl Schedule {
                 count: 1,
             });
         };
-        let gap = second.as_second() - first.as_second();
-        let gaps = now.duration_since(first).as_secs() / gap;
+        let interval = second.as_second() - first.as_second();
+        let intervals = now.duration_since(first).as_secs() / interval;
         let latest = match self.0 {
-            Rule::Every { .. } => Timestamp::from_second(first.as_second() + gaps * gap).ok()?,
+            Rule::Every { .. } => {
+                Timestamp::from_second(first.as_second() + intervals * interval).ok()?
+            }
             Rule::Calendar(..) => {
                 // Bisect: `latest` is a run, and none is due after `bound`.
                 let mut latest = second;
@@ -131,25 +137,22 @@ impl Schedule {
         };
         Some(Due {
             latest,
-            count: gaps.unsigned_abs() + 1,
+            count: intervals.unsigned_abs() + 1,
         })
     }
 }
 
-/// The first match at or after `from`. Between two of a zone's transitions, wall-clock time runs evenly.
+/// The first match at or after `from`. Between two of a zone's transitions, wall-clock time runs
+/// evenly.
 fn first_match(calendar: &Calendar, zone: &TimeZone, mut from: Timestamp) -> Option<Timestamp> {
     let last_year = zone.to_datetime(from).year() + HORIZON_YEARS;
     loop {
         let offset = zone.to_offset(from);
-        let found = offset
-            .to_timestamp(calendar.first_from(offset.to_datetime(from), last_year)?)
-            .ok()?;
+        let wall_time = calendar.first_from(offset.to_datetime(from), last_year)?;
+        let found = offset.to_timestamp(wall_time).ok()?;
         // The match may lie beyond a transition that puts the clock back over an earlier one.
-        match zone
-            .following(from)
-            .next()
-            .map(|transition| transition.timestamp())
-        {
+        let transition = zone.following(from).next();
+        match transition.map(|transition| transition.timestamp()) {
             Some(change) if from < change && change <= found => from = change,
             _ if !calendar.is_for_every_hour() && is_repeat(zone, found) => {
                 from = Timestamp::from_second(found.as_second() + 1).ok()?;

@@ -1,26 +1,32 @@
-use trimtab_api::Map;
+use trimtab_api::{Map, Str};
 use trimtab_runtime::plan::Read;
 
-use super::*;
+use super::{
+    jobs::{job_for, job_name},
+    *,
+};
 use crate::{
-    testing::{Draft, GENERATION, NOVELTY, NOW, moves, warnings},
-    views::cronjob::{Concurrency, RESCHEDULED, SPEC, Spec, Status},
+    testing::{GENERATION, NOW, TestObject, UNKNOWN_FIELD, warnings, writes_of},
+    views::{
+        cronjob::{Concurrency, RESCHEDULED, SPEC, Spec, Status},
+        job::SCHEDULED_TIME,
+    },
 };
 
 /// `NOW` is 08:00 in UTC. The CronJob is an hour old, and its runs were at 07:20, 07:40 and 07:50.
-fn cron_job(change: impl FnOnce(&mut Spec)) -> Draft {
+fn cron_job(change: impl FnOnce(&mut Spec)) -> TestObject {
     let mut spec = Spec {
         schedule: "20,40,50 * * * *".into(),
         ..Spec::default()
     };
     change(&mut spec);
-    Draft::new("tick").with(SPEC, spec)
+    TestObject::new("tick").with(SPEC, spec)
 }
 
 fn job(minutes_ago: i64) -> Ref<Job> {
     let cron_job = cron_job(|_| {}).view();
     let run = NOW.plus_seconds(-60 * minutes_ago);
-    let job = Draft::new(&job_name(&cron_job, run)).owned_by(&CronJob::KIND, &cron_job.meta);
+    let job = TestObject::new(&job_name(&cron_job, run)).owned_by(&CronJob::KIND, &cron_job.meta);
     job.with(
         ANNOTATIONS,
         Map::from_iter([(SCHEDULED_TIME, &*run.to_string())]),
@@ -28,26 +34,26 @@ fn job(minutes_ago: i64) -> Ref<Job> {
     .view()
 }
 
-fn planned(cron_job: &Draft, jobs: Vec<Ref<Job>>) -> Plan {
+fn planned(cron_job: &TestObject, jobs: Vec<Ref<Job>>) -> Plan {
     planned_with(cron_job, jobs, Ok(()), &mut Memory::default())
 }
 
 /// `dry_run` is the server's answer for the Job of 07:50.
 fn planned_with(
-    cron_job: &Draft,
+    cron_job: &TestObject,
     jobs: Vec<Ref<Job>>,
     dry_run: Result<()>,
     memory: &mut Memory,
 ) -> Plan {
     let cron_job = cron_job.view();
-    let read = Read::dry_run(runs::job_for(&cron_job, NOW.plus_seconds(-600)));
+    let read = Read::dry_run(job_for(&cron_job, NOW.plus_seconds(-600)));
     let mut plan = Plan::at(NOW).answering(read, dry_run.map(|()| Vec::new()).into());
     decide(
         &Snapshot {
             cron_job,
             jobs,
             local: TimeZone::UTC,
-            may_have_more: false,
+            has_pending_create: false,
         },
         memory,
         &mut plan,
@@ -57,8 +63,8 @@ fn planned_with(
 
 #[test]
 fn the_latest_run_starts_if_the_policy_and_the_deadline_allow() {
-    type Change = fn(&mut Spec);
-    let table: [(Change, &[i64], &str); 8] = [
+    type EditSpec = fn(&mut Spec);
+    let table: [(EditSpec, &[i64], &str); 8] = [
         (|_| {}, &[], "create tick-29999990"),
         (|_| {}, &[20], "create tick-29999990"),
         (|_| {}, &[10], ""),
@@ -85,7 +91,7 @@ fn the_latest_run_starts_if_the_policy_and_the_deadline_allow() {
             &cron_job(change),
             running.iter().copied().map(job).collect(),
         );
-        assert_eq!(moves(&plan).join(", "), expected, "row {at}");
+        assert_eq!(writes_of(&plan).join(", "), expected, "row {at}");
         assert!(
             plan.wake()
                 .is_some_and(|wake| wake > NOW && wake <= NOW.plus_seconds(1200)),
@@ -120,8 +126,9 @@ fn a_schedule_or_zone_that_cannot_be_read_gives_a_warning_and_touches_nothing() 
         let schedule = schedule.into();
         let zone = zone.map(Str::new);
         let replacing = |spec: &mut Spec| {
-            (spec.schedule, spec.time_zone, spec.concurrency) =
-                (schedule, zone, Concurrency::Replace)
+            spec.schedule = schedule;
+            spec.time_zone = zone;
+            spec.concurrency = Concurrency::Replace;
         };
         let plan = planned(&cron_job(replacing), vec![job(20)]);
         assert_eq!(
@@ -134,7 +141,10 @@ fn a_schedule_or_zone_that_cannot_be_read_gives_a_warning_and_touches_nothing() 
 #[test]
 fn an_unknown_field_gets_a_warning() {
     assert_eq!(
-        warnings(&planned(&cron_job(|_| {}).with(NOVELTY, 1), Vec::new())),
+        warnings(&planned(
+            &cron_job(|_| {}).with(UNKNOWN_FIELD, 1),
+            Vec::new()
+        )),
         ["UnknownField"]
     );
 }
@@ -143,7 +153,7 @@ fn an_unknown_field_gets_a_warning() {
 fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
     let cron_job = cron_job(|spec| spec.concurrency = Concurrency::Forbid);
     let mut memory = Memory::default();
-    for (minutes, may_have_more, expected) in [
+    for (minutes, has_pending_create, expected) in [
         (0, false, "create tick-29999990"),
         (1, true, "create tick-29999990"),
         (20, true, ""),
@@ -154,10 +164,14 @@ fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
             cron_job: cron_job.view(),
             jobs: Vec::new(),
             local: TimeZone::UTC,
-            may_have_more,
+            has_pending_create,
         };
         decide(&snapshot, &mut memory, &mut plan);
-        assert_eq!(moves(&plan).join(", "), expected, "after {minutes} minutes");
+        assert_eq!(
+            writes_of(&plan).join(", "),
+            expected,
+            "after {minutes} minutes"
+        );
     }
 }
 
@@ -187,7 +201,7 @@ fn a_running_job_is_replaced_only_if_its_successor_will_be_admitted() {
         let refusal = Err(trimtab_api::status::Status::new(code, reason, &message).into());
         let replacing = cron_job(|spec| spec.concurrency = Concurrency::Replace);
         let plan = planned_with(&replacing, vec![job(20)], refusal, &mut Memory::default());
-        assert_eq!(moves(&plan).join(", "), expected, "{message}");
+        assert_eq!(writes_of(&plan).join(", "), expected, "{message}");
         assert_eq!(warnings(&plan) == ["FailedCreate"], warned, "{message}");
     }
 }
@@ -196,9 +210,9 @@ fn a_running_job_is_replaced_only_if_its_successor_will_be_admitted() {
 fn a_new_schedule_starts_no_run_of_the_past_after_an_edit_or_a_restart_either() {
     let note = Map::from_iter([("note", "kept")]);
     let mut memory = Memory::default();
-    let mut annotations_after = |cron_job: &Draft| {
+    let mut annotations_after = |cron_job: &TestObject| {
         let plan = planned_with(cron_job, Vec::new(), Ok(()), &mut memory);
-        assert_eq!(moves(&plan), [""; 0]);
+        assert_eq!(writes_of(&plan), [""; 0]);
         plan.statuses()
             .first()
             .and_then(|write| write.field(ANNOTATIONS))
@@ -225,7 +239,7 @@ fn a_new_schedule_starts_no_run_of_the_past_after_an_edit_or_a_restart_either() 
     );
 
     assert_eq!(
-        moves(&planned(&edited, Vec::new())),
+        writes_of(&planned(&edited, Vec::new())),
         [""; 0],
         "after a restart"
     );
@@ -234,7 +248,7 @@ fn a_new_schedule_starts_no_run_of_the_past_after_an_edit_or_a_restart_either() 
         note.with(RESCHEDULED, NOW.plus_seconds(-601).to_string()),
     );
     assert_eq!(
-        moves(&planned(&moved_earlier, Vec::new())),
+        writes_of(&planned(&moved_earlier, Vec::new())),
         ["create tick-29999990"]
     );
 }

@@ -1,5 +1,6 @@
-//! The hash in a DaemonSet's revision name. Go takes it of a debug dump of its own `PodTemplateSpec` struct, with
-//! every field's name and type, so the same dump is made here from the template's JSON and a table of those types.
+//! The hash in a DaemonSet's revision name. It is made to be the same as upstream's. Upstream
+//! hashes a debug dump of its Go `PodTemplateSpec` struct, with every field's name and type, so the
+//! same dump is made here from the template's JSON and a table of those types.
 
 mod quantity;
 
@@ -12,8 +13,9 @@ const TYPES: &str = include_str!("hash/types.txt");
 const ROOT: &str = "v1.PodTemplateSpec";
 const ZERO_TIME: &str = "{Time:(time.Time){wall:(uint64)0 ext:(int64)0 loc:(*time.Location)<nil>}}";
 
-/// The template's hash, given the collision count. It is Go 1.34's, unless the template holds something that Go 1.34
-/// has no field for, or a time: then it is a hash of the JSON, which is as stable.
+/// The template's hash, given the collision count. It is upstream 1.34's, unless the template holds
+/// something that 1.34 has no field for, or a time: then it is a hash of the JSON, which is as
+/// stable.
 pub fn hasher(template: &Value) -> impl Fn(Option<i32>) -> String + Send + Sync + use<> {
     let bytes = dump(template).map_or_else(|| gojson::to_vec(template), String::into_bytes);
     move |collision_count| template_hash(&bytes, collision_count)
@@ -28,11 +30,14 @@ fn dump(template: &Value) -> Option<String> {
     Some(dump.out)
 }
 
+/// A field of a Go struct: one line of [`TYPES`].
 struct Field {
     name: &'static str,
     /// `-` for a struct whose fields JSON shows among its parent's.
     key: &'static str,
     go_type: &'static str,
+    /// How its value is printed: `text`, `number`, `bool` or a struct's name, after `*` for a
+    /// pointer, `[]` for a slice or `{}` for a map.
     shape: &'static str,
 }
 
@@ -53,6 +58,7 @@ fn structs() -> HashMap<&'static str, Vec<Field>> {
     structs
 }
 
+/// Prints JSON as Go prints the struct. Its methods give `None` for what they cannot print so.
 struct Dump<'a> {
     structs: &'a HashMap<&'static str, Vec<Field>>,
     out: String,
@@ -99,7 +105,10 @@ impl Dump<'_> {
                     .into_iter()
                     .flatten()
                     .all(|(key, _)| self.knows(name, key));
-                return self.fields(name, value).filter(|()| all_known);
+                if !all_known {
+                    return None;
+                }
+                return self.fields(name, value);
             }
         }
         .ok()
@@ -135,7 +144,9 @@ impl Dump<'_> {
     ) -> Option<()> {
         self.out.push_str(open);
         for (at, item) in items.into_iter().enumerate() {
-            self.out.push_str(if at == 0 { "" } else { " " });
+            if at > 0 {
+                self.out.push(' ');
+            }
             each(self, item)?;
         }
         self.out.write_str(close).ok()
@@ -152,9 +163,11 @@ mod tests {
         json!({"metadata": {"labels": {"app": "agent"}}, "spec": {
             "containers": [{
                 "name": "app", "image": "app:1", "imagePullPolicy": "IfNotPresent", "resources": {},
-                "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
+                "terminationMessagePath": "/dev/termination-log",
+                "terminationMessagePolicy": "File",
             }],
-            "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
+            "dnsPolicy": "ClusterFirst", "restartPolicy": "Always",
+            "schedulerName": "default-scheduler",
             "securityContext": {}, "terminationGracePeriodSeconds": 30,
         }})
     }

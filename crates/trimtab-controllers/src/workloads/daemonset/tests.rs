@@ -7,17 +7,22 @@ use trimtab_runtime::plan::Step;
 
 use super::{placement::Placement, *};
 use crate::{
-    testing::{DELETED, Draft, NOVELTY, NOW, after_refusal, labels, moves, template, warnings},
+    conditions::ConditionStatus,
+    testing::{
+        DELETED, NOW, TestObject, UNKNOWN_FIELD, after_refusal, labels, template, warnings,
+        writes_of,
+    },
     views::{
         affinity::{NodeSelector, REQUIRED_NODES},
-        daemonset::{Rolling, SPEC, STATUS, Spec, Strategy},
+        daemonset::{Rolling, SPEC, STATUS, Spec, Strategy, TEMPLATE_GENERATION},
         node::Taint,
-        pod::{Phase, Truth},
+        pod::Phase,
         statefulset::UpdateKind,
     },
+    workloads::revisions::{Parent, REVISION_LABEL},
 };
 
-fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> Draft {
+fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> TestObject {
     let rolling = Rolling {
         max_surge: surge.into(),
         max_unavailable: unavailable.into(),
@@ -32,34 +37,34 @@ fn set(surge: impl Into<IntOrString>, unavailable: impl Into<IntOrString>) -> Dr
         strategy,
         ..Spec::default()
     };
-    Draft::new("agent").with(SPEC, spec)
+    TestObject::new("agent").with(SPEC, spec)
 }
 
-/// `nodes` has a word for each of the nodes `a`, `b` and so on, with its pods joined by `+`, or `_` for none. A pod is
-/// its revision, and then `?` if unready, `!` if failed or `-` if terminating. After `~` a node only keeps its pod,
-/// and after `x` it may have none.
-fn planned(set: &Draft, nodes: &str) -> Plan {
+/// `nodes` has a word for each of the nodes `a`, `b` and so on, with its pods joined by `+`, or `_`
+/// for none. A pod is its revision, and then `?` if unready, `!` if failed or `-` if terminating.
+/// After `~` a node only keeps its pod, and after `x` it may have none.
+fn planned(set: &TestObject, nodes: &str) -> Plan {
     planned_with(set, nodes, Plan::at(NOW), |_| {})
 }
 
 fn planned_with(
-    set: &Draft,
+    set: &TestObject,
     nodes: &str,
     mut plan: Plan,
     change: impl FnOnce(&mut Snapshot),
 ) -> Plan {
-    let child = |name: &str| Draft::new(name).owned_by(&DaemonSet::KIND, &set.meta());
-    let site = |(node, word): (char, &str)| {
+    let child = |name: &str| TestObject::new(name).owned_by(&DaemonSet::KIND, &set.meta());
+    let node = |(node, word): (char, &str)| {
         let pod = |(at, word): (usize, &str)| {
-            let draft = child(&format!("{node}{at}"))
+            let object = child(&format!("{node}{at}"))
                 .with(LABELS, labels().with(REVISION_LABEL, &word[..3]));
-            draft
+            object
                 .with(DELETED, word.ends_with('-').then_some(NOW))
                 .pod(|pod| {
                     pod.ready = if word.ends_with(['?', '!']) {
-                        Truth::False
+                        ConditionStatus::False
                     } else {
-                        Truth::True
+                        ConditionStatus::True
                     };
                     pod.phase = if word.ends_with('!') {
                         Phase::Failed
@@ -77,14 +82,14 @@ fn planned_with(
             .filter(|pod| !pod.is_empty());
         let fit = fit.map_or(Fit::Run, |(_, fit)| fit);
         let pods = pods.enumerate().map(pod).collect();
-        Site {
-            node: node.to_string().into(),
+        NodePods {
+            name: node.to_string().into(),
             fit,
             pods,
             weight: 1,
         }
     };
-    let sites = ('a'..).zip(nodes.split(' ')).map(site).collect();
+    let nodes = ('a'..).zip(nodes.split(' ')).map(node).collect();
     let object = set.view::<DaemonSet>();
     let revisions = vec![child("agent-new").view()];
     let mut memory = Memory::default();
@@ -98,20 +103,20 @@ fn planned_with(
         collision_count: None,
         revisions: &revisions,
     };
-    memory.known.remember(
+    memory.latest.remember(
         &parent,
-        Latest {
+        LatestRevision {
             name: "agent-new".into(),
             hash: "new".into(),
-            ..Latest::default()
+            ..LatestRevision::default()
         },
     );
     let mut snapshot = Snapshot {
         set: object.clone(),
-        sites,
+        nodes,
         orphans: Vec::new(),
         revisions,
-        unsettled: 0,
+        pending_creates: 0,
     };
     change(&mut snapshot);
     decide(&snapshot, &mut memory, &mut plan);
@@ -119,7 +124,7 @@ fn planned_with(
 }
 
 #[test]
-fn without_a_surge_a_node_has_one_pod_and_the_floor_holds() {
+fn without_a_surge_a_node_has_one_pod_and_max_unavailable_holds() {
     for (nodes, expected) in [
         ("_ new _", "create a, create c"),
         ("new- new", ""),
@@ -139,13 +144,13 @@ fn without_a_surge_a_node_has_one_pod_and_the_floor_holds() {
         ("~old new new", "delete a0"),
     ] {
         assert_eq!(
-            moves(&planned(&set(0, 1), nodes)).join(", "),
+            writes_of(&planned(&set(0, 1), nodes)).join(", "),
             expected,
             "{nodes}"
         );
     }
     assert_eq!(
-        moves(&planned(&set(0, "34%"), "old old old")),
+        writes_of(&planned(&set(0, "34%"), "old old old")),
         ["delete a0", "delete b0"]
     );
 }
@@ -162,7 +167,7 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
         ("old?+new? new new", "delete a0"),
         ("old+bad? old old", "delete a1"),
     ] {
-        let mut seen = moves(&planned(&set("1%", 0), nodes));
+        let mut seen = writes_of(&planned(&set("1%", 0), nodes));
         let mut expected = Vec::from_iter(expected.split_terminator(", "));
         seen.sort();
         expected.sort_unstable();
@@ -173,10 +178,10 @@ fn a_surge_stays_within_its_limit_and_keeps_every_node_served() {
 #[test]
 fn a_create_of_unknown_outcome_counts_against_the_surge() {
     let plan = planned_with(&set(2, 0), "old old old", Plan::at(NOW), |snapshot| {
-        snapshot.unsettled = 1
+        snapshot.pending_creates = 1
     });
     assert_eq!(
-        (moves(&plan), plan.wake()),
+        (writes_of(&plan), plan.wake()),
         (vec!["create a".into()], Some(NOW.plus_seconds(1)))
     );
 }
@@ -204,7 +209,7 @@ fn the_status_counts_each_node_once() {
 #[test]
 fn labels_affinity_and_taints_decide_where_a_pod_fits() {
     let selecting = |pool: &str| {
-        Draft(Vec::new())
+        TestObject(Vec::new())
             .with(Path::new("", &[7]), Map::from_iter([("app", pool)]))
             .0
     };
@@ -240,7 +245,7 @@ fn labels_affinity_and_taints_decide_where_a_pod_fits() {
             effect: taint.1.into(),
             ..Taint::default()
         };
-        let node = Draft::new("a")
+        let node = TestObject::new("a")
             .with(Path::new("", &[2, 5]), Blob::new(&taint.encode()))
             .view();
         assert_eq!(
@@ -254,7 +259,7 @@ fn labels_affinity_and_taints_decide_where_a_pod_fits() {
 #[test]
 fn an_unknown_field_gets_a_warning() {
     assert_eq!(
-        warnings(&planned(&set(0, 1).with(NOVELTY, 1), "new")),
+        warnings(&planned(&set(0, 1).with(UNKNOWN_FIELD, 1), "new")),
         ["UnknownField"]
     );
 }
@@ -262,14 +267,14 @@ fn an_unknown_field_gets_a_warning() {
 #[test]
 fn a_rollout_deletes_only_after_the_missing_pods_are_made_but_a_surplus_does_not_wait() {
     let plan = planned(&set(0, 1), "_ old? xold");
-    assert_eq!(moves(&plan), ["create a", "delete b0", "delete c0"]);
+    assert_eq!(writes_of(&plan), ["create a", "delete b0", "delete c0"]);
     assert!(matches!(plan.steps(), [Step::Sequence(first), Step::All(_)] if first.len() == 2));
 }
 
 #[test]
 fn beyond_the_surge_an_unready_pod_goes_only_after_a_dry_run_of_its_replacement() {
     let plan = planned(&set(1, 0), "old+new? old? old");
-    assert_eq!(moves(&plan), ["create b", "delete b0", "create b"]);
+    assert_eq!(writes_of(&plan), ["create b", "delete b0", "create b"]);
     assert_eq!(
         Vec::from_iter(plan.writes().iter().map(|write| write.is_dry_run())),
         [true, false, false]
@@ -282,7 +287,7 @@ fn a_node_whose_pod_is_refused_makes_way_for_the_others() {
     for (nodes, expected) in [("_ _", "create b, create a"), ("old old", "create b")] {
         let follow_up = after_refusal(&planned(&set(1, 0), nodes), "denied");
         assert_eq!(
-            moves(&planned_with(&set(1, 0), nodes, follow_up, |_| {})).join(", "),
+            writes_of(&planned_with(&set(1, 0), nodes, follow_up, |_| {})).join(", "),
             expected
         );
     }
@@ -300,13 +305,13 @@ fn an_orphan_loses_a_template_generation_that_would_mislead() {
         let labels = labels()
             .with(REVISION_LABEL, hash)
             .with(GENERATION_LABEL, generation);
-        let orphan = Draft::new("left").with(LABELS, labels).pod(|_| {});
+        let orphan = TestObject::new("left").with(LABELS, labels).pod(|_| {});
         let plan = planned_with(&set, "_", Plan::at(NOW), |snapshot| {
             snapshot.orphans.push(orphan)
         });
         // An adoption begins with a read of the set.
         assert_eq!(
-            (&*moves(&plan).concat(), plan.pending_reads().len()),
+            (&*writes_of(&plan).concat(), plan.pending_reads().len()),
             (expected, expected.is_empty().into())
         );
     }

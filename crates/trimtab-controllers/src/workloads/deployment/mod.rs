@@ -1,8 +1,12 @@
 //! Deployments: move pods from old ReplicaSets to the one that has the current template.
 //!
-//! Bounds are kept in real pods. An old pod counts until its deletion has begun, whatever its ReplicaSet says.
+//! `maxSurge` and `maxUnavailable` are kept in real pods, not in what the ReplicaSets report. An
+//! old pod counts until its deletion has begun, whatever its ReplicaSet says.
 
+mod annotations;
 mod matching;
+mod pending;
+mod planner;
 mod recreate;
 mod revisions;
 mod rollback;
@@ -12,24 +16,18 @@ mod sets;
 mod status;
 #[cfg(test)]
 mod tests;
-mod unsettled;
 
-use trimtab_api::{Key, Uid, collections::HashMap};
+use trimtab_api::{Uid, collections::HashMap};
 use trimtab_runtime::{
-    Result,
-    cache::Informer,
-    handler,
+    Result, handler,
     internal::PlanExt,
-    plan::{self, Plan, Planner},
+    plan::{self, Plan},
     record::Notice,
     view::{Object, Ref},
 };
 
-use self::{matching::Verdicts, sets::Rollout, unsettled::Unsettled};
-use super::{
-    children::{self, Children},
-    pods, retries,
-};
+use self::{matching::Comparisons, pending::PendingSets, planner::Deployments, sets::Rollout};
+use super::{children, pods, retries};
 use crate::{
     setup::{Names, Setup},
     views::{
@@ -38,8 +36,6 @@ use crate::{
         replicaset::ReplicaSet,
     },
 };
-
-pub(super) use self::sets::DESIRED_REPLICAS;
 
 const NAMES: Names = Names {
     queue: "deployment",
@@ -52,93 +48,53 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let sets = setup.informer::<ReplicaSet>();
     let pods = setup.informer::<Pod>();
     let workers = setup.options.deployment.workers;
-    let owners = sets.clone();
-    let its_deployment = move |pod: &Object<Pod>| {
-        let set = owners.meta(&pod.meta.controller()?.key(&ReplicaSet::KIND, &pod.meta)?)?;
+    let planner = Deployments::new(setup);
+    let adopters = children::adopters(&deployments, |deployment| Some(&deployment.spec.selector));
+    let known_sets = sets.clone();
+    let its_deployment = handler::map(move |pod: &Object<Pod>| {
+        let set_key = pod.meta.controller()?.key(&ReplicaSet::KIND, &pod.meta)?;
+        let set = known_sets.meta(&set_key)?;
         set.controller()?.key(&Deployment::KIND, &set)
-    };
+    });
     setup
         .controller(NAMES)?
         .workers(workers)
         .rate_limiter(retries::backoff())
         .for_(&deployments)
         .owns(&sets)
-        .watches(
-            &sets,
-            children::adopters(&deployments, |deployment| Some(&deployment.spec.selector)),
-        )
-        .watches(
-            pods.when(pods::standing_changed()),
-            handler::map(its_deployment),
-        )
-        .plan(Deployments {
-            deployments,
-            sets: Children::new(&sets),
-            pods: Children::new(&pods),
-        });
+        .watches(&sets, adopters)
+        .watches(pods.when(pods::owner_or_health_changed()), its_deployment)
+        .plan(planner);
     Ok(())
-}
-
-struct Deployments {
-    deployments: Informer<Deployment>,
-    sets: Children<ReplicaSet>,
-    pods: Children<Pod>,
 }
 
 pub struct Snapshot {
     pub deployment: Ref<Deployment>,
     /// The ReplicaSets that it controls, and the orphans that it selects.
     pub sets: Vec<Ref<ReplicaSet>>,
-    /// By ReplicaSet: how many pod creates are unsettled, and its pods.
-    pub pods: HashMap<Uid, (usize, Vec<Ref<Pod>>)>,
+    /// By the uid of their ReplicaSet.
+    pub pods: HashMap<Uid, SetPods>,
     /// Whether a create of unknown outcome may yet turn into a ReplicaSet.
-    pub may_have_more: bool,
+    pub has_pending_create: bool,
+}
+
+/// The pods of one ReplicaSet.
+pub struct SetPods {
+    /// How many creates are under way or of unknown outcome.
+    pub pending_creates: usize,
+    pub existing: Vec<Ref<Pod>>,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
-    verdicts: Verdicts,
-    unsettled: Unsettled,
-}
-
-impl Planner for Deployments {
-    type Key = Key;
-    type Snapshot = Snapshot;
-    type Memory = Memory;
-
-    fn observe(&self, key: &Key) -> Option<Snapshot> {
-        let deployment = self.deployments.get(key)?;
-        let may_have_more = self.sets.unsettled(deployment.meta.uid()) > 0;
-        let sets = self
-            .sets
-            .candidates(&deployment.meta, &deployment.spec.selector);
-        let pods_of = |uid: &Uid| {
-            (
-                uid.clone(),
-                (self.pods.unsettled(uid), self.pods.controlled_by(uid)),
-            )
-        };
-        Some(Snapshot {
-            pods: sets.iter().map(|set| pods_of(set.meta.uid())).collect(),
-            deployment,
-            sets,
-            may_have_more,
-        })
-    }
-
-    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
-        decide(snapshot, memory, plan);
-    }
+    comparisons: Comparisons,
+    pending: PendingSets,
 }
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let deployment = &snapshot.deployment;
-    super::warn_of_unknown_field(
-        plan,
-        deployment,
-        deployment.unknown_field,
-        deployment.status.observed_generation,
-    );
+    let observed = deployment.status.observed_generation;
+    super::warn_of_unknown_field(plan, deployment, deployment.unknown_field, observed);
     if deployment.spec.selector.is_empty() {
         let message = "This deployment is selecting all pods. A non-empty selector is required.";
         plan.notice(Notice::warning(deployment, "SelectingAll", message));
@@ -153,31 +109,38 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     if deployment.meta.is_deleting() || !claimed.settled {
         return status::counts_only(plan, &rollout);
     }
+
     plan.while_unchanged(deployment);
     plan.share_budget(ReplicaSet::KIND);
-    if let Some(revision) = rollback::requested(deployment).filter(|_| !deployment.spec.paused) {
+    let paused = deployment.spec.paused;
+    let rollback = rollback::requested(deployment);
+    if let Some(revision) = rollback
+        && !paused
+    {
         return rollback::roll_back(plan, &rollout, revision);
     }
     if let Some(write) = revisions::refresh_new_set(&rollout) {
         plan.write(write);
-    } else if deployment.spec.paused || scaling::is_due(&rollout) {
+    } else if paused || scaling::is_due(&rollout) {
         scaling::scale(plan, &rollout);
     } else {
-        match deployment.spec.strategy.kind {
-            StrategyKind::Recreate => recreate::step(plan, &rollout),
-            StrategyKind::RollingUpdate => rolling::step(plan, &rollout),
-            StrategyKind::Unset | StrategyKind::Other => {
-                plan.notice(Notice::warning(
-                    deployment,
-                    "UnknownField",
-                    "The strategy is not one of Kubernetes 1.34",
-                ));
-            }
-        }
+        roll_out(plan, &rollout);
     }
-    memory.unsettled.note_creates(plan);
+    memory.pending.note_planned_creates(plan);
+
     let complete = status::report(plan, &rollout);
-    if complete || (deployment.spec.paused && rollback::requested(deployment).is_none()) {
+    if complete || (paused && rollback.is_none()) {
         revisions::prune(plan, &rollout);
+    }
+}
+
+fn roll_out(plan: &mut Plan, rollout: &Rollout<'_>) {
+    match rollout.deployment.spec.strategy.kind {
+        StrategyKind::Recreate => recreate::step(plan, rollout),
+        StrategyKind::RollingUpdate => rolling::step(plan, rollout),
+        StrategyKind::Unset | StrategyKind::Other => {
+            let message = "The strategy is not one of Kubernetes 1.34";
+            plan.notice(Notice::warning(rollout.deployment, "UnknownField", message));
+        }
     }
 }

@@ -7,99 +7,51 @@ use trimtab_runtime::{
 };
 
 use super::{
-    matching::{self, HASH_LABEL, MADE_FROM},
-    rollback::ROLLBACK_TO,
-    sets::{DESIRED_REPLICAS, MAX_REPLICAS, Rollout, Set},
+    annotations::{MADE_FROM, REVISION, REVISION_HISTORY, inherit},
+    matching::{self, HASH_LABEL},
+    sets::{Rollout, Set},
 };
 use crate::views::{
     deployment::Deployment,
     replicaset::{MIN_READY_SECONDS, ReplicaSet, Spec},
 };
 
-pub(super) const REVISION: &str = "deployment.kubernetes.io/revision";
-pub(super) const REVISION_HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const MAX_HISTORY_LENGTH: usize = 2000;
 const MAX_NAME_LENGTH: usize = 253;
-/// Hashes hardly ever collide twice by chance. From here on, the cause is taken to be admission.
-const SUSPICIOUS_COLLISIONS: i32 = 2;
-
-/// Whether an annotation belongs to one object alone, and is not copied between a Deployment and its ReplicaSets.
-pub(super) fn is_private(key: &str) -> bool {
-    let last_applied = "kubectl.kubernetes.io/last-applied-configuration";
-    [
-        last_applied,
-        REVISION,
-        REVISION_HISTORY,
-        DESIRED_REPLICAS,
-        MAX_REPLICAS,
-        ROLLBACK_TO,
-        MADE_FROM,
-    ]
-    .contains(&key)
-}
+/// Hashes hardly ever collide twice by chance. From this count on, the cause is taken to be
+/// admission that changes each new ReplicaSet's template, so that it is not recognised as ours.
+const COLLISIONS_BY_ADMISSION: i32 = 2;
 
 pub(super) fn revision_of(set: &Set<'_>) -> i64 {
     set.annotation(REVISION).unwrap_or(0)
 }
 
 fn next_revision(rollout: &Rollout<'_>) -> i64 {
-    rollout
-        .old
-        .iter()
-        .map(revision_of)
-        .max()
-        .unwrap_or(0)
-        .max(0)
-        .saturating_add(1)
+    let highest = rollout.old.iter().map(revision_of).fold(0, i64::max);
+    highest.saturating_add(1)
 }
 
-/// `known`, with the Deployment's own annotations on top.
-fn inherit(rollout: &Rollout<'_>, known: &Map) -> Map {
-    let shared = rollout
-        .deployment
-        .meta
-        .annotations()
-        .filter(|key| !is_private(key));
-    if known.contains_all(&shared) {
-        known.clone()
-    } else {
-        known
-            .entries()
-            .iter()
-            .chain(shared.entries())
-            .cloned()
-            .collect()
-    }
-}
-
-pub(super) fn name_of_new_set(deployment: &Deployment, name: &str) -> String {
-    let hash = matching::template_hash(deployment);
-    format!(
-        "{}-{hash}",
-        &name[..name.floor_char_boundary(MAX_NAME_LENGTH - 1 - hash.len())]
-    )
+fn name_of_new_set(deployment: &str, hash: &str) -> String {
+    let length = deployment.floor_char_boundary(MAX_NAME_LENGTH - 1 - hash.len());
+    format!("{}-{hash}", &deployment[..length])
 }
 
 pub(super) fn create_new_set(rollout: &Rollout<'_>, replicas: i32) -> Write {
-    let write = reporting_failure(
-        rollout,
-        new_set(rollout, replicas).because("no ReplicaSet has the Deployment's template"),
-    );
-    let scaled = rollout.scaled(&write.key().name, 0, replicas);
-    if replicas > 0 {
-        write.on_success(scaled)
-    } else {
-        write
+    let create = new_set(rollout, replicas).because("no ReplicaSet has the Deployment's template");
+    let write = reporting_failure(rollout, create);
+    if replicas <= 0 {
+        return write;
     }
+    let scaled = rollout.scaled_event(&write.key().name, 0, replicas);
+    write.on_success(scaled)
 }
 
 /// Asks whether the new ReplicaSet would be admitted.
-pub(super) fn try_new_set(rollout: &Rollout<'_>) -> Write {
-    let trial = new_set(rollout, rollout.deployment.replicas()).dry_run();
-    reporting_failure(
-        rollout,
-        trial.because("a dry run shows whether the old pods can be replaced"),
-    )
+pub(super) fn dry_run_new_set(rollout: &Rollout<'_>) -> Write {
+    let dry_run = new_set(rollout, rollout.deployment.replicas())
+        .dry_run()
+        .because("a dry run shows whether the old pods can be replaced");
+    reporting_failure(rollout, dry_run)
 }
 
 fn reporting_failure(rollout: &Rollout<'_>, create: Write) -> Write {
@@ -117,7 +69,7 @@ fn reporting_failure(rollout: &Rollout<'_>, create: Write) -> Write {
 fn new_set(rollout: &Rollout<'_>, replicas: i32) -> Create {
     let deployment = rollout.deployment;
     let hash = matching::template_hash(deployment);
-    let name = name_of_new_set(deployment, deployment.meta.name());
+    let name = name_of_new_set(deployment.meta.name(), &hash);
     let template = deployment
         .spec
         .template
@@ -125,9 +77,9 @@ fn new_set(rollout: &Rollout<'_>, replicas: i32) -> Create {
     let mut selector = deployment.spec.selector.clone();
     selector.match_labels = selector.match_labels.with(HASH_LABEL, &hash);
     let mut annotations = rollout
-        .with_size(&inherit(rollout, &Map::default()))
+        .with_size(&inherit(&Map::default(), deployment.meta.annotations()))
         .with(REVISION, next_revision(rollout).to_string());
-    if deployment.status.collision_count >= Some(SUSPICIOUS_COLLISIONS) {
+    if deployment.status.collision_count >= Some(COLLISIONS_BY_ADMISSION) {
         annotations = annotations.with(MADE_FROM, matching::digest(&template));
     }
     let meta = NewMeta {
@@ -138,51 +90,54 @@ fn new_set(rollout: &Rollout<'_>, replicas: i32) -> Create {
         owner_references: vec![Owner::controlling(&Deployment::KIND, &deployment.meta)],
         ..NewMeta::default()
     };
-    let mut fields = Vec::new();
-    Spec {
+    let spec = Spec {
         replicas: Some(replicas),
         selector,
         template,
         min_ready_seconds: deployment.spec.min_ready_seconds,
-    }
-    .put(2, &mut fields);
+    };
+    let mut fields = Vec::new();
+    spec.put(2, &mut fields);
     Create::protobuf(ReplicaSet::KIND, meta, fields)
 }
 
-/// Brings the new ReplicaSet's revision, annotations and `minReadySeconds` up to date, as after a rollback to it.
+/// Brings the new ReplicaSet's revision, annotations and `minReadySeconds` up to date, as after a
+/// rollback to it.
 pub(super) fn refresh_new_set(rollout: &Rollout<'_>) -> Option<Write> {
     let new = rollout.new.as_ref()?;
-    let next = next_revision(rollout);
-    let mut annotations = inherit(rollout, new.meta.annotations());
-    let previous = annotations.get(REVISION).cloned();
-    // A revision that is no number is left for whoever wrote it.
-    if previous
-        .as_deref()
-        .filter(|text| !text.is_empty())
-        .map_or(Ok(0), str::parse)
-        .is_ok_and(|it: i64| it < next)
-    {
-        if let Some(previous) = previous {
-            let history = extend_history(
-                annotations
-                    .get(REVISION_HISTORY)
-                    .map_or("", |history| history),
-                &previous,
-            );
-            annotations = annotations.with(REVISION_HISTORY, history);
-        }
-        annotations = annotations.with(REVISION, next.to_string());
+    let deployment = rollout.deployment;
+    let inherited = inherit(new.meta.annotations(), deployment.meta.annotations());
+    let annotations = renumbered(inherited, next_revision(rollout));
+    let min_ready = deployment.spec.min_ready_seconds;
+    if annotations == *new.meta.annotations() && min_ready == new.spec.min_ready_seconds {
+        return None;
     }
-    let min_ready = rollout.deployment.spec.min_ready_seconds;
-    (annotations != *new.meta.annotations() || min_ready != new.spec.min_ready_seconds).then(|| {
-        let update = new
-            .update()
-            .set(ANNOTATIONS, annotations)
-            .set(MIN_READY_SECONDS, min_ready);
-        update.because("it has the Deployment's template, and so takes its revision and settings")
-    })
+    let update = new
+        .update()
+        .set(ANNOTATIONS, annotations)
+        .set(MIN_READY_SECONDS, min_ready);
+    Some(update.because("it has the Deployment's template, and so takes its revision and settings"))
 }
 
+/// A ReplicaSet's annotations with its revision raised to `next`, and the old one in its history.
+fn renumbered(mut annotations: Map, next: i64) -> Map {
+    let previous = annotations.get(REVISION).cloned();
+    let number = match previous.as_deref() {
+        None | Some("") => Ok(0),
+        Some(text) => text.parse::<i64>(),
+    };
+    // A revision that is no number is left for whoever wrote it.
+    if !number.is_ok_and(|number| number < next) {
+        return annotations;
+    }
+    if let Some(previous) = previous {
+        let history = annotations.get(REVISION_HISTORY).map_or("", |text| text);
+        annotations = annotations.with(REVISION_HISTORY, extend_history(history, &previous));
+    }
+    annotations.with(REVISION, next.to_string())
+}
+
+/// Appends a revision, and drops the oldest while the text is too long.
 pub(super) fn extend_history(history: &str, revision: &str) -> String {
     let extended = if history.is_empty() {
         revision.to_owned()
@@ -190,9 +145,8 @@ pub(super) fn extend_history(history: &str, revision: &str) -> String {
         format!("{history},{revision}")
     };
     let mut kept = extended.as_str();
-    while let Some((_, rest)) = kept
-        .split_once(',')
-        .filter(|_| kept.len() > MAX_HISTORY_LENGTH)
+    while let Some((_, rest)) = kept.split_once(',')
+        && kept.len() > MAX_HISTORY_LENGTH
     {
         kept = rest;
     }
@@ -201,12 +155,8 @@ pub(super) fn extend_history(history: &str, revision: &str) -> String {
 
 /// Deletes the oldest revisions beyond `revisionHistoryLimit`, if they are empty.
 pub(super) fn prune(plan: &mut Plan, rollout: &Rollout<'_>) {
-    let Some(limit) = rollout
-        .deployment
-        .spec
-        .revision_history_limit
-        .and_then(|limit| usize::try_from(limit).ok())
-    else {
+    let limit = rollout.deployment.spec.revision_history_limit;
+    let Some(Ok(limit)) = limit.map(usize::try_from) else {
         return;
     };
     let mut old: Vec<_> = rollout
@@ -216,14 +166,10 @@ pub(super) fn prune(plan: &mut Plan, rollout: &Rollout<'_>) {
         .collect();
     old.sort_by_key(|set| revision_of(set));
     for set in &old[..old.len().saturating_sub(limit)] {
-        if set.footprint() == 0
-            && set.status.replicas == 0
-            && set.status.observed_generation >= set.meta.generation()
-        {
-            plan.write(
-                Delete::of(ReplicaSet::KIND, &set.meta)
-                    .because(format!("only {limit} old revisions are kept")),
-            );
+        let is_empty = set.footprint() == 0 && set.status.replicas == 0;
+        if is_empty && set.status.observed_generation >= set.meta.generation() {
+            let reason = format!("only {limit} old revisions are kept");
+            plan.write(Delete::of(ReplicaSet::KIND, &set.meta).because(reason));
         }
     }
 }

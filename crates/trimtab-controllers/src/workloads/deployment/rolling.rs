@@ -1,4 +1,5 @@
-//! RollingUpdate: grow the new ReplicaSet up to the ceiling, and shrink the old ones down to the floor.
+//! RollingUpdate: grow the new ReplicaSet as far as `maxSurge` allows, and shrink the old ones as
+//! far as `maxUnavailable` allows.
 
 use trimtab_runtime::plan::{Plan, Step, Write};
 
@@ -21,60 +22,60 @@ pub(super) fn step(plan: &mut Plan, rollout: &Rollout<'_>) {
         Step::all(shrink_old(rollout, new)),
     ]));
     if plan.steps().is_empty() {
-        explain(plan, rollout, new);
+        explain_wait(plan, rollout, new);
     }
 }
 
+/// Takes unavailable pods from the old ReplicaSets first, and then the available ones that can be
+/// spared. In both passes the oldest ReplicaSet goes first.
 fn shrink_old(rollout: &Rollout<'_>, new: &Set<'_>) -> Vec<Write> {
-    let floor = i64::from(rollout.deployment.floor());
-    let new_available = new.available_at(new.replicas().min(rollout.deployment.replicas()));
-    // Even old pods that are unhealthy now are worth more than new ones that have not proved themselves.
-    let mut budget = rollout
-        .old
-        .iter()
-        .map(|set| i64::from(set.replicas()))
-        .sum::<i64>()
-        + i64::from(new_available)
-        - floor;
-    let available = rollout
-        .old
-        .iter()
-        .map(|set| i64::from(set.available_at(set.replicas())))
-        .sum::<i64>();
-    let mut spare = available + i64::from(new_available) - floor;
+    let min_available = i64::from(rollout.deployment.min_available());
+    let new_size = new.replicas().min(rollout.deployment.replicas());
+    let new_available = i64::from(new.available_at(new_size));
+    let mut old_replicas = 0;
+    let mut old_available = 0;
+    for set in &rollout.old {
+        old_replicas += i64::from(set.replicas());
+        old_available += i64::from(set.available_at(set.replicas()));
+    }
+    // How many old pods may go in all. Those that are unavailable count as if they were available,
+    // since they may recover, and are worth more than new pods that have never worked.
+    let mut removable = old_replicas + new_available - min_available;
+    // How many of those may be available ones.
+    let mut spare = old_available + new_available - min_available;
+
     let mut sizes: Vec<i32> = rollout.old.iter().map(|set| set.replicas()).collect();
-    let take =
-        |wanted: i32, limit: i64| i32::try_from(limit.clamp(0, wanted.max(0).into())).unwrap_or(0);
     for (set, size) in rollout.old.iter().zip(&mut sizes) {
-        let free = take(*size - set.smallest_harmless_size(), budget);
-        *size = *size - free;
-        budget = budget - i64::from(free);
+        let removed = at_most(*size - set.smallest_harmless_size(), removable);
+        *size -= removed;
+        removable -= i64::from(removed);
     }
     for size in &mut sizes {
-        let taken = take(*size, spare.min(budget));
-        *size = *size - taken;
-        spare = spare - i64::from(taken);
-        budget = budget - i64::from(taken);
+        let removed = at_most(*size, spare.min(removable));
+        *size -= removed;
+        spare -= i64::from(removed);
+        removable -= i64::from(removed);
     }
-    let shrunk = rollout
+
+    let reason = format!("it is old, and {min_available} pods stay available");
+    rollout
         .old
         .iter()
         .zip(sizes)
-        .filter(|(set, size)| *size < set.replicas());
-    shrunk
-        .map(|(set, size)| {
-            rollout.resize(
-                set,
-                size,
-                format!("it is old, and {floor} pods stay available"),
-            )
-        })
+        .filter(|(set, size)| *size < set.replicas())
+        .map(|(set, size)| rollout.resize(set, size, &reason))
         .collect()
 }
 
-fn explain(plan: &mut Plan, rollout: &Rollout<'_>, new: &Set<'_>) {
+/// The smaller of the two, but not below zero.
+fn at_most(wanted: i32, limit: i64) -> i32 {
+    i32::try_from(limit.min(wanted.into()).max(0)).unwrap_or(0)
+}
+
+/// Says what a rollout that can take no step waits for.
+fn explain_wait(plan: &mut Plan, rollout: &Rollout<'_>, new: &Set<'_>) {
     let deployment = rollout.deployment;
-    let lacking = |set: &&Set<'_>| set.available_at(set.replicas()) < set.replicas();
+    let lacks_available_pods = |set: &&Set<'_>| set.available_at(set.replicas()) < set.replicas();
     let lingering: Vec<_> = rollout
         .old
         .iter()
@@ -91,16 +92,12 @@ fn explain(plan: &mut Plan, rollout: &Rollout<'_>, new: &Set<'_>) {
             "more pods to become available, since maxUnavailable ({}) is used up",
             deployment.max_unavailable
         );
+        let sets = rollout.new.iter().chain(&rollout.old);
         plan.wait(
             reason,
-            rollout
-                .new
-                .iter()
-                .chain(&rollout.old)
-                .filter(lacking)
-                .map(Set::reference),
+            sets.filter(lacks_available_pods).map(Set::reference),
         );
-    } else if lacking(&new) {
+    } else if lacks_available_pods(&new) {
         plan.wait("its pods to become available", [new.reference()]);
     }
 }

@@ -1,18 +1,21 @@
 use serde_json::json;
-use trimtab_api::{Map, Raw, meta::ANNOTATIONS, wire::Path};
+use trimtab_api::{Key, Map, Raw, meta::ANNOTATIONS, wire::Path};
 use trimtab_runtime::{
     client::Verb,
     plan::{Live, Read, Step},
     view::{Format, View},
 };
 
-use super::{sets::*, *};
+use super::{
+    annotations::{MAX_REPLICAS, REVISION},
+    *,
+};
 use crate::{
-    testing::{CREATED, Draft, GENERATION, NOW, labels, template},
+    conditions::ConditionStatus,
+    testing::{CREATED, GENERATION, NOW, TestObject, labels, template},
     views::{
         deployment::{Condition, RollingUpdate, SPEC, STATUS, Spec, Status, Strategy},
-        pod::Truth,
-        replicaset::{self, REPLICAS},
+        replicaset::{self, DESIRED_REPLICAS, REPLICAS},
         template::Template,
     },
     workloads::replicaset as replica_sets,
@@ -20,7 +23,7 @@ use crate::{
 
 const FUTURE_IN_TEMPLATE: Path<i64> = Path::new("", &[2, 3, 2, 900]);
 
-fn deployment(replicas: i32, surge: i32, unavailable: i32) -> Draft {
+fn deployment(replicas: i32, surge: i32, unavailable: i32) -> TestObject {
     let rolling_update = RollingUpdate {
         max_surge: surge.into(),
         max_unavailable: unavailable.into(),
@@ -36,19 +39,19 @@ fn deployment(replicas: i32, surge: i32, unavailable: i32) -> Draft {
         strategy,
         ..Spec::default()
     };
-    Draft::new("web").with(SPEC, spec)
+    TestObject::new("web").with(SPEC, spec)
 }
 
 /// A ReplicaSet named after its image: its replicas, its ready pods and its unready pods.
 type Member = (&'static str, i32, usize, usize);
 
-/// `sized_for` is the Deployment's replicas and ceiling as they are on record.
-fn snapshot(deployment: &Draft, sized_for: (i32, i32), members: &[Member]) -> Snapshot {
+/// `sized_for` is the Deployment's replicas, without and with the surge, as the sets record them.
+fn snapshot(deployment: &TestObject, sized_for: (i32, i32), members: &[Member]) -> Snapshot {
     let mut snapshot = Snapshot {
         deployment: deployment.view(),
         sets: Vec::new(),
         pods: HashMap::default(),
-        may_have_more: false,
+        has_pending_create: false,
     };
     for (revision, (image, replicas, ready, unready)) in (1..).zip(members) {
         let spec = replicaset::Spec {
@@ -59,9 +62,9 @@ fn snapshot(deployment: &Draft, sized_for: (i32, i32), members: &[Member]) -> Sn
         let annotations = [
             (DESIRED_REPLICAS, sized_for.0),
             (MAX_REPLICAS, sized_for.1),
-            (revisions::REVISION, revision),
+            (REVISION, revision),
         ];
-        let set = Draft::new(image)
+        let set = TestObject::new(image)
             .owned_by(&Deployment::KIND, &snapshot.deployment.meta)
             .with(replicaset::SPEC, spec)
             .with(CREATED, Some(NOW.plus_seconds((revision - 100).into())))
@@ -72,17 +75,15 @@ fn snapshot(deployment: &Draft, sized_for: (i32, i32), members: &[Member]) -> Sn
                     .map(|(key, value)| (key, value.to_string()))
                     .collect::<Map>(),
             );
-        let states = std::iter::repeat_n(Truth::True, *ready)
-            .chain(std::iter::repeat_n(Truth::False, *unready));
-        snapshot.pods.insert(
-            (*image).into(),
-            (
-                0,
-                states
-                    .map(|ready| Draft::new("pod").pod(|pod| pod.ready = ready))
-                    .collect(),
-            ),
-        );
+        let states = std::iter::repeat_n(ConditionStatus::True, *ready)
+            .chain(std::iter::repeat_n(ConditionStatus::False, *unready));
+        let pods = SetPods {
+            pending_creates: 0,
+            existing: states
+                .map(|ready| TestObject::new("pod").pod(|pod| pod.ready = ready))
+                .collect(),
+        };
+        snapshot.pods.insert((*image).into(), pods);
         snapshot.sets.push(set.view());
     }
     snapshot
@@ -179,7 +180,7 @@ fn the_status_counts_pods_and_is_complete_only_once_the_replica_sets_have_report
         available_replicas: 4,
         ..Default::default()
     };
-    done.sets[0] = Draft(done.sets[0].stored().unwrap().to_vec().unwrap())
+    done.sets[0] = TestObject(done.sets[0].stored().unwrap().to_vec().unwrap())
         .with(replicaset::STATUS, status)
         .view();
     assert_eq!(counts(&done), [4, 4, 4]);
@@ -192,29 +193,36 @@ fn a_create_of_unknown_outcome_counts_against_the_surge() {
         (4, 5),
         &[("old", 2, 2, 0), ("new", 2, 1, 1)],
     );
-    snapshot.pods.get_mut(&"old".into()).unwrap().0 = 1;
+    snapshot
+        .pods
+        .get_mut(&"old".into())
+        .unwrap()
+        .pending_creates = 1;
     assert_eq!(resizes(&snapshot), "");
 }
 
 #[test]
 fn no_replica_set_grows_while_another_may_yet_appear() {
-    let in_doubt = |draft: &Draft, members| Snapshot {
-        may_have_more: true,
-        ..snapshot(draft, (4, 5), members)
+    let with_pending_create = |object: &TestObject, members| Snapshot {
+        has_pending_create: true,
+        ..snapshot(object, (4, 5), members)
     };
     assert_eq!(
-        resizes(&in_doubt(
+        resizes(&with_pending_create(
             &deployment(4, 1, 0),
             &[("old", 4, 4, 0), ("new", 0, 0, 0)]
         )),
         ""
     );
     assert_eq!(
-        resizes(&in_doubt(&deployment(6, 1, 0), &[("new", 4, 4, 0)])),
+        resizes(&with_pending_create(
+            &deployment(6, 1, 0),
+            &[("new", 4, 4, 0)]
+        )),
         "new=4"
     );
     let plan = planned(
-        &in_doubt(&deployment(4, 1, 0), &[("old", 4, 4, 0)]),
+        &with_pending_create(&deployment(4, 1, 0), &[("old", 4, 4, 0)]),
         Plan::at(NOW),
     );
     assert_eq!(
@@ -256,8 +264,8 @@ fn an_outdated_size_on_record_is_renewed_so_that_the_rollout_goes_on() {
 
 #[test]
 fn an_empty_selector_gets_a_warning_and_no_replica_set() {
-    let draft = deployment(1, 1, 0).with(Path::new("", &[2, 2]), trimtab_api::Selector::default());
-    let plan = planned(&snapshot(&draft, (1, 2), &[]), Plan::at(NOW));
+    let object = deployment(1, 1, 0).with(Path::new("", &[2, 2]), trimtab_api::Selector::default());
+    let plan = planned(&snapshot(&object, (1, 2), &[]), Plan::at(NOW));
     assert_eq!(
         (plan.notices()[0].reason.as_str(), plan.writes().len()),
         ("SelectingAll", 0)
@@ -275,11 +283,11 @@ fn an_empty_selector_gets_a_warning_and_no_replica_set() {
 fn a_field_of_a_later_release_reaches_the_pods_and_survives_status_writes() {
     let future_in_spec = Path::<i64>::new("", &[2, 900]);
     let future_in_status = Path::<i64>::new("", &[3, 900]);
-    let draft = deployment(1, 1, 0)
+    let object = deployment(1, 1, 0)
         .with(FUTURE_IN_TEMPLATE, 1)
         .with(future_in_spec, 2)
         .with(future_in_status, 3);
-    let plan = planned(&snapshot(&draft, (1, 2), &[]), Plan::at(NOW));
+    let plan = planned(&snapshot(&object, (1, 2), &[]), Plan::at(NOW));
     let status = &plan.statuses()[0];
     assert_eq!(
         [FUTURE_IN_TEMPLATE, future_in_spec, future_in_status].map(|path| status.field(path)),
@@ -287,7 +295,7 @@ fn a_field_of_a_later_release_reaches_the_pods_and_survives_status_writes() {
     );
     assert_eq!(plan.notices()[0].reason, "UnknownField");
 
-    let set = Draft(plan.writes()[0].protobuf().unwrap())
+    let set = TestObject(plan.writes()[0].protobuf().unwrap())
         .with(GENERATION, 1)
         .view();
     let mut next = Plan::at(NOW);
@@ -317,12 +325,17 @@ fn different_bytes_start_a_rollout_only_if_the_live_templates_differ_in_meaning(
             (Deployment::KIND, "web", "1Gi"),
             (ReplicaSet::KIND, "new", memory),
         ];
-        let plan = sides.into_iter().fold(Plan::at(NOW), |plan, (kind, name, memory)| {
+        let mut plan = Plan::at(NOW);
+        for (kind, name, memory) in sides {
             let containers = json!([{"resources": {"limits": {"memory": memory}}}]);
-            let object = json!({"metadata": {"uid": name, "generation": 1}, "spec": {"template": {"spec": {"containers": containers}}}});
+            let object = json!({
+                "metadata": {"uid": name, "generation": 1},
+                "spec": {"template": {"spec": {"containers": containers}}},
+            });
             let live = Live::new(Raw::Json(object.to_string().as_bytes())).unwrap();
-            plan.answering(Read::get(kind, Key::new("test", name)).format(Format::Json), Ok(vec![live]).into())
-        });
+            let read = Read::get(kind, Key::new("test", name)).format(Format::Json);
+            plan = plan.answering(read, Ok(vec![live]).into());
+        }
         assert_eq!(
             planned(&snapshot, plan)
                 .writes()
@@ -366,7 +379,7 @@ fn a_replica_set_that_may_yet_appear_keeps_only_its_own_size_free() {
     );
 
     let scaled = Snapshot {
-        may_have_more: true,
+        has_pending_create: true,
         ..snapshot(&deployment(9, 1, 0), (4, 5), &old)
     };
     let mut plan = Plan::at(NOW);
@@ -383,9 +396,8 @@ fn old_pods_go_only_after_the_new_replica_set_has_grown_or_would_be_admitted() {
         (4, 5),
         &[("old", 4, 4, 0), ("new", 0, 0, 0)],
     );
-    assert!(
-        matches!(planned(&rolling, Plan::at(NOW)).steps(), [Step::Sequence(steps)] if steps.len() == 2)
-    );
+    let plan = planned(&rolling, Plan::at(NOW));
+    assert!(matches!(plan.steps(), [Step::Sequence(steps)] if steps.len() == 2));
 
     let recreating = deployment(4, 0, 0).with(Path::new("", &[2, 4, 1]), StrategyKind::Recreate);
     let plan = planned(
@@ -420,11 +432,11 @@ fn a_missing_revision_restarts_the_deadline_only_for_a_replica_set_that_the_stat
             conditions: vec![finished],
             ..Status::default()
         };
-        let draft = deployment(1, 1, 0)
+        let object = deployment(1, 1, 0)
             .with(Path::new("", &[2, 9]), Some(600))
             .with(STATUS, status);
         let plan = planned(
-            &snapshot(&draft, (1, 2), &[("new", 1, 0, 1)]),
+            &snapshot(&object, (1, 2), &[("new", 1, 0, 1)]),
             Plan::at(NOW),
         );
         let conditions = plan.statuses()[0].field(STATUS).unwrap().conditions;

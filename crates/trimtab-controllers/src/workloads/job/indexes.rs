@@ -2,7 +2,8 @@
 
 use std::{fmt, ops::RangeInclusive};
 
-/// Sorted ranges with gaps between them. An Indexed Job may have a million indexes, but has few ranges.
+/// Sorted ranges with gaps between them. An Indexed Job may have a million indexes, but has few
+/// ranges.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Indexes(Vec<RangeInclusive<i32>>);
 
@@ -11,18 +12,17 @@ impl Indexes {
     pub fn parse(text: &str, completions: i32) -> Self {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
-            Some(first.parse().ok()?..=last.parse::<i32>().ok()?.min(completions.saturating_sub(1)))
+            let first: i32 = first.parse().ok()?;
+            let last: i32 = last.parse().ok()?;
+            Some(first..=last.min(completions.saturating_sub(1)))
         };
         Self::merged(text.split(',').filter_map(range).collect())
     }
 
     pub fn with(self, more: impl IntoIterator<Item = i32>) -> Self {
-        Self::merged(
-            self.0
-                .into_iter()
-                .chain(more.into_iter().map(|index| index..=index))
-                .collect(),
-        )
+        let mut ranges = self.0;
+        ranges.extend(more.into_iter().map(|index| index..=index));
+        Self::merged(ranges)
     }
 
     fn merged(mut ranges: Vec<RangeInclusive<i32>>) -> Self {
@@ -39,9 +39,8 @@ impl Indexes {
     }
 
     fn range_of(&self, index: i32) -> Option<&RangeInclusive<i32>> {
-        self.0
-            .get(self.0.partition_point(|range| *range.end() < index))
-            .filter(|range| range.contains(&index))
+        let position = self.0.partition_point(|range| *range.end() < index);
+        self.0.get(position).filter(|range| range.contains(&index))
     }
 
     pub fn contains(&self, index: i32) -> bool {
@@ -66,16 +65,21 @@ impl Indexes {
 
     /// The indexes below `completions` that are not in the set, in order.
     pub fn missing(&self, completions: i32) -> impl Iterator<Item = i32> {
-        let from = |index: i32| Some(self.range_of(index).map_or(index, |range| range.end() + 1));
-        std::iter::successors(from(0), move |index| from(index.checked_add(1)?))
-            .take_while(move |it| *it < completions)
+        let first_missing_from = |index: i32| match self.range_of(index) {
+            Some(range) => range.end() + 1,
+            None => index,
+        };
+        let next = move |index: &i32| index.checked_add(1).map(first_missing_from);
+        std::iter::successors(Some(first_missing_from(0)), next)
+            .take_while(move |index| *index < completions)
     }
 }
 
 impl fmt::Display for Indexes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (at, range) in self.0.iter().enumerate() {
-            write!(f, "{}{}", if at == 0 { "" } else { "," }, range.start())?;
+            let separator = if at == 0 { "" } else { "," };
+            write!(f, "{separator}{}", range.start())?;
             match range.end() - range.start() {
                 0 => {}
                 1 => write!(f, ",{}", range.end())?,
@@ -95,7 +99,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_is_read_leniently_and_written_as_go_does() {
+    fn text_is_read_leniently_and_written_as_upstream_does() {
         for (text, spelt) in [
             ("", ""),
             ("0,1,2,4-5", "0-2,4,5"),
@@ -113,16 +117,23 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
-            #[test]
-            fn it_behaves_as_a_set(a in prop::collection::vec(0..20, 0..30), b in prop::collection::vec(0..20, 0..30)) {
-                let set = BTreeSet::from_iter(a.clone());
-    let other = BTreeSet::from_iter(b.clone());
-                let indexes = Indexes::default().with(a);
-                prop_assert_eq!(&Indexes::parse(&indexes.to_string(), 20), &indexes);
-                prop_assert!(indexes.missing(20).eq((0..20).filter(|index| !set.contains(index))));
-                prop_assert_eq!(indexes.overlap(&Indexes::default().with(b)) as usize, set.intersection(&other).count());
-            }
+        #[test]
+        fn it_behaves_as_a_set(
+            a in prop::collection::vec(0..20, 0..30),
+            b in prop::collection::vec(0..20, 0..30),
+        ) {
+            let set = BTreeSet::from_iter(a.clone());
+            let other = BTreeSet::from_iter(b.clone());
+            let indexes = Indexes::default().with(a);
+            prop_assert_eq!(&Indexes::parse(&indexes.to_string(), 20), &indexes);
+            prop_assert!(indexes.missing(20).eq((0..20).filter(|index| !set.contains(index))));
+            let overlap = indexes.overlap(&Indexes::default().with(b));
+            prop_assert_eq!(overlap as usize, set.intersection(&other).count());
         }
+    }
 }

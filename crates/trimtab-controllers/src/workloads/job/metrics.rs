@@ -1,4 +1,4 @@
-//! The Job controller's stable metrics, under Go's names.
+//! The Job controller's stable metrics, under upstream's names.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -10,7 +10,7 @@ use trimtab_runtime::{
 };
 
 use crate::{
-    conditions::Conditions,
+    conditions::{Conditions, TRUE},
     views::job::{COMPLETE, FAILED, Job, Status},
 };
 
@@ -57,10 +57,12 @@ fn mode(job: &Job) -> &'static str {
 
 pub(super) fn synced(job: &Job, outcomes: &[Outcome], failed: bool, took: Duration) {
     let did = |verb| outcomes.iter().any(|outcome| outcome.verb == verb);
-    let action = match (did(Verb::Delete), did(Verb::Create)) {
-        (true, _) => "pods_deleted",
-        (false, true) => "pods_created",
-        (false, false) => "tracking",
+    let action = if did(Verb::Delete) {
+        "pods_deleted"
+    } else if did(Verb::Create) {
+        "pods_created"
+    } else {
+        "tracking"
     };
     let labels = [mode(job), if failed { "error" } else { "success" }, action];
     SYNCS.add(labels, 1);
@@ -76,15 +78,16 @@ pub(super) fn on_status(job: &Job, status: &Status) -> impl Fn(&Outcome) -> Opti
     ];
     let end = [(COMPLETE, "succeeded"), (FAILED, "failed")]
         .into_iter()
-        .find(|(kind, _)| status.conditions.is_true(kind));
-    let end =
-        end.and_then(|(kind, result)| Some((result, status.conditions.find(kind)?.reason.clone())));
+        .find_map(|(kind, result)| {
+            let condition = status.conditions.find(kind)?;
+            (condition.status == TRUE).then(|| (result, condition.reason.clone()))
+        });
     move |outcome| {
         outcome.result.as_ref().ok()?;
-        for (result, more) in pods.iter() {
-            PODS_FINISHED.add([mode, result], u64::try_from(*more).unwrap_or(0))
+        for (result, more) in pods {
+            PODS_FINISHED.add([mode, result], u64::try_from(more).unwrap_or(0));
         }
-        for (result, reason) in end.iter() {
+        if let Some((result, reason)) = &end {
             JOBS_FINISHED.add([mode, result, reason], 1);
         }
         None

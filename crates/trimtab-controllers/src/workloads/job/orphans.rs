@@ -1,4 +1,5 @@
-//! Takes the tracking finalizer off pods that no Job will ever count, which could otherwise never be deleted.
+//! Takes the tracking finalizer off pods that no Job will ever count, which could otherwise never
+//! be deleted.
 
 use trimtab_api::Key;
 use trimtab_runtime::{
@@ -10,35 +11,41 @@ use trimtab_runtime::{
     view::{Format, Object, Ref},
 };
 
-use super::{BURST, is_tracked, untrack};
+use super::{
+    BURST,
+    pod_state::{is_tracked, untrack},
+};
 use crate::views::{job::Job, pod::Pod};
 
 pub(super) fn start(controller: Builder<'_>, jobs: &Informer<Job>, pods: &Informer<Pod>) {
     let known = jobs.clone();
-    let strays = handler::map(move |pod: &Object<Pod>| {
-        tracker(pod).filter(|key| !answers_for(known.get(key).as_ref(), pod))
+    let orphans = handler::map(move |pod: &Object<Pod>| {
+        tracking_job(pod).filter(|key| !will_count(known.get(key).as_ref(), pod))
     });
     let ended =
         predicate::on_update(|old: &Object<Job>, new| old.end().is_some() != new.end().is_some());
     controller
-        .watches(pods, strays)
+        .watches(pods, orphans)
         .watches(jobs.when(ended), handler::object())
         .plan(Orphans {
             jobs: jobs.clone(),
-            tracked: pods.index(tracker),
+            tracked: pods.index(tracking_job),
         });
 }
 
 /// The Job that a tracked pod names; the name is empty for a pod without a controller.
-fn tracker(pod: &Object<Pod>) -> Option<Key> {
+fn tracking_job(pod: &Object<Pod>) -> Option<Key> {
+    if !is_tracked(pod) {
+        return None;
+    }
     match pod.meta.controller() {
-        _ if !is_tracked(pod) => None,
         Some(owner) => owner.key(&Job::KIND, &pod.meta),
         None => Some(Key::new(pod.meta.namespace(), "")),
     }
 }
 
-fn answers_for(job: Option<&Ref<Job>>, pod: &Object<Pod>) -> bool {
+/// Whether the Job, or the controller that manages it, will still count the pod.
+fn will_count(job: Option<&Ref<Job>>, pod: &Object<Pod>) -> bool {
     job.is_some_and(|job| {
         pod.meta.is_controlled_by(&job.meta) && (job.is_managed_elsewhere() || job.end().is_none())
     })
@@ -51,40 +58,41 @@ struct Orphans {
 
 impl Planner for Orphans {
     type Key = Key;
+    /// The Job's key, and the tracked pods that name it in vain.
     type Snapshot = (Key, Vec<Ref<Pod>>);
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let job = self.jobs.try_get(key).ok()?;
         let mut pods = self.tracked.get(key);
-        pods.retain(|pod| !answers_for(job.as_ref(), pod));
+        pods.retain(|pod| !will_count(job.as_ref(), pod));
         (!pods.is_empty()).then(|| (key.clone(), pods))
     }
 
     fn plan(&self, (key, pods): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        let mut job = None;
-        // The cache of Jobs may be behind that of pods, and a count that is lost stays lost.
-        if !key.name.is_empty() {
-            let Some(answer) =
-                plan.read(Read::get(Job::KIND, key.clone()).format(Format::Protobuf))
-            else {
-                return;
-            };
-            let Ok(Ok(live)) = answer
-                .object()
-                .map(|live| live.map(|live| live.view()).transpose())
-            else {
-                return;
-            };
-            job = live;
-        }
-        let strays = pods
+        let Some(job) = read_live(plan, key) else {
+            return;
+        };
+        let orphans = pods
             .iter()
-            .filter(|pod| !answers_for(job.as_ref(), pod))
+            .filter(|pod| !will_count(job.as_ref(), pod))
             .take(BURST);
-        // It may be adopted meanwhile.
-        plan.write(Step::all(strays.map(|pod| {
+        // The patch is conditional, since the pod may be adopted meanwhile.
+        plan.write(Step::all(orphans.map(|pod| {
             untrack(pod).if_unchanged().because("no Job tracks it")
         })));
     }
+}
+
+/// The Job as the server has it, if it exists. The outer `None` means that this is not known yet.
+///
+/// The cache of Jobs may be behind that of pods, and a pod that is untracked too early is never
+/// counted.
+fn read_live(plan: &mut Plan, key: &Key) -> Option<Option<Ref<Job>>> {
+    if key.name.is_empty() {
+        return Some(None);
+    }
+    let answer = plan.read(Read::get(Job::KIND, key.clone()).format(Format::Protobuf))?;
+    let live = answer.object().ok()?;
+    live.map(|live| live.view()).transpose().ok()
 }

@@ -1,166 +1,168 @@
+//! A Job's status: its counts, its suspension, and its end.
+
 use std::time::Duration;
 
 use trimtab_api::Time;
 use trimtab_runtime::{
-    plan::{Plan, Update, Write},
+    plan::{Outcome, Plan, Update, Write},
     record::Notice,
+    view::Ref,
 };
 
 use super::{
-    is_tracked, metrics,
-    tally::Tally,
-    verdict::{self, FAILURE_TARGET, SUSPENDED, condition},
+    Snapshot,
+    conditions::{FAILURE_TARGET, SUSPENDED, condition, stored_interim},
+    counting::JobPods,
+    metrics,
+    pod_state::is_tracked,
 };
 use crate::{
     conditions::{Conditions, FALSE, TRUE},
-    views::{
-        job::{COMPLETE, Condition, FAILED, STATUS, Status},
-        pod::Pod,
-    },
+    views::job::{COMPLETE, Condition, FAILED, Job, STATUS, Status},
     workloads::{self, pods},
 };
 
 pub(super) fn report(
     plan: &mut Plan,
-    tally: &Tally<'_>,
-    verdict: Option<Condition>,
-    may_have_more: bool,
+    snapshot: &Snapshot,
+    pods: &JobPods<'_>,
+    interim: Option<Condition>,
 ) {
-    let job = tally.job;
+    let job = pods.job;
     let now = plan.now();
-    let mut status = Status {
-        active: pods::count(&tally.active, |_| true),
-        ready: Some(pods::count(&tally.active, |pod| pod.is_ready())),
-        terminating: tally.terminating.len().try_into().ok(),
-        succeeded: tally.counters.succeeded,
-        failed: tally.counters.failed,
-        uncounted: Some(tally.uncounted.clone()),
-        completed_indexes: tally.succeeded_indexes.to_string().into(),
-        failed_indexes: job
-            .spec
-            .backoff_limit_per_index
-            .map(|_| tally.failed_indexes.to_string().into()),
-        start_time: job
-            .status
-            .start_time
-            .or((!job.spec.suspend || verdict.is_some()).then_some(now.truncated())),
-        ..job.status.clone()
-    };
-    let notices = match verdict {
-        Some(verdict) => conclude(plan, tally, verdict, may_have_more, &mut status),
-        None if job.meta.is_deleting() => Vec::new(),
-        None => Vec::from_iter(follow_suspension(tally, now, &mut status)),
-    };
+    let mut status = counts(pods);
+    if status.start_time.is_none() && (!job.spec.suspend || interim.is_some()) {
+        status.start_time = Some(now.truncated());
+    }
+    let mut events = Vec::new();
+    if let Some(interim) = interim {
+        status.conditions.put(interim.clone());
+        if !waits_for_last_pods(plan, snapshot, pods, &interim) {
+            events = finish(job, &interim, now, &mut status);
+        }
+    } else if !job.meta.is_deleting() {
+        events.extend(follow_suspension(job, now, &mut status));
+    }
     if status == job.status {
         return;
     }
-    let urgent = status.conditions != job.status.conditions || verdict::recorded(job).is_some();
-    let write = |status: Status| -> Write {
-        let count = metrics::on_status(job, &status);
-        let write = Update::of(job)
-            .subresource("status")
-            .merge(STATUS, status)
-            .because("its pods changed")
-            .report(count);
-        notices.iter().cloned().fold(write, Write::on_success)
-    };
-    if job
-        .status
-        .start_time
-        .is_some_and(|start| Some(start) != status.start_time)
-    {
-        // Some patch releases of the API server refuse the new start time of a resumed Job. So it is tried as a
-        // step, whose follow-up can do without.
-        let refused = plan.outcomes().iter().any(|it| {
-            it.subresource == "status" && it.failure().is_some_and(|it| it.code() == Some(422))
-        });
-        if !refused {
-            return plan.write(write(status));
+
+    let stored_start = job.status.start_time;
+    if stored_start.is_some() && stored_start != status.start_time {
+        // Some patch releases of the API server refuse the new start time of a resumed Job. So it
+        // is sent as an ordinary write, which has a follow-up. If it was refused, the follow-up
+        // writes the status with the old time.
+        if !plan.outcomes().iter().any(is_invalid_status) {
+            return plan.write(write(job, status, events));
         }
-        status.start_time = job.status.start_time;
+        status.start_time = stored_start;
     }
-    workloads::report(plan, write(status), urgent);
+    let urgent = status.conditions != job.status.conditions || stored_interim(job).is_some();
+    workloads::report(plan, write(job, status, events), urgent);
 }
 
-fn follow_suspension(
-    Tally { job, .. }: &Tally<'_>,
-    now: Time,
-    status: &mut Status,
-) -> Option<Notice> {
-    let (holds, reason, message) = match (job.spec.suspend, status.conditions.is_true(SUSPENDED)) {
-        (true, false) => (TRUE, "Suspended", "Job suspended"),
-        (false, true) => {
-            status.start_time = Some(now.truncated());
-            (FALSE, "Resumed", "Job resumed")
-        }
-        _ => return None,
-    };
-    status.conditions.put(condition(
-        SUSPENDED,
-        holds,
-        &format!("Job{reason}"),
-        message,
-        now,
-    ));
-    Some(Notice::normal(*job, reason, message))
+/// The stored status, with the pods as they are now.
+fn counts(pods: &JobPods<'_>) -> Status {
+    let has_limit_per_index = pods.job.spec.backoff_limit_per_index.is_some();
+    Status {
+        active: pods::count(&pods.active, |_| true),
+        ready: Some(pods::count(&pods.active, |pod| pod.is_ready())),
+        terminating: pods.terminating.len().try_into().ok(),
+        succeeded: pods.counters.succeeded,
+        failed: pods.counters.failed,
+        uncounted: Some(pods.uncounted.clone()),
+        completed_indexes: pods.succeeded_indexes.to_string().into(),
+        failed_indexes: has_limit_per_index.then(|| pods.failed_indexes.to_string().into()),
+        ..pods.job.status.clone()
+    }
 }
 
-/// Records the verdict, and makes it final once no pod is left to stop or to count.
-fn conclude(
+fn is_invalid_status(outcome: &Outcome) -> bool {
+    outcome.subresource == "status"
+        && outcome
+            .failure()
+            .is_some_and(|error| error.code() == Some(422))
+}
+
+fn write(job: &Ref<Job>, status: Status, events: Vec<Notice>) -> Write {
+    let count = metrics::on_status(job, &status);
+    let write = Update::of(job)
+        .subresource("status")
+        .merge(STATUS, status)
+        .because("its pods changed")
+        .report(count);
+    events.into_iter().fold(write, Write::on_success)
+}
+
+/// Brings the condition Suspended in line with the spec, and gives the event for a change.
+fn follow_suspension(job: &Ref<Job>, now: Time, status: &mut Status) -> Option<Notice> {
+    if job.spec.suspend == status.conditions.is_true(SUSPENDED) {
+        return None;
+    }
+    if job.spec.suspend {
+        let message = "Job suspended";
+        let suspended = condition(SUSPENDED, TRUE, "JobSuspended", message, now);
+        status.conditions.put(suspended);
+        Some(Notice::normal(job, "Suspended", message))
+    } else {
+        let message = "Job resumed";
+        let resumed = condition(SUSPENDED, FALSE, "JobResumed", message, now);
+        status.conditions.put(resumed);
+        status.start_time = Some(now.truncated());
+        Some(Notice::normal(job, "Resumed", message))
+    }
+}
+
+/// Whether a pod is left to stop or to count, or may yet appear.
+fn waits_for_last_pods(
     plan: &mut Plan,
-    tally: &Tally<'_>,
-    verdict: Condition,
-    may_have_more: bool,
-    status: &mut Status,
-) -> Vec<Notice> {
-    let job = tally.job;
-    let now = plan.now();
-    status.conditions.put(verdict.clone());
-    let mut left = tally
-        .pods
+    snapshot: &Snapshot,
+    pods: &JobPods<'_>,
+    interim: &Condition,
+) -> bool {
+    let mut left = pods
+        .all
         .iter()
         .filter(|pod| !pod.has_ended() || is_tracked(pod))
         .peekable();
-    if left.peek().is_some() || may_have_more {
-        if may_have_more {
-            plan.wake_in(Duration::from_secs(1));
-        }
-        let reason = format!(
-            "its last pods to end and be counted; it is over ({})",
-            verdict.reason
-        );
-        plan.wait(reason, left.map(|pod| (Pod::KIND, pod.meta.key())));
-        return Vec::new();
+    if snapshot.has_pending_create {
+        // A create that fails brings no event.
+        plan.wake_in(Duration::from_secs(1));
+    } else if left.peek().is_none() {
+        return false;
     }
-    let failed = verdict.kind == FAILURE_TARGET;
-    status.conditions.push(condition(
-        if failed { FAILED } else { COMPLETE },
-        TRUE,
-        &verdict.reason,
-        &verdict.message,
-        now,
-    ));
-    if failed {
-        return vec![Notice::warning(
-            job,
-            &verdict.reason,
-            verdict.message.as_str(),
-        )];
+    let reason = format!(
+        "its last pods to end and be counted; it is over ({})",
+        interim.reason
+    );
+    plan.wait(reason, left.map(pods::reference));
+    true
+}
+
+/// Adds the final condition, and gives its events.
+fn finish(job: &Ref<Job>, interim: &Condition, now: Time, status: &mut Status) -> Vec<Notice> {
+    let Condition {
+        reason, message, ..
+    } = interim;
+    if interim.kind == FAILURE_TARGET {
+        status
+            .conditions
+            .push(condition(FAILED, TRUE, reason, message, now));
+        return vec![Notice::warning(job, reason, message.as_str())];
     }
+    status
+        .conditions
+        .push(condition(COMPLETE, TRUE, reason, message, now));
     status.completion_time = status.start_time.max(Some(now.truncated()));
-    let too_many = job
+    let mut events = Vec::new();
+    if job
         .spec
         .completions
         .is_some_and(|completions| status.succeeded > completions)
-        .then(|| {
-            Notice::warning(
-                job,
-                "TooManySucceededPods",
-                "Too many succeeded pods running after completion count reached",
-            )
-        });
-    too_many
-        .into_iter()
-        .chain([Notice::normal(job, "Completed", "Job completed")])
-        .collect()
+    {
+        let message = "Too many succeeded pods running after completion count reached";
+        events.push(Notice::warning(job, "TooManySucceededPods", message));
+    }
+    events.push(Notice::normal(job, "Completed", "Job completed"));
+    events
 }

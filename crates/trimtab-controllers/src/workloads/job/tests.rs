@@ -5,17 +5,27 @@ use trimtab_api::{
 };
 use trimtab_runtime::client::Verb;
 
-use super::*;
+use super::{pod_state::is_tracked, *};
 use crate::{
-    testing::{DELETED, Draft, NOVELTY, NOW, after_refusal, labels, moves, template, warnings},
+    testing::{
+        DELETED, NOW, TestObject, UNKNOWN_FIELD, after_refusal, labels, template, warnings,
+        writes_of,
+    },
     views::{
         job::{Replacement, SPEC, STATUS, Spec},
-        pod::Phase,
+        pod::{COMPLETION_INDEX, Phase},
     },
 };
 
+type EditSpec = fn(&mut Spec);
+
+fn no_retry_per_index(spec: &mut Spec) {
+    spec.mode = Mode::Indexed;
+    spec.backoff_limit_per_index = Some(0);
+}
+
 /// A Job of three completions, two at a time.
-fn job(change: impl FnOnce(&mut Spec)) -> Draft {
+fn job(change: impl FnOnce(&mut Spec)) -> TestObject {
     let selector = labels().into();
     let template = template("v1");
     let mut spec = Spec {
@@ -26,24 +36,25 @@ fn job(change: impl FnOnce(&mut Spec)) -> Draft {
         ..Spec::default()
     };
     change(&mut spec);
-    Draft::new("work").with(SPEC, spec)
+    TestObject::new("work").with(SPEC, spec)
 }
 
-fn child(name: &str, tracked: bool) -> Draft {
+fn child(name: &str, tracked: bool) -> TestObject {
     let finalizers: List<_> = Vec::from_iter(tracked.then(|| TRACKING.into())).into();
-    Draft::new(name)
-        .owned_by(&Job::KIND, &Draft::new("work").meta())
+    TestObject::new(name)
+        .owned_by(&Job::KIND, &TestObject::new("work").meta())
         .with(FINALIZERS, finalizers)
 }
 
-/// A pod is its index, and then `+` if it succeeded, `!` if it failed an hour ago, or `-` if it began to terminate then.
+/// A pod is its index, and then `+` if it succeeded, `!` if it failed an hour ago, or `-` if it
+/// began to terminate then.
 fn pods(words: &str) -> Vec<Ref<Pod>> {
     let pod = |(name, word): (char, &str)| {
-        let draft = child(&name.to_string(), true).with(
+        let object = child(&name.to_string(), true).with(
             ANNOTATIONS,
             Map::from_iter([(COMPLETION_INDEX, &word[..1])]),
         );
-        draft
+        object
             .with(
                 DELETED,
                 word.ends_with('-').then_some(NOW.plus_seconds(-3600)),
@@ -57,13 +68,13 @@ fn pods(words: &str) -> Vec<Ref<Pod>> {
     ('a'..).zip(words.split_whitespace()).map(pod).collect()
 }
 
-fn planned(job: &Draft, pods: Vec<Ref<Pod>>) -> Plan {
+fn planned(job: &TestObject, pods: Vec<Ref<Pod>>) -> Plan {
     let mut plan = Plan::at(NOW);
     decide(
         &Snapshot {
             job: job.view(),
             pods,
-            may_have_more: false,
+            has_pending_create: false,
         },
         &mut Memory::default(),
         &mut plan,
@@ -73,8 +84,7 @@ fn planned(job: &Draft, pods: Vec<Ref<Pod>>) -> Plan {
 
 #[test]
 fn as_many_pods_run_as_there_is_work_and_room_for() {
-    type Change = fn(&mut Spec);
-    let table: [(Change, &str, &str); 11] = [
+    let table: [(EditSpec, &str, &str); 11] = [
         (|_| {}, "", "create, create"),
         (|_| {}, "0+ 0+", "create"),
         (|_| {}, "0 0!", "create"),
@@ -85,15 +95,11 @@ fn as_many_pods_run_as_there_is_work_and_room_for() {
         (|spec| spec.backoff_limit = Some(0), "0 0!", ""),
         (|spec| spec.mode = Mode::Indexed, "1+", "create 0, create 2"),
         (|spec| spec.mode = Mode::Indexed, "0 7", "patch b, delete b"),
-        (
-            |spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)),
-            "0! 1",
-            "create 2",
-        ),
+        (no_retry_per_index, "0! 1", "create 2"),
     ];
     for (change, words, expected) in table {
         assert_eq!(
-            moves(&planned(&job(change), pods(words))).join(", "),
+            writes_of(&planned(&job(change), pods(words))).join(", "),
             expected,
             "{words}"
         );
@@ -101,9 +107,8 @@ fn as_many_pods_run_as_there_is_work_and_room_for() {
 }
 
 #[test]
-fn the_verdict_is_recorded_before_any_pod_is_stopped() {
-    type Change = fn(&mut Spec);
-    let table: [(Change, &str, &str); 4] = [
+fn the_interim_condition_is_stored_before_any_pod_is_stopped() {
+    let table: [(EditSpec, &str, &str); 4] = [
         (
             |spec| spec.backoff_limit = Some(1),
             "0! 0! 0",
@@ -115,11 +120,7 @@ fn the_verdict_is_recorded_before_any_pod_is_stopped() {
             "DeadlineExceeded",
         ),
         (|_| {}, "0+ 0+ 0+", "CompletionsReached"),
-        (
-            |spec| (spec.mode, spec.backoff_limit_per_index) = (Mode::Indexed, Some(0)),
-            "0+ 1! 2+",
-            "FailedIndexes",
-        ),
+        (no_retry_per_index, "0+ 1! 2+", "FailedIndexes"),
     ];
     for (change, words, reason) in table {
         let plan = planned(&job(change), pods(words));
@@ -160,7 +161,7 @@ fn each_failure_doubles_the_wait() {
 #[test]
 fn an_unknown_field_gets_a_warning() {
     assert_eq!(
-        warnings(&planned(&job(|_| {}).with(NOVELTY, 1), Vec::new())),
+        warnings(&planned(&job(|_| {}).with(UNKNOWN_FIELD, 1), Vec::new())),
         ["UnknownField"]
     );
 }
@@ -168,34 +169,40 @@ fn an_unknown_field_gets_a_warning() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, ..ProptestConfig::default() })]
 
-    /// Any write may be lost, memory is lost at every step, and a pod may go as soon as it has no finalizer.
+    /// Any write may be lost, memory is lost at every step, and a pod may go as soon as it has no
+    /// finalizer.
     #[test]
     fn each_pod_is_counted_exactly_once(luck in prop::collection::vec(any::<bool>(), 0..80)) {
         let mut luck = luck.into_iter();
         let mut lucky = || luck.next().unwrap_or(true);
         let mut job = job(|spec| spec.backoff_limit = Some(99));
-let mut pods = Vec::new();
+        let mut pods = Vec::new();
         let mut made = 0;
-let mut failed = 0;
+        let mut failed = 0;
         for _ in 0..200 {
             let plan = planned(&job, pods.clone());
             for write in plan.writes() {
-                match (write.verb(), lucky()) {
-                    (_, false) => {}
-                    (Verb::Create, _) => {
-                        let phase = if lucky() { Phase::Succeeded } else { Phase::Failed };
-                        made = made + 1;
-failed = failed + i32::from(phase == Phase::Failed);
-                        pods.push(child(&format!("p{made}"), true).pod(|pod| pod.phase = phase));
-                    }
-                    _ => {
-                        let pod = pods.remove(pods.iter().position(|pod| pod.meta.key() == *write.key()).unwrap());
-                        pods.extend(lucky().then(|| child(pod.meta.name(), false).pod(|it| it.phase = pod.phase)));
-                    }
+                if !lucky() {
+                    continue;
+                }
+                if write.verb() == Verb::Create {
+                    let phase = if lucky() { Phase::Succeeded } else { Phase::Failed };
+                    made += 1;
+                    failed += i32::from(phase == Phase::Failed);
+                    pods.push(child(&format!("p{made}"), true).pod(|pod| pod.phase = phase));
+                    continue;
+                }
+                let position = pods.iter().position(|pod| pod.meta.key() == *write.key());
+                let untracked = pods.remove(position.unwrap());
+                if lucky() {
+                    let stays = child(untracked.meta.name(), false);
+                    pods.push(stays.pod(|pod| pod.phase = untracked.phase));
                 }
             }
-            if let Some(status) = plan.statuses().first().filter(|_| lucky()) {
-                job = Draft(status.protobuf().unwrap());
+            if let Some(status) = plan.statuses().first()
+                && lucky()
+            {
+                job = TestObject(status.protobuf().unwrap());
             }
             if job.view::<Job>().end().is_some() {
                 break;
@@ -212,7 +219,7 @@ fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
     let snapshot = Snapshot {
         job: job(|spec| spec.mode = Mode::Indexed).view(),
         pods: vec![],
-        may_have_more: false,
+        has_pending_create: false,
     };
     for (message, expected, wake) in [
         (
@@ -228,7 +235,7 @@ fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
         );
         decide(&snapshot, &mut Memory::default(), &mut plan);
         assert_eq!(
-            (moves(&plan), plan.wake()),
+            (writes_of(&plan), plan.wake()),
             (expected.map(String::from).into(), wake),
             "{message}"
         );

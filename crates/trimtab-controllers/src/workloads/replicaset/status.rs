@@ -1,3 +1,5 @@
+//! The counts of a set's pods, and the condition ReplicaFailure.
+
 use trimtab_runtime::{
     client::Verb,
     plan::{Outcome, Plan, Update},
@@ -8,9 +10,9 @@ use crate::{
     conditions::{Condition, Conditions, TRUE},
     views::{
         pod::Pod,
-        replicaset::{Replicated, STATUS, Status},
+        replicaset::{DESIRED_REPLICAS, Replicated, STATUS, Status},
     },
-    workloads::{self, deployment::DESIRED_REPLICAS, pods},
+    workloads::{self, pods},
 };
 
 const REPLICA_FAILURE: &str = "ReplicaFailure";
@@ -42,16 +44,10 @@ pub(super) fn report<const RC: bool>(
             waiting.len(),
             active.len()
         );
-        plan.wait(
-            reason,
-            waiting.iter().map(|pod| (Pod::KIND, pod.meta.key())),
-        );
+        plan.wait(reason, waiting.iter().map(pods::reference));
     }
-    if let Some(failure) = set
-        .status
-        .conditions
-        .find(REPLICA_FAILURE)
-        .filter(|_| status.replicas != set.replicas())
+    if let Some(failure) = set.status.conditions.find(REPLICA_FAILURE)
+        && status.replicas != set.replicas()
     {
         plan.wait(
             format!("the API server to stop refusing it: {}", failure.message),
@@ -60,14 +56,15 @@ pub(super) fn report<const RC: bool>(
     }
     if status != set.status {
         let settled = status.replicas == set.replicas() && waiting.is_empty();
-        let urgent = (settled && !is_on_its_way(set)) || status.conditions != set.status.conditions;
+        let urgent =
+            (settled && !is_in_mid_rollout(set)) || status.conditions != set.status.conditions;
         let update = Update::of(set).subresource("status").merge(STATUS, status);
         workloads::report_rollout(plan, update.because("its pods changed"), urgent);
     }
 }
 
 /// Whether its Deployment has yet to move it to all of the pods, or to none.
-fn is_on_its_way<const RC: bool>(set: &Ref<Replicated<RC>>) -> bool {
+fn is_in_mid_rollout<const RC: bool>(set: &Ref<Replicated<RC>>) -> bool {
     let desired = set
         .meta
         .annotations()
@@ -76,6 +73,7 @@ fn is_on_its_way<const RC: bool>(set: &Ref<Replicated<RC>>) -> bool {
     desired.is_some_and(|desired| ![0, desired].contains(&set.replicas()))
 }
 
+/// ReplicaFailure is set by the first create or delete that fails, and goes once none does.
 fn conditions(plan: &Plan, known: &[Condition]) -> Vec<Condition> {
     let mut conditions = known.to_vec();
     let attempts = || {
@@ -83,26 +81,27 @@ fn conditions(plan: &Plan, known: &[Condition]) -> Vec<Condition> {
             .iter()
             .filter(|outcome| matches!(outcome.verb, Verb::Create | Verb::Delete))
     };
-    match attempts().find_map(|outcome| Some((outcome.verb, outcome.failure()?))) {
-        Some((verb, error)) if conditions.find(REPLICA_FAILURE).is_none() => {
-            conditions.push(Condition {
-                kind: REPLICA_FAILURE.into(),
-                status: TRUE.into(),
-                last_transition: Some(plan.now().truncated()),
-                reason: if verb == Verb::Create {
-                    "FailedCreate"
-                } else {
-                    "FailedDelete"
-                }
-                .into(),
-                message: error.to_string().into(),
-            })
+    let first_failure = attempts().find_map(|outcome| Some((outcome.verb, outcome.failure()?)));
+    let Some((verb, error)) = first_failure else {
+        // Nothing is known of an attempt that was superseded, nor of one that is yet to be made.
+        let is_yet_to_try = !plan.is_follow_up() && !plan.steps().is_empty();
+        if !is_yet_to_try && !attempts().any(Outcome::is_superseded) {
+            conditions.unset(REPLICA_FAILURE);
         }
-        Some(_) => {}
-        // Nothing is known of an attempt that was overtaken, nor of one that is yet to be made.
-        None if attempts().any(Outcome::is_superseded)
-            || (!plan.is_follow_up() && !plan.steps().is_empty()) => {}
-        None => _ = conditions.unset(REPLICA_FAILURE),
+        return conditions;
+    };
+    if conditions.find(REPLICA_FAILURE).is_none() {
+        let reason = match verb {
+            Verb::Create => "FailedCreate",
+            _ => "FailedDelete",
+        };
+        conditions.push(Condition {
+            kind: REPLICA_FAILURE.into(),
+            status: TRUE.into(),
+            last_transition: Some(plan.now().truncated()),
+            reason: reason.into(),
+            message: error.to_string().into(),
+        });
     }
     conditions
 }

@@ -1,11 +1,12 @@
 use trimtab_api::{Map, Time, meta::ANNOTATIONS};
-use trimtab_runtime::client::Verb;
+use trimtab_runtime::{client::Verb, plan::Step};
 
 use super::*;
 use crate::{
-    testing::{CREATED, Draft, NOW, labels, template},
+    conditions::ConditionStatus,
+    testing::{CREATED, NOW, TestObject, labels, template},
     views::{
-        pod::{DELETION_COST, Phase, Truth},
+        pod::{DELETION_COST, Phase},
         replicaset::{ReplicaSet, SPEC, STATUS, Spec},
     },
 };
@@ -17,11 +18,11 @@ fn set(replicas: i32, min_ready_seconds: i32) -> Ref<ReplicaSet> {
         template: template("v1"),
         min_ready_seconds,
     };
-    Draft::new("web").with(SPEC, spec).view()
+    TestObject::new("web").with(SPEC, spec).view()
 }
 
-fn child(name: &str) -> Draft {
-    Draft::new(name).owned_by(&ReplicaSet::KIND, &set(0, 0).meta)
+fn child(name: &str) -> TestObject {
+    TestObject::new(name).owned_by(&ReplicaSet::KIND, &set(0, 0).meta)
 }
 
 fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
@@ -32,7 +33,7 @@ fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
             related: pods.clone(),
             pods,
         },
-        &mut Failures::default(),
+        &mut ReplicaBackoffs::default(),
         &mut plan,
     );
     plan
@@ -40,13 +41,12 @@ fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
 
 #[test]
 fn one_plan_creates_at_most_500_pods_in_slow_start() {
-    assert!(
-        matches!(planned(set(2000, 0), vec![]).steps(), [Step::SlowStart(creates)] if creates.len() == 500)
-    );
+    let plan = planned(set(2000, 0), vec![]);
+    assert!(matches!(plan.steps(), [Step::SlowStart(creates)] if creates.len() == 500));
 }
 
 #[test]
-fn each_rule_of_the_victim_order_outranks_those_after_it() {
+fn each_rule_of_the_deletion_order_outranks_those_after_it() {
     let on = |node: &str, name: &str, change: fn(&mut Pod)| {
         child(name).pod(|pod| {
             pod.node = node.into();
@@ -66,20 +66,20 @@ fn each_rule_of_the_victim_order_outranks_those_after_it() {
         }),
         on("b", "6-crowded", |_| {}),
         cheap.pod(|pod| pod.node = "d".into()),
-        on("c", "4-unready", |pod| pod.ready = Truth::False),
+        on("c", "4-unready", |pod| pod.ready = ConditionStatus::False),
         on("b", "3-unknown", |pod| pod.phase = Phase::Unknown),
         on("a", "2-pending", |pod| pod.phase = Phase::Pending),
         on("", "1-unscheduled", |_| {}),
     ];
     let plan = planned(set(1, 0), pods);
-    let victims: Vec<_> = plan
+    let deleted: Vec<_> = plan
         .writes()
         .iter()
         .map(|write| write.key().name.clone())
         .collect();
     assert!(
-        victims.len() == 10 && victims.is_sorted() && victims[9] == "z-young",
-        "{victims:?}"
+        deleted.len() == 10 && deleted.is_sorted() && deleted[9] == "z-young",
+        "{deleted:?}"
     );
 }
 
@@ -100,8 +100,13 @@ fn availability_has_a_timer_of_its_own() {
     );
 }
 
-/// Replaces the one pod that is missing seven times, and has each replacement fail. Gives the time of each create.
-fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failures) -> Vec<Time> {
+/// Replaces the one pod that is missing seven times, and has each replacement fail. Gives the time
+/// of each create.
+fn fail_seven_times(
+    wanted: i32,
+    pods: &mut Vec<Ref<Pod>>,
+    backoffs: &mut ReplicaBackoffs,
+) -> Vec<Time> {
     let mut created_at = Vec::new();
     let mut now = NOW;
     while created_at.len() < 7 {
@@ -111,7 +116,7 @@ fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failur
             pods: pods.clone(),
             related: Vec::new(),
         };
-        decide(&snapshot(pods), failures, &mut plan);
+        decide(&snapshot(pods), backoffs, &mut plan);
         let Some(create) = plan
             .writes()
             .into_iter()
@@ -125,10 +130,10 @@ fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failur
         let pod = child(&format!("pod-{}", pods.len())).with(CREATED, Some(now));
         let mut outcome = create.outcome(Ok(()));
         outcome.key = pod.meta().key();
-        pods.push(pod.pod(|pod| pod.ready = Truth::False));
+        pods.push(pod.pod(|pod| pod.ready = ConditionStatus::False));
         decide(
             &snapshot(pods),
-            failures,
+            backoffs,
             &mut Plan::at(now).following(vec![outcome]),
         );
         *pods.last_mut().unwrap() = pod.pod(|pod| pod.phase = Phase::Failed);
@@ -138,7 +143,7 @@ fn fail_seven_times(wanted: i32, pods: &mut Vec<Ref<Pod>>, failures: &mut Failur
 
 #[test]
 fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
-    let created_at = fail_seven_times(1, &mut Vec::new(), &mut Failures::default());
+    let created_at = fail_seven_times(1, &mut Vec::new(), &mut ReplicaBackoffs::default());
     assert_eq!(
         Vec::from_iter(created_at.iter().map(|time| time.since(NOW).as_secs())),
         [0, 0, 1, 3, 7, 15, 31]
@@ -148,8 +153,8 @@ fn pods_that_fail_at_once_are_replaced_ever_more_slowly() {
 #[test]
 fn the_backoff_of_one_replica_holds_up_no_other() {
     let mut pods = Vec::from(["a", "b", "c"].map(|name| child(name).pod(|_| {})));
-    let mut failures = Failures::default();
-    let now = fail_seven_times(4, &mut pods, &mut failures)[6];
+    let mut backoffs = ReplicaBackoffs::default();
+    let now = fail_seven_times(4, &mut pods, &mut backoffs)[6];
 
     let mut plan = Plan::at(now);
     decide(
@@ -158,7 +163,7 @@ fn the_backoff_of_one_replica_holds_up_no_other() {
             pods: pods.split_off(3),
             related: Vec::new(),
         },
-        &mut failures,
+        &mut backoffs,
         &mut plan,
     );
     assert_eq!(

@@ -1,124 +1,101 @@
 //! StatefulSets: one pod for each ordinal, with a stable name and claims of its own.
+//!
+//! Scaling comes before updating. Under `OrderedReady` one thing happens at a time ([`ordered`]).
+//! Under `Parallel` all missing pods are created and all surplus ones deleted at once
+//! ([`parallel`]). In both, an update replaces one pod at a time ([`update`]).
 
 mod claims;
-mod identity;
-mod ordering;
+mod history;
+mod names;
+mod ordered;
+mod parallel;
+mod planner;
+mod pod_template;
+mod replicas;
+mod retention;
 mod status;
 #[cfg(test)]
 mod tests;
+mod update;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use trimtab_api::{Key, Str, Uid, collections::HashMap};
+use trimtab_api::{Str, collections::HashMap};
 use trimtab_runtime::{
-    Result,
-    cache::{Index, Informer},
-    handler,
-    history::{self, Summary},
-    plan::{self, Outcome, Plan, Planner},
+    Result, handler,
+    history::Summary,
+    plan::{self, Plan},
     predicate,
     source::Event,
     view::{Object, Ref},
 };
 
-use self::identity::{ordinal, pod_name};
+use self::{planner::StatefulSets, pod_template::PodTemplates};
 use super::{
-    children::{self, Children},
+    children,
+    pod_backoff::{SHORT_CAP_SECONDS, SlotBackoffs},
     pods,
-    refusals::Refusals,
-    retries::{self, Failing},
-    revisions::{self, Known, Latest, Parent, REVISION_LABEL, Readable},
+    refusals::RefusedSlots,
+    retries::{self, FailingKeys},
+    revisions::{KnownRevision, LatestRevision, ReadableRevisions},
 };
 use crate::{
     setup::{Names, Setup},
     views::{
-        pod::Pod,
-        statefulset::{Fate, StatefulSet, UpdateKind},
+        pod::{Phase, Pod},
+        statefulset::{Management, StatefulSet},
         volume_claim::VolumeClaim,
     },
 };
 
-/// The most pods that one plan creates.
-const BURST: usize = 500;
-
-/// As long as a ReplicaSet waits at most.
-type Respawns = super::respawn::Respawns<64>;
+const NAMES: Names = Names {
+    queue: "statefulset",
+    account: "statefulset-controller",
+    component: "statefulset-controller",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let sets = setup.informer::<StatefulSet>();
     let pods = setup.informer::<Pod>();
     let claims = setup.informer::<VolumeClaim>();
     let revisions = setup.informer::<Summary>();
-    let options = &setup.options.stateful_set;
-    let workers = options.workers;
-    let replace_abandoned = options.replace_abandoned_pods;
-    let stem = |meta: &trimtab_api::Meta| {
-        Some(Key::new(meta.namespace(), meta.name().rsplit_once('-')?.0))
-    };
+    let workers = setup.options.stateful_set.workers;
+    let failing = FailingKeys::default();
+    let planner = StatefulSets::new(setup, failing.clone());
+    let pod_adopters = children::adopters(&sets, |set| Some(&set.spec.selector));
+    let revision_adopters = children::adopters(&sets, |set| Some(&set.spec.selector));
 
     // A pod that is not the set's may have held one of its names.
-    let known = sets.clone();
-    let name_freed = handler::map(move |pod: &Object<Pod>| {
-        stem(&pod.meta).filter(|key| known.get(key).is_some())
+    let deleted = predicate::from_fn(|event| matches!(event, Event::Delete(_)));
+    let known_sets = sets.clone();
+    let set_of_that_name = handler::map(move |pod: &Object<Pod>| {
+        names::without_ordinal(&pod.meta).filter(|key| known_sets.get(key).is_some())
     });
-    let by_claim_stem = sets.index(claims::stems);
-    let claim_users = handler::map(move |claim: &Object<VolumeClaim>| {
-        let users = stem(&claim.meta).map(|stem| by_claim_stem.get(&stem));
-        users.into_iter().flatten().map(|set| set.meta.key())
-    });
+
+    // A claim need not have its set as an owner, so it is found by its name.
     let owners_changed = predicate::on_update(|old: &Object<VolumeClaim>, new| {
         old.meta.owners() != new.meta.owners()
     });
-    let failing = Failing::default();
+    let by_claim_prefix = sets.index(names::claim_prefixes);
+    let sets_that_use_it = handler::map(move |claim: &Object<VolumeClaim>| {
+        let users = names::without_ordinal(&claim.meta).map(|prefix| by_claim_prefix.get(&prefix));
+        users.into_iter().flatten().map(|set| set.meta.key())
+    });
+
     setup
-        .controller(Names {
-            queue: "statefulset",
-            account: "statefulset-controller",
-            component: "statefulset-controller",
-        })?
+        .controller(NAMES)?
         .workers(workers)
         .rate_limiter(retries::backoff())
         .for_(&sets)
-        .owns(pods.when(pods::standing_changed()))
+        .owns(pods.when(pods::owner_or_health_changed()))
         .owns(&revisions)
-        .watches(&pods, failing.on_pod(StatefulSet::KIND))
-        .watches(
-            &pods,
-            children::adopters(&sets, |set| Some(&set.spec.selector)),
-        )
-        .watches(
-            &revisions,
-            children::adopters(&sets, |set| Some(&set.spec.selector)),
-        )
-        .watches(
-            pods.when(predicate::from_fn(|event| {
-                matches!(event, Event::Delete(_))
-            })),
-            name_freed,
-        )
-        .watches(claims.when(owners_changed), claim_users)
-        .plan(StatefulSets {
-            members: Children::new(&pods),
-            revisions: Children::new(&revisions),
-            claims_by_set: claims.index(claims::owning_sets),
-            sets,
-            pods,
-            claims,
-            failing,
-            replace_abandoned,
-        });
+        .watches(&pods, failing.retry_owner(StatefulSet::KIND))
+        .watches(&pods, pod_adopters)
+        .watches(&revisions, revision_adopters)
+        .watches(pods.when(deleted), set_of_that_name)
+        .watches(claims.when(owners_changed), sets_that_use_it)
+        .plan(planner);
     Ok(())
-}
-
-struct StatefulSets {
-    sets: Informer<StatefulSet>,
-    pods: Informer<Pod>,
-    claims: Informer<VolumeClaim>,
-    claims_by_set: Index<VolumeClaim, Uid>,
-    members: Children<Pod>,
-    revisions: Children<Summary>,
-    failing: Failing,
-    replace_abandoned: bool,
 }
 
 pub struct Snapshot {
@@ -127,215 +104,130 @@ pub struct Snapshot {
     pub pods: Vec<Ref<Pod>>,
     /// Likewise its revisions.
     pub revisions: Vec<Ref<Summary>>,
-    /// The lowest ordinals without a pod, each with whether a pod that is not the set's has the name.
-    pub vacancies: Vec<(i32, bool)>,
-    /// By name: the claims of its pods and vacancies, and any other that it owns against its retention policy.
+    /// The lowest ordinals that lack a pod, in order.
+    pub missing: Vec<MissingPod>,
+    /// By name: the claims of its pods and of the missing ones, and any other that it owns against
+    /// its retention policy.
     pub claims: HashMap<Str, Ref<VolumeClaim>>,
     /// `--statefulset-replace-abandoned-pods`.
     pub replace_abandoned: bool,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct MissingPod {
+    pub ordinal: i32,
+    /// Whether a pod that is not the set's has the name.
+    pub name_is_taken: bool,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
-    known: Known,
-    readable: Readable,
-    respawns: Respawns,
-    refusals: Refusals,
-    /// The highest `ordinals.start` since the set last had no surplus pod. It is not known after a restart.
+    latest: KnownRevision,
+    readable: ReadableRevisions,
+    backoffs: SlotBackoffs<SHORT_CAP_SECONDS>,
+    refused: RefusedSlots,
+    /// The highest `ordinals.start` since the set last had no surplus pod. It is not known after a
+    /// restart.
     highest_start: Option<i32>,
 }
 
-impl Planner for StatefulSets {
-    type Key = Key;
-    type Snapshot = Snapshot;
-    type Memory = Memory;
-
-    fn observe(&self, key: &Key) -> Option<Snapshot> {
-        let set = self.sets.get(key)?;
-        let pods = self.members.candidates(&set.meta, &set.spec.selector);
-        let filled = by_ordinal(
-            &set,
-            pods.iter()
-                .filter(|pod| pod.meta.is_controlled_by(&set.meta)),
-        );
-        let is_taken = |ordinal| {
-            self.pods
-                .meta(&Key::new(&key.namespace, pod_name(&set, ordinal)))
-                .is_some()
-        };
-        let vacancies = set
-            .ordinals()
-            .filter(|ordinal| !filled.contains_key(ordinal))
-            .take(BURST);
-        let vacancies: Vec<_> = vacancies
-            .map(|ordinal| (ordinal, is_taken(ordinal)))
-            .collect();
-        let ordinals = filled
-            .keys()
-            .chain(vacancies.iter().map(|(ordinal, _)| ordinal));
-        let names = ordinals
-            .flat_map(|ordinal| claims::names(&set, *ordinal))
-            .map(|(_, name)| name);
-        let mut claims: HashMap<_, _> = names
-            .filter_map(|name| {
-                Some((
-                    name.clone(),
-                    self.claims.get(&Key::new(&key.namespace, name))?,
-                ))
-            })
-            .collect();
-        if set.spec.retention.when_deleted != Fate::Delete {
-            let owned = self.claims_by_set.get(set.meta.uid());
-            claims.extend(
-                owned
-                    .into_iter()
-                    .map(|claim| (claim.meta.name().clone(), claim)),
-            );
+pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+    let set = &snapshot.set;
+    super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
+    if let Some(state) = State::new(plan, snapshot, memory) {
+        if !set.meta.is_deleting() {
+            plan.while_unchanged(set);
+            reconcile_pods(plan, &state, memory);
+            history::truncate(plan, &state);
         }
-        let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
-        Some(Snapshot {
-            set,
-            pods,
-            revisions,
-            vacancies,
-            claims,
-            replace_abandoned: self.replace_abandoned,
-        })
+        status::report(plan, &state);
     }
+    // Whatever the pods wait for, the set may be deleted at any moment.
+    retention::release(plan, snapshot);
+}
 
-    fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
-        decide(snapshot, memory, plan);
-    }
-
-    fn reconciled(&self, key: &Key, _: &[Outcome], failed: bool, _: Duration) {
-        self.failing.note(key, failed);
+fn reconcile_pods(plan: &mut Plan, state: &State<'_>, memory: &mut Memory) {
+    let set = state.set;
+    memory.backoffs.forget_expired(&set.meta, plan.now());
+    let Some(templates) = PodTemplates::find(plan, state) else {
+        return;
+    };
+    memory.highest_start = if state.surplus().is_empty() {
+        Some(set.ordinals().start)
+    } else {
+        memory
+            .highest_start
+            .map(|highest| highest.max(set.ordinals().start))
+    };
+    if set.spec.management == Management::Parallel {
+        parallel::step(plan, state, &templates, memory);
+    } else {
+        ordered::step(plan, state, &templates, memory);
     }
 }
 
-/// A set with its pods and its two revisions settled.
+/// A set whose pods and revisions are claimed, and whose two revisions are known.
 struct State<'a> {
     snapshot: &'a Snapshot,
     set: &'a Ref<StatefulSet>,
-    pods: BTreeMap<i32, &'a Ref<Pod>>,
+    /// By ordinal.
+    pods: BTreeMap<i32, Ref<Pod>>,
+    revisions: Vec<Ref<Summary>>,
     /// The revision that the set had before the update began.
     current: Str,
-    update: Latest,
+    /// The revision of its template.
+    update: LatestRevision,
     /// Whether the revisions of the outdated pods can be read.
     may_roll: bool,
 }
 
-fn by_ordinal<'a>(
-    set: &Object<StatefulSet>,
-    pods: impl IntoIterator<Item = &'a Ref<Pod>>,
-) -> BTreeMap<i32, &'a Ref<Pod>> {
-    pods.into_iter()
-        .filter_map(|pod| Some((ordinal(set, pod.meta.name())?, pod)))
-        .collect()
-}
-
-fn revision_of(pod: &Object<Pod>) -> &str {
-    pod.meta
-        .labels()
-        .get(REVISION_LABEL)
-        .map_or("", Str::as_str)
-}
-
-pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
-    tend_pods(snapshot, memory, plan);
-    // Whatever the pods wait for, the set may be deleted at any moment.
-    claims::release(plan, snapshot);
-}
-
-fn tend_pods(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
-    let Snapshot { set, .. } = snapshot;
-    super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
-    let selector = &set.spec.selector;
-    let is_member = |pod: &Object<Pod>| {
-        selector.matches(pod.meta.labels()) && ordinal(set, pod.meta.name()).is_some()
-    };
-    let pods = plan::claim(plan, set, &snapshot.pods, is_member);
-    let revisions = plan::claim(plan, set, &snapshot.revisions, |revision| {
-        selector.matches(revision.meta.labels())
-    });
-    if !pods.settled || !revisions.settled {
-        return plan.wait("pods or revisions to be adopted or released", []);
-    }
-    let Some(update) = update_revision(plan, set, &revisions.owned, &mut memory.known) else {
-        return;
-    };
-    let current = revisions
-        .owned
-        .iter()
-        .map(|it| it.meta.name())
-        .find(|name| **name == set.status.current_revision);
-    let current = current.unwrap_or(&update.name).clone();
-    let members = by_ordinal(set, &pods.owned);
-    let rolls = set.spec.strategy.kind == UpdateKind::RollingUpdate && !set.meta.is_deleting();
-    let is_left = |revision: &&Ref<Summary>| {
-        let name = revision.meta.name();
-        rolls
-            && *name != update.name
-            && members
-                .range(set.first_updated()..)
-                .any(|(_, pod)| name == revision_of(pod))
-    };
-    let may_roll = memory.readable.all(
-        plan,
-        set,
-        &Vec::from_iter(revisions.owned.iter().filter(is_left)),
-    );
-    let state = State {
-        snapshot,
-        set,
-        pods: members,
-        current,
-        update,
-        may_roll,
-    };
-
-    if !set.meta.is_deleting() {
-        plan.while_unchanged(set);
-        memory.respawns.forget_calm_places(&set.meta, plan.now());
-        ordering::advance(plan, &state, memory);
-        let is_live = |name: &Str| {
-            [&state.current, &state.update.name].contains(&name)
-                || pods.owned.iter().any(|pod| name == revision_of(pod))
-        };
-        let unused = revisions
+impl<'a> State<'a> {
+    /// `None` if the plan first has to adopt or release something, or to record the template.
+    fn new(plan: &mut Plan, snapshot: &'a Snapshot, memory: &mut Memory) -> Option<Self> {
+        let set = &snapshot.set;
+        let selector = &set.spec.selector;
+        let pods = plan::claim(plan, set, &snapshot.pods, |pod| {
+            selector.matches(pod.meta.labels()) && names::ordinal(set, pod.meta.name()).is_some()
+        });
+        let revisions = plan::claim(plan, set, &snapshot.revisions, |revision| {
+            selector.matches(revision.meta.labels())
+        });
+        if !pods.settled || !revisions.settled {
+            plan.wait("pods or revisions to be adopted or released", []);
+            return None;
+        }
+        let pods = pods
             .owned
-            .iter()
-            .filter(|it| !is_live(it.meta.name()))
-            .map(|it| (&it.meta, it.number));
-        history::truncate(plan, unused, revisions::limit(set.spec.history_limit));
+            .into_iter()
+            .filter_map(|pod| Some((names::ordinal(set, pod.meta.name())?, pod)))
+            .collect();
+        let revisions = revisions.owned;
+        let update = history::update_revision(plan, set, &revisions, &mut memory.latest)?;
+        let outgoing = history::being_replaced(set, &update, &pods, &revisions);
+        let may_roll = memory.readable.check_all(plan, set, &outgoing);
+        let current = history::current_revision(set, &update, &revisions);
+        Some(Self {
+            snapshot,
+            set,
+            pods,
+            revisions,
+            current,
+            update,
+            may_roll,
+        })
     }
-    status::report(plan, &state);
-}
 
-fn update_revision(
-    plan: &mut Plan,
-    set: &Object<StatefulSet>,
-    revisions: &[Ref<Summary>],
-    known: &mut Known,
-) -> Option<Latest> {
-    let collision_count = set.status.collision_count.or(Some(0));
-    let parent = Parent {
-        object: set,
-        selector: &set.spec.selector,
-        template: &set.spec.template,
-        collision_count,
-        revisions,
-    };
-    let reported = Latest {
-        name: set.status.update_revision.clone(),
-        collision_count,
-        ..Latest::default()
-    };
-    if set.meta.is_deleting() {
-        return Some(reported);
+    /// The pods whose ordinal is no longer wanted, lowest first.
+    fn surplus(&self) -> Vec<(i32, &Ref<Pod>)> {
+        let wanted = self.set.ordinals();
+        let pods = self.pods.iter().map(|(ordinal, pod)| (*ordinal, pod));
+        pods.filter(|(ordinal, _)| !wanted.contains(ordinal))
+            .collect()
     }
-    // The status names the revision of the generation that it describes, so a settled set costs no reads.
-    if set.status.observed_generation == set.meta.generation() && *known == Known::default() {
-        known.remember(&parent, reported);
+
+    fn is_healthy(&self, plan: &mut Plan, pod: &Object<Pod>) -> bool {
+        pod.phase == Phase::Running
+            && !pod.meta.is_deleting()
+            && pods::is_available(plan, pod, self.set.spec.min_ready_seconds)
     }
-    known.latest(plan, &parent, |draft, _| draft)
 }

@@ -1,6 +1,8 @@
+//! A StatefulSet's status: its counts, and its two revisions.
+
 use trimtab_runtime::plan::{Plan, Update};
 
-use super::{State, revision_of};
+use super::{State, history::revision_of};
 use crate::{
     views::{
         pod::Phase,
@@ -9,16 +11,14 @@ use crate::{
     workloads::{self, pods},
 };
 
-pub(super) fn report(
-    plan: &mut Plan,
-    State {
+pub(super) fn report(plan: &mut Plan, state: &State<'_>) {
+    let State {
         set,
         pods,
         current,
         update,
         ..
-    }: &State<'_>,
-) {
+    } = state;
     let mut status = Status {
         observed_generation: set.meta.generation(),
         current_revision: current.clone(),
@@ -37,26 +37,23 @@ pub(super) fn report(
             status.updated_replicas += i32::from(update.name == revision_of(pod));
         }
     }
+    // The update is complete.
     if status.updated_replicas.min(status.ready_replicas) >= set.replicas() {
         status.current_revision = update.name.clone();
         status.current_replicas = status.updated_replicas;
     }
-    if status != set.status {
-        // Which revision a pod comes back on depends on these, so they do not wait.
-        let revisions = |status: &Status| {
-            (
-                status.current_revision.clone(),
-                status.update_revision.clone(),
-            )
-        };
-        let urgent = revisions(&status) != revisions(&set.status)
-            || set.spec.strategy.rolling.is_none()
-            || [status.replicas, status.available_replicas] == [set.replicas(); 2];
-        let update = Update::of(set).subresource("status").merge(STATUS, status);
-        workloads::report(
-            plan,
-            update.because("its pods or revisions changed"),
-            urgent,
-        );
+    if status == set.status {
+        return;
     }
+    // The revision on which a pod comes back depends on the revisions in the status and, without a
+    // partition, on its counts. So those do not wait.
+    let decides_a_revision = status.current_revision != set.status.current_revision
+        || status.update_revision != set.status.update_revision
+        || set.spec.strategy.rolling.is_none();
+    let complete = status.replicas == set.replicas() && status.available_replicas == set.replicas();
+    let write = Update::of(set)
+        .subresource("status")
+        .merge(STATUS, status)
+        .because("its pods or revisions changed");
+    workloads::report(plan, write, decides_a_revision || complete);
 }

@@ -4,26 +4,30 @@ use trimtab_api::{
     wire::Path,
 };
 use trimtab_runtime::{
+    history,
     plan::{Live, Read},
     view::Format,
 };
 
 use super::*;
 use crate::{
+    conditions::ConditionStatus,
     testing::{
-        DELETED, Draft, NOVELTY, NOW, UID, after_refusal, labels, moves, template, warnings,
+        DELETED, NOW, TestObject, UID, UNKNOWN_FIELD, after_refusal, labels, template, warnings,
+        writes_of,
     },
     views::{
-        pod::{Phase, Truth},
+        pod::Phase,
         statefulset::{
-            ClaimTemplate, Management, Retention, Rolling, SPEC, STATUS, Spec, Status, Strategy,
-            UpdateKind,
+            ClaimTemplate, Retention, RetentionPolicy, Rolling, SPEC, STATUS, Spec, Status,
+            Strategy, UpdateKind,
         },
     },
+    workloads::revisions::REVISION_LABEL,
 };
 
 /// A set of three that is going from the revision `old` to `new`.
-fn set(change: impl FnOnce(&mut Spec)) -> Draft {
+fn set(change: impl FnOnce(&mut Spec)) -> TestObject {
     let strategy = Strategy {
         kind: UpdateKind::RollingUpdate,
         rolling: Some(Rolling::default()),
@@ -46,16 +50,16 @@ fn set(change: impl FnOnce(&mut Spec)) -> Draft {
         update_revision,
         ..Status::default()
     };
-    Draft::new("db").with(SPEC, spec).with(STATUS, status)
+    TestObject::new("db").with(SPEC, spec).with(STATUS, status)
 }
 
-fn child(name: &str) -> Draft {
-    Draft::new(name).owned_by(&StatefulSet::KIND, &Draft::new("db").meta())
+fn child(name: &str) -> TestObject {
+    TestObject::new(name).owned_by(&StatefulSet::KIND, &TestObject::new("db").meta())
 }
 
-/// `pods` has a word for each ordinal: its revision, and then `?` if unready, `!` if failed or `-` if terminating.
-/// A lone `_` is no pod.
-fn snapshot(set: &Draft, pods: &str) -> Snapshot {
+/// `pods` has a word for each ordinal: its revision, and then `?` if unready, `!` if failed or `-`
+/// if terminating. A lone `_` is no pod.
+fn snapshot(set: &TestObject, pods: &str) -> Snapshot {
     let pod = |(ordinal, word): (usize, &str)| {
         let name = format!("db-{ordinal}");
         let labels = labels()
@@ -66,9 +70,9 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
             .with(DELETED, word.ends_with('-').then_some(NOW))
             .pod(|pod| {
                 pod.ready = if word.ends_with(['?', '!']) {
-                    Truth::False
+                    ConditionStatus::False
                 } else {
-                    Truth::True
+                    ConditionStatus::True
                 };
                 pod.phase = if word.ends_with('!') {
                     Phase::Failed
@@ -79,11 +83,16 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
     };
     let set = set.view::<StatefulSet>();
     let words = Vec::from_iter(pods.split(' '));
-    let vacancies = set
+    let missing = set
         .ordinals()
         .filter(|at| words.get(*at as usize).is_none_or(|word| *word == "_"));
     Snapshot {
-        vacancies: vacancies.map(|ordinal| (ordinal, false)).collect(),
+        missing: missing
+            .map(|ordinal| MissingPod {
+                ordinal,
+                name_is_taken: false,
+            })
+            .collect(),
         pods: words
             .iter()
             .copied()
@@ -103,7 +112,7 @@ fn snapshot(set: &Draft, pods: &str) -> Snapshot {
 /// It has read the revision `old` before.
 fn memory() -> Memory {
     Memory {
-        readable: Readable(vec!["old".into()]),
+        readable: ReadableRevisions(vec!["old".into()]),
         ..Memory::default()
     }
 }
@@ -138,7 +147,7 @@ fn in_order_one_thing_happens_at_a_time() {
         ("new new new", ""),
     ] {
         assert_eq!(
-            moves(&planned(&snapshot(&set(|_| {}), pods))).join(", "),
+            writes_of(&planned(&snapshot(&set(|_| {}), pods))).join(", "),
             expected,
             "{pods}"
         );
@@ -163,7 +172,7 @@ fn in_parallel_creates_and_deletes_are_independent_but_an_update_takes_one_pod()
     ] {
         let plan = planned(&snapshot(&parallel, pods));
         assert_eq!(
-            (&*moves(&plan).join(", "), plan.steps().len()),
+            (&*writes_of(&plan).join(", "), plan.steps().len()),
             (expected, steps),
             "{pods}"
         );
@@ -205,7 +214,7 @@ fn an_unready_pod_of_an_abandoned_revision_is_deleted_only_on_request() {
         (vec!["RolloutBlocked"], 0)
     );
     assert_eq!(
-        moves(&planned(&Snapshot {
+        writes_of(&planned(&Snapshot {
             replace_abandoned: true,
             ..stuck
         })),
@@ -279,7 +288,9 @@ fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
 
 #[test]
 fn an_unknown_field_gets_a_warning() {
-    let edited = set(|_| {}).with(NOVELTY, 1).with(STATUS, Status::default());
+    let edited = set(|_| {})
+        .with(UNKNOWN_FIELD, 1)
+        .with(STATUS, Status::default());
     assert_eq!(
         warnings(&planned(&snapshot(&edited, "_"))),
         ["UnknownField"]
@@ -294,15 +305,19 @@ fn in_parallel_a_refused_ordinal_goes_last() {
     );
     let mut plan = after_refusal(&planned(&snapshot), "denied");
     decide(&snapshot, &mut memory(), &mut plan);
-    assert_eq!(moves(&plan), ["create db-2", "create db-0"]);
+    assert_eq!(writes_of(&plan), ["create db-2", "create db-0"]);
 }
 
 #[test]
-fn in_parallel_a_moved_start_keeps_an_old_pod_for_each_vacancy() {
-    let starting_at =
-        |start| set(|spec| (spec.management, spec.ordinals.start) = (Management::Parallel, start));
+fn in_parallel_a_moved_start_keeps_an_old_pod_for_each_missing_one() {
+    let starting_at = |start| {
+        set(|spec| {
+            spec.management = Management::Parallel;
+            spec.ordinals.start = start;
+        })
+    };
     assert_eq!(
-        moves(&planned(&snapshot(&starting_at(2), "new new new new"))),
+        writes_of(&planned(&snapshot(&starting_at(2), "new new new new"))),
         ["create db-4", "delete db-1"]
     );
 
@@ -318,9 +333,9 @@ fn in_parallel_a_moved_start_keeps_an_old_pod_for_each_vacancy() {
         &mut memory,
         &mut plan,
     );
-    assert_eq!(moves(&plan), ["create db-0"]);
+    assert_eq!(writes_of(&plan), ["create db-0"]);
     assert_eq!(
-        moves(&planned(&snapshot(&starting_at(0), "_ new new new"))),
+        writes_of(&planned(&snapshot(&starting_at(0), "_ new new new"))),
         ["create db-0"],
         "after a restart"
     );
@@ -339,13 +354,14 @@ fn only_the_pods_of_a_revision_that_can_be_read_are_rolled() {
             &mut plan,
         );
         assert_eq!(
-            (&*moves(&plan).join(", "), warnings(&plan)),
+            (&*writes_of(&plan).join(", "), warnings(&plan)),
             (expected, vec!["UnreadableRevision"])
         );
     }
 }
 
-/// The new owners of claims, in a set of one with this policy. `claims` are names, each with its owner if any.
+/// The new owners of claims, in a set of one with this policy. `claims` are names, each with its
+/// owner if any.
 fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<String> {
     let data = ClaimTemplate {
         meta: NewMeta {
@@ -355,14 +371,16 @@ fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<
         ..Default::default()
     };
     let set = set(|spec| {
-        (spec.replicas, spec.retention, spec.claim_templates) = (Some(1), retention, vec![data])
+        spec.replicas = Some(1);
+        spec.retention = retention;
+        spec.claim_templates = vec![data];
     });
     let mut snapshot = snapshot(&set, pods);
     for (name, owner) in claims {
         let claim = match *owner {
-            "" => Draft::new(name),
+            "" => TestObject::new(name),
             "db" => child(name),
-            pod => Draft::new(name).owned_by(&Pod::KIND, &Draft::new(pod).meta()),
+            pod => TestObject::new(name).owned_by(&Pod::KIND, &TestObject::new(pod).meta()),
         };
         snapshot.claims.insert((*name).into(), claim.view());
     }
@@ -394,8 +412,8 @@ fn a_surplus_pod_is_given_its_claims_only_once_the_scale_down_goes_ahead() {
         ("new? new", "db-1", ""),
     ] {
         let policy = Retention {
-            when_deleted: Fate::Retain,
-            when_scaled: Fate::Delete,
+            when_deleted: RetentionPolicy::Retain,
+            when_scaled: RetentionPolicy::Delete,
         };
         let owners = new_owners(policy, pods, &[("data-db-0", ""), ("data-db-1", owner)]);
         assert_eq!(owners.join(" "), expected, "{pods} {owner}");
@@ -405,14 +423,14 @@ fn a_surplus_pod_is_given_its_claims_only_once_the_scale_down_goes_ahead() {
 #[test]
 fn a_claim_without_a_pod_is_released_but_never_taken() {
     for (when_deleted, claim, expected) in [
-        (Fate::Retain, ("data-db-7", "db"), "data-db-7="),
-        (Fate::Retain, ("backup", "db"), ""),
-        (Fate::Delete, ("data-db-7", "db"), ""),
-        (Fate::Delete, ("data-db-7", ""), ""),
+        (RetentionPolicy::Retain, ("data-db-7", "db"), "data-db-7="),
+        (RetentionPolicy::Retain, ("backup", "db"), ""),
+        (RetentionPolicy::Delete, ("data-db-7", "db"), ""),
+        (RetentionPolicy::Delete, ("data-db-7", ""), ""),
     ] {
         let own = (
             "data-db-0",
-            if when_deleted == Fate::Delete {
+            if when_deleted == RetentionPolicy::Delete {
                 "db"
             } else {
                 ""
@@ -421,7 +439,7 @@ fn a_claim_without_a_pod_is_released_but_never_taken() {
         let owners = new_owners(
             Retention {
                 when_deleted,
-                when_scaled: Fate::Retain,
+                when_scaled: RetentionPolicy::Retain,
             },
             "new",
             &[own, claim],

@@ -14,22 +14,23 @@ use crate::{
     views::job::Job,
 };
 
-const NAME: &str = "ttl-after-finished-controller";
+const NAMES: Names = Names {
+    queue: "ttl_jobs_to_delete",
+    account: "ttl-after-finished-controller",
+    component: "ttl-after-finished-controller",
+};
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let jobs = setup.informer::<Job>();
     let workers = setup.options.ttl_after_finished.workers;
+    let will_expire = predicate::on_object(|job: &Object<Job>| {
+        job.spec.ttl_seconds.is_some() && job.end().is_some()
+    });
     setup
-        .controller(Names {
-            queue: "ttl_jobs_to_delete",
-            account: NAME,
-            component: NAME,
-        })?
+        .controller(NAMES)?
         .workers(workers)
         .rate_limiter(super::retries::backoff())
-        .for_(jobs.when(predicate::on_object(|job: &Object<Job>| {
-            job.spec.ttl_seconds.is_some() && job.end().is_some()
-        })))
+        .for_(jobs.when(will_expire))
         .plan(Expiry(jobs));
     Ok(())
 }
@@ -51,11 +52,10 @@ impl Planner for Expiry {
 }
 
 pub fn decide(job: &Object<Job>, plan: &mut Plan) {
-    let Some((finished, ttl)) = job
-        .end()
-        .and_then(|end| end.last_transition)
-        .zip(job.spec.ttl_seconds)
-    else {
+    let Some(ttl) = job.spec.ttl_seconds else {
+        return;
+    };
+    let Some(finished) = job.end().and_then(|end| end.last_transition) else {
         return;
     };
     let expiry = finished.plus_seconds(ttl.into());
@@ -73,7 +73,7 @@ pub fn decide(job: &Object<Job>, plan: &mut Plan) {
 mod tests {
     use super::*;
     use crate::{
-        testing::{Draft, NOW},
+        testing::{NOW, TestObject},
         views::job::{Condition, SPEC, STATUS, Spec, Status},
     };
 
@@ -92,25 +92,19 @@ mod tests {
                 last_transition,
                 ..Condition::default()
             };
-            let job = Draft::new("work").with(
-                SPEC,
-                Spec {
-                    ttl_seconds: ttl,
-                    ..Spec::default()
-                },
-            );
+            let spec = Spec {
+                ttl_seconds: ttl,
+                ..Spec::default()
+            };
+            let status = Status {
+                conditions: vec![end],
+                ..Status::default()
+            };
+            let job = TestObject::new("work")
+                .with(SPEC, spec)
+                .with(STATUS, status);
             let mut plan = Plan::at(NOW);
-            decide(
-                &job.with(
-                    STATUS,
-                    Status {
-                        conditions: vec![end],
-                        ..Status::default()
-                    },
-                )
-                .view(),
-                &mut plan,
-            );
+            decide(&job.view(), &mut plan);
             assert_eq!(
                 (plan.writes().len(), plan.wake()),
                 (deletes, wake),

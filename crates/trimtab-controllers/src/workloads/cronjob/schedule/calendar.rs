@@ -13,6 +13,7 @@ pub(super) struct Calendar {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Field {
+    /// Bit `n` is set if the value `n` matches.
     bits: u64,
     /// Whether it holds a `*` or `?` that has no step above 1.
     unrestricted: bool,
@@ -90,6 +91,14 @@ impl Calendar {
     }
 }
 
+/// What comes before the separator, and what follows it if there is one.
+fn split_optional(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((before, after)) => (before, Some(after)),
+        None => (text, None),
+    }
+}
+
 impl Field {
     fn parse(
         text: &str,
@@ -110,15 +119,12 @@ impl Field {
         };
         let mut field = Self::default();
         for item in text.split(',').filter(|item| !item.is_empty()) {
-            let (range, step) = item
-                .split_once('/')
-                .map_or((item, None), |(range, step)| (range, Some(step)));
-            let (low, high) = range
-                .split_once('-')
-                .map_or((range, None), |(low, high)| (low, Some(high)));
+            let (range, step) = split_optional(item, '/');
+            let (low, high) = split_optional(range, '-');
             let star = matches!(low, "*" | "?");
             let (low, high) = match high {
-                // Go overlooks whatever follows `*-`, and the API server has let such schedules in.
+                // Upstream overlooks whatever follows `*-`, and the API server has let such
+                // schedules in.
                 _ if star => (min, max),
                 Some(high) => (value(low)?, value(high)?),
                 None if step.is_some() => (value(low)?, max),

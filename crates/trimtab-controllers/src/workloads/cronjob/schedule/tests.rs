@@ -124,7 +124,8 @@ fn an_impossible_date_never_fires() {
 
 #[test]
 fn a_bad_schedule_is_told_from_a_bad_zone() {
-    let bad = "|* * * *|* * * * * *|60 * * * *|* * 0 * *|* * * * 7|5-1 * * * *|*/0 * * * *|1-2-3 * * * *|1/2/3 * * * *\
+    let bad = "|* * * *|* * * * * *|60 * * * *|* * 0 * *|* * * * 7|5-1 * * * *\
+               |*/0 * * * *|1-2-3 * * * *|1/2/3 * * * *\
         |* * L * *|@reboot|@every 1d|TZ=UTC|TZ=Mars/Base * * * * *";
     for text in bad.split('|') {
         assert!(
@@ -159,7 +160,10 @@ const SCHEDULES: &str =
     "([0-5]?[0-9]|[*]/[1-5][0-9]) ([*]|[0-3]|[0-2]-5/2) ([*]|[1-9]) [*] ([*]|[0-6])|@every [1-9]7m";
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn the_latest_run_is_the_one_found_by_walking(
@@ -178,7 +182,11 @@ let now = Timestamp::from_second(start + length)?;
     #[test]
     fn no_text_or_time_panics(
         text in "([-*?/,0-9é]{1,3} |[*] ){5}|(TZ=|@every ).{0,6}|[*] [*] [*] [*] [*]",
-        time in prop::sample::select(vec![Timestamp::MIN, Timestamp::UNIX_EPOCH, Timestamp::MAX - SignedDuration::from_secs(90)]),
+        time in prop::sample::select(vec![
+            Timestamp::MIN,
+            Timestamp::UNIX_EPOCH,
+            Timestamp::MAX - SignedDuration::from_secs(90),
+        ]),
     ) {
         if let Ok(schedule) = Schedule::parse(&text, Some("Europe/London")) {
             prop_assert!(schedule.due(time, Timestamp::MAX).is_none_or(|due| due.latest > time));

@@ -1,79 +1,84 @@
-//! The private state in which Go's parser leaves a quantity, which its dump shows.
+//! The private state in which upstream's parser leaves a quantity, which its dump shows.
+
+const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/// From 10^-9, in steps of 10^3.
+const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+
+/// A quantity of `value` times 10 to the power of `scale`.
+struct Parsed {
+    format: &'static str,
+    value: u128,
+    scale: i32,
+    /// Whether it is held as an integer with a scale, and not as a big decimal. The parser judges
+    /// that by the number of digits.
+    fits: bool,
+    /// Whether the parser keeps the text, as it does for those that it takes to be canonical.
+    keeps_text: bool,
+}
 
 /// The dump of a quantity as the API server spells it: an integer and a suffix.
 pub fn dump(text: &str) -> Option<String> {
-    let (digits, suffix) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
-    let number = digits.parse::<u128>().ok()?;
-    let length = i32::try_from(digits.len()).ok()?;
-    let position = |suffixes: &[&str]| {
-        suffixes
-            .iter()
-            .position(|known| *known == suffix)
-            .map(|at| at as i32)
-    };
-
-    // Whether the amount fits an integer with a scale is judged by its digits. Only some spellings are kept.
-    let (format, value, scale, fits, keeps_text) =
-        match position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-            Some(at) => {
-                let value = number
-                    .checked_mul(1 << (10 * (at + 1)))?
-                    .min(i64::MAX as u128);
-                (
-                    "BinarySI",
-                    value,
-                    0,
-                    length + 3 * (at + 1) <= 14,
-                    number % 8 != 0,
-                )
-            }
-            None => {
-                let (format, scale) =
-                    match position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-                        Some(at) => ("DecimalSI", 3 * at - 9),
-                        None => (
-                            "DecimalExponent",
-                            suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
-                        ),
-                    };
-                (
-                    format,
-                    number,
-                    scale,
-                    length <= 18,
-                    text == "0" || (scale % 3 == 0 && number % 1000 != 0),
-                )
-            }
-        };
-    let (value, scale, decimal, text) = if fits {
-        (
-            value,
-            scale,
-            "<nil>".to_owned(),
-            if keeps_text { text } else { "" },
-        )
+    let parsed = parse(text)?;
+    let mut integer = "{value:(int64)0 scale:(resource.Scale)0}".to_owned();
+    let mut decimal = "<nil>".to_owned();
+    if parsed.fits {
+        let Parsed { value, scale, .. } = parsed;
+        integer = format!("{{value:(int64){value} scale:(resource.Scale){scale}}}");
     } else {
-        let nanos =
-            value.checked_mul(10_u128.checked_pow(u32::try_from(scale.checked_add(9)?).ok()?)?)?;
-        let words = if nanos >> 64 == 0 {
-            nanos.to_string()
-        } else {
-            format!("{} {}", nanos as u64, nanos >> 64)
-        };
-        (
-            0,
-            0,
-            format!(
-                "{{unscaled:(big.Int){{neg:(bool)false abs:(big.nat)[{words}]}} scale:(inf.Scale)9}}"
-            ),
-            "",
-        )
+        decimal = dump_decimal(&parsed)?;
+    }
+    let text = if parsed.fits && parsed.keeps_text {
+        text
+    } else {
+        ""
     };
     Some(format!(
-        "{{i:(resource.int64Amount){{value:(int64){value} scale:(resource.Scale){scale}}} \
-         d:(resource.infDecAmount){{Dec:(*inf.Dec){decimal}}} s:(string){text} Format:(resource.Format){format}}}"
+        "{{i:(resource.int64Amount){integer} d:(resource.infDecAmount){{Dec:(*inf.Dec){decimal}}} \
+         s:(string){text} Format:(resource.Format){}}}",
+        parsed.format
+    ))
+}
+
+fn parse(text: &str) -> Option<Parsed> {
+    let length = text.bytes().take_while(u8::is_ascii_digit).count();
+    let (digits, suffix) = text.split_at(length);
+    let number = digits.parse::<u128>().ok()?;
+
+    if let Some(position) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
+        let power = position + 1;
+        return Some(Parsed {
+            format: "BinarySI",
+            value: number.checked_mul(1 << (10 * power))?.min(i64::MAX as u128),
+            scale: 0,
+            fits: length + 3 * power <= 14,
+            keeps_text: number % 8 != 0,
+        });
+    }
+    let (format, scale) = match DECIMAL_SUFFIXES.iter().position(|known| *known == suffix) {
+        Some(position) => ("DecimalSI", 3 * position as i32 - 9),
+        None => {
+            let exponent = suffix.strip_prefix(['e', 'E'])?;
+            ("DecimalExponent", exponent.parse().ok()?)
+        }
+    };
+    Some(Parsed {
+        format,
+        value: number,
+        scale,
+        fits: length <= 18,
+        keeps_text: text == "0" || (scale % 3 == 0 && number % 1000 != 0),
+    })
+}
+
+/// A big decimal counts nanos, in 64-bit words with the lowest first.
+fn dump_decimal(parsed: &Parsed) -> Option<String> {
+    let exponent = u32::try_from(parsed.scale.checked_add(9)?).ok()?;
+    let nanos = parsed.value.checked_mul(10_u128.checked_pow(exponent)?)?;
+    let words = match nanos >> 64 {
+        0 => nanos.to_string(),
+        high => format!("{} {high}", nanos as u64),
+    };
+    Some(format!(
+        "{{unscaled:(big.Int){{neg:(bool)false abs:(big.nat)[{words}]}} scale:(inf.Scale)9}}"
     ))
 }

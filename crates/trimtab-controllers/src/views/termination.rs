@@ -3,24 +3,24 @@
 use trimtab_api::{DecodeError, List, Str, Time, message, wire::Message};
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Ending {
+pub struct Termination {
     /// When the last container finished, if all of the regular ones say so.
     pub finished: Option<Time>,
     /// The containers, and then the init containers, that exited with a code other than 0.
     pub errors: List<(Str, i32)>,
-    pub conditions: List<Fact>,
+    pub conditions: List<ConditionPattern>,
 }
 
 message! {
     /// The type and status of a pod's condition.
     #[derive(Eq, Hash)]
-    pub struct Fact {
+    pub struct ConditionPattern {
         1 => pub kind: Str,
         2 => pub status: Str,
     }
 
     struct Status {
-        2 => conditions: List<Fact>,
+        2 => conditions: List<ConditionPattern>,
         8 => containers: Vec<Container>,
         10 => init_containers: Vec<Container>,
     }
@@ -40,7 +40,7 @@ message! {
     }
 }
 
-impl Ending {
+impl Termination {
     /// Reads a pod's status.
     pub fn decode(status: &[u8]) -> Result<Self, DecodeError> {
         let Status {
@@ -58,11 +58,9 @@ impl Ending {
             && containers
                 .iter()
                 .all(|it| it.state.terminated.finished.is_some());
+        let last_finished = all().filter_map(|(_, end)| end.finished).max();
         Ok(Self {
-            finished: all()
-                .filter_map(|(_, end)| end.finished)
-                .max()
-                .filter(|_| all_finished),
+            finished: if all_finished { last_finished } else { None },
             errors: all()
                 .filter(|(_, end)| end.exit_code != 0)
                 .map(|(name, end)| (name.clone(), end.exit_code))

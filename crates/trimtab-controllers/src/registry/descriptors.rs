@@ -1,0 +1,150 @@
+//! Every controller that upstream has, by name, and whether it runs by default.
+
+/// Whether `*` includes a controller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    Default,
+    /// It runs only if it is named.
+    OnRequest,
+    /// trimtab lacks it, for this reason. Upstream does not run it by default either.
+    LeftOut(&'static str),
+}
+
+/// A controller as `--controllers` knows it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Descriptor {
+    pub name: &'static str,
+    /// The name from before 1.28, or empty.
+    pub alias: &'static str,
+    pub presence: Presence,
+}
+
+impl Descriptor {
+    pub(super) fn answers_to(&self, name: &str) -> bool {
+        !name.is_empty() && (self.name == name || self.alias == name)
+    }
+}
+
+const fn on(name: &'static str, alias: &'static str) -> Descriptor {
+    Descriptor {
+        name,
+        alias,
+        presence: Presence::Default,
+    }
+}
+
+const fn with(presence: Presence, name: &'static str, alias: &'static str) -> Descriptor {
+    Descriptor {
+        name,
+        alias,
+        presence,
+    }
+}
+
+const CLOUD: Presence =
+    Presence::LeftOut("it does nothing without a cloud provider; run a cloud-controller-manager");
+const GATED: Presence = Presence::LeftOut(
+    "it is behind a feature gate that is off by default; leave it to Go's manager",
+);
+const OPTIONAL: Presence =
+    Presence::LeftOut("it is off by default in Go's manager; leave it to that");
+
+pub const DESCRIPTORS: &[Descriptor] = &[
+    with(
+        Presence::OnRequest,
+        "bootstrap-signer-controller",
+        "bootstrapsigner",
+    ),
+    on(
+        "certificatesigningrequest-approving-controller",
+        "csrapproving",
+    ),
+    on("certificatesigningrequest-cleaner-controller", "csrcleaner"),
+    on("certificatesigningrequest-signing-controller", "csrsigning"),
+    with(
+        CLOUD,
+        "cloud-node-lifecycle-controller",
+        "cloud-node-lifecycle",
+    ),
+    on(
+        "clusterrole-aggregation-controller",
+        "clusterrole-aggregation",
+    ),
+    on("cronjob-controller", "cronjob"),
+    on("daemonset-controller", "daemonset"),
+    on("deployment-controller", "deployment"),
+    with(GATED, "device-taint-eviction-controller", ""),
+    on("disruption-controller", "disruption"),
+    on("endpoints-controller", "endpoint"),
+    on("endpointslice-controller", "endpointslice"),
+    on(
+        "endpointslice-mirroring-controller",
+        "endpointslicemirroring",
+    ),
+    on("ephemeral-volume-controller", "ephemeral-volume"),
+    on("garbage-collector-controller", "garbagecollector"),
+    on(
+        "horizontal-pod-autoscaler-controller",
+        "horizontalpodautoscaling",
+    ),
+    on("job-controller", "job"),
+    with(
+        GATED,
+        "kube-apiserver-serving-clustertrustbundle-publisher-controller",
+        "",
+    ),
+    on(
+        "legacy-serviceaccount-token-cleaner-controller",
+        "legacy-service-account-token-cleaner",
+    ),
+    on("namespace-controller", "namespace"),
+    on("node-ipam-controller", "nodeipam"),
+    on("node-lifecycle-controller", "nodelifecycle"),
+    with(CLOUD, "node-route-controller", "route"),
+    on("persistentvolume-attach-detach-controller", "attachdetach"),
+    on(
+        "persistentvolume-binder-controller",
+        "persistentvolume-binder",
+    ),
+    on(
+        "persistentvolume-expander-controller",
+        "persistentvolume-expander",
+    ),
+    on("persistentvolume-protection-controller", "pv-protection"),
+    on(
+        "persistentvolumeclaim-protection-controller",
+        "pvc-protection",
+    ),
+    on("pod-garbage-collector-controller", "podgc"),
+    with(GATED, "podcertificaterequest-cleaner-controller", ""),
+    on("replicaset-controller", "replicaset"),
+    on("replicationcontroller-controller", "replicationcontroller"),
+    on("resourceclaim-controller", "resource-claim-controller"),
+    on("resourcequota-controller", "resourcequota"),
+    on(
+        "root-ca-certificate-publisher-controller",
+        "root-ca-cert-publisher",
+    ),
+    with(OPTIONAL, "selinux-warning-controller", ""),
+    on("service-cidr-controller", ""),
+    with(CLOUD, "service-lb-controller", "service"),
+    on("serviceaccount-controller", "serviceaccount"),
+    on("serviceaccount-token-controller", "serviceaccount-token"),
+    on("statefulset-controller", "statefulset"),
+    with(GATED, "storage-version-migrator-controller", "svm"),
+    with(
+        GATED,
+        "storageversion-garbage-collector-controller",
+        "storage-version-gc",
+    ),
+    on("taint-eviction-controller", ""),
+    with(
+        Presence::OnRequest,
+        "token-cleaner-controller",
+        "tokencleaner",
+    ),
+    on("ttl-after-finished-controller", "ttl-after-finished"),
+    on("ttl-controller", "ttl"),
+    on("validatingadmissionpolicy-status-controller", ""),
+    on("volumeattributesclass-protection-controller", ""),
+];

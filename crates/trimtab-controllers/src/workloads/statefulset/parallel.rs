@@ -1,0 +1,94 @@
+//! `Parallel`: pods are created and deleted without waiting for each other.
+
+use std::collections::BTreeSet;
+
+use trimtab_runtime::plan::{Plan, Step};
+
+use super::{Memory, State, names, pod_template::PodTemplates, replicas, update};
+use crate::workloads::refusals::RefusedSlots;
+
+pub(super) fn step(
+    plan: &mut Plan,
+    state: &State<'_>,
+    templates: &PodTemplates,
+    memory: &mut Memory,
+) {
+    let leaving = leaving(state, memory.highest_start);
+    replicas::repair(plan, state, |ordinal| leaving.contains(&ordinal));
+    create_pods(plan, state, templates, &mut memory.refused);
+    delete_pods(plan, state, &leaving, memory);
+}
+
+/// The surplus ordinals that go now.
+///
+/// On a scale-down that is all of them. But when `ordinals.start` has moved, each missing pod is
+/// the replacement of a surplus one, which stays until that exists.
+fn leaving(state: &State<'_>, highest_start: Option<i32>) -> BTreeSet<i32> {
+    let wanted = state.set.ordinals();
+    let surplus = state.surplus();
+    let was_raised = surplus
+        .first()
+        .is_some_and(|(lowest, _)| *lowest < wanted.start);
+    let may_have_been_lowered = match highest_start {
+        Some(highest) => highest > wanted.start,
+        // After a restart, the only sign is that the first ordinal has no pod.
+        None => !wanted.is_empty() && !state.pods.contains_key(&wanted.start),
+    };
+    let staying = if was_raised || may_have_been_lowered {
+        state.snapshot.missing.len()
+    } else {
+        0
+    };
+    surplus
+        .into_iter()
+        .skip(staying)
+        .map(|(ordinal, _)| ordinal)
+        .collect()
+}
+
+fn create_pods(
+    plan: &mut Plan,
+    state: &State<'_>,
+    templates: &PodTemplates,
+    refused: &mut RefusedSlots,
+) {
+    let mut missing = state.snapshot.missing.clone();
+    refused.observe(plan);
+    refused.sort(&mut missing, |pod| names::pod(state.set, pod.ordinal));
+    let creates: Vec<_> = missing
+        .into_iter()
+        .filter_map(|pod| replicas::create(plan, state, templates, pod))
+        .take(templates.max_pods_per_plan())
+        .collect();
+    plan.write(Step::slow_start(creates));
+    refused.note_planned_creates(plan);
+}
+
+/// Deletes the pods that are leaving or have ended, and the next one of an update.
+fn delete_pods(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, memory: &mut Memory) {
+    let mut update = update::next_delete(plan, state);
+    // An update takes no pod down while there is one that the set has failed to create, or has yet
+    // to try.
+    if !state.snapshot.missing.is_empty() {
+        update = None;
+    }
+    let mut frees_an_ordinal = false;
+    for (ordinal, pod) in &state.pods {
+        if leaving.contains(ordinal) {
+            replicas::scale_down(plan, state, *ordinal, pod);
+        } else if pod.has_ended() && state.set.ordinals().contains(ordinal) {
+            frees_an_ordinal |= !pod.meta.is_deleting();
+            if update.is_some() {
+                // One pod's backoff must not hold up the update of the others.
+                replicas::delete_ended(plan, state, pod);
+            } else {
+                replicas::delete_ended_with_backoff(plan, state, pod, memory);
+            }
+        }
+    }
+    if let Some(update) = update
+        && !frees_an_ordinal
+    {
+        plan.write(update);
+    }
+}
