@@ -8,7 +8,7 @@ RUN cargo build --release --locked -p trimtab --no-default-features \
     && ln -s trimtab /out/kube-controller-manager
 
 FROM scratch
-# Under Go's name too, which is the one that kubeadm's static pod runs.
+# Under the name kube-controller-manager too, which is the one that kubeadm's static pod runs.
 COPY --from=build /out /usr/local/bin
 ENV PATH=/usr/local/bin
 USER 65532:65532

@@ -44,10 +44,10 @@ const fn with(presence: Presence, name: &'static str, alias: &'static str) -> De
 const CLOUD: Presence =
     Presence::LeftOut("it does nothing without a cloud provider; run a cloud-controller-manager");
 const GATED: Presence = Presence::LeftOut(
-    "it is behind a feature gate that is off by default; leave it to Go's manager",
+    "it is behind a feature gate that is off by default; leave it to kube-controller-manager",
 );
 const OPTIONAL: Presence =
-    Presence::LeftOut("it is off by default in Go's manager; leave it to that");
+    Presence::LeftOut("it is off by default in kube-controller-manager; leave it to that");
 
 pub const DESCRIPTORS: &[Descriptor] = &[
     with(

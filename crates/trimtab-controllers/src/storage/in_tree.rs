@@ -23,10 +23,11 @@ use crate::views::{
 
 /// How the names of upstream's own plugins begin.
 pub const PREFIX: &str = "kubernetes.io/";
-const WAY_OUT: &str = "Leave the storage controllers with Go's manager: start trimtab with \
-    --controllers=*,-persistentvolume-binder,-attachdetach,-persistentvolume-expander and Go's \
-    manager with --controllers=persistentvolume-binder,attachdetach,persistentvolume-expander and \
-    a --leader-elect-resource-name and a --secure-port of its own; docs/compatibility.md has the \
+const WAY_OUT: &str = "Leave the storage controllers with kube-controller-manager: start trimtab \
+    with --controllers=*,-persistentvolume-binder,-attachdetach,-persistentvolume-expander and \
+    kube-controller-manager with \
+    --controllers=persistentvolume-binder,attachdetach,persistentvolume-expander and a \
+    --leader-elect-resource-name and a --secure-port of its own; docs/compatibility.md has the \
     details";
 
 pub static UNSUPPORTED: LazyLock<Gauges<3>> = LazyLock::new(|| {
