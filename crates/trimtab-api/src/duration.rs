@@ -9,7 +9,8 @@ const SECOND: u128 = 1_000_000_000;
 /// Text that is not a duration, or one that Go cannot hold.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "{0:?} is not a duration: expected numbers with units (ns, us, ms, s, m, h), such as 1m30s, below 292 years"
+    "{0:?} is not a duration: expected numbers with units (ns, us, ms, s, m, h), such as \
+     1m30s, below 292 years"
 )]
 pub struct ParseDurationError(String);
 
@@ -121,8 +122,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
         #[test]
         fn what_is_printed_reads_back(nanos: i64, shift in 0..63) {
             let duration = SignedDuration::from_nanos(nanos >> shift);

@@ -91,8 +91,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
         #[test]
         fn a_hash_fits_in_a_name(bytes: Vec<u8>, count: Option<i32>) {
             for hash in [template_hash(&bytes, count), revision_hash(&bytes, count)] {

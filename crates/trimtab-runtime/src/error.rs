@@ -63,7 +63,8 @@ pub enum Error {
     },
     /// A cached read of something that no informer holds. A read never starts a watch.
     #[error(
-        "{0} is not cached: watch it, call `cache().informer()` during set-up, or read it with `direct()`"
+        "{0} is not cached: watch it, call `cache().informer()` during set-up, or read it \
+         with `direct()`"
     )]
     NotCached(String),
     /// A cache did not fill in time.

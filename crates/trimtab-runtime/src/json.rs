@@ -87,10 +87,17 @@ mod tests {
 
     #[test]
     fn unknown_fields_stay_with_their_item_when_a_list_is_edited() {
-        let original = json!({"future": 1, "old": 1, "containers": [{"name": "a", "image": "1", "future": 2}]});
+        let original = json!({
+            "future": 1,
+            "old": 1,
+            "containers": [{"name": "a", "image": "1", "future": 2}],
+        });
         let before = json!({"old": 1, "containers": [{"name": "a", "image": "1"}]});
         let after = json!({"containers": [{"name": "sidecar"}, {"name": "a", "image": "2"}]});
-        let expected = json!({"future": 1, "containers": [{"name": "sidecar"}, {"name": "a", "image": "2", "future": 2}]});
+        let expected = json!({
+            "future": 1,
+            "containers": [{"name": "sidecar"}, {"name": "a", "image": "2", "future": 2}],
+        });
         assert_eq!(carry_over(&original, &before, &after), expected);
     }
 }

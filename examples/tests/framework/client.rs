@@ -167,10 +167,19 @@ fn scale_status_and_other_subresources_are_written() {
     test(async |t| {
         let (client, _manager) = client(&t, t.options()).await;
         let labels = json!({"app": "a"});
-        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+        let template = json!({
+            "metadata": {"labels": labels},
+            "spec": {"containers": [{"name": "a", "image": "a"}]},
+        });
         let spec =
             json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template});
-        t.apply(json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "a"}, "spec": spec})).await;
+        t.apply(json!({
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "metadata": {"name": "a"},
+            "spec": spec,
+        }))
+        .await;
 
         client.scale::<ReplicaSet>(&t.key("a"), 1).await.unwrap();
         assert_eq!(

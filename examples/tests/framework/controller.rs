@@ -98,8 +98,12 @@ fn predicates_filter_each_watch_and_the_whole_controller() {
         t.patch("cm/a", json!({"metadata": {"annotations": {"a": "b"}}}))
             .await;
         log.wait("a", 2).await;
-        t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "labels": {"used-by": "a"}}}))
-            .await;
+        t.apply(json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "s", "labels": {"used-by": "a"}},
+        }))
+        .await;
         log.wait("a", 3).await;
     });
 }

@@ -20,7 +20,12 @@ async fn operator(t: &Test) -> Running {
 }
 
 fn website(version: &str, spec: Value) -> Value {
-    json!({"apiVersion": format!("example.com/{version}"), "kind": "Website", "metadata": {"name": "shop"}, "spec": spec})
+    json!({
+        "apiVersion": format!("example.com/{version}"),
+        "kind": "Website",
+        "metadata": {"name": "shop"},
+        "spec": spec,
+    })
 }
 
 async fn wait_ready(t: &Test, revision: i64) -> Value {

@@ -54,7 +54,11 @@ fn json_items(texts: &[String]) -> Vec<String> {
 
 proptest! {
     #[test]
-    fn a_protobuf_list_splits_alike_in_any_chunks_and_never_when_cut(items: Vec<Vec<u8>>, chunk in 1..300_usize, cut: usize) {
+    fn a_protobuf_list_splits_alike_in_any_chunks_and_never_when_cut(
+        items: Vec<Vec<u8>>,
+        chunk in 1..300_usize,
+        cut: usize,
+    ) {
         let mut list = Vec::new();
         list_meta().put(1, &mut list);
         for item in items.iter() { put_bytes(2, item, &mut list); }
@@ -78,7 +82,10 @@ proptest! {
     }
 
     #[test]
-    fn a_watch_splits_alike_in_any_chunks(texts in prop::collection::vec(".*", 0..5), chunk in 1..50_usize) {
+    fn a_watch_splits_alike_in_any_chunks(
+        texts in prop::collection::vec(".*", 0..5),
+        chunk in 1..50_usize,
+    ) {
         let items = json_items(&texts);
 let mut json = String::new();
 let mut protobuf = Vec::new();
@@ -100,8 +107,10 @@ let mut object = Vec::new();
     fn garbage_gives_the_same_verdict_in_any_chunks(noise: Vec<u8>, chunk in 1..50_usize) {
         for (encoding, prefix) in [(Encoding::Protobuf, &b"k8s\0"[..]), (Encoding::Json, br#"{"items":["#)] {
             let body = [prefix, &noise].concat();
-            prop_assert_eq!(split_list(encoding, &body, chunk).ok(), split_list(encoding, &body, 999).ok());
-            prop_assert_eq!(split_watch(encoding, &noise, chunk).ok(), split_watch(encoding, &noise, 999).ok());
+            let in_chunks = split_list(encoding, &body, chunk).ok();
+            prop_assert_eq!(in_chunks, split_list(encoding, &body, 999).ok());
+            let in_chunks = split_watch(encoding, &noise, chunk).ok();
+            prop_assert_eq!(in_chunks, split_watch(encoding, &noise, 999).ok());
         }
     }
 }

@@ -117,8 +117,6 @@ fn documents() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
     #[test]
     fn what_is_written_reads_back(value in documents()) {
         prop_assert_eq!(serde_json::from_slice::<Value>(&to_vec(&value))?, value);

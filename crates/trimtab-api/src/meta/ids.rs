@@ -158,9 +158,16 @@ macro_rules! text_on_the_wire {
         }
 
         impl Wire for $type {
-            fn merge<'a>(&mut self, field: Field<'a>, _: &mut Fields<'a>) -> Result<(), DecodeError> {
+            fn merge<'a>(
+                &mut self,
+                field: Field<'a>,
+                _: &mut Fields<'a>,
+            ) -> Result<(), DecodeError> {
                 let bytes = field.bytes()?;
-                *self = str::from_utf8(bytes).map_or_else(|_| (*String::from_utf8_lossy(bytes)).into(), Self::from);
+                *self = match str::from_utf8(bytes) {
+                    Ok(text) => text.into(),
+                    Err(_) => (*String::from_utf8_lossy(bytes)).into(),
+                };
                 Ok(())
             }
 

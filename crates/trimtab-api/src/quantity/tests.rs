@@ -62,8 +62,6 @@ fn json_may_hold_strings_or_numbers() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
     #[test]
     fn printing_keeps_the_value(text in "-?[0-9]{1,25}([.][0-9]{0,25})?([numkMGTPE]|[KMGTPE]i|e-?[0-9]{1,9})?") {
         prop_assert_eq!(q(&q(&text).to_string()), q(&text));

@@ -40,7 +40,11 @@ pub trait Message: Wire {
 macro_rules! integer {
     ($($type:ty),*) => {$(
         impl Wire for $type {
-            fn merge<'a>(&mut self, field: Field<'a>, _: &mut Fields<'a>) -> Result<(), DecodeError> {
+            fn merge<'a>(
+                &mut self,
+                field: Field<'a>,
+                _: &mut Fields<'a>,
+            ) -> Result<(), DecodeError> {
                 *self = field.varint()? as $type;
                 Ok(())
             }
@@ -67,7 +71,11 @@ impl Wire for bool {
 macro_rules! delimited {
     ($($type:ty => |$bytes:ident| $read:expr),* $(,)?) => {$(
         impl Wire for $type {
-            fn merge<'a>(&mut self, field: Field<'a>, _: &mut Fields<'a>) -> Result<(), DecodeError> {
+            fn merge<'a>(
+                &mut self,
+                field: Field<'a>,
+                _: &mut Fields<'a>,
+            ) -> Result<(), DecodeError> {
                 let $bytes = field.bytes()?;
                 *self = $read;
                 Ok(())

@@ -62,7 +62,8 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        5 => (0..3_u8, prop::bool::weighted(0.4), any::<bool>()).prop_map(|(name, delete, ours)| Step::Write { name, delete, ours }),
+        5 => (0..3_u8, prop::bool::weighted(0.4), any::<bool>())
+            .prop_map(|(name, delete, ours)| Step::Write { name, delete, ours }),
         1 => (0..3_u8).prop_map(Step::Read),
         4 => any::<usize>().prop_map(Step::Respond),
         3 => Just(Step::Watch),
@@ -227,7 +228,9 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 3000, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_cache_never_goes_back_and_ends_as_the_server_does(steps in prop::collection::vec(step(), 0..60)) {
+    fn the_cache_never_goes_back_and_ends_as_the_server_does(
+        steps in prop::collection::vec(step(), 0..60),
+    ) {
         let mut model = Model { clock: 1, ..Model::default() };
         for step in steps { model.step(step); }
         while model.list.is_some() || !model.watch.is_empty() || !model.responses.is_empty() {

@@ -26,8 +26,8 @@ impl Client {
             return error;
         }
         let message = format!(
-            "{kind} {key} exists, but has no subresource {subresource:?}: its CustomResourceDefinition lacks \
-             `subresources.{subresource}` in version {}",
+            "{kind} {key} exists, but has no subresource {subresource:?}: its \
+             CustomResourceDefinition lacks `subresources.{subresource}` in version {}",
             kind.version()
         );
         Status::new(404, "NotFound", message).into()

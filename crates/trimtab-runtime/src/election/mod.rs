@@ -63,8 +63,8 @@ impl Election {
             || lease_duration.as_secs() == 0
         {
             return Err(format!(
-                "the retry period ({retry_period:?}), renew deadline ({renew_deadline:?}) and lease duration \
-                 ({lease_duration:?}) must rise in this order, to a second at least"
+                "the retry period ({retry_period:?}), renew deadline ({renew_deadline:?}) and \
+                 lease duration ({lease_duration:?}) must rise in this order, to a second at least"
             ));
         }
         if self.identity.is_empty() {

@@ -10,10 +10,19 @@ use crate::{
 /// The revisions of one parent, for an `async fn reconcile`. It reads live and needs no cache.
 ///
 /// ```no_run
-/// use trimtab_runtime::{Client, Result, api::Selector, history::History, view::{Object, Typed}};
+/// use trimtab_runtime::{
+///     Client, Result,
+///     api::{Map, Selector},
+///     history::History,
+///     view::{Object, Typed},
+/// };
 ///
-/// async fn remember(client: &Client, parent: &Object<impl Typed>, spec: &serde_json::Value) -> Result<()> {
-///     let selector = Selector::from([("app", parent.meta.name())].into_iter().collect::<trimtab_runtime::api::Map>());
+/// async fn remember(
+///     client: &Client,
+///     parent: &Object<impl Typed>,
+///     spec: &serde_json::Value,
+/// ) -> Result<()> {
+///     let selector = Selector::from(Map::from_iter([("app", parent.meta.name())]));
 ///     let history = History::new(client, parent, &selector);
 ///     let current = history.record(&history.draft(spec), None).await?;
 ///     history.truncate(10, |revision| *revision.meta.name() == current.name).await

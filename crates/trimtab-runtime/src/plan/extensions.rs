@@ -52,7 +52,11 @@ impl ReadExt for Read {
     }
 
     fn review(kind: Kind, spec: &serde_json::Value) -> Self {
-        let body = serde_json::json!({"apiVersion": kind.api_version(), "kind": kind.name(), "spec": spec});
+        let body = serde_json::json!({
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
+            "spec": spec,
+        });
         Self::new(Target::Review(kind, body.to_string()), Format::Json)
     }
 

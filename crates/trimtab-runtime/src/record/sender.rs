@@ -100,7 +100,13 @@ impl Recorder {
     pub fn record(&self, notice: Notice, needs_leadership: bool) {
         let object = notice.subject.key();
         let reason = notice.reason.as_str();
-        tracing::debug!(%object, kind = %notice.subject.kind, reason, text = notice.message, "Event");
+        tracing::debug!(
+            %object,
+            kind = %notice.subject.kind,
+            reason,
+            text = notice.message,
+            "Event"
+        );
         if let Some(sink) = &self.0.sink {
             return sink(notice);
         }

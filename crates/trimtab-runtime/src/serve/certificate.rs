@@ -83,7 +83,8 @@ impl Certificate {
                 match parse(&contents) {
                     Ok(new) => *current = new,
                     Err(cause) => {
-                        tracing::warn!(err = %unusable(&files.paths, &cause), "Keeping the previous certificate")
+                        let error = unusable(&files.paths, &cause);
+                        tracing::warn!(err = %error, "Keeping the previous certificate");
                     }
                 }
                 files.contents = contents;

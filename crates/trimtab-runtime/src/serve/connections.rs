@@ -51,7 +51,8 @@ impl Runnable for Server {
                     Ok((stream, address)) => {
                         let activity = Arc::new(Activity::new());
                         let server = server.clone();
-                        let task = server.handshake(stream, address, activity.clone(), stop.clone());
+                        let stop = stop.clone();
+                        let task = server.handshake(stream, address, activity.clone(), stop);
                         let task = connections.spawn(task);
                         open.admit(task, activity);
                         // Lets a connection that was ended close its socket before the next is

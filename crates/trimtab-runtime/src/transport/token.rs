@@ -112,7 +112,11 @@ impl TokenSource {
     }
 
     async fn create_account(&self) -> Result<()> {
-        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": self.account.name}});
+        let account = json!({
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": {"name": self.account.name},
+        });
         let path = collection_path(&SERVICE_ACCOUNTS, &self.account.namespace)?;
         match self
             .issuer

@@ -61,7 +61,9 @@ impl Endpoint {
                 name,
                 port,
             } => {
-                json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
+                json!({
+                    "service": {"namespace": namespace, "name": name, "port": port, "path": path},
+                })
             }
         };
         if let Some(bundle) = &self.ca_bundle {
@@ -116,7 +118,10 @@ impl Webhooks {
             .filter(is_its)
             .find(|hook| hook.role == Role::Convert)
         {
-            let webhook = json!({"clientConfig": endpoint.client_config(&hook.path), "conversionReviewVersions": ["v1"]});
+            let webhook = json!({
+                "clientConfig": endpoint.client_config(&hook.path),
+                "conversionReviewVersions": ["v1"],
+            });
             crd.spec.conversion =
                 serde_json::from_value(json!({"strategy": "Webhook", "webhook": webhook})).ok();
         }

@@ -11,7 +11,9 @@
 //! async fn validate(admission: Admission<ConfigMap>) -> Verdict {
 //!     match admission.object.data {
 //!         None => Verdict::allow().warn("it holds no data"),
-//!         Some(data) if data.contains_key("password") => Verdict::deny("passwords belong in a Secret"),
+//!         Some(data) if data.contains_key("password") => {
+//!             Verdict::deny("passwords belong in a Secret")
+//!         }
 //!         Some(_) => Verdict::allow(),
 //!     }
 //! }
