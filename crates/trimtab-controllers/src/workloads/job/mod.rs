@@ -109,7 +109,11 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         return plan.wait("pods to be adopted or released", []);
     }
     memory.backoff.observe(job, &claimed.owned);
-    memory.refused.observe(plan);
+    // Other Jobs' pods have no slot. Each new name would count as an untried one, and end the
+    // backoff.
+    if job.is_indexed() {
+        memory.refused.observe(plan);
+    }
     let pods = JobPods::new(job, &claimed.owned);
     let interim = finishing::interim_condition(plan, &pods);
 
