@@ -69,6 +69,8 @@ pub mod serve;
 pub mod source;
 mod stderr;
 mod supervisor;
+#[cfg(test)]
+mod test_cluster;
 pub mod testing;
 mod transport;
 pub mod view;

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 10] = [
+const HIDDEN: [&str; 11] = [
     "backlog.rs",
     "internal.rs",
     "manager/extensions.rs",
@@ -16,6 +16,7 @@ const HIDDEN: [&str; 10] = [
     "serve/limit.rs",
     "serve/tls.rs",
     "stderr.rs",
+    "test_cluster.rs",
     "transport/mod.rs",
 ];
 

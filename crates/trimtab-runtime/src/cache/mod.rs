@@ -9,8 +9,12 @@ mod options;
 pub(crate) mod peek;
 mod pending_creates;
 mod reflector;
+#[cfg(test)]
+mod reflector_tests;
 mod refresh;
 pub(crate) mod shard;
+#[cfg(test)]
+mod shard_tests;
 pub(crate) mod store;
 #[cfg(test)]
 mod store_tests;

@@ -13,6 +13,8 @@ mod reads;
 mod response;
 mod subresource;
 mod writer;
+#[cfg(test)]
+mod writer_tests;
 mod writes;
 
 use std::sync::Arc;

@@ -2,6 +2,8 @@
 //! Lease.
 
 mod elector;
+#[cfg(test)]
+mod elector_tests;
 mod lease;
 
 use std::time::Duration;

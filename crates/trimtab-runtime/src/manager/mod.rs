@@ -2,6 +2,8 @@
 
 pub(crate) mod extensions;
 mod lifecycle;
+#[cfg(test)]
+mod lifecycle_tests;
 mod monitor;
 mod runnable;
 

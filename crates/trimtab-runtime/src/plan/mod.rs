@@ -20,6 +20,8 @@ mod create;
 mod delete;
 mod execution;
 mod executor;
+#[cfg(test)]
+mod executor_tests;
 pub(crate) mod extensions;
 mod naming;
 mod once;
