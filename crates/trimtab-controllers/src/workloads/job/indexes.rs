@@ -117,11 +117,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn it_behaves_as_a_set(
             a in prop::collection::vec(0..20, 0..30),

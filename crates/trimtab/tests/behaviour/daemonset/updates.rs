@@ -70,22 +70,6 @@ fn a_surge_starts_the_new_pod_before_it_stops_the_old() {
 }
 
 #[test]
-#[ignore = "slow: waits out minReadySeconds four times"]
-fn slow_an_update_waits_for_min_ready_seconds() {
-    let t = Test::new();
-    t.create(agent(json!({"minReadySeconds": 3600})));
-    t.wait_status(
-        AGENT,
-        json!({"numberReady": 3, "numberAvailable": 0, "numberUnavailable": 3}),
-    );
-    t.patch(AGENT, json!({"spec": {"minReadySeconds": 2}}));
-    wait_rolled_out(&t, "app:1");
-    t.set_image(AGENT, "app:2");
-    t.wait_status(AGENT, json!({"numberReady": 3, "numberAvailable": 2}));
-    wait_rolled_out(&t, "app:2");
-}
-
-#[test]
 fn on_delete_waits_for_the_user_and_keeps_the_revisions_of_live_pods() {
     let t = Test::new();
     t.create(agent(

@@ -33,46 +33,6 @@ fn a_stalled_rollout_exceeds_its_deadline_and_can_still_finish() {
 }
 
 #[test]
-fn losing_pods_after_a_rollout_costs_availability_but_not_progress() {
-    let t = Test::new();
-    t.create(deployment("web", 4).with(json!({"spec": {"progressDeadlineSeconds": 1}})));
-    wait_rolled_out(&t, "app:1");
-    let pods = t.list("pods");
-
-    t.set_pod(pods[0].name(), PodState::Unready);
-    let available = |status| json!([{"type": "Available", "status": status}]);
-    t.wait_status(
-        WEB,
-        json!({"readyReplicas": 3, "unavailableReplicas": 1, "conditions": available("True")}),
-    );
-    t.set_pod(pods[1].name(), PodState::Unready);
-    t.wait_status(
-        WEB,
-        json!({"readyReplicas": 2, "unavailableReplicas": 2, "conditions": available("False")}),
-    );
-
-    // Another Deployment's deadline is the clock.
-    t.script(|pod| {
-        if pod.label("app") == Some("clock") {
-            PodState::Pending
-        } else {
-            PodState::Ready
-        }
-    });
-    t.create(deployment("clock", 1).with(json!({"spec": {"progressDeadlineSeconds": 2}})));
-    t.wait_condition(
-        "deployment/clock",
-        "Progressing",
-        "False",
-        "ProgressDeadlineExceeded",
-    );
-    assert_eq!(
-        t.get(WEB).condition("Progressing")["reason"],
-        "NewReplicaSetAvailable"
-    );
-}
-
-#[test]
 fn without_a_deadline_there_is_no_progressing_condition() {
     let t = Test::new();
     t.create(deployment("web", 1));

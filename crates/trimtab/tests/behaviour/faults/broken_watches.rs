@@ -1,7 +1,5 @@
 //! Watches that are cut, refused or late, and what may be destroyed meanwhile.
 
-use std::time::Instant;
-
 use super::*;
 
 #[test]
@@ -16,7 +14,6 @@ fn slow_broken_watches_cost_no_data_and_hold_up_only_what_rests_on_them() {
     );
     cluster.barrier();
     for story in [
-        a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once,
         an_orphaning_deletion_frees_a_dependent_that_the_watch_has_not_shown,
         an_orphaning_deletion_waits_for_a_kind_that_cannot_be_listed,
         a_scale_down_needs_current_pods_and_a_scale_up_does_not,
@@ -33,27 +30,6 @@ fn refuse(proxy: &FaultProxy, verbs: &'static [&str], resource: &'static str) ->
     });
     proxy.cut_watches();
     faults
-}
-
-fn a_watch_that_is_cut_whenever_it_is_idle_comes_back_at_once(t: &Test, proxy: &FaultProxy) {
-    let watches = InjectedFaults::by(proxy, |request| {
-        (request.verb == "watch" && request.resource == "replicasets")
-            .then_some(Fault::Delay(Duration::ZERO))
-    });
-    let mut away = Duration::ZERO;
-    for cut in 1..=6 {
-        // The idle time is the fault.
-        std::thread::sleep(Duration::from_millis(1500));
-        let began = Instant::now();
-        proxy.cut_watches();
-        watches.wait(t, cut);
-        away = began.elapsed();
-    }
-    // A backoff that grew with each cut would be at 5 s or more.
-    assert!(
-        away < Duration::from_secs(4),
-        "the watch was away for {away:?}"
-    );
 }
 
 fn dependent_of(owner: &Value) -> Value {

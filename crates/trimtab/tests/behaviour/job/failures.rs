@@ -16,21 +16,6 @@ fn failures_past_the_backoff_limit_fail_the_job() {
 }
 
 #[test]
-fn a_replacement_waits_ten_seconds_from_the_end_of_the_container() {
-    let t = Test::new();
-    t.create(work(json!({})));
-    let first = wait_running(&t, 1).remove(0);
-    let ended = ago(6);
-    t.set_pod(first.name(), PodState::ExitedAt(1, ended));
-    let born: jiff::Timestamp = wait_running(&t, 1)[0]
-        .text("/metadata/creationTimestamp")
-        .parse()
-        .unwrap();
-    assert!(born.as_second() - ended.as_second() >= 10);
-    t.wait_status(WORK, json!({"failed": 1, "active": 1}));
-}
-
-#[test]
 fn restarts_in_place_count_against_the_backoff_limit() {
     let t = Test::new();
     t.create(work(
@@ -124,17 +109,4 @@ fn the_replacement_policy_says_whether_a_terminating_pod_has_failed() {
             t.wait_status(WORK, json!({"terminating": 0, "failed": 1, "active": 1}));
         }
     }
-}
-
-#[test]
-#[ignore = "long: takes four minutes"]
-fn long_a_job_that_was_refused_for_minutes_gets_its_pod_within_one() {
-    let t = Test::new();
-    t.set_refused(Operation::Create, "pods", true);
-    t.create(work(json!({})));
-    std::thread::sleep(Duration::from_secs(170));
-    t.set_refused(Operation::Create, "pods", false);
-    poll("it has a pod", Duration::from_secs(62), &mut || {
-        t.list("pods").pop().map(drop).ok_or_else(String::new)
-    });
 }

@@ -105,7 +105,7 @@ fn slow_a_silent_node_is_marked_tainted_and_emptied_and_recovers() {
 
 #[test]
 #[ignore = "slow: starts a control plane"]
-fn slow_taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
+fn slow_taints_follow_the_conditions_that_a_kubelet_reports() {
     let t = Test::own_cluster().start();
     t.create(pod_on("web", "node-1"));
     t.wait_ready_pods(1);
@@ -153,7 +153,7 @@ fn slow_taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
         report(&t, "node-1", kind, "False");
     }
     t.patch("node/node-1", json!({"spec": {"unschedulable": false}}));
-    a_refused_taint_is_tried_again_with_every_look(&t, "node-1");
+    report(&t, "node-1", "Ready", "False");
     wait_taints(
         &t,
         "node-1",
@@ -170,8 +170,6 @@ fn slow_taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
     );
 
     t.nodes().silence("node-1").unwrap();
-    eviction::a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(&t.another_namespace());
-    eviction::a_new_taint_is_tolerated_for_its_whole_time(&t.another_namespace());
     wait_taints(
         &t,
         "node-1",
@@ -181,61 +179,6 @@ fn slow_taints_follow_the_conditions_that_a_kubelet_reports_and_evict_pods() {
             "unreachable:NoSchedule",
         ],
     );
-}
-
-/// The node fails while no NoExecute taint can be written. A backoff without a cap would take hours
-/// over as many tries.
-fn a_refused_taint_is_tried_again_with_every_look(t: &Test, node: &str) {
-    let evicts =
-        "has(object.spec.taints) && object.spec.taints.exists(taint, taint.effect == 'NoExecute')";
-    t.set_refused_if(Operation::Update, "nodes", evicts, true);
-    report(t, node, "Ready", "False");
-    t.until("the taint is tried again and again", || {
-        let refused = t
-            .writes_where(&|write| write.name == node && write.code == 403)
-            .len();
-        if refused >= 25 {
-            Ok(())
-        } else {
-            Err(format!("{refused} tries"))
-        }
-    });
-    t.set_refused_if(Operation::Update, "nodes", evicts, false);
-}
-
-#[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_evictions_are_paced_and_stop_in_a_small_zone_that_mostly_failed_and_in_a_total_outage() {
-    let t = Test::own_cluster().nodes(0).start();
-    let small = ["a0", "a1", "a2", "a3"];
-    let paced = ["b0", "b1", "b2"];
-    for name in small.iter().chain(&paced) {
-        block_on(t.nodes().add(
-            name,
-            json!({"metadata": {"labels": {"topology.kubernetes.io/zone": name[..1]}}}),
-        ))
-        .unwrap();
-    }
-    for node in &small[1..] {
-        report(&t, node, "Ready", "False");
-    }
-    start(&t, &["--node-eviction-rate=0.001"]);
-    wait_taints(&t, "a3", &["not-ready:NoSchedule"]);
-    let nodes = t.record("nodes");
-
-    // A zone that is wholly down is emptied at the full rate, while another has a ready node.
-    for node in &paced {
-        report(&t, node, "Ready", "False");
-    }
-    t.wait_list("nodes", "one is emptied", |all| evicting(&all[4..]) == 1);
-    t.wait_quiet();
-    assert_eq!(evicting(&t.list("nodes")[4..]), 1);
-
-    report(&t, "a0", "Ready", "False");
-    t.wait_list("nodes", "none is emptied", |all| evicting(all) == 0);
-    if !upstream_differs("at its start it may taint a node before it has judged the zone") {
-        nodes.always("the small zone is spared", |all| evicting(&all[..4]) == 0);
-    }
 }
 
 #[test]

@@ -1,5 +1,3 @@
-use trimtab_testenv::{Fault, FaultProxy};
-
 use super::*;
 
 #[test]
@@ -120,30 +118,4 @@ fn a_namespace_is_emptied_of_a_kind_that_is_brand_new_and_keeps_the_finalizers_o
             && t.list("serviceaccounts").is_empty()
             && t.list("configmaps").is_empty()
     );
-}
-
-#[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_namespace_is_emptied_one_by_one_of_a_kind_whose_server_lacks_deletecollection() {
-    let t = Test::own_cluster().nodes(0).start();
-    let proxy = block_on(FaultProxy::start(t.plane())).unwrap();
-    proxy.script(|request| match (&*request.verb, &*request.resource) {
-        ("deletecollection", "configmaps") => Some(Fault::Refuse(405)),
-        ("deletecollection", "secrets") => Some(Fault::Refuse(404)),
-        _ => None,
-    });
-    for kind in ["ConfigMap", "Secret"] {
-        t.create(object("v1", kind, "content"));
-    }
-    let namespace = format!("namespace/{}", t.namespace);
-    t.delete(&namespace);
-
-    let kubeconfig = proxy.kubeconfig(t.plane().manager_kubeconfig()).unwrap();
-    t.start_manager(&[
-        &format!("--kubeconfig={}", kubeconfig.display()),
-        "--controllers=namespace",
-    ]);
-
-    t.wait_gone(&namespace);
-    assert!(!t.exists("configmap/content") && !t.exists("secret/content"));
 }

@@ -46,33 +46,6 @@ fn refused_deletes_set_replica_failure() {
 }
 
 #[test]
-#[ignore = "slow: makes 520 pods"]
-fn slow_a_large_scale_up_reports_status_after_500_pods_at_most_and_makes_none_too_many() {
-    let t = Test::new();
-    t.script(|_| PodState::Untouched);
-    t.create(replica_set("web", 520));
-    t.wait_status("rs/web", json!({"replicas": 520}));
-    t.wait_quiet();
-
-    let writes = t.writes();
-    let pod_writes = |writes: &[AuditEntry]| {
-        writes
-            .iter()
-            .filter(|it| it.resource == "pods" && it.code < 300)
-            .count()
-    };
-    let first_status = writes
-        .iter()
-        .position(|write| write.resource == "replicasets")
-        .unwrap();
-    assert!(
-        pod_writes(&writes[..first_status]) < 520,
-        "all pods were made in one burst"
-    );
-    assert_eq!(pod_writes(&writes), 520);
-}
-
-#[test]
 fn match_expressions_select_pods() {
     let t = Test::new();
     t.create(pod("in", "api"));
@@ -117,37 +90,5 @@ fn the_longest_name_still_gives_valid_pod_names() {
             "{}",
             pod.name()
         );
-    }
-}
-
-#[test]
-#[ignore = "slow: waits out 7 s of backoff"]
-fn slow_a_replica_that_keeps_failing_does_not_delay_the_replacement_of_sound_ones() {
-    let t = Test::new();
-    t.create(replica_set("web", 4));
-    let sound = t.wait_ready_pods(4);
-    t.script(|_| PodState::Untouched);
-    // The fifth failure in a row is followed by a pause of 8 s.
-    let mut failing = sound[3].clone();
-    for _ in 0..4 {
-        t.set_pod(failing.name(), PodState::Exited(1));
-        let is_new = |pod: &Value| pod.is_active() && !pod.is_ready();
-        failing = t
-            .wait_list("pods", "replaced", |pods| pods.iter().any(is_new))
-            .into_iter()
-            .find(is_new)
-            .unwrap();
-    }
-    let pods = t.record("pods");
-    t.set_pod(failing.name(), PodState::Exited(1));
-
-    t.script(|_| PodState::Ready);
-    for pod in &sound[..3] {
-        t.delete(&pod.target());
-    }
-    t.wait_until("three are replaced", || pods.created().len() >= 3);
-    if !upstream_differs("it has no backoff, and replaces the failing pod at once too") {
-        t.wait_quiet();
-        assert_eq!(pods.created().len(), 3, "the fourth still waits");
     }
 }

@@ -143,38 +143,6 @@ fn a_pod_that_ended_is_replaced_and_a_lost_identity_label_is_restored() {
 }
 
 #[test]
-fn a_pod_that_keeps_failing_is_replaced_ever_more_slowly() {
-    if upstream_differs("it replaces it as fast as it can") {
-        return;
-    }
-    let t = Test::new();
-    t.script(|_| PodState::Exited(1));
-    let pods = t.record("pods");
-    t.create(db(1, json!({})));
-    assert_eq!(
-        t.wait_event(DB, "FailedPodBackOff", "db-0")["type"],
-        "Warning"
-    );
-    let made = pods.wait_created(4);
-    assert!(born(&made[3]) - born(&made[0]) >= 3);
-    t.delete(DB);
-}
-
-#[test]
-fn the_next_pod_waits_for_min_ready_seconds() {
-    let t = Test::new();
-    t.create(db(2, json!({"minReadySeconds": 3600})));
-    t.wait_status(
-        DB,
-        json!({"replicas": 1, "readyReplicas": 1, "availableReplicas": 0}),
-    );
-    t.barrier();
-    wait_names(&t, &["db-0"]);
-    t.patch(DB, json!({"spec": {"minReadySeconds": 2}}));
-    wait_rolled_out(&t, "app:1");
-}
-
-#[test]
 fn a_set_made_again_adopts_its_pods_and_revisions_but_no_stranger() {
     let t = Test::new();
     t.create(db(2, json!({})));

@@ -160,11 +160,6 @@ const SCHEDULES: &str =
     "([0-5]?[0-9]|[*]/[1-5][0-9]) ([*]|[0-3]|[0-2]-5/2) ([*]|[1-9]) [*] ([*]|[0-6])|@every [1-9]7m";
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn the_latest_run_is_the_one_found_by_walking(
         text in SCHEDULES,

@@ -1,0 +1,11 @@
+//! Timers and faults, one rule to a test. Time is free here, so the flags are at their defaults and
+//! the times are exact. Each controller has its proof on a real server among the behaviour tests.
+
+mod availability;
+mod failing_pods;
+mod faults;
+mod manifests;
+mod nodes;
+mod pacing;
+mod retries;
+mod scenario;
