@@ -24,7 +24,8 @@ pub struct Commit {
     pub version: u64,
     /// Such as `pods` or `deployments.apps`.
     pub resource: String,
-    /// The name of the connection that asked for it, or `admin`.
+    /// The name of the connection that asked for it, or `admin`. A write that
+    /// [landed late](crate::Fault::LandLate) has ` (late)` after that.
     pub author: Arc<str>,
     /// `None` for a create.
     pub old: Option<Arc<Object>>,

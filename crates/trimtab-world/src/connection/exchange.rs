@@ -13,7 +13,7 @@ use super::{
     stream,
 };
 use crate::{
-    Fault, RequestInfo,
+    Fault, RequestInfo, Server,
     server::{Reply, failure_response},
 };
 
@@ -58,7 +58,8 @@ async fn exchange(
             link.stop_if_killed().await;
         }
         Some(Fault::LandLate(delay)) => {
-            tokio::spawn(deliver(link.clone(), request, delay));
+            let author = format!("{} (late)", link.name).into();
+            tokio::spawn(deliver(link.server.clone(), author, request, delay));
             return Ok(inject(504, &info).await);
         }
         Some(Fault::OlderView(version)) if info.verb == "list" => {
@@ -75,7 +76,8 @@ async fn exchange(
 
     let uri = request.uri().clone();
     // In a task of its own, since a request that has left arrives even if its sender gives up.
-    let reply = tokio::spawn(deliver(link.clone(), request, latency())).await;
+    let delivery = deliver(link.server.clone(), link.name.clone(), request, latency());
+    let reply = tokio::spawn(delivery).await;
     let reply = reply.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     sleep(latency()).await;
     match (reply, fault) {
@@ -93,12 +95,17 @@ async fn exchange(
 }
 
 /// `None` if the server is down by the time that the request arrives.
-async fn deliver(link: Arc<Link>, request: http::Request<Bytes>, delay: Duration) -> Option<Reply> {
+async fn deliver(
+    server: Server,
+    author: Arc<str>,
+    request: http::Request<Bytes>,
+    delay: Duration,
+) -> Option<Reply> {
     sleep(delay).await;
-    if link.server.is_down() {
+    if server.is_down() {
         return None;
     }
-    Some(link.server.answer(&request, &link.name))
+    Some(server.answer(&request, &author))
 }
 
 /// The answer of something that stands in front of the server.

@@ -2,12 +2,12 @@
 
 use http::{StatusCode, header};
 use serde_json::{Value, json};
-use trimtab_api::Encoding;
+use trimtab_api::{Encoding, collections::process_hash};
 
 use super::{
     call::Call,
     reply::{Reply, response},
-    state::State,
+    state::{DEFINITIONS, State},
 };
 use crate::{
     Error, Result,
@@ -20,17 +20,34 @@ impl State {
         let is_aggregated = call
             .header(header::ACCEPT)
             .contains("as=APIGroupDiscoveryList");
-        let document = match call.request.uri().path() {
-            "/version" => json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}),
-            "/api" if is_aggregated => self.groups(str::is_empty),
-            "/apis" if is_aggregated => self.groups(|group| !group.is_empty()),
+        let is_wanted: fn(&str) -> bool = match call.request.uri().path() {
+            "/version" => {
+                return Ok(Reply::Whole(ok(
+                    &json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}),
+                )));
+            }
+            "/api" if is_aggregated => str::is_empty,
+            "/apis" if is_aggregated => |group| !group.is_empty(),
             path => return Err(Error::not_modelled(format!("the path {path}"))),
         };
-        Ok(Reply::Whole(response(
-            StatusCode::OK,
-            Encoding::Json,
-            document.to_string(),
-        )))
+        // Only definitions change the documents.
+        let definitions = self
+            .store
+            .all(DEFINITIONS, "")
+            .map(|it| it["spec"].to_string());
+        let tag = format!("\"{:x}\"", process_hash(definitions.collect::<Vec<_>>()));
+        if call.header(header::IF_NONE_MATCH) == tag {
+            return Ok(Reply::Whole(response(
+                StatusCode::NOT_MODIFIED,
+                Encoding::Json,
+                "",
+            )));
+        }
+        let mut response = ok(&self.groups(is_wanted));
+        response
+            .headers_mut()
+            .insert(header::ETAG, tag.parse().map_err(Error::bad_request)?);
+        Ok(Reply::Whole(response))
     }
 
     fn groups(&self, is_wanted: fn(&str) -> bool) -> Value {
@@ -44,6 +61,10 @@ impl State {
         }
         json!({"apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "metadata": {}, "items": groups})
     }
+}
+
+fn ok(document: &Value) -> http::Response<bytes::Bytes> {
+    response(StatusCode::OK, Encoding::Json, document.to_string())
 }
 
 fn find_or_add<'a>(list: &'a mut Value, key: &str, value: Value) -> &'a mut Value {

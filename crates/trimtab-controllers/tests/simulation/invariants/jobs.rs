@@ -15,9 +15,19 @@ pub struct JobRecords {
     pods: BTreeMap<String, BTreeMap<String, bool>>,
     /// Each CronJob's uid and scheduled time that has had a Job.
     runs: BTreeSet<(String, String)>,
+    /// The uids of Jobs and CronJobs that have had a revived child.
+    excused: BTreeSet<String>,
 }
 
 impl JobRecords {
+    pub fn excuse(&mut self, uid: &str) {
+        self.excused.insert(uid.into());
+    }
+
+    pub fn is_excused(&self, uid: &str) -> bool {
+        self.excused.contains(uid)
+    }
+
     pub fn see_pod(&mut self, pod: &Object) {
         let siblings = self.pods.entry(owner(pod).into()).or_default();
         siblings.insert(pod.uid().into(), pod["status"]["phase"] == "Succeeded");
@@ -25,6 +35,9 @@ impl JobRecords {
 
     pub(super) fn check(&mut self, commit: &Commit, objects: &Mirror) -> Check {
         let job = commit.object();
+        if self.is_excused(job.uid()) || self.is_excused(owner(job)) {
+            return Ok(());
+        }
         if commit.old.is_none()
             && let Some(cron_job) = objects.by_uid(owner(job))
         {

@@ -6,6 +6,7 @@ mod deletions;
 mod jobs;
 mod limits;
 mod pods;
+mod revivals;
 mod uniqueness;
 
 use std::{
@@ -34,11 +35,16 @@ pub struct Invariants {
     pub lost_nodes: BTreeSet<String>,
     objects: Mirror,
     jobs: JobRecords,
+    /// The resource, namespace and name of every object that there has been.
+    names: BTreeSet<String>,
 }
 
 impl Invariants {
     pub fn check(&mut self, commit: &Commit) -> Check {
         self.objects.apply(commit);
+        if self.allow_for_revival(commit) {
+            return Ok(());
+        }
         let checked = match commit.resource.as_str() {
             "pods" => {
                 self.jobs.see_pod(commit.object());

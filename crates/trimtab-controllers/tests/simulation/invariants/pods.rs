@@ -60,7 +60,7 @@ impl Invariants {
                 .objects
                 .by_uid(owner(pod))
                 .map_or(active, |job| int(&job["spec"]["parallelism"]));
-            return require(active <= most, || {
+            return require(active <= most || self.jobs.is_excused(owner(pod)), || {
                 format!("{active} pods, above the parallelism of {most}")
             });
         }

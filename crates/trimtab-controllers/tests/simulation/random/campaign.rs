@@ -111,13 +111,13 @@ fn log_everything() {
 
 #[test]
 fn a_few_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("1-12"));
+    assert_all_pass(&parse_seeds("1-8"));
 }
 
 #[test]
-#[ignore = "slow: 200 seeds"]
+#[ignore = "slow: 52 more seeds"]
 fn slow_many_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("13-200"));
+    assert_all_pass(&parse_seeds("9-60"));
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! What a user and the machines do to a cluster, and what each of these lets the manager do.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 use tracing::info;
 use trimtab_api::Time;
-use trimtab_world::Object;
+use trimtab_world::{Object, nodes::PodState};
 
 use super::{
     pick, some_of, storage,
@@ -106,7 +106,11 @@ impl Story {
                 let mut pods = self.cluster.objects("pods", &workload.namespace);
                 pods.retain(|pod| is_active(pod));
                 if let Some(pod) = self.rng.choice(pods) {
-                    self.strike(&workload, &pod, action);
+                    if action == Action::FailPod {
+                        self.fail(&pod).await;
+                    } else {
+                        self.strike(&workload, &pod, action);
+                    }
                 }
             }
         }
@@ -237,6 +241,16 @@ impl Story {
         }
     }
 
+    /// The pod's kubelet reports this in its own time, which the story does not wait for.
+    async fn fail(&self, pod: &Object) {
+        info!("{}/{} fails", pod.namespace(), pod.name());
+        let failure = self
+            .cluster
+            .nodes
+            .set(pod.namespace(), pod.name(), PodState::Exited(1));
+        let _ = tokio::time::timeout(Duration::from_millis(10), failure).await;
+    }
+
     fn strike(&self, workload: &Workload, pod: &Object, action: Action) {
         let server = &self.cluster.server;
         let path = format!("{}/{}", workload.core("pods"), pod.name());
@@ -247,10 +261,6 @@ impl Story {
         // A budget may refuse an eviction.
         let _ = match action {
             Action::EvictPod => server.create(&format!("{path}/eviction"), &json!({})),
-            Action::FailPod => server.patch(
-                &status,
-                &json!({"status": {"phase": "Failed", "conditions": unready}}),
-            ),
             Action::MakePodUnready => {
                 server.patch(&status, &json!({"status": {"conditions": unready}}))
             }
@@ -272,7 +282,7 @@ impl Story {
                 self.widen(workload, |limits| limits.most_active += 1);
             }
             while self.cluster.nodes.add(&name, json!({})).await.is_err() {
-                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
         }
     }
