@@ -11,6 +11,9 @@
 //!
 //! This crate serves the `trimtab` binary and the test environment. It is no public API.
 
+// These comments are read in the source, where a link to a private module is as good as any.
+#![allow(rustdoc::private_intra_doc_links)]
+
 pub mod conditions;
 pub mod every_kind;
 pub mod identity;

@@ -28,8 +28,8 @@
 //! ```
 //!
 //! Behind it stands an in-memory server that has every kind and none of a kind's rules. Nothing is
-//! validated, defaulted or collected, a strategic or apply patch is taken as a merge patch, a status
-//! is a field like any other, and only views of JSON or metadata work. For behaviour, use
+//! validated, defaulted or collected, a strategic or apply patch is taken as a merge patch, a
+//! status is a field like any other, and only views of JSON or metadata work. For behaviour, use
 //! `trimtab-testenv`.
 
 mod recording;

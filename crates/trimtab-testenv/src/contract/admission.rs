@@ -36,7 +36,10 @@ pub async fn pods(side: &mut Side) {
         json!({"priorityClassName": "none"}),
         json!({"priorityClassName": "system-node-critical"}),
         json!({"schedulingGates": [{"name": "a.io/a"}]}),
-        json!({"hostNetwork": true, "containers": [{"name": "a", "image": "a", "resources": resources, "ports": ports}]}),
+        json!({
+            "hostNetwork": true,
+            "containers": [{"name": "a", "image": "a", "resources": resources, "ports": ports}],
+        }),
     ];
     for (index, spec) in specs.into_iter().enumerate() {
         side.post(

@@ -114,7 +114,12 @@ pub async fn evictions(side: &mut Side) {
     for name in ["a", "unready", "pending", "none"] {
         evict(side, name).await;
     }
-    let status = json!({"observedGeneration": 1, "currentHealthy": 2, "desiredHealthy": 1, "disruptionsAllowed": 1});
+    let status = json!({
+        "observedGeneration": 1,
+        "currentHealthy": 2,
+        "desiredHealthy": 1,
+        "disruptionsAllowed": 1,
+    });
     side.patch(
         &format!("{budget}/status"),
         MERGE,

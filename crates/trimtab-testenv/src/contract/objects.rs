@@ -29,7 +29,8 @@ pub async fn every_kind(side: &mut Side) {
             format!("protobuf of {path}"),
             differently_encoded(&made, &encoded).into(),
         );
-        // Decoding must lose nothing. The version may move, for the sake of a real server's managedFields.
+        // Decoding must lose nothing. The version may move, for the sake of a real server's
+        // managedFields.
         let (_, answer) = side.exchange(Method::PUT, &path, PROTOBUF, encoded).await;
         let mut answer: Value = serde_json::from_slice(&answer).expect("the answer is JSON");
         answer["metadata"]["resourceVersion"].take();
@@ -146,14 +147,22 @@ pub async fn custom_resources(side: &mut Side) {
         ("widgets", "Widget", json!({"status": {}})),
         ("gadgets", "Gadget", json!({})),
     ] {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let schema = json!({
+            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+        });
         let definition = json!({
             "metadata": {"name": format!("{plural}.example.com")},
             "spec": {
                 "group": "example.com",
                 "scope": "Namespaced",
                 "names": {"plural": plural, "kind": kind},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources}],
+                "versions": [{
+                    "name": "v1",
+                    "served": true,
+                    "storage": true,
+                    "schema": schema,
+                    "subresources": subresources,
+                }],
             },
         });
         let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -167,13 +176,24 @@ pub async fn custom_resources(side: &mut Side) {
 
         let collection = format!("/apis/example.com/v1/namespaces/NS/{plural}");
         let path = format!("{collection}/a");
-        let content = json!({"apiVersion": "example.com/v1", "kind": kind, "spec": {"size": 1}, "status": {"size": 0}});
+        let content = json!({
+            "apiVersion": "example.com/v1",
+            "kind": kind,
+            "spec": {"size": 1},
+            "status": {"size": 0},
+        });
         let object = with(named("a"), content);
         side.wait_for_dry_run(&collection, &object, "creationTimestamp")
             .await;
         side.post(&collection, &object).await;
         side.put(&path, &object).await;
-        let everything = |size| json!({"metadata": {"labels": {"size": format!("{size}")}}, "spec": {"size": size}, "status": {"size": size}});
+        let everything = |size| {
+            json!({
+                "metadata": {"labels": {"size": format!("{size}")}},
+                "spec": {"size": size},
+                "status": {"size": size},
+            })
+        };
         side.patch(&path, MERGE, &everything(2)).await;
         side.patch(&format!("{path}/status"), MERGE, &everything(3))
             .await;

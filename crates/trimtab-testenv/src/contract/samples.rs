@@ -17,7 +17,10 @@ pub fn pod(name: &str) -> Value {
 
 pub fn workload(name: &str) -> Value {
     let template = with(pod(""), json!({"metadata": {"name": null}}));
-    json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": "web"}}, "template": template}})
+    json!({
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": {"app": "web"}}, "template": template},
+    })
 }
 
 pub fn job_spec() -> Value {
@@ -78,9 +81,11 @@ pub fn every_kind() -> Vec<(String, Value)> {
         ("v1/nodes", json!({"status": {"capacity": {"cpu": "2"}}})),
         (
             "v1/persistentvolumes",
-            spec(
-                json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": csi}),
-            ),
+            spec(json!({
+                "accessModes": ["ReadWriteOnce"],
+                "capacity": {"storage": "1Gi"},
+                "csi": csi,
+            })),
         ),
         ("v1/NS/persistentvolumeclaims", spec(claim)),
         ("v1/NS/pods", spec(rich_pod_spec())),

@@ -52,7 +52,12 @@ pub async fn patches(side: &mut Side) {
     let owner = |name: &str| json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name});
     let containers = |list| json!({"spec": {"template": {"spec": {"containers": list}}}});
     for patch in [
-        json!({"metadata": {"finalizers": ["a.io/a", "a.io/b"], "ownerReferences": [owner("a"), owner("b")]}}),
+        json!({
+            "metadata": {
+                "finalizers": ["a.io/a", "a.io/b"],
+                "ownerReferences": [owner("a"), owner("b")],
+            },
+        }),
         json!({"metadata": {"finalizers": ["a.io/c"], "ownerReferences": [owner("c")]}}),
         json!({"metadata": {"ownerReferences": [{"uid": "b", "controller": true}]}}),
         json!({"metadata": {"ownerReferences": [{"uid": "a", "$patch": "delete"}]}}),
@@ -118,7 +123,11 @@ pub async fn refusals(side: &mut Side) {
 pub async fn subresources(side: &mut Side) {
     let metadata =
         json!({"labels": {"a": "b"}, "annotations": {"c": "d"}, "finalizers": ["a.io/a"]});
-    let all_parts = json!({"metadata": metadata, "spec": {"minReadySeconds": 1}, "status": {"observedGeneration": 1}});
+    let all_parts = json!({
+        "metadata": metadata,
+        "spec": {"minReadySeconds": 1},
+        "status": {"observedGeneration": 1},
+    });
     for plural in ["deployments", "replicasets", "statefulsets", "daemonsets"] {
         let collection = format!("/apis/apps/v1/namespaces/NS/{plural}");
         let path = format!("{collection}/web");

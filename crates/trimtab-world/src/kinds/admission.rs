@@ -135,7 +135,12 @@ fn mount_token(spec: &mut Value) {
             json!({"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}});
         let sources = json!([
             {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
-            {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+            {
+                "configMap": {
+                    "name": "kube-root-ca.crt",
+                    "items": [{"key": "ca.crt", "path": "ca.crt"}],
+                },
+            },
             {"downwardAPI": {"items": [namespace]}},
         ]);
         push(
@@ -167,7 +172,12 @@ fn add_default_tolerations(spec: &mut Value) {
                 && ["", "NoExecute"].contains(&text(&toleration["effect"]))
         };
         if !items(&spec["tolerations"]).iter().any(covers) {
-            let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+            let toleration = json!({
+                "key": key,
+                "operator": "Exists",
+                "effect": "NoExecute",
+                "tolerationSeconds": 300,
+            });
             push(&mut spec["tolerations"], toleration);
         }
     }

@@ -76,7 +76,8 @@ pub fn check_update(resource: &Resource, old: &Object, new: &Object) -> Result<(
         }
         "pods" if changes_fixed_part(&old["spec"], &new["spec"]) => invalid(
             "spec",
-            "Forbidden: pod updates may not change fields other than the images, the deadline and the tolerations",
+            "Forbidden: pod updates may not change fields other than the images, the deadline \
+             and the tolerations",
         ),
         _ => check_object(resource, new),
     }

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use super::objects::{Node, PodSpec, Taint};
 
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
 pub fn fits(pod: &PodSpec, node: &Node) -> bool {
     let cordon = node.spec.unschedulable.then(|| Taint {
         key: "node.kubernetes.io/unschedulable".into(),
@@ -16,7 +18,7 @@ pub fn fits(pod: &PodSpec, node: &Node) -> bool {
         .iter()
         .chain(&cordon)
         .filter(|taint| taint.effect != "PreferNoSchedule");
-    let terms = &pod.affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    let terms = &pod.affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
     pod.node_selector
         .iter()
         .all(|(key, value)| node.metadata.labels.get(key) == Some(value))
@@ -81,11 +83,19 @@ mod tests {
     #[test]
     fn selectors_affinity_and_taints_decide() {
         let requiring = |term: Value| {
-            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+            let required = json!({REQUIRED: {"nodeSelectorTerms": [term]}});
             json!({"affinity": {"nodeAffinity": required}})
         };
-        let named = |name| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
-        let cores = |operator| json!({"matchExpressions": [{"key": "cores", "operator": operator, "values": ["4"]}]});
+        let named = |name| {
+            json!({
+                "matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}],
+            })
+        };
+        let cores = |operator| {
+            json!({
+                "matchExpressions": [{"key": "cores", "operator": operator, "values": ["4"]}],
+            })
+        };
         let tainted = json!({"taints": [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]});
         for (pod, node, expected) in [
             (json!({}), json!({}), true),

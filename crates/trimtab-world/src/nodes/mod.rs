@@ -48,8 +48,8 @@ impl<C: NodeClient> NodesBuilder<C> {
 
     /// Whether to bind pods, which is the default. Switch it off when a real scheduler runs.
     ///
-    /// A pod goes to the emptiest node that its node selector, required node affinity and tolerations allow, once it
-    /// has no scheduling gate.
+    /// A pod goes to the emptiest node that its node selector, required node affinity and
+    /// tolerations allow, once it has no scheduling gate.
     pub fn bind(self, bind: bool) -> Self {
         Self { bind, ..self }
     }
@@ -59,7 +59,8 @@ impl<C: NodeClient> NodesBuilder<C> {
         Self { heartbeat, ..self }
     }
 
-    /// Registers the nodes, or takes over those of the same names, and runs them on the current Tokio runtime.
+    /// Registers the nodes, or takes over those of the same names, and runs them on the current
+    /// Tokio runtime.
     pub async fn start(self, client: &C) -> Result<Nodes<C>, C::Error> {
         let shared = Arc::new(Shared {
             client: client.clone(),
@@ -88,10 +89,11 @@ impl<C: NodeClient> NodesBuilder<C> {
     }
 }
 
-/// Simulated nodes that bind, start, finish and remove pods, and renew their Leases, until this value is dropped.
+/// Simulated nodes that bind, start, finish and remove pods, and renew their Leases, until this
+/// value is dropped.
 ///
-/// Unless a script says otherwise, a pod turns ready at once, with an IPv4 and an IPv6 address at which nothing
-/// listens. Pods on other nodes are left alone. A node whose object is deleted stops.
+/// Unless a script says otherwise, a pod turns ready at once, with an IPv4 and an IPv6 address at
+/// which nothing listens. Pods on other nodes are left alone. A node whose object is deleted stops.
 pub struct Nodes<C> {
     shared: Arc<Shared<C>>,
     tasks: JoinSet<()>,
@@ -136,7 +138,8 @@ impl<C: NodeClient> Nodes<C> {
         self.shared
             .create_if_missing("/api/v1/nodes", &node)
             .await?;
-        // Admission taints a new node as not ready, and no controller may be running to take that off.
+        // Admission taints a new node as not ready, and no controller may be running to take that
+        // off.
         let taints = json!({"spec": {"taints": extra["spec"]["taints"]}});
         let node = self.shared.patch(&node_path(name), MERGE, &taints).await?;
         self.shared.change(|state| {
@@ -174,10 +177,11 @@ impl<C: NodeClient> Nodes<C> {
         })
     }
 
-    /// Decides the state of a namespace's pods, present and future, in place of any earlier script. The namespace `""`
-    /// stands for all that have no script of their own.
+    /// Decides the state of a namespace's pods, present and future, in place of any earlier script.
+    /// The namespace `""` stands for all that have no script of their own.
     ///
-    /// The script is asked again whenever a pod changes, so it should depend on the pod alone. It must not call back.
+    /// The script is asked again whenever a pod changes, so it should depend on the pod alone. It
+    /// must not call back.
     pub fn script(&self, namespace: &str, script: impl Fn(&PodInfo) -> PodState + Send + 'static) {
         self.shared.change(|state| {
             state.scripts.insert(namespace.into(), Box::new(script));
@@ -197,8 +201,8 @@ impl<C: NodeClient> Nodes<C> {
         });
     }
 
-    /// Puts one pod in a state, whatever the script says, and waits until that is written or the pod has ended.
-    /// A later pod of the same name follows the script.
+    /// Puts one pod in a state, whatever the script says, and waits until that is written or the
+    /// pod has ended. A later pod of the same name follows the script.
     pub async fn set(&self, namespace: &str, name: &str, wanted: PodState) -> Result<(), C::Error> {
         let path = pod_path(namespace, name);
         let pod = self.shared.get(&path).await?;

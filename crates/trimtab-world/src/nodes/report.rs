@@ -32,15 +32,26 @@ pub fn node(name: &str, address: Ipv4Addr) -> Value {
     json!({
         "metadata": {
             "name": name,
-            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
+            "labels": {
+                "kubernetes.io/hostname": name,
+                "kubernetes.io/os": "linux",
+                "kubernetes.io/arch": "amd64",
+            },
             "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
         },
         "status": {
             "capacity": room,
             "allocatable": room,
-            "addresses": [{"type": "InternalIP", "address": v4}, {"type": "InternalIP", "address": v6}],
+            "addresses": [
+                {"type": "InternalIP", "address": v4},
+                {"type": "InternalIP", "address": v6},
+            ],
             "conditions": healthy_conditions(),
-            "nodeInfo": {"operatingSystem": "linux", "architecture": "amd64", "kubeletVersion": "v1.34.0-simulated"},
+            "nodeInfo": {
+                "operatingSystem": "linux",
+                "architecture": "amd64",
+                "kubeletVersion": "v1.34.0-simulated",
+            },
         },
     })
 }
@@ -63,8 +74,15 @@ pub fn lease(name: &str, uid: &str) -> Value {
     json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
-        "metadata": {"name": name, "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]},
-        "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", Time::now().timestamp())},
+        "metadata": {
+            "name": name,
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}],
+        },
+        "spec": {
+            "holderIdentity": name,
+            "leaseDurationSeconds": 40,
+            "renewTime": format!("{:.6}", Time::now().timestamp()),
+        },
     })
 }
 
@@ -145,7 +163,14 @@ fn container_status(
     let digest = format!("{0}{0}", pod.metadata.uid.replace('-', ""));
     let ended = |code: i32, at: &str| {
         let reason = if code == 0 { "Completed" } else { "Error" };
-        json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": start.min(at), "finishedAt": at}})
+        json!({
+            "terminated": {
+                "exitCode": code,
+                "reason": reason,
+                "startedAt": start.min(at),
+                "finishedAt": at,
+            },
+        })
     };
     let running = matches!(state, PodState::Ready | PodState::Unready);
     let mounts = container

@@ -19,7 +19,8 @@ pub enum PodState {
     Crashing(u32),
     /// Its containers have exited with this code: `Succeeded` for 0, otherwise `Failed`.
     Exited(i32),
-    /// As `Exited`, with the containers' `finishedAt`. A time in the past cuts a Job's backoff short.
+    /// As `Exited`, with the containers' `finishedAt`. A time in the past cuts a Job's backoff
+    /// short.
     ExitedAt(i32, Timestamp),
 }
 

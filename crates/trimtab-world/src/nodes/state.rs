@@ -29,8 +29,8 @@ pub struct Tracked {
     pod: Arc<PodInfo>,
     /// Known from our own binding before the watch tells.
     node: Option<String>,
-    /// The last state reported. A status is written only when this differs from the wanted one, so what a test or a
-    /// controller writes there stands.
+    /// The last state reported. A status is written only when this differs from the wanted one, so
+    /// what a test or a controller writes there stands.
     reported: Option<PodState>,
     removed: bool,
     queued: bool,
@@ -171,7 +171,8 @@ impl State {
         tracked.node = node;
     }
 
-    /// Looks again at the pods that wait for a node, and at those of `node` as a kubelet that starts would.
+    /// Looks again at the pods that wait for a node, and at those of `node` as a kubelet that
+    /// starts would.
     pub fn revisit_node(&mut self, node: &str, restarted: bool) {
         for (uid, tracked) in &mut self.pods {
             let here = restarted && tracked.node.as_deref() == Some(node);

@@ -133,7 +133,10 @@ fn read_options<'a>(call: &Call<'a>) -> Result<(Value, Writer<'a>)> {
     let body = call.body()?;
     if body.is_null() {
         let grace = call.number::<i64>("gracePeriodSeconds")?;
-        let options = json!({"gracePeriodSeconds": grace, "propagationPolicy": call.parameter("propagationPolicy")});
+        let options = json!({
+            "gracePeriodSeconds": grace,
+            "propagationPolicy": call.parameter("propagationPolicy"),
+        });
         return Ok((options, call.writer()));
     }
     if !body["orphanDependents"].is_null() {
@@ -156,7 +159,8 @@ pub fn check_preconditions(resource: &Resource, object: &Object, options: &Value
             && wanted != actual
         {
             let cause = format!(
-                "the {label} in the precondition ({wanted}) does not match the {label} in record ({actual})"
+                "the {label} in the precondition ({wanted}) does not match the {label} in \
+                 record ({actual})"
             );
             return Err(Error::conflict(&resource.kind, object.name(), cause));
         }

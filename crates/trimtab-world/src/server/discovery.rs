@@ -59,7 +59,12 @@ impl State {
             version["freshness"] = "Current".into();
             push(&mut version["resources"], describe(&resource));
         }
-        json!({"apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "metadata": {}, "items": groups})
+        json!({
+            "apiVersion": "apidiscovery.k8s.io/v2",
+            "kind": "APIGroupDiscoveryList",
+            "metadata": {},
+            "items": groups,
+        })
     }
 }
 

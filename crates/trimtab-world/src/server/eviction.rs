@@ -42,7 +42,10 @@ impl State {
             "message": "Eviction API: evicting",
         });
         let pod = self.edit(pods, &pod, writer, |pod| set_condition(pod, reason))?;
-        let options = json!({"gracePeriodSeconds": options["gracePeriodSeconds"], "propagationPolicy": options["propagationPolicy"]});
+        let options = json!({
+            "gracePeriodSeconds": options["gracePeriodSeconds"],
+            "propagationPolicy": options["propagationPolicy"],
+        });
         self.delete(pods, &pod, &options, writer)?;
         let mut status = success();
         status["code"] = 201.into();
@@ -60,7 +63,8 @@ impl State {
             });
         let first = covering.next().cloned();
         if covering.next().is_some() {
-            let message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+            let message = "This pod has more than one PodDisruptionBudget, which the eviction \
+                subresource does not support.";
             return Err(Error::new(500, "", message));
         }
         Ok(first)
@@ -84,7 +88,10 @@ impl State {
             int(&status["observedGeneration"]) < int(&budget["metadata"]["generation"]);
         if is_outdated || allowed <= 0 {
             let message = "Cannot evict pod as it would violate the pod's disruption budget.";
-            let cause = json!({"reason": "DisruptionBudget", "message": format!("The disruption budget {} allows none", budget.name())});
+            let cause = json!({
+                "reason": "DisruptionBudget",
+                "message": format!("The disruption budget {} allows none", budget.name()),
+            });
             return Err(Error::new(429, "TooManyRequests", message).with_cause(cause));
         }
         self.edit(&budgets, &budget, writer, |budget| {

@@ -109,7 +109,12 @@ impl Form {
                         remove(item, "kind");
                     }
                 }
-                let list = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "items": items});
+                let list = json!({
+                    "apiVersion": api_version,
+                    "kind": kind,
+                    "metadata": metadata,
+                    "items": items,
+                });
                 list.to_string().into()
             }
         };

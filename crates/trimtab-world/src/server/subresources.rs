@@ -29,7 +29,10 @@ pub fn scale_of(workload: &Object) -> Value {
         "kind": "Scale",
         "metadata": {},
         "spec": {},
-        "status": {"replicas": int(&workload["status"]["replicas"]), "selector": selector.to_query().ok()},
+        "status": {
+            "replicas": int(&workload["status"]["replicas"]),
+            "selector": selector.to_query().ok(),
+        },
     });
     for field in [
         "name",
@@ -54,9 +57,16 @@ pub fn token(account: &Object, request: Value) -> Value {
     json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
-        "metadata": {"name": account.name(), "namespace": account.namespace(), "creationTimestamp": timestamp(Time::now())},
+        "metadata": {
+            "name": account.name(),
+            "namespace": account.namespace(),
+            "creationTimestamp": timestamp(Time::now()),
+        },
         "spec": {"expirationSeconds": lifetime},
-        "status": {"token": account.uid(), "expirationTimestamp": timestamp(Time::now().plus_seconds(lifetime))},
+        "status": {
+            "token": account.uid(),
+            "expirationTimestamp": timestamp(Time::now().plus_seconds(lifetime)),
+        },
     })
 }
 

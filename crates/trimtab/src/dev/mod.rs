@@ -55,7 +55,7 @@ pub struct Args {
 enum Manager {
     Trimtab,
     /// Kubernetes' own kube-controller-manager, for comparison
-    #[value(alias = "go")]
+    #[value(name = "go")]
     Upstream,
 }
 

@@ -18,7 +18,7 @@ impl Dev {
         let dir = tempfile::tempdir().expect("a folder is made");
         std::fs::write(dir.path().join("app.yaml"), manifest).expect("the manifest is written");
         let manager = if Which::under_test() == Which::Upstream {
-            "--manager=upstream"
+            "--manager=go"
         } else {
             "--manager=trimtab"
         };

@@ -73,7 +73,8 @@ impl JobRecords {
             };
         require(is_right, || {
             format!(
-                "it counts {succeeded} successes and {failed} failures, but {successes} of its {made} pods succeeded"
+                "it counts {succeeded} successes and {failed} failures, but {successes} of its \
+                 {made} pods succeeded"
             )
         })
     }

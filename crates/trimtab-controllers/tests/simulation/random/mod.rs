@@ -1,10 +1,12 @@
 //! Random stories. A seed picks the workloads, what their user does, and what goes wrong.
 //!
-//! A story is a few episodes. Each begins in a settled cluster and ends in one: the faults stop, and
-//! the manager has to converge and fall silent. The invariants are checked all along.
+//! A story is a few episodes. Each begins in a settled cluster and ends in one: the faults stop,
+//! and the manager has to converge and fall silent. The invariants are checked all along.
 
+mod action;
 mod campaign;
 mod faults;
+mod mishaps;
 mod restore;
 mod settled;
 mod storage;

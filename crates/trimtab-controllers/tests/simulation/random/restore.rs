@@ -6,11 +6,11 @@ use tracing::info;
 use trimtab_world::Fault;
 
 use super::{
+    action::Action,
     duration_up_to,
     faults::{BEFORE_TAKEOVER, RESOURCES},
     pick, some_of,
     story::Story,
-    user::Action,
 };
 use crate::invariants::Check;
 

@@ -16,6 +16,7 @@ use crate::{
 pub const PROVISIONED: &str = "provisioned";
 const BY_HAND: &str = "by-hand";
 const DRIVER: &str = "disk.example.com";
+const ASKS_FOR: &str = "volume.kubernetes.io/storage-provisioner";
 const VOLUMES: &str = "/api/v1/persistentvolumes";
 const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
 /// There are few names, so that claims and volumes often compete.
@@ -25,7 +26,11 @@ pub fn claim(name: &str, class: &str, gibibytes: u32) -> Value {
     let resources = json!({"requests": {"storage": format!("{gibibytes}Gi")}});
     json!({
         "metadata": {"name": name},
-        "spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": resources},
+        "spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": class,
+            "resources": resources,
+        },
     })
 }
 
@@ -50,11 +55,14 @@ pub async fn provision(server: Server) {
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;
         for claim in server.objects("persistentvolumeclaims") {
-            let is_asked_for = claim["metadata"]["annotations"]["volume.kubernetes.io/storage-provisioner"]
-                == DRIVER;
+            let is_asked_for = claim["metadata"]["annotations"][ASKS_FOR] == DRIVER;
             if is_asked_for && claim["spec"]["volumeName"].is_null() {
                 let mut volume = volume(&format!("pvc-{}", claim.uid()), PROVISIONED, 1);
-                volume["spec"]["claimRef"] = json!({"namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()});
+                volume["spec"]["claimRef"] = json!({
+                    "namespace": claim.namespace(),
+                    "name": claim.name(),
+                    "uid": claim.uid(),
+                });
                 // It may have been made in an earlier round.
                 let _ = server.create(VOLUMES, &volume);
             }

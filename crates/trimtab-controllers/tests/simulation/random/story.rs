@@ -138,7 +138,8 @@ impl Story {
         Ok(())
     }
 
-    /// Ends all trouble, and waits until the cluster is as its user asked and the manager is silent.
+    /// Ends all trouble, and waits until the cluster is as its user asked and the manager is
+    /// silent.
     async fn settle(&mut self) -> Check {
         info!("the trouble ends");
         self.end_troubles();

@@ -1,46 +1,18 @@
-//! What a user and the machines do to a cluster, and what each of these lets the manager do.
+//! What a user does to a cluster, and what each of these lets the manager do.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde_json::json;
 use tracing::info;
-use trimtab_api::Time;
-use trimtab_world::{Object, nodes::PodState};
+use trimtab_world::Object;
 
 use super::{
+    action::Action,
     pick, some_of, storage,
     story::Story,
     workload::{BROKEN_IMAGE, IMAGES, MOST_REPLICAS, NAME, ROOMY_QUOTA, Shape, Workload},
 };
 use crate::support::{image, is_active, items};
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Action {
-    Roll,
-    Scale,
-    Delete,
-    DeleteNamespace,
-    DeletePod,
-    EvictPod,
-    FailPod,
-    MakePodUnready,
-    ChangeQuota,
-    UseStorage,
-    AddNode,
-    RemoveNode,
-    SilenceNode,
-}
-
-impl Action {
-    /// Those that change only what is in etcd, so that a restore undoes them.
-    pub const UNDONE_BY_RESTORE: &[Self] = &[
-        Self::Roll,
-        Self::Scale,
-        Self::Delete,
-        Self::DeleteNamespace,
-        Self::DeletePod,
-    ];
-}
 
 impl Story {
     /// The actions of one episode.
@@ -159,7 +131,8 @@ impl Story {
         info!("the user scales {} to {replicas}", workload.namespace);
         self.widen(workload, |limits| {
             limits.most_active = limits.most_active.max(replicas + workload.surge);
-            // Scaling is no step of a rollout. A Deployment spreads it over its ReplicaSets, ready or not.
+            // Scaling is no step of a rollout. A Deployment spreads it over its ReplicaSets, ready
+            // or not.
             limits.least_available = 0;
             limits.may_delete_pods |= is_lower;
             limits.budget = None;
@@ -238,75 +211,6 @@ impl Story {
             .is_ok()
         {
             info!("the quota of {} is {pods} pods", workload.namespace);
-        }
-    }
-
-    /// The pod's kubelet reports this in its own time, which the story does not wait for.
-    async fn fail(&self, pod: &Object) {
-        info!("{}/{} fails", pod.namespace(), pod.name());
-        let failure = self
-            .cluster
-            .nodes
-            .set(pod.namespace(), pod.name(), PodState::Exited(1));
-        let _ = tokio::time::timeout(Duration::from_millis(10), failure).await;
-    }
-
-    fn strike(&self, workload: &Workload, pod: &Object, action: Action) {
-        let server = &self.cluster.server;
-        let path = format!("{}/{}", workload.core("pods"), pod.name());
-        let status = format!("{path}/status");
-        let unready =
-            json!([{"type": "Ready", "status": "False", "lastTransitionTime": Time::now()}]);
-        info!("{action:?} {}/{}", pod.namespace(), pod.name());
-        // A budget may refuse an eviction.
-        let _ = match action {
-            Action::EvictPod => server.create(&format!("{path}/eviction"), &json!({})),
-            Action::MakePodUnready => {
-                server.patch(&status, &json!({"status": {"conditions": unready}}))
-            }
-            _ => server.delete(&path, &json!({})),
-        };
-    }
-
-    /// Several at once, since they compete for pod ranges.
-    async fn add_nodes(&mut self) {
-        for _ in 0..self.rng.i64(1..3).min(6 - self.cluster.node_count()) {
-            self.nodes_added += 1;
-            let name = format!("new-node-{}", self.nodes_added);
-            info!("{name} joins");
-            for workload in self
-                .workloads
-                .iter()
-                .filter(|it| it.shape == Shape::DaemonSet)
-            {
-                self.widen(workload, |limits| limits.most_active += 1);
-            }
-            while self.cluster.nodes.add(&name, json!({})).await.is_err() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        }
-    }
-
-    fn lose_node(&mut self, action: Action) {
-        let nodes = self.cluster.server.objects("nodes");
-        let name = pick(&mut self.rng, &nodes).name().to_owned();
-        if action == Action::RemoveNode && nodes.len() <= 2 {
-            return;
-        }
-        info!("{action:?} {name}");
-        self.record().invariants.lost_nodes.insert(name.clone());
-        if action == Action::RemoveNode {
-            let removed = self
-                .cluster
-                .server
-                .delete(&format!("/api/v1/nodes/{name}"), &json!({}));
-            removed.expect("the node exists");
-        } else {
-            self.cluster
-                .nodes
-                .silence(&name)
-                .expect("the node is simulated");
-            self.silent_nodes.insert(name);
         }
     }
 

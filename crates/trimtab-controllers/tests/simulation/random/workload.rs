@@ -240,7 +240,10 @@ impl Workload {
                     let policy = |deletes| if deletes { "Delete" } else { "Retain" };
                     spec["volumeClaimTemplates"] =
                         json!([storage::claim("data", storage::PROVISIONED, 1)]);
-                    spec["persistentVolumeClaimRetentionPolicy"] = json!({"whenScaled": policy(when_scaled), "whenDeleted": policy(when_deleted)});
+                    spec["persistentVolumeClaimRetentionPolicy"] = json!({
+                        "whenScaled": policy(when_scaled),
+                        "whenDeleted": policy(when_deleted),
+                    });
                 }
             }
             Shape::Job {
@@ -273,7 +276,12 @@ impl Workload {
     fn job(&self, completions: i64) -> Value {
         let mut template = self.template();
         template["spec"]["restartPolicy"] = "Never".into();
-        json!({"parallelism": self.replicas, "completions": completions, "backoffLimit": 1000, "template": template})
+        json!({
+            "parallelism": self.replicas,
+            "completions": completions,
+            "backoffLimit": 1000,
+            "template": template,
+        })
     }
 
     /// A lost node evicts its pods after 20 s, and not after the usual five minutes.
@@ -286,7 +294,10 @@ impl Workload {
         });
         json!({
             "metadata": {"labels": labels()},
-            "spec": {"containers": [{"name": "app", "image": self.image}], "tolerations": [impatience]},
+            "spec": {
+                "containers": [{"name": "app", "image": self.image}],
+                "tolerations": [impatience],
+            },
         })
     }
 }
