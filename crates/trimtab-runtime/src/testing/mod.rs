@@ -33,6 +33,8 @@
 //! `trimtab-testenv`.
 
 mod recording;
+#[cfg(test)]
+mod tests;
 
 use trimtab_api::Raw;
 use trimtab_world::Server;

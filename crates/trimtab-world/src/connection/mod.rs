@@ -4,6 +4,8 @@ mod exchange;
 mod link;
 mod node_client;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 

@@ -32,7 +32,7 @@ struct Event<T> {
 }
 
 impl Connection {
-    async fn open(
+    pub(super) async fn open(
         &self,
         method: Method,
         path: &str,
@@ -56,8 +56,8 @@ impl Connection {
         path: &str,
         observe: &mut impl FnMut(Observation<T>),
     ) -> Result<()> {
-        let list: List<T> = self.request(Method::GET, path, JSON, &Value::Null).await?;
         observe(Observation::ListBegins);
+        let list: List<T> = self.request(Method::GET, path, JSON, &Value::Null).await?;
         for item in list.items {
             observe(Observation::Exists(item));
         }

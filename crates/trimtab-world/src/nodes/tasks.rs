@@ -118,10 +118,22 @@ impl<C: NodeClient> Shared<C> {
         // The first list may be older than the answers to our own writes. A later one is older
         // only after a restore of etcd, and then it is the truth.
         let mut lists = 0;
+        // The nodes that the running list has not shown. At its end they are known to be deleted.
+        let mut unlisted = HashSet::default();
         let observe = |observation: Observation<Node>| match observation {
-            Observation::ListBegins => lists += 1,
-            Observation::ListEnds => {}
-            Observation::Exists(node) => self.change(|state| state.put_node(node, lists > 1)),
+            Observation::ListBegins => {
+                lists += 1;
+                unlisted = self.state.lock().machines.keys().cloned().collect();
+            }
+            Observation::ListEnds => self.change(|state| {
+                for name in unlisted.drain() {
+                    state.machines.remove(&name);
+                }
+            }),
+            Observation::Exists(node) => {
+                unlisted.remove(&node.metadata.name);
+                self.change(|state| state.put_node(node, lists > 1));
+            }
             Observation::Gone(node) => self.change(|state| {
                 state
                     .machines

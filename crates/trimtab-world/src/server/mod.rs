@@ -10,6 +10,8 @@ mod reply;
 mod route;
 mod state;
 mod subresources;
+#[cfg(test)]
+mod tests;
 mod update;
 mod watch;
 

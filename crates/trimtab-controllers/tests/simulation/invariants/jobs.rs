@@ -15,7 +15,7 @@ pub struct JobRecords {
     pods: BTreeMap<String, BTreeMap<String, bool>>,
     /// Each CronJob's uid and scheduled time that has had a Job.
     runs: BTreeSet<(String, String)>,
-    /// The uids of Jobs and CronJobs that have had a revived child.
+    /// The uids of Jobs and CronJobs whose counts need not be exact, as after a revived child.
     excused: BTreeSet<String>,
 }
 

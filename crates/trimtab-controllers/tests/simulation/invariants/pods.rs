@@ -13,6 +13,13 @@ impl Invariants {
         let Some(old) = &commit.old else {
             return self.check_new_pod(pod);
         };
+        if pod.is_deleting() && !has_ended(old) && pod["status"]["phase"] == "Succeeded" {
+            // Its Job has counted on its failure, and now stops the pod that was to replace it.
+            self.jobs.excuse(owner(pod));
+            if let Some(limits) = self.limits.get_mut(pod.namespace()) {
+                limits.may_delete_pods = true;
+            }
+        }
         let is_deleted = deleted(commit).is_some();
         if !is_active(old) || !(is_deleted || has_ended(pod) || is_ready(old) && !is_ready(pod)) {
             return Ok(());

@@ -75,7 +75,11 @@ impl Story {
                 .iter()
                 .filter(|it| it.shape == Shape::DaemonSet)
             {
-                self.widen(workload, |limits| limits.least_available -= 1);
+                // It wants one pod less, and no longer counts the ones that are left on that node.
+                self.widen(workload, |limits| {
+                    limits.least_available -= 1;
+                    limits.most_active += 1;
+                });
             }
             let removed = self
                 .cluster
