@@ -123,7 +123,9 @@ impl<C: NodeClient> Shared<C> {
         let observe = |observation: Observation<Node>| match observation {
             Observation::ListBegins => {
                 lists += 1;
-                unlisted = self.state.lock().machines.keys().cloned().collect();
+                if lists > 1 {
+                    unlisted = self.state.lock().machines.keys().cloned().collect();
+                }
             }
             Observation::ListEnds => self.change(|state| {
                 for name in unlisted.drain() {
