@@ -21,7 +21,7 @@ use crate::views::{
 /// missing.
 ///
 /// A Job that was just made gets into the status in the same way as one that a crash left out of
-/// it.
+/// it. One that was made by hand is not added to `active`, so the concurrency policy ignores it.
 pub(super) fn status(plan: &mut Plan, snapshot: &Snapshot) -> Option<(Status, Vec<Notice>)> {
     let cron_job = &snapshot.cron_job;
     let mut status = Status {

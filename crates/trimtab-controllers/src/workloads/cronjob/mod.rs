@@ -1,5 +1,8 @@
 //! CronJobs: one Job for each scheduled time, which is called a run. The Job's name is made from
 //! that time, so no run can start twice.
+//!
+//! `decide` works out the status and trims finished Jobs (`history`), starts the run that is due
+//! (`runs`), and writes the status. The creates and deletes, with their events, are in `jobs`.
 
 mod history;
 mod jobs;
@@ -63,7 +66,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 
 pub struct Snapshot {
     pub cron_job: Ref<CronJob>,
-    /// The Jobs that it controls, sorted by name.
+    /// The Jobs that it controls, finished ones included, sorted by name.
     pub jobs: Vec<Ref<Job>>,
     /// The zone of a schedule that names none.
     pub local: TimeZone,
@@ -76,6 +79,7 @@ pub struct Snapshot {
 pub struct Memory {
     /// Which CronJob this is about. Another of the same name starts afresh.
     uid: Uid,
+    /// Kept here because a CronJob's status has no such field.
     observed_generation: i64,
     rescheduling: Rescheduling,
     /// The last run that is known to have a Job, which may be gone before the status says so.

@@ -28,6 +28,9 @@ const MANY_MISSED: u64 = 100;
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 /// Starts the latest run that is due. Earlier ones that were missed are skipped.
+///
+/// `status` is the one that `history::status` worked out. Its `active` lists the running Jobs,
+/// whereas the stored `cron_job.status` may be behind.
 pub(super) fn start_due(
     plan: &mut Plan,
     snapshot: &Snapshot,
@@ -62,7 +65,8 @@ pub(super) fn start_due(
     }
 }
 
-/// The runs that are due and not past their deadline. Also sets the timer for the next one.
+/// The runs that are due and not past their deadline, so `None` while the CronJob is suspended.
+/// Also sets the timer for the next one.
 fn find_due(plan: &mut Plan, snapshot: &Snapshot, status: &Status, memory: &Memory) -> Option<Due> {
     let cron_job = &snapshot.cron_job;
     let now = plan.now();

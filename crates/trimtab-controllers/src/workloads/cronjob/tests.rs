@@ -23,6 +23,8 @@ fn cron_job(change: impl FnOnce(&mut Spec)) -> TestObject {
     TestObject::new("tick").with(SPEC, spec)
 }
 
+/// The Job of the run so long before `NOW`, still running. `job(10)` is that of the run that is
+/// due, `tick-29999990`: the number is its time in minutes since 1970.
 fn job(minutes_ago: i64) -> Ref<Job> {
     let cron_job = cron_job(|_| {}).view();
     let run = NOW.plus_seconds(-60 * minutes_ago);
