@@ -2,6 +2,8 @@
 //!
 //! A create of unknown outcome is sent again under the same name. If the second attempt succeeds,
 //! and its object is deleted before the first attempt lands, the name is free for that one.
+//! Likewise a late create may find its owner gone, and then stands beside its successor's pods
+//! until it is collected.
 
 use trimtab_world::Commit;
 
@@ -21,7 +23,10 @@ impl Invariants {
             object.namespace(),
             object.name()
         );
-        if self.names.insert(name) || !commit.author.ends_with("(late)") {
+        let is_known = !self.names.insert(name);
+        let has_dead_owner =
+            !owner(object).is_empty() && self.objects.by_uid(owner(object)).is_none();
+        if !(is_known || has_dead_owner) || !commit.author.ends_with("(late)") {
             return false;
         }
         let pods = if commit.resource == "pods" {
