@@ -44,6 +44,7 @@ mod resources;
 mod schema;
 mod selection;
 mod server;
+#[cfg(feature = "simulate")]
 mod simulate;
 mod store;
 
@@ -53,5 +54,6 @@ pub use fault::Fault;
 pub use object::Object;
 pub use request::{RequestInfo, query_parameter};
 pub use server::{Server, Snapshot, body_of, failure_response};
+#[cfg(feature = "simulate")]
 pub use simulate::simulate;
 pub use store::Commit;

@@ -31,14 +31,14 @@ const FAIR_TURN: usize = 16;
 /// By priority, and first in, first out within each.
 pub(crate) struct ByPriority<K> {
     lanes: [VecDeque<K>; 3],
-    objects: usize,
+    turns: usize,
 }
 
 impl<K> Default for ByPriority<K> {
     fn default() -> Self {
         Self {
             lanes: Default::default(),
-            objects: 0,
+            turns: 0,
         }
     }
 }
@@ -49,9 +49,9 @@ impl<K: Send + 'static> Order<K> for ByPriority<K> {
     }
 
     fn pop(&mut self) -> Option<K> {
-        self.objects += 1;
+        self.turns += 1;
         let mut lanes = self.lanes.iter_mut().filter(|lane| !lane.is_empty());
-        let lane = if self.objects.is_multiple_of(FAIR_TURN) {
+        let lane = if self.turns.is_multiple_of(FAIR_TURN) {
             lanes.next()
         } else {
             lanes.next_back()

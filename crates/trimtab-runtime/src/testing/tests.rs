@@ -72,3 +72,22 @@ async fn a_finalizer_holds_up_a_delete_and_a_failed_write_is_recorded() {
     assert!(informer.get(&key).is_none());
     assert_eq!(fake.take_writes().len(), 3);
 }
+
+#[tokio::test]
+async fn an_object_that_is_seeded_as_being_deleted_goes_with_its_last_finalizer() {
+    let fake = Fake::new();
+    let informer = fake.informer::<Deployment>();
+    let seeded = fake.seed(&bare_deployment(json!({
+        "namespace": "shop",
+        "name": "web",
+        "finalizers": ["example.com/a"],
+        "deletionTimestamp": "2030-01-01T00:00:00Z",
+    })));
+
+    fake.client()
+        .remove_finalizer(&seeded, "example.com/a")
+        .await
+        .unwrap();
+
+    assert!(informer.get(&seeded.meta.key()).is_none());
+}

@@ -57,7 +57,12 @@ impl State {
                 prefix.chars().take(LONGEST_PREFIX).collect::<String>() + &random_suffix();
             set_default(&mut metadata["name"], generated);
         }
-        metadata["uid"] = new_uid().into();
+        if resource.is_permissive {
+            set_default(&mut metadata["name"], random_suffix());
+        } else {
+            remove(metadata, "uid");
+        }
+        set_default(&mut metadata["uid"], new_uid());
         metadata["creationTimestamp"] = timestamp(Time::now());
         metadata["generation"] = i64::from(resource.counts_generations).into();
         strategy::prepare_create(resource, &mut object, &self.store)?;
@@ -96,6 +101,10 @@ impl State {
             &mut object["metadata"]["generation"],
             i64::from(resource.counts_generations),
         );
+        // A real server sets both together, and clients know by the second when an object is removed.
+        if object["metadata"]["deletionTimestamp"].is_string() && resource.rules() != "namespaces" {
+            set_default(&mut object["metadata"]["deletionGracePeriodSeconds"], 0);
+        }
         let writer = Writer {
             author: &"admin".into(),
             is_dry_run: false,
