@@ -33,6 +33,8 @@ pub struct Invariants {
     pub limits: BTreeMap<String, Limits>,
     /// The manager may take the pods of these nodes for dead.
     pub lost_nodes: BTreeSet<String>,
+    /// After a restore of etcd, the uids of the pods that it brought back.
+    pub restored_pods: Option<BTreeSet<String>>,
     objects: Mirror,
     jobs: JobRecords,
     /// The resource, namespace and name of every object that there has been.

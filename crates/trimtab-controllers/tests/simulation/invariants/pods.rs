@@ -54,6 +54,10 @@ impl Invariants {
     }
 
     fn check_new_pod(&self, pod: &Object) -> Check {
+        // Until the manager notices a restore, it may make what the undone history called for.
+        if self.restored_pods.is_some() {
+            return Ok(());
+        }
         let Some(limits) = self.limits.get(pod.namespace()) else {
             return Ok(());
         };
@@ -93,6 +97,13 @@ impl Invariants {
     }
 
     fn check_deleted_pod(&self, pod: &Object) -> Check {
+        if self
+            .restored_pods
+            .as_ref()
+            .is_some_and(|restored| !restored.contains(pod.uid()))
+        {
+            return Ok(());
+        }
         let Some(limits) = self.limits.get(pod.namespace()) else {
             return Ok(());
         };

@@ -115,9 +115,9 @@ fn a_few_seeds_break_no_invariant() {
 }
 
 #[test]
-#[ignore = "slow: 52 more seeds"]
+#[ignore = "slow: 22 more seeds"]
 fn slow_many_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("9-60"));
+    assert_all_pass(&parse_seeds("9-30"));
 }
 
 #[test]

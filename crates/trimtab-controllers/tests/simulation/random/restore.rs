@@ -19,7 +19,9 @@ impl Story {
         info!("a snapshot is saved");
         let snapshot = self.cluster.server.snapshot();
         let workloads = self.workloads.clone();
-        let invariants = self.record().invariants.clone();
+        let mut invariants = self.record().invariants.clone();
+        let pods = self.cluster.server.objects("pods");
+        invariants.restored_pods = Some(pods.iter().map(|pod| pod.uid().into()).collect());
         for _ in 0..self.rng.u32(1..6) {
             let action = pick(&mut self.rng, Action::UNDONE_BY_RESTORE);
             self.act(action).await;

@@ -197,6 +197,7 @@ impl Story {
         let invariants = &mut self.record().invariants;
         invariants.limits = limits.collect();
         invariants.lost_nodes.clear();
+        invariants.restored_pods = None;
     }
 
     pub fn widen(&self, workload: &Workload, widen: impl FnOnce(&mut Limits)) {
