@@ -51,12 +51,12 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
     let in_memory = Target::InMemory(Server::new().connect("contract"));
 
     let compare = async |index: usize, (name, story): (&str, Story)| {
-        let mut transcripts = Vec::new();
-        for target in [&real, &in_memory] {
+        let tell = async |target: &Target| {
             let mut side = Side::new(target.clone(), format!("story-{index}")).await;
             story(&mut side).await;
-            transcripts.push(side.transcript);
-        }
+            side.transcript
+        };
+        let transcripts = join_all([tell(&real), tell(&in_memory)]).await;
         assert!(!transcripts[0].is_empty(), "{name} records nothing");
         assert_eq!(transcripts[0].len(), transcripts[1].len(), "{name}");
         let mut found = Vec::new();

@@ -111,13 +111,13 @@ fn log_everything() {
 
 #[test]
 fn a_few_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("1-8"));
+    assert_all_pass(&parse_seeds("1-4"));
 }
 
 #[test]
-#[ignore = "slow: 22 more seeds"]
+#[ignore = "slow: 26 more seeds"]
 fn slow_many_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("9-30"));
+    assert_all_pass(&parse_seeds("5-30"));
 }
 
 #[test]

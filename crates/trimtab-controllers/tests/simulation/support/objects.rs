@@ -63,8 +63,12 @@ pub fn image(pod: &Value) -> &str {
     text(&pod["spec"]["containers"][0]["image"])
 }
 
+/// The node that a pod is bound to, or that a DaemonSet made it for.
 pub fn node_of(pod: &Value) -> &str {
-    text(&pod["spec"]["nodeName"])
+    let required =
+        &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let target = &required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0];
+    pod["spec"]["nodeName"].as_str().unwrap_or(text(target))
 }
 
 /// The number at the end of the name of a StatefulSet's pod or claim.
