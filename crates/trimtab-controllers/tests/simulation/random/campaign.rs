@@ -70,7 +70,7 @@ fn assert_all_pass(seeds: &[u64]) {
     assert!(
         failed.is_empty(),
         "{} of {} seeds fail: {failed:?}. To see one step by step:\n\
-         TRIMTAB_TEST_SEEDS={} cargo test --workspace --test simulation long_ -- --ignored --nocapture",
+         TRIMTAB_TEST_SEEDS={} cargo test --workspace --test simulation long_no_seed -- --ignored --nocapture",
         failed.len(),
         seeds.len(),
         failed[0],
