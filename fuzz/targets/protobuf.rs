@@ -2,10 +2,11 @@
 
 #![no_main]
 
-
-use trimtab_api::{wire::{Fields, Path}, Encoding, Raw};
+use trimtab_api::{
+    Encoding, Raw,
+    wire::{Fields, Path},
+};
 use trimtab_controllers::views::*;
-
 
 #[path = "../../crates/trimtab-controllers/src/views/round_trip_tests.rs"]
 mod round_trip;
@@ -49,5 +50,3 @@ fn outside_spec(object: &[u8]) -> Vec<&[u8]> {
         .map(|field| field.encoded())
         .collect()
 }
-
-
