@@ -290,8 +290,18 @@ impl Store {
                 return false;
             }
             let key = object.meta().key();
-            let cached = self.meta(&key).and_then(version);
-            cached != listed && cached <= Some(at) && !self.tombstones.contains_key(&key)
+            let cached = self.meta(&key);
+            if let Some(cached) = cached
+                && version(cached) == listed
+            {
+                // Both histories may have given this version to this name, for different changes.
+                let listed = object.meta();
+                return cached.uid() != listed.uid()
+                    || cached.generation() != listed.generation()
+                    || cached.is_deleting() != listed.is_deleting();
+            }
+            let cached = cached.and_then(version);
+            cached <= Some(at) && !self.tombstones.contains_key(&key)
         };
         self.position <= at && objects.iter().any(contradicts)
     }

@@ -277,6 +277,22 @@ fn a_restore_shows_in_the_objects_even_if_the_revision_is_higher() {
 }
 
 #[test]
+fn a_restore_shows_in_an_object_that_has_the_same_version_for_another_change() {
+    let object = |uid| {
+        Version {
+            name: 0,
+            uid,
+            version: 90,
+        }
+        .good()
+    };
+    let mut store = Store::default();
+    list(&mut store, 100, vec![object(1)]);
+    assert!(!store.is_contradicted_by(100, &[object(1)]));
+    assert!(store.is_contradicted_by(100, &[object(2)]));
+}
+
+#[test]
 fn a_rebuild_takes_older_versions() {
     let object = |name, version| Version {
         name,
