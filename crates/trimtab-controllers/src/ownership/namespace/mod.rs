@@ -38,6 +38,8 @@ const API_SERVICE: Kind = Kind::cluster("apiregistration.k8s.io/v1", "APIService
 /// Every API server has to learn of the deletion, and stop admitting objects, before a sweep can be
 /// complete.
 const PROPAGATION_DELAY: Duration = Duration::from_secs(5);
+/// How long an API server may work on a write.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(34);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
@@ -85,6 +87,8 @@ struct NamespaceDeleter {
 
 #[derive(Default, PartialEq)]
 struct Memory {
+    /// Until when a delete of a collection that got no answer may still land.
+    late_delete_until: Option<Time>,
     /// When the deletion was first seen, in case our clock is behind the server's.
     first_seen: Option<Time>,
     one_by_one: OneByOne,
@@ -118,6 +122,9 @@ impl Planner for NamespaceDeleter {
 
 fn decide(snapshot: &Snapshot, sync_period: Duration, memory: &mut Memory, plan: &mut Plan) {
     let Snapshot { namespace, catalog } = snapshot;
+    if plan.outcomes().iter().any(sweep::may_land_late) {
+        memory.late_delete_until = Some(plan.now() + WRITE_TIMEOUT);
+    }
     let first_seen = *memory.first_seen.get_or_insert(plan.now());
     let began = namespace.meta.deleted().unwrap_or_default().min(first_seen);
     if plan.now() < began + PROPAGATION_DELAY {
@@ -152,6 +159,13 @@ fn decide(snapshot: &Snapshot, sync_period: Duration, memory: &mut Memory, plan:
         wait_for_api_service(group_version, plan);
     }
     if sweep.is_clean() && catalog.failed().is_empty() {
+        // Such a delete names no uid, so it would empty a new namespace of the same name.
+        if let Some(until) = memory.late_delete_until.filter(|until| plan.now() < *until) {
+            plan.wait("an earlier delete of its content, which may still land", []);
+            plan.wake_at(until);
+            plan.status(status);
+            return;
+        }
         let last_writes = Step::sequence([Step::all(sweep.unlistable_deletes), status.into()]);
         finish(namespace, last_writes, sync_period, plan);
         return;
