@@ -47,6 +47,8 @@ pub enum Lane {
     Watches,
     /// Leader election.
     Lease,
+    /// A connection for this one request. Behind a load balancer it may reach any of the servers.
+    Fresh,
 }
 
 /// Why an exchange failed. Only after [`NoAnswer`](Self::NoAnswer) can the server have acted.

@@ -21,7 +21,7 @@ async fn manager(cluster: &Cluster) -> Manager {
     let mut manager = Manager::new(config, options).unwrap();
     Selection::parse(&["*"])
         .unwrap()
-        .install(&mut manager, &Options::default(), true)
+        .install(&mut manager, &Options::default(), Default::default(), true)
         .unwrap();
     manager
 }

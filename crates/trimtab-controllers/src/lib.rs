@@ -4,7 +4,7 @@
 //!
 //! - [`conditions`] and [`views`] hold what is cached of each kind, and [`every_kind`] the metadata
 //!   of all the others.
-//! - [`options`] and [`setup`] are what a controller is built from.
+//! - [`features`], [`options`] and [`setup`] are what a controller is built from.
 //! - [`workloads`], [`ownership`], [`network`], [`nodes`], [`storage`], [`policy`] and [`identity`]
 //!   hold the controllers.
 //! - [`registry`] knows them all by name, and starts those that `--controllers` selects.
@@ -16,6 +16,7 @@
 
 pub mod conditions;
 pub mod every_kind;
+pub mod features;
 pub mod identity;
 mod live;
 pub mod network;

@@ -5,7 +5,7 @@ use trimtab_runtime::{
     Client, Manager, Result, cache::Informer, controller::Builder, queue::QueueKey, view::Typed,
 };
 
-use crate::{every_kind::EveryKind, options::Options};
+use crate::{every_kind::EveryKind, features::Features, options::Options};
 
 /// Adds one controller to the manager.
 pub type Start = fn(&mut Setup<'_>) -> Result<()>;
@@ -25,6 +25,8 @@ pub struct Names {
 pub struct Setup<'a> {
     pub manager: &'a mut Manager,
     pub options: &'a Options,
+    /// What the release in force and its gates turn on.
+    pub features: Features,
     /// `--use-service-account-credentials`.
     service_accounts: bool,
     /// Made when the first controller asks for it.
@@ -35,11 +37,13 @@ impl<'a> Setup<'a> {
     pub(crate) fn new(
         manager: &'a mut Manager,
         options: &'a Options,
+        features: Features,
         service_accounts: bool,
     ) -> Self {
         Self {
             manager,
             options,
+            features,
             service_accounts,
             every_kind: None,
         }

@@ -153,18 +153,18 @@ impl Cluster {
     /// The server's version, such as `v1.34.3`. As it needs no right, it also tells whether the
     /// server is there.
     pub async fn server_version(&self) -> Result<String> {
+        let info = self.version_info(Lane::Requests).await?;
+        Ok(info["gitVersion"].as_str().unwrap_or_default().into())
+    }
+
+    /// The body of `/version`.
+    pub(crate) async fn version_info(&self, lane: Lane) -> Result<serde_json::Value> {
         let call = Call {
             deadline: Duration::from_secs(5),
             ..Call::get("/version".into()).accept(Format::Json)
         };
-        let reply = self
-            .session("version", RateLimit::None)
-            .fetch(&call)
-            .await?;
-        Ok(from_json::<serde_json::Value>(&reply.body)?["gitVersion"]
-            .as_str()
-            .unwrap_or_default()
-            .into())
+        let session = self.session("version", RateLimit::None).on(lane);
+        Ok(from_json(&session.fetch(&call).await?.body)?)
     }
 
     /// A client that hands its events to `sink`, and not to the server.

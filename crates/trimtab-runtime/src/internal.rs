@@ -14,3 +14,8 @@ pub use crate::{
     },
     stderr::BackgroundStderr,
 };
+
+/// The body of `/version`, asked for on a new connection.
+pub async fn version_info(cluster: &crate::Cluster) -> crate::Result<serde_json::Value> {
+    cluster.version_info(crate::transport::Lane::Fresh).await
+}

@@ -13,5 +13,6 @@ pub mod manager;
 pub mod new;
 pub mod plan;
 mod port;
+mod release;
 pub mod text;
 mod version;

@@ -2,57 +2,100 @@
 
 use std::time::Duration;
 
-use anyhow::bail;
+use futures::FutureExt;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
-    time::Instant,
+    time::{Instant, timeout},
 };
-use trimtab_controllers::registry::Selection;
+use trimtab_controllers::{
+    features::{Features, Release, ServerVersion},
+    registry::Selection,
+};
 use trimtab_runtime::{
-    Cluster, Config, Error, Key, Manager,
+    Cluster, Config, Key, Manager,
     client::RateLimit,
     election::Election,
+    internal::ManagerExt,
     manager::{Options, Runnable, Stop},
 };
 
 use crate::{
     flags::{self, Connection, Settings},
-    port, version,
+    port, release, version,
 };
 
 /// In a static pod the API server starts at the same moment, and takes a few seconds to answer.
 const SERVER_START_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Runs one manager after another: each has the features of one release for its whole life.
 pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     let selection = Selection::parse(&settings.controllers)?;
-    let mut manager = Manager::new(config(&settings.connection).await?, options(settings))?;
-    selection.install(
-        &mut manager,
-        &settings.options,
-        settings.use_service_account_credentials,
-    )?;
-    let mut stop = std::pin::pin!(stop_signal()?);
-    let (server, _port) = tokio::select! {
-        started = start(settings, &manager) => started?,
-        () = &mut stop => return Ok(()),
+    let config = config(&settings.connection).await?;
+    let cluster = Cluster::new(config.clone(), options(settings).cluster)?;
+    let stop = stop_signal()?.shared();
+    let mut server = tokio::select! {
+        server = wait_for_server(settings, &selection, &cluster) => server?,
+        () = stop.clone() => return Ok(()),
     };
-
     for note in &settings.notes {
         tracing::info!("{note}");
     }
-    tracing::info!(
-        version = version::TRIMTAB,
-        server,
-        controllers = selection.enabled.len(),
-        "Starting"
-    );
-    Ok(manager.run().await?)
+    loop {
+        let features = settings.features.features_on(server.release);
+        let manager = build(settings, &selection, config.clone(), features)?;
+        let mut port = tokio::select! {
+            port = open_port(settings, &manager) => port?,
+            () = stop.clone() => return Ok(()),
+        };
+        release::announce(&settings.features, &server);
+        tracing::info!(
+            version = version::TRIMTAB,
+            server = server.git_version,
+            behavesAs = %settings.features.release_on(server.release),
+            controllers = selection.running(&features).len(),
+            "Starting"
+        );
+
+        let mut next = None;
+        let change = async {
+            let changed = tokio::select! {
+                changed = server.next(&cluster, &settings.features) => changed,
+                () = stop.clone() => return,
+            };
+            tracing::info!(
+                server = changed.git_version,
+                "Restarting the controllers, since the API server's release has changed"
+            );
+            next = Some(changed);
+        };
+        manager.run_until_signal_or(change).await?;
+        port.shutdown().await;
+        match next {
+            Some(next) if stop.clone().now_or_never().is_none() => server = next,
+            _ => return Ok(()),
+        }
+    }
 }
 
-/// Opens the secure port and waits for the API server. The port comes first, since probes must pass
-/// meanwhile.
-async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String, JoinSet<()>)> {
+fn build(
+    settings: &Settings,
+    selection: &Selection,
+    config: Config,
+    features: Features,
+) -> anyhow::Result<Manager> {
+    let mut manager = Manager::new(config, options(settings))?;
+    selection.install(
+        &mut manager,
+        &settings.options,
+        features,
+        settings.use_service_account_credentials,
+    )?;
+    Ok(manager)
+}
+
+/// Serves the secure port until the result is dropped.
+async fn open_port(settings: &Settings, manager: &Manager) -> anyhow::Result<JoinSet<()>> {
     let mut port = JoinSet::new();
     if let Some(serving) = &settings.serving {
         let server = port::server(settings, serving, &manager.monitor()).await?;
@@ -63,11 +106,30 @@ async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String
             }
         });
     }
+    Ok(port)
+}
+
+async fn wait_for_server(
+    settings: &Settings,
+    selection: &Selection,
+    cluster: &Cluster,
+) -> anyhow::Result<ServerVersion> {
     let started = Instant::now();
+    if let Ok(Ok(server)) = timeout(Duration::from_secs(1), release::reach(cluster)).await {
+        return Ok(server);
+    }
+    // Meanwhile probes must pass, and a bad file must not go unreported. A manager that never runs
+    // sees to both.
+    let features = settings.features.features_on(Release::NEWEST);
+    let idle = build(settings, selection, cluster.config().clone(), features)?;
+    let mut port = open_port(settings, &idle).await?;
     let mut has_logged = false;
     loop {
-        let error = match reach(manager.cluster()).await {
-            Ok(version) => return Ok((version, port)),
+        let error = match release::reach(cluster).await {
+            Ok(server) => {
+                port.shutdown().await;
+                return Ok(server);
+            }
             Err(error) => error,
         };
         // With leader election there is no time limit, as upstream has none.
@@ -80,17 +142,6 @@ async fn start(settings: &Settings, manager: &Manager) -> anyhow::Result<(String
             has_logged = true;
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
-    }
-}
-
-/// The server's version, or why it cannot be had.
-pub async fn reach(cluster: &Cluster) -> anyhow::Result<String> {
-    match cluster.server_version().await {
-        Err(error @ Error::Api(_)) => bail!(
-            "the API server at {} refuses us: {error}",
-            cluster.config().server()
-        ),
-        other => Ok(other?),
     }
 }
 
@@ -134,6 +185,7 @@ pub fn options(settings: &Settings) -> Options {
     options.cluster.user_agent = Some(version::user_agent());
     // A kind that cannot be listed holds up its own controllers, and not the process.
     options.sync_timeout = None;
+    options.grace_period = settings.shutdown_timeout;
     options.election = settings.leader_election.as_ref().map(election);
     options
 }

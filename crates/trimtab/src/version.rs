@@ -1,7 +1,7 @@
 //! How the program names itself.
 
-/// The release of kube-controller-manager that trimtab stands in for.
-pub const KUBERNETES: &str = "v1.34.3";
+/// The newest release of kube-controller-manager that trimtab stands in for.
+pub const KUBERNETES: &str = "v1.37.0";
 pub const TRIMTAB: &str = env!("CARGO_PKG_VERSION");
 
 /// The API server takes the name of the field manager from the first word. With upstream's name

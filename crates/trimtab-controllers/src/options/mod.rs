@@ -39,6 +39,12 @@ pub struct Options {
     pub ttl_after_finished: Workers,
     /// `--concurrent-ephemeralvolume-syncs`.
     pub ephemeral_volume: Workers,
+    /// `--concurrent-resourceclaim-syncs`.
+    pub resource_claim: Workers,
+    /// `--concurrent-device-taint-eviction-syncs`.
+    pub device_taint_eviction: Workers,
+    /// `--concurrent-disruption-syncs`.
+    pub disruption: Workers,
     /// `--concurrent-validating-admission-policy-status-syncs`.
     pub admission_policy_status: Workers,
     /// The Endpoints controller.
@@ -89,6 +95,9 @@ impl Default for Options {
             cron_job: Workers { workers: 5 },
             ttl_after_finished: Workers { workers: 5 },
             ephemeral_volume: Workers { workers: 5 },
+            resource_claim: Workers { workers: 50 },
+            device_taint_eviction: Workers { workers: 8 },
+            disruption: Workers { workers: 4 },
             admission_policy_status: Workers { workers: 5 },
             endpoints: Endpoints::default(),
             endpoint_slice: EndpointSlice::default(),

@@ -1,5 +1,7 @@
 //! Every controller that upstream has, by name, and whether it runs by default.
 
+use crate::features::Features;
+
 /// Whether `*` includes a controller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {
@@ -22,6 +24,29 @@ pub struct Descriptor {
 impl Descriptor {
     pub(super) fn answers_to(&self, name: &str) -> bool {
         !name.is_empty() && (self.name == name || self.alias == name)
+    }
+
+    /// Whether its feature gates let it run. As with upstream, naming it does not override them.
+    pub fn is_allowed_by(&self, features: &Features) -> bool {
+        match self.name {
+            "device-taint-eviction-controller" => {
+                features.dynamic_resources && features.device_taints
+            }
+            "kube-apiserver-serving-clustertrustbundle-publisher-controller" => {
+                features.cluster_trust_bundles
+            }
+            "podcertificaterequest-cleaner-controller" => features.pod_certificate_requests,
+            "podgroup-protection-controller" => features.pod_groups,
+            "resourceclaim-controller" => features.dynamic_resources,
+            "selinux-warning-controller" => features.selinux_change_policy,
+            "service-cidr-controller" => features.service_cidrs,
+            "storage-version-migrator-controller" => features.storage_version_migrator,
+            "storageversion-garbage-collector-controller" => {
+                features.api_server_identity && features.storage_version_api
+            }
+            "volumeattributesclass-protection-controller" => features.volume_attributes_classes,
+            _ => true,
+        }
     }
 }
 
@@ -116,10 +141,12 @@ pub const DESCRIPTORS: &[Descriptor] = &[
         "pvc-protection",
     ),
     on("pod-garbage-collector-controller", "podgc"),
+    with(GATED, "podgroup-protection-controller", ""),
     with(GATED, "podcertificaterequest-cleaner-controller", ""),
     on("replicaset-controller", "replicaset"),
     on("replicationcontroller-controller", "replicationcontroller"),
     on("resourceclaim-controller", "resource-claim-controller"),
+    with(GATED, "resourcepoolstatusrequest-controller", ""),
     on("resourcequota-controller", "resourcequota"),
     on(
         "root-ca-certificate-publisher-controller",

@@ -6,6 +6,7 @@ use trimtab_runtime::{Error, Manager, Result};
 
 pub use self::descriptors::{DESCRIPTORS, Descriptor, Presence};
 use crate::{
+    features::Features,
     options::Options,
     setup::{Setup, Start},
 };
@@ -61,17 +62,28 @@ impl Selection {
         Ok(Self { enabled })
     }
 
+    /// The selected controllers that their feature gates let run.
+    pub fn running(&self, features: &Features) -> Vec<&'static str> {
+        DESCRIPTORS
+            .iter()
+            .filter(|it| self.enabled.contains(&it.name) && it.is_allowed_by(features))
+            .map(|it| it.name)
+            .collect()
+    }
+
     /// Adds the controllers to `manager`. With `service_accounts`, each acts as the service account
     /// that upstream uses for it.
     pub fn install(
         &self,
         manager: &mut Manager,
         options: &Options,
+        features: Features,
         service_accounts: bool,
     ) -> Result<()> {
-        let mut setup = Setup::new(manager, options, service_accounts);
+        let mut setup = Setup::new(manager, options, features, service_accounts);
+        let running = self.running(&features);
         for (name, start) in built() {
-            if self.enabled.contains(name) {
+            if running.contains(name) {
                 start(&mut setup)?;
             }
         }

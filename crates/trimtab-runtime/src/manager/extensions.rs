@@ -6,9 +6,19 @@ use crate::{Error, Result, controller::AnyController, gate::Leadership, preview:
 pub trait ManagerExt {
     /// Fills the caches to ask the planners what they would do, in place of running anything.
     fn preview(self) -> impl Future<Output = Result<Preview>>;
+
+    /// As [`Manager::run`], but it also stops gracefully when `shutdown` completes.
+    fn run_until_signal_or(
+        self,
+        shutdown: impl Future<Output = ()> + Send,
+    ) -> impl Future<Output = Result<()>>;
 }
 
 impl ManagerExt for Manager {
+    async fn run_until_signal_or(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
+        self.run_with_signals(shutdown).await
+    }
+
     async fn preview(self) -> Result<Preview> {
         if let Some(mistake) = self.setup_error {
             return Err(Error::Config(mistake));

@@ -148,6 +148,10 @@ impl Manager {
 
     /// Runs until SIGINT or SIGTERM, and then stops gracefully. A second signal cuts that short.
     pub async fn run(self) -> Result<()> {
+        self.run_with_signals(std::future::pending()).await
+    }
+
+    async fn run_with_signals(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
         let listen = |kind| {
             signal(kind)
                 .map_err(|error| Error::Config(format!("cannot listen for signals: {error}")))
@@ -161,9 +165,16 @@ impl Manager {
                 stop.cancel();
             }
         };
+        let either = async {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {}
+                () = shutdown => {}
+            }
+        };
         tokio::select! {
             biased;
-            result = self.run_until(stop.cancelled()) => result,
+            result = self.run_until(either) => result,
             () = signals => Err(Error::Runnable {
                 name: "manager".into(),
                 cause: "a second signal cut the stop short".into(),

@@ -4,7 +4,11 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use trimtab_controllers::{options::Options, registry::Selection};
+use trimtab_controllers::{
+    features::{ServerVersion, Wanted},
+    options::Options,
+    registry::Selection,
+};
 use trimtab_runtime::k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use trimtab_runtime::serve::{Certificate, Server};
 use trimtab_runtime::webhook::{Endpoint, Webhooks};
@@ -32,15 +36,16 @@ impl ControlPlane {
         options.cluster.rate_limit = RateLimit::None;
         flags.root_ca_file = Some(self.dir().join("ca.crt"));
         let config = self.config().await?;
-        let build = || {
+        let build = async {
             let mut manager = Manager::new(config, options)?;
+            let server = ServerVersion::of(manager.cluster()).await?;
+            let features = Wanted::default().features_on(server.release);
             Selection::parse(&["*"])?
-                .install(&mut manager, &flags, false)
+                .install(&mut manager, &flags, features, false)
                 .map(|()| manager)
         };
-        build()
-            .map(Running::manager)
-            .context("cannot start the controllers")
+        let manager = build.await.context("cannot start the controllers")?;
+        Ok(Running::manager(manager))
     }
 
     /// Installs a CRD, and waits until its objects can be listed.

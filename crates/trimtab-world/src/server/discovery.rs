@@ -22,9 +22,10 @@ impl State {
             .contains("as=APIGroupDiscoveryList");
         let is_wanted: fn(&str) -> bool = match call.request.uri().path() {
             "/version" => {
-                return Ok(Reply::Whole(ok(
-                    &json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}),
-                )));
+                let version = fastrand::choice(&self.versions).map_or("v1.34.3", String::as_str);
+                let minor = version.split('.').nth(1);
+                let info = json!({"major": "1", "minor": minor, "gitVersion": version});
+                return Ok(Reply::Whole(ok(&info)));
             }
             "/api" if is_aggregated => str::is_empty,
             "/apis" if is_aggregated => |group| !group.is_empty(),

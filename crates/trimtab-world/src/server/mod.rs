@@ -139,6 +139,12 @@ impl Server {
         state.forget_past();
     }
 
+    /// Has `/version` report one of these, such as `v1.37.0`, at random. Several stand for servers
+    /// behind one address. What is modelled stays the same.
+    pub fn set_versions(&self, versions: &[&str]) {
+        self.0.lock().versions = versions.iter().map(|&it| it.to_owned()).collect();
+    }
+
     pub(crate) fn is_down(&self) -> bool {
         self.0.lock().is_down
     }

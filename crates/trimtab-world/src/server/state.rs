@@ -29,6 +29,8 @@ pub struct State {
     pub store: Store,
     pub is_permissive: bool,
     pub is_down: bool,
+    /// What the servers behind the address report, if not the release that is modelled.
+    pub versions: Vec<String>,
     pub observers: Vec<Observer>,
     /// By their ids.
     pub watchers: BTreeMap<u64, Watcher>,

@@ -8,11 +8,12 @@ mod state;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
+use trimtab_controllers::features::Wanted;
 use trimtab_runtime::{Cluster, Config, Key, client::RateLimit, cluster};
 
 use self::{explanation::Explanation, planners::Planners};
 use crate::{
-    manager,
+    release,
     text::{print, printable_lines},
 };
 
@@ -44,7 +45,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut options = cluster::Options::default();
     options.rate_limit = RateLimit::Adaptive;
     let cluster = Cluster::new(config.clone(), options)?;
-    manager::reach(&cluster).await?;
+    let server = release::reach(&cluster).await?;
     let kind = cluster.discovery().resolve(kind).await?.kind;
     let namespace = match args.namespace.as_deref() {
         _ if !kind.is_namespaced() => "",
@@ -53,7 +54,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     let key = Key::new(namespace, name);
 
-    let planners = Planners::new(config.clone());
+    let features = Wanted::default().features_on(server.release);
+    let planners = Planners::new(config.clone(), features);
     let mut explanation = Explanation::new(cluster.client("explain"), planners);
     let exists = explanation
         .add(&kind, &key, 0)

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use anyhow::Result;
-use trimtab_controllers::{options::Options, registry};
+use trimtab_controllers::{features::Features, options::Options, registry};
 use trimtab_runtime::{
     Config, Kind, Manager,
     api::{Meta, Str},
@@ -59,14 +59,16 @@ const FINALIZERS: &[(&str, &str)] = &[
 
 pub struct Planners {
     config: Config,
+    features: Features,
     /// By controller and namespace.
     previews: HashMap<(&'static str, Str), Preview>,
 }
 
 impl Planners {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Config, features: Features) -> Self {
         Self {
             config,
+            features,
             previews: HashMap::new(),
         }
     }
@@ -84,7 +86,9 @@ impl Planners {
             let preview = match self.previews.entry((controller, meta.namespace().clone())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => {
-                    place.insert(preview(&self.config, controller, meta.namespace()).await?)
+                    let preview =
+                        preview(&self.config, self.features, controller, meta.namespace());
+                    place.insert(preview.await?)
                 }
             };
             findings
@@ -95,13 +99,23 @@ impl Planners {
     }
 }
 
-async fn preview(config: &Config, controller: &str, namespace: &Str) -> Result<Preview> {
+async fn preview(
+    config: &Config,
+    features: Features,
+    controller: &str,
+    namespace: &Str,
+) -> Result<Preview> {
     let mut options = manager::Options::default();
     options.cluster.rate_limit = RateLimit::Adaptive;
     let only_namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
     let selection = Selection::all().namespaces(only_namespace);
     options.cluster.cache = cache::Options::default().select_by_default(selection);
     let mut manager = Manager::new(config.clone(), options)?;
-    registry::Selection::parse(&[controller])?.install(&mut manager, &Options::default(), false)?;
+    registry::Selection::parse(&[controller])?.install(
+        &mut manager,
+        &Options::default(),
+        features,
+        false,
+    )?;
     Ok(manager.preview().await?)
 }

@@ -27,6 +27,9 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
         cron_job: workers("cron-job")?,
         ttl_after_finished: workers("ttl-after-finished")?,
         ephemeral_volume: workers("ephemeralvolume")?,
+        resource_claim: workers("resourceclaim")?,
+        device_taint_eviction: workers("device-taint-eviction")?,
+        disruption: workers("disruption")?,
         admission_policy_status: workers("validating-admission-policy-status")?,
         endpoints: Endpoints {
             workers: count("endpoint")?,

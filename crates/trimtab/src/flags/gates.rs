@@ -1,78 +1,70 @@
-//! `--feature-gates` and `--emulated-version`. trimtab behaves as 1.34 does with every gate at its
-//! default.
+//! `--feature-gates` and `--emulated-version`.
 
-use std::collections::BTreeMap;
+use trimtab_controllers::features::{GATES, LACKING_GATES, Release, Switches, Wanted};
 
-use super::gate_table::{BEHAVIOURAL, GATES, Stage};
+use super::other_gates::{ALWAYS_ON, LOCKED_ON, UNRELATED};
 use super::parser::closest;
 use super::values::boolean;
 use super::{FlagError, Values, invalid, require};
 
 const FLAG: &str = "feature-gates";
 
-pub(super) struct Gate {
-    pub name: &'static str,
-    pub stage: Stage,
-    pub default: bool,
+/// The name of every gate that one of the releases has.
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    let lacking = LACKING_GATES.iter().map(|(gate, _)| gate);
+    let others = [ALWAYS_ON, LOCKED_ON, UNRELATED].map(str::split_whitespace);
+    let own = GATES.iter().chain(lacking).map(|gate| gate.name);
+    own.chain(others.into_iter().flatten())
 }
 
-impl Gate {
-    pub fn changes_behaviour(&self) -> bool {
-        BEHAVIOURAL.split(' ').any(|name| name == self.name)
-    }
-}
-
-pub(super) fn all() -> impl Iterator<Item = Gate> {
-    GATES.iter().flat_map(|&(stage, default, names)| {
-        names.split(' ').map(move |name| Gate {
-            name,
-            stage,
-            default,
-        })
-    })
-}
-
-pub(super) fn check(values: &Values, notes: &mut Vec<String>) -> Result<(), FlagError> {
-    check_emulation(values)?;
-    let asked = read(values.list(FLAG))?;
-    let mut unsupported = Vec::new();
-    for gate in all() {
-        let by_stage = match gate.stage {
-            Stage::Alpha => asked.get("AllAlpha"),
-            Stage::Beta => asked.get("AllBeta"),
-            Stage::Unlocked | Stage::Locked => None,
-        };
-        let on = *asked.get(gate.name).or(by_stage).unwrap_or(&gate.default);
-        if on == gate.default {
-            continue;
-        }
-        if gate.stage == Stage::Locked {
-            return Err(invalid(
-                FLAG,
-                format!("{} is locked to {}", gate.name, gate.default),
-            ));
-        } else if gate.changes_behaviour() {
-            unsupported.push(format!("{}={on}", gate.name));
-        } else {
+pub(super) fn wanted(values: &Values, notes: &mut Vec<String>) -> Result<Wanted, FlagError> {
+    let wanted = Wanted {
+        emulated: emulated_version(values)?,
+        switches: read(values.list(FLAG))?,
+    };
+    for (name, on) in wanted.switches.iter() {
+        let is_in = |list: &str| list.split_whitespace().any(|it| it == name);
+        if is_in(LOCKED_ON) && !on {
+            return Err(invalid(FLAG, format!("{name} is locked to true")));
+        } else if is_in(ALWAYS_ON) && !on {
             notes.push(format!(
-                "feature gate {}={on} has no effect: it changes no controller",
-                gate.name
+                "feature gate {name}=false has no effect: it guards against a fault, and trimtab \
+                 always does"
+            ));
+        } else if is_in(UNRELATED) {
+            notes.push(format!(
+                "feature gate {name}={on} has no effect: it changes no controller"
             ));
         }
     }
-    if unsupported.is_empty() {
+    // Otherwise the release is the server's, whose upgrade must not stop the manager.
+    if let Some(release) = wanted.emulated
+        && let Some((name, on)) = wanted.overruled_gates(release).next()
+    {
+        let problem = format!("{name} is locked to {} in {release}", !on);
+        return Err(invalid(FLAG, problem));
+    }
+    refuse_lacking_gates(&wanted)?;
+    Ok(wanted)
+}
+
+fn refuse_lacking_gates(wanted: &Wanted) -> Result<(), FlagError> {
+    let release = wanted.release_on(Release::NEWEST);
+    let lacking: Vec<_> = LACKING_GATES
+        .iter()
+        .filter(|(gate, _)| wanted.switches.is_on(gate, release))
+        .map(|(gate, effect)| format!("{}, which {effect}", gate.name))
+        .collect();
+    if lacking.is_empty() {
         return Ok(());
     }
-    let reason = format!(
-        "its controllers follow the default gates, and would differ with {}",
-        unsupported.join(", ")
-    );
+    let reason = format!("set these alpha gates to false: {}", lacking.join("; "));
     Err(FlagError::Unsupported { flag: FLAG, reason })
 }
 
-/// The gates that are named, over all uses of the flag. The last value of a gate wins.
-fn read(uses: &[String]) -> Result<BTreeMap<&str, bool>, FlagError> {
-    let mut asked = BTreeMap::new();
+/// The gates that are named, over all uses of the flag.
+fn read(uses: &[String]) -> Result<Switches, FlagError> {
+    let mut switches = Switches::default();
     let mut first_component = None;
     let items = uses.iter().flat_map(|text| text.split(','));
     for item in items.filter(|item| !item.is_empty()) {
@@ -94,13 +86,13 @@ fn read(uses: &[String]) -> Result<BTreeMap<&str, bool>, FlagError> {
         let Some(on) = boolean(value.trim()) else {
             return Err(invalid(FLAG, format!("{name} needs =true or =false")));
         };
-        asked.insert(name, on);
+        switches.set(name, on);
     }
-    Ok(asked)
+    Ok(switches)
 }
 
 fn check_name(name: &str) -> Result<(), FlagError> {
-    let names = || all().map(|gate| gate.name).chain(["AllAlpha", "AllBeta"]);
+    let names = || names().chain(["AllAlpha", "AllBeta"]);
     if names().any(|known| known == name) {
         return Ok(());
     }
@@ -111,23 +103,33 @@ fn check_name(name: &str) -> Result<(), FlagError> {
     Err(invalid(FLAG, problem))
 }
 
-fn check_emulation(values: &Values) -> Result<(), FlagError> {
+fn emulated_version(values: &Values) -> Result<Option<Release>, FlagError> {
     let flag = "emulated-version";
-    let versions = values.list(flag);
-    require(
-        versions.len() <= 1,
-        flag,
-        "takes one version, that of the component kube",
-    )?;
-    for text in versions {
-        let (component, version) = text.split_once('=').unwrap_or(("kube", text));
-        let version = version.trim().trim_start_matches('v');
-        if component.trim() != "kube" || !matches!(version, "1.34" | "1.34.0") {
-            return Err(FlagError::Unsupported {
+    let text = match values.list(flag) {
+        [] => return Ok(None),
+        [text] => text,
+        _ => {
+            return Err(invalid(
                 flag,
-                reason: format!("it behaves as kube=1.34, not as {text:?}"),
-            });
+                "takes one version, that of the component kube",
+            ));
         }
+    };
+    let (component, version) = text.split_once('=').unwrap_or(("kube", text));
+    require(
+        component.trim() == "kube",
+        flag,
+        "only the component kube exists",
+    )?;
+    let release = version.parse::<Release>();
+    let release = release.map_err(|error| invalid(flag, error.to_string()))?;
+    if !release.is_supported() {
+        let reason = format!(
+            "it behaves as {} to {}, not as {release}",
+            Release::OLDEST,
+            Release::NEWEST
+        );
+        return Err(FlagError::Unsupported { flag, reason });
     }
-    Ok(())
+    Ok(Some(Release::latest_of(release.minor)))
 }

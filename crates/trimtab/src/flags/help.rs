@@ -57,7 +57,7 @@ pub fn version(raw: bool) -> String {
     use std::env::consts::{ARCH, OS};
     if raw {
         let git_version = format!(r#"GitVersion:"{KUBERNETES}+trimtab.{TRIMTAB}""#);
-        format!(r#"version.Info{{Major:"1", Minor:"34", {git_version}, Platform:"{OS}/{ARCH}"}}"#)
+        format!(r#"version.Info{{Major:"1", Minor:"37", {git_version}, Platform:"{OS}/{ARCH}"}}"#)
     } else {
         format!("trimtab {TRIMTAB} (Kubernetes {KUBERNETES})")
     }

@@ -3,9 +3,9 @@
 
 mod controllers;
 mod flag;
-mod gate_table;
 mod gates;
 mod help;
+mod other_gates;
 mod parser;
 mod serving;
 mod settings;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Map, json};
-use trimtab_controllers::options::Options;
+use trimtab_controllers::{features::Wanted, options::Options};
 
 use super::{FlagError, Serving, Support, Values, controllers, gates, invalid, require};
 
@@ -17,6 +17,10 @@ pub struct Settings {
     pub leader_election: Option<LeaderElection>,
     /// `--controllers`, with names not yet checked.
     pub controllers: Vec<String>,
+    /// `--emulated-version` and `--feature-gates`.
+    pub features: Wanted,
+    /// `--controller-shutdown-timeout`.
+    pub shutdown_timeout: Duration,
     /// `--use-service-account-credentials`.
     pub use_service_account_credentials: bool,
     /// What to log, and how.
@@ -83,14 +87,10 @@ pub enum LogFormat {
 impl Settings {
     pub(super) fn new(values: Values) -> Result<Self, FlagError> {
         let mut notes = check_support(&values)?;
-        gates::check(&values, &mut notes)?;
+        let features = gates::wanted(&values, &mut notes)?;
         if !matches!(values.text("cloud-provider"), "" | "external") {
-            let problem = "must be empty or external: 1.34 has no built-in providers";
+            let problem = "must be empty or external: there are no built-in providers";
             return Err(invalid("cloud-provider", problem));
-        }
-        let hidden = "show-hidden-metrics-for-version";
-        if !matches!(values.text(hidden), "" | "1.33") {
-            return Err(invalid(hidden, "must be empty or 1.33"));
         }
         if !values.is_default("version") {
             notes
@@ -100,6 +100,8 @@ impl Settings {
             connection: connection(&values)?,
             leader_election: leader_election(&values)?,
             controllers: values.list("controllers").to_vec(),
+            features,
+            shutdown_timeout: values.duration("controller-shutdown-timeout")?,
             use_service_account_credentials: values.bool("use-service-account-credentials"),
             logging: logging(&values)?,
             serving: Serving::new(&values, &mut notes)?,

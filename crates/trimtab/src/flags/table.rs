@@ -1,4 +1,4 @@
-//! Every flag of kube-controller-manager 1.34, and trimtab's own.
+//! Every flag of kube-controller-manager 1.33 to 1.37, and trimtab's own.
 
 use super::flag::Flag;
 use super::flag::FlagType::{
@@ -6,6 +6,7 @@ use super::flag::FlagType::{
 };
 
 const NO_BURST: &str = "controllers share their watches, so they start together";
+const NO_CONTROLLER: &str = "no controller depends on it";
 const NO_RESYNC: &str = "controllers wake on changes and on their own timers";
 const NO_MIGRATION: &str = "there is no leader migration, and no cloud controller to migrate";
 const ONLY_RANGES: &str = "the only allocator is RangeAllocator";
@@ -32,7 +33,12 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("use-service-account-credentials", Bool, "false",
             "Let each controller write as its own service account"),
         Flag::new("feature-gates", Repeated, "", "Feature gates, as NAME=true,NAME=false"),
-        Flag::new("emulated-version", List, "", "The Kubernetes version to behave as; only 1.34"),
+        Flag::new("emulated-version", List, "",
+            "The release to behave as, from 1.33 to 1.37; if unset, the API server's"),
+        Flag::new("min-compatibility-version", List, "",
+            "The oldest release to stay compatible with").no_effect(NO_CONTROLLER),
+        Flag::new("controller-shutdown-timeout", Duration, "10s",
+            "How long the controllers get to finish their writes on a stop"),
         Flag::new("controller-start-interval", Duration, "0s",
             "Pause between the starts of controllers").no_effect(NO_BURST),
         Flag::new("min-resync-period", Duration, "12h0m0s",
@@ -157,6 +163,10 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
             "Never detach a volume that an unhealthy node still reports in use"),
         Flag::new("concurrent-ephemeralvolume-syncs", Int32, "5",
             "Pods with ephemeral volumes worked on at once"),
+        Flag::new("concurrent-resourceclaim-syncs", Int32, "50",
+            "ResourceClaims worked on at once"),
+        Flag::new("concurrent-device-taint-eviction-syncs", Int32, "8",
+            "Pods evicted from tainted devices at once"),
         Flag::new("enable-hostpath-provisioner", Bool, "false",
             "Provision hostPath volumes").unsupported(NO_PLUGINS),
         Flag::new("flex-volume-plugin-dir", Text,
@@ -176,6 +186,8 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
             "Further seconds for each Gi of a hostPath volume").no_effect(NO_PLUGINS),
     ]),
     ("Policy", &[
+        Flag::new("concurrent-disruption-syncs", Int32, "4",
+            "PodDisruptionBudgets worked on at once; upstream's default is 1"),
         Flag::new("concurrent-resource-quota-syncs", Int32, "5",
             "ResourceQuotas worked on at once"),
         Flag::new("resource-quota-sync-period", Duration, "5m0s",

@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use trimtab_controllers::options::Options;
+use trimtab_controllers::{
+    features::{GATES, LACKING_GATES, Release, Stage},
+    options::Options,
+};
 
-use super::gate_table::Stage;
 use super::*;
 
 fn words(line: &str) -> Vec<String> {
@@ -166,7 +168,12 @@ fn a_refusal_names_the_flag_and_the_cause() {
             "single-stack",
         ),
         ("--cloud-provider=aws", "must be empty or external"),
-        ("--emulated-version=1.33", "it behaves as kube=1.34"),
+        ("--emulated-version=1.32", "it behaves as 1.33 to 1.37"),
+        ("--emulated-version=new", "not a version such as 1.35"),
+        (
+            "--emulated-version=1.35 --feature-gates=JobManagedBy=false",
+            "locked to true in 1.35",
+        ),
         (
             "--feature-gates=jobmanagedby=true",
             "did you mean JobManagedBy?",
@@ -179,9 +186,8 @@ fn a_refusal_names_the_flag_and_the_cause() {
         ("--feature-gates=SidecarContainers=false", "locked to true"),
         (
             "--feature-gates=AllAlpha=true",
-            "MaxUnavailableStatefulSet=true",
+            "StatefulSetRecreateStrategy, which gives",
         ),
-        ("--feature-gates=AllBeta=false", "JobManagedBy=false"),
     ] {
         let error = parse(&words(line)).expect_err(line).to_string();
         assert!(error.contains(message), "{line}: {error}");
@@ -197,10 +203,20 @@ fn gates_that_change_no_controller_only_leave_a_note() {
         settings(line).notes,
         ["feature gate NodeLogQuery=true has no effect: it changes no controller"]
     );
-    assert_eq!(
-        gates::all().filter(gates::Gate::changes_behaviour).count(),
-        gate_table::BEHAVIOURAL.split(' ').count()
-    );
+}
+
+#[test]
+fn every_gate_but_a_locked_or_lacking_one_can_be_set_either_way() {
+    for name in gates::names() {
+        assert_eq!(gates::names().filter(|it| *it == name).count(), 1, "{name}");
+        let is_taken = |on| parse(&[format!("--feature-gates={name}={on}")]).is_ok();
+        let is_lacking = LACKING_GATES.iter().any(|(gate, _)| gate.name == name);
+        let is_locked = other_gates::LOCKED_ON.split(' ').any(|it| it == name);
+        assert_eq!(is_taken(true), !is_lacking, "{name}");
+        assert_eq!(is_taken(false), !is_locked, "{name}");
+    }
+    settings("--feature-gates=AllBeta=false");
+    settings("--feature-gates=AllAlpha=true --emulated-version=1.34");
 }
 
 #[test]
@@ -283,28 +299,55 @@ fn flag_table() -> String {
 }
 
 fn gate_table() -> String {
-    let outcome = |gate: &gates::Gate| match gate.stage {
-        Stage::Locked => "Refused, as upstream does: the gate is locked",
-        _ if gate.changes_behaviour() => "Stops the start",
-        _ => "No effect",
-    };
-    let mut rows = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for gate in gates::all() {
-        rows.entry((outcome(&gate), gate.default))
-            .or_default()
-            .push(format!("`{}`", gate.name));
+    let mut table = "| Gate |".to_owned();
+    for release in Release::all() {
+        table += &format!(" {release} |");
     }
-    let rows = rows
-        .into_iter()
-        .rev()
-        .map(|((outcome, default), mut names)| {
-            names.sort();
-            format!("| {outcome} | `{default}` | {} |\n", names.join(", "))
-        });
-    format!(
-        "| If changed | Default | Gates |\n| --- | --- | --- |\n{}",
-        String::from_iter(rows)
-    )
+    table += &format!("\n|{}\n", " --- |".repeat(1 + Release::all().count()));
+    let mut gates = GATES.to_vec();
+    gates.sort_by_key(|gate| gate.name);
+    for gate in gates {
+        table += &format!("| `{}` |", gate.name);
+        for release in Release::all() {
+            table += match gate.period_in(release).map(|it| (it.stage, it.default)) {
+                None => " |",
+                Some((Stage::Alpha, _)) => " alpha |",
+                Some((Stage::Locked, _)) => " locked |",
+                Some((_, true)) => " on |",
+                Some((_, false)) => " off |",
+            };
+        }
+        table.push('\n');
+    }
+    table
+}
+
+fn other_gate_table() -> String {
+    let list = |names: &str| format!("`{}`", names.replace(' ', "`, `"));
+    let mut table = "| Gates | If changed |\n| --- | --- |\n".to_owned();
+    for (gate, effect) in LACKING_GATES {
+        table += &format!(
+            "| `{}` | Stops the start. It is alpha, and {effect}. |\n",
+            gate.name
+        );
+    }
+    for (names, outcome) in [
+        (
+            list(other_gates::LOCKED_ON),
+            "Refused, as upstream does: they are locked",
+        ),
+        (
+            list(other_gates::ALWAYS_ON),
+            "No effect: each guards against a fault, as trimtab always does",
+        ),
+        (
+            "Any other of these releases".into(),
+            "No effect: it changes no controller",
+        ),
+    ] {
+        table += &format!("| {names} | {outcome}. |\n");
+    }
+    table
 }
 
 #[test]
@@ -312,7 +355,11 @@ fn the_flags_page_lists_every_flag_and_gate() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/flags.md");
     let page = std::fs::read_to_string(path).unwrap();
     let mut wanted = page.clone();
-    for (name, table) in [("flags", flag_table()), ("gates", gate_table())] {
+    for (name, table) in [
+        ("flags", flag_table()),
+        ("gates", gate_table()),
+        ("other gates", other_gate_table()),
+    ] {
         let start = format!("<!-- begin {name} -->\n");
         let end = format!("<!-- end {name} -->");
         wanted.replace_range(

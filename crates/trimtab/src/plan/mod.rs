@@ -16,7 +16,7 @@ use trimtab_runtime::{
 use self::{report::Report, shadow::Shadow};
 use crate::{
     flags::{Flag, FlagType, Settings},
-    manager,
+    manager, release,
     text::print,
 };
 
@@ -92,8 +92,12 @@ async fn preview(settings: &Settings, selection: &Selection) -> Result<Preview> 
         options.cluster.rate_limit = RateLimit::Adaptive;
     }
     let mut manager = Manager::new(config, options)?;
-    selection.install(&mut manager, &settings.options, false)?;
-    manager::reach(manager.cluster()).await?;
+    let server = release::reach(manager.cluster()).await?;
+    for warning in settings.features.warnings_on(server.release) {
+        eprintln!("{warning}.");
+    }
+    let features = settings.features.features_on(server.release);
+    selection.install(&mut manager, &settings.options, features, false)?;
     Ok(manager.preview().await?)
 }
 

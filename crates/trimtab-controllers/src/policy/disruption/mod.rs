@@ -38,7 +38,6 @@ const NAMES: Names = Names {
     account: "disruption-controller",
     component: "controllermanager",
 };
-const WORKERS: usize = 4;
 /// Upstream tries a failed write again with every update of one of the budget's pods.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -52,7 +51,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .manager
         .controller(NAMES.queue)
         .client(client.clone())
-        .workers(WORKERS)
+        .workers(setup.options.disruption.workers)
         .for_(&budgets);
     watches::watch(controller, &budgets, &pods, &workloads)
         .rate_limiter(Backoff::up_to(LONGEST_BACKOFF))

@@ -24,8 +24,6 @@ const NAMES: Names = Names {
     account: "resource-claim-controller",
     component: "resource_claim",
 };
-/// As many as upstream has, which has no flag for it.
-const WORKERS: usize = 50;
 
 static CLAIMS: LazyLock<Gauges<2>> = LazyLock::new(|| {
     Gauges::new(
@@ -60,7 +58,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .manager
         .controller("resource_claim_pods")
         .client(client.clone())
-        .workers(WORKERS)
+        .workers(setup.options.resource_claim.workers)
         .for_(with_claims())
         .watches(&claims, handler::map(its_pods))
         .watches(&templates, handler::map(its_users))
@@ -82,7 +80,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .manager
         .controller(NAMES.queue)
         .client(client)
-        .workers(WORKERS)
+        .workers(setup.options.resource_claim.workers)
         .for_(&claims)
         .watches(
             pods.when(ending),

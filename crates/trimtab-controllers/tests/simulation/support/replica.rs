@@ -1,7 +1,7 @@
 //! One running manager, set up as the `trimtab` binary sets it up.
 
 use tokio::{sync::oneshot, task::JoinHandle};
-use trimtab_controllers::{options::Options, registry::Selection};
+use trimtab_controllers::{features::Features, options::Options, registry::Selection};
 use trimtab_runtime::{Config, Key, Manager, client::RateLimit, election::Election, manager};
 use trimtab_world::{Connection, Server};
 
@@ -9,6 +9,7 @@ use trimtab_world::{Connection, Server};
 #[derive(Clone)]
 pub struct Settings {
     pub options: Options,
+    pub features: Features,
     pub rate_limit: RateLimit,
     pub uses_service_accounts: bool,
 }
@@ -21,6 +22,7 @@ impl Default for Settings {
         options.node_ipam.cluster_cidrs = vec!["10.244.0.0/16".parse().expect("it is a range")];
         Self {
             options,
+            features: Features::default(),
             rate_limit: RateLimit::Fixed {
                 qps: 20.0,
                 burst: 30,
@@ -59,6 +61,7 @@ impl Replica {
         let installed = controllers.install(
             &mut manager,
             &settings.options,
+            settings.features,
             settings.uses_service_accounts,
         );
         installed.expect("the controllers start");

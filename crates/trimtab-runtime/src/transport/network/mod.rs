@@ -27,7 +27,7 @@ type Outgoing = http::Request<Full<Bytes>>;
 
 pub(super) struct Network {
     dialer: Dialer,
-    /// One for each lane.
+    /// One for each lane that keeps its connections.
     pools: [Pool; 3],
     /// Adds the server's address and the kubeconfig's credentials, and hands the request back.
     decorate: BoxCloneSyncService<Outgoing, http::Response<Outgoing>, BoxError>,
@@ -71,7 +71,8 @@ impl Network {
         request: Request,
         may_send: &(dyn Fn() -> bool + Sync),
     ) -> Result<Response, transport::Error> {
-        let pool = &self.pools[request.lane as usize];
+        let single_use = Pool::default();
+        let pool = self.pools.get(request.lane as usize).unwrap_or(&single_use);
         let outgoing = self.authenticate(request.http.map(Full::new)).await?;
         for _ in 0..MAX_ATTEMPTS {
             let stream = pool.stream(&self.dialer).await.map_err(not_connected)?;

@@ -92,7 +92,12 @@ fn slow_in_tree_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab
     let (monitor, running) = block_on(async {
         let config = Config::from_kubeconfig(t.plane().manager_kubeconfig()).await?;
         let mut manager = trimtab_runtime::Manager::new(config, manager::Options::default())?;
-        Selection::parse(&three)?.install(&mut manager, &Options::default(), true)?;
+        Selection::parse(&three)?.install(
+            &mut manager,
+            &Options::default(),
+            Default::default(),
+            true,
+        )?;
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
         let monitor = manager.monitor();
         let task = tokio::spawn(manager.run_until(async { drop(stopped.await) }));

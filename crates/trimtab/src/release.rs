@@ -1,0 +1,35 @@
+//! Finds the release of Kubernetes to behave as, and makes it known.
+
+use std::sync::LazyLock;
+
+use anyhow::anyhow;
+use trimtab_controllers::features::{ServerVersion, Wanted};
+use trimtab_runtime::{Cluster, Error, metrics::Gauges};
+
+static RELEASE: LazyLock<Gauges<1>> = LazyLock::new(|| {
+    Gauges::new(
+        "trimtab_emulated_version_info",
+        "The release of Kubernetes that the controllers behave as.",
+        ["version"],
+    )
+});
+
+/// The server's version, or why it cannot be had.
+pub async fn reach(cluster: &Cluster) -> anyhow::Result<ServerVersion> {
+    match ServerVersion::oldest_of(cluster).await {
+        Err(error @ Error::Api(_)) => Err(anyhow!(
+            "the API server at {} refuses us: {error}",
+            cluster.config().server()
+        )),
+        other => Ok(other?),
+    }
+}
+
+/// Shows the release in force in its metric, and logs what is amiss with it.
+pub fn announce(wanted: &Wanted, server: &ServerVersion) {
+    RELEASE.clear();
+    RELEASE.set([&wanted.release_on(server.release).to_string()], 1.0);
+    for warning in wanted.warnings_on(server.release) {
+        tracing::warn!("{warning}");
+    }
+}
