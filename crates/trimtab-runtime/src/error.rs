@@ -138,6 +138,15 @@ impl Error {
         })
     }
 
+    /// Whether the server does not know us, or gives us no right to this. Admission also answers
+    /// 403, but only the authorizer names the user.
+    pub(crate) fn is_denied(&self) -> bool {
+        self.status().is_some_and(|status| {
+            status.code == 401
+                || (status.code == 403 && status.message.contains("forbidden: User "))
+        })
+    }
+
     /// Whether this process chose not to send the write. That is part of normal running.
     pub(crate) fn is_withheld(&self) -> bool {
         matches!(

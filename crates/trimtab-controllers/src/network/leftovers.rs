@@ -11,6 +11,7 @@ use trimtab_api::{Key, Kind, Meta, Str, collections::HashMap};
 use trimtab_runtime::{
     cache::Informer,
     handler::{self, Handler},
+    internal::WriteExt,
     plan::{Delete, Plan, Read, Update},
     source::Event,
     view::{Format, Ref},
@@ -135,7 +136,12 @@ pub fn prune_slice(slice: &Ref<EndpointSlice>, listed: &ListedPods, plan: &mut P
         let delete = Delete::of(EndpointSlice::KIND, &slice.meta).if_unchanged();
         plan.write(delete.because(REASON));
     } else {
-        plan.write(Update::of(slice).set(ENDPOINTS, endpoints).because(REASON));
+        plan.write(
+            Update::of(slice)
+                .set(ENDPOINTS, endpoints)
+                .because(REASON)
+                .logged(),
+        );
     }
 }
 
@@ -152,7 +158,12 @@ pub fn prune_endpoints(endpoints: &Ref<Endpoints>, listed: &ListedPods, plan: &m
     }
     subsets.retain(|subset| !subset.ready.is_empty() || !subset.not_ready.is_empty());
     if subsets != before && is_ours(Endpoints::KIND, &endpoints.meta, "f:subsets", plan) {
-        plan.write(Update::of(endpoints).set(SUBSETS, subsets).because(REASON));
+        plan.write(
+            Update::of(endpoints)
+                .set(SUBSETS, subsets)
+                .because(REASON)
+                .logged(),
+        );
     }
 }
 

@@ -39,6 +39,8 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(3);
 /// A server that has just started refuses what it will allow, so the first failures are not worth a
 /// warning.
 const QUIET_FAILURES: u32 = 3;
+/// How long it may do so to a kind that has worked before.
+const QUIET_TIME: Duration = Duration::from_secs(20);
 /// What waits for a new leader needs only its own namespace read, and is done before large lists
 /// occupy the server.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -58,6 +60,7 @@ pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
         position: None,
         failures: 0,
         refusals: 0,
+        refused_since: None,
         reported: None,
     };
     match resync {
@@ -94,6 +97,8 @@ struct Reflector<'a> {
     failures: u32,
     /// Those of the failures that the server answered with.
     refusals: u32,
+    /// Since when the server has been there, and has answered with errors.
+    refused_since: Option<Instant>,
     reported: Option<String>,
 }
 
@@ -142,9 +147,16 @@ impl Reflector<'_> {
         self.failures += 1;
         self.refusals += u32::from(!is_away);
         let text = format!("Cannot {verb} {}: {error}", self.shard.kind);
-        // One line per kind for a server that is away would hide the one that matters.
-        let is_quiet = (is_away || matches!(error, Error::NoAnswer(_)))
-            && self.shard.state.read().listed_generation.is_some();
+        if is_away || matches!(error, Error::NoAnswer(_)) {
+            self.refused_since = None;
+        } else {
+            self.refused_since.get_or_insert_with(Instant::now);
+        }
+        // One line per kind for a server that restarts would hide the one that matters.
+        let is_lasting = self
+            .refused_since
+            .is_some_and(|it| it.elapsed() >= QUIET_TIME);
+        let is_quiet = !is_lasting && self.shard.state.read().listed_generation.is_some();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
             tracing::warn!("{text}");
             self.reported = Some(text);
@@ -168,6 +180,7 @@ impl Reflector<'_> {
     fn recover(&mut self) {
         self.failures = 0;
         self.refusals = 0;
+        self.refused_since = None;
         if self.reported.take().is_some() {
             tracing::info!(kind = %self.shard.kind, "Watching again");
         }

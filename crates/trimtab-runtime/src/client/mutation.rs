@@ -20,6 +20,8 @@ pub(crate) struct Mutation<'a> {
     pub stop: Option<&'a CancellationToken>,
     /// Whether it destroys something, or leads to that.
     pub destructive: bool,
+    /// Whether it is logged although it destroys nothing.
+    pub notable: bool,
     /// Whether the server is only to check it, and store nothing.
     pub dry_run: bool,
 }
@@ -36,6 +38,7 @@ impl<'a> Mutation<'a> {
             reservation: None,
             stop: None,
             destructive: matches!(verb, Verb::Delete | Verb::DeleteCollection),
+            notable: false,
             dry_run: false,
         }
     }

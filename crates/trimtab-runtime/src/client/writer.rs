@@ -1,6 +1,9 @@
 //! The one path that every write takes.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use http::Method;
 use tokio_util::sync::CancellationToken;
@@ -12,12 +15,21 @@ use super::{
 use crate::{
     Error, Result,
     journal::{self, Entry},
+    metrics::Counters,
     transport::{
         Verb,
         call::{Call, Reply},
     },
     view::Format,
 };
+
+static DENIED: LazyLock<Counters<2>> = LazyLock::new(|| {
+    Counters::new(
+        "trimtab_denied_writes",
+        "Writes that the API server refused for want of credentials or a right.",
+        ["verb", "resource"],
+    )
+});
 
 /// Makes the request of a write, or says why it must no longer be sent.
 type Prepare<'a> = &'a (dyn Fn() -> Result<Call> + Sync);
@@ -144,7 +156,18 @@ impl Client {
             reason,
             ..
         } = mutation;
-        tracing::debug!(verb, resource, subresource, object = %key, reason, outcome, "Write");
+        let may_be_stored = !self.stores_nothing(mutation)
+            && result.as_ref().err().is_none_or(Error::is_outcome_unknown);
+        // Only a plan's writes have a reason. Others are for their author to log.
+        let is_of_note = (mutation.destructive || mutation.notable) && !reason.is_empty();
+        if may_be_stored && is_of_note {
+            tracing::info!(verb, resource, object = %key, reason, outcome, "Write");
+        } else {
+            tracing::debug!(verb, resource, subresource, object = %key, reason, outcome, "Write");
+        }
+        if result.as_ref().is_err_and(Error::is_denied) {
+            DENIED.add([verb, &resource], 1);
+        }
         self.gate().journal.add(Entry {
             time: Time::now(),
             decision: journal::bounded(reason),

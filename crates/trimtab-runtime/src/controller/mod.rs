@@ -3,6 +3,7 @@
 mod builder;
 mod delivery;
 mod erased;
+mod failure_log;
 mod metrics;
 mod planner;
 mod preview;

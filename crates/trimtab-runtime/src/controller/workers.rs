@@ -7,11 +7,15 @@ use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
-use trimtab_api::{Key, Meta, collections::HashMap};
+use trimtab_api::{Key, Meta};
 
-use super::{Feed, Settings, Work, metrics};
+use super::{
+    Feed, Settings, Work,
+    failure_log::{Culprit, FailureLog, Report},
+    metrics,
+};
 use crate::{
-    Client, Result,
+    Client, Error, Result,
     cache::{AnyInformer, event::Subscription, store::StoreEvent},
     journal::{CURRENT_RECONCILE, ReconcileInfo},
     queue::{Queue, QueueKey, Requeue, WorkItem},
@@ -20,7 +24,6 @@ use crate::{
 };
 
 const SET_ASIDE_RECHECK: Duration = Duration::from_secs(10);
-const REPEAT_ERRORS_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Controller<K> {
     pub(super) settings: Settings<K>,
@@ -29,7 +32,7 @@ pub(crate) struct Controller<K> {
     pub(super) queue: Mutex<Option<Queue<K>>>,
     /// When a reconcile last began or ended.
     pub(super) progressed: Mutex<Instant>,
-    logged: Mutex<HashMap<String, Instant>>,
+    failures: Mutex<FailureLog>,
 }
 
 /// Takes the queue away when a term ends, in whatever way.
@@ -49,7 +52,7 @@ impl<K: QueueKey> Controller<K> {
             work,
             queue: None.into(),
             progressed: Instant::now().into(),
-            logged: Mutex::default(),
+            failures: Mutex::default(),
         }
     }
 
@@ -197,7 +200,7 @@ impl<K: QueueKey> Controller<K> {
             .scope(info, self.attempt(&key, context))
             .instrument(span.clone())
             .await;
-        span.in_scope(|| self.log(&ended));
+        span.in_scope(|| self.log(&key, &ended));
         metrics::reconciled(
             self.settings.name.as_str(),
             &ended,
@@ -229,18 +232,34 @@ impl<K: QueueKey> Controller<K> {
         })
     }
 
-    /// A missing permission fails every key alike, and is worth one line, not thousands.
-    fn log(&self, ended: &ReconcileResult) {
+    fn log(&self, key: &K, ended: &ReconcileResult) {
         let Some(err) = &ended.error else { return };
-        let mut logged = self.logged.lock();
-        logged.retain(|_, time| time.elapsed() < REPEAT_ERRORS_AFTER);
-        if ended.routine || logged.contains_key(err) {
-            return tracing::debug!(err, "Reconcile failed");
+        let report = if ended.routine {
+            Report::Nothing
+        } else if !ended.requeue.retry {
+            // It does not come again, so this is the only chance.
+            Report::Failure
+        } else {
+            let culprit = self.culprit(key);
+            self.failures.lock().report(culprit, Instant::now())
+        };
+        match report {
+            Report::Failure => tracing::error!(err, "Reconcile failed"),
+            Report::Overflow => tracing::error!(
+                err,
+                "Reconcile failed, as so many do that further ones are logged only for debugging"
+            ),
+            Report::Nothing => tracing::debug!(err, "Reconcile failed"),
         }
-        if logged.len() < 64 {
-            logged.insert(err.clone(), Instant::now());
+    }
+
+    fn culprit(&self, key: &K) -> Culprit {
+        let mut errors = self.informers().iter().filter_map(AnyInformer::error);
+        if errors.any(|error| matches!(error, Error::Unreachable { .. })) {
+            Culprit::Server
+        } else {
+            Culprit::Key(key.to_string())
         }
-        tracing::error!(err, "Reconcile failed");
     }
 }
 

@@ -111,9 +111,18 @@ pub trait WriteExt {
     /// hold up the work that they report on.
     #[must_use]
     fn under_load(self, window: Duration) -> Self;
+
+    /// Logs the write with its reason, as a destructive one is.
+    #[must_use]
+    fn logged(self) -> Self;
 }
 
 impl WriteExt for Write {
+    fn logged(mut self) -> Self {
+        self.notable = true;
+        self
+    }
+
     fn under_load(mut self, window: Duration) -> Self {
         self.window_under_load = Some(window);
         self

@@ -212,6 +212,7 @@ impl<'a> Sender<'a> {
             uid: write.planned_on().map(Meta::uid),
             reservation: destination.reservation.take(),
             destructive: write.is_destructive(),
+            notable: write.notable,
             dry_run: write.is_dry_run(),
             stop: Some(&self.context.stop),
             ..Mutation::new(write.verb(), &write.kind, key)

@@ -21,6 +21,7 @@ pub struct Write {
     pub(super) reports: Vec<Report>,
     pub(super) window: Option<Duration>,
     pub(super) window_under_load: Option<Duration>,
+    pub(super) notable: bool,
     destructive: bool,
     reason: String,
 }
@@ -43,6 +44,7 @@ impl Write {
             body,
             reason,
             destructive,
+            notable: false,
             reports: Vec::new(),
             window: None,
             window_under_load: None,

@@ -51,8 +51,7 @@ pub async fn install(tool: &Path, version: &str, work: &Path, into: &Path) -> Re
     let status = process.wait(Duration::from_secs(3600)).await;
     spinner.finish_and_clear();
     if !status?.success() {
-        let way_out = "TRIMTAB_INSTALL_FROM=releases takes the release archives instead";
-        return Err(process.failure(&format!("cannot install Kubernetes {version} ({way_out})")));
+        return Err(process.failure(&format!("cannot install Kubernetes {version}")));
     }
 
     // The programs need nothing else from the conda environment. They are copied, since conda may

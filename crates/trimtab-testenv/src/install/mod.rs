@@ -57,21 +57,16 @@ impl Program {
 /// Finds the programs of one Kubernetes release, and installs them into a per-user cache when they
 /// are missing.
 ///
-/// They come from conda-forge if `micromamba`, `mamba` or `conda` is on `PATH`, and otherwise from
-/// the Kubernetes and etcd projects' release archives. `TRIMTAB_INSTALL_FROM=releases` forces the
-/// latter, and `TRIMTAB_CACHE_DIR` moves the cache.
+/// They come from conda-forge if `micromamba`, `mamba` or `conda` is on `PATH` and finds the
+/// release, and otherwise from the Kubernetes and etcd projects' release archives.
+/// `TRIMTAB_INSTALL_FROM=releases` forces the latter, and `TRIMTAB_CACHE_DIR` moves the cache.
 #[derive(Debug, Clone)]
 pub struct Binaries {
     version: String,
     assets: Option<PathBuf>,
     cache: PathBuf,
-    source: Source,
-}
-
-#[derive(Debug, Clone)]
-enum Source {
-    Conda(PathBuf),
-    Releases(releases::Servers),
+    conda: Option<PathBuf>,
+    servers: releases::Servers,
 }
 
 impl Default for Binaries {
@@ -92,15 +87,12 @@ impl Binaries {
     /// Exactly this release, such as `1.33.4`, whatever `KUBEBUILDER_ASSETS` holds.
     pub fn version(version: &str) -> Self {
         let wants_releases = variable("TRIMTAB_INSTALL_FROM").is_some_and(|it| it == "releases");
-        let source = match conda::find() {
-            Some(tool) if !wants_releases => Source::Conda(tool),
-            _ => Source::Releases(releases::Servers::default()),
-        };
         Self {
             version: version.trim_start_matches('v').into(),
             assets: None,
             cache: cache_dir(),
-            source,
+            conda: conda::find().filter(|_| !wants_releases),
+            servers: releases::Servers::default(),
         }
     }
 
@@ -167,14 +159,7 @@ impl Binaries {
         let work = Scratch::inside(&self.cache)?;
         let staged = work.path().join("bin");
         fs::create_dir(&staged).context(&unwritable)?;
-        match &self.source {
-            Source::Conda(tool) => {
-                conda::install(tool, &self.version, work.path(), &staged).await?
-            }
-            Source::Releases(servers) => {
-                servers.install(&self.version, work.path(), &staged).await?
-            }
-        }
+        self.download(work.path(), &staged).await?;
         if let Some(program) = missing(&staged) {
             return Err(Error::Other(format!(
                 "the download of {} held no {}",
@@ -185,6 +170,21 @@ impl Binaries {
         // One rename, so that nobody ever sees half an installation.
         let _ = fs::remove_dir_all(dir);
         fs::rename(&staged, dir).context(&unwritable)
+    }
+
+    async fn download(&self, work: &Path, into: &Path) -> Result<()> {
+        let from_archives = self.servers.install(&self.version, work, into);
+        let Some(tool) = &self.conda else {
+            return from_archives.await;
+        };
+        // conda-forge lacks many releases, the newest among them.
+        match conda::install(tool, &self.version, work, into).await {
+            Ok(()) => Ok(()),
+            Err(error) => {
+                let both = format!("{error}\nThe release archives fail too");
+                from_archives.await.context(both)
+            }
+        }
     }
 }
 

@@ -76,16 +76,17 @@ fn servers(cache: &Path, spoil: impl FnOnce(&mut Vec<u8>)) -> (Binaries, Arc<Ato
             stream.write_all(body).unwrap();
         }
     });
-    let source = Source::Releases(Servers {
+    let servers = Servers {
         kubernetes: format!("{origin}/k"),
         etcd: format!("{origin}/e"),
-    });
+    };
     (
         Binaries {
             version: "1.34.3".into(),
             assets: None,
             cache: cache.into(),
-            source,
+            conda: None,
+            servers,
         },
         served,
     )
@@ -106,6 +107,15 @@ async fn release_archives_are_installed_once_however_many_ask() {
     );
     binaries.path(Program::Scheduler).await.unwrap();
     assert_eq!(served.load(Ordering::SeqCst), 4);
+}
+
+#[tokio::test]
+async fn a_release_that_conda_lacks_comes_from_the_archives() {
+    let cache = tempfile::tempdir().unwrap();
+    let (mut binaries, _) = servers(cache.path(), |_| {});
+    binaries.conda = Some("false".into());
+    let etcd = binaries.path(Program::Etcd).await.unwrap();
+    assert_eq!(fs::read_to_string(etcd).unwrap(), "etcd");
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! A running etcd and kube-apiserver.
 
 mod audit;
+mod egress;
 mod files;
 mod operator;
 mod pki;
@@ -36,6 +37,7 @@ pub struct ControlPlane {
     manager_kubeconfig: PathBuf,
     url: String,
     etcd_url: String,
+    _egress: Option<egress::Egress>,
     _ports: [Port; 3],
     files: files::Files,
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::egress::Egress;
 use super::files::Files;
 use super::{ControlPlane, audit};
 use crate::{Binaries, Client, Port, Process, Program, Result};
@@ -17,6 +18,7 @@ pub struct ControlPlaneBuilder {
     binaries: Binaries,
     flags: Vec<String>,
     audit: bool,
+    loopback_only: bool,
     data_dir: Option<PathBuf>,
 }
 
@@ -36,6 +38,15 @@ impl ControlPlaneBuilder {
     pub fn audit(self) -> Self {
         Self {
             audit: true,
+            ..self
+        }
+    }
+
+    /// Lets the API server connect only to this machine, whatever a webhook, a Service or a pod
+    /// names. Its connections then pass a task on the current Tokio runtime.
+    pub fn loopback_only(self) -> Self {
+        Self {
+            loopback_only: true,
             ..self
         }
     }
@@ -81,11 +92,20 @@ impl ControlPlaneBuilder {
 
         let url = format!("https://127.0.0.1:{api_port}");
         let kubeconfig = files.kubeconfig(&url, "admin", &["system:masters"])?;
+        let mut api_server_flags = self.api_server_flags(&files, api_port, &etcd_url)?;
+        let mut egress = None;
+        if self.loopback_only {
+            let proxy = egress.insert(Egress::start(&files)?);
+            api_server_flags.push(proxy.flag.clone());
+        } else {
+            // A simulated node has no address of this type, so `kubectl logs` dials nothing.
+            api_server_flags.push("--kubelet-preferred-address-types=InternalDNS".into());
+        }
         let plane = ControlPlane {
             api_server: Mutex::new(None),
             etcd: Mutex::new(Some(etcd)),
             etcd_settings,
-            api_server_flags: self.api_server_flags(&files, api_port, &etcd_url)?,
+            api_server_flags,
             api_server_binaries: Mutex::new(self.binaries.clone()),
             binaries: self.binaries.clone(),
             client: Client::from_kubeconfig(&kubeconfig).await?,
@@ -93,6 +113,7 @@ impl ControlPlaneBuilder {
             kubeconfig,
             url,
             etcd_url,
+            _egress: egress,
             _ports: ports,
             files,
         };

@@ -23,6 +23,8 @@ use manifest::Manifest;
 use screen::Screen;
 use workloads::Workloads;
 
+const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
+
 /// Try manifests on a local control plane with simulated nodes
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -93,7 +95,11 @@ async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
         .map_or_else(Binaries::default, Binaries::version);
     let kubectl = binaries.path(Program::Kubectl).await?;
     screen.say("Starting etcd and kube-apiserver ...");
-    let plane = ControlPlane::builder().binaries(binaries).start().await?;
+    let plane = ControlPlane::builder()
+        .binaries(binaries)
+        .loopback_only()
+        .start()
+        .await?;
     let program = std::env::current_exe().context("cannot find trimtab's own program")?;
     let flags: Vec<_> = args.manager_flags.iter().map(String::as_str).collect();
     let program = match args.manager {
@@ -103,10 +109,19 @@ async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
     let manager = plane.start_manager(program, &flags).await?;
     let scheduler = plane.start_scheduler().await?;
     let nodes = Nodes::builder()
-        .count(args.nodes.into())
+        .count(0)
         .bind(false)
         .start(plane.client())
         .await?;
+    for (index, zone) in (0..args.nodes).zip(ZONES.iter().cycle()) {
+        let labels = json!({
+            "topology.kubernetes.io/region": "dev",
+            "topology.kubernetes.io/zone": zone,
+        });
+        let extra = json!({"metadata": {"labels": labels}});
+        nodes.add(&format!("node-{index}"), extra).await?;
+    }
+    volumes::add_default_class(plane.client(), &manifests).await?;
     nodes.script("", |pod| {
         if pod.runs_to_completion() {
             PodState::Exited(0)

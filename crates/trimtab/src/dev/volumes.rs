@@ -5,7 +5,31 @@ use std::convert::Infallible;
 use serde_json::{Value, json};
 use trimtab_testenv::{Change, Client};
 
+use super::manifest::Manifest;
 use crate::json::text;
+
+const DEFAULT_CLASS: &str = "standard";
+const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
+
+/// Adds a default StorageClass, unless the manifests bring a default or a class of its name.
+pub async fn add_default_class(client: &Client, manifests: &[Manifest]) -> anyhow::Result<()> {
+    let takes_its_place = |Manifest { object, .. }: &Manifest| {
+        let metadata = &object["metadata"];
+        object["kind"] == "StorageClass"
+            && (metadata["name"] == DEFAULT_CLASS || metadata["annotations"][IS_DEFAULT] == "true")
+    };
+    if manifests.iter().any(takes_its_place) {
+        return Ok(());
+    }
+    let class = json!({
+        "metadata": {"name": DEFAULT_CLASS, "annotations": {IS_DEFAULT: "true"}},
+        "provisioner": "trimtab.dev/simulated",
+    });
+    client
+        .create("/apis/storage.k8s.io/v1/storageclasses", &class)
+        .await?;
+    Ok(())
+}
 
 /// Makes a volume for each claim that the manager hands to a provisioner. The manager binds the
 /// two.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use trimtab_testenv::{Client, Process};
+use trimtab_testenv::{Client, Patch, Port, Process};
 
 use crate::support::*;
 
@@ -76,6 +76,20 @@ fn slow_without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behin
         let client = block_on(Client::from_kubeconfig(Path::new(kubeconfig))).unwrap();
         assert_eq!(block_on(client.list("/api/v1/nodes")).unwrap().len(), 2);
         assert!(!output.contains('\x1b'), "{output}");
+        // The node's address is one that the guard refuses, and that without it would lead to a port
+        // of our own.
+        let port = Port::reserve().unwrap();
+        let status = json!({"status": {
+            "addresses": [{"type": "InternalIP", "address": "0.0.0.0"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port.number()}},
+        }});
+        block_on(client.patch("/api/v1/nodes/node-0/status", Patch::Merge, &status)).unwrap();
+        let pods = "/api/v1/namespaces/default/pods";
+        let logged = pod("logged", "other").with(json!({"spec": {"nodeName": "node-0"}}));
+        block_on(client.create(pods, &logged)).unwrap();
+        let logs = format!("{pods}/logged/log");
+        let refusal = block_on(client.get(&logs)).unwrap_err().to_string();
+        assert!(refusal.contains("This cluster is simulated"), "{refusal}");
 
         dev.process.signal(Signal::Interrupt);
         dev.assert_exit(0, &[]);
@@ -91,7 +105,22 @@ fn slow_without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behin
 #[ignore = "slow: starts a control plane"]
 fn slow_once_succeeds_when_everything_in_the_files_is_ready() {
     let shop = json!({"metadata": {"namespace": "shop"}});
+    let claim = json!({"metadata": {"name": "data"}, "spec": {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    }});
+    let one_in_each_zone = json!({"podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [{
+            "topologyKey": "topology.kubernetes.io/zone",
+            "labelSelector": {"matchLabels": {"app": "db"}},
+        }],
+    }});
+    let zone = json!({"topology.kubernetes.io/region": "dev"});
     let items = [
+        stateful_set("db", 3).with(json!({"spec": {
+            "volumeClaimTemplates": [claim],
+            "template": {"spec": {"affinity": one_in_each_zone, "nodeSelector": zone}},
+        }})),
         object("v1", "Namespace", "shop"),
         pod("bare", "bare").with(shop.clone()),
         deployment("web", 2).with(shop),
@@ -105,7 +134,7 @@ fn slow_once_succeeds_when_everything_in_the_files_is_ready() {
         let lines = [
             "pod/bare -n shop  Ready",
             "deployment/web -n shop  2/2 available",
-            "All 3 workload(s) are ready",
+            "All 4 workload(s) are ready",
         ];
         Dev::start(&["--once", "-f", "app.yaml"], &manifest).assert_exit(0, &lines);
     });

@@ -9,6 +9,7 @@ use trimtab_api::{Key, Meta, Time};
 use trimtab_runtime::{
     Error, Result,
     internal::ReadExt,
+    internal::WriteExt,
     plan::{Delete, Patch, Plan, Planner, Read},
     view::Format,
 };
@@ -131,7 +132,8 @@ pub(super) fn decide(secret: &Meta, period: Duration, plan: &mut Plan) {
         let today = plan.now().timestamp().strftime("%Y-%m-%d").to_string();
         let patch = json!({"metadata": {"labels": {INVALID_SINCE: today}}});
         let patch = Patch::merge(secret::KIND, secret, patch).if_unchanged();
-        plan.write(patch.because("the generated token has gone unused for the clean-up period"));
+        let reason = "the generated token has gone unused for the clean-up period";
+        plan.write(patch.because(reason).logged());
     }
 }
 

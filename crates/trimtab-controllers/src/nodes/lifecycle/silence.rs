@@ -3,6 +3,7 @@
 use serde_json::json;
 use trimtab_runtime::{
     internal::ReadExt,
+    internal::WriteExt,
     plan::{Patch, Plan, Read, Step},
     record::Notice,
 };
@@ -69,7 +70,9 @@ pub fn mark_node_unknown(observed: &ObservedNode, plan: &mut Plan) {
     let patch = Patch::strategic(Node::KIND, &node.meta, patch)
         .subresource("status")
         .if_unchanged();
-    let mut write = patch.because("its kubelet has been silent for the whole grace period");
+    let mut write = patch
+        .because("its kubelet has been silent for the whole grace period")
+        .logged();
     if node.ready() == ConditionStatus::True {
         write = write.on_success(status_change(node, "NodeNotReady"));
     }

@@ -3,6 +3,7 @@
 use serde_json::{Map, json};
 use trimtab_api::Time;
 use trimtab_runtime::{
+    internal::WriteExt,
     plan::{Patch, Plan, Step, Write},
     view::Object,
 };
@@ -151,7 +152,7 @@ fn set_taints(node: &Object<Node>, eviction: Eviction, now: Time) -> Option<Writ
     }
     let patch = Patch::merge(Node::KIND, &node.meta, json!({"spec": {"taints": taints}}));
     let reason = format!("its conditions {}", changes.join(", and "));
-    Some(patch.if_unchanged().because(reason))
+    Some(patch.if_unchanged().because(reason).logged())
 }
 
 /// Adds the node to its zone's evictions if the write succeeds.

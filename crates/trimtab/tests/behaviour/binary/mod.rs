@@ -5,9 +5,12 @@ mod connection;
 mod election;
 mod explain;
 mod kubeadm;
+mod logs;
+mod monitoring;
 mod plan;
 mod port;
 mod refusals;
+mod releases;
 mod scaffold;
 mod starvation;
 

@@ -119,23 +119,6 @@ fn slow_health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
     for path in ["/livez", "/readyz"] {
         caller().wait(path, 200, "ok");
     }
-    let metrics = caller().token(&scraper).wait("/metrics", 200, "");
-    let queries = [
-        include_str!("../../../../../deploy/alerts.yaml"),
-        include_str!("../../../../../deploy/dashboard.json"),
-    ];
-    for before in queries.iter().flat_map(|text| text.rsplit("{job=").skip(1)) {
-        let name = before
-            .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
-            .next()
-            .unwrap();
-        assert!(
-            metrics
-                .lines()
-                .any(|line| line.split(['{', ' ']).next() == Some(name)),
-            "deploy/ uses {name}"
-        );
-    }
     let explain = |more: &[&str]| {
         let from = format!("--from=https://127.0.0.1:{port}");
         run(program()
