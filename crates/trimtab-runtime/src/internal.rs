@@ -4,6 +4,8 @@
 //! release.
 
 pub use crate::{
+    cache::served::InformerExt,
+    controller::extensions::BuilderExt,
     manager::extensions::ManagerExt,
     observable::Observable,
     plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
@@ -13,6 +15,7 @@ pub use crate::{
         tls::{TlsOptions, crypto_provider},
     },
     stderr::BackgroundStderr,
+    versions::Versions,
 };
 
 /// The body of `/version`, asked for on a new connection.

@@ -73,6 +73,7 @@ mod supervisor;
 mod test_cluster;
 pub mod testing;
 mod transport;
+mod versions;
 pub mod view;
 pub mod webhook;
 

@@ -6,8 +6,10 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 11] = [
+const HIDDEN: [&str; 14] = [
     "backlog.rs",
+    "cache/served.rs",
+    "controller/extensions.rs",
     "internal.rs",
     "manager/extensions.rs",
     "observable.rs",
@@ -18,6 +20,7 @@ const HIDDEN: [&str; 11] = [
     "stderr.rs",
     "test_cluster.rs",
     "transport/mod.rs",
+    "versions.rs",
 ];
 
 struct Source {
@@ -101,7 +104,12 @@ fn public_names(sources: &[Source]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for Source { module, text } in sources {
         let mut head = "";
+        let mut previous = "";
         for line in text.lines() {
+            // A member that is hidden from the documentation is not promised.
+            if std::mem::replace(&mut previous, line) == "    #[doc(hidden)]" {
+                continue;
+            }
             if line.starts_with(char::is_alphabetic) && line != "where" {
                 head = line;
             }

@@ -12,6 +12,8 @@ use std::{any::TypeId, fmt, marker::PhantomData, ops::Deref, sync::Arc};
 use serde::de::DeserializeOwned;
 use trimtab_api::{DecodeError, Kind, Meta, Raw, wire::Stored};
 
+use crate::versions::Versions;
+
 /// What the server is asked to send.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -28,6 +30,10 @@ pub enum Format {
 pub trait View: Send + Sync + Sized + 'static {
     /// What [`decode`](Self::decode) is given.
     const FORMAT: Format;
+
+    /// For the built-in controllers alone.
+    #[doc(hidden)]
+    const VERSIONS: Option<Versions<Self>> = None;
 
     /// Reads the view. On an error the object is set aside, and the others go on.
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError>;
@@ -84,6 +90,13 @@ impl<V: View> Object<V> {
             Meta::decode(object, V::keeps_annotation)?,
             V::decode(object)?,
         ))
+    }
+}
+
+impl<V: Typed> Object<V> {
+    /// The kind, in the version that this object came in.
+    pub(crate) fn kind_as_served(&self) -> Kind {
+        V::VERSIONS.map_or_else(V::kind, |versions| (versions.kind_of)(&self.view).clone())
     }
 }
 

@@ -6,6 +6,7 @@ use trimtab_api::Kind;
 use trimtab_runtime::{
     cache::{AnyInformer, Cache},
     discovery::Catalog,
+    internal::InformerExt,
 };
 
 /// The watched kinds at one moment.
@@ -98,11 +99,12 @@ impl Kinds {
 
     fn keep_or_start(&self, kind: &Kind, cache: &Cache) -> Arc<Watched> {
         if let Some(known) = self.search(sort_key(kind)) {
-            if !known.is_ours || known.informer.kind() == kind {
+            if known.is_ours && known.informer.kind() != kind {
+                // The server now prefers another version.
+                cache.remove(&known.informer);
+            } else if known.informer.served_kind().is_some() {
                 return known.clone();
             }
-            // The server now prefers another version.
-            cache.remove(&known.informer);
         }
         let existing = cache.informers();
         let informer = cache.any_informer(kind);

@@ -36,9 +36,9 @@ impl<F: Fn(MetaChange<'_>) + Send + Sync + 'static> Listener<F> {
 
     /// Listens to just these kinds from now on. Returns the kinds that came or went.
     pub fn listen_to(&mut self, kinds: &Kinds) -> Vec<Kind> {
-        let gone = self
-            .subscriptions
-            .extract_if(|kind, (informer, _)| kinds.get(kind) != Some(&*informer));
+        let gone = self.subscriptions.extract_if(|kind, (informer, _)| {
+            kinds.get(kind) != Some(&*informer) || informer.kind() != kind
+        });
         let mut came_or_went: Vec<_> = gone.map(|(kind, _)| kind).collect();
         let added: Vec<_> = kinds
             .all()

@@ -31,6 +31,7 @@ pub mod mutating_webhooks;
 pub mod namespace;
 pub mod node;
 pub mod pod;
+pub mod pod_certificate_request;
 pub mod pod_claims;
 pub mod pod_resources;
 pub mod pod_spec;
@@ -97,3 +98,42 @@ macro_rules! editable {
     };
 }
 pub(crate) use editable;
+
+/// Makes a view of a kind that servers serve in different API versions, the most wanted first.
+/// `Setup::informer` then follows whichever is served; see
+/// [`Versions`](trimtab_runtime::internal::Versions).
+///
+/// The view needs a field `kind: &'static Kind` and a function `decode_as(object: Raw, kind)`.
+/// Further items of its `View` go in the braces. `Update::of` and events use an object's own
+/// version by themselves. For any other request, take `object.kind` or the informer's
+/// `served_kind()`, and not `KIND`, which is merely the first of `KINDS`.
+macro_rules! versioned {
+    (
+        $view:ty, $scope:ident, [$newest:literal $(, $older:literal)* $(,)?],
+        $name:literal, $plural:literal, $format:ident, { $($item:item)* }
+    ) => {
+        $crate::views::kind!($view, $scope, $newest, $name, $plural);
+
+        impl $view {
+            pub const KINDS: &'static [trimtab_api::Kind] =
+                &[Self::KIND $(, trimtab_api::Kind::$scope($older, $name, $plural))*];
+        }
+
+        impl trimtab_runtime::view::View for $view {
+            const FORMAT: trimtab_runtime::view::Format = trimtab_runtime::view::Format::$format;
+            const VERSIONS: Option<trimtab_runtime::internal::Versions<Self>> =
+                Some(trimtab_runtime::internal::Versions {
+                    kinds: Self::KINDS,
+                    decode: Self::decode_as,
+                    kind_of: |view| view.kind,
+                });
+
+            fn decode(object: trimtab_api::Raw<'_>) -> Result<Self, trimtab_api::DecodeError> {
+                Self::decode_as(object, &Self::KINDS[0])
+            }
+
+            $($item)*
+        }
+    };
+}
+pub(crate) use versioned;

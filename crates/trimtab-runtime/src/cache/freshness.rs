@@ -33,8 +33,20 @@ impl Scope {
     }
 }
 
+/// Whether the server serves the shard's kind. Only a kind with a choice of versions is ever
+/// anything but `Served`.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Api {
+    #[default]
+    Served,
+    /// Discovery has yet to answer.
+    Unknown,
+    Unserved,
+}
+
 #[derive(Default)]
 pub(crate) struct Freshness {
+    pub api: Api,
     /// Grows whenever the store is invalidated.
     pub generation: u64,
     pub invalidated_at: Option<Instant>,
@@ -81,6 +93,20 @@ impl Freshness {
     pub fn restored(&mut self) {
         self.invalidate();
         self.needs_rebuild = true;
+    }
+
+    /// The kind has come or gone, or has another version. The store's objects have to be replaced,
+    /// though their resource versions are the same.
+    pub fn change_api(&mut self, api: Api) {
+        if self.api != Api::Unknown {
+            self.restored();
+        }
+        self.api = api;
+    }
+
+    /// Whether the kind is served, and the store holds its objects in that version.
+    pub fn is_filled(&self) -> bool {
+        self.api == Api::Served && self.listed_generation.is_some() && !self.needs_rebuild
     }
 
     pub fn watch_broke(&mut self) {

@@ -5,6 +5,7 @@ use trimtab_api::{DecodeError, Key, Kind, Meta, Uid};
 
 use super::{
     Selection,
+    choice::VersionChoice,
     shard::{Listener, Shard},
     table::{Item, typed},
 };
@@ -19,6 +20,7 @@ pub struct AnyInformer(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub kind: Kind,
+    pub choice: Option<Arc<VersionChoice>>,
     pub view: TypeId,
     pub selection: Selection,
     pub shards: Vec<Arc<Shard>>,
@@ -34,7 +36,8 @@ impl Drop for Inner {
 impl AnyInformer {
     /// The kind.
     pub fn kind(&self) -> &Kind {
-        &self.0.kind
+        let choice = self.0.choice.as_ref();
+        choice.map_or(&self.0.kind, |choice| choice.current())
     }
 
     /// How many objects it holds.

@@ -1,5 +1,6 @@
 //! The shared cache: one watch per kind, view and selection, however many controllers ask.
 
+mod choice;
 pub(crate) mod event;
 mod freshness;
 pub(crate) mod index;
@@ -12,6 +13,9 @@ mod reflector;
 #[cfg(test)]
 mod reflector_tests;
 mod refresh;
+pub(crate) mod served;
+#[cfg(test)]
+mod served_tests;
 pub(crate) mod shard;
 #[cfg(test)]
 mod shard_tests;
@@ -24,7 +28,7 @@ use std::{
     any::TypeId,
     panic::AssertUnwindSafe,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -33,8 +37,14 @@ use futures::FutureExt;
 use parking_lot::RwLock;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Str};
 
-use self::{freshness::Freshness, shard::Decoder, store::Decoded};
+use self::{
+    choice::VersionChoice,
+    freshness::{Api, Freshness},
+    shard::Decoder,
+    store::Decoded,
+};
 use crate::{
+    observable::Observable,
     supervisor::Supervisor,
     transport::session::Session,
     view::{Format, Metadata, Object, Typed, View},
@@ -59,6 +69,8 @@ struct Inner {
     registry: RwLock<Registry>,
     restores: AtomicU64,
     supervisor: Supervisor,
+    /// Has discovery read soon. Discovery is built on the cache, and so sets this afterwards.
+    ask_discovery: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -75,7 +87,12 @@ impl Cache {
             registry: RwLock::default(),
             restores: AtomicU64::new(0),
             supervisor: Supervisor::default(),
+            ask_discovery: OnceLock::new(),
         }))
+    }
+
+    pub(crate) fn set_discovery(&self, ask: impl Fn() + Send + Sync + 'static) {
+        self.0.ask_discovery.get_or_init(|| Box::new(ask));
     }
 
     /// The informer of `V`'s kind, with the selection that the [`Options`] give it. The first call
@@ -91,13 +108,7 @@ impl Cache {
 
     /// The informer of a selection of its own, whatever the [`Options`] say.
     pub fn informer_with<V: View>(&self, kind: &Kind, selection: Selection) -> Informer<V> {
-        Informer::new(self.find_or_add(
-            kind,
-            selection,
-            TypeId::of::<V>(),
-            V::FORMAT,
-            self.decoder::<V>(),
-        ))
+        Informer::new(self.find_or_add::<V>(kind, selection))
     }
 
     /// The informer that [`informer`](Self::informer) would give, if it exists already.
@@ -115,7 +126,9 @@ impl Cache {
     /// metadata.
     pub fn any_informer(&self, kind: &Kind) -> AnyInformer {
         let is_whole = |known: &AnyInformer| {
-            known.kind().same_resource(kind) && known.0.selection.is_everything()
+            known.kind().same_resource(kind)
+                && known.0.selection.is_everything()
+                && known.api() != Api::Unserved
         };
         match self.informers().into_iter().find(is_whole) {
             Some(known) => known,
@@ -229,12 +242,27 @@ impl Cache {
             .reduce(Option::or)
     }
 
-    fn decoder<V: View>(&self) -> Decoder {
+    fn version_choice(&self, kinds: &'static [Kind]) -> Arc<VersionChoice> {
+        let cache = Arc::downgrade(&self.0);
+        let ask_discovery = move || {
+            if let Some(cache) = cache.upgrade()
+                && let Some(ask) = cache.ask_discovery.get()
+            {
+                ask();
+            }
+        };
+        Arc::new(VersionChoice::new(kinds, ask_discovery))
+    }
+
+    fn decoder<V: View>(&self, choice: Option<Arc<VersionChoice>>) -> Decoder {
         let transform = self.0.options.transform_of::<V>();
         Arc::new(move |raw| {
             let meta = Meta::decode(raw, V::keeps_annotation)?;
             let decode = || {
-                let mut view = V::decode(raw)?;
+                let mut view = match V::VERSIONS.zip(choice.as_ref()) {
+                    Some((versions, choice)) => (versions.decode)(raw, choice.current())?,
+                    None => V::decode(raw)?,
+                };
                 if let Some(transform) = &transform {
                     transform(&mut view);
                 }
@@ -248,9 +276,24 @@ impl Cache {
         })
     }
 
-    fn find_or_add(
+    fn find_or_add<V: View>(&self, kind: &Kind, selection: Selection) -> AnyInformer {
+        let choice = V::VERSIONS.map(|versions| self.version_choice(versions.kinds));
+        let decoder = self.decoder::<V>(choice.clone());
+        self.register(
+            kind,
+            choice,
+            selection,
+            TypeId::of::<V>(),
+            V::FORMAT,
+            decoder,
+        )
+    }
+
+    /// Not generic, so that the binary has one copy of it.
+    fn register(
         &self,
         kind: &Kind,
+        choice: Option<Arc<VersionChoice>>,
         selection: Selection,
         view: TypeId,
         format: Format,
@@ -273,8 +316,13 @@ impl Cache {
                     Self(cache).restored();
                 }
             };
+            let state = Observable::<Freshness>::default();
+            if choice.is_some() {
+                state.update(|state| state.api = Api::Unknown);
+            }
             Arc::new(Shard {
                 kind: kind.clone(),
+                choice: choice.clone(),
                 format,
                 namespace,
                 labels: selection.labels.clone(),
@@ -283,7 +331,7 @@ impl Cache {
                 session: self.0.session.clone(),
                 store: Default::default(),
                 pending_creates: Default::default(),
-                state: Default::default(),
+                state,
                 listeners: Default::default(),
                 refreshes: Default::default(),
                 on_restore: Box::new(on_restore),
@@ -292,6 +340,7 @@ impl Cache {
         let shards = shards.collect();
         let informer = AnyInformer(Arc::new(informer::Inner {
             kind: kind.clone(),
+            choice,
             view,
             selection,
             shards,
@@ -318,7 +367,7 @@ impl Cache {
 impl Registry {
     fn find(&self, kind: &Kind, selection: &Selection, view: TypeId) -> Option<AnyInformer> {
         let same = |known: &&AnyInformer| {
-            known.0.view == view && known.kind() == kind && known.0.selection == *selection
+            known.0.view == view && known.0.kind == *kind && known.0.selection == *selection
         };
         self.informers.iter().find(same).cloned()
     }

@@ -14,7 +14,7 @@ use trimtab_api::{
 };
 
 use super::{
-    freshness::{Freshness, Scope},
+    freshness::{Api, Freshness, Scope},
     peek,
     shard::{EventCause, Shard},
     store::{Decoded, Store},
@@ -123,6 +123,7 @@ impl Reflector<'_> {
 
     /// Lists and watches, with a pause after each failure. It never returns.
     async fn follow(&mut self, generation: u64) {
+        self.wait_for_api(generation).await;
         loop {
             let (verb, result) = match self.position.clone() {
                 None => ("list", self.list(generation).await),
@@ -138,6 +139,26 @@ impl Reflector<'_> {
             if needs_list || (is_long_outage && !is_overloaded) {
                 self.position = None;
             }
+        }
+    }
+
+    /// A kind that is not served counts as having no objects. When that changes, so does the
+    /// generation.
+    async fn wait_for_api(&self, generation: u64) {
+        let Shard { choice, state, .. } = self.shard;
+        if let Some(choice) = choice
+            && state.read().api == Api::Unknown
+        {
+            choice.ask_discovery();
+        }
+        state.wait_until(|state| state.api != Api::Unknown).await;
+        if state.read().api == Api::Unserved {
+            self.shard.change(EventCause::Change, |store| {
+                store.begin_rebuild();
+                store.end_list(&ResourceVersion::default(), true);
+            });
+            state.update(|state| state.list_ended(generation));
+            std::future::pending().await
         }
     }
 
@@ -163,11 +184,15 @@ impl Reflector<'_> {
         } else {
             tracing::debug!("{text}");
         }
+        let is_not_found = error.is_not_found();
         self.shard.state.update(|state| {
             state.watch_broke();
             state.error = Some(error);
             state.list_fails = verb == "list";
         });
+        if is_not_found && let Some(choice) = &self.shard.choice {
+            choice.ask_discovery();
+        }
         let pause = if is_away {
             backoff(self.failures).min(LONGEST_PAUSE_WHILE_AWAY)
         } else {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use trimtab_api::{Key, Raw, Str, collections::HashSet};
 
 use super::{
-    freshness::{Freshness, Scope},
+    freshness::{Api, Freshness, Scope},
     shard::{EventCause, Shard},
     store::{Decoded, Store},
 };
@@ -59,6 +59,9 @@ impl Shard {
     }
 
     async fn read(&self, scope: &Scope) -> Result<()> {
+        if self.state.read().api == Api::Unserved {
+            return Ok(());
+        }
         let highest = self.highest();
         let mut found = Vec::new();
         let mut unreadable = None;

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use trimtab_api::{DecodeError, Key, Kind, Meta, Raw, Selector, Str, Uid};
 
 use super::{
+    choice::VersionChoice,
     freshness::{Freshness, Refreshes, Scope},
     pending_creates::PendingCreates,
     store::{Decoded, Store, StoreEvent},
@@ -38,7 +39,9 @@ pub(crate) type Listener = dyn Fn(&StoreEvent, EventCause) + Send + Sync;
 pub(crate) type Decoder = Arc<dyn Fn(Raw<'_>) -> Result<Decoded, DecodeError> + Send + Sync>;
 
 pub(crate) struct Shard {
+    /// Where the API version matters, use [`served_kind`](Self::served_kind).
     pub kind: Kind,
+    pub choice: Option<Arc<VersionChoice>>,
     pub format: Format,
     /// Empty for all.
     pub namespace: Str,
@@ -58,6 +61,11 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
+    /// The kind in the version that is listed and watched.
+    pub fn served_kind(&self) -> &Kind {
+        self.choice.as_ref().map_or(&self.kind, |it| it.current())
+    }
+
     /// Changes the store, and tells the listeners what that did.
     pub fn change(&self, cause: EventCause, apply: impl FnOnce(&mut Store)) {
         let mut listeners = self.listeners.lock();
@@ -206,7 +214,7 @@ impl Shard {
             .labels
             .to_query()
             .map_err(|error| Error::Invalid(error.to_string()))?;
-        let call = Call::get(collection_path(&self.kind, namespace)?);
+        let call = Call::get(collection_path(self.served_kind(), namespace)?);
         Ok(call
             .query("labelSelector", &labels)
             .query("fieldSelector", &fields.join(",")))

@@ -52,7 +52,7 @@ impl Client {
         };
         let live = Live::new(reply.object()?)?;
         for before in &shards {
-            let complete = format != Format::Metadata && before.shard.kind == *kind;
+            let complete = format != Format::Metadata && before.shard.served_kind() == kind;
             before.shard.respond(live.raw(), &live.meta, complete);
         }
         Ok(Some(live))

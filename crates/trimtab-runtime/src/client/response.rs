@@ -91,7 +91,8 @@ impl CachedBefore {
             shard.mark_deleted(key, meta.uid());
             return Ok(true);
         }
-        let complete = kind == shard.kind.name() && mutation.kind.version() == shard.kind.version();
+        let complete =
+            kind == shard.kind.name() && mutation.kind.version() == shard.served_kind().version();
         Ok(shard.respond(object, &meta, complete))
     }
 }

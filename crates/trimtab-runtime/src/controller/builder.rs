@@ -33,7 +33,7 @@ pub(crate) trait Registrar: Send + Sync {
 pub struct Builder<'a, K = Key> {
     manager: &'a mut dyn Registrar,
     client: Option<Client>,
-    settings: Settings<K>,
+    pub(super) settings: Settings<K>,
     /// The kind given to `for_`, which `owns` needs even if it is called first.
     primary: Arc<std::sync::OnceLock<Kind>>,
 }
@@ -45,6 +45,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             workers: 1,
             feeds: Vec::new(),
             informers: Vec::new(),
+            needed: Vec::new(),
             preparations: Vec::new(),
             primary: None,
             owned: Vec::new(),
@@ -229,6 +230,7 @@ impl Builder<'_, Key> {
                 "controller {name} calls `for_` twice; use `watches`"
             ));
         }
+        self.settings.needed.push(informer.clone());
         self.settings.primary = Some(informer);
         self
     }

@@ -43,7 +43,7 @@ impl<K: QueueKey> AnyController for Controller<K> {
         async move {
             if let Some(synced) = stop.run_until_cancelled(self.synced()).await {
                 synced?;
-                self.serve(stop).await;
+                self.serve_while_possible(stop).await;
             }
             Ok(())
         }

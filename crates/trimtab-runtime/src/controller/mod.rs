@@ -1,8 +1,10 @@
 //! A controller: sources feed a queue, and workers reconcile its keys.
 
+mod apis;
 mod builder;
 mod delivery;
 mod erased;
+pub(crate) mod extensions;
 mod failure_log;
 mod metrics;
 mod planner;
@@ -46,6 +48,8 @@ struct Settings<K> {
     workers: usize,
     feeds: Vec<Feed<K>>,
     informers: Vec<AnyInformer>,
+    /// Those of the informers without whose API the controller does not run.
+    needed: Vec<AnyInformer>,
     preparations: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     primary: Option<AnyInformer>,
     owned: Vec<AnyInformer>,

@@ -76,6 +76,9 @@ impl<K: QueueKey> Previewing<K> {
     }
 
     fn obstacle(&self) -> Option<String> {
+        if let Some(missing) = self.controller.missing_api() {
+            return Some(format!("it waits for {missing}"));
+        }
         self.controller
             .informers()
             .iter()

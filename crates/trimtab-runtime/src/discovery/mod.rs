@@ -55,6 +55,8 @@ struct Inner {
     latest: Observable<Option<Arc<Catalog>>>,
     fetched: Mutex<Fetched>,
     following: Once,
+    /// Says that the catalog may have changed.
+    changed: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -67,13 +69,22 @@ struct Fetched {
 
 impl Discovery {
     pub(crate) fn new(session: Session, cache: Cache) -> Self {
-        Self(Arc::new(Inner {
+        let inner = Arc::new(Inner {
             session,
             cache,
             latest: Observable::default(),
             fetched: Mutex::default(),
             following: Once::new(),
-        }))
+            changed: Arc::default(),
+        });
+        let this = Arc::downgrade(&inner);
+        inner.cache.set_discovery(move || {
+            if let Some(this) = this.upgrade().map(Self) {
+                this.follow();
+                this.0.changed.notify_one();
+            }
+        });
+        Self(inner)
     }
 
     /// The catalog that was read last, if any was. It never blocks. Only [`follow`](Self::follow)
@@ -97,6 +108,7 @@ impl Discovery {
             futures::try_join!(self.fetch("/api", core_tag), self.fetch("/apis", named_tag))?;
         fetched.began = Some(began);
         if let (Some(known), None, None) = (&known, &core, &named) {
+            self.choose_versions(known);
             return Ok(known.clone());
         }
         let mut catalog = Catalog::default();
@@ -113,6 +125,8 @@ impl Discovery {
                 }
             }
         }
+        // Before the catalog is published, so that its readers find the caches in step with it.
+        self.choose_versions(&catalog);
         if let Some(known) = known
             && *known == catalog
         {
@@ -123,6 +137,12 @@ impl Discovery {
             .latest
             .update(|latest| *latest = Some(catalog.clone()));
         Ok(catalog)
+    }
+
+    fn choose_versions(&self, catalog: &Catalog) {
+        for informer in self.0.cache.informers() {
+            informer.choose_version(catalog.resources().iter().map(|it| &it.kind));
+        }
     }
 
     /// The resource with this name, as [`Catalog::find`] takes it. On a miss the server is asked
@@ -166,7 +186,7 @@ impl Discovery {
     /// change at once. Without the right to do that, it takes up to 30 s.
     pub fn follow(&self) -> Changes {
         self.0.following.call_once(|| {
-            let changed = Arc::new(Notify::new());
+            let changed = self.0.changed.clone();
             let subscriptions = SOURCES.map(|kind| {
                 let changed = changed.clone();
                 let listener = move |_: &_, cause| {

@@ -135,7 +135,7 @@ impl Execution<'_> {
         for shard in self.context.shards() {
             for (key, reservation) in shard.pending_creates.reserved_by(&self.holder) {
                 names.push(ReservedName {
-                    kind: shard.kind.clone(),
+                    kind: shard.served_kind().clone(),
                     key,
                     reservation,
                 });

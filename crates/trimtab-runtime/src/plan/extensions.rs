@@ -4,10 +4,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use trimtab_api::{Key, Kind, Str, Time};
+use trimtab_api::{DecodeError, Key, Kind, Meta, Str, Time};
 
 use super::{Live, Plan, Read, Write, blocking::BlockingWork, read::Target};
-use crate::{Result, cache::Scope, view::Format};
+use crate::{
+    Result,
+    cache::Scope,
+    view::{Format, Object, Ref, View},
+};
 
 /// Further kinds of [`Read`].
 #[doc(hidden)]
@@ -90,16 +94,32 @@ impl ReadExt for Read {
     }
 }
 
-/// For tests of a planner that uses [`ReadExt::supplied`].
+/// Further uses of a [`Live`] object.
 #[doc(hidden)]
 pub trait LiveExt {
-    /// The answer that holds these bytes.
+    /// The answer that holds these bytes, for tests of a planner that uses [`ReadExt::supplied`].
     fn supplied(bytes: impl Into<Bytes>) -> Self;
+
+    /// As [`Live::view`], for a view of several [versions](crate::internal::Versions) and an object
+    /// that was read as `kind`.
+    fn view_as<V: View>(&self, kind: &Kind) -> Result<Ref<V>, DecodeError>;
 }
 
 impl LiveExt for Live {
     fn supplied(bytes: impl Into<Bytes>) -> Self {
         Self::from_bytes(bytes)
+    }
+
+    fn view_as<V: View>(&self, kind: &Kind) -> Result<Ref<V>, DecodeError> {
+        let Some(versions) = V::VERSIONS else {
+            return self.view();
+        };
+        let Some(kind) = versions.kinds.iter().find(|known| *known == kind) else {
+            let version = kind.api_version();
+            return Err(DecodeError::new(format!("cannot read {kind} in {version}")));
+        };
+        let meta = Meta::decode(self.raw(), V::keeps_annotation)?;
+        Ok(Object::new(meta, (versions.decode)(self.raw(), kind)?))
     }
 }
 

@@ -196,7 +196,7 @@ impl Plan {
     /// Drops the creates and deletes that have not left yet once `owner` gets a new spec, or its
     /// deletion begins.
     pub fn while_unchanged<V: Typed>(&mut self, owner: &Object<V>) {
-        self.guard = Some((V::kind(), owner.meta.clone()));
+        self.guard = Some((owner.kind_as_served(), owner.meta.clone()));
     }
 }
 

@@ -79,7 +79,7 @@ impl Update {
             view: TypeId::of::<V>(),
             bytes: stored_bytes::<V>,
         };
-        Self::new(V::kind(), object.meta.key(), base)
+        Self::new(object.kind_as_served(), object.meta.key(), base)
     }
 
     /// An update of an object that was read live as protobuf.

@@ -52,7 +52,7 @@ impl Subject {
 
 impl<V: Typed> From<&Object<V>> for Subject {
     fn from(object: &Object<V>) -> Self {
-        Self::new(&V::kind(), &object.meta)
+        Self::new(&object.kind_as_served(), &object.meta)
     }
 }
 
