@@ -17,6 +17,7 @@ use crate::{
 pub enum Command {
     /// Print the writes that the manager would make now, and send none
     Plan,
+    Check(crate::check::Args),
     Explain(crate::explain::Args),
     #[cfg(feature = "dev")]
     Dev(crate::dev::Args),

@@ -2,7 +2,9 @@
 //!
 //! "Upstream" is Kubernetes' own kube-controller-manager.
 
+pub mod check;
 pub mod command;
+mod container;
 #[cfg(feature = "dev")]
 pub mod dev;
 pub mod explain;
@@ -10,7 +12,9 @@ pub mod flags;
 mod json;
 pub mod logging;
 pub mod manager;
+mod manifest;
 pub mod new;
+mod peers;
 pub mod plan;
 mod port;
 mod release;

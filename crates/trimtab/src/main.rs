@@ -1,6 +1,7 @@
 use std::{io::Write, process::ExitCode};
 
 use trimtab::{
+    check,
     command::{self, Command},
     explain,
     flags::{self, Parsed},
@@ -76,6 +77,7 @@ fn subcommand(command: Command) -> anyhow::Result<ExitCode> {
         Command::Dev(args) => {
             return tokio::runtime::Runtime::new()?.block_on(trimtab::dev::run(args));
         }
+        Command::Check(args) => return frugal_runtime()?.block_on(check::run(args)),
         Command::Explain(args) => return frugal_runtime()?.block_on(explain::run(args)),
         Command::New(args) => new::run(&args)?,
         Command::Completion { shell } => print(&command::completion(shell)),

@@ -8,10 +8,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
 };
-use trimtab_controllers::{
-    features::{Features, Release, ServerVersion},
-    registry::Selection,
-};
+use trimtab_controllers::features::{Features, Release, ServerVersion};
 use trimtab_runtime::{
     Cluster, Config, Key, Manager,
     client::RateLimit,
@@ -22,20 +19,28 @@ use trimtab_runtime::{
 
 use crate::{
     flags::{self, Connection, Settings},
+    peers::{self, Controllers, Division, Peers, Role},
     port, release, version,
 };
 
 /// In a static pod the API server starts at the same moment, and takes a few seconds to answer.
 const SERVER_START_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Runs one manager after another: each has the features of one release for its whole life.
+pub(crate) const NOTHING_SELECTED: &str = "--controllers selects none that has work with these \
+    flags; begin the list with * to get the default ones";
+
+/// Runs one manager after another. Each has the features of one release, and one set of
+/// controllers, for its whole life.
 pub async fn run(settings: &Settings) -> anyhow::Result<()> {
-    let selection = Selection::parse(&settings.controllers)?;
     let config = config(&settings.connection).await?;
     let cluster = Cluster::new(config.clone(), options(settings).cluster)?;
     let stop = stop_signal()?.shared();
-    let mut server = tokio::select! {
-        server = wait_for_server(settings, &selection, &cluster) => server?,
+    let first_look = async {
+        let server = wait_for_server(settings, &cluster).await?;
+        anyhow::Ok((server, Peers::watch(&cluster, settings).await?))
+    };
+    let (mut server, mut peers) = tokio::select! {
+        seen = first_look => seen?,
         () = stop.clone() => return Ok(()),
     };
     for note in &settings.notes {
@@ -43,7 +48,8 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     }
     loop {
         let features = settings.features.features_on(server.release);
-        let manager = build(settings, &selection, config.clone(), features)?;
+        let division = peers.division(server.release);
+        let manager = build(settings, &division.own, config.clone(), features)?;
         let mut port = tokio::select! {
             port = open_port(settings, &manager) => port?,
             () = stop.clone() => return Ok(()),
@@ -53,21 +59,28 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
             version = version::TRIMTAB,
             server = server.git_version,
             behavesAs = %settings.features.release_on(server.release),
-            controllers = selection.running(&features).len(),
+            controllers = division.own.len(),
             "Starting"
         );
 
         let mut next = None;
         let change = async {
-            let changed = tokio::select! {
-                changed = server.next(&cluster, &settings.features) => changed,
-                () = stop.clone() => return,
+            next = tokio::select! {
+                changed = server.next(&cluster, &settings.features) => {
+                    tracing::info!(
+                        server = changed.git_version,
+                        "Restarting the controllers, since the API server's release has changed"
+                    );
+                    Some(changed)
+                }
+                () = follow(&mut peers, server.release, division) => {
+                    tracing::info!(
+                        "Restarting the controllers, since another manager's share has changed"
+                    );
+                    Some(server.clone())
+                }
+                () = stop.clone() => None,
             };
-            tracing::info!(
-                server = changed.git_version,
-                "Restarting the controllers, since the API server's release has changed"
-            );
-            next = Some(changed);
         };
         manager.run_until_signal_or(change).await?;
         port.shutdown().await;
@@ -78,13 +91,45 @@ pub async fn run(settings: &Settings) -> anyhow::Result<()> {
     }
 }
 
+/// Logs each peer once, and returns when this manager is to run other controllers.
+async fn follow(peers: &mut Peers<'_>, server: Release, mut division: Division) {
+    if division.own.is_empty() {
+        let cause = if division.peers.iter().all(|peer| peer.left.is_empty()) {
+            NOTHING_SELECTED
+        } else {
+            "other managers run all that --controllers selects"
+        };
+        tracing::error!("Running no controller and taking no Lease: {cause}");
+    }
+    let mut logged = Vec::new();
+    loop {
+        for peer in division.peers.iter().filter(|it| !logged.contains(*it)) {
+            tracing::warn!("{}", peer.describe());
+        }
+        let next = peers.next(server, &division).await;
+        if next.own != division.own {
+            return;
+        }
+        logged = std::mem::replace(&mut division, next).peers;
+    }
+}
+
 fn build(
     settings: &Settings,
-    selection: &Selection,
+    controllers: &Controllers,
     config: Config,
     features: Features,
 ) -> anyhow::Result<Manager> {
-    let mut manager = Manager::new(config, options(settings))?;
+    let mut options = options(settings);
+    // A leader without controllers would keep out the replicas that have some.
+    options.election.take_if(|_| controllers.is_empty());
+    if let Some(election) = &mut options.election {
+        let announcement = peers::announcement(&election.identity, controllers);
+        election.annotations = vec![(peers::ANNOTATION.to_owned(), announcement)];
+    }
+    let mut manager = Manager::new(config, options)?;
+    let mut selection = settings.selection.clone();
+    selection.enabled.retain(|name| controllers.contains(name));
     selection.install(
         &mut manager,
         &settings.options,
@@ -109,11 +154,7 @@ async fn open_port(settings: &Settings, manager: &Manager) -> anyhow::Result<Joi
     Ok(port)
 }
 
-async fn wait_for_server(
-    settings: &Settings,
-    selection: &Selection,
-    cluster: &Cluster,
-) -> anyhow::Result<ServerVersion> {
+async fn wait_for_server(settings: &Settings, cluster: &Cluster) -> anyhow::Result<ServerVersion> {
     let started = Instant::now();
     if let Ok(Ok(server)) = timeout(Duration::from_secs(1), release::reach(cluster)).await {
         return Ok(server);
@@ -121,7 +162,8 @@ async fn wait_for_server(
     // Meanwhile probes must pass, and a bad file must not go unreported. A manager that never runs
     // sees to both.
     let features = settings.features.features_on(Release::NEWEST);
-    let idle = build(settings, selection, cluster.config().clone(), features)?;
+    let controllers = Role::new(settings, Release::NEWEST).controllers;
+    let idle = build(settings, &controllers, cluster.config().clone(), features)?;
     let mut port = open_port(settings, &idle).await?;
     let mut has_logged = false;
     loop {

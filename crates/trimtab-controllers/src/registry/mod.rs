@@ -31,6 +31,9 @@ fn built() -> impl Iterator<Item = &'static (&'static str, Start)> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selection {
     pub enabled: Vec<&'static str>,
+    /// Those that it names and trimtab leaves out, each with the reason. None of them is needed by
+    /// another, so the rest can run.
+    pub lacking: Vec<(&'static str, &'static str)>,
 }
 
 impl Selection {
@@ -42,24 +45,41 @@ impl Selection {
             let name = name_in(entry);
             if *entry != "*" && !DESCRIPTORS.iter().any(|known| known.answers_to(name)) {
                 return Err(Error::Config(format!(
-                    "--controllers: {name:?} is not a known controller; `trimtab --help` lists them"
+                    "{name:?} is not a known controller; `trimtab --help` lists them"
                 )));
             }
         }
-        let mut enabled = Vec::new();
+        let mut selection = Self::default();
         for descriptor in DESCRIPTORS {
             if !is_wanted(descriptor, &entries) {
                 continue;
             }
-            if let Presence::LeftOut(reason) = descriptor.presence {
-                return Err(Error::Config(format!(
-                    "--controllers: trimtab has no {}: {reason}",
-                    descriptor.name
-                )));
+            match descriptor.presence {
+                Presence::LeftOut(reason) => selection.lacking.push((descriptor.name, reason)),
+                _ => selection.enabled.push(descriptor.name),
             }
-            enabled.push(descriptor.name);
         }
-        Ok(Self { enabled })
+        Ok(selection)
+    }
+
+    /// The [running](Self::running) controllers that `options` give work to.
+    pub fn working(&self, options: &Options, features: &Features) -> Vec<&'static str> {
+        let signing = &options.signing;
+        let signers = [
+            &signing.kubelet_serving,
+            &signing.kubelet_client,
+            &signing.kube_apiserver_client,
+            &signing.legacy_unknown,
+        ];
+        let mut running = self.running(features);
+        running.retain(|name| match *name {
+            "certificatesigningrequest-signing-controller" => signers.iter().any(|it| it.is_some()),
+            "garbage-collector-controller" => options.garbage_collector.enabled,
+            "node-ipam-controller" => options.node_ipam.allocate_node_cidrs,
+            "serviceaccount-token-controller" => options.tokens.private_key_file.is_some(),
+            _ => true,
+        });
+        running
     }
 
     /// The selected controllers that their feature gates let run.
@@ -139,14 +159,13 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_or_left_out_controller_is_refused_by_name() {
+    fn an_unknown_controller_is_refused_and_a_left_out_one_is_listed() {
         let error = |entry| Selection::parse(&[entry]).unwrap_err().to_string();
         assert!(error("-deploymnet").contains(r#""deploymnet" is not a known controller"#));
         assert!(error("").contains("not a known controller"));
-        assert!(
-            error("route")
-                .contains("no node-route-controller: it does nothing without a cloud provider")
-        );
+        let selection = Selection::parse(&["route", "job"]).unwrap();
+        assert_eq!(selection.enabled, ["job-controller"]);
+        assert_eq!(selection.lacking[0].0, "node-route-controller");
     }
 
     #[test]

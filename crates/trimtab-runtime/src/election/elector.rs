@@ -7,7 +7,10 @@ use std::{
 
 use http::Method;
 use tokio::sync::Notify;
-use trimtab_api::{NewMeta, Time, meta::METADATA};
+use trimtab_api::{
+    NewMeta, Time,
+    meta::{ANNOTATIONS, METADATA},
+};
 
 use super::{
     Election,
@@ -277,7 +280,7 @@ impl Elector {
 
     async fn store(&mut self, current: Option<&Ref<Lease>>, spec: &Spec) -> Result<()> {
         let key = &self.election.lease;
-        let (call, object) = match current {
+        let (call, mut object) = match current {
             Some(lease) => (
                 Call::write(Method::PUT, object_path(&LEASES, key, "")?),
                 lease.stored.to_vec()?,
@@ -294,6 +297,12 @@ impl Elector {
                 )
             }
         };
+        for (name, value) in &self.election.annotations {
+            let annotations = ANNOTATIONS
+                .get(&object)?
+                .with(name.as_str(), value.as_str());
+            object = ANNOTATIONS.set(&object, &annotations)?;
+        }
         self.send(call.protobuf(&LEASES, &SPEC.merge(&object, spec)?))
             .await
             .map(drop)

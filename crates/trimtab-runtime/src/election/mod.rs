@@ -32,6 +32,8 @@ pub struct Election {
     /// error, since a cancelled reconcile may have left work running that the write gate cannot
     /// stop.
     pub campaign_again: bool,
+    /// Annotations that this process sets on the Lease whenever it takes or renews it.
+    pub annotations: Vec<(String, String)>,
 }
 
 impl Election {
@@ -49,6 +51,7 @@ impl Election {
             retry_period: Duration::from_secs(2),
             warm_standby: true,
             campaign_again: false,
+            annotations: Vec::new(),
         }
     }
 

@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 use trimtab_testenv::{Client, Patch};
 
-use super::manifest::Manifest;
 use crate::json::text;
+use crate::manifest::Manifest;
 use crate::text::printable;
 
 /// Applies the objects in order, and returns them as stored.

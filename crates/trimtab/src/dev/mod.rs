@@ -2,7 +2,6 @@
 //! nodes.
 
 mod apply;
-mod manifest;
 mod progress;
 mod screen;
 mod volumes;
@@ -18,8 +17,8 @@ use jiff::SignedDuration;
 use serde_json::json;
 use trimtab_testenv::{Binaries, Client, ControlPlane, Nodes, PodState, Process, Program};
 
+use crate::manifest::{self, Manifest};
 use crate::text::printable_lines;
-use manifest::Manifest;
 use screen::Screen;
 use workloads::Workloads;
 

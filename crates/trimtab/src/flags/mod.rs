@@ -116,3 +116,13 @@ pub fn parse_with(args: &[String], extra: &[Flag]) -> Result<Parsed, FlagError> 
         _ => Settings::new(values).map(|settings| Parsed::Run(Box::new(settings))),
     }
 }
+
+/// The settings of a valid command line.
+#[cfg(test)]
+pub(crate) fn settings_of(line: &str) -> Settings {
+    let words: Vec<_> = line.split_whitespace().map(str::to_owned).collect();
+    match parse(&words) {
+        Ok(Parsed::Run(settings)) => *settings,
+        other => panic!("{line}: {other:?}"),
+    }
+}

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Map, json};
-use trimtab_controllers::{features::Wanted, options::Options};
+use trimtab_controllers::{features::Wanted, options::Options, registry::Selection};
 
 use super::{FlagError, Serving, Support, Values, controllers, gates, invalid, require};
 
@@ -15,8 +15,10 @@ pub struct Settings {
     pub connection: Connection,
     /// The election, unless `--leader-elect=false`.
     pub leader_election: Option<LeaderElection>,
-    /// `--controllers`, with names not yet checked.
-    pub controllers: Vec<String>,
+    /// `--controllers`.
+    pub selection: Selection,
+    /// `--yield-to-other-managers`.
+    pub yields_to_others: bool,
     /// `--emulated-version` and `--feature-gates`.
     pub features: Wanted,
     /// `--controller-shutdown-timeout`.
@@ -99,7 +101,8 @@ impl Settings {
         Ok(Self {
             connection: connection(&values)?,
             leader_election: leader_election(&values)?,
-            controllers: values.list("controllers").to_vec(),
+            selection: selection(&values, &mut notes)?,
+            yields_to_others: values.bool("yield-to-other-managers"),
             features,
             shutdown_timeout: values.duration("controller-shutdown-timeout")?,
             use_service_account_credentials: values.bool("use-service-account-credentials"),
@@ -145,6 +148,15 @@ fn check_support(values: &Values) -> Result<Vec<String>, FlagError> {
         }
     }
     Ok(notes)
+}
+
+fn selection(values: &Values, notes: &mut Vec<String>) -> Result<Selection, FlagError> {
+    let selection = Selection::parse(values.list("controllers"));
+    let selection = selection.map_err(|error| invalid("controllers", error.to_string()))?;
+    for (name, reason) in &selection.lacking {
+        notes.push(format!("--controllers: {name} has no effect: {reason}"));
+    }
+    Ok(selection)
 }
 
 fn connection(values: &Values) -> Result<Connection, FlagError> {

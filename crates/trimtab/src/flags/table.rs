@@ -71,6 +71,9 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("leader-elect-resource-name", Text, "kube-controller-manager",
             "The Lease's name"),
         Flag::new("leader-elect-resource-namespace", Text, "kube-system", "The Lease's namespace"),
+        Flag::new("yield-to-other-managers", Bool, "true",
+            "Leave a controller to a live manager that runs it under another Lease or none \
+             (trimtab only)"),
         Flag::new("enable-leader-migration", Bool, "false",
             "Hand controllers over to a cloud manager").unsupported(NO_MIGRATION),
         Flag::new("leader-migration-config", Text, "",

@@ -7,17 +7,10 @@ use trimtab_controllers::{
     options::Options,
 };
 
-use super::*;
+use super::{settings_of as settings, *};
 
 fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()
-}
-
-fn settings(line: &str) -> Settings {
-    match parse(&words(line)) {
-        Ok(Parsed::Run(settings)) => *settings,
-        other => panic!("{line}: {other:?}"),
-    }
 }
 
 #[test]
@@ -28,7 +21,8 @@ fn no_flags_give_the_defaults_of_upstream() {
         (settings.connection.qps, settings.connection.burst),
         (Some(20.0), 30)
     );
-    assert_eq!((settings.controllers, settings.notes), (words("*"), vec![]));
+    assert_eq!(settings.values.list("controllers"), ["*"]);
+    assert!(settings.notes.is_empty());
     // The 143 in upstream's help, its two hidden ones, and --kube-api-adaptive.
     assert!(all().count() >= 146);
     assert_eq!(
@@ -58,7 +52,7 @@ fn the_command_line_of_kubeadm_is_accepted() {
          --service-cluster-ip-range=10.96.0.0/12 --use-service-account-credentials=true",
     );
     assert_eq!(
-        settings.controllers,
+        settings.values.list("controllers"),
         ["*", "bootstrapsigner", "tokencleaner"]
     );
     assert_eq!(
@@ -96,8 +90,8 @@ fn spellings_that_pflag_takes_as_equal_are_equal() {
         ("--concurrent-gc-syncs=010", "--concurrent-gc-syncs=+0x8"),
         ("--concurrent-gc-syncs=1_0", "--concurrent-gc-syncs 10"),
         (
-            "--controllers=a --controllers -b,c",
-            "--controllers=\"a\",-b,c",
+            "--cluster-name=a --min-compatibility-version -b,c",
+            "--cluster-name a --min-compatibility-version=\"-b\",c",
         ),
         ("--node-monitor-period=1m30s", "--node-monitor-period=1.5m"),
         ("--bind-address=", ""),
@@ -105,9 +99,14 @@ fn spellings_that_pflag_takes_as_equal_are_equal() {
         assert_eq!(settings(a), settings(b), "{a}");
     }
     assert_eq!(
-        settings(r#"--controllers="a,""b""#).controllers,
+        settings(r#"--requestheader-allowed-names="a,""b""#)
+            .values
+            .list("requestheader-allowed-names"),
         [r#"a,"b"#]
     );
+    let repeated = settings("--controllers=job --controllers -ttl,*").values;
+    assert_eq!(repeated.list("controllers"), ["job", "-ttl", "*"]);
+    assert_eq!(repeated.last_use("controllers"), ["-ttl", "*"]);
     assert!(matches!(
         parse(&words("word --version -hv2")),
         Ok(Parsed::Help)

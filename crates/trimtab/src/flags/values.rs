@@ -28,6 +28,8 @@ enum Value {
 struct Entry {
     default: Value,
     given: Option<Value>,
+    /// Where in a list the items of the flag's last use begin.
+    last_use: usize,
 }
 
 /// The value of every flag. Asking for a name that is no flag of that type is a bug, and panics.
@@ -53,6 +55,7 @@ impl Values {
                 Entry {
                     default,
                     given: None,
+                    last_use: 0,
                 },
             );
         }
@@ -66,7 +69,10 @@ impl Values {
         }
         if let Some(entry) = self.0.get_mut(flag.name) {
             match (&mut entry.given, read(flag, text)?) {
-                (Some(Value::List(items)), Value::List(more)) => items.extend(more),
+                (Some(Value::List(items)), Value::List(more)) => {
+                    entry.last_use = items.len();
+                    items.extend(more);
+                }
                 (given, value) => *given = Some(value),
             }
         }
@@ -144,6 +150,12 @@ impl Values {
     /// The items of a list or of a repeated flag.
     pub fn list(&self, name: &str) -> &[String] {
         typed!(self, name, List)
+    }
+
+    /// The items that the last use of a list's flag gave.
+    pub fn last_use(&self, name: &str) -> &[String] {
+        let start = self.0.get(name).map_or(0, |entry| entry.last_use);
+        &self.list(name)[start..]
     }
 
     pub(super) fn key_pair(&self, cert: &str, key: &str) -> Result<Option<KeyPair>, FlagError> {

@@ -14,6 +14,8 @@ use crate::text::{counted, printable_lines, with_subresource};
 
 /// The longest line of changes in text. JSON has them whole.
 const MAX_CHANGE: usize = 300;
+/// Its decisions rest on samples and their history, so one look never agrees with a running one.
+const AUTOSCALER: &str = "horizontalpodautoscaler";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +23,8 @@ pub struct Report {
     pub writes: Vec<PlannedWrite>,
     pub not_evaluated: Vec<Remark>,
     pub blockers: Vec<Remark>,
+    /// What is never at rest under either manager, and so changes no exit status.
+    pub notes: Vec<Remark>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -38,6 +42,8 @@ pub struct PlannedWrite {
     pub resource_version: String,
     pub reason: String,
     pub changes: Vec<String>,
+    #[serde(skip)]
+    pub is_destructive: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -45,6 +51,9 @@ pub struct Remark {
     pub controller: String,
     pub subject: String,
     pub reason: String,
+    /// Whether a running trimtab could not work on it either.
+    #[serde(skip)]
+    pub is_fatal: bool,
 }
 
 impl PlannedWrite {
@@ -63,7 +72,16 @@ impl PlannedWrite {
                 .unwrap_or_default(),
             reason: write.reason().into(),
             changes: write.changes(),
+            is_destructive: write.is_destructive(),
         }
+    }
+
+    /// Tells it from other writes over time. The changes are left out, since they may hold the
+    /// present time. The resource version stays in, so that a write to the object makes it another.
+    pub fn identity(&self) -> String {
+        let mut write = self.clone();
+        write.changes.clear();
+        format!("{write:?}")
     }
 
     /// Such as `update deployments.apps/status shop/web: its pods changed`.
@@ -79,7 +97,7 @@ impl PlannedWrite {
 }
 
 impl Remark {
-    fn line(&self) -> String {
+    pub fn line(&self) -> String {
         let about = format!("{} {}", self.controller, self.subject);
         format!("{}: {}", about.trim_end(), self.reason)
     }
@@ -106,19 +124,38 @@ impl Report {
             controller: finding.controller.to_string(),
             subject: finding.subject.clone(),
             reason: reason.into(),
+            is_fatal: false,
         };
         let plan = match &finding.plan {
             Ok(plan) => plan,
             Err(reason) => {
-                self.not_evaluated.push(remark(reason));
+                // A kind that only the collector lists, such as a dead aggregated API's, holds up
+                // upstream as well.
+                self.not_evaluated.push(Remark {
+                    is_fatal: finding.controller != "cache",
+                    ..remark(reason)
+                });
                 return;
             }
         };
+        let is_autoscaler = finding.controller == AUTOSCALER;
+        let indecision = plan.indecision().or(plan.failure());
         for write in plan.writes().into_iter().chain(plan.statuses()) {
-            self.writes.push(PlannedWrite::new(finding, write));
+            let write = PlannedWrite::new(finding, write);
+            let is_sample = |change: &String| change.starts_with("status.currentMetrics");
+            let is_passing = is_autoscaler
+                && write.subresource == "status"
+                && (indecision.is_some() || write.changes.iter().all(is_sample));
+            if !is_passing {
+                self.writes.push(write);
+            }
         }
-        if let Some(reason) = plan.indecision().or(plan.failure()) {
-            self.not_evaluated.push(remark(reason));
+        match indecision {
+            Some(reason) if is_autoscaler => self.notes.push(remark(&format!(
+                "only a running manager can follow its metrics: {reason}"
+            ))),
+            Some(reason) => self.not_evaluated.push(remark(reason)),
+            None => {}
         }
         for wait in plan.waits() {
             if let Some(missing_feature) = wait.reason.strip_prefix(LACKING) {
@@ -127,14 +164,15 @@ impl Report {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+    /// Whether it has nothing but notes.
+    fn is_quiet(&self) -> bool {
+        self.writes.is_empty() && self.not_evaluated.is_empty() && self.blockers.is_empty()
     }
 
     pub fn exit_code(&self) -> ExitCode {
         if !self.writes.is_empty() {
             ExitCode::from(2)
-        } else if !self.is_empty() {
+        } else if !self.is_quiet() {
             ExitCode::from(3)
         } else {
             ExitCode::SUCCESS
@@ -165,11 +203,14 @@ impl Report {
         for remark in &self.blockers {
             lines.push(format!("blocker: {}", remark.line()));
         }
+        for remark in &self.notes {
+            lines.push(format!("note: {}", remark.line()));
+        }
         printable_lines(&lines)
     }
 
     pub fn summary(&self) -> String {
-        if self.is_empty() {
+        if self.is_quiet() {
             return "Nothing to do.".into();
         }
         let writes = counted(self.writes.len(), "write");

@@ -38,19 +38,22 @@ impl Shadow {
             earlier: std::mem::take(&mut self.known),
             known: HashMap::new(),
         };
-        let writes = round.overdue(report.writes, write_identity);
+        let writes = round.overdue(report.writes, PlannedWrite::identity);
         let not_evaluated = round.overdue(report.not_evaluated, subject_identity);
         let blockers = round.overdue(report.blockers, |blocker| format!("{blocker:?}"));
+        let notes = round.overdue(report.notes, subject_identity);
         self.known = round.known;
         self.outstanding = Report {
             writes: writes.all,
             not_evaluated: not_evaluated.all,
             blockers: blockers.all,
+            notes: notes.all,
         };
         Report {
             writes: writes.new,
             not_evaluated: not_evaluated.new,
             blockers: blockers.new,
+            notes: notes.new,
         }
     }
 
@@ -58,14 +61,6 @@ impl Shadow {
     pub fn outstanding(&self) -> &Report {
         &self.outstanding
     }
-}
-
-/// The changes are left out, since they may hold the present time. The resource version stays in,
-/// so that a write to the object starts the clock again.
-fn write_identity(write: &PlannedWrite) -> String {
-    let mut write = write.clone();
-    write.changes.clear();
-    format!("{write:?}")
 }
 
 fn subject_identity(remark: &Remark) -> String {

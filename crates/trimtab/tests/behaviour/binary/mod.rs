@@ -1,12 +1,14 @@
 //! The program around the controllers: its command line, port, election and subcommands.
 
 mod caller;
+mod check;
 mod connection;
 mod election;
 mod explain;
 mod kubeadm;
 mod logs;
 mod monitoring;
+mod peers;
 mod plan;
 mod port;
 mod refusals;

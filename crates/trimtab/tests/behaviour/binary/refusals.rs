@@ -24,7 +24,7 @@ fn a_bad_start_gets_one_clear_line() {
             &["--controllers=*,-deploymnet"],
             "\"deploymnet\" is not a known controller",
         ),
-        (&["--controllers=route"], "cloud-controller-manager"),
+        (&["check", "/no/pod.yaml"], "cannot read /no/pod.yaml"),
         (
             &[
                 &master,

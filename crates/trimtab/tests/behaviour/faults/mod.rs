@@ -51,6 +51,10 @@ impl InjectedFaults {
         let count = Arc::new(AtomicUsize::new(0));
         let seen = count.clone();
         proxy.script(move |request| {
+            // trimtab also watches the pods of other managers, which no controller reads.
+            if request.resource == "pods" && request.namespace == "kube-system" {
+                return None;
+            }
             let fault = script(request)?;
             count.fetch_add(1, Ordering::Relaxed);
             Some(fault)

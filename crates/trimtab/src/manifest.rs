@@ -11,6 +11,7 @@ use crate::json::text;
 #[derive(Debug)]
 pub struct Manifest {
     /// The file and the place in it, for messages.
+    #[cfg_attr(not(feature = "dev"), allow(dead_code))]
     pub origin: String,
     pub object: Value,
 }
@@ -27,6 +28,12 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
         ensure!(all.len() > before, "{} holds no objects", path.display());
     }
     Ok(all)
+}
+
+/// The first document of a file that holds no objects, such as a kubeconfig.
+pub fn read_document(file: &Path) -> Option<Value> {
+    let text = decode(&std::fs::read(file).ok()?).ok()?;
+    documents(&text).ok()?.into_iter().next()
 }
 
 fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
