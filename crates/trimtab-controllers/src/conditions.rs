@@ -45,8 +45,8 @@ message! {
     }
 
     /// `metav1.Condition`, which the newer kinds have.
-    #[derive(serde::Serialize)]
-    #[serde(rename_all = "camelCase")]
+    #[derive(serde::Serialize, serde::Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
     pub struct Standard {
         #[serde(rename = "type")]
         1 => pub kind: Str,

@@ -5,8 +5,8 @@
 //! - [`conditions`] and [`views`] hold what is cached of each kind, and [`every_kind`] the metadata
 //!   of all the others.
 //! - [`features`], [`options`] and [`setup`] are what a controller is built from.
-//! - [`workloads`], [`ownership`], [`network`], [`nodes`], [`storage`], [`policy`] and [`identity`]
-//!   hold the controllers.
+//! - [`workloads`], [`ownership`], [`network`], [`nodes`], [`storage`], [`policy`], [`identity`]
+//!   and [`stored_versions`] hold the controllers.
 //! - [`registry`] knows them all by name, and starts those that `--controllers` selects.
 //!
 //! This crate serves the `trimtab` binary and the test environment. It is no public API.
@@ -27,6 +27,7 @@ pub mod policy;
 pub mod registry;
 pub mod setup;
 pub mod storage;
+pub mod stored_versions;
 pub mod views;
 pub mod workloads;
 

@@ -148,7 +148,7 @@ features! {
 
         /// Pods are evicted from tainted devices.
         device_taints = "DRADeviceTaints" [alpha(33), beta(36, ON), unlocked(37, ON)];
-        /// A DeviceTaintRule taints devices, and has a status.
+        /// A DeviceTaintRule taints devices.
         device_taint_rules = "DRADeviceTaintRules" [alpha(35), beta(36, OFF), unlocked(37, ON)];
         /// The root CA is published as a ClusterTrustBundle.
         cluster_trust_bundles = "ClusterTrustBundle" [beta(33, OFF), unlocked(37, ON)];
@@ -190,6 +190,14 @@ features! {
 
         /// Portworx volumes go to CSI whatever a node's CSINode says.
         portworx_always_migrates = since 36;
+
+        // Controllers that a gate turns on.
+
+        /// DeviceTaintRules have a gate and a status of their own, and reach a device whether or
+        /// not a ResourceSlice lists it.
+        device_rules_stand_alone = since 35;
+        /// A migration of a custom resource trims its definition's `storedVersions`.
+        migration_updates_definitions = since 36;
     }
 }
 

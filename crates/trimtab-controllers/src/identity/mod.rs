@@ -6,6 +6,7 @@ pub mod certificates;
 pub mod root_ca;
 pub mod service_account;
 pub mod tokens;
+pub mod trust_bundle;
 
 use crate::setup::Start;
 
@@ -28,6 +29,14 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     (
         "certificatesigningrequest-cleaner-controller",
         certificates::cleaner::start,
+    ),
+    (
+        "podcertificaterequest-cleaner-controller",
+        certificates::pod_request_cleaner::start,
+    ),
+    (
+        "kube-apiserver-serving-clustertrustbundle-publisher-controller",
+        trust_bundle::start,
     ),
     ("bootstrap-signer-controller", bootstrap::signer::start),
     ("token-cleaner-controller", bootstrap::cleaner::start),

@@ -1,5 +1,6 @@
 //! The controllers that watch over nodes, and over the pods of nodes that have failed.
 
+pub mod device_taints;
 pub mod ipam;
 pub mod lifecycle;
 pub mod pod_gc;
@@ -19,6 +20,7 @@ use crate::{
 pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     ("node-lifecycle-controller", lifecycle::start),
     ("taint-eviction-controller", taint_eviction::start),
+    ("device-taint-eviction-controller", device_taints::start),
     ("pod-garbage-collector-controller", pod_gc::start),
     ("node-ipam-controller", ipam::start),
     ("ttl-controller", ttl::start),

@@ -68,8 +68,8 @@ const fn with(presence: Presence, name: &'static str, alias: &'static str) -> De
 
 const CLOUD: Presence =
     Presence::LeftOut("it does nothing without a cloud provider; run a cloud-controller-manager");
-const GATED: Presence = Presence::LeftOut(
-    "it is behind a feature gate that is off by default; leave it to kube-controller-manager",
+const ALPHA: Presence = Presence::LeftOut(
+    "its feature gate, DRAResourcePoolStatus, is alpha; leave it to kube-controller-manager",
 );
 const OPTIONAL: Presence =
     Presence::LeftOut("it is off by default in kube-controller-manager; leave it to that");
@@ -98,7 +98,7 @@ pub const DESCRIPTORS: &[Descriptor] = &[
     on("cronjob-controller", "cronjob"),
     on("daemonset-controller", "daemonset"),
     on("deployment-controller", "deployment"),
-    with(GATED, "device-taint-eviction-controller", ""),
+    on("device-taint-eviction-controller", ""),
     on("disruption-controller", "disruption"),
     on("endpoints-controller", "endpoint"),
     on("endpointslice-controller", "endpointslice"),
@@ -113,8 +113,7 @@ pub const DESCRIPTORS: &[Descriptor] = &[
         "horizontalpodautoscaling",
     ),
     on("job-controller", "job"),
-    with(
-        GATED,
+    on(
         "kube-apiserver-serving-clustertrustbundle-publisher-controller",
         "",
     ),
@@ -141,12 +140,12 @@ pub const DESCRIPTORS: &[Descriptor] = &[
         "pvc-protection",
     ),
     on("pod-garbage-collector-controller", "podgc"),
-    with(GATED, "podgroup-protection-controller", ""),
-    with(GATED, "podcertificaterequest-cleaner-controller", ""),
+    on("podgroup-protection-controller", ""),
+    on("podcertificaterequest-cleaner-controller", ""),
     on("replicaset-controller", "replicaset"),
     on("replicationcontroller-controller", "replicationcontroller"),
     on("resourceclaim-controller", "resource-claim-controller"),
-    with(GATED, "resourcepoolstatusrequest-controller", ""),
+    with(ALPHA, "resourcepoolstatusrequest-controller", ""),
     on("resourcequota-controller", "resourcequota"),
     on(
         "root-ca-certificate-publisher-controller",
@@ -158,9 +157,8 @@ pub const DESCRIPTORS: &[Descriptor] = &[
     on("serviceaccount-controller", "serviceaccount"),
     on("serviceaccount-token-controller", "serviceaccount-token"),
     on("statefulset-controller", "statefulset"),
-    with(GATED, "storage-version-migrator-controller", "svm"),
-    with(
-        GATED,
+    on("storage-version-migrator-controller", "svm"),
+    on(
         "storageversion-garbage-collector-controller",
         "storage-version-gc",
     ),

@@ -20,6 +20,7 @@ const DOMAINS: &[&[(&str, Start)]] = &[
     crate::nodes::CONTROLLERS,
     crate::policy::CONTROLLERS,
     crate::storage::CONTROLLERS,
+    crate::stored_versions::CONTROLLERS,
     crate::ownership::CONTROLLERS,
 ];
 

@@ -241,6 +241,12 @@ impl Pod {
         self.claims.as_ref().map_or(&[], |claims| &claims.resources)
     }
 
+    /// The claim that the scheduler made for its extended resources.
+    pub fn extended_resource_claim(&self) -> Option<&Str> {
+        let name = &self.claims.as_ref()?.extended;
+        (!name.is_empty()).then_some(name)
+    }
+
     pub fn is_ready(&self) -> bool {
         self.ready == ConditionStatus::True
     }

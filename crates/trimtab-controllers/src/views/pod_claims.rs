@@ -18,6 +18,10 @@ const WAITING_OR_TERMINATED: [u32; 2] = [1, 3];
 
 const RESOURCES: Path<Vec<Resource>> = Path::new("spec.resourceClaims", &[39]);
 const GENERATED: Path<Vec<Generated>> = Path::new("status.resourceClaimStatuses", &[15]);
+const EXTENDED: Path<Str> = Path::new(
+    "status.extendedResourceClaimStatus.resourceClaimName",
+    &[18, 2],
+);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Claims {
@@ -25,6 +29,8 @@ pub struct Claims {
     pub volumes: Vec<PodVolume>,
     pub resources: Vec<Resource>,
     pub generated: Vec<Generated>,
+    /// The claim that the scheduler made for the pod's extended resources, or empty.
+    pub extended: Str,
     /// Whether a container neither waits nor has ended.
     pub running: bool,
 }
@@ -73,7 +79,8 @@ impl Claims {
             volumes.extend(PodVolume::decode(field.bytes()?)?);
         }
         let resources = RESOURCES.get(spec)?;
-        if volumes.is_empty() && resources.is_empty() {
+        let extended = EXTENDED.get(status)?;
+        if volumes.is_empty() && resources.is_empty() && extended.is_empty() {
             return Ok(None);
         }
         let mut running = false;
@@ -88,6 +95,7 @@ impl Claims {
             volumes,
             resources,
             generated: GENERATED.get(status)?,
+            extended,
             running,
         })))
     }

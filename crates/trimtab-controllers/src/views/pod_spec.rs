@@ -20,6 +20,13 @@ message! {
         24 => pub priority_class: Str,
         32 => pub overhead: List<Blob>,
         40 => pub resources: Blob,
+        43 => pub scheduling_group: SchedulingGroup,
+    }
+
+    #[derive(Eq, Hash)]
+    pub struct SchedulingGroup {
+        /// The pod's PodGroup, or empty.
+        1 => pub name: Str,
     }
 
     #[derive(Eq, Hash)]

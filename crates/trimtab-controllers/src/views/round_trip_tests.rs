@@ -28,6 +28,7 @@ pub const VIEWS: &[fn(&[u8])] = &[
     check::<cronjob::CronJob>,
     check::<daemonset::DaemonSet>,
     check::<deployment::Deployment>,
+    check::<devices::ResourceSlice>,
     check::<disruption_budget::DisruptionBudget>,
     check::<endpoint_slice::EndpointSlice>,
     check::<endpoints::Endpoints>,

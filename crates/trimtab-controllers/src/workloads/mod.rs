@@ -10,6 +10,7 @@ pub mod cronjob;
 pub mod daemonset;
 pub mod deployment;
 pub mod job;
+pub mod pod_group_protection;
 pub mod replicaset;
 pub mod statefulset;
 pub mod ttl_after_finished;
@@ -41,6 +42,10 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
     (
         "replicationcontroller-controller",
         replicaset::start_replication_controllers,
+    ),
+    (
+        "podgroup-protection-controller",
+        pod_group_protection::start,
     ),
     ("deployment-controller", deployment::start),
     ("statefulset-controller", statefulset::start),

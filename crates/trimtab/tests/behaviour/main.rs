@@ -12,6 +12,7 @@ mod dev;
 mod differential;
 mod disruption;
 mod faults;
+mod gated;
 mod handover;
 mod history;
 mod identity;

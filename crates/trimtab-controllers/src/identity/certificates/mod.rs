@@ -4,6 +4,7 @@
 pub mod approver;
 mod authority;
 pub mod cleaner;
+pub mod pod_request_cleaner;
 mod request;
 mod rules;
 pub mod signer;

@@ -60,6 +60,19 @@ impl Scenario {
         code: u16,
         selects: impl Fn(&RequestInfo) -> bool + Send + 'static,
     ) -> Attempts {
+        self.intercept(Some(Fault::Refuse(code)), selects)
+    }
+
+    /// Notes the manager's requests that `selects`, and lets them pass.
+    pub fn record(&self, selects: impl Fn(&RequestInfo) -> bool + Send + 'static) -> Attempts {
+        self.intercept(None, selects)
+    }
+
+    fn intercept(
+        &self,
+        fault: Option<Fault>,
+        selects: impl Fn(&RequestInfo) -> bool + Send + 'static,
+    ) -> Attempts {
         let attempts = Attempts::default();
         let log = attempts.clone();
         self.connection().script(move |request| {
@@ -67,7 +80,7 @@ impl Scenario {
                 return None;
             }
             log.0.lock().push((Instant::now(), request.clone()));
-            Some(Fault::Refuse(code))
+            fault.clone()
         });
         attempts
     }

@@ -7,6 +7,7 @@ mod election;
 mod explain;
 mod kubeadm;
 mod logs;
+mod missing_apis;
 mod monitoring;
 mod peers;
 mod plan;
