@@ -10,13 +10,35 @@ pub use crate::{
     observable::Observable,
     plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
     preview::{Finding, Preview},
-    serve::{
-        limit::raise_descriptor_limit,
-        tls::{TlsOptions, crypto_provider},
-    },
+    serve::{limit::raise_descriptor_limit, tls::TlsOptions},
     stderr::BackgroundStderr,
     versions::Versions,
 };
+
+/// PEM, keys and trust.
+pub mod pki {
+    pub use crate::pki::{Trust, attribute_text, crypto_provider, key_pair, pem, signing_key};
+}
+
+/// A kubeconfig's current context for another server, as with upstream's `--master`.
+pub fn kubeconfig_with_server(
+    path: &std::path::Path,
+    server: &str,
+) -> crate::Result<crate::Config> {
+    crate::Config::read(Some(path), None, Some(server))
+}
+
+/// The JSON at a path of any server, such as a manager's secure port.
+pub async fn get_json(config: &crate::Config, path: String) -> crate::Result<bytes::Bytes> {
+    use crate::transport::{
+        call::Call, metered::MeteredTransport, session::Session, throttle::RateLimit,
+    };
+
+    let transport = MeteredTransport::new(config)?;
+    let session = Session::new(transport.into(), "trimtab", RateLimit::None);
+    let call = Call::get(path).accept(crate::view::Format::Json);
+    Ok(session.fetch(&call).await?.body)
+}
 
 /// The body of `/version`, asked for on a new connection.
 pub async fn version_info(cluster: &crate::Cluster) -> crate::Result<serde_json::Value> {

@@ -56,6 +56,7 @@ pub mod manager;
 pub mod metrics;
 mod observable;
 pub mod owners;
+mod pki;
 pub mod plan;
 pub mod predicate;
 mod preview;

@@ -29,6 +29,10 @@ struct Source {
     text: String,
 }
 
+fn is_hidden(file: &str) -> bool {
+    HIDDEN.contains(&file) || file.starts_with("pki/")
+}
+
 /// Adds each file under `folder` of `root` that is neither hidden nor a test.
 fn read_sources(root: &Path, folder: &Path, sources: &mut Vec<Source>) {
     for entry in fs::read_dir(root.join(folder)).unwrap() {
@@ -36,7 +40,7 @@ fn read_sources(root: &Path, folder: &Path, sources: &mut Vec<Source>) {
         let name = path.to_str().unwrap();
         if root.join(&path).is_dir() {
             read_sources(root, &path, sources);
-        } else if !HIDDEN.contains(&name) && !name.ends_with("tests.rs") {
+        } else if !is_hidden(name) && !name.ends_with("tests.rs") {
             sources.push(Source {
                 module: identifier(name).into(),
                 text: fs::read_to_string(root.join(&path)).unwrap(),

@@ -201,7 +201,9 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 
 pub async fn config(connection: &Connection) -> trimtab_runtime::Result<Config> {
     match (&connection.kubeconfig, &connection.master) {
-        (Some(path), Some(master)) => Config::from_kubeconfig(path).await?.with_server(master),
+        (Some(path), Some(master)) => {
+            trimtab_runtime::internal::kubeconfig_with_server(path, master)
+        }
         (Some(path), None) => Config::from_kubeconfig(path).await,
         (None, Some(master)) => Config::from_server(master),
         (None, None) => Config::in_cluster(),

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use pem::{EncodeConfig, LineEnding, Pem};
-use trimtab_runtime::{Error, Result};
+use trimtab_runtime::{Error, Result, internal::pki};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
 use crate::setup::Setup;
@@ -62,24 +62,12 @@ fn publishable(file: &[u8]) -> Result<String, String> {
 }
 
 fn certificates(file: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    let blocks =
-        pem::parse_many(file).map_err(|error| format!("a PEM block is damaged: {error}"))?;
-    let certificates: Vec<_> = blocks
-        .into_iter()
-        .filter(|it| it.tag() == LABEL)
-        .map(Pem::into_contents)
-        .collect();
-    if certificates.is_empty() {
-        return Err(format!(
-            "there is no PEM certificate; save it as UTF-8 text with a \
-             -----BEGIN {LABEL}----- line"
-        ));
-    }
+    let certificates = pki::pem::certificates(file)?;
     for (number, der) in (1..).zip(&certificates) {
         X509Certificate::from_der(der)
             .map_err(|error| format!("certificate {number} is damaged: {error}"))?;
     }
-    Ok(certificates)
+    Ok(certificates.iter().map(|der| der.to_vec()).collect())
 }
 
 fn has_lines(text: &str, block: &str) -> bool {

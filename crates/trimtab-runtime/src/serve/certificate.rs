@@ -6,12 +6,11 @@ use std::{
 
 use parking_lot::Mutex;
 use rustls::{
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, pki};
 
 const RELOAD_CHECK: Duration = Duration::from_secs(1);
 
@@ -48,7 +47,7 @@ impl Certificate {
 
     /// From a certificate chain and a key in PEM.
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self> {
-        let current = parse(&[chain.into(), key.into()])
+        let current = pki::key_pair(chain, key)
             .map_err(|cause| Error::Config(format!("cannot use the certificate: {cause}")))?;
         Ok(Self(Arc::new(Mutex::new(State {
             current,
@@ -111,14 +110,7 @@ fn unusable([chain, key]: &[PathBuf; 2], cause: &str) -> Error {
 }
 
 fn parse([chain, key]: &[Vec<u8>; 2]) -> Result<Arc<CertifiedKey>, String> {
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).flatten().collect();
-    if chain.is_empty() {
-        return Err("there is no PEM certificate".into());
-    }
-    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "there is no PEM private key")?;
-    CertifiedKey::from_der(chain, key, &super::tls::crypto_provider())
-        .map(Arc::new)
-        .map_err(|error| error.to_string())
+    pki::key_pair(chain, key)
 }
 
 impl ResolvesServerCert for Certificate {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme, SupportedCipherSuite,
     client::danger::HandshakeSignatureValid,
-    crypto::{CryptoProvider, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, UnixTime},
     server::{
         ResolvesServerCert,
@@ -14,14 +13,10 @@ use rustls::{
     version::TLS13,
 };
 
-use crate::{Error, Result};
-
-/// The process's default, or else ring, which is what `kube` builds by default.
-#[allow(deprecated, reason = "the other provider needs a C++ toolchain")]
-pub fn crypto_provider() -> Arc<CryptoProvider> {
-    let default = CryptoProvider::get_default().cloned();
-    default.unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
-}
+use crate::{
+    Error, Result,
+    pki::{crypto_provider, signatures::Signatures},
+};
 
 /// How a server speaks TLS. The default is TLS 1.2 and 1.3 with every cipher suite, and HTTP/1.1.
 #[derive(Debug, Clone, Default)]
@@ -42,7 +37,6 @@ impl TlsOptions {
     pub fn server_config(&self, certificates: Arc<dyn ResolvesServerCert>) -> Result<ServerConfig> {
         let mut provider = Arc::unwrap_or_clone(crypto_provider());
         provider.cipher_suites.retain(|suite| self.allows(suite));
-        let algorithms = provider.signature_verification_algorithms;
         let versions: &[_] = if self.only_tls13 {
             &[&TLS13]
         } else {
@@ -52,7 +46,7 @@ impl TlsOptions {
             .with_protocol_versions(versions)
             .map_err(|error| Error::Config(error.to_string()))?;
         let builder = if self.requests_client_certificate {
-            builder.with_client_cert_verifier(Arc::new(AnyCertificate(algorithms)))
+            builder.with_client_cert_verifier(Arc::new(AnyCertificate::default()))
         } else {
             builder.with_no_client_auth()
         };
@@ -74,8 +68,8 @@ impl TlsOptions {
 
 /// Asks for a certificate and checks that the client has its key. Who signed it is checked for each
 /// request, so that a stranger gets a 401 and an open connection does not outlive a rotation.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+#[derive(Debug, Default)]
+struct AnyCertificate(Signatures);
 
 impl ClientCertVerifier for AnyCertificate {
     fn client_auth_mandatory(&self) -> bool {
@@ -101,7 +95,7 @@ impl ClientCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+        self.0.verify_tls12(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -110,10 +104,10 @@ impl ClientCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+        self.0.verify_tls13(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.0.schemes()
     }
 }

@@ -1,19 +1,32 @@
 use std::{
+    net::Ipv6Addr,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use http::Uri;
 use trimtab_api::transport::Transport;
 
-use crate::{Error, Result, error::with_causes};
+use super::{
+    kubeconfig::{Merged, Selected},
+    proxy::{self, parse_url},
+};
+use crate::{Error, Result, pki::pem};
+
+/// Where a pod's service account is mounted.
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// Where the API server is and how to authenticate to it.
+///
+/// Kubeconfigs and the proxy variables are read as client-go reads them.
 #[derive(Clone)]
 pub struct Config {
     pub(crate) kube: kube::Config,
     /// Takes the place of the network.
     pub(crate) transport: Option<Arc<dyn Transport>>,
+    /// Whether the program made `kube` itself. It is then taken as it is: no variable chooses a
+    /// proxy, and credentials are sent even without TLS.
+    is_custom: bool,
 }
 
 impl Config {
@@ -31,49 +44,101 @@ impl Config {
     /// As kubectl does with `--kubeconfig` and `--context`. Without either it is
     /// [`infer`](Self::infer).
     pub async fn load(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let found = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let (name, file) = match kubeconfig {
-            Some(path) => (
-                format!("the kubeconfig {}", path.display()),
-                Kubeconfig::read_from(path),
-            ),
-            None if found || context.is_some() => ("the kubeconfig".into(), Kubeconfig::read()),
-            None => return Self::in_cluster(),
+        Self::read(kubeconfig, context, None)
+    }
+
+    /// As [`load`](Self::load). With a `server`, the kubeconfig need not name one.
+    pub(crate) fn read(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+        server: Option<&str>,
+    ) -> Result<Self> {
+        let paths = kubeconfig.map_or_else(default_kubeconfigs, |path| vec![path.to_owned()]);
+        if paths.is_empty() && context.is_none() {
+            return Self::in_cluster();
+        }
+        let mut files = Merged::default();
+        for path in &paths {
+            files.add(path).map_err(|cause| unusable(&[path], &cause))?;
+        }
+        let refuse = |cause: String| unusable(&paths, &cause);
+        let selected = Selected::from(&files, context).map_err(refuse)?;
+        let url = match (server, selected.cluster.server.as_deref()) {
+            (Some(server), Some(own)) if own.starts_with("http://") => parse_server(server, "http"),
+            (Some(server), _) => parse_server(server, "https"),
+            (None, Some(own)) => parse_server(own, "http"),
+            (None, None) => {
+                let cause = "it has no current context whose cluster has a server";
+                let in_cluster = context.is_none().then(Self::in_cluster);
+                return in_cluster
+                    .and_then(Result::ok)
+                    .ok_or_else(|| refuse(cause.into()));
+            }
         };
-        let options = KubeConfigOptions {
-            context: context.map(Into::into),
-            ..Default::default()
-        };
-        let file = file.map_err(|error| unusable(&name, &error))?;
-        let root_cert_file = authority_file(&file, context);
-        let mut config = kube::Config::from_custom_kubeconfig(file, &options)
-            .await
-            .map_err(|error| unusable(&name, &error))?;
-        config.root_cert_file = root_cert_file;
-        Ok(config.into())
+        let url = url.map_err(|error| refuse(error.to_string()))?;
+        Ok(Self::new(selected.into_config(url).map_err(refuse)?))
     }
 
     /// The service account of the pod that this process runs in.
     pub fn in_cluster() -> Result<Self> {
-        kube::Config::incluster().map(Self::from).map_err(|error| {
-            Error::Config(format!(
-                "no kubeconfig was given, and this is not a pod of a cluster: {}",
-                with_causes(&error)
-            ))
-        })
+        let variable = |name| {
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+            value.ok_or_else(|| not_a_pod(&format!("{name} is not set")))
+        };
+        let host = variable("KUBERNETES_SERVICE_HOST")?;
+        let port = variable("KUBERNETES_SERVICE_PORT")?;
+        Self::of_pod(&host, &port, Path::new(SERVICE_ACCOUNT))
+    }
+
+    fn of_pod(host: &str, port: &str, account: &Path) -> Result<Self> {
+        let address = match host.parse::<Ipv6Addr>() {
+            Ok(_) => format!("[{host}]:{port}"),
+            Err(_) => format!("{host}:{port}"),
+        };
+        let address = address.strip_suffix(":443").unwrap_or(&address);
+        let mut config = kube::Config::new(parse_server(address, "https")?);
+
+        let token = account.join("token");
+        std::fs::File::open(&token)
+            .map_err(|error| not_a_pod(&format!("cannot read {}: {error}", token.display())))?;
+        config.auth_info.token_file = Some(token.to_string_lossy().into());
+        if let Ok(namespace) = std::fs::read_to_string(account.join("namespace")) {
+            config.default_namespace = namespace.trim().into();
+        }
+        let authority = account.join("ca.crt");
+        let bundle = std::fs::read(&authority).map_err(|error| error.to_string());
+        match bundle.and_then(|bundle| pem::intact_certificates(&bundle)) {
+            Ok(certificates) => {
+                config.root_cert = Some(certificates.iter().map(|der| der.to_vec()).collect());
+                config.root_cert_file = Some(authority);
+            }
+            Err(cause) => tracing::warn!(
+                err = cause,
+                file = %authority.display(),
+                "Trusting the system's CAs, since the pod's own cannot be read"
+            ),
+        }
+        Ok(Self::new(config))
     }
 
     /// A server that is reached without credentials.
     pub fn from_server(url: &str) -> Result<Self> {
-        Ok(kube::Config::new(parse_server(url, "http")?).into())
+        Ok(Self::new(kube::Config::new(parse_server(url, "http")?)))
     }
 
     /// A server that is reached by other means than the network, such as that of `trimtab-world`.
     pub fn from_transport(transport: impl Transport) -> Self {
         Self {
-            kube: kube::Config::new(http::Uri::from_static("http://in-memory.invalid")),
             transport: Some(Arc::new(transport)),
+            ..kube::Config::new(Uri::from_static("http://in-memory.invalid")).into()
+        }
+    }
+
+    fn new(kube: kube::Config) -> Self {
+        Self {
+            kube,
+            transport: None,
+            is_custom: false,
         }
     }
 
@@ -105,58 +170,149 @@ impl Config {
 }
 
 impl std::fmt::Debug for Config {
+    // The rest is left out, since a proxy's URL or a plugin's arguments may hold a password.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Config").field(&self.kube).finish()
+        f.debug_struct("Config")
+            .field("server", &self.server())
+            .field("namespace", &self.namespace())
+            .finish_non_exhaustive()
     }
 }
 
 impl From<kube::Config> for Config {
     fn from(config: kube::Config) -> Self {
         Self {
-            kube: config,
-            transport: None,
+            is_custom: true,
+            ..Self::new(config)
         }
     }
 }
 
+/// Settles what depends on the server's address: the proxy, and whether credentials are sent.
 impl From<Config> for kube::Config {
     fn from(config: Config) -> Self {
-        config.kube
+        let mut kube = config.kube;
+        if config.is_custom {
+            return kube;
+        }
+        if kube.proxy_url.is_none() {
+            kube.proxy_url = proxy::from_environment(&kube.cluster_url);
+        }
+        if kube.cluster_url.scheme_str() != Some("https") {
+            let user = std::mem::take(&mut kube.auth_info);
+            kube.auth_info.impersonate = user.impersonate;
+            kube.auth_info.impersonate_uid = user.impersonate_uid;
+            kube.auth_info.impersonate_groups = user.impersonate_groups;
+            kube.auth_info.impersonate_user_extra = user.impersonate_user_extra;
+            if kube.root_cert.is_some() {
+                tracing::warn!(
+                    server = %kube.cluster_url,
+                    "Using no TLS and no credentials, since the server does not begin with https://"
+                );
+            }
+        }
+        kube
     }
 }
 
-/// kube reads the bundle once and forgets its path, which is needed to notice a rotation.
-fn authority_file(file: &Kubeconfig, context: Option<&str>) -> Option<PathBuf> {
-    let name = context.or(file.current_context.as_deref())?;
-    let context = file.contexts.iter().find(|known| known.name == name)?;
-    let name = &context.context.as_ref()?.cluster;
-    let cluster = file.clusters.iter().find(|known| known.name == *name)?;
-    let cluster = cluster.cluster.as_ref()?;
-    if cluster.certificate_authority_data.is_some() {
-        return None;
-    }
-    cluster.certificate_authority.as_ref().map(Into::into)
-}
-
-fn parse_server(url: &str, default_scheme: &str) -> Result<http::Uri> {
-    let full = if url.contains("://") {
-        url.to_owned()
-    } else {
-        format!("{default_scheme}://{url}")
+/// The files in `KUBECONFIG`, or else `~/.kube/config`, as far as they exist.
+fn default_kubeconfigs() -> Vec<PathBuf> {
+    let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+    let mut paths: Vec<_> = match listed {
+        Some(list) => std::env::split_paths(&list).collect(),
+        None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
     };
-    match full.parse::<http::Uri>() {
-        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(uri),
-        _ => Err(Error::Config(format!(
-            "{url:?} is not the URL of an API server"
-        ))),
-    }
+    paths.retain(|path| path.try_exists().unwrap_or(true));
+    paths
 }
 
-fn unusable(name: &str, error: &(dyn std::error::Error + 'static)) -> Error {
-    // A YAML error goes on to quote the lines around the fault, which may hold a key or a token.
-    let cause = with_causes(error);
+fn parse_server(text: &str, default_scheme: &str) -> Result<Uri> {
+    // A user and a password in the URL mean nothing to an API server, and would be logged.
+    let without_user = |url: Uri| {
+        let address = url.authority()?.as_str().rsplit('@').next()?;
+        let scheme = url
+            .scheme_str()
+            .filter(|it| ["http", "https"].contains(it))?;
+        format!("{scheme}://{address}{}", url.path()).parse().ok()
+    };
+    let url = parse_url(text, default_scheme).and_then(without_user);
+    url.ok_or_else(|| Error::Config(format!("{text:?} is not the URL of an API server")))
+}
+
+fn unusable(paths: &[impl AsRef<Path>], cause: &str) -> Error {
+    let paths = paths.iter().map(|it| format!(" {}", it.as_ref().display()));
     Error::Config(format!(
-        "cannot use {name}: {}",
+        "cannot use the kubeconfig{}: {}",
+        Vec::from_iter(paths).join(","),
         cause.lines().next().unwrap_or_default()
     ))
+}
+
+fn not_a_pod(cause: &str) -> Error {
+    Error::Config(format!(
+        "no kubeconfig was found, and this is not a pod of a cluster: {cause}"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_needs_only_its_token() {
+        let account = tempfile::tempdir().unwrap();
+        let write = |name, text: &str| std::fs::write(account.path().join(name), text).unwrap();
+        let config = |host, port| Config::of_pod(host, port, account.path());
+        let refusal = config("192.0.2.1", "443").unwrap_err().to_string();
+        assert!(refusal.contains("not a pod"), "{refusal}");
+
+        write("token", "secret");
+        let bare = config("192.0.2.1", "443").unwrap();
+        assert_eq!(bare.server(), "https://192.0.2.1");
+        assert_eq!(bare.namespace(), "default");
+
+        let authority = rcgen::generate_simple_self_signed([]).unwrap().cert;
+        write("ca.crt", &authority.pem());
+        write("namespace", "shop\n");
+        let whole = config("2001:db8::1", "6443").unwrap();
+        assert_eq!(whole.server(), "https://[2001:db8::1]:6443");
+        assert_eq!(whole.namespace(), "shop");
+        assert_eq!(whole.root_certificates(), [authority.der().to_vec()]);
+    }
+
+    #[test]
+    fn a_mistake_is_named_without_the_value() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let context = "current-context: c\ncontexts: [{name: c, context: {user: u}}]\n";
+        for (text, cause) in [
+            ("users: [{name: u, user: {token: 31337}}]", "token must be"),
+            ("users: [{name: u, user: '31337'}]", "is not a map"),
+            ("users: '31337'", "users must be a sequence"),
+            ("users: [{user: {token: '31337'}", "line"),
+            ("users: [{name: u}, {name: u}]", "two users"),
+        ] {
+            std::fs::write(&file, format!("{context}{text}")).unwrap();
+            let loaded = Config::read(Some(file.path()), None, Some("api.example"));
+            let error = loaded.unwrap_err().to_string();
+            assert!(error.contains(cause) && !error.contains("31337"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_given_server_needs_none_in_the_kubeconfig() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (server, expected) in [
+            ("api.example:6443", Some("https://api.example:6443")),
+            (
+                "http://a:b@api.example/k8s/?x",
+                Some("http://api.example/k8s"),
+            ),
+            ("api.example:port", None),
+            ("ftp://api.example", None),
+            ("https://", None),
+        ] {
+            let config = Config::read(Some(file.path()), None, Some(server));
+            assert_eq!(config.ok().map(|it| it.server()).as_deref(), expected);
+        }
+    }
 }

@@ -56,7 +56,7 @@ impl MeteredTransport {
     pub fn new(config: &Config) -> Result<Self> {
         let transport = match &config.transport {
             Some(transport) => transport.clone(),
-            None => Network::connect(&config.kube)?,
+            None => Network::connect(config.clone().into())?,
         };
         let authority = config.kube.cluster_url.authority();
         Ok(Self {

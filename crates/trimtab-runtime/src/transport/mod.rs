@@ -5,8 +5,10 @@
 
 pub mod call;
 pub mod config;
+mod kubeconfig;
 pub mod metered;
 mod network;
+mod proxy;
 pub mod route;
 pub mod session;
 pub mod throttle;

@@ -6,39 +6,37 @@ use std::time::Duration;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use trimtab_runtime::internal::pki;
+use trimtab_runtime::serve::Certificate;
 
 use super::backend::User;
 use super::{Shared, exchange};
 use crate::error::Context;
-use crate::{ControlPlane, Result};
+use crate::{ControlPlane, Error, Result};
 
 /// The API server's own limit.
 const MAX_STREAMS: u32 = 100;
 
 pub(super) fn tls(plane: &ControlPlane) -> Result<TlsAcceptor> {
     const FAILED: &str = "cannot set up the proxy's TLS";
-    #[allow(deprecated, reason = "the other provider needs a C++ toolchain")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = pki::crypto_provider();
+    let authority = std::fs::read(plane.dir().join("ca.crt")).context(FAILED)?;
     let mut roots = rustls::RootCertStore::empty();
-    roots
-        .add(CertificateDer::from_pem_file(plane.dir().join("ca.crt")).context(FAILED)?)
-        .context(FAILED)?;
+    roots.add_parsable_certificates(pki::pem::certificates(&authority).map_err(Error::Other)?);
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
         .allow_unauthenticated();
-    let (certificate, key) = plane.serving_certificate(&[])?;
-    let chain = vec![CertificateDer::from_pem_file(certificate).context(FAILED)?];
+    let (chain, key) = plane.serving_certificate(&[])?;
+    let certificate = Certificate::from_files(chain, key).context(FAILED)?;
     let mut config = rustls::ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .context(FAILED)?
         .with_client_cert_verifier(clients.build().context(FAILED)?)
-        .with_single_cert(chain, PrivateKeyDer::from_pem_file(key).context(FAILED)?)
-        .context(FAILED)?;
+        .with_cert_resolver(Arc::new(certificate));
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }

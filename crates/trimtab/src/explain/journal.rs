@@ -2,9 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use trimtab_runtime::{Config, Key, journal::Entry};
+use anyhow::{Context, Result, anyhow, ensure};
+use trimtab_runtime::{
+    Config, Error, Key,
+    internal::{get_json, pki::pem},
+    journal::Entry,
+};
 
 use crate::text::{printable, with_subresource};
 
@@ -60,34 +63,33 @@ impl Args {
         );
         let mut config = kube::Config::new(url.clone());
         config.accept_invalid_certs = self.from_insecure;
-        config.default_retry = false;
         if url.scheme_str() == Some("https") {
             config.auth_info = cluster.auth_info;
             config.root_cert = cluster.root_cert;
         }
         if let Some(path) = &self.from_ca {
-            let read = CertificateDer::pem_file_iter(path)
-                .and_then(|all| all.map(|one| Ok(one?.to_vec())).collect());
-            config.root_cert =
-                Some(read.with_context(|| format!("cannot read {}", path.display()))?);
+            let bundle = std::fs::read(path).map_err(|error| error.to_string());
+            let certificates = bundle
+                .and_then(|bundle| pem::certificates(&bundle))
+                .map_err(|cause| anyhow!("cannot read {}: {cause}", path.display()))?;
+            config.root_cert = Some(certificates.iter().map(|der| der.to_vec()).collect());
         }
         let mut query = form_urlencoded::Serializer::new(String::new());
         let query = query
             .append_pair("namespace", &key.namespace)
             .append_pair("name", &key.name)
             .finish();
-        let request = http::Request::get(format!("/debug/journal?{query}")).body(Vec::new())?;
-        let client = kube::Client::try_from(config)?;
-        let answer = tokio::time::timeout(Duration::from_secs(15), client.request(request)).await?;
-        answer.map_err(|error| match error {
-            kube::Error::Api(status) => {
-                anyhow::anyhow!("{}", printable(&status.message))
+        let config = config.into();
+        let answer = get_json(&config, format!("/debug/journal?{query}"));
+        let answer = tokio::time::timeout(Duration::from_secs(15), answer).await?;
+        let body = answer.map_err(|error| match error {
+            Error::Unreachable { cause, .. } if cause.contains("invalid peer certificate") => {
+                anyhow!("its certificate is not trusted; see --from-ca and --from-insecure")
             }
-            other if format!("{other:?}").contains("InvalidCertificate") => {
-                anyhow::anyhow!("its certificate is not trusted; see --from-ca and --from-insecure")
-            }
-            other => other.into(),
-        })
+            Error::Unreachable { cause, .. } => anyhow!("{}", printable(&cause)),
+            other => anyhow!("{}", printable(&other.to_string())),
+        })?;
+        Ok(serde_json::from_slice(&body)?)
     }
 }
 

@@ -8,20 +8,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use rustls::{
-    RootCertStore,
-    pki_types::{CertificateDer, UnixTime, pem::PemObject},
-    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
-};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use trimtab_runtime::{
     Cluster, Key, Kind,
     cache::{Informer, Selection},
-    internal::crypto_provider,
+    internal::pki::{Trust, attribute_text},
     view::Dynamic,
 };
-use x509_parser::x509::AttributeTypeAndValue;
 
 use super::user::User;
 use crate::flags::{Authentication, RequestHeader};
@@ -33,17 +28,12 @@ const NAME: &str = "extension-apiserver-authentication";
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub struct Authorities(Arc<dyn ClientCertVerifier>);
+pub struct Authorities(Arc<Trust>);
 
 impl Authorities {
     fn parse(pem: &[u8]) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-        let verifier =
-            WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider()).build();
-        verifier
-            .map(Self)
-            .map_err(|_| anyhow!("it holds no PEM certificate"))
+        let trust = Trust::from_pem(pem).map_err(anyhow::Error::msg)?;
+        Ok(Self(trust.into()))
     }
 
     /// The user that the first certificate names, if the chain leads to one of these authorities.
@@ -53,15 +43,16 @@ impl Authorities {
             .map(|der| CertificateDer::from_slice(der))
             .collect();
         let (own, intermediates) = chain.split_first().context("there is no certificate")?;
-        self.0
-            .verify_client_cert(own, intermediates, UnixTime::now())?;
+        self.0.verify_client(own, intermediates, UnixTime::now())?;
         let (_, certificate) = x509_parser::parse_x509_certificate(own)?;
-        let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(String::from);
         let subject = certificate.subject();
-        let name = subject.iter_common_name().last().and_then(text);
+        let name = subject.iter_common_name().last().and_then(attribute_text);
         Ok(User {
             name: name.unwrap_or_default(),
-            groups: subject.iter_organization().filter_map(text).collect(),
+            groups: subject
+                .iter_organization()
+                .filter_map(attribute_text)
+                .collect(),
             ..User::default()
         })
     }

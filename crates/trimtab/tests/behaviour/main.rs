@@ -4,6 +4,7 @@
 mod support;
 
 mod binary;
+mod credentials;
 mod cronjob;
 mod daemonset;
 mod deployment;

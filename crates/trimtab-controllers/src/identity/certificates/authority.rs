@@ -29,7 +29,7 @@ const BACKDATE: Duration = Duration::from_secs(300);
 /// From this lifetime on, the backdating counts against it.
 const LONG_LIFE: Duration = Duration::from_secs(8 * 3600);
 
-const ALGORITHMS: [(SignatureScheme, &[u64]); 4] = [
+const ALGORITHMS: [(SignatureScheme, &[u64]); 5] = [
     (
         SignatureScheme::RSA_PKCS1_SHA256,
         &[1, 2, 840, 113549, 1, 1, 11],
@@ -41,6 +41,10 @@ const ALGORITHMS: [(SignatureScheme, &[u64]); 4] = [
     (
         SignatureScheme::ECDSA_NISTP384_SHA384,
         &[1, 2, 840, 10045, 4, 3, 3],
+    ),
+    (
+        SignatureScheme::ECDSA_NISTP521_SHA512,
+        &[1, 2, 840, 10045, 4, 3, 4],
     ),
     (SignatureScheme::ED25519, &[1, 3, 101, 112]),
 ];

@@ -6,6 +6,7 @@ use trimtab_api::{Key, Time};
 use trimtab_runtime::{
     Result,
     cache::Informer,
+    internal::pki,
     plan::{Delete, Plan, Planner},
     view::{Object, Ref},
 };
@@ -97,8 +98,8 @@ pub(super) fn end_of(request: &Object<CertificateRequest>) -> Option<(Time, &'st
 
 /// When a certificate becomes valid, and when it expires.
 fn validity(pem: &[u8]) -> Option<(Time, Time)> {
-    let block = pem::parse(pem).ok()?;
-    let (_, certificate) = X509Certificate::from_der(block.contents()).ok()?;
+    let chain = pki::pem::intact_certificates(pem).ok()?;
+    let (_, certificate) = X509Certificate::from_der(chain.first()?).ok()?;
     let validity = certificate.validity();
     Some((
         Time::from_unix(validity.not_before.timestamp()),

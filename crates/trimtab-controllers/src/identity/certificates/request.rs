@@ -4,10 +4,16 @@
 //! unchecked is signed. The request's own signature is the API server's to verify: it stores no
 //! request without a valid one, nor lets it change.
 
+use trimtab_runtime::internal::pki::{attribute_text, pem};
 use x509_parser::{
-    asn1_rs::{Any, Tag},
-    prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest},
+    asn1_rs::{Any, Class, Tag},
+    oid_registry::{OID_PKCS9_EXTENSION_REQUEST, OID_X509_EXT_SUBJECT_ALT_NAME},
+    prelude::{FromDer, SubjectPublicKeyInfo, X509Name},
 };
+
+const DAMAGED: &str = "the request is not valid PKCS #10";
+/// Leaving such a value out could hide a group from the checks of an approver.
+const NOT_TEXT: &str = "the subject has a value that is not text";
 
 const COMMON_NAME: u8 = 3;
 const SERIAL_NUMBER: u8 = 5;
@@ -36,23 +42,24 @@ pub enum NameType {
 }
 
 impl ParsedRequest {
-    pub fn parse(pem: &[u8]) -> Result<Self, String> {
-        let block = pem::parse(pem)
-            .ok()
-            .filter(|block| block.tag() == "CERTIFICATE REQUEST");
-        let block = block.ok_or("PEM block type must be CERTIFICATE REQUEST")?;
-        let (_, request) = X509CertificationRequest::from_der(block.contents())
-            .map_err(|error| error.to_string())?;
-        let info = &request.certification_request_info;
+    /// x509-parser's own reader of requests is not used. It refuses a whole request for an
+    /// attribute that it cannot read, such as a challenge password, which no signer looks at.
+    pub fn parse(text: &[u8]) -> Result<Self, String> {
+        let der = pem::certificate_request(text)?;
+        let (_, request) = Any::from_der(&der).map_err(|_| DAMAGED)?;
+        let (_, info) = Any::from_der(request.data).map_err(|_| DAMAGED)?;
+        let (rest, _version) = Any::from_der(info.data).map_err(|_| DAMAGED)?;
+        let (rest, name) = X509Name::from_der(rest).map_err(|_| DAMAGED)?;
+        let (rest, public_key) = SubjectPublicKeyInfo::from_der(rest).map_err(|_| DAMAGED)?;
+        let (_, attributes) = Any::from_der(rest).map_err(|_| DAMAGED)?;
 
         let mut subject = Vec::new();
         for number in ATTRIBUTES {
-            let attributes = info
-                .subject
+            let attributes = name
                 .iter_attributes()
                 .filter(|it| it.attr_type().as_bytes() == [0x55, 4, number]);
             let mut values = attributes
-                .map(|it| text(it.attr_value()))
+                .map(|it| attribute_text(it).ok_or(NOT_TEXT))
                 .collect::<Result<Vec<_>, _>>()?;
             // These two have a single value, which is the last one given.
             if [COMMON_NAME, SERIAL_NUMBER].contains(&number) {
@@ -67,25 +74,11 @@ impl ParsedRequest {
             }
         }
 
-        let mut alternative_names = Vec::new();
-        for extension in request.requested_extensions().into_iter().flatten() {
-            let ParsedExtension::SubjectAlternativeName(names) = extension else {
-                continue;
-            };
-            for name in &names.general_names {
-                alternative_names.push(match name {
-                    GeneralName::DNSName(name) => (NameType::Dns, name.as_bytes().to_vec()),
-                    GeneralName::RFC822Name(name) => (NameType::Email, name.as_bytes().to_vec()),
-                    GeneralName::URI(name) => (NameType::Uri, name.as_bytes().to_vec()),
-                    GeneralName::IPAddress(address) => (NameType::Ip, shortest(address)),
-                    _ => continue,
-                });
-            }
-        }
+        let mut alternative_names = alternative_names(&attributes);
         alternative_names.sort_by_key(|(kind, _)| *kind);
         Ok(Self {
             subject,
-            public_key: info.subject_pki.raw.to_vec(),
+            public_key: public_key.raw.to_vec(),
             alternative_names,
         })
     }
@@ -112,33 +105,52 @@ impl ParsedRequest {
     }
 }
 
+/// The names of the types that are signed, from each extension that a request's attributes ask for.
+fn alternative_names(attributes: &Any<'_>) -> Vec<(NameType, Vec<u8>)> {
+    let extensions = values_of(attributes, OID_PKCS9_EXTENSION_REQUEST.as_bytes())
+        .filter_map(|values| children(&values).next());
+    let lists = extensions
+        .flat_map(|extensions| values_of(&extensions, OID_X509_EXT_SUBJECT_ALT_NAME.as_bytes()))
+        .filter_map(|value| children(&value).next());
+    lists
+        .flat_map(|list| children(&list))
+        .filter(|name| name.class() == Class::ContextSpecific && name.header.is_primitive())
+        .filter_map(|name| match name.tag() {
+            Tag(1) => Some((NameType::Email, name.data.to_vec())),
+            Tag(2) => Some((NameType::Dns, name.data.to_vec())),
+            Tag(6) => Some((NameType::Uri, name.data.to_vec())),
+            Tag(7) => Some((NameType::Ip, shortest(name.data))),
+            _ => None,
+        })
+        .collect()
+}
+
+/// The value of each attribute or extension in `list` that has this object identifier.
+fn values_of<'a>(list: &Any<'a>, oid: &[u8]) -> std::vec::IntoIter<Any<'a>> {
+    let value = |item: Any<'a>| {
+        let mut fields = children(&item);
+        let id = fields.next()?;
+        let is_wanted = id.tag() == Tag::Oid && id.data == oid;
+        // An extension may say before its value whether it is critical.
+        fields.find(|field| is_wanted && field.tag() != Tag::Boolean)
+    };
+    Vec::from_iter(children(list).filter_map(value)).into_iter()
+}
+
+/// The elements inside one, as far as they can be read.
+fn children<'a>(parent: &Any<'a>) -> impl Iterator<Item = Any<'a>> + use<'a> {
+    let mut rest = parent.data;
+    std::iter::from_fn(move || {
+        let child;
+        (rest, child) = Any::from_der(rest).ok()?;
+        Some(child)
+    })
+}
+
 /// An IPv4 address in its IPv6 form is signed as four bytes.
 fn shortest(address: &[u8]) -> Vec<u8> {
     let mapped = <[u8; 16]>::try_from(address)
         .ok()
         .and_then(|bytes| std::net::Ipv6Addr::from(bytes).to_ipv4_mapped());
     mapped.map_or_else(|| address.to_vec(), |address| address.octets().to_vec())
-}
-
-/// A value that cannot be read is an error: leaving it out could hide a group from the checks of an
-/// approver.
-fn text(value: &Any<'_>) -> Result<String, String> {
-    const NOT_TEXT: &str = "the subject has a value that is not text";
-    let bytes = value.as_bytes();
-    let text = match value.tag() {
-        Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::NumericString => {
-            String::from_utf8(bytes.to_vec()).ok()
-        }
-        Tag::TeletexString => Some(bytes.iter().copied().map(char::from).collect()),
-        Tag::BmpString => {
-            let (units, rest) = bytes.as_chunks();
-            if !rest.is_empty() {
-                return Err(NOT_TEXT.into());
-            }
-            let units: Vec<_> = units.iter().copied().map(u16::from_be_bytes).collect();
-            String::from_utf16(&units).ok()
-        }
-        _ => None,
-    };
-    text.ok_or_else(|| NOT_TEXT.into())
 }

@@ -4,20 +4,17 @@ use std::path::Path;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use ring::digest;
-use rustls::{
-    SignatureScheme,
-    pki_types::{PrivateKeyDer, pem::PemObject},
-    sign::Signer,
-};
+use rustls::{SignatureScheme, sign::Signer};
 use serde_json::json;
 use trimtab_api::{Meta, gojson};
-use trimtab_runtime::{Error, Result};
+use trimtab_runtime::{Error, Result, internal::pki};
 
 /// Each scheme with its name in a JWT, and for ECDSA the size of each half of a signature.
-const ALGORITHMS: [(SignatureScheme, &str, Option<usize>); 3] = [
+const ALGORITHMS: [(SignatureScheme, &str, Option<usize>); 4] = [
     (SignatureScheme::RSA_PKCS1_SHA256, "RS256", None),
     (SignatureScheme::ECDSA_NISTP256_SHA256, "ES256", Some(32)),
     (SignatureScheme::ECDSA_NISTP384_SHA384, "ES384", Some(48)),
+    (SignatureScheme::ECDSA_NISTP521_SHA512, "ES512", Some(66)),
 ];
 
 pub struct TokenKey {
@@ -31,7 +28,7 @@ impl TokenKey {
     pub fn load(path: &Path) -> Result<Self> {
         let key = std::fs::read(path)
             .map_err(|error| error.to_string())
-            .and_then(|pem| Ok(Self::parse(&pem)?));
+            .and_then(|pem| Self::parse(&pem));
         key.map_err(|cause| {
             Error::Config(format!(
                 "--service-account-private-key-file {}: {cause}",
@@ -40,12 +37,9 @@ impl TokenKey {
         })
     }
 
-    #[allow(deprecated, reason = "ring is the provider of the whole workspace")]
-    pub fn parse(pem: &[u8]) -> Result<Self, &'static str> {
-        const UNSUPPORTED: &str =
-            "the key must be RSA of 2048 to 4096 bits, or ECDSA on P-256 or P-384";
-        let der = PrivateKeyDer::from_pem_slice(pem).map_err(|_| "there is no PEM private key")?;
-        let key = rustls::crypto::ring::sign::any_supported_type(&der).map_err(|_| UNSUPPORTED)?;
+    pub fn parse(pem: &[u8]) -> Result<Self, String> {
+        const UNSUPPORTED: &str = "the key must be RSA or ECDSA";
+        let key = pki::signing_key(pem)?;
         let usable = |(scheme, name, half)| Some((key.choose_scheme(&[scheme])?, name, half));
         let (signer, algorithm, half) =
             ALGORITHMS.into_iter().find_map(usable).ok_or(UNSUPPORTED)?;
@@ -154,7 +148,7 @@ mod tests {
                 .contains("must be RSA")
         );
         assert_eq!(
-            TokenKey::parse(b"text").err(),
+            TokenKey::parse(b"text").err().as_deref(),
             Some("there is no PEM private key")
         );
     }

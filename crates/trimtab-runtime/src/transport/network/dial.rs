@@ -1,32 +1,31 @@
-//! Opening connections, with credentials that may rotate on disk.
+//! Opening connections.
 
-use std::{
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Uri;
 use http_body_util::Full;
 use hyper::client::conn::{http1, http2};
 use hyper_util::{
-    client::legacy::connect::{HttpConnector, proxy::Tunnel},
+    client::legacy::connect::HttpConnector,
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use kube::client::ConfigExt;
 use parking_lot::Mutex;
-use rustls::pki_types::ServerName;
-use tokio::{io::BufReader, net::TcpStream};
+use rustls::{ClientConfig, pki_types::ServerName, sign::CertifiedKey};
+use tokio::io::BufReader;
+use tokio_rustls::{TlsConnector, client::TlsStream};
 use tower::{BoxError, ServiceExt};
 
+use super::{
+    tls::Tls,
+    tunnel::{Io, Protocol, Proxy},
+};
 use crate::{Error, Result, error::with_causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that is silent for this long is probed, and closed if the probe goes unanswered for
 /// as long again.
 const PROBE_AFTER: Duration = Duration::from_secs(10);
-const ROTATION_CHECK: Duration = Duration::from_secs(2);
 /// Flow control bounds what all the lists and watches of a connection can hold in memory.
 const WINDOW: u32 = 1 << 20;
 /// Left to itself, rustls makes a system call for every 4 kB.
@@ -42,39 +41,22 @@ pub(super) enum Dialed {
 
 pub(super) struct Dialer {
     config: kube::Config,
+    proxy: Option<Proxy>,
+    /// For the server, and as in client-go also for an `https://` proxy.
     tls: Option<Mutex<Tls>>,
-}
-
-struct Tls {
-    client: Arc<rustls::ClientConfig>,
-    files: Vec<Option<Vec<u8>>>,
-    checked: Instant,
-    generation: u64,
 }
 
 impl Dialer {
     pub fn new(config: kube::Config) -> Result<Self> {
-        if config
-            .proxy_url
-            .as_ref()
-            .is_some_and(|proxy| proxy.scheme_str() != Some("http"))
-        {
-            return Err(Error::Config(
-                "only an http:// proxy can carry connections to the API server".into(),
-            ));
-        }
-        let mut tls = None;
-        if config.cluster_url.scheme_str() == Some("https") {
-            let files = read_files(&config);
-            let client = client_config(&config)?;
-            tls = Some(Mutex::new(Tls {
-                client,
-                files,
-                checked: Instant::now(),
-                generation: 0,
-            }));
-        }
-        Ok(Self { config, tls })
+        let proxy = config.proxy_url.as_ref().map(Proxy::new).transpose()?;
+        let needs_tls = config.cluster_url.scheme_str() == Some("https")
+            || proxy.iter().any(|proxy| proxy.protocol == Protocol::Https);
+        let tls = needs_tls.then(|| Tls::new(&config)).transpose()?;
+        Ok(Self {
+            config,
+            proxy,
+            tls: tls.map(Mutex::new),
+        })
     }
 
     /// A number that grows whenever the certificates change. Older connections take no new request.
@@ -82,36 +64,21 @@ impl Dialer {
         let Some(mut tls) = self.tls.as_ref().map(Mutex::lock) else {
             return 0;
         };
-        if tls.checked.elapsed() >= ROTATION_CHECK {
-            tls.checked = Instant::now();
-            let files = read_files(&self.config);
-            if files != tls.files {
-                tls.files = files;
-                self.reload(&mut tls);
-            }
-        }
+        tls.follow_files(&self.config);
         tls.generation
     }
 
-    /// After a 401: a credential plugin may have a new certificate by now.
-    pub fn renew_plugin_certificate(&self) {
-        if let (Some(tls), Some(_)) = (&self.tls, &self.config.auth_info.exec) {
-            self.reload(&mut tls.lock());
+    /// Takes the certificate that an exec plugin gave last, if it gave one.
+    pub fn use_plugin_certificate(&self, pair: Option<&Arc<CertifiedKey>>) {
+        if let Some(tls) = &self.tls {
+            tls.lock().follow_plugin(&self.config, pair);
         }
     }
 
-    fn reload(&self, tls: &mut Tls) {
-        match client_config(&self.config) {
-            Ok(client) => {
-                tracing::info!("Reloaded the client's certificates");
-                tls.client = client;
-                tls.generation += 1;
-            }
-            // A certificate and its key are often replaced one after the other.
-            Err(error) => {
-                tracing::warn!(err = %error, "Keeping the client's previous certificates")
-            }
-        }
+    /// The proxy, if connections end there and it is handed whole requests.
+    pub fn forwarding_proxy(&self) -> Option<&Proxy> {
+        let proxy = self.proxy.as_ref();
+        proxy.filter(|proxy| proxy.forwards_to(&self.config.cluster_url))
     }
 
     pub async fn dial(&self) -> Result<Dialed> {
@@ -119,6 +86,10 @@ impl Dialer {
             Ok(Ok(dialed)) => return Ok(dialed),
             Ok(Err(error)) => with_causes(error.as_ref()),
             Err(_) => format!("no connection within {} s", CONNECT_TIMEOUT.as_secs()),
+        };
+        let cause = match &self.proxy {
+            Some(proxy) => format!("through the proxy {}: {cause}", proxy.url),
+            None => cause,
         };
         Err(Error::Unreachable {
             server: self
@@ -133,22 +104,17 @@ impl Dialer {
 
     async fn connect(&self) -> Result<Dialed, BoxError> {
         let url = &self.config.cluster_url;
-        let tcp = self.tcp(url).await?;
-        let Some(client) = self.tls.as_ref().map(|tls| tls.lock().client.clone()) else {
-            return http1(tcp).await;
+        let stream = match &self.proxy {
+            Some(proxy) => self.through(proxy).await?,
+            None => tcp(url).await?,
         };
-        let host = self
-            .config
-            .tls_server_name
-            .as_deref()
-            .or(url.host())
-            .unwrap_or_default();
-        let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
-        let tls = tokio_rustls::TlsConnector::from(client)
-            .connect(name, BufReader::with_capacity(READ_SIZE, tcp))
-            .await?;
+        if url.scheme_str() != Some("https") {
+            return http1(stream).await;
+        }
+        let stream = Box::new(BufReader::with_capacity(READ_SIZE, stream));
+        let tls = self.shake_hands(stream, url, self.tls_client()?).await?;
         if tls.get_ref().1.alpn_protocol() != Some(b"h2") {
-            return http1(tls).await;
+            return http1(Box::new(tls)).await;
         }
         let (sender, connection) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -173,61 +139,52 @@ impl Dialer {
         })
     }
 
-    async fn tcp(&self, url: &Uri) -> Result<TcpStream, BoxError> {
-        let mut connector = HttpConnector::new();
-        connector.enforce_http(false);
-        connector.set_nodelay(true);
-        connector.set_keepalive(Some(PROBE_AFTER));
-        connector.set_keepalive_interval(Some(PROBE_AFTER / 2));
-        connector.set_keepalive_retries(Some(2));
-        let Some(proxy) = &self.config.proxy_url else {
-            return Ok(connector.oneshot(url.clone()).await?.into_inner());
-        };
-        let mut tunnel = Tunnel::new(proxy.clone(), connector);
-        if let Some((user, _)) = proxy
-            .authority()
-            .and_then(|authority| authority.as_str().rsplit_once('@'))
-        {
-            let user: Vec<u8> = percent_encoding::percent_decode_str(user).collect();
-            let encoded = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, user);
-            tunnel = tunnel.with_auth(format!("Basic {encoded}").try_into()?);
+    async fn through(&self, proxy: &Proxy) -> Result<Box<dyn Io>, BoxError> {
+        let mut stream = tcp(&proxy.url).await?;
+        if proxy.protocol == Protocol::Https {
+            let mut client = Arc::unwrap_or_clone(self.tls_client()?);
+            client.alpn_protocols.clear();
+            // A session with the proxy must not be offered to the server, which may have its name.
+            client.resumption = rustls::client::Resumption::disabled();
+            stream = Box::new(self.shake_hands(stream, &proxy.url, client.into()).await?);
         }
-        Ok(tunnel.oneshot(url.clone()).await?.into_inner())
+        let server = &self.config.cluster_url;
+        if proxy.forwards_to(server) {
+            return Ok(stream);
+        }
+        proxy.tunnel(stream, server.clone()).await
+    }
+
+    fn tls_client(&self) -> Result<Arc<ClientConfig>, BoxError> {
+        let tls = self.tls.as_ref().ok_or("TLS is not set up")?;
+        Ok(tls.lock().client.clone())
+    }
+
+    async fn shake_hands(
+        &self,
+        stream: Box<dyn Io>,
+        url: &Uri,
+        client: Arc<ClientConfig>,
+    ) -> Result<TlsStream<Box<dyn Io>>, BoxError> {
+        let host = self.config.tls_server_name.as_deref().or(url.host());
+        let host = host.unwrap_or_default().trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned())?;
+        Ok(TlsConnector::from(client).connect(name, stream).await?)
     }
 }
 
-async fn http1(
-    stream: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send + 'static,
-) -> Result<Dialed, BoxError> {
+async fn tcp(url: &Uri) -> Result<Box<dyn Io>, BoxError> {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_keepalive(Some(PROBE_AFTER));
+    connector.set_keepalive_interval(Some(PROBE_AFTER / 2));
+    connector.set_keepalive_retries(Some(2));
+    Ok(Box::new(connector.oneshot(url.clone()).await?.into_inner()))
+}
+
+async fn http1(stream: Box<dyn Io>) -> Result<Dialed, BoxError> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
     Ok(Dialed::Http1(sender))
-}
-
-fn client_config(config: &kube::Config) -> Result<Arc<rustls::ClientConfig>> {
-    let mut client = config.rustls_client_config().map_err(|error| {
-        Error::Config(format!(
-            "cannot use the kubeconfig's certificates: {}",
-            with_causes(&error)
-        ))
-    })?;
-    // client-go's switch, which operators know.
-    if std::env::var_os("DISABLE_HTTP2").is_none_or(|value| value.is_empty()) {
-        client.alpn_protocols.push(b"h2".to_vec());
-    }
-    client.alpn_protocols.push(b"http/1.1".to_vec());
-    Ok(Arc::new(client))
-}
-
-fn read_files(config: &kube::Config) -> Vec<Option<Vec<u8>>> {
-    let identity = [
-        &config.auth_info.client_certificate,
-        &config.auth_info.client_key,
-    ];
-    let paths = identity
-        .into_iter()
-        .flatten()
-        .map(PathBuf::from)
-        .chain(config.root_cert_file.clone());
-    paths.map(|path| std::fs::read(path).ok()).collect()
 }

@@ -1,12 +1,20 @@
 //! The transport to a real server: HTTP/2, or HTTP/1.1 where the server has no more.
 
+mod credentials;
 mod dial;
+mod header;
+mod plugin;
 mod pool;
+mod tls;
+mod tunnel;
 
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{
+    StatusCode,
+    header::{AUTHORIZATION, PROXY_AUTHORIZATION},
+};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use kube::client::ConfigExt;
@@ -15,8 +23,11 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 use trimtab_api::transport::{self, Body, Exchange, Request, Response, Transport};
 
 use self::{
+    credentials::Credentials,
     dial::Dialer,
+    plugin::Credential,
     pool::{Pool, Stream},
+    tunnel::Proxy,
 };
 use crate::{Error, Result, error::with_causes};
 
@@ -29,41 +40,60 @@ pub(super) struct Network {
     dialer: Dialer,
     /// One for each lane that keeps its connections.
     pools: [Pool; 3],
-    /// Adds the server's address and the kubeconfig's credentials, and hands the request back.
+    credentials: Credentials,
+    /// Adds the server's address and the headers of impersonation, and hands the request back.
     decorate: BoxCloneSyncService<Outgoing, http::Response<Outgoing>, BoxError>,
 }
 
 impl Network {
-    pub fn connect(config: &kube::Config) -> Result<Arc<dyn Transport>> {
-        let unusable = |error| {
-            Error::Config(format!(
-                "cannot use the kubeconfig's user: {}",
-                with_causes(&error)
-            ))
+    pub fn connect(mut config: kube::Config) -> Result<Arc<dyn Transport>> {
+        let unusable = |cause| Error::Config(format!("cannot use the kubeconfig's user: {cause}"));
+        if config.cluster_url.scheme().is_none() {
+            return Err(Error::Config(format!(
+                "the server {} must begin with https:// or http://",
+                config.cluster_url
+            )));
+        }
+        // The retired `auth-provider` is left to kube.
+        let provider = match config.auth_info.auth_provider {
+            Some(_) => config.auth_layer(),
+            None => Ok(None),
         };
+        let provider = provider.map_err(|error| unusable(with_causes(&error)))?;
+        let impersonation = header::take_impersonation(&mut config.auth_info);
+        config.headers.extend(impersonation.map_err(unusable)?);
+        let headers = config.extra_headers_layer();
         let decorate = ServiceBuilder::new()
             .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer().map_err(unusable)?)
-            .layer(config.extra_headers_layer().map_err(unusable)?)
+            .option_layer(provider)
+            .layer(headers.map_err(|error| unusable(with_causes(&error)))?)
             .map_err(|never: Infallible| -> BoxError { match never {} })
             .service_fn(|request: Outgoing| std::future::ready(Ok(http::Response::new(request))));
         Ok(Arc::new(Self {
-            dialer: Dialer::new(config.clone())?,
+            credentials: Credentials::of(&config.auth_info).map_err(unusable)?,
+            dialer: Dialer::new(config)?,
             pools: Default::default(),
             decorate: BoxCloneSyncService::new(decorate),
         }))
     }
 
-    async fn authenticate(&self, request: Outgoing) -> Result<Outgoing, transport::Error> {
-        match self.decorate.clone().oneshot(request).await {
-            Ok(wrapped) => Ok(wrapped.into_body()),
-            Err(error) => {
-                let cause = with_causes(error.as_ref());
-                Err(transport::Error::Config(format!(
-                    "cannot get credentials: {cause}"
-                )))
-            }
+    async fn prepare(
+        &self,
+        request: Outgoing,
+        credential: &Credential,
+    ) -> Result<Outgoing, BoxError> {
+        let key_pair = credential.key_pair.as_ref();
+        self.dialer.use_plugin_certificate(key_pair);
+        let mut request = self.decorate.clone().oneshot(request).await?.into_body();
+        let headers = request.headers_mut();
+        if let Some(value) = &credential.header {
+            headers.entry(AUTHORIZATION).or_insert(value.clone());
         }
+        let proxy = self.dialer.forwarding_proxy();
+        if let Some(value) = proxy.and_then(Proxy::authorization) {
+            headers.insert(PROXY_AUTHORIZATION, value);
+        }
+        Ok(request)
     }
 
     async fn exchange(
@@ -73,21 +103,26 @@ impl Network {
     ) -> Result<Response, transport::Error> {
         let single_use = Pool::default();
         let pool = self.pools.get(request.lane as usize).unwrap_or(&single_use);
-        let outgoing = self.authenticate(request.http.map(Full::new)).await?;
+        let no_credentials =
+            |cause| transport::Error::Config(format!("cannot get credentials: {cause}"));
+        let credential = self.credentials.current().await.map_err(no_credentials)?;
+        let outgoing = self.prepare(request.http.map(Full::new), &credential).await;
+        let outgoing = outgoing.map_err(|error| no_credentials(with_causes(error.as_ref())))?;
+        let is_forwarded = self.dialer.forwarding_proxy().is_some();
         for _ in 0..MAX_ATTEMPTS {
             let stream = pool.stream(&self.dialer).await.map_err(not_connected)?;
             if !may_send() {
                 return Err(transport::Error::Withdrawn);
             }
             let deadline = Instant::now() + request.timeout;
-            let result = timeout_at(deadline, stream.send(outgoing.clone())).await;
+            let result = timeout_at(deadline, stream.send(outgoing.clone(), is_forwarded)).await;
             if !matches!(result, Ok(Ok(_))) {
                 pool.retire(&stream);
             }
             match result {
                 Ok(Ok(response)) => {
                     if response.status() == StatusCode::UNAUTHORIZED {
-                        self.dialer.renew_plugin_certificate();
+                        self.credentials.reject(&credential);
                     }
                     return Ok(response.map(|body| chunks(body, deadline, stream)));
                 }

@@ -127,21 +127,25 @@ impl Connection {
 }
 
 impl Stream {
+    /// `is_forwarded` says that the connection ends at a proxy, which needs the whole URL.
     pub async fn send(
         &self,
         mut request: Outgoing,
+        is_forwarded: bool,
     ) -> Result<Response<Incoming>, TrySendError<Outgoing>> {
         match &*self.0 {
             Sender::Http2(sender) => sender.clone().try_send_request(request).await,
             Sender::Http1(sender) => {
-                let uri = std::mem::take(request.uri_mut()).into_parts();
+                let uri = request.uri().clone().into_parts();
                 if let Some(host) = uri
                     .authority
                     .and_then(|authority| authority.as_str().parse().ok())
                 {
                     request.headers_mut().insert(header::HOST, host);
                 }
-                *request.uri_mut() = uri.path_and_query.map(Into::into).unwrap_or_default();
+                if !is_forwarded {
+                    *request.uri_mut() = uri.path_and_query.map(Into::into).unwrap_or_default();
+                }
                 let response = sender.lock().try_send_request(request);
                 response.await
             }

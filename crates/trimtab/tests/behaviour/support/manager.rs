@@ -32,7 +32,7 @@ impl Which {
 
 /// The one that Cargo built, unless `TRIMTAB_TEST_BINARY` names another, such as an earlier
 /// release.
-fn trimtab_binary() -> PathBuf {
+pub fn trimtab_binary() -> PathBuf {
     std::env::var_os("TRIMTAB_TEST_BINARY")
         .map_or_else(|| env!("CARGO_BIN_EXE_trimtab").into(), PathBuf::from)
 }
