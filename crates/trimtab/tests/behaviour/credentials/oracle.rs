@@ -108,12 +108,12 @@ impl Case {
         let port = stubs.server_port.to_string();
         let proxy_port = stubs.proxy_port.to_string();
         let fill = |text: &str| text.replace("$PORT", &port).replace("$PROXY", &proxy_port);
-        let folder = tempfile::tempdir().unwrap();
+        let folder = tempfile::tempdir().expect("a folder");
         let write = |path: &str, contents: Vec<u8>| {
             let path = folder.path().join(path);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(&path, contents).unwrap();
-            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).unwrap();
+            std::fs::create_dir_all(path.parent().expect("a folder")).expect("a folder");
+            std::fs::write(&path, contents).expect("it is written");
+            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).expect("it is ours");
         };
         let config = (self.save)(kubeconfig(self.cluster.clone(), self.user.clone()));
         write("kube/config", (self.encode)(fill(&config)));
@@ -141,7 +141,8 @@ impl Case {
 
 /// Both programs begin by asking for `/version`, and end at the stub's 404.
 pub fn check(cases: impl IntoIterator<Item = Case>) {
-    let kubectl = block_on(Binaries::default().path(Program::Kubectl)).unwrap();
+    let kubectl =
+        block_on(Binaries::default().path(Program::Kubectl)).expect("kubectl is installed");
     let trimtab = trimtab_binary();
     let mut faults = Vec::new();
     for case in cases {

@@ -51,7 +51,7 @@ fn api_server(t: &Test) -> Value {
 /// The flags that give a manager this user in all three of its kubeconfigs.
 fn kubeconfig_flags(t: &Test, user: Value) -> Vec<String> {
     let path = t.plane().dir().join("own.conf");
-    std::fs::write(&path, kubeconfig(api_server(t), user).to_string()).unwrap();
+    std::fs::write(&path, kubeconfig(api_server(t), user).to_string()).expect("it is written");
     let flags = ["", "authentication-", "authorization-"];
     Vec::from(flags.map(|it| format!("--{it}kubeconfig={}", path.display())))
 }
@@ -62,11 +62,11 @@ fn start(t: &Test, flags: &[String]) -> Manager {
 
 /// kubectl's output, or else its errors.
 fn kubectl(t: &Test, cluster: Value, user: Value, args: &[&str]) -> Result<String, String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, kubeconfig(cluster, user).to_string()).unwrap();
-    let mut command = block_on(t.plane().kubectl()).unwrap();
+    let file = tempfile::NamedTempFile::new().expect("a file");
+    std::fs::write(&file, kubeconfig(cluster, user).to_string()).expect("it is written");
+    let mut command = block_on(t.plane().kubectl()).expect("kubectl is installed");
     command.env("KUBECONFIG", file.path()).args(args);
-    let output: Output = command.output().unwrap();
+    let output: Output = command.output().expect("kubectl runs");
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     if output.status.success() {
         Ok(text(&output.stdout))
@@ -82,7 +82,7 @@ fn name_of(t: &Test, user: Value) -> Result<String, String> {
 
 fn works_in_every_role(t: &Test, [client, server, authority]: [&str; 3]) {
     t.until("the CA is trusted", || name_of(t, user_with(client)));
-    let port = Port::reserve().unwrap();
+    let port = Port::reserve().expect("a free port");
     let mut flags = kubeconfig_flags(t, user_with(client));
     flags.extend([
         ONE_IDENTITY.into(),
@@ -107,9 +107,14 @@ fn works_in_every_role(t: &Test, [client, server, authority]: [&str; 3]) {
     })));
     let has_token = |secret: &Value| secret["data"]["token"].is_string();
     let secret = t.wait(&format!("secret/{client}"), "a token", has_token);
-    let token = BASE64_STANDARD.decode(secret.text("/data/token")).unwrap();
-    let robot = name_of(t, json!({"token": String::from_utf8(token).unwrap()}));
-    assert!(robot.unwrap().ends_with(":robot"), "{client}");
+    let token = BASE64_STANDARD
+        .decode(secret.text("/data/token"))
+        .expect("base64");
+    let robot = name_of(t, json!({"token": String::from_utf8(token).expect("text")}));
+    assert!(
+        robot.expect("the token is accepted").ends_with(":robot"),
+        "{client}"
+    );
 
     let secure_port = json!({
         "server": format!("https://127.0.0.1:{port}"),
@@ -147,10 +152,10 @@ fn a_plugin_runs_once_and_again_after_a_refusal(t: &Test) {
     let answer = |token: &str| {
         let status = json!({"token": token});
         let answer = json!({"apiVersion": VERSION, "kind": "ExecCredential", "status": status});
-        std::fs::write(folder.join("next"), answer.to_string()).unwrap();
+        std::fs::write(folder.join("next"), answer.to_string()).expect("it is written");
     };
     answer(t.kubectl("create token robot").trim());
-    std::fs::rename(folder.join("next"), folder.join("later")).unwrap();
+    std::fs::rename(folder.join("next"), folder.join("later")).expect("it is moved");
     answer("revoked");
     t.kubectl(&format!(
         "create clusterrolebinding robot --clusterrole=cluster-admin --serviceaccount={}:robot",
@@ -163,7 +168,7 @@ fn a_plugin_runs_once_and_again_after_a_refusal(t: &Test) {
         "args": ["-c", script, folder],
         "interactiveMode": "Never",
     });
-    let port = Port::reserve().unwrap();
+    let port = Port::reserve().expect("a free port");
     let mut flags = kubeconfig_flags(t, json!({"exec": exec}));
     flags.extend([
         ONE_IDENTITY.into(),
@@ -178,7 +183,7 @@ fn a_plugin_runs_once_and_again_after_a_refusal(t: &Test) {
     let pod = json!({"spec": {"template": {"spec": {"serviceAccountName": "own"}}}});
     t.create(replica_set("web", 2).with(pod));
     t.wait_count("pods", 2);
-    let runs = std::fs::read_to_string(folder.join("runs")).unwrap();
+    let runs = std::fs::read_to_string(folder.join("runs")).expect("the plugin has run");
     assert_eq!(runs.lines().count(), 2);
 }
 

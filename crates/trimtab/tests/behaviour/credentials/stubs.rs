@@ -37,19 +37,21 @@ impl Stubs {
     pub async fn start(tls: Option<ServerConfig>) -> Self {
         let notes = [Note::default(), Note::default()];
         let [by_proxy, by_server] = notes.clone();
-        let mut server = Server::bind("127.0.0.1:0").unwrap().guard(move |request| {
-            by_server.lock().get_or_insert_with(|| describe(&request));
-            std::future::ready(Some(serve::text(StatusCode::NOT_FOUND, "a stub")))
-        });
+        let mut server = Server::bind("127.0.0.1:0")
+            .expect("a free port")
+            .guard(move |request| {
+                by_server.lock().get_or_insert_with(|| describe(&request));
+                std::future::ready(Some(serve::text(StatusCode::NOT_FOUND, "a stub")))
+            });
         if let Some(tls) = tls {
             server = server.tls_config(tls);
         }
         let server_port = server.address().port();
-        let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let proxy_port = proxy.local_addr().unwrap().port();
+        let proxy = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let proxy_port = proxy.local_addr().expect("an address").port();
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(async move { server.run(Stop::default()).await.unwrap() });
+        tasks.spawn(async move { server.run(Stop::default()).await.expect("it serves") });
         tasks.spawn(async move {
             while let Ok((client, _)) = proxy.accept().await {
                 tokio::spawn(relay(client, server_port, by_proxy.clone()));
@@ -72,7 +74,7 @@ impl Stubs {
 
 pub fn key_pair(name: &str) -> CertifiedKey {
     let text = text_of(name);
-    Arc::unwrap_or_clone(pki::key_pair(text.as_bytes(), text.as_bytes()).unwrap())
+    Arc::unwrap_or_clone(pki::key_pair(text.as_bytes(), text.as_bytes()).expect("a sound pair"))
 }
 
 /// As the manager's secure port has it.
@@ -83,13 +85,13 @@ pub fn tls(pair: CertifiedKey) -> ServerConfig {
         ..TlsOptions::default()
     };
     let certificate = Arc::new(SingleCertAndKey::from(pair));
-    options.server_config(certificate).unwrap()
+    options.server_config(certificate).expect("sound settings")
 }
 
 pub fn tls12(pair: CertifiedKey) -> ServerConfig {
     ServerConfig::builder_with_provider(pki::crypto_provider())
         .with_protocol_versions(&[&rustls::version::TLS12])
-        .unwrap()
+        .expect("rustls has it")
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(pair)))
 }
@@ -97,9 +99,9 @@ pub fn tls12(pair: CertifiedKey) -> ServerConfig {
 /// The path, the issuer of the client's certificate, and the headers that say who the client is.
 fn describe(request: &Request) -> String {
     let mut parts = vec![request.uri().path().to_owned()];
-    let peer = request.extensions().get::<Peer>().unwrap();
+    let peer = request.extensions().get::<Peer>().expect("a peer");
     if let Some(der) = peer.certificates.first() {
-        let (_, certificate) = x509_parser::parse_x509_certificate(der).unwrap();
+        let (_, certificate) = x509_parser::parse_x509_certificate(der).expect("a certificate");
         parts.push(certificate.issuer().to_string());
     }
     let mut headers = Vec::new();

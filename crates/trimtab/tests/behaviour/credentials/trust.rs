@@ -11,7 +11,7 @@ fn middle_of(year: u64) -> UnixTime {
 }
 
 fn verify(chain: &[CertificateDer<'_>], trusted: &str, year: u64) -> Result<(), String> {
-    let trust = pki::Trust::new(chain_of(trusted)[..1].to_vec()).unwrap();
+    let trust = pki::Trust::new(chain_of(trusted)[..1].to_vec()).expect("a certificate");
     let verified = trust.verify_client(&chain[0], &chain[1..], middle_of(year));
     verified.map_err(|error| error.to_string())
 }
