@@ -6,7 +6,8 @@ use trimtab_api::{
     wire::{self, Path},
 };
 use trimtab_runtime::{
-    plan::Plan,
+    internal::LiveExt,
+    plan::{Live, Plan},
     view::{Object, Ref, View},
 };
 
@@ -64,6 +65,12 @@ impl TestObject {
 
     pub fn view<V: View>(&self) -> Ref<V> {
         Object::decode(Raw::Protobuf(&self.0)).expect("the view decodes")
+    }
+
+    /// The view of the object as it comes in one of several API versions.
+    pub fn view_as<V: View>(&self, kind: &trimtab_api::Kind) -> Ref<V> {
+        let live = Live::new(Raw::Protobuf(&self.0)).expect("valid metadata");
+        live.view_as(kind).expect("the view decodes")
     }
 
     /// A pod that has run and been ready on the node `a` for an hour, but for what `change` makes

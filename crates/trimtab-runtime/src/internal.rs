@@ -40,6 +40,9 @@ pub async fn get_json(config: &crate::Config, path: String) -> crate::Result<byt
     Ok(session.fetch(&call).await?.body)
 }
 
+/// For how long after it was sent a write of unknown outcome may still land.
+pub const WRITE_TIMEOUT: std::time::Duration = crate::transport::call::WRITE_TIMEOUT;
+
 /// The body of `/version`, asked for on a new connection.
 pub async fn version_info(cluster: &crate::Cluster) -> crate::Result<serde_json::Value> {
     cluster.version_info(crate::transport::Lane::Fresh).await

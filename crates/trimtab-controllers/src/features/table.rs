@@ -98,8 +98,6 @@ features! {
         in_place_resize = "InPlacePodVerticalScaling" [beta(33, ON), locked(35)];
         /// A pod's own requests and limits count.
         pod_level_resources = "PodLevelResources" [alpha(33), beta(34, ON)];
-        /// Quota weighs the resources in a pod's status.
-        pod_level_resize = "InPlacePodLevelResourcesVerticalScaling" [alpha(35), beta(36, ON)];
         /// An autoscaler may have a tolerance of its own.
         autoscaler_tolerance = "HPAConfigurableTolerance" [alpha(33), beta(35, ON), locked(37)];
         /// An autoscaler may scale to zero and back.
@@ -135,14 +133,6 @@ features! {
         selinux_change_policy = "SELinuxChangePolicy" [beta(33, ON), locked(36)];
         /// Every volume may be mounted with an SELinux label.
         selinux_mount = "SELinuxMount" [beta(33, OFF), unlocked(37, ON)];
-
-        // Certificates.
-
-        /// A kubelet's serving certificate needs no IP address.
-        dns_only_node_requests = "AllowDNSOnlyNodeCSR" [unlocked(33, OFF)];
-        /// A kubelet's request may name any node.
-        insecure_kubelet_requests = "AllowInsecureKubeletCertificateSigningRequests"
-            [unlocked(33, OFF)];
 
         // Controllers that a gate turns on.
 
@@ -185,6 +175,16 @@ features! {
 
         /// An autoscaler says by its `ScaledToZero` condition whether it scaled its target to zero.
         scaled_to_zero_condition = since 36;
+        /// An autoscaler measures against a pod's own requests, if `PodLevelResources` is on.
+        autoscaler_pod_level_requests = since 34;
+        /// An autoscaler's status shows memory in units such as `Mi`.
+        autoscaler_binary_memory = since 34;
+        /// Quota knows the extended resources that stand for device classes.
+        quota_device_classes = since 35;
+        /// During a resize, quota takes the largest of a pod's totals, and not of each container's.
+        quota_compares_pod_totals = since 37;
+        /// A foreground deletion of a pod does not wait for the claims that were made for it.
+        resource_claims_never_block = since 35;
 
         // Volumes.
 

@@ -100,6 +100,7 @@ message! {
         1 => pub select: Select,
         2 => pub policies: Vec<Policy>,
         3 => pub window_seconds: Option<i32>,
+        4 => pub tolerance: Option<Quantity>,
     }
 
     pub struct Policy {
@@ -109,6 +110,7 @@ message! {
     }
 
     pub struct Status {
+        1 => pub observed_generation: Option<i64>,
         2 => pub last_scale: Option<Time>,
         3 => pub current_replicas: i32,
         4 => pub desired_replicas: i32,

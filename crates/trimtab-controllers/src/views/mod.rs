@@ -17,6 +17,7 @@ pub mod config_map;
 pub mod cronjob;
 pub mod daemonset;
 pub mod deployment;
+pub mod device_class;
 pub mod devices;
 pub mod disruption_budget;
 pub mod endpoint_slice;

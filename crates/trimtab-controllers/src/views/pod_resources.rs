@@ -57,6 +57,33 @@ message! {
     }
 }
 
+/// What counts toward a pod's resources.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Accounting {
+    pub resize: ResizeRule,
+    /// Whether amounts that are set for the pod as a whole replace those of its containers.
+    pub pod_level: bool,
+}
+
+impl Accounting {
+    /// All that the spec asks for.
+    pub const SPEC: Self = Self {
+        resize: ResizeRule::SpecOnly,
+        pod_level: true,
+    };
+}
+
+/// What a pod holds while its spec differs from what the kubelet has granted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ResizeRule {
+    SpecOnly,
+    /// The larger of the old and the new, for each container.
+    LargestPerContainer,
+    /// The larger of the old total and the new, so an amount that moves from one container to
+    /// another counts once.
+    LargestTotal,
+}
+
 /// What a quota needs to know of a pod besides its [`SharedSpec`]. Siblings nearly always share it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct ResourceState {
@@ -93,31 +120,63 @@ impl ResourceState {
             granted: containers
                 .into_iter()
                 .chain(init_containers)
-                .filter(|it| it.resources.is_some())
+                .filter(|it| it.resources.is_some() || !it.allocated.is_empty())
                 .collect(),
         }))
     }
 
-    /// Until a resize is done, a container holds the larger of the old and the new.
-    fn held_by(&self, container: &Container) -> Resources {
-        let mut held = Resources::read(&container.resources);
-        if let Some(granted) = self
-            .granted
-            .iter()
-            .find(|granted| granted.name == container.name)
-        {
-            if self.resize_is_infeasible {
-                held = Resources::default();
-            }
-            held.raise(&Resources::read(
-                granted.resources.as_deref().unwrap_or_default(),
-            ));
-            held.raise(&Resources {
-                requests: entries(&granted.allocated),
-                ..Resources::default()
-            });
+    fn granted_to(&self, container: &Container) -> Option<&Granted> {
+        self.granted.iter().find(|it| it.name == container.name)
+    }
+
+    /// The container's spec, unless the kubelet has refused that for good.
+    fn wanted_by(&self, container: &Container) -> Resources {
+        if self.resize_is_infeasible {
+            return Resources::default();
         }
+        Resources::read(&container.resources)
+    }
+
+    /// The largest of what the container wants, what is set aside for it, and what it runs with.
+    fn held_by(&self, container: &Container, is_resizable: bool) -> Resources {
+        let granted = self.granted_to(container).filter(|_| is_resizable);
+        let Some(granted) = granted.filter(|granted| granted.resources.is_some()) else {
+            return Resources::read(&container.resources);
+        };
+        let mut held = self.wanted_by(container);
+        held.raise(&granted.in_force());
+        held.raise(&granted.set_aside());
         held
+    }
+
+    /// The largest of those three for the whole pod. What the status lacks is taken from the step
+    /// before.
+    fn largest_total(&self, shared_spec: &SharedSpec) -> Resources {
+        let set_aside = |container: &Container| {
+            let granted = self.granted_to(container).map(Granted::set_aside);
+            granted.unwrap_or_default().or(self.wanted_by(container))
+        };
+        let in_force = |container: &Container| {
+            let granted = self.granted_to(container).map(Granted::in_force);
+            granted.unwrap_or_default().or(set_aside(container))
+        };
+        let mut total = Resources::peak(shared_spec, |it, _| self.wanted_by(it));
+        total.raise(&Resources::peak(shared_spec, |it, _| set_aside(it)));
+        total.raise(&Resources::peak(shared_spec, |it, _| in_force(it)));
+        total
+    }
+}
+
+impl Granted {
+    fn set_aside(&self) -> Resources {
+        Resources {
+            requests: entries(&self.allocated),
+            ..Resources::default()
+        }
+    }
+
+    fn in_force(&self) -> Resources {
+        Resources::read(self.resources.as_deref().unwrap_or_default())
     }
 }
 
@@ -143,30 +202,20 @@ impl Resources {
         Self::decode(bytes).unwrap_or_default()
     }
 
-    /// What the whole pod holds at its peak. That is either all containers and sidecars together,
-    /// or one init container beside the sidecars that started before it.
-    pub fn of_pod(shared_spec: &SharedSpec, resource_state: &ResourceState) -> Self {
-        let mut running = Self::default();
-        let mut starting = Self::default();
-        let mut sidecars = Self::default();
-        for container in shared_spec.containers.iter() {
-            running.add(resource_state.held_by(container));
-        }
-        for container in shared_spec.init_containers.iter() {
-            if container.restart_policy == RestartPolicy::Always {
-                running.add(resource_state.held_by(container));
-                sidecars.add(resource_state.held_by(container));
-            } else {
-                let mut step = Self::read(&container.resources);
-                step.add(sidecars.clone());
-                starting.raise(&step);
+    /// What the whole pod holds at its peak.
+    pub fn of_pod(shared_spec: &SharedSpec, state: &ResourceState, accounting: Accounting) -> Self {
+        let mut running = match accounting.resize {
+            ResizeRule::SpecOnly => Self::peak(shared_spec, |it, _| Self::read(&it.resources)),
+            ResizeRule::LargestPerContainer => {
+                Self::peak(shared_spec, |it, lasts| state.held_by(it, lasts))
             }
+            ResizeRule::LargestTotal => state.largest_total(shared_spec),
+        };
+        if accounting.pod_level {
+            let whole = Self::read(&shared_spec.resources);
+            running.requests.extend(whole.requests);
+            running.limits.extend(whole.limits);
         }
-        running.raise(&starting);
-        // Amounts that are set for the pod as a whole replace those of its containers.
-        let whole = Self::read(&shared_spec.resources);
-        running.requests.extend(whole.requests);
-        running.limits.extend(whole.limits);
 
         // The overhead adds to each request, but only to those limits that are set.
         let overhead = entries(&shared_spec.overhead);
@@ -186,6 +235,38 @@ impl Resources {
             limits,
         });
         running
+    }
+
+    /// Either all containers and sidecars together, or one init container beside the sidecars that
+    /// started before it. `amounts` is told whether the container lasts as long as the pod.
+    fn peak(shared_spec: &SharedSpec, amounts: impl Fn(&Container, bool) -> Self) -> Self {
+        let mut running = Self::default();
+        let mut starting = Self::default();
+        let mut sidecars = Self::default();
+        for container in shared_spec.containers.iter() {
+            running.add(amounts(container, true));
+        }
+        for container in shared_spec.init_containers.iter() {
+            if container.restart_policy == RestartPolicy::Always {
+                sidecars.add(amounts(container, true));
+            } else {
+                let mut step = amounts(container, false);
+                step.add(sidecars.clone());
+                starting.raise(&step);
+            }
+        }
+        running.add(sidecars);
+        running.raise(&starting);
+        running
+    }
+
+    /// Takes the requests, and likewise the limits, from `fallback` if there are none.
+    fn or(self, fallback: Self) -> Self {
+        let either = |own: Amounts, other| if own.is_empty() { other } else { own };
+        Self {
+            requests: either(self.requests, fallback.requests),
+            limits: either(self.limits, fallback.limits),
+        }
     }
 
     fn add(&mut self, more: Self) {

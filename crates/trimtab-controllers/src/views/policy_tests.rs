@@ -3,10 +3,20 @@
 use serde_json::{Value, json};
 
 use super::{
-    autoscaler::Autoscaler, certificate_request::CertificateRequest, cluster_tests::same, fixtures,
-    pod::Pod, pod_resources::Resources, resource_quota::Quota, service::Service,
+    autoscaler::Autoscaler,
+    certificate_request::CertificateRequest,
+    cluster_tests::same,
+    device_class::DeviceClass,
+    fixtures,
+    pod::Pod,
+    pod_resources::{Accounting, ResizeRule, Resources},
+    resource_claim::ResourceClaim,
+    resource_quota::Quota,
+    service::Service,
     service_account::ServiceAccount,
+    volume_claim::VolumeClaim,
 };
+use crate::testing::TestObject;
 
 #[test]
 fn autoscaler_fields_have_their_numbers() {
@@ -28,6 +38,8 @@ fn autoscaler_fields_have_their_numbers() {
         "/spec/metrics/0/containerResource/container" => metric.container_resource.container,
         "/spec/behavior/scaleDown/stabilizationWindowSeconds" => rules.window_seconds,
         "/spec/behavior/scaleDown/policies/0/periodSeconds" => rules.policies[0].period_seconds,
+        "/spec/behavior/scaleDown/tolerance" => rules.tolerance,
+        "/status/observedGeneration" => status.observed_generation,
         "/status/lastScaleTime" => status.last_scale,
         "/status/desiredReplicas" => status.desired_replicas,
         "/status/conditions/0/reason" => status.conditions[0].reason,
@@ -55,7 +67,11 @@ fn the_fields_that_a_quota_reads_have_their_numbers() {
         "/spec/resources/requests" => Resources::read(&pod.shared_spec.resources).requests,
         "/status/startTime" => pod.started,
     );
-    let requests = Resources::of_pod(&pod.shared_spec, &pod.resource_state).requests;
+    let accounting = Accounting {
+        resize: ResizeRule::LargestPerContainer,
+        pod_level: true,
+    };
+    let requests = Resources::of_pod(&pod.shared_spec, &pod.resource_state, accounting).requests;
     assert_eq!(
         requests.keys().collect::<Vec<_>>(),
         ["allocatedResourcesKey", "overheadKey", "requestsKey"]
@@ -66,6 +82,40 @@ fn the_fields_that_a_quota_reads_have_their_numbers() {
         "/spec/allocateLoadBalancerNodePorts" => service.spec.allocates_node_ports,
         "/spec/ports/0/nodePort" => service.spec.ports[0].node_port,
     );
+}
+
+#[test]
+fn the_fields_of_extended_resources_and_of_a_claims_conditions_have_their_numbers() {
+    let (class, json) = fixtures::view::<DeviceClass>("resource.k8s.io.v1.DeviceClass");
+    same!(json, "/spec/extendedResourceName" => class.extended_resource);
+    let (pod, json) = fixtures::view::<Pod>("core.v1.Pod");
+    same!(json,
+        "/status/extendedResourceClaimStatus/resourceClaimName" => pod.extended_resource_claim(),
+    );
+    let (claim, json) = fixtures::view::<VolumeClaim>("core.v1.PersistentVolumeClaim");
+    let condition = &claim.conditions().unwrap()[0];
+    same!(json,
+        "/status/conditions/0/type" => condition.kind,
+        "/status/conditions/0/lastProbeTime" => condition.last_probe,
+        "/status/conditions/0/lastTransitionTime" => condition.last_transition,
+        "/status/conditions/0/reason" => condition.reason,
+        "/status/conditions/0/message" => condition.message,
+    );
+}
+
+#[test]
+fn a_resource_claim_is_read_in_every_version() {
+    for kind in ResourceClaim::KINDS {
+        let version = kind.version();
+        let (bytes, json) = fixtures::load(&format!("resource.k8s.io.{version}.ResourceClaim"));
+        let claim = TestObject(bytes).view_as::<ResourceClaim>(kind);
+        let alternative = &claim.requests[0].first_available[0];
+        same!(json,
+            "/spec/devices/requests/0/firstAvailable/0/deviceClassName" => alternative.class,
+            "/spec/devices/requests/0/firstAvailable/0/count" => alternative.count,
+            "/status/reservedFor/0/name" => claim.reserved_for[0].name,
+        );
+    }
 }
 
 #[test]

@@ -1,22 +1,26 @@
 //! The claims and claim templates of `resource.k8s.io`.
 
 use trimtab_api::{
-    Blob, DecodeError, Map, Meta, Raw, Str, Uid, message,
+    Blob, DecodeError, Kind, Map, Meta, Raw, Str, Uid, message,
     wire::{self, Message, Path, Stored},
 };
-use trimtab_runtime::view::{Editable, Format, View};
+use trimtab_runtime::view::Editable;
 
-use super::kind;
+use super::versioned;
 
 /// On a claim that was made from a template: its name within the pod.
 pub const POD_CLAIM_NAME: &str = "resource.kubernetes.io/pod-claim-name";
+/// It is `true` on a claim that the scheduler made for a pod's extended resources.
+pub const FOR_EXTENDED_RESOURCES: &str = "resource.kubernetes.io/extended-resource-claim";
 
 pub const ALLOCATION: Path<Option<Blob>> = Path::new("status.allocation", &[3, 1]);
 pub const RESERVED_FOR: Path<Vec<Consumer>> = Path::new("status.reservedFor", &[3, 2]);
 const REQUESTS: Path<Vec<Request>> = Path::new("devices.requests", &[1, 1]);
+const FLAT_REQUESTS: Path<Vec<FlatRequest>> = Path::new("devices.requests", &[1, 1]);
 
 #[derive(Debug, Clone)]
 pub struct ResourceClaim {
+    pub kind: &'static Kind,
     pub requests: Vec<Request>,
     pub allocated: bool,
     pub reserved_for: Vec<Consumer>,
@@ -26,23 +30,50 @@ pub struct ResourceClaim {
 /// A ResourceClaimTemplate.
 #[derive(Debug, Clone)]
 pub struct ResourceClaimTemplate {
+    pub kind: &'static Kind,
     pub template: ClaimTemplate,
     pub admin_access: bool,
+    /// Whether a request has `firstAvailable`.
+    pub has_alternatives: bool,
 }
 
-kind!(
+versioned!(
     ResourceClaim,
     namespaced,
-    "resource.k8s.io/v1",
+    [
+        "resource.k8s.io/v1",
+        "resource.k8s.io/v1beta2",
+        "resource.k8s.io/v1beta1",
+    ],
     "ResourceClaim",
-    "resourceclaims"
+    "resourceclaims",
+    Protobuf,
+    {
+        fn keeps_annotation(key: &str) -> bool {
+            [POD_CLAIM_NAME, FOR_EXTENDED_RESOURCES].contains(&key)
+        }
+
+        fn stored(&self) -> Option<&Stored> {
+            Some(&self.stored)
+        }
+    }
 );
-kind!(
+versioned!(
     ResourceClaimTemplate,
     namespaced,
-    "resource.k8s.io/v1",
+    [
+        "resource.k8s.io/v1",
+        "resource.k8s.io/v1beta2",
+        "resource.k8s.io/v1beta1",
+    ],
     "ResourceClaimTemplate",
-    "resourceclaimtemplates"
+    "resourceclaimtemplates",
+    Protobuf,
+    {
+        fn keeps_annotation(_: &str) -> bool {
+            false
+        }
+    }
 );
 
 message! {
@@ -56,6 +87,15 @@ message! {
         3 => pub allocation_mode: Str,
         4 => pub count: i64,
         5 => pub admin_access: bool,
+    }
+
+    /// A request of v1beta1, which has the fields of `exactly` in itself.
+    struct FlatRequest {
+        2 => class: Str,
+        4 => allocation_mode: Str,
+        5 => count: i64,
+        6 => admin_access: bool,
+        7 => first_available: Vec<Alternative>,
     }
 
     pub struct Alternative {
@@ -86,44 +126,56 @@ message! {
     }
 }
 
-impl View for ResourceClaim {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+impl ResourceClaim {
+    fn decode_as(object: Raw<'_>, kind: &'static Kind) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
         Ok(Self {
-            requests: REQUESTS.get(wire::find(object, &[2])?)?,
+            kind,
+            requests: requests_of(wire::find(object, &[2])?, kind)?,
             allocated: ALLOCATION.get(object)?.is_some(),
             reserved_for: RESERVED_FOR.get(object)?,
             stored: Stored::sharing(object, &[2])?,
         })
     }
-
-    fn keeps_annotation(key: &str) -> bool {
-        key == POD_CLAIM_NAME
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.stored)
-    }
 }
 
 impl Editable for ResourceClaim {}
 
-impl View for ResourceClaimTemplate {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+impl ResourceClaimTemplate {
+    fn decode_as(object: Raw<'_>, kind: &'static Kind) -> Result<Self, DecodeError> {
         let template = ClaimTemplate::decode(wire::find(object.protobuf()?, &[2])?)?;
+        let requests = requests_of(&template.spec, kind)?;
         Ok(Self {
-            admin_access: asks_for_admin_access(&REQUESTS.get(&template.spec)?),
+            kind,
             template,
+            admin_access: asks_for_admin_access(&requests),
+            has_alternatives: requests.iter().any(|it| !it.first_available.is_empty()),
         })
     }
 
-    fn keeps_annotation(_: &str) -> bool {
-        false
+    /// ResourceClaim in the template's own version. Its spec means something else in any other.
+    pub fn claim_kind(&self) -> Kind {
+        let mut kinds = ResourceClaim::KINDS.iter();
+        let same = kinds.find(|kind| kind.version() == self.kind.version());
+        same.expect("both have the same versions").clone()
     }
+}
+
+/// The requests in a claim's spec, which is in the version of `kind`.
+fn requests_of(spec: &[u8], kind: &Kind) -> Result<Vec<Request>, DecodeError> {
+    if kind.version() != "v1beta1" {
+        return REQUESTS.get(spec);
+    }
+    let nested = |flat: FlatRequest| Request {
+        exactly: flat.first_available.is_empty().then_some(Exact {
+            class: flat.class,
+            allocation_mode: flat.allocation_mode,
+            count: flat.count,
+            admin_access: flat.admin_access,
+        }),
+        first_available: flat.first_available,
+    };
+    Ok(FLAT_REQUESTS.get(spec)?.into_iter().map(nested).collect())
 }
 
 pub fn asks_for_admin_access(requests: &[Request]) -> bool {
@@ -134,17 +186,17 @@ pub fn asks_for_admin_access(requests: &[Request]) -> bool {
 }
 
 impl Consumer {
-    pub fn pod(pod: &Meta) -> Self {
+    pub fn new(kind: &Kind, object: &Meta) -> Self {
         Self {
-            resource: "pods".into(),
-            name: pod.name().clone(),
-            uid: pod.uid().clone(),
-            ..Self::default()
+            api_group: kind.group().into(),
+            resource: kind.plural().into(),
+            name: object.name().clone(),
+            uid: object.uid().clone(),
         }
     }
 
-    pub fn is_pod(&self) -> bool {
-        self.api_group.is_empty() && self.resource == "pods"
+    pub fn is(&self, kind: &Kind) -> bool {
+        self.api_group == kind.group() && self.resource == kind.plural()
     }
 }
 

@@ -1,12 +1,12 @@
 //! The kinds of `storage.k8s.io`.
 
 use trimtab_api::{
-    DecodeError, Raw, Str, message, string_enum,
+    DecodeError, Kind, Raw, Str, message, string_enum,
     wire::{Message, Path, Stored},
 };
 use trimtab_runtime::view::{Editable, Format, Object, View};
 
-use super::kind;
+use super::{kind, versioned};
 
 const DEFAULT_CLASS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
@@ -61,7 +61,10 @@ message! {
 
 /// A VolumeAttributesClass.
 #[derive(Debug, Clone)]
-pub struct AttributesClass(Stored);
+pub struct AttributesClass {
+    kind: &'static Kind,
+    stored: Stored,
+}
 
 kind!(
     StorageClass,
@@ -84,12 +87,22 @@ kind!(
     "VolumeAttachment",
     "volumeattachments"
 );
-kind!(
+versioned!(
     AttributesClass,
     cluster,
-    "storage.k8s.io/v1",
+    ["storage.k8s.io/v1", "storage.k8s.io/v1beta1"],
     "VolumeAttributesClass",
-    "volumeattributesclasses"
+    "volumeattributesclasses",
+    Protobuf,
+    {
+        fn keeps_annotation(_: &str) -> bool {
+            false
+        }
+
+        fn stored(&self) -> Option<&Stored> {
+            Some(&self.stored)
+        }
+    }
 );
 
 pub const ATTACHMENT_SPEC: Path<AttachmentSpec> = Path::new("spec", &[2]);
@@ -112,19 +125,10 @@ macro_rules! whole_message {
 }
 whole_message!(StorageClass, CsiDriver, Attachment);
 
-impl View for AttributesClass {
-    const FORMAT: Format = Format::Protobuf;
-
-    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        Stored::new(object.protobuf()?).map(Self)
-    }
-
-    fn keeps_annotation(_: &str) -> bool {
-        false
-    }
-
-    fn stored(&self) -> Option<&Stored> {
-        Some(&self.0)
+impl AttributesClass {
+    fn decode_as(object: Raw<'_>, kind: &'static Kind) -> Result<Self, DecodeError> {
+        let stored = Stored::new(object.protobuf()?)?;
+        Ok(Self { kind, stored })
     }
 }
 

@@ -1,7 +1,7 @@
 //! A PersistentVolumeClaim.
 
 use trimtab_api::{
-    DecodeError, List, Raw, Selector, Shared, Str, message,
+    DecodeError, List, Raw, Selector, Shared, Str, Time, message,
     quantity::Quantity,
     string_enum,
     wire::{self, Message, Path, Stored},
@@ -9,6 +9,7 @@ use trimtab_api::{
 use trimtab_runtime::view::{Editable, Format, Object, View};
 
 use super::kind;
+use crate::conditions::{ConditionStatus, Conditions, any_condition};
 
 /// The class from before `spec.storageClassName`. It still outranks that, on claims and on volumes.
 pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
@@ -17,6 +18,8 @@ pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 pub const STORAGE: &str = "storage";
+/// The condition that says whether a pod needs the claim.
+pub const UNUSED: &str = "Unused";
 
 /// The annotations that a controller reads. The others are only in the stored bytes.
 const ANNOTATIONS: &[&str] = &[BETA_CLASS, BIND_COMPLETED, SELECTED_NODE, PROVISIONER];
@@ -25,6 +28,7 @@ pub const VOLUME_NAME: Path<Str> = Path::new("spec.volumeName", &[2, 3]);
 pub const CLASS: Path<Option<Str>> = Path::new("spec.storageClassName", &[2, 5]);
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 pub const STATUS: Path<Status> = Path::new("status", &[3]);
+pub const CONDITIONS: Path<Vec<Condition>> = Path::new("status.conditions", &[3, 4]);
 const ALLOCATED: Path<Amounts> = Path::new("status.allocatedResources", &[3, 5]);
 const MODIFY_TARGET: Path<Str> = Path::new(
     "status.modifyVolumeStatus.targetVolumeAttributesClassName",
@@ -43,6 +47,8 @@ pub struct VolumeClaim {
     pub allocated: Amounts,
     /// The attributes class that the volume is being changed to.
     pub modify_target: Str,
+    /// The status of its [`UNUSED`] condition.
+    pub unused: ConditionStatus,
     stored: Stored,
 }
 
@@ -82,14 +88,27 @@ message! {
         3 => pub capacity: Vec<(Str, Quantity)>,
         8 => pub attributes_class: Option<Str>,
     }
+
+    pub struct Condition {
+        1 => pub kind: Str,
+        2 => pub status: Str,
+        3 => pub last_probe: Option<Time>,
+        4 => pub last_transition: Option<Time>,
+        5 => pub reason: Str,
+        6 => pub message: Str,
+    }
 }
+any_condition!(Condition);
 
 impl View for VolumeClaim {
     const FORMAT: Format = Format::Protobuf;
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
         let object = object.protobuf()?;
+        let conditions = CONDITIONS.get(object)?;
+        let unused = conditions.find(UNUSED).map_or("", |it| it.status.as_str());
         Ok(Self {
+            unused: ConditionStatus::parse(unused.as_bytes()),
             spec: Shared::new(Spec::decode(wire::find(object, &[2])?)?),
             volume_name: VOLUME_NAME.get(object)?,
             status: STATUS.get(object)?,
@@ -111,6 +130,11 @@ impl View for VolumeClaim {
 impl Editable for VolumeClaim {}
 
 impl VolumeClaim {
+    /// They are seldom needed, and so are only in the stored bytes.
+    pub fn conditions(&self) -> Result<Vec<Condition>, DecodeError> {
+        CONDITIONS.get(&self.stored.to_vec()?)
+    }
+
     pub fn requested(&self) -> Quantity {
         storage(&self.spec.resources.requests)
     }

@@ -18,7 +18,8 @@ pub(super) const LOCKED_ON: &str = "\
 /// These concern other components, or the inside of upstream's libraries.
 pub(super) const UNRELATED: &str = "\
     APIResponseCompression APIServerTracing APIServerWebhookAuthenticationToken \
-    APIServingWithRoutine AggregatedDiscoveryRemoveBetaType \
+    APIServingWithRoutine AggregatedDiscoveryRemoveBetaType AllowDNSOnlyNodeCSR \
+    AllowInsecureKubeletCertificateSigningRequests \
     AllowOverwriteTerminationGracePeriodSeconds AllowParsingUserUIDFromCertAuth \
     AllowServiceExternalIPs AllowServiceLBStatusOnNonLB AllowUnsafeMalformedObjectDeletion \
     AnonymousAuthConfigurableEndpoints AtomicFIFO AtomicWriteVolumeUserFields \
@@ -45,7 +46,8 @@ pub(super) const UNRELATED: &str = "\
     GRPCContainerProbeTLS GangScheduling GitRepoVolumeDriver GracefulNodeShutdown \
     GracefulNodeShutdownBasedOnPodPriority H2CContainerProbe HPAOptimizedSelectorStore \
     HostnameOverride HugepageAwareEviction ImageMaximumGCAge ImageVolume ImageVolumeWithDigest \
-    InOrderInformers InOrderInformersBatchProcess InPlacePodVerticalScalingAllocatedStatus \
+    InOrderInformers InOrderInformersBatchProcess InPlacePodLevelResourcesVerticalScaling \
+    InPlacePodVerticalScalingAllocatedStatus \
     InPlacePodVerticalScalingExclusiveCPUs InPlacePodVerticalScalingExclusiveMemory \
     InPlacePodVerticalScalingInitContainers InPlacePodVerticalScalingMemoryBackedVolumes \
     InPlacePodVerticalScalingSchedulerPreemption InTreePluginPortworxUnregister \

@@ -1,5 +1,6 @@
 //! Empties a namespace that is being deleted, pods first, and then lets it go.
 
+mod late_deletes;
 mod status;
 mod sweep;
 #[cfg(test)]
@@ -19,7 +20,10 @@ use trimtab_runtime::{
     view::{Format, Object, Ref},
 };
 
-use self::sweep::{OneByOne, Sweep};
+use self::{
+    late_deletes::LateDeletes,
+    sweep::{OneByOne, Sweep},
+};
 use crate::{
     setup::{Names, Setup},
     views::{
@@ -38,8 +42,6 @@ const API_SERVICE: Kind = Kind::cluster("apiregistration.k8s.io/v1", "APIService
 /// Every API server has to learn of the deletion, and stop admitting objects, before a sweep can be
 /// complete.
 const PROPAGATION_DELAY: Duration = Duration::from_secs(5);
-/// How long an API server may work on a write.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(34);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
@@ -75,6 +77,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             namespaces,
             discovery: cluster.discovery().clone(),
             sync_period: options.sync_period,
+            pods_go_first: setup.features.ordered_namespace_deletion,
         });
     Ok(())
 }
@@ -83,12 +86,12 @@ struct NamespaceDeleter {
     namespaces: Informer<Namespace>,
     discovery: Discovery,
     sync_period: Duration,
+    pods_go_first: bool,
 }
 
 #[derive(Default, PartialEq)]
 struct Memory {
-    /// Until when a delete of a collection that got no answer may still land.
-    late_delete_until: Option<Time>,
+    late_deletes: LateDeletes,
     /// When the deletion was first seen, in case our clock is behind the server's.
     first_seen: Option<Time>,
     one_by_one: OneByOne,
@@ -97,6 +100,7 @@ struct Memory {
 struct Snapshot {
     namespace: Ref<Namespace>,
     catalog: Option<Arc<Catalog>>,
+    pods_go_first: bool,
 }
 
 impl Planner for NamespaceDeleter {
@@ -112,6 +116,7 @@ impl Planner for NamespaceDeleter {
         Some(Snapshot {
             namespace,
             catalog: self.discovery.latest(),
+            pods_go_first: self.pods_go_first,
         })
     }
 
@@ -121,10 +126,10 @@ impl Planner for NamespaceDeleter {
 }
 
 fn decide(snapshot: &Snapshot, sync_period: Duration, memory: &mut Memory, plan: &mut Plan) {
-    let Snapshot { namespace, catalog } = snapshot;
-    if plan.outcomes().iter().any(sweep::may_land_late) {
-        memory.late_delete_until = Some(plan.now() + WRITE_TIMEOUT);
-    }
+    let Snapshot {
+        namespace, catalog, ..
+    } = snapshot;
+    memory.late_deletes.learn(plan);
     let first_seen = *memory.first_seen.get_or_insert(plan.now());
     let began = namespace.meta.deleted().unwrap_or_default().min(first_seen);
     if plan.now() < began + PROPAGATION_DELAY {
@@ -151,7 +156,7 @@ fn decide(snapshot: &Snapshot, sync_period: Duration, memory: &mut Memory, plan:
         return;
     }
     memory.one_by_one.learn(plan.outcomes());
-    let Some(sweep) = sweep_content(namespace, catalog, &memory.one_by_one, plan) else {
+    let Some(sweep) = sweep_content(snapshot, catalog, &memory.one_by_one, plan) else {
         return;
     };
     let status = status::update(namespace, catalog.failed(), &sweep, plan.now());
@@ -159,8 +164,7 @@ fn decide(snapshot: &Snapshot, sync_period: Duration, memory: &mut Memory, plan:
         wait_for_api_service(group_version, plan);
     }
     if sweep.is_clean() && catalog.failed().is_empty() {
-        // Such a delete names no uid, so it would empty a new namespace of the same name.
-        if let Some(until) = memory.late_delete_until.filter(|until| plan.now() < *until) {
+        if let Some(until) = memory.late_deletes.possible_until(began, plan) {
             plan.wait("an earlier delete of its content, which may still land", []);
             plan.wake_at(until);
             plan.status(status);
@@ -185,10 +189,10 @@ fn wait_for_api_service(group_version: &str, plan: &mut Plan) {
     plan.wait(reason, [(API_SERVICE, Key::cluster(name))]);
 }
 
-/// Everything else stays while a pod remains, so that no pod outlives its NetworkPolicy or its
-/// configuration.
+/// If pods go first, everything else stays while one remains. So no pod outlives its NetworkPolicy
+/// or its configuration.
 fn sweep_content(
-    namespace: &Object<Namespace>,
+    snapshot: &Snapshot,
     catalog: &Catalog,
     one_by_one: &OneByOne,
     plan: &mut Plan,
@@ -196,10 +200,12 @@ fn sweep_content(
     let kinds = catalog
         .preferred()
         .filter(|it| it.kind.is_namespaced() && it.supports(&["delete"]));
-    let (pods, others): (Vec<_>, Vec<_>) = kinds.partition(|resource| resource.kind == Pod::KIND);
-    let sweep = Sweep::plan(namespace.meta.name(), &pods, one_by_one, plan)?;
+    let (first, others): (Vec<_>, Vec<_>) =
+        kinds.partition(|resource| snapshot.pods_go_first && resource.kind == Pod::KIND);
+    let namespace = snapshot.namespace.meta.name();
+    let sweep = Sweep::plan(namespace, &first, one_by_one, plan)?;
     if sweep.is_clean() {
-        Sweep::plan(namespace.meta.name(), &others, one_by_one, plan)
+        Sweep::plan(namespace, &others, one_by_one, plan)
     } else {
         Some(sweep)
     }

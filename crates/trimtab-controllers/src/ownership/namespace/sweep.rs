@@ -34,15 +34,6 @@ impl OneByOne {
     }
 }
 
-/// Whether the server may still be working on this delete of a collection. Any other 5xx is its
-/// last word.
-pub(super) fn may_land_late(outcome: &Outcome) -> bool {
-    let got_no_answer = |error: &trimtab_runtime::Error| {
-        error.is_outcome_unknown() && matches!(error.code(), None | Some(504))
-    };
-    outcome.verb == Verb::DeleteCollection && outcome.result.as_ref().is_err_and(got_no_answer)
-}
-
 fn is_unsupported(outcome: &Outcome) -> bool {
     outcome.verb == Verb::DeleteCollection
         && outcome

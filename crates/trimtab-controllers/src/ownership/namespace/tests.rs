@@ -52,6 +52,7 @@ fn planned(
     let snapshot = Snapshot {
         namespace: terminating().view(),
         catalog: Some(Arc::new(catalog)),
+        pods_go_first: true,
     };
     decide(&snapshot, Duration::ZERO, memory, &mut plan);
     plan

@@ -1,18 +1,18 @@
 //! The arithmetic from a metric's value to a size, for metrics of the whole target. `per_pod` adds
 //! that for metrics which each pod reports.
 
+use std::ops::RangeInclusive;
+
 use trimtab_api::{
     Time,
     quantity::{Format, Quantity},
 };
 use trimtab_runtime::{plan::Scale, view::Ref};
 
-use crate::{
-    options,
-    views::{
-        autoscaler::Current,
-        pod::{Phase, Pod, is_active},
-    },
+use super::settings::Settings;
+use crate::views::{
+    autoscaler::Current,
+    pod::{Phase, Pod, is_active},
 };
 
 pub const NO_PODS: &str = "no pods returned by selector while calculating replica count";
@@ -20,7 +20,9 @@ pub const NO_PODS: &str = "no pods returned by selector while calculating replic
 pub struct ReplicaCalculator<'a> {
     pub scale: &'a Scale,
     pub pods: &'a [Ref<Pod>],
-    pub options: &'a options::Autoscaler,
+    pub settings: &'a Settings,
+    /// The ratios of a metric to its target that are no reason to scale.
+    pub tolerated: RangeInclusive<f64>,
     pub now: Time,
 }
 
@@ -37,7 +39,7 @@ pub fn milli(value: i64) -> Option<Quantity> {
 impl ReplicaCalculator<'_> {
     /// Whether a metric that stands at `ratio` times its target is close enough to it.
     pub fn tolerates(&self, ratio: f64) -> bool {
-        (1.0 - self.options.tolerance..=1.0 + self.options.tolerance).contains(&ratio)
+        self.tolerated.contains(&ratio)
     }
 
     /// The size at which a metric meets its target, if it stands at `ratio` times that with `pods`

@@ -120,24 +120,32 @@ impl MetricEvaluator<'_> {
             let cause = "invalid resource metric source: no average target was set";
             return Some(Err(cause.into()));
         };
-        Some(measured.map(|Measurement { replicas, current }| {
-            let seen = Some(Box::new(ResourceStatus {
-                name: name.clone(),
-                current,
-                container: container.clone(),
-            }));
-            let mut status = MetricStatus::default();
-            if container.is_empty() {
-                status.resource = seen;
-            } else {
-                status.container_resource = seen;
-            }
-            Proposal {
-                replicas,
-                name: described,
-                status,
-            }
-        }))
+        Some(measured.map(
+            |Measurement {
+                 replicas,
+                 mut current,
+             }| {
+                let format = calculator.settings.format_of(name);
+                let shown = |average: Quantity| Quantity::from_milli(average.milli_value(), format);
+                current.average_value = current.average_value.map(shown);
+                let seen = Some(Box::new(ResourceStatus {
+                    name: name.clone(),
+                    current,
+                    container: container.clone(),
+                }));
+                let mut status = MetricStatus::default();
+                if container.is_empty() {
+                    status.resource = seen;
+                } else {
+                    status.container_resource = seen;
+                }
+                Proposal {
+                    replicas,
+                    name: described,
+                    status,
+                }
+            },
+        ))
     }
 
     fn each_pod(&mut self, NamedSource { metric, target }: &NamedSource) -> MetricRead<Proposal> {

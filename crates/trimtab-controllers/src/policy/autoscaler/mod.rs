@@ -11,21 +11,23 @@ mod calculator;
 mod decision;
 mod limits;
 mod measure;
+mod metrics;
 mod metrics_api;
 mod per_pod;
 mod selectors;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use trimtab_api::{Key, Selector, Str};
+use trimtab_api::{Key, Selector, Str, collections::HashMap};
 use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex},
     discovery::{Catalog, Discovery, Resource},
-    plan::{Plan, Planner, Scale},
+    plan::{Outcome, Plan, Planner, Scale},
     predicate,
     queue::Backoff,
     view::{Object, Ref},
@@ -33,10 +35,11 @@ use trimtab_runtime::{
 
 use self::{
     decision::{Decision, Memory, Selected},
+    metrics::{ErrorKind, Report},
     selectors::Selectors,
+    settings::Settings,
 };
 use crate::{
-    options,
     policy::group_of,
     setup::{Names, Setup},
     views::{
@@ -56,7 +59,10 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let pods = setup.informer::<Pod>();
     let options = setup.options.autoscaler.clone();
     let discovery = setup.manager.cluster().discovery().clone();
-    let respecified = predicate::on_update(|old: &Object<Autoscaler>, new| old.spec != new.spec);
+    let respecified = predicate::on_update(|old: &Object<Autoscaler>, new| {
+        old.spec != new.spec || old.meta.generation() != new.meta.generation()
+    });
+    let settings = Settings::new(options.clone(), setup.features);
     setup
         .controller(NAMES)?
         .for_(autoscalers.when(respecified))
@@ -69,7 +75,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             pods: pods.by_labels(),
             discovery,
             selectors: Mutex::default(),
-            options,
+            reports: Mutex::default(),
+            settings,
         });
     Ok(())
 }
@@ -93,7 +100,9 @@ struct Autoscaling {
     pods: LabelIndex<Pod>,
     discovery: Discovery,
     selectors: Mutex<Selectors>,
-    options: options::Autoscaler,
+    /// Of the reconciles that are under way.
+    reports: Mutex<HashMap<Key, Report>>,
+    settings: Settings,
 }
 
 impl Autoscaling {
@@ -131,11 +140,13 @@ impl Planner for Autoscaling {
     }
 
     fn plan(&self, (autoscaler, catalog): &Self::Snapshot, memory: &mut Memory, plan: &mut Plan) {
-        plan.wake_in(self.options.sync_period);
+        plan.wake_in(self.settings.options.sync_period);
         let key = autoscaler.meta.key();
         let target = &autoscaler.spec.target;
         let catalog = catalog.as_deref();
-        let decision = Decision::new(autoscaler, &self.options, memory, plan);
+        let mut reports = self.reports.lock();
+        let report = reports.entry(key.clone()).or_default();
+        let decision = Decision::new(autoscaler, &self.settings, memory, report, plan);
         if decision.plan.is_follow_up() {
             decision.report_rescale();
             return;
@@ -152,5 +163,15 @@ impl Planner for Autoscaling {
         ) {
             decision.make(scale, catalog, &|selector| self.select(&key, selector));
         }
+    }
+
+    fn reconciled(&self, key: &Key, _: &[Outcome], failed: bool, took: Duration) {
+        let Some(mut report) = self.reports.lock().remove(key) else {
+            return;
+        };
+        if failed {
+            report.fail(ErrorKind::Internal);
+        }
+        report.publish(took);
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     views::{
         autoscaler::{Current, ResourceSource},
         pod::{Phase, Pod, is_active},
-        pod_resources::{ResourceState, Resources},
+        pod_resources::{Accounting, ResourceState, Resources},
         pod_spec::RestartPolicy,
     },
 };
@@ -65,7 +65,9 @@ impl ReplicaCalculator<'_> {
     ) -> Result<Measurement, String> {
         let grouped = self.group_pods(samples, source.name == "cpu")?;
         let active = self.pods.iter().filter(|pod| is_active(pod));
-        let requests = active.map(|pod| Ok((pod.meta.name().clone(), request(pod, source)?)));
+        let pod_level = self.settings.uses_pod_level_requests;
+        let requests =
+            active.map(|pod| Ok((pod.meta.name().clone(), request(pod, source, pod_level)?)));
         let requests = requests.collect::<Result<PodValues, String>>()?;
         let percent = |values: &PodValues| {
             let asked = total(values.keys().filter_map(|pod| requests.get(pod)));
@@ -129,10 +131,10 @@ impl ReplicaCalculator<'_> {
         let changed = pod.ready_changed.unwrap_or_default();
         if started == Time::default() || pod.ready == ConditionStatus::Unset {
             true
-        } else if self.now < started + self.options.cpu_initialization_period {
+        } else if self.now < started + self.settings.options.cpu_initialization_period {
             unready || sample.since < changed
         } else {
-            unready && changed < started + self.options.initial_readiness_delay
+            unready && changed < started + self.settings.options.initial_readiness_delay
         }
     }
 
@@ -175,14 +177,15 @@ impl ReplicaCalculator<'_> {
 }
 
 /// How much of the resource the pod, or the container that the source names, requests.
-fn request(pod: &Object<Pod>, source: &ResourceSource) -> Result<i64, String> {
+fn request(pod: &Object<Pod>, source: &ResourceSource, pod_level: bool) -> Result<i64, String> {
     let ResourceSource {
         name, container, ..
     } = source;
     let shared_spec = &pod.shared_spec;
     let pod = pod.meta.name();
-    if container.is_empty() && !Resources::read(&shared_spec.resources).requests.is_empty() {
-        let request = Resources::of_pod(shared_spec, &ResourceState::default())
+    let has_own_requests = || !Resources::read(&shared_spec.resources).requests.is_empty();
+    if pod_level && container.is_empty() && has_own_requests() {
+        let request = Resources::of_pod(shared_spec, &ResourceState::default(), Accounting::SPEC)
             .requests
             .remove(name);
         return request

@@ -5,16 +5,22 @@ use std::collections::BTreeMap;
 use trimtab_api::{Key, Kind, Meta, Str};
 use trimtab_runtime::{
     cache::{Cache, Index, Informer},
+    internal::InformerExt,
     view::{Ref, Typed},
 };
 
-use super::{pods, usage};
+use super::{
+    devices::{self, ExtendedResources},
+    pods,
+    rules::Rules,
+    usage,
+};
 use crate::{
     every_kind::EveryKind,
     setup::Setup,
     views::{
-        pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service,
-        volume_claim::VolumeClaim,
+        device_class::DeviceClass, pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota,
+        service::Service, volume_claim::VolumeClaim,
     },
 };
 
@@ -25,7 +31,10 @@ pub struct QuotaCaches {
     pub pods: Informer<Pod>,
     pub services: Informer<Service>,
     pub volume_claims: Informer<VolumeClaim>,
+    /// `None` unless claims are charged to extended resources.
+    pub device_classes: Option<Informer<DeviceClass>>,
     pub every_kind: EveryKind,
+    pub rules: Rules,
     cache: Cache,
 }
 
@@ -35,6 +44,9 @@ pub struct Snapshot {
     pub services: NamespaceObjects<Service>,
     pub volume_claims: NamespaceObjects<VolumeClaim>,
     pub device_claims: NamespaceObjects<ResourceClaim>,
+    /// `None` unless claims are charged to extended resources, and the quota limits one.
+    pub extended_resources: Option<ExtendedResources>,
+    pub rules: Rules,
     /// For each limit on the mere number of objects: their kind, and their number if a cache can be
     /// trusted with it.
     pub counts: BTreeMap<Str, (Kind, Option<usize>)>,
@@ -47,18 +59,31 @@ pub enum NamespaceObjects<V> {
     #[default]
     NotCounted,
     Cached(Vec<Ref<V>>),
-    /// No cache can be trusted with them, so they have to be listed.
-    NotCached,
+    /// No cache can be trusted with them, so they have to be listed as this kind.
+    NotCached(Kind),
 }
 
 fn namespace_of(meta: &Meta) -> Option<Str> {
     Some(meta.namespace().clone())
 }
 
+fn extended_resources(classes: &Informer<DeviceClass>) -> ExtendedResources {
+    let classes = classes.all();
+    let named = classes.iter().filter(|it| !it.extended_resource.is_empty());
+    named
+        .map(|class| (class.meta.name().clone(), class.extended_resource.clone()))
+        .collect()
+}
+
 impl QuotaCaches {
     pub fn new(setup: &mut Setup<'_>) -> Self {
         let quotas = setup.informer();
+        let rules = Rules::new(setup.features);
         Self {
+            device_classes: rules
+                .devices_are_extended_resources
+                .then(|| setup.informer()),
+            rules,
             by_namespace: quotas.by_namespace(),
             quotas,
             pods: setup.informer(),
@@ -83,25 +108,38 @@ impl QuotaCaches {
                 reliable.then(|| informer.index_metadata(namespace_of).count(&key.namespace));
             Some((name.clone(), (informer.kind().clone(), number)))
         };
-        let has_devices = kinds
+        let limits_extended = asks_for(devices::is_of_extended_resource);
+        let classes = self.device_classes.as_ref().filter(|_| limits_extended);
+        let extended_resources = classes.map(extended_resources);
+        let counts_claims = self.rules.counts_devices
+            && devices::are_counted(&quota.spec.hard, extended_resources.as_ref());
+        let claim_kind = kinds
             .get(&ResourceClaim::KIND)
-            .is_some_and(|informer| *informer.kind() == ResourceClaim::KIND);
+            .map(|informer| informer.kind().clone())
+            .filter(|kind| counts_claims && ResourceClaim::KINDS.contains(kind));
+        let counts_pods = asks_for(pods::is_of_pods) || limits_extended;
+        let counts_services = asks_for(usage::is_of_services);
+        let counts_volumes = asks_for(usage::is_of_volume_claims);
         Some(Snapshot {
-            pods: self.objects(key, asks_for(pods::is_of_pods)),
-            services: self.objects(key, asks_for(usage::is_of_services)),
-            volume_claims: self.objects(key, asks_for(usage::is_of_volume_claims)),
-            device_claims: self.objects(key, has_devices && asks_for(usage::is_of_device_claims)),
+            pods: self.objects(key, counts_pods.then_some(Pod::KIND)),
+            services: self.objects(key, counts_services.then_some(Service::KIND)),
+            volume_claims: self.objects(key, counts_volumes.then_some(VolumeClaim::KIND)),
+            device_claims: self.objects(key, claim_kind),
+            extended_resources,
+            rules: self.rules,
             counts: quota.spec.hard.keys().filter_map(count).collect(),
             quota,
         })
     }
 
-    fn objects<V: Typed>(&self, quota: &Key, counted: bool) -> NamespaceObjects<V> {
-        if !counted {
+    /// `counted` is their kind as it is served, if the quota counts them.
+    fn objects<V: Typed>(&self, quota: &Key, counted: Option<Kind>) -> NamespaceObjects<V> {
+        let Some(kind) = counted else {
             return NamespaceObjects::NotCounted;
-        }
+        };
         let reliable = |informer: &Informer<V>| {
             informer.is_current()
+                && informer.served_kind().is_some()
                 && informer
                     .set_aside()
                     .iter()
@@ -112,6 +150,6 @@ impl QuotaCaches {
             .peek()
             .filter(reliable)
             .map(|informer| informer.by_namespace().get(&quota.namespace));
-        cached.map_or(NamespaceObjects::NotCached, NamespaceObjects::Cached)
+        cached.map_or(NamespaceObjects::NotCached(kind), NamespaceObjects::Cached)
     }
 }

@@ -5,7 +5,9 @@
 //! because of a create or of admission's write.
 
 mod caches;
+mod devices;
 mod pods;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -16,6 +18,7 @@ use std::time::Duration;
 use trimtab_api::{Key, Str, quantity::Quantity};
 use trimtab_runtime::{
     Result,
+    internal::LiveExt,
     plan::{Plan, Planner, Read, Update},
     view::{Format, Ref, Typed},
 };
@@ -27,6 +30,7 @@ use self::{
 use crate::{
     setup::{Names, Setup},
     views::{
+        pod::Pod,
         pod_resources::{Amounts, add},
         resource_quota::{STATUS, ScopeTerm, Status},
     },
@@ -117,11 +121,14 @@ struct UsageTotals {
     amounts: Amounts,
     /// For each kind that has been added up, whether a limit of a given name is on it.
     covered: Vec<fn(&str) -> bool>,
+    /// Whether claims count toward extended resources, and could not be listed.
+    lacks_claims: bool,
 }
 
 impl UsageTotals {
     fn get(&self, limit: &Str) -> Option<Quantity> {
-        let is_covered = self.covered.iter().any(|covers| covers(limit));
+        let is_partial = self.lacks_claims && devices::is_of_extended_resource(limit);
+        let is_covered = !is_partial && self.covered.iter().any(|covers| covers(limit));
         is_covered.then(|| self.amounts.get(limit).copied().unwrap_or_default())
     }
 }
@@ -129,13 +136,24 @@ impl UsageTotals {
 fn add_up(snapshot: &Snapshot, terms: &[ScopeTerm], plan: &mut Plan) -> UsageTotals {
     let namespace = snapshot.quota.meta.namespace();
     let mut totals = UsageTotals::default();
-    if let Some(pods) = objects(&snapshot.pods, namespace, plan) {
-        add(&mut totals.amounts, pods::usage(&pods, terms, plan));
+    let rules = snapshot.rules;
+    let pods = objects(&snapshot.pods, namespace, plan);
+    if let Some(pods) = &pods {
+        add(
+            &mut totals.amounts,
+            pods::usage(pods, terms, rules.pods, plan),
+        );
         totals.covered.push(pods::is_of_pods);
+        if rules.knows_class_resources {
+            totals.covered.push(pods::is_of_class_resource);
+        }
     }
     if let Some(claims) = objects(&snapshot.volume_claims, namespace, plan) {
-        for claim in claims.iter().filter(|it| usage::claim_meets(it, terms)) {
-            add(&mut totals.amounts, usage::of_volume_claim(claim));
+        for claim in claims
+            .iter()
+            .filter(|it| usage::claim_meets(it, terms, rules))
+        {
+            add(&mut totals.amounts, usage::of_volume_claim(claim, rules));
         }
         totals.covered.push(usage::is_of_volume_claims);
     }
@@ -148,15 +166,27 @@ fn add_up(snapshot: &Snapshot, terms: &[ScopeTerm], plan: &mut Plan) -> UsageTot
         }
         totals.covered.push(usage::is_of_services);
     }
-    if let Some(claims) = objects(&snapshot.device_claims, namespace, plan) {
-        if terms.is_empty() {
-            for claim in &claims {
-                add(&mut totals.amounts, usage::of_device_claim(claim));
-            }
-        }
-        totals.covered.push(usage::is_of_device_claims);
+    if terms.is_empty() {
+        add_devices(snapshot, &pods.unwrap_or_default(), &mut totals, plan);
+    } else if !matches!(snapshot.device_claims, NamespaceObjects::NotCounted) {
+        totals.covered.push(devices::is_of_device_claims);
     }
     totals
+}
+
+fn add_devices(snapshot: &Snapshot, pods: &[Ref<Pod>], totals: &mut UsageTotals, plan: &mut Plan) {
+    let namespace = snapshot.quota.meta.namespace();
+    let Some(claims) = objects(&snapshot.device_claims, namespace, plan) else {
+        let is_counted = !matches!(snapshot.device_claims, NamespaceObjects::NotCounted);
+        totals.lacks_claims = is_counted && snapshot.extended_resources.is_some();
+        return;
+    };
+    add(&mut totals.amounts, devices::usage(&claims));
+    totals.covered.push(devices::is_of_device_claims);
+    if let Some(extended) = &snapshot.extended_resources {
+        let used = devices::extended_usage(&claims, pods, extended, snapshot.rules, plan.now());
+        add(&mut totals.amounts, used);
+    }
 }
 
 /// The usage of a limit on the mere number of objects, such as `count/deployments.apps`.
@@ -186,13 +216,13 @@ fn objects<V: Typed>(
     match objects {
         NamespaceObjects::NotCounted => None,
         NamespaceObjects::Cached(objects) => Some(objects.clone()),
-        NamespaceObjects::NotCached => {
-            let answer = plan.read(Read::list(V::kind(), namespace).format(Format::Protobuf))?;
+        NamespaceObjects::NotCached(kind) => {
+            let answer = plan.read(Read::list(kind.clone(), namespace).format(Format::Protobuf))?;
             answer
                 .objects()
                 .ok()?
                 .iter()
-                .map(|live| live.view().ok())
+                .map(|live| live.view_as(kind).ok())
                 .collect()
         }
     }

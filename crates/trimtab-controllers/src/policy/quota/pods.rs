@@ -9,21 +9,31 @@ use trimtab_runtime::{
 use super::usage::{count, is_among};
 use crate::views::{
     pod::Pod,
-    pod_resources::{Amounts, QosClass, Resources, add},
+    pod_resources::{Accounting, Amounts, QosClass, Resources, add},
     resource_quota::{Scope, ScopeTerm},
 };
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+/// With the name of a device class, this is an extended resource that every class has.
+pub const CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
-/// Whether a limit of this name is on pods.
+/// Whether a limit of this name is on pods in every release.
 pub fn is_of_pods(name: &str) -> bool {
-    let is_extended =
-        |resource: &str| resource.contains('/') && !resource.contains("kubernetes.io/");
     match (name.strip_prefix("requests."), name.strip_prefix("limits.")) {
         (Some(resource), _) => has_short_name(resource) || is_extended(resource),
         (_, Some(resource)) => COMPUTE.contains(&resource),
         _ => has_short_name(name) || ["pods", "count/pods"].contains(&name),
     }
+}
+
+pub fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/")
+}
+
+/// Whether a limit of this name is on a [`CLASS_RESOURCE`].
+pub fn is_of_class_resource(name: &str) -> bool {
+    name.strip_prefix("requests.")
+        .is_some_and(|resource| resource.starts_with(CLASS_RESOURCE))
 }
 
 /// Whether `requests.` may be left off.
@@ -37,10 +47,14 @@ pub fn counts_until(pod: &Object<Pod>) -> Option<Time> {
     Some(pod.meta.deleted()?.plus_seconds(pod.meta.grace_seconds()?))
 }
 
-pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
+pub fn holds_resources(pod: &Object<Pod>, now: Time) -> bool {
+    !pod.has_ended() && counts_until(pod).is_none_or(|end| now < end)
+}
+
+pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>, accounting: Accounting) -> bool {
     let held = |pod: &Pod| {
         (
-            Resources::of_pod(&pod.shared_spec, &pod.resource_state),
+            Resources::of_pod(&pod.shared_spec, &pod.resource_state, accounting),
             pod.shared_spec.active_deadline_seconds.is_some(),
         )
     };
@@ -49,7 +63,12 @@ pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>) -> bool {
     old.has_ended() != new.has_ended() || (has_changed && held(old) != held(new))
 }
 
-pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts {
+pub fn usage(
+    pods: &[Ref<Pod>],
+    terms: &[ScopeTerm],
+    accounting: Accounting,
+    plan: &mut Plan,
+) -> Amounts {
     let mut all = 0;
     // Pods of one template use the same, so each such group is worked out once.
     let mut shapes = HashMap::default();
@@ -58,7 +77,7 @@ pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts
         .filter(|pod| terms.iter().all(|term| meets(pod, term)))
     {
         all += 1;
-        if !pod.has_ended() && counts_until(pod).is_none_or(|end| plan.now() < end) {
+        if holds_resources(pod, plan.now()) {
             if let Some(end) = counts_until(pod) {
                 plan.wake_at(end);
             }
@@ -72,7 +91,8 @@ pub fn usage(pods: &[Ref<Pod>], terms: &[ScopeTerm], plan: &mut Plan) -> Amounts
         ("pods".into(), count(shapes.values().sum())),
     ]);
     for ((shared_spec, resource_state), alike) in shapes {
-        let Resources { requests, limits } = Resources::of_pod(shared_spec, resource_state);
+        let Resources { requests, limits } =
+            Resources::of_pod(shared_spec, resource_state, accounting);
         let short = requests
             .iter()
             .filter(|(name, _)| has_short_name(name))

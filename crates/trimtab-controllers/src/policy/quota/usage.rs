@@ -1,4 +1,4 @@
-//! What objects other than pods take of a quota.
+//! What Services, volume claims and plain objects take of a quota.
 
 use trimtab_api::{
     Str,
@@ -7,9 +7,9 @@ use trimtab_api::{
 };
 use trimtab_runtime::view::Object;
 
+use super::rules::Rules;
 use crate::views::{
-    pod_resources::{Amounts, add},
-    resource_claim::ResourceClaim,
+    pod_resources::Amounts,
     resource_quota::{Scope, ScopeTerm},
     service::{Service, ServiceKind},
     volume_claim::{VolumeClaim, class_of, storage},
@@ -18,9 +18,6 @@ use crate::views::{
 const CLAIMS: &str = "persistentvolumeclaims";
 const STORAGE: &str = "requests.storage";
 const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
-const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
-/// The most devices that one claim can be given.
-const ALL_DEVICES: i64 = 32;
 
 pub fn count(objects: usize) -> Quantity {
     Quantity::new(objects as i64, Format::DecimalSi)
@@ -85,21 +82,24 @@ pub fn is_of_volume_claims(name: &str) -> bool {
     [CLAIMS, STORAGE].contains(&within_class) || name == "count/persistentvolumeclaims"
 }
 
-pub fn claim_meets(claim: &VolumeClaim, terms: &[ScopeTerm]) -> bool {
+pub fn claim_meets(claim: &VolumeClaim, terms: &[ScopeTerm], rules: Rules) -> bool {
     let is_met = |term| match claim.attributes_classes().next() {
         None => is_among(None, term),
         Some(_) => claim
             .attributes_classes()
             .any(|class| is_among(Some(class), term)),
     };
-    terms
-        .iter()
-        .all(|term| term.scope == Scope::VolumeAttributesClass && is_met(term))
+    terms.iter().all(|term| {
+        rules.has_attributes_scope && term.scope == Scope::VolumeAttributesClass && is_met(term)
+    })
 }
 
 /// A claim that was lowered after a failed expansion still holds what was allocated to it.
-pub fn of_volume_claim(claim: &Object<VolumeClaim>) -> Amounts {
-    let size = storage(&claim.allocated).max(claim.requested());
+pub fn of_volume_claim(claim: &Object<VolumeClaim>, rules: Rules) -> Amounts {
+    let mut size = claim.requested();
+    if rules.counts_allocated_storage {
+        size = storage(&claim.allocated).max(size);
+    }
     let size = Quantity::new(size.value(), size.format());
     let class = class_of(claim)
         .filter(|class| !class.is_empty())
@@ -110,37 +110,4 @@ pub fn of_volume_claim(claim: &Object<VolumeClaim>) -> Amounts {
     });
     used.chain([("count/persistentvolumeclaims".into(), count(1))])
         .collect()
-}
-
-pub fn is_of_device_claims(name: &str) -> bool {
-    name.ends_with(DEVICE_CLASS)
-}
-
-/// Where a request has alternatives, each class is charged the worst case.
-pub fn of_device_claim(claim: &ResourceClaim) -> Amounts {
-    let mut used = Amounts::new();
-    for request in &claim.requests {
-        let exact = request
-            .exactly
-            .iter()
-            .map(|it| (&it.class, &it.allocation_mode, it.count));
-        let mut worst = Amounts::new();
-        let alternatives = request
-            .first_available
-            .iter()
-            .map(|it| (&it.class, &it.allocation_mode, it.count));
-        for (class, mode, count) in exact.chain(alternatives) {
-            let devices = match mode.as_str() {
-                "ExactCount" => count,
-                "All" => ALL_DEVICES,
-                _ => 0,
-            };
-            let most = worst
-                .entry(format!("{class}{DEVICE_CLASS}").into())
-                .or_default();
-            *most = Quantity::new(devices, Format::DecimalSi).max(*most);
-        }
-        add(&mut used, worst);
-    }
-    used
 }

@@ -10,12 +10,12 @@ use trimtab_runtime::{
     view::{Object, Typed},
 };
 
-use super::{caches::QuotaCaches, pods, usage};
+use super::{caches::QuotaCaches, devices, pods, usage};
 use crate::{
     every_kind::MetaChange,
     views::{
-        pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota, service::Service,
-        volume_claim::VolumeClaim,
+        device_class::DeviceClass, pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota,
+        service::Service, volume_claim::VolumeClaim,
     },
 };
 
@@ -37,17 +37,24 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
             }
         }
     });
-    let claim_changed = |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
-        usage::of_volume_claim(old) != usage::of_volume_claim(new)
+    let rules = caches.rules;
+    let pod_changed =
+        move |old: &Object<Pod>, new: &Object<Pod>| pods::usage_differs(old, new, rules.pods);
+    let claim_changed = move |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
+        usage::of_volume_claim(old, rules) != usage::of_volume_claim(new, rules)
             || old.attributes_classes().ne(new.attributes_classes())
+    };
+    let controller = match &caches.device_classes {
+        Some(classes) => controller.watches(classes, renamed_resources(caches)),
+        None => controller,
     };
     controller
         .for_(caches.quotas.when(respecified))
-        .watches(&caches.pods, updates(caches, pods::usage_differs))
+        .watches(&caches.pods, updates(caches, pod_changed))
         .watches(&caches.pods, outstaying)
         .watches(
             &caches.services,
-            updates(caches, |old, new| {
+            updates(caches, |old: &Object<Service>, new: &Object<Service>| {
                 usage::of_service(old) != usage::of_service(new)
             }),
         )
@@ -56,10 +63,27 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
         .feeds(move |queue| deletions(&for_deletions, queue))
 }
 
-fn updates<V: Typed>(
-    caches: &QuotaCaches,
-    matters: fn(&Object<V>, &Object<V>) -> bool,
-) -> impl Handler<V> + use<V> {
+/// A class that gains or loses an extended resource changes what its claims are charged to.
+fn renamed_resources(caches: &QuotaCaches) -> impl Handler<DeviceClass> + use<> {
+    let quotas = caches.quotas.clone();
+    handler::from_fn(move |event: &Event<DeviceClass>, queue| {
+        let before = event.old().map_or("", |old| old.extended_resource.as_str());
+        if event.object().extended_resource.as_str() == before {
+            return;
+        }
+        for quota in quotas.all() {
+            let mut limits = quota.spec.hard.keys();
+            if limits.any(|name| devices::is_of_extended_resource(name)) {
+                queue.add(quota.meta.key());
+            }
+        }
+    })
+}
+
+fn updates<V: Typed, F>(caches: &QuotaCaches, matters: F) -> impl Handler<V> + use<V, F>
+where
+    F: Fn(&Object<V>, &Object<V>) -> bool + Send + Sync + 'static,
+{
     let caches = caches.clone();
     handler::from_fn(move |event: &Event<V>, queue| {
         let new = event.object();
@@ -100,10 +124,12 @@ fn wake(caches: &QuotaCaches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) 
 /// Whether the quota has a limit on objects of this kind.
 fn limits(quota: &Quota, kind: &Kind) -> bool {
     quota.spec.hard.keys().any(|name| {
-        (kind.same_resource(&Pod::KIND) && pods::is_of_pods(name))
+        let is_extended = devices::is_of_extended_resource(name);
+        let is_of_devices = is_extended || devices::is_of_device_claims(name);
+        (kind.same_resource(&Pod::KIND) && (is_extended || pods::is_of_pods(name)))
             || (kind.same_resource(&Service::KIND) && usage::is_of_services(name))
             || (kind.same_resource(&VolumeClaim::KIND) && usage::is_of_volume_claims(name))
-            || (kind.same_resource(&ResourceClaim::KIND) && usage::is_of_device_claims(name))
+            || (kind.same_resource(&ResourceClaim::KIND) && is_of_devices)
             || usage::counted_resource(name) == Some((kind.plural(), kind.group()))
     })
 }

@@ -10,7 +10,7 @@ use trimtab_runtime::{
     view::{Format, Object, Ref},
 };
 
-use super::{needs_attention, protect};
+use super::{needs_attention, protect, unused};
 use crate::{
     setup::{Names, Setup},
     storage::{claims_of, mounts, names, pods_by_claim},
@@ -30,8 +30,14 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let let_go = predicate::on_update(|old: &Object<Pod>, new| {
         is_shut_down(&old.meta) != is_shut_down(&new.meta)
     });
+    let client = setup.client(NAMES)?;
+    if setup.features.claim_unused_condition {
+        unused::start(setup, client.clone());
+    }
     setup
-        .controller(NAMES)?
+        .manager
+        .controller(NAMES.queue)
+        .client(client)
         .for_(&claims)
         .watches(pods.when(let_go), handler::map(claims_of))
         .plan(ClaimProtection {

@@ -2,6 +2,7 @@
 
 pub mod attributes_class;
 pub mod claim;
+mod unused;
 pub mod volume;
 
 use trimtab_api::Meta;

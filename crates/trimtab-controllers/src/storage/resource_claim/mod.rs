@@ -1,21 +1,31 @@
-//! ResourceClaims: made from templates for pods, reserved for pods that skip the scheduler, and
-//! freed after use.
+//! ResourceClaims: made from templates for pods and PodGroups, reserved for pods that skip the
+//! scheduler, and freed after use.
 
+mod caches;
+mod claimant;
+mod generate;
+mod group;
 mod pod;
 mod release;
+mod rules;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 
-use trimtab_api::{Key, Str};
-use trimtab_runtime::{Result, handler, metrics::Gauges, predicate, view::Object};
+use trimtab_runtime::{
+    Client, Result, cache::Informer, controller::Builder, handler, metrics::Gauges, predicate,
+    view::Object,
+};
 
+use self::{caches::ClaimCaches, claimant::users_of};
 use super::{gauges, keys};
 use crate::{
     setup::{Names, Setup},
     views::{
         pod::Pod,
-        pod_claims::Resource,
-        resource_claim::{ResourceClaim, ResourceClaimTemplate, asks_for_admin_access},
+        pod_group::PodGroup,
+        resource_claim::{ResourceClaim, asks_for_admin_access},
     },
 };
 
@@ -34,114 +44,91 @@ static CLAIMS: LazyLock<Gauges<2>> = LazyLock::new(|| {
 });
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
+    let caches = ClaimCaches::new(setup);
     let pods = setup.informer::<Pod>();
-    let claims = setup.informer::<ResourceClaim>();
-    let templates = setup.informer::<ResourceClaimTemplate>();
+    let groups = caches
+        .rules
+        .has_groups
+        .then(|| setup.informer::<PodGroup>());
+    let groups_with_claims = groups.clone().filter(|_| caches.rules.groups_have_claims);
     let client = setup.client(NAMES)?;
-    let with_claims = || {
-        pods.when(predicate::on_object(|pod: &Object<Pod>| {
-            !pod.resource_claims().is_empty()
-        }))
-    };
-    let by_claim = pods.index(claims_of);
-    let by_template = pods.index(templates_of);
-    let by_pod = claims.index(pods_of);
 
-    let its_pods = move |claim: &Object<ResourceClaim>| {
-        keys(by_claim.get(&claim.meta.key()))
-            .into_iter()
-            .chain(owner(claim))
-    };
-    let its_users =
-        move |template: &Object<ResourceClaimTemplate>| keys(by_template.get(&template.meta.key()));
-    setup
-        .manager
-        .controller("resource_claim_pods")
-        .client(client.clone())
-        .workers(setup.options.resource_claim.workers)
-        .for_(with_claims())
-        .watches(&claims, handler::map(its_pods))
-        .watches(&templates, handler::map(its_users))
-        .plan(pod::PodClaimPlanner {
-            pods: pods.clone(),
-            claims: claims.clone(),
-            owned: claims.by_controller(),
-            templates,
-        });
-
-    let labels = |claim: &Object<ResourceClaim>| {
-        Some(
-            [claim.allocated, asks_for_admin_access(&claim.requests)]
-                .map(|flag| flag.to_string().into()),
-        )
-    };
-    let ending = predicate::on_update(|old: &Object<Pod>, new| is_done(old) != is_done(new));
-    setup
-        .manager
-        .controller(NAMES.queue)
-        .client(client)
-        .workers(setup.options.resource_claim.workers)
-        .for_(&claims)
-        .watches(
-            pods.when(ending),
-            handler::map(move |pod: &Object<Pod>| keys(by_pod.get(&pod.meta.key()))),
-        )
-        .feeds(gauges::count(&claims, &CLAIMS, labels))
-        .plan(release::ClaimReleaser { claims, pods });
+    let for_pods = controller(setup, "resource_claim_pods", &client);
+    serve_pods(for_pods, &caches, pods.clone(), groups);
+    if let Some(groups) = groups_with_claims.clone() {
+        let for_groups = controller(setup, "resource_claim_pod_groups", &client).for_(&groups);
+        caches
+            .watch(for_groups, &groups)
+            .plan(group::GroupClaimPlanner {
+                groups,
+                caches: caches.clone(),
+            });
+    }
+    let for_claims = controller(setup, NAMES.queue, &client);
+    release_claims(for_claims, caches.claims, pods, groups_with_claims);
     Ok(())
 }
 
-/// Whether the pod will not run, or not any more.
-fn is_done(pod: &Object<Pod>) -> bool {
-    pod.has_ended() || (pod.meta.is_deleting() && pod.node.is_empty())
+fn controller<'a>(setup: &'a mut Setup<'_>, queue: &'static str, client: &Client) -> Builder<'a> {
+    let workers = setup.options.resource_claim.workers;
+    let controller = setup.manager.controller(queue);
+    controller.client(client.clone()).workers(workers)
 }
 
-/// The claim that an entry stands for: `None` until one is generated, and empty if none is needed.
-fn claim_name<'a>(pod: &'a Object<Pod>, resource: &'a Resource) -> Option<&'a Str> {
-    if resource.template.is_empty() {
-        return Some(&resource.claim);
+fn serve_pods(
+    controller: Builder<'_>,
+    caches: &ClaimCaches,
+    pods: Informer<Pod>,
+    groups: Option<Informer<PodGroup>>,
+) {
+    let has_claims = predicate::on_object(|pod: &Object<Pod>| !pod.resource_claims().is_empty());
+    let mut controller = caches.watch(controller.for_(pods.when(has_claims)), &pods);
+    if let Some(groups) = &groups {
+        let by_group = pods.index(pod::group_of);
+        let members = move |group: &Object<PodGroup>| keys(by_group.get(&group.meta.key()));
+        controller = controller.watches(groups, handler::map(members));
+        // The group's status may name a claim before the cache has that.
+        let by_group = pods.index(pod::group_of);
+        let sharers = move |claim: &Object<ResourceClaim>| {
+            let group = claimant::owner_of::<PodGroup>(claim);
+            group.map_or_else(Vec::new, |group| keys(by_group.get(&group)))
+        };
+        controller = controller.watches(&caches.claims, handler::map(sharers));
     }
-    let generated = &pod.claims.as_ref()?.generated;
-    generated
-        .iter()
-        .find(|entry| entry.name == resource.name)
-        .map(|entry| &entry.claim)
+    controller.plan(pod::PodClaimPlanner {
+        pods,
+        groups,
+        caches: caches.clone(),
+    });
 }
 
-fn in_namespace_of<'a>(pod: &Object<Pod>, names: impl Iterator<Item = &'a Str>) -> Vec<Key> {
-    names
-        .filter(|name| !name.is_empty())
-        .map(|name| Key::new(pod.meta.namespace(), name))
-        .collect()
-}
-
-fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
-    in_namespace_of(
-        pod,
-        pod.resource_claims()
-            .iter()
-            .filter_map(|resource| claim_name(pod, resource)),
-    )
-}
-
-fn templates_of(pod: &Object<Pod>) -> Vec<Key> {
-    in_namespace_of(
-        pod,
-        pod.resource_claims()
-            .iter()
-            .map(|resource| &resource.template),
-    )
-}
-
-fn owner(claim: &Object<ResourceClaim>) -> Option<Key> {
-    claim.meta.controller()?.key(&Pod::KIND, &claim.meta)
-}
-
-/// The pods that the claim is reserved for or was made for.
-fn pods_of(claim: &Object<ResourceClaim>) -> Vec<Key> {
-    let users = claim.reserved_for.iter().filter(|user| user.is_pod());
-    users
-        .map(|user| Key::new(claim.meta.namespace(), &user.name))
-        .chain(owner(claim))
-        .collect()
+fn release_claims(
+    controller: Builder<'_>,
+    claims: Informer<ResourceClaim>,
+    pods: Informer<Pod>,
+    groups: Option<Informer<PodGroup>>,
+) {
+    let labels = |claim: &Object<ResourceClaim>| {
+        let flags = [claim.allocated, asks_for_admin_access(&claim.requests)];
+        Some(flags.map(|flag| flag.to_string().into()))
+    };
+    let ending = predicate::on_update(|old: &Object<Pod>, new| {
+        release::is_done(old) != release::is_done(new)
+    });
+    let by_pod = claims.index(users_of::<Pod>);
+    let of_pod = move |pod: &Object<Pod>| keys(by_pod.get(&pod.meta.key()));
+    let mut controller = controller
+        .for_(&claims)
+        .watches(pods.when(ending), handler::map(of_pod))
+        .feeds(gauges::count(&claims, &CLAIMS, labels));
+    if let Some(groups) = &groups {
+        let by_group = claims.index(users_of::<PodGroup>);
+        let of_group = move |group: &Object<PodGroup>| keys(by_group.get(&group.meta.key()));
+        controller = controller.watches(groups, handler::map(of_group));
+    }
+    controller.plan(release::ClaimReleaser {
+        claims,
+        pods,
+        groups,
+    });
 }

@@ -5,6 +5,7 @@ mod availability;
 mod failing_pods;
 mod faults;
 mod manifests;
+mod namespaces;
 mod newer_apis;
 mod nodes;
 mod pacing;

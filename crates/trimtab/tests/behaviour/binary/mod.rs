@@ -1,6 +1,6 @@
 //! The program around the controllers: its command line, port, election and subcommands.
 
-mod caller;
+pub mod caller;
 mod check;
 mod connection;
 mod election;

@@ -20,11 +20,11 @@ pub fn cpu_at_half() -> Value {
     })
 }
 
-fn queue(target: &Value) -> Value {
+pub fn queue(target: &Value) -> Value {
     json!({"type": "External", "external": {"metric": {"name": "Queue"}, "target": target}})
 }
 
-fn per_pod(amount: &str) -> Value {
+pub fn per_pod(amount: &str) -> Value {
     json!({"type": "AverageValue", "averageValue": amount})
 }
 
@@ -52,7 +52,7 @@ pub fn using(app: &str, sidecar: &str) -> Value {
     json!([{"name": "app", "usage": {"cpu": app}}, {"name": "sidecar", "usage": {"cpu": sidecar}}])
 }
 
-fn wait_size(t: &Test, replicas: i64) {
+pub fn wait_size(t: &Test, replicas: i64) {
     t.wait_for("deployment/web", json!({"spec": {"replicas": replicas}}));
 }
 

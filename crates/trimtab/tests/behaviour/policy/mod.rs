@@ -4,3 +4,4 @@ mod autoscaler;
 mod handover;
 pub mod metrics_api;
 mod quota;
+mod releases;

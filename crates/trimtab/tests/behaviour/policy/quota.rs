@@ -12,7 +12,7 @@ pub fn quota(name: &str, limits: &Value) -> Value {
 }
 
 #[track_caller]
-fn wait_used(t: &Test, name: &str, used: &Value) {
+pub fn wait_used(t: &Test, name: &str, used: &Value) {
     t.wait(&format!("quota/{name}"), &format!("uses {used}"), |quota| {
         quota["status"]["used"] == *used
     });
@@ -20,24 +20,24 @@ fn wait_used(t: &Test, name: &str, used: &Value) {
 
 /// The quota comes after the objects, so that the controller counts them and admission does not.
 #[track_caller]
-fn expect_count(t: &Test, name: &str, scope: Value, used: &Value) {
+pub fn expect_count(t: &Test, name: &str, scope: Value, used: &Value) {
     t.create(quota(name, used).with(json!({"spec": scope})));
     wait_used(t, name, used);
 }
 
-fn container(name: &str, requests: Value, limits: Value) -> Value {
+pub fn container(name: &str, requests: Value, limits: Value) -> Value {
     json!({"name": name, "image": "app:1", "resources": {"requests": requests, "limits": limits}})
 }
 
-fn cpu(name: &str, amount: &str) -> Value {
+pub fn cpu(name: &str, amount: &str) -> Value {
     container(name, json!({"cpu": amount}), json!({"cpu": amount}))
 }
 
-fn pod_with(name: &str, spec: Value) -> Value {
+pub fn pod_with(name: &str, spec: Value) -> Value {
     pod(name, name).with(json!({"spec": spec}))
 }
 
-fn volume_claim(name: &str, class: &str, size: &str) -> Value {
+pub fn volume_claim(name: &str, class: &str, size: &str) -> Value {
     let spec = json!({
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": class,
@@ -79,10 +79,13 @@ pub fn create_pods(t: &Test) -> Value {
         json!({"containers": [container("app", special.clone(), special)]}),
     ));
     let whole = json!({"requests": {"cpu": "2"}, "limits": {"cpu": "3"}});
-    t.create(pod_with(
-        "whole",
-        json!({"resources": whole, "containers": [cpu("app", "1")]}),
-    ));
+    let spec = if t.server_predates(34) {
+        let app = cpu("app", "1").with(json!({"resources": whole}));
+        json!({"containers": [app]})
+    } else {
+        json!({"resources": whole, "containers": [cpu("app", "1")]})
+    };
+    t.create(pod_with("whole", spec));
     json!({
         "pods": "3",
         "count/pods": "3",
@@ -233,7 +236,10 @@ fn a_scope_counts_only_what_it_takes() {
             json!({"requests.storage": "1Gi"}),
         ),
     ] {
-        expect_count(&t, name, scope, &used);
+        let is_of_volumes = !used["requests.storage"].is_null();
+        if !(is_of_volumes && t.server_predates(34)) {
+            expect_count(&t, name, scope, &used);
+        }
     }
     t.patch(
         "pod/plain",
@@ -260,20 +266,10 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
     );
     t.create(volume_claim("a", "gold", "1Gi"));
     t.create(volume_claim("b", "", "2Gi"));
-    let alternative = |name, count| json!({"name": name, "deviceClassName": "gpu", "count": count});
-    let requests = json!([
-        {"name": "all", "exactly": {"deviceClassName": "gpu", "allocationMode": "All"}},
-        {"name": "some", "firstAvailable": [alternative("few", 2), alternative("many", 3)]},
-    ]);
-    t.create(
-        object("resource.k8s.io/v1", "ResourceClaim", "a")
-            .with(json!({"spec": {"devices": {"requests": requests}}})),
-    );
     t.create(object("v1", "Secret", "a"));
     t.create(deployment("web", 0));
     t.create(widget_definition(&group));
     t.create(object(&format!("{group}/v1"), "Widget", "a"));
-    let devices = "gpu.deviceclass.resource.k8s.io/devices";
     let used = json!({
         "services": "3",
         "count/services": "3",
@@ -283,8 +279,6 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
         "requests.storage": "3Gi",
         "gold.storageclass.storage.k8s.io/requests.storage": "1Gi",
         "gold.storageclass.storage.k8s.io/persistentvolumeclaims": "1",
-        devices: "35",
-        "count/resourceclaims.resource.k8s.io": "1",
         "secrets": "1",
         "resourcequotas": "1",
         "count/deployments.apps": "1",
@@ -316,12 +310,7 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
     });
 
     t.patch("service/outer", json!({"spec": {"type": "ClusterIP"}}));
-    for target in [
-        "secret/a",
-        "deployment/web",
-        "resourceclaim/a",
-        &format!("widgets.{group}/a"),
-    ] {
+    for target in ["secret/a", "deployment/web", &format!("widgets.{group}/a")] {
         t.delete(target);
     }
     wait_used(
@@ -332,11 +321,37 @@ fn services_claims_and_objects_of_any_kind_are_counted_and_given_back() {
             "services.nodeports": "0",
             "secrets": "0",
             "count/deployments.apps": "0",
-            devices: "0",
-            "count/resourceclaims.resource.k8s.io": "0",
             &widgets: "0",
         })),
     );
+}
+
+#[test]
+fn a_resource_claim_is_charged_its_worst_case_and_given_back() {
+    let t = Test::new();
+    if t.server_predates(34) {
+        return;
+    }
+    let alternative = |name, count| json!({"name": name, "deviceClassName": "gpu", "count": count});
+    let requests = json!([
+        {"name": "all", "exactly": {"deviceClassName": "gpu", "allocationMode": "All"}},
+        {"name": "some", "firstAvailable": [alternative("few", 2), alternative("many", 3)]},
+    ]);
+    t.create(
+        object("resource.k8s.io/v1", "ResourceClaim", "a")
+            .with(json!({"spec": {"devices": {"requests": requests}}})),
+    );
+    let used = |devices: &str, claims: &str| {
+        json!({
+            "gpu.deviceclass.resource.k8s.io/devices": devices,
+            "count/resourceclaims.resource.k8s.io": claims,
+        })
+    };
+    expect_count(&t, "devices", json!({}), &used("35", "1"));
+
+    t.delete("resourceclaim/a");
+
+    wait_used(&t, "devices", &used("0", "0"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod attach;
 mod binder;
 mod in_tree;
 mod protection;
-mod resource_claim;
+pub mod resource_claim;
 mod takeover;
 
 use crate::support::*;

@@ -27,6 +27,9 @@ fn a_claim_outlasts_its_scheduled_pods_and_a_volume_its_claim() {
 #[test]
 fn an_attributes_class_outlasts_its_users_and_missing_finalizers_come_back() {
     let t = Test::new();
+    if t.server_predates(34) {
+        return;
+    }
     let name = t.unique("fast");
     let using = json!({"spec": {"volumeAttributesClassName": t.unique("fast")}});
     let class = object("storage.k8s.io/v1", "VolumeAttributesClass", &name);

@@ -1,3 +1,5 @@
+//! ResourceClaims in `v1`, which came with 1.34. `policy::releases` has a test for 1.33.
+
 use super::*;
 
 const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
@@ -71,6 +73,9 @@ pub fn wait_reserved(t: &Test, claim: &str, users: &[&str]) -> Value {
 #[test]
 fn a_pod_gets_one_claim_from_its_template_until_it_has_ended() {
     let t = Test::new();
+    if t.server_predates(34) {
+        return;
+    }
     let pod = t.create(pod_with_template("web"));
     let text = "PodResourceClaim gpu: resource claim template \"gpu\": \
         resourceclaimtemplate.resource.k8s.io \"gpu\" not found";
@@ -102,6 +107,9 @@ fn a_pod_gets_one_claim_from_its_template_until_it_has_ended() {
 #[test]
 fn a_shared_claim_is_deallocated_when_its_last_consumer_is_gone() {
     let t = Test::new();
+    if t.server_predates(34) {
+        return;
+    }
     let [shared, stale, unused] = ["shared", "stale", "unused"].map(|name| allocated(&t, name));
     for name in ["a", "b"] {
         t.create(pod(name, name).with(
@@ -136,6 +144,9 @@ fn a_deleted_claim_is_replaced_at_once_and_a_consumer_that_is_no_pod_stops_no_cl
         return;
     }
     let t = Test::new();
+    if t.server_predates(34) {
+        return;
+    }
     t.create(claim_template());
     t.create(pod_with_template("web").with(unschedulable()));
     let first = wait_generated(&t, "web");

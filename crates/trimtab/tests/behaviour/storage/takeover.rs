@@ -41,7 +41,11 @@ fn half_bind(t: &Test, name: &str, writes: usize) {
 #[test]
 #[ignore = "slow: starts a control plane"]
 fn slow_every_half_written_binding_is_finished_or_undone() {
-    let t = Test::own_cluster().nodes(2).without_binding().start();
+    let t = Test::own_cluster()
+        .version("1.34.3")
+        .nodes(2)
+        .without_binding()
+        .start();
     t.create(claim(&t, "a-rival", "1Gi"));
     for writes in 1..=3 {
         half_bind(&t, &format!("after-{writes}"), writes);
@@ -182,7 +186,7 @@ fn the_scheduler_picks_a_local_volume_by_its_node(t: &Test) {
 #[test]
 #[ignore = "slow: starts a control plane"]
 fn slow_nothing_is_written_to_storage_that_upstream_has_settled() {
-    let t = Test::own_cluster().start();
+    let t = Test::own_cluster().version("1.34.3").start();
     let upstream = t.start(
         Which::Upstream,
         &[ONLY_STORAGE, "--pvclaimbinder-sync-period=1s"],

@@ -86,6 +86,13 @@ impl Test {
         self.plane().client()
     }
 
+    /// Whether the API server is older than `1.minor`, for a test of something that came then.
+    pub fn server_predates(&self, minor: u16) -> bool {
+        let version = block_on(self.client().get("/version")).expect("the server answers");
+        let actual = version.text("/minor").trim_end_matches('+').parse::<u16>();
+        actual.expect("a minor version") < minor
+    }
+
     pub fn nodes(&self) -> &Nodes {
         &self.cluster.nodes
     }

@@ -2,6 +2,7 @@
 
 mod proposal;
 mod status;
+pub mod zero;
 
 use std::{cmp::Ordering, collections::BTreeSet, time::Duration};
 
@@ -14,10 +15,14 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use super::{limits::ScalingHistory, measure::Proposal};
+use super::{
+    limits::ScalingHistory,
+    measure::Proposal,
+    metrics::{Action, ErrorKind, Report},
+    settings::Settings,
+};
 use crate::{
     conditions::{FALSE, TRUE},
-    options,
     views::{
         autoscaler::{Autoscaler, Status},
         pod::Pod,
@@ -27,6 +32,7 @@ use crate::{
 pub const ABLE: &str = "AbleToScale";
 pub const ACTIVE: &str = "ScalingActive";
 pub const LIMITED: &str = "ScalingLimited";
+const BELOW_MINIMUM: &str = "Current number of replicas below Spec.MinReplicas";
 const AFTER_CONFLICT: Duration = Duration::from_millis(250);
 
 #[derive(Default, PartialEq)]
@@ -38,6 +44,8 @@ pub struct Memory {
     custom_api_version: Str,
     /// A new size that is being written, and the status so far.
     rescale: Option<(i32, Status)>,
+    /// Whether we have set the target to zero, or may have, and not seen it above that since.
+    scaled_to_zero: bool,
 }
 
 /// The pods of a target, and the autoscalers that select any of them.
@@ -50,8 +58,9 @@ pub struct Selected {
 pub struct Decision<'a> {
     pub plan: &'a mut Plan,
     autoscaler: &'a Ref<Autoscaler>,
-    options: &'a options::Autoscaler,
+    settings: &'a Settings,
     memory: &'a mut Memory,
+    report: &'a mut Report,
     status: Status,
 }
 
@@ -60,8 +69,9 @@ type SelectPods<'a> = &'a dyn Fn(&Selector) -> Selected;
 impl<'a> Decision<'a> {
     pub fn new(
         autoscaler: &'a Ref<Autoscaler>,
-        options: &'a options::Autoscaler,
+        settings: &'a Settings,
         memory: &'a mut Memory,
+        report: &'a mut Report,
         plan: &'a mut Plan,
     ) -> Self {
         if memory.uid != *autoscaler.meta.uid() {
@@ -73,8 +83,9 @@ impl<'a> Decision<'a> {
         Self {
             plan,
             autoscaler,
-            options,
+            settings,
             memory,
+            report,
             status: autoscaler.status.clone(),
         }
     }
@@ -89,6 +100,10 @@ impl<'a> Decision<'a> {
             Ok(scale) => scale,
             Err(error) => {
                 let target = &self.autoscaler.spec.target;
+                if target.api_version.matches('/').count() > 1 {
+                    self.report.fail(ErrorKind::Spec);
+                }
+                self.report.fail(ErrorKind::Internal);
                 self.plan.wait(
                     format!("the scale of {} {}: {error}", target.kind, target.name),
                     [],
@@ -98,7 +113,7 @@ impl<'a> Decision<'a> {
                     "the HPA controller was unable to get the target's current scale: {error}"
                 );
                 self.set(ABLE, FALSE, "FailedGetScale", &message);
-                self.report();
+                self.write_status();
                 return;
             }
         };
@@ -111,6 +126,13 @@ impl<'a> Decision<'a> {
         self.memory.history.begin(scale.desired, self.plan.now());
         self.status.current_replicas = scale.desired;
         self.status.current_metrics = Vec::new();
+        let generation = self.autoscaler.meta.generation();
+        self.status.observed_generation = self.settings.observes_generation.then_some(generation);
+        if scale.desired == 0 {
+            self.note_target_at_zero();
+        } else {
+            self.memory.scaled_to_zero = false;
+        }
         match self.size(&scale, catalog, select) {
             Some((size, reason)) if size != scale.desired => {
                 self.rescale(&scale, size, &reason);
@@ -119,7 +141,7 @@ impl<'a> Decision<'a> {
             Some((size, _)) => self.status.desired_replicas = size,
             None => {}
         }
-        self.report();
+        self.write_status();
     }
 
     /// The size that the target should have, and why. The bounds hold without any metric.
@@ -132,7 +154,7 @@ impl<'a> Decision<'a> {
         let spec = &self.autoscaler.spec;
         let current = scale.desired;
         let min = spec.min_replicas.unwrap_or(1);
-        if current == 0 && min != 0 {
+        if current == 0 && self.is_paused() {
             let message = "scaling is disabled since the replica count of the target is zero";
             self.set(ACTIVE, FALSE, "ScalingDisabled", message);
             self.plan.wait(
@@ -145,9 +167,9 @@ impl<'a> Decision<'a> {
             let reason = "Current number of replicas above Spec.MaxReplicas";
             return Some((spec.max_replicas, reason.into()));
         }
-        if current < min {
-            let reason = "Current number of replicas below Spec.MinReplicas";
-            return Some((min, reason.into()));
+        // A target that is woken from zero may need more than the minimum at once.
+        if 0 < current && current < min {
+            return Some((min, BELOW_MINIMUM.into()));
         }
         let Proposal { replicas, name, .. } = match self.propose(scale, catalog, select)? {
             Ok(proposal) => proposal,
@@ -155,7 +177,8 @@ impl<'a> Decision<'a> {
                 self.plan
                     .wait(format!("metrics that it can act on: {cause}"), []);
                 self.warn("FailedComputeMetricsReplicas", cause);
-                return None;
+                self.report.fail(ErrorKind::Internal);
+                return (current < min).then(|| (min, BELOW_MINIMUM.into()));
             }
         };
         let message =
@@ -164,9 +187,10 @@ impl<'a> Decision<'a> {
         let reason = match replicas.cmp(&current) {
             Ordering::Greater => format!("{name} above target"),
             Ordering::Less => "All metrics below target".into(),
-            Ordering::Equal => String::new(),
+            // Only the minimum can then change the size.
+            Ordering::Equal => BELOW_MINIMUM.into(),
         };
-        Some((self.limit(current, replicas), reason))
+        Some((self.limit(current, replicas).max(min), reason))
     }
 
     /// Applies the stabilization windows, the rate policies and the bounds to a proposed size.
@@ -176,7 +200,7 @@ impl<'a> Decision<'a> {
         let now = self.plan.now();
         let stable = history.stabilize(
             spec,
-            self.options.downscale_stabilization,
+            self.settings.options.downscale_stabilization,
             current,
             replicas.max(0),
             now,
@@ -240,12 +264,15 @@ impl<'a> Decision<'a> {
             self.memory
                 .history
                 .record_change(&self.autoscaler.spec, change, now);
+            self.memory.scaled_to_zero = size == 0;
         }
         match &outcome.result {
             Ok(()) => {
                 let message =
                     format!("the HPA controller was able to update the target scale to {size}");
                 self.set(ABLE, TRUE, "SucceededRescale", &message);
+                self.note_rescale(size);
+                self.report.action = Action::between(self.status.current_replicas, size);
                 self.status.desired_replicas = size;
                 self.status.last_scale = Some(now.truncated());
             }
@@ -259,6 +286,6 @@ impl<'a> Decision<'a> {
                 self.set(ABLE, FALSE, "FailedUpdateScale", &message);
             }
         }
-        self.report();
+        self.write_status();
     }
 }

@@ -9,9 +9,13 @@ use crate::{
     policy::autoscaler::{
         calculator::ReplicaCalculator,
         measure::{MetricEvaluator, MetricFailure, Proposal},
+        metrics::{Action, Computation, ErrorKind},
         metrics_api::{MetricRead, MetricsClient},
     },
-    views::{autoscaler::MetricStatus, pod::Pod},
+    views::{
+        autoscaler::{MetricKind, MetricStatus},
+        pod::Pod,
+    },
 };
 
 const AMBIGUOUS: &str = "AmbiguousSelector";
@@ -31,6 +35,7 @@ impl Decision<'_> {
         let namespace = self.autoscaler.meta.namespace();
         let metrics = &self.autoscaler.spec.metrics;
         let now = self.plan.now();
+        self.report.asked.get_or_insert(now);
         let custom_version = &mut self.memory.custom_api_version;
         let api = MetricsClient {
             plan: self.plan,
@@ -42,14 +47,34 @@ impl Decision<'_> {
         let calculator = ReplicaCalculator {
             scale,
             pods: &pods,
-            options: self.options,
+            settings: self.settings,
+            tolerated: self.settings.tolerated(&self.autoscaler.spec),
             now,
         };
         let mut evaluator = MetricEvaluator { api, calculator };
         // Every metric is asked for before any is waited for, so that they are read in parallel.
         let results: Vec<_> = metrics.iter().map(|it| evaluator.propose(it)).collect();
         let results: Vec<_> = results.into_iter().collect::<Option<_>>()?;
+        self.count_computations(&results, scale.desired);
         Some(self.choose(&results, scale.desired))
+    }
+
+    fn count_computations(&mut self, results: &[Result<Proposal, MetricFailure>], current: i32) {
+        self.report.answered = self.plan.now();
+        self.report.computations.clear();
+        for (metric, result) in self.autoscaler.spec.metrics.iter().zip(results) {
+            let (action, error) = match (result, metric.kind) {
+                (Ok(proposal), _) => (Action::between(current, proposal.replicas), ErrorKind::None),
+                (Err(_), MetricKind::Unset | MetricKind::Other) => (Action::None, ErrorKind::Spec),
+                (Err(_), _) => (Action::None, ErrorKind::Internal),
+            };
+            self.report.fail(error);
+            self.report.computations.push(Computation {
+                metric: metric.kind,
+                action,
+                error,
+            });
+        }
     }
 
     /// The highest proposal of any metric. A metric that fails forbids shrinking, but not growing.

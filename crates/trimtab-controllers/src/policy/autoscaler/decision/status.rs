@@ -47,8 +47,7 @@ impl Decision<'_> {
         });
     }
 
-    /// Writes the status.
-    pub(super) fn report(self) {
+    pub(super) fn write_status(self) {
         let same = |old: &Object<Autoscaler>, new: &Object<Autoscaler>| {
             old.spec == new.spec && old.status == new.status
         };

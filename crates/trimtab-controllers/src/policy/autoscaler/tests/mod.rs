@@ -11,8 +11,12 @@ use trimtab_runtime::{
 };
 
 use super::{decision::*, limits::ScalingHistory, *};
+
+mod releases;
 use crate::{
     conditions::{Condition, ConditionStatus, Conditions},
+    features::Features,
+    options,
     testing::{DELETED, NOW, TestObject, labels},
     views::{
         autoscaler::*,
@@ -128,6 +132,34 @@ fn cpu_at_half() -> Spec {
 }
 
 fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, cases: &[PodCase]) -> Plan {
+    let mut report = Report::default();
+    run_with(
+        Features::default(),
+        autoscaler,
+        memory,
+        &mut report,
+        current,
+        cases,
+    )
+}
+
+/// No window holds back a scale-down.
+fn settings(features: Features) -> Settings {
+    let options = options::Autoscaler {
+        downscale_stabilization: Duration::ZERO,
+        ..Default::default()
+    };
+    Settings::new(options, features)
+}
+
+fn run_with(
+    features: Features,
+    autoscaler: &Ref<Autoscaler>,
+    memory: &mut Memory,
+    report: &mut Report,
+    current: i32,
+    cases: &[PodCase],
+) -> Plan {
     let (pods, usage): (Vec<_>, Vec<_>) = cases
         .iter()
         .enumerate()
@@ -168,16 +200,13 @@ fn run(autoscaler: &Ref<Autoscaler>, memory: &mut Memory, current: i32, cases: &
             Read::path(metrics, &[("labelSelector", "app=web")]),
             answer(&json!({"items": usage})),
         );
-    let options = options::Autoscaler {
-        downscale_stabilization: Duration::ZERO,
-        ..Default::default()
-    };
     let scale = Scale::read_kind(&mut plan, &TARGET, &key).unwrap();
     let select = |_: &_| Selected {
         pods: pods.clone(),
         autoscalers: ["web".into()].into(),
     };
-    Decision::new(autoscaler, &options, memory, &mut plan).make(scale, None, &select);
+    Decision::new(autoscaler, &settings(features), memory, report, &mut plan)
+        .make(scale, None, &select);
     assert!(plan.pending_reads().is_empty());
     plan
 }
@@ -189,6 +218,10 @@ fn size(spec: Spec, current: i32, cases: &[PodCase]) -> i64 {
         current,
         cases,
     );
+    planned_size(&plan, current)
+}
+
+fn planned_size(plan: &Plan, current: i32) -> i64 {
     plan.writes().first().map_or(current.into(), |write| {
         write.json().unwrap()["spec"]["replicas"].as_i64().unwrap()
     })
@@ -322,6 +355,25 @@ fn a_failing_metric_forbids_shrinking_but_not_growing_and_the_bounds_need_none()
     );
 }
 
+fn follow_up(
+    features: Features,
+    autoscaler: &Ref<Autoscaler>,
+    memory: &mut Memory,
+    outcome: Outcome,
+) -> Plan {
+    let mut plan = Plan::at(NOW).following(vec![outcome]);
+    let mut report = Report::default();
+    Decision::new(
+        autoscaler,
+        &settings(features),
+        memory,
+        &mut report,
+        &mut plan,
+    )
+    .report_rescale();
+    plan
+}
+
 #[test]
 fn the_status_tells_how_the_rescale_ended() {
     let autoscaler = TestObject::new("web").with(SPEC, cpu_at_half()).view();
@@ -336,8 +388,7 @@ fn the_status_tells_how_the_rescale_ended() {
         let mut memory = Memory::default();
         let outcome =
             run(&autoscaler, &mut memory, 2, &[Ready(75), Ready(75)]).writes()[0].outcome(result);
-        let mut plan = Plan::at(NOW).following(vec![outcome]);
-        Decision::new(&autoscaler, &Default::default(), &mut memory, &mut plan).report_rescale();
+        let plan = follow_up(Features::default(), &autoscaler, &mut memory, outcome);
         let status = plan
             .statuses()
             .first()
@@ -405,6 +456,7 @@ fn behaving(select: Select, policies: &[(PolicyKind, i32)], window_seconds: i32)
         select,
         policies: policies.collect(),
         window_seconds: Some(window_seconds),
+        tolerance: None,
     };
     Spec {
         max_replicas: 100,

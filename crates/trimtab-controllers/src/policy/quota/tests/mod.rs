@@ -1,8 +1,11 @@
 use trimtab_api::{Kind, Time, wire::Path};
 use trimtab_runtime::Error;
 
-use super::*;
+use super::{rules::Rules, *};
+
+mod releases;
 use crate::{
+    features::Features,
     testing::{NOW, TestObject},
     views::{
         pod::{Phase, Pod},
@@ -37,6 +40,8 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
         services: NamespaceObjects::NotCounted,
         volume_claims: NamespaceObjects::NotCounted,
         device_claims: NamespaceObjects::NotCounted,
+        extended_resources: None,
+        rules: Rules::new(Features::default()),
         counts: [("count/widgets.example.com".into(), (WIDGETS, None))].into(),
     }
 }
@@ -112,7 +117,7 @@ fn each_limit_belongs_to_one_kind() {
             pods::is_of_pods,
             usage::is_of_volume_claims,
             usage::is_of_services,
-            usage::is_of_device_claims,
+            devices::is_of_device_claims,
         ];
         let found = kinds
             .iter()
