@@ -48,7 +48,9 @@ const NAMES: Names = Names {
 const WORKERS: usize = 5;
 /// A migration may be created together with its resource's definition, and be seen first.
 const DISCOVERY_GRACE: Duration = Duration::from_secs(60);
-const DISCOVERY_RECHECK: Duration = Duration::from_secs(5);
+/// How often a missing resource is looked for, within that time and after it.
+const RECHECK: Duration = Duration::from_secs(5);
+const SLOW_RECHECK: Duration = Duration::from_secs(30);
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let migrations = setup.informer::<Migration>();
@@ -152,14 +154,16 @@ fn wait_or_fail(snapshot: &Snapshot, plan: &mut Plan) {
     }
     let migration = &snapshot.migration;
     let resource = migration.resource.name();
-    // In `v1alpha1`, upstream allows no grace.
-    let is_late = migration.is_alpha() || plan.now() >= migration.meta.created() + DISCOVERY_GRACE;
+    let is_late = plan.now() >= migration.meta.created() + DISCOVERY_GRACE;
     let failure = match snapshot.target {
         Target::Unfit => format!("resource {resource:?} cannot be listed, updated and patched"),
-        Target::Missing if is_late => "resource does not exist in discovery".into(),
+        // In `v1alpha1`, upstream waits for ever.
+        Target::Missing if is_late && !migration.is_alpha() => {
+            "resource does not exist in discovery".into()
+        }
         _ => {
             plan.wait(format!("the API server to serve {resource}"), []);
-            return plan.wake_in(DISCOVERY_RECHECK);
+            return plan.wake_in(if is_late { SLOW_RECHECK } else { RECHECK });
         }
     };
     end(snapshot, &Ending::Failed(failure), plan);

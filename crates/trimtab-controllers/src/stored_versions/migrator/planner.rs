@@ -51,8 +51,10 @@ impl Planner for Migrator {
             .into_iter()
             .filter(|sibling| sibling.is_running() || !sibling.has_ended())
             .min_by_key(|sibling| turn(sibling));
+        let ahead = first.filter(|first| first.meta.name() != migration.meta.name());
         Some(Snapshot {
-            ahead: first.filter(|first| first.meta.name() != migration.meta.name()),
+            // In `v1alpha1`, the first may name a version that never comes.
+            ahead: ahead.filter(|_| !migration.is_alpha()),
             target: self.target(&migration.resource),
             updates_definitions: self.updates_definitions,
             migration,

@@ -54,11 +54,6 @@ fn wait_evicted(t: &Test, name: &str) {
         "reason": "DeletionByDeviceTaintManager",
         "message": "Device Taint manager: deleting due to NoExecute taint",
     }));
-    let event = t.wait_event(&target, EVENT, "Marking for deletion");
-    assert_eq!(
-        event["source"]["component"],
-        "device-taint-eviction-controller"
-    );
 }
 
 fn active_pods(t: &Test) -> Vec<String> {
@@ -92,6 +87,12 @@ pub fn a_taint_in_a_slice_evicts_those_who_do_not_tolerate_it(t: &Test) {
     let taint = json!({"key": "hot", "effect": "NoExecute", "timeAdded": ago(58).to_string()});
     t.patch("resourceslice/a", slice("a", &devices, json!([taint])));
     wait_evicted(&t, "plain");
+    // Upstream 1.34 records this event for its first eviction alone.
+    let event = t.wait_event("pod/plain", EVENT, "Marking for deletion");
+    assert_eq!(
+        event["source"]["component"],
+        "device-taint-eviction-controller"
+    );
     wait_evicted(&t, "brief");
 
     // A newer generation of the pool supersedes the tainted slice.
@@ -114,7 +115,9 @@ pub fn a_rule_evicts_from_the_devices_that_it_selects(t: &Test) {
         run_on_device(&t, "b", device, Value::Null);
     }
 
-    t.create(rule("nothing", Value::Null));
+    if !upstream_differs("a rule without a selector taints every device") {
+        t.create(rule("nothing", Value::Null));
+    }
     t.create(rule("unlisted", json!({"pool": "b", "device": "unlisted"})));
     t.create(rule(
         "chosen",

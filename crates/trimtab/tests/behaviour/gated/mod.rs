@@ -27,7 +27,7 @@ fn slow_each_gated_controller_does_its_work_under_its_stock_role() {
     device_taints::a_rule_evicts_from_the_devices_that_it_selects(&t);
     device_taints::a_rule_that_needs_cel_evicts_nobody(&t);
     stored_versions::a_migration_stores_each_object_in_the_present_version(&t);
-    stored_versions::a_migration_of_an_unknown_resource_fails(&t);
+    stored_versions::a_migration_of_an_unknown_resource_waits(&t);
     stored_versions::a_storage_version_forgets_the_servers_that_have_gone(&t);
     certificates::only_the_old_pod_request_is_deleted(&t);
 

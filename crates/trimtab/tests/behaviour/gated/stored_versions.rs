@@ -12,6 +12,21 @@ fn migrate(t: &Test, group: &str, version: &str, plural: &str) -> String {
         .target()
 }
 
+/// Upstream begins only once its watch of the resource has passed the version in the status. The
+/// new object `later` takes it there.
+fn wait_succeeded(t: &Test, migration: &str, later: Value) {
+    t.wait(migration, "has a version", |it| {
+        !it.text("/status/resourceVersion").is_empty()
+    });
+    t.create(later);
+    t.wait_condition(
+        migration,
+        "Succeeded",
+        "True",
+        "StorageVersionMigrationSucceeded",
+    );
+}
+
 pub fn a_migration_stores_each_object_in_the_present_version(t: &Test) {
     const GROUP: &str = "migrated.example.com";
     let definition = t.create(widget_definition(GROUP));
@@ -35,19 +50,13 @@ pub fn a_migration_stores_each_object_in_the_present_version(t: &Test) {
 
     let target = migrate(t, GROUP, "v2", "widgets");
 
-    t.wait_condition(
-        &target,
-        "Succeeded",
-        "True",
-        "StorageVersionMigrationSucceeded",
-    );
+    wait_succeeded(t, &target, widget("later"));
     t.wait_condition(
         &target,
         "Running",
         "False",
         "StorageVersionMigrationInProgress",
     );
-    assert_ne!(t.get(&target).text("/status/resourceVersion"), "");
     for old in before {
         let new = t.get(&old.target());
         assert_ne!(version(&new), version(&old));
@@ -59,12 +68,7 @@ pub fn a_migration_stores_each_object_in_the_present_version(t: &Test) {
     // A built-in kind that is stored as it should be stays as it is.
     let secret = t.create(object("v1", "Secret", "kept").with(json!({"stringData": {"a": "b"}})));
     let target = migrate(t, "", "v1", "secrets");
-    t.wait_condition(
-        &target,
-        "Succeeded",
-        "True",
-        "StorageVersionMigrationSucceeded",
-    );
+    wait_succeeded(t, &target, object("v1", "Secret", "later"));
     assert_eq!(t.get("secret/kept")["data"], secret["data"]);
     assert!(
         t.writes()
@@ -73,11 +77,11 @@ pub fn a_migration_stores_each_object_in_the_present_version(t: &Test) {
     );
 }
 
-pub fn a_migration_of_an_unknown_resource_fails(t: &Test) {
+pub fn a_migration_of_an_unknown_resource_waits(t: &Test) {
     let target = migrate(t, "missing.example.com", "v1", "ghosts");
 
-    let failed = t.wait_condition(&target, "Failed", "True", "StorageVersionMigrationFailed");
-    assert_eq!(failed["message"], "resource does not exist in discovery");
+    t.barrier();
+    assert_eq!(t.get(&target)["status"], json!({}));
 }
 
 pub fn a_storage_version_forgets_the_servers_that_have_gone(t: &Test) {
