@@ -11,7 +11,7 @@ const SIGNER: &str = "kubernetes.io/kube-apiserver-serving";
 const PREFIX: &str = "kubernetes.io:kube-apiserver-serving:";
 
 pub fn the_root_ca_is_the_one_bundle_of_its_signer(t: &Test) {
-    let read = |file| std::fs::read_to_string(t.plane().dir().join(file)).unwrap();
+    let read = |file| std::fs::read_to_string(t.plane().dir().join(file)).expect("the file exists");
     let spec = json!({"spec": {"signerName": SIGNER, "trustBundle": read("ca.crt")}});
     let published = t.wait_count("clustertrustbundles", 1).remove(0);
     published.assert_has(spec.clone());
@@ -61,11 +61,11 @@ fn put_in_etcd(t: &Test, key: &str, object: &Value) {
     let value = BASE64_STANDARD.encode(object.to_string());
     let body = json!({"key": BASE64_STANDARD.encode(key), "value": value}).to_string();
     let address = t.plane().etcd_url().trim_start_matches("http://");
-    let mut etcd = TcpStream::connect(address).unwrap();
+    let mut etcd = TcpStream::connect(address).expect("etcd listens");
     let head = format!("POST /v3/kv/put HTTP/1.0\r\nContent-Length: {}", body.len());
-    write!(etcd, "{head}\r\n\r\n{body}").unwrap();
+    write!(etcd, "{head}\r\n\r\n{body}").expect("etcd takes the request");
     let mut reply = String::new();
-    etcd.read_to_string(&mut reply).unwrap();
+    etcd.read_to_string(&mut reply).expect("etcd answers");
     assert!(reply.contains("200 OK"), "{reply}");
 }
 

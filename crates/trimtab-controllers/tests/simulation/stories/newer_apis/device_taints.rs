@@ -16,7 +16,10 @@ fn run_on_device(t: &Scenario, name: &str, seconds: i64) {
         "allocation": {"devices": {"results": [device]}},
         "reservedFor": [{"resource": "pods", "name": name, "uid": t.get("pods", name).uid()}],
     }});
-    t.cluster.server.load(&CLAIMS, claim).unwrap();
+    t.cluster
+        .server
+        .load(&CLAIMS, claim)
+        .expect("the server takes the claim");
 }
 
 /// A real server would add the time.

@@ -27,20 +27,26 @@ async fn with_widgets(version: &str) -> (Scenario, String) {
 
 fn patch_definition(t: &Scenario, subresource: &str, patch: Value) {
     let path = format!("{DEFINITIONS}/{DEFINITION}{subresource}");
-    t.cluster.server.patch(&path, &patch).unwrap();
+    t.cluster
+        .server
+        .patch(&path, &patch)
+        .expect("the server takes the patch");
 }
 
 fn definition(t: &Scenario) -> Value {
     t.cluster
         .server
         .get(&format!("{DEFINITIONS}/{DEFINITION}"))
-        .unwrap()
+        .expect("the definition exists")
 }
 
 fn migrate(t: &Scenario, path: &str, name: &str, plural: &str) {
     let spec = json!({"resource": {"group": "example.com", "resource": plural}});
     let migration = json!({"metadata": {"name": name}, "spec": spec});
-    t.cluster.server.create(path, &migration).unwrap();
+    t.cluster
+        .server
+        .create(path, &migration)
+        .expect("the server takes the migration");
 }
 
 fn state(t: &Scenario, name: &str, kind: &str) -> String {

@@ -23,7 +23,7 @@ async fn start() -> Scenario {
 
 /// Has the server serve a kind such as `example.com/v1 Widget`, and gives the path of its objects.
 fn serve(t: &Scenario, api_version: &str, kind: &str, scope: &str) -> String {
-    let (group, version) = api_version.split_once('/').unwrap();
+    let (group, version) = api_version.split_once('/').expect("it has a group");
     let plural = format!("{}s", kind.to_lowercase());
     let definition = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {
         "group": group,
@@ -31,7 +31,10 @@ fn serve(t: &Scenario, api_version: &str, kind: &str, scope: &str) -> String {
         "names": {"kind": kind, "plural": plural},
         "versions": [{"name": version, "storage": true, "subresources": {"status": {}}}],
     }});
-    t.cluster.server.create(DEFINITIONS, &definition).unwrap();
+    t.cluster
+        .server
+        .create(DEFINITIONS, &definition)
+        .expect("the server takes the definition");
     match scope {
         "Cluster" => format!("/apis/{api_version}/{plural}"),
         _ => format!("/apis/{api_version}/namespaces/default/{plural}"),
