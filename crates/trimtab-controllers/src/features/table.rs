@@ -75,8 +75,6 @@ features! {
         /// Suspending a Job clears its `startTime`.
         job_mutable_scheduling = "MutableSchedulingDirectivesForSuspendedJobs"
             [alpha(35), beta(36, ON)];
-        /// A suspended Job may change its template's resources.
-        job_mutable_resources = "MutablePodResourcesForSuspendedJobs" [alpha(35), beta(36, ON)];
 
         // Services and nodes.
 
@@ -167,9 +165,22 @@ features! {
     changes {
         // Workloads.
 
-        /// `maxUnavailable` counts `minReadySeconds`, and a Parallel StatefulSet first replaces the
-        /// outdated pods that are unavailable.
+        /// Under `maxUnavailable`, a Parallel StatefulSet first replaces the outdated pods that are
+        /// unavailable.
         stateful_set_replaces_unavailable_first = since 37;
+        /// A StatefulSet's update is complete only once its surplus pods have gone.
+        stateful_set_completes_without_surplus = since 37;
+        /// A Job's spec has the field `scheduling`.
+        job_scheduling_field = since 37;
+        /// Pod templates have `hostnameOverride` and 1.34's other new fields. Each field, set or
+        /// not, is part of a DaemonSet's hash.
+        template_fields_of_1_34 = since 34;
+        /// Likewise `workloadRef` and 1.35's others.
+        template_fields_of_1_35 = since 35;
+        /// Likewise `schedulingGroup`, which replaces `workloadRef`.
+        template_fields_of_1_36 = since 36;
+        /// Likewise `evictionResponders` and 1.37's others.
+        template_fields_of_1_37 = since 37;
 
         // Quotas, autoscalers and devices.
 

@@ -27,15 +27,38 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
 ];
 
 /// The condition that tells a pod's owner that the pod is not to blame for its end.
-fn disruption_target(pod: &Object<Pod>, reason: &str, message: &str, now: Time) -> Value {
+fn disruption_target(
+    pod: &Object<Pod>,
+    reason: &str,
+    message: &str,
+    now: Time,
+    tracking: GenerationTracking,
+) -> Value {
     json!({
         "type": "DisruptionTarget",
         "status": TRUE,
         "reason": reason,
         "message": message,
-        "observedGeneration": pod.meta.generation(),
+        "observedGeneration": tracking.for_disruption(pod),
         "lastTransitionTime": pod.disruption.as_ref().map_or(now, |disruption| disruption.since),
     })
+}
+
+/// The gate `PodObservedGenerationTracking`. Even while it is off, an `observedGeneration` that is
+/// there already is kept current.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct GenerationTracking(pub bool);
+
+impl GenerationTracking {
+    /// The `observedGeneration` for a write of the pod's `DisruptionTarget` condition.
+    pub(crate) fn for_disruption(self, pod: &Object<Pod>) -> Option<i64> {
+        (self.0 || pod.disruption_has_generation).then(|| pod.meta.generation())
+    }
+
+    /// Likewise for the status as a whole.
+    fn for_status(self, pod: &Object<Pod>) -> Option<i64> {
+        (self.0 || pod.status_has_generation).then(|| pod.meta.generation())
+    }
 }
 
 /// Conditions in `status` are merged by their type.

@@ -16,6 +16,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
+use super::GenerationTracking;
 use crate::{
     live,
     setup::{Names, Setup},
@@ -112,6 +113,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         std::future::ready(())
     };
     let threshold = setup.options.pod_gc.terminated_threshold;
+    let tracking = GenerationTracking(setup.features.pod_observed_generation);
     setup
         .controller(NAMES)?
         .workers(WORKERS)
@@ -124,6 +126,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             groups: pods.index(group_of),
             nodes,
             threshold,
+            tracking,
         });
     Ok(())
 }
@@ -133,6 +136,7 @@ struct PodCollector {
     on_node: Index<Pod, Str>,
     groups: Index<Pod, PodGroup>,
     threshold: Option<usize>,
+    tracking: GenerationTracking,
 }
 
 /// Why the pods of a group are to be removed.
@@ -215,7 +219,8 @@ impl Planner for PodCollector {
             }
         };
         plan.write(Step::all(
-            pods.into_iter().map(|pod| remove(pod, cause, &reason, now)),
+            pods.into_iter()
+                .map(|pod| remove(pod, cause, &reason, now, self.tracking)),
         ));
     }
 }
@@ -249,16 +254,22 @@ fn is_gone_for_good(node: &Key, missing_since: &mut Option<Time>, plan: &mut Pla
 /// Sets the phase first, because some finalizers wait for the pod to end. The first write succeeds
 /// only if the pod is unchanged: after a restore of etcd, a pod that the cache has as finished may
 /// be running.
-fn remove(pod: &Object<Pod>, cause: &RemovalCause, reason: &str, now: Time) -> Step {
+fn remove(
+    pod: &Object<Pod>,
+    cause: &RemovalCause,
+    reason: &str,
+    now: Time,
+    tracking: GenerationTracking,
+) -> Step {
     let delete = Delete::of(Pod::KIND, &pod.meta).grace_seconds(0);
     if pod.has_ended() {
         return delete.if_unchanged().because(reason).into();
     }
     let mut status =
-        json!({"phase": Phase::Failed.as_str(), "observedGeneration": pod.meta.generation()});
+        json!({"phase": Phase::Failed.as_str(), "observedGeneration": tracking.for_status(pod)});
     if matches!(cause, RemovalCause::Missing(_)) {
-        let condition =
-            super::disruption_target(pod, "DeletionByPodGC", "PodGC: node no longer exists", now);
+        let message = "PodGC: node no longer exists";
+        let condition = super::disruption_target(pod, "DeletionByPodGC", message, now, tracking);
         status["conditions"] = json!([condition]);
     }
     Step::sequence([

@@ -44,6 +44,7 @@ impl Descriptor {
             "storageversion-garbage-collector-controller" => {
                 features.api_server_identity && features.storage_version_api
             }
+            "taint-eviction-controller" => features.separate_taint_eviction,
             "volumeattributesclass-protection-controller" => features.volume_attributes_classes,
             _ => true,
         }

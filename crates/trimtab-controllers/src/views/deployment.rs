@@ -25,7 +25,7 @@ pub struct Deployment {
     pub max_surge: i32,
     /// How many of `replicas` a rollout may leave unavailable.
     pub max_unavailable: i32,
-    /// A field of the spec that is set, and that this release does not know.
+    /// A field of the spec that is set, and that no known release has.
     pub unknown_field: Option<u32>,
     stored: Stored,
 }
@@ -73,6 +73,7 @@ message! {
         6 => pub conditions: Vec<Condition>,
         7 => pub ready_replicas: i32,
         8 => pub collision_count: Option<i32>,
+        9 => pub terminating_replicas: Option<i32>,
     }
 
     pub struct Condition {
@@ -197,6 +198,10 @@ mod tests {
         );
         same(json!(status.collision_count), "/status/collisionCount");
         same(
+            json!(status.terminating_replicas),
+            "/status/terminatingReplicas",
+        );
+        same(
             json!(status.conditions[0].message),
             "/status/conditions/0/message",
         );
@@ -218,10 +223,11 @@ mod tests {
             .stored
             .to_vec()
             .unwrap();
+        let future_field = Path::<i32>::new("", &[3, 99]);
+        let stored = future_field.set(&stored, &9).unwrap();
         let written = STATUS.merge(&stored, &Status::default()).unwrap();
-        let terminating_replicas = Path::<i32>::new("", &[3, 9]);
         assert_eq!(
-            (terminating_replicas.get(&written), STATUS.get(&written)),
+            (future_field.get(&written), STATUS.get(&written)),
             (Ok(9), Ok(Status::default()))
         );
         assert_eq!(

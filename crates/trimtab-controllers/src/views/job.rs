@@ -1,6 +1,6 @@
 //! A Job.
 
-use trimtab_api::{Selector, Shared, Str, Time, Uid, message, string_enum};
+use trimtab_api::{Blob, Selector, Shared, Str, Time, Uid, message, string_enum};
 
 use super::{kind, template::Template, termination::ConditionPattern, workload::workload};
 use crate::conditions::{TRUE, any_condition};
@@ -9,8 +9,10 @@ use crate::conditions::{TRUE, any_condition};
 pub const SCHEDULED_TIME: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";
+/// The number of the spec's field `scheduling`.
+pub const SCHEDULING_FIELD: u32 = 17;
 
-workload!(Job, last_field: 16, shared: &[2, 6, 2], annotations: &[SCHEDULED_TIME]);
+workload!(Job, last_field: 17, shared: &[2, 6, 2], annotations: &[SCHEDULED_TIME]);
 kind!(Job, namespaced, "batch/v1", "Job", "jobs");
 
 string_enum! {
@@ -40,6 +42,7 @@ message! {
         14 => pub replacement: Replacement,
         15 => pub managed_by: Str,
         16 => pub success_policy: SuccessPolicy,
+        17 => pub scheduling: Blob,
     }
 
     #[derive(Eq, Hash)]
@@ -110,7 +113,8 @@ impl Job {
             .find(|it| it.status == TRUE && (it.kind == COMPLETE || it.kind == FAILED))
     }
 
-    pub fn is_managed_elsewhere(&self) -> bool {
+    /// Whether `managedBy` names another controller.
+    pub fn names_another_manager(&self) -> bool {
         !self.spec.managed_by.is_empty() && self.spec.managed_by != "kubernetes.io/job-controller"
     }
 

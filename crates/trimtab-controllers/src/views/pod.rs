@@ -72,6 +72,10 @@ pub struct Pod {
     pub evicted: bool,
     /// Its `DisruptionTarget` condition, if that is true.
     pub disruption: Option<Box<Disruption>>,
+    /// Whether its status has an `observedGeneration`.
+    pub status_has_generation: bool,
+    /// Whether its `DisruptionTarget` condition has one.
+    pub disruption_has_generation: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -97,6 +101,7 @@ message! {
         8 => container_statuses: Vec<ContainerStatus>,
         10 => init_container_statuses: Vec<ContainerStatus>,
         12 => addresses: Vec<Address>,
+        17 => observed_generation: i64,
     }
 
     struct Address {
@@ -108,6 +113,7 @@ message! {
         2 => status: ConditionStatus,
         4 => last_transition: Option<Time>,
         5 => reason: Reason,
+        7 => observed_generation: i64,
     }
 
     struct ContainerStatus {
@@ -164,6 +170,11 @@ impl View for Pod {
             ready_changed: ready.and_then(|ready| ready.last_transition),
             evicted: status.reason == Reason::Evicted,
             disruption: status.conditions.iter().find_map(Condition::as_disruption),
+            status_has_generation: status.observed_generation != 0,
+            disruption_has_generation: status.conditions.iter().any(|condition| {
+                condition.kind == ConditionKind::DisruptionTarget
+                    && condition.observed_generation != 0
+            }),
             restarts: (
                 most_restarts(&status.container_statuses),
                 most_restarts(sidecars),
@@ -307,5 +318,13 @@ mod tests {
             json["status"]["conditions"][0]["lastTransitionTime"]
         );
         assert_eq!(status.init_container_statuses.len(), 1);
+        assert_eq!(
+            status.observed_generation,
+            json["status"]["observedGeneration"]
+        );
+        assert_eq!(
+            status.conditions[0].observed_generation,
+            json["status"]["conditions"][0]["observedGeneration"]
+        );
     }
 }

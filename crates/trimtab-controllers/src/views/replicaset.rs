@@ -28,7 +28,7 @@ pub type ReplicationController = Replicated<true>;
 pub struct Replicated<const MAP_SELECTOR: bool> {
     pub spec: Spec,
     pub status: Status,
-    /// A field of the spec that is set, and that this release does not know.
+    /// A field of the spec that is set, and that no known release has.
     pub unknown_field: Option<u32>,
     stored: Stored,
 }
@@ -70,6 +70,8 @@ message! {
         4 => pub ready_replicas: i32,
         5 => pub available_replicas: i32,
         6 => pub conditions: Vec<Condition>,
+        /// ReplicationControllers lack it.
+        7 => pub terminating_replicas: Option<i32>,
     }
 }
 
@@ -159,6 +161,10 @@ mod tests {
         same(
             json!(status.conditions[0].last_transition),
             "/status/conditions/0/lastTransitionTime",
+        );
+        assert_eq!(
+            json!(status.terminating_replicas),
+            json["status"]["terminatingReplicas"]
         );
         assert_eq!(set.unknown_field, None);
     }

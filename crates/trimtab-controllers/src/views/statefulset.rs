@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use trimtab_api::{Blob, NewMeta, Selector, Str, message, string_enum};
+use trimtab_api::{Blob, IntOrString, NewMeta, Selector, Str, message, string_enum};
 
 use super::{
     kind,
@@ -56,6 +56,7 @@ message! {
 
     pub struct Rolling {
         1 => pub partition: i32,
+        2 => pub max_unavailable: IntOrString,
     }
 
     pub struct Retention {
@@ -95,5 +96,12 @@ impl StatefulSet {
         let rolling = self.spec.strategy.rolling.as_ref();
         let partition = rolling.map_or(0, |rolling| rolling.partition);
         self.spec.ordinals.start.saturating_add(partition)
+    }
+
+    /// `maxUnavailable` in pods. A percentage rounds down, and the least is 1.
+    pub fn max_unavailable(&self) -> usize {
+        let rolling = self.spec.strategy.rolling.as_ref();
+        let pods = rolling.and_then(|it| it.max_unavailable.scaled_down(self.replicas()).ok());
+        usize::try_from(pods.unwrap_or(1)).unwrap_or(1).max(1)
     }
 }

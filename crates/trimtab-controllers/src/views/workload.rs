@@ -1,8 +1,8 @@
 //! The form that the views of StatefulSets, DaemonSets, Jobs and CronJobs share.
 
 /// Declares an editable view of the `Spec` and `Status` in scope, and their paths. `last_field` is
-/// the spec's highest number in 1.34, and `shared` the place of the bytes that the view holds
-/// anyway.
+/// the spec's highest number in any known release, and `shared` the place of the bytes that the
+/// view holds anyway.
 macro_rules! workload {
     (
         $view:ident,
@@ -18,7 +18,7 @@ macro_rules! workload {
         pub struct $view {
             pub spec: Spec,
             pub status: Status,
-            /// A field of the spec that is set, and that this release does not know.
+            /// A field of the spec that is set, and that no known release has.
             pub unknown_field: Option<u32>,
             stored: trimtab_api::wire::Stored,
         }

@@ -23,8 +23,25 @@ struct Rank<'a> {
     uid: &'a Uid,
 }
 
-/// `pods` in the order of their deletion. `related` are the pods that count towards a crowded node.
-pub fn sorted<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Vec<&'a Ref<Pod>> {
+/// What counts besides the state of the pods themselves.
+#[derive(Clone, Copy, Default)]
+pub struct Preferences<'a> {
+    /// The pods that count towards a crowded node.
+    pub related: &'a [Ref<Pod>],
+    /// Whether the annotation `pod-deletion-cost` counts.
+    pub heeds_cost: bool,
+}
+
+/// `pods` in the order of their deletion.
+pub fn sorted<'a>(
+    pods: &'a [Ref<Pod>],
+    preferences: Preferences<'_>,
+    now: Time,
+) -> Vec<&'a Ref<Pod>> {
+    let Preferences {
+        related,
+        heeds_cost,
+    } = preferences;
     let mut pods_by_node = HashMap::<_, usize>::default();
     for pod in related.iter().filter(|pod| is_active(pod)) {
         *pods_by_node.entry(&pod.node).or_default() += 1;
@@ -38,7 +55,7 @@ pub fn sorted<'a>(pods: &'a [Ref<Pod>], related: &[Ref<Pod>], now: Time) -> Vec<
             _ => 0,
         },
         is_ready: pod.is_ready(),
-        deletion_cost: deletion_cost(pod),
+        deletion_cost: if heeds_cost { deletion_cost(pod) } else { 0 },
         related_pods_on_node: Reverse(pods_by_node.get(&pod.node).copied()),
         ready_for: match pod.ready_changed {
             Some(since) if pod.is_ready() => Some(age_class(since, now)),

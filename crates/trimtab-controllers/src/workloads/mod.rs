@@ -95,8 +95,8 @@ fn warn_of_unknown_field<V: Typed>(
         && observed_generation != workload.meta.generation()
     {
         let message = format!(
-            "The spec sets protobuf field {number}, which Kubernetes 1.34 does not have; \
-             it is ignored"
+            "The spec sets protobuf field {number}, which the release of Kubernetes that trimtab \
+             behaves as does not have; it is ignored"
         );
         plan.notice(Notice::warning(workload, "UnknownField", message));
     }

@@ -62,6 +62,11 @@ pub fn is_available(plan: &mut Plan, pod: &Pod, min_ready_seconds: i32) -> bool 
     true
 }
 
+/// Whether the pod is being deleted and has yet to end.
+pub fn is_terminating(pod: &Object<Pod>) -> bool {
+    pod.meta.is_deleting() && !pod.has_ended()
+}
+
 /// How many of `pods` pass `test`, as a status counts them.
 pub fn count(pods: &[Ref<Pod>], mut test: impl FnMut(&Object<Pod>) -> bool) -> i32 {
     pods.iter()

@@ -147,14 +147,16 @@ impl ReadableRevisions {
 
 /// The revision that the template should have. Only the server's JSON has every field of the
 /// template by name, so the workload is read live.
+///
+/// The JSON keeps the server's spelling, such as 1.33's `creationTimestamp: null`. Upstream of that
+/// release compares bytes, and after a handover it would restart the pods of any other spelling.
 fn describe<W: Typed>(
     plan: &mut Plan,
     parent: &Parent<'_, W>,
     adjust: impl FnOnce(Draft, &Value) -> Draft,
 ) -> Option<Draft> {
-    let (mut template, annotations) =
+    let (template, annotations) =
         super::templates::read_live(plan, W::kind(), &parent.object.meta)?;
-    drop_null_times(&mut template);
     let mut patch = template.clone();
     if W::kind() == StatefulSet::KIND {
         // Upstream passes a StatefulSet's integers through a 64-bit float, but not a DaemonSet's.
@@ -214,24 +216,6 @@ pub fn read<W: Typed>(plan: &mut Plan, parent: &Object<W>, name: &Str) -> Option
     let reason = format!("somebody to delete ControllerRevision {name}, which cannot be read");
     plan.wait(reason, [(history::KIND, key)]);
     None
-}
-
-/// A 1.33 server sends `creationTimestamp: null`, and upstream 1.34 leaves it out of a revision.
-fn drop_null_times(value: &mut Value) {
-    match value {
-        Value::Array(items) => {
-            for item in items {
-                drop_null_times(item);
-            }
-        }
-        Value::Object(fields) => {
-            fields.retain(|key, value| key != "creationTimestamp" || !value.is_null());
-            for field in fields.values_mut() {
-                drop_null_times(field);
-            }
-        }
-        _ => {}
-    }
 }
 
 /// `revisionHistoryLimit`, with its default.

@@ -61,7 +61,8 @@ pub(super) const UNRELATED: &str = "\
     LoggingAlphaOptions LoggingBetaOptions ManifestBasedAdmissionControlConfig \
     MatchLabelKeysInPodAffinity MatchLabelKeysInPodTopologySpread \
     MatchLabelKeysInPodTopologySpreadSelectorMerge MemoryManager MemoryQoS \
-    MutableCSINodeAllocatableCount MutablePVNodeAffinity MutatingAdmissionPolicy NFTablesNetlink \
+    MutableCSINodeAllocatableCount MutablePVNodeAffinity MutablePodResourcesForSuspendedJobs \
+    MutatingAdmissionPolicy NFTablesNetlink \
     NFTablesProxyMode NativeHistograms NodeDeclaredFeatures NodeInclusionPolicyInPodTopologySpread \
     NodeLifecycleConditions NodeLogQuery NodeSwap NominatedNodeNameForExpectation OpenAPIEnums \
     OpportunisticBatching PLEGOnDemandRelist PodAndContainerStatsFromCRI PodGroupPreemptionPolicy \

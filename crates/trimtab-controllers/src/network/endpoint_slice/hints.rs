@@ -44,11 +44,23 @@ fn hints(zone: Option<&Str>, node: Option<&Str>) -> Option<Shared<Hints>> {
     }))
 }
 
+/// The Service's `trafficDistribution`, if it counts. `prefer_same` is the gate
+/// `PreferSameTrafficDistribution`.
+pub fn distribution(service: &Service, prefer_same: bool) -> Distribution {
+    match service.spec.distribution {
+        Distribution::PreferSameZone | Distribution::PreferSameNode if !prefer_same => {
+            Distribution::Unset
+        }
+        asked => asked,
+    }
+}
+
 /// Sets every endpoint's hints: in proportion to `shares` if there are any, and otherwise as
-/// `trafficDistribution` asks.
+/// `distribution` asks.
 pub fn assign(
     service: &Object<Service>,
     shares: Option<&Shares>,
+    distribution: Distribution,
     slices: &mut [DesiredSlice],
     hinted: &mut Hinted,
     plan: &mut Plan,
@@ -67,7 +79,7 @@ pub fn assign(
             |text: &str| Notice::warning(service, "TopologyAwareHintsDisabled", message(text));
         let Some(shares) = shares else {
             for endpoint in &mut endpoints {
-                endpoint.hints = by_distribution(service.spec.distribution, endpoint);
+                endpoint.hints = by_distribution(distribution, endpoint);
             }
             if was_hinted {
                 plan.notice(disabled("Topology Aware Hints has been disabled"));

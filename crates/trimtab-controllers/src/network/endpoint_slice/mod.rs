@@ -57,6 +57,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
     let by_service = slices.index(its_service);
     let existing = by_service.clone();
+    let prefer_same = setup.features.prefer_same_traffic;
     setup
         .controller(NAMES)?
         .workers(options.workers)
@@ -80,6 +81,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             nodes,
             zones,
             limit: options.max_endpoints_per_slice,
+            prefer_same,
         });
     Ok(())
 }
@@ -123,6 +125,8 @@ struct SlicePublisher {
     nodes: Informer<Node>,
     zones: Arc<Zones>,
     limit: usize,
+    /// The gate `PreferSameTrafficDistribution`.
+    prefer_same: bool,
 }
 
 enum ObservedService {
@@ -205,6 +209,7 @@ impl SlicePublisher {
         hints::assign(
             service,
             snapshot.shares.as_deref(),
+            hints::distribution(service, self.prefer_same),
             &mut desired,
             hinted,
             plan,

@@ -90,6 +90,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             pods: pod::by_node(&pods),
             grace,
         });
+    if !setup.features.separate_taint_eviction {
+        super::taint_eviction::start(setup)?;
+    }
     Ok(())
 }
 

@@ -17,6 +17,7 @@ use trimtab_runtime::{
 };
 
 use self::countdown::Countdown;
+use super::GenerationTracking;
 use crate::{
     live,
     setup::{Names, Setup},
@@ -38,6 +39,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let nodes = setup.informer::<Node>();
     let pods = setup.informer::<Pod>();
     let on_node = pod::by_node(&pods);
+    let tracking = GenerationTracking(setup.features.pod_observed_generation);
     let cached_nodes = nodes.clone();
     let its_pods = handler::from_fn(move |event: &Event<Node>, queue| {
         let old = event.old().map(|old| no_execute(old)).unwrap_or_default();
@@ -61,7 +63,11 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .workers(WORKERS)
         .for_(pods.when(changed.and(on_a_tainted_node)))
         .watches(&nodes, its_pods)
-        .plan(Evictor { nodes, pods });
+        .plan(Evictor {
+            nodes,
+            pods,
+            tracking,
+        });
     Ok(())
 }
 
@@ -76,6 +82,7 @@ fn no_execute(node: &Node) -> Vec<Taint> {
 struct Evictor {
     nodes: Informer<Node>,
     pods: Informer<Pod>,
+    tracking: GenerationTracking,
 }
 
 impl Planner for Evictor {
@@ -119,14 +126,15 @@ impl Planner for Evictor {
                 "node {node} has the taint {}, which it does not tolerate (any longer)",
                 taint.key
             );
-            evict(pod, reason, plan);
+            evict(pod, reason, self.tracking, plan);
         }
     }
 }
 
-fn evict(pod: &Object<Pod>, reason: String, plan: &mut Plan) {
+fn evict(pod: &Object<Pod>, reason: String, tracking: GenerationTracking, plan: &mut Plan) {
     let message = "Taint manager: deleting due to NoExecute taint";
-    let condition = super::disruption_target(pod, "DeletionByTaintManager", message, plan.now());
+    let condition =
+        super::disruption_target(pod, "DeletionByTaintManager", message, plan.now(), tracking);
     let message = format!("Marking for deletion Pod {}", pod.meta.key());
     plan.notice(Notice::normal(pod, EVENT, message));
     plan.write(Step::sequence([

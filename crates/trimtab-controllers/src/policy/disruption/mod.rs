@@ -29,6 +29,7 @@ use self::{
     takeover::Takeover,
 };
 use crate::{
+    nodes::GenerationTracking,
     setup::{Names, Setup},
     views::{disruption_budget::DisruptionBudget, pod::Pod},
 };
@@ -61,7 +62,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             workloads,
             discovery,
         });
-    stale::start(setup.manager, client, pods);
+    let tracking = GenerationTracking(setup.features.pod_observed_generation);
+    stale::start(setup.manager, client, pods, tracking);
     Ok(())
 }
 

@@ -14,19 +14,24 @@ use trimtab_runtime::{
 
 use crate::{
     conditions::FALSE,
-    nodes::patch_pod_status,
+    nodes::{GenerationTracking, patch_pod_status},
     views::pod::{Pod, is_active},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub fn start(manager: &mut Manager, client: Client, pods: Informer<Pod>) {
+pub fn start(
+    manager: &mut Manager,
+    client: Client,
+    pods: Informer<Pod>,
+    tracking: GenerationTracking,
+) {
     let announced = predicate::on_object(|pod| due(pod).is_some());
     manager
         .controller("stale_pod_disruption")
         .client(client)
         .for_(pods.when(announced))
-        .plan(StaleConditionRemover(pods));
+        .plan(StaleConditionRemover { pods, tracking });
 }
 
 fn due(pod: &Object<Pod>) -> Option<Time> {
@@ -36,7 +41,10 @@ fn due(pod: &Object<Pod>) -> Option<Time> {
         .map(|it| it.since + TIMEOUT)
 }
 
-struct StaleConditionRemover(Informer<Pod>);
+struct StaleConditionRemover {
+    pods: Informer<Pod>,
+    tracking: GenerationTracking,
+}
 
 impl Planner for StaleConditionRemover {
     type Key = Key;
@@ -44,7 +52,7 @@ impl Planner for StaleConditionRemover {
     type Memory = ();
 
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
-        let pod = self.0.get(key)?;
+        let pod = self.pods.get(key)?;
         due(&pod).map(|due| (pod, due))
     }
 
@@ -58,7 +66,7 @@ impl Planner for StaleConditionRemover {
             "status": FALSE,
             "reason": null,
             "message": null,
-            "observedGeneration": pod.meta.generation(),
+            "observedGeneration": self.tracking.for_disruption(pod),
             "lastTransitionTime": plan.now(),
         });
         let patch = patch_pod_status(pod, json!({"conditions": [condition]})).if_unchanged();

@@ -36,6 +36,8 @@ fn stateful_set_fields_have_their_numbers() {
         spec.service_name => "/serviceName",
         spec.strategy.rolling.as_ref().unwrap().partition
             => "/updateStrategy/rollingUpdate/partition",
+        spec.strategy.rolling.as_ref().unwrap().max_unavailable.as_text()
+            => "/updateStrategy/rollingUpdate/maxUnavailable",
         spec.history_limit => "/revisionHistoryLimit",
         spec.min_ready_seconds => "/minReadySeconds",
         spec.ordinals.start => "/ordinals/start",

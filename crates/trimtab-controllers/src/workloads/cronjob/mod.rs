@@ -96,20 +96,24 @@ impl Memory {
                 ..Self::default()
             };
         }
-        self.observed_generation = cron_job.meta.generation();
         self.rescheduling.observe(cron_job, now);
     }
 }
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let cron_job = &snapshot.cron_job;
-    super::warn_of_unknown_field(
-        plan,
-        cron_job,
-        cron_job.unknown_field,
-        memory.observed_generation,
-    );
     memory.observe(cron_job, plan.now());
+    let observed = memory.observed_generation;
+    super::warn_of_unknown_field(plan, cron_job, cron_job.unknown_field, observed);
+    reconcile(snapshot, memory, plan);
+    // The notices of a follow-up, or of a plan that asks for a read, are dropped.
+    if !plan.is_follow_up() && plan.pending_reads().is_empty() {
+        memory.observed_generation = cron_job.meta.generation();
+    }
+}
+
+fn reconcile(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+    let cron_job = &snapshot.cron_job;
     let Some((status, events)) = history::status(plan, snapshot) else {
         return;
     };

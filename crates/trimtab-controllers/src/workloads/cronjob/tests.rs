@@ -152,6 +152,23 @@ fn an_unknown_field_gets_a_warning() {
 }
 
 #[test]
+fn an_unknown_fields_warning_outlasts_a_live_read_and_is_then_not_repeated() {
+    let unknown = cron_job(|_| {}).with(UNKNOWN_FIELD, 1);
+    let missing = Status {
+        active: vec![Default::default()],
+        ..Status::default()
+    };
+    let mut memory = Memory::default();
+    let reading = unknown.clone().with(STATUS, missing);
+    let dropped = planned_with(&reading, Vec::new(), Ok(()), &mut memory);
+    assert_eq!(dropped.pending_reads().len(), 1);
+    for expected in [&["UnknownField"][..], &[]] {
+        let plan = planned_with(&unknown, Vec::new(), Ok(()), &mut memory);
+        assert_eq!(warnings(&plan), expected);
+    }
+}
+
+#[test]
 fn a_create_of_unknown_outcome_is_retried_but_holds_up_the_next_run() {
     let cron_job = cron_job(|spec| spec.concurrency = Concurrency::Forbid);
     let mut memory = Memory::default();

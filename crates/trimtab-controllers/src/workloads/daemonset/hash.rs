@@ -9,21 +9,50 @@ use std::fmt::Write;
 use serde_json::Value;
 use trimtab_api::{collections::HashMap, gojson, hash::template_hash};
 
+use crate::features::Features;
+
+/// The types of 1.34.
 const TYPES: &str = include_str!("hash/types.txt");
 const ROOT: &str = "v1.PodTemplateSpec";
 const ZERO_TIME: &str = "{Time:(time.Time){wall:(uint64)0 ext:(int64)0 loc:(*time.Location)<nil>}}";
 
-/// The template's hash, given the collision count. It is upstream 1.34's, unless the template holds
-/// something that 1.34 has no field for, or a time: then it is a hash of the JSON, which is as
-/// stable.
-pub fn hasher(template: &Value) -> impl Fn(Option<i32>) -> String + Send + Sync + use<> {
-    let bytes = dump(template).map_or_else(|| gojson::to_vec(template), String::into_bytes);
+/// How one release's types differ from [`TYPES`]. The dump shows unset fields too, so each release
+/// gives the same template another hash.
+#[derive(Debug, Clone, Copy)]
+pub struct TypeChanges([Option<&'static str>; 4]);
+
+impl TypeChanges {
+    pub fn of(features: &Features) -> Self {
+        Self([
+            (!features.template_fields_of_1_34).then_some(include_str!("hash/before_1_34.txt")),
+            features
+                .template_fields_of_1_35
+                .then_some(include_str!("hash/since_1_35.txt")),
+            features
+                .template_fields_of_1_36
+                .then_some(include_str!("hash/since_1_36.txt")),
+            features
+                .template_fields_of_1_37
+                .then_some(include_str!("hash/since_1_37.txt")),
+        ])
+    }
+}
+
+/// The template's hash, given the collision count. It is upstream's, unless the template holds
+/// something that the release has no field for, or a time: then it is a hash of the JSON, which is
+/// as stable.
+pub fn hasher(
+    template: &Value,
+    changes: TypeChanges,
+) -> impl Fn(Option<i32>) -> String + Send + Sync + use<> {
+    let bytes =
+        dump(template, changes).map_or_else(|| gojson::to_vec(template), String::into_bytes);
     move |collision_count| template_hash(&bytes, collision_count)
 }
 
-fn dump(template: &Value) -> Option<String> {
+fn dump(template: &Value, changes: TypeChanges) -> Option<String> {
     let mut dump = Dump {
-        structs: &structs(),
+        structs: &structs(changes),
         out: format!("({ROOT})"),
     };
     dump.value(ROOT, template)?;
@@ -41,10 +70,14 @@ struct Field {
     shape: &'static str,
 }
 
-fn structs() -> HashMap<&'static str, Vec<Field>> {
-    let mut structs = HashMap::<_, Vec<_>>::default();
+fn structs(changes: TypeChanges) -> HashMap<&'static str, Vec<Field>> {
+    let mut structs = HashMap::<_, Vec<Field>>::default();
     let mut current = "";
-    for line in TYPES.lines().filter(|line| !line.starts_with('#')) {
+    let tables = std::iter::once(TYPES).chain(changes.0.into_iter().flatten());
+    for line in tables
+        .flat_map(str::lines)
+        .filter(|line| !line.starts_with('#'))
+    {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [name, key, go_type, shape] => structs.entry(current).or_default().push(Field {
                 name,
@@ -52,6 +85,10 @@ fn structs() -> HashMap<&'static str, Vec<Field>> {
                 go_type,
                 shape,
             }),
+            ["-", removed] => {
+                let fields = structs.entry(current).or_default();
+                fields.retain(|field| field.name != removed);
+            }
             _ => current = line,
         }
     }
@@ -159,6 +196,10 @@ mod tests {
 
     use super::*;
 
+    fn release(minor: u16) -> TypeChanges {
+        TypeChanges::of(&Features::of(minor))
+    }
+
     fn template() -> Value {
         json!({"metadata": {"labels": {"app": "agent"}}, "spec": {
             "containers": [{
@@ -175,7 +216,7 @@ mod tests {
     #[test]
     fn hashes_are_those_of_kube_controller_manager_1_34_3() {
         assert_eq!(
-            [None, Some(1)].map(hasher(&template())),
+            [None, Some(1)].map(hasher(&template(), release(34))),
             ["6966bddccb", "56b496df7c"]
         );
     }
@@ -185,7 +226,7 @@ mod tests {
         let hash = |value: i32| {
             let mut template = template();
             template["spec"]["containers"][0]["novelty"] = value.into();
-            hasher(&template)(None)
+            hasher(&template, release(37))(None)
         };
         assert_eq!(hash(1), hash(1));
         assert_ne!(hash(1), hash(2));
@@ -196,6 +237,50 @@ mod tests {
         let (_, set) = crate::views::fixtures::load("apps.v1.DaemonSet");
         let mut spec = set["spec"]["template"]["spec"].clone();
         spec["volumes"][0]["ephemeral"]["volumeClaimTemplate"]["metadata"] = json!({});
-        assert!(dump(&json!({"spec": spec})).is_some());
+        for minor in 34..=37 {
+            assert!(dump(&json!({"spec": spec}), release(minor)).is_some());
+        }
+    }
+
+    #[test]
+    fn each_release_dumps_the_fields_that_it_has_and_no_other() {
+        let volume = json!({"emptyDir": {"mode": 448}});
+        for (spec, printed, releases) in [
+            (
+                json!({"hostnameOverride": "h"}),
+                "HostnameOverride:(*string)h",
+                34..=37,
+            ),
+            (
+                json!({"workloadRef": {"name": "w", "podGroup": "g"}}),
+                "WorkloadRef:(*v1.WorkloadReference){Name:(string)w PodGroup:(string)g ",
+                35..=35,
+            ),
+            (
+                json!({"schedulingGroup": {"podGroupName": "g"}}),
+                "<nil> SchedulingGroup:(*v1.PodSchedulingGroup){PodGroupName:(*string)g}",
+                36..=37,
+            ),
+            (
+                json!({"evictionResponders": [{"name": "r", "priority": 1}]}),
+                "([]v1.EvictionResponder)[{Name:(string)r Priority:(*int32)1}]}}",
+                37..=37,
+            ),
+            (
+                json!({"volumes": [volume]}),
+                "<nil> Mode:(*int32)448}",
+                37..=37,
+            ),
+        ] {
+            for minor in 33..=37 {
+                let dump = dump(&json!({"spec": spec}), release(minor));
+                let expected = releases.contains(&minor).then_some(true);
+                assert_eq!(
+                    dump.map(|it| it.contains(printed)),
+                    expected,
+                    "1.{minor}: {spec}"
+                );
+            }
+        }
     }
 }

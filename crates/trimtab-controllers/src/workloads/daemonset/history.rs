@@ -7,7 +7,10 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{GENERATION_LABEL, State, hash};
+use super::{
+    GENERATION_LABEL, State,
+    hash::{self, TypeChanges},
+};
 use crate::{
     views::{
         daemonset::{DaemonSet, TEMPLATE_GENERATION},
@@ -23,6 +26,7 @@ pub(super) fn latest(
     set: &Object<DaemonSet>,
     revisions: &[Ref<Summary>],
     known: &mut KnownRevision,
+    type_changes: TypeChanges,
 ) -> Option<LatestRevision> {
     let parent = Parent {
         object: set,
@@ -32,7 +36,7 @@ pub(super) fn latest(
         revisions,
     };
     known.find_or_record(plan, &parent, |revision, template| {
-        revision.hashed_by(REVISION_LABEL, hash::hasher(template))
+        revision.hashed_by(REVISION_LABEL, hash::hasher(template, type_changes))
     })
 }
 

@@ -26,7 +26,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-pub use self::placement::Fit;
+pub use self::{hash::TypeChanges, placement::Fit};
 use self::{planner::DaemonSets, tracker::NodeTracker};
 use super::{
     children,
@@ -92,6 +92,8 @@ pub struct Snapshot {
     pub revisions: Vec<Ref<Summary>>,
     /// How many creates of unknown outcome may yet turn into pods.
     pub pending_creates: usize,
+    /// For the hash of a new revision.
+    pub type_changes: TypeChanges,
 }
 
 /// A node and the set's pods on it.
@@ -134,7 +136,13 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         return plan.wait("revisions to be adopted or released", []);
     }
     let revisions = revisions.owned;
-    let Some(latest) = history::latest(plan, set, &revisions, &mut memory.latest) else {
+    let Some(latest) = history::latest(
+        plan,
+        set,
+        &revisions,
+        &mut memory.latest,
+        snapshot.type_changes,
+    ) else {
         return;
     };
     let Some(pods) = adoption::claim_pods(plan, snapshot, &latest) else {

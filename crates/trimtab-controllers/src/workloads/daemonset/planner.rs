@@ -9,7 +9,7 @@ use trimtab_runtime::{
     plan::{Outcome, Plan, Planner},
 };
 
-use super::{Memory, Snapshot, decide, tracker::NodeTracker};
+use super::{Memory, Snapshot, TypeChanges, decide, tracker::NodeTracker};
 use crate::{
     setup::Setup,
     views::{daemonset::DaemonSet, pod::Pod},
@@ -23,6 +23,7 @@ pub(super) struct DaemonSets {
     revisions: Children<Summary>,
     failing: FailingKeys,
     admission: MutatingAdmission,
+    type_changes: TypeChanges,
 }
 
 impl DaemonSets {
@@ -34,6 +35,7 @@ impl DaemonSets {
             revisions: Children::new(&setup.informer()),
             failing,
             admission: MutatingAdmission::new(setup),
+            type_changes: TypeChanges::of(&setup.features),
         }
     }
 }
@@ -58,6 +60,7 @@ impl Planner for DaemonSets {
             orphans,
             revisions,
             pending_creates,
+            type_changes: self.type_changes,
         })
     }
 

@@ -117,6 +117,7 @@ fn planned_with(
         orphans: Vec::new(),
         revisions,
         pending_creates: 0,
+        type_changes: TypeChanges::of(&crate::features::Features::default()),
     };
     change(&mut snapshot);
     decide(&snapshot, &mut memory, &mut plan);

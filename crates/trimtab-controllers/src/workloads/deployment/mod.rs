@@ -76,6 +76,8 @@ pub struct Snapshot {
     pub pods: HashMap<Uid, SetPods>,
     /// Whether a create of unknown outcome may yet turn into a ReplicaSet.
     pub has_pending_create: bool,
+    /// The gate `DeploymentReplicaSetTerminatingReplicas`.
+    pub counts_terminating: bool,
 }
 
 /// The pods of one ReplicaSet.
@@ -139,7 +141,7 @@ fn roll_out(plan: &mut Plan, rollout: &Rollout<'_>) {
         StrategyKind::Recreate => recreate::step(plan, rollout),
         StrategyKind::RollingUpdate => rolling::step(plan, rollout),
         StrategyKind::Unset | StrategyKind::Other => {
-            let message = "The strategy is not one of Kubernetes 1.34";
+            let message = "The strategy is not one that trimtab knows";
             plan.notice(Notice::warning(rollout.deployment, "UnknownField", message));
         }
     }

@@ -17,6 +17,7 @@ pub(super) struct Deployments {
     deployments: Informer<Deployment>,
     sets: Children<ReplicaSet>,
     pods: Children<Pod>,
+    counts_terminating: bool,
 }
 
 impl Deployments {
@@ -25,6 +26,7 @@ impl Deployments {
             deployments: setup.informer(),
             sets: Children::new(&setup.informer()),
             pods: Children::new(&setup.informer()),
+            counts_terminating: setup.features.terminating_replicas,
         }
     }
 
@@ -57,6 +59,7 @@ impl Planner for Deployments {
             sets,
             pods,
             has_pending_create,
+            counts_terminating: self.counts_terminating,
         })
     }
 

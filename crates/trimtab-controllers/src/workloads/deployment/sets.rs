@@ -128,6 +128,8 @@ pub(super) struct Rollout<'a> {
     /// ReplicaSet can be created empty, which shows whether an earlier create of that name went
     /// through.
     pub reserved: i64,
+    /// Whether the status is to count the terminating pods.
+    pub counts_terminating: bool,
 }
 
 impl<'a> Rollout<'a> {
@@ -160,6 +162,7 @@ impl<'a> Rollout<'a> {
             new,
             old,
             reserved: memory.pending.reserved(snapshot),
+            counts_terminating: snapshot.counts_terminating,
         })
     }
 

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     conditions::{Conditions, FALSE, TRUE},
     views::deployment::{Condition, Deployment, STATUS, Status},
-    workloads,
+    workloads::{self, replicaset::count_terminating},
 };
 
 const AVAILABLE: &str = "Available";
@@ -85,6 +85,9 @@ impl<'a> StatusBuilder<'a> {
             ready_replicas: total(|set| set.ready),
             available_replicas: available,
             unavailable_replicas: (total(|set| set.replicas()) - available).max(0),
+            terminating_replicas: rollout
+                .counts_terminating
+                .then(|| total(|set| count_terminating(set, set.pods))),
             ..acknowledged(deployment)
         };
         let mut builder = Self {
@@ -112,6 +115,16 @@ impl<'a> StatusBuilder<'a> {
         self.status.replicas == wanted
             && self.status.updated_replicas == wanted
             && self.status.available_replicas == wanted
+    }
+
+    /// Whether the only news is the number of terminating pods, and more such news will follow.
+    fn is_winding_down(&self) -> bool {
+        let stored = &self.rollout.deployment.status;
+        let but_for_that = Status {
+            terminating_replicas: stored.terminating_replicas,
+            ..self.status.clone()
+        };
+        self.status.terminating_replicas > Some(0) && but_for_that == *stored
     }
 
     /// Sets a condition, unless it has this status and reason already.
@@ -182,7 +195,7 @@ impl<'a> StatusBuilder<'a> {
         if self.status == *stored && !revision_changed {
             return;
         }
-        let urgent = self.is_complete()
+        let urgent = (self.is_complete() && !self.is_winding_down())
             || revision_changed
             || reasons(&self.status) != reasons(stored)
             || self.status.observed_generation != stored.observed_generation

@@ -52,6 +52,7 @@ fn snapshot(deployment: &TestObject, sized_for: (i32, i32), members: &[Member]) 
         sets: Vec::new(),
         pods: HashMap::default(),
         has_pending_create: false,
+        counts_terminating: false,
     };
     for (revision, (image, replicas, ready, unready)) in (1..).zip(members) {
         let spec = replicaset::Spec {
@@ -303,6 +304,8 @@ fn a_field_of_a_later_release_reaches_the_pods_and_survives_status_writes() {
         set,
         pods: Vec::new(),
         related: Vec::new(),
+        heeds_deletion_cost: true,
+        counts_terminating: false,
     };
     replica_sets::decide(&snapshot, &mut Default::default(), &mut next);
     assert_eq!(

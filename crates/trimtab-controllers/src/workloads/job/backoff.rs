@@ -4,7 +4,10 @@
 use trimtab_api::{Time, Uid};
 use trimtab_runtime::view::{Object, Ref};
 
-use super::pod_state::{earlier_failures, finished_at, has_failed, is_tracked};
+use super::{
+    Gates,
+    pod_state::{earlier_failures, finished_at, has_failed, is_tracked},
+};
 use crate::views::{
     job::Job,
     pod::{Phase, Pod},
@@ -31,7 +34,7 @@ fn end_of_backoff(failures: usize, last_failure: Time) -> Time {
 }
 
 impl JobBackoff {
-    pub(super) fn observe(&mut self, job: &Object<Job>, pods: &[Ref<Pod>]) {
+    pub(super) fn observe(&mut self, job: &Object<Job>, pods: &[Ref<Pod>], gates: Gates) {
         if self.job != *job.meta.uid() {
             *self = Self {
                 job: job.meta.uid().clone(),
@@ -46,7 +49,7 @@ impl JobBackoff {
             // A terminating pod without the finalizer may be one that the Job itself removed.
             let may_be_dismissed = pod.meta.is_deleting() && !is_tracked(pod);
             let is_known = || self.failures.iter().any(|(_, uid)| uid == pod.meta.uid());
-            if has_failed(job, pod) && !may_be_dismissed && !is_known() {
+            if has_failed(job, pod, gates) && !may_be_dismissed && !is_known() {
                 new_failures.push((finished_at(pod), pod.meta.uid().clone()));
             }
         }

@@ -6,7 +6,7 @@ use trimtab_api::{Uid, collections::HashSet};
 use trimtab_runtime::view::{Object, Ref};
 
 use super::{
-    BURST,
+    BURST, Gates,
     conditions::stored_interim,
     indexes::Indexes,
     pod_state::{
@@ -14,14 +14,18 @@ use super::{
     },
     policy,
 };
-use crate::views::{
-    job::{Action, Job, Uncounted},
-    pod::{INDEX_FAILURES, Phase, Pod, is_active},
+use crate::{
+    views::{
+        job::{Action, Job, Uncounted},
+        pod::{INDEX_FAILURES, Phase, Pod, is_active},
+    },
+    workloads::pods::is_terminating,
 };
 
 /// A Job's pods, and what they add to its status.
 pub(super) struct JobPods<'a> {
     pub job: &'a Ref<Job>,
+    pub gates: Gates,
     pub all: &'a [Ref<Pod>],
     pub active: Vec<Ref<Pod>>,
     pub terminating: Vec<&'a Ref<Pod>>,
@@ -51,16 +55,14 @@ fn size<T>(items: &[T]) -> i32 {
 }
 
 impl<'a> JobPods<'a> {
-    pub fn new(job: &'a Ref<Job>, pods: &'a [Ref<Pod>]) -> Self {
+    pub fn new(job: &'a Ref<Job>, pods: &'a [Ref<Pod>], gates: Gates) -> Self {
         let completions = job.spec.completions.unwrap_or(0);
         let mut this = Self {
             job,
+            gates,
             all: pods,
             active: pods.iter().filter(|pod| is_active(pod)).cloned().collect(),
-            terminating: pods
-                .iter()
-                .filter(|pod| pod.meta.is_deleting() && !pod.has_ended())
-                .collect(),
+            terminating: pods.iter().filter(|pod| is_terminating(pod)).collect(),
             succeeded_indexes: Indexes::parse(&job.status.completed_indexes, completions),
             failed_indexes: Indexes::parse(
                 job.status.failed_indexes.as_deref().unwrap_or_default(),
@@ -118,7 +120,7 @@ impl<'a> JobPods<'a> {
         for &pod in tracked {
             // A pod that is stopped because its Job is over fails no index.
             let was_stopped = pod.meta.is_deleting() && stored_interim(job).is_some();
-            if has_failed(job, pod)
+            if has_failed(job, pod, self.gates)
                 && !was_stopped
                 && let Some(index) = index_of(job, pod)
                 && !self.succeeded_indexes.contains(index)
@@ -195,7 +197,7 @@ impl<'a> JobPods<'a> {
         let job = self.job;
         let uid = pod.meta.uid();
         let index = index_of(job, pod);
-        let failed = has_failed(job, pod);
+        let failed = has_failed(job, pod, self.gates);
         if job.is_indexed() && index.is_none() {
             // Its index is out of range, so its result does not count.
             return failed || pod.has_ended() || self.is_ending();

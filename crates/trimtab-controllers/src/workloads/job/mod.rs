@@ -11,6 +11,7 @@ mod backoff;
 mod conditions;
 mod counting;
 mod finishing;
+mod gates;
 mod indexes;
 mod metrics;
 mod orphans;
@@ -30,6 +31,7 @@ use trimtab_runtime::{
     view::Ref,
 };
 
+pub use self::gates::Gates;
 use self::{backoff::JobBackoff, counting::JobPods, planner::Jobs};
 use super::{children, refusals::RefusedSlots, retries};
 use crate::{
@@ -55,7 +57,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let pods = setup.informer::<Pod>();
     let workers = setup.options.job.workers;
     let client = setup.client(NAMES)?;
-    let planner = Jobs::new(setup);
+    let gates = Gates::of(&setup.features);
+    let planner = Jobs::new(setup, gates);
     let adopters = children::adopters(&jobs, |job| Some(&job.spec.selector));
     setup
         .manager
@@ -74,7 +77,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .client(client)
         .workers(workers)
         .rate_limiter(retries::within_a_minute());
-    orphans::start(orphan_queue, &jobs, &pods);
+    orphans::start(orphan_queue, &jobs, &pods, gates);
     Ok(())
 }
 
@@ -84,6 +87,7 @@ pub struct Snapshot {
     pub pods: Vec<Ref<Pod>>,
     /// Whether a create of unknown outcome may yet turn into a pod.
     pub has_pending_create: bool,
+    pub gates: Gates,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -94,13 +98,14 @@ pub struct Memory {
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let job = &snapshot.job;
+    let gates = snapshot.gates;
     if job.spec.mode == Mode::Other {
         let message = "Skipped Job sync because completion mode is unknown";
         return plan.notice(Notice::warning(job, "UnknownCompletionMode", message));
     }
     // A Job's status has no observed generation, so the warning comes before the first status only.
     if job.status.ready.is_none() {
-        super::warn_of_unknown_field(plan, job, job.unknown_field, 0);
+        super::warn_of_unknown_field(plan, job, gates.unknown_field(job), 0);
     }
     let claimed = plan::claim_holding(plan, job, &snapshot.pods, Some(TRACKING), |pod| {
         job.spec.selector.matches(pod.meta.labels())
@@ -108,13 +113,13 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     if !claimed.settled {
         return plan.wait("pods to be adopted or released", []);
     }
-    memory.backoff.observe(job, &claimed.owned);
+    memory.backoff.observe(job, &claimed.owned, gates);
     // Other Jobs' pods have no slot. Each new name would count as an untried one, and end the
     // backoff.
     if job.is_indexed() {
         memory.refused.observe(plan);
     }
-    let pods = JobPods::new(job, &claimed.owned);
+    let pods = JobPods::new(job, &claimed.owned, gates);
     let interim = finishing::interim_condition(plan, &pods);
 
     plan.while_unchanged(job);

@@ -12,15 +12,20 @@ use trimtab_runtime::{
 };
 
 use super::{
-    BURST,
+    BURST, Gates,
     pod_state::{is_tracked, untrack},
 };
 use crate::views::{job::Job, pod::Pod};
 
-pub(super) fn start(controller: Builder<'_>, jobs: &Informer<Job>, pods: &Informer<Pod>) {
+pub(super) fn start(
+    controller: Builder<'_>,
+    jobs: &Informer<Job>,
+    pods: &Informer<Pod>,
+    gates: Gates,
+) {
     let known = jobs.clone();
     let orphans = handler::map(move |pod: &Object<Pod>| {
-        tracking_job(pod).filter(|key| !will_count(known.get(key).as_ref(), pod))
+        tracking_job(pod).filter(|key| !will_count(known.get(key).as_ref(), pod, gates))
     });
     let ended =
         predicate::on_update(|old: &Object<Job>, new| old.end().is_some() != new.end().is_some());
@@ -30,6 +35,7 @@ pub(super) fn start(controller: Builder<'_>, jobs: &Informer<Job>, pods: &Inform
         .plan(Orphans {
             jobs: jobs.clone(),
             tracked: pods.index(tracking_job),
+            gates,
         });
 }
 
@@ -45,15 +51,17 @@ fn tracking_job(pod: &Object<Pod>) -> Option<Key> {
 }
 
 /// Whether the Job, or the controller that manages it, will still count the pod.
-fn will_count(job: Option<&Ref<Job>>, pod: &Object<Pod>) -> bool {
+fn will_count(job: Option<&Ref<Job>>, pod: &Object<Pod>, gates: Gates) -> bool {
     job.is_some_and(|job| {
-        pod.meta.is_controlled_by(&job.meta) && (job.is_managed_elsewhere() || job.end().is_none())
+        pod.meta.is_controlled_by(&job.meta)
+            && (gates.is_managed_elsewhere(job) || job.end().is_none())
     })
 }
 
 struct Orphans {
     jobs: Informer<Job>,
     tracked: Index<Pod, Key>,
+    gates: Gates,
 }
 
 impl Planner for Orphans {
@@ -65,7 +73,7 @@ impl Planner for Orphans {
     fn observe(&self, key: &Key) -> Option<Self::Snapshot> {
         let job = self.jobs.try_get(key).ok()?;
         let mut pods = self.tracked.get(key);
-        pods.retain(|pod| !will_count(job.as_ref(), pod));
+        pods.retain(|pod| !will_count(job.as_ref(), pod, self.gates));
         (!pods.is_empty()).then(|| (key.clone(), pods))
     }
 
@@ -75,7 +83,7 @@ impl Planner for Orphans {
         };
         let orphans = pods
             .iter()
-            .filter(|pod| !will_count(job.as_ref(), pod))
+            .filter(|pod| !will_count(job.as_ref(), pod, self.gates))
             .take(BURST);
         // The patch is conditional, since the pod may be adopted meanwhile.
         plan.write(Step::all(orphans.map(|pod| {

@@ -8,7 +8,7 @@ use trimtab_runtime::{
     plan::{Outcome, Plan, Planner},
 };
 
-use super::{Memory, Snapshot, decide, metrics};
+use super::{Gates, Memory, Snapshot, decide, metrics};
 use crate::{
     setup::Setup,
     views::{job::Job, pod::Pod},
@@ -19,14 +19,16 @@ pub(super) struct Jobs {
     jobs: Informer<Job>,
     pods: Children<Pod>,
     admission: MutatingAdmission,
+    gates: Gates,
 }
 
 impl Jobs {
-    pub fn new(setup: &Setup<'_>) -> Self {
+    pub fn new(setup: &Setup<'_>, gates: Gates) -> Self {
         Self {
             jobs: setup.informer(),
             pods: Children::new(&setup.informer()),
             admission: MutatingAdmission::new(setup),
+            gates,
         }
     }
 }
@@ -38,7 +40,7 @@ impl Planner for Jobs {
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let job = self.jobs.get(key)?;
-        if job.is_managed_elsewhere() || job.end().is_some() {
+        if self.gates.is_managed_elsewhere(&job) || job.end().is_some() {
             return None;
         }
         let has_pending_create = self.pods.pending_creates(job.meta.uid()) > 0;
@@ -47,6 +49,7 @@ impl Planner for Jobs {
             job,
             pods,
             has_pending_create,
+            gates: self.gates,
         })
     }
 

@@ -5,11 +5,11 @@ use trimtab_api::Time;
 use trimtab_runtime::{plan::Patch, view::Object};
 
 use super::{
-    TRACKING,
+    Gates, TRACKING,
     conditions::{FAILURE_TARGET, stored_interim},
 };
 use crate::views::{
-    job::{Job, Replacement},
+    job::Job,
     pod::{COMPLETION_INDEX, IGNORED_INDEX_FAILURES, INDEX_FAILURES, Phase, Pod},
 };
 
@@ -45,17 +45,12 @@ pub(super) fn earlier_failures(pod: &Object<Pod>) -> usize {
     count(INDEX_FAILURES) + count(IGNORED_INDEX_FAILURES)
 }
 
-/// Whether a terminating pod is replaced only once it has ended.
-pub(super) fn waits_for_terminating_pods(job: &Job) -> bool {
-    job.spec.replacement == Replacement::Failed || job.spec.failure_policy.is_some()
-}
-
 /// A pod that is being deleted counts as failed at once, unless its Job waits to see how it ends.
-pub(super) fn has_failed(job: &Job, pod: &Object<Pod>) -> bool {
+pub(super) fn has_failed(job: &Job, pod: &Object<Pod>, gates: Gates) -> bool {
     match pod.phase {
         Phase::Failed => true,
         Phase::Succeeded => false,
-        _ => pod.meta.is_deleting() && (is_failing(job) || !waits_for_terminating_pods(job)),
+        _ => pod.meta.is_deleting() && (is_failing(job) || !gates.waits_for_terminating_pods(job)),
     }
 }
 

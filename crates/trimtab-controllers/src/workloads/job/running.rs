@@ -11,7 +11,7 @@ use super::{
     BURST, Memory, backoff,
     conditions::FAILURE_TARGET,
     counting::JobPods,
-    pod_state::{index_of, is_tracked, untrack, waits_for_terminating_pods},
+    pod_state::{index_of, is_tracked, untrack},
     pod_template,
 };
 use crate::{
@@ -20,7 +20,10 @@ use crate::{
         pod::Pod,
         template::Template,
     },
-    workloads::{deletion_order, pods, templates},
+    workloads::{
+        deletion_order::{self, Preferences},
+        pods, templates,
+    },
 };
 
 /// Stops the pods of a Job that has its interim condition. They count as failures only if the Job
@@ -108,7 +111,7 @@ fn wanted(pods: &JobPods<'_>) -> usize {
 
 /// The terminating pods that keep their place until they have ended.
 fn awaited<'a>(pods: &'a JobPods<'_>) -> &'a [&'a Ref<Pod>] {
-    if waits_for_terminating_pods(pods.job) {
+    if pods.gates.waits_for_terminating_pods(pods.job) {
         &pods.terminating
     } else {
         &[]
@@ -132,7 +135,7 @@ fn surplus<'a>(pods: &'a JobPods<'_>, wanted: usize, now: Time) -> Vec<&'a Ref<P
     if !job.is_indexed() && pods.active.len() <= wanted {
         return Vec::new();
     }
-    let mut cheapest_first = deletion_order::sorted(&pods.active, &[], now);
+    let mut cheapest_first = deletion_order::sorted(&pods.active, Preferences::default(), now);
     // One without the finalizer is halfway through being dismissed.
     cheapest_first.sort_by_key(|pod| is_tracked(pod));
 

@@ -18,7 +18,10 @@ use super::{
 };
 use crate::{
     conditions::{Conditions, FALSE, TRUE},
-    views::job::{COMPLETE, Condition, FAILED, Job, STATUS, Status},
+    views::{
+        job::{COMPLETE, Condition, FAILED, Job, STATUS, Status},
+        pod::is_active,
+    },
     workloads::{self, pods},
 };
 
@@ -36,19 +39,25 @@ pub(super) fn report(
     }
     let mut events = Vec::new();
     if let Some(interim) = interim {
-        status.conditions.put(interim.clone());
+        if interim.kind == FAILURE_TARGET || pods.gates.announces_success(job) {
+            status.conditions.put(interim.clone());
+        }
         if !waits_for_last_pods(plan, snapshot, pods, &interim) {
             events = finish(job, &interim, now, &mut status);
         }
     } else if !job.meta.is_deleting() {
-        events.extend(follow_suspension(job, now, &mut status));
+        events.extend(follow_suspension(pods, now, &mut status));
     }
     if status == job.status {
         return;
     }
 
     let stored_start = job.status.start_time;
-    if stored_start.is_some() && stored_start != status.start_time {
+    if stored_start.is_some()
+        && status
+            .start_time
+            .is_some_and(|start| Some(start) != stored_start)
+    {
         // Some patch releases of the API server refuse the new start time of a resumed Job. So it
         // is sent as an ordinary write, which has a follow-up. If it was refused, the follow-up
         // writes the status with the old time.
@@ -64,10 +73,11 @@ pub(super) fn report(
 /// The stored status, with the pods as they are now.
 fn counts(pods: &JobPods<'_>) -> Status {
     let has_limit_per_index = pods.job.spec.backoff_limit_per_index.is_some();
+    let terminating = i32::try_from(pods.terminating.len()).ok();
     Status {
         active: pods::count(&pods.active, |_| true),
         ready: Some(pods::count(&pods.active, |pod| pod.is_ready())),
-        terminating: pods.terminating.len().try_into().ok(),
+        terminating: terminating.filter(|_| pods.gates.replacement_policy),
         succeeded: pods.counters.succeeded,
         failed: pods.counters.failed,
         uncounted: Some(pods.uncounted.clone()),
@@ -95,7 +105,8 @@ fn write(job: &Ref<Job>, status: Status, events: Vec<Notice>) -> Write {
 }
 
 /// Brings the condition Suspended in line with the spec, and gives the event for a change.
-fn follow_suspension(job: &Ref<Job>, now: Time, status: &mut Status) -> Option<Notice> {
+fn follow_suspension(pods: &JobPods<'_>, now: Time, status: &mut Status) -> Option<Notice> {
+    let job = pods.job;
     if job.spec.suspend == status.conditions.is_true(SUSPENDED) {
         return None;
     }
@@ -103,6 +114,9 @@ fn follow_suspension(job: &Ref<Job>, now: Time, status: &mut Status) -> Option<N
         let message = "Job suspended";
         let suspended = condition(SUSPENDED, TRUE, "JobSuspended", message, now);
         status.conditions.put(suspended);
+        if pods.gates.suspension_clears_start {
+            status.start_time = None;
+        }
         Some(Notice::normal(job, "Suspended", message))
     } else {
         let message = "Job resumed";
@@ -120,10 +134,11 @@ fn waits_for_last_pods(
     pods: &JobPods<'_>,
     interim: &Condition,
 ) -> bool {
+    let delays = pods.gates.delays_the_end();
     let mut left = pods
         .all
         .iter()
-        .filter(|pod| !pod.has_ended() || is_tracked(pod))
+        .filter(|pod| is_tracked(pod) || is_active(pod) || (delays && !pod.has_ended()))
         .peekable();
     if snapshot.has_pending_create {
         // A create that fails brings no event.

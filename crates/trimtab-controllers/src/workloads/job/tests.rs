@@ -1,3 +1,5 @@
+mod gates;
+
 use proptest::prelude::*;
 use trimtab_api::{
     List, Map,
@@ -7,6 +9,7 @@ use trimtab_runtime::client::Verb;
 
 use super::{pod_state::is_tracked, *};
 use crate::{
+    features::Features,
     testing::{
         DELETED, NOW, TestObject, UNKNOWN_FIELD, after_refusal, labels, template, warnings,
         writes_of,
@@ -69,12 +72,17 @@ fn pods(words: &str) -> Vec<Ref<Pod>> {
 }
 
 fn planned(job: &TestObject, pods: Vec<Ref<Pod>>) -> Plan {
+    planned_with(job, pods, &Features::default())
+}
+
+fn planned_with(job: &TestObject, pods: Vec<Ref<Pod>>, features: &Features) -> Plan {
     let mut plan = Plan::at(NOW);
     decide(
         &Snapshot {
             job: job.view(),
             pods,
             has_pending_create: false,
+            gates: Gates::of(features),
         },
         &mut Memory::default(),
         &mut plan,
@@ -220,6 +228,7 @@ fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
         job: job(|spec| spec.mode = Mode::Indexed).view(),
         pods: vec![],
         has_pending_create: false,
+        gates: Gates::of(&Features::default()),
     };
     for (message, expected, wake) in [
         (

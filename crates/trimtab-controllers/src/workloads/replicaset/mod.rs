@@ -21,6 +21,7 @@ use trimtab_runtime::{
 use self::planner::ReplicaSets;
 use super::{
     children,
+    deletion_order::Preferences,
     pod_backoff::ReplicaBackoffs,
     pods,
     retries::{self, FailingKeys},
@@ -80,6 +81,10 @@ pub struct Snapshot<const RC: bool> {
     /// When it has too many: the pods of every set with the same owner, to thin out crowded nodes
     /// first.
     pub related: Vec<Ref<Pod>>,
+    /// The gate `PodDeletionCost`.
+    pub heeds_deletion_cost: bool,
+    /// The gate `DeploymentReplicaSetTerminatingReplicas`.
+    pub counts_terminating: bool,
 }
 
 pub fn decide<const RC: bool>(
@@ -89,7 +94,7 @@ pub fn decide<const RC: bool>(
 ) where
     Replicated<RC>: Editable,
 {
-    let Snapshot { set, pods, related } = snapshot;
+    let Snapshot { set, pods, .. } = snapshot;
     super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
     let active: Vec<_> = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
     let claimed = plan::claim(plan, set, &active, |pod| {
@@ -105,10 +110,36 @@ pub fn decide<const RC: bool>(
         if have < wanted {
             scaling::create_pods(plan, set, wanted - have, backoffs, &reason);
         } else {
-            scaling::delete_pods(plan, set, have - wanted, &claimed.owned, related, &reason);
+            let preferences = Preferences {
+                related: &snapshot.related,
+                heeds_cost: snapshot.heeds_deletion_cost,
+            };
+            scaling::delete_pods(
+                plan,
+                set,
+                have - wanted,
+                &claimed.owned,
+                preferences,
+                &reason,
+            );
         }
     }
-    status::report(plan, set, &claimed.owned);
+    // A ReplicationController's status has no such field.
+    let terminating = (snapshot.counts_terminating && !RC).then(|| count_terminating(set, pods));
+    status::report(plan, set, &claimed.owned, terminating);
+}
+
+/// How many of `pods` are the set's, and are terminating. Such a pod is neither adopted nor
+/// released.
+pub(super) fn count_terminating<const RC: bool>(
+    set: &Ref<Replicated<RC>>,
+    pods: &[Ref<Pod>],
+) -> i32 {
+    pods::count(pods, |pod| {
+        pods::is_terminating(pod)
+            && pod.meta.is_controlled_by(&set.meta)
+            && set.spec.selector.matches(pod.meta.labels())
+    })
 }
 
 /// A set that loses a pod which it wants goes ahead of those that are being scaled.

@@ -11,6 +11,7 @@ use trimtab_runtime::{
 
 use super::{Snapshot, decide};
 use crate::{
+    features::Features,
     setup::Setup,
     views::{
         pod::{Pod, is_active},
@@ -28,6 +29,7 @@ pub(super) struct ReplicaSets<const RC: bool> {
     pods: Children<Pod>,
     failing: FailingKeys,
     admission: MutatingAdmission,
+    features: Features,
 }
 
 impl<const RC: bool> ReplicaSets<RC>
@@ -42,6 +44,7 @@ where
             pods: Children::new(&setup.informer()),
             failing,
             admission: MutatingAdmission::new(setup),
+            features: setup.features,
         }
     }
 }
@@ -65,7 +68,13 @@ where
                 related.extend(self.pods.controlled_by(sibling.meta.uid()));
             }
         }
-        Some(Snapshot { set, pods, related })
+        Some(Snapshot {
+            set,
+            pods,
+            related,
+            heeds_deletion_cost: self.features.pod_deletion_cost,
+            counts_terminating: self.features.terminating_replicas,
+        })
     }
 
     fn plan(&self, snapshot: &Snapshot<RC>, backoffs: &mut ReplicaBackoffs, plan: &mut Plan) {

@@ -9,7 +9,11 @@ use trimtab_runtime::{
 
 use crate::{
     views::{pod::Pod, replicaset::Replicated, template::Template},
-    workloads::{deletion_order, pod_backoff::ReplicaBackoffs, pods, templates},
+    workloads::{
+        deletion_order::{self, Preferences},
+        pod_backoff::ReplicaBackoffs,
+        pods, templates,
+    },
 };
 
 /// The most pods that one plan creates or deletes.
@@ -42,13 +46,13 @@ pub(super) fn delete_pods<const RC: bool>(
     set: &Ref<Replicated<RC>>,
     surplus: usize,
     owned: &[Ref<Pod>],
-    related: &[Ref<Pod>],
+    preferences: Preferences<'_>,
     reason: &str,
 ) where
     Replicated<RC>: Editable,
 {
     let subject = Subject::from(set);
-    let deletes = deletion_order::sorted(owned, related, plan.now())
+    let deletes = deletion_order::sorted(owned, preferences, plan.now())
         .into_iter()
         .take(surplus.min(BURST))
         .map(|pod| pods::delete(&subject, pod, reason));

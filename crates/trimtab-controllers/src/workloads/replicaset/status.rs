@@ -21,6 +21,7 @@ pub(super) fn report<const RC: bool>(
     plan: &mut Plan,
     set: &Ref<Replicated<RC>>,
     active: &[Ref<Pod>],
+    terminating: Option<i32>,
 ) where
     Replicated<RC>: Editable,
 {
@@ -37,6 +38,7 @@ pub(super) fn report<const RC: bool>(
         available_replicas: pods::count(&available, |_| true),
         observed_generation: set.meta.generation(),
         conditions: conditions(plan, &set.status.conditions),
+        terminating_replicas: terminating,
     };
     if !waiting.is_empty() {
         let reason = format!(
@@ -56,11 +58,20 @@ pub(super) fn report<const RC: bool>(
     }
     if status != set.status {
         let settled = status.replicas == set.replicas() && waiting.is_empty();
-        let urgent =
-            (settled && !is_in_mid_rollout(set)) || status.conditions != set.status.conditions;
+        let is_last = settled && !is_in_mid_rollout(set) && !is_winding_down(&set.status, &status);
+        let urgent = is_last || status.conditions != set.status.conditions;
         let update = Update::of(set).subresource("status").merge(STATUS, status);
         workloads::report_rollout(plan, update.because("its pods changed"), urgent);
     }
+}
+
+/// Whether the only news is the number of terminating pods, and more such news will follow.
+fn is_winding_down(stored: &Status, new: &Status) -> bool {
+    let but_for_that = Status {
+        terminating_replicas: stored.terminating_replicas,
+        ..new.clone()
+    };
+    new.terminating_replicas > Some(0) && but_for_that == *stored
 }
 
 /// Whether its Deployment has yet to move it to all of the pods, or to none.

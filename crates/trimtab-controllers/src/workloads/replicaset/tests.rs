@@ -1,10 +1,13 @@
-use trimtab_api::{Map, Time, meta::ANNOTATIONS};
+use trimtab_api::{
+    Map, Time,
+    meta::{ANNOTATIONS, LABELS},
+};
 use trimtab_runtime::{client::Verb, plan::Step};
 
 use super::*;
 use crate::{
     conditions::ConditionStatus,
-    testing::{CREATED, NOW, TestObject, labels, template},
+    testing::{CREATED, DELETED, NOW, TestObject, labels, template, writes_of},
     views::{
         pod::{DELETION_COST, Phase},
         replicaset::{ReplicaSet, SPEC, STATUS, Spec},
@@ -25,18 +28,27 @@ fn child(name: &str) -> TestObject {
     TestObject::new(name).owned_by(&ReplicaSet::KIND, &set(0, 0).meta)
 }
 
-fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
+fn snapshot<const RC: bool>(set: Ref<Replicated<RC>>, pods: Vec<Ref<Pod>>) -> Snapshot<RC> {
+    Snapshot {
+        set,
+        related: pods.clone(),
+        pods,
+        heeds_deletion_cost: true,
+        counts_terminating: false,
+    }
+}
+
+fn plan_of<const RC: bool>(snapshot: &Snapshot<RC>) -> Plan
+where
+    Replicated<RC>: Editable,
+{
     let mut plan = Plan::at(NOW);
-    decide(
-        &Snapshot {
-            set,
-            related: pods.clone(),
-            pods,
-        },
-        &mut ReplicaBackoffs::default(),
-        &mut plan,
-    );
+    decide(snapshot, &mut ReplicaBackoffs::default(), &mut plan);
     plan
+}
+
+fn planned(set: Ref<ReplicaSet>, pods: Vec<Ref<Pod>>) -> Plan {
+    plan_of(&snapshot(set, pods))
 }
 
 #[test]
@@ -111,11 +123,7 @@ fn fail_seven_times(
     let mut now = NOW;
     while created_at.len() < 7 {
         let mut plan = Plan::at(now);
-        let snapshot = |pods: &Vec<_>| Snapshot {
-            set: set(wanted, 0),
-            pods: pods.clone(),
-            related: Vec::new(),
-        };
+        let snapshot = |pods: &Vec<_>| snapshot(set(wanted, 0), pods.clone());
         decide(&snapshot(pods), backoffs, &mut plan);
         let Some(create) = plan
             .writes()
@@ -158,16 +166,67 @@ fn the_backoff_of_one_replica_holds_up_no_other() {
 
     let mut plan = Plan::at(now);
     decide(
-        &Snapshot {
-            set: set(4, 0),
-            pods: pods.split_off(3),
-            related: Vec::new(),
-        },
+        &snapshot(set(4, 0), pods.split_off(3)),
         &mut backoffs,
         &mut plan,
     );
     assert_eq!(
         (plan.writes().len(), plan.wake()),
         (3, Some(now.plus_seconds(32)))
+    );
+}
+
+#[test]
+fn the_deletion_cost_counts_only_while_its_gate_is_on() {
+    let cheap = child("cheap").with(ANNOTATIONS, Map::from_iter([(DELETION_COST, "-1")]));
+    let pods = vec![
+        cheap.pod(|_| {}),
+        child("restarted").pod(|pod| pod.restarts = (1, 0)),
+    ];
+    for (heeds_deletion_cost, expected) in [(true, "delete cheap"), (false, "delete restarted")] {
+        let snapshot = Snapshot {
+            heeds_deletion_cost,
+            ..snapshot(set(1, 0), pods.clone())
+        };
+        assert_eq!(writes_of(&plan_of(&snapshot)), [expected]);
+    }
+}
+
+#[test]
+fn its_own_pods_count_as_terminating_until_they_end() {
+    let deleted = |pod: TestObject| pod.with(DELETED, Some(NOW));
+    let pods = vec![
+        child("active").pod(|_| {}),
+        deleted(child("terminating")).pod(|_| {}),
+        deleted(child("ended")).pod(|pod| pod.phase = Phase::Failed),
+        deleted(child("relabelled").with(LABELS, Map::default())).pod(|_| {}),
+        deleted(TestObject::new("orphan")).pod(|_| {}),
+    ];
+    for (counts_terminating, expected) in [(true, Some(1)), (false, None)] {
+        let plan = plan_of(&Snapshot {
+            counts_terminating,
+            ..snapshot(set(1, 0), pods.clone())
+        });
+        let status = plan.statuses()[0].field(STATUS).unwrap();
+        assert_eq!(
+            (status.replicas, status.terminating_replicas),
+            (1, expected)
+        );
+    }
+}
+
+#[test]
+fn a_replication_controller_has_no_count_of_terminating_pods() {
+    let snapshot = snapshot::<true>(TestObject::new("web").view(), Vec::new());
+    let plan = plan_of(&Snapshot {
+        counts_terminating: true,
+        ..snapshot
+    });
+    assert_eq!(
+        plan.statuses()[0]
+            .field(STATUS)
+            .unwrap()
+            .terminating_replicas,
+        None
     );
 }

@@ -2,8 +2,10 @@
 //!
 //! Scaling comes before updating. Under `OrderedReady` one thing happens at a time ([`ordered`]).
 //! Under `Parallel` all missing pods are created and all surplus ones deleted at once
-//! ([`parallel`]). In both, an update replaces one pod at a time ([`update`]).
+//! ([`parallel`]). In both, an update replaces one pod at a time ([`update`]), or as many as
+//! `maxUnavailable` allows ([`budget`]).
 
+mod budget;
 mod claims;
 mod history;
 mod names;
@@ -26,10 +28,12 @@ use trimtab_runtime::{
     history::Summary,
     plan::{self, Plan},
     predicate,
+    record::Notice,
     source::Event,
     view::{Object, Ref},
 };
 
+pub use self::update::UpdateRules;
 use self::{planner::StatefulSets, pod_template::PodTemplates};
 use super::{
     children,
@@ -43,7 +47,7 @@ use crate::{
     setup::{Names, Setup},
     views::{
         pod::{Phase, Pod},
-        statefulset::{Management, StatefulSet},
+        statefulset::{Management, StatefulSet, UpdateKind},
         volume_claim::VolumeClaim,
     },
 };
@@ -111,6 +115,9 @@ pub struct Snapshot {
     pub claims: HashMap<Str, Ref<VolumeClaim>>,
     /// `--statefulset-replace-abandoned-pods`.
     pub replace_abandoned: bool,
+    pub update_rules: UpdateRules,
+    /// Whether an update is complete only once the surplus pods have gone.
+    pub completes_without_surplus: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -134,7 +141,13 @@ pub struct Memory {
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     let set = &snapshot.set;
     super::warn_of_unknown_field(plan, set, set.unknown_field, set.status.observed_generation);
-    if let Some(state) = State::new(plan, snapshot, memory) {
+    if set.spec.strategy.kind == UpdateKind::Other {
+        // Such as Recreate, whose user wants neither a rolling update nor pods of two revisions.
+        let message =
+            "The update strategy is not one that trimtab knows, so the pods are left alone";
+        plan.notice(Notice::warning(set, "UnknownStrategy", message));
+        plan.wait("its update strategy to be RollingUpdate or OnDelete", []);
+    } else if let Some(state) = State::new(plan, snapshot, memory) {
         if !set.meta.is_deleting() {
             plan.while_unchanged(set);
             reconcile_pods(plan, &state, memory);
@@ -223,6 +236,10 @@ impl<'a> State<'a> {
         let pods = self.pods.iter().map(|(ordinal, pod)| (*ordinal, pod));
         pods.filter(|(ordinal, _)| !wanted.contains(ordinal))
             .collect()
+    }
+
+    fn is_outdated(&self, pod: &Object<Pod>) -> bool {
+        self.update.name != history::revision_of(pod)
     }
 
     fn is_healthy(&self, plan: &mut Plan, pod: &Object<Pod>) -> bool {

@@ -39,8 +39,8 @@ pub(super) fn step(
             None => replicas::scale_down(plan, state, ordinal, highest),
         }
     } else {
-        let delete = update::next_delete(plan, state);
-        plan.write(Step::all(delete));
+        let deletes = update::next_deletes(plan, state);
+        plan.write(Step::all(deletes));
     }
 }
 

@@ -64,9 +64,9 @@ fn create_pods(
     refused.note_planned_creates(plan);
 }
 
-/// Deletes the pods that are leaving or have ended, and the next one of an update.
+/// Deletes the pods that are leaving or have ended, and the next ones of an update.
 fn delete_pods(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, memory: &mut Memory) {
-    let mut update = update::next_delete(plan, state);
+    let mut update = update::next_deletes(plan, state);
     // An update takes no pod down while there is one that the set has failed to create, or has yet
     // to try.
     if !state.snapshot.missing.is_empty() {

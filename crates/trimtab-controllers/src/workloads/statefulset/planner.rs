@@ -10,8 +10,9 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{Memory, MissingPod, Snapshot, decide, names};
+use super::{Memory, MissingPod, Snapshot, UpdateRules, decide, names};
 use crate::{
+    features::Features,
     setup::Setup,
     views::{
         pod::Pod,
@@ -33,6 +34,7 @@ pub(super) struct StatefulSets {
     revisions: Children<Summary>,
     failing: FailingKeys,
     replace_abandoned: bool,
+    features: Features,
 }
 
 impl StatefulSets {
@@ -47,6 +49,7 @@ impl StatefulSets {
             revisions: Children::new(&setup.informer()),
             failing,
             replace_abandoned: setup.options.stateful_set.replace_abandoned_pods,
+            features: setup.features,
         }
     }
 
@@ -119,6 +122,8 @@ impl Planner for StatefulSets {
             missing,
             claims,
             replace_abandoned: self.replace_abandoned,
+            update_rules: UpdateRules::of(&self.features),
+            completes_without_surplus: self.features.stateful_set_completes_without_surplus,
         })
     }
 

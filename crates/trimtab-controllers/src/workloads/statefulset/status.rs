@@ -37,8 +37,10 @@ pub(super) fn report(plan: &mut Plan, state: &State<'_>) {
             status.updated_replicas += i32::from(update.name == revision_of(pod));
         }
     }
+    let waits_for_surplus =
+        state.snapshot.completes_without_surplus && status.replicas > set.replicas();
     // The update is complete.
-    if status.updated_replicas.min(status.ready_replicas) >= set.replicas() {
+    if status.updated_replicas.min(status.ready_replicas) >= set.replicas() && !waits_for_surplus {
         status.current_revision = update.name.clone();
         status.current_replicas = status.updated_replicas;
     }

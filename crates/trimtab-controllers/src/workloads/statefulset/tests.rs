@@ -1,3 +1,5 @@
+mod releases;
+
 use trimtab_api::{
     NewMeta, Raw, Time,
     meta::{LABELS, OWNERS},
@@ -105,6 +107,8 @@ fn snapshot(set: &TestObject, pods: &str) -> Snapshot {
             .into(),
         claims: HashMap::default(),
         replace_abandoned: false,
+        update_rules: UpdateRules::OneAtATime,
+        completes_without_surplus: false,
         set,
     }
 }
@@ -230,7 +234,12 @@ fn an_unready_pod_of_an_abandoned_revision_is_deleted_only_on_request() {
 #[test]
 fn below_the_partition_a_pod_comes_from_the_current_revision_if_that_can_be_read() {
     let snapshot = snapshot(
-        &set(|spec| spec.strategy.rolling = Some(Rolling { partition: 2 })),
+        &set(|spec| {
+            spec.strategy.rolling = Some(Rolling {
+                partition: 2,
+                ..Rolling::default()
+            })
+        }),
         "_ old new",
     );
     let with = |data: &str| {

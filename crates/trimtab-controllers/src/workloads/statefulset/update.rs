@@ -1,43 +1,88 @@
-//! Replacing the pods of old revisions, one at a time from the highest ordinal down to the
-//! partition.
+//! Replacing the pods of old revisions, from the highest ordinal down to the partition.
 
 use trimtab_runtime::{
-    plan::{Plan, Write},
+    plan::{Plan, Step},
     record::Notice,
     view::{Object, Ref},
 };
 
-use super::{State, history::revision_of, replicas};
+use super::{State, budget, history::revision_of, replicas};
 use crate::{
-    views::{pod::Pod, statefulset::UpdateKind},
+    features::Features,
+    views::{
+        pod::Pod,
+        statefulset::{Management, UpdateKind},
+    },
     workloads::pods,
 };
 
-fn is_outdated(state: &State<'_>, pod: &Object<Pod>) -> bool {
-    state.update.name != revision_of(pod)
+/// How a rolling update chooses its pods.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UpdateRules {
+    /// `maxUnavailable` is ignored.
+    OneAtATime,
+    /// The highest outdated pods go, as far as `maxUnavailable` allows.
+    WithinBudget,
+    /// Likewise, but a Parallel set also replaces every outdated pod that is unavailable anyway.
+    UnavailableFirst,
 }
 
-/// The delete of the highest outdated pod, once all above it are healthy.
-pub(super) fn next_delete(plan: &mut Plan, state: &State<'_>) -> Option<Write> {
+impl UpdateRules {
+    pub fn of(features: &Features) -> Self {
+        if !features.stateful_set_max_unavailable {
+            Self::OneAtATime
+        } else if features.stateful_set_replaces_unavailable_first {
+            Self::UnavailableFirst
+        } else {
+            Self::WithinBudget
+        }
+    }
+}
+
+/// The deletes of the outdated pods whose turn it is. One that fails stops those after it, since
+/// the order is promised.
+pub(super) fn next_deletes(plan: &mut Plan, state: &State<'_>) -> Option<Step> {
     let set = state.set;
     if set.spec.strategy.kind == UpdateKind::OnDelete {
         let reason = "somebody to delete its outdated pods, since its strategy is OnDelete";
         wait_if_outdated(plan, state, reason);
         return None;
     }
-    for ordinal in (set.first_updated()..set.ordinals().end).rev() {
+    let mut reached = state.pods.range(set.first_updated()..);
+    if !reached.any(|(_, pod)| state.is_outdated(pod)) {
+        wait_if_outdated(plan, state, "its partition to be lowered");
+    }
+    let is_parallel = set.spec.management == Management::Parallel;
+    let chosen = match state.snapshot.update_rules {
+        UpdateRules::OneAtATime => Vec::from_iter(highest_outdated(plan, state)),
+        UpdateRules::UnavailableFirst if is_parallel => budget::unavailable_first(plan, state),
+        UpdateRules::WithinBudget | UpdateRules::UnavailableFirst => {
+            budget::highest_first(plan, state)
+        }
+    };
+    if chosen.is_empty() || !state.may_roll {
+        return None;
+    }
+    let reason = "it is of an old revision, and the update has reached it";
+    let deletes = chosen
+        .into_iter()
+        .map(|pod| replicas::delete(set, pod, reason));
+    Some(Step::sequence(deletes))
+}
+
+/// The highest outdated pod, once all above it are healthy.
+fn highest_outdated<'a>(plan: &mut Plan, state: &'a State<'_>) -> Option<&'a Ref<Pod>> {
+    for ordinal in (state.set.first_updated()..state.set.ordinals().end).rev() {
         // A pod that is missing or has ended is replaced first.
         let pod = state.pods.get(&ordinal).filter(|pod| !pod.has_ended())?;
-        if is_outdated(state, pod) && !pod.meta.is_deleting() {
-            let reason = "it is the highest pod of an old revision";
-            return state.may_roll.then(|| replicas::delete(set, pod, reason));
+        if state.is_outdated(pod) && !pod.meta.is_deleting() {
+            return Some(pod);
         }
         if !state.is_healthy(plan, pod) {
             replicas::wait_for(plan, pod);
             return None;
         }
     }
-    wait_if_outdated(plan, state, "its partition to be lowered");
     None
 }
 
@@ -45,7 +90,7 @@ fn wait_if_outdated(plan: &mut Plan, state: &State<'_>, reason: &str) {
     let mut outdated = state
         .pods
         .values()
-        .filter(|pod| is_outdated(state, pod))
+        .filter(|pod| state.is_outdated(pod))
         .peekable();
     if outdated.peek().is_some() {
         plan.wait(reason, outdated.map(pods::reference));

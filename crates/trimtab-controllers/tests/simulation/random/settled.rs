@@ -81,9 +81,11 @@ fn check_workload(cluster: &Cluster, workload: &Workload, pods: &[Arc<Object>]) 
 
     let status = &stored["status"];
     let available = int(&status["availableReplicas"]) + int(&status["numberAvailable"]);
-    require(is_observed(&stored) && available == wanted, || {
-        format!("the status is {status}")
-    })?;
+    let terminating = int(&status["terminatingReplicas"]);
+    require(
+        is_observed(&stored) && available == wanted && terminating == 0,
+        || format!("the status is {status}"),
+    )?;
     let sets = cluster.objects("replicasets.apps", &workload.namespace);
     let size: i64 = sets.iter().map(|set| int(&set["spec"]["replicas"])).sum();
     let are_right = size == wanted && sets.iter().all(|set| is_observed(set));

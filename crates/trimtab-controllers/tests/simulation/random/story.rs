@@ -7,6 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::info;
+use trimtab_controllers::features::Features;
 use trimtab_runtime::client::RateLimit;
 use trimtab_world::{
     Fault, Server,
@@ -67,7 +68,9 @@ impl Story {
         });
         tokio::spawn(storage::provision(server.clone()));
 
+        let features = features_of(seed);
         let mut settings = Settings {
+            features,
             uses_service_accounts: rng.bool(),
             ..Settings::default()
         };
@@ -85,7 +88,7 @@ impl Story {
         });
 
         let workloads = (0..rng.u32(1..4))
-            .map(|number| Workload::random(format!("team-{number}"), &mut rng))
+            .map(|number| Workload::random(format!("team-{number}"), &features, &mut rng))
             .collect();
         let mut story = Self {
             rng,
@@ -235,6 +238,15 @@ impl Story {
             self.free_stuck_stateful_set(&self.workloads[index]);
         }
     }
+}
+
+/// Seeds take the releases in turn, and every other one turns `maxUnavailable` on where it is off.
+fn features_of(seed: u64) -> Features {
+    let minor = 33 + u16::try_from(seed % 5).expect("it is below 5");
+    info!("the manager behaves as 1.{minor}");
+    let mut features = Features::of(minor);
+    features.stateful_set_max_unavailable |= seed.is_multiple_of(2);
+    features
 }
 
 fn state_of(pod: &PodInfo) -> PodState {

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use trimtab_controllers::features::Features;
 
 use super::{one_in, pick, storage};
 use crate::invariants::Limits;
@@ -62,7 +63,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn random(namespace: String, rng: &mut Rng) -> Self {
+    pub fn random(namespace: String, features: &Features, rng: &mut Rng) -> Self {
         let retention = Retention {
             when_scaled: rng.bool(),
             when_deleted: rng.bool(),
@@ -87,6 +88,9 @@ impl Workload {
         let (surge, unavailable) = match shape {
             Shape::Rolling => pick(rng, &[(1, 0), (0, 1), (2, 1), (1, 2)]),
             Shape::DaemonSet => pick(rng, &[(1, 0), (0, 1), (0, 1), (2, 0), (0, 2)]),
+            Shape::StatefulSet { .. } if features.stateful_set_max_unavailable => {
+                (0, rng.i64(1..=3))
+            }
             Shape::StatefulSet { .. } => (0, 1),
             Shape::Recreate => (0, MOST_REPLICAS),
             _ => (0, 0),
@@ -226,6 +230,8 @@ impl Workload {
                 is_parallel,
                 claims,
             } => {
+                spec["updateStrategy"] =
+                    json!({"rollingUpdate": {"maxUnavailable": self.unavailable}});
                 spec["podManagementPolicy"] = if is_parallel {
                     "Parallel"
                 } else {

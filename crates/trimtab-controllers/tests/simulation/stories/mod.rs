@@ -9,5 +9,6 @@ mod namespaces;
 mod newer_apis;
 mod nodes;
 mod pacing;
+mod releases;
 mod retries;
 mod scenario;

@@ -174,6 +174,15 @@ fn a_headless_service_needs_no_port_and_names_the_hosts_of_its_subdomain() {
         [&slice, &endpoints].map(|it| &it["metadata"]["labels"][HEADLESS]),
         [""; 2]
     );
+
+    if !upstream_differs("before 1.36 it rewrites the slices of a Service without ports") {
+        t.barrier();
+        let writes = t.writes().len();
+        let note = json!({"metadata": {"annotations": {"note": "looked at again"}}});
+        t.patch("service/web", note);
+        t.barrier();
+        assert_eq!(t.writes()[writes..], []);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What holds for every kind of workload.
 
+mod gates;
 #[cfg(target_os = "linux")]
 mod large_templates;
 mod names;
