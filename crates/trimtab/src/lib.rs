@@ -13,6 +13,7 @@ mod json;
 pub mod logging;
 pub mod manager;
 mod manifest;
+mod migration;
 pub mod new;
 mod peers;
 pub mod plan;

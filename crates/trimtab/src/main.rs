@@ -50,7 +50,7 @@ fn run_manager(args: &[String]) -> anyhow::Result<ExitCode> {
         Parsed::Version { raw } => print(&flags::version(raw)),
         Parsed::Run(settings) => {
             logging::init(&settings.logging);
-            frugal_runtime()?.block_on(manager::run(&settings))?;
+            frugal_runtime()?.block_on(manager::run(*settings))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -65,7 +65,7 @@ fn run_plan(args: &[String]) -> anyhow::Result<ExitCode> {
             if settings.logging.v > 0 {
                 logging::init(&settings.logging);
             }
-            return frugal_runtime()?.block_on(plan::run(&settings));
+            return frugal_runtime()?.block_on(plan::run(*settings));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -19,6 +19,7 @@ use trimtab_runtime::{
 
 use crate::{
     flags::{self, Connection, Settings},
+    migration,
     peers::{self, Controllers, Division, Peers, Role},
     port, release, version,
 };
@@ -29,9 +30,17 @@ const SERVER_START_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const NOTHING_SELECTED: &str = "--controllers selects none that has work with these \
     flags; begin the list with * to get the default ones";
 
+/// Runs until a signal. Leader migration may call for a second manager beside the first.
+pub async fn run(mut settings: Settings) -> anyhow::Result<()> {
+    match migration::split(&mut settings)? {
+        Some(second) => tokio::try_join!(run_in_turn(&settings), run_in_turn(&second)).map(drop),
+        None => run_in_turn(&settings).await,
+    }
+}
+
 /// Runs one manager after another. Each has the features of one release, and one set of
 /// controllers, for its whole life.
-pub async fn run(settings: &Settings) -> anyhow::Result<()> {
+async fn run_in_turn(settings: &Settings) -> anyhow::Result<()> {
     let config = config(&settings.connection).await?;
     let cluster = Cluster::new(config.clone(), options(settings).cluster)?;
     let stop = stop_signal()?.shared();

@@ -31,9 +31,10 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
 }
 
 /// The first document of a file that holds no objects, such as a kubeconfig.
-pub fn read_document(file: &Path) -> Option<Value> {
-    let text = decode(&std::fs::read(file).ok()?).ok()?;
-    documents(&text).ok()?.into_iter().next()
+pub fn read_document(file: &Path) -> Result<Value> {
+    let text = decode(&std::fs::read(file)?)?;
+    let first = documents(&text)?.into_iter().find(|it| !it.is_null());
+    first.context("it is empty")
 }
 
 fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {

@@ -60,6 +60,7 @@ pub fn locate(
         copies: Vec::new(),
     };
     files.kubeconfig(&mut settings.connection.kubeconfig)?;
+    files.optional(&mut settings.migration_file)?;
     files.of_controllers(settings)?;
     files.of_port(settings)?;
     files.report_closed();
@@ -234,7 +235,7 @@ impl Files<'_> {
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         self.file(path)?;
         // Loading it later names what is wrong with it.
-        let Some(mut config) = manifest::read_document(path) else {
+        let Ok(mut config) = manifest::read_document(path) else {
             return Ok(());
         };
         let host_folder = path.parent().unwrap_or(Path::new("")).to_owned();

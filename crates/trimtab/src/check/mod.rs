@@ -18,7 +18,7 @@ use crate::{
     container::Container,
     flags::{self, Parsed, Settings},
     json::{items, text},
-    manager, manifest,
+    manager, manifest, migration,
     peers::{Peers, Role},
     plan::{self, Planning},
     port, release,
@@ -80,6 +80,10 @@ async fn check(container: &Container<'_>, settle: Duration, verdict: &mut Verdic
     let problems = verdict.problems();
     let _copies = files::locate(container, &mut settings, verdict)?;
     if verdict.problems() > problems {
+        return Ok(());
+    }
+    if let Err(error) = migration::join(&mut settings) {
+        verdict.fail("files", format!("{error:#}"), "correct that file");
         return Ok(());
     }
     let (cluster, server) = match connect(&settings).await {

@@ -71,15 +71,23 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
             sync_period: values.duration("resource-quota-sync-period")?,
         },
         autoscaler: autoscaler(values)?,
-        signing: signing(values)?,
+        signing: signing(values, notes)?,
         tokens: Tokens {
             workers: count("serviceaccount-token")?,
             private_key_file: values.path("service-account-private-key-file"),
-            legacy_clean_up_period: values
-                .duration("legacy-service-account-token-clean-up-period")?,
+            legacy_clean_up_period: above_zero(
+                values,
+                "legacy-service-account-token-clean-up-period",
+            )?,
         },
         root_ca_file: values.path("root-ca-file"),
     })
+}
+
+fn above_zero(values: &Values, flag: &str) -> Result<Duration, FlagError> {
+    let duration = values.duration(flag)?;
+    require(!duration.is_zero(), flag, "must be above zero")?;
+    Ok(duration)
 }
 
 fn node_lifecycle(values: &Values) -> Result<NodeLifecycle, FlagError> {
@@ -101,7 +109,7 @@ fn node_lifecycle(values: &Values) -> Result<NodeLifecycle, FlagError> {
 fn autoscaler(values: &Values) -> Result<Autoscaler, FlagError> {
     Ok(Autoscaler {
         workers: values.int_in("concurrent-horizontal-pod-autoscaler-syncs", 1..=i64::MAX)?,
-        sync_period: values.duration("horizontal-pod-autoscaler-sync-period")?,
+        sync_period: above_zero(values, "horizontal-pod-autoscaler-sync-period")?,
         tolerance: values.float("horizontal-pod-autoscaler-tolerance"),
         downscale_stabilization: values
             .duration("horizontal-pod-autoscaler-downscale-stabilization")?,
@@ -127,8 +135,12 @@ fn attach_detach(values: &Values) -> Result<AttachDetach, FlagError> {
     })
 }
 
-fn signing(values: &Values) -> Result<Signing, FlagError> {
-    let shared = values.key_pair("cluster-signing-cert-file", "cluster-signing-key-file")?;
+fn signing(values: &Values, notes: &mut Vec<String>) -> Result<Signing, FlagError> {
+    let shared = values.key_pair("cluster-signing-cert-file", "cluster-signing-key-file");
+    let shared = shared.unwrap_or_else(|half| {
+        notes.push(format!("{half}, so no signer runs with it"));
+        None
+    });
     let signer = |name: &str| {
         let cert = format!("cluster-signing-{name}-cert-file");
         let own = values.key_pair(&cert, &format!("cluster-signing-{name}-key-file"))?;
@@ -155,6 +167,9 @@ const MASK_IPV4: &str = "node-cidr-mask-size-ipv4";
 const MASK_IPV6: &str = "node-cidr-mask-size-ipv6";
 
 fn node_ipam(values: &Values, notes: &mut Vec<String>) -> Result<NodeIpam, FlagError> {
+    let allocator = "cidr-allocator-type";
+    let is_known = matches!(values.text(allocator), "" | "RangeAllocator");
+    require(is_known, allocator, "must be RangeAllocator")?;
     let mut ipam = NodeIpam::default();
     if !values.bool("allocate-node-cidrs") {
         for flag in [CLUSTER_CIDR, SERVICE_CIDR, MASK, MASK_IPV4, MASK_IPV6] {
@@ -167,8 +182,13 @@ fn node_ipam(values: &Values, notes: &mut Vec<String>) -> Result<NodeIpam, FlagE
         return Ok(ipam);
     }
     ipam.allocate_node_cidrs = true;
-    ipam.cluster_cidrs = ranges(values, CLUSTER_CIDR)?;
-    ipam.service_cidrs = ranges(values, SERVICE_CIDR)?;
+    let cluster_cidrs = ranges(values, CLUSTER_CIDR).collect::<Result<_, _>>()?;
+    ipam.cluster_cidrs = one_per_family(CLUSTER_CIDR, cluster_cidrs)?;
+    let service_cidrs = ranges(values, SERVICE_CIDR).filter_map(|range| {
+        let note = |error: &FlagError| notes.push(format!("{error}, and has no effect"));
+        range.inspect_err(note).ok()
+    });
+    ipam.service_cidrs = one_per_family(SERVICE_CIDR, service_cidrs.collect())?;
     if ipam.cluster_cidrs.is_empty() {
         return Err(invalid("allocate-node-cidrs", "needs --cluster-cidr"));
     }
@@ -219,20 +239,30 @@ fn mask_size(
     Ok(size)
 }
 
-fn ranges(values: &Values, flag: &str) -> Result<Vec<IpNet>, FlagError> {
-    let range = |text: &str| match text.trim().parse::<IpNet>() {
-        Ok(range) => Ok(range.trunc()),
-        Err(_) => Err(invalid(
-            flag,
-            format!("{text:?} is not a range, such as 10.244.0.0/16"),
-        )),
-    };
-    let ranges = values
-        .text(flag)
-        .trim()
-        .split_terminator(',')
-        .map(range)
-        .collect::<Result<Vec<_>, _>>()?;
+fn ranges(values: &Values, flag: &str) -> impl Iterator<Item = Result<IpNet, FlagError>> {
+    let items = values.text(flag).trim().split_terminator(',');
+    items.map(
+        move |text| match without_leading_zeros(text.trim()).parse::<IpNet>() {
+            Ok(range) => Ok(range.trunc()),
+            Err(_) => Err(invalid(
+                flag,
+                format!("{text:?} is not a range, such as 10.244.0.0/16"),
+            )),
+        },
+    )
+}
+
+/// Upstream reads `010.0.0.0/8` as `10.0.0.0/8`.
+fn without_leading_zeros(range: &str) -> String {
+    let parts = range.split('.').map(|part| {
+        let digits = part.bytes().take_while(u8::is_ascii_digit).count();
+        let zeros = part.bytes().take_while(|byte| *byte == b'0').count();
+        &part[zeros.min(digits.saturating_sub(1))..]
+    });
+    Vec::from_iter(parts).join(".")
+}
+
+fn one_per_family(flag: &str, ranges: Vec<IpNet>) -> Result<Vec<IpNet>, FlagError> {
     match ranges[..] {
         [] | [_] | [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)] => Ok(ranges),
         _ => Err(invalid(flag, "takes at most one range of each IP family")),

@@ -5,10 +5,13 @@ mod controllers;
 mod flag;
 mod gates;
 mod help;
+#[cfg(test)]
+mod leniency_tests;
 mod other_gates;
 mod parser;
 mod serving;
 mod settings;
+mod switched_off;
 mod table;
 #[cfg(test)]
 mod tests;

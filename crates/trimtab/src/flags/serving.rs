@@ -137,8 +137,16 @@ impl Serving {
             .text("bind-address")
             .parse()
             .map_err(|_| invalid("bind-address", "not an address"))?;
-        let min_tls_version = min_tls_version(values, notes)?;
-        let streams = values.int_in("http2-max-streams-per-connection", 0..=u32::MAX.into())?;
+        let mut min_tls_version = min_tls_version(values, notes)?;
+        let cipher_suites = cipher_suites(values, notes)?;
+        let names_suites = !values.list("tls-cipher-suites").is_empty();
+        if names_suites && cipher_suites.is_empty() && min_tls_version == TlsVersion::Tls12 {
+            let note = "--tls-cipher-suites leaves no suite for TLS 1.2, so only TLS 1.3 is served";
+            notes.push(note.to_owned());
+            min_tls_version = TlsVersion::Tls13;
+        }
+        let streams = values.int("http2-max-streams-per-connection");
+        let streams = u32::try_from(streams.max(0)).unwrap_or(u32::MAX);
         Ok(Some(Self {
             address: SocketAddr::new(ip, port),
             certificate: values.key_pair("tls-cert-file", "tls-private-key-file")?,
@@ -149,7 +157,7 @@ impl Serving {
                 .map(|text| sni(text))
                 .collect::<Result<_, _>>()?,
             min_tls_version,
-            cipher_suites: cipher_suites(values, min_tls_version, notes)?,
+            cipher_suites,
             http2: !values.bool("disable-http2-serving"),
             http2_max_streams: Some(streams).filter(|streams| *streams > 0),
             reuse_port: values.bool("permit-port-sharing"),
@@ -177,11 +185,7 @@ fn min_tls_version(values: &Values, notes: &mut Vec<String>) -> Result<TlsVersio
     }
 }
 
-fn cipher_suites(
-    values: &Values,
-    min: TlsVersion,
-    notes: &mut Vec<String>,
-) -> Result<Vec<&'static str>, FlagError> {
+fn cipher_suites(values: &Values, notes: &mut Vec<String>) -> Result<Vec<&'static str>, FlagError> {
     let flag = "tls-cipher-suites";
     let mut suites = Vec::new();
     for name in values.list(flag) {
@@ -197,12 +201,6 @@ fn cipher_suites(
         } else if !TLS13_SUITES.contains(&name.as_str()) {
             return Err(invalid(flag, format!("unknown suite {name:?}")));
         }
-    }
-    if suites.is_empty() && !values.list(flag).is_empty() && min == TlsVersion::Tls12 {
-        let reason =
-            "name an ECDHE suite with GCM or ChaCha20, or set --tls-min-version=VersionTLS13"
-                .to_owned();
-        return Err(FlagError::Unsupported { flag, reason });
     }
     Ok(suites)
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::{Map, json};
 use trimtab_controllers::{features::Wanted, options::Options, registry::Selection};
 
-use super::{FlagError, Serving, Support, Values, controllers, gates, invalid, require};
+use super::{
+    FlagError, Serving, Support, Values, controllers, gates, invalid, require, switched_off,
+};
 
 /// Everything that the command line says.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,8 @@ pub struct Settings {
     pub leader_election: Option<LeaderElection>,
     /// `--controllers`.
     pub selection: Selection,
+    /// `--leader-migration-config`, if leader migration is on.
+    pub migration_file: Option<PathBuf>,
     /// `--yield-to-other-managers`.
     pub yields_to_others: bool,
     /// `--emulated-version` and `--feature-gates`.
@@ -87,8 +91,16 @@ pub enum LogFormat {
 }
 
 impl Settings {
-    pub(super) fn new(values: Values) -> Result<Self, FlagError> {
-        let mut notes = check_support(&values)?;
+    pub(super) fn new(given: Values) -> Result<Self, FlagError> {
+        let mut notes = Vec::new();
+        let mut selection = selection(&given, &mut notes)?;
+        let mut values = switched_off::in_force(&given, &mut selection, &mut notes);
+        notes.extend(check_support(&values)?);
+        for flag in super::all().filter(|flag| flag.support == Support::Honoured) {
+            if let Some(value) = values.replace_senseless(flag) {
+                notes.push(format!("The value of --{} is taken as {value}", flag.name));
+            }
+        }
         let features = gates::wanted(&values, &mut notes)?;
         if !matches!(values.text("cloud-provider"), "" | "external") {
             let problem = "must be empty or external: there are no built-in providers";
@@ -101,7 +113,8 @@ impl Settings {
         Ok(Self {
             connection: connection(&values)?,
             leader_election: leader_election(&values)?,
-            selection: selection(&values, &mut notes)?,
+            selection,
+            migration_file: migration_file(&values, &mut notes),
             yields_to_others: values.bool("yield-to-other-managers"),
             features,
             shutdown_timeout: values.duration("controller-shutdown-timeout")?,
@@ -159,16 +172,35 @@ fn selection(values: &Values, notes: &mut Vec<String>) -> Result<Selection, Flag
     Ok(selection)
 }
 
+fn migration_file(values: &Values, notes: &mut Vec<String>) -> Option<PathBuf> {
+    let note = match (
+        values.bool("enable-leader-migration"),
+        values.path("leader-migration-config"),
+    ) {
+        (false, None) => return None,
+        (true, Some(file)) => return Some(file),
+        (true, None) => {
+            "--enable-leader-migration has no effect: without a file, only cloud controllers migrate"
+        }
+        (false, Some(_)) => {
+            "--leader-migration-config has no effect without --enable-leader-migration"
+        }
+    };
+    notes.push(note.to_owned());
+    None
+}
+
 fn connection(values: &Values) -> Result<Connection, FlagError> {
     // Zero stands for the defaults of client-go, which are lower than the manager's.
     let qps = match values.float("kube-api-qps") as f32 {
         0.0 => Some(5.0),
-        qps if qps > 0.0 => Some(qps),
+        qps if qps > 0.0 && qps < f32::MAX => Some(qps),
         _ => None,
     };
-    let burst = match values.int_in("kube-api-burst", 0..=i64::MAX)? {
+    let burst = match values.int("kube-api-burst") {
         0 => 10,
-        burst => burst,
+        ..0 if qps.is_none() => 10,
+        _ => values.int_in("kube-api-burst", 0..=i64::MAX)?,
     };
     Ok(Connection {
         kubeconfig: values.path("kubeconfig"),

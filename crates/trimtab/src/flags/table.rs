@@ -8,8 +8,6 @@ use super::flag::FlagType::{
 const NO_BURST: &str = "controllers share their watches, so they start together";
 const NO_CONTROLLER: &str = "no controller depends on it";
 const NO_RESYNC: &str = "controllers wake on changes and on their own timers";
-const NO_MIGRATION: &str = "there is no leader migration, and no cloud controller to migrate";
-const ONLY_RANGES: &str = "the only allocator is RangeAllocator";
 const UNUSED: &str = "kube-controller-manager ignores it too";
 const NO_PLUGINS: &str = "there are no in-tree volume plugins; \
     leave the storage controllers with kube-controller-manager if you need them";
@@ -75,9 +73,9 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
             "Leave a controller to a live manager that runs it under another Lease or none \
              (trimtab only)"),
         Flag::new("enable-leader-migration", Bool, "false",
-            "Hand controllers over to a cloud manager").unsupported(NO_MIGRATION),
+            "Share controllers with a cloud manager, as --leader-migration-config says"),
         Flag::new("leader-migration-config", Text, "",
-            "The file that describes that handover").no_effect(NO_MIGRATION),
+            "The file that lists those controllers and names their Lease"),
     ]),
     ("Workloads", &[
         Flag::new("concurrent-deployment-syncs", Int32, "5", "Deployments worked on at once"),
@@ -150,7 +148,7 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("node-cidr-mask-size-ipv6", Int32, "0",
             "Prefix length of a node's IPv6 range; 64 if unset"),
         Flag::new("cidr-allocator-type", Text, "RangeAllocator",
-            "How node ranges are chosen").unsupported(ONLY_RANGES),
+            "How node ranges are chosen; only RangeAllocator"),
         Flag::new("node-sync-period", Duration, "0s", "Deprecated").no_effect(UNUSED),
     ]),
     ("Storage", &[
@@ -329,8 +327,8 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("log-json-info-buffer-size", Quantity, "0",
             "Buffer for JSON logs").no_effect(UNBUFFERED),
         Flag::new("log-text-split-stream", Bool, "false",
-            "Send text logs below error to stdout").unsupported(ONE_STREAM),
+            "Send text logs below error to stdout").no_effect(ONE_STREAM),
         Flag::new("log-json-split-stream", Bool, "false",
-            "Send JSON logs below error to stdout").unsupported(ONE_STREAM),
+            "Send JSON logs below error to stdout").no_effect(ONE_STREAM),
     ]),
 ];

@@ -132,7 +132,16 @@ fn a_refusal_names_the_flag_and_the_cause() {
         ("--leader-elect=yes", "\"yes\" is not true or false"),
         ("-v -1", "is not a level"),
         ("--node-monitor-period=5", "is not a duration"),
-        ("--node-monitor-period=-5s", "must not be negative"),
+        ("--horizontal-pod-autoscaler-sync-period=-5s", "above zero"),
+        (
+            "--legacy-service-account-token-clean-up-period=0s",
+            "above zero",
+        ),
+        (
+            "--cidr-allocator-type=CloudAllocator",
+            "must be RangeAllocator",
+        ),
+        ("--kube-api-burst=-1", "must be at least 0"),
         ("--concurrent-job-syncs=0", "must be at least 1, not 0"),
         (
             "--concurrent-service-endpoint-syncs=51",
@@ -145,10 +154,6 @@ fn a_refusal_names_the_flag_and_the_cause() {
         ),
         ("--leader-elect-retry-period=9s", "1.2 times"),
         ("--tls-cert-file=a", "needs --tls-private-key-file"),
-        (
-            "--tls-cipher-suites=TLS_RSA_WITH_RC4_128_SHA",
-            "name an ECDHE suite",
-        ),
         ("--allocate-node-cidrs", "needs --cluster-cidr"),
         (
             "--allocate-node-cidrs --cluster-cidr=10.0.0.0/25",

@@ -123,9 +123,34 @@ impl Values {
         Err(invalid(name, problem))
     }
 
-    /// A number.
+    /// A number. Some flags end up in an `f32`, so infinity becomes the largest of those.
     pub fn float(&self, name: &str) -> f64 {
-        *typed!(self, name, Float)
+        typed!(self, name, Float).clamp(f32::MIN.into(), f32::MAX.into())
+    }
+
+    /// Takes the flag as not given.
+    pub(super) fn forget(&mut self, name: &str) {
+        if let Some(entry) = self.0.get_mut(name) {
+            entry.given = None;
+            entry.last_use = 0;
+        }
+    }
+
+    /// Replaces a value that upstream takes and that has no meaning of its own: a negative duration
+    /// has passed at once, and NaN is no number. Returns what stands in for it.
+    pub(super) fn replace_senseless(&mut self, flag: &Flag) -> Option<&'static str> {
+        let given = &mut self.0.get_mut(flag.name)?.given;
+        match given {
+            Some(Value::Duration(duration)) if duration.is_negative() => {
+                *duration = SignedDuration::ZERO;
+                Some("0s")
+            }
+            Some(Value::Float(number)) if number.is_nan() => {
+                *given = None;
+                Some(flag.default)
+            }
+            _ => None,
+        }
     }
 
     /// A duration, which may not be negative.
@@ -229,10 +254,17 @@ fn description(flag_type: FlagType) -> &'static str {
     }
 }
 
-/// Some flags end up in an `f32`, so the number must be finite as one.
+/// A number as the Go language spells it, which includes `0x1.8p4`.
 fn float(text: &str) -> Option<f64> {
-    let number = text.parse::<f64>().ok();
-    number.filter(|number| (*number as f32).is_finite())
+    let text = text.to_ascii_lowercase();
+    let Some((sign, hexadecimal)) = text.split_once("0x") else {
+        return text.parse().ok();
+    };
+    let (mantissa, exponent) = hexadecimal.split_once('p')?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = integer(&format!("{sign}0x{whole}{fraction}"))?;
+    let exponent = f64::from(exponent.parse::<i16>().ok()?) - 4.0 * fraction.len() as f64;
+    Some(digits as f64 * exponent.exp2())
 }
 
 pub(super) fn boolean(text: &str) -> Option<bool> {

@@ -18,7 +18,7 @@ use trimtab_runtime::{
 use self::shadow::Shadow;
 use crate::{
     flags::{Flag, FlagType, Settings},
-    manager, release,
+    manager, migration, release,
     text::print,
 };
 
@@ -56,7 +56,8 @@ enum Output {
     Json,
 }
 
-pub async fn run(settings: &Settings) -> Result<ExitCode> {
+pub async fn run(mut settings: Settings) -> Result<ExitCode> {
+    migration::join(&mut settings)?;
     let values = &settings.values;
     let output = match values.text("output") {
         "text" => Output::Text,
@@ -67,7 +68,7 @@ pub async fn run(settings: &Settings) -> Result<ExitCode> {
         bail!("--settle needs --watch");
     }
     let settle = values.duration("settle")?;
-    let mut planning = connect(settings).await?;
+    let mut planning = connect(&settings).await?;
     if values.bool("watch") {
         return Ok(watch(planning, settle, output).await?.exit_code());
     }

@@ -23,14 +23,14 @@ fn static_pod(t: &Test, flags: &[&str]) -> Value {
             "livenessProbe": {"httpGet": {"port": 10257}},
             "volumeMounts": [{"name": "all", "mountPath": "/etc/kubernetes"}],
         }],
-        "securityContext": {"runAsUser": folder.metadata().unwrap().uid()},
+        "securityContext": {"runAsUser": folder.metadata().expect("the folder exists").uid()},
         "volumes": [{"name": "all", "hostPath": {"path": folder}}],
     }}))
 }
 
 fn check(t: &Test, pod: &Value, settle: &str) -> Ran {
     let manifest = t.plane().dir().join("pod.json");
-    std::fs::write(&manifest, pod.to_string()).unwrap();
+    std::fs::write(&manifest, pod.to_string()).expect("the file is written");
     run(program().args(["check", "--settle", settle]).arg(manifest))
 }
 
@@ -100,16 +100,17 @@ fn each_mistake_in_the_manifest_is_a_no_go(t: &Test) {
     let mut pod = static_pod(t, &[]);
     pod["spec"]["securityContext"]["runAsUser"] = 54321.into();
     let key = t.plane().dir().join("ca.key");
-    std::fs::set_permissions(key, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    std::fs::set_permissions(key, std::os::unix::fs::PermissionsExt::from_mode(0o600))
+        .expect("the key is ours");
     check(t, &pod, "0s").assert(2, &["may not read", "ca.key", "runAsUser"]);
 }
 
 fn the_pods_proxy_is_used(t: &Test) {
-    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").expect("a port is free");
+    let address = format!("http://{}", proxy.local_addr().expect("a port is free"));
     let asked = std::thread::spawn(move || drop(proxy.accept()));
     // This address is the machine's own, and yet not exempt from a proxy as loopback is.
-    let closed = Port::reserve().unwrap();
+    let closed = Port::reserve().expect("a port is free");
     let mut pod = static_pod(t, &[&format!("--master=https://0.0.0.0:{closed}")]);
     pod["spec"]["containers"][0]["env"] = json!([{"name": "HTTPS_PROXY", "value": address}]);
     check(t, &pod, "0s").assert(2, &["FAIL  credentials", "No go"]);
@@ -117,15 +118,17 @@ fn the_pods_proxy_is_used(t: &Test) {
 }
 
 fn the_files_that_a_kubeconfig_names_are_followed(t: &Test) {
-    let original = std::fs::read(t.plane().manager_kubeconfig()).unwrap();
-    let mut config: Value = serde_json::from_slice(&original).unwrap();
+    let original =
+        std::fs::read(t.plane().manager_kubeconfig()).expect("the kubeconfig is readable");
+    let mut config: Value = serde_json::from_slice(&original).expect("the kubeconfig is readable");
     for (authority, code, text) in [
         ("/etc/kubernetes/ca.crt", 0, "\nGo."),
         ("/pki/ca.crt", 2, "/pki/ca.crt is not mounted"),
     ] {
         config["clusters"][0]["cluster"] =
             json!({"server": t.plane().url(), "certificate-authority": authority});
-        std::fs::write(t.plane().dir().join("files.conf"), config.to_string()).unwrap();
+        std::fs::write(t.plane().dir().join("files.conf"), config.to_string())
+            .expect("the file is written");
         let pod = static_pod(t, &["--kubeconfig=/etc/kubernetes/files.conf"]);
         check(t, &pod, "30s").assert(code, &[text]);
     }

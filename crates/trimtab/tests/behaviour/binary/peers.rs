@@ -47,6 +47,7 @@ fn slow_trimtab_leaves_a_controller_to_another_manager_for_as_long_as_that_runs_
     system.kubectl("create role lease --verb=get,update --resource=leases --resource-name=trimtab");
     system.kubectl("create rolebinding lease --role=lease --user=system:kube-controller-manager");
     a_selection_of_nothing_takes_no_lease(&t);
+    a_migrating_controller_runs_under_the_lease_that_the_file_names(&t);
 
     let upstream = t.start(Which::Upstream, &UPSTREAM);
     t.wait_until("upstream leads", || !holder(&t).is_empty());
@@ -90,6 +91,26 @@ fn slow_trimtab_leaves_a_controller_to_another_manager_for_as_long_as_that_runs_
     let third = t.start(Which::Trimtab, &["--controllers=job"]);
     third.wait_log("Running no controller");
     third.wait_log("Leaving 1 controller to the holder of the Lease kube-system/trimtab");
+}
+
+fn a_migrating_controller_runs_under_the_lease_that_the_file_names(t: &Test) {
+    let file = t.plane().dir().join("migration.json");
+    let configuration = json!({
+        "apiVersion": "controllermanager.config.k8s.io/v1", "kind": "LeaderMigrationConfiguration",
+        "leaderName": "trimtab",
+        "controllerLeaders": [{"name": "serviceaccount-controller", "component": "*"}],
+    });
+    std::fs::write(&file, configuration.to_string()).expect("the file is written");
+    let file = flag("leader-migration-config", file);
+    let migrating = ["--enable-leader-migration", &file];
+    let manager = t.start(Which::Trimtab, &[&UPSTREAM[..], &migrating].concat());
+    wait_share(
+        &t.in_namespace("kube-system"),
+        "serviceaccount",
+        "replicaset",
+    );
+    t.wait_until("it has an account", || t.exists("serviceaccount/default"));
+    assert!(!holder(t).is_empty() && manager.stop().success());
 }
 
 fn a_selection_of_nothing_takes_no_lease(t: &Test) {
