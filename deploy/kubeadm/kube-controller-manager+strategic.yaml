@@ -1,4 +1,5 @@
-# For `kubeadm init|join|upgrade --patches deploy/kubeadm`. Set the image to the one that you built.
+# Turns kubeadm's static pod into trimtab's: see docs/migration.md. The image is the one that
+# tools/dist.sh makes. Change its name if you serve it from a registry.
 spec:
   containers:
     - name: kube-controller-manager
@@ -10,3 +11,8 @@ spec:
         readOnlyRootFilesystem: true
         capabilities:
           drop: [ALL]
+      volumeMounts:
+        # Where --enable-hostpath-provisioner makes its folders.
+        - {name: tmp, mountPath: /tmp}
+  volumes:
+    - {name: tmp, emptyDir: {}}

@@ -47,6 +47,9 @@ mod plane;
 mod port;
 mod process;
 mod proxy;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub mod real_nodes;
 mod running;
 
 pub use client::{Change, Client, Patch, Resource, Watch};

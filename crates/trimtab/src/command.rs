@@ -22,6 +22,7 @@ pub enum Command {
     #[cfg(feature = "dev")]
     Dev(crate::dev::Args),
     New(crate::new::Args),
+    Image(crate::image::Args),
     /// Print a shell's completion script
     Completion {
         /// The shell

@@ -9,6 +9,7 @@ mod container;
 pub mod dev;
 pub mod explain;
 pub mod flags;
+pub mod image;
 mod json;
 pub mod logging;
 pub mod manager;

@@ -80,6 +80,7 @@ fn subcommand(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(args) => return frugal_runtime()?.block_on(check::run(args)),
         Command::Explain(args) => return frugal_runtime()?.block_on(explain::run(args)),
         Command::New(args) => new::run(&args)?,
+        Command::Image(args) => trimtab::image::run(&args)?,
         Command::Completion { shell } => print(&command::completion(shell)),
         Command::Plan => print(plan::USAGE),
     }

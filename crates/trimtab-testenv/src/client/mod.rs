@@ -71,6 +71,27 @@ impl Client {
         })
     }
 
+    /// Speaks plain HTTP on a Unix socket, behind which `kubectl proxy` adds the credentials.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn on_socket(path: std::path::PathBuf) -> Self {
+        use hyper_util::client::legacy;
+        use hyper_util::rt::{TokioExecutor, TokioIo};
+
+        let connect = tower::service_fn(move |_| {
+            let connecting = tokio::net::UnixStream::connect(path.clone());
+            Box::pin(async { connecting.await.map(TokioIo::new) })
+        });
+        let pool = legacy::Client::builder(TokioExecutor::new()).build::<_, Body>(connect);
+        let origin = http::Uri::from_static("http://localhost");
+        let service = tower::ServiceBuilder::new()
+            .layer(kube::client::middleware::BaseUriLayer::new(origin))
+            .service(pool);
+        Self {
+            kube: kube::Client::new(service, "default"),
+            resources: Arc::default(),
+        }
+    }
+
     /// The same connection, for typed calls through `kube::Api`.
     pub fn kube(&self) -> kube::Client {
         self.kube.clone()

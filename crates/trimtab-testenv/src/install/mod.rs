@@ -33,7 +33,7 @@ pub enum Program {
 }
 
 impl Program {
-    const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Etcd,
         Self::ApiServer,
         Self::Scheduler,
@@ -188,7 +188,7 @@ impl Binaries {
     }
 }
 
-fn cache_dir() -> PathBuf {
+pub(crate) fn cache_dir() -> PathBuf {
     if let Some(dir) = variable("TRIMTAB_CACHE_DIR") {
         return dir.into();
     }

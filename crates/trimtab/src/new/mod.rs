@@ -11,10 +11,8 @@ use crate::text::print;
 
 /// Each file's path and template.
 const FILES: &[(&str, &str)] = &[
-    (".dockerignore", "/target\n"),
     (".gitignore", "/target\n"),
     ("Cargo.toml", include_str!("template/Cargo.toml.in")),
-    ("Dockerfile", include_str!("template/Dockerfile.in")),
     ("README.md", include_str!("template/README.md.in")),
     ("src/api.rs", include_str!("template/api.rs.in")),
     (

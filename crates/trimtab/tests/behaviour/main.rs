@@ -24,6 +24,8 @@ mod network;
 mod nodes;
 mod ownership;
 mod policy;
+#[cfg(target_os = "linux")]
+mod real_nodes;
 mod replicaset;
 mod replication_controller;
 mod root_ca;

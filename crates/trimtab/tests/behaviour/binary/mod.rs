@@ -5,7 +5,7 @@ mod check;
 mod connection;
 mod election;
 mod explain;
-mod kubeadm;
+mod image;
 mod logs;
 mod missing_apis;
 mod monitoring;

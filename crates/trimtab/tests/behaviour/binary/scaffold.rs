@@ -68,4 +68,8 @@ fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
             "ValidatingWebhookConfiguration",
         ],
     );
+    let mut pack = program();
+    pack.arg("image").arg(target.join("debug/shop-operator"));
+    pack.args(["--tag=localhost/shop:1", "--output=image.tar"]);
+    run(pack.current_dir(&project)).assert(0, &["Wrote image.tar"]);
 }

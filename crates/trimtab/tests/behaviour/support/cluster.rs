@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use trimtab_testenv::{
-    AuditEntry, AuditLog, Binaries, ControlPlane, ControlPlaneBuilder, Nodes, NodesBuilder,
+    AuditEntry, AuditLog, Binaries, Client, ControlPlane, ControlPlaneBuilder, Nodes, NodesBuilder,
 };
 
 use super::{Manager, Test, Which};
@@ -49,10 +49,17 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(super) struct Cluster {
     /// Every manager started here, for the logs of a failed test.
     pub managers: Mutex<Vec<Manager>>,
+    pub client: Client,
+    /// `None` on real nodes, where kubeadm has set up the control plane.
+    local: Option<Local>,
+    slot: Option<Arc<Slot>>,
+}
+
+/// A control plane on loopback, with simulated nodes.
+pub(super) struct Local {
     pub nodes: Nodes,
     pub plane: ControlPlane,
     pub writes: Mutex<(AuditLog, Vec<AuditEntry>)>,
-    slot: Option<Arc<Slot>>,
 }
 
 impl Cluster {
@@ -66,11 +73,31 @@ impl Cluster {
         let writes = Mutex::new((plane.audit_log()?, Vec::new()));
         Ok(Self {
             managers: Mutex::default(),
-            nodes,
-            plane,
-            writes,
+            client: plane.client().clone(),
+            local: Some(Local {
+                nodes,
+                plane,
+                writes,
+            }),
             slot,
         })
+    }
+
+    /// The cluster that `start` sets up by other means.
+    pub fn foreign(start: impl FnOnce() -> Client) -> Self {
+        let slot = Some(Arc::new(Slot::take()));
+        Self {
+            managers: Mutex::default(),
+            client: start(),
+            local: None,
+            slot,
+        }
+    }
+
+    #[track_caller]
+    pub fn local(&self) -> &Local {
+        let local = self.local.as_ref();
+        local.expect("this helper needs a control plane with simulated nodes")
     }
 
     pub fn shared() -> Arc<Self> {

@@ -75,7 +75,12 @@ impl Manager {
             .filter(|usual| flags.iter().all(|flag| name(flag) != name(usual)));
         let flags: Vec<_> = usual.chain(flags.iter().copied()).collect();
         let program = (which == Which::Trimtab).then(trimtab_binary);
-        let process = block_on(cluster.plane.start_manager(program.as_deref(), &flags))?;
+        let process = block_on(
+            cluster
+                .local()
+                .plane
+                .start_manager(program.as_deref(), &flags),
+        )?;
         let manager = Self {
             which,
             process: Arc::new(process),

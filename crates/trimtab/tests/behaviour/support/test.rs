@@ -35,6 +35,12 @@ impl Test {
         cluster::with_slot(body)
     }
 
+    /// A namespace on the cluster that `start` sets up, such as one of real nodes. It has no
+    /// `plane`, no simulated `nodes` and no `writes`.
+    pub fn on_foreign_cluster(start: impl FnOnce() -> Client) -> Self {
+        Self::on(Arc::new(Cluster::foreign(start)))
+    }
+
     pub(super) fn on(cluster: Arc<Cluster>) -> Self {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
         let test = cluster::test_name().replace('_', "-");
@@ -79,11 +85,11 @@ impl Test {
     }
 
     pub fn plane(&self) -> &ControlPlane {
-        &self.cluster.plane
+        &self.cluster.local().plane
     }
 
     pub fn client(&self) -> &Client {
-        self.plane().client()
+        &self.cluster.client
     }
 
     /// Whether the API server is older than `1.minor`, for a test of something that came then.
@@ -94,7 +100,7 @@ impl Test {
     }
 
     pub fn nodes(&self) -> &Nodes {
-        &self.cluster.nodes
+        &self.cluster.local().nodes
     }
 
     /// The manager that was started last.
@@ -167,7 +173,7 @@ impl Test {
 
     /// As `writes`, over the whole cluster.
     pub fn writes_where(&self, wanted: &dyn Fn(&AuditEntry) -> bool) -> Vec<AuditEntry> {
-        let (log, writes) = &mut *lock(&self.cluster.writes);
+        let (log, writes) = &mut *lock(&self.cluster.local().writes);
         writes.extend(
             log.read()
                 .expect("the audit log is readable")
