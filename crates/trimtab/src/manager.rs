@@ -139,9 +139,11 @@ fn build(
     let mut manager = Manager::new(config, options)?;
     let mut selection = settings.selection.clone();
     selection.enabled.retain(|name| controllers.contains(name));
+    let mut controller_options = settings.options.clone();
+    controller_options.volume_binder.uses_host_files = true;
     selection.install(
         &mut manager,
-        &settings.options,
+        &controller_options,
         features,
         settings.use_service_account_credentials,
     )?;

@@ -129,8 +129,10 @@ features! {
         claim_unused_condition = "PersistentVolumeClaimUnusedSinceTime" [alpha(36), beta(37, ON)];
         /// The SELinux warning controller may run.
         selinux_change_policy = "SELinuxChangePolicy" [beta(33, ON), locked(36)];
-        /// Every volume may be mounted with an SELinux label.
-        selinux_mount = "SELinuxMount" [beta(33, OFF), unlocked(37, ON)];
+        /// Volumes may be mounted with an SELinux label, so that pods can be in conflict.
+        selinux_mount_labels = "SELinuxMountReadWriteOncePod" [beta(33, ON), locked(36)];
+        /// No kubelet has the in-tree Portworx plugin, whatever its CSINode says.
+        portworx_unregistered = "InTreePluginPortworxUnregister" [alpha(33)];
 
         // Controllers that a gate turns on.
 
@@ -201,6 +203,10 @@ features! {
 
         /// Portworx volumes go to CSI whatever a node's CSINode says.
         portworx_always_migrates = since 36;
+        /// The built-in recycler pod has a newer image.
+        newer_recycler_image = since 34;
+        /// For SELinux warnings, a pod without a label counts as having the policy `Recursive`.
+        unlabelled_is_recursive = since 37;
 
         // Controllers that a gate turns on.
 

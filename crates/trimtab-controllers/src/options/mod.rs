@@ -15,7 +15,7 @@ pub use self::{
     nodes::{NodeIpam, NodeLifecycle, PodGc},
     ownership::{GarbageCollector, Namespace},
     policy::{Autoscaler, ResourceQuota},
-    storage::{AttachDetach, VolumeBinder},
+    storage::{AttachDetach, Recycler, VolumeBinder},
 };
 
 /// The settings of all controllers.

@@ -72,8 +72,6 @@ const CLOUD: Presence =
 const ALPHA: Presence = Presence::LeftOut(
     "its feature gate, DRAResourcePoolStatus, is alpha; leave it to kube-controller-manager",
 );
-const OPTIONAL: Presence =
-    Presence::LeftOut("it is off by default in kube-controller-manager; leave it to that");
 
 pub const DESCRIPTORS: &[Descriptor] = &[
     with(
@@ -152,7 +150,7 @@ pub const DESCRIPTORS: &[Descriptor] = &[
         "root-ca-certificate-publisher-controller",
         "root-ca-cert-publisher",
     ),
-    with(OPTIONAL, "selinux-warning-controller", ""),
+    with(Presence::OnRequest, "selinux-warning-controller", ""),
     on("service-cidr-controller", ""),
     with(CLOUD, "service-lb-controller", "service"),
     on("serviceaccount-controller", "serviceaccount"),

@@ -1,22 +1,23 @@
 //! Tells a claim that asks for more room who is to provide it. For CSI that is the driver's
-//! resizer.
+//! resizer, which takes on a migrated volume once the claim names it.
 
+use serde_json::json;
 use trimtab_api::Key;
 use trimtab_runtime::{
     Result,
     cache::Informer,
-    plan::{Plan, Planner},
+    plan::{Patch, Plan, Planner},
     predicate,
     record::Notice,
     view::{Object, Ref},
 };
 
-use super::{in_tree::PluginNeed, volume_of};
+use super::{flex_volume, migration, volume_of};
 use crate::{
     setup::{Names, Setup},
     views::{
         volume::{PRE_RESIZE_CAPACITY, Volume},
-        volume_claim::{Phase, VolumeClaim, storage},
+        volume_claim::{Phase, RESIZER, VolumeClaim, storage},
     },
 };
 
@@ -65,11 +66,20 @@ impl Planner for Expander {
     }
 
     fn plan(&self, (claim, volume): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        if let Some(need) = PluginNeed::to_expand(volume) {
-            need.report(plan, claim);
+        if flex_volume::is_flex(volume) {
+            flex_volume::report("expander", claim, plan);
             return;
         }
-        let message = "waiting for an external controller to expand this PVC";
+        let message = match migration::driver(volume.plugin) {
+            Some(driver) => {
+                name_resizer(claim, driver, plan);
+                format!(
+                    "CSI migration enabled for {}; waiting for external resizer to expand the pvc",
+                    volume.plugin.as_str()
+                )
+            }
+            None => "waiting for an external controller to expand this PVC".into(),
+        };
         plan.notice(Notice::normal(claim, "ExternalExpanding", message));
         let reason = format!(
             "a resizer to grow the volume {} to {}",
@@ -78,4 +88,19 @@ impl Planner for Expander {
         );
         plan.wait(reason, [(Volume::KIND, volume.meta.key())]);
     }
+}
+
+fn name_resizer(claim: &Object<VolumeClaim>, driver: &str, plan: &mut Plan) {
+    if claim
+        .meta
+        .annotations()
+        .get(RESIZER)
+        .is_some_and(|it| it == driver)
+    {
+        return;
+    }
+    let annotation = json!({"metadata": {"annotations": {RESIZER: driver}}});
+    // The role may write only the status, and a write to that takes the annotations along.
+    let patch = Patch::merge(VolumeClaim::KIND, &claim.meta, annotation).subresource("status");
+    plan.write(patch.because(format!("{driver} is to expand its migrated volume")));
 }

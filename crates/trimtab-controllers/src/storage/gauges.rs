@@ -1,6 +1,6 @@
-//! Gauges that count objects, kept up to date from events.
+//! Gauges that follow the objects of the cluster.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -72,6 +72,57 @@ impl<const N: usize> Drop for ObjectCounts<N> {
     fn drop(&mut self) {
         for labels in self.counts.get_mut().keys() {
             self.gauges.remove(labels.each_ref().map(Str::as_str));
+        }
+    }
+}
+
+/// A gauge whose series are 1 while somebody holds them, and are otherwise absent.
+pub struct Presence<const N: usize> {
+    gauges: &'static LazyLock<Gauges<N>>,
+    holders: Arc<Mutex<HashMap<[Str; N], usize>>>,
+}
+
+/// Keeps one series of a [`Presence`] until it is dropped.
+pub struct Series<const N: usize> {
+    of: Presence<N>,
+    labels: [Str; N],
+}
+
+impl<const N: usize> Presence<N> {
+    pub fn new(gauges: &'static LazyLock<Gauges<N>>) -> Self {
+        Self {
+            gauges,
+            holders: Arc::default(),
+        }
+    }
+
+    pub fn show(&self, labels: [Str; N]) -> Series<N> {
+        *self.holders.lock().entry(labels.clone()).or_default() += 1;
+        self.gauges.set(labels.each_ref().map(Str::as_str), 1.0);
+        let of = Self {
+            gauges: self.gauges,
+            holders: self.holders.clone(),
+        };
+        Series { of, labels }
+    }
+}
+
+impl<const N: usize> PartialEq for Series<N> {
+    fn eq(&self, other: &Self) -> bool {
+        self.labels == other.labels
+    }
+}
+
+impl<const N: usize> Drop for Series<N> {
+    fn drop(&mut self) {
+        let mut holders = self.of.holders.lock();
+        match holders.get_mut(&self.labels) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => {
+                holders.remove(&self.labels);
+                let labels = self.labels.each_ref().map(Str::as_str);
+                self.of.gauges.remove(labels);
+            }
         }
     }
 }

@@ -1,14 +1,20 @@
 //! The controllers of volumes, their claims, and claims for devices.
 
 pub mod attach;
+mod attachable;
 pub mod binder;
 mod edit;
 pub mod ephemeral;
 pub mod expander;
+mod flex_volume;
 mod gauges;
-mod in_tree;
+mod migration;
 pub mod protection;
 pub mod resource_claim;
+pub mod selinux;
+mod volume_id;
+
+use std::time::Duration;
 
 use trimtab_api::{Key, Meta};
 use trimtab_runtime::{
@@ -43,7 +49,11 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
         protection::attributes_class::start,
     ),
     ("resourceclaim-controller", resource_claim::start),
+    ("selinux-warning-controller", selinux::start),
 ];
+
+/// By then the server has given up on a request.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
 /// The PersistentVolumeClaims that a pod mounts, ephemeral ones included.
 fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
@@ -53,14 +63,9 @@ fn claims_of(pod: &Object<Pod>) -> Vec<Key> {
         .collect()
 }
 
-/// Whether the pod mounts this claim. An ephemeral volume never uses a claim that merely has the
-/// right name.
+/// Whether the pod mounts this claim.
 fn mounts(pod: &Object<Pod>, claim: &Meta) -> bool {
-    let mut named = pod
-        .volumes()
-        .iter()
-        .filter(|volume| volume.claim(&pod.meta) == Some(claim.key()));
-    named.any(|volume| !volume.is_ephemeral() || claim.is_controlled_by(&pod.meta))
+    pod.volumes().iter().any(|it| it.uses(claim, &pod.meta))
 }
 
 /// Whether no container of the pod runs or ever will.

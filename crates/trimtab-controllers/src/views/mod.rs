@@ -47,6 +47,7 @@ pub mod resource_quota;
 #[cfg(test)]
 mod round_trip_tests;
 pub mod secret;
+pub mod selinux_pod;
 pub mod service;
 pub mod service_account;
 pub mod service_cidr;
@@ -60,6 +61,7 @@ pub mod termination;
 pub mod trust_bundle;
 pub mod volume;
 pub mod volume_claim;
+pub mod volume_source;
 mod workload;
 
 /// Gives a view its `KIND`: `kind!(Pod, namespaced, "v1", "Pod", "pods")`.

@@ -1,7 +1,7 @@
 //! The volumes and devices of a pod, as far as a controller has work with them.
 
 use trimtab_api::{
-    DecodeError, Key, Meta, Shared, Str, message,
+    Blob, DecodeError, Key, Meta, Shared, Str, message,
     wire::{self, Fields, Message, Path},
 };
 
@@ -46,8 +46,8 @@ pub enum Source {
     /// The name of a PersistentVolumeClaim.
     Claim(Str),
     Ephemeral(ClaimTemplate),
-    /// One that upstream attaches or migrates.
-    InTree(Plugin),
+    /// One that is attached or migrated, with its encoded [source](super::volume_source).
+    InTree(Plugin, Blob),
 }
 
 message! {
@@ -102,7 +102,7 @@ impl Claims {
 }
 
 impl PodVolume {
-    fn decode(volume: &[u8]) -> Result<Option<Self>, DecodeError> {
+    pub(super) fn decode(volume: &[u8]) -> Result<Option<Self>, DecodeError> {
         let Some(field) = Fields::new(wire::find(volume, &[2])?).next().transpose()? else {
             return Ok(None);
         };
@@ -111,7 +111,9 @@ impl PodVolume {
             (EPHEMERAL_SOURCE, _) => {
                 Source::Ephemeral(ClaimTemplate::decode(wire::find(field.bytes()?, &[1])?)?)
             }
-            (_, plugin) if plugin.is_migrated() || plugin.has_attacher() => Source::InTree(plugin),
+            (_, plugin) if plugin.is_migrated() || plugin.has_attacher() => {
+                Source::InTree(plugin, plugin.kept_source(field.bytes()?))
+            }
             _ => return Ok(None),
         };
         Ok(Some(Self {
@@ -128,8 +130,15 @@ impl PodVolume {
                 pod.namespace(),
                 format!("{}-{}", pod.name(), self.name),
             )),
-            Source::InTree(_) => None,
+            Source::InTree(..) => None,
         }
+    }
+
+    /// Whether the volume stands for this very claim in `pod`. An ephemeral volume never uses a
+    /// claim that merely has the right name.
+    pub fn uses(&self, claim: &Meta, pod: &Meta) -> bool {
+        self.claim(pod) == Some(claim.key())
+            && (!self.is_ephemeral() || claim.is_controlled_by(pod))
     }
 
     pub fn is_ephemeral(&self) -> bool {

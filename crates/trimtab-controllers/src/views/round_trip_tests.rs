@@ -46,6 +46,7 @@ pub const VIEWS: &[fn(&[u8])] = &[
     check::<resource_quota::Quota>,
     check::<secret::BootstrapToken>,
     check::<secret::TokenSecret>,
+    check::<selinux_pod::SelinuxPod>,
     check::<service::Service>,
     check::<service_account::ServiceAccount>,
     check::<service_cidr::ServiceCidr>,

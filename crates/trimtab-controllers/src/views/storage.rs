@@ -6,8 +6,9 @@ use trimtab_api::{
 };
 use trimtab_runtime::view::{Editable, Format, Object, View};
 
-use super::{kind, versioned};
+use super::{kind, versioned, volume::ReclaimPolicy, volume_source::InlineSpec};
 
+pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
 const DEFAULT_CLASS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
@@ -20,6 +21,8 @@ string_enum! {
 message! {
     pub struct StorageClass {
         2 => pub provisioner: Str,
+        4 => pub reclaim: ReclaimPolicy,
+        5 => pub mount_options: Vec<String>,
         7 => pub binding_mode: BindingMode,
     }
 
@@ -29,6 +32,7 @@ message! {
 
     pub struct DriverSpec {
         1 => pub attach_required: Option<bool>,
+        8 => pub selinux_mount: bool,
     }
 
     /// A VolumeAttachment.
@@ -46,6 +50,7 @@ message! {
     pub struct AttachmentSource {
         /// Empty for a volume that is written inside a pod.
         1 => pub volume: Str,
+        2 => pub inline: Option<Box<InlineSpec>>,
     }
 
     pub struct AttachmentStatus {
@@ -58,6 +63,10 @@ message! {
         2 => pub message: Str,
     }
 }
+
+/// A CSINode, of which only an annotation is read.
+#[derive(Debug, Clone)]
+pub struct CsiNode;
 
 /// A VolumeAttributesClass.
 #[derive(Debug, Clone)]
@@ -80,6 +89,7 @@ kind!(
     "CSIDriver",
     "csidrivers"
 );
+kind!(CsiNode, cluster, "storage.k8s.io/v1", "CSINode", "csinodes");
 kind!(
     Attachment,
     cluster,
@@ -124,6 +134,18 @@ macro_rules! whole_message {
     )*};
 }
 whole_message!(StorageClass, CsiDriver, Attachment);
+
+impl View for CsiNode {
+    const FORMAT: Format = Format::Protobuf;
+
+    fn decode(_: Raw<'_>) -> Result<Self, DecodeError> {
+        Ok(Self)
+    }
+
+    fn keeps_annotation(key: &str) -> bool {
+        key == MIGRATED_PLUGINS
+    }
+}
 
 impl AttributesClass {
     fn decode_as(object: Raw<'_>, kind: &'static Kind) -> Result<Self, DecodeError> {

@@ -1,7 +1,7 @@
 //! A PersistentVolume.
 
 use trimtab_api::{
-    DecodeError, Key, List, Meta, Raw, ResourceVersion, Str, Uid, message,
+    Blob, DecodeError, Key, List, Meta, Raw, ResourceVersion, Str, Uid, message,
     quantity::Quantity,
     string_enum,
     wire::{self, Fields, Message, Path, Stored},
@@ -10,12 +10,14 @@ use trimtab_runtime::view::{Editable, Format, Object, View};
 
 use super::{
     kind,
-    volume_claim::{BETA_CLASS, BOUND_BY_CONTROLLER, VolumeClaim},
+    volume_claim::{BETA_CLASS, BOUND_BY_CONTROLLER, MIGRATED_TO, VolumeClaim},
 };
 
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+pub const AZURE_RESOURCE_GROUP: &str = "kubernetes.io/azure-file-resource-group";
 pub const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+/// How the names of upstream's own plugins begin.
+pub const IN_TREE_PREFIX: &str = "kubernetes.io/";
 
 /// The annotations that a controller reads. The others are only in the stored bytes.
 const ANNOTATIONS: &[&str] = &[
@@ -24,12 +26,14 @@ const ANNOTATIONS: &[&str] = &[
     PROVISIONED_BY,
     MIGRATED_TO,
     PRE_RESIZE_CAPACITY,
+    AZURE_RESOURCE_GROUP,
 ];
 
 pub const SPEC: Path<Spec> = Path::new("spec", &[2]);
 pub const CLAIM_REF: Path<Option<ClaimRef>> = Path::new("spec.claimRef", &[2, 4]);
 pub const CLAIM_UID: Path<Uid> = Path::new("spec.claimRef.uid", &[2, 4, 4]);
 pub const CSI: Path<Option<Csi>> = Path::new("spec.csi", &[2, 2, 22]);
+pub const HOST_PATH: Path<Str> = Path::new("spec.hostPath.path", &[2, 2, 3, 1]);
 pub const STATUS: Path<Status> = Path::new("status", &[3]);
 
 /// A PersistentVolume.
@@ -38,6 +42,8 @@ pub struct Volume {
     pub spec: Spec,
     pub plugin: Plugin,
     pub csi: Option<Csi>,
+    /// The encoded [source](super::volume_source) of an in-tree volume, if a controller reads it.
+    pub source: Blob,
     pub phase: Phase,
     stored: Stored,
 }
@@ -107,6 +113,14 @@ impl Plugin {
             .map_or(Self::Other, |(plugin, ..)| *plugin)
     }
 
+    /// What a view keeps of a source of this plugin.
+    pub(super) fn kept_source(self, source: &[u8]) -> Blob {
+        match self {
+            Self::Csi | Self::Local | Self::Flex | Self::Unset | Self::Other => Blob::default(),
+            _ => Blob::new(source),
+        }
+    }
+
     /// Whether upstream translates such volumes for a CSI driver.
     pub fn is_migrated(self) -> bool {
         use Plugin::*;
@@ -163,11 +177,16 @@ impl View for Volume {
         let source = Fields::new(wire::find(object, &[2, 2])?)
             .next()
             .transpose()?;
+        let plugin = (source.as_ref())
+            .map(|source| Plugin::of_volume_field(source.number()))
+            .unwrap_or_default();
         Ok(Self {
             spec: Spec::decode(wire::find(object, &[2])?)?,
-            plugin: source
-                .map(|source| Plugin::of_volume_field(source.number()))
-                .unwrap_or_default(),
+            plugin,
+            source: match source {
+                Some(source) => plugin.kept_source(source.bytes()?),
+                None => Blob::default(),
+            },
             csi: CSI.get(object)?,
             phase: STATUS.get(object)?.phase,
             stored: Stored::new(object)?,
@@ -207,6 +226,11 @@ impl ClaimRef {
 }
 
 impl Volume {
+    /// Whether its phase says that it has lost its claim.
+    pub fn is_released(&self) -> bool {
+        matches!(self.phase, Phase::Released | Phase::Failed)
+    }
+
     /// Whether the volume is bound to this very claim.
     pub fn is_bound_to(&self, claim: &Meta) -> bool {
         self.spec

@@ -17,12 +17,24 @@ pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+pub const BETA_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
+/// The CSI driver that has taken over from the provisioner, on claims and on volumes.
+pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+pub const RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 pub const STORAGE: &str = "storage";
 /// The condition that says whether a pod needs the claim.
 pub const UNUSED: &str = "Unused";
 
 /// The annotations that a controller reads. The others are only in the stored bytes.
-const ANNOTATIONS: &[&str] = &[BETA_CLASS, BIND_COMPLETED, SELECTED_NODE, PROVISIONER];
+const ANNOTATIONS: &[&str] = &[
+    BETA_CLASS,
+    BIND_COMPLETED,
+    SELECTED_NODE,
+    PROVISIONER,
+    BETA_PROVISIONER,
+    MIGRATED_TO,
+    RESIZER,
+];
 
 pub const VOLUME_NAME: Path<Str> = Path::new("spec.volumeName", &[2, 3]);
 pub const CLASS: Path<Option<Str>> = Path::new("spec.storageClassName", &[2, 5]);
@@ -73,7 +85,13 @@ message! {
         4 => pub selector: Selector,
         5 => pub class: Option<Str>,
         6 => pub volume_mode: Str,
+        7 => pub data_source: Option<DataSource>,
         9 => pub attributes_class: Str,
+    }
+
+    #[derive(Eq, Hash)]
+    pub struct DataSource {
+        2 => pub kind: Str,
     }
 
     #[derive(Eq, Hash)]

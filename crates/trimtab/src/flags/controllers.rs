@@ -5,7 +5,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use trimtab_controllers::options::{
     AttachDetach, Autoscaler, EndpointSlice, Endpoints, GarbageCollector, Mirroring, Namespace,
-    NodeIpam, NodeLifecycle, Options, PodGc, ResourceQuota, Signing, StatefulSet, Tokens,
+    NodeIpam, NodeLifecycle, Options, PodGc, Recycler, ResourceQuota, Signing, StatefulSet, Tokens,
     VolumeBinder, Workers,
 };
 
@@ -61,10 +61,7 @@ pub(super) fn options(values: &Values, notes: &mut Vec<String>) -> Result<Option
                 .int_in("terminated-pod-gc-threshold", 1..=i64::MAX)
                 .ok(),
         },
-        volume_binder: VolumeBinder {
-            sync_period: values.duration("pvclaimbinder-sync-period")?,
-            dynamic_provisioning: values.bool("enable-dynamic-provisioning"),
-        },
+        volume_binder: volume_binder(values)?,
         attach_detach: attach_detach(values)?,
         resource_quota: ResourceQuota {
             workers: count("resource-quota")?,
@@ -117,6 +114,22 @@ fn autoscaler(values: &Values) -> Result<Autoscaler, FlagError> {
             .duration("horizontal-pod-autoscaler-cpu-initialization-period")?,
         initial_readiness_delay: values
             .duration("horizontal-pod-autoscaler-initial-readiness-delay")?,
+    })
+}
+
+fn volume_binder(values: &Values) -> Result<VolumeBinder, FlagError> {
+    let recycler = |plugin: &str, increment_flag: &str| Recycler {
+        pod_template_file: values.path(&format!("pv-recycler-pod-template-filepath-{plugin}")),
+        minimum_seconds: values.int(&format!("pv-recycler-minimum-timeout-{plugin}")),
+        seconds_per_gibibyte: values.int(increment_flag),
+    };
+    Ok(VolumeBinder {
+        sync_period: values.duration("pvclaimbinder-sync-period")?,
+        dynamic_provisioning: values.bool("enable-dynamic-provisioning"),
+        host_path_provisioning: values.bool("enable-hostpath-provisioner"),
+        nfs_recycler: recycler("nfs", "pv-recycler-increment-timeout-nfs"),
+        host_path_recycler: recycler("hostpath", "pv-recycler-timeout-increment-hostpath"),
+        ..VolumeBinder::default()
     })
 }
 

@@ -50,7 +50,7 @@ pub(super) const UNRELATED: &str = "\
     InPlacePodVerticalScalingAllocatedStatus \
     InPlacePodVerticalScalingExclusiveCPUs InPlacePodVerticalScalingExclusiveMemory \
     InPlacePodVerticalScalingInitContainers InPlacePodVerticalScalingMemoryBackedVolumes \
-    InPlacePodVerticalScalingSchedulerPreemption InTreePluginPortworxUnregister \
+    InPlacePodVerticalScalingSchedulerPreemption \
     InformerResourceVersion InterPodAffinityHostnameFastPath KMSv1 KubeProxyIPVS \
     KubeProxyNFTablesLocalhostNodePorts KubeletAllocatedPodsEndpoint KubeletCgroupDriverFromCRI \
     KubeletCrashLoopBackOffMax KubeletEnsureSecretPulledImages KubeletFineGrainedAuthz \
@@ -75,7 +75,7 @@ pub(super) const UNRELATED: &str = "\
     ReloadKubeletClientCAFile ReloadKubeletServerCertificateFile RemoteRequestHeaderUID \
     ResilientWatchCacheInitialization ResourceHealthStatus ResourceHealthStatusMessage \
     RestartAllContainersOnContainerExits RetryGenerateName RotateKubeletServerCertificate \
-    RuntimeClassInImageCriApi SELinuxMountReadWriteOncePod SchedulerAsyncAPICalls \
+    RuntimeClassInImageCriApi SELinuxMount SchedulerAsyncAPICalls \
     SchedulerAsyncPreemption SchedulerPopFromBackoffQ SchedulerPreQueueingHints \
     SchedulerQueueingHints SeparateCacheWatchRPC ServiceAccountNodeAudienceRestriction \
     ServiceAccountTokenJTI ServiceAccountTokenNodeBinding ServiceAccountTokenNodeBindingValidation \

@@ -9,8 +9,8 @@ const NO_BURST: &str = "controllers share their watches, so they start together"
 const NO_CONTROLLER: &str = "no controller depends on it";
 const NO_RESYNC: &str = "controllers wake on changes and on their own timers";
 const UNUSED: &str = "kube-controller-manager ignores it too";
-const NO_PLUGINS: &str = "there are no in-tree volume plugins; \
-    leave the storage controllers with kube-controller-manager if you need them";
+const NO_FLEX: &str = "there is no FlexVolume plugin; \
+    leave the storage controllers with kube-controller-manager if you need it";
 const NO_CLOUD: &str = "cloud controllers run in the provider's own manager";
 const NO_PROFILER: &str = "there is no Go profiler";
 const NO_FILTERS: &str = "metrics cannot be filtered here; drop them when scraping";
@@ -169,22 +169,22 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
         Flag::new("concurrent-device-taint-eviction-syncs", Int32, "8",
             "Pods evicted from tainted devices at once"),
         Flag::new("enable-hostpath-provisioner", Bool, "false",
-            "Provision hostPath volumes").unsupported(NO_PLUGINS),
+            "Provision hostPath volumes in /tmp/hostpath_pv of this machine"),
         Flag::new("flex-volume-plugin-dir", Text,
             "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
-            "Where FlexVolume drivers are").no_effect(NO_PLUGINS),
+            "Where FlexVolume drivers are").no_effect(NO_FLEX),
         Flag::new("pv-recycler-pod-template-filepath-nfs", Text, "",
-            "The pod that scrubs NFS volumes").unsupported(NO_PLUGINS),
+            "A file with the pod that scrubs NFS volumes"),
         Flag::new("pv-recycler-pod-template-filepath-hostpath", Text, "",
-            "The pod that scrubs hostPath volumes").unsupported(NO_PLUGINS),
+            "A file with the pod that scrubs hostPath volumes"),
         Flag::new("pv-recycler-minimum-timeout-nfs", Int32, "300",
-            "Seconds allowed for scrubbing an NFS volume").no_effect(NO_PLUGINS),
+            "Least seconds allowed for scrubbing an NFS volume"),
         Flag::new("pv-recycler-increment-timeout-nfs", Int32, "30",
-            "Further seconds for each Gi of an NFS volume").no_effect(NO_PLUGINS),
+            "Seconds allowed for each Gi of an NFS volume"),
         Flag::new("pv-recycler-minimum-timeout-hostpath", Int32, "60",
-            "Seconds allowed for scrubbing a hostPath volume").no_effect(NO_PLUGINS),
+            "Least seconds allowed for scrubbing a hostPath volume"),
         Flag::new("pv-recycler-timeout-increment-hostpath", Int32, "30",
-            "Further seconds for each Gi of a hostPath volume").no_effect(NO_PLUGINS),
+            "Seconds allowed for each Gi of a hostPath volume"),
     ]),
     ("Policy", &[
         Flag::new("concurrent-disruption-syncs", Int32, "4",

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use trimtab_api::{NewMeta, Str, wire::Wire};
 use trimtab_runtime::{
+    Error,
     client::Verb,
     internal::PlanExt,
     plan::{Create, Plan, Step, Write},
@@ -11,33 +12,29 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-use super::{Memory, Snapshot, id::VolumeId, location::VolumeLocation, takeover};
+use super::{Memory, Snapshot, location::VolumeLocation, takeover};
 use crate::{
     options::AttachDetach,
-    storage::names,
+    storage::{REQUEST_TIMEOUT, attachable::Attachable, names, volume_id::VolumeId},
     views::{
         pod::Pod,
-        storage::{Attachment, AttachmentSource, AttachmentSpec},
-        volume::Volume,
+        storage::{Attachment, AttachmentSpec},
     },
 };
 
 const FAILED: &str = "FailedAttachVolume";
 /// How long an attacher may stay silent before the pods get a warning.
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(120);
-/// By then the server has given up on a request.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
 pub fn attach(
     snapshot: &Snapshot,
     wanted: &[&VolumeLocation],
     options: &AttachDetach,
-    memory: &mut Memory,
+    memory: &Memory,
     plan: &mut Plan,
 ) {
     let Snapshot { id, locations, .. } = snapshot;
     let now = plan.now();
-    note_uncertain_creates(locations, memory, plan);
     let holding = locations
         .iter()
         .filter(|location| location.holds(id))
@@ -56,18 +53,18 @@ pub fn attach(
             );
         } else if location.attachment.as_ref().is_some_and(is_attached) {
             report_attached(id, location, volume, plan);
-        } else if location.is_listed(id) && options.disable_reconcile_sync {
+        } else if location.is_listed(id) && (options.disable_reconcile_sync || !id.is_csi()) {
             continue;
         } else if let Some(attachment) = &location.attachment {
             if let Some(write) = location.unlist(id, "its VolumeAttachment is not attached") {
                 plan.write(write);
             }
             wait_for_attacher(id, location, volume, attachment, plan);
-        } else if is_exclusive(volume)
+        } else if volume.is_exclusive
             && let Some(holder) = holders.iter().find(|holder| ***holder != location.name)
         {
             report_multi_attach(locations, location, volume, holder, plan);
-        } else if is_exclusive(volume)
+        } else if volume.is_exclusive
             && let Some(deadline) = plan.predecessor_deadline()
             && deadline > now
             && let Some(other_node) =
@@ -76,55 +73,66 @@ pub fn attach(
             plan.wait(
                 format!(
                     "an earlier leader's last writes, which may attach {} to {other_node}",
-                    volume.meta.name()
+                    volume.name
                 ),
                 [],
             );
             plan.wake_at(deadline);
         } else {
             holders.push(&location.name);
-            let unlist = location.unlist(id, "its VolumeAttachment is gone");
-            plan.write(Step::sequence(
-                unlist.into_iter().chain([create(id, location, volume)]),
-            ));
+            match create(location, volume) {
+                Some(create) => {
+                    let unlist = location.unlist(id, "its VolumeAttachment is gone");
+                    plan.write(Step::sequence(unlist.into_iter().chain([create])));
+                }
+                None => report_attached(id, location, volume, plan),
+            }
         }
     }
 }
 
-/// A create of unknown outcome may yet take effect. Until that is settled, its node counts as
+/// An attach of unknown outcome may yet take effect. Until that is settled, its node counts as
 /// having the volume.
-fn note_uncertain_creates(locations: &[VolumeLocation], memory: &mut Memory, plan: &mut Plan) {
+pub fn note_uncertain_writes(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
+    let Snapshot { id, locations, .. } = snapshot;
     let now = plan.now();
     for outcome in plan.outcomes() {
-        if outcome.verb == Verb::Create
-            && let Err(error) = &outcome.result
-            && error.is_outcome_unknown()
+        let node = match outcome.verb {
+            Verb::Create => &outcome.slot,
+            Verb::Patch
+                if !id.is_csi() && !memory.unwanted_since.contains_key(&outcome.key.name) =>
+            {
+                &outcome.key.name
+            }
+            _ => continue,
+        };
+        if outcome
+            .result
+            .as_ref()
+            .is_err_and(Error::is_outcome_unknown)
         {
-            let node = outcome.slot.clone();
-            memory.uncertain_until.insert(node, now + REQUEST_TIMEOUT);
+            memory
+                .uncertain_until
+                .insert(node.clone(), now + REQUEST_TIMEOUT);
         }
     }
-    let has_attachment = |node: &Str| {
-        locations
-            .iter()
-            .any(|location| location.name == *node && location.attachment.is_some())
+    let has_landed = |location: &VolumeLocation| {
+        location.attachment.is_some() || (!id.is_csi() && location.is_listed(id))
     };
-    memory
-        .uncertain_until
-        .retain(|node, until| *until > now && !has_attachment(node));
+    memory.uncertain_until.retain(|node, until| {
+        *until > now
+            && !locations
+                .iter()
+                .any(|it| it.name == *node && has_landed(it))
+    });
     for until in memory.uncertain_until.values() {
         plan.wake_at(*until);
     }
 }
 
 /// Lists the volume in the node's status, which lets the kubelet mount it, and tells the pods.
-fn report_attached(
-    id: &VolumeId,
-    location: &VolumeLocation,
-    volume: &Ref<Volume>,
-    plan: &mut Plan,
-) {
-    let name = volume.meta.name().as_str();
+fn report_attached(id: &VolumeId, location: &VolumeLocation, volume: &Attachable, plan: &mut Plan) {
+    let name = volume.name.as_str();
     let Some(mut write) = location.list(id, &format!("{name} is attached")) else {
         return;
     };
@@ -135,20 +143,11 @@ fn report_attached(
     plan.write(write);
 }
 
-/// Whether only one node at a time may have the volume.
-fn is_exclusive(volume: &Ref<Volume>) -> bool {
-    !volume
-        .spec
-        .access_modes
-        .iter()
-        .any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
-}
-
 /// The warnings for the pods, if the volume cannot be attached.
-fn failures(location: &VolumeLocation, volume: &Ref<Volume>, cause: &str) -> Vec<Notice> {
+fn failures(location: &VolumeLocation, volume: &Attachable, cause: &str) -> Vec<Notice> {
     let message = format!(
         "AttachVolume.Attach failed for volume {:?} : {cause}",
-        volume.meta.name().as_str()
+        volume.name.as_str()
     );
     location
         .users
@@ -157,26 +156,24 @@ fn failures(location: &VolumeLocation, volume: &Ref<Volume>, cause: &str) -> Vec
         .collect()
 }
 
-fn create(id: &VolumeId, location: &VolumeLocation, volume: &Ref<Volume>) -> Write {
-    let source = AttachmentSource {
-        volume: volume.meta.name().clone(),
-    };
-    let mut fields = Vec::new();
+/// The VolumeAttachment, for a volume that has a driver to act on one.
+fn create(location: &VolumeLocation, volume: &Attachable) -> Option<Write> {
     let spec = AttachmentSpec {
-        attacher: id.driver_and_handle().0.into(),
-        source,
+        attacher: volume.id.driver()?,
+        source: volume.source.clone(),
         node: location.name.clone(),
     };
+    let mut fields = Vec::new();
     spec.put(2, &mut fields);
     let meta = NewMeta {
-        name: id.attachment(&location.name).name,
+        name: volume.id.attachment(&location.name)?.name,
         ..NewMeta::default()
     };
     let reason = format!(
         "{} on {} uses {}",
         names(location.users.first(), ""),
         location.name,
-        volume.meta.name()
+        volume.name
     );
     let mut write = Create::protobuf(Attachment::KIND, meta, fields)
         .slot(&location.name)
@@ -184,17 +181,17 @@ fn create(id: &VolumeId, location: &VolumeLocation, volume: &Ref<Volume>) -> Wri
     for notice in failures(location, volume, "") {
         write = write.on_failure(notice);
     }
-    write
+    Some(write)
 }
 
 fn wait_for_attacher(
     id: &VolumeId,
     location: &VolumeLocation,
-    volume: &Ref<Volume>,
+    volume: &Attachable,
     attachment: &Ref<Attachment>,
     plan: &mut Plan,
 ) {
-    let (driver, handle) = id.driver_and_handle();
+    let (driver, handle) = id.driver_and_handle().unwrap_or_default();
     let error = &attachment.status.attach_error.message;
     let overdue = attachment.meta.created() + ATTACH_TIMEOUT;
     let problem = if attachment.meta.is_deleting() {
@@ -220,8 +217,7 @@ fn wait_for_attacher(
         .unwrap_or_default();
     let reason = format!(
         "the attacher of {driver} to attach {} to {}{problem}",
-        volume.meta.name(),
-        location.name
+        volume.name, location.name
     );
     plan.wait(reason, [(Attachment::KIND, attachment.meta.key())]);
 }
@@ -231,7 +227,7 @@ fn wait_for_attacher(
 fn report_multi_attach(
     locations: &[VolumeLocation],
     location: &VolumeLocation,
-    volume: &Ref<Volume>,
+    volume: &Attachable,
     holder: &Str,
     plan: &mut Plan,
 ) {
@@ -239,7 +235,7 @@ fn report_multi_attach(
         .iter()
         .filter(|other| other.name == *holder)
         .flat_map(|other| &other.users);
-    let name = volume.meta.name().as_str();
+    let name = volume.name.as_str();
     for pod in &location.users {
         let (same_namespace, elsewhere): (Vec<_>, Vec<_>) = holding_pods
             .clone()

@@ -11,17 +11,22 @@ use trimtab_runtime::{
 };
 
 use super::{
-    id::VolumeId,
     location::{VolumeLocation, is_managed, is_out_of_service},
+    portworx,
 };
 use crate::{
     setup::Setup,
-    storage::{claim_of, claims_of, has_stopped, mounts, pods_by_claim, volume_of},
+    storage::{
+        attachable::{Attachable, driver_of, id_of},
+        claim_of, claims_of, has_stopped, mounts, pods_by_claim,
+        volume_id::VolumeId,
+        volume_of,
+    },
     views::{
         node::Node,
         pod::{self, Pod},
-        storage::{Attachment, CsiDriver},
-        volume::Volume,
+        storage::{Attachment, CsiDriver, CsiNode},
+        volume::{Plugin, Volume},
         volume_claim::{BIND_COMPLETED, Phase, VolumeClaim},
     },
 };
@@ -33,13 +38,18 @@ pub struct AttachCaches {
     pub attachments: Informer<Attachment>,
     pub drivers: Informer<CsiDriver>,
     pub nodes: Informer<Node>,
+    pub csi_nodes: Option<Informer<CsiNode>>,
     pods_by_claim: Index<Pod, Key>,
+    /// By the volumes that are written inside them, and by the drivers of those.
+    pods_by_volume: Index<Pod, VolumeId>,
+    pods_by_driver: Index<Pod, Str>,
     pods_by_node: Index<Pod, Str>,
     claims_by_volume: Index<VolumeClaim, Key>,
     volumes_by_id: Index<Volume, VolumeId>,
     volumes_by_claim: Index<Volume, Key>,
     volumes_by_driver: Index<Volume, Str>,
     attachments_by_volume: Index<Attachment, Str>,
+    inline_attachments: Index<Attachment, VolumeId>,
     attachments_by_node: Index<Attachment, Str>,
     nodes_by_volume: Index<Node, VolumeId>,
 }
@@ -74,14 +84,29 @@ fn changed_in_lists(old: &Object<Node>, new: &Object<Node>) -> Vec<VolumeId> {
 /// A pod that uses a volume.
 struct VolumeUser {
     pod: Ref<Pod>,
-    /// Whether its claim and the volume are properly bound to each other.
-    is_bound: bool,
+    /// `None` if its claim and the volume are not properly bound to each other.
+    volume: Option<Attachable>,
+}
+
+fn inline_volumes(pod: &Object<Pod>) -> impl Iterator<Item = Attachable> {
+    let volumes = pod.volumes().iter();
+    volumes.filter_map(|volume| Attachable::of_inline(volume, &pod.meta))
+}
+
+fn inline_ids(pod: &Object<Pod>) -> Vec<VolumeId> {
+    inline_volumes(pod).map(|volume| volume.id).collect()
+}
+
+/// The volume of an attachment that names no PersistentVolume.
+fn inline_id(attachment: &Object<Attachment>) -> Option<VolumeId> {
+    let csi = &attachment.spec.source.inline.as_ref()?.source.csi;
+    Some(VolumeId::csi(&csi.driver, &csi.handle))
 }
 
 fn ids(volumes: impl IntoIterator<Item = Ref<Volume>>) -> Vec<VolumeId> {
     volumes
         .into_iter()
-        .filter_map(|volume| VolumeId::of(&volume))
+        .filter_map(|volume| id_of(&volume))
         .collect()
 }
 
@@ -94,17 +119,21 @@ impl AttachCaches {
         let attachments = setup.informer::<Attachment>();
         Arc::new(Self {
             pods_by_claim: pods_by_claim(&pods),
+            pods_by_volume: pods.index(inline_ids),
+            pods_by_driver: pods
+                .index(|pod| inline_ids(pod).into_iter().filter_map(|id| id.driver())),
             pods_by_node: pod::by_node(&pods),
             claims_by_volume: claims.index(volume_of),
-            volumes_by_id: volumes.index(VolumeId::of),
+            volumes_by_id: volumes.index(id_of),
             volumes_by_claim: volumes.index(claim_of),
-            volumes_by_driver: volumes
-                .index(|volume| volume.csi.as_ref().map(|csi| csi.driver.clone())),
+            volumes_by_driver: volumes.index(driver_of),
             attachments_by_volume: attachments
                 .index(|attachment| Some(attachment.spec.source.volume.clone())),
+            inline_attachments: attachments.index(inline_id),
             attachments_by_node: attachments.index(|attachment| Some(attachment.spec.node.clone())),
             nodes_by_volume: nodes.index(listed_on),
             drivers: setup.informer(),
+            csi_nodes: portworx::csi_nodes(setup),
             pods,
             claims,
             volumes,
@@ -127,7 +156,12 @@ impl AttachCaches {
             Some(claim) => self.of_claim(&claim),
             None => ids(self.volumes_by_claim.get(key)),
         };
-        claims_of(pod).iter().flat_map(behind).collect()
+        let claims = claims_of(pod);
+        claims
+            .iter()
+            .flat_map(behind)
+            .chain(inline_ids(pod))
+            .collect()
     }
 
     pub fn of_claim(&self, claim: &Object<VolumeClaim>) -> Vec<VolumeId> {
@@ -137,12 +171,37 @@ impl AttachCaches {
     }
 
     pub fn of_attachment(&self, attachment: &Object<Attachment>) -> Vec<VolumeId> {
+        if let Some(id) = inline_id(attachment) {
+            return vec![id];
+        }
         let volume = Key::cluster(&attachment.spec.source.volume);
         ids(self.volumes.get(&volume))
     }
 
     pub fn of_driver(&self, driver: &Object<CsiDriver>) -> Vec<VolumeId> {
-        ids(self.volumes_by_driver.get(driver.meta.name()))
+        let mut all = ids(self.volumes_by_driver.get(driver.meta.name()));
+        for pod in self.pods_by_driver.get(driver.meta.name()) {
+            all.extend(inline_ids(&pod));
+        }
+        all
+    }
+
+    /// The volumes of a node's pods.
+    pub fn wanted_on(&self, node: &Str) -> Vec<VolumeId> {
+        let pods = self.pods_by_node.get(node);
+        pods.iter().flat_map(|pod| self.of_pod(pod)).collect()
+    }
+
+    /// Whether the volume has an attachment for the node, or needs none and is listed there.
+    pub fn is_attached(&self, id: &VolumeId, node: &Str) -> bool {
+        match id.attachment(node) {
+            Some(key) => self.attachments.meta(&key).is_some(),
+            None => self
+                .nodes_by_volume
+                .get(id)
+                .iter()
+                .any(|it| it.meta.name() == node),
+        }
     }
 
     /// The volumes that a node's change bears on.
@@ -159,37 +218,35 @@ impl AttachCaches {
         for attachment in self.attachments_by_node.get(node.meta.name()) {
             touched.extend(self.of_attachment(&attachment));
         }
-        for pod in self.pods_by_node.get(node.meta.name()) {
-            touched.extend(self.of_pod(&pod));
-        }
+        touched.extend(self.wanted_on(node.meta.name()));
         touched
     }
 
     /// Every node that has the volume or wants it. `None` if one of the objects cannot be read.
     pub fn locations(&self, id: &VolumeId) -> Option<Vec<VolumeLocation>> {
-        let driver = self
-            .drivers
-            .try_get(&Key::cluster(id.driver_and_handle().0))
-            .ok()?;
-        let attachable = driver.is_none_or(|driver| driver.spec.attach_required != Some(false));
+        let driver = match id.driver() {
+            Some(name) => self.drivers.try_get(&Key::cluster(name)).ok()?,
+            None => None,
+        };
+        let volumes = self.volumes_by_id.get(id);
         let mut locations = BTreeMap::<Str, VolumeLocation>::new();
         for node in self.nodes_by_volume.get(id) {
             locations.entry(node.meta.name().clone()).or_default();
         }
-        for volume in self.volumes_by_id.get(id) {
-            for attachment in self.attachments_by_volume.get(volume.meta.name()) {
-                locations.entry(attachment.spec.node.clone()).or_default();
-            }
-            if !attachable {
-                continue;
-            }
-            for VolumeUser { pod, is_bound } in self.users(&volume) {
-                if pod.node.is_empty() || has_stopped(&pod) {
-                    continue;
-                }
+        let attachments = volumes
+            .iter()
+            .flat_map(|volume| self.attachments_by_volume.get(volume.meta.name()));
+        for attachment in attachments.chain(self.inline_attachments.get(id)) {
+            locations.entry(attachment.spec.node.clone()).or_default();
+        }
+        if driver.is_none_or(|driver| driver.spec.attach_required != Some(false)) {
+            for VolumeUser { pod, volume } in self.users(id, &volumes) {
                 let location = locations.entry(pod.node.clone()).or_default();
-                if is_bound && location.volume.is_none() {
-                    location.volume = Some(volume.clone());
+                if location.volume.is_none() {
+                    location.volume = volume.filter(|volume| {
+                        volume.plugin != Plugin::Portworx
+                            || portworx::is_migrated_on(self.csi_nodes.as_ref(), &pod.node)
+                    });
                 }
                 location.users.push(pod);
             }
@@ -197,7 +254,9 @@ impl AttachCaches {
         for (name, location) in &mut locations {
             location.name = name.clone();
             location.node = self.nodes.try_get(&Key::cluster(name)).ok()?;
-            location.attachment = self.attachments.try_get(&id.attachment(name)).ok()?;
+            if let Some(key) = id.attachment(name) {
+                location.attachment = self.attachments.try_get(&key).ok()?;
+            }
             if let Some(attachment) = &location.attachment {
                 location.source = self
                     .volumes
@@ -213,9 +272,24 @@ impl AttachCaches {
         Some(locations)
     }
 
-    /// The pods that use a volume. Those whose binding is broken count too, so that their volume is
+    /// The pods that use a volume, through a claim or from inside.
+    fn users(&self, id: &VolumeId, volumes: &[Ref<Volume>]) -> Vec<VolumeUser> {
+        let mut users: Vec<_> = volumes
+            .iter()
+            .flat_map(|it| self.users_by_claim(it))
+            .collect();
+        for pod in self.pods_by_volume.get(id) {
+            let volume = inline_volumes(&pod).find(|volume| volume.id == *id);
+            users.push(VolumeUser { pod, volume });
+        }
+        users.retain(|user| !user.pod.node.is_empty() && !has_stopped(&user.pod));
+        users
+    }
+
+    /// The pods whose claim has a volume. Those whose binding is broken count too, so that their volume is
     /// never detached under them.
-    fn users(&self, volume: &Ref<Volume>) -> Vec<VolumeUser> {
+    fn users_by_claim(&self, volume: &Ref<Volume>) -> Vec<VolumeUser> {
+        let attachable = Attachable::of_volume(volume);
         let mut users = Vec::new();
         for claim in self.claims_by_volume.get(&volume.meta.key()) {
             let is_bound = claim.status.phase == Phase::Bound && volume.is_bound_to(&claim.meta);
@@ -224,7 +298,8 @@ impl AttachCaches {
             }
             for pod in self.pods_by_claim.get(&claim.meta.key()) {
                 if mounts(&pod, &claim.meta) {
-                    users.push(VolumeUser { pod, is_bound });
+                    let volume = attachable.clone().filter(|_| is_bound);
+                    users.push(VolumeUser { pod, volume });
                 }
             }
         }
@@ -232,10 +307,7 @@ impl AttachCaches {
             && self.claims.meta(&vanished).is_none()
         {
             for pod in self.pods_by_claim.get(&vanished) {
-                users.push(VolumeUser {
-                    pod,
-                    is_bound: false,
-                });
+                users.push(VolumeUser { pod, volume: None });
             }
         }
         users

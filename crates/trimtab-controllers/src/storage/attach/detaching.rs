@@ -4,21 +4,22 @@ use std::{sync::LazyLock, time::Duration};
 
 use trimtab_api::Key;
 use trimtab_runtime::{
+    client::Verb,
     internal::PlanExt,
     metrics::Counters,
-    plan::{Delete, Plan, Step},
+    plan::{Delete, Plan, Step, Write},
     view::Ref,
 };
 
 use super::{
     Memory,
-    id::VolumeId,
     location::{VolumeLocation, is_out_of_service},
 };
 use crate::{
     conditions::ConditionStatus,
     live,
     options::AttachDetach,
+    storage::volume_id::VolumeId,
     views::{node::Node, storage::Attachment, volume::Volume},
 };
 
@@ -64,8 +65,9 @@ pub fn detach(
     {
         return;
     }
-    // A volume that the cache lacks may be an in-tree one, which is not ours to detach.
+    // A volume that the cache lacks may have pods that are not known to use it.
     if let Some(attachment) = &location.attachment
+        && attachment.spec.source.inline.is_none()
         && location.source.is_none()
         && !live::has_caught_up(
             Volume::KIND,
@@ -79,8 +81,12 @@ pub fn detach(
     if let Some(attachment) = &location.attachment
         && !attachment.meta.is_deleting()
     {
-        let delete = Delete::of(Attachment::KIND, &attachment.meta).because(&reason);
-        writes.push(delete.report(move |outcome| {
+        writes.push(Delete::of(Attachment::KIND, &attachment.meta).because(&reason));
+    }
+    // Without an attacher, it is the node's list that lets the volume go to another node.
+    let is_detach = |write: &mut Write| !id.is_csi() || write.verb() == Verb::Delete;
+    if let Some(detach) = writes.pop_if(is_detach) {
+        writes.push(detach.destructive_if(true).report(move |outcome| {
             if let Some(forced) = forced {
                 FORCED.add([forced], outcome.result.is_ok().into());
             }

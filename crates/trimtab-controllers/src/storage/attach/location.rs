@@ -7,12 +7,14 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::id::VolumeId;
-use crate::views::{
-    node::{AttachedVolume, CONTROLLER_ATTACHES, Node, OUT_OF_SERVICE},
-    pod::Pod,
-    storage::Attachment,
-    volume::Volume,
+use crate::{
+    storage::{attachable::Attachable, volume_id::VolumeId},
+    views::{
+        node::{AttachedVolume, CONTROLLER_ATTACHES, Node, OUT_OF_SERVICE},
+        pod::Pod,
+        storage::Attachment,
+        volume::Volume,
+    },
 };
 
 /// The taint alone counts here, even while the node still looks ready.
@@ -36,18 +38,15 @@ pub struct VolumeLocation {
     pub source: Option<Ref<Volume>>,
     /// The pods that keep the volume here, oldest first.
     pub users: Vec<Ref<Pod>>,
-    /// The volume to attach, if the claim of one of those is properly bound to it.
-    pub volume: Option<Ref<Volume>>,
+    /// The volume to attach, if one of those has it inside, or has a claim that is properly bound
+    /// to it.
+    pub volume: Option<Attachable>,
 }
 
 impl VolumeLocation {
-    /// False if the kubelet attaches for itself, or if upstream made the attachment for an in-tree
-    /// volume.
+    /// False if the kubelet attaches for itself.
     pub fn is_ours(&self) -> bool {
-        let is_inline = |it: &Ref<Attachment>| it.spec.source.volume.is_empty();
         self.node.as_ref().is_none_or(|node| is_managed(node))
-            && !self.attachment.as_ref().is_some_and(is_inline)
-            && self.source.as_ref().is_none_or(|it| it.csi.is_some())
     }
 
     /// Whether the node has the volume in `volumesAttached`.

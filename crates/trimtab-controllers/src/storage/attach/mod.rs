@@ -1,5 +1,7 @@
-//! Attaches CSI volumes to the nodes of their pods through VolumeAttachments, and detaches them
-//! afterwards.
+//! Attaches volumes to the nodes of their pods, and detaches them afterwards.
+//!
+//! A CSI volume, migrated or not, is attached by its driver through a VolumeAttachment. A kubelet
+//! connects to an iSCSI or Fibre Channel volume itself, so that is attached once its node lists it.
 //!
 //! A kubelet first lists a volume in `volumesInUse`, and mounts it only if it then finds it in
 //! `volumesAttached`. So a volume is safe to detach once one version of the node has it in neither
@@ -8,8 +10,8 @@
 mod attaching;
 mod caches;
 mod detaching;
-mod id;
 mod location;
+mod portworx;
 mod takeover;
 #[cfg(test)]
 mod tests;
@@ -26,10 +28,12 @@ use trimtab_runtime::{
     view::Object,
 };
 
-use self::{caches::AttachCaches, id::VolumeId, location::VolumeLocation, takeover::Departures};
+use self::{caches::AttachCaches, location::VolumeLocation, takeover::Departures};
 use super::{
+    attachable::id_of,
+    flex_volume::{self, Unattachable},
     has_stopped,
-    in_tree::{PluginNeed, Unsupported},
+    volume_id::VolumeId,
 };
 use crate::{
     options::AttachDetach,
@@ -63,7 +67,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
     };
     // One worker, since all volumes of a node write to its one `volumesAttached` list.
-    setup
+    let mut controller = setup
         .manager
         .controller_of(NAMES.queue)
         .client(client.clone())
@@ -73,29 +77,36 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             caches.handler(AttachCaches::of_pod),
         )
         .watches(&caches.claims, caches.handler(AttachCaches::of_claim))
-        .watches(&caches.volumes, handler::map(VolumeId::of))
+        .watches(&caches.volumes, handler::map(id_of))
         .watches(
             &caches.attachments,
             caches.handler(AttachCaches::of_attachment),
         )
         .watches(&caches.drivers, caches.handler(AttachCaches::of_driver))
-        .watches(&caches.nodes, handler::from_fn(on_node))
-        .plan(Attacher {
-            departures: Departures::follow(&caches),
-            caches: caches.clone(),
-            options,
+        .watches(&caches.nodes, handler::from_fn(on_node));
+    if let Some(csi_nodes) = &caches.csi_nodes {
+        let migrated = predicate::on_update(|old, new| {
+            portworx::is_migrated(old) != portworx::is_migrated(new)
         });
+        let on_csi_node = caches.handler(|caches, node| caches.wanted_on(node.meta.name()));
+        controller = controller.watches(csi_nodes.when(migrated), on_csi_node);
+    }
+    controller.plan(Attacher {
+        departures: Departures::follow(&caches),
+        caches: caches.clone(),
+        options,
+    });
 
     let controller = setup
         .manager
         .controller("attachdetach_in_tree_volumes")
         .client(client.clone());
-    Unsupported::start(controller, &caches.volumes, PluginNeed::to_attach);
+    Unattachable::start(controller, &caches.volumes, flex_volume::is_flex);
     let controller = setup
         .manager
         .controller("attachdetach_in_tree_pods")
         .client(client);
-    Unsupported::start(controller, &caches.pods, PluginNeed::to_attach_inline);
+    Unattachable::start(controller, &caches.pods, flex_volume::is_in_pod);
     Ok(())
 }
 
@@ -120,7 +131,7 @@ pub struct Memory {
     unwanted_since: BTreeMap<Str, Time>,
     /// The nodes that had the volume mounted when they were last seen.
     mounted: Vec<Str>,
-    /// Until when a create of unknown outcome may still take effect.
+    /// Until when an attach of unknown outcome may still take effect.
     uncertain_until: BTreeMap<Str, Time>,
 }
 
@@ -154,6 +165,8 @@ fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan
         .filter(mounted)
         .map(|location| location.name.clone())
         .collect();
+
+    attaching::note_uncertain_writes(snapshot, memory, plan);
 
     let (wanted, unwanted): (Vec<_>, Vec<_>) = locations
         .iter()

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use trimtab_api::{Str, Time};
 use trimtab_runtime::source::{Event, Subscription};
 
-use super::{Snapshot, caches::AttachCaches, id::VolumeId};
+use super::{Snapshot, caches::AttachCaches};
+use crate::storage::volume_id::VolumeId;
 
 /// For how long a departure is remembered: longer than a Lease and a request last together.
 const RETENTION: Duration = Duration::from_secs(120);
@@ -24,7 +25,7 @@ struct Departure {
     pod_created: Time,
 }
 
-/// The pods that were deleted lately, before their volume had an attachment. A standby notes them
+/// The pods that were deleted lately, before their volume was attached. A standby notes them
 /// too.
 pub struct Departures {
     recent: Arc<Mutex<VecDeque<Departure>>>,
@@ -43,11 +44,7 @@ impl Departures {
             }
             let time = Time::now();
             let mut volumes = seen.of_pod(pod);
-            volumes.retain(|volume| {
-                seen.attachments
-                    .meta(&volume.attachment(&pod.node))
-                    .is_none()
-            });
+            volumes.retain(|volume| !seen.is_attached(volume, &pod.node));
             let mut recent = sink.lock();
             while recent
                 .front()

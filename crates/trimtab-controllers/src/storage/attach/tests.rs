@@ -13,6 +13,7 @@ use super::{Memory, Snapshot, VolumeId, VolumeLocation, decide, detaching::UNMOU
 use crate::{
     conditions::ConditionStatus,
     options::AttachDetach,
+    storage::attachable::Attachable,
     testing::{NOW, TestObject},
     views::{
         node::{AttachedVolume, CONTROLLER_ATTACHES, Condition, ConditionKind, Node},
@@ -32,7 +33,7 @@ fn volume() -> TestObject {
 }
 
 fn id() -> VolumeId {
-    VolumeId::of(&volume().view()).unwrap()
+    VolumeId::csi("d", "h")
 }
 
 /// A node that has the volume attached and mounted, and no pod.
@@ -52,7 +53,10 @@ fn mounted(name: &str, ready: ConditionStatus) -> VolumeLocation {
         ..Node::default()
     };
     let spec = AttachmentSpec {
-        source: AttachmentSource { volume: "v".into() },
+        source: AttachmentSource {
+            volume: "v".into(),
+            inline: None,
+        },
         ..AttachmentSpec::default()
     };
     VolumeLocation {
@@ -75,7 +79,7 @@ fn wanting(name: &str) -> VolumeLocation {
         name: name.into(),
         node,
         users,
-        volume: Some(volume().view()),
+        volume: Attachable::of_volume(&volume().view()),
         ..VolumeLocation::default()
     }
 }
@@ -188,7 +192,7 @@ fn of_two_nodes_that_ask_at_once_only_a_shared_volume_goes_to_both() {
     ] {
         let volume = volume().with(Path::<Str>::new("", &[2, 3]), mode.into());
         let locations = ["a", "b"].map(|node| VolumeLocation {
-            volume: Some(volume.view()),
+            volume: Attachable::of_volume(&volume.view()),
             ..wanting(node)
         });
         let plan = planned(
@@ -301,4 +305,33 @@ fn an_exclusive_volume_waits_while_a_crashed_leader_may_be_attaching_it_elsewher
     assert_eq!(after_crash(&["a"], &[("b", created)], now), 0);
     assert_eq!(after_crash(&["a", "b"], &[], now), 0);
     assert_eq!(after_crash(&["a", "b"], &[], deadline), 1);
+}
+
+#[test]
+fn an_iscsi_volume_that_may_have_been_listed_on_one_node_waits_for_another() {
+    let target = TestObject::new("v").with(Path::<Str>::new("", &[2, 2, 7, 1]), "portal".into());
+    let volume = Attachable::of_volume(&target.view()).unwrap();
+    let mut memory = Memory::default();
+    let mut plan_for = |node: &str, mut plan: Plan| {
+        let location = VolumeLocation {
+            volume: Some(volume.clone()),
+            ..wanting(node)
+        };
+        let snapshot = Snapshot {
+            id: volume.id.clone(),
+            locations: vec![location],
+            departed: Vec::new(),
+        };
+        decide(&snapshot, &AttachDetach::default(), &mut memory, &mut plan);
+        plan
+    };
+
+    let first = plan_for("a", Plan::at(NOW));
+    assert_eq!(verbs(&first), [Verb::Patch]);
+    let lost = first.writes()[0].outcome(Err(Error::NoAnswer("reset".into())));
+    plan_for("a", Plan::at(NOW).following(vec![lost]));
+
+    assert_eq!(verbs(&plan_for("b", Plan::at(NOW))), []);
+    let later = Plan::at(NOW.plus_seconds(35));
+    assert_eq!(verbs(&plan_for("b", later)), [Verb::Patch]);
 }

@@ -1,15 +1,20 @@
-//! The writes of a binding.
+//! The writes that make and undo a binding.
 
-use trimtab_api::DecodeError;
+use trimtab_api::{DecodeError, Uid};
 use trimtab_runtime::{
-    plan::{Step, Update, Write},
-    view::Ref,
+    plan::{Plan, Step, Update, Write},
+    record::Notice,
+    view::{Object, Ref},
 };
 
+use super::provision::volume_name;
 use crate::{
     storage::edit::annotate,
     views::{
-        volume::{self, CLAIM_REF, ClaimRef, PRE_RESIZE_CAPACITY, Volume},
+        volume::{
+            self, CLAIM_REF, CLAIM_UID, ClaimRef, PRE_RESIZE_CAPACITY, PROVISIONED_BY,
+            ReclaimPolicy, Volume,
+        },
         volume_claim::{
             self, BIND_COMPLETED, BOUND_BY_CONTROLLER, Phase, STORAGE, Status, VOLUME_NAME,
             VolumeClaim,
@@ -18,7 +23,11 @@ use crate::{
 };
 
 /// Those of a binding's four writes that are still missing, in order.
-pub fn bind(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Result<Step, DecodeError> {
+pub fn bind(
+    volume: &Ref<Volume>,
+    claim: &Ref<VolumeClaim>,
+    has_attributes_classes: bool,
+) -> Result<Step, DecodeError> {
     let reason = || {
         format!(
             "the volume {} is for the claim {}",
@@ -57,7 +66,11 @@ pub fn bind(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Result<Step, Deco
                 .because(reason()),
         );
     }
-    writes.extend(set_status(claim, bound_status(volume, claim), &reason()));
+    writes.extend(set_status(
+        claim,
+        bound_status(volume, claim, has_attributes_classes),
+        &reason(),
+    ));
     Ok(Step::sequence(writes))
 }
 
@@ -67,7 +80,11 @@ pub fn is_complete(claim: &Ref<VolumeClaim>) -> bool {
 }
 
 /// Size and attributes class are copied once. From then on they belong to the resizer.
-fn bound_status(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Status {
+fn bound_status(
+    volume: &Ref<Volume>,
+    claim: &Ref<VolumeClaim>,
+    has_attributes_classes: bool,
+) -> Status {
     let mut status = Status {
         phase: Phase::Bound,
         access_modes: volume.spec.access_modes.clone(),
@@ -80,7 +97,7 @@ fn bound_status(volume: &Ref<Volume>, claim: &Ref<VolumeClaim>) -> Status {
             None => volume.spec.capacity.clone(),
         };
     }
-    if claim.status.phase == Phase::Pending {
+    if has_attributes_classes && claim.status.phase == Phase::Pending {
         status.attributes_class = volume.spec.attributes_class.clone();
     }
     status
@@ -111,4 +128,41 @@ pub fn set_phase(
     };
     let update = Update::of(volume).subresource("status");
     Some(update.merge(volume::STATUS, status).because(reason))
+}
+
+/// Takes a volume's claim away. One that was reserved stays so, under the claim's name.
+pub fn unbind(volume: &Ref<Volume>) -> Result<Update, DecodeError> {
+    if volume.meta.annotations().get(BOUND_BY_CONTROLLER).is_none() {
+        return Ok(Update::of(volume).set(CLAIM_UID, Uid::default()));
+    }
+    let update = annotate(volume, |all| all.without(BOUND_BY_CONTROLLER))?;
+    Ok(update.set(CLAIM_REF, None))
+}
+
+/// Whether the volume is to be deleted if its claim gets another, since it was made for that claim.
+pub fn is_surplus(volume: &Object<Volume>) -> bool {
+    let annotations = volume.meta.annotations();
+    let is_named_after = |claim: &ClaimRef| *volume.meta.name() == volume_name(&claim.uid);
+    // A volume that was chosen for the claim, perhaps by a write that landed late, was there before
+    // and may hold data. The hostPath provisioner marks its new volumes in the same way.
+    let was_there_before = annotations.get(BOUND_BY_CONTROLLER).is_some()
+        && !volume.spec.claim.as_ref().is_some_and(is_named_after);
+    annotations.get(PROVISIONED_BY).is_some()
+        && !was_there_before
+        && volume.spec.reclaim == ReclaimPolicy::Delete
+}
+
+/// Marks the volume Failed with an event, unless it is Failed already.
+pub fn failure(volume: &Ref<Volume>, reason: &str, message: &str) -> Option<Write> {
+    let cause = "its reclaim policy cannot be carried out";
+    let write = set_phase(volume, volume::Phase::Failed, message, cause)?;
+    Some(write.on_success(Notice::warning(volume, reason, message)))
+}
+
+/// Gives up on reclaiming the volume.
+pub fn fail(volume: &Ref<Volume>, reason: &str, message: &str, plan: &mut Plan) {
+    plan.wait(format!("an administrator to reclaim it: {message}"), []);
+    if let Some(write) = failure(volume, reason, message) {
+        plan.write(write);
+    }
 }

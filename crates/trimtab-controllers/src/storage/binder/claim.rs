@@ -11,27 +11,19 @@ use trimtab_runtime::{
 
 use super::{
     bind::{self, bind},
-    fit, metrics,
+    fit, marks, metrics, provision,
 };
 use crate::{
     live,
     options::VolumeBinder,
-    storage::{
-        claim_of,
-        edit::annotate,
-        has_stopped,
-        in_tree::{self, PluginNeed},
-        names, volume_of,
-    },
+    storage::{claim_of, has_stopped, names, volume_of},
     views::{
         pod::Pod,
         storage::{BindingMode, StorageClass},
-        volume::Volume,
-        volume_claim::{CLASS, PROVISIONER, Phase, SELECTED_NODE, Status, VolumeClaim, class_of},
+        volume::{Plugin, Volume},
+        volume_claim::{CLASS, Phase, SELECTED_NODE, Status, VolumeClaim, class_of},
     },
 };
-
-const BETA_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
 
 pub struct Snapshot {
     pub claim: Ref<VolumeClaim>,
@@ -42,16 +34,23 @@ pub struct Snapshot {
     /// The classes that are marked as the default.
     pub defaults: Vec<Ref<StorageClass>>,
     pub pods: Vec<Ref<Pod>>,
+    /// The gate `VolumeAttributesClass`.
+    pub has_attributes_classes: bool,
 }
 
 impl Snapshot {
-    pub fn new(claim: Ref<VolumeClaim>, volumes: Vec<Ref<Volume>>) -> Self {
+    pub fn new(
+        claim: Ref<VolumeClaim>,
+        volumes: Vec<Ref<Volume>>,
+        has_attributes_classes: bool,
+    ) -> Self {
         Self {
             claim,
             volumes,
             class: None,
             defaults: Vec::new(),
             pods: Vec::new(),
+            has_attributes_classes,
         }
     }
 }
@@ -65,23 +64,35 @@ pub fn decide(
         claim,
         volumes,
         class,
+        has_attributes_classes,
         ..
     } = snapshot;
+    if let Some(write) = marks::of_claim(claim)? {
+        plan.write(write);
+        return Ok(());
+    }
     let named = volumes
         .iter()
         .find(|volume| *volume.meta.name() == claim.volume_name);
     if bind::is_complete(claim) {
-        return keep_bound(claim, named, plan);
+        return keep_bound(snapshot, named, plan);
     }
     let delayed = class
         .as_ref()
         .is_some_and(|class| class.binding_mode == BindingMode::WaitForFirstConsumer);
     let volume = match volume_of(claim) {
-        Some(key) => requested(claim, key, named, plan),
+        Some(key) => requested(snapshot, key, named, plan),
+        None if !has_attributes_classes && !claim.spec.attributes_class.is_empty() => {
+            plan.wait(
+                "the feature gate VolumeAttributesClass, since it names such a class",
+                [],
+            );
+            return Ok(());
+        }
         None => fit::best(volumes, claim, delayed),
     };
     if let Some(volume) = volume {
-        plan.write(bind(volume, claim)?);
+        plan.write(bind(volume, claim, *has_attributes_classes)?);
         return Ok(());
     }
     if claim.volume_name.is_empty() {
@@ -102,11 +113,12 @@ pub fn decide(
 
 /// The volume that the claim asks for by name, if it can have it.
 fn requested<'a>(
-    claim: &Ref<VolumeClaim>,
+    snapshot: &Snapshot,
     key: Key,
     volume: Option<&'a Ref<Volume>>,
     plan: &mut Plan,
 ) -> Option<&'a Ref<Volume>> {
+    let claim = &snapshot.claim;
     let name = claim.volume_name.as_str();
     let obstacle = match volume.map(|volume| (volume, claim_of(volume))) {
         None => "to be created".into(),
@@ -117,7 +129,7 @@ fn requested<'a>(
             format!("to be freed of its claimRef to {other}")
         }
         Some((volume, None)) => {
-            let Some(why) = fit::mismatch(volume, claim) else {
+            let Some(why) = fit::mismatch(volume, claim, snapshot.has_attributes_classes) else {
                 return Some(volume);
             };
             let message = format!("Cannot bind to requested volume {name:?}: {why}");
@@ -141,6 +153,8 @@ fn find_a_source(
 ) -> Result<(), DecodeError> {
     let claim = &snapshot.claim;
     let class = fit::wanted_class(&snapshot.claim);
+    let is_made_for_it =
+        |volume: &&Ref<Volume>| *volume.meta.name() == provision::volume_name(claim.meta.uid());
     let newest_default = snapshot
         .defaults
         .iter()
@@ -167,8 +181,16 @@ fn find_a_source(
             "a volume that fits, since --enable-dynamic-provisioning is off",
             [],
         );
+    } else if let Some(made) = snapshot.volumes.iter().find(is_made_for_it)
+        && snapshot
+            .class
+            .as_ref()
+            .is_some_and(|it| it.provisioner == Plugin::HostPath.as_str())
+    {
+        let reason = format!("the volume {} to fit it", made.meta.name());
+        plan.wait(reason, [(Volume::KIND, made.meta.key())]);
     } else if let Some(class) = &snapshot.class {
-        provision(claim, class, plan)?;
+        provision::provision(claim, class, options, plan)?;
     } else {
         let message = format!("storageclass.storage.k8s.io {:?} not found", class.as_str());
         plan.notice(Notice::warning(claim, "ProvisioningFailed", message));
@@ -208,55 +230,16 @@ fn wait_for_a_consumer(Snapshot { claim, pods, .. }: &Snapshot, plan: &mut Plan)
     );
 }
 
-fn provision(
-    claim: &Ref<VolumeClaim>,
-    class: &Ref<StorageClass>,
-    plan: &mut Plan,
-) -> Result<(), DecodeError> {
-    let provisioner = &class.provisioner;
-    let on = [(StorageClass::KIND, class.meta.key())];
-    if let Some(need) = PluginNeed::to_provision(provisioner) {
-        need.report(plan, claim);
-    } else if provisioner.starts_with(in_tree::PREFIX) {
-        plan.notice(Notice::warning(
-            claim,
-            "ProvisioningFailed",
-            format!("no volume plugin matched name: {provisioner}"),
-        ));
-        plan.wait(
-            format!("a volume that fits, since {provisioner} provisions none"),
-            on,
-        );
-    } else if claim.meta.annotations().get(PROVISIONER) != Some(provisioner) {
-        let update = annotate(claim, |all| {
-            all.with(PROVISIONER, provisioner)
-                .with(BETA_PROVISIONER, provisioner)
-        })?;
-        plan.write(update.because(format!("no volume fits, so {provisioner} is to make one")));
-    } else {
-        let message = format!(
-            "Waiting for a volume to be created either by the external provisioner \
-             '{provisioner}' or manually by the system administrator. If volume creation is \
-             delayed, please verify that the provisioner is running and correctly registered."
-        );
-        plan.notice(Notice::normal(claim, "ExternalProvisioning", message));
-        plan.wait(
-            format!("the provisioner {provisioner} to make a volume"),
-            on,
-        );
-    }
-    Ok(())
-}
-
 /// For a claim that has been bound before: repairs its binding, or marks it Lost.
 fn keep_bound(
-    claim: &Ref<VolumeClaim>,
+    snapshot: &Snapshot,
     volume: Option<&Ref<Volume>>,
     plan: &mut Plan,
 ) -> Result<(), DecodeError> {
+    let claim = &snapshot.claim;
     let (reason, message) = match volume {
         Some(volume) if volume.spec.claim.is_none() || volume.is_bound_to(&claim.meta) => {
-            plan.write(bind(volume, claim)?);
+            plan.write(bind(volume, claim, snapshot.has_attributes_classes)?);
             return Ok(());
         }
         Some(_) => (

@@ -19,7 +19,11 @@ pub fn is_free(volume: &Object<Volume>) -> bool {
 }
 
 /// Why the volume cannot serve the claim, in the words of upstream's event.
-pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<String> {
+pub fn mismatch(
+    volume: &Object<Volume>,
+    claim: &Object<VolumeClaim>,
+    has_attributes_classes: bool,
+) -> Option<String> {
     if volume.meta.is_deleting() {
         return Some(format!(
             "the volume is marked for deletion {:?}",
@@ -32,11 +36,15 @@ pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<
     let class_fits =
         volume.is_meant_for(&claim.meta) || *volume::class_of(volume) == wanted_class(claim);
     let attributes_class = has.attributes_class.as_deref().unwrap_or_default();
+    let names_attributes_class = !attributes_class.is_empty() || !wants.attributes_class.is_empty();
     let has_mode = |mode| has.access_modes.contains(mode);
     let why = if storage(&has.capacity) < claim.requested() {
         "requested PV is too small"
     } else if !class_fits {
         "storageClassName does not match"
+    } else if !has_attributes_classes && names_attributes_class {
+        "volumeAttributesClassName is not supported when the feature-gate VolumeAttributesClass \
+         is disabled"
     } else if attributes_class != wants.attributes_class.as_str() {
         "volumeAttributesClassName does not match"
     } else if has.volume_mode != wants.volume_mode {
@@ -47,6 +55,12 @@ pub fn mismatch(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> Option<
         return None;
     };
     Some(why.into())
+}
+
+/// Whether the volume can serve the claim. The gate for attributes classes makes no difference to a
+/// claim that names none.
+pub fn fits(volume: &Object<Volume>, claim: &Object<VolumeClaim>) -> bool {
+    mismatch(volume, claim, true).is_none()
 }
 
 /// The volume for a claim: one that is half bound to it, else one reserved for it, else the free
@@ -64,7 +78,7 @@ pub fn best<'a>(
     };
     volumes
         .iter()
-        .filter(|volume| is_candidate(volume) && mismatch(volume, claim).is_none())
+        .filter(|volume| is_candidate(volume) && fits(volume, claim))
         .min_by_key(|volume| {
             (
                 !volume.is_bound_to(&claim.meta),

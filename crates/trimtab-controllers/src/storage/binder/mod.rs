@@ -5,12 +5,17 @@
 //! it. Each of the others is sent only after those before it, and follows from the objects alone,
 //! so a restart carries on where a crash left off.
 //!
-//! One controller plans claims ([`claim`]), and another plans volumes ([`volume`]).
+//! One controller plans claims ([`claim`]), another plans volumes ([`volume`]), and a third those
+//! that have been released ([`reclaim`]).
 
 mod bind;
 mod claim;
 mod fit;
+mod folders;
+mod marks;
 mod metrics;
+mod provision;
+mod reclaim;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -27,11 +32,8 @@ use trimtab_runtime::{
     view::Object,
 };
 
-use super::{
-    claim_of, claims_of, gauges,
-    in_tree::{PluginNeed, UNSUPPORTED, Unsupported},
-    keys, pods_by_claim, volume_of,
-};
+use self::reclaim::{Reclaimer, Scrubbers};
+use super::{claim_of, claims_of, keys, pods_by_claim, volume_of};
 use crate::{
     options::VolumeBinder,
     setup::{Names, Setup},
@@ -66,10 +68,14 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .watches(&claims, handler::map(its_volumes))
         .plan(VolumeReleaser {
             volumes: volumes.clone(),
-            claims,
+            claims: claims.clone(),
         });
-    let controller = setup.manager.controller("volumes_in_tree").client(client);
-    Unsupported::start(controller, &volumes, PluginNeed::to_reclaim);
+
+    let options = &setup.options.volume_binder;
+    let scrubbers = Scrubbers::load(options, &setup.features)?;
+    let reclaimer = Reclaimer::new(&volumes, &claims, &setup.informer(), scrubbers, options);
+    let controller = setup.manager.controller("released_volumes").client(client);
+    reclaimer.start(controller.rate_limiter(backoff(options)));
     Ok(())
 }
 
@@ -96,7 +102,7 @@ fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, K
                 claims.extend(
                     of_its_class
                         .into_iter()
-                        .filter(|claim| fit::mismatch(volume, claim).is_none()),
+                        .filter(|claim| fit::fits(volume, claim)),
                 );
             }
             keys(claims).into_iter().chain(claim_of(volume))
@@ -122,9 +128,7 @@ fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, K
         classes: classes.clone(),
         users: pods_by_claim(&pods),
         options: setup.options.volume_binder.clone(),
-    };
-    let in_tree = |class: &Object<StorageClass>| {
-        PluginNeed::to_provision(&class.provisioner).map(PluginNeed::labels::<StorageClass>)
+        has_attributes_classes: setup.features.volume_attributes_classes,
     };
     // One worker, so that claims are served in the order of their arrival.
     metrics::count(setup.manager.controller(NAMES.queue), &claims, &volumes)
@@ -137,7 +141,6 @@ fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, K
             pods.when(unscheduled.and(created_or_deleted)),
             handler::map(claims_of),
         )
-        .feeds(gauges::count(&classes, &UNSUPPORTED, in_tree))
         .plan(planner);
 }
 
@@ -160,6 +163,7 @@ struct ClaimBinder {
     defaults: Index<StorageClass, ()>,
     users: Index<Pod, Key>,
     options: VolumeBinder,
+    has_attributes_classes: bool,
 }
 
 impl Planner for ClaimBinder {
@@ -173,6 +177,7 @@ impl Planner for ClaimBinder {
             return Some(claim::Snapshot::new(
                 claim,
                 Vec::from_iter(self.volumes.try_get(&named).ok()?),
+                self.has_attributes_classes,
             ));
         }
         let class = fit::wanted_class(&claim);
@@ -181,6 +186,7 @@ impl Planner for ClaimBinder {
             class: self.classes.try_get(&Key::cluster(class)).ok()?,
             defaults: self.defaults.get(&()),
             pods: self.users.get(key),
+            has_attributes_classes: self.has_attributes_classes,
             claim,
         })
     }

@@ -133,7 +133,7 @@ fn a_claim_is_lost_only_once_the_server_confirms_it() {
     let claim = claim("data", 1)
         .with(VOLUME_NAME, "v".into())
         .with(trimtab_api::meta::ANNOTATIONS, annotations);
-    let snapshot = claim::Snapshot::new(claim.view(), Vec::new());
+    let snapshot = claim::Snapshot::new(claim.view(), Vec::new(), true);
     let read = Read::catch_up(Volume::KIND, trimtab_api::Key::cluster("v"));
     for (mut plan, writes) in [
         (Plan::at(NOW), 0),
@@ -145,34 +145,23 @@ fn a_claim_is_lost_only_once_the_server_confirms_it() {
 }
 
 #[test]
-fn an_in_tree_provisioner_is_a_blocker_that_names_the_way_out() {
-    let class =
-        TestObject::new("gp2").with(Path::<Str>::new("", &[2]), "kubernetes.io/aws-ebs".into());
-    let claim = claim("data", 1).with(pvc::CLASS, Some("gp2".into()));
-    let snapshot = claim::Snapshot {
-        class: Some(class.view()),
-        ..claim::Snapshot::new(claim.view(), Vec::new())
-    };
-    let mut plan = Plan::at(NOW);
-    claim::decide(&snapshot, &VolumeBinder::default(), &mut plan).unwrap();
-    let reason = &plan.waits()[0].reason;
-    assert!(
-        reason.starts_with("support that trimtab lacks: the CSI migration of"),
-        "{reason}"
-    );
-    assert!(plan.writes().is_empty() && plan.notices()[0].warning);
-
-    let lists: Vec<_> = reason
-        .split(' ')
-        .filter_map(|word| word.strip_prefix("--controllers="))
-        .collect();
-    let [ours, theirs] = [lists[0], lists[1]].map(|list| {
-        crate::registry::Selection::parse(&list.split(',').collect::<Vec<_>>())
-            .unwrap()
-            .enabled
-    });
-    assert!(
-        theirs.len() == 3 && theirs.iter().all(|name| !ours.contains(name)),
-        "{theirs:?}"
-    );
+fn without_their_gate_nothing_with_an_attributes_class_is_bound() {
+    let fast = Str::new("fast");
+    let volume = volume("v", 1, &["ReadWriteOnce"]).with(Path::new("", &[2, 10]), fast.clone());
+    let searching = claim("data", 1).with(Path::new("", &[2, 9]), fast);
+    let naming = searching.clone().with(VOLUME_NAME, "v".into());
+    for (claim, is_gate_on, writes, warnings) in [
+        (&searching, true, 4, 0),
+        (&naming, true, 4, 0),
+        (&searching, false, 0, 0),
+        (&naming, false, 0, 1),
+    ] {
+        let snapshot = claim::Snapshot::new(claim.view(), vec![volume.view()], is_gate_on);
+        let mut plan = Plan::at(NOW);
+        claim::decide(&snapshot, &VolumeBinder::default(), &mut plan).unwrap();
+        assert_eq!(
+            (plan.writes().len(), plan.notices().len()),
+            (writes, warnings)
+        );
+    }
 }

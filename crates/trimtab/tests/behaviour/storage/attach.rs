@@ -10,18 +10,20 @@ fn unique_name(handle: &str) -> String {
     format!("kubernetes.io/csi/{DRIVER}^{handle}")
 }
 
-fn attachment_name(handle: &str, node: &str) -> String {
+pub fn attachment_of(driver: &str, handle: &str, node: &str) -> String {
     let sum = ring::digest::digest(
         &ring::digest::SHA256,
-        format!("{handle}{DRIVER}{node}").as_bytes(),
+        format!("{handle}{driver}{node}").as_bytes(),
     );
     sum.as_ref()
         .iter()
-        .fold("csi-".into(), |name, byte| format!("{name}{byte:02x}"))
+        .fold("volumeattachment/csi-".into(), |name, byte| {
+            format!("{name}{byte:02x}")
+        })
 }
 
 pub fn attachment(handle: &str, node: &str) -> String {
-    format!("volumeattachment/{}", attachment_name(handle, node))
+    attachment_of(DRIVER, handle, node)
 }
 
 fn is_listed(node: &Value, handle: &str) -> bool {
@@ -63,7 +65,7 @@ pub fn mount(t: &Test, node: &str, handles: &[&str]) {
     );
 }
 
-fn remove_pod(t: &Test, name: &str) {
+pub fn remove_pod(t: &Test, name: &str) {
     t.delete(&format!("pod/{name}"));
     t.wait_gone(&format!("pod/{name}"));
 }
@@ -112,10 +114,6 @@ fn slow_volumes_follow_their_pods_from_node_to_node() {
     assert_eq!(t.get(&kept.target()).uid(), kept.uid());
 
     a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(&t, &nodes[0], &nodes[1]);
-
-    if !upstream_differs("it detaches in-tree volumes") {
-        an_in_tree_volume_is_never_detached(&t, &nodes[0]);
-    }
 }
 
 fn an_exclusive_volume_moves_only_after_it_is_unmounted_and_detached(t: &Test, a: &str, b: &str) {
@@ -245,61 +243,6 @@ fn an_out_of_service_node_loses_a_mounted_volume(t: &Test, node: &str) {
     );
     t.wait_gone(&attachment("stuck", node));
     wait_listed(t, "stuck", node, false);
-}
-
-/// The objects are those that upstream leaves for a migrated volume, a migrated inline one and an
-/// iSCSI one.
-fn an_in_tree_volume_is_never_detached(t: &Test, node: &str) {
-    t.create(
-        volume(t, "migrated", "1Gi")
-            .with(json!({"spec": {"nfs": null, "gcePersistentDisk": {"pdName": "d"}}})),
-    );
-    let inline = json!({
-        "accessModes": ["ReadWriteOnce"],
-        "csi": {"driver": DRIVER, "volumeHandle": "inline"},
-    });
-    let sources = [
-        (
-            "migrated",
-            json!({"persistentVolumeName": t.unique("migrated")}),
-        ),
-        ("inline", json!({"inlineVolumeSpec": inline})),
-    ];
-    for (handle, source) in &sources {
-        let spec = json!({"attacher": DRIVER, "nodeName": node, "source": source});
-        t.create(
-            object(
-                "storage.k8s.io/v1",
-                "VolumeAttachment",
-                &attachment_name(handle, node),
-            )
-            .with(json!({"spec": spec})),
-        );
-    }
-    let names = [
-        unique_name("migrated"),
-        unique_name("inline"),
-        "kubernetes.io/iscsi/disk".into(),
-        unique_name("stale"),
-    ];
-    let listed = names.map(|name| json!({"name": name, "devicePath": ""}));
-    t.patch(
-        &format!("node/{node}/status"),
-        json!({"status": {"volumesAttached": listed}}),
-    );
-
-    wait_listed(t, "stale", node, false);
-    t.wait_quiet();
-    assert_eq!(
-        t.get(&format!("node/{node}"))
-            .items("/status/volumesAttached"),
-        &listed[..3]
-    );
-    assert!(
-        sources
-            .iter()
-            .all(|(handle, _)| t.exists(&attachment(handle, node)))
-    );
 }
 
 fn a_volume_that_a_killed_leader_was_attaching_goes_to_no_second_node(

@@ -3,9 +3,13 @@
 
 mod attach;
 mod binder;
-mod in_tree;
+mod flex_volume;
+mod migration;
+mod plugins;
 mod protection;
+mod reclaim;
 pub mod resource_claim;
+mod selinux;
 mod takeover;
 
 use crate::support::*;

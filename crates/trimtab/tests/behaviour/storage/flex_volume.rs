@@ -1,87 +1,49 @@
-//! Volumes that need a plugin inside upstream.
+//! FlexVolume, which only upstream has.
 
 use trimtab_controllers::{options::Options, registry::Selection};
 use trimtab_runtime::{Config, manager};
 
 use super::*;
 
+fn flex_volume(t: &Test, name: &str) -> Value {
+    let source = json!({"nfs": null, "flexVolume": {"driver": "example/flex"}});
+    volume(t, name, "1Gi").with(json!({"spec": source}))
+}
+
 #[test]
-fn a_volume_that_needs_an_in_tree_plugin_is_warned_of_and_kept() {
-    if upstream_differs("it has the in-tree plugins") {
+fn a_flex_volume_is_warned_of() {
+    if upstream_differs("it has the FlexVolume plugin") {
         return;
     }
     let t = Test::new();
-    for (name, spec, lack) in [
-        (
-            "recycled",
-            json!({"persistentVolumeReclaimPolicy": "Recycle"}),
-            "recycler",
-        ),
-        (
-            "local",
-            json!({
-                "persistentVolumeReclaimPolicy": "Delete",
-                "nfs": null,
-                "hostPath": {"path": "/simulated"},
-            }),
-            "deleter",
-        ),
-        (
-            "disk",
-            json!({"nfs": null, "awsElasticBlockStore": {"volumeID": "vol-1"}}),
-            "CSI migration",
-        ),
-        (
-            "flex",
-            json!({"nfs": null, "flexVolume": {"driver": "example/flex"}}),
-            "attacher",
-        ),
-    ] {
-        bound(
-            &t,
-            name,
-            volume(&t, name, "1Gi").with(json!({"spec": spec})),
-        );
-        let event = t.wait_event(
-            &pv(&t, name),
-            "UnsupportedVolumePlugin",
-            &format!("trimtab lacks the {lack} of"),
-        );
-        assert!(
-            event["type"] == "Warning"
-                && event
-                    .text("/message")
-                    .contains("--controllers=*,-persistentvolume-binder")
-        );
-        t.delete(&format!("pvc/{name}"));
-        wait_phase(&t, &pv(&t, name), "Released");
-    }
-    t.create(class(&t.namespace, "kubernetes.io/gce-pd"));
-    t.create(claim(&t, "new", "1Gi"));
-    t.wait_event("pvc/new", "UnsupportedVolumePlugin", "kubernetes.io/gce-pd");
-    t.create(
-        pod("inline", "web").with(
-            json!({"spec": {"volumes": [{"name": "d", "gcePersistentDisk": {"pdName": "d"}}]}}),
-        ),
-    );
-    t.wait_event(
-        "pod/inline",
-        "UnsupportedVolumePlugin",
-        "kubernetes.io/gce-pd",
+    t.create(class(&t.namespace, DRIVER).with(json!({"allowVolumeExpansion": true})));
+    bound(&t, "data", flex_volume(&t, "data"));
+    let volume = json!({"name": "d", "flexVolume": {"driver": "example/flex"}});
+    t.create(pod("inline", "web").with(json!({"spec": {"volumes": [volume]}})));
+    t.patch(
+        "pvc/data",
+        json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
     );
 
-    t.wait_quiet();
-    for volume in ["recycled", "local", "disk", "flex"].map(|name| t.get(&pv(&t, name))) {
+    for (target, part) in [
+        (&*pv(&t, "data"), "attacher"),
+        ("pod/inline", "attacher"),
+        ("pvc/data", "expander"),
+    ] {
+        let lack = format!("trimtab lacks the {part} of");
+        let event = t.wait_event(target, "UnsupportedVolumePlugin", &lack);
+        assert_eq!(event["type"], "Warning");
         assert!(
-            volume["status"]["phase"] == "Released" && !volume.is_terminating(),
-            "{volume}"
+            event
+                .text("/message")
+                .contains("--controllers=*,-persistentvolume-binder")
         );
     }
 }
 
 #[test]
 #[ignore = "slow: starts a control plane"]
-fn slow_in_tree_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab() {
+fn slow_flex_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab() {
     let t = Test::own_cluster().nodes(1).start();
     let node = t.nodes().names().remove(0);
     let three = [
@@ -118,13 +80,9 @@ fn slow_in_tree_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab
         });
     };
     let unsupported = "trimtab_unsupported_volumes\
-        {kind=\"PersistentVolume\",plugin=\"kubernetes.io/fc\",needs=\"attacher\"}";
-    let fibre = |name| {
-        volume(&t, name, "1Gi").with(json!({"spec": {"nfs": null, "fc": {"wwids": [name]}}}))
-    };
-    bound(&t, "used", fibre("used"));
-    bound(&t, "spare", fibre("spare"));
-    t.create(pod_with("web", "used").with(on_node(&node)));
+        {kind=\"PersistentVolume\",plugin=\"kubernetes.io/flexvolume\",needs=\"attacher\"}";
+    bound(&t, "used", flex_volume(&t, "used"));
+    bound(&t, "spare", flex_volume(&t, "spare"));
     wait_gauge(unsupported, Some(2.0));
     wait_gauge(
         &format!(
@@ -141,7 +99,9 @@ fn slow_in_tree_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab
         .expect("no panic")
         .expect("a clean stop");
     wait_gauge(unsupported, None);
-    assert!(t.get(&format!("node/{node}"))["status"]["volumesAttached"].is_null());
+    // It stands in for a FlexVolume, which would need a driver on this machine.
+    let disk = json!({"name": "d", "fc": {"wwids": ["d"]}});
+    t.create(pod("web", "web").with(json!({"spec": {"nodeName": node, "volumes": [disk]}})));
 
     let system = t.in_namespace("kube-system");
     system.kubectl(
