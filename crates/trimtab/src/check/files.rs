@@ -87,6 +87,11 @@ impl Files<'_> {
         {
             self.optional(&mut options.root_ca_file)?;
         }
+        if runs("persistentvolume-binder-controller") {
+            let binder = &mut options.volume_binder;
+            self.optional(&mut binder.nfs_recycler.pod_template_file)?;
+            self.optional(&mut binder.host_path_recycler.pod_template_file)?;
+        }
         if runs("certificatesigningrequest-signing-controller") {
             let signing = &mut options.signing;
             let pairs = [

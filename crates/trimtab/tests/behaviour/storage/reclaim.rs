@@ -126,7 +126,7 @@ fn slow_the_flags_turn_on_the_provisioner_a_recycler_template_and_selinux_warnin
 }
 
 fn plan_touches_no_file(t: &Test, folder: &Path, flags: &[&str]) {
-    fs::create_dir(folder).unwrap();
+    fs::create_dir(folder).expect("a folder is made");
     let volume = host_volume(t, "released", folder, "Delete");
     let target = t
         .create(volume.with(pointing_at(t, "gone", Some("gone"))))
