@@ -27,6 +27,12 @@ message! {
         1 => pub param_kind: Option<ParamKind>,
         2 => pub constraints: Constraints,
         3 => pub validations: Vec<Validation>,
+        7 => pub variables: Vec<Variable>,
+    }
+
+    pub struct Variable {
+        1 => pub name: String,
+        2 => pub expression: String,
     }
 
     pub struct ParamKind {

@@ -1,30 +1,32 @@
 //! Reports on each generation of a ValidatingAdmissionPolicy. The API server enforces a policy
 //! whatever its status says.
 //!
-//! There is no CEL type checker here. Only the one mistake that is certain without one is reported:
-//! a path of fields from `object`, `oldObject` or `params` that leaves the schema.
+//! The `cel` crate parses its expressions. [`checker`] gives them types, from the kinds' [`schema`]
+//! and the functions in [`library`]. [`warnings`] words what it finds.
 
-mod paths;
+mod checker;
+mod inference;
+mod library;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod types;
+mod warnings;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 use trimtab_api::{Key, Kind, Str};
 use trimtab_runtime::{
-    Result,
+    Error, Result,
     cache::Informer,
     discovery::{Catalog, Discovery},
+    internal::ReadExt,
     plan::{Patch, Plan, Planner, Read},
     view::Ref,
 };
 
-use self::{
-    paths::PathField,
-    schema::{OpenApiDocument, Schema},
-};
+use self::{schema::OpenApiDocument, warnings::TypeCheck};
 use crate::{
     setup::{Names, Setup},
     views::admission_policy::{AdmissionPolicy, Spec},
@@ -36,7 +38,7 @@ const NAMES: Names = Names {
     account: ACCOUNT,
     component: ACCOUNT,
 };
-/// As many kinds as upstream checks a policy against.
+/// As many kinds as upstream takes from one of a policy's rules.
 const MAX_KINDS: usize = 10;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
@@ -77,13 +79,16 @@ impl Planner for PolicyChecker {
         let (Some(_), Some(catalog)) = (discovery, catalog) else {
             return;
         };
-        let Some(warnings) = warnings(&policy.spec, catalog, plan) else {
+        let Some(check) = prepare(&policy.spec, catalog, plan) else {
             return;
         };
-        let checked = if warnings.is_empty() {
-            json!({})
-        } else {
-            json!({"expressionWarnings": warnings})
+        let Some(answer) = plan.read(type_checking(policy, check)) else {
+            return;
+        };
+        let checked: Value = match answer.object() {
+            Ok(Some(checked)) => serde_json::from_slice(checked.bytes()).unwrap_or_default(),
+            Ok(None) => return,
+            Err(error) => return plan.fail(error.to_string()),
         };
         let status = json!({"status": {
             "observedGeneration": policy.meta.generation(),
@@ -95,114 +100,72 @@ impl Planner for PolicyChecker {
     }
 }
 
-/// The kinds that the policy names without a wildcard.
-fn matched<'a>(spec: &Spec, catalog: &'a Catalog) -> Vec<&'a Kind> {
+/// The kinds that the policy names without a wildcard. As with upstream, they end with the first
+/// rule that names [`MAX_KINDS`].
+fn matched(spec: &Spec, catalog: &Catalog) -> Vec<Kind> {
     let has = |names: &[Str], name: &str| names.iter().any(|listed| listed == name);
-    let is_named = |kind: &&Kind| {
-        spec.constraints.resource_rules.iter().any(|rule| {
-            let rule = &rule.with_operations.rule;
+    let mut kinds = Vec::new();
+    for rule in &spec.constraints.resource_rules {
+        let rule = &rule.with_operations.rule;
+        let is_named = |kind: &&Kind| {
             has(&rule.groups, kind.group())
                 && has(&rule.versions, kind.version())
                 && has(&rule.resources, kind.plural())
-        })
-    };
-    let mut kinds: Vec<_> = catalog
-        .resources()
-        .iter()
-        .map(|resource| &resource.kind)
-        .filter(is_named)
-        .collect();
-    kinds.sort_by_key(|kind| (kind.group(), kind.version(), kind.name()));
-    kinds.truncate(MAX_KINDS);
-    kinds
+        };
+        let served = catalog.resources().iter().map(|resource| &resource.kind);
+        let mut named: Vec<_> = served.filter(is_named).collect();
+        named.sort_by_key(|kind| (kind.group(), kind.version(), kind.plural()));
+        kinds.extend(named.iter().take(MAX_KINDS));
+        if named.len() >= MAX_KINDS {
+            break;
+        }
+    }
+    kinds.sort_by_key(|kind: &&Kind| (kind.group(), kind.version(), kind.name()));
+    kinds.dedup();
+    kinds.into_iter().cloned().collect()
 }
 
-/// Returns `None` while a schema has yet to be read.
-fn warnings(spec: &Spec, catalog: &Catalog, plan: &mut Plan) -> Option<Vec<Value>> {
+/// Reads the schemas that the policy needs. Returns `None` until they are there.
+fn prepare(spec: &Spec, catalog: &Catalog, plan: &mut Plan) -> Option<TypeCheck> {
     let kinds = matched(spec, catalog);
-    let params = spec
-        .param_kind
-        .as_ref()
-        .and_then(|it| Some(&catalog.by_reference(&it.api_version, &it.kind)?.kind));
+    let params = spec.param_kind.as_ref().and_then(|named| {
+        let resource = catalog.by_reference(&named.api_version, &named.kind)?;
+        Some(resource.kind.clone())
+    });
     let mut answers = BTreeMap::new();
     for kind in kinds.iter().chain(&params) {
-        answers.insert(kind.api_version(), plan.read(OpenApiDocument::read(kind)));
+        let answer = plan.read(OpenApiDocument::read(kind));
+        answers.insert(kind.api_version().to_owned(), answer);
     }
     let mut documents = BTreeMap::new();
     for (api_version, answer) in answers {
-        // A kind whose schema is missing or cannot be read simply goes unchecked.
-        if let Ok(Some(live)) = answer?.object()
-            && let Ok(document) = live.json::<OpenApiDocument>()
-        {
-            documents.insert(api_version, document);
+        // A kind whose schema cannot be read goes unchecked, as with upstream.
+        if let Ok(Some(document)) = answer?.object() {
+            documents.insert(api_version, document.bytes().clone());
         }
     }
-    let schema = |kind: &Kind| documents.get(kind.api_version())?.schema_of(kind);
-    let params = params.and_then(schema);
-    let mut warnings = Vec::new();
-    for (index, validation) in spec.validations.iter().enumerate() {
-        for (field, expression) in [
-            ("expression", &validation.expression),
-            ("messageExpression", &validation.message_expression),
-        ] {
-            let found: Vec<_> = kinds
-                .iter()
-                .filter_map(|kind| check(expression, kind, schema(kind)?, params))
-                .collect();
-            if !found.is_empty() {
-                let field = format!("spec.validations[{index}].{field}");
-                warnings.push(json!({"fieldRef": field, "warning": found.join("\n")}));
-            }
-        }
-    }
-    Some(warnings)
+    Some(TypeCheck {
+        spec: spec.clone(),
+        kinds,
+        params,
+        documents,
+    })
 }
 
-/// The undefined fields of an expression, laid out as CEL's own errors are.
-fn check(
-    expression: &str,
-    kind: &Kind,
-    object: Schema<'_>,
-    params: Option<Schema<'_>>,
-) -> Option<String> {
-    let mut errors = Vec::new();
-    for path in paths::find(expression, &["object", "oldObject", "params"]) {
-        let root = if path.root == "params" {
-            params
+/// The status's `typeChecking`. The executor works it out on another thread, since a large policy
+/// takes long.
+fn type_checking(policy: &Ref<AdmissionPolicy>, check: TypeCheck) -> Read {
+    let (uid, generation) = (policy.meta.uid(), policy.meta.generation());
+    let what = format!("a type check of generation {generation} of the policy {uid}");
+    Read::supplied(what, move || {
+        let warnings = check
+            .run()
+            .map_err(|error| Error::Invalid(format!("cannot start a thread: {error}")))?;
+        let checked = if warnings.is_empty() {
+            json!({})
         } else {
-            Some(object)
+            json!({"expressionWarnings": warnings})
         };
-        let names = path.fields.iter().map(|field| field.name);
-        if let Some(root) = root
-            && let Some(position) = root.first_undefined(names)
-        {
-            errors.push(undefined_field(expression, &path.fields[position]));
-        }
-    }
-    if errors.is_empty() {
-        return None;
-    }
-    Some(format!(
-        "{}/{}, Kind={}: {}\n",
-        kind.group(),
-        kind.version(),
-        kind.name(),
-        errors.join("\n")
-    ))
-}
-
-/// The error for one field: its position, its line, and a caret under it.
-fn undefined_field(expression: &str, field: &PathField<'_>) -> String {
-    let (before, after) = expression.split_at(field.at);
-    let line = before.split('\n').count();
-    let start = before.rsplit('\n').next().unwrap_or_default();
-    let end = after.split('\n').next().unwrap_or_default();
-    let text = [start, end].concat().replace('\t', " ");
-    let dots: String = start
-        .chars()
-        .map(|it| if it.is_ascii() { '.' } else { '\u{ff0e}' })
-        .collect();
-    let column = start.chars().count() + 1;
-    let name = field.name;
-    format!("ERROR: <input>:{line}:{column}: undefined field '{name}'\n | {text}\n | {dots}^")
+        Ok(checked.to_string().into_bytes())
+    })
 }

@@ -1,4 +1,5 @@
 mod admission;
+mod admission_corpus;
 mod aggregation;
 mod autoscaler;
 mod handover;
