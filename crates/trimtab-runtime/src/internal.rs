@@ -6,7 +6,8 @@
 pub use crate::{
     cache::served::InformerExt,
     controller::extensions::BuilderExt,
-    manager::extensions::ManagerExt,
+    manager::extensions::{ManagerExt, MonitorExt},
+    metrics::filter::MetricFilter,
     observable::Observable,
     plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
     preview::{Finding, Preview},
@@ -46,4 +47,9 @@ pub const WRITE_TIMEOUT: std::time::Duration = crate::transport::call::WRITE_TIM
 /// The body of `/version`, asked for on a new connection.
 pub async fn version_info(cluster: &crate::Cluster) -> crate::Result<serde_json::Value> {
     cluster.version_info(crate::transport::Lane::Fresh).await
+}
+
+/// The names of the metrics that have been made so far, in that order.
+pub fn registered_metrics() -> Vec<String> {
+    crate::metrics::names()
 }

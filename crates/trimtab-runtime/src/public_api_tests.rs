@@ -6,12 +6,13 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 14] = [
+const HIDDEN: [&str; 15] = [
     "backlog.rs",
     "cache/served.rs",
     "controller/extensions.rs",
     "internal.rs",
     "manager/extensions.rs",
+    "metrics/filter.rs",
     "observable.rs",
     "plan/extensions.rs",
     "preview.rs",

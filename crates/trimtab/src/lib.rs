@@ -14,6 +14,7 @@ mod json;
 pub mod logging;
 pub mod manager;
 mod manifest;
+mod metrics;
 mod migration;
 pub mod new;
 mod peers;

@@ -8,18 +8,18 @@ use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
 };
-use trimtab_controllers::features::{Features, Release, ServerVersion};
+use trimtab_controllers::features::{Release, ServerVersion};
 use trimtab_runtime::{
     Cluster, Config, Key, Manager,
     client::RateLimit,
-    election::Election,
+    election::{Election, Versions},
     internal::ManagerExt,
     manager::{Options, Runnable, Stop},
 };
 
 use crate::{
     flags::{self, Connection, Settings},
-    migration,
+    metrics, migration,
     peers::{self, Controllers, Division, Peers, Role},
     port, release, version,
 };
@@ -32,6 +32,7 @@ pub(crate) const NOTHING_SELECTED: &str = "--controllers selects none that has w
 
 /// Runs until a signal. Leader migration may call for a second manager beside the first.
 pub async fn run(mut settings: Settings) -> anyhow::Result<()> {
+    metrics::restrict(&settings.metrics).await;
     match migration::split(&mut settings)? {
         Some(second) => tokio::try_join!(run_in_turn(&settings), run_in_turn(&second)).map(drop),
         None => run_in_turn(&settings).await,
@@ -56,11 +57,10 @@ async fn run_in_turn(settings: &Settings) -> anyhow::Result<()> {
         tracing::info!("{note}");
     }
     loop {
-        let features = settings.features.features_on(server.release);
         let division = peers.division(server.release);
-        let manager = build(settings, &division.own, config.clone(), features)?;
+        let manager = build(settings, &division.own, config.clone(), server.release)?;
         let mut port = tokio::select! {
-            port = open_port(settings, &manager) => port?,
+            port = open_port(settings, &manager, server.release, &division.own) => port?,
             () = stop.clone() => return Ok(()),
         };
         release::announce(&settings.features, &server);
@@ -127,14 +127,19 @@ fn build(
     settings: &Settings,
     controllers: &Controllers,
     config: Config,
-    features: Features,
+    server: Release,
 ) -> anyhow::Result<Manager> {
+    let features = settings.features.features_on(server);
     let mut options = options(settings);
     // A leader without controllers would keep out the replicas that have some.
     options.election.take_if(|_| controllers.is_empty());
     if let Some(election) = &mut options.election {
         let announcement = peers::announcement(&election.identity, controllers);
         election.annotations = vec![(peers::ANNOTATION.to_owned(), announcement)];
+        election.coordinated = features.coordinated_election.then(|| Versions {
+            binary: version::binary().into(),
+            emulation: format!("{}.0", settings.features.release_on(server)),
+        });
     }
     let mut manager = Manager::new(config, options)?;
     let mut selection = settings.selection.clone();
@@ -151,10 +156,23 @@ fn build(
 }
 
 /// Serves the secure port until the result is dropped.
-async fn open_port(settings: &Settings, manager: &Manager) -> anyhow::Result<JoinSet<()>> {
+async fn open_port(
+    settings: &Settings,
+    manager: &Manager,
+    server: Release,
+    controllers: &Controllers,
+) -> anyhow::Result<JoinSet<()>> {
     let mut port = JoinSet::new();
     if let Some(serving) = &settings.serving {
-        let server = port::server(settings, serving, &manager.monitor()).await?;
+        let monitor = manager.monitor();
+        let release = settings.features.release_on(server);
+        metrics::Description {
+            release,
+            switches: settings.features.switches.clone(),
+            controllers: controllers.iter().copied().collect(),
+        }
+        .show_in(&monitor);
+        let server = port::server(settings, serving, &monitor, release).await?;
         tracing::info!(address = %server.address(), "Serving securely");
         port.spawn(async move {
             if let Err(failure) = server.run(Stop::default()).await {
@@ -172,10 +190,14 @@ async fn wait_for_server(settings: &Settings, cluster: &Cluster) -> anyhow::Resu
     }
     // Meanwhile probes must pass, and a bad file must not go unreported. A manager that never runs
     // sees to both.
-    let features = settings.features.features_on(Release::NEWEST);
     let controllers = Role::new(settings, Release::NEWEST).controllers;
-    let idle = build(settings, &controllers, cluster.config().clone(), features)?;
-    let mut port = open_port(settings, &idle).await?;
+    let idle = build(
+        settings,
+        &controllers,
+        cluster.config().clone(),
+        Release::NEWEST,
+    )?;
+    let mut port = open_port(settings, &idle, Release::NEWEST, &controllers).await?;
     let mut has_logged = false;
     loop {
         let error = match release::reach(cluster).await {

@@ -215,6 +215,13 @@ features! {
         device_rules_stand_alone = since 35;
         /// A migration of a custom resource trims its definition's `storedVersions`.
         migration_updates_definitions = since 36;
+
+        // The program.
+
+        /// `/flagz` and `/statusz` can be had as objects.
+        structured_pages = since 35;
+        /// Those objects also have the version `v1beta1`.
+        beta_pages = since 36;
     }
 }
 

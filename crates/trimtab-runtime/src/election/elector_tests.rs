@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 use trimtab_api::Time;
 use trimtab_world::{Connection, Fault, Server, simulate};
 
-use super::{Election, Elector};
+use super::{Election, Elector, Versions};
 use crate::{
     Cluster,
     gate::Leadership,
@@ -24,11 +24,24 @@ struct Candidate {
 
 impl Candidate {
     fn new(server: &Server, name: &str) -> Self {
+        Self::with(server, name, None)
+    }
+
+    fn coordinated(server: &Server, name: &str) -> Self {
+        let versions = Versions {
+            binary: "1.0.0".into(),
+            emulation: "1.0.0".into(),
+        };
+        Self::with(server, name, Some(versions))
+    }
+
+    fn with(server: &Server, name: &str, coordinated: Option<Versions>) -> Self {
         let connection = server.connect(name);
         let cluster = cluster_on(&connection);
         cluster.gate().set_leadership(Leadership::Lacking);
         let mut election = Election::new(key("leader"));
         election.identity = name.into();
+        election.coordinated = coordinated;
         Self {
             elector: Elector::new(election, cluster.clone()),
             connection,
@@ -156,5 +169,80 @@ fn a_leader_that_finds_another_holder_steps_down_and_leaves_the_lease_alone() {
         assert!(!leader.may_write());
         leader.elector.release().await.unwrap();
         assert_eq!(server.get(LEASE).unwrap(), taken);
+    });
+}
+
+/// Does what the API server does at the end of a coordinated election.
+fn give_lease(server: &Server, to: &str) {
+    let spec = json!({
+        "holderIdentity": to,
+        "leaseDurationSeconds": 5,
+        "acquireTime": null,
+        "preferredHolder": null,
+        "strategy": "OldestEmulationVersion",
+    });
+    server.patch(LEASE, &json!({"spec": spec})).unwrap();
+}
+
+#[test]
+fn a_coordinated_candidate_leads_only_with_a_lease_that_it_is_given() {
+    simulate(1, async {
+        let server = Server::new();
+        let mut chosen = Candidate::coordinated(&server, "chosen");
+        assert!(!chosen.elector.try_acquire().await, "there is no Lease");
+        Candidate::leading(&server).await;
+        let expired = timeout(Duration::from_secs(60), chosen.elector.acquire()).await;
+        assert!(expired.is_err() && !chosen.may_write());
+
+        give_lease(&server, "chosen");
+
+        assert!(chosen.elector.try_acquire().await && chosen.may_write());
+        assert!(chosen.cluster.gate().predecessor_deadline().is_some());
+        let spec = &server.get(LEASE).unwrap()["spec"];
+        assert_eq!(spec["leaseDurationSeconds"], 15);
+        assert_eq!(spec["strategy"], "OldestEmulationVersion");
+    });
+}
+
+#[test]
+fn a_lease_that_is_given_too_early_is_not_used_while_the_last_leader_may_write() {
+    simulate(1, async {
+        let server = Server::new();
+        let mut leader = Candidate::leading(&server).await;
+        let mut chosen = Candidate::coordinated(&server, "chosen");
+        assert!(!chosen.elector.try_acquire().await);
+        pass(2).await;
+        assert!(leader.elector.try_acquire().await);
+        assert!(!chosen.elector.try_acquire().await);
+        give_lease(&server, "chosen");
+        let began = Instant::now();
+
+        chosen.elector.acquire().await;
+
+        assert_eq!(began.elapsed().as_secs_f64().round(), 15.0);
+        assert!(!leader.may_write());
+    });
+}
+
+#[test]
+fn a_coordinated_leader_makes_way_for_the_preferred_holder() {
+    simulate(1, async {
+        let server = Server::new();
+        Candidate::leading(&server).await;
+        give_lease(&server, "chosen");
+        let mut chosen = Candidate::coordinated(&server, "chosen");
+        chosen.elector.acquire().await;
+        let end_of_term = chosen.elector.end_of_term();
+        let preference = json!({"spec": {"preferredHolder": "older"}});
+        server.patch(LEASE, &preference).unwrap();
+
+        let held = timeout(Duration::from_secs(3), chosen.elector.hold()).await;
+
+        assert!(held.is_err() && end_of_term.is_cancelled() && chosen.may_write());
+        chosen.elector.step_down();
+        assert!(!chosen.elector.try_acquire().await);
+        let spec = &server.get(LEASE).unwrap()["spec"];
+        assert_eq!(spec["holderIdentity"], "");
+        assert_eq!(spec["preferredHolder"], "older");
     });
 }

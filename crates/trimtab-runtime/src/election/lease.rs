@@ -18,12 +18,19 @@ message! {
         3 => pub acquired: Option<Time>,
         4 => pub renewed: Option<Time>,
         5 => pub transitions: Option<i32>,
+        7 => pub preferred: Option<Str>,
     }
 }
 
 impl Spec {
     pub fn holder(&self) -> &str {
         self.holder.as_deref().unwrap_or_default()
+    }
+
+    /// Whether a coordinated election wants another holder than `identity`.
+    pub fn prefers_other_than(&self, identity: &str) -> bool {
+        let preferred = self.preferred.as_deref().unwrap_or_default();
+        !preferred.is_empty() && preferred != identity
     }
 
     /// Whether no write of any earlier holder can still land. A leader releases the Lease only with

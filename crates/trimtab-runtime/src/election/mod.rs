@@ -1,6 +1,7 @@
 //! Leader election on a Lease. It interlocks with client-go's, so upstream can share the
 //! Lease.
 
+mod candidacy;
 mod elector;
 #[cfg(test)]
 mod elector_tests;
@@ -8,6 +9,7 @@ mod lease;
 
 use std::time::Duration;
 
+pub(crate) use candidacy::Candidacy;
 pub(crate) use elector::Elector;
 use trimtab_api::Key;
 
@@ -34,6 +36,20 @@ pub struct Election {
     pub campaign_again: bool,
     /// Annotations that this process sets on the Lease whenever it takes or renews it.
     pub annotations: Vec<(String, String)>,
+    /// With this, the API server chooses the leader among the processes' LeaseCandidates, and the
+    /// identity must be fit to name one. The server needs the gate `CoordinatedLeaderElection`. By
+    /// default the processes compete for the Lease.
+    pub coordinated: Option<Versions>,
+}
+
+/// What a coordinated election ranks a process by: the oldest emulation version wins, and then the
+/// oldest binary version. Each has three numbers, as in `1.35.0`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Versions {
+    /// The program's own version.
+    pub binary: String,
+    /// The version that it behaves as, which is no newer.
+    pub emulation: String,
 }
 
 impl Election {
@@ -52,6 +68,7 @@ impl Election {
             warm_standby: true,
             campaign_again: false,
             annotations: Vec::new(),
+            coordinated: None,
         }
     }
 

@@ -1,4 +1,4 @@
-use super::Manager;
+use super::{Manager, Monitor};
 use crate::{Error, Result, controller::AnyController, gate::Leadership, preview::Preview};
 
 /// What only the binary needs of a [`Manager`].
@@ -31,5 +31,18 @@ impl ManagerExt for Manager {
             .map(AnyController::preview)
             .collect();
         Ok(Preview::start(clusters, controllers).await)
+    }
+}
+
+/// What only the binary needs of a [`Monitor`].
+#[doc(hidden)]
+pub trait MonitorExt {
+    /// Has `sample` called before each scrape, and told whether this process leads.
+    fn before_metrics(&self, sample: impl Fn(bool) + Send + Sync + 'static);
+}
+
+impl MonitorExt for Monitor {
+    fn before_metrics(&self, sample: impl Fn(bool) + Send + Sync + 'static) {
+        self.parts.write().sampler = Some(Box::new(sample));
     }
 }

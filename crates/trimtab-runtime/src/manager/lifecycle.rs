@@ -5,7 +5,10 @@ use std::{pin::Pin, time::Duration};
 use futures::FutureExt;
 
 use super::{Manager, runnable::Group};
-use crate::{Error, Result, election::Elector};
+use crate::{
+    Error, Result,
+    election::{Candidacy, Elector},
+};
 
 /// Events are a courtesy, and not worth holding up a handover for.
 const EVENT_FLUSH: Duration = Duration::from_millis(100);
@@ -27,11 +30,28 @@ impl Manager {
                 error = self.background_failure() => Err(error),
             }
         };
+        let ending = self.stand_as_candidate(ending);
         let result = self.campaign(std::pin::pin!(ending)).await;
         always.stop(self.options.grace_period).await;
         for cluster in self.clusters() {
             cluster.cache().stop();
         }
+        result
+    }
+
+    /// In a coordinated election, stands until `ending`. It withdraws before the Lease is released,
+    /// so that the API server does not hand the Lease back.
+    async fn stand_as_candidate(&self, ending: impl Future<Output = Result<()>>) -> Result<()> {
+        let election = self.options.election.as_ref();
+        let Some(mut candidacy) = election.and_then(|it| Candidacy::new(it, &self.cluster)) else {
+            return ending.await;
+        };
+        let result = tokio::select! {
+            biased;
+            result = ending => result,
+            never = Box::pin(candidacy.stand()) => match never {},
+        };
+        Box::pin(candidacy.withdraw()).await;
         result
     }
 
@@ -101,8 +121,8 @@ impl Manager {
         }
     }
 
-    /// One term. It ends with `ending`, with the failure of a runnable, or with the loss of the
-    /// Lease.
+    /// One term. It ends with `ending`, with the failure of a runnable, with the loss of the
+    /// Lease, or when the API server prefers another leader.
     async fn lead(
         &self,
         elector: &mut Elector,
@@ -110,11 +130,15 @@ impl Manager {
     ) -> Result<()> {
         let mut leading = self.start_leading();
         let mut asked_to_end = None;
+        let end_of_term = elector.end_of_term();
         let term = async {
             asked_to_end = Some(tokio::select! {
                 biased;
                 result = ending => result,
                 error = leading.failure() => Err(error),
+                () = end_of_term.cancelled() => {
+                    Err(Error::LeadershipLost("the API server prefers another candidate".into()))
+                }
             });
             self.drain(&mut leading).await
         };

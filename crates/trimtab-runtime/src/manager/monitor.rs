@@ -67,6 +67,7 @@ pub(super) struct Parts {
     pub controllers: Vec<Arc<dyn AnyController>>,
     pub health: Vec<(String, Check)>,
     pub readiness: Vec<(String, Check)>,
+    pub sampler: Option<Box<dyn Fn(bool) + Send + Sync>>,
 }
 
 /// The informers of one resource, taken together.
@@ -138,6 +139,9 @@ impl Monitor {
     pub fn metrics(&self) -> String {
         for controller in &self.parts.read().controllers {
             controller.sample_metrics();
+        }
+        if let Some(sample) = &self.parts.read().sampler {
+            sample(self.is_leading());
         }
         let mut by_resource = BTreeMap::<String, CacheFigures>::new();
         for informer in self.cluster.cache().informers() {

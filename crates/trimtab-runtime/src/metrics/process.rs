@@ -2,7 +2,10 @@
 
 use std::fs;
 
-pub(super) fn render() -> String {
+use super::filter::is_disabled;
+
+/// Those whose names are `wanted`.
+pub(super) fn render(wanted: fn(&str) -> bool) -> String {
     let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
     // The name in the second field may hold anything. The third field follows its closing bracket.
     let fields: Vec<&str> = stat
@@ -47,9 +50,10 @@ pub(super) fn render() -> String {
         } else {
             "gauge"
         };
+        let name = format!("process_{name}");
+        let value = value.filter(|_| wanted(&name) && !is_disabled(&name))?;
         Some(format!(
-            "# HELP process_{name} {help}\n# TYPE process_{name} {kind}\nprocess_{name} {}\n",
-            value?
+            "# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n"
         ))
     };
     metrics.into_iter().filter_map(show).collect()

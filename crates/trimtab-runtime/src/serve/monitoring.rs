@@ -8,6 +8,7 @@ use trimtab_api::Key;
 use super::{Request, Response, Server, json, respond, text};
 use crate::{
     manager::{Checked, Monitor},
+    metrics::slis,
     transport::route::parameter,
 };
 
@@ -34,16 +35,11 @@ impl Server {
         self
     }
 
-    /// Adds `/metrics`.
+    /// Adds `/metrics`, and `/metrics/slis` with the results of the health checks.
     pub fn metrics(self, monitor: &Monitor) -> Self {
         let monitor = monitor.clone();
-        self.route("/metrics", move |_| {
-            ready(respond(
-                StatusCode::OK,
-                "text/plain; version=0.0.4; charset=utf-8",
-                monitor.metrics(),
-            ))
-        })
+        self.route("/metrics", move |_| ready(exposition(monitor.metrics())))
+            .route("/metrics/slis", |_| ready(exposition(slis::render())))
     }
 
     /// Adds `/debug/journal`: the [journal](crate::journal) as a JSON list, or with
@@ -62,6 +58,11 @@ impl Server {
             ready(json(StatusCode::OK, &serde_json::json!(entries)))
         })
     }
+}
+
+fn exposition(metrics: String) -> Response {
+    let media_type = "text/plain; version=0.0.4; charset=utf-8";
+    respond(StatusCode::OK, media_type, metrics)
 }
 
 fn report(probe: &str, request: &Request, mut checks: Vec<Checked>) -> Response {
@@ -90,6 +91,9 @@ fn report(probe: &str, request: &Request, mut checks: Vec<Checked>) -> Response 
         if checks.is_empty() {
             return text(StatusCode::NOT_FOUND, "404 page not found\n");
         }
+    }
+    for Checked { name, failure } in &checks {
+        slis::checked(probe, name, failure.is_none());
     }
     let line = |Checked { name, failure }: &Checked| match failure {
         Some(reason) => {

@@ -226,7 +226,8 @@ async fn start(cluster: &Cluster, settings: &Settings, server: Release) -> Resul
         // The pod's own port is taken while it runs.
         let mut serving = serving.clone();
         serving.address = (Ipv4Addr::LOCALHOST, 0).into();
-        let opened = port::server(settings, &serving, &manager.monitor()).await;
+        let release = settings.features.release_on(server);
+        let opened = port::server(settings, &serving, &manager.monitor(), release).await;
         drop(opened.context("the secure port")?);
     }
     Planning::start(manager, settings, server).await

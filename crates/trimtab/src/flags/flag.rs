@@ -96,11 +96,4 @@ impl Flag {
             ..self
         }
     }
-
-    pub(super) const fn unsupported(self, reason: &'static str) -> Self {
-        Self {
-            support: Support::Unsupported(reason),
-            ..self
-        }
-    }
 }

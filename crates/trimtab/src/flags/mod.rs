@@ -7,6 +7,7 @@ mod gates;
 mod help;
 #[cfg(test)]
 mod leniency_tests;
+mod metrics;
 mod other_gates;
 mod parser;
 mod serving;
@@ -19,6 +20,7 @@ mod values;
 
 pub use flag::{Flag, FlagType, Support};
 pub use help::{help, version};
+pub use metrics::Metrics;
 pub use serving::{
     Authentication, Authorization, RequestHeader, Serving, SniCertificate, TlsVersion,
 };

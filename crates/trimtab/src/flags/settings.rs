@@ -7,7 +7,8 @@ use serde_json::{Map, json};
 use trimtab_controllers::{features::Wanted, options::Options, registry::Selection};
 
 use super::{
-    FlagError, Serving, Support, Values, controllers, gates, invalid, require, switched_off,
+    FlagError, Metrics, Serving, Support, Values, controllers, gates, invalid, require,
+    switched_off,
 };
 
 /// Everything that the command line says.
@@ -31,6 +32,8 @@ pub struct Settings {
     pub use_service_account_credentials: bool,
     /// What to log, and how.
     pub logging: Logging,
+    /// Which metrics to expose.
+    pub metrics: Metrics,
     /// The secure port, unless `--secure-port=0`.
     pub serving: Option<Serving>,
     /// The controllers' own settings.
@@ -120,6 +123,7 @@ impl Settings {
             shutdown_timeout: values.duration("controller-shutdown-timeout")?,
             use_service_account_credentials: values.bool("use-service-account-credentials"),
             logging: logging(&values)?,
+            metrics: Metrics::new(&values, &mut notes)?,
             serving: Serving::new(&values, &mut notes)?,
             options: controllers::options(&values, &mut notes)?,
             notes,
@@ -135,10 +139,7 @@ impl Settings {
         let mut flags: Map<_, _> = shown
             .map(|flag| (flag.name.to_owned(), self.values.json(flag.name)))
             .collect();
-        // A URL may carry a password.
-        if let Some((_, host)) = self.values.text("master").rsplit_once('@') {
-            flags.insert("master".to_owned(), json!(format!("[redacted]@{host}")));
-        }
+        flags.insert("master".to_owned(), json!(self.values.redacted_master()));
         json!({ "trimtab": flags })
     }
 }

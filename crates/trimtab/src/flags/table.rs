@@ -13,7 +13,6 @@ const NO_FLEX: &str = "there is no FlexVolume plugin; \
     leave the storage controllers with kube-controller-manager if you need it";
 const NO_CLOUD: &str = "cloud controllers run in the provider's own manager";
 const NO_PROFILER: &str = "there is no Go profiler";
-const NO_FILTERS: &str = "metrics cannot be filtered here; drop them when scraping";
 const NONE_HIDDEN: &str = "no metric is hidden";
 const OTHER_SOURCES: &str = "it names kube-controller-manager's source files; use -v";
 const UNBUFFERED: &str = "each log line is written at once";
@@ -310,11 +309,11 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
             "How long a refusal is kept"),
     ]),
     ("Metrics and logs", &[
-        Flag::new("disabled-metrics", List, "", "Metrics to leave out").unsupported(NO_FILTERS),
+        Flag::new("disabled-metrics", List, "", "Metrics to leave out"),
         Flag::new("allow-metric-labels", Repeated, "",
-            "Label values to keep").unsupported(NO_FILTERS),
+            "The values that a label may have, as METRIC,LABEL=VALUE,VALUE; may be repeated"),
         Flag::new("allow-metric-labels-manifest", Text, "",
-            "A file of label values to keep").unsupported(NO_FILTERS),
+            "A YAML file that maps METRIC,LABEL to VALUE,VALUE"),
         Flag::new("show-hidden-metrics-for-version", Text, "",
             "Show the metrics that this release hides").no_effect(NONE_HIDDEN),
         Flag::new("v", Level, "0", "Verbosity: 2 adds debugging, 5 tracing").short('v'),

@@ -195,6 +195,31 @@ impl Values {
         }
     }
 
+    /// `--master` without the password that a URL may carry. No other flag holds a secret.
+    pub(super) fn redacted_master(&self) -> String {
+        match self.text("master").rsplit_once('@') {
+            Some((_, host)) => format!("[redacted]@{host}"),
+            None => self.text("master").to_owned(),
+        }
+    }
+
+    /// Every flag with its value, as `/flagz` shows it.
+    pub fn shown(&self) -> BTreeMap<&'static str, String> {
+        let show = |name: &&'static str| {
+            let text = match self.get(name)? {
+                _ if *name == "master" => self.redacted_master(),
+                Value::Bool(value) => value.to_string(),
+                Value::Int(value) => value.to_string(),
+                Value::Float(value) => value.to_string(),
+                Value::Duration(value) => duration::format(*value),
+                Value::Text(value) => value.clone(),
+                Value::List(items) => format!("[{}]", items.join(",")),
+            };
+            Some((*name, text))
+        };
+        self.0.keys().filter_map(show).collect()
+    }
+
     pub(super) fn json(&self, name: &str) -> serde_json::Value {
         self.get(name).map_or(json!(null), |value| match value {
             Value::Bool(value) => json!(value),
@@ -297,7 +322,7 @@ fn integer(text: &str) -> Option<i64> {
 }
 
 /// One CSV record. Like upstream, it ignores any further lines.
-fn csv(text: &str) -> Option<Vec<String>> {
+pub(super) fn csv(text: &str) -> Option<Vec<String>> {
     let mut items = Vec::new();
     let mut rest = text.trim_start_matches(['\r', '\n']);
     if text.is_empty() {

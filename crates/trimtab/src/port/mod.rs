@@ -1,12 +1,14 @@
-//! The secure port: health, metrics, `/configz` and the journal, behind delegated authentication
-//! and authorization.
+//! The secure port: health, metrics, the pages on flags and status, and the journal, behind
+//! delegated authentication and authorization.
 
+mod accept;
 mod authentication;
 mod authorization;
 mod client_ca;
 mod review_cache;
 mod tls;
 mod user;
+mod zpages;
 
 use std::{
     future::ready,
@@ -18,6 +20,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
+use trimtab_controllers::features::Release;
 use trimtab_runtime::{
     Client, Cluster, Config, Kind,
     client::RateLimit,
@@ -32,15 +35,20 @@ use trimtab_runtime::{
 use self::{authentication::Authenticator, authorization::Authorizer};
 use crate::flags::{Serving, Settings};
 
-/// Listens, and gives the server that is yet to be run.
-pub async fn server(settings: &Settings, serving: &Serving, monitor: &Monitor) -> Result<Server> {
+/// Listens, and gives the server that is yet to be run. `release` is the one in force.
+pub async fn server(
+    settings: &Settings,
+    serving: &Serving,
+    monitor: &Monitor,
+    release: Release,
+) -> Result<Server> {
     let tls = tls::config(serving)?;
     let listener =
         listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
 
     let access = Arc::new(AccessControl::new(serving).await?);
     let configz = settings.configz();
-    let mut server = Server::on(listener)?
+    let mut server = zpages::add(Server::on(listener)?, settings, release)
         .tls_config(tls)
         .health(monitor)
         .metrics(monitor)

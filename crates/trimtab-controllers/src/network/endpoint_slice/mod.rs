@@ -5,6 +5,7 @@
 
 mod hints;
 mod members;
+mod metrics;
 mod zones;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use trimtab_runtime::{
 
 use self::{
     hints::Hinted,
+    metrics::Counted,
     zones::{Shares, Zones},
 };
 use super::{
@@ -36,7 +38,7 @@ use crate::{
         endpoint_slice::EndpointSlice,
         node::{Node, ZONE},
         pod::{self, Pod},
-        service::Service,
+        service::{Distribution, Service},
     },
 };
 
@@ -144,10 +146,16 @@ struct Snapshot {
     shares: Option<Arc<Shares>>,
 }
 
+#[derive(Default, PartialEq)]
+struct Memory {
+    hinted: Hinted,
+    counted: Option<Counted>,
+}
+
 impl Planner for SlicePublisher {
     type Key = Key;
     type Snapshot = ObservedService;
-    type Memory = Hinted;
+    type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<ObservedService> {
         let service = self.services.get(key)?;
@@ -175,15 +183,15 @@ impl Planner for SlicePublisher {
         }))
     }
 
-    fn plan(&self, observed: &ObservedService, hinted: &mut Hinted, plan: &mut Plan) {
+    fn plan(&self, observed: &ObservedService, memory: &mut Memory, plan: &mut Plan) {
         // There is no status to write, and a write's own event brings the key back.
         if plan.is_follow_up() {
             return;
         }
         match observed {
-            ObservedService::Selecting(snapshot) => self.publish(snapshot, hinted, plan),
+            ObservedService::Selecting(snapshot) => self.publish(snapshot, memory, plan),
             ObservedService::WithoutSelector(slices, listed) => {
-                *hinted = Hinted::default();
+                *memory = Memory::default();
                 let slices = slices.iter().filter(|slice| !slice.meta.is_deleting());
                 for slice in slices {
                     leftovers::prune_slice(slice, listed, plan);
@@ -194,7 +202,7 @@ impl Planner for SlicePublisher {
 }
 
 impl SlicePublisher {
-    fn publish(&self, snapshot: &Snapshot, hinted: &mut Hinted, plan: &mut Plan) {
+    fn publish(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         let service = &snapshot.service;
         let slices = match Slices::read(Service::KIND, &service.meta, &snapshot.slices) {
             Ok(slices) => slices,
@@ -211,9 +219,15 @@ impl SlicePublisher {
             snapshot.shares.as_deref(),
             hints::distribution(service, self.prefer_same),
             &mut desired,
-            hinted,
+            &mut memory.hinted,
             plan,
         );
+        metrics::synced(&slices.contents(), &desired);
+        let distribution = match snapshot.shares {
+            Some(_) => Distribution::Unset,
+            None => hints::distribution(service, self.prefer_same),
+        };
+        memory.counted = Some(Counted::new(&desired, self.limit, distribution));
 
         let labels = super::with_headless_label(service.meta.labels(), service);
         let labels = slices::labels(&labels, service.meta.name(), MANAGER);

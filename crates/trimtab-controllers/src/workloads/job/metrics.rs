@@ -1,4 +1,4 @@
-//! The Job controller's stable metrics, under upstream's names.
+//! The Job controller's beta and stable metrics, under upstream's names.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -7,11 +7,17 @@ use trimtab_runtime::{
     metrics::{Counters, Histograms},
     plan::Outcome,
     record::Notice,
+    source::Event,
+    view::Object,
 };
 
+use super::{pod_state, policy};
 use crate::{
     conditions::{Conditions, TRUE},
-    views::job::{COMPLETE, FAILED, Job, Status},
+    views::{
+        job::{COMPLETE, FAILED, Job, Status},
+        pod::{Phase, Pod},
+    },
 };
 
 const SYNC_LABELS: [&str; 3] = ["completion_mode", "result", "action"];
@@ -44,6 +50,21 @@ static PODS_FINISHED: LazyLock<Counters<2>> = LazyLock::new(|| {
         "job_controller_job_pods_finished_total",
         "Pods that a Job has counted",
         ["completion_mode", "result"],
+    )
+});
+
+static HANDLED_FAILURES: LazyLock<Counters<1>> = LazyLock::new(|| {
+    Counters::new(
+        "job_controller_pod_failures_handled_by_failure_policy_total",
+        "Failed pods that matched a rule of their Job's failure policy",
+        ["action"],
+    )
+});
+static TRACKED_ENDED_PODS: LazyLock<Counters<1>> = LazyLock::new(|| {
+    Counters::new(
+        "job_controller_terminated_pods_tracking_finalizer_total",
+        "Pods that ended with the tracking finalizer (add), and then lost it (delete)",
+        ["event"],
     )
 });
 
@@ -91,5 +112,38 @@ pub(super) fn on_status(job: &Job, status: &Status) -> impl Fn(&Outcome) -> Opti
             JOBS_FINISHED.add([mode, result, reason], 1);
         }
         None
+    }
+}
+
+/// Counts a failure that the Job's policy has a rule for, once the pod has lost its finalizer.
+pub(super) fn on_untrack(
+    job: &Job,
+    pod: &Object<Pod>,
+) -> impl Fn(&Outcome) -> Option<Notice> + use<> {
+    let action = match pod.phase {
+        Phase::Failed => policy::matched(job, pod).map(|(action, _)| action),
+        _ => None,
+    };
+    move |outcome| {
+        outcome.result.as_ref().ok()?;
+        HANDLED_FAILURES.add([action?.as_str()], 1);
+        None
+    }
+}
+
+/// A growing gap between the two counters shows pods that are stuck with their finalizer.
+pub(super) fn pod_changed(event: &Event<Pod>) {
+    let is_held = |pod: &Object<Pod>| pod.has_ended() && pod_state::is_tracked(pod);
+    let held = match event {
+        Event::Delete(_) => (is_held(event.object()), false),
+        _ => (
+            event.old().is_some_and(|old| is_held(old)),
+            is_held(event.object()),
+        ),
+    };
+    match held {
+        (false, true) => TRACKED_ENDED_PODS.add(["add"], 1),
+        (true, false) => TRACKED_ENDED_PODS.add(["delete"], 1),
+        _ => {}
     }
 }

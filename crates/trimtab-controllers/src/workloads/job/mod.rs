@@ -25,9 +25,10 @@ mod status;
 mod tests;
 
 use trimtab_runtime::{
-    Result,
+    Result, handler,
     plan::{self, Plan, Step},
     record::Notice,
+    source::Event,
     view::Ref,
 };
 
@@ -69,6 +70,10 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .for_(&jobs)
         .owns(&pods)
         .watches(&pods, adopters)
+        .watches(
+            &pods,
+            handler::from_fn(|event: &Event<Pod>, _| metrics::pod_changed(event)),
+        )
         .plan(planner);
 
     let orphan_queue = setup
@@ -125,7 +130,9 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     plan.while_unchanged(job);
     let counted = pods.counted.iter().take(BURST);
     plan.write(Step::all(counted.map(|pod| {
-        pod_state::untrack(pod).because("its Job has no more need to track it")
+        pod_state::untrack(pod)
+            .because("its Job has no more need to track it")
+            .report(metrics::on_untrack(job, pod))
     })));
     // Pods are stopped only for a condition that is stored. Stopping them may destroy the grounds
     // for it, and after a crash it could then not be found again.

@@ -3,7 +3,7 @@
 use super::*;
 
 /// Short, but with room for a loaded machine.
-const ELECT: [&str; 5] = [
+pub(super) const ELECT: [&str; 5] = [
     "--leader-elect=true",
     "--leader-elect-lease-duration=6s",
     "--leader-elect-renew-deadline=5s",
@@ -12,7 +12,7 @@ const ELECT: [&str; 5] = [
 ];
 
 #[track_caller]
-fn wait_other_holder(t: &Test, earlier: &str) -> String {
+pub(super) fn wait_other_holder(t: &Test, earlier: &str) -> String {
     t.until("another holds the Lease", || {
         let holder = holder(t);
         if holder.is_empty() || holder == earlier {

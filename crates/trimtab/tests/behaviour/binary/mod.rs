@@ -3,12 +3,14 @@
 pub mod caller;
 mod check;
 mod connection;
+mod coordinated;
 mod election;
 mod explain;
 mod image;
 mod logs;
 mod missing_apis;
 mod monitoring;
+mod pages;
 mod peers;
 mod plan;
 mod port;

@@ -1,20 +1,23 @@
 //! Campaigns for a Lease, renews it and releases it, by the rules that client-go follows.
 
+mod coordinated;
+mod requests;
+
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
-use http::Method;
 use tokio::sync::Notify;
-use trimtab_api::{
-    NewMeta, Time,
-    meta::{ANNOTATIONS, METADATA},
-};
+use tokio_util::sync::CancellationToken;
+use trimtab_api::Time;
 
 use super::{
     Election,
-    lease::{LEASES, Lease, SPEC, Spec},
+    lease::{LEASES, Lease, Spec},
 };
 use crate::{
     Cluster, Result,
@@ -25,12 +28,8 @@ use crate::{
     metrics::Gauges,
     rate::jittered,
     record::{Notice, Subject},
-    transport::{
-        Lane,
-        call::{Call, collection_path, object_path},
-        session::Session,
-    },
-    view::{Format, Object, Ref},
+    transport::{Lane, session::Session},
+    view::Ref,
 };
 
 static LEADING: LazyLock<Gauges<1>> = LazyLock::new(|| {
@@ -50,12 +49,17 @@ pub(crate) struct Elector {
     observed: Option<(Ref<Lease>, BootInstant)>,
     /// Until when this process may write, while it leads.
     until: Option<BootInstant>,
+    /// When the last renewal that another process was seen to make runs out.
+    rival_expiry: Option<BootInstant>,
+    end_of_term: CancellationToken,
     reported: Option<String>,
 }
 
 enum Attempt {
     Won,
     HeldBy(String),
+    /// A coordinated election has no leader for now.
+    Undecided,
 }
 
 impl Elector {
@@ -70,6 +74,8 @@ impl Elector {
             session,
             observed: None,
             until: None,
+            rival_expiry: None,
+            end_of_term: CancellationToken::new(),
             reported: None,
         }
     }
@@ -84,17 +90,29 @@ impl Elector {
             .namespaces([&lease.namespace])
             .field("metadata.name", &lease.name);
         let notify = changed.clone();
+        let was_released = Arc::new(AtomicBool::new(false));
+        let note_release = was_released.clone();
         let _watch = cache
             .informer_with::<Lease>(&LEASES, selection)
-            .subscribe(move |_| notify.notify_one());
+            .subscribe(move |event| {
+                if event.object().spec.holder().is_empty() {
+                    note_release.store(true, Ordering::Relaxed);
+                }
+                notify.notify_one();
+            });
         cache.start();
         while !self.try_acquire().await {
-            let expiry = self
-                .expiry()
+            let expiries = self.expiry().into_iter().chain(self.rival_expiry);
+            let expiry = expiries
                 .map(BootInstant::remaining)
-                .filter(|remaining| !remaining.is_zero());
+                .filter(|remaining| !remaining.is_zero())
+                .min();
             let pause = jittered(self.election.retry_period).min(expiry.unwrap_or(Duration::MAX));
             let _ = tokio::time::timeout(pause, changed.notified()).await;
+            // The API server may hand a released Lease on before the next attempt reads it.
+            if was_released.swap(false, Ordering::Relaxed) {
+                self.rival_expiry = None;
+            }
         }
     }
 
@@ -108,6 +126,12 @@ impl Elector {
             Ok(Attempt::HeldBy(holder)) => {
                 let text = format!("Standing by: {holder} holds the Lease");
                 if self.is_first_report(&text) {
+                    tracing::info!("{text}");
+                }
+            }
+            Ok(Attempt::Undecided) => {
+                let text = "Standing by: the API server is to choose the leader";
+                if self.is_first_report(text) {
                     tracing::info!("{text}");
                 }
             }
@@ -126,6 +150,9 @@ impl Elector {
 
     async fn attempt(&mut self) -> Result<Attempt> {
         let current = self.fetch().await?;
+        if self.election.coordinated.is_some() {
+            return self.accept(current).await;
+        }
         if let Some((lease, _)) = &self.observed
             && lease.spec.holder() != self.election.identity
             && self
@@ -174,9 +201,12 @@ impl Elector {
                 break;
             }
             pause = match tokio::time::timeout(until.remaining(), self.renew()).await {
-                Ok(Ok(true)) => self.election.retry_period,
-                Ok(Ok(false)) => {
-                    cause = "another process holds it".into();
+                Ok(Ok(None)) => {
+                    self.heed_preference();
+                    self.election.retry_period
+                }
+                Ok(Ok(Some(loss))) => {
+                    cause = loss.into();
                     break;
                 }
                 Ok(Err(error)) => {
@@ -190,11 +220,11 @@ impl Elector {
         cause
     }
 
-    /// Says whether the Lease is still ours.
-    async fn renew(&mut self) -> Result<bool> {
+    /// Says why the Lease is no longer ours, if it is not.
+    async fn renew(&mut self) -> Result<Option<&'static str>> {
         let last_seen = self.observed.as_ref().map(|(lease, _)| lease.clone());
         match self.take_or_renew(last_seen).await {
-            Ok(()) => return Ok(true),
+            Ok(()) => return Ok(None),
             Err(error) if error.code() == Some(409) || error.is_not_found() => {}
             Err(error) => return Err(error),
         }
@@ -202,10 +232,13 @@ impl Elector {
         if let Some(lease) = &current
             && lease.spec.holder() != self.election.identity
         {
-            return Ok(false);
+            return Ok(Some("another process holds it"));
+        }
+        if current.is_none() && self.election.coordinated.is_some() {
+            return Ok(Some("it was deleted"));
         }
         self.take_or_renew(current).await?;
-        Ok(true)
+        Ok(None)
     }
 
     /// Closes the gate. Nothing is written from here on.
@@ -258,10 +291,13 @@ impl Elector {
             acquired: now,
             renewed: now,
             transitions: Some(0),
+            preferred: None,
         };
         if let Some(lease) = &current {
             let transitions = lease.spec.transitions.unwrap_or(0);
-            if lease.spec.holder() == identity {
+            spec.preferred = lease.spec.preferred.clone();
+            // The API server names a new holder without a time of acquisition.
+            if lease.spec.holder() == identity && lease.spec.acquired.is_some() {
                 spec.acquired = lease.spec.acquired;
                 spec.transitions = Some(transitions);
             } else {
@@ -276,57 +312,5 @@ impl Elector {
         self.until = Some(until);
         self.cluster.gate().set_leadership(Leadership::Until(until));
         Ok(())
-    }
-
-    async fn store(&mut self, current: Option<&Ref<Lease>>, spec: &Spec) -> Result<()> {
-        let key = &self.election.lease;
-        let (call, mut object) = match current {
-            Some(lease) => (
-                Call::write(Method::PUT, object_path(&LEASES, key, "")?),
-                lease.stored.to_vec()?,
-            ),
-            None => {
-                let meta = NewMeta {
-                    name: key.name.clone(),
-                    namespace: key.namespace.clone(),
-                    ..NewMeta::default()
-                };
-                (
-                    Call::write(Method::POST, collection_path(&LEASES, &key.namespace)?),
-                    METADATA.set(&[], &meta)?,
-                )
-            }
-        };
-        for (name, value) in &self.election.annotations {
-            let annotations = ANNOTATIONS
-                .get(&object)?
-                .with(name.as_str(), value.as_str());
-            object = ANNOTATIONS.set(&object, &annotations)?;
-        }
-        self.send(call.protobuf(&LEASES, &SPEC.merge(&object, spec)?))
-            .await
-            .map(drop)
-    }
-
-    async fn fetch(&mut self) -> Result<Option<Ref<Lease>>> {
-        let call = Call::get(object_path(&LEASES, &self.election.lease, "")?);
-        match self.send(call).await {
-            Ok(lease) => Ok(Some(lease)),
-            Err(error) if error.is_absence_of(&self.election.lease) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn send(&mut self, mut call: Call) -> Result<Ref<Lease>> {
-        // Short enough for a second attempt, on a new connection, within one deadline.
-        call.deadline = (self.election.renew_deadline / 2).max(Duration::from_secs(1));
-        let reply = self.session.fetch(&call.accept(Format::Protobuf)).await?;
-        let lease = Object::<Lease>::decode(reply.object()?)?;
-        let first_seen = match &self.observed {
-            Some((known, seen)) if known.spec == lease.spec => *seen,
-            _ => BootInstant::now(),
-        };
-        self.observed = Some((lease.clone(), first_seen));
-        Ok(lease)
     }
 }
