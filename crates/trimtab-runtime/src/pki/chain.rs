@@ -63,6 +63,10 @@ pub(super) fn check_alone(
         .extensions()
         .iter()
         .try_for_each(check_understood)?;
+    check_purpose(certificate, purpose)
+}
+
+pub(super) fn check_purpose(certificate: &X509Certificate<'_>, purpose: Purpose) -> Checked {
     let is_allowed = purposes(certificate).is_none_or(|purposes| match purpose {
         Purpose::Server => purposes.any || purposes.server_auth,
         Purpose::Client => purposes.any || purposes.client_auth,
@@ -88,7 +92,10 @@ pub(super) fn check_root(root: &X509Certificate<'_>, now: UnixTime) -> Checked {
     Ok(())
 }
 
-/// Follows the issuers of an [unusual](is_unusual) certificate to one of `roots`.
+/// Looks for a chain from one of `roots` to an [unusual](is_unusual) certificate.
+///
+/// It goes from the roots down, so that only trusted keys verify anything. With huge keys of its
+/// own, a stranger could keep the thread busy.
 pub(super) fn verify_unusual(
     own: &X509Certificate<'_>,
     intermediates: &[X509Certificate<'_>],
@@ -103,42 +110,41 @@ pub(super) fn verify_unusual(
         .filter(|intermediate| intermediate.is_ca())
         .take(MAX_INTERMEDIATES)
         .collect();
-    let mut current = own;
-    let mut cas_below = 0;
-    loop {
-        let mut error = CertificateError::UnknownIssuer;
-        let mut has_issued = |issuer: &X509Certificate<'_>| {
-            if issuer.subject().as_raw() != current.issuer().as_raw() {
+    // Each with the number of CAs that may still follow it.
+    let mut trusted: Vec<_> = roots.iter().map(|it| (it, max_cas_below(it))).collect();
+    let mut error = CertificateError::UnknownIssuer;
+    while let Some((issuer, room)) = trusted.pop() {
+        let mut has_issued = |issued: &X509Certificate<'_>, cas: u32| {
+            if issuer.subject().as_raw() != issued.issuer().as_raw() {
                 return false;
             }
-            let checked = check_issuer(issuer, cas_below, purpose, now)
-                .and_then(|()| signatures.verify_issued(current, issuer));
+            if cas > room {
+                error = Refusal::ChainIsTooLong.into();
+                return false;
+            }
+            let checked = check_issuer(issuer, purpose, now)
+                .and_then(|()| signatures.verify_issued(issued, issuer));
             checked.map_err(|refusal| error = refusal).is_ok()
         };
-        if roots.iter().any(&mut has_issued) {
+        if has_issued(own, 0) {
             return Ok(());
         }
-        let Some(next) = unused.iter().position(|issuer| has_issued(issuer)) else {
-            return Err(error);
-        };
-        current = unused.remove(next);
-        cas_below += 1;
+        for below in unused.extract_if(.., |it| has_issued(it, 1)) {
+            trusted.push((below, max_cas_below(below).min(room - 1)));
+        }
     }
+    Err(error)
 }
 
-fn check_issuer(
-    issuer: &X509Certificate<'_>,
-    cas_below: u32,
-    purpose: Purpose,
-    now: UnixTime,
-) -> Checked {
+pub(super) fn max_cas_below(issuer: &X509Certificate<'_>) -> u32 {
+    let constraints = issuer.basic_constraints().ok().flatten();
+    let limit = constraints.and_then(|constraints| constraints.value.path_len_constraint);
+    limit.unwrap_or(u32::MAX)
+}
+
+fn check_issuer(issuer: &X509Certificate<'_>, purpose: Purpose, now: UnixTime) -> Checked {
     check_root(issuer, now)?;
     check_alone(issuer, purpose, now)?;
-    let constraints = issuer.basic_constraints().ok().flatten();
-    let max_below = constraints.and_then(|constraints| constraints.value.path_len_constraint);
-    if max_below.is_some_and(|max| cas_below > max) {
-        return Err(Refusal::ChainIsTooLong.into());
-    }
     // Only rustls' verifier can apply them, and they must not go unapplied.
     if !matches!(issuer.name_constraints(), Ok(None)) {
         return Err(Refusal::NameConstraintsNeedAnOrdinaryCertificate.into());

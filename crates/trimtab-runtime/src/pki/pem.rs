@@ -51,24 +51,40 @@ pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, String> {
 
 /// The certificate request, in DER.
 ///
-/// The API server and the approver have read the same text with another reader, which may pass
-/// over a block that this one takes. So a text with several different requests is refused: the one
-/// that is signed must be the one that they judged.
+/// The API server and the approver have read the same text with another reader, and the request
+/// that is signed must be the one that they judged. So nothing is repaired here, and a text is
+/// refused if a block's bounds are in doubt or if it has several different requests.
 pub fn certificate_request(pem: &[u8]) -> Result<Vec<u8>, String> {
-    let intact = blocks(pem).into_iter().flatten();
-    let mut requests: Vec<_> = intact
-        .filter_map(|(kind, der)| (kind == SectionKind::Csr).then_some(der))
-        .collect();
-    if requests.is_empty() {
-        return Err("PEM block type must be CERTIFICATE REQUEST".into());
+    const AMBIGUOUS: &str = "the PEM text may hold more than one certificate request";
+    let text = String::from_utf8_lossy(pem);
+    let lines: Vec<_> = text.split('\n').map(str::trim_ascii_end).collect();
+    if lines.iter().any(|line| is_doubtful_boundary(line)) {
+        return Err(AMBIGUOUS.into());
     }
-    let begun = String::from_utf8_lossy(pem).matches(BEGIN_REQUEST).count();
-    let are_all_read = requests.len() == begun;
+    let mut requests = Vec::new();
+    for block in lines.chunk_by(|_, next| !next.starts_with(BEGIN)) {
+        let [BEGIN_REQUEST, rest @ ..] = block else {
+            continue;
+        };
+        let body = rest.iter().skip_while(|line| is_header(line));
+        let text: Vec<_> = [&BEGIN_REQUEST].into_iter().chain(body).copied().collect();
+        requests.extend(decode(&text.join("\n")).transpose()?.map(|(_, der)| der));
+    }
     requests.dedup();
     match <[_; 1]>::try_from(requests) {
-        Ok([request]) if are_all_read => Ok(request),
-        _ => Err("the PEM text holds more than one certificate request".into()),
+        Ok([request]) => Ok(request),
+        Err(none) if none.is_empty() => Err("PEM block type must be CERTIFICATE REQUEST".into()),
+        Err(_) => Err(AMBIGUOUS.into()),
     }
+}
+
+/// Whether a line has a BEGIN or END marker, and is not just that.
+fn is_doubtful_boundary(line: &str) -> bool {
+    let has_marker = line.contains("-----BEGIN") || line.contains("-----END");
+    let label = line.strip_prefix(BEGIN).or(line.strip_prefix("-----END "));
+    let label = label.and_then(|label| label.strip_suffix("-----"));
+    let is_plain = |label: &str| label.chars().all(|c| c.is_ascii_alphanumeric() || c == ' ');
+    has_marker && !label.is_some_and(is_plain)
 }
 
 fn certificates_among(
@@ -93,9 +109,8 @@ fn blocks(pem: &[u8]) -> Vec<Block> {
         .replace("----------BEGIN ", "-----\n-----BEGIN ")
         .replace("-----\u{feff}", "-----\n");
     let lines: Vec<_> = text
-        .lines()
+        .split(['\n', '\r'])
         .filter(|line| !is_header(line))
-        .flat_map(|line| line.split('\r'))
         .map(|line| line.trim_start_matches(BYTE_ORDER_MARK).trim())
         .collect();
     lines
@@ -139,6 +154,7 @@ mod tests {
             both.trim_end().into(),
             both.replace('\n', "\r\n"),
             both.replace('\n', "\r"),
+            format!("Comment: ours\r{}", both.replace('\n', "\r")),
             both.replace('\n', "\n\n"),
             both.replace('\n', " \t\n  "),
             both.replace("AQID\n", "Comment: ours\n\nAQ ID"),
@@ -194,6 +210,8 @@ mod tests {
             judged.repeat(2),
             judged.clone() + &block("PRIVATE KEY", "BQYH"),
             judged.replace("AQID", "Note: x\rBQYH\nAQID"),
+            judged.replace("AQID", "Note: -----\u{feff}BQYH\nAQID"),
+            judged.replace("AQID", "\nAQ\n\nID").replace('\n', "\r\n"),
         ] {
             assert_eq!(certificate_request(text.as_bytes()), Ok(vec![1, 2, 3]));
         }
@@ -201,6 +219,7 @@ mod tests {
             format!(" {other}{judged}"),
             format!(" {other}-----END {judged}"),
             format!("{judged}{other}"),
+            judged.replace("AQID", "X: ----------BEGIN CERTIFICATE REQUEST-- ---\rBQYH\nAQID"),
         ] {
             let error = certificate_request(text.as_bytes()).unwrap_err();
             assert!(error.contains("more than one"), "{text:?}");

@@ -69,10 +69,15 @@ impl Config {
             (None, Some(own)) => parse_server(own, "http"),
             (None, None) => {
                 let cause = "it has no current context whose cluster has a server";
-                let in_cluster = context.is_none().then(Self::in_cluster);
-                return in_cluster
-                    .and_then(Result::ok)
-                    .ok_or_else(|| refuse(cause.into()));
+                // A cluster without a server is a mistake, and the pod's cluster may be another one.
+                if context.is_none()
+                    && !selected.has_cluster
+                    && let Ok(config) = Self::in_cluster()
+                {
+                    tracing::warn!("Using the pod's account, as the kubeconfig names no cluster");
+                    return Ok(config);
+                }
+                return Err(refuse(cause.into()));
             }
         };
         let url = url.map_err(|error| refuse(error.to_string()))?;
@@ -236,7 +241,8 @@ fn parse_server(text: &str, default_scheme: &str) -> Result<Uri> {
         format!("{scheme}://{address}{}", url.path()).parse().ok()
     };
     let url = parse_url(text, default_scheme).and_then(without_user);
-    url.ok_or_else(|| Error::Config(format!("{text:?} is not the URL of an API server")))
+    let shown = text.rsplit('@').next().unwrap_or_default();
+    url.ok_or_else(|| Error::Config(format!("{shown:?} is not the URL of an API server")))
 }
 
 fn unusable(paths: &[impl AsRef<Path>], cause: &str) -> Error {

@@ -18,6 +18,8 @@ use crate::pki::pem;
 /// What a context names.
 pub(super) struct Selected {
     pub cluster: Cluster,
+    /// Whether the files have an entry for that cluster.
+    pub has_cluster: bool,
     pub user: AuthInfo,
     pub namespace: Option<String>,
 }
@@ -41,10 +43,11 @@ impl Selected {
                 .ok_or_else(|| format!("it has no context {name:?}"))?,
             None => Context::default(),
         };
-        let cluster = files.clusters.get(&context.cluster)?.unwrap_or_default();
+        let cluster = files.clusters.get(&context.cluster)?;
         let user = files.users.get(&context.user)?.unwrap_or_default();
         Ok(Self {
-            cluster,
+            has_cluster: cluster.is_some(),
+            cluster: cluster.unwrap_or_default(),
             user,
             namespace: context.namespace,
         })
@@ -56,6 +59,7 @@ impl Selected {
             cluster,
             mut user,
             namespace,
+            ..
         } = self;
         validation::check_cluster(&cluster)?;
         validation::check_user(&user)?;
