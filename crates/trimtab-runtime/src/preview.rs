@@ -26,6 +26,11 @@ pub struct Finding {
     pub plan: Result<Plan, String>,
 }
 
+impl Finding {
+    /// How the reason begins if the server does not serve an API that the controller needs.
+    pub const AWAITS_API: &str = "it waits for ";
+}
+
 /// One controller's part in a preview.
 pub(crate) trait ControllerPreview: Send + Sync {
     fn findings<'a>(

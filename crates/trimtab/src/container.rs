@@ -11,6 +11,9 @@ use crate::json::{items, text};
 
 const PROGRAMS: [&str; 2] = ["kube-controller-manager", "trimtab"];
 
+/// Variables can be made to double each other, so what a container's words expand to is limited.
+const MAX_EXPANDED_BYTES: usize = 256 << 10;
+
 /// A container that runs upstream or trimtab.
 #[derive(Debug)]
 pub struct Container<'a> {
@@ -44,10 +47,12 @@ impl<'a> Container<'a> {
     }
 
     fn read(pod: &'a Value, spec: &'a Value) -> Option<Self> {
-        let env = environment(pod, spec);
+        let mut room = MAX_EXPANDED_BYTES;
+        let env = environment(pod, spec, &mut room)?;
         let command = items(spec, "/command");
         let words = command.iter().chain(items(spec, "/args"));
-        let mut words: Vec<_> = words.map(|word| expand(&scalar(word), &env)).collect();
+        let words = words.map(|word| expand(&scalar(word), &env, &mut room));
+        let mut words: Vec<_> = words.collect::<Option<_>>()?;
         let is_manager = |word: &String| !word.starts_with('-') && is_program(word);
         let has_only_flags = words.first().is_none_or(|word| word.starts_with('-'));
         let (wrapper, args) = if command.is_empty() && has_only_flags {
@@ -131,23 +136,28 @@ fn scalar(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
-fn environment(pod: &Value, container: &Value) -> BTreeMap<String, String> {
+fn environment(pod: &Value, container: &Value, room: &mut usize) -> Option<BTreeMap<String, String>> {
     let mut env = BTreeMap::new();
     for variable in items(container, "/env") {
         let value = match text(variable, "/valueFrom/fieldRef/fieldPath") {
             "" if !variable["valueFrom"].is_null() => continue,
-            "" => expand(text(variable, "/value"), &env),
+            "" => expand(text(variable, "/value"), &env, room)?,
             // A manifest has no address yet, and any will do to read the flags.
             "status.podIP" | "status.hostIP" => "127.0.0.1".to_owned(),
-            field => text(pod, &format!("/{}", field.replace('.', "/"))).to_owned(),
+            field => {
+                let value = text(pod, &format!("/{}", field.replace('.', "/")));
+                *room = room.checked_sub(value.len())?;
+                value.to_owned()
+            }
         };
         env.insert(text(variable, "/name").to_owned(), value);
     }
-    env
+    Some(env)
 }
 
-/// Replaces `$(NAME)` as the kubelet does: an unknown name stays, and `$$` is one `$`.
-fn expand(word: &str, env: &BTreeMap<String, String>) -> String {
+/// Replaces `$(NAME)` as the kubelet does: an unknown name stays, and `$$` is one `$`. The
+/// values are taken out of `room`, and it gives `None` if that is too small.
+fn expand(word: &str, env: &BTreeMap<String, String>, room: &mut usize) -> Option<String> {
     let mut expanded = String::new();
     let mut rest = word;
     while let Some((before, after)) = rest.split_once('$') {
@@ -155,6 +165,7 @@ fn expand(word: &str, env: &BTreeMap<String, String>) -> String {
         let reference = after.strip_prefix('(').and_then(|it| it.split_once(')'));
         match reference.and_then(|(name, after)| Some((env.get(name)?, after))) {
             Some((value, after)) => {
+                *room = room.checked_sub(value.len())?;
                 expanded += value;
                 rest = after;
             }
@@ -164,7 +175,7 @@ fn expand(word: &str, env: &BTreeMap<String, String>) -> String {
             }
         }
     }
-    expanded + rest
+    Some(expanded + rest)
 }
 
 #[cfg(test)]
@@ -204,6 +215,14 @@ mod tests {
             let args = Container::find(&pod).map(|it| it.args.join(" "));
             assert_eq!(args.as_deref(), expected, "{pod}");
         }
+    }
+
+    #[test]
+    fn variables_that_double_each_other_are_refused() {
+        let mut env = vec![json!({"name": "V", "value": "x"})];
+        env.resize(60, json!({"name": "V", "value": "$(V)$(V)"}));
+        let pod = json!({"spec": {"containers": [{"command": ["trimtab"], "env": env}]}});
+        assert!(Container::find(&pod).is_none());
     }
 
     #[test]

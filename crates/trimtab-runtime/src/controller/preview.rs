@@ -77,7 +77,7 @@ impl<K: QueueKey> Previewing<K> {
 
     fn obstacle(&self) -> Option<String> {
         if let Some(missing) = self.controller.missing_api() {
-            return Some(format!("it waits for {missing}"));
+            return Some(format!("{}{missing}", Finding::AWAITS_API));
         }
         self.controller
             .informers()

@@ -211,7 +211,9 @@ async fn check_peers(
             verdict.fail("managers", peer.overlap(), peer.remedy());
         }
     }
-    if division.peers.is_empty() {
+    if let Some(error) = peers.failure() {
+        verdict.note("managers", format!("others may go unseen: {error}"));
+    } else if division.peers.is_empty() {
         let count = counted(division.own.len(), "controller");
         let text = format!("{count}, of which none is seen to run under another Lease");
         verdict.ok("managers", text);

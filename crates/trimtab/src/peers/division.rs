@@ -2,6 +2,9 @@
 //!
 //! Upstream never gives way, so trimtab does. It gives way only to a manager that is alive, and
 //! only for the controllers that this one runs.
+//!
+//! Under the usual Lease it stands where upstream stood, and only warns. Otherwise a static pod on
+//! any node, or a stray Lease, could stop the cluster's controllers.
 
 use trimtab_runtime::Key;
 
@@ -36,8 +39,10 @@ pub struct Sighting {
 pub struct Peer {
     /// Who it is, for people.
     pub name: String,
-    /// The controllers that are left to it.
+    /// This manager's controllers that it runs.
     pub left: Controllers,
+    /// Whether this manager runs them all the same.
+    pub is_defied: bool,
     /// Whether the cluster does not show what it runs.
     pub is_hidden: bool,
 }
@@ -51,6 +56,7 @@ pub struct Division {
 
 /// `set_apart` is what this manager keeps beside one whose command line is hidden.
 pub fn divide(role: &Role, set_apart: &Controllers, sighting: &Sighting) -> Division {
+    let is_defied = role.lease == Some(usual_lease());
     let mut peers = Vec::new();
     let mut add = |name: String, theirs: &Controllers, is_hidden: bool| {
         let left = &role.controllers & theirs;
@@ -58,6 +64,7 @@ pub fn divide(role: &Role, set_apart: &Controllers, sighting: &Sighting) -> Divi
             peers.push(Peer {
                 name,
                 left,
+                is_defied,
                 is_hidden,
             });
         }
@@ -69,6 +76,10 @@ pub fn divide(role: &Role, set_apart: &Controllers, sighting: &Sighting) -> Divi
     for held in other_leases {
         let name = format!("the holder of the Lease {}", held.key);
         if let Some(announced) = &held.announced {
+            if is_defied {
+                // That one is a trimtab, and gives way.
+                continue;
+            }
             let kept = kept_from(held, own_leases.first().copied());
             add(name, &(announced - &kept), false);
         } else if let Some(theirs) = by_command_line(held, &sighting.pods) {
@@ -81,7 +92,7 @@ pub fn divide(role: &Role, set_apart: &Controllers, sighting: &Sighting) -> Divi
         let name = format!("the unelected pod kube-system/{}", pod.name);
         add(name, &pod.role.controllers, false);
     }
-    let is_left = |name: &&str| peers.iter().any(|peer| peer.left.contains(name));
+    let is_left = |name: &&str| !is_defied && peers.iter().any(|peer| peer.left.contains(name));
     let own = role.controllers.iter().copied();
     Division {
         own: own.filter(|name| !is_left(name)).collect(),
@@ -141,6 +152,9 @@ impl Peer {
         let name = &self.name;
         let left = Vec::from_iter(self.left.iter().copied()).join(", ");
         let count = counted(self.left.len(), "controller");
+        if self.is_defied {
+            return format!("{count} run twice, here and in {name}: {left}");
+        }
         match (self.is_hidden, self.left.is_empty()) {
             (false, _) => format!("Leaving {count} to {name}, which runs the same: {left}"),
             (true, false) => format!(

@@ -75,7 +75,7 @@ impl Renewals {
         let now = Instant::now();
         let written = text(lease, "/spec/renewTime");
         let seconds = lease["spec"]["leaseDurationSeconds"].as_u64();
-        let duration = Duration::from_secs(seconds.unwrap_or(0).min(i32::MAX as u64));
+        let duration = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_SILENCE);
         let expiry = match self.0.get(key) {
             None => now + duration.saturating_sub(age(written)),
             Some(known) if known.written != written => now + duration,
@@ -97,6 +97,8 @@ impl Renewals {
     }
 }
 
+/// Whatever its Lease says, a holder that has not renewed it for this long is no peer.
+const LONGEST_SILENCE: Duration = Duration::from_secs(150);
 /// How late the look that an expiry wakes may come.
 const GRACE: Duration = Duration::from_secs(1);
 

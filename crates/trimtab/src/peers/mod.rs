@@ -88,6 +88,11 @@ fn read_pod(pod: &Value) -> Option<(ManagerPod, Box<Settings>)> {
     Some((pod, settings))
 }
 
+/// Whether the server is at work, and turns the request down.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.code(), Some(401 | 403 | 404))
+}
+
 /// The Leases and pods that show other managers.
 pub struct Peers<'a> {
     settings: &'a Settings,
@@ -138,11 +143,24 @@ impl<'a> Peers<'a> {
         Ok(peers)
     }
 
+    /// Whether this manager has the usual Lease, and so runs the same whatever the lists show.
+    fn is_usual(&self) -> bool {
+        Role::new(self.settings, Release::NEWEST).lease == Some(role::usual_lease())
+    }
+
+    /// Why something could not be listed, if so.
+    pub fn failure(&self) -> Option<Error> {
+        let informers = self.cluster.cache().informers();
+        informers.iter().find_map(|it| it.error())
+    }
+
+    /// A server that has just started refuses what it will allow, so a failure is not the end.
     async fn listed(&self) {
+        let is_usual = self.is_usual();
         let informers = self.cluster.cache().informers();
         while !informers
             .iter()
-            .all(|it| it.has_synced() || it.error().is_some())
+            .all(|it| it.has_synced() || (is_usual && it.error().is_some()))
         {
             sleep(Duration::from_millis(2)).await;
         }
@@ -203,7 +221,7 @@ impl<'a> Peers<'a> {
         let mut expiries = Vec::new();
         for informer in self.leases.values() {
             let error = informer.error();
-            let is_server_away = error.is_some_and(|error| !matches!(error, Error::Api(_)));
+            let is_server_away = error.is_some_and(|error| !is_refusal(&error));
             for lease in informer.all() {
                 let key = lease.meta.key();
                 if let Some(expiry) = self.renewals.expiry(&key, &lease.0, is_server_away) {

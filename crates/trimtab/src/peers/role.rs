@@ -49,6 +49,15 @@ pub fn set_apart(settings: &Settings) -> Controllers {
         let named = Selection::parse(last).unwrap_or_default();
         return named.enabled.into_iter().collect();
     }
+    // Beside a `*`, the only reason to name a default controller is that the list was copied from
+    // the other manager and added to.
+    let is_default = |name: &&str| DESCRIPTORS.iter().any(|it| it.name == *name && it.presence == Presence::Default);
+    let names = last.iter().filter(|entry| *entry != "*" && !is_exclusion(entry));
+    let named = Selection::parse(&Vec::from_iter(names)).unwrap_or_default();
+    let added: Controllers = named.enabled.into_iter().filter(is_default).collect();
+    if !added.is_empty() {
+        return added;
+    }
     let with_star = [last, &["*".to_owned()]].concat();
     let kept = Selection::parse(&with_star).unwrap_or_default().enabled;
     let mut defaults = DESCRIPTORS

@@ -57,6 +57,7 @@ fn beside_a_hidden_manager_only_what_the_command_line_sets_apart_runs() {
             only("job"),
         ),
         ("--controllers=*,-ttl --controllers=job", only("job")),
+        ("--controllers=*,-ttl,tokencleaner,job", only("job")),
         ("--controllers=*,-job", only("*,-job")),
         ("--controllers=* --controllers=-job", only("*,-job")),
     ] {
@@ -88,7 +89,7 @@ fn the_command_line_of_the_holders_pod_decides() {
     let storage = "--leader-elect-resource-name=storage --controllers=attachdetach";
     let leases = [held("storage", "a", None)];
     assert_eq!(
-        own("", &leases, &[pod("a", storage)]),
+        own(OWN_LEASE, &leases, &[pod("a", storage)]),
         only("*,-attachdetach")
     );
 }
@@ -111,8 +112,18 @@ fn a_pod_without_an_election_counts_while_it_runs_and_manages_this_cluster() {
         is_local: false,
         ..running.clone()
     };
-    assert_eq!(own("", &[], &[running]), only("*,-job"));
-    assert_eq!(own("", &[], &[stopped, hosted]), only("*"));
+    assert_eq!(own(OWN_LEASE, &[], &[running]), only("*,-job"));
+    assert_eq!(own(OWN_LEASE, &[], &[stopped, hosted]), only("*"));
+}
+
+#[test]
+fn nothing_takes_a_controller_from_the_manager_with_the_usual_lease() {
+    let leases = [held("stray", "worker", Some(only("*"))), held("kube-scheduler", "a", None)];
+    let pods = [
+        pod("worker", "--leader-elect=false"),
+        pod("worker", "--leader-elect-resource-name=kube-scheduler"),
+    ];
+    assert_eq!(own("", &leases, &pods), only("*"));
 }
 
 #[test]

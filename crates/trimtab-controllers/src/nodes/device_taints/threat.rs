@@ -19,10 +19,11 @@ pub(super) struct Threat {
 /// When a NoExecute taint evicts, if ever. The time runs from when the taint was added, and so
 /// survives a restart. The shortest toleration counts, unless one is without limit.
 pub(super) fn due(device: &AllocatedDevice, taint: &Taint) -> Option<Time> {
-    let mut shortest = None;
+    let mut limits = Vec::new();
     for toleration in device.tolerations.iter().filter(|it| it.tolerates(taint)) {
-        let seconds = toleration.seconds?.max(0);
-        shortest = Some(shortest.map_or(seconds, |known: i64| known.min(seconds)));
+        limits.push((toleration.effect.is_empty(), toleration.seconds?.max(0)));
     }
+    // Upstream ignores a toleration without an effect, so that must not shorten another's time.
+    let shortest = limits.into_iter().min().map(|(_, seconds)| seconds);
     Some(taint.time_added?.plus_seconds(shortest.unwrap_or(0)))
 }

@@ -17,7 +17,7 @@ mod status;
 
 use std::time::Duration;
 
-use trimtab_api::{Key, Kind, Time};
+use trimtab_api::{Time, Key, Kind, Time};
 use trimtab_runtime::{
     Result,
     client::RateLimit,
@@ -120,8 +120,15 @@ fn decide(snapshot: &Snapshot, progress: &mut Progress, plan: &mut Plan) {
         return plan.wait(reason, [(ahead.kind.clone(), ahead.meta.key())]);
     }
     let Target::Served(kind) = &snapshot.target else {
-        return wait_or_fail(snapshot, plan);
+        // A server that has just restarted lists only a part of what it serves.
+        let missing_since = if migration.is_running() {
+            *progress.missing_since.get_or_insert(plan.now())
+        } else {
+            migration.meta.created()
+        };
+        return wait_or_fail(snapshot, missing_since, plan);
     };
+    progress.missing_since = None;
     if !migration.is_running() {
         begin(snapshot, plan);
     } else if migration.checkpoint.is_empty() {
@@ -148,13 +155,13 @@ fn rewrite_next(snapshot: &Snapshot, kind: &Kind, progress: &mut Progress, plan:
 }
 
 /// For a resource that cannot be migrated as discovery was last read.
-fn wait_or_fail(snapshot: &Snapshot, plan: &mut Plan) {
+fn wait_or_fail(snapshot: &Snapshot, missing_since: Time, plan: &mut Plan) {
     if !live::succeeded(Read::discovery(), plan) {
         return;
     }
     let migration = &snapshot.migration;
     let resource = migration.resource.name();
-    let is_late = plan.now() >= migration.meta.created() + DISCOVERY_GRACE;
+    let is_late = plan.now() >= missing_since + DISCOVERY_GRACE;
     let failure = match snapshot.target {
         Target::Unfit => format!("resource {resource:?} cannot be listed, updated and patched"),
         // In `v1alpha1`, upstream waits for ever.

@@ -2,7 +2,7 @@
 //! if it now encodes it differently.
 
 use serde_json::json;
-use trimtab_api::{Key, Kind, Meta, Uid};
+use trimtab_api::{Time, Key, Kind, Meta, Uid};
 use trimtab_runtime::{
     Error,
     plan::{Outcome, Patch, Plan, Read},
@@ -34,6 +34,8 @@ pub(super) struct Progress {
     refusal: Option<String>,
     /// Why the last batch is not done.
     setback: Option<String>,
+    /// Since when discovery has lacked the resource of a running migration.
+    pub missing_since: Option<Time>,
 }
 
 impl Progress {

@@ -50,7 +50,7 @@ fn a_lost_node_its_taint_and_the_eviction_are_logged(t: &Test, manager: &Manager
     t.create(pod("hasty", "web").with(json!({"spec": spec})));
     t.wait_ready_pods(1);
 
-    t.nodes().silence("node-1").unwrap();
+    t.nodes().silence("node-1").expect("it is a node");
 
     let pod = format!("object=\"{}/hasty\"", t.namespace);
     manager.wait_log(&pod);
@@ -66,7 +66,7 @@ fn a_lost_node_its_taint_and_the_eviction_are_logged(t: &Test, manager: &Manager
 fn a_restart_of_the_server_passes_quietly(t: &Test, manager: &Manager) {
     let before = manager.log().len();
     t.plane().stop_api_server();
-    block_on(t.plane().restart_api_server()).unwrap();
+    block_on(t.plane().restart_api_server()).expect("the server starts");
     t.create(deployment("web", 1));
     t.wait_status("deployment/web", json!({"replicas": 1}));
     let log = &manager.log()[before..];
