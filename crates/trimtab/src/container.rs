@@ -136,7 +136,11 @@ fn scalar(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
-fn environment(pod: &Value, container: &Value, room: &mut usize) -> Option<BTreeMap<String, String>> {
+fn environment(
+    pod: &Value,
+    container: &Value,
+    room: &mut usize,
+) -> Option<BTreeMap<String, String>> {
     let mut env = BTreeMap::new();
     for variable in items(container, "/env") {
         let value = match text(variable, "/valueFrom/fieldRef/fieldPath") {

@@ -219,7 +219,10 @@ mod tests {
             format!(" {other}{judged}"),
             format!(" {other}-----END {judged}"),
             format!("{judged}{other}"),
-            judged.replace("AQID", "X: ----------BEGIN CERTIFICATE REQUEST-- ---\rBQYH\nAQID"),
+            judged.replace(
+                "AQID",
+                "X: ----------BEGIN CERTIFICATE REQUEST-- ---\rBQYH\nAQID",
+            ),
         ] {
             let error = certificate_request(text.as_bytes()).unwrap_err();
             assert!(error.contains("more than one"), "{text:?}");

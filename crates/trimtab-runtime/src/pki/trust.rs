@@ -81,7 +81,9 @@ impl Trust {
         }
 
         // rustls looks only at a root's name and key, and not at an intermediate's key usage.
-        let issuers = presented.iter().filter(|ca| chain::check_root(ca, now).is_ok());
+        let issuers = presented
+            .iter()
+            .filter(|ca| chain::check_root(ca, now).is_ok());
         let issuers: Vec<_> = issuers.collect();
         let mut error = CertificateError::UnknownIssuer.into();
         for root in &roots {
@@ -132,8 +134,8 @@ fn verify_ordinary(
 #[cfg(test)]
 mod tests {
     use rcgen::{
-        BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-        KeyPair, KeyUsagePurpose,
+        BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose,
+        IsCa, KeyPair, KeyUsagePurpose,
     };
 
     use super::*;
@@ -152,7 +154,8 @@ mod tests {
     fn the_limits_of_a_root_and_an_intermediate_hold_for_ordinary_and_unusual_clients() {
         let plain: Edit = |_| {};
         let no_ca_below: Edit = |it| it.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        let for_servers: Edit = |it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let for_servers: Edit =
+            |it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let cannot_sign: Edit = |it| it.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         let ordinary: Edit = |it| it.is_ca = IsCa::NoCa;
         let key = || KeyPair::generate().unwrap();
@@ -163,7 +166,10 @@ mod tests {
             (for_servers, plain, false),
             (plain, for_servers, false),
             (plain, cannot_sign, false),
-        ].into_iter().enumerate() {
+        ]
+        .into_iter()
+        .enumerate()
+        {
             let root = CertifiedIssuer::self_signed(ca("root", root), key()).unwrap();
             let middle = CertifiedIssuer::signed_by(ca("middle", middle), key(), &root).unwrap();
             let trust = Trust::new(vec![root.der().clone()]).unwrap();

@@ -51,8 +51,14 @@ pub fn set_apart(settings: &Settings) -> Controllers {
     }
     // Beside a `*`, the only reason to name a default controller is that the list was copied from
     // the other manager and added to.
-    let is_default = |name: &&str| DESCRIPTORS.iter().any(|it| it.name == *name && it.presence == Presence::Default);
-    let names = last.iter().filter(|entry| *entry != "*" && !is_exclusion(entry));
+    let is_default = |name: &&str| {
+        DESCRIPTORS
+            .iter()
+            .any(|it| it.name == *name && it.presence == Presence::Default)
+    };
+    let names = last
+        .iter()
+        .filter(|entry| *entry != "*" && !is_exclusion(entry));
     let named = Selection::parse(&Vec::from_iter(names)).unwrap_or_default();
     let added: Controllers = named.enabled.into_iter().filter(is_default).collect();
     if !added.is_empty() {

@@ -118,7 +118,10 @@ fn a_pod_without_an_election_counts_while_it_runs_and_manages_this_cluster() {
 
 #[test]
 fn nothing_takes_a_controller_from_the_manager_with_the_usual_lease() {
-    let leases = [held("stray", "worker", Some(only("*"))), held("kube-scheduler", "a", None)];
+    let leases = [
+        held("stray", "worker", Some(only("*"))),
+        held("kube-scheduler", "a", None),
+    ];
     let pods = [
         pod("worker", "--leader-elect=false"),
         pod("worker", "--leader-elect-resource-name=kube-scheduler"),

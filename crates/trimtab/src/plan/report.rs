@@ -132,7 +132,8 @@ impl Report {
                 // A kind that only the collector lists, such as a dead aggregated API's, holds up
                 // upstream as well. And where an API is not served, upstream skips its controller.
                 self.not_evaluated.push(Remark {
-                    is_fatal: finding.controller != "cache" && !reason.starts_with(Finding::AWAITS_API),
+                    is_fatal: finding.controller != "cache"
+                        && !reason.starts_with(Finding::AWAITS_API),
                     ..remark(reason)
                 });
                 return;

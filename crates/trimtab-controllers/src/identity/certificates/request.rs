@@ -210,7 +210,10 @@ mod tests {
         };
 
         let set = element(SET, &[&extensions]);
-        assert_eq!(read(&set), Some(vec![(NameType::Dns, b"kubernetes".to_vec())]));
+        assert_eq!(
+            read(&set),
+            Some(vec![(NameType::Dns, b"kubernetes".to_vec())])
+        );
         for hidden in [
             element(SEQUENCE, &[&extensions]),
             element(SET, &[&extensions, &[0x04]]),

@@ -48,7 +48,10 @@ fn the_shortest_toleration_counts_unless_one_has_no_limit() {
         (vec![("cold", NO_EXECUTE, None)], Some(0)),
         (vec![("hot", "NoSchedule", None)], Some(0)),
         (vec![("hot", "", None)], None),
-        (vec![("", "", Some(30)), ("hot", NO_EXECUTE, Some(60))], Some(60)),
+        (
+            vec![("", "", Some(30)), ("hot", NO_EXECUTE, Some(60))],
+            Some(60),
+        ),
         (vec![("hot", NO_EXECUTE, Some(-5))], Some(0)),
         (
             vec![("", NO_EXECUTE, Some(60)), ("hot", NO_EXECUTE, Some(30))],

@@ -17,7 +17,7 @@ mod status;
 
 use std::time::Duration;
 
-use trimtab_api::{Time, Key, Kind, Time};
+use trimtab_api::{Key, Kind, Time};
 use trimtab_runtime::{
     Result,
     client::RateLimit,

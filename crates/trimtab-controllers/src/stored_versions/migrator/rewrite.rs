@@ -2,7 +2,7 @@
 //! if it now encodes it differently.
 
 use serde_json::json;
-use trimtab_api::{Time, Key, Kind, Meta, Uid};
+use trimtab_api::{Key, Kind, Meta, Time, Uid};
 use trimtab_runtime::{
     Error,
     plan::{Outcome, Patch, Plan, Read},

@@ -8,7 +8,10 @@ use super::{caller::Caller, *};
 /// The API server has the same table of gates as upstream's manager, and shows it in its metrics.
 fn assert_the_gates_are_the_servers(t: &Test) {
     let version = block_on(t.client().get("/version")).expect("the server answers");
-    let release: Release = version.text("/gitVersion").parse().expect("it is a version");
+    let release: Release = version
+        .text("/gitVersion")
+        .parse()
+        .expect("it is a version");
     let metrics = t.kubectl("get --raw /metrics");
     let series = metrics.lines().filter_map(|line| {
         let labels = line.strip_prefix("kubernetes_feature_enabled{name=\"")?;
