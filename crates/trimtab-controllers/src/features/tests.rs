@@ -142,3 +142,14 @@ fn an_upgrade_counts_once_no_old_server_answers_and_a_downgrade_at_once() {
         assert_eq!(next(&new, 5).await, Some(old));
     });
 }
+
+#[test]
+fn all_alpha_asks_for_too_much_only_from_the_release_that_has_such_a_gate() {
+    let all_alpha = wanted(None, &[("AllAlpha", true)]);
+    assert_eq!(all_alpha.lacking_gates_on(release("1.34")), None);
+    let reason = all_alpha.lacking_gates_on(release("1.35")).unwrap();
+    assert!(
+        reason.contains("TaintTolerationComparisonOperators"),
+        "{reason}"
+    );
+}

@@ -4,7 +4,7 @@ use super::{
     gate::Stage,
     release::Release,
     switches::Switches,
-    table::{Features, GATES},
+    table::{Features, GATES, LACKING_GATES},
 };
 
 /// What `--emulated-version` and `--feature-gates` ask for.
@@ -54,6 +54,23 @@ impl Wanted {
             ));
         }
         warnings
+    }
+
+    /// Why trimtab cannot run like this on such a server, if an alpha gate that it lacks is on.
+    pub fn lacking_gates_on(&self, server: Release) -> Option<String> {
+        let release = self.release_on(server);
+        let lacking: Vec<_> = LACKING_GATES
+            .iter()
+            .filter(|(gate, _)| self.switches.is_on(gate, release))
+            .map(|(gate, effect)| format!("{}, which {effect}", gate.name))
+            .collect();
+        if lacking.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "set these alpha gates to false: {}",
+            lacking.join("; ")
+        ))
     }
 
     /// The gates that are set to another value than the one that `release` locks them to.

@@ -19,7 +19,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn wanted(values: &Values, notes: &mut Vec<String>) -> Result<Wanted, FlagError> {
     let wanted = Wanted {
-        emulated: emulated_version(values)?,
+        emulated: emulated_version(values, notes)?,
         switches: read(values.list(FLAG))?,
     };
     for (name, on) in wanted.switches.iter() {
@@ -44,22 +44,11 @@ pub(super) fn wanted(values: &Values, notes: &mut Vec<String>) -> Result<Wanted,
         let problem = format!("{name} is locked to {} in {release}", !on);
         return Err(invalid(FLAG, problem));
     }
-    refuse_lacking_gates(&wanted)?;
-    Ok(wanted)
-}
-
-fn refuse_lacking_gates(wanted: &Wanted) -> Result<(), FlagError> {
-    let release = wanted.release_on(Release::NEWEST);
-    let lacking: Vec<_> = LACKING_GATES
-        .iter()
-        .filter(|(gate, _)| wanted.switches.is_on(gate, release))
-        .map(|(gate, effect)| format!("{}, which {effect}", gate.name))
-        .collect();
-    if lacking.is_empty() {
-        return Ok(());
+    // What `AllAlpha` adds is known only with the release, which may be the server's.
+    if let Some(reason) = wanted.lacking_gates_on(Release::OLDEST) {
+        return Err(FlagError::Unsupported { flag: FLAG, reason });
     }
-    let reason = format!("set these alpha gates to false: {}", lacking.join("; "));
-    Err(FlagError::Unsupported { flag: FLAG, reason })
+    Ok(wanted)
 }
 
 /// The gates that are named, over all uses of the flag.
@@ -103,7 +92,10 @@ fn check_name(name: &str) -> Result<(), FlagError> {
     Err(invalid(FLAG, problem))
 }
 
-fn emulated_version(values: &Values) -> Result<Option<Release>, FlagError> {
+fn emulated_version(
+    values: &Values,
+    notes: &mut Vec<String>,
+) -> Result<Option<Release>, FlagError> {
     let flag = "emulated-version";
     let text = match values.list(flag) {
         [] => return Ok(None),
@@ -123,13 +115,11 @@ fn emulated_version(values: &Values) -> Result<Option<Release>, FlagError> {
     )?;
     let release = version.parse::<Release>();
     let release = release.map_err(|error| invalid(flag, error.to_string()))?;
-    if !release.is_supported() {
-        let reason = format!(
-            "it behaves as {} to {}, not as {release}",
-            Release::OLDEST,
-            Release::NEWEST
-        );
-        return Err(FlagError::Unsupported { flag, reason });
+    let nearest = Release::latest_of(release.minor).nearest_supported();
+    if nearest.minor != release.minor {
+        notes.push(format!(
+            "--{flag}={release} counts as {nearest}, the nearest release that trimtab knows"
+        ));
     }
-    Ok(Some(Release::latest_of(release.minor)))
+    Ok(Some(nearest))
 }

@@ -172,7 +172,6 @@ fn a_refusal_names_the_flag_and_the_cause() {
             "single-stack",
         ),
         ("--cloud-provider=aws", "must be empty or external"),
-        ("--emulated-version=1.32", "it behaves as 1.33 to 1.37"),
         ("--emulated-version=new", "not a version such as 1.35"),
         (
             "--emulated-version=1.35 --feature-gates=JobManagedBy=false",
@@ -189,7 +188,7 @@ fn a_refusal_names_the_flag_and_the_cause() {
         ),
         ("--feature-gates=SidecarContainers=false", "locked to true"),
         (
-            "--feature-gates=AllAlpha=true",
+            "--feature-gates=AllAlpha=true --emulated-version=1.37",
             "StatefulSetRecreateStrategy, which gives",
         ),
     ] {
@@ -220,7 +219,8 @@ fn every_gate_but_a_locked_or_lacking_one_can_be_set_either_way() {
         assert_eq!(is_taken(false), !is_locked, "{name}");
     }
     settings("--feature-gates=AllBeta=false");
-    settings("--feature-gates=AllAlpha=true --emulated-version=1.34");
+    settings("--feature-gates=AllAlpha=true");
+    assert!(settings("--emulated-version=1.32").notes[0].contains("counts as 1.33"));
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn those_that_come_back_updated<'a>(
     for (ordinal, pod) in highest_first {
         let remaining = current_pods - usize::from(is_current(pod));
         let lower_ordinals = (set.ordinals().start..ordinal).len();
-        if has_partition || lower_ordinals >= remaining {
+        if has_partition || !is_current(pod) || lower_ordinals >= remaining {
             current_pods = remaining;
             chosen.push(pod);
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use trimtab_runtime::plan::{Plan, Step};
 
-use super::{Memory, State, names, pod_template::PodTemplates, replicas, update};
-use crate::workloads::refusals::RefusedSlots;
+use super::{Memory, State, claims, names, pod_template::PodTemplates, replicas, update};
+use crate::{views::pod::Phase, workloads::refusals::RefusedSlots};
 
 pub(super) fn step(
     plan: &mut Plan,
@@ -67,9 +67,9 @@ fn create_pods(
 /// Deletes the pods that are leaving or have ended, and the next ones of an update.
 fn delete_pods(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, memory: &mut Memory) {
     let mut update = update::next_deletes(plan, state);
-    // An update takes no pod down while there is one that the set has failed to create, or has yet
-    // to try.
-    if !state.snapshot.missing.is_empty() {
+    // An update takes no pod down while there is a pod or a claim that the set has failed to
+    // create, or has yet to try.
+    if !state.snapshot.missing.is_empty() || lacks_a_claim(state) {
         update = None;
     }
     let mut frees_an_ordinal = false;
@@ -91,4 +91,14 @@ fn delete_pods(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, memo
     {
         plan.write(update);
     }
+}
+
+/// Whether a wanted pod is pending without one of its claims.
+fn lacks_a_claim(state: &State<'_>) -> bool {
+    state.pods.iter().any(|(ordinal, pod)| {
+        let is_pending = pod.phase == Phase::Pending && !pod.meta.is_deleting();
+        is_pending
+            && state.set.ordinals().contains(ordinal)
+            && !claims::create_missing(state, *ordinal).is_empty()
+    })
 }

@@ -59,8 +59,8 @@ fn child(name: &str) -> TestObject {
     TestObject::new(name).owned_by(&StatefulSet::KIND, &TestObject::new("db").meta())
 }
 
-/// `pods` has a word for each ordinal: its revision, and then `?` if unready, `!` if failed or `-`
-/// if terminating. A lone `_` is no pod.
+/// `pods` has a word for each ordinal: its revision, and then `?` if unready, `.` if pending, `!`
+/// if failed or `-` if terminating. A lone `_` is no pod.
 fn snapshot(set: &TestObject, pods: &str) -> Snapshot {
     let pod = |(ordinal, word): (usize, &str)| {
         let name = format!("db-{ordinal}");
@@ -71,13 +71,15 @@ fn snapshot(set: &TestObject, pods: &str) -> Snapshot {
             .with(LABELS, labels)
             .with(DELETED, word.ends_with('-').then_some(NOW))
             .pod(|pod| {
-                pod.ready = if word.ends_with(['?', '!']) {
+                pod.ready = if word.ends_with(['?', '!', '.']) {
                     ConditionStatus::False
                 } else {
                     ConditionStatus::True
                 };
                 pod.phase = if word.ends_with('!') {
                     Phase::Failed
+                } else if word.ends_with('.') {
+                    Phase::Pending
                 } else {
                     Phase::Running
                 };
@@ -369,20 +371,23 @@ fn only_the_pods_of_a_revision_that_can_be_read_are_rolled() {
     }
 }
 
-/// The new owners of claims, in a set of one with this policy. `claims` are names, each with its
-/// owner if any.
-fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<String> {
-    let data = ClaimTemplate {
+fn data_claim() -> ClaimTemplate {
+    ClaimTemplate {
         meta: NewMeta {
             name: "data".into(),
             ..NewMeta::default()
         },
         ..Default::default()
-    };
+    }
+}
+
+/// The new owners of claims, in a set of one with this policy. `claims` are names, each with its
+/// owner if any.
+fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<String> {
     let set = set(|spec| {
         spec.replicas = Some(1);
         spec.retention = retention;
-        spec.claim_templates = vec![data];
+        spec.claim_templates = vec![data_claim()];
     });
     let mut snapshot = snapshot(&set, pods);
     for (name, owner) in claims {

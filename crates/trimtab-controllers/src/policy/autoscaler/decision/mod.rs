@@ -131,7 +131,7 @@ impl<'a> Decision<'a> {
         if scale.desired == 0 {
             self.note_target_at_zero();
         } else {
-            self.memory.scaled_to_zero = false;
+            self.note_target_awake();
         }
         match self.size(&scale, catalog, select) {
             Some((size, reason)) if size != scale.desired => {

@@ -1,6 +1,6 @@
 //! A target without replicas: either a user has paused it, or its autoscaler will wake it.
 
-use super::Decision;
+use super::{ACTIVE, Decision};
 use crate::{
     conditions::{Conditions, FALSE, TRUE},
     policy::autoscaler::settings::ZeroRule,
@@ -29,9 +29,26 @@ impl Decision<'_> {
 
     /// Brings the condition up to date for a target that is at zero.
     pub(super) fn note_target_at_zero(&mut self) {
+        // Up to 1.35 an autoscaler went to zero without the condition.
+        let conditions = &self.status.conditions;
+        let is_from_earlier_release = conditions.find(SCALED_TO_ZERO).is_none()
+            && conditions.is_true(ACTIVE)
+            && self.autoscaler.spec.min_replicas == Some(0)
+            && self.status.desired_replicas == 0;
         // The status write after the rescale may have failed, and the target would never wake.
-        if self.memory.scaled_to_zero || self.settings.zero == ZeroRule::AlwaysPaused {
+        if self.memory.scaled_to_zero
+            || is_from_earlier_release
+            || self.settings.zero == ZeroRule::AlwaysPaused
+        {
             self.note_rescale(0);
+        }
+    }
+
+    /// Somebody else may have woken the target. If they pause it later, it must stay paused.
+    pub(super) fn note_target_awake(&mut self) {
+        self.memory.scaled_to_zero = false;
+        if self.status.conditions.is_true(SCALED_TO_ZERO) {
+            self.note_rescale(self.status.current_replicas);
         }
     }
 

@@ -268,3 +268,36 @@ fn each_metric_is_reported_once_with_its_own_result() {
     assert_eq!(report.computations, expected);
     assert_eq!(report.error, ErrorKind::Spec);
 }
+
+#[test]
+fn a_target_that_a_user_has_woken_no_longer_counts_as_scaled_to_zero() {
+    let plan = planned(
+        Features::of(37),
+        &autoscaler(cpu_at_half(), Some(TRUE)),
+        &[Ready(50); 2],
+    );
+    assert_eq!(planned_size(&plan, 2), 2);
+    assert_eq!(zero_condition(&plan), Some(FALSE.into()));
+}
+
+#[test]
+fn a_target_that_an_earlier_release_scaled_to_zero_is_woken() {
+    let active = Condition {
+        kind: ACTIVE.into(),
+        status: TRUE.into(),
+        ..Condition::default()
+    };
+    let status = Status {
+        conditions: vec![active],
+        ..Status::default()
+    };
+    let spec = with_minimum(0, queue_with_share("10"));
+    let autoscaler = TestObject::new("web")
+        .with(SPEC, spec)
+        .with(STATUS, status)
+        .view();
+    assert_eq!(
+        planned_size(&planned(Features::of(37), &autoscaler, &[]), 0),
+        2
+    );
+}

@@ -126,6 +126,7 @@ fn a_pod_that_would_come_back_on_its_old_revision_is_not_deleted_for_being_unava
     for (pods, expected) in [
         ("old? old old", ""),
         ("old? old? old", ""),
+        ("bad? old old", "0"),
         ("old old? old?", "21"),
         ("old? old? old?", "210"),
         ("old? old bad?", "2"),
@@ -190,4 +191,20 @@ proptest! {
         let down = words.iter().filter(|word| !matches!(**word, "old" | "new")).count();
         prop_assert!(lost == 0 || down + lost <= usize::from(limit));
     }
+}
+
+#[test]
+fn in_parallel_no_pod_goes_while_a_pending_one_lacks_its_claim() {
+    let with_claims = set(|spec| {
+        spec.management = Management::Parallel;
+        spec.claim_templates = vec![data_claim()];
+    });
+    assert_eq!(
+        deleted(&with_claims, "old? old old", UpdateRules::UnavailableFirst),
+        "0"
+    );
+    assert_eq!(
+        deleted(&with_claims, "old? old old.", UpdateRules::UnavailableFirst),
+        ""
+    );
 }
