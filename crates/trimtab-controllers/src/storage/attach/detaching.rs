@@ -12,7 +12,7 @@ use trimtab_runtime::{
 };
 
 use super::{
-    Memory,
+    Memory, Snapshot,
     location::{VolumeLocation, is_out_of_service},
 };
 use crate::{
@@ -77,6 +77,7 @@ pub fn detach(
     {
         return;
     }
+    memory.connected.retain(|node| *node != location.name);
     let mut writes = Vec::from_iter(location.unlist(id, &reason));
     if let Some(attachment) = &location.attachment
         && !attachment.meta.is_deleting()
@@ -94,6 +95,26 @@ pub fn detach(
         }));
     }
     plan.write(Step::sequence(writes));
+}
+
+/// A machine may go on using an iSCSI or Fibre Channel volume after its Node is deleted. So it
+/// counts as holding the volume until the time-out has passed since its last pod went.
+pub fn hold_for_deleted_nodes(snapshot: &Snapshot, memory: &mut Memory, plan: &Plan) {
+    let Snapshot { id, locations, .. } = snapshot;
+    for node in std::mem::take(&mut memory.connected) {
+        match locations.iter().find(|location| location.name == node) {
+            Some(location) if location.node.is_some() => continue,
+            Some(_with_a_pod) => memory.connected.push(node.clone()),
+            None => {}
+        }
+        memory
+            .uncertain_until
+            .insert(node, plan.now() + UNMOUNT_TIMEOUT);
+    }
+    let in_use = locations
+        .iter()
+        .filter(|it| it.is_listed(id) && it.is_mounted(id) == Some(true));
+    memory.connected.extend(in_use.map(|it| it.name.clone()));
 }
 
 /// Returns `None` if the volume has to stay for now, and then says what it waits for.

@@ -69,6 +69,13 @@ impl VolumeLocation {
         self.attachment.is_some() || self.is_listed(id)
     }
 
+    /// Whether it has an attachment for a volume inside a pod.
+    pub fn is_inline(&self) -> bool {
+        self.attachment
+            .iter()
+            .any(|it| it.spec.source.inline.is_some())
+    }
+
     pub fn node_key(&self) -> (Kind, Key) {
         (Node::KIND, Key::cluster(&self.name))
     }

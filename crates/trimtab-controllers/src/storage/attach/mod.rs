@@ -133,6 +133,10 @@ pub struct Memory {
     mounted: Vec<Str>,
     /// Until when an attach of unknown outcome may still take effect.
     uncertain_until: BTreeMap<Str, Time>,
+    /// The nodes that use an iSCSI or Fibre Channel volume, which only their own objects show.
+    connected: Vec<Str>,
+    /// The nodes whose attachment of a volume inside a pod was seen with that pod, or listed.
+    accounted_for: Vec<Str>,
 }
 
 impl Planner for Attacher {
@@ -166,7 +170,11 @@ fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan
         .map(|location| location.name.clone())
         .collect();
 
+    if !id.is_csi() {
+        detaching::hold_for_deleted_nodes(snapshot, memory, plan);
+    }
     attaching::note_uncertain_writes(snapshot, memory, plan);
+    note_inline_attachments(snapshot, memory);
 
     let (wanted, unwanted): (Vec<_>, Vec<_>) = locations
         .iter()
@@ -176,7 +184,9 @@ fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan
         .unwanted_since
         .retain(|node, _| unwanted.iter().any(|location| location.name == *node));
     for location in unwanted.into_iter().filter(|location| location.holds(id)) {
-        detaching::detach(id, location, options, memory, plan);
+        if !location.is_inline() || memory.accounted_for.contains(&location.name) {
+            detaching::detach(id, location, options, memory, plan);
+        }
     }
     attaching::attach(snapshot, &wanted, options, memory, plan);
     let is_failed_node_write = |it: &Outcome| it.kind == Node::KIND && it.failure().is_some();
@@ -186,4 +196,18 @@ fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan
     if !plan.waits().is_empty() && !options.disable_reconcile_sync {
         plan.wake_in(options.reconcile_sync_period);
     }
+}
+
+/// An inline attachment that no pod or node accounts for may be somebody else's, and stays.
+fn note_inline_attachments(Snapshot { id, locations, .. }: &Snapshot, memory: &mut Memory) {
+    let is_accounted_for = |location: &&VolumeLocation| {
+        !location.users.is_empty()
+            || location.is_listed(id)
+            || memory.accounted_for.contains(&location.name)
+    };
+    let inline = locations.iter().filter(|location| location.is_inline());
+    memory.accounted_for = inline
+        .filter(is_accounted_for)
+        .map(|it| it.name.clone())
+        .collect();
 }

@@ -335,3 +335,78 @@ fn an_iscsi_volume_that_may_have_been_listed_on_one_node_waits_for_another() {
     let later = Plan::at(NOW.plus_seconds(35));
     assert_eq!(verbs(&plan_for("b", later)), [Verb::Patch]);
 }
+
+#[test]
+fn an_iscsi_volume_stays_with_a_deleted_node_for_six_minutes() {
+    let target = TestObject::new("v").with(Path::<Str>::new("", &[2, 2, 7, 1]), "portal".into());
+    let volume = Attachable::of_volume(&target.view()).unwrap();
+    let name = volume.id.name().clone();
+    let wanted_on = |node: &str| VolumeLocation {
+        volume: Some(volume.clone()),
+        ..wanting(node)
+    };
+    let mut memory = Memory::default();
+    let mut writes_at = |seconds, locations| {
+        let snapshot = Snapshot {
+            id: volume.id.clone(),
+            locations,
+            departed: Vec::new(),
+        };
+        let mut plan = Plan::at(NOW.plus_seconds(seconds));
+        decide(&snapshot, &AttachDetach::default(), &mut memory, &mut plan);
+        plan.writes().len()
+    };
+    let node = Node {
+        volumes_in_use: vec![name.clone()].into(),
+        volumes_attached: vec![AttachedVolume {
+            name,
+            ..AttachedVolume::default()
+        }]
+        .into(),
+        ..Node::default()
+    };
+    let in_use = VolumeLocation {
+        node: Some(Object::new(managed("a").meta(), node)),
+        ..wanted_on("a")
+    };
+    let deleted = VolumeLocation {
+        node: None,
+        ..wanted_on("a")
+    };
+
+    assert_eq!(writes_at(0, vec![in_use]), 0);
+    assert_eq!(writes_at(10, vec![deleted, wanted_on("b")]), 0);
+    assert_eq!(writes_at(100, vec![wanted_on("b")]), 0);
+    assert_eq!(writes_at(459, vec![wanted_on("b")]), 0);
+    assert_eq!(writes_at(460, vec![wanted_on("b")]), 1);
+}
+
+#[test]
+fn an_inline_attachment_is_deleted_only_if_it_was_seen_with_a_pod() {
+    let with_attachment = || {
+        let mut spec = AttachmentSpec::default();
+        spec.source.inline = Some(Box::default());
+        let attachment = TestObject::new("a").with(ATTACHMENT_SPEC, spec).view();
+        VolumeLocation {
+            attachment: Some(attachment),
+            ..wanting("a")
+        }
+    };
+    let without_pod = || VolumeLocation {
+        users: Vec::new(),
+        ..with_attachment()
+    };
+    let mut memory = Memory::default();
+    let mut verbs_for = |location| {
+        verbs(&planned(
+            vec![location],
+            &AttachDetach::default(),
+            &mut memory,
+            NOW,
+        ))
+    };
+
+    assert_eq!(verbs_for(without_pod()), []);
+    verbs_for(with_attachment());
+    assert_eq!(verbs_for(without_pod()), [Verb::Delete]);
+}

@@ -15,6 +15,7 @@ use crate::{
     },
     views::{
         volume::{IN_TREE_PREFIX, PROVISIONED_BY, Plugin, Volume},
+        volume_claim::MIGRATED_TO,
         volume_source::HostPath,
     },
 };
@@ -67,6 +68,7 @@ fn deleter(volume: &Object<Volume>) -> Deleter {
             _ => Deleter::Missing(format!("no volume plugin matched name: {provisioner}")),
         },
         None if volume.csi.is_some() => Deleter::External,
+        None if volume.meta.annotations().get(MIGRATED_TO).is_some() => Deleter::External,
         None if is_host_path => Deleter::HostPath,
         None => Deleter::Missing(format!(
             "error getting deleter volume plugin for volume {name:?}: \
