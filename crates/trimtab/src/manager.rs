@@ -57,6 +57,7 @@ async fn run_in_turn(settings: &Settings) -> anyhow::Result<()> {
         tracing::info!("{note}");
     }
     loop {
+        release::refuse_lacking_gates(&settings.features, server.release)?;
         let division = peers.division(server.release);
         let manager = build(settings, &division.own, config.clone(), server.release)?;
         let mut port = tokio::select! {
@@ -145,7 +146,7 @@ fn build(
     let mut selection = settings.selection.clone();
     selection.enabled.retain(|name| controllers.contains(name));
     let mut controller_options = settings.options.clone();
-    controller_options.volume_binder.uses_host_files = true;
+    controller_options.volume_binder.uses_host_files = settings.manages_host_folders;
     selection.install(
         &mut manager,
         &controller_options,

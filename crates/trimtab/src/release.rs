@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::anyhow;
-use trimtab_controllers::features::{Features, Release, ServerVersion, Wanted};
+use trimtab_controllers::features::{Release, ServerVersion, Wanted};
 use trimtab_runtime::{Cluster, Error, metrics::Gauges};
 
 static RELEASE: LazyLock<Gauges<1>> = LazyLock::new(|| {
@@ -25,13 +25,11 @@ pub async fn reach(cluster: &Cluster) -> anyhow::Result<ServerVersion> {
     }
 }
 
-/// The features on this server, unless they include something that trimtab lacks.
-pub fn features(wanted: &Wanted, server: Release) -> anyhow::Result<Features> {
+/// Fails if the server's release has an alpha gate that is on, and that trimtab lacks.
+pub fn refuse_lacking_gates(wanted: &Wanted, server: Release) -> anyhow::Result<()> {
     match wanted.lacking_gates_on(server) {
-        Some(reason) => Err(anyhow!(
-            "--feature-gates asks for something that trimtab lacks: {reason}"
-        )),
-        None => Ok(wanted.features_on(server)),
+        Some(reason) => Err(anyhow!("--feature-gates asks for something that trimtab lacks: {reason}")),
+        None => Ok(()),
     }
 }
 

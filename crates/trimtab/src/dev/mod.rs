@@ -100,7 +100,11 @@ async fn session(args: &Args, manifests: Vec<Manifest>) -> Result<ExitCode> {
         .start()
         .await?;
     let program = std::env::current_exe().context("cannot find trimtab's own program")?;
-    let flags: Vec<_> = args.manager_flags.iter().map(String::as_str).collect();
+    let mut flags: Vec<_> = args.manager_flags.iter().map(String::as_str).collect();
+    if args.manager == Manager::Trimtab {
+        // The paths of simulated nodes are not this machine's.
+        flags.insert(0, "--manage-hostpath-folders=false");
+    }
     let program = match args.manager {
         Manager::Trimtab => Some(program.as_path()),
         Manager::Upstream => None,

@@ -43,8 +43,6 @@ pub enum Support {
     Honoured,
     /// It has no meaning here, and giving it logs this reason.
     NoEffect(&'static str),
-    /// Any value but the default stops the start with this reason.
-    Unsupported(&'static str),
 }
 
 /// A flag.

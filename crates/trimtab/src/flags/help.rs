@@ -44,7 +44,6 @@ fn entry(flag: &Flag) -> String {
     let support = match flag.support {
         Support::Honoured => String::new(),
         Support::NoEffect(reason) => format!("          No effect: {reason}\n"),
-        Support::Unsupported(reason) => format!("          Not supported: {reason}\n"),
     };
     format!(
         "  {short}--{}{value}\n          {}{default}\n{support}",

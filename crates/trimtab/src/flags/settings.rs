@@ -26,6 +26,8 @@ pub struct Settings {
     pub yields_to_others: bool,
     /// `--emulated-version` and `--feature-gates`.
     pub features: Wanted,
+    /// `--manage-hostpath-folders`.
+    pub manages_host_folders: bool,
     /// `--controller-shutdown-timeout`.
     pub shutdown_timeout: Duration,
     /// `--use-service-account-credentials`.
@@ -98,7 +100,7 @@ impl Settings {
         let mut notes = Vec::new();
         let mut selection = selection(&given, &mut notes)?;
         let mut values = switched_off::in_force(&given, &mut selection, &mut notes);
-        notes.extend(check_support(&values)?);
+        notes.extend(notes_on_idle_flags(&values));
         for flag in super::all().filter(|flag| flag.support == Support::Honoured) {
             if let Some(value) = values.replace_senseless(flag) {
                 notes.push(format!("The value of --{} is taken as {value}", flag.name));
@@ -120,6 +122,7 @@ impl Settings {
             migration_file: migration_file(&values, &mut notes),
             yields_to_others: values.bool("yield-to-other-managers"),
             features,
+            manages_host_folders: values.bool("manage-hostpath-folders"),
             shutdown_timeout: values.duration("controller-shutdown-timeout")?,
             use_service_account_credentials: values.bool("use-service-account-credentials"),
             logging: logging(&values)?,
@@ -144,24 +147,13 @@ impl Settings {
     }
 }
 
-/// Refuses the flags that are unsupported, and returns a note for each that has no effect.
-fn check_support(values: &Values) -> Result<Vec<String>, FlagError> {
-    let mut notes = Vec::new();
-    for flag in super::all().filter(|flag| values.is_given(flag.name)) {
-        match flag.support {
-            Support::NoEffect(reason) => {
-                notes.push(format!("--{} has no effect: {reason}", flag.name))
-            }
-            Support::Unsupported(reason) if !values.is_default(flag.name) => {
-                return Err(FlagError::Unsupported {
-                    flag: flag.name,
-                    reason: reason.to_owned(),
-                });
-            }
-            Support::Honoured | Support::Unsupported(_) => {}
-        }
-    }
-    Ok(notes)
+/// A note for each flag that is given and has no effect.
+fn notes_on_idle_flags(values: &Values) -> impl Iterator<Item = String> {
+    let given = super::all().filter(|flag| values.is_given(flag.name));
+    given.filter_map(|flag| match flag.support {
+        Support::NoEffect(reason) => Some(format!("--{} has no effect: {reason}", flag.name)),
+        Support::Honoured => None,
+    })
 }
 
 fn selection(values: &Values, notes: &mut Vec<String>) -> Result<Selection, FlagError> {

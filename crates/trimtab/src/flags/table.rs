@@ -169,6 +169,8 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
             "Pods evicted from tainted devices at once"),
         Flag::new("enable-hostpath-provisioner", Bool, "false",
             "Provision hostPath volumes in /tmp/hostpath_pv of this machine"),
+        Flag::new("manage-hostpath-folders", Bool, "true",
+            "Make and delete the folders of hostPath volumes on this machine (trimtab only)"),
         Flag::new("flex-volume-plugin-dir", Text,
             "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
             "Where FlexVolume drivers are").no_effect(NO_FLEX),

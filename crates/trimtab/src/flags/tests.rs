@@ -242,16 +242,6 @@ fn no_flag_is_silently_ignored() {
         };
         let line = format!("--{}={value}", flag.name);
         assert_ne!(effect(&line), effect(""), "{line}");
-        if let Support::Unsupported(_) = flag.support {
-            assert!(
-                matches!(parse(&words(&line)), Err(FlagError::Unsupported { .. })),
-                "{line}"
-            );
-            assert_eq!(
-                effect(&format!("--{}={}", flag.name, flag.default)),
-                effect("")
-            );
-        }
         assert!(help(&[]).contains(&format!("--{}", flag.name)));
     }
 }
@@ -292,7 +282,6 @@ fn flag_table() -> String {
         let support = match flag.support {
             Support::Honoured => format!("Honoured. {}", flag.help.replace('*', "`*`")),
             Support::NoEffect(reason) => format!("No effect: {reason}"),
-            Support::Unsupported(reason) => format!("Stops the start: {reason}"),
         };
         format!("| `--{}` | {default} | {support}. |\n", flag.name)
     };

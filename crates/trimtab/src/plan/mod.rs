@@ -117,6 +117,7 @@ pub(crate) struct Planning {
 
 impl Planning {
     pub async fn start(mut manager: Manager, settings: &Settings, server: Release) -> Result<Self> {
+        release::refuse_lacking_gates(&settings.features, server)?;
         let features = settings.features.features_on(server);
         let selection = &settings.selection;
         if selection.working(&settings.options, &features).is_empty() {
