@@ -28,7 +28,9 @@ pub async fn reach(cluster: &Cluster) -> anyhow::Result<ServerVersion> {
 /// Fails if the server's release has an alpha gate that is on, and that trimtab lacks.
 pub fn refuse_lacking_gates(wanted: &Wanted, server: Release) -> anyhow::Result<()> {
     match wanted.lacking_gates_on(server) {
-        Some(reason) => Err(anyhow!("--feature-gates asks for something that trimtab lacks: {reason}")),
+        Some(reason) => Err(anyhow!(
+            "--feature-gates asks for something that trimtab lacks: {reason}"
+        )),
         None => Ok(()),
     }
 }
