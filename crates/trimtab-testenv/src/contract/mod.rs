@@ -17,7 +17,7 @@ use serde_json::Value;
 use trimtab_world::Server;
 
 use self::side::{Side, Target};
-use crate::ControlPlane;
+use crate::{Binaries, ControlPlane};
 
 type Story = for<'a> fn(&'a mut Side) -> LocalBoxFuture<'a, ()>;
 
@@ -46,7 +46,9 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
         updates::refusals,
         updates::subresources,
     ];
-    let plane = ControlPlane::builder().start().await.unwrap();
+    // The release that the in-memory server models.
+    let builder = ControlPlane::builder().binaries(Binaries::version("1.34.3"));
+    let plane = builder.start().await.unwrap();
     let real = Target::Real(plane.client().kube());
     let in_memory = Target::InMemory(Server::new().connect("contract"));
 

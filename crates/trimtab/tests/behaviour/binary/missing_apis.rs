@@ -36,7 +36,9 @@ fn slow_controllers_whose_api_is_not_served_wait_quietly_and_the_others_run() {
     t.wait_ready_pods(2);
     t.wait_quiet();
 
-    let plan = run(&mut t.plan(&[emulated]));
+    // This server drops the count, so it would always be pending.
+    let no_count = "--feature-gates=DeploymentReplicaSetTerminatingReplicas=false";
+    let plan = run(&mut t.plan(&[emulated, no_count]));
     for (controller, resource) in WAITING {
         let api = format!("for the API server to serve {resource}.");
         assert_eq!(manager.log().matches(&api).count(), 1, "{}", manager.log());

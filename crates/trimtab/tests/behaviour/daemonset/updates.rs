@@ -102,8 +102,14 @@ fn a_name_that_is_taken_raises_the_collision_count() {
             .with(json!({"revision": 1, "data": {"other": true}})),
     );
     t.create(agent(json!({})));
-    // The hash that kube-controller-manager 1.34.3 gives this template after one collision.
-    assert_eq!(wait_rolled_out(&t, "app:1")[0].label(HASH), "56b496df7c");
+    // The hash that upstream 1.33.4 or 1.34.3 gives this template after one collision. Those of
+    // later releases are not known.
+    let pods = wait_rolled_out(&t, "app:1");
+    if t.server_predates(34) {
+        assert_eq!(pods[0].label(HASH), "5b5ccb8488");
+    } else if t.server_predates(35) {
+        assert_eq!(pods[0].label(HASH), "56b496df7c");
+    }
     t.wait_status(AGENT, json!({"collisionCount": 1}));
 }
 

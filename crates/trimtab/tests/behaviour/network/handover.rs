@@ -134,7 +134,9 @@ fn slow_taking_over_a_settled_cluster_from_upstream_writes_nothing() {
     let requests = audit.read().unwrap();
     for kind in ["pods", "nodes", "services", "leases", "secrets"] {
         let lists = requests.iter().filter(|request| {
-            request.verb == "list" && request.resource == kind && request.name.is_empty()
+            // The look-out for other managers has small watches of its own, in one namespace.
+            let is_whole = request.name.is_empty() && request.namespace != "kube-system";
+            request.verb == "list" && request.resource == kind && is_whole
         });
         assert_eq!(
             lists.count(),

@@ -22,12 +22,13 @@ fn a_claim_gets_the_smallest_volume_that_fits_in_every_way() {
                 "2Gi",
                 json!({"storageClassName": t.unique("other")}),
             ),
-            csi_volume(&t, "fast").with(json!({"spec": {
-                "capacity": {"storage": "2Gi"},
-                "volumeAttributesClassName": "fast",
-            }})),
         ],
     );
+    let has_attributes_classes = !t.server_predates(34);
+    if has_attributes_classes {
+        let spec = json!({"capacity": {"storage": "2Gi"}, "volumeAttributesClassName": "fast"});
+        offer(&t, [csi_volume(&t, "fast").with(json!({"spec": spec}))]);
+    }
     let noted = json!({"metadata": {"annotations": {"note": "kept"}}});
     for (expected, spec) in [
         ("snug", json!({})),
@@ -40,6 +41,9 @@ fn a_claim_gets_the_smallest_volume_that_fits_in_every_way() {
         ("fast", json!({"volumeAttributesClassName": "fast"})),
         ("roomy", json!({})),
     ] {
+        if expected == "fast" && !has_attributes_classes {
+            continue;
+        }
         t.create(
             claim(&t, expected, "2Gi")
                 .with(json!({"spec": spec}))

@@ -4,12 +4,12 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::Test;
+use super::{Test, manager::trimtab_binary};
 
 impl Test {
     /// `trimtab plan` with the manager's usual flags, and then these.
     pub fn plan(&self, flags: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_trimtab"));
+        let mut command = Command::new(trimtab_binary());
         command
             .arg("plan")
             .args(self.plane().manager_flags())
