@@ -98,7 +98,9 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) {
         }
     }
     let has_fallen = |(name, amount): (&Str, &Quantity)| quota.status.used.get(name) > Some(amount);
-    if used.iter().any(has_fallen) {
+    // Admission has charged nothing to a new limit, and a cache may still lack the latest objects.
+    let is_new = quota.status.hard != quota.spec.hard;
+    if is_new || used.iter().any(has_fallen) {
         plan.wake_in(RECOUNT_DELAY);
     }
     let update = Update::of(quota).subresource("status").merge(

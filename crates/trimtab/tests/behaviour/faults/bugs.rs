@@ -62,6 +62,7 @@ fn slow_admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
         return;
     }
     let t = Test::own_cluster()
+        .version("1.34.3")
         .api_server_flag("--feature-gates=MutatingAdmissionPolicy=true")
         .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true")
         .start();

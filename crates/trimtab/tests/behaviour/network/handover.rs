@@ -3,7 +3,8 @@ use super::*;
 #[test]
 #[ignore = "slow: starts a control plane"]
 fn slow_taking_over_a_settled_cluster_from_upstream_writes_nothing() {
-    let t = Test::own_cluster().nodes(0).start();
+    // 1.33 lacks `PreferSameNode`.
+    let t = Test::own_cluster().version("1.34.3").nodes(0).start();
     for zone in ["a", "b"] {
         block_on(t.nodes().add(
             zone,

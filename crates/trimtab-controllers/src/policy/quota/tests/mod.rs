@@ -97,6 +97,21 @@ fn what_cannot_be_counted_stays_and_what_is_given_back_is_counted_again() {
 }
 
 #[test]
+fn a_new_quota_is_counted_again_in_case_a_cache_was_behind() {
+    let mut snapshot = snapshot(&[("pods", "5")], Vec::new());
+    let spec = Spec {
+        hard: snapshot.quota.spec.hard.clone(),
+        ..Spec::default()
+    };
+    snapshot.quota = TestObject::new("quota").with(SPEC, spec).view();
+    let mut plan = Plan::at(NOW);
+
+    decide(&snapshot, &mut plan);
+
+    assert_eq!(plan.wake(), Some(NOW + RECOUNT_DELAY));
+}
+
+#[test]
 fn each_limit_belongs_to_one_kind() {
     for (name, kind) in [
         ("limits.ephemeral-storage", "pod"),
