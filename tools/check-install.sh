@@ -39,7 +39,8 @@ check() {
     echo "OK: $name"
 }
 
-check from-git "file://$scratch/repository" --locked --git "file://$scratch/repository" trimtab
+# Cargo builds in its own checkout of the commit.
+check from-git "${CARGO_HOME:-$HOME/.cargo}/git/checkouts/repository-" --locked --git "file://$scratch/repository" trimtab
 
 # The installation below builds every package. Cargo's own check would build each once more, and
 # without the Kubernetes version that k8s-openapi needs the final program to choose.
