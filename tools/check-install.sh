@@ -10,6 +10,11 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 git clone --quiet . "$scratch/repository"
 cd "$scratch"
+# Cargo would take the build of an earlier commit's checkout for current. Under a wrapper at a new
+# path, it builds our crates anew.
+export RUSTC_WORKSPACE_WRAPPER=$scratch/wrapper
+printf '#!/bin/sh\nexec "$@"\n' >wrapper
+chmod +x wrapper
 
 crates=(trimtab-api trimtab-world trimtab-runtime trimtab-controllers trimtab-testenv trimtab)
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' repository/Cargo.toml)
