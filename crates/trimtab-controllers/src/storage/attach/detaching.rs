@@ -99,12 +99,18 @@ pub fn detach(
 
 /// A machine may go on using an iSCSI or Fibre Channel volume after its Node is deleted. So it
 /// counts as holding the volume until the time-out has passed since its last pod went.
-pub fn hold_for_deleted_nodes(snapshot: &Snapshot, memory: &mut Memory, plan: &Plan) {
+pub fn hold_for_deleted_nodes(
+    snapshot: &Snapshot,
+    options: &AttachDetach,
+    memory: &mut Memory,
+    plan: &Plan,
+) {
     let Snapshot { id, locations, .. } = snapshot;
     for node in std::mem::take(&mut memory.connected) {
         match locations.iter().find(|location| location.name == node) {
             Some(location) if location.node.is_some() => continue,
             Some(_with_a_pod) => memory.connected.push(node.clone()),
+            None if options.disable_force_detach_on_timeout => memory.connected.push(node.clone()),
             None => {}
         }
         memory

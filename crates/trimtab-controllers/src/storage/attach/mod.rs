@@ -171,7 +171,7 @@ fn decide(snapshot: &Snapshot, options: &AttachDetach, memory: &mut Memory, plan
         .collect();
 
     if !id.is_csi() {
-        detaching::hold_for_deleted_nodes(snapshot, memory, plan);
+        detaching::hold_for_deleted_nodes(snapshot, options, memory, plan);
     }
     attaching::note_uncertain_writes(snapshot, memory, plan);
     note_inline_attachments(snapshot, memory);
@@ -205,9 +205,15 @@ fn note_inline_attachments(Snapshot { id, locations, .. }: &Snapshot, memory: &m
             || location.is_listed(id)
             || memory.accounted_for.contains(&location.name)
     };
-    let inline = locations.iter().filter(|location| location.is_inline());
-    memory.accounted_for = inline
-        .filter(is_accounted_for)
-        .map(|it| it.name.clone())
-        .collect();
+    // One that we are about to create, or may have created, is ours even if its pod goes at once.
+    let may_be_inline =
+        |location: &&VolumeLocation| location.is_inline() || location.attachment.is_none();
+    let known = locations
+        .iter()
+        .filter(may_be_inline)
+        .filter(is_accounted_for);
+    let nodes = known
+        .map(|it| &it.name)
+        .chain(memory.uncertain_until.keys());
+    memory.accounted_for = nodes.cloned().collect();
 }

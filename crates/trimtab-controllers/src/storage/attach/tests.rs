@@ -407,6 +407,6 @@ fn an_inline_attachment_is_deleted_only_if_it_was_seen_with_a_pod() {
     };
 
     assert_eq!(verbs_for(without_pod()), []);
-    verbs_for(with_attachment());
+    assert_eq!(verbs_for(wanting("a")), [Verb::Create]);
     assert_eq!(verbs_for(without_pod()), [Verb::Delete]);
 }

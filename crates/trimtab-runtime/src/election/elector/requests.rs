@@ -69,7 +69,9 @@ impl Elector {
         let before = self.observed.replace((lease.clone(), first_seen));
         let was_renewed = before.is_some_and(|(known, _)| known.spec.renewed != lease.spec.renewed);
         if was_renewed && lease.spec.holder() != self.election.identity {
-            self.rival_expiry = self.expiry();
+            // A holder with a shorter duration does not end an earlier one's time.
+            let earlier = self.rival_expiry;
+            self.rival_expiry = self.expiry().and_then(|new| earlier.max(Some(new)));
         }
         Ok(lease)
     }

@@ -24,6 +24,8 @@ use super::{
 const MAX_NESTING: u16 = 250;
 /// The work that inference may do for each byte of an expression.
 const STEPS_PER_BYTE: usize = 200;
+/// Each step may allocate, so padding must not buy steps without end.
+const MAX_STEPS: usize = 1_000_000;
 
 pub struct Expression {
     root: IdedExpr,
@@ -61,7 +63,7 @@ impl Expression {
         let mut checker = Checker {
             scope,
             source: &self.source,
-            inference: Inference::new(self.source.source.len() * STEPS_PER_BYTE),
+            inference: Inference::new(MAX_STEPS.min(self.source.source.len() * STEPS_PER_BYTE)),
             locals: Vec::new(),
             mistakes: Vec::new(),
             literal_mistakes: Vec::new(),
