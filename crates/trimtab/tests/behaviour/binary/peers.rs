@@ -110,7 +110,8 @@ fn a_migrating_controller_runs_under_the_lease_that_the_file_names(t: &Test) {
         "replicaset",
     );
     t.wait_until("it has an account", || t.exists("serviceaccount/default"));
-    assert!(!holder(t).is_empty() && manager.stop().success());
+    t.wait_until("it has the usual Lease too", || !holder(t).is_empty());
+    assert!(manager.stop().success());
 }
 
 fn a_selection_of_nothing_takes_no_lease(t: &Test) {
