@@ -44,6 +44,16 @@ message! {
         5 => pub message: Str,
     }
 
+    /// The condition of a Job or a PersistentVolumeClaim, which also says when it was last checked.
+    pub struct Probed {
+        1 => pub kind: Str,
+        2 => pub status: Str,
+        3 => pub last_probe: Option<Time>,
+        4 => pub last_transition: Option<Time>,
+        5 => pub reason: Str,
+        6 => pub message: Str,
+    }
+
     /// `metav1.Condition`, which the newer kinds have.
     #[derive(serde::Serialize, serde::Deserialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -58,7 +68,7 @@ message! {
         6 => pub message: Str,
     }
 }
-any_condition!(Condition, Standard);
+any_condition!(Condition, Probed, Standard);
 
 /// The list of conditions in a status.
 pub trait Conditions<C> {

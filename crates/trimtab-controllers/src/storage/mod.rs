@@ -19,6 +19,7 @@ use std::time::Duration;
 use trimtab_api::{Key, Meta};
 use trimtab_runtime::{
     cache::{Index, Informer},
+    internal::WRITE_TIMEOUT,
     view::{Object, Ref},
 };
 
@@ -53,7 +54,7 @@ pub(crate) const CONTROLLERS: &[(&str, Start)] = &[
 ];
 
 /// By then the server has given up on a request.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+const REQUEST_TIMEOUT: Duration = WRITE_TIMEOUT.saturating_add(Duration::from_secs(1));
 
 /// The PersistentVolumeClaims that a pod mounts, ephemeral ones included.
 fn claims_of(pod: &Object<Pod>) -> Vec<Key> {

@@ -3,7 +3,7 @@
 use trimtab_api::{Blob, Selector, Shared, Str, Time, Uid, message, string_enum};
 
 use super::{kind, template::Template, termination::ConditionPattern, workload::workload};
-use crate::conditions::{TRUE, any_condition};
+use crate::conditions::{self, TRUE};
 
 /// The run of its CronJob that a Job was made for.
 pub const SCHEDULED_TIME: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";
@@ -92,17 +92,9 @@ message! {
         1 => pub succeeded: Vec<Uid>,
         2 => pub failed: Vec<Uid>,
     }
-
-    pub struct Condition {
-        1 => pub kind: Str,
-        2 => pub status: Str,
-        3 => pub last_probe: Option<Time>,
-        4 => pub last_transition: Option<Time>,
-        5 => pub reason: Str,
-        6 => pub message: Str,
-    }
 }
-any_condition!(Condition);
+
+pub type Condition = conditions::Probed;
 
 impl Job {
     /// The `Complete` or `Failed` condition of a Job that has finished.

@@ -1,7 +1,7 @@
 //! A PersistentVolumeClaim.
 
 use trimtab_api::{
-    DecodeError, List, Raw, Selector, Shared, Str, Time, message,
+    DecodeError, List, Raw, Selector, Shared, Str, message,
     quantity::Quantity,
     string_enum,
     wire::{self, Message, Path, Stored},
@@ -9,7 +9,7 @@ use trimtab_api::{
 use trimtab_runtime::view::{Editable, Format, Object, View};
 
 use super::kind;
-use crate::conditions::{ConditionStatus, Conditions, any_condition};
+use crate::conditions::{self, ConditionStatus, Conditions};
 
 /// The class from before `spec.storageClassName`. It still outranks that, on claims and on volumes.
 pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
@@ -106,17 +106,9 @@ message! {
         3 => pub capacity: Vec<(Str, Quantity)>,
         8 => pub attributes_class: Option<Str>,
     }
-
-    pub struct Condition {
-        1 => pub kind: Str,
-        2 => pub status: Str,
-        3 => pub last_probe: Option<Time>,
-        4 => pub last_transition: Option<Time>,
-        5 => pub reason: Str,
-        6 => pub message: Str,
-    }
 }
-any_condition!(Condition);
+
+pub type Condition = conditions::Probed;
 
 impl View for VolumeClaim {
     const FORMAT: Format = Format::Protobuf;

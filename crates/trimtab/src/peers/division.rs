@@ -56,7 +56,7 @@ pub struct Division {
 
 /// `set_apart` is what this manager keeps beside one whose command line is hidden.
 pub fn divide(role: &Role, set_apart: &Controllers, sighting: &Sighting) -> Division {
-    let is_defied = role.lease == Some(usual_lease());
+    let is_defied = role.has_usual_lease();
     let mut peers = Vec::new();
     let mut add = |name: String, theirs: &Controllers, is_hidden: bool| {
         let left = &role.controllers & theirs;

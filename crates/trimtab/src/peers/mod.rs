@@ -143,11 +143,6 @@ impl<'a> Peers<'a> {
         Ok(peers)
     }
 
-    /// Whether this manager has the usual Lease, and so runs the same whatever the lists show.
-    fn is_usual(&self) -> bool {
-        Role::new(self.settings, Release::NEWEST).lease == Some(role::usual_lease())
-    }
-
     /// Why something could not be listed, if so.
     pub fn failure(&self) -> Option<Error> {
         let informers = self.cluster.cache().informers();
@@ -156,7 +151,7 @@ impl<'a> Peers<'a> {
 
     /// A server that has just started refuses what it will allow, so a failure is not the end.
     async fn listed(&self) {
-        let is_usual = self.is_usual();
+        let is_usual = Role::new(self.settings, Release::NEWEST).has_usual_lease();
         let informers = self.cluster.cache().informers();
         while !informers
             .iter()

@@ -32,6 +32,11 @@ impl Role {
             controllers: working.into_iter().collect(),
         }
     }
+
+    /// Whether it stands where upstream stood, and so gives way to nobody.
+    pub fn has_usual_lease(&self) -> bool {
+        self.lease == Some(usual_lease())
+    }
 }
 
 /// Upstream's Lease, unless it is told otherwise.
