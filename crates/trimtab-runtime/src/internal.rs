@@ -3,6 +3,10 @@
 //! This module is outside the promise of compatibility: anything in it may change or go in any
 //! release.
 
+use std::sync::Arc;
+
+use trimtab_api::transport::Transport;
+
 pub use crate::{
     cache::served::InformerExt,
     controller::extensions::BuilderExt,
@@ -11,6 +15,7 @@ pub use crate::{
     observable::Observable,
     plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
     preview::{Finding, Preview},
+    rbac::denial::advice as rbac_advice,
     serve::{limit::raise_descriptor_limit, tls::TlsOptions},
     stderr::BackgroundStderr,
     versions::Versions,
@@ -27,6 +32,15 @@ pub fn kubeconfig_with_server(
     server: &str,
 ) -> crate::Result<crate::Config> {
     crate::Config::read(Some(path), None, Some(server))
+}
+
+/// The same configuration, with each of its transports wrapped by `layer`.
+pub fn with_layer(
+    mut config: crate::Config,
+    layer: impl Fn(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + Sync + 'static,
+) -> crate::Config {
+    config.layer = Some(Arc::new(layer));
+    config
 }
 
 /// The JSON at a path of any server, such as a manager's secure port.

@@ -64,6 +64,7 @@ mod preview;
 mod public_api_tests;
 pub mod queue;
 mod rate;
+pub mod rbac;
 mod reconcile;
 pub mod record;
 pub mod serve;

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 15] = [
+const HIDDEN: [&str; 16] = [
     "backlog.rs",
     "cache/served.rs",
     "controller/extensions.rs",
@@ -16,6 +16,7 @@ const HIDDEN: [&str; 15] = [
     "observable.rs",
     "plan/extensions.rs",
     "preview.rs",
+    "rbac/denial.rs",
     "serve/limit.rs",
     "serve/tls.rs",
     "stderr.rs",

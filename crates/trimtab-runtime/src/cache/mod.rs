@@ -9,6 +9,7 @@ mod label_index;
 mod options;
 pub(crate) mod peek;
 mod pending_creates;
+mod permissions;
 mod reflector;
 #[cfg(test)]
 mod reflector_tests;

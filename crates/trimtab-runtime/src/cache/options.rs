@@ -77,7 +77,7 @@ pub(super) type Transform<V> = Arc<dyn Fn(&mut V) + Send + Sync>;
 pub struct Options {
     default: Selection,
     kinds: Vec<(Kind, Selection)>,
-    uncached: Vec<Kind>,
+    pub(super) uncached: Vec<Kind>,
     /// Has a read of a kind without an informer ask the server, where it would otherwise fail.
     pub(crate) reads_unwatched_directly: bool,
     transforms: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,

@@ -62,6 +62,12 @@ impl Shard {
         if self.state.read().api == Api::Unserved {
             return Ok(());
         }
+        // The shard cannot hold that object, and its role may allow only its own name.
+        if let (Scope::Object(key), Some(name)) = (scope, self.only_name())
+            && key.name != name
+        {
+            return Ok(());
+        }
         let highest = self.highest();
         let mut found = Vec::new();
         let mut unreadable = None;

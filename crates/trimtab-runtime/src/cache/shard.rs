@@ -219,6 +219,18 @@ impl Shard {
             .query("labelSelector", &labels)
             .query("fieldSelector", &fields.join(",")))
     }
+
+    /// The one name that the field selector takes, if it asks for a name.
+    pub fn only_name(&self) -> Option<&str> {
+        // With an escape, a comma may not end a term.
+        if self.fields.contains('\\') {
+            return None;
+        }
+        let terms = self.fields.split(',');
+        let mut names = terms.filter_map(|term| term.strip_prefix("metadata.name="));
+        let name = names.next()?.trim_start_matches('=');
+        (!name.is_empty() && names.next().is_none()).then_some(name)
+    }
 }
 
 fn tell(listener: &Listener, change: &StoreEvent, cause: EventCause) {

@@ -14,6 +14,7 @@ use crate::{
     plan::{Executor, Planner},
     predicate::Predicate,
     queue::{Backoff, ByPriority, Order, Queue, QueueKey, RateLimiter},
+    rbac::Rule,
     source::{Origin, Source},
     view::{Metadata, Object},
 };
@@ -49,6 +50,8 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             preparations: Vec::new(),
             primary: None,
             owned: Vec::new(),
+            rules: Vec::new(),
+            has_own_client: false,
             filters: Vec::new(),
             limiter: Box::new(Backoff::default()),
             order: Box::new(|| Box::new(ByPriority::default())),
@@ -125,6 +128,13 @@ impl<'a, K: QueueKey> Builder<'a, K> {
         self
     }
 
+    /// Declares what the controller writes, or reads past the cache, for the manager's
+    /// [`permissions`](crate::Manager::permissions). Its watches and events need no rule.
+    pub fn rbac(mut self, rule: Rule) -> Self {
+        self.settings.rules.push(rule);
+        self
+    }
+
     /// Something else that the controller waits for before it starts, such as discovery. It is run
     /// for each term.
     pub fn waits_for<F>(mut self, prepare: impl Fn() -> F + Send + Sync + 'static) -> Self
@@ -152,6 +162,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     /// The client to act with. The default has the cluster's credentials and the controller's name.
     pub fn client(mut self, client: Client) -> Self {
         self.client = Some(client);
+        self.settings.has_own_client = true;
         self
     }
 

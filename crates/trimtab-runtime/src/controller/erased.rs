@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use tokio_util::sync::CancellationToken;
 
-use super::{metrics, preview, workers::Controller};
+use super::{metrics, permissions::Declarations, preview, workers::Controller};
 use crate::{
     Result,
     cache::AnyInformer,
@@ -28,6 +28,7 @@ pub(crate) trait AnyController: Send + Sync {
     /// be installed.
     fn awaited(&self) -> Option<&AnyInformer>;
     fn sample_metrics(&self);
+    fn declarations(&self) -> Declarations<'_>;
 }
 
 impl<K: QueueKey> AnyController for Controller<K> {
@@ -37,6 +38,10 @@ impl<K: QueueKey> AnyController for Controller<K> {
 
     fn needs_leadership(&self) -> bool {
         self.settings.needs_leadership
+    }
+
+    fn declarations(&self) -> Declarations<'_> {
+        self.settings.declarations()
     }
 
     fn run(self: Arc<Self>, stop: CancellationToken) -> BoxFuture<'static, Result<()>> {

@@ -7,6 +7,7 @@ mod erased;
 pub(crate) mod extensions;
 mod failure_log;
 mod metrics;
+mod permissions;
 mod planner;
 mod preview;
 mod reconciler;
@@ -23,6 +24,7 @@ use crate::{
     plan::Plan,
     predicate::Predicate,
     queue::{Order, Queue, RateLimiter},
+    rbac::Rule,
     reconcile::{ReconcileContext, ReconcileResult},
     view::Metadata,
 };
@@ -30,6 +32,7 @@ use crate::{
 pub use builder::Builder;
 pub(crate) use builder::Registrar;
 pub(crate) use erased::AnyController;
+pub(crate) use permissions::event_permissions;
 pub use reconciler::{Action, Failure, Reconciler, Request};
 
 type Start<K, Guard> = Box<dyn Fn(Queue<K>, Vec<Predicate<Metadata>>) -> Guard + Send + Sync>;
@@ -53,6 +56,9 @@ struct Settings<K> {
     preparations: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     primary: Option<AnyInformer>,
     owned: Vec<AnyInformer>,
+    rules: Vec<Rule>,
+    /// Whether it was given a client, whose rights need not come from its rules.
+    has_own_client: bool,
     filters: Vec<Predicate<Metadata>>,
     limiter: Box<dyn RateLimiter<K>>,
     order: Box<dyn Fn() -> Box<dyn Order<K>> + Send + Sync>,
@@ -60,6 +66,18 @@ struct Settings<K> {
     sync_timeout: Option<Duration>,
     needs_leadership: bool,
     span: Option<SpanOf<K>>,
+}
+
+impl<K> Settings<K> {
+    fn declarations(&self) -> permissions::Declarations<'_> {
+        permissions::Declarations {
+            name: &self.name,
+            rules: &self.rules,
+            informers: &self.informers,
+            primary: self.primary.as_ref(),
+            owned: &self.owned,
+        }
+    }
 }
 
 /// A reconciler, or a planner with its executor.

@@ -244,13 +244,22 @@ impl<K: QueueKey> Controller<K> {
             self.failures.lock().report(culprit, Instant::now())
         };
         match report {
-            Report::Failure => tracing::error!(err, "Reconcile failed"),
+            Report::Failure => tracing::error!(err, rbac = self.advice(err), "Reconcile failed"),
             Report::Overflow => tracing::error!(
                 err,
                 "Reconcile failed, as so many do that further ones are logged only for debugging"
             ),
             Report::Nothing => tracing::debug!(err, "Reconcile failed"),
         }
+    }
+
+    /// The declaration that is missing, if that is why a reconcile failed.
+    fn advice(&self, error: &str) -> Option<String> {
+        if self.settings.has_own_client {
+            return None;
+        }
+        let declarations = self.settings.declarations();
+        declarations.advice(error, self.client.cache())
     }
 
     fn culprit(&self, key: &K) -> Culprit {

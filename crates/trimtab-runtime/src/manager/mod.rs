@@ -5,6 +5,7 @@ mod lifecycle;
 #[cfg(test)]
 mod lifecycle_tests;
 mod monitor;
+mod permissions;
 mod runnable;
 
 use std::{sync::Arc, time::Duration};
@@ -19,6 +20,7 @@ use crate::{
     election::Election,
     gate::Leadership,
     queue::QueueKey,
+    rbac::Rule,
 };
 
 pub use monitor::{Checked, Monitor};
@@ -57,6 +59,8 @@ pub struct Manager {
     cluster: Cluster,
     other_clusters: Vec<Cluster>,
     runnables: Vec<NamedRunnable>,
+    /// The rules that are no controller's, each with who declared it.
+    rules: Vec<(String, Rule)>,
     monitor: Monitor,
     /// The first mistake in the set-up. Builders stay infallible, and `run` reports it.
     setup_error: Option<String>,
@@ -81,6 +85,7 @@ impl Manager {
             cluster,
             other_clusters: Vec::new(),
             runnables: Vec::new(),
+            rules: Vec::new(),
             monitor,
             setup_error: None,
         })
@@ -112,6 +117,9 @@ impl Manager {
 
     /// Adds a runnable. Its name is for error messages.
     pub fn add(&mut self, name: &str, runnable: impl Runnable) {
+        for rule in runnable.rbac() {
+            self.rules.push((format!("the runnable {name}"), rule));
+        }
         self.runnables.push(NamedRunnable::new(name, runnable));
     }
 

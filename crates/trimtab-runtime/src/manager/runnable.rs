@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Error, Result,
     controller::{AnyController, Failure},
+    rbac::{Rule, denial},
 };
 
 /// Tells a [`Runnable`] to end.
@@ -38,6 +39,12 @@ pub trait Runnable: Send + Sync + 'static {
     /// last.
     fn needs_leadership(&self) -> bool {
         true
+    }
+
+    /// Declares its requests, for the manager's [`permissions`](super::Manager::permissions). By
+    /// default it makes none.
+    fn rbac(&self) -> Vec<Rule> {
+        Vec::new()
     }
 }
 
@@ -79,7 +86,7 @@ impl NamedRunnable {
                 runnable
                     .run(Stop(stop))
                     .await
-                    .map_err(|failure| failure.to_string())
+                    .map_err(|failure| with_advice(&failure))
             }
             .boxed()
         };
@@ -88,6 +95,14 @@ impl NamedRunnable {
             needs_leadership,
             start: Box::new(start),
         }
+    }
+}
+
+fn with_advice(failure: &Failure) -> String {
+    let text = failure.to_string();
+    match denial::advice(&text, &[], &[]) {
+        Some(advice) => format!("{text} ({advice}, or apply the manifests if it is declared)"),
+        None => text,
     }
 }
 

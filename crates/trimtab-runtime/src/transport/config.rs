@@ -9,12 +9,15 @@ use trimtab_api::transport::Transport;
 
 use super::{
     kubeconfig::{Merged, Selected},
+    offline::Offline,
     proxy::{self, parse_url},
 };
 use crate::{Error, Result, pki::pem};
 
 /// Where a pod's service account is mounted.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+pub(crate) type Layer = Arc<dyn Fn(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + Sync>;
 
 /// Where the API server is and how to authenticate to it.
 ///
@@ -24,6 +27,8 @@ pub struct Config {
     pub(crate) kube: kube::Config,
     /// Takes the place of the network.
     pub(crate) transport: Option<Arc<dyn Transport>>,
+    /// Wraps the transport, for a test that looks at each request.
+    pub(crate) layer: Option<Layer>,
     /// Whether the program made `kube` itself. It is then taken as it is: no variable chooses a
     /// proxy, and credentials are sent even without TLS.
     is_custom: bool,
@@ -139,10 +144,15 @@ impl Config {
         }
     }
 
+    pub(crate) fn offline() -> Self {
+        Self::from_transport(Offline)
+    }
+
     fn new(kube: kube::Config) -> Self {
         Self {
             kube,
             transport: None,
+            layer: None,
             is_custom: false,
         }
     }

@@ -58,6 +58,10 @@ impl MeteredTransport {
             Some(transport) => transport.clone(),
             None => Network::connect(config.clone().into())?,
         };
+        let transport = match &config.layer {
+            Some(layer) => layer(transport),
+            None => transport,
+        };
         let authority = config.kube.cluster_url.authority();
         Ok(Self {
             transport,

@@ -8,6 +8,7 @@ pub mod config;
 mod kubeconfig;
 pub mod metered;
 mod network;
+mod offline;
 mod proxy;
 pub mod route;
 pub mod session;
