@@ -32,8 +32,10 @@
 #![deny(missing_docs)]
 
 mod connection;
+mod constants;
 mod error;
 mod fault;
+mod fields;
 mod json;
 mod kinds;
 pub mod nodes;

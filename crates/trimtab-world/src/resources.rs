@@ -6,7 +6,7 @@ use serde_json::Value;
 use trimtab_api::Kind;
 
 use crate::{
-    Error, Result,
+    Error, Object, Result,
     json::{items, text},
     schema::Message,
 };
@@ -26,6 +26,8 @@ pub struct Resource {
     pub id: String,
     /// `None` if its objects are kept as they come.
     pub message: Option<&'static Message>,
+    /// The CustomResourceDefinition of a custom resource.
+    definition: Option<Arc<Object>>,
     pub subresources: Vec<&'static str>,
     pub counts_generations: bool,
     pub returns_deleted: bool,
@@ -41,6 +43,7 @@ impl Resource {
             id: kind.to_string(),
             kind,
             message: None,
+            definition: None,
             subresources: Vec::new(),
             counts_generations: true,
             returns_deleted: false,
@@ -77,17 +80,11 @@ impl Resource {
         }
     }
 
-    /// The resource that a CustomResourceDefinition defines.
-    pub fn custom(definition: &Value) -> Result<Self> {
+    /// The resource that a CustomResourceDefinition defines. Nothing converts between versions,
+    /// so only the one that is stored is served.
+    pub fn custom(definition: Arc<Object>) -> Result<Self> {
         let spec = &definition["spec"];
-        let [version] = items(&spec["versions"]) else {
-            return Err(Error::not_modelled(
-                "a custom resource without exactly one version",
-            ));
-        };
-        if !version["subresources"]["scale"].is_null() {
-            return Err(Error::not_modelled("the scale of a custom resource"));
-        }
+        let version = storage_version(&definition)?;
         let kind = Kind::new(
             format!("{}/{}", text(&spec["group"]), text(&version["name"])),
             text(&spec["names"]["kind"]).to_owned(),
@@ -98,7 +95,20 @@ impl Resource {
         if version["subresources"]["status"].is_object() {
             resource.subresources.push("status");
         }
+        resource.definition = Some(definition);
         Ok(resource)
+    }
+
+    /// What a custom resource's definition says of the version that is served. Otherwise null.
+    pub fn custom_version(&self) -> &Value {
+        let definition = self.definition.as_ref();
+        let version = definition.and_then(|it| storage_version(it).ok());
+        version.unwrap_or(&Value::Null)
+    }
+
+    /// The OpenAPI schema of a custom resource. Otherwise null.
+    pub fn schema(&self) -> &Value {
+        &self.custom_version()["schema"]["openAPIV3Schema"]
     }
 
     pub fn has(&self, subresource: &str) -> bool {
@@ -108,5 +118,16 @@ impl Resource {
     /// The name by which the rules of a built-in kind know it, and for any other the empty text.
     pub fn rules(&self) -> &str {
         if self.is_permissive { "" } else { &self.id }
+    }
+}
+
+/// The entry of a CustomResourceDefinition's `versions` in which its objects are stored.
+pub fn storage_version(definition: &Value) -> Result<&Value> {
+    match items(&definition["spec"]["versions"]) {
+        [only] => Ok(only),
+        several => several
+            .iter()
+            .find(|it| it["storage"] == true)
+            .ok_or_else(|| Error::not_modelled("a custom resource without a storage version")),
     }
 }

@@ -4,8 +4,10 @@
 //! is random or depends on the clock.
 
 mod admission;
+mod apply;
 mod deletion;
 mod objects;
+mod operators;
 mod reads;
 mod samples;
 mod scrub;
@@ -31,6 +33,9 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
         admission::namespaces,
         admission::pods,
         admission::quotas,
+        apply::lists,
+        apply::owners,
+        apply::refusals,
         deletion::evictions,
         deletion::finalizers,
         deletion::grace_periods,
@@ -38,6 +43,10 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
         objects::custom_resources,
         objects::discovery,
         objects::every_kind,
+        operators::events,
+        operators::immutable_fields,
+        operators::schemas,
+        operators::services,
         reads::pages,
         reads::selectors,
         reads::watches,
@@ -50,7 +59,9 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
     let builder = ControlPlane::builder().binaries(Binaries::version("1.34.3"));
     let plane = builder.start().await.unwrap();
     let real = Target::Real(plane.client().kube());
-    let in_memory = Target::InMemory(Server::new().connect("contract"));
+    let server = Server::new();
+    server.track_fields_of("contract");
+    let in_memory = Target::InMemory(server.connect("contract"));
 
     let compare = async |index: usize, (name, story): (&str, Story)| {
         let tell = async |target: &Target| {

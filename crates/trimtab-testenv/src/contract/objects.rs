@@ -95,8 +95,8 @@ fn differently_encoded(object: &Value, encoded: &[u8]) -> Vec<u32> {
 fn is_collection_of(path: &str, kind: &str) -> bool {
     let plural = path.rsplit('/').next().unwrap_or_default();
     plural
-        .strip_prefix(&kind.to_lowercase())
-        .is_some_and(|rest| ["", "s", "es"].contains(&rest))
+        .strip_prefix(kind.to_lowercase().trim_end_matches('y'))
+        .is_some_and(|rest| ["", "s", "es", "ies"].contains(&rest))
 }
 
 /// Each resource and subresource that the in-memory server lists is listed alike by a real one.
@@ -147,33 +147,8 @@ pub async fn custom_resources(side: &mut Side) {
         ("widgets", "Widget", json!({"status": {}})),
         ("gadgets", "Gadget", json!({})),
     ] {
-        let schema = json!({
-            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
-        });
-        let definition = json!({
-            "metadata": {"name": format!("{plural}.example.com")},
-            "spec": {
-                "group": "example.com",
-                "scope": "Namespaced",
-                "names": {"plural": plural, "kind": kind},
-                "versions": [{
-                    "name": "v1",
-                    "served": true,
-                    "storage": true,
-                    "schema": schema,
-                    "subresources": subresources,
-                }],
-            },
-        });
-        let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        side.exchange(
-            Method::POST,
-            definitions,
-            JSON,
-            definition.to_string().into(),
-        )
-        .await;
-
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let definition = samples::definition(kind, schema, subresources);
         let collection = format!("/apis/example.com/v1/namespaces/NS/{plural}");
         let path = format!("{collection}/a");
         let content = json!({
@@ -183,8 +158,7 @@ pub async fn custom_resources(side: &mut Side) {
             "status": {"size": 0},
         });
         let object = with(named("a"), content);
-        side.wait_for_dry_run(&collection, &object, "creationTimestamp")
-            .await;
+        side.define(&definition, &collection, &object).await;
         side.post(&collection, &object).await;
         side.put(&path, &object).await;
         let everything = |size| {
@@ -196,6 +170,8 @@ pub async fn custom_resources(side: &mut Side) {
         };
         side.patch(&path, MERGE, &everything(2)).await;
         side.patch(&format!("{path}/status"), MERGE, &everything(3))
+            .await;
+        side.patch(&path, MERGE, &json!({"status": {"size": 4}}))
             .await;
         side.patch(&path, STRATEGIC, &everything(4)).await;
         side.get(&format!("{path}/scale")).await;

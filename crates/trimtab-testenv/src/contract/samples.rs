@@ -6,6 +6,7 @@ use super::side::{named, with};
 
 pub const PODS: &str = "/api/v1/namespaces/NS/pods";
 pub const MAPS: &str = "/api/v1/namespaces/NS/configmaps";
+pub const SERVICES: &str = "/api/v1/namespaces/NS/services";
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/NS/deployments";
 
 pub fn pod(name: &str) -> Value {
@@ -25,6 +26,26 @@ pub fn workload(name: &str) -> Value {
 
 pub fn job_spec() -> Value {
     json!({"template": {"spec": with(pod("")["spec"].take(), json!({"restartPolicy": "Never"}))}})
+}
+
+/// The CustomResourceDefinition of a kind in `example.com/v1`.
+pub fn definition(kind: &str, schema: Value, subresources: Value) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "metadata": {"name": format!("{plural}.example.com")},
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "names": {"plural": plural, "kind": kind},
+            "versions": [{
+                "name": "v1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+                "subresources": subresources,
+            }],
+        },
+    })
 }
 
 /// It has each part that has defaults.
@@ -65,6 +86,14 @@ pub fn every_kind() -> Vec<(String, Value)> {
     let claims = json!({"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]});
     let csi = json!({"driver": "disk.example.com", "volumeHandle": "1"});
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let binding = json!({
+        "roleRef": {"kind": "ClusterRole", "name": "sample"},
+        "subjects": [
+            {"kind": "User", "name": "a"},
+            {"kind": "ServiceAccount", "name": "b", "namespace": "NS"},
+        ],
+    });
     let samples = [
         (
             "v1/NS/configmaps",
@@ -130,10 +159,28 @@ pub fn every_kind() -> Vec<(String, Value)> {
             json!({"addressType": "IPv4", "ports": [{"port": 80}]}),
         ),
         (
+            "networking.k8s.io/v1/NS/ingresses",
+            spec(json!({"defaultBackend": backend})),
+        ),
+        (
+            "networking.k8s.io/v1/ingressclasses",
+            spec(json!({"controller": "example.com/a"})),
+        ),
+        (
+            "networking.k8s.io/v1/NS/networkpolicies",
+            spec(json!({"egress": [{"ports": [{"port": 53}]}]})),
+        ),
+        (
             "policy/v1/NS/poddisruptionbudgets",
             spec(json!({"selector": {}, "minAvailable": "50%"})),
         ),
         ("rbac.authorization.k8s.io/v1/clusterroles", json!({})),
+        (
+            "rbac.authorization.k8s.io/v1/clusterrolebindings",
+            binding.clone(),
+        ),
+        ("rbac.authorization.k8s.io/v1/NS/roles", json!({})),
+        ("rbac.authorization.k8s.io/v1/NS/rolebindings", binding),
         ("storage.k8s.io/v1/csidrivers", json!({})),
         (
             "storage.k8s.io/v1/csinodes",

@@ -7,6 +7,7 @@ const TOKEN_VOLUME: &str = "kube-api-access-";
 /// Uids and resource versions are numbered as they first appear, so it still shows which are equal.
 #[derive(Default)]
 pub struct Scrubber {
+    pub keeps_managed_fields: bool,
     uids: Vec<String>,
     versions: Vec<String>,
 }
@@ -43,13 +44,20 @@ impl Scrubber {
         let Value::Object(fields) = object else {
             return;
         };
-        fields.remove("managedFields");
+        match fields.get_mut("managedFields") {
+            // Their order depends on the clock.
+            Some(Value::Array(entries)) if self.keeps_managed_fields => entries.sort_by_key(|it| {
+                ["manager", "operation", "subresource"].map(|key| it[key].to_string())
+            }),
+            _ => drop(fields.remove("managedFields")),
+        }
         let prefix = fields.get("generateName").cloned();
         for (key, value) in fields {
             match (key.as_str(), value.as_str(), &prefix) {
                 ("resourceVersion", Some(version), _) => {
                     *value = number(&mut self.versions, version).into()
                 }
+                ("nodePort" | "healthCheckNodePort", ..) => *value = "a port".into(),
                 ("continue" | "token", Some(_), _) => *value = "a token".into(),
                 ("name", Some(name), Some(_)) => {
                     *value = format!("{} characters", name.len()).into()
@@ -66,7 +74,9 @@ fn scrub_failure(status: &mut Value) {
         .as_str()
         .unwrap_or_default()
         .to_lowercase();
-    if matches!(status["code"].as_u64(), Some(400 | 415 | 422)) || message.contains("precondition")
+    if matches!(status["code"].as_u64(), Some(400 | 415 | 422))
+        || message.contains("precondition")
+        || message.contains("typed patch object")
     {
         *status = serde_json::json!({"code": status["code"], "reason": status["reason"]});
     } else if let Some(details) = status.get_mut("details").and_then(Value::as_object_mut) {

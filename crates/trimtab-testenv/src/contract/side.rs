@@ -13,6 +13,7 @@ use super::scrub::Scrubber;
 
 pub const JSON: &str = "application/json";
 pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+pub const APPLY: &str = "application/apply-patch+yaml";
 pub const MERGE: &str = "application/merge-patch+json";
 pub const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
@@ -66,6 +67,7 @@ impl Side {
             .uri(path.replace("NS", &self.namespace));
         let request = request
             .header(name, media_type)
+            .header(header::USER_AGENT, "contract/1")
             .body(body)
             .expect("the path is valid");
         match &self.target {
@@ -127,6 +129,25 @@ impl Side {
     pub async fn patch(&mut self, path: &str, media_type: &str, body: &Value) -> Value {
         self.send(Method::PATCH, path, media_type, encode(body))
             .await
+    }
+
+    /// Further parameters may follow the name of the field manager.
+    pub async fn apply(&mut self, path: &str, manager: &str, body: &Value) -> Value {
+        self.patch(&format!("{path}?fieldManager={manager}"), APPLY, body)
+            .await
+    }
+
+    pub fn compare_managed_fields(&mut self) {
+        self.scrubber.keeps_managed_fields = true;
+    }
+
+    /// Makes a CustomResourceDefinition, and waits until `collection` would take `object`.
+    pub async fn define(&self, definition: &Value, collection: &str, object: &Value) {
+        let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        self.exchange(Method::POST, definitions, JSON, encode(definition))
+            .await;
+        self.wait_for_dry_run(collection, object, "creationTimestamp")
+            .await;
     }
 
     pub async fn delete(&mut self, path: &str, options: &Value) -> Value {

@@ -1,19 +1,16 @@
 //! Default values. The constant ones are in `defaults.json`, and those here depend on other fields.
 
-use std::sync::LazyLock;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::json::{entries, items, remove, set_default, text};
-
-static CONSTANTS: LazyLock<Value> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("defaults.json")).expect("the table of defaults is JSON")
-});
+use crate::{
+    constants,
+    json::{entries, items, remove, set_default, text},
+};
 
 /// Sets the defaults of one message. It runs for a message before it does for its fields.
 pub fn set(message: &str, object: &mut Value) {
-    for (key, default) in entries(&CONSTANTS[message]) {
+    for (key, default) in entries(constants::of(message)) {
         set_default(&mut object[key], default.clone());
     }
     match message {
@@ -36,6 +33,21 @@ pub fn set(message: &str, object: &mut Value) {
         }
         "core/v1.ServiceSpec" if object["type"] != "ExternalName" => {
             set_default(&mut object["internalTrafficPolicy"], "Cluster");
+            if object["type"] != "ClusterIP" {
+                set_default(&mut object["externalTrafficPolicy"], "Cluster");
+            }
+            if object["type"] == "LoadBalancer" {
+                set_default(&mut object["allocateLoadBalancerNodePorts"], true);
+            }
+        }
+        "networking/v1.NetworkPolicySpec" if object["policyTypes"].is_null() => {
+            object["policyTypes"] = match object["egress"] {
+                Value::Null => json!(["Ingress"]),
+                _ => json!(["Ingress", "Egress"]),
+            };
+        }
+        "rbac/v1.Subject" if object["kind"] != "ServiceAccount" => {
+            set_default(&mut object["apiGroup"], "rbac.authorization.k8s.io");
         }
         "core/v1.NodeStatus" => {
             let capacity = object["capacity"].clone();

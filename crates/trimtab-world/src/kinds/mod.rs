@@ -1,8 +1,10 @@
 //! The rules that kube-apiserver has for single kinds. None of them stores anything.
 
 pub mod admission;
+pub mod custom;
 pub mod defaults;
 pub mod quota;
+mod service;
 pub mod strategy;
 pub mod validation;
 

@@ -1,20 +1,17 @@
 //! What the server itself writes into an object when it is made or changed.
 
-use std::net::Ipv4Addr;
-
 use serde_json::{Value, json};
 use trimtab_api::Time;
 
+use super::service;
 use crate::{
-    Error, Result,
+    Result,
     json::{copy, entries, int, items, push, remove, set_condition, set_default, text, timestamp},
-    resources::Resource,
+    resources::{Resource, storage_version},
     store::Store,
 };
 
 const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
-/// The addresses are data only: nothing listens on them.
-const FIRST_SERVICE_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 1, 0);
 
 /// The object has its name and its uid.
 pub fn prepare_create(resource: &Resource, object: &mut Value, store: &Store) -> Result<()> {
@@ -25,7 +22,7 @@ pub fn prepare_create(resource: &Resource, object: &mut Value, store: &Store) ->
     match resource.rules() {
         "pods" => prepare_pod(object),
         "jobs.batch" => generate_selector(object),
-        "services" => allocate_address(object, store)?,
+        "services" => service::allocate(object, store)?,
         "namespaces" if !items(&object["spec"]["finalizers"]).contains(&json!("kubernetes")) => {
             push(&mut object["spec"]["finalizers"], json!("kubernetes"));
         }
@@ -39,7 +36,7 @@ pub fn prepare_create(resource: &Resource, object: &mut Value, store: &Store) ->
             object["status"]["lastPhaseTransitionTime"] = timestamp(Time::now());
         }
         "customresourcedefinitions.apiextensions.k8s.io" => {
-            Resource::custom(object)?;
+            storage_version(object)?;
             set_condition(object, json!({"type": "Established", "status": "True"}));
         }
         _ => {}
@@ -48,19 +45,27 @@ pub fn prepare_create(resource: &Resource, object: &mut Value, store: &Store) ->
 }
 
 /// Takes back the changes that a write to this subresource, or to none, may not make.
-pub fn prepare_update(resource: &Resource, subresource: &str, old: &Value, new: &mut Value) {
+pub fn prepare_update(
+    resource: &Resource,
+    subresource: &str,
+    old: &Value,
+    new: &mut Value,
+    store: &Store,
+) -> Result<()> {
     match subresource {
         _ if resource.is_permissive => {}
-        "status" => return prepare_status_update(resource, old, new),
+        "status" => {
+            prepare_status_update(resource, old, new);
+            return Ok(());
+        }
         _ if resource.has("status") => copy("status", old, new),
         _ => {}
     }
     match resource.rules() {
         "namespaces" if subresource != "finalize" => copy("spec", old, new),
         "services" => {
-            for field in ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"] {
-                set_default(&mut new["spec"][field], old["spec"][field].clone());
-            }
+            service::carry_over(old, new);
+            service::allocate(new, store)?;
         }
         "daemonsets.apps" => {
             let before = text(&old["metadata"]["annotations"][TEMPLATE_GENERATION]);
@@ -70,6 +75,7 @@ pub fn prepare_update(resource: &Resource, subresource: &str, old: &Value, new: 
         }
         _ => {}
     }
+    Ok(())
 }
 
 /// A built-in kind takes metadata from a write to its status, though not all of it.
@@ -107,7 +113,8 @@ fn prepare_status_update(resource: &Resource, old: &Value, new: &mut Value) {
 
 /// The generation after an update. Both objects are normal.
 pub fn next_generation(resource: &Resource, subresource: &str, old: &Value, new: &Value) -> i64 {
-    let is_content = |key: &&String| !matches!(key.as_str(), "metadata" | "status");
+    let has_own_status = resource.has("status") || resource.custom_version().is_null();
+    let is_content = |key: &&String| *key != "metadata" && !(*key == "status" && has_own_status);
     let keys = entries(old).chain(entries(new)).map(|(key, _)| key);
     let content_differs = keys.filter(is_content).any(|key| old[key] != new[key]);
     let differs = |field| old["metadata"][field] != new["metadata"][field];
@@ -171,34 +178,4 @@ fn generate_selector(job: &mut Value) {
         &mut job["spec"]["selector"]["matchLabels"]["batch.kubernetes.io/controller-uid"],
         uid,
     );
-}
-
-fn allocate_address(service: &mut Value, store: &Store) -> Result<()> {
-    let spec = &mut service["spec"];
-    match text(&spec["type"]) {
-        "ClusterIP" => {}
-        "ExternalName" => return Ok(()),
-        other => {
-            return Err(Error::not_modelled(format!(
-                "a Service of the type {other}"
-            )));
-        }
-    }
-    let is_headless = spec["clusterIP"] == "None";
-    if is_headless && spec["selector"].is_null() {
-        set_default(&mut spec["ipFamilyPolicy"], "RequireDualStack");
-        set_default(&mut spec["ipFamilies"], json!(["IPv4", "IPv6"]));
-    }
-    set_default(&mut spec["ipFamilyPolicy"], "SingleStack");
-    set_default(&mut spec["ipFamilies"], json!(["IPv4"]));
-    if !is_headless && (spec["ipFamilyPolicy"] != "SingleStack" || spec["ipFamilies"][0] != "IPv4")
-    {
-        return Err(Error::not_modelled("an IPv6 address for a Service"));
-    }
-    // No version comes twice, so no address does.
-    let offset = u32::try_from(store.version()).unwrap_or_default();
-    let address = Ipv4Addr::from_bits(FIRST_SERVICE_ADDRESS.to_bits().saturating_add(offset));
-    set_default(&mut spec["clusterIP"], address.to_string());
-    spec["clusterIPs"] = json!([spec["clusterIP"]]);
-    Ok(())
 }

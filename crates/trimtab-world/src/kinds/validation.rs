@@ -18,15 +18,14 @@ pub fn check_create(resource: &Resource, object: &Object) -> Result<()> {
         return Err(invalid("Required value: name or generateName is required"));
     }
     let is_legal = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-.".contains(it);
-    let takes_any_name = matches!(
-        resource.rules(),
-        "" | "events" | "clusterroles.rbac.authorization.k8s.io"
-    );
+    let takes_any_name = matches!(resource.rules(), "" | "events")
+        || resource.kind.group() == "rbac.authorization.k8s.io";
     if !takes_any_name && (name.len() > LONGEST_NAME || !name.chars().all(is_legal)) {
         return Err(invalid(
             "Invalid value: it must be a lowercase RFC 1123 subdomain",
         ));
     }
+    super::custom::check(resource, None, object)?;
     check_object(resource, object)
 }
 
@@ -55,6 +54,7 @@ pub fn check_update(resource: &Resource, old: &Object, new: &Object) -> Result<(
             "Invalid value: field is immutable",
         );
     }
+    super::custom::check(resource, Some(old), new)?;
     let changes = |field| old["spec"][field] != new["spec"][field];
     let changes_once_set = |field| !old["spec"][field].is_null() && changes(field);
     match resource.rules() {
@@ -63,6 +63,42 @@ pub fn check_update(resource: &Resource, old: &Object, new: &Object) -> Result<(
             if changes("selector") =>
         {
             invalid("spec.selector", "Invalid value: field is immutable")
+        }
+        "statefulsets.apps"
+            if ["serviceName", "podManagementPolicy", "volumeClaimTemplates"]
+                .into_iter()
+                .any(changes) =>
+        {
+            invalid(
+                "spec",
+                "Forbidden: serviceName, podManagementPolicy and volumeClaimTemplates may not change",
+            )
+        }
+        "jobs.batch" if old["spec"]["suspend"] != true && changes("template") => {
+            invalid("spec.template", "Invalid value: field is immutable")
+        }
+        "services" if changes_once_set("clusterIP") && new["spec"]["type"] != "ExternalName" => {
+            invalid("spec.clusterIP", "Invalid value: may not change once set")
+        }
+        "secrets" if old["type"] != new["type"] => {
+            invalid("type", "Invalid value: field is immutable")
+        }
+        "configmaps" | "secrets"
+            if old["immutable"] == true
+                && ["immutable", "data", "binaryData"]
+                    .iter()
+                    .any(|it| old[it] != new[it]) =>
+        {
+            invalid(
+                "data",
+                "Forbidden: field is immutable when `immutable` is set",
+            )
+        }
+        "rolebindings.rbac.authorization.k8s.io"
+        | "clusterrolebindings.rbac.authorization.k8s.io"
+            if old["roleRef"] != new["roleRef"] =>
+        {
+            invalid("roleRef", "Invalid value: cannot change roleRef")
         }
         "nodes" if changes_once_set("podCIDR") => invalid(
             "spec.podCIDRs",

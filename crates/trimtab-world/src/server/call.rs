@@ -7,7 +7,15 @@ use http::{HeaderName, Request, header};
 use serde_json::Value;
 use trimtab_api::{DecodeError, Encoding, Raw, wire};
 
-use crate::{Error, RequestInfo, Result, schema::Message};
+use super::events;
+use crate::{
+    Error, RequestInfo, Result,
+    fields::{Layout, Manager, unknown_fields},
+    resources::Resource,
+    schema::Message,
+};
+
+const APPLY: &str = "application/apply-patch+yaml";
 
 /// etcd's own limit is lower, at 1.5 MiB.
 const MAX_BODY: usize = 3 << 20;
@@ -18,6 +26,7 @@ const MODELLED_PARAMETERS: &[&str] = &[
     "dryRun",
     "fieldManager",
     "fieldSelector",
+    "fieldValidation",
     "force",
     "gracePeriodSeconds",
     "labelSelector",
@@ -34,6 +43,8 @@ pub struct Call<'a> {
     pub info: RequestInfo,
     pub request: &'a Request<Bytes>,
     pub author: &'a Arc<str>,
+    /// It came for `events.k8s.io`. Its `info` and its body read as if it were for the core group.
+    pub is_for_new_events: bool,
     parameters: BTreeMap<String, String>,
 }
 
@@ -41,6 +52,7 @@ pub struct Call<'a> {
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub author: &'a Arc<str>,
+    pub manager: Manager<'a>,
     pub is_dry_run: bool,
 }
 
@@ -53,12 +65,21 @@ impl<'a> Call<'a> {
         let query = request.uri().query().unwrap_or_default();
         Ok(Self {
             info: RequestInfo::of(request.method(), request.uri()),
+            is_for_new_events: false,
             parameters: form_urlencoded::parse(query.as_bytes())
                 .into_owned()
                 .collect(),
             request,
             author,
         })
+    }
+
+    /// Leads a request for `events.k8s.io` to the core group, where all Events are stored.
+    pub fn redirect_new_events(&mut self) {
+        if self.info.api_version == events::API_VERSION {
+            self.is_for_new_events = true;
+            self.info.api_version = "v1".into();
+        }
     }
 
     pub fn check_parameters(&self) -> Result<()> {
@@ -92,16 +113,52 @@ impl<'a> Call<'a> {
             .unwrap_or_default()
     }
 
-    pub fn writer(&self) -> Writer<'a> {
+    pub fn is_apply(&self) -> bool {
+        self.header(header::CONTENT_TYPE) == APPLY
+    }
+
+    pub fn writer(&self) -> Writer<'_> {
+        let program = self.header(header::USER_AGENT).split('/').next();
+        let names = [self.parameter("fieldManager"), program.unwrap_or_default()];
+        let name = names.into_iter().find(|name| !name.is_empty());
         Writer {
             author: self.author,
+            manager: Manager {
+                name: name.unwrap_or("unknown"),
+                is_applier: self.is_apply(),
+                subresource: &self.info.subresource,
+            },
             is_dry_run: !self.parameter("dryRun").is_empty(),
         }
     }
 
     /// The body as JSON, or null if there is none.
     pub fn body(&self) -> Result<Value> {
-        body_of(self.request)
+        let mut body = body_of(self.request)?;
+        if self.is_for_new_events {
+            events::to_core(&mut body);
+        }
+        Ok(body)
+    }
+
+    /// Under `fieldValidation=Strict`, refuses an object with fields that its schema lacks.
+    pub fn check_fields(&self, resource: &Resource, object: &Value) -> Result<()> {
+        if self.parameter("fieldValidation") != "Strict" {
+            return Ok(());
+        }
+        let unknown = unknown_fields(object, Layout::of(resource));
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let each: Vec<_> = unknown
+            .iter()
+            .map(|it| format!("unknown field {it:?}"))
+            .collect();
+        let message = format!("strict decoding error: {}", each.join(", "));
+        Err(match self.info.verb.as_str() {
+            "patch" => Error::new(422, "Invalid", message),
+            _ => Error::bad_request(message),
+        })
     }
 }
 

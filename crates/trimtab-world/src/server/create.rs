@@ -6,11 +6,13 @@ use serde_json::Value;
 use trimtab_api::{Kind, Time};
 
 use super::{
-    call::Writer,
+    call::{Call, Writer},
+    events,
     state::{State, finish, receive},
 };
 use crate::{
     Error, Object, Result,
+    fields::{self, Manager},
     json::{remove, set_default, text, timestamp},
     kinds::{admission, quota, random_suffix, strategy, validation},
     resources::Resource,
@@ -21,6 +23,19 @@ const QUOTAS: Kind = Kind::namespaced("v1", "ResourceQuota", "resourcequotas");
 const LONGEST_PREFIX: usize = 58;
 
 impl State {
+    pub(super) fn answer_create(
+        &mut self,
+        resource: &Resource,
+        call: &Call<'_>,
+    ) -> Result<Arc<Object>> {
+        let body = call.body()?;
+        call.check_fields(resource, &body)?;
+        if call.is_for_new_events {
+            events::check(resource, &body)?;
+        }
+        self.create(resource, &call.info.namespace, body, call.writer())
+    }
+
     /// The steps have a real server's order, so a full quota refuses before a taken name does.
     pub(super) fn create(
         &mut self,
@@ -36,6 +51,11 @@ impl State {
             )));
         }
         let mut object = receive(resource, namespace, body)?;
+        let connection = writer.author.trim_end_matches(" (late)");
+        if self.tracked_authors.iter().any(|it| it == connection) {
+            let managed = fields::after_update(resource, None, &object, writer.manager);
+            object["metadata"]["managedFields"] = managed;
+        }
         admission::admit(resource, &mut object, &self.store)?;
         let metadata = &mut object["metadata"];
         if metadata["resourceVersion"].is_string() && !resource.is_permissive {
@@ -107,6 +127,7 @@ impl State {
         }
         let writer = Writer {
             author: &"admin".into(),
+            manager: Manager::named("admin"),
             is_dry_run: false,
         };
         Ok(self.put(&resource, finish(&resource, object)?, writer))

@@ -129,7 +129,7 @@ impl State {
 }
 
 /// A body, if there is one, takes the place of the query.
-fn read_options<'a>(call: &Call<'a>) -> Result<(Value, Writer<'a>)> {
+fn read_options<'a>(call: &'a Call<'_>) -> Result<(Value, Writer<'a>)> {
     let body = call.body()?;
     if body.is_null() {
         let grace = call.number::<i64>("gracePeriodSeconds")?;

@@ -17,6 +17,11 @@ use crate::{
 pub fn selection(resource: &Resource, call: &Call<'_>) -> Result<Selection> {
     let labels = call.parameter("labelSelector");
     let fields = call.parameter("fieldSelector");
+    let fields = if call.is_for_new_events {
+        &fields.replace("regarding.", "involvedObject.")
+    } else {
+        fields
+    };
     Selection::parse(resource, &call.info.namespace, labels, fields)
 }
 

@@ -1,9 +1,11 @@
 //! The API server. One file has each verb.
 
+mod apply;
 mod call;
 mod create;
 mod delete;
 mod discovery;
+mod events;
 mod eviction;
 mod list;
 mod reply;
@@ -68,6 +70,14 @@ impl Server {
         server
     }
 
+    /// Gives `managedFields` to the objects that the connection of this name makes from now on.
+    ///
+    /// A real server does that for everybody, which takes time and memory. Here any other object
+    /// gets them with its first apply, and its fields then belong to `before-first-apply`.
+    pub fn track_fields_of(&self, connection: &str) {
+        self.0.lock().tracked_authors.push(connection.into());
+    }
+
     /// Answers any request but a watch.
     pub fn handle(&self, request: &Request<Bytes>) -> Response<Bytes> {
         match self.answer(request, &"admin".into()) {
@@ -77,7 +87,13 @@ impl Server {
     }
 
     pub(crate) fn answer(&self, request: &Request<Bytes>, author: &Arc<str>) -> Reply {
-        let reply = Call::read(request, author).and_then(|call| self.0.lock().route(&call));
+        let reply = Call::read(request, author).and_then(|mut call| {
+            let mut state = self.0.lock();
+            if !state.is_permissive {
+                call.redirect_new_events();
+            }
+            state.route(&call)
+        });
         reply.unwrap_or_else(|error| Reply::Whole(failure_response(error)))
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::Instant};
 use trimtab_api::{Encoding, Kind, frames::seal, wire::put_bytes};
 
-use super::call::Call;
+use super::{call::Call, events};
 use crate::{
     Error, Object,
     json::{remove, text},
@@ -38,6 +38,7 @@ pub enum Frame {
 pub struct Form {
     pub encoding: Encoding,
     is_metadata_only: bool,
+    is_new_event: bool,
 }
 
 impl Form {
@@ -51,7 +52,8 @@ impl Form {
         let is_metadata_only = first_choice.contains("as=PartialObjectMetadata");
         let has_protobuf =
             resource.message.is_some() || (is_metadata_only && !resource.is_permissive);
-        let encoding = if has_protobuf {
+        let is_new_event = call.is_for_new_events && !is_metadata_only;
+        let encoding = if has_protobuf && !is_new_event {
             Encoding::of(first_choice)
         } else {
             Encoding::Json
@@ -59,7 +61,25 @@ impl Form {
         Self {
             encoding,
             is_metadata_only,
+            is_new_event,
         }
+    }
+
+    /// The form for what is no stored object.
+    fn whole(self) -> Self {
+        Self {
+            is_metadata_only: false,
+            is_new_event: false,
+            ..self
+        }
+    }
+
+    /// What the client is shown in place of the stored object, if that differs.
+    fn converted(self, object: &Object) -> Option<Object> {
+        if self.is_new_event {
+            return Some(Object::new(events::from_core(object), None));
+        }
+        self.is_metadata_only.then(|| object.metadata_only())
     }
 
     pub fn object(self, code: StatusCode, object: &Object) -> Reply {
@@ -68,16 +88,14 @@ impl Form {
 
     /// An answer that is no stored object, such as a `Scale` or a `Status`.
     pub fn document(self, code: StatusCode, document: Value) -> Reply {
-        let whole = Self {
-            is_metadata_only: false,
-            ..self
-        };
-        whole.object(code, &typed(document))
+        self.whole().object(code, &typed(document))
     }
 
     pub fn list(self, resource: &Resource, metadata: Value, objects: &[Arc<Object>]) -> Reply {
         let (api_version, kind) = if self.is_metadata_only {
             ("meta.k8s.io/v1", "PartialObjectMetadataList".into())
+        } else if self.is_new_event {
+            (events::API_VERSION, "EventList".into())
         } else {
             (
                 resource.kind.api_version(),
@@ -85,11 +103,8 @@ impl Form {
             )
         };
         let objects = objects.iter().map(|object| {
-            if self.is_metadata_only {
-                Arc::new(object.metadata_only())
-            } else {
-                object.clone()
-            }
+            let converted = self.converted(object);
+            converted.map_or_else(|| object.clone(), Arc::new)
         });
         let body = match self.encoding {
             Encoding::Protobuf => {
@@ -142,16 +157,12 @@ impl Form {
     }
 
     pub fn error_event(self, error: Error) -> Frame {
-        let whole = Self {
-            is_metadata_only: false,
-            ..self
-        };
-        whole.event("ERROR", &typed(error.into_status()))
+        self.whole().event("ERROR", &typed(error.into_status()))
     }
 
     fn encode(self, object: &Object) -> Vec<u8> {
-        let partial = self.is_metadata_only.then(|| object.metadata_only());
-        let object = partial.as_ref().unwrap_or(object);
+        let converted = self.converted(object);
+        let object = converted.as_ref().unwrap_or(object);
         if self.encoding == Encoding::Protobuf
             && let Some(encoded) = object.protobuf()
         {

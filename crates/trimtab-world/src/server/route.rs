@@ -27,7 +27,6 @@ impl State {
         }
         let resource = &self.resource_of(call)?;
         let form = Form::accepted(call, resource);
-        let writer = call.writer();
         let ok = StatusCode::OK;
         let created = StatusCode::CREATED;
         let subresource = match subresource.as_str() {
@@ -38,6 +37,9 @@ impl State {
             }
             _ if resource.is_permissive => "",
             modelled if resource.has(modelled) => modelled,
+            "scale" if resource.custom_version()["subresources"]["scale"].is_object() => {
+                return Err(Error::not_modelled("the scale of a custom resource"));
+            }
             // This is what a real server says of a subresource that a definition lacks.
             _ if resource.message.is_none() => return Err(Error::not_found(&resource.kind, name)),
             other => return Err(Error::not_modelled(format!("{}/{other}", resource.id))),
@@ -48,21 +50,27 @@ impl State {
             ("watch", "") if name.is_empty() => self.watch(resource, call)?,
             ("get", "" | "status") => form.object(ok, &*stored()?),
             ("get", "scale") => form.document(ok, subresources::scale_of(&*stored()?)),
-            ("create", "") if name.is_empty() => form.object(
-                created,
-                &*self.create(resource, namespace, call.body()?, writer)?,
-            ),
+            ("create", "") if name.is_empty() => {
+                form.object(created, &*self.answer_create(resource, call)?)
+            }
             ("create", "binding") => form.document(created, self.bind(resource, call)?),
             ("create", "eviction") => form.document(created, self.evict(resource, call)?),
             ("create", "token") => {
                 form.document(created, subresources::token(&*stored()?, call.body()?))
+            }
+            ("patch", "scale") if call.is_apply() => {
+                return Err(Error::not_modelled("an apply to a scale"));
             }
             ("update" | "patch", "scale") => form.document(ok, self.rescale(resource, call)?),
             ("update", "" | "status" | "finalize") => {
                 form.object(ok, &*self.replace(resource, subresource, call)?)
             }
             ("patch", "" | "status") => {
-                let (code, object) = self.patch(resource, subresource, call)?;
+                let (code, object) = if call.is_apply() && !resource.is_permissive {
+                    self.apply(resource, subresource, call)?
+                } else {
+                    self.patch(resource, subresource, call)?
+                };
                 form.object(code, &object)
             }
             ("delete", "") => self.answer_delete(resource, call)?,

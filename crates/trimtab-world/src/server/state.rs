@@ -12,8 +12,9 @@ use super::{
 };
 use crate::{
     Commit, Error, Object, Result,
+    fields::Layout,
     json::text,
-    kinds::defaults,
+    kinds::{custom, defaults},
     resources::{BUILT_IN, Resource},
     schema::Message,
     selection::Selection,
@@ -35,8 +36,8 @@ pub struct State {
     /// By their ids.
     pub watchers: BTreeMap<u64, Watcher>,
     pub watches_opened: u64,
-    /// The latest server-side apply, by object uid, field manager and subresource.
-    pub applied: BTreeMap<[String; 3], Value>,
+    /// The connections whose new objects get `managedFields`.
+    pub tracked_authors: Vec<String>,
 }
 
 /// An open watch.
@@ -86,7 +87,7 @@ impl State {
         let custom = self
             .store
             .all(DEFINITIONS, "")
-            .filter_map(|it| Resource::custom(it).ok());
+            .filter_map(|it| Resource::custom(it.clone()).ok());
         BUILT_IN.iter().cloned().chain(custom.map(Arc::new))
     }
 
@@ -102,7 +103,7 @@ impl State {
             .find(|known| is_it(&known.kind))
             .ok_or_else(|| {
                 let what = format!(
-                    "{} of {}, or no CustomResourceDefinition defines them",
+                    "{} of {}, or no CustomResourceDefinition has that as its storage version",
                     kind.plural(),
                     kind.api_version()
                 );
@@ -137,7 +138,6 @@ impl State {
             let commit = self
                 .store
                 .commit(&resource.id, name_of(object), None, writer.author);
-            self.applied.retain(|[uid, ..], _| uid != object.uid());
             self.announce(&commit);
         }
     }
@@ -183,6 +183,7 @@ pub fn normalize(resource: &Resource, mut object: Value) -> Result<Value> {
         let metadata =
             Message::meta("ObjectMeta").normalize(object["metadata"].take(), defaults::set);
         object["metadata"] = metadata.map_err(|cause| unreadable(format!(".metadata{cause}")))?;
+        custom::prune_and_default(&mut object, Layout::of(resource));
     }
     if resource.rules() == "statefulsets.apps"
         && let Some(Value::Array(claims)) = object["spec"].get_mut("volumeClaimTemplates")

@@ -15,16 +15,7 @@ fn named(name: &str, spec: Value) -> Value {
 fn what_is_not_modelled_is_refused_by_name() {
     let server = Server::new();
     let map = format!("{MAPS}/a");
-    let apply = |query: &str, data: Value| {
-        let path = format!("{map}?fieldManager=test{query}");
-        server.send(
-            Method::PATCH,
-            &path,
-            "application/apply-patch+yaml",
-            &json!({"data": data}),
-        )
-    };
-    apply("", json!({"a": "1"})).unwrap();
+    server.create(MAPS, &named("a", Value::Null)).unwrap();
     let make = |plural: &str, spec| {
         server.create(
             &format!("/api/v1/namespaces/default/{plural}"),
@@ -36,8 +27,8 @@ fn what_is_not_modelled_is_refused_by_name() {
 
     for (result, name) in [
         (
-            server.get("/apis/networking.k8s.io/v1/ingresses"),
-            "ingresses",
+            server.get("/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas"),
+            "flowschemas",
         ),
         (server.get("/openapi/v3"), "/openapi/v3"),
         (
@@ -53,7 +44,7 @@ fn what_is_not_modelled_is_refused_by_name() {
             "status.podIP",
         ),
         (make("limitranges", json!({})), "limitranges"),
-        (make("services", json!({"type": "NodePort"})), "NodePort"),
+        (make("services", json!({"ipFamilies": ["IPv6"]})), "IPv6"),
         (
             make("resourcequotas", json!({"scopes": ["BestEffort"]})),
             "scopes",
@@ -62,8 +53,6 @@ fn what_is_not_modelled_is_refused_by_name() {
             make("resourcequotas", json!({"hard": {"hugepages-2Mi": 1}})),
             "hugepages-2Mi",
         ),
-        (apply("", json!({"a": "2"})), "without force"),
-        (apply("&force=true", json!({"b": "2"})), "drops a field"),
         (
             server.send(Method::PATCH, &map, strategic, &json!({"$retainKeys": []})),
             "$retainKeys",

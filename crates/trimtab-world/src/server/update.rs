@@ -10,15 +10,14 @@ use super::{
     state::{State, finish, normalize, receive},
 };
 use crate::{
-    Error, Object, Result,
-    json::{copy, int, items, remove, set_default, text},
+    Error, Object, Result, fields,
+    json::{copy, int, items, set_default, text},
     kinds::{strategy, validation},
     patch::strategic_merge,
     resources::Resource,
     schema::Message,
 };
 
-const APPLY: &str = "application/apply-patch+yaml";
 pub const MODIFIED: &str =
     "the object has been modified; please apply your changes to the latest version and try again";
 
@@ -31,6 +30,7 @@ impl State {
     ) -> Result<Arc<Object>> {
         let old = self.stored(resource, &call.info.namespace, &call.info.name)?;
         let new = call.body()?;
+        call.check_fields(resource, &new)?;
         let uid = text(&new["metadata"]["uid"]);
         if !uid.is_empty() && uid != old.uid() {
             let cause = format!(
@@ -51,59 +51,29 @@ impl State {
         self.update(resource, subresource, &old, new, call.writer())
     }
 
+    /// An apply comes here only on a permissive server, which takes it as a merge patch.
     pub(super) fn patch(
         &mut self,
         resource: &Resource,
         subresource: &str,
         call: &Call<'_>,
     ) -> Result<(StatusCode, Arc<Object>)> {
-        let is_apply = call.header(header::CONTENT_TYPE) == APPLY;
         let info = &call.info;
-        let (code, object) = match self.stored(resource, &info.namespace, &info.name) {
+        match self.stored(resource, &info.namespace, &info.name) {
             Ok(old) => {
-                if is_apply && !resource.is_permissive {
-                    self.check_apply(resource, &old, call)?;
-                }
                 let new = patched(resource, resource.message, &old, call)?;
-                (
-                    StatusCode::OK,
-                    self.update(resource, subresource, &old, new, call.writer())?,
-                )
+                call.check_fields(resource, &new)?;
+                let updated = self.update(resource, subresource, &old, new, call.writer())?;
+                Ok((StatusCode::OK, updated))
             }
-            Err(_) if is_apply && subresource.is_empty() => {
+            Err(_) if call.is_apply() => {
                 let mut body = normalize(resource, call.body()?)?;
                 set_default(&mut body["metadata"]["name"], info.name.as_str());
-                (
-                    StatusCode::CREATED,
-                    self.create(resource, &info.namespace, body, call.writer())?,
-                )
+                let created = self.create(resource, &info.namespace, body, call.writer())?;
+                Ok((StatusCode::CREATED, created))
             }
-            Err(missing) => return Err(missing),
-        };
-        if is_apply && !call.writer().is_dry_run {
-            self.applied
-                .insert(applier(&object, call), applied_fields(call)?);
+            Err(missing) => Err(missing),
         }
-        Ok((code, object))
-    }
-
-    /// Who owns which field is not modelled. Without that, an apply is known to equal a strategic
-    /// merge only if it is forced, and states all that its manager stated before.
-    fn check_apply(&self, resource: &Resource, old: &Object, call: &Call<'_>) -> Result<()> {
-        if call.parameter("force") != "true" {
-            return Err(Error::not_modelled(
-                "the conflicts of an apply without force",
-            ));
-        }
-        let Some(mut both) = self.applied.get(&applier(old, call)).cloned() else {
-            return Ok(());
-        };
-        let now = applied_fields(call)?;
-        strategic_merge(&mut both, &now, resource.message)?;
-        if both != now {
-            return Err(Error::not_modelled("an apply that drops a field"));
-        }
-        Ok(())
     }
 
     /// Stores `new` in place of `old`, unless that changes nothing.
@@ -135,7 +105,9 @@ impl State {
         if old.is_deleting() {
             copy("deletionTimestamp", before, metadata);
         }
-        strategy::prepare_update(resource, subresource, old, &mut new);
+        let managed = fields::after_update(resource, Some(old), &new, writer.manager);
+        strategy::prepare_update(resource, subresource, old, &mut new, &self.store)?;
+        new["metadata"]["managedFields"] = managed;
 
         let mut new = normalize(resource, new)?;
         if resource.counts_generations {
@@ -151,7 +123,7 @@ impl State {
             self.remove(resource, old, writer);
             return Ok(Arc::new(new));
         }
-        if *new == ***old {
+        if fields::differs_only_in_times(old, &new) {
             return Ok(old.clone());
         }
         Ok(self.put(resource, new, writer))
@@ -201,10 +173,10 @@ pub fn patched(
             json_patch::patch(&mut target, &steps)
                 .map_err(|error| Error::new(422, "Invalid", error))?;
         }
-        "application/strategic-merge-patch+json" | APPLY if message.is_some() => {
+        "application/strategic-merge-patch+json" if message.is_some() => {
             strategic_merge(&mut target, &patch, message)?;
         }
-        "application/merge-patch+json" | APPLY => json_patch::merge(&mut target, &patch),
+        "application/merge-patch+json" => json_patch::merge(&mut target, &patch),
         _ if resource.is_permissive => json_patch::merge(&mut target, &patch),
         other => {
             let message = format!("the body of the request was in an unknown format: {other}");
@@ -212,23 +184,4 @@ pub fn patched(
         }
     }
     Ok(target)
-}
-
-fn applier(object: &Object, call: &Call<'_>) -> [String; 3] {
-    [
-        object.uid(),
-        call.parameter("fieldManager"),
-        &call.info.subresource,
-    ]
-    .map(str::to_owned)
-}
-
-/// The body of an apply, without its preconditions.
-fn applied_fields(call: &Call<'_>) -> Result<Value> {
-    let mut fields = call.body()?;
-    if let Some(metadata) = fields.get_mut("metadata") {
-        remove(metadata, "resourceVersion");
-        remove(metadata, "uid");
-    }
-    Ok(fields)
 }
