@@ -6,3 +6,7 @@ pub mod website;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tutorial.md")]
 struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/indexes.md")]
+struct Indexes;

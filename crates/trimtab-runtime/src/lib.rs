@@ -53,6 +53,7 @@ pub mod journal;
 mod json;
 mod launch;
 pub mod manager;
+pub mod manifests;
 pub mod metrics;
 mod observable;
 pub mod owners;

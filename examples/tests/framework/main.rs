@@ -6,6 +6,7 @@ mod cache;
 mod client;
 mod controller;
 mod manager;
+mod manifests;
 mod programs;
 mod support;
 mod webhooks;

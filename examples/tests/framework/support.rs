@@ -25,7 +25,10 @@ pub fn test(body: impl AsyncFnOnce(Test)) {
     static CLUSTER: OnceCell<(ControlPlane, Nodes, Running)> = OnceCell::const_new();
     static SERIAL: AtomicUsize = AtomicUsize::new(1);
     let start = || async {
-        let plane = ControlPlane::builder().audit().start().await.unwrap();
+        let plane = ControlPlane::builder()
+            .api_server_flag("--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+            .audit();
+        let plane = plane.start().await.unwrap();
         let nodes = Nodes::builder().start(plane.client()).await.unwrap();
         let controllers = plane.start_controllers().await.unwrap();
         (plane, nodes, controllers)

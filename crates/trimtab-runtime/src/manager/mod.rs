@@ -6,6 +6,8 @@ mod lifecycle;
 mod lifecycle_tests;
 mod monitor;
 mod permissions;
+#[cfg(test)]
+mod permissions_tests;
 mod runnable;
 
 use std::{sync::Arc, time::Duration};

@@ -17,7 +17,7 @@ pub enum Verb {
     Create,
     /// `update`.
     Update,
-    /// `patch`, `modify`, any apply, and adding or removing a finalizer.
+    /// `patch`, `modify`, any apply, and adding or removing a finalizer. It includes `Get`.
     Patch,
     /// `delete`.
     Delete,
@@ -188,7 +188,11 @@ impl Rule {
             subresource => format!("{}/{subresource}", self.kind.plural()),
         };
         let mut permissions = Vec::new();
-        for &verb in &self.verbs {
+        let declared = self.verbs.iter().map(|&verb| (verb, by));
+        // A child is read before an apply, and any object after a conflict. The answer to a patch
+        // shows the whole object anyway.
+        let patches = self.subresource.is_empty() && self.verbs.contains(&Verb::Patch);
+        for (verb, by) in declared.chain(patches.then_some((Verb::Get, None))) {
             let declared_by = by.filter(|_| self.shows_in_requests(verb));
             for name in self.names_for(verb) {
                 permissions.extend(places.iter().map(|namespace| Permission {

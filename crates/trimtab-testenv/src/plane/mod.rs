@@ -5,6 +5,8 @@ mod egress;
 mod files;
 mod operator;
 mod pki;
+mod role;
+mod role_usage;
 mod snapshot;
 mod start;
 

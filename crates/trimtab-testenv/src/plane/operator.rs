@@ -136,7 +136,10 @@ impl ControlPlane {
     }
 }
 
-async fn retry<F: Future<Output = Result<()>>>(what: &str, attempt: impl Fn() -> F) -> Result<()> {
+pub(super) async fn retry<F: Future<Output = Result<()>>>(
+    what: &str,
+    attempt: impl Fn() -> F,
+) -> Result<()> {
     let start = Instant::now();
     loop {
         match attempt().await {
