@@ -168,6 +168,7 @@ impl Cluster {
     }
 
     /// A client that hands its events to `sink`, and not to the server.
+    #[cfg(feature = "testing")]
     pub(crate) fn client_with_event_sink(&self, name: &str, sink: EventSink) -> Client {
         self.assemble(name, self.session(name, self.0.rate_limit), Some(sink))
     }

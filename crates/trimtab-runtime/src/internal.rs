@@ -23,7 +23,9 @@ pub use crate::{
 
 /// PEM, keys and trust.
 pub mod pki {
-    pub use crate::pki::{Trust, attribute_text, crypto_provider, key_pair, pem, signing_key};
+    #[cfg(feature = "unusual-certificates")]
+    pub use crate::pki::attribute_text;
+    pub use crate::pki::{Trust, crypto_provider, key_pair, pem, signing_key};
 }
 
 /// A kubeconfig's current context for another server, as with upstream's `--master`.

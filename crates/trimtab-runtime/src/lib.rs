@@ -30,6 +30,17 @@
 //! with [`testing`], and those that are pure functions use [`plan`].
 //!
 //! The program chooses the Kubernetes version of `k8s-openapi`, with a feature such as `v1_34`.
+//!
+//! # Cargo features
+//!
+//! All but the last are on by default. Leaving one out shortens the build.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `webhooks` | [`webhook`], and making certificates |
+//! | `testing` | [`testing`]. `trimtab-testenv` turns it on. |
+//! | `unusual-certificates` | Certificates that client-go takes and rustls does not: X.509 v1, and a CA's own as a server's |
+//! | `rare-keys` | Keys that client-go takes and ring does not: P-521, and RSA of unusual sizes |
 
 #![deny(missing_docs)]
 
@@ -74,10 +85,12 @@ mod stderr;
 mod supervisor;
 #[cfg(test)]
 mod test_cluster;
+#[cfg(feature = "testing")]
 pub mod testing;
 mod transport;
 mod versions;
 pub mod view;
+#[cfg(feature = "webhooks")]
 pub mod webhook;
 
 pub use client::{Client, Config};

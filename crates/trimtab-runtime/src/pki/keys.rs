@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use rustls::sign::{CertifiedKey, SigningKey};
 
-use super::{pem, provider::crypto_provider, signatures::parse};
+#[cfg(not(feature = "unusual-certificates"))]
+use super::ordinary::certified_key;
+#[cfg(feature = "unusual-certificates")]
+use super::signatures::certified_key;
+use super::{pem, provider::crypto_provider};
 
 #[cfg(feature = "rare-keys")]
 const UNSUPPORTED: &str =
@@ -28,8 +32,7 @@ pub fn key_pair(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, String> {
     let chain = pem::intact_certificates(chain)?;
     let key = signing_key(key)?;
     // rustls has this check too, but only for X.509 v3.
-    let certificate = parse(&chain[0]).map_err(|_| "the certificate is damaged")?;
-    let certified = certificate.public_key().raw;
+    let certified = certified_key(&chain[0])?;
     if key.public_key().is_some_and(|own| *own != *certified) {
         return Err("the key does not belong to the certificate".into());
     }

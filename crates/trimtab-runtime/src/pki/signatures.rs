@@ -81,6 +81,12 @@ pub(super) fn parse(der: &[u8]) -> Result<X509Certificate<'_>, CertificateError>
     }
 }
 
+/// The key that a certificate is for, as a `SubjectPublicKeyInfo` in DER.
+pub(super) fn certified_key(certificate: &[u8]) -> Result<Vec<u8>, String> {
+    let certificate = parse(certificate).map_err(|_| "the certificate is damaged")?;
+    Ok(certificate.public_key().raw.to_vec())
+}
+
 /// Uses the one of `algorithms` that is meant for the signer's type of key.
 fn verify(
     algorithms: &[&dyn SignatureVerificationAlgorithm],

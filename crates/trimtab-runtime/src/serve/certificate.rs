@@ -56,6 +56,7 @@ impl Certificate {
     }
 
     /// A new self-signed certificate for these names and addresses, and its key, both in PEM.
+    #[cfg(feature = "webhooks")]
     pub fn generate(hosts: &[&str]) -> Result<(String, String)> {
         let made = rcgen::generate_simple_self_signed(
             hosts.iter().map(ToString::to_string).collect::<Vec<_>>(),

@@ -15,7 +15,7 @@ use rustls::{
 
 use crate::{
     Error, Result,
-    pki::{crypto_provider, signatures::Signatures},
+    pki::{Signatures, crypto_provider},
 };
 
 /// How a server speaks TLS. The default is TLS 1.2 and 1.3 with every cipher suite, and HTTP/1.1.

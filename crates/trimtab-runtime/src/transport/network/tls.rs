@@ -16,7 +16,7 @@ use secrecy::ExposeSecret;
 
 use crate::{
     Error, Result,
-    pki::{self, Trust, signatures::Signatures},
+    pki::{self, Signatures, Trust},
     transport::kubeconfig::read_field,
 };
 
