@@ -160,7 +160,7 @@ fn line(
         LogFormat::Text => text_line(now, level, caller, fields),
         LogFormat::Json => json_line(now, level, caller, fields),
     };
-    escape(&line) + "\n"
+    crate::text::escaped(&line) + "\n"
 }
 
 fn text_line(now: Timestamp, level: Level, caller: &str, fields: Fields) -> String {
@@ -198,19 +198,6 @@ fn json_line(now: Timestamp, level: Level, caller: &str, fields: Fields) -> Stri
         .map(|(key, value)| format!("{}:{value}", Value::from(key)))
         .collect();
     format!("{{{}}}", members.join(","))
-}
-
-/// Escapes the characters that JSON's quoting leaves, but that terminals and log readers act on.
-fn escape(line: &str) -> String {
-    let mut escaped = String::with_capacity(line.len() + 1);
-    for c in line.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
 }
 
 #[cfg(test)]

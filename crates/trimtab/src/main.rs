@@ -6,7 +6,7 @@ use trimtab::{
     explain,
     flags::{self, Parsed},
     logging, manager, new, plan,
-    text::print,
+    text::{print, printable_lines},
 };
 use trimtab_runtime::{
     frugal_runtime,
@@ -26,7 +26,10 @@ fn main() -> ExitCode {
     let _flush = FlushOnExit;
     raise_descriptor_limit();
     run().unwrap_or_else(|error| {
-        let _ = BackgroundStderr.write_all(format!("trimtab: {error:#}\n").as_bytes());
+        // An error may quote the server.
+        let message = format!("trimtab: {error:#}");
+        let lines: Vec<_> = message.lines().map(String::from).collect();
+        let _ = BackgroundStderr.write_all(printable_lines(&lines).as_bytes());
         ExitCode::FAILURE
     })
 }

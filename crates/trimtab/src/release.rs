@@ -14,9 +14,21 @@ static RELEASE: LazyLock<Gauges<1>> = LazyLock::new(|| {
     )
 });
 
-/// The server's version, or why it cannot be had.
+/// The version of the oldest server behind the cluster's address, or why it cannot be had.
 pub async fn reach(cluster: &Cluster) -> anyhow::Result<ServerVersion> {
-    match ServerVersion::oldest_of(cluster).await {
+    with_cause(ServerVersion::oldest_of(cluster).await, cluster)
+}
+
+/// As [`reach`], but with one request. That will do for a command that writes nothing.
+pub async fn ask(cluster: &Cluster) -> anyhow::Result<ServerVersion> {
+    with_cause(ServerVersion::of(cluster).await, cluster)
+}
+
+fn with_cause(
+    answer: Result<ServerVersion, Error>,
+    cluster: &Cluster,
+) -> anyhow::Result<ServerVersion> {
+    match answer {
         Err(error @ Error::Api(_)) => Err(anyhow!(
             "the API server at {} refuses us: {error}",
             cluster.config().server()

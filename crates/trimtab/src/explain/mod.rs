@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut options = cluster::Options::default();
     options.rate_limit = RateLimit::Adaptive;
     let cluster = Cluster::new(config.clone(), options)?;
-    let server = release::reach(&cluster).await?;
+    let server = release::ask(&cluster).await?;
     let kind = cluster.discovery().resolve(kind).await?.kind;
     let namespace = match args.namespace.as_deref() {
         _ if !kind.is_namespaced() => "",

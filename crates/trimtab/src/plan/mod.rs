@@ -19,7 +19,7 @@ use self::shadow::Shadow;
 use crate::{
     flags::{Flag, FlagType, Settings},
     manager, migration, release,
-    text::print,
+    text::{escaped, pretty_json, print},
 };
 
 pub(crate) use self::report::{PlannedWrite, Report};
@@ -75,7 +75,7 @@ pub async fn run(mut settings: Settings) -> Result<ExitCode> {
     let report = planning.report().await;
     match output {
         Output::Text => print(&format!("{}{}", report.text(), report.summary())),
-        Output::Json => print(&serde_json::to_string_pretty(&report)?),
+        Output::Json => print(&pretty_json(&report)?),
     }
     Ok(report.exit_code())
 }
@@ -99,7 +99,7 @@ async fn connect(settings: &Settings) -> Result<Planning> {
         manager::config(connection).await?
     };
     let manager = Manager::new(config, options(settings))?;
-    let server = release::reach(manager.cluster()).await?;
+    let server = release::ask(manager.cluster()).await?;
     for warning in settings.features.warnings_on(server.release) {
         eprintln!("{warning}.");
     }
@@ -153,7 +153,7 @@ async fn watch(mut planning: Planning, settle: Duration, output: Output) -> Resu
         match output {
             _ if news == Report::default() => {}
             Output::Text => print(&news.text()),
-            Output::Json => print(&serde_json::to_string(&news)?),
+            Output::Json => print(&escaped(&serde_json::to_string(&news)?)),
         }
         tokio::select! {
             () = tokio::time::sleep(pause) => {}

@@ -10,7 +10,7 @@ use trimtab_runtime::{
     plan::Write,
 };
 
-use crate::text::{counted, printable_lines, with_subresource};
+use crate::text::{counted, printable_lines, shortened, with_subresource};
 
 /// The longest line of changes in text. JSON has them whole.
 const MAX_CHANGE: usize = 300;
@@ -103,13 +103,6 @@ impl Remark {
     }
 }
 
-fn shortened(change: &str) -> String {
-    match change.char_indices().nth(MAX_CHANGE) {
-        Some((end, _)) => format!("{} ...", &change[..end]),
-        None => change.to_owned(),
-    }
-}
-
 impl Report {
     pub fn new(findings: &[Finding]) -> Self {
         let mut report = Self::default();
@@ -194,7 +187,7 @@ impl Report {
                     count => format!("  {} ({count} times)", write.headline()),
                 });
                 for change in &write.changes {
-                    lines.push(format!("      {}", shortened(change)));
+                    lines.push(format!("      {}", shortened(change, MAX_CHANGE)));
                 }
             }
         }
