@@ -10,3 +10,7 @@ struct Tutorial;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide/indexes.md")]
 struct Indexes;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/writes.md")]
+struct Writes;

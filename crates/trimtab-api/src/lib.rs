@@ -22,7 +22,7 @@ pub mod transport;
 pub mod wire;
 
 pub use envelope::{Encoding, Raw};
-pub use error::DecodeError;
+pub use error::{DecodeError, SharedError};
 pub use int_or_string::IntOrString;
 pub use intern::{Blob, List, Map, Shared, Str};
 pub use kind::Kind;

@@ -5,6 +5,8 @@ use std::{pin::Pin, time::Duration};
 use bytes::Bytes;
 use futures::Stream;
 
+use crate::SharedError;
+
 /// Carries HTTP requests to one API server.
 pub trait Transport: Send + Sync + 'static {
     /// Sends a request once. Any status code is a success here.
@@ -52,7 +54,7 @@ pub enum Lane {
 }
 
 /// Why an exchange failed. Only after [`NoAnswer`](Self::NoAnswer) can the server have acted.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     /// The sender no longer wanted the request to be sent.
     #[error("the request was withdrawn")]
@@ -62,7 +64,7 @@ pub enum Error {
     Config(String),
     /// No connection could be made.
     #[error("cannot reach the server: {0}")]
-    Unreachable(String),
+    Unreachable(String, #[source] Option<SharedError>),
     /// The request was sent, and its response did not arrive whole.
     #[error("{0}")]
     NoAnswer(String),

@@ -3,7 +3,7 @@
 
 pub use trimtab_api::{
     Blob, DecodeError, Encoding, IntOrString, Key, Kind, List, Map, Meta, NewMeta, Owner, Raw,
-    ResourceVersion, Selector, Shared, Str, Time, Uid, message, string_enum,
+    ResourceVersion, Selector, Shared, SharedError, Str, Time, Uid, message, string_enum,
 };
 
 /// Where the fields of an object's metadata lie, for an [`Update`](crate::plan::Update).

@@ -34,6 +34,9 @@ pub struct Options {
     /// Has the server check every write without storing it, and records no events. It cannot stop
     /// what a reconciler does by other means.
     pub dry_run: bool,
+    /// Leaves the API server's warnings, such as of a deprecated API or an unknown field, out of
+    /// the log. By default each is logged once an hour, up to 100 of them.
+    pub suppress_warnings: bool,
     /// What is cached of each kind.
     pub cache: cache::Options,
 }
@@ -46,6 +49,7 @@ struct Inner {
     config: Config,
     user_agent: String,
     rate_limit: RateLimit,
+    logs_warnings: bool,
     transport: Arc<MeteredTransport>,
     /// Without the kubeconfig's user, whose certificate would outrank a token.
     anonymous: OnceLock<Result<Arc<MeteredTransport>>>,
@@ -69,7 +73,8 @@ impl Cluster {
             ));
         }
         let user_agent = options.user_agent.unwrap_or_else(program_name);
-        let transport = Arc::new(MeteredTransport::new(&config)?);
+        let logs_warnings = !options.suppress_warnings;
+        let transport = Arc::new(MeteredTransport::new(&config)?.logging_warnings(logs_warnings));
         let informers = Session::new(
             transport.clone(),
             &format!("{user_agent}/shared-informers"),
@@ -81,6 +86,7 @@ impl Cluster {
             cache,
             gate,
             rate_limit: options.rate_limit,
+            logs_warnings,
             anonymous: OnceLock::new(),
             recorders: TaskTracker::new(),
             config,
@@ -125,7 +131,8 @@ impl Cluster {
         let anonymous = self.0.anonymous.get_or_init(|| {
             let mut config = self.0.config.clone();
             config.kube.auth_info = Default::default();
-            MeteredTransport::new(&config).map(Arc::new)
+            let transport = MeteredTransport::new(&config)?;
+            Ok(Arc::new(transport.logging_warnings(self.0.logs_warnings)))
         });
         let Key {
             namespace,

@@ -1,11 +1,14 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use trimtab_api::{DecodeError, Key, Kind, status::Status};
+use trimtab_api::{DecodeError, Key, Kind, SharedError, status::Status};
 
 /// The result of anything that talks to a cluster.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a request, or the manager, failed.
+///
+/// Its text includes its causes. Where there is an error behind it, such as the network's or a
+/// runnable's, [`source`](std::error::Error::source) gives that too.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -20,6 +23,8 @@ pub enum Error {
         server: String,
         /// What the network or TLS said.
         cause: String,
+        /// Their error.
+        source: Option<SharedError>,
     },
     /// A request was sent, but its answer did not arrive whole and in time.
     #[error("no answer from the API server: {0}")]
@@ -59,7 +64,41 @@ pub enum Error {
         /// The object's key.
         key: Key,
         /// Why it does not decode.
+        #[source]
         cause: DecodeError,
+    },
+    /// A child was not applied, since an object of its name is not its owner's.
+    #[error("{kind} {key} exists, and {cause}")]
+    #[non_exhaustive]
+    NotOwned {
+        /// The object's kind.
+        kind: Box<Kind>,
+        /// The object's key.
+        key: Key,
+        /// Whose it is, and the way out.
+        cause: String,
+    },
+    /// An object did not reach a state in time.
+    #[error("gave up waiting for {kind} {key} after {timeout:?}{}", after_colon(.source))]
+    #[non_exhaustive]
+    TimedOut {
+        /// The object's kind.
+        kind: Box<Kind>,
+        /// The object's key.
+        key: Key,
+        /// For how long it was waited for.
+        timeout: Duration,
+        /// Why it could not be read in the end, if so.
+        source: Option<SharedError>,
+    },
+    /// An object went before it reached the state that was waited for.
+    #[error("{kind} {key} was deleted before it reached the awaited state")]
+    #[non_exhaustive]
+    Deleted {
+        /// The object's kind.
+        kind: Box<Kind>,
+        /// The object's key.
+        key: Key,
     },
     /// A cached read of something that no informer holds. A read never starts a watch.
     #[error(
@@ -75,6 +114,8 @@ pub enum Error {
         kind: Box<Kind>,
         /// The last failure of the list.
         cause: String,
+        /// Its error, unless the list was only slow.
+        source: Option<SharedError>,
     },
     /// The Lease could not be renewed, and the manager was not told to campaign again.
     #[error("lost the leader Lease: {0}")]
@@ -85,9 +126,17 @@ pub enum Error {
     Runnable {
         /// The runnable's name.
         name: String,
-        /// Its error.
+        /// What its error says.
         cause: String,
+        /// Its error, unless it panicked or was cut short.
+        source: Option<SharedError>,
     },
+}
+
+fn after_colon(cause: &Option<SharedError>) -> String {
+    cause
+        .as_ref()
+        .map_or_else(String::new, |it| format!(": {it}"))
 }
 
 impl Error {
@@ -118,7 +167,14 @@ impl Error {
 
     /// Whether the object changed since it was read.
     pub fn is_conflict(&self) -> bool {
-        self.code() == Some(409) && !self.is_already_exists()
+        self.code() == Some(409) && !self.is_already_exists() && !self.is_field_conflict()
+    }
+
+    /// Whether an apply [without force](crate::Client::without_force) would change a field of
+    /// another manager. A retry alone does not mend that. The [`status`](Self::status) has a cause
+    /// for each field.
+    pub fn is_field_conflict(&self) -> bool {
+        self.has_cause("FieldManagerConflict")
     }
 
     /// Whether a create found its name taken.
@@ -129,13 +185,12 @@ impl Error {
 
     /// Whether a create was refused because its namespace is being deleted.
     pub fn is_namespace_terminating(&self) -> bool {
-        self.status().is_some_and(|status| {
-            status
-                .details
-                .causes
-                .iter()
-                .any(|c| c.reason == "NamespaceTerminating")
-        })
+        self.has_cause("NamespaceTerminating")
+    }
+
+    fn has_cause(&self, reason: &str) -> bool {
+        let mut causes = self.status().into_iter().flat_map(|it| &it.details.causes);
+        causes.any(|cause| cause.reason == reason)
     }
 
     /// Whether the server does not know us, or gives us no right to this. Admission also answers
@@ -192,7 +247,7 @@ impl From<Status> for Error {
 }
 
 /// An error with its causes, which libraries tend to keep out of their own message.
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();
     for cause in
         std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)

@@ -10,6 +10,7 @@ use trimtab_api::transport::Transport;
 pub use crate::{
     cache::served::InformerExt,
     controller::extensions::BuilderExt,
+    error::with_causes,
     manager::extensions::{ManagerExt, MonitorExt},
     metrics::filter::MetricFilter,
     observable::Observable,

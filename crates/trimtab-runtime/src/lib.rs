@@ -55,6 +55,9 @@ pub mod controller;
 pub mod discovery;
 pub mod election;
 mod error;
+pub mod finalizer;
+#[cfg(test)]
+mod finalizer_tests;
 mod gate;
 pub mod handler;
 pub mod history;

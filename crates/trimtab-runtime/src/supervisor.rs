@@ -28,6 +28,7 @@ impl Supervisor {
             let error = Error::Runnable {
                 name,
                 cause: "it panicked".into(),
+                source: None,
             };
             failure.update(|first| {
                 first.get_or_insert(error);

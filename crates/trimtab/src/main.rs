@@ -10,7 +10,7 @@ use trimtab::{
 };
 use trimtab_runtime::{
     frugal_runtime,
-    internal::{BackgroundStderr, raise_descriptor_limit},
+    internal::{BackgroundStderr, raise_descriptor_limit, with_causes},
 };
 
 /// Gets the last log lines out, even after a panic.
@@ -27,7 +27,7 @@ fn main() -> ExitCode {
     raise_descriptor_limit();
     run().unwrap_or_else(|error| {
         // An error may quote the server.
-        let message = format!("trimtab: {error:#}");
+        let message = format!("trimtab: {}", with_causes(error.as_ref()));
         let lines: Vec<_> = message.lines().map(String::from).collect();
         let _ = BackgroundStderr.write_all(printable_lines(&lines).as_bytes());
         ExitCode::FAILURE

@@ -261,6 +261,8 @@ pub fn options(settings: &Settings) -> Options {
         None => RateLimit::None,
     };
     options.cluster.user_agent = Some(version::user_agent());
+    // As upstream does: the garbage collector has to watch deprecated kinds too.
+    options.cluster.suppress_warnings = true;
     // A kind that cannot be listed holds up its own controllers, and not the process.
     options.sync_timeout = None;
     options.grace_period = settings.shutdown_timeout;

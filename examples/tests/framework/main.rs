@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
+mod apply;
 mod cache;
 mod client;
 mod controller;
@@ -11,3 +12,4 @@ mod programs;
 mod support;
 mod webhooks;
 mod website;
+mod writes;

@@ -1,7 +1,7 @@
 use std::{any::TypeId, marker::PhantomData, ops::Deref, sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
-use trimtab_api::{DecodeError, Key, Kind, Meta, Uid};
+use trimtab_api::{DecodeError, Key, Kind, Meta, SharedError, Uid};
 
 use super::{
     Selection,
@@ -122,7 +122,8 @@ impl AnyInformer {
         if tokio::time::timeout(timeout, self.synced()).await.is_ok() {
             return Ok(());
         }
-        let cause = match self.error() {
+        let error = self.error();
+        let cause = match &error {
             Some(error) if error.is_not_found() => {
                 "the server has no such resource; is its CRD installed?".into()
             }
@@ -132,6 +133,7 @@ impl AnyInformer {
         Err(Error::NotSynced {
             kind: Box::new(self.kind().clone()),
             cause,
+            source: error.map(SharedError::new),
         })
     }
 

@@ -1,5 +1,6 @@
 //! The shared cache: one watch per kind, view and selection, however many controllers ask.
 
+pub(crate) mod applied;
 mod choice;
 pub(crate) mod event;
 mod freshness;
@@ -39,6 +40,7 @@ use parking_lot::RwLock;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Str};
 
 use self::{
+    applied::Applied,
     choice::VersionChoice,
     freshness::{Api, Freshness},
     shard::Decoder,
@@ -70,6 +72,8 @@ struct Inner {
     registry: RwLock<Registry>,
     restores: AtomicU64,
     supervisor: Supervisor,
+    /// For a fake, which has no shards of most kinds.
+    applied: Applied,
     /// Has discovery read soon. Discovery is built on the cache, and so sets this afterwards.
     ask_discovery: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
@@ -88,6 +92,7 @@ impl Cache {
             registry: RwLock::default(),
             restores: AtomicU64::new(0),
             supervisor: Supervisor::default(),
+            applied: Applied::default(),
             ask_discovery: OnceLock::new(),
         }))
     }
@@ -212,6 +217,15 @@ impl Cache {
         &self.0.options
     }
 
+    /// Where a fake remembers applies. A real cluster does so only in its shards, since nothing else
+    /// would tell it when to forget them.
+    pub(crate) fn applied_in_fake(&self) -> Option<&Applied> {
+        self.0
+            .options
+            .reads_unwatched_directly
+            .then_some(&self.0.applied)
+    }
+
     pub(crate) fn shards_holding(&self, kind: &Kind, namespace: &Str) -> Vec<Arc<Shard>> {
         let registry = self.0.registry.read();
         let informers = registry
@@ -332,6 +346,7 @@ impl Cache {
                 session: self.0.session.clone(),
                 store: Default::default(),
                 pending_creates: Default::default(),
+                applied: Default::default(),
                 state,
                 listeners: Default::default(),
                 refreshes: Default::default(),

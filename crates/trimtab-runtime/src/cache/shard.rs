@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use trimtab_api::{DecodeError, Key, Kind, Meta, Raw, Selector, Str, Uid};
 
 use super::{
+    applied::Applied,
     choice::VersionChoice,
     freshness::{Freshness, Refreshes, Scope},
     pending_creates::PendingCreates,
@@ -51,6 +52,7 @@ pub(crate) struct Shard {
     pub session: Session,
     pub store: RwLock<Store>,
     pub pending_creates: PendingCreates,
+    pub applied: Applied,
     pub state: Observable<Freshness>,
     /// Held from a change until its handlers return, so that they hear of changes in order. They
     /// may read any store.
@@ -83,7 +85,8 @@ impl Shard {
                     err = %error,
                     "Setting aside an object that cannot be read"
                 ),
-                StoreEvent::Updated(..) | StoreEvent::Removed(_) => {}
+                StoreEvent::Removed(item) => self.applied.forget_object(|| item.meta().key()),
+                StoreEvent::Updated(..) => {}
             }
             listeners.retain(|listener| listener.strong_count() > 0);
             for listener in listeners.iter().filter_map(Weak::upgrade) {
@@ -111,6 +114,19 @@ impl Shard {
             tell(&**listener, &event, EventCause::Replay);
         }
         listeners.push(Arc::downgrade(listener));
+    }
+
+    /// Calls `read`, and tells `listener` of every change after that for as long as it lives.
+    pub fn listen_from_now<T>(&self, listener: &Arc<Listener>, read: impl FnOnce() -> T) -> T {
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(Arc::downgrade(listener));
+        read()
+    }
+
+    /// Whether it leaves out objects by their labels or fields.
+    pub fn is_filtered(&self) -> bool {
+        !self.labels.is_empty() || !self.fields.is_empty()
     }
 
     pub fn resync(&self) {

@@ -27,6 +27,10 @@ impl Client {
     /// Edits a copy of the object and patches the difference, if there is one. It is a conflict if
     /// the object has changed since it was read. Fields that `K` does not know survive, unless they
     /// are in a list that is edited.
+    ///
+    /// An edit of the status is an error, since the server would drop it: use
+    /// [`modify_status`](Self::modify_status). It is right only for a kind without a status
+    /// subresource, which each such edit asks discovery about.
     pub async fn modify<K: Whole>(
         &self,
         object: &Ref<K>,
@@ -37,7 +41,7 @@ impl Client {
         self.patch_difference(object, &edited, "").await
     }
 
-    /// As [`modify`](Self::modify), for the status.
+    /// As [`modify`](Self::modify), for the status. An edit of anything else is an error.
     pub async fn modify_status<K: Whole>(
         &self,
         object: &Ref<K>,
@@ -60,7 +64,10 @@ impl Client {
     ) -> Result<(Ref<K>, Upserted)> {
         let key = key_of(&blank);
         let known = self.get::<K>(&key).await?;
-        let mut edited = known.as_ref().map_or(blank, |known| known.view().clone());
+        let mut edited = known
+            .as_deref()
+            .map_or(&blank, |known| known.view())
+            .clone();
         edit(&mut edited)?;
         if key_of(&edited) != key {
             return Err(Error::Invalid(format!(
@@ -68,6 +75,11 @@ impl Client {
             )));
         }
         let Some(known) = known else {
+            // A create drops the status too.
+            if let Some(patch) = merge_patch(&to_value(&blank)?, &to_value(&edited)?) {
+                self.check_edit(&self.subresource::<K>(&key, ""), &patch)
+                    .await?;
+            }
             return Ok((self.create(&edited).await?, Upserted::Created));
         };
         let result = self.patch_difference(&known, &edited, "").await?;
@@ -81,7 +93,7 @@ impl Client {
     }
 
     /// Adds a finalizer, unless the object has it. Do so before making anything that needs cleaning
-    /// up.
+    /// up. [`finalizer`](crate::finalizer::finalizer) sees to that, and to the removal.
     pub async fn add_finalizer<V: Typed>(
         &self,
         object: &Ref<V>,
@@ -119,10 +131,12 @@ impl Client {
         edited: &K,
         subresource: &'static str,
     ) -> Result<Ref<K>> {
-        match merge_patch(&to_value(object.view())?, &to_value(edited)?) {
-            Some(patch) => self.patch_version(object, patch, subresource).await,
-            None => Ok(object.clone()),
-        }
+        let Some(patch) = merge_patch(&to_value(object.view())?, &to_value(edited)?) else {
+            return Ok(object.clone());
+        };
+        let target = self.subresource::<K>(&object.meta.key(), subresource);
+        self.check_edit(&target, &patch).await?;
+        self.patch_version(object, patch, subresource).await
     }
 
     async fn patch_version<V: Typed>(

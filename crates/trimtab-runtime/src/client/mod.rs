@@ -1,17 +1,28 @@
 //! Talking to the API server.
 
 mod adapter;
+mod apply;
+#[cfg(test)]
+mod apply_tests;
 pub(crate) mod checkpoint;
+mod child;
 pub(crate) mod delete;
 mod direct;
 mod edits;
 mod in_flight;
 pub(crate) mod live;
+#[cfg(test)]
+mod mistake_tests;
 pub(crate) mod mutation;
 mod not_found;
+mod options;
 mod reads;
 mod response;
+mod status;
 mod subresource;
+mod wait;
+#[cfg(test)]
+mod wait_tests;
 mod writer;
 #[cfg(test)]
 mod writer_tests;
@@ -45,6 +56,7 @@ pub use writes::Whole;
 pub struct Client {
     inner: Arc<Inner>,
     needs_leadership: bool,
+    options: Option<Arc<options::WriteOptions>>,
 }
 
 struct Inner {
@@ -72,6 +84,7 @@ impl Client {
                 recorder,
             }),
             needs_leadership: true,
+            options: None,
         }
     }
 
@@ -80,8 +93,8 @@ impl Client {
     #[must_use]
     pub fn without_leadership(&self) -> Self {
         Self {
-            inner: self.inner.clone(),
             needs_leadership: false,
+            ..self.clone()
         }
     }
 
@@ -103,8 +116,8 @@ impl Client {
             recorder.clone(),
         );
         Self {
-            needs_leadership: self.needs_leadership,
-            ..client
+            inner: client.inner,
+            ..self.clone()
         }
     }
 
@@ -123,8 +136,8 @@ impl Client {
         self.inner.recorder.record(notice, self.needs_leadership);
     }
 
-    /// The name that it was given: the source of its events, and its field manager in a server-side
-    /// apply.
+    /// The name that it was given: the source of its events, and by default its field manager in a
+    /// server-side apply.
     pub fn name(&self) -> &str {
         self.inner.recorder.component()
     }

@@ -2,24 +2,38 @@
 
 use std::time::Duration;
 
-use trimtab_api::{Key, Str};
+use trimtab_api::{Key, Kind, Str};
 
 use super::{Client, Direct, Query};
 use crate::{
     Error, Result,
     cache::Informer,
+    transport::call::check_namespace,
     view::{Ref, Typed},
 };
 
 /// How long a read waits for an informer that is still filling.
 const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The key as the cache has it. A cluster-scoped kind ignores the namespace, as on the server, so a
+/// request for a namespaced object can be used to read it.
+pub(super) fn scoped(kind: &Kind, key: &Key) -> Result<Key> {
+    check_namespace(kind, key)?;
+    Ok(if kind.is_namespaced() {
+        key.clone()
+    } else {
+        Key::cluster(&key.name)
+    })
+}
+
 impl Client {
     /// An object from the cache, which has seen this process's own writes.
     ///
     /// The kind must be watched in the view `V`, or be set to
-    /// [`read_directly`](crate::cache::Options::read_directly).
+    /// [`read_directly`](crate::cache::Options::read_directly). If it is namespaced, the key must
+    /// have a namespace. If not, the key's namespace is ignored.
     pub async fn get<V: Typed>(&self, key: &Key) -> Result<Option<Ref<V>>> {
+        let key = &scoped(&V::kind(), key)?;
         match self.cached::<V>(&key.namespace).await? {
             Some(informer) => informer.try_get(key),
             None => self.direct().get(key).await,
@@ -29,6 +43,13 @@ impl Client {
     /// Objects from the cache, sorted by namespace and name. The first list of a namespace adds an
     /// index.
     pub async fn list<V: Typed>(&self, query: &Query) -> Result<Vec<Ref<V>>> {
+        let kind = V::kind();
+        if !kind.is_namespaced() && !query.namespace.is_empty() {
+            return Err(Error::Invalid(format!(
+                "{kind} are in no namespace, and so not in {:?}: list them with `Query::all()`",
+                query.namespace
+            )));
+        }
         let Some(informer) = self.cached::<V>(&query.namespace).await? else {
             return self.direct().list(query).await;
         };
@@ -51,7 +72,7 @@ impl Client {
     }
 
     /// `None` if the kind is to be read directly.
-    async fn cached<V: Typed>(&self, namespace: &Str) -> Result<Option<Informer<V>>> {
+    pub(super) async fn cached<V: Typed>(&self, namespace: &Str) -> Result<Option<Informer<V>>> {
         let kind = V::kind();
         let options = self.cache().options();
         if options.reads_directly(&kind) {

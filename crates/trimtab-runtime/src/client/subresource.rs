@@ -45,7 +45,7 @@ pub struct Subresource<'a> {
     client: &'a Client,
     pub(super) kind: Kind,
     pub(super) key: Key,
-    name: &'static str,
+    pub(super) name: &'static str,
 }
 
 impl Subresource<'_> {
@@ -96,8 +96,8 @@ impl Subresource<'_> {
             Patch::Json(body) => ("application/json-patch+json", to_value(body)?),
             Patch::Apply(body) => {
                 call = call
-                    .query("fieldManager", self.client.name())
-                    .query("force", "true");
+                    .query("fieldManager", self.client.field_manager())
+                    .query("force", &self.client.forces().to_string());
                 ("application/apply-patch+yaml", to_value(body)?)
             }
             _ => return Err(Error::Invalid("this kind of patch is not supported".into())),

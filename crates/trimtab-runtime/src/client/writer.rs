@@ -97,7 +97,7 @@ impl Client {
         shards: &[CachedBefore],
         prepare: Prepare<'_>,
     ) -> Result<Reply> {
-        let mut call = prepare()?;
+        let mut call = self.add_options(mutation.verb, prepare()?);
         if !call.headers.contains_key(http::header::ACCEPT) {
             let needs_json = shards
                 .iter()

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, Result,
     json::to_value,
-    transport::call::{Call, Reply, collection_path},
+    transport::call::{Call, Reply, check_namespace, collection_path},
     view::{Format, Object, Ref, Typed, View},
 };
 
@@ -46,7 +46,7 @@ pub(super) fn key_of(object: &impl Whole) -> Key {
 }
 
 /// The object with its `apiVersion` and `kind`, which not every type writes.
-fn body_of<K: Whole>(object: &K) -> Result<Value> {
+pub(super) fn body_of<K: Whole>(object: &K) -> Result<Value> {
     let kind = <K as Typed>::kind();
     let mut body = to_value(object)?;
     if K::metadata_api() {
@@ -71,12 +71,7 @@ impl Client {
     pub async fn create<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
         let kind = <K as Typed>::kind();
         let key = key_of(object);
-        if kind.is_namespaced() && key.namespace.is_empty() {
-            return Err(Error::Invalid(format!(
-                "{kind} {:?} needs a namespace",
-                key.name
-            )));
-        }
+        check_namespace(&kind, &key)?;
         let path = collection_path(&kind, &key.namespace)?;
         let call = Call::write(http::Method::POST, path)
             .json(&body_of(object)?)
@@ -87,7 +82,8 @@ impl Client {
 
     /// Replaces an object, if its resource version is still the server's.
     ///
-    /// This erases the fields that `K` does not know. [`modify`](Self::modify) does not.
+    /// This erases the fields that `K` does not know. [`modify`](Self::modify) does not. An update
+    /// that differs from the cached object only in what the server would drop is an error.
     pub async fn update<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
         self.replace(object, "").await
     }
@@ -112,16 +108,22 @@ impl Client {
         }
         let call = target.call(Verb::Update, Format::Json)?;
         let call = call.json(&body_of(object)?);
+        self.check_update(&target, object).await?;
         decode(&target.send(Verb::Update, call).await?)
     }
 
-    /// Patches an object, which comes back in the view `V`. An apply is forced, under the client's
-    /// name.
+    /// Patches an object, which comes back in the view `V`. A patch of nothing but the status is an
+    /// error if the server would drop it.
+    ///
+    /// An apply is always sent, and whoever owns the object. It is forced unless the client is
+    /// [`without_force`](Self::without_force).
     pub async fn patch<V: Typed>(
         &self,
         key: &Key,
         patch: &Patch<impl Serialize + Sync>,
     ) -> Result<Ref<V>> {
+        self.check_patch(&self.subresource::<V>(key, ""), patch)
+            .await?;
         self.patch_in("", key, patch).await
     }
 
@@ -131,6 +133,8 @@ impl Client {
         key: &Key,
         patch: &Patch<impl Serialize + Sync>,
     ) -> Result<Ref<V>> {
+        self.check_patch(&self.subresource::<V>(key, "status"), patch)
+            .await?;
         self.patch_in("status", key, patch).await
     }
 
@@ -143,13 +147,6 @@ impl Client {
         let target = self.subresource::<V>(key, subresource);
         let call = target.patch_call(patch, V::FORMAT)?;
         decode(&target.send(Verb::Patch, call).await?)
-    }
-
-    /// Server-side apply: the object's fields become this client's, and those that it applied
-    /// before and now leaves out are removed. It creates the object if need be.
-    pub async fn apply<K: Whole>(&self, object: &K) -> Result<Ref<K>> {
-        self.patch(&key_of(object), &Patch::Apply(body_of(object)?))
-            .await
     }
 
     /// Deletes this very object, and not a later one of its name. Its dependents are collected in

@@ -55,6 +55,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             filters: Vec::new(),
             limiter: Box::new(Backoff::default()),
             order: Box::new(|| Box::new(ByPriority::default())),
+            debounce: None,
             timeout: None,
             sync_timeout: manager.sync_timeout(),
             needs_leadership: true,
@@ -175,6 +176,21 @@ impl<'a, K: QueueKey> Builder<'a, K> {
     /// The order of the queue, made anew for each term of leadership. The default is by priority.
     pub fn order<O: Order<K>>(mut self, order: impl Fn() -> O + Send + Sync + 'static) -> Self {
         self.settings.order = Box::new(move || Box::new(order()));
+        self
+    }
+
+    /// Reconciles a key only once it has had no event for `quiet`, so that a burst costs one
+    /// reconcile. Constant events delay it by `at_most`, and no longer. Start-up, resyncs, retries
+    /// and requeues are not delayed. By default a key is reconciled at once.
+    pub fn debounce(mut self, quiet: Duration, at_most: Duration) -> Self {
+        if at_most < quiet {
+            let name = &self.settings.name;
+            self.manager.reject(format!(
+                "controller {name} is to debounce for {quiet:?}, but for at most {at_most:?}: give \
+                 the shorter time first"
+            ));
+        }
+        self.settings.debounce = Some((quiet, at_most));
         self
     }
 

@@ -6,6 +6,8 @@ mod delivery;
 mod erased;
 pub(crate) mod extensions;
 mod failure_log;
+#[cfg(test)]
+mod failure_tests;
 mod metrics;
 mod permissions;
 mod planner;
@@ -62,6 +64,8 @@ struct Settings<K> {
     filters: Vec<Predicate<Metadata>>,
     limiter: Box<dyn RateLimiter<K>>,
     order: Box<dyn Fn() -> Box<dyn Order<K>> + Send + Sync>,
+    /// The quiet time and the limit.
+    debounce: Option<(Duration, Duration)>,
     timeout: Option<Duration>,
     sync_timeout: Option<Duration>,
     needs_leadership: bool,

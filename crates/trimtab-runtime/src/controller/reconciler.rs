@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use trimtab_api::Key;
+use trimtab_api::{Key, SharedError};
 
 use super::Work;
 use crate::{
@@ -51,6 +51,17 @@ impl Failure {
     /// The cause.
     pub fn error(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
         self.error.as_ref()
+    }
+
+    pub(crate) fn into_source(self) -> SharedError {
+        SharedError::new(self.error)
+    }
+
+    /// Whether it is a conflict, however wrapped, that the retry will mend.
+    fn is_routine(&self) -> bool {
+        let error: &(dyn std::error::Error + 'static) = self.error();
+        let mut chain = std::iter::successors(Some(error), |error| error.source());
+        !self.terminal && chain.any(|error| error.downcast_ref().is_some_and(Error::is_conflict))
     }
 }
 
@@ -118,7 +129,7 @@ impl<K: QueueKey, R: Reconciler<K>> Work<K> for Reconciling<R> {
                         after: None,
                     },
                     error: Some(failure.to_string()),
-                    routine: failure.error.downcast_ref().is_some_and(Error::is_conflict),
+                    routine: failure.is_routine(),
                 },
             };
             result.soon_if_withheld(&checkpoint)

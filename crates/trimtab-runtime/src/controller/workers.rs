@@ -111,6 +111,9 @@ impl<K: QueueKey> Controller<K> {
 
     pub(super) async fn serve(self: &Arc<Self>, stop: CancellationToken) {
         let (queue, context) = self.begin(stop.clone());
+        if let Some((quiet, limit)) = self.settings.debounce {
+            queue.debounce(quiet, limit);
+        }
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
         let _queue = QueueGuard(&self.queue);

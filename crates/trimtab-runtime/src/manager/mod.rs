@@ -183,13 +183,14 @@ impl Manager {
             }
         };
         tokio::select! {
-            biased;
-            result = self.run_until(either) => result,
-            () = signals => Err(Error::Runnable {
-                name: "manager".into(),
-                cause: "a second signal cut the stop short".into(),
-            }),
-        }
+                   biased;
+                   result = self.run_until(either) => result,
+                   () = signals => Err(Error::Runnable {
+                       name: "manager".into(),
+                       cause: "a second signal cut the stop short".into(),
+        source: None,
+                   }),
+               }
     }
 
     /// Runs until `shutdown` completes, and then stops gracefully.

@@ -62,7 +62,7 @@ pub(super) struct NamedRunnable {
     pub name: String,
     pub needs_leadership: bool,
     pub start:
-        Box<dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
+        Box<dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>,
 }
 
 impl NamedRunnable {
@@ -72,7 +72,7 @@ impl NamedRunnable {
             needs_leadership: controller.needs_leadership(),
             start: Box::new(move |stop| {
                 let running = controller.clone().run(stop);
-                running.map_err(|error| error.to_string()).boxed()
+                running.map_err(Failure::from).boxed()
             }),
         }
     }
@@ -82,13 +82,7 @@ impl NamedRunnable {
         let runnable = Arc::new(runnable);
         let start = move |stop| {
             let runnable = runnable.clone();
-            async move {
-                runnable
-                    .run(Stop(stop))
-                    .await
-                    .map_err(|failure| with_advice(&failure))
-            }
-            .boxed()
+            async move { runnable.run(Stop(stop)).await }.boxed()
         };
         Self {
             name: name.into(),
@@ -120,8 +114,16 @@ impl Group {
             let name = name.clone();
             let running = std::panic::AssertUnwindSafe(start(stop.clone())).catch_unwind();
             tasks.spawn(async move {
-                let result = running.await.unwrap_or_else(|_| Err("it panicked".into()));
-                result.map_err(|cause| Error::Runnable { name, cause })
+                let (cause, source) = match running.await {
+                    Ok(Ok(())) => return Ok(()),
+                    Ok(Err(failure)) => (with_advice(&failure), Some(failure.into_source())),
+                    Err(_) => ("it panicked".into(), None),
+                };
+                Err(Error::Runnable {
+                    name,
+                    cause,
+                    source,
+                })
             });
         }
         Self { tasks, stop }

@@ -2,6 +2,9 @@
 //! workers.
 
 mod backoff;
+mod debounce;
+#[cfg(test)]
+mod debounce_tests;
 mod order;
 mod state;
 #[cfg(test)]
@@ -16,7 +19,10 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 use trimtab_api::{Key, Kind, Str};
 
-use self::state::State;
+use self::{
+    debounce::{Debounce, Debouncer},
+    state::State,
+};
 use crate::{cache::table::Item, journal::Trigger};
 
 /// Delays are cut to this, far below where the clock would overflow.
@@ -122,6 +128,16 @@ impl<K: QueueKey> Queue<K> {
         }
     }
 
+    /// Holds back each key that is added, as [`Builder::debounce`](crate::controller::Builder)
+    /// describes.
+    pub(crate) fn debounce(&self, quiet: Duration, limit: Duration) {
+        let settings = Debounce {
+            quiet: quiet.min(LONGEST_DELAY),
+            limit: limit.min(LONGEST_DELAY),
+        };
+        self.shared.state.lock().debouncer = Some(Box::new(Debouncer::new(settings)));
+    }
+
     /// Has `key` reconciled. In a handler the priority is low during start-up and resyncs, and
     /// otherwise normal.
     pub fn add(&self, key: K) {
@@ -143,7 +159,11 @@ impl<K: QueueKey> Queue<K> {
             })
         };
         let now = Instant::now();
-        let began_to_wait = self.shared.state.lock().add(key, priority, &trigger, now);
+        let began_to_wait = self
+            .shared
+            .state
+            .lock()
+            .add_or_hold(key, priority, &trigger, now);
         if began_to_wait {
             self.shared.changed.notify_one();
         }

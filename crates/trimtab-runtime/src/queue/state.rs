@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;
 use trimtab_api::collections::HashMap;
 
-use super::{Order, Priority, QueueKey};
+use super::{Order, Priority, QueueKey, debounce::Debouncer};
 use crate::journal::Trigger;
 
 #[derive(Default)]
@@ -36,6 +36,7 @@ pub(super) struct State<K> {
     /// By their time and a serial number, which keeps equal times apart.
     timers: BTreeMap<(Instant, u64), K>,
     timers_set: u64,
+    pub debouncer: Option<Box<Debouncer<K>>>,
     pub waiting: usize,
     pub adds: u64,
 }
@@ -47,9 +48,31 @@ impl<K: QueueKey> State<K> {
             order,
             timers: BTreeMap::new(),
             timers_set: 0,
+            debouncer: None,
             waiting: 0,
             adds: 0,
         }
+    }
+
+    /// As [`add`](Self::add), unless the key is debounced. Start-up is no burst, and is not.
+    pub fn add_or_hold(
+        &mut self,
+        key: K,
+        priority: Priority,
+        trigger: &dyn Fn() -> Option<Trigger>,
+        now: Instant,
+    ) -> bool {
+        if let Some(debouncer) = &mut self.debouncer
+            && priority > Priority::Low
+            && self
+                .entries
+                .get(&key)
+                .is_none_or(|entry| entry.wanted.is_none())
+        {
+            debouncer.hold(key, priority, trigger, now);
+            return true;
+        }
+        self.add(key, priority, trigger, now)
     }
 
     /// Returns whether a key began to wait.
@@ -108,6 +131,9 @@ impl<K: QueueKey> State<K> {
             }
             self.add(key, Priority::Normal, &|| None, now);
         }
+        while let Some((key, held)) = self.debouncer.as_mut().and_then(|it| it.pop_due(now)) {
+            self.add(key, held.priority, &|| held.trigger.clone(), now);
+        }
         while let Some(key) = self.order.pop() {
             let Some(entry) = self
                 .entries
@@ -121,9 +147,15 @@ impl<K: QueueKey> State<K> {
             };
             entry.running = Some(now);
             self.waiting -= 1;
+            // This reconcile sees whatever the events so far were about.
+            if let Some(debouncer) = &mut self.debouncer {
+                debouncer.release(&key);
+            }
             return Ok((key, wanted));
         }
-        Err(self.timers.first_key_value().map(|((time, _), _)| *time))
+        let timer = self.timers.first_key_value().map(|((time, _), _)| *time);
+        let debounced = self.debouncer.as_ref().and_then(|it| it.next_due());
+        Err(timer.into_iter().chain(debounced).min())
     }
 
     /// Sets the timer of a retry. `backoff` gives the delay after so many failures in a row.

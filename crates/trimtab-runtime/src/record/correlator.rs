@@ -53,7 +53,11 @@ impl Correlator {
             ..notice.subject.clone()
         };
         let object = self.hasher.hash_one((subject, notice.warning));
-        let reason = self.hasher.hash_one((object, &notice.reason));
+        let related = notice.related.as_ref();
+        let related = related.map(|it| (&it.kind, &it.namespace, &it.name, &it.uid));
+        let reason = self
+            .hasher
+            .hash_one((object, &notice.reason, &notice.action, related));
         let message = self.hasher.hash_one((reason, &notice.message));
 
         let (idle, messages) = self.messages.touch(reason, now, Vec::new);

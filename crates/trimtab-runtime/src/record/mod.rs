@@ -1,6 +1,7 @@
 //! Kubernetes Events, aggregated and limited as client-go does it.
 
 mod correlator;
+mod events_api;
 mod sender;
 
 pub(crate) use sender::{EventSink, Recorder};
@@ -62,7 +63,9 @@ impl<V: Typed> From<&Ref<V>> for Subject {
     }
 }
 
-/// Something to tell the users of an object. It is stored as an Event.
+/// Something to tell the users of an object. It is stored as an Event, which needs `create` and
+/// `patch` on `events`: of the group `events.k8s.io` if it has an action or a related object, and
+/// otherwise of the core group.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Notice {
@@ -74,6 +77,10 @@ pub struct Notice {
     pub reason: Str,
     /// The text.
     pub message: String,
+    /// What was done or tried, or empty.
+    pub action: Str,
+    /// A second object.
+    pub related: Option<Box<Subject>>,
 }
 
 impl Notice {
@@ -84,6 +91,8 @@ impl Notice {
             warning: false,
             reason: reason.into(),
             message: message.into(),
+            action: Str::default(),
+            related: None,
         }
     }
 
@@ -93,5 +102,29 @@ impl Notice {
             warning: true,
             ..Self::normal(subject, reason, message)
         }
+    }
+
+    /// Says what was done or tried, in UpperCamelCase, such as `CreateBucket`. That makes it an event
+    /// of `events.k8s.io`, whose repeats form a series and whose text is cut to 1,024 bytes.
+    #[must_use]
+    pub fn action(self, action: &str) -> Self {
+        Self {
+            action: action.into(),
+            ..self
+        }
+    }
+
+    /// Names a second object, such as the child that was made. That too makes it an event of
+    /// `events.k8s.io`. Without an [`action`](Self::action()), its reason stands in for one.
+    #[must_use]
+    pub fn related(self, related: impl Into<Subject>) -> Self {
+        Self {
+            related: Some(Box::new(related.into())),
+            ..self
+        }
+    }
+
+    fn needs_events_api(&self) -> bool {
+        !self.action.is_empty() || self.related.is_some()
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use http::Method;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use trimtab_api::{Key, Kind, NewMeta, Str, Time, message, wire::Message};
@@ -12,6 +12,7 @@ use trimtab_api::{Key, Kind, NewMeta, Str, Time, message, wire::Message};
 use super::{
     Notice, Subject,
     correlator::{Correlator, Occurrence},
+    events_api,
 };
 use crate::{
     Error, Result,
@@ -71,8 +72,43 @@ struct State {
 
 struct Queued {
     key: Key,
-    event: Event,
+    event: Body,
     needs_leadership: bool,
+}
+
+#[allow(
+    clippy::large_enum_variant,
+    reason = "most events are of the core group"
+)]
+enum Body {
+    Core(Event),
+    EventsApi(Value),
+}
+
+impl Body {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Core(_) => EVENTS,
+            Self::EventsApi(_) => events_api::EVENTS,
+        }
+    }
+
+    /// The merge patch that raises the count, if this is a repeat.
+    fn repeat(&self) -> Option<Value> {
+        match self {
+            Self::Core(event) => (event.count > 1).then(|| {
+                json!({
+                    "count": event.count,
+                    "lastTimestamp": event.last_timestamp,
+                    "message": event.message,
+                })
+            }),
+            Self::EventsApi(event) => {
+                let series = &event["series"];
+                series.is_object().then(|| json!({"series": series}))
+            }
+        }
+    }
 }
 
 impl Recorder {
@@ -141,7 +177,7 @@ impl Recorder {
         }
     }
 
-    fn event(&self, notice: Notice, occurrence: Occurrence, time: Time) -> (Key, Event) {
+    fn event(&self, notice: Notice, occurrence: Occurrence, time: Time) -> (Key, Body) {
         let Subject {
             namespace, name, ..
         } = &notice.subject;
@@ -160,6 +196,10 @@ impl Recorder {
             },
             format!("{}.{:x}", stem.trim_matches(['-', '.']), occurrence.serial),
         );
+        if notice.needs_events_api() {
+            let event = events_api::event(&key, self.component(), &notice, &occurrence, time);
+            return (key, Body::EventsApi(event));
+        }
         let event = Event {
             metadata: NewMeta {
                 name: key.name.clone(),
@@ -178,7 +218,7 @@ impl Recorder {
             r#type: if notice.warning { "Warning" } else { "Normal" }.into(),
             reporting_component: self.0.component.clone(),
         };
-        (key, event)
+        (key, Body::Core(event))
     }
 
     fn next(&self) -> Option<Queued> {
@@ -211,13 +251,9 @@ impl Recorder {
 
     async fn send(&self, queued: &Queued) -> Result<()> {
         let Queued { key, event, .. } = queued;
-        if event.count > 1 {
-            let patch = json!({
-                "count": event.count,
-                "lastTimestamp": event.last_timestamp,
-                "message": event.message,
-            });
-            let call = Call::write(Method::PATCH, object_path(&EVENTS, key, "")?)
+        let kind = event.kind();
+        if let Some(patch) = event.repeat() {
+            let call = Call::write(Method::PATCH, object_path(&kind, key, "")?)
                 .body("application/merge-patch+json", patch.to_string());
             match self.request(queued, call).await {
                 // The Event has expired, or its create was dropped.
@@ -225,8 +261,11 @@ impl Recorder {
                 other => return other,
             }
         }
-        let call = Call::write(Method::POST, collection_path(&EVENTS, &key.namespace)?)
-            .protobuf(&EVENTS, &event.encode());
+        let call = Call::write(Method::POST, collection_path(&kind, &key.namespace)?);
+        let call = match event {
+            Body::Core(event) => call.protobuf(&kind, &event.encode()),
+            Body::EventsApi(event) => call.json(event),
+        };
         self.request(queued, call).await
     }
 

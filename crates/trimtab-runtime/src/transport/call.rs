@@ -139,16 +139,28 @@ pub(crate) fn path_of<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result
 /// The path of one object, or of its subresource.
 pub(crate) fn object_path(kind: &Kind, key: &Key, subresource: &str) -> Result<String> {
     // Without either, this would turn a request for one object into one for a whole collection.
-    if key.name.is_empty() || (kind.is_namespaced() && key.namespace.is_empty()) {
+    if key.name.is_empty() {
         return Err(Error::Invalid(format!(
-            "{kind} {:?} lacks a name or a namespace",
+            "{kind} {:?} lacks a name: give one in its key or in `metadata.name`",
             key.to_string()
         )));
     }
+    check_namespace(kind, key)?;
     let mut path = collection_path(kind, &key.namespace)?;
     push_segment(&mut path, &key.name)?;
     push_segment(&mut path, subresource)?;
     Ok(path)
+}
+
+pub(crate) fn check_namespace(kind: &Kind, key: &Key) -> Result<()> {
+    if kind.is_namespaced() && key.namespace.is_empty() {
+        return Err(Error::Invalid(format!(
+            "{kind} {:?} needs a namespace: give one with `Key::new(namespace, name)` or in \
+             `metadata.namespace`",
+            key.name
+        )));
+    }
+    Ok(())
 }
 
 fn push_segment(path: &mut String, segment: &str) -> Result<()> {

@@ -16,6 +16,7 @@ use super::{
     call::{Call, Reply},
     config::Config,
     network::Network,
+    warnings::Warnings,
 };
 use crate::{
     Error, Result,
@@ -50,6 +51,8 @@ pub(crate) struct MeteredTransport {
     transport: Arc<dyn Transport>,
     server: String,
     pub host: String,
+    /// `None` if the server's warnings are not logged.
+    warnings: Option<Warnings>,
 }
 
 impl MeteredTransport {
@@ -67,7 +70,15 @@ impl MeteredTransport {
             transport,
             server: config.server(),
             host: authority.map(ToString::to_string).unwrap_or_default(),
+            warnings: None,
         })
+    }
+
+    pub fn logging_warnings(self, is_on: bool) -> Self {
+        Self {
+            warnings: is_on.then(Warnings::default),
+            ..self
+        }
     }
 
     /// Sends `call` once. Any status code is a success here.
@@ -125,6 +136,9 @@ impl MeteredTransport {
         match self.transport.send(request, &may_send).await {
             Ok(response) => {
                 let (head, body) = response.into_parts();
+                if let Some(warnings) = &self.warnings {
+                    warnings.log(call, &head.headers);
+                }
                 Ok(Response {
                     code: head.status,
                     headers: head.headers,
@@ -134,9 +148,10 @@ impl MeteredTransport {
             Err(transport::Error::Withdrawn) => Err(objection.into_inner().unwrap_or(Error::Stale)),
             Err(transport::Error::Config(cause)) => Err(Error::Config(cause)),
             Err(transport::Error::NoAnswer(cause)) => Err(Error::NoAnswer(cause)),
-            Err(transport::Error::Unreachable(cause)) => Err(Error::Unreachable {
+            Err(transport::Error::Unreachable(cause, source)) => Err(Error::Unreachable {
                 server: self.server.clone(),
                 cause,
+                source,
             }),
         }
     }

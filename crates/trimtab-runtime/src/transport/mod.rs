@@ -15,6 +15,7 @@ pub mod session;
 pub mod throttle;
 pub mod token;
 mod verb;
+mod warnings;
 
 pub use trimtab_api::transport::Lane;
 pub use verb::Verb;

@@ -34,6 +34,7 @@ impl ControlPlane {
         let mut options = manager::Options::default();
         let mut flags = Options::default();
         options.cluster.rate_limit = RateLimit::None;
+        options.cluster.suppress_warnings = true;
         flags.root_ca_file = Some(self.dir().join("ca.crt"));
         let config = self.config().await?;
         let build = async {

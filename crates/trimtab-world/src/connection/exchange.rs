@@ -25,7 +25,10 @@ pub async fn send(
     link.stop_if_killed().await;
     if link.server.is_down() {
         sleep(latency()).await;
-        return Err(transport::Error::Unreachable("connection refused".into()));
+        return Err(transport::Error::Unreachable(
+            "connection refused".into(),
+            None,
+        ));
     }
     if !may_send() {
         return Err(transport::Error::Withdrawn);

@@ -82,11 +82,12 @@ impl Dialer {
     }
 
     pub async fn dial(&self) -> Result<Dialed> {
-        let cause = match tokio::time::timeout(CONNECT_TIMEOUT, self.connect()).await {
+        let error: BoxError = match tokio::time::timeout(CONNECT_TIMEOUT, self.connect()).await {
             Ok(Ok(dialed)) => return Ok(dialed),
-            Ok(Err(error)) => with_causes(error.as_ref()),
-            Err(_) => format!("no connection within {} s", CONNECT_TIMEOUT.as_secs()),
+            Ok(Err(error)) => error,
+            Err(_) => format!("no connection within {} s", CONNECT_TIMEOUT.as_secs()).into(),
         };
+        let cause = with_causes(error.as_ref());
         let cause = match &self.proxy {
             Some(proxy) => format!("through the proxy {}: {cause}", proxy.url),
             None => cause,
@@ -99,6 +100,7 @@ impl Dialer {
                 .trim_end_matches('/')
                 .into(),
             cause,
+            source: Some(trimtab_api::SharedError::new(error)),
         })
     }
 

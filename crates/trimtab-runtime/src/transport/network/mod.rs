@@ -136,6 +136,7 @@ impl Network {
         }
         Err(transport::Error::Unreachable(
             "it closes every connection".into(),
+            None,
         ))
     }
 }
@@ -172,7 +173,7 @@ fn chunks(body: Incoming, deadline: Instant, stream: Stream) -> Body {
 
 fn not_connected(error: Error) -> transport::Error {
     match error {
-        Error::Unreachable { cause, .. } => transport::Error::Unreachable(cause),
+        Error::Unreachable { cause, source, .. } => transport::Error::Unreachable(cause, source),
         other => transport::Error::Config(other.to_string()),
     }
 }
