@@ -29,7 +29,7 @@ pub struct Options {
     /// The `User-Agent`, whose part before the first `/` the server records as the field manager.
     /// The default is the program's file name.
     pub user_agent: Option<String>,
-    /// The limit that each client gets for itself.
+    /// The limit that each client gets for itself. By default there is none.
     pub rate_limit: RateLimit,
     /// Has the server check every write without storing it, and records no events. It cannot stop
     /// what a reconciler does by other means.

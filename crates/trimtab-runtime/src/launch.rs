@@ -1,7 +1,7 @@
 use std::{io::Write, process::ExitCode};
 
 use crate::{
-    Config, Failure, Manager, manager::Options, serve::limit::raise_descriptor_limit,
+    Config, Failure, Manager, logging, manager::Options, serve::limit::raise_descriptor_limit,
     stderr::BackgroundStderr,
 };
 
@@ -9,24 +9,35 @@ use crate::{
 /// [`Config::infer`] does, lets `setup` add controllers, and runs them until SIGINT or SIGTERM.
 ///
 /// `RUST_LOG` takes a level or a list such as `info,trimtab_runtime=debug`. A failure is printed
-/// and exits with 1.
+/// and exits with 1. It reads no arguments; `flags::Flags::launch` has the standard ones.
 pub fn launch(
     options: Options,
     setup: impl FnOnce(&mut Manager) -> Result<(), Failure>,
 ) -> ExitCode {
+    let start = async {
+        logging::log_text(logging::filter_from_environment()?);
+        let config = Config::infer().await?;
+        config.log_destination();
+        let mut manager = Manager::new(config, options)?;
+        setup(&mut manager)?;
+        Ok(manager)
+    };
+    run_program(start, print_failure)
+}
+
+/// Runs the manager that `start` builds until a signal. A failure is handed to `report`.
+pub(crate) fn run_program(
+    start: impl Future<Output = Result<Manager, Failure>>,
+    report: impl FnOnce(&Failure),
+) -> ExitCode {
     let run = || -> Result<(), Failure> {
-        init_logging()?;
         raise_descriptor_limit();
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let mut manager = Manager::new(Config::infer().await?, options)?;
-            setup(&mut manager)?;
-            Ok(manager.run().await?)
-        })
+        tokio::runtime::Runtime::new()?.block_on(async { Ok(start.await?.run().await?) })
     };
     // The lines about a panic must get out too.
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run));
     if let Ok(Err(failure)) = &result {
-        let _ = BackgroundStderr.write_all(format!("error: {failure}\n").as_bytes());
+        report(failure);
     }
     let _ = BackgroundStderr.flush();
     match result {
@@ -36,17 +47,6 @@ pub fn launch(
     }
 }
 
-fn init_logging() -> Result<(), Failure> {
-    use tracing_subscriber::{filter::Targets, prelude::*};
-    let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".into());
-    let filter: Targets = wanted
-        .parse()
-        .map_err(|error| format!("RUST_LOG={wanted:?}: {error}"))?;
-    // It fails only if the program has installed a subscriber of its own, which then stays.
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| BackgroundStderr);
-    let _ = tracing_subscriber::registry()
-        .with(lines)
-        .with(filter)
-        .try_init();
-    Ok(())
+pub(crate) fn print_failure(failure: &Failure) {
+    let _ = BackgroundStderr.write_all(format!("error: {failure}\n").as_bytes());
 }

@@ -37,6 +37,7 @@
 //!
 //! | Feature | Adds |
 //! | --- | --- |
+//! | `flags` | [`flags`], and the re-export of `clap` |
 //! | `webhooks` | [`webhook`], and making certificates |
 //! | `testing` | [`testing`]. `trimtab-testenv` turns it on. |
 //! | `unusual-certificates` | Certificates that client-go takes and rustls does not: X.509 v1, and a CA's own as a server's |
@@ -58,6 +59,8 @@ mod error;
 pub mod finalizer;
 #[cfg(test)]
 mod finalizer_tests;
+#[cfg(feature = "flags")]
+pub mod flags;
 mod gate;
 pub mod handler;
 pub mod history;
@@ -66,6 +69,7 @@ pub mod internal;
 pub mod journal;
 mod json;
 mod launch;
+mod logging;
 pub mod manager;
 pub mod manifests;
 pub mod metrics;
@@ -107,5 +111,7 @@ pub use source::kind;
 #[doc(hidden)]
 pub use backlog::frugal_runtime;
 
+#[cfg(feature = "flags")]
+pub use clap;
 pub use trimtab_api::{Key, Kind};
 pub use {k8s_openapi, kube, tokio};

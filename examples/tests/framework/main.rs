@@ -2,13 +2,16 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the way to fail")]
 
+mod admission;
 mod apply;
 mod cache;
 mod client;
 mod controller;
+mod flags;
 mod manager;
 mod manifests;
 mod programs;
+mod readiness;
 mod support;
 mod webhooks;
 mod website;

@@ -63,6 +63,9 @@ pub(crate) struct Freshness {
     pub error: Option<Error>,
     /// Whether `error` is that of a list.
     pub list_fails: bool,
+    /// Whether the server has denied the list or the watch for longer than a restart explains. It
+    /// lasts until a watch opens: a list alone may work under a role that lacks `watch`.
+    pub is_denied: bool,
 }
 
 impl Freshness {
@@ -102,6 +105,7 @@ impl Freshness {
             self.restored();
         }
         self.api = api;
+        self.is_denied = false;
     }
 
     /// Whether the kind is served, and the store holds its objects in that version.

@@ -2,6 +2,7 @@
 
 pub(crate) mod applied;
 mod choice;
+mod denial;
 pub(crate) mod event;
 mod freshness;
 pub(crate) mod index;
@@ -95,6 +96,12 @@ impl Cache {
             applied: Applied::default(),
             ask_discovery: OnceLock::new(),
         }))
+    }
+
+    /// An empty cache of the same cluster, which is started and stopped by itself.
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn sibling(&self) -> Self {
+        Self::new(self.0.session.clone(), Options::default())
     }
 
     pub(crate) fn set_discovery(&self, ask: impl Fn() + Send + Sync + 'static) {

@@ -121,6 +121,22 @@ impl Options {
         self
     }
 
+    /// Limits the default selection to `namespaces`, and each kind's that names none of its own.
+    #[cfg(feature = "flags")]
+    pub(crate) fn in_namespaces(mut self, namespaces: &[String]) -> Self {
+        let limit = |selection: &mut Selection| {
+            let namespaces = namespaces.iter().map(String::as_str);
+            *selection = std::mem::take(selection).namespaces(namespaces);
+        };
+        limit(&mut self.default);
+        for (_, selection) in &mut self.kinds {
+            if selection.namespaces.is_empty() {
+                limit(selection);
+            }
+        }
+        self
+    }
+
     pub(super) fn selection(&self, kind: &Kind) -> Selection {
         self.kinds
             .iter()

@@ -61,6 +61,7 @@ pub(super) async fn run(shard: Arc<Shard>, resync: Option<Duration>) {
         failures: 0,
         refusals: 0,
         refused_since: None,
+        denied_since: None,
         reported: None,
     };
     match resync {
@@ -99,6 +100,8 @@ struct Reflector<'a> {
     refusals: u32,
     /// Since when the server has been there, and has answered with errors.
     refused_since: Option<Instant>,
+    /// Since when it has answered every attempt with 401 or 403.
+    denied_since: Option<Instant>,
     reported: Option<String>,
 }
 
@@ -179,13 +182,16 @@ impl Reflector<'_> {
             .is_some_and(|it| it.elapsed() >= QUIET_TIME);
         let is_quiet = !is_lasting && self.shard.state.read().listed_generation.is_some();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
-            tracing::warn!("{text}");
+            let needs = (error.code() == Some(403)).then(|| self.shard.needed_rule());
+            tracing::warn!(needs, "{text}");
             self.reported = Some(text);
         } else {
             tracing::debug!("{text}");
         }
         let is_not_found = error.is_not_found();
+        let is_denied = self.is_denied_for_good(&error);
         self.shard.state.update(|state| {
+            state.is_denied = (state.is_denied || is_denied) && !is_not_found;
             state.watch_broke();
             state.error = Some(error);
             state.list_fails = verb == "list";
@@ -199,6 +205,16 @@ impl Reflector<'_> {
             backoff(self.refusals).min(LONGEST_PAUSE)
         };
         jittered(pause)
+    }
+
+    /// Notes a failure, and says whether denials have outlasted those of a server that has just
+    /// started.
+    fn is_denied_for_good(&mut self, error: &Error) -> bool {
+        if !matches!(error.code(), Some(401 | 403)) {
+            self.denied_since = None;
+            return false;
+        }
+        self.denied_since.get_or_insert_with(Instant::now).elapsed() >= QUIET_TIME
     }
 
     /// The watch has proved to work.
@@ -292,7 +308,11 @@ impl Reflector<'_> {
         let asked = Instant::now();
         let response = shard.session.open(&call, &|| Ok(())).await?;
         let opened = Instant::now();
-        shard.state.update(Freshness::watch_resumed);
+        self.denied_since = None;
+        shard.state.update(|state| {
+            state.watch_resumed();
+            state.is_denied = false;
+        });
         let result = self.receive(response).await;
         if opened.elapsed() < SHORTEST_WATCH {
             return result.and(Err(Error::NoAnswer("the watch ended at once".into())));

@@ -8,6 +8,8 @@ mod monitor;
 mod permissions;
 #[cfg(test)]
 mod permissions_tests;
+#[cfg(test)]
+mod readiness_tests;
 mod runnable;
 
 use std::{sync::Arc, time::Duration};
@@ -37,7 +39,8 @@ pub struct Options {
     /// Leader election. It is off by default, which is safe only with a single replica.
     pub election: Option<Election>,
     /// How long a controller waits for each of its caches before the manager fails. The default is
-    /// two minutes.
+    /// two minutes. With `None` it waits for ever, and a denied watch makes the manager unready
+    /// only if it is a controller's.
     pub sync_timeout: Option<Duration>,
     /// How long running reconciles get to finish on a stop. The default is 30 s.
     pub grace_period: Duration,
@@ -82,6 +85,7 @@ impl Manager {
             cluster.gate().set_leadership(Leadership::Lacking);
         }
         let monitor = Monitor::new(cluster.clone());
+        monitor.parts.write().tolerates_unlistable_kinds = options.sync_timeout.is_none();
         Ok(Self {
             options,
             cluster,

@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 
 use crate::{
     Cluster,
+    cache::AnyInformer,
     controller::AnyController,
     metrics::{self, Gauges},
 };
@@ -65,6 +66,9 @@ pub struct Monitor {
 #[derive(Default)]
 pub(super) struct Parts {
     pub controllers: Vec<Arc<dyn AnyController>>,
+    /// Whether readiness looks only at the controllers' own informers. Others, such as the garbage
+    /// collector's, may be of kinds that nobody is allowed to list.
+    pub tolerates_unlistable_kinds: bool,
     pub health: Vec<(String, Check)>,
     pub readiness: Vec<(String, Check)>,
     pub sampler: Option<Box<dyn Fn(bool) + Send + Sync>>,
@@ -117,7 +121,8 @@ impl Monitor {
     }
 
     /// The readiness checks. `informer-sync` fails while a running cache that a controller needs is
-    /// not filled.
+    /// not filled. `informer-access` fails once the server has denied a watch for 20 s, and until
+    /// it allows it again.
     pub fn readiness(&self) -> Vec<Checked> {
         let parts = self.parts.read();
         let waiting = parts
@@ -127,12 +132,29 @@ impl Monitor {
         let waiting = waiting.filter(|_| self.cluster.cache().is_running());
         let failure =
             waiting.map(|informer| format!("waiting for the list of {}", informer.kind()));
-        std::iter::once(Checked {
+        let sync = Checked {
             name: "informer-sync".into(),
             failure,
-        })
-        .chain(run(&parts.readiness))
-        .collect()
+        };
+        let access = Checked {
+            name: "informer-access".into(),
+            failure: self.denied_watch(&parts),
+        };
+        let built_in = [sync, access].into_iter();
+        built_in.chain(run(&parts.readiness)).collect()
+    }
+
+    fn denied_watch(&self, parts: &Parts) -> Option<String> {
+        let controllers = parts.controllers.iter();
+        let mut needed = controllers.flat_map(|it| it.declarations().informers);
+        let denial = needed.find_map(AnyInformer::denial);
+        if denial.is_some() || parts.tolerates_unlistable_kinds {
+            return denial;
+        }
+        // One that was never filled and that no controller waits for may be an optional extra.
+        let others = self.cluster.cache().informers();
+        let mut filled = others.iter().filter(|informer| informer.has_synced());
+        filled.find_map(AnyInformer::denial)
     }
 
     /// The process's metrics in Prometheus' text format.

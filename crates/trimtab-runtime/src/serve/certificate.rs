@@ -92,6 +92,12 @@ impl Certificate {
         }
         current.clone()
     }
+
+    /// Serves another certificate from now on. Open connections go on as they are.
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn replace(&self, key_pair: Arc<CertifiedKey>) {
+        self.0.lock().current = key_pair;
+    }
 }
 
 fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2]> {

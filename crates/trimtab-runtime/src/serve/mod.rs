@@ -15,7 +15,10 @@ pub(crate) mod limit;
 mod monitoring;
 pub(crate) mod tls;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 pub use certificate::Certificate;
@@ -84,9 +87,13 @@ pub struct Server {
 }
 
 impl Server {
-    /// Listens on an address such as `0.0.0.0:8081`. Port 0 takes a free one.
+    /// Listens on an address such as `127.0.0.1:8081`. `:8081` is every interface, over IPv4 and
+    /// IPv6. Port 0 takes a free one.
     pub fn bind(address: &str) -> Result<Self> {
-        let listener = std::net::TcpListener::bind(address);
+        let listener = match every_interface(address) {
+            Some(addresses) => std::net::TcpListener::bind(&addresses[..]),
+            None => std::net::TcpListener::bind(address),
+        };
         Self::on(
             listener
                 .map_err(|error| Error::Config(format!("cannot listen on {address}: {error}")))?,
@@ -167,10 +174,34 @@ impl Server {
     }
 }
 
+/// What `:PORT` stands for. IPv6's socket takes IPv4 too, and the second is for a machine without
+/// IPv6.
+fn every_interface(address: &str) -> Option<[SocketAddr; 2]> {
+    let port: u16 = address.strip_prefix(':')?.parse().ok()?;
+    Some([
+        (Ipv6Addr::UNSPECIFIED, port).into(),
+        (Ipv4Addr::UNSPECIFIED, port).into(),
+    ])
+}
+
 impl std::fmt::Debug for Server {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Server")
             .field("address", &self.address)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_bare_port_means_every_interface() {
+        let addresses = every_interface(":8081").unwrap().map(|it| it.to_string());
+        assert_eq!(addresses, ["[::]:8081", "0.0.0.0:8081"]);
+        for address in ["127.0.0.1:8081", "[::1]:8081", "::1:8081", "8081", ":"] {
+            assert_eq!(every_interface(address), None, "{address}");
+        }
     }
 }

@@ -8,7 +8,7 @@ use http::Uri;
 use trimtab_api::transport::Transport;
 
 use super::{
-    kubeconfig::{Merged, Selected},
+    kubeconfig::{Merged, Names, Selected},
     offline::Offline,
     proxy::{self, parse_url},
 };
@@ -32,6 +32,8 @@ pub struct Config {
     /// Whether the program made `kube` itself. It is then taken as it is: no variable chooses a
     /// proxy, and credentials are sent even without TLS.
     is_custom: bool,
+    /// The kubeconfig's names for the context and its user, if it came from one.
+    names: Option<Box<Names>>,
 }
 
 impl Config {
@@ -86,7 +88,9 @@ impl Config {
             }
         };
         let url = url.map_err(|error| refuse(error.to_string()))?;
-        Ok(Self::new(selected.into_config(url).map_err(refuse)?))
+        let names = Some(Box::new(selected.names.clone()));
+        let config = Self::new(selected.into_config(url).map_err(refuse)?);
+        Ok(Self { names, ..config })
     }
 
     /// The service account of the pod that this process runs in.
@@ -154,6 +158,7 @@ impl Config {
             transport: None,
             layer: None,
             is_custom: false,
+            names: None,
         }
     }
 
@@ -171,6 +176,19 @@ impl Config {
             .to_string()
             .trim_end_matches('/')
             .into()
+    }
+
+    /// Logs which cluster a program is about to act on, and as whom. It is for a configuration from
+    /// [`load`](Self::load), whose URL has no user or password.
+    pub(crate) fn log_destination(&self) {
+        let names = self.names.as_deref();
+        tracing::info!(
+            server = self.server(),
+            context = names.map(|it| it.context.as_str()),
+            user = names.map_or("the pod's service account", |it| it.user.as_str()),
+            impersonating = self.kube.auth_info.impersonate.as_deref(),
+            "Starting"
+        );
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.

@@ -9,7 +9,7 @@ use tokio::{
 use crate::rate::TokenBucket;
 
 /// How fast one client may send requests. Watches, Lease renewals and token renewals are exempt.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub enum RateLimit {
     /// A token bucket. A `qps` that is not positive means no limit, as in client-go.
@@ -22,18 +22,10 @@ pub enum RateLimit {
     /// A bound on requests in flight that halves on a 429 or a time-out, and grows back with each
     /// success.
     Adaptive,
-    /// No limit but the server's own.
+    /// No limit but the server's own, which is its API Priority and Fairness. This is the default,
+    /// as in controller-runtime.
+    #[default]
     None,
-}
-
-/// 20 requests a second with a burst of 30, as in kube-controller-manager.
-impl Default for RateLimit {
-    fn default() -> Self {
-        Self::Fixed {
-            qps: 20.0,
-            burst: 30,
-        }
-    }
 }
 
 const FIRST_WINDOW: usize = 8;
@@ -136,7 +128,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_fixed_limit_lets_the_burst_through_and_paces_the_rest() {
-        let throttle = Throttle::new(RateLimit::default());
+        let throttle = Throttle::new(RateLimit::Fixed {
+            qps: 20.0,
+            burst: 30,
+        });
         let start = Instant::now();
         for sent in 1..=70 {
             throttle.admit().await;

@@ -3,18 +3,19 @@ use std::sync::Arc;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::FutureExt;
 use k8s_openapi::api::authentication::v1::UserInfo;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Responder, review::typed};
+use super::{Responder, review::typed, verdict::Verdict};
 use crate::{
     Failure,
     client::Whole,
     json::{carry_over, to_value},
+    view::Typed,
 };
 
 /// What is being done to an object.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum Operation {
@@ -63,56 +64,6 @@ impl<K> Admission<K> {
     }
 }
 
-/// A validating webhook's answer.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[must_use]
-pub struct Verdict {
-    denial: Option<String>,
-    warnings: Vec<String>,
-}
-
-impl Verdict {
-    /// The request may go on.
-    pub fn allow() -> Self {
-        Self {
-            denial: None,
-            warnings: Vec::new(),
-        }
-    }
-
-    /// The request is refused, and its author is shown `reason`.
-    pub fn deny(reason: impl Into<String>) -> Self {
-        Self {
-            denial: Some(reason.into()),
-            ..Self::allow()
-        }
-    }
-
-    /// Shows the request's author a warning, whether or not it is allowed.
-    pub fn warn(mut self, warning: impl Into<String>) -> Self {
-        self.warnings.push(warning.into());
-        self
-    }
-
-    /// Why the request is refused, if it is.
-    pub fn denial(&self) -> Option<&str> {
-        self.denial.as_deref()
-    }
-
-    /// The warnings.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
-    fn into_response(self) -> Value {
-        let status = self
-            .denial
-            .as_ref()
-            .map(|message| json!({"code": 403, "reason": "Forbidden", "message": message}));
-        json!({"allowed": self.denial.is_none(), "status": status, "warnings": self.warnings})
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ReviewRequest {
@@ -131,19 +82,19 @@ struct ReviewRequest {
 
 impl ReviewRequest {
     /// An object that does not fit its type is refused, since the controller could not read it
-    /// either.
+    /// either. But it must be able to go, so its finalizers can be removed.
     fn admission<K: Whole>(&self) -> Result<Admission<K>, Verdict> {
-        let read = |object| {
-            typed::<K>(object)
-                .map_err(|error| Verdict::deny(format!("the object cannot be read: {error}")))
-        };
-        let object = match self.operation {
-            Operation::Delete => read(&self.old_object)?,
-            Operation::Create | Operation::Update => read(&self.object)?,
-        };
+        let object = typed::<K>(self.subject()).map_err(|error| {
+            let mistake = format!("the object cannot be read: {error}");
+            if self.only_removes_finalizers() {
+                Verdict::allow().warn(mistake)
+            } else {
+                Verdict::deny(mistake)
+            }
+        })?;
         let old = match self.operation {
             // An unreadable stored object must not block the update that repairs it.
-            Operation::Update => read(&self.old_object).ok(),
+            Operation::Update => typed(&self.old_object).ok(),
             Operation::Create | Operation::Delete => None,
         };
         Ok(Admission {
@@ -155,6 +106,45 @@ impl ReviewRequest {
             dry_run: self.dry_run,
         })
     }
+
+    /// The object as it is to be stored, or the one that is to be deleted.
+    fn subject(&self) -> &Value {
+        match self.operation {
+            Operation::Delete => &self.old_object,
+            Operation::Create | Operation::Update => &self.object,
+        }
+    }
+
+    fn only_removes_finalizers(&self) -> bool {
+        let (old_finalizers, old_rest) = split_finalizers(&self.old_object);
+        let (finalizers, rest) = split_finalizers(&self.object);
+        self.operation == Operation::Update
+            && rest == old_rest
+            && finalizers.len() < old_finalizers.len()
+            && finalizers.iter().all(|it| old_finalizers.contains(it))
+    }
+
+    fn respond<K: Whole>(&self, verdict: Verdict) -> Value {
+        let name = self.subject()["metadata"]["name"].as_str();
+        verdict.into_response(&<K as Typed>::kind(), name.unwrap_or_default())
+    }
+}
+
+/// An object's finalizers, and the rest of it but for the server's own bookkeeping.
+fn split_finalizers(object: &Value) -> (&[Value], Value) {
+    let mut rest = object.clone();
+    if let Some(metadata) = rest.get_mut("metadata").and_then(Value::as_object_mut) {
+        for field in [
+            "finalizers",
+            "generation",
+            "managedFields",
+            "resourceVersion",
+        ] {
+            metadata.remove(field);
+        }
+    }
+    let finalizers = object["metadata"]["finalizers"].as_array();
+    (finalizers.map_or(&[], Vec::as_slice), rest)
 }
 
 pub(super) fn validating<K: Whole, F>(
@@ -167,11 +157,12 @@ where
     Arc::new(move |request| {
         let validate = validate.clone();
         async move {
-            let verdict = match typed::<ReviewRequest>(&request)?.admission() {
+            let request: ReviewRequest = typed(&request)?;
+            let verdict = match request.admission() {
                 Ok(admission) => validate(admission).await,
                 Err(verdict) => verdict,
             };
-            Ok(verdict.into_response())
+            Ok(request.respond::<K>(verdict))
         }
         .boxed()
     })
@@ -190,7 +181,7 @@ where
             let request: ReviewRequest = typed(&request)?;
             let admission = match request.admission::<K>() {
                 Ok(admission) => admission,
-                Err(verdict) => return Ok(verdict.into_response()),
+                Err(verdict) => return Ok(request.respond::<K>(verdict)),
             };
             let patch = async {
                 let before = to_value(&admission.object)?;
@@ -203,7 +194,7 @@ where
                     let patch = STANDARD.encode(json!(patch).to_string());
                     json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
                 }
-                Err(failure) => Verdict::deny(failure.to_string()).into_response(),
+                Err(failure) => request.respond::<K>(Verdict::deny(failure.to_string())),
             })
         }
         .boxed()

@@ -2,9 +2,11 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use rustls::pki_types::ServerName;
 use serde_json::{Value, json};
 
 use super::{Hook, Role, Webhooks};
+use crate::{Error, Result};
 
 /// Where the API server reaches the webhook server.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,12 +46,48 @@ impl Endpoint {
         }
     }
 
-    /// The certificate authorities to trust, in PEM. Leave it out where cert-manager injects them.
+    /// The certificate authorities to trust, in PEM. Leave it out where a
+    /// [`CertificateRotator`](super::CertificateRotator) or cert-manager injects them.
     #[must_use]
     pub fn ca_bundle(self, pem: &[u8]) -> Self {
         Self {
             ca_bundle: Some(STANDARD.encode(pem)),
             ..self
+        }
+    }
+
+    /// The name or address that the API server expects in the certificate.
+    pub(super) fn host(&self) -> Result<String> {
+        let host = match &self.place {
+            Place::Service {
+                namespace, name, ..
+            } => format!("{name}.{namespace}.svc"),
+            Place::Url(url) => {
+                let url = url.parse::<http::Uri>().ok();
+                let host = url.as_ref().and_then(http::Uri::host).unwrap_or_default();
+                host.trim_matches(['[', ']']).into()
+            }
+        };
+        match ServerName::try_from(host.as_str()) {
+            Ok(name) => Ok(name.to_str().into()),
+            Err(_) => Err(Error::Config(format!(
+                "the webhooks' endpoint has the host {host:?}, which is no DNS name or IP address"
+            ))),
+        }
+    }
+
+    /// Whether a webhook's `clientConfig` points here.
+    pub(super) fn is_named_by(&self, config: &Value) -> bool {
+        match &self.place {
+            Place::Service {
+                namespace, name, ..
+            } => {
+                config["service"]["namespace"] == **namespace && config["service"]["name"] == **name
+            }
+            Place::Url(url) => {
+                let path = config["url"].as_str().and_then(|it| it.strip_prefix(url));
+                path.is_some_and(|path| path.is_empty() || path.starts_with('/'))
+            }
         }
     }
 
@@ -77,9 +115,9 @@ impl Webhooks {
     /// The MutatingWebhookConfiguration and the ValidatingWebhookConfiguration, as far as there are
     /// such webhooks.
     ///
-    /// A request fails while its webhook cannot be reached. For a built-in kind, add a
-    /// `namespaceSelector` that leaves out the operator's own namespace, or it may be unable to
-    /// start.
+    /// By default a request fails while its webhook cannot be reached. For a built-in kind, leave
+    /// the operator's own namespace out with a
+    /// [`namespace_selector`](super::Settings::namespace_selector), or it may be unable to start.
     pub fn configurations(&self, name: &str, endpoint: &Endpoint) -> Vec<Value> {
         let configuration = |kind: &str, roles: &[Role]| {
             let hooks = self.0.iter().filter(|hook| roles.contains(&hook.role));
@@ -101,6 +139,21 @@ impl Webhooks {
             &[Role::Validate, Role::ValidateDeletion],
         );
         mutating.into_iter().chain(validating).collect()
+    }
+
+    /// The path for the readiness probe of a pod that serves these webhooks.
+    ///
+    /// A Service sends nothing to a pod that is not ready. So this is `/readyz` without the checks
+    /// that all replicas would fail at once while they could still answer: that of a denied watch,
+    /// and with a conversion webhook that of the first list, which may itself need a conversion.
+    pub fn readiness_path(&self) -> &'static str {
+        if self.0.is_empty() {
+            "/readyz"
+        } else if self.0.iter().any(|hook| hook.role == Role::Convert) {
+            "/readyz?exclude=informer-access&exclude=informer-sync"
+        } else {
+            "/readyz?exclude=informer-access"
+        }
     }
 
     /// `crd`, pointing at its conversion webhook if there is one.
@@ -131,16 +184,20 @@ impl Webhooks {
 
 fn entry(
     Hook {
-        role, kind, path, ..
+        role,
+        kind,
+        path,
+        settings,
+        ..
     }: &Hook,
     endpoint: &Endpoint,
 ) -> Value {
-    let operations = if *role == Role::ValidateDeletion {
-        json!(["DELETE"])
-    } else {
-        json!(["CREATE", "UPDATE"])
+    let operations = match &settings.operations {
+        Some(operations) => json!(operations),
+        None if *role == Role::ValidateDeletion => json!(["DELETE"]),
+        None => json!(["CREATE", "UPDATE"]),
     };
-    json!({
+    let mut entry = json!({
         "name": format!("{}.webhook.trimtab.dev", &path[1..]),
         "admissionReviewVersions": ["v1"],
         "clientConfig": endpoint.client_config(path),
@@ -153,5 +210,9 @@ fn entry(
             "resources": [kind.plural()],
             "operations": operations,
         }],
-    })
+    });
+    for (field, value) in &settings.fields {
+        entry[field] = value.clone();
+    }
+    entry
 }

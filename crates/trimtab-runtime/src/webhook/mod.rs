@@ -24,20 +24,33 @@
 //! manager.add("webhooks", Server::bind("0.0.0.0:9443")?.tls(certificate)?.webhooks(&webhooks));
 //! # Ok(()) }
 //! ```
+//!
+//! [`Settings`] say when a webhook is called, a [`FieldError`] names the field at fault, and a
+//! [`CertificateRotator`] takes the place of cert-manager.
 
 mod admission;
 mod configuration;
 mod conversion;
+mod field_error;
 mod review;
+mod rotator;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod verdict;
 
 use std::sync::Arc;
 
-pub use admission::{Admission, Operation, Verdict};
+pub use admission::{Admission, Operation};
 pub use configuration::Endpoint;
 pub use conversion::Conversion;
+pub use field_error::FieldError;
 use futures::future::BoxFuture;
+pub use rotator::CertificateRotator;
 use serde_json::Value;
+pub use settings::{FailurePolicy, MatchPolicy, ReinvocationPolicy, Settings, SideEffects};
 use trimtab_api::Kind;
+pub use verdict::Verdict;
 
 use crate::{Failure, client::Whole, serve::Server, view::Typed};
 
@@ -57,6 +70,7 @@ struct Hook {
     role: Role,
     kind: Kind,
     path: String,
+    settings: Settings,
     answer: Responder,
 }
 
@@ -89,6 +103,10 @@ impl Webhooks {
     }
 
     /// Has `validate` judge each object of the kind that is created or updated.
+    ///
+    /// An object that does not deserialize as `K` is refused unasked, here and by a defaulting
+    /// webhook. Only an update that removes finalizers from it, and changes nothing else, is
+    /// allowed.
     pub fn validating<K: Whole, F>(
         self,
         validate: impl Fn(Admission<K>) -> F + Send + Sync + 'static,
@@ -127,6 +145,32 @@ impl Webhooks {
         )
     }
 
+    /// Gives settings to the webhook that was added last. A setting that it has already is
+    /// replaced.
+    ///
+    /// # Panics
+    /// If that is no admission webhook, if a validating one gets a reinvocation policy, or if a
+    /// defaulting one gets [`Operation::Delete`].
+    #[track_caller]
+    pub fn with(mut self, settings: Settings) -> Self {
+        let last = self.0.last_mut().filter(|hook| hook.role != Role::Convert);
+        let hook = last.expect("`with` must follow a defaulting or a validating webhook");
+        let mut operations = settings.operations.iter().flatten();
+        if hook.role == Role::Mutate {
+            assert!(
+                !operations.any(|it| *it == Operation::Delete),
+                "a deletion has no object to default"
+            );
+        } else {
+            assert!(
+                !settings.sets_reinvocation(),
+                "only a defaulting webhook has a reinvocation policy"
+            );
+        }
+        hook.settings.merge(settings);
+        self
+    }
+
     fn add(mut self, role: Role, kind: Kind, answer: Responder) -> Self {
         let verb = match role {
             Role::Mutate => "mutate",
@@ -150,6 +194,7 @@ impl Webhooks {
             role,
             kind,
             path,
+            settings: Settings::new(),
             answer,
         });
         self

@@ -112,6 +112,9 @@ impl ControlPlane {
         let url = canary["clientConfig"]["url"].as_str().unwrap_or_default();
         canary["clientConfig"]["url"] = format!("{url}/none").into();
         canary["name"] = CANARY.into();
+        canary["failurePolicy"] = "Fail".into();
+        canary["matchConditions"] = json!([]);
+        canary["namespaceSelector"] = json!({});
         canary["objectSelector"] = json!({"matchLabels": label});
         canary["rules"] = json!([{
             "apiGroups": [""],

@@ -22,6 +22,14 @@ pub(super) struct Selected {
     pub has_cluster: bool,
     pub user: AuthInfo,
     pub namespace: Option<String>,
+    pub names: Names,
+}
+
+/// The names of a kubeconfig's entries, which are no credentials.
+#[derive(Clone)]
+pub(super) struct Names {
+    pub context: String,
+    pub user: String,
 }
 
 #[derive(Default, serde::Deserialize)]
@@ -36,7 +44,8 @@ impl Selected {
     /// The context of this name, or else the current one. Without either, everything is empty.
     pub fn from(files: &Merged, context: Option<&str>) -> Result<Self, String> {
         let name = context.filter(|name| !name.is_empty());
-        let context: Context = match name.or(files.current_context.as_deref()) {
+        let name = name.or(files.current_context.as_deref());
+        let context: Context = match name {
             Some(name) => files
                 .contexts
                 .get(name)?
@@ -50,6 +59,10 @@ impl Selected {
             cluster: cluster.unwrap_or_default(),
             user,
             namespace: context.namespace,
+            names: Names {
+                context: name.unwrap_or_default().into(),
+                user: context.user,
+            },
         })
     }
 
