@@ -1,7 +1,7 @@
 //! What every write of one process has in common: leadership, dry run, the journal and a lock per
 //! object.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
@@ -9,7 +9,7 @@ use trimtab_api::{Key, Kind, Str, Time, collections::HashMap};
 
 use crate::{
     Error, Result, backlog::Backlog, clock::BootInstant, journal::Journal,
-    transport::call::WRITE_TIMEOUT,
+    progress::ProgressObserver, transport::call::WRITE_TIMEOUT,
 };
 
 type ObjectMutex = Arc<tokio::sync::Mutex<()>>;
@@ -28,6 +28,8 @@ pub(crate) struct Gate {
     pub dry_run: bool,
     pub journal: Journal,
     pub backlog: Backlog,
+    /// Only a test has one.
+    pub observer: OnceLock<ProgressObserver>,
     leadership: Mutex<Leadership>,
     unsettled: Mutex<UnsettledWrites>,
     predecessor_deadline: Mutex<Option<Time>>,

@@ -16,6 +16,7 @@ pub use crate::{
     observable::Observable,
     plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
     preview::{Finding, Preview},
+    progress::{Ending, Progress, panic_message},
     rbac::denial::advice as rbac_advice,
     serve::{limit::raise_descriptor_limit, tls::TlsOptions},
     stderr::BackgroundStderr,
@@ -44,6 +45,16 @@ pub fn with_layer(
 ) -> crate::Config {
     config.layer = Some(Arc::new(layer));
     config
+}
+
+/// The `response` of the webhook at `path` to the `request` of a review, without a server.
+#[cfg(feature = "webhooks")]
+pub async fn answer_review(
+    webhooks: &crate::webhook::Webhooks,
+    path: &str,
+    request: serde_json::Value,
+) -> Result<serde_json::Value, String> {
+    webhooks.answer(path, request).await
 }
 
 /// The JSON at a path of any server, such as a manager's secure port.

@@ -79,6 +79,7 @@ mod pki;
 pub mod plan;
 pub mod predicate;
 mod preview;
+mod progress;
 #[cfg(test)]
 mod public_api_tests;
 pub mod queue;

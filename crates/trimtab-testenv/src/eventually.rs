@@ -1,10 +1,50 @@
 //! Assertions that wait.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::reconciles::recent_failures;
+
+/// How much longer a wait may take under a simulation's faults, which delay the operator.
+const ALLOWANCE_FOR_FAULTS: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy)]
+struct Pace {
+    longest_pause: Duration,
+    allowance: Duration,
+}
+
+impl Pace {
+    const REAL: Self = Self {
+        longest_pause: Duration::from_millis(200),
+        allowance: Duration::ZERO,
+    };
+}
+
+thread_local! {
+    static PACE: Cell<Pace> = const { Cell::new(Pace::REAL) };
+}
+
+/// Until it is dropped, this thread's waits are in a simulation, where only their reads cost time.
+pub(crate) struct Simulated;
+
+pub(crate) fn simulated(has_faults: bool) -> Simulated {
+    PACE.set(Pace {
+        longest_pause: Duration::from_secs(1),
+        allowance: ALLOWANCE_FOR_FAULTS * u32::from(has_faults),
+    });
+    Simulated
+}
+
+impl Drop for Simulated {
+    fn drop(&mut self) {
+        PACE.set(Pace::REAL);
+    }
+}
 
 /// Starts an assertion that something comes true. `what` describes it in the failure message.
 pub fn eventually(what: impl Into<String>) -> Eventually {
@@ -23,7 +63,8 @@ pub struct Eventually {
 }
 
 impl Eventually {
-    /// How long to wait. The default is a minute, which only a failing test pays.
+    /// How long to wait. The default is a minute, which only a failing test pays. Under the faults
+    /// of a [`Simulation`](crate::Simulation), five minutes are added.
     pub fn within(self, limit: Duration) -> Self {
         Self { limit, ..self }
     }
@@ -32,7 +73,8 @@ impl Eventually {
     /// means "not yet".
     ///
     /// # Panics
-    /// When the time is up, printing the last value or error seen.
+    /// When the time is up, printing the last value or error seen, and the latest failures of
+    /// the managers that the test keeps [`Running`](crate::Running).
     pub async fn until<T, E, F>(
         self,
         mut read: impl FnMut() -> F,
@@ -43,7 +85,9 @@ impl Eventually {
         E: Display,
         F: Future<Output = Result<T, E>>,
     {
-        let deadline = Instant::now() + self.limit;
+        let pace = PACE.get();
+        let limit = self.limit + pace.allowance;
+        let deadline = Instant::now() + limit;
         let mut pause = Duration::from_millis(10);
         let mut last = None;
         while let Ok(seen) = timeout_at(deadline, read()).await {
@@ -55,7 +99,7 @@ impl Eventually {
                 break;
             }
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(200));
+            pause = (pause * 2).min(pace.longest_pause);
         }
         let last = match last {
             Some(Ok(value)) => {
@@ -65,8 +109,9 @@ impl Eventually {
             None => "nothing: the first read never ended".into(),
         };
         panic!(
-            "still not true after {:?}: {}\nlast seen: {last}",
-            self.limit, self.what
+            "still not true after {limit:?}: {}\nlast seen: {last}{}",
+            self.what,
+            recent_failures()
         )
     }
 }

@@ -1,4 +1,7 @@
-//! A real etcd and kube-apiserver with simulated nodes, for tests.
+//! Clusters for an operator's tests: one in memory, and a real etcd and kube-apiserver.
+//!
+//! A [`Simulation`] runs an operator in paused time, and under seeded faults and crashes. A
+//! [`ControlPlane`] is the real thing. Both have simulated nodes, and the same [`Client`].
 //!
 //! ```no_run
 //! use serde_json::json;
@@ -39,9 +42,11 @@
 mod client;
 #[cfg(test)]
 mod contract;
+mod controllers;
 mod error;
 mod eventually;
 mod install;
+mod logs;
 mod nodes;
 mod plane;
 mod port;
@@ -50,18 +55,23 @@ mod proxy;
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
 pub mod real_nodes;
+mod reconciles;
 mod running;
+mod simulation;
 
 pub use client::{Change, Client, Patch, Resource, Watch};
 pub use error::{Error, Result};
 pub use eventually::{Eventually, eventually};
 pub use install::{Binaries, Program};
+pub use logs::show_logs;
 pub use nodes::{Nodes, NodesBuilder};
 pub use plane::{AuditEntry, AuditLog, ControlPlane, ControlPlaneBuilder, Snapshot};
 pub use port::Port;
 pub use process::{Process, Signal};
 pub use proxy::FaultProxy;
+pub use reconciles::allow_failure;
 pub use running::Running;
+pub use simulation::{Simulation, World};
 pub use trimtab_world::{
     Fault, RequestInfo,
     nodes::{PodInfo, PodState, Shutdown},

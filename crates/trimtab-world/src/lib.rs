@@ -31,8 +31,10 @@
 
 #![deny(missing_docs)]
 
+pub mod chance;
 mod connection;
 mod constants;
+mod describe;
 mod error;
 mod fault;
 mod fields;

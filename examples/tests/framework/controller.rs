@@ -37,6 +37,8 @@ fn every_ending_but_done_and_terminal_brings_the_key_back() {
             .timeout(Duration::from_millis(100))
             .reconcile(reconcile);
         let monitor = manager.monitor();
+        trimtab_testenv::allow_failure("for good");
+        trimtab_testenv::allow_failure("on purpose");
         let _manager = Running::manager(manager);
 
         let names = [

@@ -4,7 +4,7 @@ use trimtab_examples::website::{api, controller, webhooks};
 
 use crate::support::*;
 
-async fn operator(t: &Test) -> Running {
+pub async fn operator(t: &Test) -> Running {
     static WEBHOOKS: tokio::sync::OnceCell<Running> = tokio::sync::OnceCell::const_new();
     WEBHOOKS
         .get_or_init(|| async {

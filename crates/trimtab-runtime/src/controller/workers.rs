@@ -18,6 +18,7 @@ use crate::{
     Client, Error, Result,
     cache::{AnyInformer, event::Subscription, store::StoreEvent},
     journal::{CURRENT_RECONCILE, ReconcileInfo},
+    progress::{Ending, PANICKED, Progress, panic_message},
     queue::{Queue, QueueKey, Requeue, WorkItem},
     reconcile::{ReconcileContext, ReconcileResult},
     record::{Notice, Subject},
@@ -199,11 +200,13 @@ impl<K: QueueKey> Controller<K> {
             subject: key.to_string().into(),
             trigger,
         };
+        self.tell_observer(&key, None);
         let ended = CURRENT_RECONCILE
             .scope(info, self.attempt(&key, context))
             .instrument(span.clone())
             .await;
         span.in_scope(|| self.log(&key, &ended));
+        self.tell_observer(&key, Some(&ended));
         metrics::reconciled(
             self.settings.name.as_str(),
             &ended,
@@ -231,8 +234,23 @@ impl<K: QueueKey> Controller<K> {
         };
         caught.unwrap_or_else(|panic| {
             metrics::panicked(&self.settings.name);
-            ReconcileResult::retry(format!("panicked: {}", panic_message(&*panic)))
+            ReconcileResult::retry(format!("{PANICKED}{}", panic_message(&*panic)))
         })
+    }
+
+    fn tell_observer(&self, key: &K, ended: Option<&ReconcileResult>) {
+        let Some(observer) = self.client.gate().observer.get() else {
+            return;
+        };
+        observer(&Progress {
+            subject: format!("{} {key}", self.settings.name),
+            ending: ended.map(|ended| Ending {
+                error: ended.error.as_deref(),
+                is_routine: ended.routine,
+                is_retried: ended.requeue.retry,
+                requeue_after: ended.requeue.after,
+            }),
+        });
     }
 
     fn log(&self, key: &K, ended: &ReconcileResult) {
@@ -272,12 +290,5 @@ impl<K: QueueKey> Controller<K> {
         } else {
             Culprit::Key(key.to_string())
         }
-    }
-}
-
-fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    match panic.downcast_ref::<String>() {
-        Some(text) => text,
-        None => panic.downcast_ref::<&str>().unwrap_or(&"without a message"),
     }
 }

@@ -1,11 +1,17 @@
 use super::{Manager, Monitor};
-use crate::{Error, Result, controller::AnyController, gate::Leadership, preview::Preview};
+use crate::{
+    Error, Result, controller::AnyController, gate::Leadership, preview::Preview,
+    progress::Progress,
+};
 
-/// What only the binary needs of a [`Manager`].
+/// What only the binary and the test environment need of a [`Manager`].
 #[doc(hidden)]
 pub trait ManagerExt {
     /// Fills the caches to ask the planners what they would do, in place of running anything.
     fn preview(self) -> impl Future<Output = Result<Preview>>;
+
+    /// Tells `observer` when a reconcile begins and ends. A manager keeps its first observer.
+    fn observe_reconciles(&self, observer: impl Fn(&Progress<'_>) + Send + Sync + 'static);
 
     /// As [`Manager::run`], but it also stops gracefully when `shutdown` completes.
     fn run_until_signal_or(
@@ -15,6 +21,14 @@ pub trait ManagerExt {
 }
 
 impl ManagerExt for Manager {
+    fn observe_reconciles(&self, observer: impl Fn(&Progress<'_>) + Send + Sync + 'static) {
+        let _ = self
+            .cluster
+            .gate()
+            .observer
+            .set(std::sync::Arc::new(observer));
+    }
+
     async fn run_until_signal_or(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
         self.run_with_signals(shutdown).await
     }

@@ -171,6 +171,12 @@ impl Webhooks {
         self
     }
 
+    pub(crate) async fn answer(&self, path: &str, request: Value) -> Result<Value, String> {
+        let hook = self.0.iter().find(|hook| hook.path == path);
+        let hook = hook.ok_or_else(|| format!("there is no webhook at {path}"))?;
+        (hook.answer)(request).await
+    }
+
     fn add(mut self, role: Role, kind: Kind, answer: Responder) -> Self {
         let verb = match role {
             Role::Mutate => "mutate",

@@ -2,6 +2,7 @@
 //! it does not repeat the faults of the code under test.
 
 mod discovery;
+mod in_memory;
 mod watch;
 
 use std::path::Path;

@@ -20,6 +20,7 @@ pub use audit::{AuditEntry, AuditLog};
 pub use snapshot::Snapshot;
 pub use start::ControlPlaneBuilder;
 
+use crate::logs::unlogged;
 use crate::{Binaries, Client, Port, Process, Program, Result};
 
 /// A running etcd and kube-apiserver, with RBAC on. Dropping it ends both and removes their files.
@@ -194,7 +195,7 @@ impl ControlPlane {
         let mut command = Command::new(binaries.path(Program::ApiServer).await?);
         self.stop_api_server();
         let process = self.spawn("kube-apiserver", command.args(&self.api_server_flags))?;
-        start::ready(&process, || self.probe()).await?;
+        unlogged(start::ready(&process, || self.probe())).await?;
         *self.api_server.lock() = Some(process);
         *self.api_server_binaries.lock() = binaries;
         Ok(())

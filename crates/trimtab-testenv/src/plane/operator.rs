@@ -4,19 +4,15 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use trimtab_controllers::{
-    features::{ServerVersion, Wanted},
-    options::Options,
-    registry::Selection,
-};
 use trimtab_runtime::k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use trimtab_runtime::serve::{Certificate, Server};
 use trimtab_runtime::webhook::{Endpoint, Webhooks};
-use trimtab_runtime::{Config, Manager, client::RateLimit, manager};
+use trimtab_runtime::{Config, Manager};
 
 use super::ControlPlane;
 use crate::error::Context;
-use crate::{Error, Result, Running};
+use crate::logs::unlogged;
+use crate::{Error, Result, Running, controllers};
 
 const CANARY: &str = "canary.testenv.trimtab.dev";
 
@@ -31,22 +27,8 @@ impl ControlPlane {
     /// Runs trimtab's default controllers inside the test: Deployments get pods, and dependents are
     /// collected. With [`Nodes`](crate::Nodes), the pods become ready.
     pub async fn start_controllers(&self) -> Result<Running> {
-        let mut options = manager::Options::default();
-        let mut flags = Options::default();
-        options.cluster.rate_limit = RateLimit::None;
-        options.cluster.suppress_warnings = true;
-        flags.root_ca_file = Some(self.dir().join("ca.crt"));
-        let config = self.config().await?;
-        let build = async {
-            let mut manager = Manager::new(config, options)?;
-            let server = ServerVersion::of(manager.cluster()).await?;
-            let features = Wanted::default().features_on(server.release);
-            Selection::parse(&["*"])?
-                .install(&mut manager, &flags, features, false)
-                .map(|()| manager)
-        };
-        let manager = build.await.context("cannot start the controllers")?;
-        Ok(Running::manager(manager))
+        let root_ca_file = self.dir().join("ca.crt");
+        controllers::start(self.config().await?, Some(root_ca_file)).await
     }
 
     /// Installs a CRD, and waits until its objects can be listed.
@@ -90,7 +72,7 @@ impl ControlPlane {
         let mut manager =
             Manager::new(self.config().await?, Default::default()).context("cannot connect")?;
         manager.add("webhooks", server);
-        let running = Running::manager(manager);
+        let running = Running::unjudged(manager);
 
         for crd in crds {
             self.install_crd(&webhooks.with_conversion(crd, &endpoint))
@@ -146,7 +128,7 @@ pub(super) async fn retry<F: Future<Output = Result<()>>>(
 ) -> Result<()> {
     let start = Instant::now();
     loop {
-        match attempt().await {
+        match unlogged(attempt()).await {
             Err(_) if start.elapsed() < Duration::from_secs(60) => {
                 tokio::time::sleep(Duration::from_millis(50)).await
             }

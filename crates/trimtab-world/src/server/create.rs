@@ -9,6 +9,7 @@ use super::{
     call::{Call, Writer},
     events,
     state::{State, finish, receive},
+    webhooks::Review,
 };
 use crate::{
     Error, Object, Result,
@@ -57,6 +58,14 @@ impl State {
             object["metadata"]["managedFields"] = managed;
         }
         admission::admit(resource, &mut object, &self.store)?;
+        let review = Review {
+            resource,
+            old: None,
+            writer,
+        };
+        if self.mutate(review, &mut object)? {
+            object = receive(resource, namespace, object)?;
+        }
         let metadata = &mut object["metadata"];
         if metadata["resourceVersion"].is_string() && !resource.is_permissive {
             return Err(Error::new(
@@ -88,6 +97,7 @@ impl State {
         strategy::prepare_create(resource, &mut object, &self.store)?;
         let object = finish(resource, object)?;
         validation::check_create(resource, &object)?;
+        self.validate(review, Some(&object))?;
 
         for charged in quota::charge(resource, &object, &self.store)? {
             let quotas = self.resource(&QUOTAS)?;

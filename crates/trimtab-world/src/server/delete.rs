@@ -12,6 +12,7 @@ use super::{
     reply::{Form, Reply, success},
     state::{DEFINITIONS, State},
     update::completes_deletion,
+    webhooks::Review,
 };
 use crate::{
     Error, Object, Result,
@@ -81,6 +82,12 @@ impl State {
     ) -> Result<Deletion> {
         check_preconditions(resource, old, options)?;
         self.check_may_delete(resource, old)?;
+        let review = Review {
+            resource,
+            old: Some(old),
+            writer,
+        };
+        self.validate(review, None)?;
         let finalizers = finalizers(resource, old, options);
         let running_grace = int(&old["metadata"]["deletionGracePeriodSeconds"]);
         let grace = match options["gracePeriodSeconds"].as_i64() {

@@ -16,6 +16,7 @@ mod subresources;
 mod tests;
 mod update;
 mod watch;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -26,7 +27,10 @@ use serde_json::{Value, json};
 use trimtab_api::Kind;
 
 pub(crate) use self::reply::{Frame, Reply, Watch};
-use self::{call::Call, state::State};
+use self::{
+    call::Call,
+    state::{State, Webhook},
+};
 pub use self::{call::body_of, reply::failure_response};
 use crate::{Commit, Error, Object, Result, json::items, store::Store};
 
@@ -76,6 +80,23 @@ impl Server {
     /// gets them with its first apply, and its fields then belong to `before-first-apply`.
     pub fn track_fields_of(&self, connection: &str) {
         self.0.lock().tracked_authors.push(connection.into());
+    }
+
+    /// Adds an admission webhook. `entry` is one of the `webhooks` of a configuration.
+    ///
+    /// `answer` gives the `response` to the `request` of a review, or `None` if it would have to
+    /// wait. It must not call back. A mutating webhook is called only once.
+    pub fn add_webhook(
+        &self,
+        entry: Value,
+        is_mutating: bool,
+        answer: impl Fn(Value) -> Option<Value> + Send + 'static,
+    ) {
+        self.0.lock().webhooks.push(Webhook {
+            entry,
+            is_mutating,
+            answer: Box::new(answer),
+        });
     }
 
     /// Answers any request but a watch.

@@ -38,6 +38,14 @@ pub struct State {
     pub watches_opened: u64,
     /// The connections whose new objects get `managedFields`.
     pub tracked_authors: Vec<String>,
+    pub webhooks: Vec<Webhook>,
+}
+
+/// See [`Server::add_webhook`](crate::Server::add_webhook).
+pub struct Webhook {
+    pub entry: Value,
+    pub is_mutating: bool,
+    pub answer: Box<dyn Fn(Value) -> Option<Value> + Send>,
 }
 
 /// An open watch.

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     call::{Call, Writer},
     state::{State, finish, normalize, receive},
+    webhooks::Review,
 };
 use crate::{
     Error, Object, Result, fields,
@@ -106,6 +107,14 @@ impl State {
             copy("deletionTimestamp", before, metadata);
         }
         let managed = fields::after_update(resource, Some(old), &new, writer.manager);
+        let review = Review {
+            resource,
+            old: Some(old),
+            writer,
+        };
+        if self.mutate(review, &mut new)? {
+            new = receive(resource, old.namespace(), new)?;
+        }
         strategy::prepare_update(resource, subresource, old, &mut new, &self.store)?;
         new["metadata"]["managedFields"] = managed;
 
@@ -118,6 +127,7 @@ impl State {
         }
         let new = Object::new(new, resource.message);
         validation::check_update(resource, old, &new)?;
+        self.validate(review, Some(&new))?;
         if completes_deletion(resource, &new) {
             // The answer is the new object at the old version, and watches see the old object go.
             self.remove(resource, old, writer);

@@ -9,9 +9,8 @@ use std::{
     },
 };
 
-use tracing_subscriber::{filter::Targets, fmt::format::Writer, prelude::*};
-use trimtab_api::Time;
-use trimtab_world::simulate;
+use trimtab_testenv::show_logs;
+use trimtab_world::{chance::chosen_seeds, simulate};
 
 use super::{story::Story, trace::Trace};
 use crate::invariants::{Check, require};
@@ -77,56 +76,23 @@ fn assert_all_pass(seeds: &[u64]) {
     );
 }
 
-/// Such as `7,301-400`.
-fn parse_seeds(list: &str) -> Vec<u64> {
-    let number = |text: &str| {
-        text.trim()
-            .parse::<u64>()
-            .unwrap_or_else(|_| panic!("TRIMTAB_TEST_SEEDS: {text:?} is not a seed"))
-    };
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        number(first)..=number(last)
-    };
-    list.split(',').flat_map(range).collect()
-}
-
-/// Prints each step, each stored change and the managers' logs, with their simulated times.
-fn log_everything() {
-    let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".into());
-    let filter: Targets = wanted
-        .parse()
-        .expect("RUST_LOG is a level or a list of them");
-    let clock: fn(&mut Writer<'_>) -> std::fmt::Result =
-        |out| write!(out, "{}", Time::now().timestamp().strftime("%T%.3f"));
-    let lines = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .with_timer(clock)
-        .with_test_writer();
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(filter)
-        .init();
-}
-
 #[test]
 fn a_few_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("1-4"));
+    assert_all_pass(&[1, 2, 3, 4]);
 }
 
 #[test]
 #[ignore = "slow: 26 more seeds"]
 fn slow_many_seeds_break_no_invariant() {
-    assert_all_pass(&parse_seeds("5-30"));
+    assert_all_pass(&Vec::from_iter(5..=30));
 }
 
 #[test]
 #[ignore = "long: 10,000 seeds, or those in TRIMTAB_TEST_SEEDS"]
 fn long_no_seed_breaks_an_invariant() {
-    let seeds =
-        parse_seeds(&std::env::var("TRIMTAB_TEST_SEEDS").unwrap_or_else(|_| "1-10000".into()));
+    let seeds = chosen_seeds().unwrap_or_else(|| (1..=10_000).collect());
     if seeds.len() == 1 {
-        log_everything();
+        show_logs();
     }
     assert_all_pass(&seeds);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::Instant;
 use tracing::info;
-use trimtab_world::{Fault, RequestInfo};
+use trimtab_world::{Fault, RequestInfo, chance::Mishap};
 
 use super::{duration_up_to, one_in, pick, some_of, story::Story};
 use crate::invariants::Check;
@@ -51,15 +51,6 @@ enum Trouble {
     RestartServer,
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Failure {
-    Refuse(u16),
-    LoseReply,
-    ReplaceReply,
-    Delay,
-    LandLate,
-}
-
 /// The troubles of one episode.
 pub struct Troubles {
     kinds: Vec<Trouble>,
@@ -71,13 +62,13 @@ pub struct Troubles {
 struct Failures {
     resource: &'static str,
     percent: u32,
-    ways: Vec<Failure>,
+    ways: Vec<Mishap>,
     may_change_leader: bool,
 }
 
 impl Failures {
     fn random(rng: &mut Rng, may_change_leader: bool) -> Self {
-        use Failure::*;
+        use Mishap::*;
         let all = [
             Refuse(403),
             Refuse(410),
@@ -112,16 +103,7 @@ impl Failures {
         } else {
             LATEST_LANDING
         };
-        match pick(rng, &self.ways) {
-            Failure::Refuse(410) if request.is_write() => None,
-            Failure::Refuse(code) => Some(Fault::Refuse(code)),
-            Failure::LoseReply => Some(Fault::LoseReply),
-            Failure::ReplaceReply => Some(Fault::ReplaceReply(504)),
-            Failure::Delay => Some(Fault::Delay(duration_up_to(rng, latest))),
-            Failure::LandLate => request
-                .is_write()
-                .then(|| Fault::LandLate(latest.mul_f64(rng.f64()))),
-        }
+        pick(rng, &self.ways).strike(request, latest, rng)
     }
 }
 

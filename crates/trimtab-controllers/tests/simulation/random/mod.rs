@@ -15,16 +15,11 @@ mod trace;
 mod user;
 mod workload;
 
-use std::time::Duration;
-
 use fastrand::Rng;
+use trimtab_world::chance::{duration_up_to, pick};
 
 fn one_in(rng: &mut Rng, chances: u32) -> bool {
     rng.u32(..chances) == 0
-}
-
-fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())].clone()
 }
 
 /// Each of the choices, or not. Leaving many out lets the others show what they alone can do.
@@ -34,9 +29,4 @@ fn some_of<T: Clone>(rng: &mut Rng, choices: &[T], one_in_every: u32) -> Vec<T> 
         .filter(|_| one_in(rng, one_in_every))
         .cloned()
         .collect()
-}
-
-/// As often in milliseconds as in seconds, since races lie at both scales.
-fn duration_up_to(rng: &mut Rng, longest: Duration) -> Duration {
-    longest.mul_f64(rng.f64().powi(3))
 }
