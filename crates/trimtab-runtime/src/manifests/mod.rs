@@ -9,6 +9,8 @@ use crate::{Error, Result};
 /// One YAML document for each object. A string that kubectl would take for something else, such as
 /// `on` or `0755`, is quoted.
 pub fn to_yaml(objects: &[impl serde::Serialize]) -> Result<String> {
-    serde_saphyr::to_string_multiple(objects)
+    // kubectl cannot read a block that begins with a tab.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    serde_saphyr::to_string_multiple_with_options(objects, options)
         .map_err(|error| Error::Invalid(format!("cannot write YAML: {error}")))
 }

@@ -175,7 +175,8 @@ impl Rule {
         Ok(())
     }
 
-    /// `default` is where the rule holds unless it says otherwise.
+    /// `default` is where the rule holds unless it says otherwise. `by` is who declared it, and
+    /// `None` for the framework.
     pub(crate) fn permissions(&self, default: &Namespaces, by: Option<&str>) -> Vec<Permission> {
         let places = match self.namespaces.as_ref().unwrap_or(default) {
             Namespaces::Only(namespaces) if self.kind.is_namespaced() => {
@@ -192,7 +193,8 @@ impl Rule {
         // A child is read before an apply, and any object after a conflict. The answer to a patch
         // shows the whole object anyway.
         let patches = self.subresource.is_empty() && self.verbs.contains(&Verb::Patch);
-        for (verb, by) in declared.chain(patches.then_some((Verb::Get, None))) {
+        let implied = (patches && by.is_some()).then_some((Verb::Get, None));
+        for (verb, by) in declared.chain(implied) {
             let declared_by = by.filter(|_| self.shows_in_requests(verb));
             for name in self.names_for(verb) {
                 permissions.extend(places.iter().map(|namespace| Permission {
