@@ -14,3 +14,7 @@ struct Indexes;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide/writes.md")]
 struct Writes;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/manifests.md")]
+struct Manifests;

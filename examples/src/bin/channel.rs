@@ -15,6 +15,7 @@ use trimtab_runtime::{
     k8s_openapi::api::core::v1::ConfigMap,
     launch,
     manager::Options,
+    rbac::{Rule, Verb},
     serve::{Server, StatusCode, text},
     source,
     tokio::{fs, sync::mpsc},
@@ -58,6 +59,7 @@ fn main() -> std::process::ExitCode {
             .controller("copier")
             .for_(&maps)
             .watches(source::channel(rings), handler::object())
+            .rbac(Rule::on::<ConfigMap>([Verb::Patch]).named("motd"))
             .reconcile(Copier { file });
 
         let ring = move |_| {

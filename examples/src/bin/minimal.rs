@@ -1,6 +1,7 @@
 //! Counts the keys of each ConfigMap labelled `example.com/count=true`, in an annotation.
 
 use trimtab_runtime::k8s_openapi::api::core::v1::ConfigMap;
+use trimtab_runtime::rbac::{Rule, Verb};
 use trimtab_runtime::{Action, Client, Failure, Request, kind, launch};
 
 async fn reconcile(request: Request, client: Client) -> Result<Action, Failure> {
@@ -31,6 +32,7 @@ fn main() -> std::process::ExitCode {
         manager
             .controller("counter")
             .for_(kind::<ConfigMap>())
+            .rbac(Rule::on::<ConfigMap>([Verb::Patch]))
             .reconcile(reconcile);
         Ok(())
     })

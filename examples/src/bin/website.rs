@@ -11,6 +11,7 @@ use serde_json::json;
 use trimtab_examples::website::{api, controller, webhooks};
 use trimtab_runtime::{
     Failure, launch,
+    manifests::to_yaml,
     serve::{Certificate, Server},
     webhook::Endpoint,
 };
@@ -45,9 +46,6 @@ fn print_manifests(url: &str, authority: &str) -> Result<(), Failure> {
     let endpoint = Endpoint::url(url).ca_bundle(&std::fs::read(authority)?);
     let mut items = vec![json!(webhooks.with_conversion(api::crd(), &endpoint))];
     items.extend(webhooks.configurations("website", &endpoint));
-    println!(
-        "{:#}",
-        json!({"apiVersion": "v1", "kind": "List", "items": items})
-    );
+    print!("{}", to_yaml(&items)?);
     Ok(())
 }

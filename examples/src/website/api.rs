@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trimtab_runtime::conditions::Condition;
+use trimtab_runtime::{conditions::Condition, manifests::complete_crd};
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[kube(
@@ -57,6 +57,7 @@ pub mod v1alpha1 {
 
 /// Both versions, with v1 as the stored one.
 pub fn crd() -> CustomResourceDefinition {
-    kube::core::crd::merge_crds(vec![Website::crd(), v1alpha1::Website::crd()], "v1")
-        .expect("the versions fit together")
+    let versions = vec![Website::crd(), v1alpha1::Website::crd()];
+    let merged = kube::core::crd::merge_crds(versions, "v1");
+    complete_crd(merged.expect("the versions fit together"))
 }

@@ -1,7 +1,7 @@
 //! The reconciler.
 
 use k8s_openapi::api::{
-    apps::v1::Deployment,
+    apps::v1::{ControllerRevision, Deployment},
     core::v1::{ConfigMap, Service},
 };
 use kube::api::Patch;
@@ -10,8 +10,10 @@ use trimtab_runtime::{
     Action, Client, Failure, Key, Manager, Request, Result,
     api::{Map, Selector},
     conditions,
+    finalizer::{Event, finalizer},
     history::History,
     kind, predicate,
+    rbac::{Rule, Verb},
     record::Notice,
     view::Ref,
 };
@@ -23,11 +25,22 @@ const FINALIZER: &str = "example.com/directory";
 const REVISIONS_KEPT: usize = 10;
 
 pub fn add_to(manager: &mut Manager) {
+    use Verb::{Create, Delete, Get, List, Patch, Update};
+
+    let directory = Rule::on::<ConfigMap>([Get, Create, Patch]);
     manager
         .controller("website")
         .for_(kind::<Website>().when(predicate::generation_changed()))
         .owns(kind::<Deployment>())
         .owns(kind::<Service>())
+        .rbac(Rule::on::<Website>([Patch]))
+        .rbac(Rule::on::<Website>([Patch]).subresource("status"))
+        .rbac(Rule::on::<Deployment>([Create, Patch]))
+        .rbac(Rule::on::<Service>([Create, Patch]))
+        .rbac(Rule::on::<ControllerRevision>([Get, List, Create, Update]))
+        // No test makes more revisions than are kept.
+        .rbac(Rule::on::<ControllerRevision>([Delete]).allow_unused())
+        .rbac(directory.in_namespace("default").named("websites"))
         .workers(4)
         .reconcile(reconcile);
 }
@@ -36,17 +49,21 @@ pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failu
     let Some(website) = client.get::<Website>(&request).await? else {
         return Ok(Action::Done);
     };
-    if website.meta.is_deleting() {
-        publish(&client, &request, None).await?;
-        client.remove_finalizer(&website, FINALIZER).await?;
-        return Ok(Action::Done);
-    }
-    let website = client.add_finalizer(&website, FINALIZER).await?;
+    finalizer(&client, FINALIZER, website, async |event| match event {
+        Event::Apply(website) => serve(&client, &website).await,
+        Event::Cleanup(_) => {
+            publish(&client, &request, None).await?;
+            Ok(Action::Done)
+        }
+    })
+    .await
+}
 
-    let selector = Selector::from(children::labels(&website).into_iter().collect::<Map>());
-    let history = History::new(&client, &website, &selector);
+async fn serve(client: &Client, website: &Ref<Website>) -> Result<Action, Failure> {
+    let selector = Selector::from(children::labels(website).into_iter().collect::<Map>());
+    let history = History::new(client, website, &selector);
     if let Some(number) = website.spec.rollback_to {
-        return roll_back(&client, &website, &history, number).await;
+        return roll_back(client, website, &history, number).await;
     }
     let collisions = website
         .status
@@ -56,10 +73,13 @@ pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failu
     let current = history.record(&draft, collisions).await?;
     history.truncate(REVISIONS_KEPT, |_| false).await?;
 
-    let deployment = children::deployment(&client, &website).await?;
-    children::service(&client, &website).await?;
-    let url = format!("http://{}.{}.svc", request.name, request.namespace);
-    publish(&client, &request, Some(&url)).await?;
+    let deployment = children::deployment(website)?;
+    let deployment = client.apply_child(website, &deployment).await?;
+    let service = children::service(website)?;
+    client.apply_child(website, &service).await?;
+    let key = website.meta.key();
+    let url = format!("http://{}.{}.svc", key.name, key.namespace);
+    publish(client, &key, Some(&url)).await?;
 
     let ready = is_rolled_out(&deployment);
     let reason = if ready { "Available" } else { "RollingOut" };
@@ -70,7 +90,7 @@ pub async fn reconcile(request: Request, client: Client) -> Result<Action, Failu
         status.collision_count = current.collision_count;
         conditions::set(&mut status.conditions, condition);
     };
-    client.modify_status(&website, report).await?;
+    client.modify_status(website, report).await?;
     Ok(Action::Done)
 }
 

@@ -2,7 +2,7 @@
 
 use trimtab_runtime::{
     Failure,
-    webhook::{Admission, Conversion, Verdict, Webhooks},
+    webhook::{Admission, Conversion, FieldError, Verdict, Webhooks},
 };
 
 use super::api::{Website, WebsiteSpec, v1alpha1};
@@ -23,7 +23,10 @@ async fn default(admission: Admission<Website>) -> Result<Website, Failure> {
 async fn validate(admission: Admission<Website>) -> Verdict {
     let spec = &admission.object.spec;
     match spec.replicas {
-        Some(..0 | 101..) => Verdict::deny("replicas must be from 0 to 100"),
+        Some(replicas @ (..0 | 101..)) => {
+            let error = FieldError::invalid("spec.replicas", replicas, "must be from 0 to 100");
+            Verdict::from_errors([error])
+        }
         _ if spec.image.ends_with(":latest") => {
             Verdict::allow().warn("a rollback cannot undo the tag `latest`")
         }

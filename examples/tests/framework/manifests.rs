@@ -1,16 +1,19 @@
 //! Generated roles, CRDs and YAML, as a real server and kubectl take them.
 
+use clap::{CommandFactory, FromArgMatches, Parser};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{CustomResource, CustomResourceExt};
 use trimtab_runtime::{
-    Result,
+    Config, Result,
     cache::Selection,
     conditions::{self, Condition},
     election::Election,
-    manifests::{complete_crd, to_yaml},
+    flags::Flags,
+    manifests::{Manifests, complete_crd, to_yaml},
     owners,
     rbac::{Rule, Verb},
     record::Notice,
+    webhook::{Admission, Verdict, Webhooks},
 };
 
 use crate::support::*;
@@ -221,5 +224,77 @@ fn kubectl_reads_each_string_of_the_yaml_as_it_was() {
         let objects = serde_json::Deserializer::from_str(&printed).into_iter::<Value>();
         let specs: Vec<_> = objects.map(|it| it.unwrap()["spec"].take()).collect();
         assert_eq!(specs, [spec.clone(), spec.clone()]);
+    });
+}
+
+/// No object of this kind is ever made, so the API server never calls the Service.
+#[derive(
+    CustomResource, Clone, Debug, serde::Deserialize, serde::Serialize, schemars::JsonSchema,
+)]
+#[kube(
+    group = "roles.example.com",
+    version = "v1",
+    kind = "Draft",
+    namespaced
+)]
+struct DraftSpec {}
+
+#[test]
+fn an_operator_gets_ready_with_the_arguments_and_rights_of_its_manifests() {
+    test(async |t| {
+        let allow = |_: Admission<Draft>| std::future::ready(Verdict::allow());
+        let webhooks = Webhooks::new().validating(allow);
+        let manifests = Manifests::new("drafts")
+            .namespace(&t.namespace)
+            .image("drafts:1")
+            .args([format!("--namespaces={}", t.namespace)])
+            .crds([Draft::crd()])
+            .webhooks(&webhooks);
+        let set_up = |manager: &mut Manager, flags: &Flags| -> Result<(), Failure> {
+            let controller = manager.controller("draft").for_(kind::<Draft>());
+            controller.reconcile(Log::default().reconciler());
+            Ok(flags.serve_webhooks(manager, &webhooks, manifests.rotator())?)
+        };
+        let objects =
+            manifests.objects(Flags::command(), Default::default(), |manager, matches| {
+                set_up(manager, &Flags::from_arg_matches(matches)?)
+            });
+        let restricted = "pod-security.kubernetes.io/enforce=restricted";
+        kubectl(&t, &["label", "namespace", &t.namespace, restricted], "").await;
+        let yaml = to_yaml(&objects.unwrap()).unwrap();
+        kubectl(&t, &["apply", "-f", "-"], &yaml).await;
+
+        let has_its_pods = |deployment: &Value| deployment["status"]["replicas"] == 2;
+        let deployment = t.wait("deploy/drafts", has_its_pods).await;
+        let pod = &deployment["spec"]["template"]["spec"];
+        let args = pod["containers"][0]["args"].as_array().unwrap();
+        let home = format!("--leader-election-namespace={}", t.namespace);
+        let outside_a_pod = [
+            "--health-probe-bind-address=0",
+            "--metrics-bind-address=0",
+            "--webhook-bind-address=127.0.0.1:0",
+            &home,
+        ];
+        let args = args.iter().filter_map(Value::as_str).chain(outside_a_pod);
+        let flags = Flags::try_parse_from(["drafts"].into_iter().chain(args)).unwrap();
+        let account = pod["serviceAccountName"].as_str().unwrap();
+        let user = format!("system:serviceaccount:{}:{account}", t.namespace);
+        let kubeconfig = t.plane.kubeconfig_for(&user, &[]).unwrap();
+        let config = Config::from_kubeconfig(kubeconfig).await.unwrap();
+        let mut manager = flags.manager(config, Default::default()).unwrap();
+        set_up(&mut manager, &flags).unwrap();
+        let monitor = manager.monitor();
+        let operator = Running::manager(manager);
+
+        t.wait("lease/drafts", |it| {
+            it["spec"]["holderIdentity"].is_string()
+        })
+        .await;
+        let failing = || {
+            let checks = monitor.readiness().into_iter();
+            Vec::from_iter(checks.filter_map(|check| check.failure))
+        };
+        until("it is ready", failing, Vec::is_empty).await;
+        operator.stop().await.unwrap();
     });
 }

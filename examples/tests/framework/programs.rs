@@ -86,10 +86,8 @@ fn the_website_program_prints_its_crd_and_webhooks() {
     let program = Command::new(env!("CARGO_BIN_EXE_website"))
         .args(["manifests", "https://127.0.0.1:1", "/dev/null"])
         .output();
-    let list: Value = serde_json::from_slice(&program.unwrap().stdout).unwrap();
-    assert_eq!(
-        list["items"][0]["spec"]["conversion"]["strategy"],
-        "Webhook"
-    );
-    assert_eq!(list["items"][2]["kind"], "ValidatingWebhookConfiguration");
+    let yaml = String::from_utf8(program.unwrap().stdout).unwrap();
+    let documents: Vec<_> = yaml.split("---\n").collect();
+    assert!(documents[0].contains("strategy: Webhook\n"), "{yaml}");
+    assert!(documents[2].contains("kind: ValidatingWebhookConfiguration\n"));
 }

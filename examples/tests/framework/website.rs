@@ -4,7 +4,7 @@ use trimtab_examples::website::{api, controller, webhooks};
 
 use crate::support::*;
 
-pub async fn operator(t: &Test) -> Running {
+async fn install(t: &Test) {
     static WEBHOOKS: tokio::sync::OnceCell<Running> = tokio::sync::OnceCell::const_new();
     WEBHOOKS
         .get_or_init(|| async {
@@ -14,6 +14,10 @@ pub async fn operator(t: &Test) -> Running {
                 .unwrap()
         })
         .await;
+}
+
+pub async fn operator(t: &Test) -> Running {
+    install(t).await;
     let mut manager = t.manager().await;
     controller::add_to(&mut manager);
     Running::manager(manager)
@@ -78,30 +82,43 @@ fn a_website_becomes_ready_is_repaired_and_leaves_nothing_behind() {
 }
 
 #[test]
-fn a_rollback_restores_an_earlier_image_under_a_new_number() {
+fn under_its_role_a_rollback_restores_an_earlier_image_under_a_new_number() {
     test(async |t| {
-        let _operator = operator(&t).await;
-        t.apply(website("v1", json!({"image": "web:1"}))).await;
-        wait_ready(&t, 1).await;
-        t.patch("website/shop", json!({"spec": {"image": "web:2"}}))
-            .await;
-        wait_ready(&t, 2).await;
-
-        t.patch("website/shop", json!({"spec": {"rollbackTo": 9}}))
-            .await;
-        t.wait_event("NoSuchRevision").await;
-        t.patch("website/shop", json!({"spec": {"rollbackTo": 1}}))
-            .await;
-        assert_eq!(
-            wait_ready(&t, 3).await["spec"],
-            json!({"image": "web:1", "replicas": 1})
-        );
-        let deployment = t.get("deploy/shop").await.unwrap();
-        assert_eq!(
-            deployment["spec"]["template"]["spec"]["containers"][0]["image"],
-            "web:1"
-        );
+        install(&t).await;
+        let set_up = |manager: &mut Manager| {
+            controller::add_to(manager);
+            Ok(())
+        };
+        let run = t.plane.run_under_role(t.options(), set_up, roll_back(&t));
+        let mut unused = run.await.unwrap();
+        // Whether the directory is created or patched depends on the other tests.
+        unused.retain(|rule| !rule.contains("configmaps"));
+        assert_eq!(unused, [""; 0]);
     });
+}
+
+async fn roll_back(t: &Test) -> Result<(), Failure> {
+    t.apply(website("v1", json!({"image": "web:1"}))).await;
+    wait_ready(t, 1).await;
+    t.patch("website/shop", json!({"spec": {"image": "web:2"}}))
+        .await;
+    wait_ready(t, 2).await;
+
+    t.patch("website/shop", json!({"spec": {"rollbackTo": 9}}))
+        .await;
+    t.wait_event("NoSuchRevision").await;
+    t.patch("website/shop", json!({"spec": {"rollbackTo": 1}}))
+        .await;
+    assert_eq!(
+        wait_ready(t, 3).await["spec"],
+        json!({"image": "web:1", "replicas": 1})
+    );
+    let deployment = t.get("deploy/shop").await.unwrap();
+    assert_eq!(
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"],
+        "web:1"
+    );
+    Ok(())
 }
 
 #[test]
@@ -117,7 +134,7 @@ fn the_old_version_is_converted_defaulted_and_validated() {
         assert!(
             refusal
                 .to_string()
-                .contains("replicas must be from 0 to 100"),
+                .contains("spec.replicas: Invalid value: 101: must be from 0 to 100"),
             "{refusal}"
         );
 

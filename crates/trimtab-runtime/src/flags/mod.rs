@@ -16,6 +16,7 @@
 
 mod arguments;
 mod listener;
+mod pod;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -27,6 +28,7 @@ use std::{path::PathBuf, process::ExitCode};
 use tracing_subscriber::filter::Targets;
 use trimtab_api::Key;
 
+pub(crate) use self::values::is_name;
 use self::{listener::Listener, values::LogFormat};
 use crate::{
     Config, Error, Failure, Manager, Result,

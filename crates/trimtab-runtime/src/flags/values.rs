@@ -69,7 +69,7 @@ pub(super) fn address_in(matches: &ArgMatches, flag: &str) -> Option<String> {
 /// The empty name is refused: to a watch it would mean every namespace.
 pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
-    if name.len() > 63 || !is_dns_label(name) {
+    if !is_name(name) {
         return Err("a namespace's name has 1 to 63 lower-case letters, digits and inner hyphens");
     }
     Ok(name.into())
@@ -82,6 +82,11 @@ pub(super) fn lease_name(text: &str) -> Result<String, &'static str> {
         );
     }
     Ok(text.into())
+}
+
+/// Whether it can name a namespace.
+pub(crate) fn is_name(text: &str) -> bool {
+    text.len() <= 63 && is_dns_label(text)
 }
 
 fn is_dns_label(text: &str) -> bool {

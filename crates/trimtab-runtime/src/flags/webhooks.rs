@@ -15,7 +15,7 @@ const READINESS_CHECK: &str = "webhooks";
 
 #[derive(Debug, Clone)]
 pub(super) struct WebhookFlags {
-    address: Option<String>,
+    pub address: Option<String>,
     /// The certificate's file and the key's.
     files: Option<[PathBuf; 2]>,
     /// Whether the command line asks for a webhook server.

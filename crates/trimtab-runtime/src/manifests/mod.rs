@@ -1,8 +1,16 @@
 //! What a cluster needs to run an operator, as YAML for `kubectl apply`.
 
 mod crd;
+#[cfg(feature = "flags")]
+mod operator;
+#[cfg(all(test, feature = "flags", feature = "webhooks"))]
+mod tests;
+#[cfg(feature = "flags")]
+mod workload;
 
 pub use crd::complete_crd;
+#[cfg(feature = "flags")]
+pub use operator::Manifests;
 
 use crate::{Error, Result};
 

@@ -177,6 +177,11 @@ impl Webhooks {
         (hook.answer)(request).await
     }
 
+    #[cfg(feature = "flags")]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn add(mut self, role: Role, kind: Kind, answer: Responder) -> Self {
         let verb = match role {
             Role::Mutate => "mutate",
