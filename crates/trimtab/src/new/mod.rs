@@ -1,48 +1,47 @@
-//! `trimtab new`: the project of a new operator.
+//! `trimtab new`: the project of a new operator, and additions to it.
 
+mod changes;
+mod existing;
+mod markers;
 mod names;
+mod parts;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::names::Names;
+use self::{
+    changes::Changes,
+    existing::Project,
+    names::{Package, Resource},
+    parts::Webhook,
+};
 use crate::text::print;
 
-/// Each file's path and template.
-const FILES: &[(&str, &str)] = &[
-    (".gitignore", "/target\n"),
-    ("Cargo.toml", include_str!("template/Cargo.toml.in")),
-    ("README.md", include_str!("template/README.md.in")),
-    ("src/api.rs", include_str!("template/api.rs.in")),
-    (
-        "src/controller.rs",
-        include_str!("template/controller.rs.in"),
-    ),
-    (
-        "src/lib.rs",
-        "pub mod api;\npub mod controller;\npub mod manifests;\npub mod webhook;\n",
-    ),
-    ("src/main.rs", include_str!("template/main.rs.in")),
-    ("src/manifests.rs", include_str!("template/manifests.rs.in")),
-    ("src/webhook.rs", include_str!("template/webhook.rs.in")),
-    ("tests/cluster.rs", include_str!("template/cluster.rs.in")),
-];
+const DEFAULT_VERSION: &str = "v1";
 
-/// Write the project of a new operator
+/// Write the project of a new operator, or add a kind or a webhook to one
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The project's folder, whose last part is its name, such as shop-operator
-    name: PathBuf,
-    /// The API group of its custom resource, such as shop.example.com
-    #[arg(long)]
-    group: String,
+    /// The project's folder, whose last part is its name, such as shop-operator. With --add, the
+    /// default is the current folder
+    #[arg(required_unless_present = "add")]
+    name: Option<PathBuf>,
+    /// Add this to a project that exists. Nothing that is there is overwritten
+    #[arg(long, value_name = "WHAT", conflicts_with_all = ["trimtab_git", "trimtab_path"])]
+    add: Option<Addition>,
+    /// The API group of the custom resource, such as shop.example.com. With --add, the default is
+    /// the project's
+    #[arg(long, required_unless_present = "add")]
+    group: Option<String>,
     /// The kind, such as Shop
     #[arg(long)]
     kind: String,
-    /// The API version
-    #[arg(long, default_value = "v1")]
-    version: String,
+    /// The API version [default: v1]
+    #[arg(long)]
+    version: Option<String>,
     /// Take trimtab's crates from this git repository
     #[arg(long, value_name = "URL", conflicts_with = "trimtab_path")]
     trimtab_git: Option<String>,
@@ -51,28 +50,91 @@ pub struct Args {
     trimtab_path: Option<PathBuf>,
 }
 
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Addition {
+    /// A custom resource, with its controller and tests
+    #[value(alias = "api")]
+    Kind,
+    /// A validating webhook for one of the project's kinds
+    #[value(alias = "validating-webhook")]
+    Webhook,
+    /// A defaulting webhook for one of the project's kinds
+    DefaultingWebhook,
+}
+
 pub fn run(args: &Args) -> Result<()> {
-    let folder = &args.name;
-    let name = folder
-        .file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or_default();
-    let names = Names::new(name, &args.group, &args.kind, &args.version)?;
-    let mut words = names.words();
+    print(&write(args)?);
+    Ok(())
+}
+
+/// Gives what to tell the user.
+fn write(args: &Args) -> Result<String> {
+    let folder = args.name.as_deref().unwrap_or(Path::new("."));
+    let mut changes = Changes::new(folder);
+    let Some(addition) = args.add else {
+        plan_project(args, folder, &mut changes)?;
+        changes.commit()?;
+        let folder = folder.display();
+        return Ok(format!(
+            "Wrote {folder}. To go on, run `cargo test` there and read its README.md."
+        ));
+    };
+    let project = Project::read(folder)?;
+    match addition {
+        Addition::Kind => plan_kind(args, &project, &mut changes),
+        Addition::Webhook => plan_webhook(args, &project, Webhook::Validating, &mut changes),
+        Addition::DefaultingWebhook => {
+            plan_webhook(args, &project, Webhook::Defaulting, &mut changes)
+        }
+    }
+    .context("nothing was changed")?;
+    changes.commit()?;
+    Ok(format!("In {}:\n{}", folder.display(), changes.summary()))
+}
+
+fn plan_project(args: &Args, folder: &Path, changes: &mut Changes) -> Result<()> {
+    let name = folder.file_name().and_then(|name| name.to_str());
+    let package = Package::new(name.unwrap_or_default())?;
+    let group = args.group.as_deref().unwrap_or_default();
+    let version = args.version.as_deref().unwrap_or(DEFAULT_VERSION);
+    let resource = Resource::new(group, &args.kind, version)?;
+    let mut words = package.words();
     for package in ["trimtab-runtime", "trimtab-testenv"] {
         words.push((package, source(args, package)?));
     }
     check_is_empty(folder)?;
-    for (path, template) in FILES {
-        let path = folder.join(path);
-        write(&path, &fill(template, &words))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    parts::project(changes, words, &resource)
+}
+
+fn plan_kind(args: &Args, project: &Project, changes: &mut Changes) -> Result<()> {
+    let group = match &args.group {
+        Some(group) => group,
+        None => project.only_group()?,
+    };
+    let version = args.version.as_deref().unwrap_or(DEFAULT_VERSION);
+    let resource = Resource::new(group, &args.kind, version)?;
+    project.check_lacks(&args.kind)?;
+    parts::further_kind(changes, &resource, project.has_tests)
+}
+
+fn plan_webhook(
+    args: &Args,
+    project: &Project,
+    webhook: Webhook,
+    changes: &mut Changes,
+) -> Result<()> {
+    let resource = project.resource(&args.kind)?;
+    for (flag, given, actual) in [
+        ("--group", &args.group, resource.group),
+        ("--version", &args.version, resource.version),
+    ] {
+        ensure!(
+            given.as_ref().is_none_or(|given| given == actual),
+            "{flag}: that of {} is {actual}",
+            resource.kind
+        );
     }
-    print(&format!(
-        "Wrote {}. To go on, run `cargo test` there and read its README.md.",
-        folder.display()
-    ));
-    Ok(())
+    parts::webhook(changes, &resource, webhook)
 }
 
 /// A folder that does not exist yet passes too.
@@ -87,13 +149,6 @@ fn check_is_empty(folder: &Path) -> Result<()> {
         Err(error) => bail!("cannot use {name}: {error}"),
     }
     Ok(())
-}
-
-fn write(path: &Path, text: &str) -> std::io::Result<()> {
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder)?;
-    }
-    std::fs::write(path, text)
 }
 
 /// The inside of a dependency's table in Cargo.toml.
@@ -120,38 +175,4 @@ fn source(args: &Args, package: &str) -> Result<String> {
         );
     }
     bail!("say where trimtab's crates are, with --trimtab-git URL or --trimtab-path DIR")
-}
-
-/// Replaces each `@word@` by its value. It takes one pass, so an `@` in a value is left alone.
-fn fill(template: &str, words: &[(&str, String)]) -> String {
-    let mut filled = String::new();
-    for (position, part) in template.split('@').enumerate() {
-        let is_placeholder = position % 2 == 1;
-        match words.iter().find(|(word, _)| *word == part) {
-            Some((_, value)) if is_placeholder => filled += value,
-            _ => filled += part,
-        }
-    }
-    filled
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_word_of_the_templates_has_a_value() {
-        let words = Names::new("shop", "example.com", "Shop", "v1")
-            .unwrap()
-            .words();
-        for word in FILES
-            .iter()
-            .flat_map(|(_, template)| template.split('@').skip(1).step_by(2))
-        {
-            assert!(
-                word.starts_with("trimtab-") || words.iter().any(|(known, _)| *known == word),
-                "{word}"
-            );
-        }
-    }
 }

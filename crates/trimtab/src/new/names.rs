@@ -13,12 +13,34 @@ const TAKEN_NAMES: &str = "\
 /// What the code that `#[derive(CustomResource)]` writes relies on.
 const TAKEN_KINDS: &str =
     "Box Clone Debug Default Err None Ok Option PartialEq Result Self Some String Vec";
+/// What a kind's module cannot be called, beside the taken names.
+const TAKEN_MODULES: &str = "api clippy controller main rustfmt webhook";
+/// A longer kind goes by an alias in the code, so that no line has to be wrapped.
+const LONGEST_TYPE: usize = 20;
+const ALIAS: &str = "Resource";
+/// rustfmt wraps the attribute of a longer group.
+const LONGEST_UNWRAPPED_GROUP: usize = 81;
 
-pub struct Names<'a> {
+/// The words that the templates use, with their values.
+pub type Words = Vec<(&'static str, String)>;
+
+pub struct Package<'a> {
     name: &'a str,
-    group: &'a str,
-    kind: &'a str,
-    version: &'a str,
+    /// The name of its library.
+    library: String,
+}
+
+/// A custom resource.
+pub struct Resource<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+    pub version: &'a str,
+    /// The name of its modules.
+    pub module: String,
+}
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|taken| taken == word)
 }
 
 fn is_label(text: &str) -> bool {
@@ -33,18 +55,40 @@ fn is_name(text: &str) -> bool {
     is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase())
 }
 
-impl<'a> Names<'a> {
-    pub fn new(name: &'a str, group: &'a str, kind: &'a str, version: &'a str) -> Result<Self> {
-        let is_among = |list: &str, word| list.split(' ').any(|taken| taken == word);
+impl<'a> Package<'a> {
+    pub fn new(name: &'a str) -> Result<Self> {
         ensure!(
             is_name(name) && name.len() <= 50,
             "the name {name:?} must be at most 50 lower-case letters, digits and dashes, \
              and begin with a letter"
         );
+        // Rust warns of a library with two underscores in a row.
+        let parts: Vec<_> = name.split('-').filter(|part| !part.is_empty()).collect();
         ensure!(
-            !is_among(TAKEN_NAMES, name),
+            !is_among(TAKEN_NAMES, &parts.join("-")),
             "the name {name:?} is taken by Rust, Cargo or a dependency"
         );
+        let library = parts.join("_");
+        Ok(Self { name, library })
+    }
+
+    pub fn words(&self) -> Words {
+        let Self { name, library } = self;
+        let library_table = if name.contains("--") {
+            format!("[lib]\nname = \"{library}\"\n\n")
+        } else {
+            String::new()
+        };
+        vec![
+            ("name", (*name).into()),
+            ("crate", library.clone()),
+            ("library-table", library_table),
+        ]
+    }
+}
+
+impl<'a> Resource<'a> {
+    pub fn new(group: &'a str, kind: &'a str, version: &'a str) -> Result<Self> {
         ensure!(
             group.contains('.') && group.split('.').all(is_label) && group.len() <= 100,
             "--group: {group:?} must be a lower-case domain name with a dot, \
@@ -71,22 +115,41 @@ impl<'a> Names<'a> {
             is_name(version),
             "--version: {version:?} must be lower-case letters and digits, such as v1alpha1"
         );
+        let mut module = kind.to_lowercase();
+        if is_among(TAKEN_NAMES, &module) || is_among(TAKEN_MODULES, &module) {
+            module += "_kind";
+        }
         Ok(Self {
-            name,
             group,
             kind,
             version,
+            module,
         })
     }
 
-    /// The words that the templates use.
-    pub fn words(&self) -> Vec<(&'static str, String)> {
+    /// The words for `template`, in which the kind must not clash with another name.
+    pub fn words(&self, template: &str) -> Words {
+        let Self { group, kind, .. } = *self;
+        let code = template.lines().filter(|line| !line.contains("//"));
+        let mut names = code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric()));
+        let (type_name, import) = if kind.len() > LONGEST_TYPE || names.any(|name| name == kind) {
+            (ALIAS, format!("{kind} as {ALIAS}"))
+        } else {
+            (kind, kind.into())
+        };
+        let group_argument = if group.len() > LONGEST_UNWRAPPED_GROUP {
+            format!("\n    group = \"{group}\"\n")
+        } else {
+            format!("group = \"{group}\"")
+        };
         vec![
-            ("name", self.name.into()),
-            ("crate", self.name.replace('-', "_")),
-            ("group", self.group.into()),
-            ("Kind", self.kind.into()),
-            ("kind", self.kind.to_lowercase()),
+            ("group", group.into()),
+            ("group-argument", group_argument),
+            ("Kind", kind.into()),
+            ("kind", kind.to_lowercase()),
+            ("module", self.module.clone()),
+            ("Type", type_name.into()),
+            ("import", import),
             ("version", self.version.into()),
         ]
     }
@@ -95,6 +158,11 @@ impl<'a> Names<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn check(name: &str, group: &str, kind: &str, version: &str) -> Result<()> {
+        Package::new(name)?;
+        Resource::new(group, kind, version).map(drop)
+    }
 
     #[test]
     fn a_name_that_would_not_build_or_install_is_refused_with_the_reason() {
@@ -111,12 +179,9 @@ mod tests {
             (["shop", "a.b", "Option", "v1"], "taken by Rust"),
             (["shop", "a.b", "Shop", "V1"], "--version"),
         ] {
-            let error = Names::new(name, group, kind, version)
-                .err()
-                .unwrap()
-                .to_string();
+            let error = check(name, group, kind, version).unwrap_err().to_string();
             assert!(error.contains(reason), "{error}");
         }
-        assert!(Names::new("shop-2", "x-k8s.io", "HTTPRoute2", "v1beta1").is_ok());
+        assert!(check("shop-2", "x-k8s.io", "HTTPRoute2", "v1beta1").is_ok());
     }
 }

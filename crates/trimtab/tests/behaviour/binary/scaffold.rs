@@ -1,5 +1,7 @@
 //! `trimtab new`.
 
+use std::path::{Path, PathBuf};
+
 use super::*;
 
 const SHOP: [&str; 4] = ["--group", "shop.example.com", "--kind", "Shop"];
@@ -27,49 +29,107 @@ fn a_bad_name_or_a_full_folder_is_refused_and_nothing_is_written() {
     );
 }
 
+/// A new project with a second kind and both sorts of webhook.
+struct Project {
+    folder: PathBuf,
+    _parent: tempfile::TempDir,
+}
+
+impl Project {
+    fn new(name: &str, second_kind: &str) -> Self {
+        let parent = tempfile::tempdir().expect("a folder can be made");
+        let new = |folder: &Path, args: &[&str]| {
+            run(program().current_dir(folder).arg("new").args(args)).assert(0, &[]);
+        };
+        new(parent.path(), &[&[name], &SHOP[..]].concat());
+        let folder = parent.path().join(name);
+        for what in ["kind", "webhook", "defaulting-webhook"] {
+            new(&folder, &["--add", what, "--kind", second_kind]);
+        }
+        // The workspace's versions and build folder spare most of the build.
+        let lock = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../Cargo.lock");
+        std::fs::copy(lock, folder.join("Cargo.lock")).expect("the lock file can be copied");
+        Self {
+            folder,
+            _parent: parent,
+        }
+    }
+
+    fn cargo(&self, args: &[&str]) -> Command {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(&self.folder).args(args);
+        cargo.env("CARGO_TARGET_DIR", target());
+        cargo
+    }
+}
+
+fn target() -> PathBuf {
+    match std::env::var_os("TRIMTAB_TEST_SCAFFOLD_TARGET") {
+        Some(folder) => folder.into(),
+        None => Path::new(env!("CARGO_TARGET_TMPDIR")).join(".."),
+    }
+}
+
 #[test]
 #[ignore = "slow: builds a project of its own"]
 fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
-    let folder = tempfile::tempdir().unwrap();
-    run(program()
-        .current_dir(&folder)
-        .args(["new", "shop-operator"])
-        .args(SHOP))
-    .assert(0, &[]);
-    let project = folder.path().join("shop-operator");
-    run(Command::new(env!("CARGO"))
-        .current_dir(&project)
-        .args(["fmt", "--check"]))
-    .assert(0, &[]);
-    // The workspace's versions and build folder spare most of the build.
-    let workspace = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    std::fs::copy(workspace.join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
-    let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("..");
+    let project = Project::new("shop-operator", "Cart");
+    run(&mut project.cargo(&["fmt", "--check"])).assert(0, &[]);
 
-    // Its test starts a control plane.
-    let tested = Test::with_room_for_a_cluster(|| {
-        run(Command::new(env!("CARGO"))
-            .current_dir(&project)
-            .env("CARGO_TARGET_DIR", &target)
-            .arg("test"))
-    });
-    tested.assert(0, &["1 passed"]);
+    // Clippy takes the compiler's place for the project alone, so the dependencies need no second
+    // build. The project's tests start control planes.
+    let clippy = Path::new(env!("CARGO")).with_file_name("clippy-driver");
+    let mut test = project.cargo(&["test"]);
+    test.env("RUSTC_WORKSPACE_WRAPPER", clippy);
+    let tested = Test::with_room_for_a_cluster(|| run(&mut test));
+    tested.assert(0, &["7 passed"]);
     assert!(!tested.err.contains("warning"), "{}", tested.err);
+
     // The tests have built the program. `cargo run` would build it all again, without the tests'
     // features.
-    let printed =
-        run(Command::new(target.join("debug/shop-operator")).args(["manifests", "shop:1"]));
-    printed.assert(
+    let built = target().join("debug/shop-operator");
+    let operator = |args: &[&str]| run(Command::new(&built).args(args));
+    let crds = [
+        "kind: CustomResourceDefinition",
+        "name: carts.",
+        "name: shops.",
+    ];
+    operator(&["crd"]).assert(0, &crds);
+    operator(&["manifests"]).assert(0, &["image: shop-operator:dev"]);
+    operator(&["manifests", "shop:1", "--", "--namespaces=bank"]).assert(
         0,
         &[
-            "CustomResourceDefinition",
-            "ClusterRole",
-            "shop:1",
-            "ValidatingWebhookConfiguration",
+            "x-kubernetes-list-type: map",
+            "namespace: bank",
+            "- carts/status",
+            "image: shop:1",
+            "kind: MutatingWebhookConfiguration",
+            "kind: ValidatingWebhookConfiguration",
+            "- carts\n",
+            "- shops\n",
         ],
     );
+    operator(&["--help"]).assert(0, &["manifests", "--leader-elect"]);
+
     let mut pack = program();
-    pack.arg("image").arg(target.join("debug/shop-operator"));
+    pack.arg("image").arg(&built);
     pack.args(["--tag=localhost/shop:1", "--output=image.tar"]);
-    run(pack.current_dir(&project)).assert(0, &["Wrote image.tar"]);
+    run(pack.current_dir(&project.folder)).assert(0, &["Wrote image.tar"]);
+}
+
+#[test]
+#[ignore = "long: checks all of a project's dependencies anew"]
+fn long_clippy_finds_nothing_in_projects_with_awkward_names() {
+    let longest = format!("K{}", "z".repeat(49));
+    for (name, second_kind) in [
+        ("a--b", "Type"),
+        ("api", "Deployment"),
+        ("operator", "DNS"),
+        ("x", "X"),
+        (&*longest.to_lowercase(), &*longest),
+    ] {
+        let project = Project::new(name, second_kind);
+        let clippy = ["clippy", "--all-targets", "--", "-D", "warnings"];
+        run(&mut project.cargo(&clippy)).assert(0, &[]);
+    }
 }
