@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Prints the schema of the kinds that trimtab-world serves, from a kube-apiserver binary (x86-64).
+"""Prints the schema of every stable built-in kind, from a kube-apiserver binary (x86-64).
 
-    cd crates/trimtab-world/src
-    ../../../tools/api-schema.py kube-apiserver resources.txt > schema/messages.txt
+    tools/api-schema.py kube-apiserver > crates/trimtab-api/src/schema/messages.txt
 """
+import re
 import sys
 
 import go_types as go
@@ -60,8 +60,19 @@ def describe(tags, of):
     return number, " ".join(words)
 
 
-rows = [line.split() for line in open(sys.argv[2]) if line.strip() and line[0] != "#" and "schemaless" not in line]
-for api_version, kind, *_ in rows + [other.split() for other in OTHERS.split(",")]:
+def stable_kinds():
+    """A kind is known by its list, such as `v1.PodList`."""
+    names = re.findall(rb"([\x05-\x7f])\*(v\d\.[A-Z]\w+)", program.data)
+    for name in sorted({text[: length[0] - 1].decode() for length, text in names}):
+        for of in program.structs(name) if name.endswith("List") else []:
+            if program.package(of).startswith("k8s.io/api/"):
+                items = [program.element(field) for label, _, field in program.fields(of) if label == "Items"]
+                yield from (item for item in items if program.package(item) == program.package(of))
+
+
+for kind in stable_kinds():
+    shape(kind)
+for api_version, kind in (other.split() for other in OTHERS.split(",")):
     group, _, version = api_version.rpartition("/")
     wanted = f"{group.split('.')[0] or 'core'}/{version}.{kind}"
     shape(next(of for of in program.structs(f"{version}.{kind}") if full_name(of) == wanted))

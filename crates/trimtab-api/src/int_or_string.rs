@@ -1,3 +1,6 @@
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
 use crate::{DecodeError, Str, message};
 
 message! {
@@ -64,6 +67,19 @@ impl From<&str> for IntOrString {
             number: 0,
             text: text.into(),
         }
+    }
+}
+
+/// Null reads as 0.
+impl<'de> Deserialize<'de> for IntOrString {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = match Value::deserialize(deserializer)? {
+            Value::Null => Some(Self::default()),
+            Value::String(text) => Some(text.as_str().into()),
+            other => i32::deserialize(other).ok().map(Self::from),
+        };
+        let found = de::Unexpected::Other("another type");
+        value.ok_or_else(|| de::Error::invalid_type(found, &"a 32-bit integer or a string"))
     }
 }
 

@@ -312,8 +312,9 @@ impl<'de> Deserialize<'de> for Quantity {
                 }
             }
             serde_json::Value::Null => Ok(Self::ZERO),
-            _ => Err(de::Error::custom(
-                "expected a quantity, as a string or a number",
+            _ => Err(de::Error::invalid_type(
+                de::Unexpected::Other("another type"),
+                &"a quantity, as a string or a number",
             )),
         }
     }

@@ -45,12 +45,13 @@ mod object;
 mod patch;
 mod request;
 mod resources;
-mod schema;
 mod selection;
 mod server;
 #[cfg(feature = "simulate")]
 mod simulate;
 mod store;
+
+use trimtab_api::schema;
 
 pub use connection::Connection;
 pub use error::{Error, Result};

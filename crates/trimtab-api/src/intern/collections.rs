@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, fmt, hash::Hash, ops::Deref};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Shared, Str};
 
@@ -40,6 +41,20 @@ impl<T: fmt::Debug> fmt::Debug for List<T> {
     }
 }
 
+impl<T: Serialize> Serialize for List<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+/// Null reads as the empty list.
+impl<'de, T: Deserialize<'de> + Eq + Hash + Send + Sync + 'static> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = Option::<Vec<T>>::deserialize(deserializer)?;
+        Ok(items.unwrap_or_default().into())
+    }
+}
+
 /// Interned bytes, such as the spec of a pod template.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Blob(List<u8>);
@@ -68,6 +83,17 @@ impl AsRef<[u8]> for Blob {
 impl fmt::Debug for Blob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "({} bytes)", self.len())
+    }
+}
+
+/// From base64. Null reads as no bytes.
+impl<'de> Deserialize<'de> for Blob {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
+        match BASE64_STANDARD.decode(text) {
+            Ok(bytes) => Ok(Self::new(&bytes)),
+            Err(_) => Err(de::Error::custom("expected base64")),
+        }
     }
 }
 

@@ -1,12 +1,12 @@
 use std::{
-    borrow::{Borrow, Cow},
+    borrow::Borrow,
     cmp::Ordering,
     fmt,
     hash::{Hash, Hasher},
     ops::Deref,
 };
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Shared;
 
@@ -138,9 +138,33 @@ impl Serialize for Str {
     }
 }
 
+/// Null reads as the empty text.
 impl<'de> Deserialize<'de> for Str {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::<Cow<'de, str>>::deserialize(deserializer)?
-            .map_or_else(Self::default, |text| Self::new(&text)))
+        let text = Option::<Present>::deserialize(deserializer)?;
+        Ok(text.map_or_else(Self::default, |text| text.0))
+    }
+}
+
+/// A text that is interned as it is read, without a copy in between.
+struct Present(Str);
+
+impl<'de> Deserialize<'de> for Present {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl de::Visitor<'_> for Visitor {
+            type Value = Present;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Present, E> {
+                Ok(Present(Str::new(text)))
+            }
+        }
+
+        deserializer.deserialize_str(Visitor)
     }
 }

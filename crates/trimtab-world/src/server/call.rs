@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 use bytes::Bytes;
 use http::{HeaderName, Request, header};
 use serde_json::Value;
-use trimtab_api::{DecodeError, Encoding, Raw, wire};
+use trimtab_api::{reader::{Decoder, Node}, DecodeError, Encoding, Raw, wire};
 
 use super::events;
 use crate::{
@@ -187,7 +187,7 @@ fn decode(encoding: Encoding, body: &[u8]) -> Result<Value, DecodeError> {
     let message = Message::of(&api_version, &kind).ok_or_else(|| {
         DecodeError::new(format!("{kind} of {api_version} has no protobuf form here"))
     })?;
-    let mut json = message.decode(object)?;
+    let mut json: Value = Decoder::default().decode(&Node::protobuf(message, object))?;
     json["apiVersion"] = api_version.into();
     json["kind"] = kind.into();
     Ok(json)

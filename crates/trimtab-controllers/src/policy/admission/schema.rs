@@ -1,55 +1,19 @@
 //! The server's OpenAPI v3 documents, as far as they give the fields of a kind their types.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, de::IgnoredAny};
-use trimtab_api::Kind;
+use serde::Deserialize;
+use trimtab_api::{Kind, openapi};
 use trimtab_runtime::{internal::ReadExt, plan::Read};
 
 /// The schemas of one API version.
 #[derive(Deserialize)]
-pub struct OpenApiDocument {
-    components: Components,
-}
-
-#[derive(Deserialize)]
-struct Components {
-    schemas: BTreeMap<String, Node>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Node {
-    #[serde(rename = "$ref")]
-    reference: Option<String>,
-    all_of: Vec<Node>,
-    r#type: String,
-    format: String,
-    items: Option<Box<Node>>,
-    properties: BTreeMap<String, Node>,
-    additional_properties: Option<AdditionalProperties>,
-    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
-    keeps_unknown_fields: bool,
-    #[serde(rename = "x-kubernetes-embedded-resource")]
-    is_embedded: bool,
-    #[serde(rename = "x-kubernetes-int-or-string")]
-    is_int_or_string: bool,
-    #[serde(rename = "x-kubernetes-group-version-kind")]
-    kinds: Vec<BTreeMap<String, String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum AdditionalProperties {
-    Of(Box<Node>),
-    Any(IgnoredAny),
-}
+#[serde(transparent)]
+pub struct OpenApiDocument(openapi::Document);
 
 /// The schema of one value.
 #[derive(Clone, Copy)]
 pub struct Schema<'a> {
     document: &'a OpenApiDocument,
-    node: &'a Node,
+    node: &'a openapi::Schema,
 }
 
 /// What a schema allows.
@@ -65,30 +29,18 @@ pub enum Shape<'a> {
 
 impl OpenApiDocument {
     pub fn read(kind: &Kind) -> Read {
-        let root = if kind.group().is_empty() {
-            "api"
-        } else {
-            "apis"
-        };
-        Read::path(["openapi", "v3", root, kind.group(), kind.version()], &[])
+        Read::path(openapi::Document::path(kind), &[])
     }
 
     pub fn schema_of(&self, kind: &Kind) -> Option<Schema<'_>> {
-        let wanted = [kind.group(), kind.name(), kind.version()];
-        let is_its = |node: &&Node| node.kinds.iter().any(|named| named.values().eq(wanted));
-        let node = self.components.schemas.values().find(is_its)?;
-        Some(self.follow(node))
+        Some(self.follow(self.0.schema_of(kind)?))
     }
 
     /// The schema that `node` refers to, or its own.
-    fn follow<'a>(&'a self, node: &'a Node) -> Schema<'a> {
-        let mut parts = node.all_of.iter().chain([node]);
-        let target = parts
-            .find_map(|part| part.reference.as_deref()?.rsplit('/').next())
-            .and_then(|name| self.components.schemas.get(name));
+    fn follow<'a>(&'a self, node: &'a openapi::Schema) -> Schema<'a> {
         Schema {
             document: self,
-            node: target.unwrap_or(node),
+            node: self.0.follow(node),
         }
     }
 }
@@ -96,11 +48,10 @@ impl OpenApiDocument {
 impl<'a> Schema<'a> {
     pub fn shape(self) -> Shape<'a> {
         let Self { document, node } = self;
-        if node.is_int_or_string {
+        if node.is_int_or_string() {
             return Shape::Unknown;
         }
         match (node.r#type.as_str(), node.format.as_str()) {
-            (_, "int-or-string") => Shape::Unknown,
             ("boolean", _) => Shape::Scalar("bool"),
             ("integer", _) => Shape::Scalar("int"),
             ("number", _) => Shape::Scalar("double"),
@@ -112,8 +63,8 @@ impl<'a> Schema<'a> {
                 Some(items) => Shape::List(document.follow(items)),
                 None => Shape::Unknown,
             },
-            ("object", _) => match &node.additional_properties {
-                Some(AdditionalProperties::Of(values)) => Shape::Map(document.follow(values)),
+            ("object", _) => match node.values() {
+                Some(values) => Shape::Map(document.follow(values)),
                 _ if node.properties.is_empty() => Shape::Unknown,
                 _ => Shape::Object,
             },
@@ -130,8 +81,7 @@ impl<'a> Schema<'a> {
 
     /// Whether an object may have fields that the schema does not name.
     pub fn is_open(self) -> bool {
-        let node = self.node;
-        node.keeps_unknown_fields || node.is_embedded || node.additional_properties.is_some()
+        self.node.is_open()
     }
 }
 

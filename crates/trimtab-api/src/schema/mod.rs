@@ -1,12 +1,17 @@
 //! The fields of the built-in kinds, as `tools/api-schema.py` read them from kube-apiserver.
 //!
-//! Clients speak JSON or protobuf, and the server keeps JSON. The schema converts between the two,
-//! and tells how a strategic merge patch treats each list.
+//! With it, [`reader`](crate::reader) reads protobuf by the fields' JSON names, and the in-memory
+//! server encodes and patches its objects. Nothing is parsed before its first use.
 
+mod encode;
 mod normalize;
-mod protobuf;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::BTreeMap,
+    sync::{LazyLock, OnceLock},
+};
+
+pub use normalize::Defaulter;
 
 static MESSAGES: LazyLock<BTreeMap<&str, Message>> =
     LazyLock::new(|| parse(include_str!("messages.txt")));
@@ -16,49 +21,65 @@ static MESSAGES: LazyLock<BTreeMap<&str, Message>> =
 pub struct Message {
     /// Such as `apps/v1.Deployment`.
     pub name: &'static str,
-    /// In the order of their numbers.
-    fields: Vec<Field>,
+    rows: &'static str,
+    fields: OnceLock<Vec<Field>>,
 }
 
+/// A field of a [`Message`].
 #[derive(Debug)]
 pub struct Field {
-    number: u32,
+    /// Its number in protobuf.
+    pub number: u32,
     /// `None` if JSON has this field's own fields in its place.
-    key: Option<&'static str>,
-    count: Count,
-    shape: Shape,
+    pub key: Option<&'static str>,
+    /// How many values it has.
+    pub count: Count,
+    /// What each value is.
+    pub shape: Shape,
     omit_empty: bool,
     omit_zero: bool,
     /// For a list that a patch merges: the key that identifies an item, empty if items are scalars.
     pub merge_key: Option<&'static str>,
 }
 
+/// How many values a [`Field`] has.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Count {
+pub enum Count {
     /// It always has a value, if only zero.
     One,
+    /// One or none.
     Optional,
+    /// A list of them.
     List,
+    /// A map from strings to them.
     Map,
 }
 
+/// What a value of a [`Field`] is.
 #[derive(Debug)]
-enum Shape {
+pub enum Shape {
+    /// True or false.
     Bool,
+    /// Of 32 or 64 bits.
     Int,
+    /// A text, or the value of an enum.
     String,
     /// Base64 in JSON.
     Bytes,
+    /// To the second.
     Time,
+    /// To the microsecond.
     MicroTime,
+    /// Such as `100m`.
     Quantity,
+    /// Such as `1` or `25%`.
     IntOrString,
     /// Any JSON, which protobuf carries as its text.
     Json,
     /// A list of strings that is the value of a map.
     Strings,
     /// Messages refer to each other, so each is looked up at its first use.
-    Message(&'static str, std::sync::OnceLock<&'static Message>),
+    Message(&'static str, OnceLock<&'static Message>),
 }
 
 impl Message {
@@ -69,6 +90,7 @@ impl Message {
             .unwrap_or(("core", api_version));
         let package = group.strip_suffix(".k8s.io").unwrap_or(group);
         let package = package.strip_suffix(".authorization").unwrap_or(package);
+        let package = package.strip_suffix(".apiserver").unwrap_or(package);
         MESSAGES.get(format!("{package}/{version}.{kind}").as_str())
     }
 
@@ -77,9 +99,15 @@ impl Message {
         Self::of("meta.k8s.io/v1", kind).expect("the schema has the messages of meta/v1")
     }
 
+    /// In the order of their numbers.
+    pub fn fields(&self) -> &[Field] {
+        let parse = || self.rows.lines().map(parse_field).collect();
+        self.fields.get_or_init(parse)
+    }
+
     /// The field with this JSON key.
     pub fn field(&self, key: &str) -> Option<&Field> {
-        self.fields.iter().find_map(|field| match field.key {
+        self.fields().iter().find_map(|field| match field.key {
             Some(own) => (own == key).then_some(field),
             None => field.message()?.field(key),
         })
@@ -94,23 +122,36 @@ impl Field {
             _ => None,
         }
     }
+
+    /// Whether JSON leaves it out if it is zero, empty or null. Go's `omitempty` leaves a struct in
+    /// place, be it a time that is written as null.
+    pub fn omits_zero(&self) -> bool {
+        let is_scalar = matches!(
+            self.shape,
+            Shape::Bool | Shape::Int | Shape::String | Shape::Bytes
+        );
+        if self.count == Count::One && !is_scalar {
+            self.omit_zero
+        } else {
+            self.omit_empty
+        }
+    }
 }
 
-fn parse(table: &'static str) -> BTreeMap<&'static str, Message> {
-    let mut messages: Vec<Message> = Vec::new();
-    for line in table.lines().filter(|line| !line.starts_with('#')) {
-        match messages.last_mut() {
-            Some(message) if line.starts_with(' ') => message.fields.push(parse_field(line)),
-            _ => messages.push(Message {
-                name: line,
-                fields: Vec::new(),
-            }),
+fn parse(mut table: &'static str) -> BTreeMap<&'static str, Message> {
+    let mut messages = BTreeMap::new();
+    while let Some((name, rest)) = table.split_once('\n') {
+        let lines = rest.split_inclusive('\n');
+        let rows = lines.take_while(|line| line.starts_with(' '));
+        let (rows, rest) = rest.split_at(rows.map(str::len).sum());
+        table = rest;
+        if !name.starts_with('#') {
+            let name = name.trim_end();
+            let fields = OnceLock::new();
+            messages.insert(name, Message { name, rows, fields });
         }
     }
     messages
-        .into_iter()
-        .map(|message| (message.name, message))
-        .collect()
 }
 
 fn parse_field(line: &'static str) -> Field {
@@ -156,7 +197,7 @@ mod tests {
 
     #[test]
     fn every_message_that_a_field_names_exists() {
-        for field in MESSAGES.values().flat_map(|message| &message.fields) {
+        for field in MESSAGES.values().flat_map(Message::fields) {
             if let Shape::Message(name, _) = field.shape {
                 assert!(MESSAGES.contains_key(name), "{name}");
             }
@@ -166,6 +207,7 @@ mod tests {
     #[test]
     fn a_custom_group_is_not_taken_for_a_built_in_one() {
         assert!(Message::of("rbac.authorization.k8s.io/v1", "ClusterRole").is_some());
+        assert!(Message::of("flowcontrol.apiserver.k8s.io/v1", "FlowSchema").is_some());
         assert!(Message::of("apps.example.com/v1", "Deployment").is_none());
     }
 }

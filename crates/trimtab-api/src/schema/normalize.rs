@@ -5,10 +5,9 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
-use trimtab_api::quantity::Quantity;
 
-use super::{Count, Field, Message, Shape};
-use crate::json::{parse_time, timestamp};
+use super::{Count, Field, Message, Shape, encode::parse_time};
+use crate::quantity::Quantity;
 
 /// Sets the defaults of the named message. It sees no field that has its zero value.
 pub type Defaulter = fn(&str, &mut Value);
@@ -36,7 +35,7 @@ impl Message {
         normal: &mut Map<String, Value>,
         set_defaults: Defaulter,
     ) -> Result<(), String> {
-        for field in &self.fields {
+        for field in self.fields() {
             let Some(key) = field.key else {
                 if let Some(inline) = field.message() {
                     inline.normalize_fields(given, normal, set_defaults)?;
@@ -47,7 +46,7 @@ impl Message {
             let value = field
                 .normalize(value, set_defaults)
                 .map_err(|cause| format!(".{key}{cause}"))?;
-            if !field.is_omitted(&value) {
+            if !(field.omits_zero() && field.is_unset(&value)) {
                 normal.insert(key.into(), value);
             }
         }
@@ -67,21 +66,6 @@ impl Field {
             (Count::Map, _, Value::Object(entries)) => entries.is_empty(),
             _ => false,
         }
-    }
-
-    /// Go's `omitempty` leaves a struct in place, be it a time that is written as null.
-    fn is_omitted(&self, value: &Value) -> bool {
-        let is_scalar = matches!(
-            self.shape,
-            Shape::Bool | Shape::Int | Shape::String | Shape::Bytes
-        );
-        let is_struct = self.count == Count::One && !is_scalar;
-        let may_omit = if is_struct {
-            self.omit_zero
-        } else {
-            self.omit_empty
-        };
-        may_omit && self.is_unset(value)
     }
 
     fn normalize(&self, value: Value, set_defaults: Defaulter) -> Result<Value, String> {
@@ -113,7 +97,7 @@ impl Field {
 }
 
 impl Shape {
-    pub(super) fn zero(&self) -> Value {
+    fn zero(&self) -> Value {
         match self {
             Self::Bool => json!(false),
             Self::Int | Self::IntOrString => json!(0),
@@ -133,7 +117,7 @@ impl Shape {
             Self::IntOrString => value.is_i64() || value.is_string(),
             Self::Strings => value.as_array()?.iter().all(Value::is_string),
             Self::Json | Self::Message(..) => true,
-            Self::Time => return Some(timestamp(parse_time(&value)?)),
+            Self::Time => return Some(parse_time(&value)?.to_string().into()),
             Self::MicroTime => {
                 return Some(format!("{:.6}", parse_time(&value)?.timestamp()).into());
             }
