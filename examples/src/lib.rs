@@ -18,3 +18,7 @@ struct Writes;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide/manifests.md")]
 struct Manifests;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/views.md")]
+struct Views;

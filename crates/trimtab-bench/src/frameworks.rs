@@ -1,4 +1,4 @@
-//! One controller written in three ways. It caches every pod, and reconciles each twenty times by
+//! One controller written in four ways. It caches every pod, and reconciles each twenty times by
 //! asking for a requeue. A reconcile reads its pod from the cache and writes nothing, so the
 //! framework is all that is measured.
 
@@ -17,7 +17,7 @@ use kube::ResourceExt;
 use kube_runtime::{WatchStreamExt, controller, reflector, watcher};
 use trimtab_runtime::{Action, Client, Config, Manager, Request, kind, view::Typed};
 
-use crate::{cluster::Cluster, step, usage};
+use crate::{cluster::Cluster, pod_view::PodView, step, usage};
 
 const ROUNDS: u32 = 20;
 const WORKERS: u16 = 4;
@@ -28,6 +28,8 @@ pub enum Framework {
     KubeRs,
     /// trimtab-runtime, with the same
     Whole,
+    /// trimtab-runtime, with a view that names its fields
+    Named,
     /// trimtab-runtime, with the built-in controllers' view
     View,
 }
@@ -103,6 +105,7 @@ pub async fn contend(framework: Framework) -> Result<()> {
     match framework {
         Framework::KubeRs => kube_rs(reconciles).await,
         Framework::Whole => ours::<Pod>(reconciles).await,
+        Framework::Named => ours::<PodView>(reconciles).await,
         Framework::View => ours::<trimtab_controllers::views::pod::Pod>(reconciles).await,
     }
 }

@@ -9,6 +9,7 @@ mod frameworks;
 mod guards;
 mod latency;
 mod manager;
+mod pod_view;
 mod report;
 mod scenarios;
 mod shape;

@@ -1,5 +1,4 @@
-//! The Kubernetes types that appear in this crate's signatures, and what a protobuf view of your
-//! own needs.
+//! The Kubernetes types that appear in this crate's signatures, and those that views are made of.
 
 pub use trimtab_api::{
     Blob, DecodeError, Encoding, IntOrString, Key, Kind, List, Map, Meta, NewMeta, Owner, Raw,

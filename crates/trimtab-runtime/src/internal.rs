@@ -23,6 +23,11 @@ pub use crate::{
     versions::Versions,
 };
 
+/// What [`impl_view!`](crate::impl_view) expands to.
+pub mod view {
+    pub use crate::view::declaration::{Declaration, ViewOptions, WholeType, WithoutDefinition};
+}
+
 /// PEM, keys and trust.
 pub mod pki {
     #[cfg(feature = "unusual-certificates")]

@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 16] = [
+const HIDDEN: [&str; 17] = [
     "backlog.rs",
     "cache/served.rs",
     "controller/extensions.rs",
@@ -23,6 +23,7 @@ const HIDDEN: [&str; 16] = [
     "test_cluster.rs",
     "transport/mod.rs",
     "versions.rs",
+    "view/declaration.rs",
 ];
 
 struct Source {

@@ -18,7 +18,7 @@ impl Supervisor {
         name: String,
         task: impl Future<Output = ()> + Send + 'static,
     ) -> JoinHandle<()> {
-        let failure = self.0.clone();
+        let supervisor = self.clone();
         let task = AssertUnwindSafe(task.boxed()).catch_unwind();
         tokio::spawn(async move {
             if task.await.is_ok() {
@@ -30,10 +30,15 @@ impl Supervisor {
                 cause: "it panicked".into(),
                 source: None,
             };
-            failure.update(|first| {
-                first.get_or_insert(error);
-            });
+            supervisor.fail(error);
         })
+    }
+
+    /// Stops the manager, as a panic does.
+    pub fn fail(&self, error: Error) {
+        self.0.update(|first| {
+            first.get_or_insert(error);
+        });
     }
 
     /// Returns once a task has panicked.

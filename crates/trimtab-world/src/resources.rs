@@ -58,7 +58,7 @@ impl Resource {
         let flags = &words[4..];
         let kind = Kind::new(words[0], words[1], words[2], words[3] == "namespaced");
         Self {
-            message: Message::of(words[0], words[1]),
+            message: Message::of(words[0], words[1]).filter(|_| !flags.contains(&"schemaless")),
             subresources: flags
                 .iter()
                 .filter_map(|flag| flag.strip_prefix('/'))

@@ -15,6 +15,7 @@ mod programs;
 mod readiness;
 mod simulation;
 mod support;
+mod views;
 mod webhooks;
 mod website;
 mod writes;

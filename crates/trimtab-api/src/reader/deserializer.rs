@@ -68,6 +68,11 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// Reads the key of a member, or the name of a variant.
+    pub fn read_key<'de, S: DeserializeSeed<'de>>(key: &str, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(NULL.child(&Content::Text(key.into())))
+    }
+
     /// The outermost level of the value. An object may then lack the keys that are not `wanted`.
     fn open(self, wanted: Option<&[&str]>) -> Result<Cow<'a, Content<'a>>, Error> {
         if self.depth > MAX_DEPTH {
@@ -234,10 +239,6 @@ const NULL: Reader<'static> = Reader {
     depth: 0,
 };
 
-fn read_key<'de, S: DeserializeSeed<'de>>(key: &str, seed: S) -> Result<S::Value, Error> {
-    seed.deserialize(NULL.child(&Content::Text(key.into())))
-}
-
 /// The list, and the items that are yet to be read.
 struct Items<'a>(
     Reader<'a>,
@@ -280,7 +281,7 @@ impl<'de> MapAccess<'de> for Members<'_> {
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
         let next = self.1.first();
-        next.map(|(key, _)| read_key(key, seed)).transpose()
+        next.map(|(key, _)| Reader::read_key(key, seed)).transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
@@ -307,7 +308,7 @@ impl<'de, 'a> EnumAccess<'de> for Variant<'a> {
         self,
         seed: S,
     ) -> Result<(S::Value, Reader<'a>), Error> {
-        Ok((read_key(self.0, seed)?, self.1))
+        Ok((Reader::read_key(self.0, seed)?, self.1))
     }
 }
 

@@ -123,6 +123,12 @@ impl Field {
         }
     }
 
+    /// Whether a valid object has it, and not as null.
+    pub fn is_always_present(&self) -> bool {
+        let is_plain_struct = self.count == Count::One && self.message().is_some();
+        !self.omit_zero && (is_plain_struct || !self.omit_empty)
+    }
+
     /// Whether JSON leaves it out if it is zero, empty or null. Go's `omitempty` leaves a struct in
     /// place, be it a time that is written as null.
     pub fn omits_zero(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Objects with every field set, as protobuf and as JSON, against which the views' field numbers
 //! are checked. They are generated from the protobuf schema inside the installed kube-apiserver.
 
+mod by_name;
 mod generate;
 mod schema;
 

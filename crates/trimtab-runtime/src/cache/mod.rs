@@ -26,6 +26,7 @@ pub(crate) mod store;
 #[cfg(test)]
 mod store_tests;
 pub(crate) mod table;
+mod view_check;
 
 use std::{
     any::TypeId,
@@ -46,12 +47,13 @@ use self::{
     freshness::{Api, Freshness},
     shard::Decoder,
     store::Decoded,
+    view_check::{ViewCheck, ViewChecks},
 };
 use crate::{
     observable::Observable,
     supervisor::Supervisor,
     transport::session::Session,
-    view::{Format, Metadata, Object, Typed, View},
+    view::{Format, Metadata, Object, Typed, View, format_for},
 };
 
 pub(crate) use freshness::Scope;
@@ -75,8 +77,16 @@ struct Inner {
     supervisor: Supervisor,
     /// For a fake, which has no shards of most kinds.
     applied: Applied,
+    view_checks: ViewChecks,
     /// Has discovery read soon. Discovery is built on the cache, and so sets this afterwards.
     ask_discovery: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+/// How the shards of an informer read its view.
+struct Reading {
+    format: Format,
+    decoder: Decoder,
+    view_check: Option<Arc<ViewCheck>>,
 }
 
 #[derive(Default)]
@@ -94,6 +104,7 @@ impl Cache {
             restores: AtomicU64::new(0),
             supervisor: Supervisor::default(),
             applied: Applied::default(),
+            view_checks: ViewChecks::default(),
             ask_discovery: OnceLock::new(),
         }))
     }
@@ -298,16 +309,37 @@ impl Cache {
         })
     }
 
+    /// Fails if `V` names fields that this kind lacks. Gives the format to ask for.
+    pub(crate) async fn checked_format<V: View>(&self, kind: &Kind) -> crate::Result<Format> {
+        if let Some(check) = self.view_check::<V>(kind) {
+            check.pass_if_served().boxed().await?;
+        }
+        Ok(format_for::<V>(kind))
+    }
+
+    fn view_check<V: View>(&self, kind: &Kind) -> Option<Arc<ViewCheck>> {
+        let checks = &self.0.view_checks;
+        Some(checks.get(V::declaration()?, kind, self.session(), self.supervisor()))
+    }
+
     fn find_or_add<V: View>(&self, kind: &Kind, selection: Selection) -> AnyInformer {
         let choice = V::VERSIONS.map(|versions| self.version_choice(versions.kinds));
         let decoder = self.decoder::<V>(choice.clone());
+        let view_check = self.view_check::<V>(kind);
+        if let Some(check) = &view_check {
+            check.report_known_mistake();
+        }
+        let reading = Reading {
+            format: format_for::<V>(kind),
+            decoder,
+            view_check,
+        };
         self.register(
             kind,
             choice,
             selection,
             TypeId::of::<V>(),
-            V::FORMAT,
-            decoder,
+            reading,
         )
     }
 
@@ -318,8 +350,7 @@ impl Cache {
         choice: Option<Arc<VersionChoice>>,
         selection: Selection,
         view: TypeId,
-        format: Format,
-        decoder: Decoder,
+        reading: Reading,
     ) -> AnyInformer {
         let mut registry = self.0.registry.write();
         if let Some(known) = registry.find(kind, &selection, view) {
@@ -345,11 +376,12 @@ impl Cache {
             Arc::new(Shard {
                 kind: kind.clone(),
                 choice: choice.clone(),
-                format,
+                format: reading.format,
                 namespace,
                 labels: selection.labels.clone(),
                 fields: selection.fields.clone(),
-                decoder: decoder.clone(),
+                decoder: reading.decoder.clone(),
+                view_check: reading.view_check.clone(),
                 session: self.0.session.clone(),
                 store: Default::default(),
                 pending_creates: Default::default(),

@@ -252,6 +252,9 @@ impl Reflector<'_> {
             let meta = pager
                 .next_page(limit, &mut |raw| page.add(shard, raw))
                 .await?;
+            if let Some(check) = &shard.view_check {
+                Box::pin(check.pass_or_stop()).await?;
+            }
             if !rebuilds
                 && let Some(at) = meta.resource_version.number()
                 && (Some(at) < highest || shard.store.read().is_contradicted_by(at, &page.objects))

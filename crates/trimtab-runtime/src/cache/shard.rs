@@ -15,6 +15,7 @@ use super::{
     pending_creates::PendingCreates,
     store::{Decoded, Store, StoreEvent},
     table::Item,
+    view_check::ViewCheck,
 };
 use crate::{
     Error, Result,
@@ -49,6 +50,8 @@ pub(crate) struct Shard {
     pub labels: Selector,
     pub fields: String,
     pub decoder: Decoder,
+    /// For a view that names its fields. Such a view reads JSON too, whatever the `format`.
+    pub view_check: Option<Arc<ViewCheck>>,
     pub session: Session,
     pub store: RwLock<Store>,
     pub pending_creates: PendingCreates,
@@ -187,6 +190,7 @@ impl Shard {
         let is_readable = match (self.format, object) {
             (Format::Metadata, _) => true,
             (Format::Protobuf, Raw::Protobuf(_)) | (Format::Json, Raw::Json(_)) => complete,
+            (Format::Protobuf, Raw::Json(_)) => complete && self.view_check.is_some(),
             _ => false,
         };
         if !is_readable {

@@ -51,7 +51,8 @@ impl Direct<'_> {
 
     /// As [`get`](Self::get), for a kind that is known at run time.
     pub async fn get_of<V: View>(self, kind: &Kind, key: &Key) -> Result<Option<Ref<V>>> {
-        let found = self.0.get_live(kind, key, "", V::FORMAT).await?;
+        let format = self.0.cache().checked_format::<V>(kind).await?;
+        let found = self.0.get_live(kind, key, "", format).await?;
         Ok(found.map(Live::into_view).transpose()?)
     }
 
@@ -62,13 +63,14 @@ impl Direct<'_> {
 
     /// As [`list`](Self::list), for a kind that is known at run time.
     pub async fn list_of<V: View>(self, kind: &Kind, query: &Query) -> Result<Vec<Ref<V>>> {
+        let format = self.0.cache().checked_format::<V>(kind).await?;
         let options = ListOptions {
             labels: query.labels.clone(),
             ..ListOptions::default()
         };
         let found = self
             .0
-            .list_live(kind, &query.namespace, &options, V::FORMAT)
+            .list_live(kind, &query.namespace, &options, format)
             .await?;
         let objects: Result<_, _> = found.into_iter().map(Live::into_view).collect();
         Ok(objects?)

@@ -145,7 +145,8 @@ impl Client {
         patch: &Patch<impl Serialize + Sync>,
     ) -> Result<Ref<V>> {
         let target = self.subresource::<V>(key, subresource);
-        let call = target.patch_call(patch, V::FORMAT)?;
+        let format = self.cache().checked_format::<V>(&target.kind).await?;
+        let call = target.patch_call(patch, format)?;
         decode(&target.send(Verb::Patch, call).await?)
     }
 

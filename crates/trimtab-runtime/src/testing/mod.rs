@@ -29,7 +29,7 @@
 //!
 //! Behind it stands an in-memory server that has every kind and none of a kind's rules. Nothing is
 //! validated, defaulted or collected, a strategic or apply patch is taken as a merge patch, a
-//! status is a field like any other, and only views of JSON or metadata work. For behaviour, use
+//! status is a field like any other, and a hand-written view of protobuf does not work. For behaviour, use
 //! `trimtab-testenv`.
 
 mod recording;
@@ -47,7 +47,7 @@ use crate::{
     client::{RateLimit, Whole},
     cluster,
     record::Notice,
-    view::{Object, Ref, Typed},
+    view::{Object, Ref, Typed, declaration::Verdict},
 };
 
 /// A cache that a test seeds, and a writer that records. Writes are applied, so a second reconcile
@@ -111,7 +111,15 @@ impl Fake {
     }
 
     /// An informer, filled and kept current, for a reconciler that holds one or an index on it.
+    ///
+    /// # Panics
+    /// If `V` names a field that its kind lacks, or gives one a wrong type.
     pub fn informer<V: Typed>(&self) -> Informer<V> {
+        if let Some(Verdict::Wrong(mistake) | Verdict::NeedsNewerServer(mistake)) =
+            V::declaration().map(|it| it.verdict_for(&V::kind()))
+        {
+            panic!("{mistake}");
+        }
         let informer = self.cluster.cache().informer::<V>();
         for shard in informer.shards() {
             let objects = self

@@ -1,4 +1,5 @@
-//! The version, and the aggregated discovery documents. They name only what is modelled.
+//! The version, the aggregated discovery documents and the schemas of custom resources. They name
+//! only what is modelled.
 
 use http::{StatusCode, header};
 use serde_json::{Value, json};
@@ -29,7 +30,11 @@ impl State {
             }
             "/api" if is_aggregated => str::is_empty,
             "/apis" if is_aggregated => |group| !group.is_empty(),
-            path => return Err(Error::not_modelled(format!("the path {path}"))),
+            path => {
+                let schemas = self.custom_schemas(path);
+                let schemas = schemas.ok_or_else(|| Error::not_modelled(format!("the path {path}")));
+                return Ok(Reply::Whole(ok(&schemas?)));
+            }
         };
         // Only definitions change the documents.
         let definitions = self
@@ -49,6 +54,23 @@ impl State {
             .headers_mut()
             .insert(header::ETAG, tag.parse().map_err(Error::bad_request)?);
         Ok(Reply::Whole(response))
+    }
+
+    /// The OpenAPI document at this path, if it is that of a version with custom resources.
+    fn custom_schemas(&self, path: &str) -> Option<Value> {
+        let api_version = path.strip_prefix("/openapi/v3/apis/")?;
+        let mut schemas = Value::Null;
+        for resource in self.resources().filter(|it| it.definition.is_some()) {
+            let kind = &resource.kind;
+            if kind.api_version() == api_version {
+                let mut schema = resource.schema().as_object().cloned().unwrap_or_default();
+                let named =
+                    json!([{"group": kind.group(), "kind": kind.name(), "version": kind.version()}]);
+                schema.insert("x-kubernetes-group-version-kind".into(), named);
+                schemas[kind.name()] = schema.into();
+            }
+        }
+        (!schemas.is_null()).then(|| json!({"components": {"schemas": schemas}}))
     }
 
     fn groups(&self, is_wanted: fn(&str) -> bool) -> Value {

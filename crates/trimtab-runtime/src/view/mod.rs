@@ -5,13 +5,23 @@
 //! | any `k8s-openapi` type, or a `#[derive(CustomResource)]` type | everything that the type has |
 //! | [`MetadataOf<K>`], or [`Metadata`] for a kind known at run time | the metadata, without annotations |
 //! | [`Dynamic`] | the JSON of a kind known at run time |
-//! | your own [`View`] | the fields that you name |
+//! | your own struct, with [`impl_view!`](crate::impl_view) | the fields that you name |
+//! | your own [`View`] | whatever it decodes |
+
+mod check;
+pub(crate) mod declaration;
+mod macros;
+mod probe;
+mod schema;
+#[cfg(test)]
+mod tests;
 
 use std::{any::TypeId, fmt, marker::PhantomData, ops::Deref, sync::Arc};
 
 use serde::de::DeserializeOwned;
-use trimtab_api::{DecodeError, Kind, Meta, Raw, wire::Stored};
+use trimtab_api::{DecodeError, Encoding, Kind, Meta, Raw, wire::Stored};
 
+use self::declaration::{Declaration, Verdict};
 use crate::versions::Versions;
 
 /// What the server is asked to send.
@@ -46,6 +56,21 @@ pub trait View: Send + Sync + Sized + 'static {
     /// The object as the server sent it, if the view keeps it. See [`Editable`].
     fn stored(&self) -> Option<&Stored> {
         None
+    }
+
+    /// For [`impl_view!`](crate::impl_view) alone.
+    #[doc(hidden)]
+    fn declaration() -> Option<&'static Declaration> {
+        None
+    }
+}
+
+/// What to ask the server for. A view that names its fields can always read JSON, and is given
+/// protobuf where it loses nothing by that.
+pub(crate) fn format_for<V: View>(kind: &Kind) -> Format {
+    match V::declaration().map(|it| it.verdict_for(kind)) {
+        Some(Verdict::Fits(Encoding::Protobuf)) => Format::Protobuf,
+        _ => V::FORMAT,
     }
 }
 

@@ -1,0 +1,336 @@
+//! Views that name their fields.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::{
+    apps::v1::{Deployment, StatefulSet},
+    core::v1::{Pod, Probe},
+};
+use kube::{CustomResource, CustomResourceExt};
+use serde::{Deserialize, Serialize};
+use trimtab_api::{
+    reader::{Decoder, Node},
+    schema::Message,
+};
+use trimtab_runtime::{
+    Config, Kind,
+    api::{DecodeError, List, Raw, Str, quantity::Quantity},
+    client::Query,
+    handler, impl_view,
+    view::{Format, View},
+};
+
+use crate::support::*;
+
+fn object(api_version: &str, kind: &str, mut rest: Value) -> Value {
+    rest["apiVersion"] = api_version.into();
+    rest["kind"] = kind.into();
+    rest["metadata"] = json!({"name": "web", "annotations": {"empty": "", "odd": "<é\u{2028}>"}});
+    rest
+}
+
+fn workload(kind: &str, mut spec: Value) -> Value {
+    let container = json!({
+        "name": "app",
+        "image": "app:1",
+        "envFrom": [{"configMapRef": {"name": "web", "optional": false}}],
+        "resources": {"requests": {"cpu": "0.1", "memory": "1024Mi"}},
+        "livenessProbe": {"httpGet": {"port": "http"}},
+        "readinessProbe": {"tcpSocket": {"port": 80}, "initialDelaySeconds": 0},
+    });
+    let volumes = json!([{"name": "a", "emptyDir": {}}, {"name": "b", "secret": {"secretName": "web"}}]);
+    spec["selector"] = json!({"matchLabels": {"app": kind}});
+    spec["template"] = json!({
+        "metadata": {"labels": {"app": kind}},
+        "spec": {"containers": [container], "volumes": volumes},
+    });
+    object("apps/v1", kind, json!({"spec": spec}))
+}
+
+/// Objects with inlined structs, zeros, times, quantities, bytes and ports of both forms.
+fn varied_objects() -> Vec<Value> {
+    let ports = json!([{"name": "a", "port": 1, "targetPort": "http"}, {"name": "b", "port": 2}]);
+    let backend = json!({"service": {"name": "web", "port": {"number": 1}}});
+    let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+    let lease = json!({"renewTime": "2024-01-01T00:00:00.120000Z", "leaseTransitions": 0});
+    let policy = json!({"podSelector": {}, "ingress": [{}]});
+    vec![
+        workload("Deployment", json!({"replicas": 1})),
+        workload("DaemonSet", json!({"revisionHistoryLimit": 0})),
+        object("v1", "Secret", json!({"data": {"a": "/wA=", "empty": ""}})),
+        object("v1", "ConfigMap", json!({"data": {"a": ""}, "immutable": false})),
+        object("v1", "Service", json!({"spec": {"ports": ports}})),
+        object("coordination.k8s.io/v1", "Lease", json!({"spec": lease})),
+        object("policy/v1", "PodDisruptionBudget", json!({"spec": {"minAvailable": 0}})),
+        object("rbac.authorization.k8s.io/v1", "Role", json!({})),
+        object("networking.k8s.io/v1", "NetworkPolicy", json!({"spec": policy})),
+        object("networking.k8s.io/v1", "Ingress", json!({"spec": {"rules": [{"http": {"paths": paths}}]}})),
+    ]
+}
+
+/// An object as the server encoded it.
+struct Encoded(Vec<u8>);
+
+impl View for Encoded {
+    const FORMAT: Format = Format::Protobuf;
+
+    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+        Ok(Self(object.protobuf()?.into()))
+    }
+}
+
+#[test]
+fn protobuf_reads_as_the_servers_json() {
+    const KINDS: &str = "v1 Pod pods, v1 Secret secrets, v1 ConfigMap configmaps, \
+        v1 Service services, v1 Endpoints endpoints, v1 Event events, v1 Node nodes, \
+        v1 Namespace namespaces, v1 ServiceAccount serviceaccounts, \
+        apps/v1 Deployment deployments, apps/v1 ReplicaSet replicasets, \
+        apps/v1 DaemonSet daemonsets, apps/v1 ControllerRevision controllerrevisions, \
+        coordination.k8s.io/v1 Lease leases, discovery.k8s.io/v1 EndpointSlice endpointslices, \
+        events.k8s.io/v1 Event events, flowcontrol.apiserver.k8s.io/v1 FlowSchema flowschemas, \
+        networking.k8s.io/v1 Ingress ingresses, networking.k8s.io/v1 NetworkPolicy networkpolicies, \
+        policy/v1 PodDisruptionBudget poddisruptionbudgets, \
+        rbac.authorization.k8s.io/v1 Role roles, \
+        rbac.authorization.k8s.io/v1 ClusterRole clusterroles, \
+        rbac.authorization.k8s.io/v1 ClusterRoleBinding clusterrolebindings, \
+        scheduling.k8s.io/v1 PriorityClass priorityclasses";
+    test(async |t| {
+        for object in varied_objects() {
+            t.apply(object).await;
+        }
+        t.wait("deployment/web", |it| it["status"]["readyReplicas"] == 1).await;
+        let client = t.manager().await.cluster().client("reader");
+        let mut wrong = Vec::new();
+        for row in KINDS.split(", ") {
+            let words: Vec<_> = row.split(' ').collect();
+            let kind = Kind::cluster(words[0], words[1], words[2]);
+            let message = Message::of(words[0], words[1]).unwrap();
+            // An object may change between the two lists.
+            let pairs = || async {
+                let direct = client.direct();
+                let encoded = direct.list_of::<Encoded>(&kind, &Query::all()).await?;
+                let json = direct.list_of::<AsSent>(&kind, &Query::all()).await?;
+                let pairs = encoded.iter().filter_map(|encoded| {
+                    let json = json.iter().find(|it| it.meta == encoded.meta)?;
+                    let node = Node::protobuf(message, &encoded.0);
+                    let read: Value = Decoder::default().decode(&node).unwrap();
+                    Some((read, json.0.clone()))
+                });
+                Ok::<Vec<_>, Error>(pairs.collect())
+            };
+            let pairs = eventually(row).until(pairs, |it| !it.is_empty()).await;
+            let different = pairs.into_iter().find(|(read, json)| read != json);
+            wrong.extend(different.map(|(read, json)| format!("{row}:\n{read}\n{json}")));
+        }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    });
+}
+
+/// An object's JSON, managed fields included.
+struct AsSent(Value);
+
+impl View for AsSent {
+    const FORMAT: Format = Format::Json;
+
+    fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
+        Ok(Self(serde_json::from_slice(object.json()?)?))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+struct InSpec<T> {
+    spec: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodSpec {
+    node_name: Str,
+    containers: Vec<Container>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Container {
+    liveness_probe: Option<Probe>,
+    resources: Resources,
+}
+
+#[derive(Deserialize)]
+struct Resources {
+    requests: BTreeMap<Str, Quantity>,
+}
+
+#[derive(Deserialize)]
+struct Replicas {
+    replicas: i32,
+    paused: bool,
+}
+
+type PodView = InSpec<PodSpec>;
+type Scaled = InSpec<Replicas>;
+impl_view!(PodView, of = Pod);
+impl_view!(Scaled, of = Deployment);
+
+#[test]
+fn a_view_serves_wherever_a_kind_does() {
+    test(async |t| {
+        let log = Log::default();
+        let mut manager = t.manager().await;
+        let client = manager.cluster().client("reader");
+        let pods = manager.cluster().cache().informer::<PodView>();
+        let by_node = pods.index(|pod| [pod.spec.node_name.clone()]);
+        let named = |_: &trimtab_runtime::view::Object<PodView>| [Key::cluster("a pod")];
+        let controller = manager.controller("views").for_(kind::<Scaled>());
+        let controller = controller.watches(&pods, handler::map(named));
+        controller.reconcile(log.reconciler());
+        let _running = Running::manager(manager);
+
+        t.apply(workload("Deployment", json!({"replicas": 1}))).await;
+        log.wait("web", 1).await;
+        log.wait("a pod", 1).await;
+        let nodes = || pods.all().iter().map(|it| it.spec.node_name.clone()).collect();
+        let is_bound = |nodes: &Vec<Str>| nodes.iter().any(|it| !it.is_empty());
+        let nodes = until("the pod is bound", nodes, is_bound).await;
+        let pod = by_node.get(&nodes[0]).remove(0);
+        let listed = client.list::<PodView>(&Query::namespace(&t.namespace)).await;
+        assert_eq!(listed.unwrap().len(), 1);
+        let whole = client.direct().get::<Pod>(&pod.meta.key()).await;
+        let whole = whole.unwrap().unwrap().spec.clone().unwrap();
+        let container = &pod.spec.containers[0];
+        assert_eq!(container.liveness_probe, whole.containers[0].liveness_probe);
+        assert_eq!(container.resources.requests["memory"].to_string(), "1Gi");
+
+        let patch = kube::api::Patch::Merge(json!({"spec": {"replicas": 0, "paused": true}}));
+        client.patch::<Scaled>(&t.key("web"), &patch).await.unwrap();
+        let scaled = client.get::<Scaled>(&t.key("web")).await.unwrap().unwrap();
+        assert_eq!((scaled.spec.replicas, scaled.spec.paused), (0, true));
+        let stored = t.get("deployment/web").await.unwrap();
+        assert_eq!(stored["spec"]["template"]["spec"]["volumes"][1]["name"], "b");
+
+        client.delete(&scaled).await.unwrap();
+        assert!(client.get::<Scaled>(&t.key("web")).await.unwrap().is_none());
+    });
+}
+
+#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+#[kube(group = "views.example.com", version = "v1", kind = "Gizmo", namespaced)]
+struct GizmoSpec {
+    size: Option<i32>,
+    parts: Vec<String>,
+}
+
+const GIZMO: Kind = Kind::namespaced("views.example.com/v1", "Gizmo", "gizmos");
+
+#[derive(Deserialize)]
+struct Parts {
+    size: i32,
+    parts: List<Str>,
+}
+
+#[derive(Debug, Deserialize)]
+#[expect(dead_code, reason = "it is refused")]
+struct Misspelled {
+    sise: i32,
+}
+
+#[derive(Debug, Deserialize)]
+#[expect(dead_code, reason = "it is refused")]
+struct OfType(InSpec<Misspelled>);
+
+#[derive(Debug, Deserialize)]
+#[expect(dead_code, reason = "it is refused")]
+struct OfPod(InSpec<Misspelled>);
+
+impl_view!(InSpec<Parts>, kind = GIZMO);
+impl_view!(InSpec<Misspelled>, kind = GIZMO);
+impl_view!(OfType, of = Gizmo);
+impl_view!(OfPod, of = Pod);
+
+/// A manager whose user may do nothing but list and watch gizmos and pods in the test's namespace.
+async fn manager_with_few_rights(t: &Test) -> Manager {
+    let rule = json!({
+        "apiGroups": ["", "views.example.com"],
+        "resources": ["pods", "gizmos"],
+        "verbs": ["list", "watch"],
+    });
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "web"},
+        "subjects": [{"kind": "User", "name": "viewer"}],
+    });
+    let rbac = "rbac.authorization.k8s.io/v1";
+    t.apply(object(rbac, "Role", json!({"rules": [rule]}))).await;
+    t.apply(object(rbac, "RoleBinding", binding)).await;
+    let kubeconfig = t.plane.kubeconfig_for("viewer", &[]).unwrap();
+    let config = Config::from_kubeconfig(&kubeconfig).await.unwrap();
+    Manager::new(config, t.options()).unwrap()
+}
+
+async fn failure_at_start<V: Typed>(t: &Test) -> String {
+    let mut manager = manager_with_few_rights(t).await;
+    let log = Log::default();
+    let controller = manager.controller("reader").for_(kind::<V>());
+    controller.reconcile(log.reconciler());
+    let result = manager.run_until(log.wait("web", 1)).await;
+    result.unwrap_err().to_string()
+}
+
+#[test]
+fn names_are_checked_against_the_servers_schema_without_a_right_to_it() {
+    test(async |t| {
+        t.plane.install_crd(&Gizmo::crd()).await.unwrap();
+        t.apply(object(GIZMO.api_version(), "Gizmo", json!({"spec": {"parts": ["a"]}}))).await;
+
+        let manager = manager_with_few_rights(&t).await;
+        let gizmos = manager.cluster().cache().informer::<InSpec<Parts>>();
+        let _running = Running::manager(manager);
+        until("the cache has the gizmo", || gizmos.len(), |it| *it == 1).await;
+        let gizmo = gizmos.get(&t.key("web")).unwrap();
+        assert_eq!((gizmo.spec.size, gizmo.spec.parts[0].as_str()), (0, "a"));
+
+        let (by_server, by_type, of_pod) = tokio::join!(
+            failure_at_start::<InSpec<Misspelled>>(&t),
+            failure_at_start::<OfType>(&t),
+            failure_at_start::<OfPod>(&t),
+        );
+        let mistake = "does not fit gizmos.views.example.com: spec.sise does not exist: \
+            spec has parts, size";
+        assert!(by_server.ends_with(mistake), "{by_server}");
+        assert!(by_type.ends_with(mistake), "{by_type}");
+        let mistake = "spec.sise does not exist: spec has activeDeadlineSeconds, affinity";
+        assert!(of_pod.contains(mistake), "{of_pod}");
+    });
+}
+
+/// A claim template's `kind` is in the server's schema and JSON, but not in protobuf. To a view that
+/// is the same as a field of a later release.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Templates {
+    volume_claim_templates: Vec<Template>,
+    template: k8s_openapi::api::core::v1::PodTemplateSpec,
+}
+
+#[derive(Deserialize)]
+struct Template {
+    kind: Str,
+}
+
+impl_view!(InSpec<Templates>, of = StatefulSet);
+
+#[test]
+fn a_field_that_only_the_server_knows_is_read_from_json() {
+    test(async |t| {
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": 1}}});
+        let claims = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+        let spec = json!({"replicas": 0, "volumeClaimTemplates": claims});
+        let stored = t.apply(workload("StatefulSet", spec)).await;
+
+        let client = t.manager().await.cluster().client("reader");
+        let set = client.direct().get::<InSpec<Templates>>(&t.key("web")).await;
+        let set = set.unwrap().unwrap();
+
+        assert_eq!(set.spec.volume_claim_templates[0].kind, "PersistentVolumeClaim");
+        assert_eq!(json!(set.spec.template.spec), stored["spec"]["template"]["spec"]);
+    });
+}
