@@ -3,7 +3,13 @@
 use indicatif::ProgressBar;
 use k8s_openapi::api::core::v1::Pod;
 use trimtab_controllers::{options::Options, registry::Selection, views};
-use trimtab_runtime::{Config, Manager, client::{Query, RateLimit}, internal::ManagerExt, manager, view::Typed};
+use trimtab_runtime::{
+    Config, Manager,
+    client::{Query, RateLimit},
+    internal::ManagerExt,
+    manager,
+    view::Typed,
+};
 use trimtab_testenv::{AuditEntry, Running};
 
 use crate::{

@@ -27,7 +27,7 @@ pub struct Resource {
     /// `None` if its objects are kept as they come.
     pub message: Option<&'static Message>,
     /// The CustomResourceDefinition of a custom resource.
-    definition: Option<Arc<Object>>,
+    pub definition: Option<Arc<Object>>,
     pub subresources: Vec<&'static str>,
     pub counts_generations: bool,
     pub returns_deleted: bool,

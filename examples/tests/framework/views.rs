@@ -38,7 +38,8 @@ fn workload(kind: &str, mut spec: Value) -> Value {
         "livenessProbe": {"httpGet": {"port": "http"}},
         "readinessProbe": {"tcpSocket": {"port": 80}, "initialDelaySeconds": 0},
     });
-    let volumes = json!([{"name": "a", "emptyDir": {}}, {"name": "b", "secret": {"secretName": "web"}}]);
+    let volumes =
+        json!([{"name": "a", "emptyDir": {}}, {"name": "b", "secret": {"secretName": "web"}}]);
     spec["selector"] = json!({"matchLabels": {"app": kind}});
     spec["template"] = json!({
         "metadata": {"labels": {"app": kind}},
@@ -58,13 +59,29 @@ fn varied_objects() -> Vec<Value> {
         workload("Deployment", json!({"replicas": 1})),
         workload("DaemonSet", json!({"revisionHistoryLimit": 0})),
         object("v1", "Secret", json!({"data": {"a": "/wA=", "empty": ""}})),
-        object("v1", "ConfigMap", json!({"data": {"a": ""}, "immutable": false})),
+        object(
+            "v1",
+            "ConfigMap",
+            json!({"data": {"a": ""}, "immutable": false}),
+        ),
         object("v1", "Service", json!({"spec": {"ports": ports}})),
         object("coordination.k8s.io/v1", "Lease", json!({"spec": lease})),
-        object("policy/v1", "PodDisruptionBudget", json!({"spec": {"minAvailable": 0}})),
+        object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            json!({"spec": {"minAvailable": 0}}),
+        ),
         object("rbac.authorization.k8s.io/v1", "Role", json!({})),
-        object("networking.k8s.io/v1", "NetworkPolicy", json!({"spec": policy})),
-        object("networking.k8s.io/v1", "Ingress", json!({"spec": {"rules": [{"http": {"paths": paths}}]}})),
+        object(
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            json!({"spec": policy}),
+        ),
+        object(
+            "networking.k8s.io/v1",
+            "Ingress",
+            json!({"spec": {"rules": [{"http": {"paths": paths}}]}}),
+        ),
     ]
 }
 
@@ -98,7 +115,8 @@ fn protobuf_reads_as_the_servers_json() {
         for object in varied_objects() {
             t.apply(object).await;
         }
-        t.wait("deployment/web", |it| it["status"]["readyReplicas"] == 1).await;
+        t.wait("deployment/web", |it| it["status"]["readyReplicas"] == 1)
+            .await;
         let client = t.manager().await.cluster().client("reader");
         let mut wrong = Vec::new();
         for row in KINDS.split(", ") {
@@ -186,14 +204,22 @@ fn a_view_serves_wherever_a_kind_does() {
         controller.reconcile(log.reconciler());
         let _running = Running::manager(manager);
 
-        t.apply(workload("Deployment", json!({"replicas": 1}))).await;
+        t.apply(workload("Deployment", json!({"replicas": 1})))
+            .await;
         log.wait("web", 1).await;
         log.wait("a pod", 1).await;
-        let nodes = || pods.all().iter().map(|it| it.spec.node_name.clone()).collect();
+        let nodes = || {
+            pods.all()
+                .iter()
+                .map(|it| it.spec.node_name.clone())
+                .collect()
+        };
         let is_bound = |nodes: &Vec<Str>| nodes.iter().any(|it| !it.is_empty());
         let nodes = until("the pod is bound", nodes, is_bound).await;
         let pod = by_node.get(&nodes[0]).remove(0);
-        let listed = client.list::<PodView>(&Query::namespace(&t.namespace)).await;
+        let listed = client
+            .list::<PodView>(&Query::namespace(&t.namespace))
+            .await;
         assert_eq!(listed.unwrap().len(), 1);
         let whole = client.direct().get::<Pod>(&pod.meta.key()).await;
         let whole = whole.unwrap().unwrap().spec.clone().unwrap();
@@ -206,7 +232,10 @@ fn a_view_serves_wherever_a_kind_does() {
         let scaled = client.get::<Scaled>(&t.key("web")).await.unwrap().unwrap();
         assert_eq!((scaled.spec.replicas, scaled.spec.paused), (0, true));
         let stored = t.get("deployment/web").await.unwrap();
-        assert_eq!(stored["spec"]["template"]["spec"]["volumes"][1]["name"], "b");
+        assert_eq!(
+            stored["spec"]["template"]["spec"]["volumes"][1]["name"],
+            "b"
+        );
 
         client.delete(&scaled).await.unwrap();
         assert!(client.get::<Scaled>(&t.key("web")).await.unwrap().is_none());
@@ -214,7 +243,12 @@ fn a_view_serves_wherever_a_kind_does() {
 }
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
-#[kube(group = "views.example.com", version = "v1", kind = "Gizmo", namespaced)]
+#[kube(
+    group = "views.example.com",
+    version = "v1",
+    kind = "Gizmo",
+    namespaced
+)]
 struct GizmoSpec {
     size: Option<i32>,
     parts: Vec<String>,
@@ -259,7 +293,8 @@ async fn manager_with_few_rights(t: &Test) -> Manager {
         "subjects": [{"kind": "User", "name": "viewer"}],
     });
     let rbac = "rbac.authorization.k8s.io/v1";
-    t.apply(object(rbac, "Role", json!({"rules": [rule]}))).await;
+    t.apply(object(rbac, "Role", json!({"rules": [rule]})))
+        .await;
     t.apply(object(rbac, "RoleBinding", binding)).await;
     let kubeconfig = t.plane.kubeconfig_for("viewer", &[]).unwrap();
     let config = Config::from_kubeconfig(&kubeconfig).await.unwrap();
@@ -279,7 +314,12 @@ async fn failure_at_start<V: Typed>(t: &Test) -> String {
 fn names_are_checked_against_the_servers_schema_without_a_right_to_it() {
     test(async |t| {
         t.plane.install_crd(&Gizmo::crd()).await.unwrap();
-        t.apply(object(GIZMO.api_version(), "Gizmo", json!({"spec": {"parts": ["a"]}}))).await;
+        t.apply(object(
+            GIZMO.api_version(),
+            "Gizmo",
+            json!({"spec": {"parts": ["a"]}}),
+        ))
+        .await;
 
         let manager = manager_with_few_rights(&t).await;
         let gizmos = manager.cluster().cache().informer::<InSpec<Parts>>();
@@ -321,16 +361,26 @@ impl_view!(InSpec<Templates>, of = StatefulSet);
 #[test]
 fn a_field_that_only_the_server_knows_is_read_from_json() {
     test(async |t| {
-        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": 1}}});
+        let claim =
+            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": 1}}});
         let claims = json!([{"metadata": {"name": "data"}, "spec": claim}]);
         let spec = json!({"replicas": 0, "volumeClaimTemplates": claims});
         let stored = t.apply(workload("StatefulSet", spec)).await;
 
         let client = t.manager().await.cluster().client("reader");
-        let set = client.direct().get::<InSpec<Templates>>(&t.key("web")).await;
+        let set = client
+            .direct()
+            .get::<InSpec<Templates>>(&t.key("web"))
+            .await;
         let set = set.unwrap().unwrap();
 
-        assert_eq!(set.spec.volume_claim_templates[0].kind, "PersistentVolumeClaim");
-        assert_eq!(json!(set.spec.template.spec), stored["spec"]["template"]["spec"]);
+        assert_eq!(
+            set.spec.volume_claim_templates[0].kind,
+            "PersistentVolumeClaim"
+        );
+        assert_eq!(
+            json!(set.spec.template.spec),
+            stored["spec"]["template"]["spec"]
+        );
     });
 }

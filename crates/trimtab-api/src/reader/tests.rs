@@ -123,7 +123,10 @@ fn inlined_structs_and_special_scalars_read_alike() {
         acquire_time: Option<Time>,
     }
     let time = "1969-12-31T23:59:59.000000Z";
-    let lease: Lease = read("coordination.k8s.io/v1 LeaseSpec", json!({"renewTime": time}));
+    let lease: Lease = read(
+        "coordination.k8s.io/v1 LeaseSpec",
+        json!({"renewTime": time}),
+    );
     assert_eq!((lease.renew_time.unix(), lease.acquire_time), (-1, None));
 }
 
@@ -132,7 +135,9 @@ fn enums_read_from_strings_and_from_objects_of_one_key() {
     #[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
     enum Source {
         Empty,
-        Path { depth: u8 },
+        Path {
+            depth: u8,
+        },
         #[serde(other)]
         Other,
     }

@@ -62,7 +62,11 @@ impl Field {
         }
         let mut out = Vec::new();
         match self.shape {
-            Shape::Bytes => out = BASE64_STANDARD.decode(value.as_str().unwrap_or("")).unwrap_or_default(),
+            Shape::Bytes => {
+                out = BASE64_STANDARD
+                    .decode(value.as_str().unwrap_or(""))
+                    .unwrap_or_default()
+            }
             Shape::Time | Shape::MicroTime => {
                 if let Some(time) = parse_time(value) {
                     let nanoseconds = time.timestamp().subsec_nanosecond();

@@ -334,13 +334,7 @@ impl Cache {
             decoder,
             view_check,
         };
-        self.register(
-            kind,
-            choice,
-            selection,
-            TypeId::of::<V>(),
-            reading,
-        )
+        self.register(kind, choice, selection, TypeId::of::<V>(), reading)
     }
 
     /// Not generic, so that the binary has one copy of it.

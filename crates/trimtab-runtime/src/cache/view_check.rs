@@ -163,11 +163,13 @@ impl ViewCheck {
             }
             Err(error) => return Err(error),
         };
-        Ok(match self.declaration.check_against(&document, &self.kind) {
-            Some(Ok(())) => Answer::Fits,
-            Some(Err(mistake)) => Answer::Wrong(mistake),
-            None => Answer::NotPublished,
-        })
+        Ok(
+            match self.declaration.check_against(&document, &self.kind) {
+                Some(Ok(())) => Answer::Fits,
+                Some(Err(mistake)) => Answer::Wrong(mistake),
+                None => Answer::NotPublished,
+            },
+        )
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {

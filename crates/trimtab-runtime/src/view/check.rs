@@ -149,7 +149,9 @@ impl<'a> Walk<'a> {
         let mut least = json!({});
         for name in variants {
             match object.property(name) {
-                Some(property) => least = json!({*name: self.part(Step::Field(name), property.schema)}),
+                Some(property) => {
+                    least = json!({*name: self.part(Step::Field(name), property.schema)})
+                }
                 None => self.unknown_name(name, object),
             }
         }
@@ -184,7 +186,8 @@ impl<'a> Walk<'a> {
         let mut refusals = samples.iter().filter_map(refusal_of);
         if let Some(error) = refusals.find(|error| error.is_wrong_type() || is_conclusive()) {
             let path = self.path_to(None);
-            let mistake = format!("{path} is {name}, which the view's type does not take ({error})");
+            let mistake =
+                format!("{path} is {name}, which the view's type does not take ({error})");
             self.findings.mistakes.push(mistake);
         }
     }

@@ -90,7 +90,11 @@ impl Declaration {
     }
 
     /// Checks it against what a server publishes. `None` if that lacks the kind.
-    pub(crate) fn check_against(&self, document: &Document, kind: &Kind) -> Option<Result<(), String>> {
+    pub(crate) fn check_against(
+        &self,
+        document: &Document,
+        kind: &Kind,
+    ) -> Option<Result<(), String>> {
         let findings = self.check(Schema::OpenApi(document, document.schema_of(kind)?));
         Some(self.mistake(kind, &findings).map_or(Ok(()), Err))
     }

@@ -1,6 +1,9 @@
 //! What the check says of a type, and views on the in-memory server and in a fake.
 
-#![allow(dead_code, reason = "most of these types are only checked, and never read")]
+#![allow(
+    dead_code,
+    reason = "most of these types are only checked, and never read"
+)]
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
@@ -21,10 +24,10 @@ use super::{
     declaration::{Declaration, Verdict, ViewOptions},
 };
 use crate::{
-    Action, Config, Error, Manager,
+    Action, Client, Config, Error, Manager, Request,
     client::Query,
     impl_view, kind,
-    test_cluster::{TestCluster, config_map, key, pass},
+    test_cluster::{Log, MAPS, TestCluster, config_map, key, named, pass},
     testing::Fake,
 };
 
@@ -71,7 +74,11 @@ fn assert_verdicts(cases: &[(String, &str, &str)]) {
     let is_off = |(verdict, start, part): &&(String, &str, &str)| {
         !(verdict.starts_with(start) && verdict.contains(part))
     };
-    let off: Vec<_> = cases.iter().enumerate().filter(|it| is_off(&it.1)).collect();
+    let off: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .filter(|it| is_off(&it.1))
+        .collect();
     assert!(off.is_empty(), "{off:#?}");
 }
 
@@ -140,18 +147,46 @@ fn a_mistake_is_named_with_its_path() {
     assert_verdicts(&[
         (of::<InSpec<Snake>, Pod>(), "newer", names),
         (of::<InSpec<Containers>, Pod>(), "newer", image),
-        (of::<InSpec<NoStruct>, Pod>(), "newer", "affinity.image does"),
+        (
+            of::<InSpec<NoStruct>, Pod>(),
+            "newer",
+            "affinity.image does",
+        ),
         (of::<InSpec<Number>, Pod>(), "wrong", "nodeName is a string"),
         (of::<InSpec<NoTime>, Pod>(), "wrong", "nodeName is a string"),
         (of::<InSpec<NoList>, Pod>(), "wrong", "containers is a list"),
-        (of::<InSpec<NoMap>, Pod>(), "wrong", "has strings as its keys"),
-        (of::<InSpec<Amounts>, Pod>(), "wrong", "overhead.* is a quant"),
+        (
+            of::<InSpec<NoMap>, Pod>(),
+            "wrong",
+            "has strings as its keys",
+        ),
+        (
+            of::<InSpec<Amounts>, Pod>(),
+            "wrong",
+            "overhead.* is a quant",
+        ),
         (of::<InSpec<Amount>, Pod>(), "wrong", "overhead is a map"),
-        (of::<InSpec<Flat>, Pod>(), "wrong", "spec uses #[serde(flatten)]"),
+        (
+            of::<InSpec<Flat>, Pod>(),
+            "wrong",
+            "spec uses #[serde(flatten)]",
+        ),
         (of::<InSpec<Ports>, Service>(), "wrong", target),
-        (of::<InSpec<Selects>, Service>(), "wrong", "matchLabels is a str"),
-        (of::<InStatus<Started>, Pod>(), "wrong", "startTime may be absent"),
-        (of::<InStatus<Phased>, Pod>(), "wrong", "phase may be absent"),
+        (
+            of::<InSpec<Selects>, Service>(),
+            "wrong",
+            "matchLabels is a str",
+        ),
+        (
+            of::<InStatus<Started>, Pod>(),
+            "wrong",
+            "startTime may be absent",
+        ),
+        (
+            of::<InStatus<Phased>, Pod>(),
+            "wrong",
+            "phase may be absent",
+        ),
         (of::<Kinded, Pod>(), "wrong", "kind is not sent"),
     ]);
 }
@@ -181,8 +216,7 @@ fn widget_definition() -> Value {
         },
     });
     let schema = json!({"type": "object", "properties": {"spec": spec}, "required": ["spec"]});
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
     json!({
         "metadata": {"name": "widgets.example.com"},
         "spec": {
@@ -219,10 +253,18 @@ fn a_custom_resource_is_checked_against_its_definition() {
         (of::<InSpec<Fine>>(), "JSON", ""),
         (of::<InSpec<Free>>(), "JSON", ""),
         (of::<Named>(), "JSON", ""),
-        (of::<InSpec<Listed>>(), "wrong", "spec.values.known is a string"),
+        (
+            of::<InSpec<Listed>>(),
+            "wrong",
+            "spec.values.known is a string",
+        ),
         (of::<InSpec<Rounded>>(), "wrong", "spec.ratio is a number"),
         (of::<InSpec<Sourced>>(), "wrong", "spec.source.git has url"),
-        (of::<InStatus<Str>>(), "wrong", "the object has metadata, spec"),
+        (
+            of::<InStatus<Str>>(),
+            "wrong",
+            "the object has metadata, spec",
+        ),
     ]);
 }
 
@@ -266,19 +308,38 @@ fn a_mistake_stops_the_manager_before_any_reconcile() {
         let config = Config::from_transport(server.connect("operator"));
         let mut manager = Manager::new(config, Default::default()).expect("it has a transport");
         let controller = manager.controller("reader").for_(kind::<V>());
-        controller.reconcile(async |_, _| -> Result<Action, _> { panic!("it must not run") });
+        let reconciled = Log::default();
+        let log = reconciled.clone();
+        controller.reconcile(move |request: Request, _: Client| {
+            log.push(request);
+            std::future::ready(Ok(Action::Done))
+        });
         let shutdown = tokio::time::sleep(Duration::from_secs(5));
         let result = manager.run_until(shutdown).await;
+        assert!(reconciled.take().is_empty());
         result.expect_err("it stops by itself").to_string()
     }
     simulate(1, async {
         let server = Server::new();
         let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
         server.create(definitions, &widget_definition()).unwrap();
+        server.create(MAPS, &named("a")).unwrap();
         assert_verdicts(&[
-            (failure::<Mistyped>(&server).await, "the view", "data is a map"),
-            (failure::<Misspelled>(&server).await, "the view", "date does not"),
-            (failure::<WrongWidget>(&server).await, "the view", "specs does not"),
+            (
+                failure::<Mistyped>(&server).await,
+                "the view",
+                "data is a map",
+            ),
+            (
+                failure::<Misspelled>(&server).await,
+                "the view",
+                "date does not",
+            ),
+            (
+                failure::<WrongWidget>(&server).await,
+                "the view",
+                "specs does not",
+            ),
         ]);
     });
 }
@@ -291,7 +352,10 @@ async fn a_fake_serves_views() {
     let mut map = config_map("a");
     map.data = Some([("size".into(), "9".into())].into());
     fake.seed(&map);
-    assert_eq!(informer.get(&key("a")).unwrap().data.get("size").unwrap(), "9");
+    assert_eq!(
+        informer.get(&key("a")).unwrap().data.get("size").unwrap(),
+        "9"
+    );
 
     let patch = Patch::Merge(json!({"immutable": true}));
     let patched = client.patch::<Settings>(&key("a"), &patch).await.unwrap();

@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 use bytes::Bytes;
 use http::{HeaderName, Request, header};
 use serde_json::Value;
-use trimtab_api::{reader::{Decoder, Node}, DecodeError, Encoding, Raw, wire};
+use trimtab_api::{
+    DecodeError, Encoding, Raw,
+    reader::{Decoder, Node},
+    wire,
+};
 
 use super::events;
 use crate::{

@@ -32,7 +32,8 @@ impl State {
             "/apis" if is_aggregated => |group| !group.is_empty(),
             path => {
                 let schemas = self.custom_schemas(path);
-                let schemas = schemas.ok_or_else(|| Error::not_modelled(format!("the path {path}")));
+                let schemas =
+                    schemas.ok_or_else(|| Error::not_modelled(format!("the path {path}")));
                 return Ok(Reply::Whole(ok(&schemas?)));
             }
         };
@@ -64,8 +65,7 @@ impl State {
             let kind = &resource.kind;
             if kind.api_version() == api_version {
                 let mut schema = resource.schema().as_object().cloned().unwrap_or_default();
-                let named =
-                    json!([{"group": kind.group(), "kind": kind.name(), "version": kind.version()}]);
+                let named = json!([{"group": kind.group(), "kind": kind.name(), "version": kind.version()}]);
                 schema.insert("x-kubernetes-group-version-kind".into(), named);
                 schemas[kind.name()] = schema.into();
             }
