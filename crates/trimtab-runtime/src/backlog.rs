@@ -21,6 +21,8 @@ struct Load {
     writes: usize,
     /// A moving average of how long one takes.
     typical: Duration,
+    /// Whether other clusters have work on the same thread, which a sleep would delay.
+    shares_thread: bool,
 }
 
 impl Load {
@@ -34,7 +36,8 @@ impl Load {
     }
 
     fn batching_delay(self) -> Option<Duration> {
-        self.is_high().then(|| LONGEST_DELAY.min(self.typical / 8))
+        let may_sleep = self.is_high() && !self.shares_thread;
+        may_sleep.then(|| LONGEST_DELAY.min(self.typical / 8))
     }
 }
 
@@ -50,6 +53,11 @@ impl Backlog {
             backlog: self,
             began: Instant::now(),
         }
+    }
+
+    /// Keeps this backlog from ever making the thread sleep.
+    pub fn share_thread(&self) {
+        self.0.lock().shares_thread = true;
     }
 
     pub fn is_high(&self) -> bool {
@@ -79,7 +87,8 @@ impl Drop for CountedWrite<'_> {
 ///
 /// Waking with cold CPU caches costs more than handling an event. So while many writes wait for a
 /// slow server, the thread sleeps for an eighth of a write's time, 25 ms at most, and takes
-/// together what has arrived meanwhile. Otherwise it reacts at once.
+/// together what has arrived meanwhile. Otherwise, and in a manager with member clusters, it
+/// reacts at once.
 pub fn frugal_runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let batching_delay = || {
         if let Some(batching_delay) = BATCHING_DELAY.get() {
@@ -108,7 +117,13 @@ mod tests {
             let load = Load {
                 writes,
                 typical: Duration::from_millis(millis),
+                shares_thread: false,
             };
+            let shared = Load {
+                shares_thread: true,
+                ..load
+            };
+            assert_eq!(shared.batching_delay(), None);
             assert_eq!(
                 (load.batching_delay(), load.is_high()),
                 (

@@ -16,6 +16,7 @@ use crate::{
     gate::Gate,
     journal::Journal,
     record::{EventSink, Recorder},
+    scope::Scope,
     transport::{
         Lane, call::Call, metered::MeteredTransport, session::Session, token::TokenSource,
     },
@@ -41,10 +42,22 @@ pub struct Options {
     pub cache: cache::Options,
 }
 
+impl Options {
+    pub(crate) fn check_dry_run(&self, gate: &Gate) -> Result<()> {
+        if self.dry_run && !gate.dry_run {
+            return Err(Error::Config(
+                "a dry run holds for all the clusters of a manager; set it there".into(),
+            ));
+        }
+        Ok(())
+    }
+}
+
 /// One cluster: its configuration, its cache and the source of its clients.
 #[derive(Clone)]
 pub struct Cluster(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     config: Config,
     user_agent: String,
@@ -57,24 +70,55 @@ struct Inner {
     discovery: Discovery,
     gate: Arc<Gate>,
     recorders: TaskTracker,
+    /// For a member, the management cluster behind the member's gate.
+    management: Option<Cluster>,
 }
 
 impl Cluster {
     /// Prepares to talk to a cluster. No connection is made yet.
     pub fn new(config: Config, options: Options) -> Result<Self> {
-        Self::behind(Arc::new(Gate::new(options.dry_run)), config, options)
+        let gate = Arc::new(Gate::new(options.dry_run));
+        Self::build(gate, config, options, Scope::default(), None)
     }
 
     /// A cluster whose writes pass a gate that exists already.
     pub(crate) fn behind(gate: Arc<Gate>, config: Config, options: Options) -> Result<Self> {
-        if options.dry_run && !gate.dry_run {
-            return Err(Error::Config(
-                "a dry run holds for all the clusters of a manager; set it there".into(),
-            ));
-        }
+        Self::build(gate, config, options, Scope::current(), None)
+    }
+
+    /// A member of which this is the management cluster.
+    pub(crate) fn member(
+        &self,
+        gate: Arc<Gate>,
+        config: Config,
+        options: Options,
+        scope: Scope,
+    ) -> Result<Self> {
+        let management = self.with_gate(gate.clone());
+        Self::build(gate, config, options, scope, Some(management))
+    }
+
+    /// The same connections and cache, for writes that pass another gate.
+    pub(crate) fn with_gate(&self, gate: Arc<Gate>) -> Self {
+        Self(Arc::new(Inner {
+            gate,
+            recorders: TaskTracker::new(),
+            ..Inner::clone(&self.0)
+        }))
+    }
+
+    fn build(
+        gate: Arc<Gate>,
+        config: Config,
+        options: Options,
+        scope: Scope,
+        management: Option<Self>,
+    ) -> Result<Self> {
+        options.check_dry_run(&gate)?;
         let user_agent = options.user_agent.unwrap_or_else(program_name);
         let logs_warnings = !options.suppress_warnings;
-        let transport = Arc::new(MeteredTransport::new(&config)?.logging_warnings(logs_warnings));
+        let transport = MeteredTransport::new(&config)?.within(scope);
+        let transport = Arc::new(transport.logging_warnings(logs_warnings));
         let informers = Session::new(
             transport.clone(),
             &format!("{user_agent}/shared-informers"),
@@ -92,7 +136,20 @@ impl Cluster {
             config,
             user_agent,
             transport,
+            management,
         })))
+    }
+
+    /// The name that its [provider](crate::multicluster) gave it. It is empty for a manager's own
+    /// cluster.
+    pub fn name(&self) -> &str {
+        self.scope().name().map_or("", |name| name.as_str())
+    }
+
+    /// For a [member](crate::multicluster), the cluster of the manager that it was added to, and
+    /// otherwise this one. All members share its cache, and a write needs the member's Lease.
+    pub fn management(&self) -> &Self {
+        self.0.management.as_ref().unwrap_or(self)
     }
 
     /// The configuration.
@@ -131,7 +188,7 @@ impl Cluster {
         let anonymous = self.0.anonymous.get_or_init(|| {
             let mut config = self.0.config.clone();
             config.kube.auth_info = Default::default();
-            let transport = MeteredTransport::new(&config)?;
+            let transport = MeteredTransport::new(&config)?.within(self.scope().clone());
             Ok(Arc::new(transport.logging_warnings(self.0.logs_warnings)))
         });
         let Key {
@@ -152,7 +209,7 @@ impl Cluster {
 
     /// Runs a task that something else relies on, such as one that keeps a derived cache current.
     /// If it panics, the manager stops with an error that has this name. Call it within a Tokio
-    /// runtime.
+    /// runtime. A member cluster's task ends when the member does.
     pub fn supervise(&self, name: &str, task: impl Future<Output = ()> + Send + 'static) {
         self.0.cache.supervisor().spawn(name.into(), task);
     }
@@ -194,6 +251,7 @@ impl Cluster {
             self.0.discovery.clone(),
             self.0.gate.clone(),
             recorder,
+            self.0.management.as_ref().map(|it| it.client(name)),
         )
     }
 
@@ -203,6 +261,10 @@ impl Cluster {
             &format!("{}/{name}", self.0.user_agent),
             limit,
         )
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.0.transport.scope
     }
 
     pub(crate) fn gate(&self) -> &Gate {

@@ -1,4 +1,4 @@
-//! What every write of one process has in common: leadership, dry run, the journal and a lock per
+//! What every write of one manager has in common: leadership, dry run, the journal and a lock per
 //! object.
 
 use std::sync::{Arc, OnceLock};
@@ -79,11 +79,15 @@ impl Gate {
     }
 
     pub fn end_write(&self, outcome_known: bool) {
-        let mut unsettled = self.unsettled.lock();
-        unsettled.in_flight -= 1;
         if !outcome_known {
-            unsettled.may_land_until = Some(BootInstant::now() + WRITE_TIMEOUT);
+            self.unsettle();
         }
+        self.unsettled.lock().in_flight -= 1;
+    }
+
+    /// Notes that something was cut short, and may still take effect.
+    pub fn unsettle(&self) {
+        self.unsettled.lock().may_land_until = Some(BootInstant::now() + WRITE_TIMEOUT);
     }
 
     /// Whether no write of ours can still take effect.

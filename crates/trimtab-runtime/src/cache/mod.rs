@@ -98,11 +98,11 @@ struct Registry {
 impl Cache {
     pub(crate) fn new(session: Session, options: Options) -> Self {
         Self(Arc::new(Inner {
+            supervisor: Supervisor::new(session.scope().clone()),
             session,
             options,
             registry: RwLock::default(),
             restores: AtomicU64::new(0),
-            supervisor: Supervisor::default(),
             applied: Applied::default(),
             view_checks: ViewChecks::default(),
             ask_discovery: OnceLock::new(),

@@ -47,7 +47,7 @@ const HEAD_START: Duration = Duration::from_secs(1);
 const PAGE_BYTES: usize = 16 << 20;
 
 static LISTS: LazyLock<Counters<1>> = LazyLock::new(|| {
-    Counters::new(
+    Counters::reserved(
         "trimtab_cache_lists",
         "Complete lists of a resource.",
         ["resource"],

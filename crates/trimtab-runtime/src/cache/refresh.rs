@@ -211,7 +211,8 @@ impl Shard {
             && let Some(until) = may_land_until
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(settle_create(Arc::downgrade(self), key.clone(), until));
+            let task = settle_create(Arc::downgrade(self), key.clone(), until);
+            runtime.spawn(self.session.scope().own(task));
         }
     }
 }

@@ -116,6 +116,8 @@ impl Shard {
             let event = StoreEvent::SetAside(meta, error);
             tell(&**listener, &event, EventCause::Replay);
         }
+        // A quiet kind would otherwise keep a trace of each that has come and gone.
+        listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Arc::downgrade(listener));
     }
 

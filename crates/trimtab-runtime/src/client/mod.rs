@@ -65,6 +65,7 @@ struct Inner {
     discovery: Discovery,
     gate: Arc<Gate>,
     recorder: Recorder,
+    management: Option<Client>,
 }
 
 impl Client {
@@ -74,6 +75,7 @@ impl Client {
         discovery: Discovery,
         gate: Arc<Gate>,
         recorder: Recorder,
+        management: Option<Self>,
     ) -> Self {
         Self {
             inner: Arc::new(Inner {
@@ -82,6 +84,7 @@ impl Client {
                 discovery,
                 gate,
                 recorder,
+                management,
             }),
             needs_leadership: true,
             options: None,
@@ -107,6 +110,7 @@ impl Client {
             discovery,
             gate,
             recorder,
+            management,
         } = &*self.inner;
         let client = Self::new(
             session.clone().limited(limit),
@@ -114,6 +118,7 @@ impl Client {
             discovery.clone(),
             gate.clone(),
             recorder.clone(),
+            management.clone(),
         );
         Self {
             inner: client.inner,
@@ -140,6 +145,22 @@ impl Client {
     /// server-side apply.
     pub fn name(&self) -> &str {
         self.inner.recorder.component()
+    }
+
+    /// Its cluster's [`name`](crate::Cluster::name), which is empty for a manager's own.
+    pub fn cluster_name(&self) -> &str {
+        self.session().scope().name().map_or("", |it| it.as_str())
+    }
+
+    /// The same client for its cluster's [`management`](crate::Cluster::management)
+    /// cluster. Outside a member cluster, that is this client.
+    #[must_use]
+    pub fn management(&self) -> Self {
+        let management = self.inner.management.as_ref().unwrap_or(self);
+        Self {
+            inner: management.inner.clone(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn session(&self) -> &Session {

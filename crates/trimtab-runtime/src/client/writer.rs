@@ -24,7 +24,7 @@ use crate::{
 };
 
 static DENIED: LazyLock<Counters<2>> = LazyLock::new(|| {
-    Counters::new(
+    Counters::reserved(
         "trimtab_denied_writes",
         "Writes that the API server refused for want of credentials or a right.",
         ["verb", "resource"],

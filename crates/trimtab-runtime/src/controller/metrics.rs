@@ -34,38 +34,38 @@ static ALL: LazyLock<Families> = LazyLock::new(|| {
     let queue = ["name"];
     let controller = ["controller"];
     let counter =
-        |name, help| Counters::new(&format!("controller_runtime_{name}"), help, controller);
+        |name, help| Counters::reserved(&format!("controller_runtime_{name}"), help, controller);
     Families {
-        adds: Counters::new("workqueue_adds", "Keys added to the queue.", queue),
-        retries: Counters::new(
+        adds: Counters::reserved("workqueue_adds", "Keys added to the queue.", queue),
+        retries: Counters::reserved(
             "workqueue_retries",
             "Keys that were retried after a backoff.",
             queue,
         ),
-        depth: Gauges::new("workqueue_depth", "Keys that wait for a worker.", queue),
-        unfinished: Gauges::new(
+        depth: Gauges::reserved("workqueue_depth", "Keys that wait for a worker.", queue),
+        unfinished: Gauges::reserved(
             "workqueue_unfinished_work_seconds",
             "Time spent on running reconciles.",
             queue,
         ),
-        longest: Gauges::new(
+        longest: Gauges::reserved(
             "workqueue_longest_running_processor_seconds",
             "Age of the oldest reconcile.",
             queue,
         ),
-        waited: Histograms::new(
+        waited: Histograms::reserved(
             "workqueue_queue_duration_seconds",
             "Time that keys waited.",
             queue,
             QUEUE_BUCKETS,
         ),
-        worked: Histograms::new(
+        worked: Histograms::reserved(
             "workqueue_work_duration_seconds",
             "Time that keys took.",
             queue,
             QUEUE_BUCKETS,
         ),
-        reconciles: Counters::new(
+        reconciles: Counters::reserved(
             "controller_runtime_reconcile",
             "Reconciles, by result.",
             ["controller", "result"],
@@ -77,18 +77,18 @@ static ALL: LazyLock<Families> = LazyLock::new(|| {
         ),
         panics: counter("reconcile_panics", "Reconciles that panicked."),
         timeouts: counter("reconcile_timeouts", "Reconciles that timed out."),
-        time: Histograms::new(
+        time: Histograms::reserved(
             "controller_runtime_reconcile_time_seconds",
             "Time per reconcile.",
             controller,
             RECONCILE_BUCKETS,
         ),
-        active: Gauges::new(
+        active: Gauges::reserved(
             "controller_runtime_active_workers",
             "Reconciles that are running.",
             controller,
         ),
-        workers: Gauges::new(
+        workers: Gauges::reserved(
             "controller_runtime_max_concurrent_reconciles",
             "Reconciles that may run.",
             controller,

@@ -22,6 +22,7 @@ use crate::{
     queue::{Queue, QueueKey, Requeue, WorkItem},
     reconcile::{ReconcileContext, ReconcileResult},
     record::{Notice, Subject},
+    scope::Scope,
 };
 
 const SET_ASIDE_RECHECK: Duration = Duration::from_secs(10);
@@ -121,6 +122,7 @@ impl<K: QueueKey> Controller<K> {
         let _sources = self.feed(&queue);
         let _warnings = self.warn_of_set_aside();
         tracing::debug!(controller = self.settings.name.as_str(), "Started");
+        let scope = Scope::current();
         let mut running = JoinSet::new();
         loop {
             tokio::select! {
@@ -136,7 +138,8 @@ impl<K: QueueKey> Controller<K> {
                     }
                 }
                 item = queue.next(), if running.len() < self.settings.workers => {
-                    running.spawn(self.clone().work_on(item, queue.clone(), context.clone()));
+                    let work = self.clone().work_on(item, queue.clone(), context.clone());
+                    running.spawn(scope.attach(work));
                 }
             }
         }
@@ -191,9 +194,7 @@ impl<K: QueueKey> Controller<K> {
         *self.progressed.lock() = started;
         let span = match &self.settings.span {
             Some(span) => span(&key),
-            None => {
-                tracing::info_span!("reconcile", controller = self.settings.name.as_str(), %key)
-            }
+            None => default_span(&self.settings.name, &key),
         };
         let info = ReconcileInfo {
             controller: context.name.clone(),
@@ -290,5 +291,13 @@ impl<K: QueueKey> Controller<K> {
         } else {
             Culprit::Key(key.to_string())
         }
+    }
+}
+
+fn default_span(controller: &str, key: &impl QueueKey) -> tracing::Span {
+    match Scope::current().name().map(|name| name.as_str()) {
+        None => tracing::info_span!("reconcile", controller, %key),
+        // It takes the place of the member's span, since JSON logs show only the innermost.
+        Some(cluster) => tracing::info_span!(parent: None, "reconcile", cluster, controller, %key),
     }
 }

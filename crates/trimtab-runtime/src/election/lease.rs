@@ -8,11 +8,11 @@ use crate::{
     view::{Format, View},
 };
 
-pub(super) const LEASES: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");
+pub(crate) const LEASES: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");
 pub(super) const SPEC: Path<Spec> = Path::new("spec", &[2]);
 
 message! {
-    pub(super) struct Spec {
+    pub(crate) struct Spec {
         1 => pub holder: Option<Str>,
         2 => pub duration_seconds: Option<i32>,
         3 => pub acquired: Option<Time>,
@@ -44,7 +44,7 @@ impl Spec {
     }
 }
 
-pub(super) struct Lease {
+pub(crate) struct Lease {
     pub spec: Spec,
     pub stored: Stored,
 }

@@ -5,7 +5,7 @@ mod candidacy;
 mod elector;
 #[cfg(test)]
 mod elector_tests;
-mod lease;
+pub(crate) mod lease;
 
 use std::time::Duration;
 

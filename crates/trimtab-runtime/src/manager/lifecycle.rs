@@ -86,7 +86,10 @@ impl Manager {
                 result = ending => result,
                 error = leading.failure() => Err(error),
             };
-            self.drain(&mut leading).await;
+            if !self.drain(&mut leading).await {
+                // A member cluster's Lease is held outside its manager.
+                self.cluster.gate().unsettle();
+            }
             return result;
         };
         let mut elector = Elector::new(election.clone(), self.cluster.clone());

@@ -4,6 +4,7 @@ pub(crate) mod extensions;
 mod lifecycle;
 #[cfg(test)]
 mod lifecycle_tests;
+mod members;
 mod monitor;
 mod permissions;
 #[cfg(test)]
@@ -27,6 +28,8 @@ use crate::{
     rbac::Rule,
 };
 
+pub(crate) use members::Members;
+pub use members::{Member, MemberState};
 pub use monitor::{Checked, Monitor};
 pub use runnable::{Runnable, Stop};
 
@@ -84,9 +87,13 @@ impl Manager {
             }
             cluster.gate().set_leadership(Leadership::Lacking);
         }
+        Ok(Self::around(cluster, options))
+    }
+
+    pub(crate) fn around(cluster: Cluster, options: Options) -> Self {
         let monitor = Monitor::new(cluster.clone());
         monitor.parts.write().tolerates_unlistable_kinds = options.sync_timeout.is_none();
-        Ok(Self {
+        Self {
             options,
             cluster,
             other_clusters: Vec::new(),
@@ -94,7 +101,11 @@ impl Manager {
             rules: Vec::new(),
             monitor,
             setup_error: None,
-        })
+        }
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
     }
 
     /// The cluster that it manages.
@@ -103,7 +114,8 @@ impl Manager {
     }
 
     /// Connects to another cluster. Its cache runs with the manager's, and its writes need the
-    /// manager's leadership.
+    /// manager's leadership. For clusters that come and go, see
+    /// [`multicluster`](crate::multicluster).
     pub fn add_cluster(&mut self, config: Config, options: cluster::Options) -> Result<Cluster> {
         let cluster = Cluster::behind(self.cluster.shared_gate(), config, options)?;
         self.other_clusters.push(cluster.clone());

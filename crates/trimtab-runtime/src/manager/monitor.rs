@@ -6,8 +6,9 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
+use super::members::{self, Member, Members};
 use crate::{
     Cluster,
     cache::AnyInformer,
@@ -17,29 +18,32 @@ use crate::{
 
 type Check = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
 
+/// A scrape clears gauges and sets them anew, which another must not see half done.
+static SCRAPE: Mutex<()> = Mutex::new(());
+
 static OBJECTS: LazyLock<Gauges<1>> = LazyLock::new(|| {
-    Gauges::new(
+    Gauges::reserved(
         "trimtab_cache_objects",
         "Objects in the cache.",
         ["resource"],
     )
 });
 static SET_ASIDE: LazyLock<Gauges<1>> = LazyLock::new(|| {
-    Gauges::new(
+    Gauges::reserved(
         "trimtab_cache_set_aside_objects",
         "Objects that cannot be decoded.",
         ["resource"],
     )
 });
 static FAILING: LazyLock<Gauges<1>> = LazyLock::new(|| {
-    Gauges::new(
+    Gauges::reserved(
         "trimtab_cache_failing",
         "1 while a list or watch fails.",
         ["resource"],
     )
 });
 static LAG: LazyLock<Gauges<1>> = LazyLock::new(|| {
-    Gauges::new(
+    Gauges::reserved(
         "trimtab_watch_lag_seconds",
         "How long the watch took to show a recent write of ours.",
         ["resource"],
@@ -72,6 +76,7 @@ pub(super) struct Parts {
     pub health: Vec<(String, Check)>,
     pub readiness: Vec<(String, Check)>,
     pub sampler: Option<Box<dyn Fn(bool) + Send + Sync>>,
+    pub members: Option<Arc<dyn Members>>,
 }
 
 /// The informers of one resource, taken together.
@@ -157,8 +162,34 @@ impl Monitor {
         filled.find_map(AnyInformer::denial)
     }
 
+    /// The clusters that the manager's [provider](crate::multicluster) has given, sorted by name.
+    /// None of them counts in the manager's own health or readiness.
+    pub fn members(&self) -> Vec<Member> {
+        let members = self.parts.read().members.clone();
+        members.map(|members| members.list()).unwrap_or_default()
+    }
+
+    /// Says whether it had none before.
+    pub(crate) fn set_members(&self, members: Arc<dyn Members>) -> bool {
+        self.parts.write().members.replace(members).is_none()
+    }
+
     /// The process's metrics in Prometheus' text format.
     pub fn metrics(&self) -> String {
+        let _alone = SCRAPE.lock();
+        self.sample_metrics();
+        metrics::render()
+    }
+
+    /// Works out the gauges, which cost nothing between scrapes.
+    pub(crate) fn sample_metrics(&self) {
+        self.cluster.scope().enter(|| self.sample_in_scope());
+    }
+
+    fn sample_in_scope(&self) {
+        if let Some(members) = &self.parts.read().members {
+            members::sample_metrics(members.as_ref());
+        }
         for controller in &self.parts.read().controllers {
             controller.sample_metrics();
         }
@@ -184,6 +215,5 @@ impl Monitor {
             FAILING.set([resource], figures.is_failing.into());
             LAG.set([resource], figures.lag.as_secs_f64());
         }
-        metrics::render()
     }
 }

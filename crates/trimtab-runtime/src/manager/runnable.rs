@@ -8,6 +8,7 @@ use crate::{
     Error, Result,
     controller::{AnyController, Failure},
     rbac::{Rule, denial},
+    scope::Scope,
 };
 
 /// Tells a [`Runnable`] to end.
@@ -113,7 +114,7 @@ impl Group {
         for NamedRunnable { name, start, .. } in runnables {
             let name = name.clone();
             let running = std::panic::AssertUnwindSafe(start(stop.clone())).catch_unwind();
-            tasks.spawn(async move {
+            tasks.spawn(Scope::current().attach(async move {
                 let (cause, source) = match running.await {
                     Ok(Ok(())) => return Ok(()),
                     Ok(Err(failure)) => (with_advice(&failure), Some(failure.into_source())),
@@ -124,7 +125,7 @@ impl Group {
                     cause,
                     source,
                 })
-            });
+            }));
         }
         Self { tasks, stop }
     }

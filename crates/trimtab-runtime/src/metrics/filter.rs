@@ -7,8 +7,6 @@ static INSTALLED: OnceLock<MetricFilter> = OnceLock::new();
 /// Stands for each value that a label may not have.
 const UNEXPECTED: &str = "unexpected";
 
-pub(super) type Labels = Vec<(&'static str, String)>;
-
 /// Limits on the metrics of this process. Metrics go by the names that they are exposed under.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct MetricFilter {
@@ -30,32 +28,28 @@ pub(super) fn is_disabled(metric: &str) -> bool {
     filter.is_some_and(|filter| filter.disabled.iter().any(|name| name == metric))
 }
 
-/// The labels of one metric, with what the filter says of it.
-pub(super) struct LabelNames<const N: usize> {
-    names: [&'static str; N],
+/// What the filter says of one metric.
+pub(super) struct Limits {
     allowed: Option<&'static BTreeMap<String, Vec<String>>>,
-    is_disabled: bool,
+    pub is_disabled: bool,
 }
 
-impl<const N: usize> LabelNames<N> {
-    pub fn new(metric: &str, names: [&'static str; N]) -> Self {
+impl Limits {
+    pub fn of(metric: &str) -> Self {
         Self {
-            names,
             allowed: INSTALLED.get().and_then(|it| it.allowed.get(metric)),
             is_disabled: is_disabled(metric),
         }
     }
 
-    /// The labels of one series, unless the metric is disabled.
-    pub fn with(&self, values: [&str; N]) -> Option<Labels> {
-        if self.is_disabled {
-            return None;
+    /// Replaces the values that the labels of these names may not have.
+    pub fn restrict(&self, names: &[&str], values: &mut [&str]) {
+        let Some(allowed) = self.allowed else { return };
+        for (name, value) in names.iter().zip(values) {
+            let allowed = allowed.get(*name);
+            if allowed.is_some_and(|allowed| !allowed.iter().any(|it| it == value)) {
+                *value = UNEXPECTED;
+            }
         }
-        let label = |(name, value): (&'static str, &str)| {
-            let allowed = self.allowed.and_then(|labels| labels.get(name));
-            let is_allowed = allowed.is_none_or(|values| values.iter().any(|it| it == value));
-            (name, if is_allowed { value } else { UNEXPECTED }.to_owned())
-        };
-        Some(self.names.into_iter().zip(values).map(label).collect())
     }
 }

@@ -1,165 +1,157 @@
 //! The process's Prometheus metrics, under the names that client-go and controller-runtime use.
+//!
+//! ```
+//! use std::sync::LazyLock;
+//!
+//! use trimtab_runtime::metrics::Counters;
+//!
+//! static BACKUPS: LazyLock<Counters<1>> =
+//!     LazyLock::new(|| Counters::new("backups_total", "Backups that were made.", ["result"]));
+//!
+//! BACKUPS.add(["ok"], 1);
+//! ```
+//!
+//! # Mistakes
+//!
+//! One bad name would make Prometheus refuse the whole page. So a metric is left off it if its
+//! name, a label's name or its buckets are invalid, or if another metric has its name. That is
+//! logged, and each use of it panics with the name and the cause. To make the very same metric
+//! again is no mistake: both handles then share their series.
+//!
+//! # Several clusters
+//!
+//! In the tasks of a [member cluster](crate::multicluster), a metric has series of its own with
+//! the label `cluster`, which go when the member does. A metric that declares that label itself is
+//! left as it is.
 
+mod definition;
+mod family;
 pub(crate) mod filter;
+mod page;
 mod process;
 pub(crate) mod slis;
+#[cfg(test)]
+mod tests;
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use parking_lot::RwLock;
-use prometheus_client::{
-    metrics::{self, family::Family, histogram},
-    registry::{Metric, Registry},
+use trimtab_api::Str;
+
+use self::{
+    definition::{Definition, Type},
+    family::{Family, Value},
+    page::{Maker, Page},
 };
 
-use self::filter::{LabelNames, Labels};
-
-static FAMILIES: LazyLock<Families> = LazyLock::new(Families::default);
+static PAGE: Page = Page::new();
 
 /// Every metric in Prometheus' text format, which every scraper reads.
 pub(crate) fn render() -> String {
-    process::render(|_| true) + FAMILIES.render().as_str()
+    process::render(|_| true) + PAGE.render().as_str()
 }
 
 /// The names of the metrics that have been made so far, in that order.
 pub(crate) fn names() -> Vec<String> {
-    FAMILIES.names.read().clone()
+    PAGE.names()
 }
 
-/// The metrics of one route.
-#[derive(Default)]
-struct Families {
-    registry: RwLock<Registry>,
-    names: RwLock<Vec<String>>,
-}
-
-impl Families {
-    /// The registry adds the `suffix` of a counter's name itself.
-    fn add<M: Metric + Clone>(&self, name: &str, suffix: &str, help: &str, metric: M) -> M {
-        let exposed = format!("{name}{suffix}");
-        if !filter::is_disabled(&exposed) {
-            let help = help.trim_end_matches('.');
-            self.registry.write().register(name, help, metric.clone());
-            self.names.write().push(exposed);
-        }
-        metric
-    }
-
-    fn render(&self) -> String {
-        let mut open_metrics = String::new();
-        // Writing to a string does not fail.
-        let _ = prometheus_client::encoding::text::encode_registry(
-            &mut open_metrics,
-            &self.registry.read(),
-        );
-        let mut text = String::new();
-        let mut lines = open_metrics.lines().peekable();
-        while let Some(line) = lines.next() {
-            // OpenMetrics declares a counter without the suffix that its samples have.
-            let declaration = lines
-                .peek()
-                .filter(|_| line.starts_with("# HELP "))
-                .unwrap_or(&line);
-            match declaration
-                .strip_prefix("# TYPE ")
-                .and_then(|rest| rest.strip_suffix(" counter"))
-            {
-                Some(name) => text += &line.replacen(name, &format!("{name}_total"), 1),
-                None => text += &line.replacen("{} ", " ", 1),
-            }
-            text.push('\n');
-        }
-        text
-    }
+/// Drops the series of a member cluster, whose scope has been closed.
+pub(crate) fn forget_member(name: &Str) {
+    PAGE.forget_member(name);
 }
 
 /// A family of counters with `N` labels. Keep it in a `static` `LazyLock`: making it registers it.
-pub struct Counters<const N: usize>(LabelNames<N>, Family<Labels, metrics::counter::Counter>);
+/// Each use of one with a [mistake](self#mistakes) panics.
+pub struct Counters<const N: usize>(Arc<Family>);
 
 impl<const N: usize> Counters<N> {
     /// Registers the family. It is exposed with the suffix `_total`, which `name` may have or lack.
     pub fn new(name: &str, help: &str, labels: [&'static str; N]) -> Self {
-        Self::among(&FAMILIES, name, help, labels)
+        let definition = Definition::new(name, help, &labels, Type::Counter);
+        Self(PAGE.add(definition, Maker::Program))
     }
 
-    fn among(families: &Families, name: &str, help: &str, labels: [&'static str; N]) -> Self {
-        let name = name.trim_end_matches("_total");
-        Self(
-            LabelNames::new(&format!("{name}_total"), labels),
-            families.add(name, "_total", help, Family::default()),
-        )
+    /// One of the framework's, whose name no program can take.
+    pub(crate) fn reserved(name: &str, help: &str, labels: [&'static str; N]) -> Self {
+        let definition = Definition::new(name, help, &labels, Type::Counter);
+        Self(PAGE.add(definition, Maker::Framework))
     }
 
     /// Adds to the counter with these label values.
-    pub fn add(&self, values: [&str; N], amount: u64) {
-        if let Some(labels) = self.0.with(values) {
-            self.1.get_or_create(&labels).inc_by(amount);
-        }
+    pub fn add(&self, mut values: [&str; N], amount: u64) {
+        self.0.update(&mut values, &|value| {
+            if let Value::Counter(count) = value {
+                *count = count.wrapping_add(amount);
+            }
+        });
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.clear();
     }
 }
 
 /// A family of gauges with `N` labels. Keep it in a `static` `LazyLock`: making it registers it.
-pub struct Gauges<const N: usize>(
-    LabelNames<N>,
-    Family<Labels, metrics::gauge::Gauge<f64, std::sync::atomic::AtomicU64>>,
-);
+/// Each use of one with a [mistake](self#mistakes) panics.
+pub struct Gauges<const N: usize>(Arc<Family>);
 
 impl<const N: usize> Gauges<N> {
     /// Registers the family.
     pub fn new(name: &str, help: &str, labels: [&'static str; N]) -> Self {
-        Self::among(&FAMILIES, name, help, labels)
+        let definition = Definition::new(name, help, &labels, Type::Gauge);
+        Self(PAGE.add(definition, Maker::Program))
     }
 
-    fn among(families: &Families, name: &str, help: &str, labels: [&'static str; N]) -> Self {
-        let family = families.add(name, "", help, Family::default());
-        Self(LabelNames::new(name, labels), family)
+    /// One of the framework's, whose name no program can take.
+    pub(crate) fn reserved(name: &str, help: &str, labels: [&'static str; N]) -> Self {
+        let definition = Definition::new(name, help, &labels, Type::Gauge);
+        Self(PAGE.add(definition, Maker::Framework))
     }
 
     /// Sets the gauge with these label values.
-    pub fn set(&self, values: [&str; N], value: f64) {
-        if let Some(labels) = self.0.with(values) {
-            self.1.get_or_create(&labels).set(value);
-        }
+    pub fn set(&self, mut values: [&str; N], value: f64) {
+        self.0.update(&mut values, &|it| *it = Value::Gauge(value));
     }
 
     /// Stops exposing the gauge with these label values.
-    pub fn remove(&self, values: [&str; N]) {
-        if let Some(labels) = self.0.with(values) {
-            self.1.remove(&labels);
-        }
+    pub fn remove(&self, mut values: [&str; N]) {
+        self.0.remove(&mut values);
     }
 
-    /// Stops exposing every gauge of the family.
+    /// Stops exposing every gauge of the family, but for those of other clusters.
     pub fn clear(&self) {
-        self.1.clear();
-    }
-}
-
-#[derive(Clone)]
-struct Buckets(Vec<f64>);
-
-impl metrics::family::MetricConstructor<histogram::Histogram> for Buckets {
-    fn new_metric(&self) -> histogram::Histogram {
-        histogram::Histogram::new(self.0.iter().copied())
+        self.0.clear();
     }
 }
 
 /// A family of histograms with `N` labels. Keep it in a `static` `LazyLock`: making it registers
-/// it.
-pub struct Histograms<const N: usize>(LabelNames<N>, Family<Labels, histogram::Histogram, Buckets>);
+/// it. Each use of one with a [mistake](self#mistakes) panics.
+pub struct Histograms<const N: usize>(Arc<Family>);
 
 impl<const N: usize> Histograms<N> {
-    /// Registers the family, with these upper bounds.
+    /// Registers the family, with these upper bounds, which must rise.
     pub fn new(name: &str, help: &str, labels: [&'static str; N], buckets: &[f64]) -> Self {
-        let family = Family::new_with_constructor(Buckets(buckets.to_vec()));
-        let family = FAMILIES.add(name, "", help, family);
-        Self(LabelNames::new(name, labels), family)
+        let definition = Definition::new(name, help, &labels, Type::Histogram(buckets.into()));
+        Self(PAGE.add(definition, Maker::Program))
+    }
+
+    /// One of the framework's, whose name no program can take.
+    pub(crate) fn reserved(
+        name: &str,
+        help: &str,
+        labels: [&'static str; N],
+        buckets: &[f64],
+    ) -> Self {
+        let definition = Definition::new(name, help, &labels, Type::Histogram(buckets.into()));
+        Self(PAGE.add(definition, Maker::Framework))
     }
 
     /// Counts `value` in the histogram with these label values.
-    pub fn observe(&self, values: [&str; N], value: f64) {
-        if let Some(labels) = self.0.with(values) {
-            self.1.get_or_create(&labels).observe(value);
-        }
+    pub fn observe(&self, mut values: [&str; N], value: f64) {
+        self.0.update(&mut values, &|it| {
+            if let Value::Histogram(histogram) = it {
+                histogram.observe(value);
+            }
+        });
     }
 }

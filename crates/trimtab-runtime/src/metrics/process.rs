@@ -4,6 +4,16 @@ use std::fs;
 
 use super::filter::is_disabled;
 
+/// In the order of their values in [`render`].
+pub(super) const NAMES: [&str; 6] = [
+    "process_cpu_seconds_total",
+    "process_resident_memory_bytes",
+    "process_virtual_memory_bytes",
+    "process_start_time_seconds",
+    "process_open_fds",
+    "process_max_fds",
+];
+
 /// Those whose names are `wanted`.
 pub(super) fn render(wanted: fn(&str) -> bool) -> String {
     let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
@@ -26,35 +36,31 @@ pub(super) fn render(wanted: fn(&str) -> bool) -> String {
         .map(|limit| limit as f64);
     let metrics = [
         (
-            "cpu_seconds_total",
             "User and system CPU time.",
             field(14).zip(field(15)).map(|(a, b)| (a + b) / ticks),
         ),
         (
-            "resident_memory_bytes",
             "Resident memory.",
             field(24).map(|pages| pages * rustix::param::page_size() as f64),
         ),
-        ("virtual_memory_bytes", "Virtual memory.", field(23)),
+        ("Virtual memory.", field(23)),
         (
-            "start_time_seconds",
             "The start, in Unix time.",
             boot.zip(field(22)).map(|(boot, at)| boot + at / ticks),
         ),
-        ("open_fds", "Open file descriptors.", open_files),
-        ("max_fds", "The limit on open file descriptors.", file_limit),
+        ("Open file descriptors.", open_files),
+        ("The limit on open file descriptors.", file_limit),
     ];
-    let show = |(name, help, value): (&str, &str, Option<f64>)| {
+    let show = |(name, (help, value)): (&str, (&str, Option<f64>))| {
         let kind = if name.ends_with("_total") {
             "counter"
         } else {
             "gauge"
         };
-        let name = format!("process_{name}");
-        let value = value.filter(|_| wanted(&name) && !is_disabled(&name))?;
+        let value = value.filter(|_| wanted(name) && !is_disabled(name))?;
         Some(format!(
             "# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n"
         ))
     };
-    metrics.into_iter().filter_map(show).collect()
+    NAMES.into_iter().zip(metrics).filter_map(show).collect()
 }

@@ -2,21 +2,26 @@
 
 use std::sync::LazyLock;
 
-use super::{Counters, Families, Gauges, process};
+use super::{
+    Counters, Gauges,
+    definition::{Definition, Type},
+    page::{Maker, Page},
+    process,
+};
 
-static FAMILIES: LazyLock<Families> = LazyLock::new(Families::default);
+static PAGE: Page = Page::new();
 
 static LATEST: LazyLock<Gauges<2>> = LazyLock::new(|| {
     let help = "1 if the check passed when it was last made.";
-    Gauges::among(&FAMILIES, "kubernetes_healthcheck", help, ["name", "type"])
+    let labels = ["name", "type"];
+    let definition = Definition::new("kubernetes_healthcheck", help, &labels, Type::Gauge);
+    Gauges(PAGE.add(definition, Maker::Framework))
 });
 static RESULTS: LazyLock<Counters<3>> = LazyLock::new(|| {
-    Counters::among(
-        &FAMILIES,
-        "kubernetes_healthchecks_total",
-        "Checks that were made, by result.",
-        ["name", "status", "type"],
-    )
+    let help = "Checks that were made, by result.";
+    let labels = ["name", "status", "type"];
+    let definition = Definition::new("kubernetes_healthchecks", help, &labels, Type::Counter);
+    Counters(PAGE.add(definition, Maker::Framework))
 });
 
 /// Counts one check of a probe such as `healthz`.
@@ -26,7 +31,7 @@ pub(crate) fn checked(probe: &str, check: &str, passed: bool) {
 }
 
 pub(crate) fn render() -> String {
-    let mut text = FAMILIES.render();
+    let mut text = PAGE.render();
     // It tells a scraper when the counters began.
     text += &process::render(|name| name == "process_start_time_seconds");
     text

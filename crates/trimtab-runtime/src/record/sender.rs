@@ -173,7 +173,8 @@ impl Recorder {
         }
         if !state.sending {
             state.sending = true;
-            self.0.tasks.spawn(self.clone().drain());
+            let scope = self.0.session.scope();
+            self.0.tasks.spawn(scope.own(self.clone().drain()));
         }
     }
 

@@ -152,7 +152,7 @@ impl Config {
         Self::from_transport(Offline)
     }
 
-    fn new(kube: kube::Config) -> Self {
+    pub(super) fn new(kube: kube::Config) -> Self {
         Self {
             kube,
             transport: None,
@@ -259,7 +259,7 @@ fn default_kubeconfigs() -> Vec<PathBuf> {
     paths
 }
 
-fn parse_server(text: &str, default_scheme: &str) -> Result<Uri> {
+pub(super) fn parse_server(text: &str, default_scheme: &str) -> Result<Uri> {
     // A user and a password in the URL mean nothing to an API server, and would be logged.
     let without_user = |url: Uri| {
         let address = url.authority()?.as_str().rsplit('@').next()?;

@@ -21,10 +21,11 @@ use super::{
 use crate::{
     Error, Result,
     metrics::{Counters, Histograms},
+    scope::Scope,
 };
 
 static REQUESTS: LazyLock<Counters<3>> = LazyLock::new(|| {
-    Counters::new(
+    Counters::reserved(
         "rest_client_requests",
         "Requests to the API server, by outcome.",
         ["code", "host", "method"],
@@ -32,7 +33,7 @@ static REQUESTS: LazyLock<Counters<3>> = LazyLock::new(|| {
 });
 static DURATION: LazyLock<Histograms<2>> = LazyLock::new(|| {
     let help = "Time until the API server's answer begins.";
-    Histograms::new(
+    Histograms::reserved(
         "rest_client_request_duration_seconds",
         help,
         ["host", "verb"],
@@ -53,6 +54,8 @@ pub(crate) struct MeteredTransport {
     pub host: String,
     /// `None` if the server's warnings are not logged.
     warnings: Option<Warnings>,
+    /// That of the tasks which keep this cluster's caches and send its events.
+    pub scope: Scope,
 }
 
 impl MeteredTransport {
@@ -71,6 +74,7 @@ impl MeteredTransport {
             server: config.server(),
             host: authority.map(ToString::to_string).unwrap_or_default(),
             warnings: None,
+            scope: Scope::default(),
         })
     }
 
@@ -79,6 +83,10 @@ impl MeteredTransport {
             warnings: is_on.then(Warnings::default),
             ..self
         }
+    }
+
+    pub fn within(self, scope: Scope) -> Self {
+        Self { scope, ..self }
     }
 
     /// Sends `call` once. Any status code is a success here.

@@ -6,6 +6,7 @@
 pub mod call;
 pub mod config;
 mod kubeconfig;
+pub mod member_config;
 pub mod metered;
 mod network;
 mod offline;

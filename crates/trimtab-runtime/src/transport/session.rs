@@ -23,6 +23,7 @@ use super::{
 use crate::{
     Error, Result,
     metrics::{Counters, Histograms},
+    scope::Scope,
 };
 
 /// The objects in a page, while their size is not known.
@@ -31,7 +32,7 @@ const MAX_RETRIES: u32 = 10;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 static RETRIES: LazyLock<Counters<3>> = LazyLock::new(|| {
-    Counters::new(
+    Counters::reserved(
         "rest_client_request_retries",
         "Requests that were sent again.",
         ["code", "host", "verb"],
@@ -39,7 +40,7 @@ static RETRIES: LazyLock<Counters<3>> = LazyLock::new(|| {
 });
 static THROTTLED: LazyLock<Histograms<2>> = LazyLock::new(|| {
     let help = "Time that requests waited for the client's rate limit.";
-    Histograms::new(
+    Histograms::reserved(
         "rest_client_rate_limiter_duration_seconds",
         help,
         ["host", "verb"],
@@ -97,6 +98,10 @@ impl Session {
 
     pub fn on(self, lane: Lane) -> Self {
         Self { lane, ..self }
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.transport.scope
     }
 
     /// Waits for the rate limit. Hold the result until the request ends.

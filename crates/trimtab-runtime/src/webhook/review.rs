@@ -12,7 +12,7 @@ use crate::{
 };
 
 static REQUESTS: LazyLock<Counters<2>> = LazyLock::new(|| {
-    Counters::new(
+    Counters::reserved(
         "controller_runtime_webhook_requests",
         "Reviews, by HTTP status code.",
         ["code", "webhook"],
@@ -22,7 +22,7 @@ static LATENCY: LazyLock<Histograms<1>> = LazyLock::new(|| {
     let buckets = [
         0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
     ];
-    Histograms::new(
+    Histograms::reserved(
         "controller_runtime_webhook_latency_seconds",
         "Time per review.",
         ["webhook"],

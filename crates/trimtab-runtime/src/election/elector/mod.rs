@@ -13,7 +13,7 @@ use std::{
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use trimtab_api::Time;
+use trimtab_api::{Str, Time};
 
 use super::{
     Election,
@@ -33,7 +33,7 @@ use crate::{
 };
 
 static LEADING: LazyLock<Gauges<1>> = LazyLock::new(|| {
-    Gauges::new(
+    Gauges::reserved(
         "leader_election_master_status",
         "1 on the leader, 0 on a standby.",
         ["name"],
@@ -53,6 +53,8 @@ pub(crate) struct Elector {
     rival_expiry: Option<BootInstant>,
     end_of_term: CancellationToken,
     reported: Option<String>,
+    /// The label of a Lease that is one of many. Such a one gets no gauge and no event.
+    group_label: Option<(Str, Str)>,
 }
 
 enum Attempt {
@@ -64,11 +66,15 @@ enum Attempt {
 
 impl Elector {
     pub fn new(election: Election, cluster: Cluster) -> Self {
-        LEADING.set([&election.lease.name], 0.0);
+        Self::in_group(election, cluster, None)
+    }
+
+    /// For one of many Leases, which are found by this label.
+    pub fn in_group(election: Election, cluster: Cluster, group_label: Option<(Str, Str)>) -> Self {
         let session = cluster
             .session("leader-election", RateLimit::None)
             .on(Lane::Lease);
-        Self {
+        let elector = Self {
             election,
             cluster,
             session,
@@ -77,6 +83,25 @@ impl Elector {
             rival_expiry: None,
             end_of_term: CancellationToken::new(),
             reported: None,
+            group_label,
+        };
+        elector.show_leading(false);
+        elector
+    }
+
+    /// Takes over what a watch has seen, so that the wait for an expiry does not begin anew.
+    pub fn observe(&mut self, lease: Ref<Lease>, first_seen: BootInstant) {
+        self.observed = Some((lease, first_seen));
+    }
+
+    /// Replaces the annotations that it sets.
+    pub fn annotate(&mut self, annotations: Vec<(String, String)>) {
+        self.election.annotations = annotations;
+    }
+
+    fn show_leading(&self, is_leading: bool) {
+        if self.group_label.is_none() {
+            LEADING.set([&self.election.lease.name], is_leading.into());
         }
     }
 
@@ -174,12 +199,15 @@ impl Elector {
     }
 
     fn announce(&mut self) {
+        self.reported = None;
+        if self.group_label.is_some() {
+            return;
+        }
         let Election {
             lease, identity, ..
         } = &self.election;
         tracing::info!(%lease, identity, "Became the leader");
-        LEADING.set([&lease.name], 1.0);
-        self.reported = None;
+        self.show_leading(true);
         if let Some((observed, _)) = &self.observed {
             let notice = Notice::normal(
                 Subject::new(&LEASES, &observed.meta),
@@ -245,7 +273,7 @@ impl Elector {
     pub fn step_down(&mut self) {
         self.cluster.gate().set_leadership(Leadership::Lacking);
         self.until = None;
-        LEADING.set([&self.election.lease.name], 0.0);
+        self.show_leading(false);
     }
 
     /// Lets a standby take over at once.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Method;
 use trimtab_api::{
     NewMeta,
-    meta::{ANNOTATIONS, METADATA},
+    meta::{ANNOTATIONS, LABELS, METADATA},
 };
 
 use super::Elector;
@@ -42,6 +42,10 @@ impl Elector {
                 .get(&object)?
                 .with(name.as_str(), value.as_str());
             object = ANNOTATIONS.set(&object, &annotations)?;
+        }
+        if let Some((name, value)) = &self.group_label {
+            let labels = LABELS.get(&object)?.with(name.as_str(), value.as_str());
+            object = LABELS.set(&object, &labels)?;
         }
         self.send(call.protobuf(&LEASES, &SPEC.merge(&object, spec)?))
             .await

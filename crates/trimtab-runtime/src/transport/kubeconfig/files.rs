@@ -44,13 +44,28 @@ impl Merged {
         let text = std::fs::read(path).map_err(|error| error.to_string())?;
         let path = std::path::absolute(path).map_err(|error| error.to_string())?;
         let folder = path.parent().unwrap_or(&path);
+        self.add_text(&text, folder, ToString::to_string)
+    }
+
+    pub fn has_current_context(&self) -> bool {
+        self.current_context.is_some()
+    }
+
+    /// As [`add`](Self::add), for the text of a file in `folder`. `describe` words a fault in its
+    /// YAML.
+    pub fn add_text(
+        &mut self,
+        mut text: &[u8],
+        folder: &Path,
+        describe: fn(&serde_saphyr::Error) -> String,
+    ) -> Result<(), String> {
         // A snippet quotes the lines around a fault, which may hold a key or a token.
         let options = serde_saphyr::options! {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             with_snippet: false,
         };
-        for document in serde_saphyr::read_with_options(&mut text.as_slice(), options) {
-            let document: Value = document.map_err(|error| error.to_string())?;
+        for document in serde_saphyr::read_with_options(&mut text, options) {
+            let document: Value = document.map_err(|error| describe(&error))?;
             let document: Option<Document> = typed(document)?;
             let document = document.unwrap_or_default();
             if self.current_context.is_none() {
@@ -69,6 +84,16 @@ impl Entries {
         let fields = self.0.get(name).cloned();
         let entry = fields.map(|fields| typed(fields.into())).transpose();
         entry.map_err(|cause| format!("in {name:?}, {cause}"))
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// The names of the fields that an entry sets.
+    pub fn fields(&self, name: &str) -> impl Iterator<Item = &str> {
+        let fields = self.0.get(name).into_iter().flat_map(Fields::keys);
+        fields.map(String::as_str)
     }
 
     /// `kind` is the key under which each item of `list` has its fields.

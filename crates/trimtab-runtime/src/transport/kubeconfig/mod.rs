@@ -4,6 +4,7 @@
 //! takes, and it chooses a proxy by other rules.
 
 mod files;
+mod self_contained;
 mod validation;
 
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use std::path::PathBuf;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster};
 
-pub(super) use self::files::Merged;
+pub(super) use self::{files::Merged, self_contained::check_self_contained};
 use super::proxy::parse_url;
 use crate::pki::pem;
 
@@ -21,6 +22,8 @@ pub(super) struct Selected {
     /// Whether the files have an entry for that cluster.
     pub has_cluster: bool,
     pub user: AuthInfo,
+    /// Whether the context names a user for which the files have no entry.
+    pub lacks_user: bool,
     pub namespace: Option<String>,
     pub names: Names,
 }
@@ -40,24 +43,30 @@ struct Context {
     namespace: Option<String>,
 }
 
+impl Context {
+    /// Without a name, everything is empty.
+    fn of(files: &Merged, name: Option<&str>) -> Result<Self, String> {
+        let Some(name) = name else {
+            return Ok(Self::default());
+        };
+        let context = files.contexts.get(name)?;
+        context.ok_or_else(|| format!("it has no context {name:?}"))
+    }
+}
+
 impl Selected {
     /// The context of this name, or else the current one. Without either, everything is empty.
     pub fn from(files: &Merged, context: Option<&str>) -> Result<Self, String> {
         let name = context.filter(|name| !name.is_empty());
         let name = name.or(files.current_context.as_deref());
-        let context: Context = match name {
-            Some(name) => files
-                .contexts
-                .get(name)?
-                .ok_or_else(|| format!("it has no context {name:?}"))?,
-            None => Context::default(),
-        };
+        let context = Context::of(files, name)?;
         let cluster = files.clusters.get(&context.cluster)?;
         let user = files.users.get(&context.user)?.unwrap_or_default();
         Ok(Self {
             has_cluster: cluster.is_some(),
             cluster: cluster.unwrap_or_default(),
             user,
+            lacks_user: !context.user.is_empty() && !files.users.contains(&context.user),
             namespace: context.namespace,
             names: Names {
                 context: name.unwrap_or_default().into(),
