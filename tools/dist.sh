@@ -44,6 +44,7 @@ mkdir -p -- "$output"
 install -m 755 -- "$binary" "$output/trimtab"
 cp -r -- "$checkout/deploy" "$output"
 cd -- "$output"
+ln -sf trimtab kubectl-trimtab
 version=$(./trimtab --version | cut -d ' ' -f 2)
 ./trimtab image --tag "localhost/trimtab:$version" --output trimtab-image.tar
 find trimtab trimtab-image.tar deploy -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum >SHA256SUMS

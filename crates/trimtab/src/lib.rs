@@ -7,6 +7,7 @@ pub mod command;
 mod container;
 #[cfg(feature = "dev")]
 pub mod dev;
+pub mod diagnosis;
 pub mod explain;
 pub mod flags;
 pub mod image;

@@ -1,4 +1,4 @@
-use std::{io::Write, process::ExitCode};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use trimtab::{
     check,
@@ -42,9 +42,16 @@ fn run() -> anyhow::Result<ExitCode> {
     let args = args.collect::<anyhow::Result<Vec<_>>>()?;
     match args.first().map_or("", String::as_str) {
         "plan" => run_plan(&args[1..]),
+        // Nobody who types `kubectl trimtab` means to start a manager.
+        first if first != "--version" && is_kubectl_plugin() => subcommand(clap::Parser::parse()),
         first if first.is_empty() || first.starts_with('-') => run_manager(&args),
         _ => subcommand(clap::Parser::parse()),
     }
+}
+
+fn is_kubectl_plugin() -> bool {
+    let program = std::env::args_os().next().map(PathBuf::from);
+    program.is_some_and(|path| path.ends_with("kubectl-trimtab"))
 }
 
 fn run_manager(args: &[String]) -> anyhow::Result<ExitCode> {

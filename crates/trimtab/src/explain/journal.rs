@@ -33,22 +33,13 @@ impl Args {
         self.from.is_some()
     }
 
-    pub async fn fetch(&self, cluster: Config, key: &Key) -> Result<Option<Vec<String>>> {
+    pub async fn fetch(&self, cluster: Config, key: &Key) -> Result<Option<Vec<Entry>>> {
         let Some(url) = &self.from else {
             return Ok(None);
         };
-        let entries = self
-            .entries(url, cluster.into(), key)
-            .await
-            .with_context(|| format!("no journal from {url}"))?;
-        let title = if entries.is_empty() {
-            "The manager's journal has nothing on it."
-        } else {
-            "The manager's journal:"
-        };
-        let mut lines = vec![String::new(), title.into()];
-        lines.extend(entries.iter().map(line));
-        Ok(Some(lines))
+        let entries = self.entries(url, cluster.into(), key).await;
+        let entries = entries.with_context(|| format!("no journal from {url}"))?;
+        Ok(Some(entries))
     }
 
     async fn entries(
@@ -91,6 +82,17 @@ impl Args {
         })?;
         Ok(serde_json::from_slice(&body)?)
     }
+}
+
+pub fn lines(entries: &[Entry]) -> Vec<String> {
+    let title = if entries.is_empty() {
+        "The manager's journal has nothing on it."
+    } else {
+        "The manager's journal:"
+    };
+    let mut lines = vec![String::new(), title.into()];
+    lines.extend(entries.iter().map(line));
+    lines
 }
 
 fn line(entry: &Entry) -> String {

@@ -39,7 +39,7 @@ fn a_bad_start_gets_one_clear_line() {
         ),
         (&["plan", &master], "cannot reach the API server"),
         (&["plan", "-o", "yaml"], "\"yaml\" is not text or json"),
-        (&["explain", "web"], "is not KIND/NAME"),
+        (&["explain", "deploy/"], "is not KIND/NAME"),
     ] {
         let ran = run(program().args(args));
         ran.assert(1, &[text]);

@@ -1,0 +1,297 @@
+//! Any other kind, by the conventions that most follow: a generation, conditions, a phase, Warnings
+//! and children.
+
+use std::cmp::Reverse;
+
+use super::{BRIEF, Gap, Judge, Judged, LONG, USUAL, assessment::Assessment, events::Event};
+use crate::{
+    diagnosis::{
+        code::Code,
+        facts::Part,
+        finding::{Cause, Verdict},
+        kinds,
+        object::Object,
+        pod::Condition,
+    },
+    text::excerpt,
+};
+
+/// The conditions that are true when all is well.
+const GOOD: [&str; 11] = [
+    "Ready",
+    "Available",
+    "Healthy",
+    "Synced",
+    "Reconciled",
+    "Succeeded",
+    "NamesAccepted",
+    "Established",
+    "Accepted",
+    "Programmed",
+    "ResolvedRefs",
+];
+/// The endings of the conditions that are true when it is not.
+const BAD: [&str; 5] = ["Stalled", "Degraded", "Failed", "Failure", "Error"];
+/// A reason or a phase with one of these tells of a fault, and not of a wait.
+const FAULTS: [&str; 9] = [
+    "error",
+    "fail",
+    "invalid",
+    "denied",
+    "forbidden",
+    "conflict",
+    "exceeded",
+    "degraded",
+    "backoff",
+];
+const GOOD_PHASES: [&str; 12] = [
+    "active",
+    "available",
+    "bound",
+    "complete",
+    "completed",
+    "deployed",
+    "healthy",
+    "ok",
+    "ready",
+    "running",
+    "succeeded",
+    "successful",
+];
+const PASSING_PHASES: [&str; 8] = [
+    "creating",
+    "initializing",
+    "inprogress",
+    "pending",
+    "progressing",
+    "provisioning",
+    "reconciling",
+    "updating",
+];
+
+fn tells_of_fault(word: &str) -> bool {
+    let word = word.to_lowercase();
+    FAULTS.iter().any(|fault| word.contains(fault))
+}
+
+fn phase(object: &Object) -> &str {
+    let places = ["/status/phase", "/status/state", "/status/health/status"];
+    let mut phases = places.iter().map(|place| object.text(place));
+    phases.find(|it| !it.is_empty()).unwrap_or_default()
+}
+
+/// The generation that its status describes, if it says.
+fn observed_generation(object: &Object) -> Option<i64> {
+    let of_conditions = object.conditions().iter().map(|it| it.observed_generation);
+    let own = object.field("/status/observedGeneration").as_i64();
+    own.or(of_conditions.max().flatten())
+}
+
+fn has_status(object: &Object) -> bool {
+    object
+        .field("/status")
+        .as_object()
+        .is_some_and(|it| !it.is_empty())
+}
+
+/// What its status says in its favour.
+fn good_sign(object: &Object) -> Option<String> {
+    if let Some(name) = GOOD.iter().find(|name| object.met(name).is_some()) {
+        return Some(format!("it reports that it is {name}"));
+    }
+    let phase = phase(object);
+    if GOOD_PHASES.contains(&phase.to_lowercase().as_str()) {
+        return Some(format!("it reports that it is {phase}"));
+    }
+    // A status that says more, in words that are not known here, may say that it is broken.
+    let says_no_more = phase.is_empty() && object.conditions().is_empty();
+    let is_observed = observed_generation(object).is_some();
+    (says_no_more && is_observed).then(|| "its controller has seen its latest spec".to_owned())
+}
+
+pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
+    let good_sign = good_sign(object);
+    let warning = ongoing_warning(judge, object, good_sign.is_some());
+    let children = children(judge, object);
+    let mut causes = judge.causes_of(children.iter().copied());
+    causes.retain(|cause| cause.code != Code::NoEvidence);
+
+    let is_behind = observed_generation(object).is_some_and(|it| it < object.meta.generation());
+    let own = if is_behind {
+        Some(awaits_operator(
+            judge,
+            object,
+            "has a spec that its operator has yet to report on",
+        ))
+    } else {
+        by_conditions(judge, object).or_else(|| by_phase(judge, object))
+    };
+    if !causes.iter().any(Cause::is_stuck) {
+        let warned = warning.as_ref().ok().copied().flatten();
+        let warned = warned.map(|warning| warned_cause(object, &warning, good_sign.is_some()));
+        // The object's own words are the better account, unless they only tell of a wait.
+        let worst = [warned, own]
+            .into_iter()
+            .flatten()
+            .max_by_key(|it| it.verdict);
+        causes.extend(worst);
+    }
+    if !causes.is_empty() {
+        return Ok(Assessment::new("", causes));
+    }
+    warning?;
+    if let Some(sign) = good_sign {
+        return Ok(Assessment::fine(sign));
+    }
+    let is_fine = |child: &&Object| judge.assess(child).causes.is_empty();
+    if !has_status(object) && is_overlooked(judge, object) {
+        let what = "has no status, though others of its kind have one";
+        return Ok(awaits_operator(judge, object, what).into());
+    }
+    if phase(object).is_empty() && children.iter().any(is_fine) {
+        return Ok(Assessment::fine(
+            "what it owns is fine, and it has no Warnings",
+        ));
+    }
+    let what = "reports nothing to judge it by: no known condition, Warning or child";
+    let cause = object
+        .cause(Code::NoEvidence, what)
+        .verdict(Verdict::Unknown);
+    Ok(cause
+        .next("read its operator's log, if it has one")
+        .kubectl("describe")
+        .into())
+}
+
+/// Whether others of its kind show that an operator reports on such objects.
+fn is_overlooked(judge: &Judge<'_>, object: &Object) -> bool {
+    let table = judge.table(&object.kind, object.namespace(), Part::All);
+    let others = table
+        .map(|it| it.within(object.namespace()))
+        .unwrap_or_default();
+    // A few will do, and all of them for each would take long.
+    others
+        .iter()
+        .take(50)
+        .any(|other| good_sign(other).is_some())
+}
+
+/// Its children that have a state of their own.
+fn children<'a>(judge: &Judge<'a>, object: &Object) -> Vec<&'a Object> {
+    let mut children = Vec::new();
+    if matches!(object.kind.as_str(), kinds::CRD | kinds::SERVICE_CIDR)
+        || object.reference.group == "admissionregistration.k8s.io"
+    {
+        return children;
+    }
+    for kind in judge.kinds_within(object.namespace()) {
+        if kinds::is_surveyed(kind) && !kinds::is_data(kind) {
+            children.extend(judge.dependents(kind, object).unwrap_or_default());
+        }
+    }
+    children.retain(|child| !judge.assess(child).is_routine);
+    children
+}
+
+fn awaits_operator(judge: &Judge<'_>, object: &Object, what: &str) -> Cause {
+    let cause = object.cause(Code::AwaitsOperator, what);
+    let cause = cause.next("check that its operator runs, and read its log");
+    judge.wait(cause, object.edited(), USUAL)
+}
+
+fn by_conditions(judge: &Judge<'_>, object: &Object) -> Option<Cause> {
+    let cause = |condition: &Condition, what: String, is_fault: bool| {
+        let since = condition.last_transition_time.unwrap_or(object.touched());
+        let cause = object
+            .cause(Code::Condition, what)
+            .detail(&condition.account());
+        let cause = cause.next("see what its status asks for, or read its operator's log");
+        let cause = cause.kubectl("describe");
+        if is_fault {
+            cause.since(since)
+        } else {
+            judge.wait(cause, since, LONG)
+        }
+    };
+    let is_bad = |it: &&Condition| {
+        // As in `NoError` or `NotDegraded`.
+        let is_negated = it.r#type.starts_with("No");
+        it.is_true() && !is_negated && BAD.iter().any(|end| it.r#type.ends_with(end))
+    };
+    let bad = object.conditions().iter().filter(is_bad);
+    let bad = bad.map(|it| cause(it, format!("reports {}", excerpt(&it.r#type)), true));
+    let unmet = GOOD.iter().filter_map(|name| object.unmet(name));
+    let unmet = unmet.map(|it| {
+        cause(
+            it,
+            format!("is not {}", it.r#type),
+            tells_of_fault(&it.reason),
+        )
+    });
+    let busy = object
+        .met("Reconciling")
+        .map(|it| cause(it, "is being reconciled".into(), false));
+    // Of the worst, the first.
+    unmet
+        .chain(bad)
+        .chain(busy)
+        .min_by_key(|it| Reverse(it.verdict))
+}
+
+fn by_phase(judge: &Judge<'_>, object: &Object) -> Option<Cause> {
+    let phase = phase(object);
+    let cause = object
+        .cause(
+            Code::Condition,
+            format!("reports that it is {}", excerpt(phase)),
+        )
+        .detail(object.text("/status/message"))
+        .next("see what its status asks for, or read its operator's log")
+        .kubectl("describe");
+    if tells_of_fault(phase) {
+        return Some(cause.since(object.touched()));
+    }
+    let is_passing = PASSING_PHASES.contains(&phase.to_lowercase().as_str());
+    is_passing.then(|| judge.wait(cause, object.touched(), LONG))
+}
+
+/// The latest Warning, unless the object has recovered: it has since reported that it is well, or
+/// the Warning has not come again.
+fn ongoing_warning<'a>(
+    judge: &Judge<'a>,
+    object: &Object,
+    looks_well: bool,
+) -> Result<Option<Event<'a>>, Gap> {
+    let warnings = judge.warnings(object)?;
+    let Some(mut latest) = warnings.first().copied() else {
+        return Ok(None);
+    };
+    // An error whose words change makes a new event each time.
+    let recovery = object.reported().filter(|_| looks_well);
+    for earlier in &warnings[1..] {
+        if earlier.reason == latest.reason && Some(earlier.last) > recovery {
+            latest.first = latest.first.min(earlier.first);
+            latest.count = latest.count.max(1) + earlier.count.max(1);
+        }
+    }
+    let silence = if looks_well { BRIEF } else { USUAL };
+    let is_ongoing = Some(latest.last) > recovery && latest.goes_on(judge.now, silence);
+    Ok(is_ongoing.then_some(latest))
+}
+
+fn warned_cause(object: &Object, warning: &Event<'_>, looks_well: bool) -> Cause {
+    let what = format!("gets the Warning {}", excerpt(warning.reason));
+    let cause = object.cause(Code::Warnings, what).detail(warning.message);
+    let cause = cause.next("correct what the message names, or read its operator's log");
+    // One Warning may be a passing fault, which the next try gets over.
+    let is_passing = warning.count < 2 && (looks_well || has_status(object));
+    let verdict = if is_passing {
+        Verdict::Moving
+    } else {
+        Verdict::Stuck
+    };
+    cause
+        .verdict(verdict)
+        .since(warning.first)
+        .kubectl("describe")
+}

@@ -1,0 +1,126 @@
+//! `--wait`: judges again and again, until the verdict will not change by itself.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::Result;
+use tokio::time::{Instant, sleep};
+use trimtab_runtime::{Cluster, Error};
+
+use crate::{
+    diagnosis::{Cause, Code, Diagnosis, ObjectRef, Scope, Verdict, diagnose},
+    text::printable,
+};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long reads may keep failing, as they do while an API server restarts.
+const OUTAGE: Duration = Duration::from_secs(30);
+
+/// How old a stuck cause must be to end the wait. Some pass by themselves when they are new.
+fn confirmation(code: Code) -> Duration {
+    Duration::from_secs(match code {
+        // A node autoscaler looks every ten seconds, and the kubelet pulls again after ten.
+        Code::Unschedulable
+        | Code::InsufficientResources
+        | Code::NoMatchingNode
+        | Code::UntoleratedTaint
+        | Code::ImagePull => 15,
+        Code::JobFailed | Code::PodFailed | Code::RequestDenied | Code::Paused => 0,
+        _ => 3,
+    })
+}
+
+fn causes(diagnosis: &Diagnosis) -> impl Iterator<Item = &Cause> {
+    diagnosis.findings.iter().flat_map(|it| &it.causes)
+}
+
+/// `stuck_for` is how long each look has found something stuck.
+fn is_settled(diagnosis: &Diagnosis, stuck_for: Duration) -> bool {
+    let is_certain = |cause: &Cause| {
+        let age = cause.since.map(|since| diagnosis.now.since(since));
+        let age = age.unwrap_or_default().max(stuck_for);
+        cause.verdict == Verdict::Stuck && age >= confirmation(cause.code)
+    };
+    let may_change = |cause: &Cause| matches!(cause.verdict, Verdict::Moving | Verdict::Stuck);
+    causes(diagnosis).any(is_certain) || !causes(diagnosis).any(may_change)
+}
+
+/// An object that was being deleted, and is now gone, has arrived.
+fn accept_deletions(diagnosis: &mut Diagnosis, deleting: &mut BTreeSet<ObjectRef>) {
+    let mut has_changed = false;
+    for finding in &mut diagnosis.findings {
+        let is_absent = finding.causes.iter().any(|it| it.code == Code::NotFound);
+        if finding.is_deleting {
+            deleting.insert(finding.object.clone());
+        } else if is_absent && deleting.contains(&finding.object) {
+            finding.verdict = Verdict::Fine;
+            finding.summary = "it is gone".into();
+            finding.causes.clear();
+            has_changed = true;
+        }
+    }
+    if has_changed {
+        let worst = diagnosis.findings.iter().map(|it| it.verdict).max();
+        diagnosis.verdict = worst.unwrap_or(Verdict::Fine);
+    }
+}
+
+/// At the time-out it gives the latest diagnosis.
+pub async fn until_settled(
+    cluster: &Cluster,
+    scope: &Scope,
+    timeout: Option<Duration>,
+) -> Result<Diagnosis> {
+    let start = Instant::now();
+    let time_left = || timeout.map_or(Duration::MAX, |it| it.saturating_sub(start.elapsed()));
+    let mut deleting = BTreeSet::new();
+    let mut stuck_since = None;
+    let mut last_answer = start;
+    let mut last_news = String::new();
+    loop {
+        let began = Instant::now();
+        let may_retry = last_answer.elapsed() < OUTAGE && !time_left().is_zero();
+        match diagnose(cluster, scope).await {
+            Err(error) if may_retry && is_passing(&error) => {}
+            Err(error) => return Err(error),
+            Ok(diagnosis) if may_retry && diagnosis.has_failed_read() => {}
+            Ok(mut diagnosis) => {
+                last_answer = Instant::now();
+                accept_deletions(&mut diagnosis, &mut deleting);
+                let is_stuck = diagnosis.verdict == Verdict::Stuck;
+                stuck_since = is_stuck.then(|| stuck_since.unwrap_or(began));
+                let stuck_for = stuck_since.map_or(Duration::ZERO, |since| began - since);
+                if is_settled(&diagnosis, stuck_for) || time_left().is_zero() {
+                    return Ok(diagnosis);
+                }
+                let news = news(&diagnosis);
+                if news != last_news {
+                    eprintln!("{news}");
+                    last_news = news;
+                }
+            }
+        }
+        // A large cluster and a long wait are asked less often.
+        let pause = (start.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        sleep(pause.max(began.elapsed() * 2).min(time_left())).await;
+    }
+}
+
+fn is_passing(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &Error| {
+        matches!(error, Error::Unreachable { .. } | Error::NoAnswer(_)) || error.code() >= Some(500)
+    })
+}
+
+fn news(diagnosis: &Diagnosis) -> String {
+    let mut findings = diagnosis.findings.iter();
+    let Some(first) = findings.find(|it| matches!(it.verdict, Verdict::Moving | Verdict::Stuck))
+    else {
+        return String::new();
+    };
+    let state = match first.causes.first() {
+        Some(cause) if first.summary.is_empty() => format!("it {}", cause.what),
+        _ => first.summary.clone(),
+    };
+    printable(&format!("Waiting for {}: {state}", first.object))
+}
