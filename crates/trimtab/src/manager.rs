@@ -13,7 +13,7 @@ use trimtab_runtime::{
     Cluster, Config, Key, Manager,
     client::RateLimit,
     election::{Election, Versions},
-    internal::ManagerExt,
+    internal::{ManagerExt, with_causes},
     manager::{Options, Runnable, Stop},
 };
 
@@ -214,7 +214,7 @@ async fn wait_for_server(settings: &Settings, cluster: &Cluster) -> anyhow::Resu
                 return Err(error);
             }
         } else if !has_logged {
-            tracing::error!("Waiting, since {error:#}");
+            tracing::error!("Waiting, since {}", with_causes(error.as_ref()));
             has_logged = true;
         }
         tokio::time::sleep(Duration::from_millis(250)).await;

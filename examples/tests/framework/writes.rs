@@ -2,12 +2,14 @@
 
 use std::{error::Error as _, io, time::Duration};
 
+use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::{CustomResource, CustomResourceExt, api::Patch};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::{Dispatch, subscriber::NoSubscriber};
 use trimtab_runtime::{
     Cluster, Config,
+    client::Whole,
     finalizer::{Event, finalizer},
     record::Notice,
     testing::Fake,
@@ -96,6 +98,56 @@ fn a_status_is_applied_field_by_field_and_not_through_the_object() {
         let both = reading(Some(1), Some(9));
         assert_eq!(apply(&highs, high.clone()).await, (both, 2));
         assert_eq!(apply(&client, None).await, (high, 3));
+    });
+}
+
+#[test]
+fn children_of_any_kind_are_made_and_a_dry_run_is_not_taken_for_done() {
+    async fn make<K: Whole>(t: &Test, fields: Value) {
+        let mut child = fields;
+        child["metadata"] = json!({"name": "child"});
+        let child: K = serde_json::from_value(child).unwrap();
+        let client = t.manager().await.cluster().client("tester");
+        let owner = client.apply(&t.map("owner", "")).await.unwrap();
+        let mut options = t.options();
+        options.cluster.dry_run = true;
+        let manager = t.manager_with(options).await;
+        let dry = manager.cluster().clone();
+        dry.cache().informer::<K>();
+        let _manager = Running::manager(manager);
+
+        dry.client("tester")
+            .apply_child(&owner, &child)
+            .await
+            .unwrap();
+        assert!(
+            client
+                .direct()
+                .get::<K>(&t.key("child"))
+                .await
+                .unwrap()
+                .is_none()
+        );
+        let made = client.apply_child(&owner, &child).await.unwrap();
+        assert!(made.meta.is_controlled_by(&owner.meta));
+        for _ in 0..2 {
+            dry.client("tester")
+                .apply_child(&owner, &child)
+                .await
+                .unwrap();
+        }
+        let entries = dry.journal().entries();
+        assert_eq!(
+            entries.iter().filter(|it| it.outcome == "dry run").count(),
+            3
+        );
+    }
+    test(async |t| {
+        t.plane.install_crd(&Gauge::crd()).await.unwrap();
+        let gauge = Gauge::new("", GaugeSpec { size: 1 });
+        make::<Gauge>(&t, json!(gauge)).await;
+        make::<Secret>(&t, json!({"stringData": {"a": "b"}})).await;
+        make::<Service>(&t, json!({"spec": {"ports": [{"port": 80}]}})).await;
     });
 }
 

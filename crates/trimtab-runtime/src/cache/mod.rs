@@ -235,8 +235,8 @@ impl Cache {
         &self.0.options
     }
 
-    /// Where a fake remembers applies. A real cluster does so only in its shards, since nothing else
-    /// would tell it when to forget them.
+    /// Where a fake remembers applies. A real cluster does so only in its shards, since nothing
+    /// else would tell it when to forget them.
     pub(crate) fn applied_in_fake(&self) -> Option<&Applied> {
         self.0
             .options

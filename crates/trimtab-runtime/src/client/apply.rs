@@ -1,4 +1,4 @@
-//! Server-side apply. An apply that would change nothing is not sent.
+//! The request of a server-side apply, which is not sent if it would change nothing.
 
 use std::{marker::PhantomData, sync::Arc};
 

@@ -1,4 +1,5 @@
-//! Applies that name a controlling owner. They must not take an object that is somebody else's.
+//! `apply` and `apply_child`. One that names a controlling owner must not take an object that is
+//! somebody else's.
 //!
 //! The object is read, and the apply is sent on condition that it is still as it was read. So a
 //! stale cache, or an object that appears meanwhile, ends in a conflict and a fresh look.
@@ -199,7 +200,8 @@ impl<'a, K: Whole> Child<'a, K> {
             }
             Some(other) => {
                 return Ok(Some(format!(
-                    "{kind} {name:?} does not control it: {} {:?} does. Give the child another name",
+                    "{kind} {name:?} does not control it: {} {:?} does. Give the child another \
+                     name",
                     other.kind, other.name
                 )));
             }

@@ -104,8 +104,8 @@ impl Notice {
         }
     }
 
-    /// Says what was done or tried, in UpperCamelCase, such as `CreateBucket`. That makes it an event
-    /// of `events.k8s.io`, whose repeats form a series and whose text is cut to 1,024 bytes.
+    /// Says what was done or tried, in UpperCamelCase, such as `CreateBucket`. That makes it an
+    /// event of `events.k8s.io`, whose repeats form a series and whose text is cut to 1,024 bytes.
     #[must_use]
     pub fn action(self, action: &str) -> Self {
         Self {

@@ -11,7 +11,7 @@ use std::{net::Ipv4Addr, path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use trimtab_controllers::features::{Release, ServerVersion};
-use trimtab_runtime::{Cluster, Manager};
+use trimtab_runtime::{Cluster, Manager, internal::with_causes};
 
 use self::verdict::Verdict;
 use crate::{
@@ -90,7 +90,7 @@ async fn check(container: &Container<'_>, settle: Duration, verdict: &mut Verdic
         Ok(connected) => connected,
         Err(error) => {
             let next_step = "try the pod's kubeconfig with kubectl, and its proxy variables";
-            verdict.fail("credentials", format!("{error:#}"), next_step);
+            verdict.fail("credentials", with_causes(error.as_ref()), next_step);
             return Ok(());
         }
     };
@@ -113,7 +113,11 @@ async fn check(container: &Container<'_>, settle: Duration, verdict: &mut Verdic
     check_peers(container, &cluster, &settings, server.release, verdict).await?;
     match start(&cluster, &settings, server.release).await {
         Ok(planning) => cluster::check(planning, settle, verdict).await,
-        Err(error) => verdict.fail("start", format!("{error:#}"), "correct that file or flag"),
+        Err(error) => verdict.fail(
+            "start",
+            with_causes(error.as_ref()),
+            "correct that file or flag",
+        ),
     }
     Ok(())
 }

@@ -3,7 +3,12 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use trimtab_runtime::{Client, Kind, internal::ReadExt, plan::Read, view::Dynamic};
+use trimtab_runtime::{
+    Client, Kind,
+    internal::{ReadExt, with_causes},
+    plan::Read,
+    view::Dynamic,
+};
 
 use super::verdict::Verdict;
 use crate::{flags::Settings, peers::Controllers};
@@ -141,7 +146,8 @@ pub async fn check(
                 next_steps.push(right.next_step);
             }
             Err(error) => {
-                verdict.note(TOPIC, format!("not all could be checked: {error:#}"));
+                let cause = with_causes(error.as_ref());
+                verdict.note(TOPIC, format!("not all could be checked: {cause}"));
                 return;
             }
         }

@@ -25,7 +25,7 @@ use trimtab_runtime::{
     Client, Cluster, Config, Kind,
     client::RateLimit,
     cluster,
-    internal::ReadExt,
+    internal::{ReadExt, with_causes},
     manager::Monitor,
     plan::Read,
     serve::{self, Request, Response, Server, StatusCode},
@@ -150,7 +150,10 @@ impl AccessControl {
         let user = match self.authenticator.identify(request).await {
             Ok(user) => user,
             Err(error) => {
-                tracing::info!(err = format!("{error:#}"), "Cannot authenticate a request");
+                tracing::info!(
+                    err = with_causes(error.as_ref()),
+                    "Cannot authenticate a request"
+                );
                 return Some(failure(StatusCode::UNAUTHORIZED, "Unauthorized".into()));
             }
         };
@@ -166,7 +169,10 @@ impl AccessControl {
                 Some(failure(StatusCode::FORBIDDEN, message))
             }
             Err(error) => {
-                tracing::error!(err = format!("{error:#}"), "Cannot authorize a request");
+                tracing::error!(
+                    err = with_causes(error.as_ref()),
+                    "Cannot authorize a request"
+                );
                 Some(failure(
                     StatusCode::INTERNAL_SERVER_ERROR,
                     "the authorization check failed".into(),
