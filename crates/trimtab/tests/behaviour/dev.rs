@@ -102,8 +102,8 @@ fn slow_without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behin
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_once_succeeds_when_everything_in_the_files_is_ready() {
+#[ignore = "long: starts a control plane"]
+fn long_once_succeeds_when_everything_in_the_files_is_ready() {
     let shop = json!({"metadata": {"namespace": "shop"}});
     let claim = json!({"metadata": {"name": "data"}, "spec": {
         "accessModes": ["ReadWriteOnce"],

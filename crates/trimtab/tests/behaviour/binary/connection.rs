@@ -7,8 +7,8 @@ use super::*;
 const WORKLOADS: &str = "--controllers=deployment,replicaset";
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_server_without_http2_is_spoken_to_in_http1() {
+#[ignore = "long: starts a control plane"]
+fn long_a_server_without_http2_is_spoken_to_in_http1() {
     let t = Test::own_cluster()
         .api_server_flag("--disable-http2-serving")
         .start();
@@ -20,8 +20,8 @@ fn slow_a_server_without_http2_is_spoken_to_in_http1() {
 }
 
 #[test]
-#[ignore = "slow: 300 CRDs keep the API server busy for a minute"]
-fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
+#[ignore = "long: 300 CRDs keep the API server busy for a minute"]
+fn long_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
     let t = Test::own_cluster().start();
     for n in 0..300 {
         t.create(widget_definition(&format!("g{n}.example.com")));
@@ -42,8 +42,8 @@ fn slow_three_hundred_crds_and_a_saturated_controller_starve_nothing() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_the_rate_limit_holds_for_each_controller_by_itself() {
+#[ignore = "long: starts a control plane"]
+fn long_the_rate_limit_holds_for_each_controller_by_itself() {
     let t = Test::own_cluster().start();
     t.start_manager(&[
         "--kube-api-qps=2",

@@ -120,8 +120,8 @@ fn slow_admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
 
 /// kubernetes/kubernetes#72593
 #[test]
-#[ignore = "slow: waits out 7 s of backoff"]
-fn slow_pods_that_fail_at_once_are_replaced_ever_more_slowly() {
+#[ignore = "long: waits out 7 s of backoff"]
+fn long_pods_that_fail_at_once_are_replaced_ever_more_slowly() {
     if upstream_differs("it replaces them as fast as it can") {
         return;
     }
@@ -147,8 +147,8 @@ fn slow_pods_that_fail_at_once_are_replaced_ever_more_slowly() {
 
 /// kubernetes/kubernetes#132805
 #[test]
-#[ignore = "slow: waits out 7 s of refusals"]
-fn slow_events_during_a_backoff_do_not_lengthen_it() {
+#[ignore = "long: waits out 7 s of refusals"]
+fn long_events_during_a_backoff_do_not_lengthen_it() {
     if upstream_differs("each event doubles the backoff") {
         return;
     }

@@ -3,8 +3,8 @@
 use super::*;
 
 #[test]
-#[ignore = "slow: starts three dozen managers"]
-fn slow_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
+#[ignore = "long: starts three dozen managers"]
+fn long_a_kill_after_every_single_write_breaks_no_bound_and_loses_no_count() {
     if upstream_differs("it exceeds maxSurge in some runs") {
         return;
     }

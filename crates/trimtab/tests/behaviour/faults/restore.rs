@@ -13,8 +13,8 @@ fn slow_a_restore_of_etcd_destroys_nothing_whichever_watch_comes_back_last() {
 
 /// Then no list's version goes backwards, as when etcd is restored with `--bump-revision`.
 #[test]
-#[ignore = "slow: takes half a minute"]
-fn slow_a_restore_is_noticed_even_if_the_revision_has_passed_the_old_one() {
+#[ignore = "long: takes half a minute"]
+fn long_a_restore_is_noticed_even_if_the_revision_has_passed_the_old_one() {
     restore_under_the_manager(Revision::Overtakes);
 }
 

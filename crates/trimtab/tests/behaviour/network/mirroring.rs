@@ -77,8 +77,8 @@ fn hand_made_endpoints_are_mirrored_while_their_service_has_no_selector() {
 }
 
 #[test]
-#[ignore = "slow: writes a thousand addresses"]
-fn slow_a_thousand_addresses_of_a_subset_are_mirrored() {
+#[ignore = "long: writes a thousand addresses"]
+fn long_a_thousand_addresses_of_a_subset_are_mirrored() {
     let t = Test::new();
     let addresses: Vec<_> = (0..1002)
         .map(|index| json!({"ip": format!("10.200.{}.{}", index / 200, index % 200 + 1)}))

@@ -42,8 +42,8 @@ fn a_flex_volume_is_warned_of() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_flex_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab() {
+#[ignore = "long: starts a control plane"]
+fn long_flex_volumes_are_counted_and_can_be_left_with_upstream_beside_trimtab() {
     let t = Test::own_cluster().nodes(1).start();
     let node = t.nodes().names().remove(0);
     let three = [

@@ -124,7 +124,7 @@ impl Cluster {
 struct Slot;
 
 /// More control planes than this would starve each other of CPU.
-static FREE_SLOTS: Mutex<usize> = Mutex::new(3);
+static FREE_SLOTS: Mutex<usize> = Mutex::new(4);
 static SLOT_FREED: Condvar = Condvar::new();
 
 impl Slot {

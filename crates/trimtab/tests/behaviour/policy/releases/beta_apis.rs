@@ -81,8 +81,8 @@ fn a_namespaces_content_does_not_wait_for_its_pods(t: &Test) {
 }
 
 #[test]
-#[ignore = "slow: installs Kubernetes 1.33"]
-fn slow_claims_and_quotas_work_on_the_beta_apis_of_1_33() {
+#[ignore = "long: installs Kubernetes 1.33"]
+fn long_claims_and_quotas_work_on_the_beta_apis_of_1_33() {
     let t = Test::own_cluster()
         .version("1.33.4")
         .api_server_flag(GATES)

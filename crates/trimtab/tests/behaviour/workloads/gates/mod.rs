@@ -101,8 +101,8 @@ fn slow_each_gate_works_on_and_off_and_a_change_of_release_restarts_nothing() {
 }
 
 #[test]
-#[ignore = "slow: installs Kubernetes 1.33"]
-fn slow_the_gates_that_only_1_33_can_turn_off_work() {
+#[ignore = "long: installs Kubernetes 1.33"]
+fn long_the_gates_that_only_1_33_can_turn_off_work() {
     let gates = "--feature-gates=JobManagedBy=false,JobPodReplacementPolicy=false,\
                  SeparateTaintEvictionController=false";
     let cluster = Test::own_cluster().version("1.33.4").nodes(1);
