@@ -47,8 +47,8 @@ check() {
 # Cargo builds in its own checkout of the commit.
 check from-git "${CARGO_HOME:-$HOME/.cargo}/git/checkouts/repository-" --locked --git "file://$scratch/repository" trimtab
 
-# The installation below builds every package. Cargo's own check would build each once more, and
-# without the Kubernetes version that k8s-openapi needs the final program to choose.
+# The installation below builds every package. Cargo's own check, which check-packages.sh runs,
+# would build each once more.
 cargo package --manifest-path repository/Cargo.toml --target-dir packaging --locked --no-verify \
     "${crates[@]/#/--package=}"
 # Until the crates are published, the unpacked ones stand in for the registry's.

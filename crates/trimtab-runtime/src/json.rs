@@ -30,6 +30,7 @@ pub(crate) fn merge_patch(before: &Value, after: &Value) -> Option<Value> {
 
 /// `original` with the change from `before` to `after`, where `before` is what a type kept of
 /// `original`.
+#[cfg(feature = "webhooks")]
 pub(crate) fn carry_over(original: &Value, before: &Value, after: &Value) -> Value {
     match (original, before, after) {
         _ if before == after => original.clone(),
@@ -86,6 +87,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "webhooks")]
     fn unknown_fields_stay_with_their_item_when_a_list_is_edited() {
         let original = json!({
             "future": 1,

@@ -10,6 +10,7 @@
 
 mod check;
 pub(crate) mod declaration;
+mod json;
 mod macros;
 mod probe;
 mod schema;
@@ -22,6 +23,7 @@ use serde::de::DeserializeOwned;
 use trimtab_api::{DecodeError, Encoding, Kind, Meta, Raw, wire::Stored};
 
 use self::declaration::{Declaration, Verdict};
+pub(crate) use self::json::from_json;
 use crate::versions::Versions;
 
 /// What the server is asked to send.
@@ -131,14 +133,6 @@ impl<V> Deref for Object<V> {
     fn deref(&self) -> &V {
         &self.view
     }
-}
-
-/// Deserializes JSON, with the path of the field at fault in the error.
-pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, DecodeError> {
-    serde_json::from_slice(json).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
-            .map_err(|error| DecodeError::new(error.to_string()))
-    })
 }
 
 impl<K> View for K
