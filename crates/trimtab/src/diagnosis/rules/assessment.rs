@@ -17,6 +17,8 @@ pub struct Assessment {
     /// Whether the causes matter only to somebody who names the object. A healthy cluster has
     /// such objects: a Job that runs, or a failed pod that has long been replaced.
     pub is_routine: bool,
+    /// Why it is not certain that they are routine.
+    pub doubt: Option<Cause>,
 }
 
 impl From<Cause> for Assessment {
@@ -30,7 +32,7 @@ impl Assessment {
         Self {
             summary: summary.into(),
             causes: causes.into_iter().collect(),
-            is_routine: false,
+            ..Self::default()
         }
     }
 
@@ -62,8 +64,8 @@ impl Assessment {
     pub fn finding(&self, object: &Object, is_named: bool) -> Finding {
         let mut finding = self.finding_about(&object.reference);
         if self.is_routine && !is_named {
-            finding.verdict = Verdict::Fine;
-            finding.causes.clear();
+            finding.verdict = self.doubt.as_ref().map_or(Verdict::Fine, |it| it.verdict);
+            finding.causes = Vec::from_iter(self.doubt.clone());
         }
         if object.meta.is_deleting() {
             finding.is_deleting = true;

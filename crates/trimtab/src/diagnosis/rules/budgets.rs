@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use trimtab_api::Selector;
 
-use super::{Gap, Judge, Judged, USUAL, assessment::Assessment, control_plane::unobserved};
+use super::{
+    Gap, Judge, Judged, USUAL, assessment::Assessment, control_plane::unobserved, unreadable,
+};
 use crate::{
-    diagnosis::{code::Code, finding::Cause, kinds, object::Object},
+    diagnosis::{code::Code, finding::Cause, kinds, object::Object, pod::Pod},
     text::{counted, shell_word},
 };
 
@@ -50,12 +52,8 @@ pub fn budget(judge: &Judge<'_>, budget: &Object) -> Judged {
     let healthy = budget.count("/status/currentHealthy");
     let needed = budget.count("/status/desiredHealthy");
     let summary = format!("it allows no eviction: it needs {needed} healthy, and has {healthy}");
-    let cordoned_node = |object: &&Object| {
-        let name = &object.pod()?.spec.node_name;
-        let node = judge.get(kinds::NODE, "", name).ok()??;
-        (is_cordoned(node) && is_protected(budget, object)).then_some(node)
-    };
-    let node = pods.iter().find_map(cordoned_node);
+    let drained = drained_node(judge, budget, &pods);
+    let node = drained.as_ref().ok().copied().flatten();
 
     let is_too_strict = needed >= budget.count("/status/expectedPods");
     let mut causes = Vec::new();
@@ -86,7 +84,25 @@ pub fn budget(judge: &Judge<'_>, budget: &Object) -> Judged {
         });
     }
     // Until there is a drain, it holds nothing up.
-    Ok(Assessment::new(summary, causes).routine_if(node.is_none()))
+    let mut assessment = Assessment::new(summary, causes).routine_if(node.is_none());
+    if let Err(Gap(Some(unread))) = drained {
+        assessment.doubt = Some(unreadable(&budget.reference, &unread));
+    }
+    Ok(assessment)
+}
+
+/// A cordoned node on which the budget keeps one of these pods.
+fn drained_node<'a>(
+    judge: &Judge<'a>,
+    budget: &Object,
+    pods: &[&Object],
+) -> Result<Option<&'a Object>, Gap> {
+    let protected = pods.iter().filter(|pod| is_protected(budget, pod));
+    let node = |pod: &Pod| judge.get(kinds::NODE, "", &pod.spec.node_name);
+    // Each node is asked for before any gap is passed on, so that all are read at once.
+    let nodes: Vec<_> = protected.filter_map(|it| it.pod()).map(node).collect();
+    let nodes: Vec<_> = nodes.into_iter().collect::<Result<_, _>>()?;
+    Ok(nodes.into_iter().flatten().find(|node| is_cordoned(node)))
 }
 
 /// Whether a budget that allows no eviction refuses this pod's.

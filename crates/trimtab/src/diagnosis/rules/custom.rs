@@ -143,7 +143,11 @@ pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
     if let Some(sign) = good_sign {
         return Ok(Assessment::fine(sign));
     }
-    let is_fine = |child: &&Object| judge.assess(child).causes.is_empty();
+    // A child that is still being judged, as in a circle of owners, has no summary.
+    let is_fine = |child: &&Object| {
+        let assessment = judge.assess(child);
+        assessment.causes.is_empty() && !assessment.summary.is_empty()
+    };
     if !has_status(object) && is_overlooked(judge, object) {
         let what = "has no status, though others of its kind have one";
         return Ok(awaits_operator(judge, object, what).into());

@@ -13,7 +13,7 @@ use crate::{
     diagnosis::{
         code::Code,
         facts::Term,
-        finding::Cause,
+        finding::{Cause, ObjectRef},
         kinds,
         object::{Object, time_of},
         pod::{MIRROR, Pod},
@@ -154,7 +154,10 @@ pub fn lost(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> {
     if name.is_empty() {
         return None;
     }
-    let Some(node) = judge.get(kinds::NODE, "", name).ok()? else {
+    let Ok(node) = judge.get(kinds::NODE, "", name) else {
+        return marked_as_lost(object, pod);
+    };
+    let Some(node) = node else {
         let cause = missing(Code::NodeMissing, kinds::NODE, "", name);
         let cause = cause.next("wait a minute for the manager to delete its pods");
         return Some(judge.fault(cause, object.meta.created()));
@@ -163,6 +166,17 @@ pub fn lost(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> {
     // A joining node's first pods, such as its network's, are what it waits for.
     let is_joining = !cause.is_stuck();
     (!is_joining).then(|| cause.detail(&fate_of_pods(judge, node, &[object])))
+}
+
+/// For a role that may not read nodes. Only the manager makes a pod unready whose containers are
+/// ready and that has no gate, and it does so when the node is lost.
+fn marked_as_lost(object: &Object, pod: &Pod) -> Option<Cause> {
+    let ready = object.unmet("Ready")?;
+    let is_marked = object.met("ContainersReady").is_some() && pod.spec.readiness_gates.is_empty();
+    let node = ObjectRef::new(kinds::NODE, "", &pod.spec.node_name);
+    let cause = Cause::new(Code::NodeNotReady, node, "is not ready");
+    let cause = cause.next("have the machine and its kubelet checked");
+    is_marked.then(|| cause.since(ready.last_transition_time).kubectl("describe"))
 }
 
 /// When a taint of the node evicts the pod.

@@ -119,6 +119,7 @@ fn slow_health_is_open_and_the_rest_needs_a_known_and_permitted_caller() {
     for path in ["/livez", "/readyz"] {
         caller().wait(path, 200, "ok");
     }
+    t.wait_status("deployment/web", json!({"availableReplicas": 1}));
     let explain = |more: &[&str]| {
         let from = format!("--from=https://127.0.0.1:{port}");
         run(program()
