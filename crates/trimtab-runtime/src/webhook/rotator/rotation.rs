@@ -19,7 +19,7 @@ use trimtab_api::Time;
 use super::{
     injection::{Injection, Target},
     material::Material,
-    secret::SharedSecret,
+    secret::{SharedSecret, Stored},
 };
 use crate::{Client, Result, serve::Certificate, webhook::Endpoint};
 
@@ -89,7 +89,15 @@ impl<'a> Rotation<'a> {
         for target in targets {
             objects.push(target.read(client).await);
         }
-        let stored = self.current_material().await?;
+        let read = self.setup.secret.read(client).await?;
+        // A renewal that is refused must not put a valid certificate out of use.
+        let (stored, mut failure) = match self.renew(read.as_ref()).await {
+            Ok(material) => (material, None),
+            Err(error) => match read.and_then(|it| it.material) {
+                Some(old) if self.is_usable(&old) => (old, Some(error)),
+                _ => return Err(error),
+            },
+        };
         if self
             .served
             .as_ref()
@@ -99,7 +107,7 @@ impl<'a> Rotation<'a> {
         }
 
         // One target that fails must not keep the CAs from the others.
-        let mut failure = None;
+        let mut is_trusted = true;
         for (target, object) in targets.iter().zip(objects) {
             let injection = match object {
                 Ok(Some(object)) => {
@@ -113,17 +121,21 @@ impl<'a> Rotation<'a> {
             };
             match injection {
                 Ok(injection) => self.log(target, injection),
-                Err(error) => failure = failure.or(Some(error)),
+                Err(error) => {
+                    is_trusted = false;
+                    failure.get_or_insert(error);
+                }
             }
         }
+        let until_next_step = is_trusted.then(|| self.change_over(&stored));
         match failure {
             Some(error) => Err(error),
-            None => Ok(self.change_over(&stored)),
+            None => Ok(until_next_step.unwrap_or_default()),
         }
     }
 
     /// What the Secret holds, after any write that was due.
-    async fn current_material(&self) -> Result<Material> {
+    async fn renew(&self, read: Option<&Stored>) -> Result<Material> {
         let Setup {
             client,
             secret,
@@ -131,19 +143,17 @@ impl<'a> Rotation<'a> {
             validity,
             ..
         } = self.setup;
-        let read = secret.read(client).await?;
-        let stored = read.as_ref().and_then(|it| it.material.as_ref());
+        let stored = read.and_then(|it| it.material.as_ref());
         let now = Time::now();
-        let is_good =
-            |it: &&Material| now < it.details.due && it.is_accepted(&it.bundle, host, now);
+        let is_good = |it: &&Material| now < it.details.due && self.is_usable(it);
         if let Some(good) = stored.filter(is_good) {
             let is_settled = self.trusted_for(good) >= self.overlap() * OVERLAPS_UNTIL_DISTRUST;
             let pruned = good.without_earlier_authorities();
-            let pruned = pruned.filter(|it| is_settled && it.is_accepted(&it.bundle, host, now));
+            let pruned = pruned.filter(|it| is_settled && self.is_usable(it));
             let Some(pruned) = pruned else {
                 return Ok(good.clone());
             };
-            secret.write(client, read.as_ref(), &pruned).await?;
+            secret.write(client, read, &pruned).await?;
             return Ok(pruned);
         }
 
@@ -159,7 +169,7 @@ impl<'a> Rotation<'a> {
         let earlier = self.served.iter().chain(stored);
         let earlier: Vec<_> = earlier.map(|it| it.bundle.as_str()).collect();
         let new = Material::issue(hosts, *validity, &earlier)?;
-        secret.write(client, read.as_ref(), &new).await?;
+        secret.write(client, read, &new).await?;
         let expires = new.details.expires;
         tracing::info!(secret = %secret.key, %expires, "Made a webhook certificate");
         Ok(new)
@@ -196,6 +206,10 @@ impl<'a> Rotation<'a> {
             self.setup.certificate.replace(material.key_pair.clone());
             tracing::info!(expires = %material.details.expires, "Serving a webhook certificate");
         }
+    }
+
+    fn is_usable(&self, material: &Material) -> bool {
+        material.is_accepted(&material.bundle, &self.setup.host, Time::now())
     }
 
     fn trusted_for(&self, material: &Material) -> Duration {

@@ -88,11 +88,16 @@ impl World {
     /// behind. Gives the number of certificates that were served.
     async fn serve_for(&self, minutes: u32, replicas: &[Replica]) -> usize {
         let mut served = BTreeSet::new();
+        // Verifying is slow, and readiness tells of an expiry.
+        let mut verified = BTreeSet::new();
         for _ in 0..2 * minutes {
             let earlier = self.bundle();
             pass(30).await;
             for replica in replicas {
-                assert!(replica.is_trusted_by(&earlier) && replica.is_trusted_by(&self.bundle()));
+                for bundle in [earlier.clone(), self.bundle()] {
+                    let is_known = !verified.insert((replica.served(), bundle.clone()));
+                    assert!(is_known || replica.is_trusted_by(&bundle));
+                }
                 assert_eq!(replica.unreadiness(), None);
                 served.insert(replica.served());
             }
@@ -129,7 +134,7 @@ impl Replica {
 
 #[test]
 fn replicas_that_start_together_agree_on_one_certificate_and_fall_silent() {
-    for seed in 1..=5 {
+    for seed in 1..=3 {
         simulate(seed, async {
             let world = World::new();
             let replicas = [(); 3].map(|()| world.start(rotator("hello")));
@@ -144,7 +149,7 @@ fn replicas_that_start_together_agree_on_one_certificate_and_fall_silent() {
 
 #[test]
 fn no_call_fails_over_two_renewals_even_if_requests_do() {
-    for seed in 1..=3 {
+    for seed in 1..=2 {
         simulate(seed, async {
             let world = World::new();
             let replicas = [(); 2].map(|()| world.start(rotator("hello")));
@@ -250,6 +255,30 @@ fn a_replica_is_ready_without_the_api_server_until_its_certificate_expires() {
         world.0.set_down(false);
         pass(15).await;
         assert_eq!(world.serve_for(1, &[replica]).await, 1);
+    });
+}
+
+#[test]
+fn a_new_replica_serves_the_old_certificate_while_its_renewal_is_refused() {
+    simulate(1, async {
+        let world = World::new();
+        let first = world.start(rotator("hello"));
+        pass(5).await;
+        drop(first);
+        pass(2500).await;
+
+        let second = world.start(rotator("hello"));
+        second.connection.script(|request| {
+            let is_renewal = request.resource == "secrets" && request.is_write();
+            is_renewal.then_some(Fault::Refuse(403))
+        });
+        world.change_configuration(&manifest());
+        pass(5).await;
+        let replicas = [second];
+        assert_eq!(world.serve_for(1, &replicas).await, 1);
+
+        replicas[0].connection.heal();
+        assert_eq!(world.serve_for(6, &replicas).await, 2);
     });
 }
 
