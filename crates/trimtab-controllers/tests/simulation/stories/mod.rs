@@ -9,6 +9,7 @@ mod namespaces;
 mod newer_apis;
 mod nodes;
 mod pacing;
+mod probes;
 mod releases;
 mod retries;
 mod scenario;

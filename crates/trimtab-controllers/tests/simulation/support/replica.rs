@@ -36,6 +36,7 @@ pub struct Replica {
     /// Its identity in the Lease, and the author of its writes.
     pub name: String,
     pub connection: Connection,
+    pub monitor: manager::Monitor,
     stop: oneshot::Sender<()>,
     task: JoinHandle<trimtab_runtime::Result<()>>,
 }
@@ -66,6 +67,7 @@ impl Replica {
         );
         installed.expect("the controllers start");
 
+        let monitor = manager.monitor();
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(manager.run_until(async {
             let _ = stopped.await;
@@ -73,6 +75,7 @@ impl Replica {
         Self {
             name,
             connection,
+            monitor,
             stop,
             task,
         }
