@@ -22,3 +22,11 @@ struct Manifests;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide/views.md")]
 struct Views;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/flags.md")]
+struct Flags;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/webhooks.md")]
+struct Webhooks;
