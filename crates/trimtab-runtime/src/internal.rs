@@ -11,6 +11,7 @@ pub use crate::{
     cache::served::InformerExt,
     controller::extensions::BuilderExt,
     error::with_causes,
+    inspector::{DryRun, Inspector, Listing},
     manager::extensions::{ManagerExt, MonitorExt},
     metrics::filter::MetricFilter,
     observable::Observable,

@@ -64,6 +64,7 @@ pub mod flags;
 mod gate;
 pub mod handler;
 pub mod history;
+mod inspector;
 #[doc(hidden)]
 pub mod internal;
 pub mod journal;

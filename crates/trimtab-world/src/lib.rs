@@ -56,9 +56,10 @@ use trimtab_api::schema;
 pub use connection::Connection;
 pub use error::{Error, Result};
 pub use fault::Fault;
+pub use kinds::admission::Admission;
 pub use object::Object;
 pub use request::{RequestInfo, query_parameter};
 pub use server::{Server, Snapshot, body_of, failure_response};
 #[cfg(feature = "simulate")]
-pub use simulate::simulate;
+pub use simulate::{simulate, simulate_from};
 pub use store::Commit;

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 use trimtab_api::{Time, clock, collections};
 
-/// 2030-01-01, at which every simulation begins.
+/// 2030-01-01, at which a simulation begins.
 const BEGINNING: Time = Time::from_unix(1_893_456_000);
 
 /// Runs `story` on this thread. Whenever all its tasks wait, time jumps to the next timer.
@@ -15,6 +15,11 @@ const BEGINNING: Time = Time::from_unix(1_893_456_000);
 /// # Panics
 /// If it is called within a Tokio runtime.
 pub fn simulate<T>(seed: u64, story: impl Future<Output = T>) -> T {
+    simulate_from(BEGINNING, seed, story)
+}
+
+/// As [`simulate`], with a clock that begins at `beginning`, as a copy of a real cluster needs.
+pub fn simulate_from<T>(beginning: Time, seed: u64, story: impl Future<Output = T>) -> T {
     collections::fix_process_seed();
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -24,7 +29,7 @@ pub fn simulate<T>(seed: u64, story: impl Future<Output = T>) -> T {
         .expect("a runtime without I/O needs nothing from the system");
     runtime.block_on(async {
         let start = Instant::now();
-        let _clock = clock::replace(move || BEGINNING + start.elapsed());
+        let _clock = clock::replace(move || beginning + start.elapsed());
         story.await
     })
 }

@@ -19,6 +19,7 @@ pub enum Command {
     Plan,
     Check(crate::check::Args),
     Explain(crate::explain::Args),
+    Whatif(crate::whatif::Args),
     #[cfg(feature = "dev")]
     Dev(crate::dev::Args),
     New(crate::new::Args),

@@ -24,3 +24,4 @@ mod port;
 mod release;
 pub mod text;
 mod version;
+pub mod whatif;

@@ -89,6 +89,7 @@ fn subcommand(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Check(args) => return frugal_runtime()?.block_on(check::run(args)),
         Command::Explain(args) => return frugal_runtime()?.block_on(explain::run(args)),
+        Command::Whatif(args) => return frugal_runtime()?.block_on(trimtab::whatif::run(args)),
         Command::New(args) => new::run(&args)?,
         Command::Image(args) => trimtab::image::run(&args)?,
         Command::Completion { shell } => print(&command::completion(shell)),

@@ -37,6 +37,8 @@ pub struct AuditEntry {
     pub name: String,
     /// The HTTP status of the answer.
     pub code: u16,
+    /// Whether its URL has `dryRun=All`, so that nothing was stored.
+    pub is_dry_run: bool,
 }
 
 impl AuditEntry {
@@ -62,6 +64,8 @@ pub struct AuditLog {
 #[serde(rename_all = "camelCase", default)]
 struct Line {
     verb: String,
+    #[serde(rename = "requestURI")]
+    request_uri: String,
     user: Value,
     object_ref: Value,
     response_status: Value,
@@ -92,6 +96,10 @@ impl AuditLog {
             if let Ok(line) = serde_json::from_slice::<Line>(&self.line) {
                 entries.push(AuditEntry {
                     user: text(&line.user["username"]),
+                    is_dry_run: line
+                        .request_uri
+                        .split(['?', '&'])
+                        .any(|it| it == "dryRun=All"),
                     verb: line.verb,
                     resource: text(&line.object_ref["resource"]),
                     subresource: text(&line.object_ref["subresource"]),

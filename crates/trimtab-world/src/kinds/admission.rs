@@ -1,6 +1,7 @@
 //! The admission plugins that are on by default, apart from [quota](super::quota).
 
 use serde_json::{Value, json};
+use trimtab_api::Kind;
 
 use super::random_suffix;
 use crate::{
@@ -15,6 +16,16 @@ const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
+/// Rules for new objects that the server cannot know, as when it holds only a part of a cluster.
+/// See [`Server::set_admission`](crate::Server::set_admission). Neither method may call back.
+pub trait Admission: Send + 'static {
+    /// Changes or refuses an object. It may have no name yet.
+    fn admit(&mut self, kind: &Kind, object: &mut Value) -> Result<()>;
+
+    /// Has the last word, on the object as it would be stored. This is the place for quotas.
+    fn confirm(&mut self, kind: &Kind, object: &Value) -> Result<()>;
+}
+
 /// How a refusal names an object that may have no name yet.
 pub fn label(object: &Value) -> &str {
     let metadata = &object["metadata"];
@@ -24,16 +35,25 @@ pub fn label(object: &Value) -> &str {
 }
 
 /// Changes or refuses an object that is to be made.
-pub fn admit(resource: &Resource, object: &mut Value, store: &Store) -> Result<()> {
+pub fn admit(
+    resource: &Resource,
+    object: &mut Value,
+    store: &Store,
+    external: Option<&mut Box<dyn Admission>>,
+) -> Result<()> {
     if resource.kind.is_namespaced() && !resource.is_permissive {
         require_active_namespace(resource, object, store)?;
     }
-    match resource.rules() {
-        "pods" => {
+    match external {
+        Some(external) => external.admit(&resource.kind, object)?,
+        None if resource.rules() == "pods" => {
             add_service_account(resource, object, store)?;
             add_priority(resource, object)?;
-            add_default_tolerations(&mut object["spec"]);
         }
+        None => {}
+    }
+    match resource.rules() {
+        "pods" => add_default_tolerations(&mut object["spec"]),
         "nodes" => {
             let taint = json!({"key": NOT_READY, "effect": "NoSchedule"});
             add_once(&mut object["spec"]["taints"], taint);
@@ -73,7 +93,7 @@ fn add_once(list: &mut Value, item: Value) {
 fn require_active_namespace(resource: &Resource, object: &Value, store: &Store) -> Result<()> {
     let name = text(&object["metadata"]["namespace"]);
     let Some(namespace) = store.get("namespaces", "", name) else {
-        let kind = trimtab_api::Kind::cluster("v1", "Namespace", "namespaces");
+        let kind = Kind::cluster("v1", "Namespace", "namespaces");
         return Err(Error::not_found(&kind, name));
     };
     if namespace["status"]["phase"] != "Terminating" {

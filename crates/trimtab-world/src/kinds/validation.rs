@@ -100,6 +100,8 @@ pub fn check_update(resource: &Resource, old: &Object, new: &Object) -> Result<(
         {
             invalid("roleRef", "Invalid value: cannot change roleRef")
         }
+        // One that was loaded may have limits that are not modelled.
+        "resourcequotas" if old["spec"] == new["spec"] => Ok(()),
         "nodes" if changes_once_set("podCIDR") => invalid(
             "spec.podCIDRs",
             "Forbidden: node updates may not change podCIDR except from \"\" to valid",

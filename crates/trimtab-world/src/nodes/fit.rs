@@ -2,34 +2,55 @@
 
 use serde_json::Value;
 
-use super::objects::{Node, PodSpec, Taint};
+use super::objects::{Node, PodInfo, PodSpec, Taint};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn fits(pod: &PodSpec, node: &Node) -> bool {
+    objection(pod, node).is_none()
+}
+
+impl Node {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// Why its labels, its taints or a cordon keep this pod away, in the scheduler's words.
+    pub fn objection_to(&self, pod: &PodInfo) -> Option<String> {
+        objection(&pod.spec, self)
+    }
+
+    /// Whether one of these `nodeSelectorTerms` selects it, or they are null.
+    pub fn is_selected_by(&self, terms: &Value) -> bool {
+        let terms = terms.as_array();
+        terms.is_none_or(|terms| terms.iter().any(|term| selects(term, self)))
+    }
+}
+
+fn objection(pod: &PodSpec, node: &Node) -> Option<String> {
+    let is_tolerated = |taint: &Taint| {
+        let mut tolerations = pod.tolerations.iter();
+        taint.effect == "PreferNoSchedule" || tolerations.any(|it| tolerates(it, taint))
+    };
     let cordon = node.spec.unschedulable.then(|| Taint {
         key: "node.kubernetes.io/unschedulable".into(),
         effect: "NoSchedule".into(),
         ..Taint::default()
     });
-    let mut taints = node
-        .spec
-        .taints
-        .iter()
-        .chain(&cordon)
-        .filter(|taint| taint.effect != "PreferNoSchedule");
+    if cordon.is_some_and(|cordon| !is_tolerated(&cordon)) {
+        return Some("node(s) were unschedulable".into());
+    }
+    if let Some(Taint { key, value, .. }) = node.spec.taints.iter().find(|it| !is_tolerated(it)) {
+        return Some(format!("node(s) had untolerated taint {{{key}: {value}}}"));
+    }
+    let mut wanted = pod.node_selector.iter();
+    let has_labels = wanted.all(|(key, value)| node.metadata.labels.get(key) == Some(value));
     let terms = &pod.affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
-    pod.node_selector
-        .iter()
-        .all(|(key, value)| node.metadata.labels.get(key) == Some(value))
-        && terms
-            .as_array()
-            .is_none_or(|terms| terms.iter().any(|term| selects(term, node)))
-        && taints.all(|taint| {
-            pod.tolerations
-                .iter()
-                .any(|toleration| tolerates(toleration, taint))
-        })
+    if !has_labels || !node.is_selected_by(terms) {
+        return Some("node(s) didn't match Pod's node affinity/selector".into());
+    }
+    None
 }
 
 fn tolerates(toleration: &Taint, taint: &Taint) -> bool {

@@ -17,7 +17,7 @@ use tokio::{task::JoinSet, time::Instant};
 
 pub use self::{
     client::{NodeClient, Observation},
-    objects::PodInfo,
+    objects::{Node, PodInfo},
     script::{PodState, Shutdown},
 };
 use self::{
@@ -155,6 +155,25 @@ impl<C: NodeClient> Nodes<C> {
             state.revisit_node(name, true);
         });
         self.shared.heartbeat(name).await
+    }
+
+    /// Runs nodes that the server has already, and writes nothing to their objects. One whose
+    /// readiness is unknown is [silent](Self::silence).
+    pub fn adopt(&self, nodes: impl IntoIterator<Item = Node>) {
+        self.shared.change(|state| {
+            for node in nodes {
+                let address = report::FIRST_NODE_ADDRESS.to_bits() + state.machines_made;
+                state.machines_made += 1;
+                let machine = Machine {
+                    address: Ipv4Addr::from_bits(address),
+                    silent: node.status.ready() == "Unknown",
+                    pods: 0,
+                    node,
+                };
+                state.machines.insert(machine.node.name().into(), machine);
+            }
+            state.revisit_namespace("");
+        });
     }
 
     /// Cuts a node off: it renews no Lease, gets no pod and touches none.

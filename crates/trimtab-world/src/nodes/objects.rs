@@ -154,12 +154,13 @@ pub struct Taint {
     pub effect: String,
 }
 
+/// A node, as far as it decides which pods it takes.
 #[derive(Debug, Deserialize, Default)]
 #[serde(default)]
 pub struct Node {
-    pub metadata: Meta,
-    pub spec: NodeSpec,
-    pub status: Status,
+    pub(super) metadata: Meta,
+    pub(super) spec: NodeSpec,
+    pub(super) status: Status,
 }
 
 #[derive(Debug, Deserialize, Default, PartialEq)]

@@ -57,7 +57,7 @@ impl State {
             let managed = fields::after_update(resource, None, &object, writer.manager);
             object["metadata"]["managedFields"] = managed;
         }
-        admission::admit(resource, &mut object, &self.store)?;
+        admission::admit(resource, &mut object, &self.store, self.admission.as_mut())?;
         let review = Review {
             resource,
             old: None,
@@ -99,9 +99,13 @@ impl State {
         validation::check_create(resource, &object)?;
         self.validate(review, Some(&object))?;
 
-        for charged in quota::charge(resource, &object, &self.store)? {
-            let quotas = self.resource(&QUOTAS)?;
-            self.put(&quotas, Object::new(charged, quotas.message), writer);
+        if let Some(admission) = &mut self.admission {
+            admission.confirm(&resource.kind, &object)?;
+        } else {
+            for charged in quota::charge(resource, &object, &self.store)? {
+                let quotas = self.resource(&QUOTAS)?;
+                self.put(&quotas, Object::new(charged, quotas.message), writer);
+            }
         }
         if let Some(known) = self.store.get(&resource.id, namespace, object.name()) {
             return Err(Error::already_exists(

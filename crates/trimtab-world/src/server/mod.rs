@@ -32,7 +32,7 @@ use self::{
     state::{State, Webhook},
 };
 pub use self::{call::body_of, reply::failure_response};
-use crate::{Commit, Error, Object, Result, json::items, store::Store};
+use crate::{Admission, Commit, Error, Object, Result, json::items, store::Store};
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 
@@ -166,6 +166,12 @@ impl Server {
     /// Tells `observer` of every change from now on, as it is made. It must not call back.
     pub fn observe(&self, observer: impl FnMut(&Commit) + Send + 'static) {
         self.0.lock().observers.push(Box::new(observer));
+    }
+
+    /// Lets `admission` judge new objects, in place of the server's own rules for service accounts,
+    /// priorities and quotas.
+    pub fn set_admission(&self, admission: impl Admission) {
+        self.0.lock().admission = Some(Box::new(admission));
     }
 
     /// Takes the server away, which breaks every watch, or brings it back. It comes back without

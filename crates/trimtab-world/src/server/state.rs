@@ -11,7 +11,7 @@ use super::{
     reply::{Form, Frame},
 };
 use crate::{
-    Commit, Error, Object, Result,
+    Admission, Commit, Error, Object, Result,
     fields::Layout,
     json::text,
     kinds::{custom, defaults},
@@ -33,6 +33,7 @@ pub struct State {
     /// What the servers behind the address report, if not the release that is modelled.
     pub versions: Vec<String>,
     pub observers: Vec<Observer>,
+    pub admission: Option<Box<dyn Admission>>,
     /// By their ids.
     pub watchers: BTreeMap<u64, Watcher>,
     pub watches_opened: u64,

@@ -14,7 +14,7 @@ use crate::text::printable;
 pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<Value>> {
     let mut stored = Vec::new();
     let mut crd_was_applied = false;
-    for Manifest { origin, object } in manifests {
+    for Manifest { origin, object, .. } in manifests {
         let kind = text(object, "/kind");
         let name = text(object, "/metadata/name");
         let start = Instant::now();

@@ -229,6 +229,7 @@ fn example(image: &str) -> Manifest {
     });
     Manifest {
         origin: "the built-in example".into(),
+        source: manifest::Source::default(),
         object,
     }
 }

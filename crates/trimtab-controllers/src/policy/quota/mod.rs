@@ -6,6 +6,7 @@
 
 mod caches;
 mod devices;
+mod holdings;
 mod pods;
 mod rules;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use self::{
     caches::{NamespaceObjects, QuotaCaches, Snapshot},
     usage::count,
 };
+pub use self::{holdings::Holdings, usage::counted_resource};
 use crate::{
     setup::{Names, Setup},
     views::{

@@ -62,7 +62,10 @@ impl Crate {
                 continue;
             }
             for path in &module.paths {
-                let names_one = path[0] == "trimtab_world" || (path.len() > 1 && in_testing(path));
+                // The in-memory world is no double for `trimtab whatif`, but its means.
+                let is_in_whatif = name.iter().any(|it| it == "whatif");
+                let names_world = path[0] == "trimtab_world" && !is_in_whatif;
+                let names_one = names_world || (path.len() > 1 && in_testing(path));
                 if names_one || self.used_by(name, path).iter().any(|used| in_testing(used)) {
                     places.push(place(module, path));
                 }

@@ -108,6 +108,7 @@ fn planted_test_doubles_are_found() {
         ("use crate::testing::Fake;", 1),
         ("use trimtab_runtime::testing;", 1),
         ("fn f(_: trimtab_world::World) {}", 1),
+        ("mod whatif { use trimtab_world::World; }", 0),
     ] {
         let places = planted(code).uses_of_test_doubles();
         assert_eq!(places.len(), expected, "{code}: {places:?}");

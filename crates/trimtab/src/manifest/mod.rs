@@ -1,26 +1,50 @@
 //! Reads manifests as kubectl does.
 
+mod lines;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+pub use self::lines::Source;
 use crate::json::text;
 
 #[derive(Debug)]
 pub struct Manifest {
     /// The file and the place in it, for messages.
-    #[cfg_attr(not(feature = "dev"), allow(dead_code))]
     pub origin: String,
+    pub source: Source,
     pub object: Value,
 }
 
+impl Manifest {
+    /// The file and the line of a field, as in `app.yaml:12`. The empty field is the object itself.
+    pub fn place(&self, field: &str) -> String {
+        match self.source.line_of(field) {
+            Some(line) => format!("{}:{line}", self.source.file),
+            None => self.origin.clone(),
+        }
+    }
+}
+
+/// The objects in these files, and in the files of these folders.
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    read_to_depth(paths, 0)
+}
+
+/// As [`read_all`], with the folders within folders.
+pub fn read_recursively(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    read_to_depth(paths, usize::MAX)
+}
+
+fn read_to_depth(paths: &[PathBuf], depth: usize) -> Result<Vec<Manifest>> {
     let mut all = Vec::new();
     for path in paths {
         let before = all.len();
-        for file in files_in(path).with_context(|| format!("cannot read {}", path.display()))? {
+        let files = files_in(path, depth);
+        for file in files.with_context(|| format!("cannot read {}", path.display()))? {
             let name = file.display().to_string();
             let bytes = read(&file).with_context(|| format!("cannot read {name}"))?;
             all.extend(parse(&name, &bytes)?);
@@ -37,13 +61,18 @@ pub fn read_document(file: &Path) -> Result<Value> {
     first.context("it is empty")
 }
 
-fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
+fn files_in(path: &Path, depth: usize) -> std::io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
     let mut files = Vec::new();
     for entry in path.read_dir()? {
-        let file = entry?.path();
+        let entry = entry?;
+        let file = entry.path();
+        // A link to a folder is not followed, since it may lead in a circle.
+        if depth > 0 && entry.file_type()?.is_dir() {
+            files.extend(files_in(&file, depth - 1)?);
+        }
         let extension = file.extension().and_then(|extension| extension.to_str());
         if file.is_file() && matches!(extension, Some("yaml" | "yml" | "json")) {
             files.push(file);
@@ -63,9 +92,13 @@ fn read(file: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
-    let mut documents = decode(bytes)
-        .and_then(|text| documents(&text))
-        .with_context(|| name.to_owned())?;
+    let text = decode(bytes).with_context(|| name.to_owned())?;
+    let mut documents = documents(&text).with_context(|| name.to_owned())?;
+    let whole = Source {
+        file: name.into(),
+        text: text.into(),
+        ..Source::default()
+    };
     documents.retain(|document| !document.is_null());
     let several = documents.len() > 1;
     let mut all = Vec::new();
@@ -75,7 +108,11 @@ fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
         } else {
             name.into()
         };
-        flatten(origin, document, &mut all)?;
+        let source = Source {
+            document: index,
+            ..whole.clone()
+        };
+        flatten(origin, source, document, &mut all)?;
     }
     Ok(all)
 }
@@ -137,15 +174,24 @@ fn make_whole_numbers_integers(value: &mut Value) {
     }
 }
 
-fn json_or_yaml(text: &str) -> Result<Vec<Value>> {
+fn yaml_options() -> serde_saphyr::Options {
     // kubectl reads YAML 1.1, where `no` is false and `0644` is octal, and lets a repeated key win.
-    let options = serde_saphyr::options! {
+    serde_saphyr::options! {
         legacy_octal_numbers: true,
         strict_booleans: false,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         with_snippet: false,
-    };
-    let yaml = || serde_saphyr::from_str_multiple_with_options(text, options);
+        // A large chart with its CRDs is past the usual limits.
+        budget: serde_saphyr::budget! {
+            max_documents: 100_000,
+            max_nodes: 5_000_000,
+            max_events: 10_000_000,
+        },
+    }
+}
+
+fn json_or_yaml(text: &str) -> Result<Vec<Value>> {
+    let yaml = || serde_saphyr::from_str_multiple_with_options(text, yaml_options());
     if !text.trim_start().starts_with('{') {
         return yaml().map_err(|error| anyhow!("bad YAML: {error}"));
     }
@@ -158,16 +204,31 @@ fn json_or_yaml(text: &str) -> Result<Vec<Value>> {
 }
 
 /// Adds the object to `all`, or its items if it is a list.
-fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result<()> {
+fn flatten(
+    origin: String,
+    source: Source,
+    mut object: Value,
+    all: &mut Vec<Manifest>,
+) -> Result<()> {
+    let line = |field: &str| {
+        let line = source.line_of(field);
+        line.map(|line| format!(" (line {line})"))
+            .unwrap_or_default()
+    };
     ensure!(
         object.is_object(),
         "{origin}: expected an object with apiVersion, kind and metadata"
     );
     let require = |field: &str| match object.pointer(&format!("/{}", field.replace('.', "/"))) {
         Some(Value::String(text)) if !text.is_empty() => Ok(()),
-        None | Some(Value::Null | Value::String(_)) => bail!("{origin}: {field} is missing"),
+        None | Some(Value::Null | Value::String(_)) => {
+            bail!("{origin}: {field} is missing{}", line(field))
+        }
         Some(other) => {
-            bail!("{origin}: {field} must be a string, but reads as {other}: put it in quotes")
+            bail!(
+                "{origin}: {field} must be a string, but reads as {other}: put it in quotes{}",
+                line(field)
+            )
         }
     };
     require("kind")?;
@@ -176,14 +237,18 @@ fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result
     let is_list = kind.ends_with("List") && object.get("items").is_some();
     if !is_list {
         require("metadata.generateName").or_else(|_| require("metadata.name"))?;
-        all.push(Manifest { origin, object });
+        all.push(Manifest {
+            origin,
+            source,
+            object,
+        });
         return Ok(());
     }
     let item_kind = kind.strip_suffix("List").unwrap_or_default();
     let items = match object["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
-        _ => bail!("{origin}: items must be a list"),
+        _ => bail!("{origin}: items must be a list{}", line("items")),
     };
     for (index, mut item) in items.into_iter().enumerate() {
         // The server leaves these out of a typed list's items.
@@ -191,7 +256,11 @@ fn flatten(origin: String, mut object: Value, all: &mut Vec<Manifest>) -> Result
             item["kind"] = item_kind.into();
             item["apiVersion"] = object["apiVersion"].clone();
         }
-        flatten(format!("{origin}, items[{index}]"), item, all)?;
+        let source = Source {
+            path: format!("{}.items[{index}]", source.path),
+            ..source.clone()
+        };
+        flatten(format!("{origin}, items[{index}]"), source, item, all)?;
     }
     Ok(())
 }
@@ -315,7 +384,7 @@ metadata: {name: b}
             ),
             (
                 b"{kind: A, apiVersion: v1, metadata: {name: a}}\n---\nkind: B",
-                "f, document 2: apiVersion is missing",
+                "f, document 2: apiVersion is missing (line 3)",
             ),
             (
                 b"{kind: List, apiVersion: v1, items: [{kind: A, apiVersion: v1}]}",

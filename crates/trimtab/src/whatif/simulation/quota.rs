@@ -1,0 +1,137 @@
+//! Quota admission for a copy that has only some of a namespace's objects.
+//!
+//! The others use what the real quota's status shows beyond the copied ones, and they go on doing so.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use trimtab_api::{
+    Key, Kind, Str, Time,
+    quantity::{Format, Quantity},
+};
+use trimtab_controllers::{
+    features::Features,
+    policy::quota::{Holdings, counted_resource},
+    views::{pod_resources::Amounts, resource_quota::Quota},
+};
+
+use super::inventory::{Contents, Inventory, view};
+use crate::{
+    json::{items, text},
+    whatif::kinds::{CLAIM, POD, SERVICE},
+};
+
+pub struct Quotas {
+    features: Features,
+    /// What the objects outside the copy use of each quota.
+    outside: HashMap<Key, Amounts>,
+}
+
+impl Quotas {
+    pub fn new(features: Features) -> Self {
+        Self {
+            features,
+            outside: HashMap::new(),
+        }
+    }
+
+    /// Call it while the copy is still as the cluster is.
+    pub fn end_loading(&mut self, inventory: &Inventory) {
+        for contents in inventory.values() {
+            for quota in contents.quotas.values() {
+                let inside = self.usage_of_all(quota, contents);
+                let outside = quota.status.used.iter().map(|(name, used)| {
+                    (
+                        name.clone(),
+                        (*used - amount(&inside, name)).max(Quantity::ZERO),
+                    )
+                });
+                self.outside.insert(quota.meta.key(), outside.collect());
+            }
+        }
+    }
+
+    /// Why a quota of the namespace refuses this new object, in the server's words.
+    pub fn refusal(&self, contents: &Contents, kind: &Kind, object: &Value) -> Option<String> {
+        if contents.quotas.is_empty() {
+            return None;
+        }
+        let new = Holdings {
+            pods: Vec::from_iter((*kind == POD).then(|| view(object)).flatten()),
+            claims: Vec::from_iter((*kind == CLAIM).then(|| view(object)).flatten()),
+            services: Vec::from_iter((*kind == SERVICE).then(|| view(object)).flatten()),
+        };
+        let resource = kind.to_string();
+        contents.quotas.values().find_map(|quota| {
+            let name = quota.meta.name();
+            let wanted = self.usage(quota, &new, |other| i64::from(other == resource));
+            let is_pod_in_scope = !amount(&wanted, "pods").is_zero();
+            if let Some(unstated) = unstated(quota, object).filter(|_| is_pod_in_scope) {
+                return Some(format!("failed quota: {name}: must specify {unstated}"));
+            }
+            let inside = self.usage_of_all(quota, contents);
+            let outside = self.outside.get(&quota.meta.key());
+            let used = |of: &str| {
+                amount(&inside, of) + outside.map_or(Quantity::ZERO, |it| amount(it, of))
+            };
+            let mut exceeded = quota.spec.hard.iter().filter(|(of, hard)| {
+                !amount(&wanted, of).is_zero() && used(of) + amount(&wanted, of) > **hard
+            });
+            let (of, hard) = exceeded.next()?;
+            Some(format!(
+                "exceeded quota: {name}, requested: {of}={}, used: {of}={}, limited: {of}={hard}",
+                amount(&wanted, of),
+                used(of)
+            ))
+        })
+    }
+
+    fn usage_of_all(&self, quota: &Quota, contents: &Contents) -> Amounts {
+        let holdings = Holdings {
+            pods: contents.pods.values().cloned().collect(),
+            claims: contents.claims.values().cloned().collect(),
+            services: contents.services.values().cloned().collect(),
+        };
+        self.usage(quota, &holdings, |resource| {
+            contents.counts.get(resource).copied().unwrap_or(0)
+        })
+    }
+
+    /// `count_of` gives the number of objects of a resource.
+    fn usage(&self, quota: &Quota, holdings: &Holdings, count_of: impl Fn(&str) -> i64) -> Amounts {
+        let mut used = holdings.usage(&quota.spec, self.features, Time::now());
+        // No scope takes the objects that are merely counted.
+        if quota.spec.terms().is_empty() {
+            for name in quota.spec.hard.keys() {
+                if let Some((plural, group)) = counted_resource(name) {
+                    let count = count_of(format!("{plural}.{group}").trim_end_matches('.'));
+                    used.insert(name.clone(), Quantity::new(count, Format::DecimalSi));
+                }
+            }
+        }
+        used
+    }
+}
+
+fn amount(amounts: &Amounts, name: &str) -> Quantity {
+    amounts.get(name).copied().unwrap_or_default()
+}
+
+/// Under a limit on CPU or memory, each container must say how much it takes.
+fn unstated(quota: &Quota, pod: &Value) -> Option<String> {
+    if pod["spec"]["resources"].is_object() {
+        return None;
+    }
+    quota.spec.hard.keys().find_map(|limit: &Str| {
+        let (side, resource) = limit.split_once('.').unwrap_or(("requests", limit));
+        if !["requests", "limits"].contains(&side) || !["cpu", "memory"].contains(&resource) {
+            return None;
+        }
+        let containers = items(pod, "/spec/containers")
+            .iter()
+            .chain(items(pod, "/spec/initContainers"));
+        let silent = containers.filter(|it| it["resources"][side][resource].is_null());
+        let names: Vec<_> = silent.map(|it| text(it, "/name")).collect();
+        (!names.is_empty()).then(|| format!("{limit} for: {}", names.join(",")))
+    })
+}
