@@ -18,6 +18,7 @@ mod refusals;
 mod releases;
 mod scaffold;
 mod starvation;
+mod whatif;
 
 use std::process::Command;
 

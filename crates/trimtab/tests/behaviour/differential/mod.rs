@@ -11,7 +11,7 @@
 //! | `campaign` | Many seeds at once; confirming, shrinking and reporting |
 
 mod actions;
-mod campaign;
+pub mod campaign;
 mod deliberate;
 mod facts;
 mod generate;
