@@ -49,10 +49,10 @@ impl Excerpt {
         self.items.values()
     }
 
-    fn of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Item> {
-        let rest = self.items.range(address(kind, "", "")..);
-        rest.map(|(_, item)| item)
-            .take_while(|item| item.kind.same_resource(kind))
+    fn of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = &'a Item> + use<'a> {
+        let kind = kind.clone();
+        let rest = self.items.range(address(&kind, "", "")..);
+        rest.map(|(_, item)| item).take_while(move |item| item.kind.same_resource(&kind))
     }
 
     fn has(&self, kind: &Kind, key: &Key) -> bool {
