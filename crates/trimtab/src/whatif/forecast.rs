@@ -82,10 +82,6 @@ impl Reasons {
         }
     }
 
-    pub fn contains(&self, id: &Id) -> bool {
-        self.0.contains_key(id)
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -52,7 +52,8 @@ impl Excerpt {
     fn of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = &'a Item> + use<'a> {
         let kind = kind.clone();
         let rest = self.items.range(address(&kind, "", "")..);
-        rest.map(|(_, item)| item).take_while(move |item| item.kind.same_resource(&kind))
+        rest.map(|(_, item)| item)
+            .take_while(move |item| item.kind.same_resource(&kind))
     }
 
     fn has(&self, kind: &Kind, key: &Key) -> bool {

@@ -15,6 +15,7 @@ mod placement;
 mod quota;
 mod records;
 mod rest;
+mod room;
 mod scheduler;
 mod shortfall;
 mod steps;

@@ -12,8 +12,12 @@ use trimtab_api::{
 use trimtab_controllers::{
     features::Features,
     policy::quota::{Holdings, counted_resource},
-    views::{pod_resources::Amounts, resource_quota::Quota},
+    views::{
+        pod_resources::{Amounts, add},
+        resource_quota::Quota,
+    },
 };
+use trimtab_runtime::view::Ref;
 
 use super::inventory::{Contents, Inventory, view};
 use crate::{
@@ -69,11 +73,8 @@ impl Quotas {
             if let Some(unstated) = unstated(quota, object).filter(|_| is_pod_in_scope) {
                 return Some(format!("failed quota: {name}: must specify {unstated}"));
             }
-            let inside = self.usage_of_all(quota, contents);
-            let outside = self.outside.get(&quota.meta.key());
-            let used = |of: &str| {
-                amount(&inside, of) + outside.map_or(Quantity::ZERO, |it| amount(it, of))
-            };
+            let used = self.used(quota, contents);
+            let used = |of: &str| amount(&used, of);
             let mut exceeded = quota.spec.hard.iter().filter(|(of, hard)| {
                 !amount(&wanted, of).is_zero() && used(of) + amount(&wanted, of) > **hard
             });
@@ -84,6 +85,19 @@ impl Quotas {
                 used(of)
             ))
         })
+    }
+
+    /// What the quota's status would show now.
+    pub fn used(&self, quota: &Ref<Quota>, contents: &Contents) -> Amounts {
+        let mut used = self.usage_of_all(quota, contents);
+        add(
+            &mut used,
+            self.outside
+                .get(&quota.meta.key())
+                .cloned()
+                .unwrap_or_default(),
+        );
+        used
     }
 
     fn usage_of_all(&self, quota: &Quota, contents: &Contents) -> Amounts {

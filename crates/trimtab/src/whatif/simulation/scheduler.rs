@@ -1,7 +1,5 @@
 //! Stands in for the scheduler. It knows node selectors and affinity, taints, cordons, volumes, and
 //! the room on each node.
-//!
-//! Most pods are not in the copy, so a node's other pods are read when it is first considered.
 
 use std::{
     cmp::Reverse,
@@ -12,15 +10,12 @@ use std::{
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trimtab_api::{
-    Uid,
-    quantity::{Format, Quantity},
-};
+use trimtab_api::Uid;
 use trimtab_controllers::views::{
     pod::Pod,
-    pod_resources::{Accounting, Amounts, Resources, add},
+    pod_resources::{Amounts, add},
 };
-use trimtab_runtime::{internal::Listing, view::Ref};
+use trimtab_runtime::view::Ref;
 use trimtab_world::{
     Object, Server,
     nodes::{Node, PodInfo},
@@ -31,11 +26,12 @@ use super::{
     loading::path_of,
     placement,
     records::Shared,
+    room::{self, Outsiders, requests},
     volumes::{Demand, Storage},
 };
 use crate::{
     json::items,
-    whatif::{copy::Excerpt, kinds::POD, objects::Id, remote::Remote},
+    whatif::{copy::Excerpt, kinds::POD, objects::Id},
 };
 
 /// With this many nodes that fit, no further node's pods are read.
@@ -48,13 +44,8 @@ struct Machine {
 }
 
 pub struct Scheduler {
-    bridge: Bridge,
     machines: BTreeMap<String, Arc<Machine>>,
-    copied: HashSet<Uid>,
-    /// What the pods outside the copy take of each node that has been considered.
-    outside: HashMap<String, Amounts>,
-    /// The nodes whose pods could not be read.
-    unread: HashMap<String, String>,
+    outsiders: Outsiders,
     /// The pods for which the real scheduler has found no node.
     refused: HashSet<Uid>,
     /// Those of them that fit here. A rule that is lacking here holds them back, so they stay.
@@ -71,25 +62,6 @@ struct Pass {
     storage: Storage,
 }
 
-fn requests(pod: &Pod) -> Amounts {
-    let mut amounts =
-        Resources::of_pod(&pod.shared_spec, &pod.resource_state, Accounting::SPEC).requests;
-    amounts.insert("pods".into(), Quantity::new(1, Format::DecimalSi));
-    amounts.retain(|_, amount| !amount.is_zero());
-    amounts
-}
-
-fn total<'a>(pods: impl IntoIterator<Item = &'a Ref<Pod>>) -> Amounts {
-    let mut total = Amounts::new();
-    add(
-        &mut total,
-        pods.into_iter()
-            .filter(|it| !it.has_ended())
-            .flat_map(|it| requests(it)),
-    );
-    total
-}
-
 impl Scheduler {
     pub fn new(bridge: Bridge, excerpt: &Excerpt) -> Self {
         let pods = || excerpt.items().filter(|it| it.kind == POD);
@@ -100,11 +72,8 @@ impl Scheduler {
                 .any(is_refusal)
         });
         Self {
-            bridge,
             machines: BTreeMap::new(),
-            copied: pods().map(|it| it.uid().into()).collect(),
-            outside: HashMap::new(),
-            unread: HashMap::new(),
+            outsiders: Outsiders::new(bridge, pods().map(|it| it.uid().into()).collect()),
             refused: refused.map(|it| it.uid().into()).collect(),
             held_back: HashSet::new(),
         }
@@ -154,7 +123,7 @@ impl Scheduler {
                     self.held_back.insert(view.meta.uid().clone());
                 }
                 Ok((machine, demands)) => {
-                    self.note_doubts(records, &pod, &machine, &demands, &pass);
+                    self.note_doubts(records, &pod, &demands, &pass);
                     bind(server, &view, &pod, &machine.node, &demands, &mut pass)?;
                 }
                 Err(message) => {
@@ -227,13 +196,13 @@ impl Scheduler {
             || self.machines.values().cloned().collect(),
             |it| vec![it.clone()],
         );
-        machines.sort_by_key(|it| !self.outside.contains_key(it.node.name()));
+        machines.sort_by_key(|it| !self.outsiders.are_known_on(it.node.name()));
 
         let mut objections = BTreeMap::<String, usize>::new();
         let mut candidates = Vec::new();
         for machine in machines {
             if candidates.len() >= ENOUGH_CANDIDATES
-                && !self.outside.contains_key(machine.node.name())
+                && !self.outsiders.are_known_on(machine.node.name())
             {
                 break;
             }
@@ -265,64 +234,21 @@ impl Scheduler {
         machine: &Machine,
         pass: &mut Pass,
     ) -> Result<u64, String> {
+        // A node that was made up states no room, and has no pods to read.
+        if machine.allocatable.is_empty() {
+            return Ok(0);
+        }
         let name = machine.node.name();
-        if !pass.taken.contains_key(name) {
-            let mut taken = total(pass.by_node.get(name).into_iter().flatten());
-            // A node that was made up states no room, and has no pods to read.
-            if !machine.allocatable.is_empty() {
-                add(&mut taken, self.outside_on(name));
-            }
-            pass.taken.insert(name.into(), taken);
-        }
-        let taken = &pass.taken[name];
-        let amount = |amounts: &Amounts, of: &str| amounts.get(of).copied().unwrap_or_default();
-        let mut load = 0.0;
-        for (resource, request) in wanted.iter().filter(|_| !machine.allocatable.is_empty()) {
-            let room = amount(&machine.allocatable, resource);
-            let with_pod = amount(taken, resource) + *request;
-            // No kubelet runs more pods than it allows, so such a node keeps to no limit.
-            let is_unlimited = *resource == "pods" && amount(taken, resource) > room;
-            match resource.as_str() {
-                _ if with_pod <= room || is_unlimited => {
-                    load += with_pod.to_f64() / room.to_f64().max(1e-3)
-                }
-                "pods" => return Err("Too many pods".into()),
-                _ => return Err(format!("Insufficient {resource}")),
-            }
-        }
-        Ok((load * 1e6) as u64)
+        let taken = pass.taken.entry(name.into()).or_insert_with(|| {
+            let mut taken = self.outsiders.on(name);
+            let copied = pass.by_node.get(name).into_iter().flatten();
+            add(&mut taken, copied.flat_map(|pod| requests(pod)));
+            taken
+        });
+        room::load_with(wanted, taken, &machine.allocatable)
     }
 
-    fn outside_on(&mut self, node: &str) -> Amounts {
-        if !self.outside.contains_key(node) {
-            let listing = Listing {
-                node: node.into(),
-                ..Listing::default()
-            };
-            let answer = self
-                .bridge
-                .ask(|remote: Remote| async move { remote.list_pods(&listing).await });
-            let pods = answer.transpose().unwrap_or_else(|unread| {
-                self.unread.insert(node.into(), unread.cause());
-                None
-            });
-            let others = pods
-                .iter()
-                .flatten()
-                .filter(|it| !self.copied.contains(it.meta.uid()));
-            self.outside.insert(node.into(), total(others));
-        }
-        self.outside[node].clone()
-    }
-
-    fn note_doubts(
-        &self,
-        records: &Shared,
-        pod: &Value,
-        machine: &Machine,
-        demands: &[Demand],
-        pass: &Pass,
-    ) {
+    fn note_doubts(&self, records: &Shared, pod: &Value, demands: &[Demand], pass: &Pass) {
         // A pod that is being deleted lets go soon, unless its node is silent.
         let is_silent = |node: &str| {
             let conditions = self
@@ -344,7 +270,7 @@ impl Scheduler {
         {
             records.doubt(pod, why);
         }
-        if let Some(cause) = self.unread.get(machine.node.name()) {
+        if let Some(cause) = &self.outsiders.failure {
             let why = format!("{cause} in all namespaces, so the room on the nodes is uncertain");
             records.doubts.add(Id::new("Pod", "", ""), why);
         }

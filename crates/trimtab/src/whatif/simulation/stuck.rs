@@ -8,11 +8,13 @@ use std::{
 };
 
 use anyhow::Result;
+use serde_json::json;
 use trimtab_runtime::Config;
 use trimtab_world::Object;
 
 use super::{
     history::History,
+    loading,
     records::Findings,
     shortfall::{self, Shortfalls},
     world::World,
@@ -22,7 +24,7 @@ use crate::{
     json::{items, text},
     whatif::{
         change::Step,
-        kinds::{self, CLAIM, NODE, POD},
+        kinds::{self, CLAIM, NODE, POD, QUOTA},
         objects::{self, Id},
     },
 };
@@ -44,6 +46,7 @@ pub async fn find(
     findings: &mut Findings,
 ) -> Result<()> {
     let suspects = suspects(&world.records.lock().history, steps, earlier, findings);
+    update_quotas(world)?;
     let cluster = diagnosis::connect(Config::from_transport(world.server.connect("diagnosis")))?;
     for (namespace, suspects) in suspects {
         let scope = Scope {
@@ -87,6 +90,24 @@ pub async fn find(
         }
     }
     note_spared_nodes(world, steps, findings);
+    Ok(())
+}
+
+/// No quota controller runs, and a diagnosis takes a quota with room for one that refuses no more.
+fn update_quotas(world: &World) -> Result<()> {
+    let mut patches = Vec::new();
+    let records = world.records.lock();
+    for (namespace, contents) in &records.inventory {
+        for (name, quota) in &contents.quotas {
+            let path = loading::path(QUOTA.api_version(), QUOTA.plural(), namespace, name);
+            let used = records.quotas.used(quota, contents);
+            patches.push((path + "/status", json!({"status": {"used": used}})));
+        }
+    }
+    drop(records);
+    for (path, patch) in patches {
+        world.server.patch(&path, &patch)?;
+    }
     Ok(())
 }
 
