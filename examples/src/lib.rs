@@ -30,3 +30,11 @@ struct Flags;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide/webhooks.md")]
 struct Webhooks;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/clusters.md")]
+struct Clusters;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/metrics.md")]
+struct Metrics;

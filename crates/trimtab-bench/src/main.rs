@@ -4,6 +4,8 @@
 mod chart;
 mod cluster;
 mod copies;
+#[cfg(test)]
+mod fleet;
 mod frameworks;
 #[cfg(test)]
 mod guards;

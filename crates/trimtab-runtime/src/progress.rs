@@ -2,6 +2,8 @@
 
 use std::{any::Any, sync::Arc, time::Duration};
 
+use trimtab_api::Str;
+
 /// The error of a reconcile that panicked begins with this.
 pub(crate) const PANICKED: &str = "panicked: ";
 
@@ -17,7 +19,7 @@ pub struct Progress<'a> {
 }
 
 /// How a reconcile ended.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Ending<'a> {
     /// Why it failed, if it did.
     pub error: Option<&'a str>,
@@ -34,6 +36,16 @@ impl Ending<'_> {
     pub fn has_panicked(&self) -> bool {
         self.error.is_some_and(|error| error.starts_with(PANICKED))
     }
+}
+
+/// Tells `observer` of a member cluster's reconciles.
+pub(crate) fn of_member(observer: ProgressObserver, cluster: Str) -> ProgressObserver {
+    Arc::new(move |progress| {
+        observer(&Progress {
+            subject: format!("{} in the cluster {cluster}", progress.subject),
+            ending: progress.ending,
+        });
+    })
 }
 
 /// The text of a panic that was caught.

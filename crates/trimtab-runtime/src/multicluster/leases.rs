@@ -132,14 +132,14 @@ impl Leases {
         &self.election
     }
 
-    /// Returns when a Lease changes hands or expires, and after the retry period at the latest. It
+    /// Returns when a Lease changes hands or expires, and several times in a retry period. It
     /// fails if the watch has died.
     pub async fn changed(&self) -> Result<(), Error> {
         let next_expiry = {
             let by_name = self.seen.by_name.lock();
             let remaining = by_name.values().map(|it| it.expiry().remaining());
             let remaining = remaining.filter(|remaining| !remaining.is_zero());
-            remaining.fold(self.election.retry_period, Duration::min)
+            remaining.fold(self.election.retry_period / 4, Duration::min)
         };
         tokio::select! {
             biased;

@@ -19,6 +19,7 @@ use crate::{
     gate::{Gate, Leadership},
     manager::{self, Checked, MemberState, Monitor},
     metrics,
+    progress::{self, Ending, Progress},
     scope::Scope,
 };
 
@@ -47,8 +48,13 @@ pub(super) struct Member {
 
 impl Member {
     pub fn new(blueprint: Arc<Blueprint>, name: Str, stop: CancellationToken) -> Self {
-        let gate = Gate::new(blueprint.clusters.management().gate().dry_run);
+        let management = blueprint.clusters.management().gate();
+        let gate = Gate::new(management.dry_run);
         gate.backlog.share_thread();
+        if let Some(observer) = management.observer.get() {
+            let observer = progress::of_member(observer.clone(), name.clone());
+            gate.observer.get_or_init(|| observer);
+        }
         Self {
             // At this level no filter lets a line pass without it.
             span: tracing::error_span!(parent: None, "member", cluster = name.as_str()),
@@ -114,6 +120,7 @@ impl Member {
                 status.restarts += u64::from(failure.is_some());
             });
             drop(ended);
+            self.tell_observer(failure.as_deref());
             if let Some(failure) = failure {
                 let pause = backoff.after(began.elapsed());
                 tracing::error!(err = failure, ?pause, "The cluster's manager failed");
@@ -121,6 +128,22 @@ impl Member {
             }
         }
         tracing::info!("Stopped the cluster's manager");
+    }
+
+    /// A test hears of a manager's failure as it does of a reconcile's.
+    fn tell_observer(&self, error: Option<&str>) {
+        let Some(observer) = self.gate.observer.get() else {
+            return;
+        };
+        observer(&Progress {
+            subject: "the manager".into(),
+            ending: Some(Ending {
+                error,
+                is_routine: false,
+                is_retried: error.is_some(),
+                requeue_after: None,
+            }),
+        });
     }
 
     /// Returns on the stop, or once the cluster's configuration is no longer this one.
@@ -150,7 +173,7 @@ impl Member {
             tokio::select! {
                 biased;
                 () = self.superseded(version) => {}
-                cause = watch_health(&monitor, held) => unhealthy = Some(cause),
+                cause = self.watch_health(&monitor, held) => unhealthy = Some(cause),
             }
         };
         scope.within(Box::pin(manager.run_until(ending))).await?;
@@ -169,36 +192,39 @@ impl Member {
             Ok(connect()?)
         }
     }
-}
 
-/// Keeps the member's state current. Returns once a health check has failed for too long.
-async fn watch_health(monitor: &Monitor, held: &Held<'_>) -> String {
-    let mut pause = FIRST_CHECK;
-    let mut last_healthy = Instant::now();
-    loop {
-        sleep(pause).await;
-        pause = CHECK_PERIOD.min(pause * 2);
-        let unhealthy = first_failure(monitor.health());
-        match &unhealthy {
-            Some(cause) if last_healthy.elapsed() >= UNHEALTHY_LIMIT => return cause.clone(),
-            Some(_) => {}
-            None => last_healthy = Instant::now(),
-        }
-        let problem = unhealthy
-            .or_else(|| broken_watch(monitor.cluster()))
-            .or_else(|| first_failure(monitor.readiness()));
-        let state = problem.map_or(MemberState::Ready, MemberState::NotReady);
-        let mut was_ready = false;
-        held.update(|status| {
-            was_ready = status.state == MemberState::Ready;
-            status.state = state.clone();
-        });
-        match state {
-            MemberState::Ready if !was_ready => tracing::info!("The cluster is ready"),
-            MemberState::NotReady(err) if was_ready => {
-                tracing::warn!(err, "The cluster is not ready");
+    /// Keeps the member's state current. Returns once a health check has failed for too long.
+    async fn watch_health(&self, monitor: &Monitor, held: &Held<'_>) -> String {
+        let mut pause = FIRST_CHECK;
+        let mut last_healthy = Instant::now();
+        loop {
+            sleep(pause).await;
+            pause = CHECK_PERIOD.min(pause * 2);
+            let unhealthy = first_failure(monitor.health());
+            match &unhealthy {
+                Some(cause) if last_healthy.elapsed() >= UNHEALTHY_LIMIT => return cause.clone(),
+                Some(_) => {}
+                None => last_healthy = Instant::now(),
             }
-            _ => {}
+            let problem = unhealthy
+                .or_else(|| broken_watch(monitor.cluster()))
+                .or_else(|| first_failure(monitor.readiness()));
+            let state = problem.map_or(MemberState::Ready, MemberState::NotReady);
+            let mut was_ready = false;
+            held.update(|status| {
+                was_ready = status.state == MemberState::Ready;
+                status.state = state.clone();
+            });
+            match state {
+                MemberState::Ready if !was_ready => {
+                    tracing::info!("The cluster is ready");
+                    self.tell_observer(None);
+                }
+                MemberState::NotReady(err) if was_ready => {
+                    tracing::warn!(err, "The cluster is not ready");
+                }
+                _ => {}
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
 
-use crate::{Failure, rate::jittered};
+use crate::{Failure, progress::panic_message, rate::jittered};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -32,6 +32,6 @@ impl Backoff {
 pub(super) async fn failure_of(run: impl Future<Output = Result<(), Failure>>) -> Option<String> {
     match AssertUnwindSafe(run).catch_unwind().await {
         Ok(result) => result.err().map(|failure| failure.to_string()),
-        Err(_) => Some("it panicked".into()),
+        Err(panic) => Some(format!("it panicked: {}", panic_message(&*panic))),
     }
 }

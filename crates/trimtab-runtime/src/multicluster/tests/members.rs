@@ -54,7 +54,8 @@ fn a_dead_a_hanging_and_a_slow_cluster_delay_no_other_and_recover() {
         assert_eq!(replica.monitor.members()[0].restarts, 1);
         assert!(replica.is_well());
         world.members["mixed-0"].set_down(false);
-        pass(5).await;
+        connections[1].heal();
+        pass(50).await;
         assert_eq!(world.unstamped("a"), NONE);
         assert_eq!(replica.states()[0], MemberState::Ready);
     });

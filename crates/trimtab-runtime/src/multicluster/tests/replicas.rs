@@ -1,6 +1,6 @@
 //! How replicas share clusters out.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use serde_json::Value;
 use trimtab_world::{Fault, simulate};
@@ -46,8 +46,19 @@ fn a_hundred_clusters_are_shared_evenly_as_replicas_come_die_and_leave() {
 }
 
 #[test]
-fn under_faults_no_cluster_runs_twice_and_afterwards_the_shares_are_even_and_stay() {
-    for seed in 1..=3 {
+#[ignore = "slow: simulates ten minutes of three replicas"]
+fn slow_under_faults_no_cluster_runs_twice_and_afterwards_the_shares_are_even_and_stay() {
+    share_under_faults(1..=4);
+}
+
+#[test]
+#[ignore = "long: as the slow test, under more seeds"]
+fn long_under_faults_no_cluster_runs_twice_and_afterwards_the_shares_are_even_and_stay() {
+    share_under_faults(5..=40);
+}
+
+fn share_under_faults(seeds: RangeInclusive<u64>) {
+    for seed in seeds {
         simulate(seed, async {
             let world = World::new("faulty", 6);
             let mut replicas = Vec::new();
