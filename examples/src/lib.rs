@@ -38,3 +38,7 @@ struct Clusters;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide/metrics.md")]
 struct Metrics;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide/testing.md")]
+struct Testing;

@@ -17,7 +17,7 @@ pub use crate::{
     observable::Observable,
     plan::extensions::{LiveExt, PlanExt, ReadExt, WriteExt},
     preview::{Finding, Preview},
-    progress::{Ending, Progress, panic_message},
+    progress::{Ending, Progress, Stage, panic_message},
     rbac::denial::advice as rbac_advice,
     serve::{limit::raise_descriptor_limit, tls::TlsOptions},
     stderr::BackgroundStderr,

@@ -9,13 +9,24 @@ pub(crate) const PANICKED: &str = "panicked: ";
 
 pub(crate) type ProgressObserver = Arc<dyn Fn(&Progress<'_>) + Send + Sync>;
 
-/// The beginning or the end of a reconcile.
+/// What one controller has come to.
 #[derive(Debug)]
 pub struct Progress<'a> {
-    /// Its controller and its key.
-    pub subject: String,
-    /// `None` at the beginning.
-    pub ending: Option<Ending<'a>>,
+    /// Its name, and its cluster's if that is a member.
+    pub controller: String,
+    /// What has happened.
+    pub stage: Stage<'a>,
+}
+
+/// A step in a controller's work.
+#[derive(Debug, Clone)]
+pub enum Stage<'a> {
+    /// The reconcile of this key begins.
+    Began(String),
+    /// The reconcile of this key has ended.
+    Ended(String, Ending<'a>),
+    /// Its term is over, and no key comes back.
+    Stopped,
 }
 
 /// How a reconcile ended.
@@ -42,8 +53,8 @@ impl Ending<'_> {
 pub(crate) fn of_member(observer: ProgressObserver, cluster: Str) -> ProgressObserver {
     Arc::new(move |progress| {
         observer(&Progress {
-            subject: format!("{} in the cluster {cluster}", progress.subject),
-            ending: progress.ending,
+            controller: format!("{} in the cluster {cluster}", progress.controller),
+            stage: progress.stage.clone(),
         });
     })
 }

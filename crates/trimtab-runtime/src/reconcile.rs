@@ -10,6 +10,7 @@ use crate::{
     Client, Error, Result,
     cache::{AnyInformer, Shard},
     client::checkpoint::CacheCheckpoint,
+    progress::Ending,
     queue::Requeue,
 };
 
@@ -88,6 +89,15 @@ impl ReconcileResult {
         Self {
             error: Some(error),
             ..Self::from(Requeue::WITH_BACKOFF)
+        }
+    }
+
+    pub fn ending(&self) -> Ending<'_> {
+        Ending {
+            error: self.error.as_deref(),
+            is_routine: self.routine,
+            is_retried: self.requeue.retry,
+            requeue_after: self.requeue.after,
         }
     }
 

@@ -31,3 +31,44 @@ pub fn show_logs() {
 pub(crate) async fn unlogged<T>(poll: impl Future<Output = T>) -> T {
     poll.with_subscriber(NoSubscriber::default()).await
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use k8s_openapi::api::core::v1::Secret;
+    use parking_lot::Mutex;
+    use tracing::{Event, Level, Subscriber};
+    use tracing_subscriber::{Layer, layer::Context, prelude::*};
+    use trimtab_runtime::webhook::{Admission, Verdict, Webhooks};
+
+    use crate::ControlPlane;
+
+    #[derive(Clone, Default)]
+    struct Errors(Arc<Mutex<Vec<String>>>);
+
+    impl<S: Subscriber> Layer<S> for Errors {
+        fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+            if *event.metadata().level() <= Level::WARN {
+                self.0.lock().push(format!("{event:?}"));
+            }
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "slow: a control plane of its own"]
+    async fn slow_waiting_for_a_control_plane_or_a_webhook_logs_no_error() {
+        let errors = Errors::default();
+        let _logging = tracing_subscriber::registry()
+            .with(errors.clone())
+            .set_default();
+        let plane = ControlPlane::builder().start().await.unwrap();
+        let webhooks = Webhooks::new().validating(async |_: Admission<Secret>| Verdict::allow());
+        let _webhooks = plane.install([], &webhooks).await.unwrap();
+        assert_eq!(*errors.0.lock(), [""; 0]);
+
+        plane.stop_api_server();
+        plane.client().get("/version").await.unwrap_err();
+        assert!(!errors.0.lock().is_empty(), "a true error is logged");
+    }
+}

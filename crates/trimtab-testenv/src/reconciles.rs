@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use trimtab_runtime::{
     Manager,
-    internal::{Ending, ManagerExt, Progress},
+    internal::{Ending, ManagerExt, Progress, Stage},
 };
 
 /// An error that has come this often in a row is not passing.
@@ -63,8 +63,8 @@ struct KeyState {
     running_since: Option<Instant>,
     /// When the last reconcile that has ended began.
     last_began: Option<Instant>,
-    /// When it comes back by its timer.
-    due: Option<Instant>,
+    /// After how long it comes back unasked.
+    timer: Option<Duration>,
     failing: Option<Failing>,
 }
 
@@ -119,14 +119,12 @@ impl State {
             Some(earlier) => earlier.error != now.error,
             None => true,
         });
-        let due = ending
-            .requeue_after
-            .and_then(|it| Instant::now().checked_add(it));
-        if failing.is_some() || due.is_some() {
+        let timer = ending.requeue_after;
+        if failing.is_some() || timer.is_some() {
             let key = KeyState {
                 running_since: None,
                 last_began: before.running_since,
-                due,
+                timer,
                 failing,
             };
             self.keys.insert(subject.into(), key);
@@ -152,15 +150,20 @@ impl Reconciles {
     /// `show` gets a line for each failure, but not for one that repeats or for a passing conflict.
     pub fn follow(&self, manager: &Manager, show: impl Fn(String) + Send + Sync + 'static) {
         let state = self.0.clone();
-        manager.observe_reconciles(move |Progress { subject, ending }| {
-            let Some(ending) = ending else {
-                let mut state = state.lock();
-                let key = state.keys.entry(subject.clone()).or_default();
-                key.running_since = Some(Instant::now());
-                return;
-            };
-            let line = state.lock().end(subject, ending);
-            line.into_iter().for_each(&show);
+        manager.observe_reconciles(move |Progress { controller, stage }| {
+            let prefix = format!("{controller} for ");
+            match stage {
+                Stage::Began(key) => {
+                    let mut state = state.lock();
+                    let key = state.keys.entry(prefix + key).or_default();
+                    key.running_since = Some(Instant::now());
+                }
+                Stage::Ended(key, ending) => {
+                    let line = state.lock().end(&(prefix + key), ending);
+                    line.into_iter().for_each(&show);
+                }
+                Stage::Stopped => state.lock().keys.retain(|it, _| !it.starts_with(&prefix)),
+            }
         });
     }
 
@@ -184,14 +187,15 @@ impl Reconciles {
         failing.any(|(_, key, failing)| failing.is_retried || key.running_since.is_some())
     }
 
-    /// A key that is yet to be reconciled from beginning to end after `since`. A timer counts only
-    /// if it is due within `horizon` of then.
-    pub fn unfinished(&self, since: Instant, horizon: Duration) -> Option<String> {
+    /// A key that comes back, and is yet to be reconciled from beginning to end after `since`. One
+    /// with a timer of up to `longest_timer` must be reconciled a whole period after then.
+    pub fn unfinished(&self, since: Instant, longest_timer: Duration) -> Option<String> {
         let is_unfinished = |key: &KeyState| {
-            let comes_back = key.running_since.is_some()
-                || key.failing.as_ref().is_some_and(|it| it.is_retried)
-                || key.due.is_some_and(|due| due <= since + horizon);
-            comes_back && key.last_began.is_none_or(|began| began < since)
+            let is_retried = key.failing.as_ref().is_some_and(|it| it.is_retried);
+            let timer = key.timer.filter(|period| *period <= longest_timer);
+            let comes_back = key.running_since.is_some() || is_retried || timer.is_some();
+            let due = since + timer.unwrap_or_default();
+            comes_back && key.last_began.is_none_or(|began| began < due)
         };
         let state = self.0.lock();
         let (subject, _) = state.keys.iter().find(|(_, key)| is_unfinished(key))?;

@@ -80,8 +80,9 @@ fn under_faults(simulation: Simulation) {
 }
 
 #[test]
-fn a_websites_story_holds_under_a_few_seeds_of_faults() {
-    under_faults(simulation().seeds(4));
+#[ignore = "slow: ten seeds"]
+fn slow_a_websites_story_holds_under_faults() {
+    under_faults(simulation().seeds(10));
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::{
     Client, Error, Result,
     cache::{AnyInformer, event::Subscription, store::StoreEvent},
     journal::{CURRENT_RECONCILE, ReconcileInfo},
-    progress::{Ending, PANICKED, Progress, panic_message},
+    progress::{PANICKED, Progress, Stage, panic_message},
     queue::{Queue, QueueKey, Requeue, WorkItem},
     reconcile::{ReconcileContext, ReconcileResult},
     record::{Notice, Subject},
@@ -38,11 +38,12 @@ pub(crate) struct Controller<K> {
 }
 
 /// Takes the queue away when a term ends, in whatever way.
-struct QueueGuard<'a, K>(&'a Mutex<Option<Queue<K>>>);
+struct QueueGuard<'a, K: QueueKey>(&'a Controller<K>);
 
-impl<K> Drop for QueueGuard<'_, K> {
+impl<K: QueueKey> Drop for QueueGuard<'_, K> {
     fn drop(&mut self) {
-        *self.0.lock() = None;
+        *self.0.queue.lock() = None;
+        self.0.tell_observer(|| Stage::Stopped);
     }
 }
 
@@ -118,7 +119,7 @@ impl<K: QueueKey> Controller<K> {
         }
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
-        let _queue = QueueGuard(&self.queue);
+        let _queue = QueueGuard(self);
         let _sources = self.feed(&queue);
         let _warnings = self.warn_of_set_aside();
         tracing::debug!(controller = self.settings.name.as_str(), "Started");
@@ -201,13 +202,13 @@ impl<K: QueueKey> Controller<K> {
             subject: key.to_string().into(),
             trigger,
         };
-        self.tell_observer(&key, None);
+        self.tell_observer(|| Stage::Began(key.to_string()));
         let ended = CURRENT_RECONCILE
             .scope(info, self.attempt(&key, context))
             .instrument(span.clone())
             .await;
         span.in_scope(|| self.log(&key, &ended));
-        self.tell_observer(&key, Some(&ended));
+        self.tell_observer(|| Stage::Ended(key.to_string(), ended.ending()));
         metrics::reconciled(
             self.settings.name.as_str(),
             &ended,
@@ -239,19 +240,13 @@ impl<K: QueueKey> Controller<K> {
         })
     }
 
-    fn tell_observer(&self, key: &K, ended: Option<&ReconcileResult>) {
+    fn tell_observer<'a>(&self, stage: impl FnOnce() -> Stage<'a>) {
         let Some(observer) = self.client.gate().observer.get() else {
             return;
         };
-        observer(&Progress {
-            subject: format!("{} {key}", self.settings.name),
-            ending: ended.map(|ended| Ending {
-                error: ended.error.as_deref(),
-                is_routine: ended.routine,
-                is_retried: ended.requeue.retry,
-                requeue_after: ended.requeue.after,
-            }),
-        });
+        let controller = self.settings.name.to_string();
+        let stage = stage();
+        observer(&Progress { controller, stage });
     }
 
     fn log(&self, key: &K, ended: &ReconcileResult) {

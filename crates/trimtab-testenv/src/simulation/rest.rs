@@ -14,7 +14,7 @@ use super::{
 pub struct Outlook {
     /// The operator must change nothing for this long.
     quiet: Duration,
-    /// A key whose timer is due within this time must be reconciled once more.
+    /// A key with a timer of up to this long must come round once more.
     timers: Duration,
 }
 
@@ -27,7 +27,7 @@ impl Outlook {
     /// For periodic work, be it a requeue or a runnable's ticker.
     pub const FAR: Self = Self {
         quiet: Duration::from_secs(65),
-        timers: Duration::from_secs(3601),
+        timers: Duration::from_secs(3600),
     };
 }
 
@@ -64,7 +64,7 @@ pub async fn wait(process: &Process, record: &Record, outlook: Outlook) -> Resul
         if unfinished.is_none() && calm_from.max(up_from).elapsed() >= outlook.quiet {
             return Ok(());
         }
-        if calm_from.elapsed() > outlook.timers + LONGEST_RETRY {
+        if calm_from.elapsed() > 2 * outlook.timers + LONGEST_RETRY {
             return Err(match unfinished {
                 Some(subject) => format!("the reconcile of {subject} never ends"),
                 None => "the operator never becomes the leader".into(),

@@ -122,7 +122,7 @@ fn assert_fails(test: impl FnOnce(), parts: &[&str]) -> String {
 fn a_correct_operator_passes_under_faults_with_an_election_and_a_periodic_requeue() {
     let mut options = Options::default();
     options.election = Some(Election::new(Key::new("default", "app")));
-    let simulation = operator(|| correct).options(options).seeds(8);
+    let simulation = operator(|| correct).options(options);
     simulation.run_under_faults(async |world| {
         create_and_delete(world).await?;
         eventually("the Secret is collected")
@@ -276,7 +276,7 @@ fn a_panic_or_a_lasting_error_fails_unless_it_is_allowed_and_a_passing_one_does_
     };
     failing(14, false).run(create);
     let lasting = [
-        "app default/app is still failing: out of cheese",
+        "app for default/app is still failing: out of cheese",
         "allow_failure",
     ];
     assert_fails(|| failing(u32::MAX, false).run(create), &lasting);
