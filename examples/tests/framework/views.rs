@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::{
-    apps::v1::{Deployment, StatefulSet},
+    apps::v1::{Deployment, ReplicaSet, StatefulSet},
     core::v1::{Pod, Probe},
 };
 use kube::{CustomResource, CustomResourceExt};
@@ -16,7 +16,7 @@ use trimtab_runtime::{
     Config, Kind,
     api::{DecodeError, List, Raw, Str, quantity::Quantity},
     client::Query,
-    handler, impl_view,
+    handler, impl_view, predicate,
     view::{Format, View},
 };
 
@@ -51,6 +51,7 @@ fn workload(kind: &str, mut spec: Value) -> Value {
 /// Objects with inlined structs, zeros, times, quantities, bytes and ports of both forms.
 fn varied_objects() -> Vec<Value> {
     let ports = json!([{"name": "a", "port": 1, "targetPort": "http"}, {"name": "b", "port": 2}]);
+    let service = json!({"ports": ports, "selector": {"app": "Deployment"}});
     let backend = json!({"service": {"name": "web", "port": {"number": 1}}});
     let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
     let lease = json!({"renewTime": "2024-01-01T00:00:00.120000Z", "leaseTransitions": 0});
@@ -64,7 +65,7 @@ fn varied_objects() -> Vec<Value> {
             "ConfigMap",
             json!({"data": {"a": ""}, "immutable": false}),
         ),
-        object("v1", "Service", json!({"spec": {"ports": ports}})),
+        object("v1", "Service", json!({"spec": service})),
         object("coordination.k8s.io/v1", "Lease", json!({"spec": lease})),
         object(
             "policy/v1",
@@ -190,6 +191,11 @@ type Scaled = InSpec<Replicas>;
 impl_view!(PodView, of = Pod);
 impl_view!(Scaled, of = Deployment);
 
+#[derive(Deserialize)]
+struct Child {}
+
+impl_view!(Child, of = ReplicaSet);
+
 #[test]
 fn a_view_serves_wherever_a_kind_does() {
     test(async |t| {
@@ -202,12 +208,17 @@ fn a_view_serves_wherever_a_kind_does() {
         let controller = manager.controller("views").for_(kind::<Scaled>());
         let controller = controller.watches(&pods, handler::map(named));
         controller.reconcile(log.reconciler());
+        let owners = Log::default();
+        let silent = kind::<Scaled>().when(predicate::from_fn(|_| false));
+        let owner = manager.controller("owner").for_(silent);
+        owner.owns(kind::<Child>()).reconcile(owners.reconciler());
         let _running = Running::manager(manager);
 
         t.apply(workload("Deployment", json!({"replicas": 1})))
             .await;
         log.wait("web", 1).await;
         log.wait("a pod", 1).await;
+        owners.wait("web", 1).await;
         let nodes = || {
             pods.all()
                 .iter()
