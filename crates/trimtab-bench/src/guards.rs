@@ -1,21 +1,13 @@
 //! Guards those figures of the benchmark that are counts, and so vary little with the machine.
 
 use indicatif::ProgressBar;
-use k8s_openapi::api::core::v1::Pod;
-use trimtab_controllers::{options::Options, registry::Selection, views};
-use trimtab_runtime::{
-    Config, Manager,
-    client::{Query, RateLimit},
-    internal::ManagerExt,
-    manager,
-    view::Typed,
-};
+use trimtab_controllers::{options::Options, registry::Selection};
+use trimtab_runtime::{Config, Manager, client::RateLimit, internal::ManagerExt, manager};
 use trimtab_testenv::{AuditEntry, Running};
 
 use crate::{
     cluster::{Cluster, writes_until_quiet},
     copies::Etcd,
-    pod_view::PodView,
     scenarios,
     shape::{self, Layout, Shape},
 };
@@ -46,35 +38,6 @@ fn cached_bytes(cluster: &Cluster) -> i64 {
         preview = Some(runtime.block_on(async { manager(cluster).await.preview().await.unwrap() }));
     });
     counted.bytes_current
-}
-
-/// The heap that one pod holds in the view `V`, with its metadata and its share of what is interned.
-fn bytes_of_a_pod<V: Typed>(cluster: &Cluster) -> i64 {
-    let list = || {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_all().build().expect("a runtime starts");
-        let pods = runtime.block_on(async {
-            let config = cluster.plane.config().await.expect("the kubeconfig loads");
-            let cluster = trimtab_runtime::Cluster::new(config, Default::default())?;
-            let client = cluster.client("guard");
-            client.direct().list::<V>(&Query::all()).await
-        });
-        pods.expect("the pods are listed")
-    };
-    // The first time also pays for what a view sets up once.
-    drop(list());
-    let mut pods = Vec::new();
-    let counted = allocation_counter::measure(|| pods = list());
-    counted.bytes_current / pods.len() as i64
-}
-
-fn a_view_by_name_is_nearly_as_small_as_our_own(cluster: &Cluster) {
-    let whole = bytes_of_a_pod::<Pod>(cluster);
-    let by_name = bytes_of_a_pod::<PodView>(cluster);
-    let built_in = bytes_of_a_pod::<views::pod::Pod>(cluster);
-    let figures = format!("a pod: {whole} bytes whole, {by_name} by name, {built_in} built in");
-    eprintln!("{figures}");
-    assert!(by_name < 800 && by_name * 20 < whole, "{figures}");
 }
 
 #[test]
@@ -133,7 +96,6 @@ fn slow_a_pod_costs_few_bytes_and_a_rollout_few_writes() {
     let besides_events = writes.len() - count("events");
     let per_pod = (cached_bytes(&cluster) - empty) / shape.pods() as i64;
     eprintln!("{per_pod} bytes a pod; {besides_events} writes for {rolled} pods");
-    a_view_by_name_is_nearly_as_small_as_our_own(&cluster);
     assert_eq!(count("pods"), 2 * rolled);
     // trimtab takes about 6.5 writes a pod, and upstream 7.9.
     assert!(

@@ -101,6 +101,7 @@ pub mod testing;
 mod transport;
 mod versions;
 pub mod view;
+mod view_macro;
 #[cfg(feature = "webhooks")]
 pub mod webhook;
 

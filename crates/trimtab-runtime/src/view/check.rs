@@ -136,7 +136,7 @@ impl<'a> Walk<'a> {
             && !is_generated
         {
             self.findings.mistakes.push(format!(
-                "{} may be absent, and its type has no zero: make it an Option, or give it a default",
+                "{} may be absent, and its type has no zero: use an Option or a default",
                 self.path_to(Some(key))
             ));
         }

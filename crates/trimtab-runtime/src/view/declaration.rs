@@ -38,7 +38,7 @@ pub(crate) enum Verdict {
     /// It reads all its fields from this encoding.
     Fits(Encoding),
     Wrong(String),
-    /// Only a server of a later release can have all its fields. For any other, this is the mistake.
+    /// Only a server of a later release can have all its fields. For others, this is the mistake.
     NeedsNewerServer(String),
     /// The kind's schema is not known here.
     Unknown,
@@ -178,8 +178,8 @@ impl ViewOptions {
     }
 }
 
-/// The Rust type of a kind. Its inherent `definition` exists only for a custom resource, and for any
-/// other kind the same call finds that of [`WithoutDefinition`].
+/// The Rust type of a kind. Its inherent `definition` exists only for a custom resource, and for
+/// any other kind the same call finds that of [`WithoutDefinition`].
 pub struct WholeType<K>(PhantomData<K>);
 
 impl<K: CustomResourceExt> WholeType<K> {

@@ -11,7 +11,6 @@
 mod check;
 pub(crate) mod declaration;
 mod json;
-mod macros;
 mod probe;
 mod schema;
 #[cfg(test)]

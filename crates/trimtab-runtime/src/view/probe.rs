@@ -81,7 +81,7 @@ impl Subject {
             sample,
             notes: &notes,
         };
-        // A hand-written `Deserialize` may panic on a made-up value, which says nothing of real ones.
+        // A hand-written `Deserialize` may panic on a made-up value, and not on real ones.
         let _ = std::panic::catch_unwind(AssertUnwindSafe(|| self.0(probe)));
         notes
     }

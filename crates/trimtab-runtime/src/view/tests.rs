@@ -216,7 +216,8 @@ fn widget_definition() -> Value {
         },
     });
     let schema = json!({"type": "object", "properties": {"spec": spec}, "required": ["spec"]});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    let schema = json!({"openAPIV3Schema": schema});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
     json!({
         "metadata": {"name": "widgets.example.com"},
         "spec": {

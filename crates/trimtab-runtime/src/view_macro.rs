@@ -30,16 +30,19 @@
 /// | --- | --- |
 /// | `of = Pod` | The kind, by its type from `k8s-openapi` or `#[derive(CustomResource)]` |
 /// | `kind = Kind::namespaced(..)` | In place of `of`, for a kind that has no Rust type |
-/// | `annotations = ["a", "b"]` | Keeps only these; others look absent. The default keeps all but kubectl's copy of the object. |
-/// | `may_lack = ["spec.a"]` | Fields that the schema may lack, as on an older server. A typing error in these goes unseen. |
+/// | `annotations = ["a", "b"]` | Keeps only these annotations, so others look absent |
+/// | `may_lack = ["spec.a"]` | Lets the schema lack these fields, so a typing error goes unseen |
+///
+/// By default every annotation is kept but kubectl's copy of the object, and every field must
+/// exist.
 ///
 /// A wrong name or type stops the manager at its start, and fails a direct read or a patch, with
 /// [`Error::Invalid`](crate::Error::Invalid). The schema is the one built into this crate, that of
 /// the custom resource's type, or else the one that the server publishes. Where it has
 /// `x-kubernetes-preserve-unknown-fields`, a name that it does not list is accepted.
 ///
-/// A view can be patched and deleted, but not created, updated or applied, which would erase what it
-/// lacks:
+/// A view can be patched and deleted, but not created, updated or applied, which would erase what
+/// it lacks:
 ///
 /// ```compile_fail,E0277
 /// # use trimtab_runtime::{Client, impl_view, k8s_openapi::api::core::v1::Pod};
