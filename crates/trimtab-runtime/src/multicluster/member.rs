@@ -19,7 +19,7 @@ use crate::{
     gate::{Gate, Leadership},
     manager::{self, Checked, MemberState, Monitor},
     metrics,
-    progress::{self, Ending, Progress},
+    progress::{self, Ending, Progress, Stage},
     scope::Scope,
 };
 
@@ -135,14 +135,15 @@ impl Member {
         let Some(observer) = self.gate.observer.get() else {
             return;
         };
+        let ending = Ending {
+            error,
+            is_routine: false,
+            is_retried: error.is_some(),
+            requeue_after: None,
+        };
         observer(&Progress {
-            subject: "the manager".into(),
-            ending: Some(Ending {
-                error,
-                is_routine: false,
-                is_retried: error.is_some(),
-                requeue_after: None,
-            }),
+            controller: "the manager".into(),
+            stage: Stage::Ended("its run".into(), ending),
         });
     }
 
