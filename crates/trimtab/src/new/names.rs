@@ -16,8 +16,8 @@ const TAKEN_KINDS: &str =
 /// What a kind's module cannot be called, beside the taken names.
 const TAKEN_MODULES: &str = "api clippy controller main rustfmt webhook";
 /// A longer kind goes by an alias in the code, so that no line has to be wrapped.
-const LONGEST_TYPE: usize = 20;
-const ALIAS: &str = "Resource";
+const LONGEST_TYPE: usize = 18;
+pub const ALIAS: &str = "Resource";
 /// rustfmt wraps the attribute of a longer group.
 const LONGEST_UNWRAPPED_GROUP: usize = 81;
 
@@ -127,12 +127,16 @@ impl<'a> Resource<'a> {
         })
     }
 
+    pub fn is_long(&self) -> bool {
+        self.kind.len() > LONGEST_TYPE
+    }
+
     /// The words for `template`, in which the kind must not clash with another name.
     pub fn words(&self, template: &str) -> Words {
         let Self { group, kind, .. } = *self;
         let code = template.lines().filter(|line| !line.contains("//"));
         let mut names = code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric()));
-        let (type_name, import) = if kind.len() > LONGEST_TYPE || names.any(|name| name == kind) {
+        let (type_name, import) = if self.is_long() || names.any(|name| name == kind) {
             (ALIAS, format!("{kind} as {ALIAS}"))
         } else {
             (kind, kind.into())

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{
     changes::Changes,
     markers::{add_line, add_module},
-    names::{Resource, Words},
+    names::{ALIAS, Resource, Words},
 };
 
 /// The root of the project's tests.
@@ -77,9 +77,14 @@ fn kind(
         fill(template, &words)
     };
 
-    let api = render(include_str!("template/kind/api.rs.in"))?;
+    let mut api = render(include_str!("template/kind/api.rs.in"))?;
+    let mut type_name = *kind;
+    if resource.is_long() {
+        api += &format!("\npub type {ALIAS} = {kind};\n");
+        type_name = ALIAS;
+    }
     submodule(changes, API, module, api)?;
-    let crd = format!("{module}::{kind}::crd(),");
+    let crd = format!("{module}::{type_name}::crd(),");
     changes.edit(API, |text| add_line(text, "CRDs", &crd))?;
 
     let controller = render(include_str!("template/kind/controller.rs.in"))?;

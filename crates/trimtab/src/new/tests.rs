@@ -92,7 +92,7 @@ fn an_addition_keeps_every_line_that_the_user_wrote() {
     let folder = shop(&parent);
     edit(folder.join("src/api.rs"), "\n", "\r\n");
     edit(folder.join("src/controller.rs"), "}", "    mine() // é\n}");
-    edit(folder.join("src/api/shop.rs"), ")]\n#[kube(", ", ");
+    edit(folder.join("src/api/shop.rs"), "\")]\n#[kube(", "\", ");
     let before = contents(&folder);
 
     let said = new(&folder, "--add api --kind Cart").unwrap();

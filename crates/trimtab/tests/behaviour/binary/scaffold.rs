@@ -41,13 +41,16 @@ impl Project {
         let new = |folder: &Path, args: &[&str]| {
             run(program().current_dir(folder).arg("new").args(args)).assert(0, &[]);
         };
-        new(parent.path(), &[&[name], &SHOP[..]].concat());
+        let package = std::env::var("CARGO_MANIFEST_DIR").expect("Cargo runs the tests");
+        let checkout = Path::new(&package).join("../..");
+        let source = flag("trimtab-path", &checkout);
+        new(parent.path(), &[&[name, &source], &SHOP[..]].concat());
         let folder = parent.path().join(name);
         for what in ["kind", "webhook", "defaulting-webhook"] {
             new(&folder, &["--add", what, "--kind", second_kind]);
         }
         // The workspace's versions and build folder spare most of the build.
-        let lock = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../Cargo.lock");
+        let lock = checkout.join("Cargo.lock");
         std::fs::copy(lock, folder.join("Cargo.lock")).expect("the lock file can be copied");
         Self {
             folder,
