@@ -11,7 +11,7 @@ use trimtab_runtime::{
     flags::Flags,
     manifests::{Manifests, complete_crd, to_yaml},
     owners,
-    rbac::{Rule, Verb},
+    rbac::{self, Rule, Verb},
     record::Notice,
     webhook::{Admission, Verdict, Webhooks},
 };
@@ -124,7 +124,7 @@ fn a_test_under_the_role_names_a_missing_rule_and_reports_an_unused_one() {
 }
 
 #[test]
-fn a_watch_of_one_name_needs_no_other_even_after_a_conflict() {
+fn a_watch_of_one_name_lists_no_other_for_an_apply_or_after_a_conflict() {
     test(async |t| {
         t.apply(t.map("settings", "1")).await;
         t.apply(t.map("another", "1")).await;
@@ -136,21 +136,22 @@ fn a_watch_of_one_name_needs_no_other_even_after_a_conflict() {
         options.cluster.cache = cache.select(ConfigMap::kind(), only_settings);
 
         let log = Log::default();
-        let taken = t.map("another", "2");
+        let maps = [t.map("another", "2"), t.map("child", "1")];
         let noted = log.clone();
-        let collide = move |_: Request, client: Client| {
-            let taken = taken.clone();
+        let write_others = move |request: Request, client: Client| {
+            let [taken, child] = maps.clone();
             let log = noted.clone();
             async move {
+                let settings = client.get::<ConfigMap>(&request).await?.unwrap();
+                client.apply_child(&settings, &child).await?;
                 log.add(client.create(&taken).await.unwrap_err().is_already_exists());
                 Ok(Action::Done)
             }
         };
         let set_up = |manager: &mut Manager| {
             let controller = manager.controller("settings").for_(kind::<ConfigMap>());
-            controller
-                .rbac(child_rule(&[Verb::Create]))
-                .reconcile(collide);
+            let rule = child_rule(&[Verb::Create, Verb::Patch]);
+            controller.rbac(rule).reconcile(write_others);
             Ok(())
         };
         let story = async {
@@ -159,6 +160,36 @@ fn a_watch_of_one_name_needs_no_other_even_after_a_conflict() {
         };
         let unused = t.plane.run_under_role(options, set_up, story).await;
         assert_eq!(unused.unwrap(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_refusal_in_the_log_says_what_the_role_lacks() {
+    test(async |t| {
+        let mut only_watches = Manager::offline(Options::default()).unwrap();
+        only_watches.add_rbac(Rule::on::<ConfigMap>([Verb::List, Verb::Watch]));
+        let permissions = only_watches.permissions().unwrap();
+        for object in rbac::roles(&permissions, &t.key("counter")) {
+            t.plane.client().apply(&object).await.unwrap();
+        }
+        let user = format!("system:serviceaccount:{}:counter", t.namespace);
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_minimal"));
+        command.env("KUBECONFIG", t.plane.kubeconfig_for(&user, &[]).unwrap());
+        let process = t.plane.spawn("refused", &mut command).unwrap();
+
+        let mut map = t.map("counted", "1");
+        map.metadata.labels = Some([("example.com/count".into(), "true".into())].into());
+        t.apply(map).await;
+        let advice = "rbac=\"the code asks for `patch configmaps/";
+        let wrong_count = json!({"metadata": {"annotations": {"example.com/keys": "0"}}});
+        let provoke = || async {
+            // Another test's counter may put it right first.
+            t.patch("cm/counted", wrong_count.clone()).await;
+            Ok::<_, String>(process.log_tail(100))
+        };
+        eventually("the advice is logged")
+            .until(provoke, |log| log.contains(advice))
+            .await;
     });
 }
 

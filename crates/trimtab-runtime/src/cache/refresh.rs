@@ -62,10 +62,7 @@ impl Shard {
         if self.state.read().api == Api::Unserved {
             return Ok(());
         }
-        // The shard cannot hold that object, and its role may allow only its own name.
-        if let (Scope::Object(key), Some(name)) = (scope, self.only_name())
-            && key.name != name
-        {
+        if matches!(scope, Scope::Object(key) if !self.may_hold_name(&key.name)) {
             return Ok(());
         }
         let highest = self.highest();

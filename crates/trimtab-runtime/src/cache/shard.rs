@@ -242,6 +242,11 @@ impl Shard {
             .query("fieldSelector", &fields.join(",")))
     }
 
+    /// A shard that selects another name may have no right to list this one.
+    pub fn may_hold_name(&self, name: &str) -> bool {
+        self.only_name().is_none_or(|only| only == name)
+    }
+
     /// The one name that the field selector takes, if it asks for a name.
     pub fn only_name(&self) -> Option<&str> {
         // With an escape, a comma may not end a term.

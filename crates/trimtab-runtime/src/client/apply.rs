@@ -84,7 +84,11 @@ impl<'a, K: Whole> Apply<'a, K> {
     pub async fn read(&self) -> Result<Option<Live>> {
         let Self { client, key, .. } = self;
         let kind = <K as Typed>::kind();
-        if self.shards.is_empty() || key.name.is_empty() {
+        let is_watched = self
+            .shards
+            .iter()
+            .any(|shard| shard.may_hold_name(&key.name));
+        if !is_watched || key.name.is_empty() {
             return client.get_live(&kind, key, "", Format::Json).await;
         }
         let by_name = ListOptions {

@@ -272,7 +272,8 @@ impl<K: QueueKey> Controller<K> {
 
     /// The declaration that is missing, if that is why a reconcile failed.
     fn advice(&self, error: &str) -> Option<String> {
-        if self.settings.has_own_client {
+        // As the built-in controllers do, it acts under a role that does not come from its code.
+        if self.settings.has_own_client && self.settings.rules.is_empty() {
             return None;
         }
         let declarations = self.settings.declarations();

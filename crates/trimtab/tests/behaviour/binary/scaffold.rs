@@ -29,14 +29,14 @@ fn a_bad_name_or_a_full_folder_is_refused_and_nothing_is_written() {
     );
 }
 
-/// A new project with a second kind and both sorts of webhook.
+/// A new project with further kinds, each of which has both sorts of webhook.
 struct Project {
     folder: PathBuf,
     _parent: tempfile::TempDir,
 }
 
 impl Project {
-    fn new(name: &str, second_kind: &str) -> Self {
+    fn new(name: &str, further_kinds: &str) -> Self {
         let parent = tempfile::tempdir().expect("a folder can be made");
         let new = |folder: &Path, args: &[&str]| {
             run(program().current_dir(folder).arg("new").args(args)).assert(0, &[]);
@@ -46,8 +46,10 @@ impl Project {
         let source = flag("trimtab-path", &checkout);
         new(parent.path(), &[&[name, &source], &SHOP[..]].concat());
         let folder = parent.path().join(name);
-        for what in ["kind", "webhook", "defaulting-webhook"] {
-            new(&folder, &["--add", what, "--kind", second_kind]);
+        for kind in further_kinds.split(' ') {
+            for what in ["kind", "webhook", "defaulting-webhook"] {
+                new(&folder, &["--add", what, "--kind", kind]);
+            }
         }
         // The workspace's versions and build folder spare most of the build.
         let lock = checkout.join("Cargo.lock");
@@ -114,24 +116,52 @@ fn slow_a_new_project_passes_its_tests_and_prints_its_manifests() {
     );
     operator(&["--help"]).assert(0, &["manifests", "--leader-elect"]);
 
+    it_runs_as_its_readme_says(&built);
+
     let mut pack = program();
     pack.arg("image").arg(&built);
     pack.args(["--tag=localhost/shop:1", "--output=image.tar"]);
     run(pack.current_dir(&project.folder)).assert(0, &["Wrote image.tar"]);
 }
 
+fn it_runs_as_its_readme_says(operator: &Path) {
+    let t = Test::new();
+    let crds = t.plane().dir().join("scaffold-crds.yaml");
+    let yaml = run(Command::new(operator).arg("crd")).out;
+    std::fs::write(&crds, yaml).expect("the file can be written");
+    t.kubectl(&format!("apply -f {}", crds.display()));
+    t.kubectl(&format!(
+        "wait --for=condition=Established -f {}",
+        crds.display()
+    ));
+
+    let mut command = Command::new(operator);
+    command.env("KUBECONFIG", t.plane().kubeconfig());
+    let process = t.plane().spawn("shop-operator", &mut command);
+    let _process = process.expect("the operator starts");
+    // Objects of two kinds may have the same name.
+    for kind in ["Shop", "Cart"] {
+        let spec = json!({"spec": {"image": "app:1", "replicas": 1}});
+        t.create(object("shop.example.com/v1", kind, "demo").with(spec));
+    }
+    for target in ["shop/demo", "cart/demo"] {
+        t.wait_condition(target, "Ready", "True", "Available");
+    }
+}
+
 #[test]
 #[ignore = "long: checks all of a project's dependencies anew"]
 fn long_clippy_finds_nothing_in_projects_with_awkward_names() {
     let longest = format!("K{}", "z".repeat(49));
-    for (name, second_kind) in [
-        ("a--b", "Type"),
-        ("api", "Deployment"),
-        ("operator", "DNS"),
-        ("x", "X"),
+    let clashing = "Type Main Kube Std Deployment Client Verdict Resource Status Condition Value \
+                    Into Iterator Send Serialize Str DNS S D T";
+    for (name, further_kinds) in [
+        ("a--b", "Cart"),
+        ("api", "Api"),
+        ("operator", clashing),
         (&*longest.to_lowercase(), &*longest),
     ] {
-        let project = Project::new(name, second_kind);
+        let project = Project::new(name, further_kinds);
         let clippy = ["clippy", "--all-targets", "--", "-D", "warnings"];
         run(&mut project.cargo(&clippy)).assert(0, &[]);
     }
