@@ -193,9 +193,13 @@ impl Reconciles {
         let is_unfinished = |key: &KeyState| {
             let is_retried = key.failing.as_ref().is_some_and(|it| it.is_retried);
             let timer = key.timer.filter(|period| *period <= longest_timer);
-            let comes_back = key.running_since.is_some() || is_retried || timer.is_some();
+            let is_running = key.running_since.is_some();
             let due = since + timer.unwrap_or_default();
-            comes_back && key.last_began.is_none_or(|began| began < due)
+            match key.last_began {
+                Some(began) => began < due && (is_running || is_retried || timer.is_some()),
+                // A member cluster's manager reports its failures, and no beginning.
+                None => is_running,
+            }
         };
         let state = self.0.lock();
         let (subject, _) = state.keys.iter().find(|(_, key)| is_unfinished(key))?;
