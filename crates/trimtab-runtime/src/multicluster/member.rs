@@ -127,6 +127,7 @@ impl Member {
                 let _ = tokio::time::timeout(pause, self.superseded(version)).await;
             }
         }
+        self.tell_observer(None);
         tracing::info!("Stopped the cluster's manager");
     }
 

@@ -14,6 +14,7 @@ use super::*;
 use crate::{
     Error, handler,
     metrics::Counters,
+    progress::{ProgressObserver, Stage},
     test_cluster::{Log, config_map},
 };
 
@@ -192,6 +193,42 @@ fn a_reconciler_watches_and_writes_the_management_cluster_under_its_members_leas
             let refusal = client.create(&config_map("late")).await.unwrap_err();
             assert!(matches!(refusal, Error::NotLeader), "{refusal}");
         }
+    });
+}
+
+#[test]
+fn a_test_hears_of_a_members_failures() {
+    simulate(1, async {
+        let world = World::new("observed", 2);
+        let set_up = |member: &mut Manager| match member.cluster().name() {
+            "observed-0" => Err("a mistake".into()),
+            _ => stamper(member),
+        };
+        let replica = world.start(None, set_up).await;
+        let heard = Log::default();
+        let log = heard.clone();
+        let observer: ProgressObserver = Arc::new(move |progress| {
+            if let Stage::Ended(_, ending) = &progress.stage
+                && ending.error.is_some()
+            {
+                log.push(progress.controller.clone());
+            }
+        });
+        let gate = replica.monitor.cluster().gate();
+        gate.observer.get_or_init(|| observer);
+        world.insert(&replica, "observed-0", 1);
+        let refusing = world.insert(&replica, "observed-1", 1);
+        refusing.script(|it| it.is_write().then_some(Fault::Refuse(403)));
+        pass(1).await;
+
+        let mut heard = heard.take();
+        heard.sort();
+        heard.dedup();
+        let expected = [
+            "stamper in the cluster observed-1",
+            "the manager in the cluster observed-0",
+        ];
+        assert_eq!(heard, expected);
     });
 }
 
