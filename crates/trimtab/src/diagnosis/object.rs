@@ -17,6 +17,7 @@ use crate::json;
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 pub const OLD_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 /// The large fields of a spec or a status that no rule reads.
@@ -112,6 +113,7 @@ impl View for Fields {
             REVISION,
             TEMPLATE_GENERATION,
             SELECTED_NODE,
+            PROVISIONER,
             OLD_STORAGE_CLASS,
         ]
         .contains(&key)

@@ -66,16 +66,16 @@ pub(super) async fn select(
     }
 
     let mut reads = Vec::new();
-    for (kind, source) in sources {
+    for (position, (kind, source)) in sources.into_iter().enumerate() {
         reads.push(async move {
             let objects = gather::fetch(client, &kind, &source, &scope.labels).await;
-            (kind, source, objects)
+            (position, kind, source, objects)
         });
     }
     let answers = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
     let mut answers: Vec<_> = answers.collect().await;
-    answers.sort_by(|a, b| a.1.cmp(&b.1));
-    for (kind, source, objects) in answers {
+    answers.sort_by_key(|(position, ..)| *position);
+    for (_, kind, source, objects) in answers {
         let objects = match objects {
             Err(error) if is_fatal(&error) => return Err(error.into()),
             other => other.map_err(|error| gather::unread(&kind, &error)),

@@ -83,9 +83,11 @@ pub async fn until_settled(
         match diagnose(cluster, scope).await {
             Err(error) if may_retry && is_passing(&error) => {}
             Err(error) => return Err(error),
-            Ok(diagnosis) if may_retry && diagnosis.has_failed_read() => {}
+            Ok(it) if may_retry && it.verdict == Verdict::Unknown && it.has_failed_read() => {}
             Ok(mut diagnosis) => {
-                last_answer = Instant::now();
+                if !diagnosis.has_failed_read() {
+                    last_answer = Instant::now();
+                }
                 accept_deletions(&mut diagnosis, &mut deleting);
                 let is_stuck = diagnosis.verdict == Verdict::Stuck;
                 stuck_since = is_stuck.then(|| stuck_since.unwrap_or(began));

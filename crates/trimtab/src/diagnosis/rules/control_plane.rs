@@ -50,7 +50,7 @@ fn find_outage(judge: &Judge<'_>, name: &str) -> Option<Cause> {
     let leases = judge.list(kinds::LEASE, SYSTEM).ok()?;
     let lease = leases.iter().find(|lease| lease.name() == name)?;
     let has_run_out = |lease: &Object| expiry(lease).is_some_and(|it| it + TAKEOVER < judge.now);
-    if !has_run_out(lease) {
+    if !has_run_out(lease) || (name == MANAGER && manager_has_outlived(judge, lease)) {
         return None;
     }
     let (code, program) = match name {
@@ -72,20 +72,22 @@ pub fn scheduler_outage(judge: &Judge<'_>) -> Option<Cause> {
     outage(judge, SCHEDULER)
 }
 
-/// The outages that nothing belies. A manager that now runs under another Lease, or under none,
-/// leaves the old one behind, but goes on writing statuses.
-pub fn outages(judge: &Judge<'_>) -> Vec<Cause> {
-    let mut manager = manager_outage(judge);
-    manager.take_if(|outage| {
-        let sets = [kinds::REPLICA_SET, kinds::DAEMON_SET, kinds::STATEFUL_SET];
-        let sets = sets.map(|kind| judge.list(kind, "").unwrap_or_default());
-        let latest = sets.iter().flatten().filter_map(|it| it.reported()).max();
-        latest > outage.since.map(|since| since + BRIEF)
-    });
-    manager.into_iter().chain(scheduler_outage(judge)).collect()
+pub fn outages(judge: &Judge<'_>) -> impl Iterator<Item = Cause> {
+    manager_outage(judge)
+        .into_iter()
+        .chain(scheduler_outage(judge))
 }
 
-/// That a built-in controller has yet to do something. `what` follows "waits for its controller to".
+/// A manager that now runs under another Lease, or under none, leaves the old one behind, but goes
+/// on writing statuses.
+fn manager_has_outlived(judge: &Judge<'_>, lease: &Object) -> bool {
+    let sets = [kinds::REPLICA_SET, kinds::DAEMON_SET, kinds::STATEFUL_SET];
+    let sets = sets.map(|kind| judge.list(kind, "").unwrap_or_default());
+    let latest = sets.iter().flatten().filter_map(|it| it.reported()).max();
+    latest > expiry(lease).map(|expiry| expiry + BRIEF)
+}
+
+/// That a built-in controller has yet to do `what`, such as "create pods".
 pub fn awaits_controller(judge: &Judge<'_>, object: &Object, what: &str, since: Time) -> Cause {
     if let Some(outage) = manager_outage(judge) {
         return outage;

@@ -71,6 +71,8 @@ pub struct Judge<'a> {
     assessed: RefCell<HashMap<ObjectRef, Rc<Assessment>>>,
     /// The verdict on each Lease of the control plane.
     leaders: RefCell<HashMap<&'static str, Option<Cause>>>,
+    /// Why no node fits, by a pod's encoded demands.
+    misfits: RefCell<HashMap<Vec<u8>, Option<Cause>>>,
     depth: Cell<usize>,
 }
 
@@ -84,6 +86,7 @@ impl<'a> Judge<'a> {
             unread: RefCell::default(),
             assessed: RefCell::default(),
             leaders: RefCell::default(),
+            misfits: RefCell::default(),
             depth: Cell::new(0),
         };
         judge.now = control_plane::cluster_time(&judge);

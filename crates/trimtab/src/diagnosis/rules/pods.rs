@@ -53,6 +53,8 @@ fn obstacles(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Vec<Cause> {
     if matches!(pod.status.phase.as_str(), "Pending" | "") {
         let mut causes = claims(judge, object, pod);
         causes.extend(resource_claims(judge, object, pod));
+        // Where a claim cannot be judged, the pod's own status may still tell.
+        causes.retain(|cause| cause.verdict != Verdict::Unknown);
         if !causes.is_empty() {
             return causes;
         }

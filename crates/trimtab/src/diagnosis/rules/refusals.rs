@@ -2,7 +2,11 @@
 
 use trimtab_api::{Time, quantity::Quantity};
 
-use super::{Judge, between, control_plane::awaits_controller, missing};
+use super::{
+    Judge, between,
+    control_plane::{awaits_controller, manager_outage},
+    missing,
+};
 use crate::diagnosis::{
     code::Code,
     finding::{Cause, ObjectRef, Verdict},
@@ -74,7 +78,7 @@ pub fn refusal(judge: &Judge<'_>, object: &Object, message: &str, since: Time) -
         let what = "waits for its controller to try again, as what refused it has changed";
         let cause = object.cause(Code::AwaitsController, what);
         let cause = cause.next("wait: a controller that was refused retries within 17 minutes");
-        return Some(cause.verdict(Verdict::Moving));
+        return manager_outage(judge).or(Some(cause.verdict(Verdict::Moving)));
     }
     Some(cause.since(since))
 }

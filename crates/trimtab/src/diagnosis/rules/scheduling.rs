@@ -1,6 +1,6 @@
 //! Why a pod has no node.
 
-use trimtab_api::Time;
+use trimtab_api::{Time, wire::Message};
 use trimtab_controllers::views::node::Taint;
 
 use super::{BRIEF, Judge, LONG, USUAL, control_plane::scheduler_outage, nodes};
@@ -10,7 +10,7 @@ use crate::{
         finding::Cause,
         kinds,
         object::Object,
-        pod::{Condition, Pod},
+        pod::{Condition, Pod, Spec},
     },
     text::excerpt,
 };
@@ -69,8 +69,32 @@ fn untolerated(pod: &Pod, node: &Object) -> Option<Taint> {
     taints.find(|taint| !tolerations.iter().any(|it| it.tolerates(taint)))
 }
 
-/// The cause, if labels and taints alone rule out every node.
+/// The cause, if labels and taints alone rule out every node. Pods that ask for the same share one
+/// look at the nodes.
 fn no_node_fits(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> {
+    let demands = Spec {
+        node_selector: pod.spec.node_selector.clone(),
+        affinity: pod.spec.affinity.clone(),
+        tolerations: pod.spec.tolerations.clone(),
+        ..Spec::default()
+    };
+    let mut misfits = judge.misfits.borrow_mut();
+    let known = misfits.entry(demands.encode());
+    let cause = known
+        .or_insert_with(|| misfit(judge, object, pod))
+        .clone()?;
+    if cause.object.kind != kinds::POD {
+        return Some(cause);
+    }
+    Some(
+        object
+            .cause(cause.code, cause.what)
+            .next(cause.next)
+            .command(cause.command),
+    )
+}
+
+fn misfit(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> {
     let all = judge.list(kinds::NODE, "").ok()?;
     let mut barred = Vec::new();
     for node in all.iter().filter(|node| selects(pod, node)) {
@@ -118,6 +142,7 @@ fn no_node_fits(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> 
 fn refused(object: &Object, refusal: &Condition) -> Cause {
     let message = refusal.message.as_str();
     let account = message.split(" preemption:").next().unwrap_or(message);
+    let account = account.trim_end_matches(" no new claims to deallocate,");
     let lacking = account.split("Insufficient ").skip(1);
     let lacking = lacking.filter_map(|rest| rest.split([',', ' ']).next());
     let mut lacking: Vec<_> = lacking.map(|it| it.trim_end_matches('.')).collect();

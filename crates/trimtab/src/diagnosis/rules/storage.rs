@@ -12,7 +12,7 @@ use crate::{
         code::Code,
         finding::{Cause, Verdict},
         kinds,
-        object::{OLD_STORAGE_CLASS, Object, SELECTED_NODE, time_of},
+        object::{OLD_STORAGE_CLASS, Object, PROVISIONER, SELECTED_NODE, time_of},
     },
     json::{items, text},
     text::excerpt,
@@ -117,17 +117,23 @@ fn unbound(judge: &Judge<'_>, claim: &Object) -> Judged {
             .command("kubectl get storageclasses".into());
         return Ok(judge.fault(cause, claim.meta.created()).into());
     }
-    let class = class.unwrap_or_default();
+    let asked = claim.annotation(PROVISIONER);
     let is_late_binding = match class {
-        Some(class) => class.text("/volumeBindingMode") == "WaitForFirstConsumer",
-        None => judge.event(claim, "WaitForFirstConsumer").is_some(),
+        Ok(class) => {
+            class.is_some_and(|it| it.text("/volumeBindingMode") == "WaitForFirstConsumer")
+        }
+        Err(_) if asked.is_some() => false,
+        Err(_) if judge.event(claim, "WaitForFirstConsumer").is_some() => true,
+        Err(gap) => return Err(gap),
     };
+    let class = class.unwrap_or_default();
     if is_late_binding && claim.annotation(SELECTED_NODE).is_none() {
         return Ok(Assessment::fine(
             "it gets its volume once a pod that uses it is scheduled",
         ));
     }
-    let provisioner = class.map_or("", |class| class.text("/provisioner"));
+    let provisioner = class.map(|class| class.text("/provisioner"));
+    let provisioner = provisioner.or(asked).unwrap_or_default();
     if provisioner == NO_PROVISIONER {
         return Ok(no_volume(judge, claim).into());
     }
@@ -303,7 +309,7 @@ pub fn resource_claim(judge: &Judge<'_>, claim: &Object) -> Judged {
         let forms = [request, &request["exactly"]].into_iter();
         for form in forms.chain(items(request, "/firstAvailable")) {
             let name = text(form, "/deviceClassName");
-            if !name.is_empty() && judge.lacks(kinds::DEVICE_CLASS, "", name) {
+            if !name.is_empty() && judge.get(kinds::DEVICE_CLASS, "", name)?.is_none() {
                 let cause = missing(Code::DeviceClassMissing, kinds::DEVICE_CLASS, "", name);
                 let cause = cause.next("install the driver that has this class");
                 causes.push(judge.fault(cause, claim.meta.created()));

@@ -2,11 +2,17 @@
 
 mod fine;
 mod parts;
+mod scale;
 mod situations;
 mod slow;
 mod stuck_objects;
 mod stuck_workloads;
 mod survey;
+
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
 use super::*;
 
@@ -174,4 +180,30 @@ fn it_works_as_a_plugin_of_kubectl_and_never_starts_a_manager_there() {
     kubectl(&["explain", "sa", "default", "-n", &t.namespace]).assert(0, &["is fine"]);
     kubectl(&[]).assert(2, &["explain"]);
     kubectl(&["-A"]).assert(2, &["unexpected argument"]);
+}
+
+#[test]
+fn a_wait_for_a_deleted_object_ends_when_it_is_gone() {
+    let t = Test::new();
+    t.create(parts::held(object("v1", "ConfigMap", "held")));
+    t.delete("configmap/held");
+    let mut command = program();
+    command.args(["explain", "cm/held", "--wait", "-n", &t.namespace]);
+    command.env("KUBECONFIG", t.plane().kubeconfig());
+    let mut waiting = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut news = String::new();
+    BufReader::new(waiting.stderr.as_mut().unwrap())
+        .read_line(&mut news)
+        .unwrap();
+    assert!(news.contains("it is being deleted"), "{news}");
+
+    t.patch("configmap/held", json!({"metadata": {"finalizers": null}}));
+
+    let output = waiting.wait_with_output().unwrap();
+    let is_gone = output.stdout.ends_with(b"it is gone\n");
+    assert!(output.status.success() && is_gone, "{output:?}");
 }

@@ -118,9 +118,7 @@ fn what_is_stuck_gets_its_root_cause(t: &Test, stuck: &[&Situation], fine: &[&Si
             .rev()
             .is_sorted_by_key(|cause| cause.items("/affects").len())
     );
-    let ran = explain(t, "-A");
-    ran.assert(3, &["root causes"]);
-    println!("{}", ran.out);
+    explain(t, "-A").assert(3, &["root causes", "Holds up: Deployment dead/web, 2 Pods"]);
 }
 
 fn a_named_object_gets_no_false_all_clear(t: &Test) {
