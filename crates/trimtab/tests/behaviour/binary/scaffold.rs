@@ -24,7 +24,7 @@ fn a_bad_name_or_a_full_folder_is_refused_and_nothing_is_written() {
     new(&["shop"]).assert(1, &["shop is not empty"]);
     let manifest = std::fs::read_to_string(folder.path().join("shop/Cargo.toml")).unwrap();
     assert!(
-        manifest.contains("trimtab-runtime = { git = \"file:///a@b\" }"),
+        manifest.contains("trimtab-runtime = { git = \"file:///a@b\", "),
         "{manifest}"
     );
 }
