@@ -136,7 +136,7 @@ async fn applies(side: &mut Side) {
         ("two", json!({"phase": "Down"})),
         ("one", json!({"phase": "Up"})),
     ] {
-        let ignored = json!({"metadata": {"labels": {"a": "b"}}, "status": status});
+        let ignored = json!({"metadata": {"labels": {manager: "b"}}, "status": status});
         let applied = with(database("b", json!({"engine": "b"})), ignored);
         side.apply(&format!("{path}/status"), manager, &applied)
             .await;

@@ -81,13 +81,12 @@ fn scrub_failure(status: &mut Value) {
         *status = serde_json::json!({"code": status["code"], "reason": status["reason"]});
     } else if let Some(details) = status.get_mut("details").and_then(Value::as_object_mut) {
         details.retain(|key, value| key != "retryAfterSeconds" && value != "");
-        for cause in details
-            .get_mut("causes")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-        {
-            cause["message"].take();
+        if let Some(Value::Array(causes)) = details.get_mut("causes") {
+            // The conflicts of an apply come in a random order.
+            causes.sort_by_key(|cause| cause["field"].to_string());
+            for cause in causes {
+                cause["message"].take();
+            }
         }
     }
 }

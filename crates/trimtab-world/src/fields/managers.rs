@@ -54,10 +54,10 @@ impl<'a> Manager<'a> {
             ("f:metadata", field) if UNOWNED_METADATA.contains(&field) => false,
             ("f:status", _) => writes_status || !resource.has("status"),
             ("f:spec", _) => !writes_status,
-            ("f:metadata", field) if writes_status => match (resource.rules(), field) {
-                ("deployments.apps", "f:labels") | ("pods", "f:ownerReferences") => false,
-                _ => resource.message.is_some(),
-            },
+            ("f:metadata", field) if writes_status => !matches!(
+                (resource.rules(), field),
+                ("deployments.apps", "f:labels") | ("pods", "f:ownerReferences")
+            ),
             _ => true,
         }
     }

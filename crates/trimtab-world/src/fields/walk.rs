@@ -114,7 +114,12 @@ impl Changes {
         layout: Layout<'_>,
         path: &mut Path,
     ) {
-        if old == new || *path == ["f:metadata", "f:managedFields"] {
+        // An object that is not normal yet may have a null where it means nothing.
+        let is_unset = |value: Option<&Value>| value.is_none_or(Value::is_null);
+        if old == new
+            || (is_unset(old) && is_unset(new))
+            || *path == ["f:metadata", "f:managedFields"]
+        {
             return;
         }
         let before = old.map(|old| parts(old, layout)).unwrap_or_default();

@@ -36,7 +36,7 @@ impl State {
         }
         if let Some(uid) = applied["metadata"]["uid"].as_str() {
             let cause = format!(
-                "uid mismatch: the provided object specified UID {uid}, and no existing object \
+                "uid mismatch: the provided object specified uid {uid}, and no existing object \
                  was found"
             );
             return Err(Error::conflict(&resource.kind, &call.info.name, cause));
