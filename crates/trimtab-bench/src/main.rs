@@ -4,8 +4,6 @@
 mod chart;
 mod cluster;
 mod copies;
-#[cfg(test)]
-mod fleet;
 mod frameworks;
 #[cfg(test)]
 mod guards;

@@ -6,6 +6,7 @@ mod admission;
 mod apply;
 mod cache;
 mod client;
+mod cluster_cost;
 mod clusters;
 mod controller;
 mod failures;

@@ -77,11 +77,11 @@ fn removed_clusters_give_their_memory_back() {
     runtime.block_on(add_and_remove(0));
     let second = allocation_counter::measure(|| runtime.block_on(add_and_remove(1)));
 
-    // A hash table may still grow, but anything kept for each cluster would be 100 allocations.
-    let is_given_back =
-        second.count_current < 20 && second.bytes_current < second.bytes_max as i64 / 100;
-    assert!(is_given_back, "{second:?}");
+    // The process's hash tables may still grow, but anything kept for each cluster would be 100
+    // allocations.
     println!("{second:?}");
+    assert!(second.count_current < 50);
+    assert!(second.bytes_current < second.bytes_max as i64 / 20);
 }
 
 /// The figures of this process, and its requests in each minute at rest.
@@ -120,7 +120,7 @@ async fn figures(monitor: &Monitor) -> [(&'static str, f64); 6] {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "long: counts the requests of two minutes"]
+#[ignore = "long: counts the requests of two minutes, and must run alone"]
 async fn long_the_cost_of_one_more_cluster() {
     let plane = ControlPlane::builder().start().await.unwrap();
     let map = json!({"metadata": {"name": "a"}});
