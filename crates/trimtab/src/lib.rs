@@ -22,6 +22,7 @@ mod peers;
 pub mod plan;
 mod port;
 mod release;
+mod targets;
 pub mod text;
 mod version;
 pub mod whatif;

@@ -4,7 +4,6 @@ mod groups;
 mod journal;
 mod planners;
 mod report;
-mod targets;
 mod waiting;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -80,7 +79,7 @@ fn duration(text: &str) -> Result<Duration> {
 impl Args {
     /// Without the namespace, whose default is in the kubeconfig.
     fn scope(&self) -> Result<Scope> {
-        let targets = targets::parse(&self.words)?;
+        let targets = crate::targets::parse(&self.words)?;
         let names = targets.iter().filter(|it| it.name.is_some()).count();
         ensure!(
             names == 0 || self.selector.is_none(),

@@ -1,6 +1,9 @@
 //! The forecast in a few lines. Objects of one kind with one reason share a line.
 
-use super::forecast::{Entry, Forecast, Weight};
+use super::{
+    forecast::{Entry, Forecast, Weight},
+    objects::Id,
+};
 use crate::text::counted;
 
 /// The most names in a line, and the most lines under a heading but that of claims and volumes.
@@ -76,9 +79,18 @@ fn grouped<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<String> {
     let mut groups: Vec<Vec<&Entry>> = Vec::new();
     let mut places = std::collections::HashMap::new();
     for entry in entries {
-        let place = *places
-            .entry((&entry.id.kind, &entry.why))
-            .or_insert(groups.len());
+        // Whole kinds that could not be read share a line, too.
+        let Id {
+            kind,
+            namespace,
+            name,
+        } = &entry.id;
+        let family = if name.is_empty() {
+            (None, namespace.as_str())
+        } else {
+            (Some(kind), "")
+        };
+        let place = *places.entry((family, &entry.why)).or_insert(groups.len());
         if place == groups.len() {
             groups.push(Vec::new());
         }
@@ -89,6 +101,10 @@ fn grouped<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<String> {
 
 fn line(group: &[&Entry]) -> String {
     let Entry { id, why, .. } = group[0];
+    if id.name.is_empty() {
+        let kinds: Vec<_> = group.iter().map(|it| it.id.kind.as_str()).collect();
+        return format!("{} {}: {why}", kinds.join(", "), id.key());
+    }
     let names: Vec<_> = group.iter().take(NAMES).map(|it| it.id.key()).collect();
     let more = match group.len() - names.len() {
         0 => String::new(),
@@ -99,7 +115,7 @@ fn line(group: &[&Entry]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::objects::Id, *};
+    use super::*;
 
     #[test]
     fn equal_reasons_share_a_line_and_lost_data_comes_first_and_decides_the_status() {

@@ -58,20 +58,17 @@ pub async fn find(args: &Targets, context: &Context<'_>, may_be_absent: bool) ->
 
 /// `sts/db svc/db`, or `sts,svc db cache`.
 fn named(words: &[String], context: &Context<'_>) -> Result<Vec<(Kind, Key)>> {
-    let pairs: Option<Vec<_>> = words.iter().map(|word| word.split_once('/')).collect();
-    let pairs = match (pairs, words) {
-        (Some(pairs), _) => pairs,
-        (None, [kinds]) => bail!("say which {kinds}: give a name, -l or --all"),
-        (None, [kinds, names @ ..]) if words.iter().all(|word| !word.contains('/')) => names
-            .iter()
-            .map(|name| (kinds.as_str(), name.as_str()))
-            .collect(),
-        _ => bail!("give either KIND/NAME each time, or one KIND and then names"),
-    };
+    let targets = crate::targets::parse(words)?;
+    let is_complete = !targets.is_empty() && targets.iter().all(|it| it.name.is_some());
+    ensure!(
+        is_complete,
+        "say which {}: give a name, -l or --all",
+        words.join(" ")
+    );
     let mut all = Vec::new();
-    for (kinds, name) in pairs {
-        ensure!(!name.is_empty(), "a name must follow {kinds}");
-        for kind in resolve(kinds, context.remote)? {
+    for target in &targets {
+        let name = target.name.as_deref().unwrap_or_default();
+        for kind in resolve(&target.kind, context.remote)? {
             let namespace = if kind.is_namespaced() {
                 context.namespace
             } else {

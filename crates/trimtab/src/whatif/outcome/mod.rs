@@ -66,6 +66,14 @@ fn add_changed(run: &Run, forecast: &mut Forecast) {
             } if new.kind.same_resource(&SECRET) => {
                 "its data is not read, so it may be unchanged".into()
             }
+            // Of a custom resource that is scaled, only the metadata has been read.
+            Step::Put {
+                old: Some(old),
+                new,
+                ..
+            } if old.json["spec"].is_null() && new.json["spec"]["replicas"].is_number() => {
+                format!("it is scaled to {}", new.json["spec"]["replicas"])
+            }
             Step::Put {
                 old: Some(old),
                 new,

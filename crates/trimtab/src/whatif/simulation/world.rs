@@ -5,7 +5,9 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use anyhow::{Result, anyhow, bail};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::task::JoinHandle;
+use trimtab_api::Time;
 use trimtab_controllers::{features::Features, options::Options, registry::Selection};
 use trimtab_runtime::{Config, Manager, client::RateLimit, discovery::Catalog, manager};
 use trimtab_world::{
@@ -24,7 +26,10 @@ use super::{
     rest::Patience,
     scheduler::Scheduler,
 };
-use crate::whatif::{change::Step, copy::Excerpt, kinds::POD};
+use crate::{
+    json::{items, text},
+    whatif::{change::Step, copy::Excerpt, kinds::POD},
+};
 
 /// Those that make and delete pods, claims and volumes. Left out are those that act by the clock or
 /// by metrics, and those whose work a part of a cluster cannot show.
@@ -52,6 +57,8 @@ const NEVER: Duration = Duration::from_secs(30 * 24 * 3600);
 /// How long a pod takes to start or to stop. The controllers must be quicker, as they really are:
 /// only then does a rollout take as many pods down at once as it may.
 const POD_TIME: Duration = Duration::from_secs(5);
+/// A real pod that has been pending for longer may never start.
+const USUAL_START: Duration = Duration::from_secs(120);
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct World {
@@ -159,15 +166,29 @@ impl World {
     }
 }
 
-/// New pods become ready. Those that are on a node already stay as they are.
+/// Whether a pod has only just come to its node, and shows no fault.
+fn is_starting(pod: &Value) -> bool {
+    let created = Time::deserialize(&pod["metadata"]["creationTimestamp"]).unwrap_or_default();
+    let lists = ["/status/containerStatuses", "/status/initContainerStatuses"];
+    let is_sound = |container: &Value| {
+        let waits_for = text(container, "/state/waiting/reason");
+        ["", "ContainerCreating", "PodInitializing"].contains(&waits_for)
+            && container["restartCount"] == 0
+    };
+    pod["status"]["phase"] == "Pending"
+        && Time::now().since(created) < USUAL_START
+        && lists.iter().flat_map(|list| items(pod, list)).all(is_sound)
+}
+
+/// New pods become ready, and so do those that are starting. The others stay as they are.
 async fn start_kubelets(server: &Server, excerpt: &Excerpt) -> Result<Nodes<Connection>> {
     let connection = server.connect("nodes");
     connection.lag_watches("pods", POD_TIME);
     let nodes = Nodes::builder().count(0).bind(false).heartbeat(NEVER);
     let nodes = nodes.start(&connection).await?;
-    let placed = excerpt
-        .items()
-        .filter(|it| it.kind == POD && it.json["spec"]["nodeName"].is_string());
+    let placed = excerpt.items().filter(|it| {
+        it.kind == POD && it.json["spec"]["nodeName"].is_string() && !is_starting(&it.json)
+    });
     let placed: HashSet<_> = placed.map(|it| it.uid().to_owned()).collect();
     nodes.script("", move |pod| {
         if placed.contains(pod.uid()) {

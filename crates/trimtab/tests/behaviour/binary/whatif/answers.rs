@@ -100,13 +100,13 @@ fn a_quota_counts_the_pods_outside_the_copy_and_an_old_problem_is_only_a_note() 
     t.scale("deployment/web", 5);
     t.wait_ready_pods(4);
     t.wait_for("quota/small", json!({"status": {"used": {"pods": "4"}}}));
-    let ran = forecast(&t, &[service("web")]);
-    ran.assert(
+    let pods = t.list("pods?labelSelector=app=web");
+    whatif(&t, &format!("delete pod {}", pods[0].name())).assert(
         0,
         &[
-            "0 now, 0 at the fewest, 3 in the end",
+            "Restarted:\n  1 pod of",
             "Notes:",
-            "without this change too",
+            "without this change too: ResourceQuota",
         ],
     );
 }
@@ -118,6 +118,7 @@ fn slow_the_servers_admission_and_others_objects_are_part_of_the_answer() {
     refusals_are_results(&t.another_namespace());
     a_new_namespace_and_a_new_kind_are_foretold_without_a_dry_run(&t.another_namespace());
     an_operators_object_is_listed_and_takes_its_dependents_along(&t.another_namespace());
+    a_starting_pod_becomes_ready_and_a_crashing_one_does_not(&t.another_namespace());
     what_cannot_be_foreseen_is_listed(&t);
 }
 
@@ -219,6 +220,20 @@ fn an_operators_object_is_listed_and_takes_its_dependents_along(t: &Test) {
         &["Created:", "Not evaluated:\n  Widget", "its operator may"],
     );
     assert!(!ran.out.contains("Deleted"), "{ran:?}");
+}
+
+fn a_starting_pod_becomes_ready_and_a_crashing_one_does_not(t: &Test) {
+    t.script(|_| PodState::Pending);
+    t.create(stateful_set("db", 1));
+    t.wait_for(
+        "pod/db-0",
+        json!({"status": {"containerStatuses": [{"name": "app"}]}}),
+    );
+    whatif(t, "scale sts/db --replicas=2").assert(0, &["Created:", "/db-1: "]);
+
+    t.set_pod("db-0", PodState::Crashing(3));
+    whatif(t, "scale sts/db --replicas=2")
+        .assert(3, &["Stuck:\n  StatefulSet", "/db-0 keeps crashing"]);
 }
 
 fn what_cannot_be_foreseen_is_listed(t: &Test) {

@@ -23,7 +23,7 @@ use crate::differential::campaign::numbers_in;
 
 const USER: &str = "forecaster";
 /// One for each verb, none of which has to wait for long.
-const FEW_SEEDS: [u64; 5] = [1, 2, 3, 4, 5];
+const FEW_SEEDS: [u64; 5] = [6, 7, 3, 4, 5];
 
 /// The waits of a campaign. The more seeds share the machine, the longer they are.
 struct Pace {

@@ -124,9 +124,18 @@ impl Observer {
 
 fn silence_needed(seen: &Seen, pace: &Pace) -> Duration {
     let amiss = outcome::amiss(seen);
+    // Upstream may release a volume only at its next sync.
+    let has_lost_claim = |volume: &Value| {
+        !seen
+            .existing
+            .contains_key(volume.text("/spec/claimRef/uid"))
+    };
+    let awaits_release = seen
+        .of("PersistentVolume")
+        .any(|it| has_lost_claim(it) && it["status"]["phase"] == "Bound");
     if amiss.contains_key("Job/work") {
         pace.patience.max(JOB_BACKOFF)
-    } else if amiss.is_empty() {
+    } else if amiss.is_empty() && !awaits_release {
         MOMENT
     } else {
         pace.patience
