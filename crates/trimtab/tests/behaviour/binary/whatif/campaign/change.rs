@@ -93,6 +93,10 @@ impl Change {
             _ => {}
         }
         let output = t.try_kubectl(&words);
+        // Upstream may pause for long between its sweeps, and no seed has what would hold one up.
+        if self.is("delete namespace") {
+            t.wait_gone(&format!("namespace/{}", t.namespace));
+        }
         if output.status.success() {
             String::new()
         } else {

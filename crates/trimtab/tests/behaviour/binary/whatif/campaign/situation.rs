@@ -186,13 +186,21 @@ fn database(random: &mut Rng, namespace: &str) -> Vec<Value> {
     vec![class, set]
 }
 
-/// Takes away what would keep the cluster busy.
+/// Takes away what would keep the cluster busy. Deleting the namespace would cost hundreds of
+/// requests, and hold up the seeds that delete theirs.
 pub fn clear(t: &Test) {
-    let nodes = t
-        .path("node/x")
-        .replace("/x", &format!("?labelSelector={ZONE}%3D{}", t.namespace));
-    let namespace = format!("/api/v1/namespaces/{}", t.namespace);
-    for path in [namespace, nodes] {
-        let _ = block_on(t.client().delete(&path, &json!({})));
+    let nodes = format!("nodes?labelSelector={ZONE}%3D{}", t.namespace);
+    let options = json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
+    for kind in [
+        "quota",
+        "deploy",
+        "sts",
+        "ds",
+        "jobs",
+        "rs",
+        "pods",
+        nodes.as_str(),
+    ] {
+        let _ = block_on(t.client().delete(&t.collection(kind), &options));
     }
 }
