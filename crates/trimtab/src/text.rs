@@ -131,11 +131,11 @@ pub fn with_subresource(resource: &str, subresource: &str) -> String {
 mod tests {
     use super::*;
 
-    const HOSTILE: &str = "a\u{1b}b\u{9b}c\u{202e}d\u{2028}e\u{200b}f\u{2066}g\u{e0041}h\u{7f}i\nü";
+    const HOSTILE: &str = "a\u{1b}b\u{9b}c\u{202e}d\u{2028}e\u{200b}f\u{2066}g\u{e0041}h\u{7f}\nü";
 
     #[test]
     fn text_cannot_steer_the_terminal_or_flood_it() {
-        assert_eq!(printable(HOSTILE), "a b c d e f g h i ü");
+        assert_eq!(printable(HOSTILE), "a b c d e f g h  ü");
         assert_eq!(printable(&"é".repeat(9000)).chars().count(), MAX_LINE + 4);
         assert_eq!(excerpt(&"é".repeat(9000)).chars().count(), MAX_MESSAGE + 4);
     }

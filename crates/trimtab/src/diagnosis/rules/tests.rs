@@ -130,7 +130,10 @@ fn a_container_gets_the_time_that_its_probes_allow() {
 
 #[test]
 fn a_crash_loop_shows_between_its_backoffs_and_old_restarts_do_not() {
-    let ran = |from, to| json!({"terminated": {"exitCode": 1, "startedAt": ago(from), "finishedAt": ago(to)}});
+    let ran = |from, to| {
+        let ended = json!({"exitCode": 1, "startedAt": ago(from), "finishedAt": ago(to)});
+        json!({"terminated": ended})
+    };
     let up = |age| json!({"running": {"startedAt": ago(age)}});
     for (state, last, ready, age, expected) in [
         (ran(3, 1), ran(90, 88), false, 600, "Stuck crash-loop"),
