@@ -161,7 +161,10 @@ impl<'a> Ledger<'a> {
         if !changes.written.is_empty() {
             let entry = self.entry(manager);
             entry.fields.extend(changes.written);
-            entry.time = timestamp(Time::now());
+            // A real server keeps no time for a write to the scale.
+            if manager.subresource != "scale" {
+                entry.time = timestamp(Time::now());
+            }
         }
     }
 

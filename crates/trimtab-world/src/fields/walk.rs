@@ -114,12 +114,11 @@ impl Changes {
         layout: Layout<'_>,
         path: &mut Path,
     ) {
-        // An object that is not normal yet may have a null where it means nothing.
+        // A built-in kind cannot tell a null from no value. A custom one can.
+        let is_built_in = matches!(layout, Layout::BuiltIn { .. });
         let is_unset = |value: Option<&Value>| value.is_none_or(Value::is_null);
-        if old == new
-            || (is_unset(old) && is_unset(new))
-            || *path == ["f:metadata", "f:managedFields"]
-        {
+        let is_same = old == new || (is_built_in && is_unset(old) && is_unset(new));
+        if is_same || *path == ["f:metadata", "f:managedFields"] {
             return;
         }
         let before = old.map(|old| parts(old, layout)).unwrap_or_default();
