@@ -206,6 +206,32 @@ fn an_unknown_field_is_logged_once_or_refused_by_a_strict_client() {
 }
 
 #[test]
+fn a_refused_patch_of_a_secret_says_why_and_quotes_no_data() {
+    const STORED: &str = "c3RvcmVk";
+    const SENT: &str = "c2VudC4u";
+    test(async |t| {
+        let client = t.manager().await.cluster().client("tester");
+        let client = client.with_strict_validation();
+        let metadata = json!({"namespace": t.namespace, "name": "a"});
+        let secret = json!({"metadata": metadata, "data": {"a": STORED}});
+        let secret: Secret = serde_json::from_value(secret).unwrap();
+        client.create(&secret).await.unwrap();
+
+        let typo = json!({"dtaa": {"b": SENT}});
+        let not_encoded = json!({"data": {"b": format!("{SENT}!")}});
+        for (body, why) in [(typo, "unknown field"), (not_encoded, "base64")] {
+            for patch in [Patch::Merge(&body), Patch::Strategic(&body)] {
+                let refused = client.patch::<Secret>(&t.key("a"), &patch).await;
+                let error = refused.unwrap_err();
+                assert!(error.to_string().contains(why), "{error}");
+                let all = format!("{error:?}");
+                assert!(!all.contains(STORED) && !all.contains(SENT), "{all}");
+            }
+        }
+    });
+}
+
+#[test]
 fn a_finalizer_holds_an_object_until_its_clean_up_succeeds() {
     const OURS: &str = "example.com/ours";
     test(async |t| {

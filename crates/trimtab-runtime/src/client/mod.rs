@@ -17,6 +17,7 @@ pub(crate) mod mutation;
 mod not_found;
 mod options;
 mod reads;
+mod redaction;
 mod response;
 mod status;
 mod subresource;

@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use trimtab_api::Time;
 
 use super::{
-    Client, checkpoint::CHECKPOINT, in_flight::InFlight, mutation::Mutation, response::CachedBefore,
+    Client, checkpoint::CHECKPOINT, in_flight::InFlight, mutation::Mutation,
+    redaction::without_secret_data, response::CachedBefore,
 };
 use crate::{
     Error, Result,
@@ -134,6 +135,7 @@ impl Client {
                     subresource,
                     ..
                 } = mutation;
+                let error = without_secret_data(kind, error);
                 Err(self.explain_not_found(kind, key, subresource, error).await)
             }
         }

@@ -131,6 +131,7 @@ impl Manifests {
             elects: flags.elects(),
             probe_port: flags.probe_port(),
             readiness_path: "/readyz",
+            has_service: false,
         };
         let parts = Parts {
             crds: self.crds.clone(),
@@ -231,6 +232,7 @@ impl Manifests {
         let convert = |crd| self.webhooks.with_conversion(crd, &endpoint);
         parts.crds = parts.crds.into_iter().map(convert).collect();
         parts.workload.readiness_path = self.webhooks.readiness_path();
+        parts.workload.has_service = true;
         parts.admission = vec![parts.workload.service(port)];
         let name = self.configuration_name();
         let configurations = self.webhooks.configurations(&name, &endpoint);

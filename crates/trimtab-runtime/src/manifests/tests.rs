@@ -72,6 +72,20 @@ fn ports_and_replicas_follow_the_flags_too() {
 }
 
 #[test]
+fn a_pod_serves_its_webhooks_until_the_service_has_turned_to_another() {
+    for (flag, expected) in [
+        ("--leader-elect", json!({"sleep": {"seconds": 5}})),
+        ("--leader-elect=false", Value::Null),
+        ("--webhook-bind-address=0", Value::Null),
+    ] {
+        let objects = objects(shop().args([flag])).unwrap();
+        let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
+        let hook = &pod["containers"][0]["lifecycle"]["preStop"];
+        assert_eq!(*hook, expected, "{flag}");
+    }
+}
+
+#[test]
 fn what_would_not_install_or_start_is_refused() {
     for (manifests, reason) in [
         (Manifests::new("1shop").image("a"), "begin with a letter"),

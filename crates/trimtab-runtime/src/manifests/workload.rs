@@ -7,6 +7,8 @@ use trimtab_api::Key;
 pub(super) const SERVICE_PORT: u16 = 443;
 /// Longer than the manager's default grace period, so that the leader gets to release its Lease.
 const GRACE_SECONDS: u32 = 45;
+/// A Service goes on sending to a pod that is being deleted until each node has heard of that.
+const DRAIN_SECONDS: u32 = 5;
 
 pub(super) struct Workload<'a> {
     pub key: &'a Key,
@@ -16,6 +18,7 @@ pub(super) struct Workload<'a> {
     pub elects: bool,
     pub probe_port: Option<u16>,
     pub readiness_path: &'static str,
+    pub has_service: bool,
 }
 
 impl Workload<'_> {
@@ -78,6 +81,10 @@ impl Workload<'_> {
             container["ports"] = json!([{"name": "http", "containerPort": port}]);
             container["livenessProbe"] = probe("/healthz");
             container["readinessProbe"] = probe(self.readiness_path);
+        }
+        // Without an election no other pod could answer, so to wait would only delay the next.
+        if self.has_service && self.elects {
+            container["lifecycle"] = json!({"preStop": {"sleep": {"seconds": DRAIN_SECONDS}}});
         }
         container
     }
