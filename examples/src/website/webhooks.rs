@@ -20,18 +20,25 @@ async fn default(admission: Admission<Website>) -> Result<Website, Failure> {
     Ok(website)
 }
 
-async fn validate(admission: Admission<Website>) -> Verdict {
-    let spec = &admission.object.spec;
-    match spec.replicas {
-        Some(replicas @ (..0 | 101..)) => {
-            let error = FieldError::invalid("spec.replicas", replicas, "must be from 0 to 100");
-            Verdict::from_errors([error])
-        }
-        _ if spec.image.ends_with(":latest") => {
-            Verdict::allow().warn("a rollback cannot undo the tag `latest`")
-        }
-        _ => Verdict::allow(),
+pub async fn validate(admission: Admission<Website>) -> Verdict {
+    // An object from before a rule must still be able to change, and to lose its finalizers.
+    let known = admission.old.as_ref().map(mistakes).unwrap_or_default();
+    let mut errors = mistakes(&admission.object);
+    errors.retain(|error| !known.contains(error));
+    let verdict = Verdict::from_errors(errors);
+    if admission.object.spec.image.ends_with(":latest") {
+        return verdict.warn("a rollback cannot undo the tag `latest`");
     }
+    verdict
+}
+
+fn mistakes(website: &Website) -> Vec<FieldError> {
+    let mut errors = Vec::new();
+    if let Some(replicas @ (..0 | 101..)) = website.spec.replicas {
+        let rule = "must be from 0 to 100";
+        errors.push(FieldError::invalid("spec.replicas", replicas, rule));
+    }
+    errors
 }
 
 fn upgrade(old: v1alpha1::Website) -> Result<Website, Failure> {

@@ -1,6 +1,7 @@
 //! The Website operator, with its webhooks.
 
 use trimtab_examples::website::{api, controller, webhooks};
+use trimtab_runtime::webhook::Admission;
 
 use crate::support::*;
 
@@ -119,6 +120,24 @@ async fn roll_back(t: &Test) -> Result<(), Failure> {
         "web:1"
     );
     Ok(())
+}
+
+#[tokio::test]
+async fn a_website_from_before_a_rule_can_be_updated_but_gets_no_new_mistake() {
+    let with = |replicas: i32| -> api::Website {
+        let spec = json!({"image": "web:1", "replicas": replicas});
+        serde_json::from_value(website("v1", spec)).unwrap()
+    };
+    for (old, new, is_allowed) in [
+        (Some(500), 500, true),
+        (Some(500), 100, true),
+        (Some(500), 501, false),
+        (Some(1), 500, false),
+        (None, 500, false),
+    ] {
+        let verdict = webhooks::validate(Admission::new(with(new), old.map(with))).await;
+        assert_eq!(verdict.denial().is_none(), is_allowed, "{old:?} to {new}");
+    }
 }
 
 #[test]
