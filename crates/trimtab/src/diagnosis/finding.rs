@@ -36,7 +36,7 @@ pub struct ObjectRef {
 
 impl ObjectRef {
     /// `kind` is spelled as `Deployment.apps` or `Pod`.
-    pub(super) fn new(kind: &str, namespace: &str, name: &str) -> Self {
+    pub(crate) fn new(kind: &str, namespace: &str, name: &str) -> Self {
         let (kind, group) = kinds::split(kind);
         Self {
             kind: kind.into(),
@@ -102,7 +102,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    pub(super) fn new(code: Code, object: ObjectRef, what: impl Into<String>) -> Self {
+    pub(crate) fn new(code: Code, object: ObjectRef, what: impl Into<String>) -> Self {
         Self {
             code,
             verdict: Verdict::Stuck,

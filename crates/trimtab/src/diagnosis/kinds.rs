@@ -6,6 +6,7 @@ pub const AUTOSCALER: &str = "HorizontalPodAutoscaler.autoscaling";
 pub const BUDGET: &str = "PodDisruptionBudget.policy";
 pub const CERTIFICATE_REQUEST: &str = "CertificateSigningRequest.certificates.k8s.io";
 pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const CONFIG_MAP: &str = "ConfigMap";
 pub const CRD: &str = "CustomResourceDefinition.apiextensions.k8s.io";
 pub const CRON_JOB: &str = "CronJob.batch";
 pub const DAEMON_SET: &str = "DaemonSet.apps";
@@ -51,7 +52,7 @@ const DATA: &[&str] = &[
     "ClusterRole.rbac.authorization.k8s.io",
     "ClusterRoleBinding.rbac.authorization.k8s.io",
     "ClusterTrustBundle.certificates.k8s.io",
-    "ConfigMap",
+    CONFIG_MAP,
     "ControllerRevision.apps",
     DEVICE_CLASS,
     ENDPOINTS,

@@ -48,6 +48,10 @@ fn parsed<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Option<T> {
     serde_json::from_str(raw.get()).ok()
 }
 
+fn nested<'a>(fields: &RawFields<'a>, name: &str) -> Option<RawFields<'a>> {
+    parsed(fields.get(name).copied()?)
+}
+
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
@@ -123,7 +127,8 @@ impl View for Fields {
 impl Fields {
     fn slimmed(&mut self, raw: &RawValue) -> Value {
         let fields: RawFields<'_> = parsed(raw).unwrap_or_default();
-        if let Some(template) = fields.get("template").and_then(|raw| parsed(raw)) {
+        let job = nested(&fields, "jobTemplate").and_then(|job| nested(&job, "spec"));
+        if let Some(template) = nested(job.as_ref().unwrap_or(&fields), "template") {
             self.template_labels = metadata(&template).labels;
         }
         let mut kept = serde_json::Map::new();

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
-use trimtab_runtime::{Cluster, Error};
+use trimtab_runtime::{Cluster, Error, api::Time};
 
 use crate::{
     diagnosis::{Cause, Code, Diagnosis, ObjectRef, Scope, Verdict, diagnose},
@@ -15,6 +15,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How long reads may keep failing, as they do while an API server restarts.
 const OUTAGE: Duration = Duration::from_secs(30);
+/// How long a new object that reports nothing gets for its first status.
+const FIRST_REPORT: Duration = Duration::from_secs(30);
 
 /// How old a stuck cause must be to end the wait. Some pass by themselves when they are new.
 fn confirmation(code: Code) -> Duration {
@@ -25,6 +27,8 @@ fn confirmation(code: Code) -> Duration {
         | Code::NoMatchingNode
         | Code::UntoleratedTaint
         | Code::ImagePull => 15,
+        // Operators make Secrets, and fail at first, while the rest of a release starts.
+        Code::ConfigMissing | Code::Condition | Code::Warnings => 15,
         Code::JobFailed | Code::PodFailed | Code::RequestDenied | Code::Paused => 0,
         _ => 3,
     })
@@ -37,12 +41,19 @@ fn causes(diagnosis: &Diagnosis) -> impl Iterator<Item = &Cause> {
 /// `stuck_for` is how long each look has found something stuck.
 fn is_settled(diagnosis: &Diagnosis, stuck_for: Duration) -> bool {
     let is_certain = |cause: &Cause| {
-        let age = cause.since.map(|since| diagnosis.now.since(since));
+        // A failed pull has the age of its pod, which may have pulled for long before it failed.
+        let since = cause.since.filter(|_| cause.code != Code::ImagePull);
+        let age = since.map(|since| diagnosis.now.since(since));
         let age = age.unwrap_or_default().max(stuck_for);
         cause.verdict == Verdict::Stuck && age >= confirmation(cause.code)
     };
-    let may_change = |cause: &Cause| matches!(cause.verdict, Verdict::Moving | Verdict::Stuck);
-    causes(diagnosis).any(is_certain) || !causes(diagnosis).any(may_change)
+    causes(diagnosis).any(is_certain) || !causes(diagnosis).any(|it| may_change(it, diagnosis.now))
+}
+
+fn may_change(cause: &Cause, now: Time) -> bool {
+    let is_new = cause.since.is_some_and(|it| now.since(it) < FIRST_REPORT);
+    matches!(cause.verdict, Verdict::Moving | Verdict::Stuck)
+        || (cause.code == Code::NoEvidence && is_new)
 }
 
 /// An object that was being deleted, and is now gone, has arrived.
@@ -116,8 +127,8 @@ fn is_passing(error: &anyhow::Error) -> bool {
 
 fn news(diagnosis: &Diagnosis) -> String {
     let mut findings = diagnosis.findings.iter();
-    let Some(first) = findings.find(|it| matches!(it.verdict, Verdict::Moving | Verdict::Stuck))
-    else {
+    let may_change = |cause: &Cause| may_change(cause, diagnosis.now);
+    let Some(first) = findings.find(|it| it.causes.iter().any(may_change)) else {
         return String::new();
     };
     let state = match first.causes.first() {
@@ -125,4 +136,52 @@ fn news(diagnosis: &Diagnosis) -> String {
         _ => first.summary.clone(),
     };
     printable(&format!("Waiting for {}: {state}", first.object))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnosis::Finding;
+
+    fn diagnosis(code: Code, verdict: Verdict, age: i64) -> Diagnosis {
+        let now = Time::from_unix(1_000_000);
+        let object = ObjectRef::new("Widget.example.com", "shop", "a");
+        let mut cause = Cause::new(code, object.clone(), "");
+        cause.verdict = verdict;
+        cause.since = Some(now.plus_seconds(-age));
+        let finding = Finding {
+            object,
+            verdict,
+            summary: String::new(),
+            causes: vec![cause],
+            waits: Vec::new(),
+            is_deleting: false,
+            finalizers: Vec::new(),
+        };
+        Diagnosis {
+            verdict,
+            now,
+            findings: vec![finding],
+            unlisted: Vec::new(),
+            unread: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_wait_outlasts_what_is_usual_just_after_an_apply() {
+        for (code, verdict, age, expected) in [
+            (Code::NoEvidence, Verdict::Unknown, 1, false),
+            (Code::NoEvidence, Verdict::Unknown, 31, true),
+            (Code::Unreadable, Verdict::Unknown, 1, true),
+            (Code::ConfigMissing, Verdict::Stuck, 5, false),
+            (Code::ConfigMissing, Verdict::Stuck, 15, true),
+            (Code::Condition, Verdict::Stuck, 5, false),
+            (Code::ImagePull, Verdict::Stuck, 90, false),
+            (Code::JobFailed, Verdict::Stuck, 0, true),
+            (Code::Starting, Verdict::Moving, 500, false),
+        ] {
+            let actual = is_settled(&diagnosis(code, verdict, age), Duration::ZERO);
+            assert_eq!(actual, expected, "{code} {age}");
+        }
+    }
 }

@@ -91,7 +91,7 @@ pub fn budget(judge: &Judge<'_>, budget: &Object) -> Judged {
     Ok(assessment)
 }
 
-/// A cordoned node on which the budget keeps one of these pods.
+/// A cordoned or deleted node on which the budget keeps one of these pods.
 fn drained_node<'a>(
     judge: &Judge<'a>,
     budget: &Object,
@@ -102,7 +102,8 @@ fn drained_node<'a>(
     // Each node is asked for before any gap is passed on, so that all are read at once.
     let nodes: Vec<_> = protected.filter_map(|it| it.pod()).map(node).collect();
     let nodes: Vec<_> = nodes.into_iter().collect::<Result<_, _>>()?;
-    Ok(nodes.into_iter().flatten().find(|node| is_cordoned(node)))
+    let is_drained = |node: &&Object| is_cordoned(node) || node.meta.is_deleting();
+    Ok(nodes.into_iter().flatten().find(is_drained))
 }
 
 /// Whether a budget that allows no eviction refuses this pod's.

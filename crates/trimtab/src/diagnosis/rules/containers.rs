@@ -28,12 +28,34 @@ pub fn exit(ended: &Terminated) -> String {
     }
 }
 
-/// The first container that has ended badly.
+/// The container that ended badly first. Sidecars are killed after it, maybe in the same second.
 pub fn failed(pod: &Pod) -> Option<(&ContainerStatus, &Terminated)> {
-    pod.container_statuses().find_map(|status| {
+    let init = pod.status.init_container_statuses.iter().rev();
+    let statuses = pod.status.container_statuses.iter().chain(init);
+    let failed = statuses.filter_map(|status| {
         let ended = status.state.terminated.as_ref()?;
         (ended.exit_code != 0).then_some((status, ended))
-    })
+    });
+    // One that never ran has no time.
+    failed.min_by_key(|(_, ended)| (ended.finished_at.is_none(), ended.finished_at))
+}
+
+/// A container that has failed for good, in a pod that its other containers keep from ending.
+pub fn outlived(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> {
+    let (status, ended) = failed(pod).filter(|_| pod.spec.restart_policy == "Never")?;
+    // A sidecar among the init containers is restarted even so.
+    let mut containers = pod.status.container_statuses.iter();
+    if !containers.any(|it| it.name == status.name) {
+        return None;
+    }
+    let what = format!(
+        "still runs, though its container {} ended with {}",
+        status.name,
+        exit(ended)
+    );
+    let cause = object.cause(Code::PodFailed, what).next("read its log");
+    let since = ended.finished_at.unwrap_or(object.touched());
+    Some(judge.wait(cause.command(logs(object, status)), since, USUAL))
 }
 
 pub fn logs(object: &Object, status: &ContainerStatus) -> String {
@@ -90,7 +112,7 @@ fn cannot_start(
     Some(cause.detail(&waiting.message).kubectl("describe"))
 }
 
-/// The ConfigMap or Secret that a kubelet's message misses. Neither is ever read.
+/// The ConfigMap or Secret that a kubelet's message misses.
 pub fn missing_config(pod: &Object, message: &str) -> Option<Cause> {
     let namespace = pod.namespace();
     for (kind, start) in [("ConfigMap", "configmap \""), ("Secret", "secret \"")] {
@@ -159,7 +181,13 @@ fn crash(
             .cause(Code::CrashLoop, what)
             .next("read its last log")
     };
-    let mut cause = cause.command(format!("{} --previous", logs(object, status)));
+    // A container that has just ended is not yet the previous one.
+    let flag = if state.terminated.is_some() {
+        ""
+    } else {
+        " --previous"
+    };
+    let mut cause = cause.command(logs(object, status) + flag);
     let liveness = judge.warning(object, &["Unhealthy"]);
     let liveness = liveness.filter(|it| !it.message.starts_with("Readiness"));
     let last_words = ended.map_or("", |it| it.message.as_str());

@@ -7,7 +7,7 @@ use super::{BRIEF, Gap, Judge, Judged, LONG, USUAL, assessment::Assessment, even
 use crate::{
     diagnosis::{
         code::Code,
-        facts::Part,
+        facts::{Part, Term},
         finding::{Cause, Verdict},
         kinds,
         object::Object,
@@ -31,7 +31,21 @@ const GOOD: [&str; 11] = [
     "ResolvedRefs",
 ];
 /// The endings of the conditions that are true when it is not.
-const BAD: [&str; 5] = ["Stalled", "Degraded", "Failed", "Failure", "Error"];
+const BAD: [&str; 6] = [
+    "Stalled",
+    "Degraded",
+    "Failed",
+    "Failure",
+    "Error",
+    "ErrorOccurred",
+];
+/// Where kinds that stand for one run, such as a backup or a pipeline's, say when it ended.
+const END_TIMES: [&str; 4] = [
+    "/status/completedAt",
+    "/status/completionTime",
+    "/status/completionTimestamp",
+    "/status/finishedAt",
+];
 /// A reason or a phase with one of these tells of a fault, and not of a wait.
 const FAULTS: [&str; 9] = [
     "error",
@@ -103,10 +117,26 @@ fn good_sign(object: &Object) -> Option<String> {
     if GOOD_PHASES.contains(&phase.to_lowercase().as_str()) {
         return Some(format!("it reports that it is {phase}"));
     }
-    // A status that says more, in words that are not known here, may say that it is broken.
-    let says_no_more = phase.is_empty() && object.conditions().is_empty();
     let is_observed = observed_generation(object).is_some();
-    (says_no_more && is_observed).then(|| "its controller has seen its latest spec".to_owned())
+    (is_observed && !states_its_health(object))
+        .then(|| "its controller has seen its latest spec".to_owned())
+}
+
+/// A status that does so in words that are not known here may say that it is broken.
+fn states_its_health(object: &Object) -> bool {
+    !phase(object).is_empty() || !object.conditions().is_empty()
+}
+
+/// Whether it is a run that has ended, and a later one of the same owner has ended well.
+fn is_superseded(judge: &Judge<'_>, run: &Object) -> bool {
+    let has_ended = |run: &Object| END_TIMES.iter().any(|place| run.time(place).is_some());
+    let Some(owner) = run.meta.controller().filter(|_| has_ended(run)) else {
+        return false;
+    };
+    let siblings = judge.find(&run.kind, run.namespace(), &Term::Owner(owner.uid.clone()));
+    siblings.unwrap_or_default().into_iter().any(|it| {
+        it.meta.created() > run.meta.created() && has_ended(it) && good_sign(it).is_some()
+    })
 }
 
 pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
@@ -124,7 +154,9 @@ pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
             "has a spec that its operator has yet to report on",
         ))
     } else {
-        by_conditions(judge, object).or_else(|| by_phase(judge, object))
+        by_conditions(judge, object)
+            .or_else(|| by_phase(judge, object))
+            .or_else(|| by_health(judge, object))
     };
     if !causes.iter().any(Cause::is_stuck) {
         let warned = warning.as_ref().ok().copied().flatten();
@@ -137,7 +169,9 @@ pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
         causes.extend(worst);
     }
     if !causes.is_empty() {
-        return Ok(Assessment::new("", causes));
+        let only_runs = causes.iter().all(|cause| cause.code == Code::JobRunning);
+        let is_routine = only_runs || is_superseded(judge, object);
+        return Ok(Assessment::new("", causes).routine_if(is_routine));
     }
     warning?;
     if let Some(sign) = good_sign {
@@ -148,11 +182,12 @@ pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
         let assessment = judge.assess(child);
         assessment.causes.is_empty() && !assessment.summary.is_empty()
     };
-    if !has_status(object) && is_overlooked(judge, object) {
+    // An empty status is an operator's too, as Flux leaves on what it need not reconcile.
+    if object.field("/status").is_null() && is_overlooked(judge, object) {
         let what = "has no status, though others of its kind have one";
         return Ok(awaits_operator(judge, object, what).into());
     }
-    if phase(object).is_empty() && children.iter().any(is_fine) {
+    if !states_its_health(object) && children.iter().any(is_fine) {
         return Ok(Assessment::fine(
             "what it owns is fine, and it has no Warnings",
         ));
@@ -160,6 +195,7 @@ pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
     let what = "reports nothing to judge it by: no known condition, Warning or child";
     let cause = object
         .cause(Code::NoEvidence, what)
+        .since(object.meta.created())
         .verdict(Verdict::Unknown);
     Ok(cause
         .next("read its operator's log, if it has one")
@@ -217,29 +253,61 @@ fn by_conditions(judge: &Judge<'_>, object: &Object) -> Option<Cause> {
             judge.wait(cause, since, LONG)
         }
     };
-    let is_bad = |it: &&Condition| {
-        // As in `NoError` or `NotDegraded`.
-        let is_negated = it.r#type.starts_with("No");
-        it.is_true() && !is_negated && BAD.iter().any(|end| it.r#type.ends_with(end))
-    };
-    let bad = object.conditions().iter().filter(is_bad);
+    let bad = object.conditions().iter().filter(|it| is_bad(it));
     let bad = bad.map(|it| cause(it, format!("reports {}", excerpt(&it.r#type)), true));
     let unmet = GOOD.iter().filter_map(|name| object.unmet(name));
     let unmet = unmet.map(|it| {
-        cause(
-            it,
-            format!("is not {}", it.r#type),
-            tells_of_fault(&it.reason),
-        )
+        let what = format!("is not {}", it.r#type);
+        match (it.r#type.as_str(), it.status.as_str()) {
+            // A run may take any time, and its failure is final.
+            ("Succeeded", "False") => cause(it, "has failed".into(), true),
+            ("Succeeded", _) => Cause {
+                code: Code::JobRunning,
+                verdict: Verdict::Moving,
+                ..cause(it, "is running".into(), false)
+            },
+            _ => cause(it, what, tells_of_fault(&it.reason)),
+        }
     });
+    let unready = object.met("NotReady");
+    let unready = unready.map(|it| cause(it, "is not Ready".into(), tells_of_fault(&it.reason)));
     let busy = object
         .met("Reconciling")
         .map(|it| cause(it, "is being reconciled".into(), false));
     // Of the worst, the first.
     unmet
+        .chain(unready)
         .chain(bad)
         .chain(busy)
         .min_by_key(|it| Reverse(it.verdict))
+}
+
+fn is_bad(condition: &Condition) -> bool {
+    let name = condition.r#type.as_str();
+    // As in `NoError` or `NotDegraded`, but not in `NodeDegraded`.
+    let negates = |word: &str| {
+        let rest = name.strip_prefix(word);
+        rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    // Argo CD lists only the conditions that hold, and gives them no status.
+    let holds = condition.is_true() || condition.status.is_empty();
+    holds && !negates("No") && !negates("Not") && BAD.iter().any(|end| name.ends_with(end))
+}
+
+/// Some report their health beside a phase that only tells of the last reconcile.
+fn by_health(judge: &Judge<'_>, object: &Object) -> Option<Cause> {
+    let health = object.text("/status/health").to_lowercase();
+    if !matches!(health.as_str(), "red" | "unhealthy") {
+        return None;
+    }
+    let cause = object.cause(
+        Code::Condition,
+        format!("reports that its health is {health}"),
+    );
+    let cause = cause
+        .next("read its log, and its operator's")
+        .kubectl("describe");
+    Some(judge.wait(cause, object.touched(), USUAL))
 }
 
 fn by_phase(judge: &Judge<'_>, object: &Object) -> Option<Cause> {

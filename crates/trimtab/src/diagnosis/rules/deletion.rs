@@ -6,7 +6,7 @@ use super::{
     Judge, Judged, LONG, USUAL,
     assessment::Assessment,
     control_plane::{api_outage, awaits_controller},
-    storage,
+    nodes, storage,
 };
 use crate::{
     diagnosis::{code::Code, finding::Cause, kinds, object::Object},
@@ -21,6 +21,10 @@ pub fn deleted(judge: &Judge<'_>, object: &Object) -> Judged {
         causes = namespace(judge, object, since);
     } else if object.kind == kinds::ATTACHMENT {
         causes.extend(storage::attachment_error(judge, object));
+    } else if object.kind == kinds::NODE {
+        // Karpenter deletes a node first, and drains it under a finalizer.
+        causes = nodes::drain(judge, object).unwrap_or_default().causes;
+        causes.retain(Cause::is_stuck);
     }
     if causes.is_empty() {
         for finalizer in object.meta.finalizers() {

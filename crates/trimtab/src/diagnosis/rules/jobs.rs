@@ -28,7 +28,7 @@ pub fn job(judge: &Judge<'_>, job: &Object) -> Judged {
     }
     if let Some(failure) = job.met("Failed").or(job.met("FailureTarget")) {
         let assessment = Assessment::new("it has failed", [failed(judge, job, failure)]);
-        return Ok(assessment.routine_if(is_superseded(judge, job)));
+        return Ok(assessment.routine_if(is_superseded(judge, job, failure)));
     }
     if job.field("/spec/suspend") == true || job.field("/spec/parallelism") == 0 {
         let cause = job.cause(
@@ -152,10 +152,18 @@ fn failed(judge: &Judge<'_>, job: &Object, failure: &Condition) -> Cause {
 }
 
 /// Whether a later Job of the same owner has completed.
-fn is_superseded(judge: &Judge<'_>, job: &Object) -> bool {
+fn is_superseded(judge: &Judge<'_>, job: &Object, failure: &Condition) -> bool {
     let Some(owner) = job.meta.controller() else {
         return false;
     };
+    // A CronJob may keep its failed Jobs, and none of the others.
+    if owner.kind == "CronJob"
+        && let Ok(Some(cron_job)) = judge.get(kinds::CRON_JOB, job.namespace(), &owner.name)
+        && cron_job.time("/status/lastSuccessfulTime")
+            > failure.last_transition_time.max(Some(job.meta.created()))
+    {
+        return true;
+    }
     let owner = Term::Owner(owner.uid.clone());
     let siblings = judge
         .find(kinds::JOB, job.namespace(), &owner)

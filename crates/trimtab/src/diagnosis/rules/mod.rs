@@ -53,6 +53,7 @@ const USUAL: Duration = Duration::from_secs(2 * 60);
 const LONG: Duration = Duration::from_secs(10 * 60);
 /// Owners may form a chain of any length, but the stack may not.
 const MAX_DEPTH: usize = 24;
+const ABSENT: &str = "does not exist";
 
 /// A fact that a rule lacks. It is `None` if it has yet to be read.
 #[derive(Debug)]
@@ -264,11 +265,7 @@ fn unreadable(object: &ObjectRef, unread: &Unread) -> Cause {
 
 /// That an object does not exist.
 fn missing(code: Code, kind: &str, namespace: &str, name: &str) -> Cause {
-    Cause::new(
-        code,
-        ObjectRef::new(kind, namespace, name),
-        "does not exist",
-    )
+    Cause::new(code, ObjectRef::new(kind, namespace, name), ABSENT)
 }
 
 /// The text between `start` and the next `end`, or up to the end of the message.

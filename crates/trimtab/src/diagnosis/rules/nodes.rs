@@ -6,8 +6,8 @@ use trimtab_api::Time;
 use trimtab_controllers::views::node::{NO_EXECUTE, NO_SCHEDULE, Taint};
 
 use super::{
-    Judge, Judged, LONG, USUAL, assessment::Assessment, budgets, control_plane::manager_outage,
-    missing,
+    Gap, Judge, Judged, LONG, USUAL, assessment::Assessment, budgets,
+    control_plane::manager_outage, missing,
 };
 use crate::{
     diagnosis::{
@@ -48,9 +48,8 @@ pub fn taints(node: &Object) -> impl Iterator<Item = Taint> {
 }
 
 pub fn node(judge: &Judge<'_>, node: &Object) -> Judged {
-    let pods_on_it = || judge.find(kinds::POD, "", &Term::Node(node.meta.name().clone()));
     if let Some(cause) = not_ready(judge, node) {
-        let pods = pods_on_it().unwrap_or_default();
+        let pods = pods_on(judge, node).unwrap_or_default();
         return Ok(cause.detail(&fate_of_pods(judge, node, &pods)).into());
     }
     if let Some(cause) = pressure(judge, node) {
@@ -59,7 +58,16 @@ pub fn node(judge: &Judge<'_>, node: &Object) -> Judged {
     if !budgets::is_cordoned(node) {
         return Ok(Assessment::fine("it is ready"));
     }
-    let mut pods = pods_on_it()?;
+    drain(judge, node)
+}
+
+fn pods_on<'a>(judge: &Judge<'a>, node: &Object) -> Result<Vec<&'a Object>, Gap> {
+    judge.find(kinds::POD, "", &Term::Node(node.meta.name().clone()))
+}
+
+/// What keeps pods on a node that is being emptied.
+pub fn drain(judge: &Judge<'_>, node: &Object) -> Judged {
+    let mut pods = pods_on(judge, node)?;
     pods.retain(|pod| is_drained(pod));
     let mut causes = Vec::new();
     for pod in pods.iter().copied() {
@@ -160,7 +168,14 @@ pub fn lost(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Option<Cause> {
     let Some(node) = node else {
         let cause = missing(Code::NodeMissing, kinds::NODE, "", name);
         let cause = cause.next("wait a minute for the manager to delete its pods");
-        return Some(judge.fault(cause, object.meta.created()));
+        if pod.container_statuses().next().is_none() {
+            // No kubelet has had it, so its successor may well name the same node.
+            return Some(judge.fault(cause, object.meta.created()));
+        }
+        // An autoscaler leaves such pods behind with each node that it removes.
+        let unready = object.unmet("Ready").and_then(|it| it.last_transition_time);
+        let cause = judge.wait(cause, unready.unwrap_or(judge.now), LONG);
+        return manager_outage(judge).or(Some(cause.since(unready)));
     };
     let cause = not_ready(judge, node)?;
     // A joining node's first pods, such as its network's, are what it waits for.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use trimtab_api::Time;
 
 use super::{
-    Judge, Judged, LONG, USUAL, assessment::Assessment, containers,
+    ABSENT, Judge, Judged, LONG, USUAL, assessment::Assessment, containers,
     control_plane::awaits_controller, deletion, missing, nodes, refusals, scheduling, storage,
 };
 use crate::{
@@ -35,7 +35,10 @@ pub fn pod(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Judged {
             Assessment::new("it has failed", [failure(object, pod)]).routine_if(is_controlled)
         }
         _ => {
-            let causes = obstacles(judge, object, pod);
+            let causes = obstacles(judge, object, pod).into_iter();
+            let causes: Vec<_> = causes
+                .map(|cause| config_made(judge, object, &cause).unwrap_or(cause))
+                .collect();
             let summary = match (causes.is_empty(), object.is_ready()) {
                 (true, true) => "it is ready",
                 (true, false) => "it runs",
@@ -65,7 +68,9 @@ fn obstacles(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Vec<Cause> {
     let changed = |name| object.condition(name)?.last_transition_time;
     let since = changed("Ready").or(changed("PodScheduled"));
     let since = since.unwrap_or(object.meta.created());
-    if let Some(cause) = containers::fault(judge, object, pod, since) {
+    let fault = containers::outlived(judge, object, pod)
+        .or_else(|| containers::fault(judge, object, pod, since));
+    if let Some(cause) = fault {
         return vec![cause];
     }
     if object.is_ready() {
@@ -79,6 +84,25 @@ fn obstacles(judge: &Judge<'_>, object: &Object, pod: &Pod) -> Vec<Cause> {
         _ => return starting(judge, object, pod, since),
     };
     Vec::from_iter(cause)
+}
+
+/// The kubelet's complaint about a missing ConfigMap stands until its next try. Secrets are not
+/// looked up, since audits take note of who reads them.
+fn config_made(judge: &Judge<'_>, object: &Object, cause: &Cause) -> Option<Cause> {
+    let root = &cause.object;
+    if root.kind != kinds::CONFIG_MAP || cause.what != ABSENT {
+        return None;
+    }
+    let made = judge
+        .get(kinds::CONFIG_MAP, &root.namespace, &root.name)
+        .ok()??;
+    let what = format!(
+        "waits for its kubelet to find the ConfigMap {}",
+        made.name()
+    );
+    let cause = object.cause(Code::Starting, what);
+    let cause = cause.next("wait for its next try").kubectl("describe");
+    Some(judge.wait(cause, made.meta.created(), KUBELET_RETRY))
 }
 
 fn failure(object: &Object, pod: &Pod) -> Cause {
@@ -202,11 +226,11 @@ fn starting(judge: &Judge<'_>, object: &Object, pod: &Pod, since: Time) -> Vec<C
     if !attachments.is_empty() {
         return attachments;
     }
-    let running = pod
+    let runs = pod
         .container_statuses()
-        .find(|it| it.state.running.is_some());
+        .any(|it| it.state.running.is_some());
     // Once the sandbox is up, the Warnings about it and about volumes are history.
-    let is_set_up = running.is_some() || object.met("PodReadyToStartContainers").is_some();
+    let is_set_up = runs || object.met("PodReadyToStartContainers").is_some();
     let reasons = [
         "FailedMount",
         "FailedAttachVolume",
@@ -233,7 +257,10 @@ fn starting(judge: &Judge<'_>, object: &Object, pod: &Pod, since: Time) -> Vec<C
         ));
         return vec![judge.wait(cause.kubectl("describe"), warning.first, USUAL)];
     }
-    let cause = match running {
+    // Init containers start in order, so earlier ones that still run are sidecars.
+    let mut init = pod.status.init_container_statuses.iter();
+    let running = init.rfind(|it| it.state.running.is_some());
+    let cause = match running.filter(|_| object.met("Initialized").is_none()) {
         Some(init) => {
             let what = format!("waits for its init container {}", init.name);
             let cause = object.cause(Code::Starting, what).next("read its log");

@@ -60,7 +60,8 @@ pub fn cron_job(judge: &Judge<'_>, cron_job: &Object) -> Judged {
     jobs.sort_by_key(|job| job.meta.created());
     let (finished, active): (Vec<_>, Vec<_>) =
         jobs.iter().copied().partition(|it| has_finished(it));
-    let mut causes = judge.stuck_among(active.iter().chain(finished.last()).copied());
+    let last_run = finished.last().filter(|job| !judge.assess(job).is_routine);
+    let mut causes = judge.stuck_among(active.iter().chain(last_run).copied());
     let mut is_routine = false;
     let forbids = cron_job.text("/spec/concurrencyPolicy") == "Forbid";
     // A run that fell due while the last one ran was skipped on purpose.
@@ -78,7 +79,25 @@ pub fn cron_job(judge: &Judge<'_>, cron_job: &Object) -> Judged {
         is_routine = cause.verdict == Verdict::Moving;
         causes.push(cause);
     }
+    if causes.is_empty() {
+        causes.extend(vanished_run(cron_job, &jobs));
+    }
     Ok(Assessment::new(format!("its next run is at {next}"), causes).routine_if(is_routine))
+}
+
+/// A time to live or a history limit may have removed a Job that failed.
+fn vanished_run(cron_job: &Object, jobs: &[&Object]) -> Option<Cause> {
+    let last = cron_job.time("/status/lastScheduleTime")?;
+    if cron_job.time("/status/lastSuccessfulTime") >= Some(last)
+        || !cron_job.items("/status/active").is_empty()
+        || jobs.iter().any(|job| job.meta.created() >= last)
+    {
+        return None;
+    }
+    let what = "has recorded no success of its last run, whose Job is gone";
+    let cause = cron_job.cause(Code::NoEvidence, what);
+    let cause = cause.next("keep its failed Jobs for longer, or read its events");
+    Some(cause.verdict(Verdict::Unknown).kubectl("describe"))
 }
 
 /// The first run since the last that should have started by now.

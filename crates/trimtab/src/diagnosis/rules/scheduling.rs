@@ -173,6 +173,14 @@ fn unseen(judge: &Judge<'_>, object: &Object, pod: &Pod, since: Time) -> Cause {
     let what = format!("waits for the scheduler {scheduler} to look at it");
     let cause = object.cause(Code::AwaitsScheduler, what);
     let cause = cause.next("check that a scheduler of that name runs");
-    // The default one may have a long queue.
-    judge.wait(cause, since, if is_default { USUAL } else { BRIEF })
+    let limit = if is_default {
+        // It may have a long queue.
+        USUAL
+    } else if pod.status.nominated_node_name.is_empty() {
+        BRIEF
+    } else {
+        // Fargate's scheduler names the node, and then starts a machine for it.
+        LONG
+    };
+    judge.wait(cause, since, limit)
 }

@@ -145,7 +145,21 @@ fn no_pods(judge: &Judge<'_>, service: &Object, labels: &Map) -> Judged {
         .cause(Code::NoPodsSelected, what)
         .next("compare its selector with the pods' labels")
         .command(format!("kubectl get pods --show-labels -n {namespace}"));
-    Ok(judge.fault(cause, service.edited()).into())
+    let assessment = Assessment::from(judge.fault(cause, service.edited()));
+    Ok(assessment.routine_if(may_be_empty(judge, service)))
+}
+
+/// Whether healthy clusters have such a Service without pods.
+fn may_be_empty(judge: &Judge<'_>, service: &Object) -> bool {
+    let Some(owner) = service.meta.controller() else {
+        // Monitoring makes these for the control plane, whose pods a managed cluster hides.
+        return service.namespace() == "kube-system" && service.text("/spec/clusterIP") == "None";
+    };
+    // An operator makes one for each role, such as that of a standby which was not asked for.
+    let owner = Term::Owner(owner.uid.clone());
+    let siblings = judge.find(kinds::SERVICE, service.namespace(), &owner);
+    let serves = |sibling: &Object| slices(judge, sibling).is_ok_and(|(_, has_ready)| has_ready);
+    siblings.unwrap_or_default().into_iter().any(serves)
 }
 
 fn has_address(object: &Object) -> bool {
@@ -226,7 +240,8 @@ pub fn ingress(judge: &Judge<'_>, ingress: &Object) -> Judged {
         let what = "has no address, but not every ingress controller reports one";
         let cause = ingress
             .cause(Code::NoEvidence, what)
-            .verdict(Verdict::Unknown);
+            .verdict(Verdict::Unknown)
+            .since(ingress.meta.created());
         causes.push(
             cause
                 .next("check its class, and that controller's log")

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     diagnosis::{
         code::Code,
+        facts::Part,
         finding::{Cause, Verdict},
         kinds,
         object::{OLD_STORAGE_CLASS, Object, PROVISIONER, SELECTED_NODE, time_of},
@@ -128,6 +129,14 @@ fn unbound(judge: &Judge<'_>, claim: &Object) -> Judged {
     };
     let class = class.unwrap_or_default();
     if is_late_binding && claim.annotation(SELECTED_NODE).is_none() {
+        let is_static = class.is_some_and(|it| it.text("/provisioner") == NO_PROVISIONER);
+        if is_static && !judge.users(claim)?.is_empty() {
+            // `has_candidate` takes volumes that it cannot read for none.
+            judge.table(kinds::VOLUME, "", Part::All)?;
+            if !has_candidate(judge, claim) {
+                return Ok(no_volume(judge, claim).into());
+            }
+        }
         return Ok(Assessment::fine(
             "it gets its volume once a pod that uses it is scheduled",
         ));

@@ -81,7 +81,7 @@ fn a_healthy_cluster_gets_one_line(t: &Test, fine: &[&Situation]) {
     let ran = explain(t, "-A");
     ran.assert(0, &["Nothing is stuck", "Not judged", "1 Widget"]);
     assert_eq!(ran.out.lines().count(), 1, "{ran:?}");
-    explain(t, "widget web").assert(5, &["could not be judged", "[no-evidence]"]);
+    explain(t, "widget web").assert(5, &["could not be judged", "[no-evidence, "]);
 }
 
 fn what_is_slow_is_no_alarm_until_its_time_is_up(t: &Test, slow: &[&Situation]) {

@@ -1,5 +1,8 @@
 //! The rules that need ages, or states that are hard to make on a real server.
 
+mod built_in;
+mod operators;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
@@ -9,6 +12,7 @@ use trimtab_runtime::view::Object as Viewed;
 use super::Judge;
 use crate::diagnosis::{
     facts::{Facts, Part, Selection, Served, Source, Subject, Table},
+    finding::Finding,
     kinds,
     object::{Content, Object},
 };
@@ -23,7 +27,10 @@ fn ago(seconds: i64) -> Time {
 
 /// An object in `shop` that is a week old, and whose uid is its name.
 fn object(kind: &str, name: &str, fields: Value) -> Arc<Object> {
-    let namespace = if kind == kinds::NODE { "" } else { "shop" };
+    let namespace = match kind {
+        kinds::NODE | kinds::STORAGE_CLASS | kinds::VOLUME => "",
+        _ => "shop",
+    };
     let created = ago(7 * 86_400);
     let mut whole = json!({"metadata": {
         "name": name, "namespace": namespace, "uid": name, "creationTimestamp": created,
@@ -41,8 +48,8 @@ fn object(kind: &str, name: &str, fields: Value) -> Arc<Object> {
     Arc::new(Object::new(kind, &meta, content))
 }
 
-/// The verdict on the first object, and its first cause's code.
-fn judged(objects: &[Arc<Object>]) -> String {
+/// The finding on the first object.
+fn finding(objects: &[Arc<Object>], is_named: bool) -> Finding {
     let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let node = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     for object in objects.iter().chain([&object(kinds::NODE, "node", node)]) {
@@ -64,16 +71,29 @@ fn judged(objects: &[Arc<Object>]) -> String {
     }
     let subject = Subject {
         object: objects[0].clone(),
-        is_named: true,
+        is_named,
     };
     let selection = Selection {
         subjects: vec![subject],
         ..Selection::default()
     };
-    let finding = Judge::new(&facts, NOW, None)
+    Judge::new(&facts, NOW, None)
         .diagnose(&selection)
         .findings
-        .remove(0);
+        .remove(0)
+}
+
+/// The verdict on the first object when it is named, and its first cause's code.
+fn judged(objects: &[Arc<Object>]) -> String {
+    outcome(&finding(objects, true))
+}
+
+/// As [`judged`], in a survey.
+fn surveyed(objects: &[Arc<Object>]) -> String {
+    outcome(&finding(objects, false))
+}
+
+fn outcome(finding: &Finding) -> String {
     match finding.causes.first() {
         Some(cause) => format!("{:?} {}", finding.verdict, cause.code),
         None => format!("{:?}", finding.verdict),
@@ -185,7 +205,8 @@ fn a_cron_job_has_missed_a_run_only_if_it_was_due_in_any_zone_that_it_may_be_in(
         ),
     ] {
         let spec = json!({"schedule": schedule, "timeZone": zone});
-        let fields = json!({"spec": spec, "status": {"lastScheduleTime": ago(last)}});
+        let status = json!({"lastScheduleTime": ago(last), "lastSuccessfulTime": ago(last)});
+        let fields = json!({"spec": spec, "status": status});
         let actual = judged(&[object(kinds::CRON_JOB, "a", fields)]);
         assert_eq!(actual, expected, "{schedule} {zone:?} {last}");
     }
