@@ -223,8 +223,8 @@ impl Reconciles {
         if lines.is_empty() {
             return Ok(());
         }
-        let way_out = "If the test expects that, call `trimtab_testenv::allow_failure` with a part of \
-                       the message.";
+        let way_out = "If the test expects that, call `trimtab_testenv::allow_failure` with a \
+                       part of the message.";
         Err(format!("{}\n{way_out}", lines.join("\n")))
     }
 }

@@ -53,7 +53,8 @@ pub async fn wait(process: &Process, record: &Record, outlook: Outlook) -> Resul
             if interruptions >= PAUSES && began.elapsed() > PATIENCE {
                 let minutes = began.elapsed().as_secs() / 60;
                 return Err(format!(
-                    "the operator never falls silent: it still changes objects after {minutes} minutes"
+                    "the operator never falls silent: it still changes objects after {minutes} \
+                     minutes"
                 ));
             }
         }

@@ -71,7 +71,8 @@ pub fn check_update(resource: &Resource, old: &Object, new: &Object) -> Result<(
         {
             invalid(
                 "spec",
-                "Forbidden: serviceName, podManagementPolicy and volumeClaimTemplates may not change",
+                "Forbidden: serviceName, podManagementPolicy and volumeClaimTemplates may not \
+                 change",
             )
         }
         "jobs.batch" if old["spec"]["suspend"] != true && changes("template") => {
