@@ -32,7 +32,7 @@ pub struct Remote {
 #[error("cannot read {id}: {error}")]
 pub struct Unread {
     pub id: Id,
-    pub error: Error,
+    pub error: Box<Error>,
 }
 
 impl Unread {
@@ -88,7 +88,7 @@ impl Remote {
             .get(kind, key, format, |raw| item(kind, format, raw));
         found.await.map_err(|error| Unread {
             id: Id::new(kind.name(), &key.namespace, &key.name),
-            error,
+            error: error.into(),
         })
     }
 
@@ -130,7 +130,7 @@ impl Remote {
             .list(kind, listing, format, is_numerous, decode);
         found.await.map_err(|error| Unread {
             id: Id::new(kind.name(), &listing.namespace, ""),
-            error,
+            error: error.into(),
         })
     }
 

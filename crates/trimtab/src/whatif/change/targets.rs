@@ -19,7 +19,8 @@ use crate::{
 
 /// What kubectl's `all` stands for, apart from custom resources.
 const ALL: &str = "pods,replicationcontrollers,services,daemonsets.apps,deployments.apps,\
-    replicasets.apps,statefulsets.apps,horizontalpodautoscalers.autoscaling,cronjobs.batch,jobs.batch";
+    replicasets.apps,statefulsets.apps,horizontalpodautoscalers.autoscaling,\
+    cronjobs.batch,jobs.batch";
 
 pub async fn find(args: &Targets, context: &Context<'_>, may_be_absent: bool) -> Result<Vec<Item>> {
     let remote = context.remote;

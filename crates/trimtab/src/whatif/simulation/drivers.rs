@@ -104,7 +104,10 @@ fn provision(server: &Server, claim: &Object) -> Result<()> {
     let spec = &claim["spec"];
     let driver = provisioner(claim);
     let volume = json!({
-        "metadata": {"name": format!("pvc-{}", claim.uid()), "annotations": {PROVISIONED_BY: driver}},
+        "metadata": {
+            "name": format!("pvc-{}", claim.uid()),
+            "annotations": {PROVISIONED_BY: driver},
+        },
         "spec": {
             "claimRef": {"namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()},
             "capacity": spec["resources"]["requests"],

@@ -42,7 +42,12 @@ pub fn define_kinds(server: &Server, excerpt: &Excerpt, steps: &[Step]) -> Resul
                 "group": kind.group(),
                 "names": {"kind": kind.name(), "plural": kind.plural()},
                 "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+                "versions": [{
+                    "name": "v1",
+                    "served": true,
+                    "storage": true,
+                    "schema": {"openAPIV3Schema": schema},
+                }],
             },
         });
         server
@@ -56,7 +61,7 @@ pub fn load(server: &Server, excerpt: &Excerpt, catalog: &Catalog) -> Result<()>
     for item in excerpt.items() {
         let mut object = prepare(item, catalog);
         if item.kind == BUDGET && covers_custom_workload(item, excerpt) {
-            // The replicas of such a workload are not in the copy, and the change leaves them alone.
+            // The replicas of such a workload are not in the copy, and a drain leaves them alone.
             objects::remove(&mut object, "/spec", "maxUnavailable");
             object["spec"]["minAvailable"] = item.json["status"]["desiredHealthy"].clone();
         }

@@ -1,7 +1,7 @@
 //! Makes the change in a copy of the cluster, under the real controllers and in paused time.
 //!
-//! The controllers first come to rest without the change. So what the cluster was doing or was stuck
-//! on anyway is not put down to it.
+//! The controllers first come to rest without the change. So what the cluster was doing or was
+//! stuck on anyway is not put down to it.
 
 mod admission;
 mod bridge;

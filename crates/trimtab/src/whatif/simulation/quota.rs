@@ -1,6 +1,6 @@
 //! Quota admission for a copy that has only some of a namespace's objects.
 //!
-//! The others use what the real quota's status shows beyond the copied ones, and they go on doing so.
+//! The others use what the real quota's status shows beyond the copied ones, and keep using it.
 
 use std::collections::HashMap;
 

@@ -37,6 +37,9 @@ use crate::{
 /// With this many nodes that fit, no further node's pods are read.
 const ENOUGH_CANDIDATES: usize = 4;
 
+/// A pod without a node, as a view and as JSON.
+type Waiting = (Ref<Pod>, Arc<Object>);
+
 struct Machine {
     object: Arc<Object>,
     node: Node,
@@ -136,7 +139,7 @@ impl Scheduler {
     }
 
     /// The pods that wait for a node, and those that take room on one.
-    fn pods(&self, records: &Shared) -> (Vec<(Ref<Pod>, Arc<Object>)>, Vec<Ref<Pod>>) {
+    fn pods(&self, records: &Shared) -> (Vec<Waiting>, Vec<Ref<Pod>>) {
         let records = records.lock();
         let all = records.inventory.values().flat_map(|it| it.pods.values());
         let (unplaced, placed): (Vec<_>, _) = all

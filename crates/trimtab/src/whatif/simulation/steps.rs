@@ -48,9 +48,10 @@ pub async fn perform(world: &mut World, steps: &[Step]) -> Result<Findings> {
                     .delete(&path_of(&target.kind, &target.json), options)
                 {
                     Err(error) if error.code() != 404 => Err(error),
-                    _ => Ok(drop(
-                        findings.commanded.insert(target.uid().into(), why.clone()),
-                    )),
+                    _ => {
+                        findings.commanded.insert(target.uid().into(), why.clone());
+                        Ok(())
+                    }
                 }
             }
             Step::Drain {

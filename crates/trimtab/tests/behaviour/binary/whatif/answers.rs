@@ -23,7 +23,10 @@ fn a_rollout_names_its_field_and_counts_the_endpoints_of_other_pods_too() {
         json!({"env": [{"name": "MODE", "value": "a"}]}),
     );
     let labels = json!({"app": "web", "track": "stable"});
-    let stable = json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}});
+    let stable = json!({"spec": {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}},
+    }});
     let (_file, line) = applying(&[with_variable.with(stable.clone()), service("web")]);
     t.kubectl(&line);
     // As an autoscaler would. The manifest has no replicas, so these stay.
@@ -237,7 +240,10 @@ fn a_starting_pod_becomes_ready_and_a_crashing_one_does_not(t: &Test) {
 }
 
 fn what_cannot_be_foreseen_is_listed(t: &Test) {
-    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+    let term = json!({
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    });
     let affinity =
         json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
     t.create(

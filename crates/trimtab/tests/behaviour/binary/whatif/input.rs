@@ -49,7 +49,9 @@ spec:
         image: app:1
 ";
     let mistyped = format!(
-        "{manifest}        env:\n        - {{name: A, value: '1'}}\n        - {{name: B, value: 2}}\n"
+        "{manifest}        env:
+        - {{name: A, value: '1'}}
+        - {{name: B, value: 2}}\n"
     );
     for (text, code, expected) in [
         (

@@ -77,7 +77,11 @@ fn volume_for(claim: &Value, policy: &str) -> Value {
             "storageClassName": claim["spec"]["storageClassName"],
             "persistentVolumeReclaimPolicy": policy,
             "hostPath": {"path": "/simulated"},
-            "claimRef": {"namespace": claim["metadata"]["namespace"], "name": claim.name(), "uid": claim.uid()},
+            "claimRef": {
+                "namespace": claim["metadata"]["namespace"],
+                "name": claim.name(),
+                "uid": claim.uid(),
+            },
         },
     }))
 }

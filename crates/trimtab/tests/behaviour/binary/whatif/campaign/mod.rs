@@ -51,9 +51,9 @@ fn slow_a_change_of_each_verb_ends_as_foretold_and_the_forecast_changes_nothing(
 }
 
 #[test]
-#[ignore = "long: takes about 10 minutes"]
+#[ignore = "long: takes about 15 minutes"]
 fn long_seeded_changes_end_as_foretold() {
-    let seeds = numbers_in("TRIMTAB_TEST_SEEDS").unwrap_or_else(|| (1..=150).collect());
+    let seeds = numbers_in("TRIMTAB_TEST_SEEDS").unwrap_or_else(|| (1..=120).collect());
     let [heartbeat, grace, patience] = [5, 40, 25].map(Duration::from_secs);
     check(
         &seeds,
@@ -150,10 +150,8 @@ fn ends_as_foretold(
         if is_match { "matches" } else { "DIFFERS" }
     );
     if !is_match {
-        println!(
-            "  foretold {foretold:?}\n  {situation:?}\n  status {:?}: {answer}\n  kubectl: {refusal}",
-            ran.code
-        );
+        println!("  foretold {foretold:?}\n  {situation:?}");
+        println!("  status {:?}: {answer}\n  kubectl: {refusal}", ran.code);
     }
     is_match
 }

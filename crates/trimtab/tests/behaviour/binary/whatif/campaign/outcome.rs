@@ -140,7 +140,8 @@ pub fn amiss(seen: &Seen) -> BTreeMap<String, i64> {
             "Job" if object.condition("Failed")["status"] == "True" => i64::MAX,
             "Job" => pods_amiss(seen, object, object.int("/spec/parallelism")),
             "DaemonSet" => {
-                let wanted = json!({"metadata": {"labels": object["spec"]["template"]["spec"]["nodeSelector"]}});
+                let labels = &object["spec"]["template"]["spec"]["nodeSelector"];
+                let wanted = json!({"metadata": {"labels": labels}});
                 let nodes = seen
                     .of("Node")
                     .filter(|it| it.is_ready() && it.has(&wanted));

@@ -138,7 +138,10 @@ pub fn confine(manifest: &mut Value, namespace: &str) {
 }
 
 fn web(random: &mut Rng) -> Value {
-    let rolling = |surge, unavailable| json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
+    let rolling = |surge, unavailable| {
+        let limits = json!({"maxSurge": surge, "maxUnavailable": unavailable});
+        json!({"rollingUpdate": limits})
+    };
     let strategy = one_of(
         random,
         &[
