@@ -94,7 +94,8 @@ mod tests {
             prop_assert!(!holders.contains(&Holder::Nobody));
             for peer in 0..peers {
                 let load = load_of(peer, &holders);
-                prop_assert!((holders.len() / peers..=holders.len().div_ceil(peers)).contains(&load));
+                let fair = holders.len() / peers..=holders.len().div_ceil(peers);
+                prop_assert!(fair.contains(&load));
                 prop_assert_eq!(given_up[peer], at_first[peer].saturating_sub(load));
             }
         }
