@@ -104,6 +104,7 @@ pub async fn excerpt(remote: &Remote, steps: &[Step]) -> Result<Excerpt> {
     }) {
         copier.add_budgets(steps).await?;
     }
+    copier.add_reserved_volumes().await?;
     copier.add_limits(steps).await?;
     copier.add_services(steps).await?;
     stand_ins::add(&mut copier.excerpt, &copier.unread, steps, &remote.catalog);

@@ -1,4 +1,4 @@
-//! What is about the copied pods without owning them: budgets, quotas and Services.
+//! What is about the copied pods without owning them: budgets, quotas, Services and volumes.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,9 +9,10 @@ use trimtab_api::Map;
 use trimtab_runtime::internal::Listing;
 
 use super::{Copier, needs::Need};
+use crate::json::text;
 use crate::whatif::{
     change::Step,
-    kinds::{BUDGET, LIMIT_RANGE, POD, QUOTA, SERVICE},
+    kinds::{BUDGET, CLAIM, LIMIT_RANGE, POD, QUOTA, SERVICE, VOLUME},
     objects::{self, Item},
     remote::CONCURRENCY,
 };
@@ -62,6 +63,22 @@ impl Copier<'_> {
         self.pending
             .extend(listings.map(|listing| Need::Many(POD, listing)));
         self.add(budgets);
+        self.complete().await
+    }
+
+    /// A volume names its claim a moment before the claim names the volume.
+    pub(super) async fn add_reserved_volumes(&mut self) -> Result<()> {
+        let claims = self.excerpt.of(&CLAIM);
+        let unbound = claims.filter(|it| it.json["spec"]["volumeName"].is_null());
+        let unbound: HashSet<_> = unbound.map(|it| it.uid().to_owned()).collect();
+        if unbound.is_empty() {
+            return Ok(());
+        }
+        let mut volumes = self
+            .survey(&VOLUME, BTreeSet::from([String::new()]))
+            .await?;
+        volumes.retain(|it| unbound.contains(text(&it.json, "/spec/claimRef/uid")));
+        self.add(volumes);
         self.complete().await
     }
 
