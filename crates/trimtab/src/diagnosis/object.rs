@@ -109,6 +109,9 @@ impl View for Fields {
         }
         let conditions = json::items(&this.json, "/status/conditions");
         this.conditions = conditions.iter().map(condition).collect();
+        if this.conditions.is_empty() {
+            this.conditions = conditions_by_gateway(&this.json);
+        }
         Ok(this)
     }
 
@@ -159,6 +162,19 @@ fn condition(value: &Value) -> Condition {
         message: json::text(value, "/message").into(),
         observed_generation: value["observedGeneration"].as_i64(),
     }
+}
+
+/// The Gateway API's routes and policies have conditions for each Gateway. The unmet ones come
+/// first, so that one Gateway's approval hides no other's refusal.
+fn conditions_by_gateway(object: &Value) -> Vec<Condition> {
+    let mut conditions: Vec<_> = ["/status/parents", "/status/ancestors"]
+        .into_iter()
+        .flat_map(|place| json::items(object, place))
+        .flat_map(|gateway| json::items(gateway, "/conditions"))
+        .map(condition)
+        .collect();
+    conditions.sort_by_key(Condition::is_true);
+    conditions
 }
 
 #[derive(Debug)]

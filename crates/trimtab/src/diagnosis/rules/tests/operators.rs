@@ -8,7 +8,11 @@ fn no_known_sign_of_trouble_gets_an_all_clear() {
     let beside_ready = |name| json!({"conditions": [ready, condition(name, "True", "", 900)]});
     let only = |name, status, reason| json!({"conditions": [condition(name, status, reason, 900)]});
     let argo = |name| json!({"health": {"status": "Healthy"}, "conditions": [{"type": name}]});
+    let gateway = |status| only("Accepted", status, "");
+    let route = |second| json!({"parents": [gateway("True"), gateway(second)]});
     for (status, expected) in [
+        (route("False"), "Stuck condition"),
+        (route("True"), "Fine"),
         (beside_ready("NodeDegraded"), "Stuck condition"),
         (beside_ready("NotificationFailed"), "Stuck condition"),
         (beside_ready("NotDegraded"), "Fine"),
