@@ -26,7 +26,8 @@ fn objects(manifests: Manifests) -> Result<Vec<Value>, Failure> {
 }
 
 fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
-    objects.iter().find(|it| it["kind"] == kind).unwrap()
+    let found = objects.iter().find(|it| it["kind"] == kind);
+    found.expect("an object of that kind")
 }
 
 #[test]

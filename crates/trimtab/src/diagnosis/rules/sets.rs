@@ -61,7 +61,8 @@ pub fn stateful_set(judge: &Judge<'_>, set: &Object) -> Judged {
 
     let mut causes = Vec::new();
     for pod in pods.iter().copied() {
-        if !pod.meta.is_deleting() && !(pod.is_active() && is_wanted(pod)) {
+        let is_running_as_wanted = pod.is_active() && is_wanted(pod);
+        if !pod.meta.is_deleting() && !is_running_as_wanted {
             continue;
         }
         for cause in judge.causes_of([pod]) {
