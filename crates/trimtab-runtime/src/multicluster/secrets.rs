@@ -128,10 +128,16 @@ impl Provider for Secrets {
         let secrets = cache.informer_with::<Data>(&Secret::kind(), selection);
         cache.start();
         let state = &secrets.shards()[0].state;
+        // A watch that was cut resumes by itself. To begin again then would drop the Secrets that
+        // are still to be read.
+        let lasting_error = state.wait_for(|state| {
+            let is_lasting = state.list_fails || state.is_denied;
+            state.error.clone().filter(|_| is_lasting)
+        });
         tokio::select! {
             biased;
             error = cache.supervisor().failure() => Err(error.into()),
-            error = state.wait_for(|state| state.error.clone()) => {
+            error = lasting_error => {
                 Err(format!("cannot watch the Secrets in {}: {error}", self.namespace).into())
             }
             result = self.follow(&secrets, &clusters) => result,

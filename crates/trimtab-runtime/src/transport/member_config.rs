@@ -113,6 +113,7 @@ mod tests {
             (user("token: \"s3cret\\n\\0x\""), "token"),
             (user("client-certificate-data: s3cret"), "not base64"),
             (user("as: s3cret"), "has no token"),
+            (user("token: a, as: \"s3cret\\n\""), "a line break"),
             (user("token: ''"), "has no token"),
             (server("certificate-authority: s3cret"), "names a file"),
             (server("server: 'http://s3cret.example'"), "https://"),
@@ -122,6 +123,10 @@ mod tests {
             (user(TOKEN).replace("name: u", "name: v"), "has no token"),
             (user(TOKEN).replace("current-", ""), "no current-context"),
             (user(TOKEN).replace("s3cret}}]", "s3cret"), "valid YAML"),
+            (
+                "users: [{name: a}, {name: b}, {name: a}]".into(),
+                "two users",
+            ),
             ("s3cret".into(), "the contents must be"),
             (String::new(), "no current-context"),
             ("#".repeat(MAX_KUBECONFIG + 1), "over 1 MiB"),

@@ -8,7 +8,7 @@ use trimtab_world::{Fault, simulate};
 
 use super::*;
 use crate::{
-    multicluster::{Secrets, folder::Reader},
+    multicluster::{Provider, Secrets, folder::Reader},
     test_cluster::cluster_on,
 };
 
@@ -91,6 +91,39 @@ fn secrets_add_change_and_remove_clusters_and_a_failed_read_removes_none() {
         pass(1).await;
         assert_eq!(summary(&clusters), ["east=moved", "empty=!", "west=west!"]);
         assert!(!clusters.is_provider_failing());
+    });
+}
+
+#[test]
+fn a_broken_watch_keeps_no_secret_from_being_read_and_fails_only_once_it_is_denied_for_good() {
+    simulate(1, async {
+        let server = Server::new();
+        let connection = server.connect("operator");
+        let clusters = Clusters::new(cluster_on(&connection));
+        for index in 0..20 {
+            let secret = secret(&format!("east-{index}"), &kubeconfig("east"));
+            server.create(SECRETS, &secret).unwrap();
+        }
+        connection.script(|it| (it.verb == "watch").then_some(Fault::Refuse(403)));
+        let run = || {
+            let clusters = clusters.clone();
+            tokio::spawn(async move { Secrets::new("default").run(clusters).await })
+        };
+        let denied = run();
+        pass(1).await;
+        assert_eq!(summary(&clusters).len(), 20);
+        pass(60).await;
+        assert!(denied.is_finished() && denied.await.unwrap().is_err());
+
+        connection.heal();
+        let running = run();
+        pass(5).await;
+        connection.cut_watches();
+        let west = secret("west", &kubeconfig("west"));
+        server.create(SECRETS, &west).unwrap();
+        pass(5).await;
+        assert_eq!(summary(&clusters).len(), 21);
+        assert!(!running.is_finished());
     });
 }
 

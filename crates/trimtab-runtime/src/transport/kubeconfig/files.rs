@@ -1,7 +1,10 @@
 //! Reads and merges kubeconfig files. An entry gets its type only when it is used, so that a
 //! mistake in one does not stop the others.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -98,19 +101,18 @@ impl Entries {
 
     /// `kind` is the key under which each item of `list` has its fields.
     fn add(&mut self, kind: &str, list: Option<Vec<Fields>>, folder: &Path) -> Result<(), String> {
-        let mut names = Vec::new();
+        let mut names = BTreeSet::new();
         for mut item in list.unwrap_or_default() {
             let name: Option<String> = typed(item.remove("name").unwrap_or_default())
                 .map_err(|_| format!("the name of a {kind} is not text; put it in quotes"))?;
             let name = name.unwrap_or_default();
-            if names.contains(&name) {
+            if !names.insert(name.clone()) {
                 return Err(format!("two {kind}s have the name {name:?}"));
             }
             let fields: Option<Fields> = typed(item.remove(kind).unwrap_or_default())
                 .map_err(|_| format!("the {kind} {name:?} is not a map"))?;
             let mut fields = fields.unwrap_or_default();
             normalize(&mut fields, folder);
-            names.push(name.clone());
             self.0.entry(name).or_insert(fields);
         }
         Ok(())

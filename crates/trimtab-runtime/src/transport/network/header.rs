@@ -39,7 +39,10 @@ pub(super) fn take_impersonation(
         for value in values {
             let name = HeaderName::try_from(format!("impersonate-{field}")).ok();
             let header = name.zip(HeaderValue::from_bytes(value.as_bytes()).ok());
-            headers.push(header.ok_or_else(|| format!("cannot impersonate {value:?}"))?);
+            // The value is left out, since the kubeconfig may come from a Secret.
+            let cause = "as, as-uid, as-groups or as-user-extra has a line break or another \
+                         character that no header can have";
+            headers.push(header.ok_or(cause)?);
         }
     }
     Ok(headers)
