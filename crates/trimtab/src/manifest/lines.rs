@@ -1,6 +1,9 @@
 //! Finds the line of a field. Only a message needs one, so the text is read a second time for it.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
@@ -14,15 +17,15 @@ pub struct Source {
     pub document: usize,
     /// The way from the document to the object, such as `items[2]`.
     pub path: String,
+    /// The file's documents, shared by all its objects, once a message has needed a line.
+    pub(super) outline: Arc<OnceLock<Vec<Node>>>,
 }
 
 impl Source {
     /// The line of a field such as `spec.ports[0].name`, or else of its nearest ancestor.
     pub fn line_of(&self, field: &str) -> Option<u64> {
-        let documents: Vec<Spanned<Node>> =
-            serde_saphyr::from_str_multiple_with_options(&self.text, super::yaml_options()).ok()?;
-        let mut filled = documents.iter().filter(|it| !it.value.0.is_empty());
-        let mut node = &filled.nth(self.document)?.value;
+        let documents = self.outline.get_or_init(|| outline(&self.text));
+        let mut node = documents.get(self.document)?;
         let mut line = node.0.first()?.line;
         let path = format!("{}.{field}", self.path);
         let mut rest = path.as_str();
@@ -35,10 +38,20 @@ impl Source {
     }
 }
 
-/// The entries of a map or the items of a list. A scalar has none.
-#[derive(Default)]
-struct Node(Vec<Child>);
+/// The documents that are not empty.
+fn outline(text: &str) -> Vec<Node> {
+    let documents: Vec<Spanned<Node>> =
+        serde_saphyr::from_str_multiple_with_options(text, super::yaml_options())
+            .unwrap_or_default();
+    let nodes = documents.into_iter().map(|it| it.value);
+    nodes.filter(|it| !it.0.is_empty()).collect()
+}
 
+/// The entries of a map or the items of a list. A scalar has none.
+#[derive(Debug, Default)]
+pub(super) struct Node(Vec<Child>);
+
+#[derive(Debug)]
 struct Child {
     /// A key, or an index.
     name: String,
@@ -148,7 +161,10 @@ items:
 ";
         for text in [text.to_owned(), text.replace('\n', "\r\n")] {
             let manifests = parse("f", text.as_bytes()).unwrap();
+            let is_read_again = || manifests[1].source.outline.get().is_some();
+            assert!(!is_read_again(), "good manifests need no lines");
             assert_eq!(manifests[0].place(""), "f:4");
+            assert!(is_read_again(), "one reading serves all objects of a file");
             for (field, line) in [
                 ("", 9),
                 ("kind", 10),

@@ -236,7 +236,9 @@ fn flatten(
     let kind = text(&object, "/kind").to_owned();
     let is_list = kind.ends_with("List") && object.get("items").is_some();
     if !is_list {
-        require("metadata.generateName").or_else(|_| require("metadata.name"))?;
+        if text(&object, "/metadata/generateName").is_empty() {
+            require("metadata.name")?;
+        }
         all.push(Manifest {
             origin,
             source,
