@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgAction, ValueEnum};
 
 const EXIT_STATUSES: &str = "Exit status: 0 nothing is lost or stuck, 3 something gets stuck or \
-    is refused, 5 something could not be judged, 6 a claim or a volume is deleted, 1 or 2 error. \
-    6 outranks 3, and 3 outranks 5.";
+    is refused, 5 something could not be judged, 6 a claim or a volume is deleted (ephemeral \
+    ones aside), 1 or 2 error. 6 outranks 3, and 3 outranks 5.";
 
 /// Say what the controllers would do after a change, without making it
 #[derive(Debug, clap::Args)]

@@ -1,6 +1,6 @@
 //! The answer, and the exit status that sums it up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Serialize, Serializer};
 
@@ -21,6 +21,9 @@ pub struct Forecast {
     pub endpoints: Vec<Endpoints>,
     /// What is worth knowing, and changes no exit status.
     pub notes: Reasons,
+    /// The manifests' objects that may not be read, so that it is unknown whether they are new.
+    #[serde(skip)]
+    pub unread: BTreeSet<Id>,
 }
 
 #[derive(Debug, Serialize)]

@@ -15,6 +15,7 @@ mod outcome;
 mod remote;
 mod report;
 mod simulation;
+mod stranded;
 
 use std::process::ExitCode;
 
@@ -79,5 +80,6 @@ async fn foretell(
     let run = simulation::run(remote, excerpt, steps, features).await?;
     outcome::describe(&run, forecast);
     cautions::add(&run.steps, remote, forecast).await;
+    stranded::add(&run.steps, remote, forecast).await;
     Ok(())
 }

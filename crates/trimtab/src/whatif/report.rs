@@ -2,6 +2,7 @@
 
 use super::{
     forecast::{Entry, Forecast, Weight},
+    kinds::CLAIM,
     objects::Id,
 };
 use crate::text::counted;
@@ -67,6 +68,8 @@ pub fn lines(forecast: &Forecast) -> Vec<String> {
     if forecast.exit_status() == 0 {
         let verdict = if lines.is_empty() {
             "Nothing changes."
+        } else if forecast.deleted.iter().any(|it| it.id.kind == CLAIM.name()) {
+            "Only ephemeral volumes are lost, and nothing gets stuck."
         } else {
             "No claim or volume is lost, and nothing gets stuck."
         };

@@ -26,6 +26,8 @@ use crate::{
 /// What became of one manifest at the server.
 struct Attempt {
     old: Option<Item>,
+    /// Whether `old` is absent only because it may not be read.
+    is_unread: bool,
     /// The object by our own merge, for when the server does not say.
     merged: Value,
     answer: Answer,
@@ -45,12 +47,14 @@ pub async fn steps(
         wanted,
         Attempt {
             old,
+            is_unread,
             merged,
             answer,
         },
     ) in all.iter().zip(attempts)
     {
         let id = wanted.item.id();
+        forecast.unread.extend(is_unread.then(|| id.clone()));
         let answer = match premise(wanted, &answer, &steps) {
             Some(other) => Answer::Missing(format!("a dry run cannot see the change to {other}")),
             None => answer,
@@ -127,6 +131,7 @@ async fn attempt(wanted: &Wanted, args: &Apply, remote: &Remote) -> Result<Attem
             objects::remove(&mut merged, "/metadata", field);
         }
     }
+    let is_unread = unread.is_some();
     let answer = match (&old, unread) {
         (_, Some(cause)) => Answer::Missing(cause),
         _ if args.server_side => {
@@ -150,6 +155,7 @@ async fn attempt(wanted: &Wanted, args: &Apply, remote: &Remote) -> Result<Attem
     }
     Ok(Attempt {
         old,
+        is_unread,
         merged,
         answer,
     })

@@ -12,9 +12,9 @@ use crate::{
     json::items,
     whatif::{
         change::Step,
-        kinds::{self, CLAIM, ENDPOINTS, NAMESPACE, SERVICE, STATEFUL_SET},
+        kinds::{self, CLAIM, ENDPOINTS, NAMESPACE, POD, SERVICE, STATEFUL_SET},
         objects::{self, Id, Item},
-        remote::CONCURRENCY,
+        remote::{CONCURRENCY, Unread},
     },
 };
 
@@ -38,6 +38,8 @@ impl Copier<'_> {
             for (kind, meta) in generation {
                 if kind == SERVICE {
                     self.pending.insert(Need::One(ENDPOINTS, meta.key()));
+                } else if kind == NAMESPACE {
+                    self.add_namespace(meta.name());
                 }
                 if kinds::is_modelled(&kind) {
                     self.pending.insert(Need::One(kind, meta.key()));
@@ -47,7 +49,42 @@ impl Copier<'_> {
             }
             self.complete().await?;
         }
+        self.add_claims_of_pods().await?;
         self.add_users_of_claims(steps).await
+    }
+
+    /// Any change may end a copied pod, and that may own claims which it does not mount.
+    async fn add_claims_of_pods(&mut self) -> Result<()> {
+        let pods = || self.excerpt.of(&POD);
+        let uids: HashSet<_> = pods().map(|it| it.uid().to_owned()).collect();
+        let namespaces: BTreeSet<_> = pods().map(|it| it.namespace().to_owned()).collect();
+        let remote = self.remote;
+        let reads = stream::iter(namespaces).map(|namespace| async move {
+            let listing = Listing {
+                namespace,
+                ..Listing::default()
+            };
+            remote.list_metadata(&CLAIM, &listing).await
+        });
+        let is_of_pod = |claim: &Meta| {
+            let mut owners = claim.owners().iter();
+            owners.any(|it| uids.contains(&it.uid.to_string()))
+        };
+        for answer in reads.buffered(CONCURRENCY).collect::<Vec<_>>().await {
+            let claims = self.or_unknown(answer).into_iter().filter(&is_of_pod);
+            self.pending
+                .extend(claims.map(|it| Need::One(CLAIM, it.key())));
+        }
+        self.complete().await
+    }
+
+    /// The possible dependents that were listed. A failure is noted, and gives none.
+    fn or_unknown(&mut self, answer: Result<Vec<Meta>, Unread>) -> Vec<Meta> {
+        answer.unwrap_or_else(|unread| {
+            let why = format!("{}, so those that would go too are unknown", unread.cause());
+            self.excerpt.gaps.add(unread.id, why);
+            Vec::new()
+        })
     }
 
     /// The objects of every kind that could depend on a target, by the uids of their owners.
@@ -71,10 +108,8 @@ impl Copier<'_> {
                 lists.push((kind, ""));
             }
         }
-        if !targets.is_empty() {
-            let failed = self.remote.catalog.failed().iter();
-            for api in failed.filter(|it| !it.contains("metrics.k8s.io/")) {
-                let why = "this API is down, so its objects that would go too are unknown";
+        for api in self.remote.catalog.failed() {
+            if let Some(why) = doubt_about(api, targets) {
                 self.excerpt.gaps.add(Id::new("APIService", "", api), why);
             }
         }
@@ -89,12 +124,7 @@ impl Copier<'_> {
         });
         let mut by_owner = HashMap::<_, Vec<_>>::new();
         for (answer, kind) in reads.buffered(CONCURRENCY).collect::<Vec<_>>().await {
-            let all = answer.unwrap_or_else(|unread| {
-                let why = format!("{}, so those that would go too are unknown", unread.cause());
-                self.excerpt.gaps.add(unread.id, why);
-                Vec::new()
-            });
-            for meta in all {
+            for meta in self.or_unknown(answer) {
                 for owner in meta.owners() {
                     let dependents = by_owner.entry(owner.uid.to_string()).or_default();
                     dependents.push((kind.clone(), meta.clone()));
@@ -118,6 +148,7 @@ impl Copier<'_> {
             .collect();
         let is_at_stake = |claim: &&Item| {
             !objects::owners(&claim.json).is_empty()
+                || claim.json["metadata"]["deletionTimestamp"].is_string()
                 || deleting_sets.contains(claim.namespace())
                 || items(&claim.json, "/spec/accessModes").contains(&"ReadWriteOncePod".into())
         };
@@ -137,5 +168,32 @@ impl Copier<'_> {
             .map(|(namespace, claims)| Need::Users { namespace, claims });
         self.pending.extend(needs);
         self.complete().await
+    }
+}
+
+/// What an API that is down means for the deletion of these objects.
+fn doubt_about(api: &str, targets: &[&Item]) -> Option<&'static str> {
+    if targets.iter().any(|it| it.kind == NAMESPACE) {
+        return Some("this API is down, and a deleted namespace stays until it is back");
+    }
+    // Metrics are no objects.
+    let may_have_dependents = !targets.is_empty() && !api.contains("metrics.k8s.io/");
+    may_have_dependents.then_some("this API is down, so its objects that would go too are unknown")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_metrics_api_that_is_down_matters_only_to_a_namespace() {
+        let [namespace, pod] = [NAMESPACE, POD].map(|kind| Item::new(&kind, json!({})));
+        let metrics = "metrics.k8s.io/v1beta1";
+        assert!(doubt_about(metrics, &[&pod, &namespace]).is_some());
+        assert!(doubt_about(metrics, &[&pod]).is_none());
+        assert!(doubt_about("example.com/v1", &[&pod]).is_some());
+        assert!(doubt_about("example.com/v1", &[]).is_none());
     }
 }

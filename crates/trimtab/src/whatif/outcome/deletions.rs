@@ -25,10 +25,16 @@ pub fn entries(run: &Run, is_covered: impl Fn(&Value) -> bool) -> Vec<Entry> {
         .keys()
         .filter(|uid| !history.is_deleted(uid));
     let named = named.filter_map(|uid| history.latest(uid));
+    // A claim that was deleted long ago keeps its data until the last pod lets go of it.
+    let let_go = history.let_go().filter(|it| {
+        let holds_data = kinds::is(it, &CLAIM) || kinds::is(it, &VOLUME);
+        holds_data && !run.findings.commanded.contains_key(it.uid())
+    });
     let deleted: Vec<_> = history
         .deleted()
         .filter(|it| history.is_real(it.uid()))
         .chain(named)
+        .chain(let_go)
         .collect();
     let all_volumes = history
         .deleted()
@@ -45,7 +51,7 @@ pub fn entries(run: &Run, is_covered: impl Fn(&Value) -> bool) -> Vec<Entry> {
             why += fate_of(volumes.get(objects::uid(object)).copied());
         }
         let claim = match history.latest(text(object, "/spec/claimRef/uid")) {
-            Some(claim) if history.is_deleted(claim.uid()) => &***claim,
+            Some(claim) if claim.is_deleting() || history.is_deleted(claim.uid()) => &***claim,
             _ => object,
         };
         let weight = if (is_claim || kinds::is(object, &VOLUME)) && !is_scratch(history, claim) {
@@ -66,6 +72,7 @@ pub fn entries(run: &Run, is_covered: impl Fn(&Value) -> bool) -> Vec<Entry> {
         (
             it.weight != Weight::Data,
             it.id.kind != CLAIM.name(),
+            it.id.kind != VOLUME.name(),
             it.id.clone(),
         )
     });
@@ -105,10 +112,13 @@ pub fn why(run: &Run, object: &Value) -> String {
     if let Some(why) = run.findings.commanded.get(objects::uid(object)) {
         return why.clone();
     }
+    if object["metadata"]["deletionTimestamp"].is_string() {
+        return "it was being deleted already, and this change lets it go".into();
+    }
     if kinds::is(object, &VOLUME) && deleted_owner(history, object).is_none() {
         return "its claim is gone, and its reclaim policy is Delete".into();
     }
-    if is_deleted_by_command(run, &NAMESPACE, objects::namespace(object)) {
+    if history.is_deleted_by_name(&NAMESPACE, objects::namespace(object)) {
         return "its namespace is deleted".into();
     }
     if let Some(owner) = deleted_owner(history, object) {
@@ -149,13 +159,6 @@ pub fn why(run: &Run, object: &Value) -> String {
     }
 }
 
-fn is_deleted_by_command(run: &Run, kind: &trimtab_api::Kind, name: &str) -> bool {
-    let mut subjects = run.steps.iter().map(|it| it.subject());
-    subjects.any(|it| {
-        it.name() == name && it.kind == *kind && run.findings.commanded.contains_key(it.uid())
-    })
-}
-
 fn deleted_owner<'a>(history: &'a History, object: &Value) -> Option<&'a Value> {
     let mut owners = objects::owners(object)
         .iter()
@@ -168,7 +171,7 @@ fn deleted_owner<'a>(history: &'a History, object: &Value) -> Option<&'a Value> 
 fn why_pod(run: &Run, pod: &Value) -> String {
     let node = text(pod, "/spec/nodeName");
     let mut conditions = items(pod, "/status/conditions").iter();
-    if is_deleted_by_command(run, &NODE, node) {
+    if run.history.is_deleted_by_name(&NODE, node) {
         return format!("node {node} is deleted");
     }
     if conditions.any(|it| it["reason"] == "DeletionByTaintManager") {

@@ -30,6 +30,7 @@ pub fn describe(run: &Run, forecast: &mut Forecast) {
         .history
         .created()
         .map(|it| creation(&run.history, it, is_covered(it)))
+        .filter(|it| !forecast.unread.contains(&it.id))
         .collect();
     forecast.created.sort_by(|a, b| a.id.cmp(&b.id));
     forecast.deleted = deletions::entries(run, is_covered);
@@ -77,7 +78,7 @@ fn add_changed(run: &Run, forecast: &mut Forecast) {
             Step::Put {
                 old: Some(old),
                 new,
-                ..
+                is_checked,
             } => {
                 // The simulation has set the defaults that a manifest without a dry run lacks.
                 let simulated = run
@@ -88,8 +89,15 @@ fn add_changed(run: &Run, forecast: &mut Forecast) {
                     Some((old, new)) if old["spec"] != new["spec"] => {
                         restarts::describe(&fields::differences("spec", &old["spec"], &new["spec"]))
                     }
-                    _ => {
-                        let [old, new] = [old, new].map(|it| objects::content(&it.json));
+                    simulated => {
+                        let [old, mut new] = [old, new].map(|it| objects::content(&it.json));
+                        // Its spec differs only in defaults and spelling, as `0.5` and `500m` do.
+                        if simulated.is_some() && !is_checked {
+                            new["spec"] = old["spec"].clone();
+                        }
+                        if old == new {
+                            continue;
+                        }
                         restarts::describe(&fields::differences("", &old, &new))
                     }
                 }

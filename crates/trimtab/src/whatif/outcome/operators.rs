@@ -9,7 +9,7 @@ use crate::{
         change::Step,
         fields,
         forecast::Forecast,
-        kinds::{self, JOB},
+        kinds::{self, DEFINITION, JOB, VOLUME},
         objects::{self, Id},
         simulation::Run,
     },
@@ -25,6 +25,21 @@ pub fn add(run: &Run, forecast: &mut Forecast) {
         }
     }
     for object in touched {
+        let uid = objects::uid(object);
+        if kinds::is(object, &DEFINITION)
+            && history.is_deleted(uid)
+            && !run.findings.commanded.contains_key(uid)
+        {
+            let why = "its objects go with it, and they and their dependents are not listed";
+            forecast.not_evaluated.add(Id::of(object), why);
+        }
+        if kinds::is(object, &VOLUME)
+            && object["spec"]["persistentVolumeReclaimPolicy"] == "Recycle"
+            && object["status"]["phase"] == "Released"
+        {
+            let why = "it is released and its reclaim policy is Recycle, so it may be emptied";
+            forecast.not_evaluated.add(Id::of(object), why);
+        }
         if kinds::is_custom(kinds::group_of(object)) {
             forecast.not_evaluated.add(
                 Id::of(object),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
+use trimtab_api::Kind;
 use trimtab_world::{Commit, Object};
 
 use crate::{
@@ -32,6 +33,7 @@ pub struct History {
     created: Vec<String>,
     /// As they were when their deletion began.
     deleted: HashMap<String, Arc<Object>>,
+    deleted_ids: HashSet<Id>,
 }
 
 impl History {
@@ -53,6 +55,7 @@ impl History {
             .filter(|old| is_going && !old.is_deleting())
         {
             self.deleted.insert(uid.into(), old.clone());
+            self.deleted_ids.insert(Id::of(old));
         }
     }
 
@@ -67,6 +70,7 @@ impl History {
             .collect();
         self.created.clear();
         self.deleted.clear();
+        self.deleted_ids.clear();
     }
 
     /// In no order.
@@ -85,6 +89,12 @@ impl History {
         self.deleted.values()
     }
 
+    /// Those that were being deleted before the change, and are gone only since. In no order.
+    pub fn let_go(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let before = self.before.values();
+        before.filter(|it| it.is_deleting() && !self.exists(it.uid()))
+    }
+
     /// Its last state, even if it is gone.
     pub fn latest(&self, uid: &str) -> Option<&Arc<Object>> {
         self.latest.get(uid)
@@ -100,6 +110,11 @@ impl History {
 
     pub fn is_deleted(&self, uid: &str) -> bool {
         self.deleted.contains_key(uid)
+    }
+
+    /// Whether the deletion of the cluster-scoped object with this name has begun.
+    pub fn is_deleted_by_name(&self, kind: &Kind, name: &str) -> bool {
+        self.deleted_ids.contains(&Id::new(kind.name(), "", name))
     }
 
     pub fn exists(&self, uid: &str) -> bool {

@@ -137,5 +137,10 @@ fn the_view_role_gets_a_forecast_and_is_told_what_is_uncertain() {
             "Node objects: you may not read this",
         ],
     );
+    // It is unknown whether the Secret is new, and the Deployment only leaves out its defaults.
+    let (_file, line) = applying(&[deployment("web", 2), object("v1", "Secret", "key")]);
+    let ran = whatif_as(&t, &viewer, &line);
+    ran.assert(5, &["/key: you may not read this"]);
+    assert!(ran.out.starts_with("Not evaluated:"), "{ran:?}");
     whatif_as(&t, &viewer, "drain node-0").assert(5, &["Node node-0", "there is no forecast"]);
 }

@@ -3,6 +3,7 @@
 mod answers;
 mod campaign;
 mod input;
+mod losses;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
