@@ -95,7 +95,12 @@ impl Change {
         let output = t.try_kubectl(&words);
         // Upstream may pause for long between its sweeps, and no seed has what would hold one up.
         if self.is("delete namespace") {
-            t.wait_gone(&format!("namespace/{}", t.namespace));
+            let namespace = format!("namespace/{}", t.namespace);
+            poll("the namespace is gone", PATIENCE * 5, &mut || {
+                (!t.exists(&namespace))
+                    .then_some(())
+                    .ok_or_else(String::new)
+            });
         }
         if output.status.success() {
             String::new()
