@@ -12,7 +12,7 @@ const TAKEN_NAMES: &str = "\
     yield";
 /// What the code that `#[derive(CustomResource)]` writes relies on.
 const TAKEN_KINDS: &str =
-    "Box Clone Debug Default Err None Ok Option PartialEq Result Self Some String Vec";
+    "Box Clone Debug Default Err None Ok Option PartialEq Result S Self Some String Vec";
 /// What a kind's module cannot be called, beside the taken names.
 const TAKEN_MODULES: &str = "api clippy controller main rustfmt webhook";
 /// A longer kind goes by an alias in the code, so that no line has to be wrapped.
@@ -109,7 +109,7 @@ impl<'a> Resource<'a> {
         );
         ensure!(
             !is_among(TAKEN_KINDS, kind),
-            "--kind: {kind:?} is taken by Rust"
+            "--kind: {kind:?} is taken by Rust, or by the code that kube derives"
         );
         ensure!(
             is_name(version),
@@ -181,6 +181,7 @@ mod tests {
             (["shop", "a.b", "shop", "v1"], "a capital"),
             (["shop", "a.b", "My-Shop", "v1"], "--kind"),
             (["shop", "a.b", "Option", "v1"], "taken by Rust"),
+            (["shop", "a.b", "S", "v1"], "kube derives"),
             (["shop", "a.b", "Shop", "V1"], "--version"),
         ] {
             let error = check(name, group, kind, version).unwrap_err().to_string();

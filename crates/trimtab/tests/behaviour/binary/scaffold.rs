@@ -154,7 +154,7 @@ fn it_runs_as_its_readme_says(operator: &Path) {
 fn long_clippy_finds_nothing_in_projects_with_awkward_names() {
     let longest = format!("K{}", "z".repeat(49));
     let clashing = "Type Main Kube Std Deployment Client Verdict Resource Status Condition Value \
-                    Into Iterator Send Serialize Str DNS S D T";
+                    Into Iterator Send Serialize Str DNS D T";
     for (name, further_kinds) in [
         ("a--b", "Cart"),
         ("api", "Api"),
