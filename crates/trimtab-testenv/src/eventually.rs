@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::reconciles::recent_failures;
@@ -102,9 +103,7 @@ impl Eventually {
             pause = (pause * 2).min(pace.longest_pause);
         }
         let last = match last {
-            Some(Ok(value)) => {
-                serde_json::to_string_pretty(&value).unwrap_or_else(|error| error.to_string())
-            }
+            Some(Ok(value)) => shown(&value).unwrap_or_else(|error| error.to_string()),
             Some(Err(error)) => format!("error: {error}"),
             None => "nothing: the first read never ended".into(),
         };
@@ -114,6 +113,15 @@ impl Eventually {
             recent_failures()
         )
     }
+}
+
+/// An object's managed fields would be most of the message.
+fn shown(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut value = serde_json::to_value(value)?;
+    if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+    serde_json::to_string_pretty(&value)
 }
 
 #[cfg(test)]

@@ -20,6 +20,9 @@ pub fn advice(error: &str, granted: &[Permission], kinds: &[Kind]) -> Option<Str
             "to change an object's owners, declare `{rule}` with its type"
         ));
     }
+    if error.contains("is attempting to grant RBAC permissions not currently held") {
+        return Some(to_grant_rights(error));
+    }
     let wanted = denied(error)?;
     if granted.iter().any(|known| known.covers(&wanted)) {
         return Some(format!(
@@ -39,6 +42,20 @@ pub fn advice(error: &str, granted: &[Permission], kinds: &[Kind]) -> Option<Str
         };
     }
     Some(format!("no rule allows `{wanted}`: declare `{rule}`"))
+}
+
+/// The server lets nobody hand out rights that they lack, unless they may `bind` or `escalate`.
+fn to_grant_rights(error: &str) -> String {
+    if error.contains("rolebindings.rbac.authorization.k8s.io") {
+        let rule = r#"Rule::on::<ClusterRole>([Verb::Other("bind")]).named("ROLE")"#;
+        format!("to bind a role whose rights the operator lacks, declare `{rule}`, or so on `Role`")
+    } else {
+        let rule = r#"Rule::on::<Role>([Verb::Other("escalate")])"#;
+        format!(
+            "to write a role with rights that the operator lacks, declare those rights, or \
+             `{rule}`, or so on `ClusterRole`"
+        )
+    }
 }
 
 /// Reads `pods "a" is forbidden: User "u" cannot get resource "pods/log" in API group "" in the
@@ -104,7 +121,16 @@ mod tests {
         };
         let nodes = "nodes is forbidden: User \"u\" cannot list resource \"nodes\" in API group \
                      \"\" at the cluster scope";
+        let granting = |resource: &str| {
+            format!(
+                "{resource}.rbac.authorization.k8s.io \"a\" is forbidden: user \"u\" (groups=[]) \
+                 is attempting to grant RBAC permissions not currently held:"
+            )
+        };
         for (error, expected) in [
+            (granting("rolebindings"), "\"bind\""),
+            (granting("clusterrolebindings"), "\"bind\""),
+            (granting("roles"), "\"escalate\""),
             (
                 set("patch", "statefulsets/scale", "shop"),
                 "no rule allows `patch statefulsets.apps/db --subresource=scale -n shop`: declare \

@@ -198,9 +198,10 @@ impl<'a> Judge<'a> {
             kinds::CERTIFICATE_REQUEST => Ok(certificates::request(self, object)),
             kinds::LEASE => Ok(control_plane::lease(self, object)),
             kinds::API_SERVICE => Ok(control_plane::api_service(self, object)),
-            kinds::NAMESPACE => Ok(Assessment::fine(
-                "it is active, which says nothing of its content: see `trimtab explain -n`",
-            )),
+            kinds::NAMESPACE => Ok(Assessment::fine(format!(
+                "it is active, which says nothing of its content: see `trimtab explain -n {}`",
+                object.name()
+            ))),
             kind if kinds::is_data(kind) || kind == kinds::STORAGE_CLASS => Ok(Assessment::fine(
                 "it is only data, and is not being deleted",
             )),

@@ -69,10 +69,7 @@ pub fn add(run: &Run, forecast: &mut Forecast) {
                 },
                 |it| Id::of(it),
             );
-            let why = format!(
-                "its operator may replace or restore a {} that this touches",
-                text(object, "/kind")
-            );
+            let why = "its operator may replace or restore children that this touches";
             forecast.not_evaluated.add(id, why);
         }
     }
