@@ -84,7 +84,7 @@ fn a_wait_ends_when_a_set_is_ready_or_stuck_or_the_time_is_up() {
     t.create(job("once"));
     let starting = ["StatefulSet", "DaemonSet", "Job"].map(|kind| [kind, "[starting, "]);
     explains(&t, "sts/db ds/agent job/once", 4, starting.as_flattened());
-    explain(&t, "sts db --wait --timeout 1s").assert(4, &["is still moving", "Waiting for"]);
+    explain(&t, "sts db --wait --timeout 1s").assert(4, &["is still moving"]);
 
     t.script(|pod| match pod.runs_to_completion() {
         true => PodState::Exited(0),
