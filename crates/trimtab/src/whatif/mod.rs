@@ -1,7 +1,7 @@
 //! `trimtab whatif`: what the controllers would do after a change. See docs/whatif.md.
 //!
-//! [`change`] reads the command and has the server check it. [`copy`] reads what it can touch.
-//! [`simulation`] makes it in memory under the real controllers, and [`outcome`] words the result.
+//! `change` reads the command and has the server check it. `copy` reads what it can touch.
+//! `simulation` makes it in memory under the real controllers, and `outcome` words the result.
 
 mod args;
 mod cautions;
