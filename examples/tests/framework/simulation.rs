@@ -80,8 +80,8 @@ fn under_faults(simulation: Simulation) {
 }
 
 #[test]
-#[ignore = "slow: ten seeds"]
-fn slow_a_websites_story_holds_under_faults() {
+#[ignore = "long: ten seeds"]
+fn long_a_websites_story_holds_under_faults() {
     under_faults(simulation().seeds(10));
 }
 

@@ -61,8 +61,8 @@ impl Dev {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
+#[ignore = "long: starts a control plane"]
+fn long_without_a_file_it_shows_a_rolling_update_and_ctrl_c_leaves_nothing_behind() {
     Test::with_room_for_a_cluster(|| {
         let dev = Dev::start(&["--nodes", "2"], "");
         dev.wait_output("deployment/web  4/4 available  nginx:1.28");

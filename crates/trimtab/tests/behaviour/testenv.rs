@@ -76,8 +76,8 @@ fn slow_simulated_nodes_take_pods_through_their_life() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_control_plane_knows_its_users_and_survives_a_restart() {
+#[ignore = "long: starts a control plane"]
+fn long_a_control_plane_knows_its_users_and_survives_a_restart() {
     let t = Test::own_cluster()
         .nodes(1)
         .api_server_flag("--default-not-ready-toleration-seconds=7")

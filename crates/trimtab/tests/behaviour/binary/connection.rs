@@ -123,8 +123,8 @@ fn slow_a_missing_right_is_named_and_rotated_credentials_are_picked_up() {
 }
 
 #[test]
-#[ignore = "slow: a token file is reread once a minute"]
-fn slow_a_rotated_token_is_picked_up() {
+#[ignore = "long: a token file is reread once a minute"]
+fn long_a_rotated_token_is_picked_up() {
     let t = Test::own_cluster().start();
     let file = t.plane().dir().join("token");
     let become_account = |name: &str| {

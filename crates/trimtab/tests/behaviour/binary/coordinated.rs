@@ -18,8 +18,8 @@ fn versions(t: &Test, identity: &str) -> [String; 2] {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_the_oldest_candidate_leads_whether_it_is_upstream_or_trimtab() {
+#[ignore = "long: starts a control plane"]
+fn long_the_oldest_candidate_leads_whether_it_is_upstream_or_trimtab() {
     let t = Test::own_cluster()
         .version("1.34.3")
         .api_server_flag(GATE)

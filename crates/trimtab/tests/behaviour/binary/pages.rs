@@ -8,8 +8,8 @@ use super::*;
 const OPEN: &str = "--authorization-always-allow-paths=/*";
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_the_port_shows_flags_status_and_metrics_as_upstream_does() {
+#[ignore = "long: starts a control plane"]
+fn long_the_port_shows_flags_status_and_metrics_as_upstream_does() {
     let t = Test::own_cluster().version("1.34.3").start();
     let port = Port::reserve().unwrap();
     let manifest = t.plane().dir().join("labels.yaml");

@@ -18,8 +18,8 @@ const MANAGERS: [[&str; 3]; 4] = [
 ];
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_rare_keys_work_in_every_role_and_a_plugin_renews_a_refused_token() {
+#[ignore = "long: starts a control plane"]
+fn long_rare_keys_work_in_every_role_and_a_plugin_renews_a_refused_token() {
     let mut cluster = Test::own_cluster().nodes(0);
     for [.., authority] in MANAGERS {
         cluster = cluster.api_server_flag(&flag("service-account-key-file", authority));

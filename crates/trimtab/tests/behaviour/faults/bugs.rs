@@ -56,8 +56,8 @@ fn an_outdated_record_of_the_size_does_not_stall_a_rollout() {
 
 /// kubernetes/kubernetes#58032
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
+#[ignore = "long: starts a control plane"]
+fn long_admission_that_changes_only_replica_sets_causes_no_flood_of_them() {
     if upstream_differs("it makes ReplicaSets without end") {
         return;
     }

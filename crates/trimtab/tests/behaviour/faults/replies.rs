@@ -43,8 +43,8 @@ fn slow_a_create_whose_reply_is_lost_makes_no_second_pod() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
+#[ignore = "long: starts a control plane"]
+fn long_a_rollout_keeps_its_bounds_through_refusals_cut_watches_and_compactions() {
     if upstream_differs("it exceeds maxSurge in some runs") {
         return;
     }

@@ -34,8 +34,8 @@ fn slow_a_list_after_a_410_finds_what_the_watch_missed() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_server_with_an_older_view_undoes_nothing() {
+#[ignore = "long: starts a control plane"]
+fn long_a_server_with_an_older_view_undoes_nothing() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
     let manager = start_behind(&t, &proxy, &[PLAIN_LISTS]);
@@ -131,8 +131,8 @@ fn slow_a_standby_whose_pod_watch_was_held_back_makes_no_duplicate_on_taking_ove
 }
 
 #[test]
-#[ignore = "slow: takes half a minute"]
-fn slow_a_connection_that_goes_silent_is_replaced() {
+#[ignore = "long: takes half a minute"]
+fn long_a_connection_that_goes_silent_is_replaced() {
     let t = Test::own_cluster().start();
     let proxy = proxy(&t);
     start_behind(&t, &proxy, &[]);

@@ -22,8 +22,8 @@ fn wait_hinted(t: &Test, expected: [usize; 3]) {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
+#[ignore = "long: starts a control plane"]
+fn long_hints_follow_the_traffic_distribution_or_the_share_of_cpu() {
     // 1.33 lacks `PreferSameNode`.
     let t = Test::own_cluster().version("1.34.3").nodes(0).start();
     for zone in ["a", "b"] {

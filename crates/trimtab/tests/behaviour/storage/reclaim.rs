@@ -80,8 +80,8 @@ fn no_host_path_volume_is_provisioned_with_mount_options_or_a_data_source() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_the_flags_turn_on_the_provisioner_a_recycler_template_and_selinux_warnings() {
+#[ignore = "long: starts a control plane"]
+fn long_the_flags_turn_on_the_provisioner_a_recycler_template_and_selinux_warnings() {
     // Upstream watches its recycler pod from no resource version, which the watch cache cannot
     // serve on an old etcd.
     let t = Test::own_cluster()

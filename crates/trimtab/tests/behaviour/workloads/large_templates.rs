@@ -77,8 +77,8 @@ fn cpu_time(manager: &Manager) -> Duration {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_burst_of_refused_pods_costs_one_template() {
+#[ignore = "long: starts a control plane"]
+fn long_a_burst_of_refused_pods_costs_one_template() {
     let t = Test::own_cluster().nodes(100).start();
     limit_pods(&t, 0);
     let manager = start_warm(&t, Which::under_test());

@@ -109,8 +109,8 @@ fn a_webhook_that_leaves_names_alone_costs_at_most_one_request_for_an_owner() {
 }
 
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_a_renamed_pod_whose_create_lands_late_is_not_made_twice() {
+#[ignore = "long: starts a control plane"]
+fn long_a_renamed_pod_whose_create_lands_late_is_not_made_twice() {
     if upstream_differs("it makes another pod, and deletes the surplus later") {
         return;
     }

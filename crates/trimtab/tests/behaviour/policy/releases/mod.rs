@@ -50,8 +50,8 @@ fn grant(t: &Test, role: &str, rule: Value) {
 
 /// The server has the alpha gates on throughout, so that it keeps their fields.
 #[test]
-#[ignore = "slow: starts a control plane"]
-fn slow_autoscalers_quotas_and_claims_follow_their_gates_and_their_release() {
+#[ignore = "long: starts a control plane"]
+fn long_autoscalers_quotas_and_claims_follow_their_gates_and_their_release() {
     let cluster = Test::own_cluster().version("1.34.3");
     let t = cluster.api_server_flag(ALPHA_GATES).start();
     let api = &MetricsApi::start(&t);
