@@ -11,7 +11,16 @@ mod three_way;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{args::Verb, forecast::Forecast, objects::Item, remote::Remote};
+use super::{
+    args::Verb,
+    forecast::Forecast,
+    kinds,
+    objects::{Id, Item},
+    remote::Remote,
+};
+
+/// The simulation would reach its limit on writes with so many new pods, but only after minutes.
+const MOST_ADDED_REPLICAS: u64 = 10_000;
 
 /// One part of a change. A write that the server refuses is none.
 #[derive(Debug)]
@@ -50,6 +59,17 @@ impl Step {
             Self::Drain { node, .. } | Self::Lose(node) => node,
         }
     }
+
+    /// How many replicas it adds to a workload.
+    fn added_replicas(&self) -> u64 {
+        let replicas = |workload: &Item| workload.json["spec"]["replicas"].as_u64().unwrap_or(0);
+        match self {
+            Self::Put { old, new, .. } if kinds::is_workload(&new.json) => {
+                replicas(new).saturating_sub(old.as_ref().map_or(0, replicas))
+            }
+            _ => 0,
+        }
+    }
 }
 
 /// The cluster, and the namespace for objects that name none.
@@ -66,7 +86,7 @@ pub async fn steps(
     context: &Context<'_>,
     forecast: &mut Forecast,
 ) -> Result<Vec<Step>> {
-    match verb {
+    let mut steps = match verb {
         Verb::Apply(args) => apply::steps(args, context, forecast).await,
         Verb::Delete(args) => delete::steps(args, context, forecast).await,
         Verb::Scale(args) => scale::steps(args, context, forecast).await,
@@ -75,5 +95,13 @@ pub async fn steps(
             let nodes = targets::nodes(args, context.remote).await?;
             Ok(nodes.into_iter().map(Step::Lose).collect())
         }
+    }?;
+    for step in steps.extract_if(.., |step| step.added_replicas() > MOST_ADDED_REPLICAS) {
+        let why =
+            format!("it gains more than {MOST_ADDED_REPLICAS} replicas, too many to simulate");
+        forecast
+            .not_evaluated
+            .add(Id::of(&step.subject().json), why);
     }
+    Ok(steps)
 }

@@ -271,9 +271,16 @@ fn what_cannot_be_foreseen_is_listed(t: &Test) {
 }
 
 #[test]
+fn too_many_new_replicas_are_not_simulated() {
+    let t = Test::new();
+    t.create(deployment("web", 0));
+    whatif(&t, "scale deploy/web --replicas=2000000000").assert(5, &["too many to simulate"]);
+}
+
+#[test]
 #[ignore = "long: simulates thousands of pods in a debug build"]
 fn long_a_change_without_end_is_cut_short() {
     let t = Test::new();
     t.create(deployment("web", 0));
-    whatif(&t, "scale deploy/web --replicas=2000000000").assert(5, &["not at rest after"]);
+    whatif(&t, "scale deploy/web --replicas=10000").assert(5, &["not at rest after"]);
 }
