@@ -11,13 +11,7 @@ mod three_way;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{
-    args::Verb,
-    forecast::Forecast,
-    kinds,
-    objects::{Id, Item},
-    remote::Remote,
-};
+use super::{args::Verb, forecast::Forecast, kinds, objects::Item, remote::Remote};
 
 /// The simulation would reach its limit on writes with so many new pods, but only after minutes.
 const MOST_ADDED_REPLICAS: u64 = 10_000;
@@ -99,9 +93,7 @@ pub async fn steps(
     for step in steps.extract_if(.., |step| step.added_replicas() > MOST_ADDED_REPLICAS) {
         let why =
             format!("it gains more than {MOST_ADDED_REPLICAS} replicas, too many to simulate");
-        forecast
-            .not_evaluated
-            .add(Id::of(&step.subject().json), why);
+        forecast.not_evaluated.add(step.subject().id(), why);
     }
     Ok(steps)
 }
