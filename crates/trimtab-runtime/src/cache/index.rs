@@ -7,7 +7,7 @@ use std::{
 use trimtab_api::{Meta, Str, Uid};
 
 use super::{
-    AnyInformer, Informer,
+    AnyInformer, Informer, Tracker,
     table::{Cached, IndexKey, Item, KeysOf, typed},
 };
 use crate::view::{Metadata, Object, Ref, View};
@@ -103,6 +103,36 @@ impl<V, K: IndexKey> Index<V, K> {
             found.extend(items.filter_map(self.to_view));
         }
         found
+    }
+
+    /// The objects under `key`, in no order, and a tracker of how they change from now on.
+    pub fn track(&self, key: &K) -> (Vec<Ref<V>>, Tracker<V>)
+    where
+        K: Clone,
+    {
+        self.track_any(std::slice::from_ref(key))
+    }
+
+    /// As [`track`](Self::track), for keys of which no object has more than one.
+    pub(super) fn track_any(&self, keys: &[K]) -> (Vec<Ref<V>>, Tracker<V>)
+    where
+        K: Clone,
+    {
+        let tracker = Tracker {
+            changes: Arc::default(),
+            to_view: self.to_view,
+            selection: None,
+        };
+        let mut found = Vec::new();
+        for (shard, number) in self.informer.shards().iter().zip(self.numbers.iter()) {
+            let table = &mut shard.store.write().table;
+            for key in keys {
+                table.follow(*number, key.clone(), &tracker.changes);
+                let items = table.lookup(*number, key).flatten().cloned();
+                found.extend(items.filter_map(self.to_view));
+            }
+        }
+        (found, tracker)
     }
 
     /// How many objects are under `key`.

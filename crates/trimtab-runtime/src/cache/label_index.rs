@@ -4,7 +4,7 @@
 
 use trimtab_api::{Meta, Selector, Str, collections::process_hash, selector::Operator};
 
-use super::{Index, Informer};
+use super::{Index, Informer, Tracker};
 use crate::view::{Object, Ref, View};
 
 fn root(namespace: &Str) -> u64 {
@@ -77,6 +77,25 @@ impl<V: View> Informer<V> {
 impl<V> LabelIndex<V> {
     /// The objects in `namespace` that `selector` takes, in no order.
     pub fn select(&self, namespace: &Str, selector: &Selector) -> Vec<Ref<V>> {
+        let keys = self.narrowest_keys(namespace, selector);
+        let candidates = keys.iter().flat_map(|key| self.0.get(key));
+        candidates
+            .filter(|object| {
+                object.meta.namespace() == namespace && selector.matches(object.meta.labels())
+            })
+            .collect()
+    }
+
+    /// As [`select`](Self::select), with a tracker of how those objects change from now on.
+    pub fn track(&self, namespace: &Str, selector: &Selector) -> (Vec<Ref<V>>, Tracker<V>) {
+        let (mut found, mut tracker) = self.0.track_any(&self.narrowest_keys(namespace, selector));
+        tracker.selection = Some((namespace.clone(), selector.clone()));
+        found.retain(|object| tracker.selects(object));
+        (found, tracker)
+    }
+
+    /// The keys of the selector's one requirement that the fewest objects meet.
+    fn narrowest_keys(&self, namespace: &Str, selector: &Selector) -> Vec<u64> {
         let root = root(namespace);
         let pairs = selector
             .match_labels
@@ -100,12 +119,7 @@ impl<V> LabelIndex<V> {
             .unwrap_or_else(|| vec![root]);
         keys.sort_unstable();
         keys.dedup();
-        let candidates = keys.iter().flat_map(|key| self.0.get(key));
-        candidates
-            .filter(|object| {
-                object.meta.namespace() == namespace && selector.matches(object.meta.labels())
-            })
-            .collect()
+        keys
     }
 }
 

@@ -1,6 +1,7 @@
 //! The shared cache: one watch per kind, view and selection, however many controllers ask.
 
 pub(crate) mod applied;
+mod changes;
 mod choice;
 mod denial;
 pub(crate) mod event;
@@ -26,6 +27,9 @@ pub(crate) mod store;
 #[cfg(test)]
 mod store_tests;
 pub(crate) mod table;
+mod tracker;
+#[cfg(test)]
+mod tracker_tests;
 mod view_check;
 
 use std::{
@@ -64,6 +68,7 @@ pub use options::{Options, Selection};
 pub(crate) use pending_creates::Reservation;
 pub(crate) use shard::Shard;
 pub use table::IndexKey;
+pub use tracker::{Change, Tracker};
 
 /// The informers of one cluster.
 #[derive(Clone)]

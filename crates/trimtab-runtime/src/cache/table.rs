@@ -12,6 +12,7 @@ use hashbrown::HashTable;
 use trimtab_api::collections::{HashMap, HashState};
 use trimtab_api::{Key, Meta};
 
+use super::changes::{ChangeSet, Followers};
 use crate::view::{Object, Ref};
 
 /// An object of any view. Erasing the view keeps one copy of the cache's code in the binary.
@@ -124,12 +125,21 @@ impl Table {
         let mut index = Buckets {
             keys,
             buckets: HashMap::default(),
+            followers: Followers::default(),
         };
         for (slot, item) in self.slots.iter().enumerate() {
             index.update(slot as u32, None, item.as_ref());
         }
         self.indexes.push((identity, Box::new(index)));
         self.indexes.len() - 1
+    }
+
+    /// Has `set` collect what changes under `key` from now on.
+    pub fn follow<K: IndexKey>(&mut self, index: usize, key: K, set: &Arc<ChangeSet<Item>>) {
+        let index = self.indexes[index].1.as_mut() as &mut dyn Any;
+        if let Some(index) = index.downcast_mut::<Buckets<K>>() {
+            index.followers.add(key, set);
+        }
     }
 
     pub fn lookup<K: IndexKey>(
@@ -160,6 +170,7 @@ struct Buckets<K> {
     keys: KeysOf<K>,
     /// Each is sorted.
     buckets: HashMap<K, Vec<u32>>,
+    followers: Followers<K, Item>,
 }
 
 impl<K: IndexKey> AnyIndex for Buckets<K> {
@@ -173,12 +184,24 @@ impl<K: IndexKey> AnyIndex for Buckets<K> {
                 .flatten()
                 .unwrap_or_default()
         };
-        let old = keys_of(old);
-        let new = keys_of(new);
-        if old == new {
+        let old_keys = keys_of(old);
+        let new_keys = keys_of(new);
+        if !self.followers.is_empty() {
+            if let Some(old) = old {
+                for set in self.followers.of(&old_keys) {
+                    set.left(old.meta().key(), old);
+                }
+            }
+            if let Some(new) = new {
+                for set in self.followers.of(&new_keys) {
+                    set.entered(new.meta().key(), new);
+                }
+            }
+        }
+        if old_keys == new_keys {
             return;
         }
-        for key in old {
+        for key in old_keys {
             let Some(bucket) = self.buckets.get_mut(&key) else {
                 continue;
             };
@@ -189,7 +212,7 @@ impl<K: IndexKey> AnyIndex for Buckets<K> {
                 self.buckets.remove(&key);
             }
         }
-        for key in new {
+        for key in new_keys {
             let bucket = self.buckets.entry(key).or_default();
             if let Err(position) = bucket.binary_search(&slot) {
                 bucket.insert(position, slot);

@@ -112,6 +112,9 @@ impl<P: Planner> Executor<P> {
         remembered: &mut Remembered<P::Memory>,
         plan: &mut Plan,
     ) -> bool {
+        if plan.is_follow_up() && !self.planner.follows_up() {
+            return true;
+        }
         // Checked for each plan, since a restore may be noticed between two plans of one reconcile.
         let restores = context.client.cache().restores();
         if remembered.restores != restores {
@@ -120,7 +123,7 @@ impl<P: Planner> Executor<P> {
                 restores,
             };
         }
-        let Some(snapshot) = self.planner.observe(key) else {
+        let Some(snapshot) = self.planner.observe_changes(key, &mut remembered.memory) else {
             remembered.memory = P::Memory::default();
             return false;
         };

@@ -74,6 +74,27 @@ pub trait Planner: Send + Sync + 'static {
     /// Reads the cache. `None` means that there is nothing to do, and forgets the key's memory.
     fn observe(&self, key: &Self::Key) -> Option<Self::Snapshot>;
 
+    /// As [`observe`](Self::observe), for a planner whose cost should follow the change and not the
+    /// size of what it looks at. This is what the executor calls, and by default it observes all.
+    ///
+    /// Keep a [`Tracker`](crate::cache::Tracker) and running sums in `memory`, and apply the
+    /// tracker's changes to the sums here. Memory that is at its default has no tracker: start one,
+    /// and build the sums from the objects that come with it.
+    fn observe_changes(
+        &self,
+        key: &Self::Key,
+        _memory: &mut Self::Memory,
+    ) -> Option<Self::Snapshot> {
+        self.observe(key)
+    }
+
+    /// Whether a key is planned once more after its writes. A planner that has no status and no use
+    /// for [`Plan::outcomes`] saves that by saying no. It then has to watch what it writes, since
+    /// nothing else brings the key back for the work that remains.
+    fn follows_up(&self) -> bool {
+        true
+    }
+
     /// Decides. It is called several times in one reconcile and its writes may fail, so memory
     /// should record what was seen, or what [`Plan::outcomes`] shows to have happened, and not what
     /// was asked for.
