@@ -1,8 +1,15 @@
 //! Kubernetes Events, aggregated and limited as client-go does it.
+//!
+//! Where client-go would drop events because the server cannot keep up, the `Normal` ones about one
+//! object and for one reason share an Event, whose message lists them all.
 
+mod batch;
 mod correlator;
 mod events_api;
+mod outbox;
 mod sender;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use sender::{EventSink, Recorder};
 use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid, message};

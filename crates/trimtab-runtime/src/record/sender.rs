@@ -1,6 +1,6 @@
 //! Writes one client's events, one at a time, so that they never crowd out its other requests.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use http::Method;
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use super::{
     Notice, Subject,
     correlator::{Correlator, Occurrence},
     events_api,
+    outbox::{Outbox, Queued, Waiting},
 };
 use crate::{
     Error, Result,
@@ -25,7 +26,6 @@ use crate::{
 };
 
 const EVENTS: Kind = Kind::namespaced("v1", "Event", "events");
-const MAX_QUEUED: usize = 2000;
 const ATTEMPTS: u32 = 12;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
@@ -66,14 +66,8 @@ struct Inner {
 #[derive(Default)]
 struct State {
     correlator: Correlator,
-    queue: VecDeque<Queued>,
+    outbox: Outbox<Body>,
     sending: bool,
-}
-
-struct Queued {
-    key: Key,
-    event: Body,
-    needs_leadership: bool,
 }
 
 #[allow(
@@ -151,26 +145,18 @@ impl Recorder {
         }
         let time = Time::now();
         let mut state = self.0.state.lock();
+        let Some(notice) = state.outbox.batch(notice, time, needs_leadership) else {
+            return;
+        };
         let Some(occurrence) = state.correlator.correlate(&notice, time, Instant::now()) else {
             return;
         };
         let (key, event) = self.event(notice, occurrence, time);
-        // A count that is still waiting to be sent is simply raised.
-        if let Some(queued) = state
-            .queue
-            .iter_mut()
-            .rev()
-            .take(64)
-            .find(|queued| queued.key == key)
-        {
-            queued.event = event;
-        } else if state.queue.len() < MAX_QUEUED {
-            state.queue.push_back(Queued {
-                key,
-                event,
-                needs_leadership,
-            });
-        }
+        state.outbox.push(Queued {
+            key,
+            event,
+            needs_leadership,
+        });
         if !state.sending {
             state.sending = true;
             let scope = self.0.session.scope();
@@ -222,14 +208,37 @@ impl Recorder {
         (key, Body::Core(event))
     }
 
-    fn next(&self) -> Option<Queued> {
+    fn next(&self) -> Option<Queued<Body>> {
         let mut state = self.0.state.lock();
-        let next = state.queue.pop_front();
-        state.sending = next.is_some();
-        if next.is_none() {
-            state.queue.shrink_to_fit();
+        while let Some(waiting) = state.outbox.pop() {
+            let (batch, needs_leadership) = match waiting {
+                Waiting::Ready(queued) => return Some(queued),
+                Waiting::Batch {
+                    batch,
+                    needs_leadership,
+                } => (batch, needs_leadership),
+            };
+            let correlator = &mut state.correlator;
+            let Some(occurrence) = correlator.correlate(&batch.notice, batch.first, Instant::now())
+            else {
+                continue;
+            };
+            // The other occurrences may be later than the batch.
+            let is_repeat = occurrence.count > 1;
+            let time = if is_repeat { Time::now() } else { batch.last };
+            let (key, event) = self.event(batch.notice, occurrence, time);
+            let queued = Queued {
+                key,
+                event,
+                needs_leadership,
+            };
+            // Sent now, it would be overwritten by the lower count that still waits.
+            if let Some(queued) = state.outbox.replace(queued) {
+                return Some(queued);
+            }
         }
-        next
+        state.sending = false;
+        None
     }
 
     async fn drain(self) {
@@ -250,7 +259,7 @@ impl Recorder {
         }
     }
 
-    async fn send(&self, queued: &Queued) -> Result<()> {
+    async fn send(&self, queued: &Queued<Body>) -> Result<()> {
         let Queued { key, event, .. } = queued;
         let kind = event.kind();
         if let Some(patch) = event.repeat() {
@@ -270,7 +279,7 @@ impl Recorder {
         self.request(queued, call).await
     }
 
-    async fn request(&self, queued: &Queued, call: Call) -> Result<()> {
+    async fn request(&self, queued: &Queued<Body>, call: Call) -> Result<()> {
         let check = || {
             if queued.needs_leadership {
                 self.0.gate.check()
