@@ -1,19 +1,17 @@
-//! Notices when many writes wait for a slow server or a rate limit.
+//! The writes that are under way: whether they pile up, and whether any is urgent.
 
-use std::{cell::Cell, time::Duration};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::observable::Observable;
+
 /// Fewer writes than this are no backlog, however far away the server is.
 const MANY: usize = 8;
 const SLOW: Duration = Duration::from_millis(40);
-const LONGEST_DELAY: Duration = Duration::from_millis(25);
-
-thread_local! {
-    /// How long this thread may sleep when it has nothing to do, going by its latest write.
-    static BATCHING_DELAY: Cell<Option<Duration>> = const { Cell::new(None) };
-}
+/// The longest that a write makes way for urgent ones.
+const LONGEST_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Load {
@@ -21,8 +19,6 @@ struct Load {
     writes: usize,
     /// A moving average of how long one takes.
     typical: Duration,
-    /// Whether other clusters have work on the same thread, which a sleep would delay.
-    shares_thread: bool,
 }
 
 impl Load {
@@ -34,40 +30,45 @@ impl Load {
     fn is_high(self) -> bool {
         self.writes >= MANY && self.typical >= SLOW
     }
-
-    fn batching_delay(self) -> Option<Duration> {
-        let may_sleep = self.is_high() && !self.shares_thread;
-        may_sleep.then(|| LONGEST_DELAY.min(self.typical / 8))
-    }
 }
 
 /// The writes of one manager that have been asked for and have not ended.
 #[derive(Default)]
-pub(crate) struct Backlog(Mutex<Load>);
+pub(crate) struct Backlog {
+    load: Mutex<Load>,
+    urgent: Observable<usize>,
+}
 
 impl Backlog {
     /// Counts a write for as long as the result lives.
     pub fn begin_write(&self) -> CountedWrite<'_> {
-        self.change(|load| load.writes += 1);
+        self.load.lock().writes += 1;
         CountedWrite {
             backlog: self,
             began: Instant::now(),
         }
     }
 
-    /// Keeps this backlog from ever making the thread sleep.
-    pub fn share_thread(&self) {
-        self.0.lock().shares_thread = true;
-    }
-
     pub fn is_high(&self) -> bool {
-        self.0.lock().is_high()
+        self.load.lock().is_high()
     }
 
-    fn change(&self, change: impl FnOnce(&mut Load)) {
-        let mut load = self.0.lock();
-        change(&mut load);
-        BATCHING_DELAY.set(load.batching_delay());
+    /// Has others [make way](Self::make_way) for as long as the result lives.
+    pub fn begin_urgent(&self) -> UrgentWrite<'_> {
+        self.urgent.update(|count| *count += 1);
+        UrgentWrite(self)
+    }
+
+    /// Waits a moment for the urgent writes to end, so that they have the server to themselves.
+    pub async fn make_way(&self) {
+        // Among many writes one more makes no difference, and waiting would tie up a worker.
+        if self.is_high() {
+            return;
+        }
+        // The event that led to this write may have woken a controller that has not planned yet.
+        tokio::task::yield_now().await;
+        let ended = self.urgent.wait_until(|count| *count == 0);
+        let _ = tokio::time::timeout(LONGEST_DELAY, ended).await;
     }
 }
 
@@ -78,27 +79,16 @@ pub(crate) struct CountedWrite<'a> {
 
 impl Drop for CountedWrite<'_> {
     fn drop(&mut self) {
-        self.backlog
-            .change(|load| load.end_write(self.began.elapsed()));
+        self.backlog.load.lock().end_write(self.began.elapsed());
     }
 }
 
-/// A Tokio runtime that spends the least CPU: it has one thread, so nothing on it may block.
-///
-/// Waking with cold CPU caches costs more than handling an event. So while many writes wait for a
-/// slow server, the thread sleeps for an eighth of a write's time, 25 ms at most, and takes
-/// together what has arrived meanwhile. Otherwise, and in a manager with member clusters, it
-/// reacts at once.
-pub fn frugal_runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let batching_delay = || {
-        if let Some(batching_delay) = BATCHING_DELAY.get() {
-            std::thread::sleep(batching_delay);
-        }
-    };
-    tokio::runtime::Builder::new_current_thread()
-        .on_thread_park(batching_delay)
-        .enable_all()
-        .build()
+pub(crate) struct UrgentWrite<'a>(&'a Backlog);
+
+impl Drop for UrgentWrite<'_> {
+    fn drop(&mut self) {
+        self.0.urgent.update(|count| *count -= 1);
+    }
 }
 
 #[cfg(test)]
@@ -107,31 +97,34 @@ mod tests {
 
     #[test]
     fn only_many_slow_writes_are_a_high_load() {
-        for (writes, millis, batching_delay) in [
-            (0, 900, None),
-            (7, 900, None),
-            (500, 10, None),
-            (8, 80, Some(10)),
-            (8, 900, Some(25)),
+        for (writes, millis, is_high) in [
+            (0, 900, false),
+            (7, 900, false),
+            (500, 10, false),
+            (8, 80, true),
         ] {
-            let load = Load {
-                writes,
-                typical: Duration::from_millis(millis),
-                shares_thread: false,
+            let typical = Duration::from_millis(millis);
+            let load = Load { writes, typical };
+            assert_eq!(load.is_high(), is_high, "{load:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_makes_way_until_the_urgent_one_ends_but_not_for_long() {
+        for (takes, waits) in [(0, 0), (10, 10), (900, 50)] {
+            let backlog = Backlog::default();
+            let began = Instant::now();
+            let status = async {
+                backlog.make_way().await;
+                began.elapsed()
             };
-            let shared = Load {
-                shares_thread: true,
-                ..load
+            // It is planned a moment after the other.
+            let urgent = async {
+                let _urgent = backlog.begin_urgent();
+                tokio::time::sleep(Duration::from_millis(takes)).await;
             };
-            assert_eq!(shared.batching_delay(), None);
-            assert_eq!(
-                (load.batching_delay(), load.is_high()),
-                (
-                    batching_delay.map(Duration::from_millis),
-                    batching_delay.is_some()
-                ),
-                "{load:?}"
-            );
+            let (waited, ()) = tokio::join!(biased; status, urgent);
+            assert_eq!(waited, Duration::from_millis(waits));
         }
     }
 

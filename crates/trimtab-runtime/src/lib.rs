@@ -113,8 +113,13 @@ pub use launch::launch;
 pub use manager::Manager;
 pub use source::kind;
 
+/// The Tokio runtime that spends the least CPU. It has one thread, so nothing on it may block.
 #[doc(hidden)]
-pub use backlog::frugal_runtime;
+pub fn frugal_runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}
 
 #[cfg(feature = "flags")]
 pub use clap;

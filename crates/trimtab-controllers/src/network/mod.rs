@@ -15,7 +15,7 @@ mod subsets;
 use std::time::Duration;
 
 use trimtab_api::{Map, Time};
-use trimtab_runtime::{plan::Write, queue::Backoff};
+use trimtab_runtime::{internal::WriteExt, plan::Write, queue::Backoff};
 
 use crate::{setup::Start, views::service::Service};
 
@@ -36,7 +36,11 @@ const WINDOW: Duration = Duration::from_secs(1);
 
 /// An urgent write is never held back, but it opens a window for those behind it.
 fn paced(write: Write, urgent: bool) -> Write {
-    write.coalesced(if urgent { Duration::ZERO } else { WINDOW })
+    if urgent {
+        write.coalesced(Duration::ZERO).urgent()
+    } else {
+        write.coalesced(WINDOW)
+    }
 }
 
 fn backoff() -> Backoff {

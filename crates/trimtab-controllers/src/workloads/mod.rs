@@ -61,8 +61,9 @@ const STATUS_WINDOW: Duration = Duration::from_secs(1);
 const STATUS_WINDOW_UNDER_LOAD: Duration = Duration::from_secs(10);
 
 /// Adds a status write. One that only reports progress is coalesced; an `urgent` one, which
-/// somebody waits for, goes at once.
+/// somebody waits for, is not. Both let an endpoint's removal go first.
 pub fn report(plan: &mut Plan, status: Write, urgent: bool) {
+    let status = status.after_urgent();
     if urgent {
         plan.status(status);
     } else {
@@ -73,6 +74,7 @@ pub fn report(plan: &mut Plan, status: Write, urgent: bool) {
 /// As [`report`], for the many statuses of a Deployment's rollout. Here an urgent write also makes
 /// the next one wait for its window.
 fn report_rollout(plan: &mut Plan, status: Write, urgent: bool) {
+    let status = status.after_urgent();
     if urgent {
         plan.status(status.coalesced(Duration::ZERO));
     } else {

@@ -50,7 +50,6 @@ impl Member {
     pub fn new(blueprint: Arc<Blueprint>, name: Str, stop: CancellationToken) -> Self {
         let management = blueprint.clusters.management().gate();
         let gate = Gate::new(management.dry_run);
-        gate.backlog.share_thread();
         if let Some(observer) = management.observer.get() {
             let observer = progress::of_member(observer.clone(), name.clone());
             gate.observer.get_or_init(|| observer);

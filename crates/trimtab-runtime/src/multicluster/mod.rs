@@ -73,7 +73,6 @@ impl Manager {
         if !self.monitor().set_members(statuses.clone()) {
             return self.reject("a manager can have only one provider".into());
         }
-        management.gate().backlog.share_thread();
 
         let mut member_options = self.options().clone();
         member_options.cluster = options;

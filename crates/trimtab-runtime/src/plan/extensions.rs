@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use trimtab_api::{DecodeError, Key, Kind, Meta, Str, Time};
 
-use super::{Live, Plan, Read, Write, blocking::BlockingWork, read::Target};
+use super::{Live, Plan, Read, Write, blocking::BlockingWork, read::Target, write::Precedence};
 use crate::{
     Result,
     cache::Scope,
@@ -132,12 +132,30 @@ pub trait WriteExt {
     #[must_use]
     fn under_load(self, window: Duration) -> Self;
 
+    /// Sends the write ahead of those that go [after urgent ones](Self::after_urgent).
+    #[must_use]
+    fn urgent(self) -> Self;
+
+    /// Lets the write wait a moment while [`urgent`](Self::urgent) ones are under way.
+    #[must_use]
+    fn after_urgent(self) -> Self;
+
     /// Logs the write with its reason, as a destructive one is.
     #[must_use]
     fn logged(self) -> Self;
 }
 
 impl WriteExt for Write {
+    fn urgent(mut self) -> Self {
+        self.precedence = Precedence::Urgent;
+        self
+    }
+
+    fn after_urgent(mut self) -> Self {
+        self.precedence = Precedence::AfterUrgent;
+        self
+    }
+
     fn logged(mut self) -> Self {
         self.notable = true;
         self

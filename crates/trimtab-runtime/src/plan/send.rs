@@ -7,7 +7,11 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 use trimtab_api::{Key, Kind, Meta, ResourceVersion, Str, Uid, collections::HashMap};
 
-use super::{Create, Outcome, Step, Write, naming::Naming, write::Body};
+use super::{
+    Create, Outcome, Step, Write,
+    naming::Naming,
+    write::{Body, Precedence},
+};
 use crate::{
     Error, Result,
     cache::{Reservation, peek},
@@ -163,6 +167,15 @@ impl<'a> Sender<'a> {
             *deferred = Some(deferred.map_or(remaining, |known| known.min(remaining)));
             return false;
         }
+        let backlog = &self.context.client.gate().backlog;
+        let _urgent = match write.precedence {
+            Precedence::Urgent => Some(backlog.begin_urgent()),
+            Precedence::Normal => None,
+            Precedence::AfterUrgent => {
+                backlog.make_way().await;
+                None
+            }
+        };
         let size = write.as_create().map_or(0, |create| create.size);
         let size = size.min(BYTES_IN_FLIGHT as usize) as u32;
         let _room = self.bytes_in_flight.acquire_many(size).await;

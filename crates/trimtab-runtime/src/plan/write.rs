@@ -21,9 +21,18 @@ pub struct Write {
     pub(super) reports: Vec<Report>,
     pub(super) window: Option<Duration>,
     pub(super) window_under_load: Option<Duration>,
+    pub(super) precedence: Precedence,
     pub(super) notable: bool,
     destructive: bool,
     reason: String,
+}
+
+/// How a write stands to those of other controllers that are due at the same moment.
+#[derive(Clone, Copy)]
+pub(super) enum Precedence {
+    Urgent,
+    Normal,
+    AfterUrgent,
 }
 
 #[derive(Clone)]
@@ -44,6 +53,7 @@ impl Write {
             body,
             reason,
             destructive,
+            precedence: Precedence::Normal,
             notable: false,
             reports: Vec::new(),
             window: None,
