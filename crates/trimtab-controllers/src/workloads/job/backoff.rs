@@ -2,16 +2,13 @@
 //! to 10 minutes.
 
 use trimtab_api::{Time, Uid};
-use trimtab_runtime::view::{Object, Ref};
+use trimtab_runtime::view::Object;
 
 use super::{
-    Gates,
-    pod_state::{earlier_failures, finished_at, has_failed, is_tracked},
+    Census, Gates,
+    pod_state::{earlier_failures, finished_at, has_failed, may_be_dismissed},
 };
-use crate::views::{
-    job::Job,
-    pod::{Phase, Pod},
-};
+use crate::views::{job::Job, pod::Pod};
 
 const FIRST_SECONDS: i64 = 10;
 const LONGEST_SECONDS: i64 = 600;
@@ -34,25 +31,25 @@ fn end_of_backoff(failures: usize, last_failure: Time) -> Time {
 }
 
 impl JobBackoff {
-    pub(super) fn observe(&mut self, job: &Object<Job>, pods: &[Ref<Pod>], gates: Gates) {
+    pub(super) fn observe(&mut self, job: &Object<Job>, census: &Census, gates: Gates) {
         if self.job != *job.meta.uid() {
             *self = Self {
                 job: job.meta.uid().clone(),
                 ..Self::default()
             };
         }
-        let mut new_failures = Vec::new();
-        for pod in pods {
-            if pod.phase == Phase::Succeeded {
-                self.last_success = self.last_success.max(finished_at(pod));
-            }
-            // A terminating pod without the finalizer may be one that the Job itself removed.
-            let may_be_dismissed = pod.meta.is_deleting() && !is_tracked(pod);
-            let is_known = || self.failures.iter().any(|(_, uid)| uid == pod.meta.uid());
-            if has_failed(job, pod, gates) && !may_be_dismissed && !is_known() {
-                new_failures.push((finished_at(pod), pod.meta.uid().clone()));
-            }
+        if let Some(success) = census.last_success() {
+            self.last_success = self.last_success.max(success);
         }
+        let is_new = |(_, uid): &(Time, Uid)| self.failures.iter().all(|(_, known)| known != uid);
+        let ended = census.latest_failures().cloned().filter(is_new);
+        let terminating = census
+            .terminating
+            .iter()
+            .filter(|pod| has_failed(job, pod, gates) && !may_be_dismissed(pod))
+            .map(|pod| (finished_at(pod), pod.meta.uid().clone()))
+            .filter(is_new);
+        let new_failures: Vec<_> = ended.take(REMEMBERED).chain(terminating).collect();
         self.failures.extend(new_failures);
         self.failures.retain(|(time, _)| *time > self.last_success);
         self.failures.sort_unstable();

@@ -1,4 +1,4 @@
-//! Sorts a Job's pods, and takes each one that has ended a step further towards being counted.
+//! Takes each of a Job's pods that has ended a step further towards being counted.
 
 use std::{collections::BTreeMap, mem::take};
 
@@ -6,7 +6,7 @@ use trimtab_api::{Uid, collections::HashSet};
 use trimtab_runtime::view::{Object, Ref};
 
 use super::{
-    BURST, Gates,
+    BURST, Census, Gates, Memory, Snapshot,
     conditions::stored_interim,
     indexes::Indexes,
     pod_state::{
@@ -14,21 +14,16 @@ use super::{
     },
     policy,
 };
-use crate::{
-    views::{
-        job::{Action, Job, Uncounted},
-        pod::{INDEX_FAILURES, Phase, Pod, is_active},
-    },
-    workloads::pods::is_terminating,
+use crate::views::{
+    job::{Action, Job, Uncounted},
+    pod::{INDEX_FAILURES, Phase, Pod},
 };
 
 /// A Job's pods, and what they add to its status.
 pub(super) struct JobPods<'a> {
     pub job: &'a Ref<Job>,
     pub gates: Gates,
-    pub all: &'a [Ref<Pod>],
-    pub active: Vec<Ref<Pod>>,
-    pub terminating: Vec<&'a Ref<Pod>>,
+    pub census: &'a Census,
     pub succeeded_indexes: Indexes,
     pub failed_indexes: Indexes,
     /// With a limit per index: the last failure of each index that has no new pod yet. It keeps its
@@ -55,19 +50,19 @@ fn size<T>(items: &[T]) -> i32 {
 }
 
 impl<'a> JobPods<'a> {
-    pub fn new(job: &'a Ref<Job>, pods: &'a [Ref<Pod>], gates: Gates) -> Self {
+    pub fn new(snapshot: &'a Snapshot, memory: &mut Memory) -> Self {
+        let job = &snapshot.job;
         let completions = job.spec.completions.unwrap_or(0);
+        let completed = &job.status.completed_indexes;
+        let failed = job.status.failed_indexes.clone().unwrap_or_default();
+        let stored_succeeded = memory.completed_indexes.read(completed, completions);
+        let stored_failed = memory.failed_indexes.read(&failed, completions);
         let mut this = Self {
             job,
-            gates,
-            all: pods,
-            active: pods.iter().filter(|pod| is_active(pod)).cloned().collect(),
-            terminating: pods.iter().filter(|pod| is_terminating(pod)).collect(),
-            succeeded_indexes: Indexes::parse(&job.status.completed_indexes, completions),
-            failed_indexes: Indexes::parse(
-                job.status.failed_indexes.as_deref().unwrap_or_default(),
-                completions,
-            ),
+            gates: snapshot.gates,
+            census: &snapshot.census,
+            succeeded_indexes: stored_succeeded.clone(),
+            failed_indexes: stored_failed.clone(),
             predecessors: BTreeMap::new(),
             counters: Counts {
                 succeeded: job.status.succeeded,
@@ -77,16 +72,34 @@ impl<'a> JobPods<'a> {
             total: Counts::default(),
             counted: Vec::new(),
         };
-        let mut tracked: Vec<_> = pods.iter().filter(|pod| is_tracked(pod)).collect();
-        tracked.sort_by_key(|pod| pod.meta.name());
-        let stored_indexes = this.succeeded_indexes.union(&this.failed_indexes);
+        let tracked = this.tracked_pods_to_count();
         if job.is_indexed() {
             this.note_succeeded_indexes(&tracked);
             this.note_failed_indexes(&tracked);
         }
-        this.count_untracked(&tracked);
-        this.list_ended(&tracked, &stored_indexes);
+        this.count_untracked();
+        this.list_ended(&tracked, [stored_succeeded, stored_failed]);
         this
+    }
+
+    /// The pods with the finalizer that may be due for a step, in the order of their names. While
+    /// the Job goes on an active pod is not, unless the status is ahead of the cache and lists it.
+    fn tracked_pods_to_count(&self) -> Vec<&'a Ref<Pod>> {
+        let census = self.census;
+        let mut pods: Vec<_> = census.held.iter().collect();
+        if self.is_ending() {
+            pods.extend(census.active.iter().filter(|pod| is_tracked(pod)));
+        } else {
+            let listed = self
+                .uncounted
+                .succeeded
+                .iter()
+                .chain(&self.uncounted.failed);
+            pods.extend(listed.filter_map(|uid| census.tracked_and_active(uid)));
+        }
+        pods.sort_by_key(|pod| pod.meta.name());
+        pods.dedup_by_key(|pod| pod.meta.name());
+        pods
     }
 
     /// Whether the Job will create no more pods.
@@ -144,14 +157,10 @@ impl<'a> JobPods<'a> {
     }
 
     fn note_predecessors(&mut self, failures: Vec<(i32, &'a Ref<Pod>)>) {
-        let running: HashSet<_> = self
-            .active
-            .iter()
-            .filter_map(|pod| index_of(self.job, pod))
-            .collect();
+        let running = &self.census.active_indexes.taken;
         let recency = |pod: &Object<Pod>| (earlier_failures(pod), finished_at(pod));
         for (index, pod) in failures {
-            if running.contains(&index) || self.failed_indexes.contains(index) {
+            if running.contains(index) || self.failed_indexes.contains(index) {
                 continue;
             }
             let latest = self.predecessors.entry(index).or_insert(pod);
@@ -162,11 +171,11 @@ impl<'a> JobPods<'a> {
     }
 
     /// The last step: a listed pod that has lost its finalizer, or is gone, moves into its counter.
-    fn count_untracked(&mut self, tracked: &[&Ref<Pod>]) {
-        let tracked: HashSet<&Uid> = tracked.iter().map(|pod| pod.meta.uid()).collect();
+    fn count_untracked(&mut self) {
+        let census = self.census;
         let count = |listed: &mut Vec<Uid>, counter: &mut i32| {
             let before = size(listed);
-            listed.retain(|uid| tracked.contains(uid));
+            listed.retain(|uid| census.tracks(uid));
             *counter = counter.saturating_add(before - size(listed));
         };
         count(&mut self.uncounted.succeeded, &mut self.counters.succeeded);
@@ -175,7 +184,7 @@ impl<'a> JobPods<'a> {
 
     /// The first two steps: a pod that has ended is listed, and one that the stored status lists
     /// already may lose its finalizer.
-    fn list_ended(&mut self, tracked: &[&'a Ref<Pod>], stored_indexes: &Indexes) {
+    fn list_ended(&mut self, tracked: &[&'a Ref<Pod>], stored_indexes: [&Indexes; 2]) {
         let Uncounted { succeeded, failed } = &self.uncounted;
         let listed: HashSet<Uid> = succeeded.iter().chain(failed).cloned().collect();
         self.total = Counts {
@@ -193,7 +202,7 @@ impl<'a> JobPods<'a> {
 
     /// Adds a pod's result to the total, and lists it if need be. Returns whether its finalizer may
     /// come off even so, because the stored status needs nothing more of it.
-    fn note_unlisted(&mut self, pod: &Object<Pod>, stored_indexes: &Indexes) -> bool {
+    fn note_unlisted(&mut self, pod: &Object<Pod>, stored_indexes: [&Indexes; 2]) -> bool {
         let job = self.job;
         let uid = pod.meta.uid();
         let index = index_of(job, pod);
@@ -205,7 +214,7 @@ impl<'a> JobPods<'a> {
         let has_room = self.uncounted.succeeded.len() + self.uncounted.failed.len() < BURST;
         if pod.phase == Phase::Succeeded {
             if let Some(index) = index {
-                return stored_indexes.contains(index);
+                return stored_indexes.iter().any(|stored| stored.contains(index));
             }
             self.total.succeeded = self.total.succeeded.saturating_add(1);
             if has_room {

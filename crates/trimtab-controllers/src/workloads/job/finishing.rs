@@ -6,7 +6,6 @@ use trimtab_runtime::plan::Plan;
 use super::{
     conditions::{FAILURE_TARGET, SUCCESS_CRITERIA_MET, SUSPENDED, condition, stored_interim},
     counting::JobPods,
-    pod_state::is_tracked,
     policy,
 };
 use crate::{
@@ -34,9 +33,8 @@ fn failure(plan: &mut Plan, pods: &JobPods<'_>) -> Option<Condition> {
     let now = plan.now();
     let failed =
         |reason, message: &str| Some(condition(FAILURE_TARGET, TRUE, reason, message, now));
-    for pod in pods.all {
+    for pod in pods.census.held.iter() {
         if pod.phase == Phase::Failed
-            && is_tracked(pod)
             && let Some((Action::FailJob, how)) = policy::matched(job, pod)
         {
             return failed("PodFailurePolicy", &how);
@@ -68,12 +66,7 @@ fn failure(plan: &mut Plan, pods: &JobPods<'_>) -> Option<Condition> {
 
 /// Under `restartPolicy: OnFailure` a failure restarts the container, and the pod does not fail.
 fn restarts_in_place(pods: &JobPods<'_>) -> i64 {
-    let restarts = pods
-        .all
-        .iter()
-        .filter(|pod| matches!(pod.phase, Phase::Running | Phase::Pending))
-        .map(|pod| i64::from(pod.all_restarts))
-        .sum();
+    let restarts = pods.census.restarts;
     let template = &pods.job.spec.template;
     if restarts > 0 && RESTART_POLICY.get(&template.spec) == Ok(RestartPolicy::OnFailure) {
         restarts
@@ -117,7 +110,9 @@ fn success(pods: &JobPods<'_>, now: Time) -> Option<Condition> {
     if let Some(rule) = policy::success(pods.job, &pods.succeeded_indexes) {
         return succeeded("SuccessPolicy", &format!("Matched rules at index {rule}"));
     }
-    if pods.total.succeeded >= pods.job.spec.completions.unwrap_or(1) && pods.active.is_empty() {
+    if pods.total.succeeded >= pods.job.spec.completions.unwrap_or(1)
+        && pods.census.active.is_empty()
+    {
         let message = "Reached expected number of succeeded pods";
         return succeeded("CompletionsReached", message);
     }

@@ -2,6 +2,8 @@
 
 use std::{fmt, ops::RangeInclusive};
 
+use trimtab_api::Str;
+
 /// Sorted ranges with gaps between them. An Indexed Job may have a million indexes, but has few
 /// ranges.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -21,13 +23,45 @@ impl Indexes {
 
     pub fn with(self, more: impl IntoIterator<Item = i32>) -> Self {
         let mut ranges = self.0;
+        let before = ranges.len();
         ranges.extend(more.into_iter().map(|index| index..=index));
+        if ranges.len() == before {
+            return Self(ranges);
+        }
         Self::merged(ranges)
+    }
+
+    pub fn insert(&mut self, index: i32) {
+        // The ranges that hold it or border on it.
+        let from = self
+            .0
+            .partition_point(|range| *range.end() < index.saturating_sub(1));
+        let to = self
+            .0
+            .partition_point(|range| *range.start() <= index.saturating_add(1));
+        let joined = self.0[from..to]
+            .iter()
+            .fold(index..=index, |joined, range| {
+                *joined.start().min(range.start())..=*joined.end().max(range.end())
+            });
+        self.0.splice(from..to, [joined]);
+    }
+
+    pub fn remove(&mut self, index: i32) {
+        let position = self.0.partition_point(|range| *range.end() < index);
+        let Some(range) = self.0.get(position).filter(|range| range.contains(&index)) else {
+            return;
+        };
+        let below = (*range.start() < index).then(|| *range.start()..=index - 1);
+        let above = (index < *range.end()).then(|| index + 1..=*range.end());
+        self.0
+            .splice(position..=position, below.into_iter().chain(above));
     }
 
     fn merged(mut ranges: Vec<RangeInclusive<i32>>) -> Self {
         ranges.retain(|range| !range.is_empty());
-        ranges.sort_unstable_by_key(|range| *range.start());
+        // The stable sort merges runs that are sorted already in linear time.
+        ranges.sort_by_key(|range| *range.start());
         ranges.dedup_by(|next, kept| {
             let touches = *next.start() - 1 <= *kept.end();
             if touches {
@@ -90,6 +124,36 @@ impl fmt::Display for Indexes {
     }
 }
 
+/// A field of the status that holds indexes. Pods that end out of order make its text long, and
+/// most plans find it as the last one did. So the last text read and the last one spelt are kept.
+#[derive(Debug, Default, PartialEq)]
+pub struct IndexField {
+    /// The text and the Job's completions, and the indexes that they give.
+    read: ((Str, i32), Indexes),
+    spelt: (Indexes, Str),
+}
+
+impl IndexField {
+    /// As [`Indexes::parse`].
+    pub fn read(&mut self, text: &Str, completions: i32) -> &Indexes {
+        let (source, indexes) = &mut self.read;
+        if source.0 != *text || source.1 != completions {
+            *source = (text.clone(), completions);
+            *indexes = Indexes::parse(text, completions);
+        }
+        indexes
+    }
+
+    pub fn spell(&mut self, indexes: &Indexes) -> Str {
+        let (source, text) = &mut self.spelt;
+        if source != indexes {
+            source.clone_from(indexes);
+            *text = indexes.to_string().into();
+        }
+        text.clone()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -127,6 +191,11 @@ mod tests {
             let indexes = Indexes::default().with(a);
             prop_assert_eq!(&Indexes::parse(&indexes.to_string(), 20), &indexes);
             prop_assert!(indexes.missing(20).eq((0..20).filter(|index| !set.contains(index))));
+            let mut edited = indexes.clone();
+            b.iter().for_each(|index| edited.insert(*index));
+            prop_assert_eq!(&edited, &indexes.clone().with(b.clone()));
+            b.iter().for_each(|index| edited.remove(*index));
+            prop_assert_eq!(edited, Indexes::default().with(&set - &other));
             let overlap = indexes.overlap(&Indexes::default().with(b));
             prop_assert_eq!(overlap as usize, set.intersection(&other).count());
         }

@@ -6,8 +6,12 @@
 //!
 //! A Job ends in two steps. An *interim condition*, `SuccessCriteriaMet` or `FailureTarget`, fixes
 //! the result. `Complete` or `Failed` follows once its last pods are stopped and counted.
+//!
+//! Decisions read a [`Census`] of the pods. A large Job keeps its census and updates it, so that a
+//! pod's event costs the same however many siblings it has.
 
 mod backoff;
+mod census;
 mod conditions;
 mod counting;
 mod finishing;
@@ -16,6 +20,7 @@ mod indexes;
 mod metrics;
 mod orphans;
 mod planner;
+mod pod_set;
 mod pod_state;
 mod pod_template;
 mod policy;
@@ -23,6 +28,8 @@ mod running;
 mod status;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use trimtab_runtime::{
     Result, handler,
@@ -32,8 +39,13 @@ use trimtab_runtime::{
     view::Ref,
 };
 
-pub use self::gates::Gates;
-use self::{backoff::JobBackoff, counting::JobPods, planner::Jobs};
+use self::{
+    backoff::JobBackoff,
+    counting::JobPods,
+    indexes::IndexField,
+    planner::{Jobs, KeptCensus},
+};
+pub use self::{census::Census, gates::Gates};
 use super::{children, refusals::RefusedSlots, retries};
 use crate::{
     setup::{Names, Setup},
@@ -88,8 +100,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 
 pub struct Snapshot {
     pub job: Ref<Job>,
-    /// The pods that it controls, and the orphans that it selects.
-    pub pods: Vec<Ref<Pod>>,
+    pub census: Arc<Census>,
+    /// The pods without a controller that it selects.
+    pub orphans: Vec<Ref<Pod>>,
     /// Whether a create of unknown outcome may yet turn into a pod.
     pub has_pending_create: bool,
     pub gates: Gates,
@@ -99,6 +112,10 @@ pub struct Snapshot {
 pub struct Memory {
     backoff: JobBackoff,
     refused: RefusedSlots,
+    completed_indexes: IndexField,
+    failed_indexes: IndexField,
+    /// Only a large Job has one.
+    census: Option<KeptCensus>,
 }
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -112,19 +129,16 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
     if job.status.ready.is_none() {
         super::warn_of_unknown_field(plan, job, gates.unknown_field(job), 0);
     }
-    let claimed = plan::claim_holding(plan, job, &snapshot.pods, Some(TRACKING), |pod| {
-        job.spec.selector.matches(pod.meta.labels())
-    });
-    if !claimed.settled {
+    if !claim(plan, snapshot) {
         return plan.wait("pods to be adopted or released", []);
     }
-    memory.backoff.observe(job, &claimed.owned, gates);
+    memory.backoff.observe(job, &snapshot.census, gates);
     // Other Jobs' pods have no slot. Each new name would count as an untried one, and end the
     // backoff.
     if job.is_indexed() {
         memory.refused.observe(plan);
     }
-    let pods = JobPods::new(job, &claimed.owned, gates);
+    let pods = JobPods::new(snapshot, memory);
     let interim = finishing::interim_condition(plan, &pods);
 
     plan.while_unchanged(job);
@@ -142,5 +156,20 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         running::scale(plan, &pods, memory);
     }
     memory.refused.note_planned_creates(plan);
-    status::report(plan, snapshot, &pods, interim);
+    status::report(plan, snapshot, memory, &pods, interim);
+}
+
+/// Adopts orphans and releases strays. Says whether none is left.
+fn claim(plan: &mut Plan, snapshot: &Snapshot) -> bool {
+    let Snapshot { job, census, .. } = snapshot;
+    // The census is the later of the two, and has any pod that was adopted in between.
+    let orphans = snapshot
+        .orphans
+        .iter()
+        .filter(|pod| !census.tracks(pod.meta.uid()));
+    let candidates: Vec<_> = orphans.chain(census.strays.iter()).cloned().collect();
+    let claimed = plan::claim_holding(plan, job, &candidates, Some(TRACKING), |pod| {
+        job.spec.selector.matches(pod.meta.labels())
+    });
+    claimed.settled
 }

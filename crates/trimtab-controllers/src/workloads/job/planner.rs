@@ -1,23 +1,36 @@
 //! Reads a Job's snapshot from the caches.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use trimtab_api::{Key, NewMeta};
+use trimtab_api::{Key, NewMeta, Uid};
 use trimtab_runtime::{
-    cache::Informer,
+    cache::{Index, Informer, Tracker},
     plan::{Outcome, Plan, Planner},
+    view::Object,
 };
 
-use super::{Gates, Memory, Snapshot, decide, metrics};
+use super::{Census, Gates, Memory, Snapshot, decide, metrics};
 use crate::{
     setup::Setup,
     views::{job::Job, pod::Pod},
     workloads::{admission::MutatingAdmission, children::Children},
 };
 
+/// With fewer pods a census is quickly taken, and not worth its memory between two plans.
+const KEEP_CENSUS_FROM: usize = 32;
+
+/// A census, and the changes that it has yet to take in.
+#[derive(Debug, PartialEq)]
+pub(super) struct KeptCensus {
+    changes: Tracker<Pod>,
+    /// A snapshot shares it for one plan, and is gone before the next update.
+    census: Arc<Census>,
+}
+
 pub(super) struct Jobs {
     jobs: Informer<Job>,
     pods: Children<Pod>,
+    controlled: Index<Pod, Uid>,
     admission: MutatingAdmission,
     gates: Gates,
 }
@@ -27,9 +40,53 @@ impl Jobs {
         Self {
             jobs: setup.informer(),
             pods: Children::new(&setup.informer()),
+            controlled: setup.informer::<Pod>().by_controller(),
             admission: MutatingAdmission::new(setup),
             gates,
         }
+    }
+
+    fn snapshot(
+        &self,
+        key: &Key,
+        census_of: impl FnOnce(&Object<Job>) -> Arc<Census>,
+    ) -> Option<Snapshot> {
+        let job = self.jobs.get(key)?;
+        if self.gates.is_managed_elsewhere(&job) || job.end().is_some() {
+            return None;
+        }
+        // In this order a pod that appears or is adopted meanwhile is seen twice, and not missed.
+        let has_pending_create = self.pods.pending_creates(job.meta.uid()) > 0;
+        let orphans = self.pods.orphans(&job.meta, &job.spec.selector);
+        let census = census_of(&job);
+        Some(Snapshot {
+            job,
+            census,
+            orphans,
+            has_pending_create,
+            gates: self.gates,
+        })
+    }
+
+    fn new_census(&self, job: &Object<Job>) -> Arc<Census> {
+        Arc::new(Census::of(job, self.controlled.get(job.meta.uid())))
+    }
+
+    fn updated_census(&self, job: &Object<Job>, kept: &mut Option<KeptCensus>) -> Arc<Census> {
+        if self.controlled.count(job.meta.uid()) < KEEP_CENSUS_FROM {
+            *kept = None;
+            return self.new_census(job);
+        }
+        kept.take_if(|kept| !kept.census.is_for(job));
+        let kept = kept.get_or_insert_with(|| {
+            let (pods, changes) = self.controlled.track(job.meta.uid());
+            let census = Arc::new(Census::of(job, pods));
+            KeptCensus { changes, census }
+        });
+        for change in kept.changes.take() {
+            Arc::make_mut(&mut kept.census).apply(job, &change);
+        }
+        kept.census.clone()
     }
 }
 
@@ -39,18 +96,11 @@ impl Planner for Jobs {
     type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
-        let job = self.jobs.get(key)?;
-        if self.gates.is_managed_elsewhere(&job) || job.end().is_some() {
-            return None;
-        }
-        let has_pending_create = self.pods.pending_creates(job.meta.uid()) > 0;
-        let pods = self.pods.candidates(&job.meta, &job.spec.selector);
-        Some(Snapshot {
-            job,
-            pods,
-            has_pending_create,
-            gates: self.gates,
-        })
+        self.snapshot(key, |job| self.new_census(job))
+    }
+
+    fn observe_changes(&self, key: &Key, memory: &mut Memory) -> Option<Snapshot> {
+        self.snapshot(key, |job| self.updated_census(job, &mut memory.census))
     }
 
     fn plan(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {

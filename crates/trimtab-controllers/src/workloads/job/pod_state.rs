@@ -17,6 +17,11 @@ pub(super) fn is_tracked(pod: &Object<Pod>) -> bool {
     pod.meta.has_finalizer(TRACKING)
 }
 
+/// A pod that is being deleted without the finalizer may be one that the Job itself removed.
+pub(super) fn may_be_dismissed(pod: &Object<Pod>) -> bool {
+    pod.meta.is_deleting() && !is_tracked(pod)
+}
+
 /// Takes the tracking finalizer off.
 pub(super) fn untrack(pod: &Object<Pod>) -> Patch {
     let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING]}});

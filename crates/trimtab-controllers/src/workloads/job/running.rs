@@ -30,7 +30,7 @@ use crate::{
 /// failed.
 pub(super) fn stop(plan: &mut Plan, pods: &JobPods<'_>, interim: &Condition) {
     let reason = format!("its Job is over: {}", interim.reason);
-    for pod in pods.active.iter().take(BURST) {
+    for pod in pods.census.active.iter().take(BURST) {
         if interim.kind == FAILURE_TARGET {
             plan.write(pods::delete(&Subject::from(pods.job), pod, &reason));
         } else {
@@ -54,12 +54,12 @@ fn dismiss(job: &Object<Job>, pod: &Object<Pod>, reason: &str) -> Step {
 pub(super) fn scale(plan: &mut Plan, pods: &JobPods<'_>, memory: &Memory) {
     let job = pods.job;
     let wanted = wanted(pods);
-    let active = pods.active.len();
+    let active = pods.census.active.len();
     explain_wait(plan, pods);
 
     let reason = format!("its Job wants {wanted} active pods and has {active}");
     let surplus = surplus(pods, wanted, plan.now()).into_iter().take(BURST);
-    plan.write(Step::all(surplus.map(|pod| dismiss(job, pod, &reason))));
+    plan.write(Step::all(surplus.map(|pod| dismiss(job, &pod, &reason))));
 
     let awaited = awaited(pods);
     if wanted > active && !awaited.is_empty() {
@@ -104,17 +104,17 @@ fn wanted(pods: &JobPods<'_>) -> usize {
             parallelism(job).min(usize::try_from(remaining).unwrap_or(0))
         }
         // In a work queue, the first success means that no further pod is needed.
-        None if pods.total.succeeded > 0 => pods.active.len(),
+        None if pods.total.succeeded > 0 => pods.census.active.len(),
         None => parallelism(job),
     }
 }
 
 /// The terminating pods that keep their place until they have ended.
-fn awaited<'a>(pods: &'a JobPods<'_>) -> &'a [&'a Ref<Pod>] {
+fn awaited<'a>(pods: &JobPods<'a>) -> Vec<&'a Ref<Pod>> {
     if pods.gates.waits_for_terminating_pods(pods.job) {
-        &pods.terminating
+        pods.census.terminating.iter().collect()
     } else {
-        &[]
+        Vec::new()
     }
 }
 
@@ -123,19 +123,21 @@ fn explain_wait(plan: &mut Plan, pods: &JobPods<'_>) {
         plan.wait("somebody to resume it", []);
     } else if parallelism(pods.job) == 0 {
         plan.wait("its parallelism to be raised from 0", []);
-    } else if !pods.active.is_empty() {
-        let reason = format!("its {} active pods to finish", pods.active.len());
-        plan.wait(reason, pods.active.iter().map(pods::reference));
+    } else if !pods.census.active.is_empty() {
+        let reason = format!("its {} active pods to finish", pods.census.active.len());
+        plan.wait(reason, pods.census.active.iter().map(pods::reference));
     }
 }
 
 /// The active pods without an index of their own, and then those whose loss costs least.
-fn surplus<'a>(pods: &'a JobPods<'_>, wanted: usize, now: Time) -> Vec<&'a Ref<Pod>> {
+fn surplus(pods: &JobPods<'_>, wanted: usize, now: Time) -> Vec<Ref<Pod>> {
     let job = pods.job;
-    if !job.is_indexed() && pods.active.len() <= wanted {
+    let all_have_a_place = !job.is_indexed() || pods.census.active_indexes.are_distinct();
+    if all_have_a_place && pods.census.active.len() <= wanted {
         return Vec::new();
     }
-    let mut cheapest_first = deletion_order::sorted(&pods.active, Preferences::default(), now);
+    let active: Vec<_> = pods.census.active.iter().cloned().collect();
+    let mut cheapest_first = deletion_order::sorted(&active, Preferences::default(), now);
     // One without the finalizer is halfway through being dismissed.
     cheapest_first.sort_by_key(|pod| is_tracked(pod));
 
@@ -150,7 +152,7 @@ fn surplus<'a>(pods: &'a JobPods<'_>, wanted: usize, now: Time) -> Vec<&'a Ref<P
         }
     }
     surplus.extend(kept.into_iter().skip(wanted).rev());
-    surplus
+    surplus.into_iter().cloned().collect()
 }
 
 fn wait_for_backoff(plan: &mut Plan, ends: Time, failed: Option<&Ref<Pod>>) {
@@ -182,15 +184,14 @@ fn new_pods(plan: &mut Plan, pods: &JobPods<'_>, memory: &Memory, missing: usize
 /// Of the `count` lowest indexes that have neither a result nor a pod, those that are not backing
 /// off.
 fn next_indexes(plan: &mut Plan, pods: &JobPods<'_>, count: usize) -> Vec<i32> {
-    let running = pods
-        .active
-        .iter()
-        .chain(awaited(pods).iter().copied())
+    let terminating = awaited(pods)
+        .into_iter()
         .filter_map(|pod| index_of(pods.job, pod));
     let taken = pods
         .succeeded_indexes
         .union(&pods.failed_indexes)
-        .with(running);
+        .union(&pods.census.active_indexes.taken)
+        .with(terminating);
     let completions = pods.job.spec.completions.unwrap_or(0);
     let mut due = Vec::new();
     for index in taken.missing(completions).take(count) {

@@ -10,7 +10,7 @@ use trimtab_runtime::{
 };
 
 use super::{
-    Snapshot,
+    Memory, Snapshot,
     conditions::{FAILURE_TARGET, SUSPENDED, condition, stored_interim},
     counting::JobPods,
     metrics,
@@ -18,22 +18,20 @@ use super::{
 };
 use crate::{
     conditions::{Conditions, FALSE, TRUE},
-    views::{
-        job::{COMPLETE, Condition, FAILED, Job, STATUS, Status},
-        pod::is_active,
-    },
+    views::job::{COMPLETE, Condition, FAILED, Job, STATUS, Status},
     workloads::{self, pods},
 };
 
 pub(super) fn report(
     plan: &mut Plan,
     snapshot: &Snapshot,
+    memory: &mut Memory,
     pods: &JobPods<'_>,
     interim: Option<Condition>,
 ) {
     let job = pods.job;
     let now = plan.now();
-    let mut status = counts(pods);
+    let mut status = counts(pods, memory);
     if status.start_time.is_none() && (!job.spec.suspend || interim.is_some()) {
         status.start_time = Some(now.truncated());
     }
@@ -71,18 +69,20 @@ pub(super) fn report(
 }
 
 /// The stored status, with the pods as they are now.
-fn counts(pods: &JobPods<'_>) -> Status {
+fn counts(pods: &JobPods<'_>, memory: &mut Memory) -> Status {
+    let census = pods.census;
     let has_limit_per_index = pods.job.spec.backoff_limit_per_index.is_some();
-    let terminating = i32::try_from(pods.terminating.len()).ok();
+    let terminating = i32::try_from(census.terminating.len()).ok();
     Status {
-        active: pods::count(&pods.active, |_| true),
-        ready: Some(pods::count(&pods.active, |pod| pod.is_ready())),
+        active: census.active.len().try_into().unwrap_or(i32::MAX),
+        ready: Some(census.ready.try_into().unwrap_or(i32::MAX)),
         terminating: terminating.filter(|_| pods.gates.replacement_policy),
         succeeded: pods.counters.succeeded,
         failed: pods.counters.failed,
         uncounted: Some(pods.uncounted.clone()),
-        completed_indexes: pods.succeeded_indexes.to_string().into(),
-        failed_indexes: has_limit_per_index.then(|| pods.failed_indexes.to_string().into()),
+        completed_indexes: memory.completed_indexes.spell(&pods.succeeded_indexes),
+        failed_indexes: has_limit_per_index
+            .then(|| memory.failed_indexes.spell(&pods.failed_indexes)),
         ..pods.job.status.clone()
     }
 }
@@ -134,23 +134,23 @@ fn waits_for_last_pods(
     pods: &JobPods<'_>,
     interim: &Condition,
 ) -> bool {
-    let delays = pods.gates.delays_the_end();
-    let mut left = pods
-        .all
-        .iter()
-        .filter(|pod| is_tracked(pod) || is_active(pod) || (delays && !pod.has_ended()))
-        .peekable();
+    let census = pods.census;
+    let mut left: Vec<_> = census.active.iter().chain(census.held.iter()).collect();
+    if pods.gates.delays_the_end() {
+        left.extend(census.terminating.iter().filter(|pod| !is_tracked(pod)));
+    }
+    left.sort_by_key(|pod| pod.meta.name());
     if snapshot.has_pending_create {
         // A create that fails brings no event.
         plan.wake_in(Duration::from_secs(1));
-    } else if left.peek().is_none() {
+    } else if left.is_empty() {
         return false;
     }
     let reason = format!(
         "its last pods to end and be counted; it is over ({})",
         interim.reason
     );
-    plan.wait(reason, left.map(pods::reference));
+    plan.wait(reason, left.into_iter().map(pods::reference));
     true
 }
 

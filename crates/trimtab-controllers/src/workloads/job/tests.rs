@@ -1,3 +1,5 @@
+mod census;
+mod cost;
 mod gates;
 
 use proptest::prelude::*;
@@ -15,7 +17,7 @@ use crate::{
         writes_of,
     },
     views::{
-        job::{Replacement, SPEC, STATUS, Spec},
+        job::{Replacement, SPEC, STATUS, Spec, Status},
         pod::{COMPLETION_INDEX, Phase},
     },
 };
@@ -75,15 +77,21 @@ fn planned(job: &TestObject, pods: Vec<Ref<Pod>>) -> Plan {
     planned_with(job, pods, &Features::default())
 }
 
+fn snapshot(job: &TestObject, pods: Vec<Ref<Pod>>, features: &Features) -> Snapshot {
+    let job = job.view();
+    Snapshot {
+        census: Arc::new(Census::of(&job, pods)),
+        job,
+        orphans: Vec::new(),
+        has_pending_create: false,
+        gates: Gates::of(features),
+    }
+}
+
 fn planned_with(job: &TestObject, pods: Vec<Ref<Pod>>, features: &Features) -> Plan {
     let mut plan = Plan::at(NOW);
     decide(
-        &Snapshot {
-            job: job.view(),
-            pods,
-            has_pending_create: false,
-            gates: Gates::of(features),
-        },
+        &snapshot(job, pods, features),
         &mut Memory::default(),
         &mut plan,
     );
@@ -167,6 +175,24 @@ fn each_failure_doubles_the_wait() {
 }
 
 #[test]
+fn a_listed_pod_that_the_cache_still_shows_as_active_is_counted_only_after_its_release() {
+    let mut status = Status::default();
+    status.uncounted.get_or_insert_default().succeeded = vec!["a".into()];
+    let plan = planned(&job(|_| {}).with(STATUS, status), pods("0 0"));
+    assert_eq!(writes_of(&plan), ["patch a"]);
+    assert_eq!(plan.statuses()[0].field(STATUS).unwrap().succeeded, 0);
+}
+
+#[test]
+fn a_pod_that_is_adopted_while_the_snapshot_is_read_is_not_adopted_again() {
+    let mut snapshot = snapshot(&job(|_| {}), pods("0"), &Features::default());
+    snapshot.orphans = vec![TestObject::new("a").pod(|_| {})];
+    let mut plan = Plan::at(NOW);
+    decide(&snapshot, &mut Memory::default(), &mut plan);
+    assert_eq!(writes_of(&plan), ["create"]);
+}
+
+#[test]
 fn an_unknown_field_gets_a_warning() {
     assert_eq!(
         warnings(&planned(&job(|_| {}).with(UNKNOWN_FIELD, 1), Vec::new())),
@@ -224,12 +250,8 @@ proptest! {
 
 #[test]
 fn an_index_that_is_refused_goes_last_unless_a_quota_refuses_all() {
-    let snapshot = Snapshot {
-        job: job(|spec| spec.mode = Mode::Indexed).view(),
-        pods: vec![],
-        has_pending_create: false,
-        gates: Gates::of(&Features::default()),
-    };
+    let indexed = job(|spec| spec.mode = Mode::Indexed);
+    let snapshot = snapshot(&indexed, vec![], &Features::default());
     for (message, expected, wake) in [
         (
             "denied",

@@ -4,6 +4,7 @@
 mod availability;
 mod failing_pods;
 mod faults;
+mod large_jobs;
 mod manifests;
 mod namespaces;
 mod newer_apis;

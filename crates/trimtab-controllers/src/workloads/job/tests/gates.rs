@@ -5,10 +5,7 @@ use trimtab_api::Blob;
 use super::*;
 use crate::{
     conditions::TRUE,
-    views::{
-        job::{Status, SuccessRule},
-        pod::DELETION_COST,
-    },
+    views::{job::SuccessRule, pod::DELETION_COST},
     workloads::job::conditions::{FAILURE_TARGET, condition},
 };
 
