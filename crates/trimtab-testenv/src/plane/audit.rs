@@ -1,8 +1,9 @@
 //! The API server's audit log.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
+use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,11 +11,14 @@ use serde_json::{Value, json};
 use crate::Result;
 use crate::error::Context;
 
+/// The stage that only long requests have.
+const WATCH_OPENED: &str = "ResponseStarted";
+
 pub fn policy() -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
-        "omitStages": ["RequestReceived", "ResponseStarted"],
+        "omitStages": ["RequestReceived"],
         "rules": [{"level": "None", "userGroups": ["system:masters"]}, {"level": "Metadata"}],
     })
 }
@@ -39,6 +43,10 @@ pub struct AuditEntry {
     pub code: u16,
     /// Whether its URL has `dryRun=All`, so that nothing was stored.
     pub is_dry_run: bool,
+    /// The path and the query.
+    pub uri: String,
+    /// When the server recorded it.
+    pub time: SystemTime,
 }
 
 impl AuditEntry {
@@ -63,6 +71,8 @@ pub struct AuditLog {
 #[derive(Deserialize, Default)]
 #[serde(rename_all = "camelCase", default)]
 struct Line {
+    stage: String,
+    stage_timestamp: jiff::Timestamp,
     verb: String,
     #[serde(rename = "requestURI")]
     request_uri: String,
@@ -83,6 +93,22 @@ impl AuditLog {
 
     /// The entries written since the last call.
     pub fn read(&mut self) -> Result<Vec<AuditEntry>> {
+        self.read_where(|line| line.stage != WATCH_OPENED)
+    }
+
+    /// As [`read`](Self::read), but a watch appears when it opens, and not when it ends.
+    pub fn read_with_open_watches(&mut self) -> Result<Vec<AuditEntry>> {
+        self.read_where(|line| (line.verb == "watch") == (line.stage == WATCH_OPENED))
+    }
+
+    /// Passes over all that has been written so far.
+    pub fn skip(&mut self) -> Result<()> {
+        self.line.clear();
+        let end = self.file.seek(SeekFrom::End(0));
+        end.map(drop).context("cannot read the audit log")
+    }
+
+    fn read_where(&mut self, is_wanted: impl Fn(&Line) -> bool) -> Result<Vec<AuditEntry>> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut entries = Vec::new();
         loop {
@@ -93,13 +119,17 @@ impl AuditLog {
                 return Ok(entries);
             }
             // A server that was killed may leave half a line.
-            if let Ok(line) = serde_json::from_slice::<Line>(&self.line) {
+            if let Ok(line) = serde_json::from_slice::<Line>(&self.line)
+                && is_wanted(&line)
+            {
                 entries.push(AuditEntry {
                     user: text(&line.user["username"]),
                     is_dry_run: line
                         .request_uri
                         .split(['?', '&'])
                         .any(|it| it == "dryRun=All"),
+                    uri: line.request_uri,
+                    time: line.stage_timestamp.into(),
                     verb: line.verb,
                     resource: text(&line.object_ref["resource"]),
                     subresource: text(&line.object_ref["subresource"]),

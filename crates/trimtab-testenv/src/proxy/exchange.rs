@@ -22,6 +22,9 @@ pub(super) async fn answer(
     // The body is read first, since a test may kill the client as soon as its script has seen the
     // request.
     let mut request = whole(request).await?;
+    if let Some(observer) = shared.observer.lock().as_mut() {
+        observer(&request);
+    }
     let info = RequestInfo::of(request.method(), request.uri());
     let cuts = shared.cuts.subscribe();
     let fault = shared

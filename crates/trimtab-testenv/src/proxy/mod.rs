@@ -25,6 +25,7 @@ use crate::{ControlPlane, Error, Result};
 
 type Body = UnsyncBoxBody<Bytes, Error>;
 type Script = Box<dyn FnMut(&RequestInfo) -> Option<Fault> + Send>;
+type Observer = Box<dyn FnMut(&http::Request<Bytes>) + Send>;
 
 /// A proxy on loopback in front of a [`ControlPlane`], which passes everything on until it is told
 /// otherwise.
@@ -61,6 +62,7 @@ pub struct FaultProxy {
 struct Shared {
     server: backend::Server,
     script: Mutex<Option<Script>>,
+    observer: Mutex<Option<Observer>>,
     /// How late watch events arrive, by resource. The key "" stands for all other resources.
     lags: watch::Sender<HashMap<String, Duration>>,
     cuts: watch::Sender<()>,
@@ -87,6 +89,7 @@ impl FaultProxy {
         let shared = Arc::new(Shared {
             server: backend::Server::of(plane).await?,
             script: Mutex::default(),
+            observer: Mutex::default(),
             lags: Default::default(),
             cuts: Default::default(),
             silences: Default::default(),
@@ -133,6 +136,12 @@ impl FaultProxy {
     /// must not call this proxy.
     pub fn script(&self, script: impl FnMut(&RequestInfo) -> Option<Fault> + Send + 'static) {
         *self.shared.script.lock() = Some(Box::new(script));
+    }
+
+    /// Shows each request from now on, with its headers, to the benchmark.
+    #[doc(hidden)]
+    pub fn observe(&self, observer: impl FnMut(&http::Request<Bytes>) + Send + 'static) {
+        *self.shared.observer.lock() = Some(Box::new(observer));
     }
 
     /// Delivers the events of a resource's watches, open or future, this much later.
