@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
@@ -73,6 +73,34 @@ impl Cluster {
                 .api_server_id()
                 .context("the API server is not running")?,
         )
+    }
+
+    /// The body of the answer to a GET.
+    pub async fn get_bytes(&self, path: &str, accept: &str) -> Result<Vec<u8>> {
+        let request = http::Request::get(path).header("accept", accept);
+        let request = request.body(Vec::new().into())?;
+        let response = self.client().kube().send(request).await?;
+        let code = response.status();
+        ensure!(code.is_success(), "{path}: {code}");
+        Ok(response.into_body().collect_bytes().await?.into())
+    }
+
+    /// The audit log, without what it holds already.
+    pub fn audit_from_now(&self) -> Result<AuditLog> {
+        let mut audit = self.plane.audit_log()?;
+        audit.skip()?;
+        Ok(audit)
+    }
+
+    /// Waits until the latest write is [`QUIET`] old, which it may be already. Gives the audit log
+    /// from then on.
+    pub async fn wait_quiet(&self) -> Result<AuditLog> {
+        let mut audit = self.plane.audit_log()?;
+        while let Some(latest) = audit.read()?.into_iter().rfind(is_work) {
+            let age = latest.time.elapsed().unwrap_or_default();
+            tokio::time::sleep(QUIET.saturating_sub(age)).await;
+        }
+        Ok(audit)
     }
 
     /// With its account, so that pods are admitted whichever controllers run.
@@ -150,17 +178,18 @@ impl Cluster {
             format_args!("{} settles the cluster", filler.which),
             deployments * shape::REPLICAS,
         );
+        let mut audit = self.audit_from_now()?;
         let manager = filler
             .start(
                 &self.plane,
                 &["--kube-api-qps=5000", "--kube-api-burst=5000"],
             )
             .await?;
-        let mut audit = self.plane.audit_log()?;
         let settled = async {
             self.rolled_out(shape::ROLLED, &bar).await;
             // In a kept cluster nothing above had to wait for the manager.
             self.ask_for_pod().await?.created().await?;
+            until_pods_are_listed(&mut audit).await?;
             writes_until_quiet(&mut audit).await.map(drop)
         };
         manager.achieve(settled).await
@@ -264,16 +293,8 @@ impl Cluster {
         let name = page["items"][0]["metadata"]["name"]
             .as_str()
             .context("the cluster has no pod")?;
-        let request = http::Request::get(format!("{pods}/{name}"))
-            .header("accept", "application/vnd.kubernetes.protobuf");
-        let pod = self
-            .client()
-            .kube()
-            .send(request.body(Vec::new().into())?)
-            .await?
-            .into_body()
-            .collect_bytes()
-            .await?;
+        let protobuf = "application/vnd.kubernetes.protobuf";
+        let pod = self.get_bytes(&format!("{pods}/{name}"), protobuf).await?;
         let version = self.client().get("/version").await?;
         let etcd = Command::new(Binaries::default().path(Program::Etcd).await?)
             .arg("--version")
@@ -329,6 +350,26 @@ pub fn unique() -> String {
 /// longer, but the last status, which replaces them, goes at once.
 const QUIET: Duration = Duration::from_secs(6);
 
+/// Whether this request follows the end of a manager's longest list.
+pub fn watches_pods(entry: &AuditEntry) -> bool {
+    entry.verb == "watch" && entry.resource == "pods"
+}
+
+/// The requests since the log was last read, once a watch of pods has opened. A manager's first
+/// pod may come before that.
+pub async fn until_pods_are_listed(audit: &mut AuditLog) -> Result<Vec<AuditEntry>> {
+    let mut requests = audit.read_with_open_watches()?;
+    while !requests.iter().any(watches_pods) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        requests.extend(audit.read_with_open_watches()?);
+    }
+    Ok(requests)
+}
+
+fn is_work(entry: &AuditEntry) -> bool {
+    entry.is_write() && entry.resource != "leases"
+}
+
 /// The writes since the log was last read, up to the first pause of [`QUIET`].
 pub async fn writes_until_quiet(audit: &mut AuditLog) -> Result<Vec<AuditEntry>> {
     let mut writes = Vec::new();
@@ -336,12 +377,7 @@ pub async fn writes_until_quiet(audit: &mut AuditLog) -> Result<Vec<AuditEntry>>
     while last.elapsed() < QUIET {
         let before = writes.len();
         tokio::time::sleep(Duration::from_millis(500)).await;
-        writes.extend(
-            audit
-                .read()?
-                .into_iter()
-                .filter(|entry| entry.is_write() && entry.resource != "leases"),
-        );
+        writes.extend(audit.read()?.into_iter().filter(is_work));
         if writes.len() > before {
             last = Instant::now();
         }

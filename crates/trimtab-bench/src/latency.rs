@@ -9,46 +9,45 @@ use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 use trimtab_testenv::{Change, PodState, Watch};
 
-use crate::cluster::{Cluster, writes_until_quiet};
+use crate::cluster::Cluster;
 use crate::manager::Manager;
 use crate::report::{Load, Measure, Report, Sample};
 use crate::shape::{self, Shape};
 use crate::{scenarios, step};
 
-const ROUNDS_AT_REST: usize = 100;
-/// Deployments that are not rolled. At rest they are probed in turn, and in a rollout side by side.
-const PROBED: std::ops::Range<usize> = 1..6;
+/// How many Deployments are probed: at rest in turn, and in a rollout side by side. None is rolled.
+const PROBED: usize = 15;
+/// From one probe's start to the next. It does not depend on how long a probe takes, so both
+/// managers get the same load, and heartbeats weigh the same in their CPU.
+const PERIOD_AT_REST: Duration = Duration::from_millis(250);
+/// The same for each Deployment. Upstream may take seconds to replace a pod in a rollout.
+const PERIOD_IN_ROLLOUT: Duration = Duration::from_secs(5);
 
 async fn probers<'a>(cluster: &'a Cluster, shape: &Shape) -> Vec<Prober<'a>> {
-    join_all(
-        PROBED
-            .filter(|index| *index < shape.deployments)
-            .map(|index| Prober::new(cluster, shape, index)),
-    )
-    .await
+    let steady = (0..shape.deployments).filter(|index| !shape::is_rolled(*index));
+    let probed = steady.take(PROBED);
+    join_all(probed.map(|index| Prober::new(cluster, shape, index))).await
 }
 
 pub async fn at_rest(
     cluster: &Cluster,
     shape: &Shape,
     manager: &Manager,
+    rounds: usize,
     report: &mut Report,
 ) -> Result<()> {
-    let bar = step(
-        format_args!("{}: latency at rest", manager.which),
-        ROUNDS_AT_REST,
-    );
+    let bar = step(format_args!("{}: latency at rest", manager.which), rounds);
     let mut probers = probers(cluster, shape).await;
     let before = manager.usage()?;
-    for index in bar.wrap_iter((0..probers.len()).cycle().take(ROUNDS_AT_REST)) {
+    for index in bar.wrap_iter((0..probers.len()).cycle().take(rounds)) {
+        let next = tokio::time::sleep(PERIOD_AT_REST);
         probers[index].round().await?;
-        // The same pause for both managers, so that heartbeats weigh the same in their CPU.
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        next.await;
     }
     report.set(
         manager.which,
         Measure::ProbeCpu,
-        (manager.usage()?.cpu - before.cpu) * 1000.0 / ROUNDS_AT_REST as f64,
+        (manager.usage()?.cpu - before.cpu) * 1000.0 / rounds as f64,
     );
     publish(&probers, manager, Load::AtRest, report);
     Ok(())
@@ -73,15 +72,18 @@ pub async fn in_a_rollout(
             .await;
         done.set(true);
     };
-    let probe = async |prober: &mut Prober<'_>| {
+    let probe = async |(place, prober): (u32, &mut Prober<'_>)| {
+        // Probes that start together would measure each other.
+        tokio::time::sleep(PERIOD_IN_ROLLOUT * place / PROBED as u32).await;
         while !done.get() {
-            let next = tokio::time::sleep(Duration::from_secs(3));
+            let next = tokio::time::sleep(PERIOD_IN_ROLLOUT);
             prober.round().await?;
             next.await;
         }
         anyhow::Ok(())
     };
-    let ((), probed) = tokio::join!(rollout, try_join_all(probers.iter_mut().map(&probe)));
+    let probing = try_join_all((0..).zip(&mut probers).map(&probe));
+    let ((), probed) = tokio::join!(rollout, probing);
     probed?;
     let rounds: usize = probers.iter().map(|prober| prober.timings.len()).sum();
     report.note(format!(
@@ -89,7 +91,7 @@ pub async fn in_a_rollout(
         manager.which
     ));
     publish(&probers, manager, Load::InRollout, report);
-    writes_until_quiet(&mut cluster.plane.audit_log()?).await?;
+    cluster.wait_quiet().await?;
     cluster.forget_history(shape).await
 }
 
@@ -100,7 +102,7 @@ fn publish(probers: &[Prober<'_>], manager: &Manager, load: Load, report: &mut R
         replacements.add(timing.replacement.as_secs_f64() * 1000.0);
         removals.add(timing.removal.as_secs_f64() * 1000.0);
     }
-    for percent in [50, 99] {
+    for percent in [50, 90, 99] {
         let measures = [
             Measure::Replacement(load, percent),
             Measure::Removal(load, percent),

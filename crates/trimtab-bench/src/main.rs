@@ -4,6 +4,7 @@
 mod chart;
 mod cluster;
 mod copies;
+mod floor;
 mod frameworks;
 #[cfg(test)]
 mod guards;
@@ -11,6 +12,7 @@ mod latency;
 mod manager;
 mod pod_view;
 mod report;
+mod rest;
 mod scenarios;
 mod shape;
 mod soak;
@@ -19,11 +21,12 @@ mod usage;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use cluster::Cluster;
+use floor::{Floor, Formats};
 use manager::{Contender, Which};
 use report::Report;
 use shape::{Layout, Shape};
@@ -61,6 +64,12 @@ struct Args {
     /// Be one contender of the frameworks scenario, on the cluster of KUBECONFIG
     #[arg(long, value_enum, hide = true)]
     framework: Option<frameworks::Framework>,
+    /// Be the floor, with orders from this socket, on the cluster of KUBECONFIG
+    #[arg(long, hide = true)]
+    floor: Option<PathBuf>,
+    /// How often the latency at rest is probed, four times a second [default: 300, or 20 if quick]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    probes: Option<u32>,
     /// Measure only this manager
     #[arg(long, value_enum)]
     only: Option<Which>,
@@ -98,6 +107,9 @@ enum Scenario {
     Latency,
     /// The same during a rollout of its own
     BusyLatency,
+    /// The floor of the other scenarios: a client that makes trimtab's requests with no logic, and
+    /// the API server without a manager
+    Floor,
     /// Memory before and after the API server restarts, which makes both list everything again
     Relist,
     /// One pod controller, written with kube-rs and with trimtab-runtime
@@ -124,9 +136,16 @@ impl Args {
     }
 }
 
-#[tokio::main]
-async fn main() -> Result<()> {
+fn main() -> Result<()> {
     let args = Args::parse();
+    match &args.floor {
+        Some(socket) => floor::client::run(socket),
+        None => run(args),
+    }
+}
+
+#[tokio::main]
+async fn run(args: Args) -> Result<()> {
     if let Some(framework) = args.framework {
         return frameworks::contend(framework).await;
     }
@@ -146,7 +165,9 @@ async fn main() -> Result<()> {
         std::fs::write(path, chart::draw(&report))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    outcome
+    outcome?;
+    ensure!(report.failures.is_empty(), report.failures.join("\n"));
+    Ok(())
 }
 
 async fn measure(args: &Args, report: &mut Report) -> Result<()> {
@@ -175,13 +196,24 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
         std::thread::available_parallelism()?
     ));
     report.note(format!(
-        "A start-up is observed until {window:?} after the first pod."
+        "A start-up is observed until {window:?} after the first pod and the list of all pods."
     ));
+
+    let trimtab = contenders.iter().find(|it| it.which == Which::Trimtab);
+    let mut formats = None;
+    if let Some(trimtab) = trimtab.filter(|_| args.wants(Scenario::Floor)) {
+        formats = Some(Formats::rehearse(trimtab).await?);
+    }
+    let floor_of = |it: &Contender| formats.as_ref().filter(|_| it.which == Which::Trimtab);
 
     if args.wants(Scenario::Empty) {
         let cluster = Cluster::start(0, None).await?;
         for contender in (0..args.runs).flat_map(|_| &contenders) {
-            scenarios::empty(&cluster, contender, window, report).await?;
+            let start = scenarios::empty(&cluster, contender, window, report).await?;
+            if let Some(formats) = floor_of(contender) {
+                let outcome = Floor::empty(&cluster, formats, &start, report).await;
+                report.check_floor(outcome);
+            }
         }
     }
     if args.wants(Scenario::Payload) {
@@ -191,7 +223,8 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
         }
     }
     let is_small = |scenario: &Scenario| matches!(scenario, Scenario::Empty | Scenario::Payload);
-    if !args.scenarios.is_empty() && args.scenarios.iter().all(is_small) {
+    let mut named = args.scenarios.iter().filter(|it| **it != Scenario::Floor);
+    if named.clone().next().is_some() && named.all(is_small) {
         return Ok(());
     }
     let cluster = Cluster::start(
@@ -203,8 +236,12 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
         .fill(&shape, &contenders[contenders.len() - 1])
         .await?;
     report.note(format!("{shape}; {}.", cluster.describe(&shape).await?));
+    if args.wants(Scenario::Floor) && args.wants(Scenario::Rest) {
+        rest::without_manager(&cluster, window, report).await?;
+    }
     for contender in (0..args.runs).flat_map(|_| &contenders) {
-        measure_contender(args, &cluster, &shape, contender, window, report).await?;
+        let floor = floor_of(contender);
+        measure_contender(args, &cluster, &shape, contender, floor, window, report).await?;
     }
     if args.wants(Scenario::Frameworks) {
         report.append(frameworks::compare(&cluster).await?);
@@ -217,6 +254,7 @@ async fn measure_contender(
     cluster: &Cluster,
     shape: &Shape,
     contender: &Contender,
+    floor: Option<&Formats>,
     window: Duration,
     report: &mut Report,
 ) -> Result<()> {
@@ -224,23 +262,38 @@ async fn measure_contender(
     if [Startup, Rest, Rollout, Latency, BusyLatency, Relist]
         .into_iter()
         .any(|scenario| args.wants(scenario))
+        || floor.is_some()
     {
-        let manager = scenarios::startup(cluster, contender, window, report).await?;
+        let (manager, start) = scenarios::startup(cluster, contender, window, report).await?;
         if args.wants(Rest) {
-            scenarios::rest(cluster, &manager, window, report).await?;
+            rest::with_manager(cluster, &manager, window, report).await?;
         }
         if args.wants(Rollout) {
             scenarios::rollout(cluster, shape, &manager, report).await?;
         }
         if args.wants(Latency) {
+            let probes = args.probes.unwrap_or(if args.quick { 20 } else { 300 }) as usize;
             manager
-                .achieve(latency::at_rest(cluster, shape, &manager, report))
+                .achieve(latency::at_rest(cluster, shape, &manager, probes, report))
                 .await?;
         }
         if args.wants(BusyLatency) {
             manager
                 .achieve(latency::in_a_rollout(cluster, shape, &manager, report))
                 .await?;
+        }
+        if let Some(formats) = floor {
+            let measured = async {
+                manager.achieve(cluster.wait_quiet()).await?;
+                let mut floor =
+                    Floor::start(cluster, shape, formats, &start, window, report).await?;
+                if args.wants(Rollout) {
+                    floor.rollout(&manager, report).await?;
+                }
+                Ok(())
+            };
+            let outcome = measured.await;
+            report.check_floor(outcome);
         }
         if args.wants(Relist) {
             scenarios::relist(cluster, &manager, window, report).await?;

@@ -1,32 +1,55 @@
 //! What is measured, and how.
 
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use trimtab_testenv::{AuditEntry, Patch, Signal};
 
-use crate::cluster::{Cluster, unique, writes_until_quiet};
+use crate::cluster::{Cluster, unique, until_pods_are_listed, watches_pods, writes_until_quiet};
 use crate::manager::{Contender, Manager};
 use crate::report::{Measure, Report};
 use crate::shape::{self, Shape};
 use crate::step;
 
-/// Starts a manager with one pod waiting to be made. Returns it `window` after that pod, with the
-/// time to the pod.
+/// How a manager's start went.
+pub struct Start {
+    first_pod: Duration,
+    /// The time until its last watch opened.
+    lists: Duration,
+    /// All that it sent while it was observed.
+    pub requests: Vec<AuditEntry>,
+}
+
+/// Starts a manager with one pod waiting to be made. Returns it `window` after that pod, or after
+/// the end of its list of all pods if that comes later.
 async fn start(
     cluster: &Cluster,
     contender: &Contender,
     flags: &[&str],
     window: Duration,
-) -> Result<(Manager, Duration)> {
+) -> Result<(Manager, Start)> {
     let probe = cluster.ask_for_pod().await?;
-    let start = Instant::now();
+    let mut audit = cluster.audit_from_now()?;
+    let began = Instant::now();
+    let began_by_clock = SystemTime::now();
+    let since_start = |it: &AuditEntry| it.time.duration_since(began_by_clock).unwrap_or_default();
     let manager = contender.start(&cluster.plane, flags).await?;
-    let first_pod = manager.achieve(probe.created()).await?;
-    tokio::time::sleep_until((first_pod + window).into()).await;
-    Ok((manager, first_pod - start))
+    let first_pod = manager.achieve(probe.created()).await? - began;
+    let mut requests = manager.achieve(until_pods_are_listed(&mut audit)).await?;
+    let pod_watch = requests.iter().find(|it| watches_pods(it));
+    let pods_listed = pod_watch.map(since_start).unwrap_or_default();
+    tokio::time::sleep_until((began + first_pod.max(pods_listed) + window).into()).await;
+    requests.extend(audit.read_with_open_watches()?);
+    let watches = requests.iter().filter(|it| it.verb == "watch");
+    let start = Start {
+        first_pod,
+        lists: watches.map(since_start).max().unwrap_or_default(),
+        requests,
+    };
+    Ok((manager, start))
 }
 
 pub async fn empty(
@@ -34,11 +57,14 @@ pub async fn empty(
     contender: &Contender,
     window: Duration,
     report: &mut Report,
-) -> Result<()> {
-    let _step = step(format_args!("{}: empty cluster", contender.which), 0);
-    let (manager, _) = start(cluster, contender, &[], window).await?;
-    report.set(manager.which, Measure::EmptyMemory, manager.usage()?.memory);
-    Ok(())
+) -> Result<Start> {
+    let which = contender.which;
+    let _step = step(format_args!("{which}: empty cluster"), 0);
+    let (manager, start) = start(cluster, contender, &[], window).await?;
+    let usage = manager.usage()?;
+    report.set(which, Measure::EmptyMemory, usage.memory);
+    report.set(which, Measure::EmptyPrivateMemory, usage.private_memory);
+    Ok(start)
 }
 
 pub async fn payload(
@@ -77,45 +103,17 @@ pub async fn startup(
     contender: &Contender,
     window: Duration,
     report: &mut Report,
-) -> Result<Manager> {
-    let _step = step(format_args!("{}: start-up", contender.which), 0);
-    let (manager, first_pod) = start(cluster, contender, &[], window).await?;
+) -> Result<(Manager, Start)> {
+    let which = contender.which;
+    let _step = step(format_args!("{which}: start-up"), 0);
+    let (manager, start) = start(cluster, contender, &[], window).await?;
     let usage = manager.usage()?;
-    report.set(manager.which, Measure::FirstPod, first_pod.as_secs_f64());
-    report.set(manager.which, Measure::StartupCpu, usage.cpu);
-    report.set(manager.which, Measure::StartupMemory, usage.peak_memory);
-    Ok(manager)
-}
-
-pub async fn rest(
-    cluster: &Cluster,
-    manager: &Manager,
-    window: Duration,
-    report: &mut Report,
-) -> Result<()> {
-    let _step = step(format_args!("{}: at rest", manager.which), 0);
-    let mut audit = cluster.plane.audit_log()?;
-    manager.achieve(writes_until_quiet(&mut audit)).await?;
-    let before = manager.usage()?;
-    let server_before = cluster.server_usage()?;
-    tokio::time::sleep(window).await;
-    let per_minute = |amount: f64| amount * 60.0 / window.as_secs_f64();
-    report.set(
-        manager.which,
-        Measure::RestCpu,
-        per_minute(manager.usage()?.cpu - before.cpu),
-    );
-    report.set(
-        manager.which,
-        Measure::RestServerCpu,
-        per_minute(cluster.server_usage()?.cpu - server_before.cpu),
-    );
-    report.set(
-        manager.which,
-        Measure::RestRequests,
-        per_minute(audit.read()?.len() as f64),
-    );
-    Ok(())
+    report.set(which, Measure::FirstPod, start.first_pod.as_secs_f64());
+    report.set(which, Measure::Lists, start.lists.as_secs_f64());
+    report.set(which, Measure::StartupCpu, usage.cpu);
+    report.set(which, Measure::StartupMemory, usage.peak_memory);
+    report.set(which, Measure::StartupPrivateMemory, usage.private_memory);
+    Ok((manager, start))
 }
 
 /// Gives the rolled Deployments a new image.
@@ -148,8 +146,7 @@ pub async fn rollout(
         format_args!("{which}: rollout"),
         shape.rolled().count() * shape::REPLICAS,
     );
-    let mut audit = cluster.plane.audit_log()?;
-    manager.achieve(writes_until_quiet(&mut audit)).await?;
+    let mut audit = manager.achieve(cluster.wait_quiet()).await?;
     let before = manager.usage()?;
     let server_before = cluster.server_usage()?;
     let start = Instant::now();
@@ -183,7 +180,12 @@ pub async fn rollout(
         Measure::RolloutConflicts,
         besides_events().filter(|write| write.code == 409).count() as f64,
     );
+    let events = writes.len() - besides_events().count();
+    report.set(which, Measure::RolloutEvents, events as f64);
+    let user_share = after.user_percent_since(&before);
+    report.set(which, Measure::RolloutUserShare, user_share);
     report.set(which, Measure::PeakMemory, after.peak_memory);
+    report.set(which, Measure::PrivateMemory, after.private_memory);
     for write in &writes {
         let target = format!("{}/{}", write.resource, write.subresource);
         report.count_write(
@@ -191,7 +193,32 @@ pub async fn rollout(
             format!("{}: {}", target.trim_end_matches('/'), write.verb),
         );
     }
+    for reason in event_reasons(cluster, &writes).await? {
+        report.count_event(which, reason);
+    }
     cluster.forget_history(shape).await
+}
+
+/// For each write to an event, the kind of object that it is about and its reason.
+async fn event_reasons(cluster: &Cluster, writes: &[AuditEntry]) -> Result<Vec<String>> {
+    let mut reasons = HashMap::new();
+    for event in cluster.client().list("/api/v1/events").await? {
+        let text = |pointer| {
+            let value = event.pointer(pointer).and_then(Value::as_str);
+            value.unwrap_or_default().to_owned()
+        };
+        let reason = format!("{}: {}", text("/involvedObject/kind"), text("/reason"));
+        reasons.insert(
+            (text("/metadata/namespace"), text("/metadata/name")),
+            reason,
+        );
+    }
+    let reason = |write: &AuditEntry| {
+        let known = reasons.get(&(write.namespace.clone(), write.name.clone()));
+        known.map_or_else(|| "not stored".to_owned(), String::clone)
+    };
+    let events = writes.iter().filter(|write| write.resource == "events");
+    Ok(events.map(reason).collect())
 }
 
 pub async fn relist(
@@ -206,8 +233,7 @@ pub async fn relist(
         Measure::BeforeRelist,
         manager.usage()?.memory,
     );
-    let mut audit = cluster.plane.audit_log()?;
-    audit.read()?;
+    let mut audit = cluster.audit_from_now()?;
     // A server that has just started knows no history, so it refuses to resume a watch.
     cluster.plane.restart_api_server().await?;
     let lists_pods = |it: &AuditEntry| {

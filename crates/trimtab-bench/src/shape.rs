@@ -109,7 +109,7 @@ impl fmt::Display for Shape {
     }
 }
 
-fn is_rolled(index: usize) -> bool {
+pub fn is_rolled(index: usize) -> bool {
     index.is_multiple_of(10)
 }
 
