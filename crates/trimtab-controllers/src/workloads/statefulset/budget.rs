@@ -3,9 +3,11 @@
 //! Every wanted ordinal without an available pod uses up some of that budget, whatever its
 //! revision, and below the partition too.
 
+use std::ops::Range;
+
 use trimtab_runtime::{plan::Plan, view::Ref};
 
-use super::{State, history::revision_of, replicas};
+use super::{State, census::Replica, history::revision_of, replicas};
 use crate::views::pod::{Pod, is_active};
 
 /// The highest outdated pods, available or not, as many as the budget has room for.
@@ -18,41 +20,35 @@ pub(super) fn highest_first<'a>(plan: &mut Plan, state: &'a State<'_>) -> Vec<&'
 /// ones, as many as the budget has room for.
 pub(super) fn unavailable_first<'a>(plan: &mut Plan, state: &'a State<'_>) -> Vec<&'a Ref<Pod>> {
     let room = room(plan, state);
-    let (available, unavailable): (Vec<_>, Vec<_>) =
-        outdated(state).partition(|(_, pod)| state.is_healthy(plan, pod));
+    let unhealthy = state.unhealthy(reached(state)).rev();
+    let unavailable = unhealthy.filter(|(_, pod)| state.is_outdated(pod) && is_active(pod));
+    let available = outdated(state).filter(|(ordinal, _)| state.is_healthy(*ordinal));
     let mut chosen = those_that_come_back_updated(state, unavailable);
-    chosen.extend(available.into_iter().map(|(_, pod)| pod).take(room));
+    chosen.extend(available.map(|(_, pod)| pod).take(room));
     chosen
+}
+
+/// The wanted ordinals from the partition on.
+fn reached(state: &State<'_>) -> Range<i32> {
+    state.set.first_updated()..state.set.ordinals().end
 }
 
 /// The pods that the update has yet to delete, highest first. One that has ended is replaced
 /// whatever its revision.
-fn outdated<'a>(state: &'a State<'_>) -> impl Iterator<Item = (i32, &'a Ref<Pod>)> {
-    let reached = state.set.first_updated()..state.set.ordinals().end;
-    let pods = state
-        .pods
-        .iter()
-        .rev()
-        .map(|(ordinal, pod)| (*ordinal, pod));
-    pods.filter(move |(ordinal, pod)| {
-        reached.contains(ordinal) && state.is_outdated(pod) && is_active(pod)
-    })
+fn outdated<'a>(state: &'a State<'_>) -> impl Iterator<Item = Replica<'a>> {
+    let pods = state.outdated(reached(state)).rev();
+    pods.filter(|(_, pod)| is_active(pod))
 }
 
 /// How many more pods may become unavailable. If none, the plan says which pods it waits for.
 fn room(plan: &mut Plan, state: &State<'_>) -> usize {
     let wanted = state.set.ordinals();
-    let present = state
-        .pods
-        .iter()
-        .filter(|(ordinal, _)| wanted.contains(ordinal));
-    let (available, unavailable): (Vec<_>, Vec<_>) = present
-        .map(|(_, pod)| pod)
-        .partition(|pod| state.is_healthy(plan, pod));
-    let used = wanted.len() - available.len();
+    let present = state.census.pod_count() - state.surplus().count();
+    let unavailable: Vec<_> = state.unhealthy(wanted.clone()).collect();
+    let used = wanted.len() - present + unavailable.len();
     let room = state.set.max_unavailable().saturating_sub(used);
     if room == 0 || outdated(state).next().is_none() {
-        for pod in unavailable {
+        for (_, pod) in unavailable {
             replicas::wait_for(plan, pod);
         }
     }
@@ -64,14 +60,14 @@ fn room(plan: &mut Plan, state: &State<'_>) -> usize {
 /// unavailable again, and be deleted without end.
 fn those_that_come_back_updated<'a>(
     state: &State<'_>,
-    highest_first: Vec<(i32, &'a Ref<Pod>)>,
+    highest_first: impl Iterator<Item = Replica<'a>>,
 ) -> Vec<&'a Ref<Pod>> {
     let set = state.set;
     let has_partition = set.spec.strategy.rolling.is_some();
     let is_current = |pod: &Ref<Pod>| {
         state.current == revision_of(pod) && state.is_outdated(pod) && !pod.meta.is_deleting()
     };
-    let mut current_pods = state.pods.values().filter(|pod| is_current(pod)).count();
+    let mut current_pods = state.census.tally().not_deleting(&state.current);
     let mut chosen = Vec::new();
     for (ordinal, pod) in highest_first {
         let remaining = current_pods - usize::from(is_current(pod));

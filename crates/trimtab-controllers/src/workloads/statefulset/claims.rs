@@ -7,18 +7,31 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{State, names};
+use super::{State, census::Census, names};
 use crate::views::{
-    pod::Pod,
+    pod::{Phase, Pod},
     statefulset::{ClaimTemplate, RetentionPolicy, StatefulSet},
     volume_claim::VolumeClaim,
 };
 
 pub(super) fn existing<'a>(
-    state: &'a State<'_>,
+    set: &'a Object<StatefulSet>,
+    census: &'a Census,
     ordinal: i32,
 ) -> impl Iterator<Item = &'a Ref<VolumeClaim>> {
-    names::claims(state.set, ordinal).filter_map(|(_, name)| state.snapshot.claims.get(&name))
+    names::claims(set, ordinal).filter_map(|(_, name)| census.claim(&name))
+}
+
+/// Whether a pod is pending without one of its claims, which somebody may have deleted.
+pub(super) fn are_awaited(
+    set: &Object<StatefulSet>,
+    census: &Census,
+    ordinal: i32,
+    pod: &Object<Pod>,
+) -> bool {
+    pod.phase == Phase::Pending
+        && !pod.meta.is_deleting()
+        && names::claims(set, ordinal).any(|(_, name)| census.claim(&name).is_none())
 }
 
 pub(super) fn is_controller(owner: &Owner) -> bool {
@@ -28,7 +41,7 @@ pub(super) fn is_controller(owner: &Owner) -> bool {
 /// The creates of the claims that an ordinal lacks.
 pub(super) fn create_missing(state: &State<'_>, ordinal: i32) -> Vec<Write> {
     names::claims(state.set, ordinal)
-        .filter(|(_, name)| !state.snapshot.claims.contains_key(name))
+        .filter(|(_, name)| state.census.claim(name).is_none())
         .map(|(template, name)| create(state.set, template, &name, ordinal))
         .collect()
 }
@@ -81,7 +94,7 @@ pub(super) fn are_usable(plan: &mut Plan, state: &State<'_>, ordinal: i32) -> bo
                 .iter()
                 .any(|owner| owner.is(&Pod::KIND) && owner.name == pod)
     };
-    let mut claims = existing(state, ordinal).map(|claim| &claim.meta);
+    let mut claims = existing(set, state.census, ordinal).map(|claim| &claim.meta);
     let Some(claim) = claims.find(|claim| claim.is_deleting() || goes_with_pod(claim)) else {
         return true;
     };

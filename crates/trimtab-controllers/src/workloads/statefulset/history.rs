@@ -1,8 +1,6 @@
 //! A set's ControllerRevisions. The *update* revision holds its template, and the *current* one
 //! the template that it had before the update began.
 
-use std::collections::BTreeMap;
-
 use trimtab_api::Str;
 use trimtab_runtime::{
     history::{self, Summary},
@@ -10,7 +8,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::State;
+use super::{State, census::Census};
 use crate::{
     views::{
         pod::Pod,
@@ -80,15 +78,16 @@ pub(super) fn current_revision(
 pub(super) fn being_replaced<'a>(
     set: &Object<StatefulSet>,
     update: &LatestRevision,
-    pods: &BTreeMap<i32, Ref<Pod>>,
+    census: &Census,
     revisions: &'a [Ref<Summary>],
 ) -> Vec<&'a Ref<Summary>> {
     if set.spec.strategy.kind != UpdateKind::RollingUpdate || set.meta.is_deleting() {
         return Vec::new();
     }
     let has_pods_to_update = |name: &Str| {
-        let mut reached = pods.range(set.first_updated()..);
-        *name != update.name && reached.any(|(_, pod)| name == revision_of(pod))
+        let pods = census.tally().revisions.get(name);
+        let highest = pods.and_then(|pods| pods.ordinals.last());
+        *name != update.name && highest.is_some_and(|ordinal| *ordinal >= set.first_updated())
     };
     revisions
         .iter()
@@ -101,7 +100,7 @@ pub(super) fn truncate(plan: &mut Plan, state: &State<'_>) {
     let is_in_use = |name: &Str| {
         *name == state.current
             || *name == state.update.name
-            || state.pods.values().any(|pod| name == revision_of(pod))
+            || state.census.tally().revisions.contains_key(name)
     };
     let unused = state
         .revisions

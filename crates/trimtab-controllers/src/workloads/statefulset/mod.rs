@@ -4,8 +4,12 @@
 //! Under `Parallel` all missing pods are created and all surplus ones deleted at once
 //! ([`parallel`]). In both, an update replaces one pod at a time ([`update`]), or as many as
 //! `maxUnavailable` allows ([`budget`]).
+//!
+//! The decisions read a [`census`] of the pods. That of a small set is taken for each plan, and
+//! that of a large one is kept and follows the changes ([`tracking`]).
 
 mod budget;
+mod census;
 mod claims;
 mod history;
 mod names;
@@ -15,18 +19,20 @@ mod planner;
 mod pod_template;
 mod replicas;
 mod retention;
+mod state;
 mod status;
 #[cfg(test)]
 mod tests;
+mod tracking;
+mod union;
 mod update;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use trimtab_api::{Str, collections::HashMap};
 use trimtab_runtime::{
     Result, handler,
     history::Summary,
-    plan::{self, Plan},
+    plan::Plan,
     predicate,
     record::Notice,
     source::Event,
@@ -34,19 +40,22 @@ use trimtab_runtime::{
 };
 
 pub use self::update::UpdateRules;
-use self::{planner::StatefulSets, pod_template::PodTemplates};
+use self::{
+    census::Census, planner::StatefulSets, pod_template::PodTemplates, state::State,
+    tracking::TrackedCensus,
+};
 use super::{
     children,
     pod_backoff::{SHORT_CAP_SECONDS, SlotBackoffs},
     pods,
     refusals::RefusedSlots,
     retries::{self, FailingKeys},
-    revisions::{KnownRevision, LatestRevision, ReadableRevisions},
+    revisions::{KnownRevision, ReadableRevisions},
 };
 use crate::{
     setup::{Names, Setup},
     views::{
-        pod::{Phase, Pod},
+        pod::Pod,
         statefulset::{Management, StatefulSet, UpdateKind},
         volume_claim::VolumeClaim,
     },
@@ -104,15 +113,16 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 
 pub struct Snapshot {
     pub set: Ref<StatefulSet>,
-    /// The pods that it controls, and the orphans that it selects.
-    pub pods: Vec<Ref<Pod>>,
-    /// Likewise its revisions.
+    /// The pods that it controls, with their claims and those of the missing pods.
+    pub census: Arc<Census>,
+    /// The pods without a controller that it selects.
+    pub orphans: Vec<Ref<Pod>>,
+    /// The revisions that it controls, and the orphans that it selects.
     pub revisions: Vec<Ref<Summary>>,
-    /// The lowest ordinals that lack a pod, in order.
+    /// The lowest ordinals that lack a pod, in order: as many as one plan may create.
     pub missing: Vec<MissingPod>,
-    /// By name: the claims of its pods and of the missing ones, and any other that it owns against
-    /// its retention policy.
-    pub claims: HashMap<Str, Ref<VolumeClaim>>,
+    /// The claims that it owns against its retention policy.
+    pub wrongly_owned: Vec<Ref<VolumeClaim>>,
     /// `--statefulset-replace-abandoned-pods`.
     pub replace_abandoned: bool,
     pub update_rules: UpdateRules,
@@ -136,6 +146,8 @@ pub struct Memory {
     /// The highest `ordinals.start` since the set last had no surplus pod. It is not known after a
     /// restart.
     highest_start: Option<i32>,
+    /// `None` for a small set.
+    census: Option<Box<TrackedCensus>>,
 }
 
 pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
@@ -165,7 +177,7 @@ fn reconcile_pods(plan: &mut Plan, state: &State<'_>, memory: &mut Memory) {
     let Some(templates) = PodTemplates::find(plan, state) else {
         return;
     };
-    memory.highest_start = if state.surplus().is_empty() {
+    memory.highest_start = if state.surplus().next().is_none() {
         Some(set.ordinals().start)
     } else {
         memory
@@ -176,75 +188,5 @@ fn reconcile_pods(plan: &mut Plan, state: &State<'_>, memory: &mut Memory) {
         parallel::step(plan, state, &templates, memory);
     } else {
         ordered::step(plan, state, &templates, memory);
-    }
-}
-
-/// A set whose pods and revisions are claimed, and whose two revisions are known.
-struct State<'a> {
-    snapshot: &'a Snapshot,
-    set: &'a Ref<StatefulSet>,
-    /// By ordinal.
-    pods: BTreeMap<i32, Ref<Pod>>,
-    revisions: Vec<Ref<Summary>>,
-    /// The revision that the set had before the update began.
-    current: Str,
-    /// The revision of its template.
-    update: LatestRevision,
-    /// Whether the revisions of the outdated pods can be read.
-    may_roll: bool,
-}
-
-impl<'a> State<'a> {
-    /// `None` if the plan first has to adopt or release something, or to record the template.
-    fn new(plan: &mut Plan, snapshot: &'a Snapshot, memory: &mut Memory) -> Option<Self> {
-        let set = &snapshot.set;
-        let selector = &set.spec.selector;
-        let pods = plan::claim(plan, set, &snapshot.pods, |pod| {
-            selector.matches(pod.meta.labels()) && names::ordinal(set, pod.meta.name()).is_some()
-        });
-        let revisions = plan::claim(plan, set, &snapshot.revisions, |revision| {
-            selector.matches(revision.meta.labels())
-        });
-        if !pods.settled || !revisions.settled {
-            plan.wait("pods or revisions to be adopted or released", []);
-            return None;
-        }
-        let pods = pods
-            .owned
-            .into_iter()
-            .filter_map(|pod| Some((names::ordinal(set, pod.meta.name())?, pod)))
-            .collect();
-        let revisions = revisions.owned;
-        let update = history::update_revision(plan, set, &revisions, &mut memory.latest)?;
-        let outgoing = history::being_replaced(set, &update, &pods, &revisions);
-        let may_roll = memory.readable.check_all(plan, set, &outgoing);
-        let current = history::current_revision(set, &update, &revisions);
-        Some(Self {
-            snapshot,
-            set,
-            pods,
-            revisions,
-            current,
-            update,
-            may_roll,
-        })
-    }
-
-    /// The pods whose ordinal is no longer wanted, lowest first.
-    fn surplus(&self) -> Vec<(i32, &Ref<Pod>)> {
-        let wanted = self.set.ordinals();
-        let pods = self.pods.iter().map(|(ordinal, pod)| (*ordinal, pod));
-        pods.filter(|(ordinal, _)| !wanted.contains(ordinal))
-            .collect()
-    }
-
-    fn is_outdated(&self, pod: &Object<Pod>) -> bool {
-        self.update.name != history::revision_of(pod)
-    }
-
-    fn is_healthy(&self, plan: &mut Plan, pod: &Object<Pod>) -> bool {
-        pod.phase == Phase::Running
-            && !pod.meta.is_deleting()
-            && pods::is_available(plan, pod, self.set.spec.min_ready_seconds)
     }
 }

@@ -26,6 +26,11 @@ pub(super) fn ordinal(set: &Object<StatefulSet>, pod: &str) -> Option<i32> {
     digits.parse().ok()
 }
 
+/// The ordinal of a pod that belongs to the set, by its name and its labels.
+pub(super) fn ordinal_of_member(set: &Object<StatefulSet>, pod: &Meta) -> Option<i32> {
+    ordinal(set, pod.name()).filter(|_| set.spec.selector.matches(pod.labels()))
+}
+
 /// The name of each claim of an ordinal, with its template.
 pub(super) fn claims(
     set: &Object<StatefulSet>,
@@ -50,8 +55,8 @@ pub(super) fn claim_prefixes(set: &Object<StatefulSet>) -> Vec<Key> {
         .collect()
 }
 
-/// Whether the claim's name is that of some ordinal of the set.
-pub(super) fn is_claim_of(set: &Object<StatefulSet>, claim: &Meta) -> bool {
+/// The ordinal of the set that has a claim of this name.
+pub(super) fn ordinal_of_claim(set: &Object<StatefulSet>, claim: &Meta) -> Option<i32> {
     let pod = |template: &ClaimTemplate| {
         claim
             .name()
@@ -62,7 +67,7 @@ pub(super) fn is_claim_of(set: &Object<StatefulSet>, claim: &Meta) -> bool {
         .claim_templates
         .iter()
         .filter_map(pod)
-        .any(|pod| ordinal(set, pod).is_some())
+        .find_map(|pod| ordinal(set, pod))
 }
 
 /// The key of a pod or a claim, without the last part of its name.

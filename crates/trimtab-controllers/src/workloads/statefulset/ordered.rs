@@ -17,12 +17,11 @@ pub(super) fn step(
     let missing = state.snapshot.missing.first().copied();
     let wanted = state.set.ordinals();
     let end = missing.map_or(wanted.end, |pod| pod.ordinal);
-    let mut before_missing = state.pods.range(wanted.start..end.max(wanted.start));
-    let unhealthy = before_missing.find(|(_, pod)| !state.is_healthy(plan, pod));
+    let unhealthy = state.unhealthy(wanted.start..end).next();
     let may_scale_down = unhealthy.is_none() && missing.is_none();
     replicas::repair(plan, state, |_| may_scale_down);
 
-    if let Some((&ordinal, pod)) = unhealthy {
+    if let Some((ordinal, pod)) = unhealthy {
         if pod.has_ended() {
             replicas::delete_ended_with_backoff(plan, state, pod, memory);
         } else if update::is_abandoned(state, ordinal, pod) {
@@ -33,8 +32,8 @@ pub(super) fn step(
     } else if let Some(missing) = missing {
         let create = replicas::create(plan, state, templates, missing);
         plan.write(Step::all(create));
-    } else if let Some((&(ordinal, highest), lower)) = state.surplus().split_last() {
-        match blocker(plan, state, highest, lower) {
+    } else if let Some((ordinal, highest)) = state.surplus().next_back() {
+        match blocker(state, ordinal, highest) {
             Some(pod) => replicas::wait_for(plan, pod),
             None => replicas::scale_down(plan, state, ordinal, highest),
         }
@@ -44,27 +43,16 @@ pub(super) fn step(
     }
 }
 
-/// The lower surplus pod that the removal of the `highest` has to wait for.
+/// The lower surplus pod that the removal of the `highest` has to wait for, once all wanted pods
+/// are healthy.
 ///
 /// An unhealthy pod goes only if it is the first unhealthy one, since it may be unhealthy only for
 /// lack of an earlier one. A pod that has ended will never be healthy again, so it neither waits
 /// nor is waited for.
-fn blocker<'a>(
-    plan: &mut Plan,
-    state: &State<'_>,
-    highest: &Ref<Pod>,
-    lower: &[(i32, &'a Ref<Pod>)],
-) -> Option<&'a Ref<Pod>> {
-    if highest.has_ended() {
+fn blocker<'a>(state: &'a State<'_>, ordinal: i32, highest: &Ref<Pod>) -> Option<&'a Ref<Pod>> {
+    if highest.has_ended() || state.is_healthy(ordinal) {
         return None;
     }
-    let mut running = lower
-        .iter()
-        .map(|(_, pod)| *pod)
-        .filter(|pod| !pod.has_ended());
-    let first_unhealthy = running.find(|pod| !state.is_healthy(plan, pod));
-    if state.is_healthy(plan, highest) {
-        return None;
-    }
-    first_unhealthy
+    let mut lower = state.unhealthy(..ordinal).map(|(_, pod)| pod);
+    lower.find(|pod| !pod.has_ended())
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use trimtab_runtime::plan::{Plan, Step};
 
-use super::{Memory, State, claims, names, pod_template::PodTemplates, replicas, update};
-use crate::{views::pod::Phase, workloads::refusals::RefusedSlots};
+use super::{
+    Memory, State, claims, names, pod_template::PodTemplates, replicas, union::Union, update,
+};
+use crate::workloads::refusals::RefusedSlots;
 
 pub(super) fn step(
     plan: &mut Plan,
@@ -25,25 +27,21 @@ pub(super) fn step(
 /// the replacement of a surplus one, which stays until that exists.
 fn leaving(state: &State<'_>, highest_start: Option<i32>) -> BTreeSet<i32> {
     let wanted = state.set.ordinals();
-    let surplus = state.surplus();
+    let mut surplus = state.surplus().peekable();
     let was_raised = surplus
-        .first()
+        .peek()
         .is_some_and(|(lowest, _)| *lowest < wanted.start);
     let may_have_been_lowered = match highest_start {
         Some(highest) => highest > wanted.start,
         // After a restart, the only sign is that the first ordinal has no pod.
-        None => !wanted.is_empty() && !state.pods.contains_key(&wanted.start),
+        None => !wanted.is_empty() && state.census.pod(wanted.start).is_none(),
     };
     let staying = if was_raised || may_have_been_lowered {
         state.snapshot.missing.len()
     } else {
         0
     };
-    surplus
-        .into_iter()
-        .skip(staying)
-        .map(|(ordinal, _)| ordinal)
-        .collect()
+    surplus.skip(staying).map(|(ordinal, _)| ordinal).collect()
 }
 
 fn create_pods(
@@ -73,10 +71,11 @@ fn delete_pods(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, memo
         update = None;
     }
     let mut frees_an_ordinal = false;
-    for (ordinal, pod) in &state.pods {
-        if leaving.contains(ordinal) {
-            replicas::scale_down(plan, state, *ordinal, pod);
-        } else if pod.has_ended() && state.set.ordinals().contains(ordinal) {
+    let leaving_or_ended = Union::new([leaving, &state.census.tally().ended], ..);
+    for (ordinal, pod) in state.census.pods_at(leaving_or_ended) {
+        if leaving.contains(&ordinal) {
+            replicas::scale_down(plan, state, ordinal, pod);
+        } else if state.set.ordinals().contains(&ordinal) {
             frees_an_ordinal |= !pod.meta.is_deleting();
             if update.is_some() {
                 // One pod's backoff must not hold up the update of the others.
@@ -95,10 +94,9 @@ fn delete_pods(plan: &mut Plan, state: &State<'_>, leaving: &BTreeSet<i32>, memo
 
 /// Whether a wanted pod is pending without one of its claims.
 fn lacks_a_claim(state: &State<'_>) -> bool {
-    state.pods.iter().any(|(ordinal, pod)| {
-        let is_pending = pod.phase == Phase::Pending && !pod.meta.is_deleting();
-        is_pending
-            && state.set.ordinals().contains(ordinal)
-            && !claims::create_missing(state, *ordinal).is_empty()
-    })
+    let census = state.census;
+    let ordinals = Union::new([&census.tally().in_disrepair], state.set.ordinals());
+    census
+        .pods_at(ordinals)
+        .any(|(ordinal, pod)| claims::are_awaited(state.set, census, ordinal, pod))
 }

@@ -1,8 +1,8 @@
 //! Reads a StatefulSet's snapshot from the caches.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use trimtab_api::{Key, Str, Uid, collections::HashMap};
+use trimtab_api::{Key, Uid};
 use trimtab_runtime::{
     cache::{Index, Informer},
     history::Summary,
@@ -10,13 +10,13 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{Memory, MissingPod, Snapshot, UpdateRules, decide, names};
+use super::{Census, Memory, MissingPod, Snapshot, TrackedCensus, UpdateRules, decide, names};
 use crate::{
     features::Features,
     setup::Setup,
     views::{
         pod::Pod,
-        statefulset::{RetentionPolicy, StatefulSet},
+        statefulset::{Management, RetentionPolicy, StatefulSet},
         volume_claim::VolumeClaim,
     },
     workloads::{children::Children, retries::FailingKeys},
@@ -24,11 +24,15 @@ use crate::{
 
 /// The most pods that one plan creates.
 const BURST: usize = 500;
+/// From this many pods on, a set's census is kept. Below, counting costs little beside the rest of
+/// a reconcile, and keeping the census of each of many small sets would cost memory.
+pub(super) const LARGE: usize = 32;
 
 pub(super) struct StatefulSets {
     sets: Informer<StatefulSet>,
     all_pods: Informer<Pod>,
     pods: Children<Pod>,
+    pods_by_controller: Index<Pod, Uid>,
     claims: Informer<VolumeClaim>,
     claims_by_set: Index<VolumeClaim, Uid>,
     revisions: Children<Summary>,
@@ -44,6 +48,7 @@ impl StatefulSets {
             sets: setup.informer(),
             all_pods: setup.informer(),
             pods: Children::new(&setup.informer()),
+            pods_by_controller: setup.informer::<Pod>().by_controller(),
             claims_by_set: claims.index(owning_sets),
             claims,
             revisions: Children::new(&setup.informer()),
@@ -61,24 +66,74 @@ impl StatefulSets {
         }
     }
 
-    fn claims_of(
-        &self,
-        set: &Object<StatefulSet>,
-        ordinals: impl Iterator<Item = i32>,
-    ) -> HashMap<Str, Ref<VolumeClaim>> {
-        let mut claims = HashMap::default();
-        for (_, name) in ordinals.flat_map(|ordinal| names::claims(set, ordinal)) {
-            if let Some(claim) = self.claims.get(&Key::new(set.meta.namespace(), &name)) {
-                claims.insert(name, claim);
+    /// Counts all of the set's pods.
+    fn take_census(&self, set: &Ref<StatefulSet>) -> Arc<Census> {
+        let mut census = Census::new(set);
+        for pod in self.pods_by_controller.get(set.meta.uid()) {
+            if let Some(ordinal) = names::ordinal(set, pod.meta.name()) {
+                self.add_claims(&mut census, set, ordinal);
             }
+            census.add_pod(pod);
         }
-        if set.spec.retention.when_deleted != RetentionPolicy::Delete {
-            for claim in self.claims_by_set.get(set.meta.uid()) {
-                claims.insert(claim.meta.name().clone(), claim);
-            }
+        for ordinal in next_missing(set, &census) {
+            self.add_claims(&mut census, set, ordinal);
         }
-        claims
+        Arc::new(census)
     }
+
+    fn add_claims(&self, census: &mut Census, set: &Object<StatefulSet>, ordinal: i32) {
+        for (_, name) in names::claims(set, ordinal) {
+            if let Some(claim) = self.claims.get(&Key::new(set.meta.namespace(), name)) {
+                census.add_claim(claim);
+            }
+        }
+    }
+
+    /// Brings the census in `memory` up to date, or begins a new one there.
+    fn update_census(&self, set: &Ref<StatefulSet>, memory: &mut Memory) -> Arc<Census> {
+        let start = || TrackedCensus::start(set, &self.pods_by_controller, &self.claims);
+        memory.census.take_if(|tracked| !tracked.holds_for(set));
+        let tracked = memory.census.get_or_insert_with(|| Box::new(start()));
+        tracked.catch_up()
+    }
+
+    fn snapshot(
+        &self,
+        key: &Key,
+        census_of: impl FnOnce(&Ref<StatefulSet>) -> Arc<Census>,
+    ) -> Option<Snapshot> {
+        let set = self.sets.get(key)?;
+        // Orphans first: one that is adopted in between is then seen twice, and not missed.
+        let orphans = self.pods.orphans(&set.meta, &set.spec.selector);
+        let census = census_of(&set);
+        let missing = next_missing(&set, &census)
+            .into_iter()
+            .map(|ordinal| self.missing_pod(&set, ordinal))
+            .collect();
+        let wrongly_owned = match set.spec.retention.when_deleted {
+            RetentionPolicy::Delete => Vec::new(),
+            _ => self.claims_by_set.get(set.meta.uid()),
+        };
+        let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
+        Some(Snapshot {
+            set,
+            census,
+            orphans,
+            revisions,
+            missing,
+            wrongly_owned,
+            replace_abandoned: self.replace_abandoned,
+            update_rules: UpdateRules::of(&self.features),
+            completes_without_surplus: self.features.stateful_set_completes_without_surplus,
+        })
+    }
+}
+
+/// The ordinals whose pods one plan may create.
+fn next_missing(set: &StatefulSet, census: &Census) -> Vec<i32> {
+    let is_parallel = set.spec.management == Management::Parallel;
+    let most = if is_parallel { BURST } else { 1 };
+    census.vacancies(set.ordinals()).take(most).collect()
 }
 
 fn owning_sets(claim: &Object<VolumeClaim>) -> Vec<Uid> {
@@ -97,33 +152,16 @@ impl Planner for StatefulSets {
     type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
-        let set = self.sets.get(key)?;
-        let pods = self.pods.candidates(&set.meta, &set.spec.selector);
-        let filled: BTreeSet<i32> = pods
-            .iter()
-            .filter(|pod| pod.meta.is_controlled_by(&set.meta))
-            .filter_map(|pod| names::ordinal(&set, pod.meta.name()))
-            .collect();
-        let missing: Vec<_> = set
-            .ordinals()
-            .filter(|ordinal| !filled.contains(ordinal))
-            .take(BURST)
-            .map(|ordinal| self.missing_pod(&set, ordinal))
-            .collect();
-        let ordinals = filled
-            .into_iter()
-            .chain(missing.iter().map(|pod| pod.ordinal));
-        let claims = self.claims_of(&set, ordinals);
-        let revisions = self.revisions.candidates(&set.meta, &set.spec.selector);
-        Some(Snapshot {
-            set,
-            pods,
-            revisions,
-            missing,
-            claims,
-            replace_abandoned: self.replace_abandoned,
-            update_rules: UpdateRules::of(&self.features),
-            completes_without_surplus: self.features.stateful_set_completes_without_surplus,
+        self.snapshot(key, |set| self.take_census(set))
+    }
+
+    fn observe_changes(&self, key: &Key, memory: &mut Memory) -> Option<Snapshot> {
+        self.snapshot(key, |set| {
+            if self.pods_by_controller.count(set.meta.uid()) < LARGE {
+                memory.census = None;
+                return self.take_census(set);
+            }
+            self.update_census(set, memory)
         })
     }
 

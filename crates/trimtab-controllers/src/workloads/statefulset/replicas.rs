@@ -9,23 +9,47 @@ use trimtab_runtime::{
 };
 
 use super::{
-    Memory, MissingPod, State, claims,
+    Memory, MissingPod, State,
+    census::Census,
+    claims,
     names::{self, INDEX_LABEL, NAME_LABEL},
     pod_template::PodTemplates,
     retention::{self, Outlook},
 };
 use crate::{
     views::{
-        pod::{Phase, Pod},
-        statefulset::StatefulSet,
+        pod::Pod,
+        statefulset::{RetentionPolicy, StatefulSet},
     },
     workloads::pods,
 };
 
+/// Whether [`repair`] has work on a pod if its ordinal is wanted. If not, it has none on it as a
+/// surplus pod either, except to give it its claims under `whenScaled: Delete`.
+pub(super) fn needs_repair(
+    set: &Object<StatefulSet>,
+    census: &Census,
+    ordinal: i32,
+    pod: &Object<Pod>,
+) -> bool {
+    lacks_its_label(pod)
+        || claims::are_awaited(set, census, ordinal, pod)
+        || claims::existing(set, census, ordinal)
+            .any(|claim| retention::update_owner(set, pod, Outlook::Stays, claim).is_some())
+}
+
+fn lacks_its_label(pod: &Object<Pod>) -> bool {
+    pod.meta.labels().get(NAME_LABEL) != Some(pod.meta.name()) && !pod.meta.is_deleting()
+}
+
 /// Mends the labels and claims of the pods that exist. `is_leaving` says of a surplus ordinal
 /// whether its removal goes ahead now.
 pub(super) fn repair(plan: &mut Plan, state: &State<'_>, is_leaving: impl Fn(i32) -> bool) {
-    for (&ordinal, pod) in &state.pods {
+    let mut ordinals = state.census.tally().in_disrepair.clone();
+    if state.set.spec.retention.when_scaled == RetentionPolicy::Delete {
+        ordinals.extend(state.surplus().map(|(ordinal, _)| ordinal));
+    }
+    for (ordinal, pod) in state.census.pods_at(ordinals.into_iter()) {
         let outlook = if state.set.ordinals().contains(&ordinal) {
             Outlook::Stays
         } else if is_leaving(ordinal) {
@@ -34,7 +58,7 @@ pub(super) fn repair(plan: &mut Plan, state: &State<'_>, is_leaving: impl Fn(i32
             Outlook::MayLeave
         };
         let name = pod.meta.name();
-        if pod.meta.labels().get(NAME_LABEL) != Some(name) && !pod.meta.is_deleting() {
+        if lacks_its_label(pod) {
             let labels = json!({NAME_LABEL: name, INDEX_LABEL: ordinal.to_string()});
             let patch = Patch::merge(
                 Pod::KIND,
@@ -47,8 +71,7 @@ pub(super) fn repair(plan: &mut Plan, state: &State<'_>, is_leaving: impl Fn(i32
         plan.write(Step::all(retention::update_owners(
             state, ordinal, pod, outlook,
         )));
-        // It may be pending because somebody has deleted a claim.
-        if pod.phase == Phase::Pending && !pod.meta.is_deleting() && outlook == Outlook::Stays {
+        if outlook == Outlook::Stays && claims::are_awaited(state.set, state.census, ordinal, pod) {
             plan.write(Step::all(claims::create_missing(state, ordinal)));
         }
     }

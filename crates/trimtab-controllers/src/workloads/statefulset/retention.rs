@@ -38,12 +38,12 @@ pub(super) fn update_owners(
     pod: &Object<Pod>,
     outlook: Outlook,
 ) -> Vec<Write> {
-    claims::existing(state, ordinal)
+    claims::existing(state.set, state.census, ordinal)
         .filter_map(|claim| update_owner(state.set, pod, outlook, claim))
         .collect()
 }
 
-fn update_owner(
+pub(super) fn update_owner(
     set: &Object<StatefulSet>,
     pod: &Object<Pod>,
     outlook: Outlook,
@@ -121,10 +121,9 @@ pub(super) fn release(plan: &mut Plan, snapshot: &Snapshot) {
     }
     let is_the_set = |owner: &Owner| owner.uid == *set.meta.uid();
     let owned: Vec<_> = snapshot
-        .claims
-        .values()
-        .filter(|claim| claim.meta.owners().iter().any(is_the_set))
-        .filter(|claim| names::is_claim_of(set, &claim.meta))
+        .wrongly_owned
+        .iter()
+        .filter(|claim| names::ordinal_of_claim(set, &claim.meta).is_some())
         .collect();
     if owned.is_empty() {
         return;

@@ -2,41 +2,33 @@
 
 use trimtab_runtime::plan::{Plan, Update};
 
-use super::{State, history::revision_of};
+use super::State;
 use crate::{
-    views::{
-        pod::Phase,
-        statefulset::{STATUS, Status},
-    },
-    workloads::{self, pods},
+    views::statefulset::{STATUS, Status},
+    workloads,
 };
 
 pub(super) fn report(plan: &mut Plan, state: &State<'_>) {
     let State {
         set,
-        pods,
+        census,
         current,
         update,
         ..
     } = state;
+    let tally = census.tally();
+    let count = |pods: usize| i32::try_from(pods).unwrap_or(i32::MAX);
     let mut status = Status {
         observed_generation: set.meta.generation(),
+        replicas: count(census.pod_count()),
+        ready_replicas: count(tally.ready),
+        available_replicas: count(tally.maturing_or_available - state.maturing.len()),
+        current_replicas: count(tally.not_deleting(current)),
+        updated_replicas: count(tally.not_deleting(&update.name)),
         current_revision: current.clone(),
         update_revision: update.name.clone(),
         collision_count: update.collision_count,
-        ..Status::default()
     };
-    for pod in pods.values() {
-        let ready = pod.phase == Phase::Running && pod.is_ready();
-        status.replicas += 1;
-        status.ready_replicas += i32::from(ready);
-        status.available_replicas +=
-            i32::from(ready && pods::is_available(plan, pod, set.spec.min_ready_seconds));
-        if !pod.meta.is_deleting() {
-            status.current_replicas += i32::from(current == revision_of(pod));
-            status.updated_replicas += i32::from(update.name == revision_of(pod));
-        }
-    }
     let waits_for_surplus =
         state.snapshot.completes_without_surplus && status.replicas > set.replicas();
     // The update is complete.

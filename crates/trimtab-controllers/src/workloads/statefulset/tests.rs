@@ -1,13 +1,15 @@
+mod large_sets;
 mod releases;
 
 use trimtab_api::{
-    NewMeta, Raw, Time,
+    NewMeta, Raw, Str, Time,
     meta::{LABELS, OWNERS},
     wire::Path,
 };
 use trimtab_runtime::{
+    cache::Change,
     history,
-    plan::{Live, Read},
+    plan::{self, Live, Read},
     view::Format,
 };
 
@@ -87,33 +89,37 @@ fn snapshot(set: &TestObject, pods: &str) -> Snapshot {
     };
     let set = set.view::<StatefulSet>();
     let words = Vec::from_iter(pods.split(' '));
-    let missing = set
-        .ordinals()
-        .filter(|at| words.get(*at as usize).is_none_or(|word| *word == "_"));
+    let mut census = Census::new(&set);
+    let words = words.into_iter().enumerate();
+    for pod in words.filter(|(_, word)| *word != "_").map(pod) {
+        census.add_pod(pod);
+    }
     Snapshot {
-        missing: missing
+        missing: census
+            .vacancies(set.ordinals())
             .map(|ordinal| MissingPod {
                 ordinal,
                 name_is_taken: false,
             })
             .collect(),
-        pods: words
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|(_, word)| *word != "_")
-            .map(pod)
-            .collect(),
+        census: census.into(),
+        orphans: Vec::new(),
         revisions: [("old", 1), ("new", 2)]
             .map(|(name, n)| child(name).with(Path::<i64>::new("", &[3]), n).view())
             .into(),
-        claims: HashMap::default(),
+        wrongly_owned: Vec::new(),
         replace_abandoned: false,
         update_rules: UpdateRules::OneAtATime,
         completes_without_surplus: false,
         set,
     }
 }
+
+const RULES: [UpdateRules; 3] = [
+    UpdateRules::OneAtATime,
+    UpdateRules::WithinBudget,
+    UpdateRules::UnavailableFirst,
+];
 
 /// It has read the revision `old` before.
 fn memory() -> Memory {
@@ -282,10 +288,13 @@ fn pods_that_keep_ending_are_replaced_ever_more_slowly() {
     while cleared_at.len() < 9 {
         let mut snapshot = snapshot(&set(|_| {}), "new new new");
         let mut plan = Plan::at(now);
-        let pod = child("db-0").with(LABELS, snapshot.pods[0].meta.labels().clone());
-        snapshot.pods[0] = pod
+        let old = snapshot.census.pod(0).cloned();
+        let new = child("db-0")
+            .with(LABELS, old.as_ref().unwrap().meta.labels().clone())
             .with(UID, (&*cleared_at.len().to_string()).into())
             .pod(|pod| pod.phase = Phase::Failed);
+        let new = Some(new);
+        Arc::make_mut(&mut snapshot.census).change_pod(Change { old, new });
         decide(&snapshot, &mut memory, &mut plan);
         if plan.writes().is_empty() {
             assert_eq!(warnings(&plan), ["FailedPodBackOff"]);
@@ -396,7 +405,10 @@ fn new_owners(retention: Retention, pods: &str, claims: &[(&str, &str)]) -> Vec<
             "db" => child(name),
             pod => TestObject::new(name).owned_by(&Pod::KIND, &TestObject::new(pod).meta()),
         };
-        snapshot.claims.insert((*name).into(), claim.view());
+        if *owner == "db" {
+            snapshot.wrongly_owned.push(claim.view());
+        }
+        Arc::make_mut(&mut snapshot.census).add_claim(claim.view());
     }
     let plan = planned(&snapshot);
     let updates = plan

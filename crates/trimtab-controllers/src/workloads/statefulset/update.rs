@@ -48,8 +48,7 @@ pub(super) fn next_deletes(plan: &mut Plan, state: &State<'_>) -> Option<Step> {
         wait_if_outdated(plan, state, reason);
         return None;
     }
-    let mut reached = state.pods.range(set.first_updated()..);
-    if !reached.any(|(_, pod)| state.is_outdated(pod)) {
+    if state.outdated(set.first_updated()..).next().is_none() {
         wait_if_outdated(plan, state, "its partition to be lowered");
     }
     let is_parallel = set.spec.management == Management::Parallel;
@@ -72,26 +71,25 @@ pub(super) fn next_deletes(plan: &mut Plan, state: &State<'_>) -> Option<Step> {
 
 /// The highest outdated pod, once all above it are healthy.
 fn highest_outdated<'a>(plan: &mut Plan, state: &'a State<'_>) -> Option<&'a Ref<Pod>> {
-    for ordinal in (state.set.first_updated()..state.set.ordinals().end).rev() {
-        // A pod that is missing or has ended is replaced first.
-        let pod = state.pods.get(&ordinal).filter(|pod| !pod.has_ended())?;
-        if state.is_outdated(pod) && !pod.meta.is_deleting() {
-            return Some(pod);
-        }
-        if !state.is_healthy(plan, pod) {
-            replicas::wait_for(plan, pod);
-            return None;
-        }
+    let reached = state.set.first_updated()..state.set.ordinals().end;
+    let outdated = state.outdated(reached.clone()).next_back();
+    let unhealthy = state.unhealthy(reached.clone()).next_back();
+    let candidates = outdated.into_iter().chain(unhealthy);
+    let (ordinal, pod) = candidates.max_by_key(|(ordinal, _)| *ordinal)?;
+    // A pod that is missing or has ended is replaced first.
+    let mut missing_above = state.census.vacancies(ordinal..reached.end);
+    if pod.has_ended() || missing_above.next().is_some() {
+        return None;
     }
+    if state.is_outdated(pod) && !pod.meta.is_deleting() {
+        return Some(pod);
+    }
+    replicas::wait_for(plan, pod);
     None
 }
 
 fn wait_if_outdated(plan: &mut Plan, state: &State<'_>, reason: &str) {
-    let mut outdated = state
-        .pods
-        .values()
-        .filter(|pod| state.is_outdated(pod))
-        .peekable();
+    let mut outdated = state.outdated(..).map(|(_, pod)| pod).peekable();
     if outdated.peek().is_some() {
         plan.wait(reason, outdated.map(pods::reference));
     }
@@ -101,18 +99,14 @@ fn wait_if_outdated(plan: &mut Plan, state: &State<'_>, reason: &str) {
 /// working.
 pub(super) fn is_abandoned(state: &State<'_>, ordinal: i32, pod: &Object<Pod>) -> bool {
     let revision = revision_of(pod);
-    let works = || {
-        state
-            .pods
-            .values()
-            .any(|other| other.is_ready() && revision_of(other) == revision)
-    };
+    let pods = state.census.tally().revisions.get(revision);
+    let works = pods.is_some_and(|pods| pods.ready > 0);
     state.set.spec.strategy.kind == UpdateKind::RollingUpdate
         && ordinal >= state.set.first_updated()
         && !pod.is_ready()
         && !pod.meta.is_deleting()
         && state.update.name != revision
-        && (state.current != revision || !works())
+        && (state.current != revision || !works)
 }
 
 /// An abandoned pod blocks an ordered set for ever, even after its template is corrected. It is

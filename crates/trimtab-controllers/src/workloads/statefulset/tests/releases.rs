@@ -35,12 +35,6 @@ fn deleted(set: &TestObject, pods: &str, update_rules: UpdateRules) -> String {
     ordinals.collect()
 }
 
-const RULES: [UpdateRules; 3] = [
-    UpdateRules::OneAtATime,
-    UpdateRules::WithinBudget,
-    UpdateRules::UnavailableFirst,
-];
-
 #[test]
 fn the_rules_follow_the_gate_and_the_release() {
     for (minor, is_on, expected) in [
