@@ -1,18 +1,21 @@
 //! Finds what a quota counts. A kind gets its index by namespace only once some quota asks for it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use trimtab_api::{Key, Kind, Meta, Str};
 use trimtab_runtime::{
-    cache::{Cache, Index, Informer},
+    cache::{Cache, Informer},
     internal::InformerExt,
     view::{Ref, Typed},
 };
 
 use super::{
     devices::{self, ExtendedResources},
+    interests::Interests,
+    pod_sums::PodSums,
     pods,
     rules::Rules,
+    unconfirmed::Unconfirmed,
     usage,
 };
 use crate::{
@@ -27,7 +30,8 @@ use crate::{
 #[derive(Clone)]
 pub struct QuotaCaches {
     pub quotas: Informer<Quota>,
-    pub by_namespace: Index<Quota, Str>,
+    pub interests: Interests,
+    pub unconfirmed: Unconfirmed,
     pub pods: Informer<Pod>,
     pub services: Informer<Service>,
     pub volume_claims: Informer<VolumeClaim>,
@@ -40,7 +44,7 @@ pub struct QuotaCaches {
 
 pub struct Snapshot {
     pub quota: Ref<Quota>,
-    pub pods: NamespaceObjects<Pod>,
+    pub pods: Pods,
     pub services: NamespaceObjects<Service>,
     pub volume_claims: NamespaceObjects<VolumeClaim>,
     pub device_claims: NamespaceObjects<ResourceClaim>,
@@ -50,6 +54,12 @@ pub struct Snapshot {
     /// For each limit on the mere number of objects: their kind, and their number if a cache can be
     /// trusted with it.
     pub counts: BTreeMap<Str, (Kind, Option<usize>)>,
+}
+
+/// A namespace's pods.
+pub enum Pods {
+    Each(NamespaceObjects<Pod>),
+    Summed(Arc<PodSums>),
 }
 
 /// A namespace's objects of one kind.
@@ -75,6 +85,16 @@ fn extended_resources(classes: &Informer<DeviceClass>) -> ExtendedResources {
         .collect()
 }
 
+/// Whether a cache can be trusted with the objects of a quota's namespace.
+fn is_reliable<V: Typed>(informer: &Informer<V>, quota: &Key) -> bool {
+    informer.is_current()
+        && informer.served_kind().is_some()
+        && informer
+            .set_aside()
+            .iter()
+            .all(|(meta, _)| *meta.namespace() != quota.namespace)
+}
+
 impl QuotaCaches {
     pub fn new(setup: &mut Setup<'_>) -> Self {
         let quotas = setup.informer();
@@ -84,7 +104,8 @@ impl QuotaCaches {
                 .devices_are_extended_resources
                 .then(|| setup.informer()),
             rules,
-            by_namespace: quotas.by_namespace(),
+            interests: Interests::new(&quotas, rules.pods),
+            unconfirmed: Unconfirmed::default(),
             quotas,
             pods: setup.informer(),
             services: setup.informer(),
@@ -94,7 +115,12 @@ impl QuotaCaches {
         }
     }
 
-    pub fn observe(&self, key: &Key) -> Option<Snapshot> {
+    /// `running_sums` is asked for those of the namespace's pods, if they would do.
+    pub fn observe(
+        &self,
+        key: &Key,
+        running_sums: impl FnOnce() -> Option<Arc<PodSums>>,
+    ) -> Option<Snapshot> {
         let quota = self.quotas.get(key)?;
         let kinds = self.every_kind.latest();
         let asks_for = |covers: fn(&str) -> bool| quota.spec.hard.keys().any(|name| covers(name));
@@ -120,8 +146,15 @@ impl QuotaCaches {
         let counts_pods = asks_for(pods::is_of_pods) || limits_extended;
         let counts_services = asks_for(usage::is_of_services);
         let counts_volumes = asks_for(usage::is_of_volume_claims);
+        // Only the pods themselves tell which device claims they pay for.
+        let needs_each_pod = claim_kind.is_some() && extended_resources.is_some();
+        let sums_suffice = counts_pods && !needs_each_pod && is_reliable(&self.pods, key);
+        let pods = match sums_suffice.then(running_sums).flatten() {
+            Some(sums) => Pods::Summed(sums),
+            None => Pods::Each(self.objects(key, counts_pods.then_some(Pod::KIND))),
+        };
         Some(Snapshot {
-            pods: self.objects(key, counts_pods.then_some(Pod::KIND)),
+            pods,
             services: self.objects(key, counts_services.then_some(Service::KIND)),
             volume_claims: self.objects(key, counts_volumes.then_some(VolumeClaim::KIND)),
             device_claims: self.objects(key, claim_kind),
@@ -137,18 +170,10 @@ impl QuotaCaches {
         let Some(kind) = counted else {
             return NamespaceObjects::NotCounted;
         };
-        let reliable = |informer: &Informer<V>| {
-            informer.is_current()
-                && informer.served_kind().is_some()
-                && informer
-                    .set_aside()
-                    .iter()
-                    .all(|(meta, _)| *meta.namespace() != quota.namespace)
-        };
         let cached = self
             .cache
-            .peek()
-            .filter(reliable)
+            .peek::<V>()
+            .filter(|informer| is_reliable(informer, quota))
             .map(|informer| informer.by_namespace().get(&quota.namespace));
         cached.map_or(NamespaceObjects::NotCached(kind), NamespaceObjects::Cached)
     }

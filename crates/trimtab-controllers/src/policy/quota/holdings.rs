@@ -3,7 +3,7 @@
 use trimtab_api::Time;
 use trimtab_runtime::{plan::Plan, view::Ref};
 
-use super::{pods, rules::Rules, usage};
+use super::{pod_sums::PodSums, rules::Rules, usage};
 use crate::{
     features::Features,
     views::{
@@ -28,7 +28,7 @@ impl Holdings {
     pub fn usage(&self, quota: &Spec, features: Features, now: Time) -> Amounts {
         let rules = Rules::new(features);
         let terms = quota.terms();
-        let mut used = pods::usage(&self.pods, &terms, rules.pods, &mut Plan::at(now));
+        let mut used = PodSums::of(&self.pods, rules.pods).usage(&terms, &mut Plan::at(now));
         for claim in &self.claims {
             if usage::claim_meets(claim, &terms, rules) {
                 add(&mut used, usage::of_volume_claim(claim, rules));

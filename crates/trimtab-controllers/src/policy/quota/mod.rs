@@ -3,29 +3,38 @@
 //! Admission adds to the usage before an object exists, and a count at that moment would give the
 //! amount away again. So usage is counted when it may have fallen, and on a timer, but never
 //! because of a create or of admission's write.
+//!
+//! A change has only the quotas counted that it concerns ([`interests`]), and those that are
+//! [`unconfirmed`]. The quotas of a large namespace share running sums of its pods ([`tracking`]).
 
 mod caches;
 mod devices;
 mod holdings;
+mod interests;
+mod pod_sums;
 mod pods;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod tracking;
+mod unconfirmed;
 mod usage;
 mod watches;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use trimtab_api::{Key, Str, quantity::Quantity};
 use trimtab_runtime::{
     Result,
     internal::LiveExt,
-    plan::{Plan, Planner, Read, Update},
+    plan::{Outcome, Plan, Planner, Read, Update},
     view::{Format, Ref, Typed},
 };
 
 use self::{
-    caches::{NamespaceObjects, QuotaCaches, Snapshot},
+    caches::{NamespaceObjects, Pods, QuotaCaches, Snapshot},
+    pod_sums::PodSums,
+    tracking::{SharedSums, TrackedNamespaces},
     usage::count,
 };
 pub use self::{holdings::Holdings, usage::counted_resource};
@@ -48,33 +57,70 @@ const WINDOW: Duration = Duration::from_millis(200);
 /// A count that lowered the usage may have missed a create under way. By this time that is in the
 /// cache.
 const RECOUNT_DELAY: Duration = Duration::from_secs(3);
+/// A namespace's sums are kept once its pods, times its quotas, are this many. Below, summing costs
+/// little beside the rest of a reconcile.
+const LARGE: usize = 32;
 
 pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let caches = QuotaCaches::new(setup);
     let options = &setup.options.resource_quota;
     let controller = watches::watch(setup.controller(NAMES)?, &caches).workers(options.workers);
-    controller.plan(Quotas {
-        caches,
-        period: options.sync_period,
-    });
+    controller.plan(Quotas::new(caches, options.sync_period));
     Ok(())
 }
 
 struct Quotas {
     caches: QuotaCaches,
+    tracked: TrackedNamespaces,
     period: Duration,
+}
+
+impl Quotas {
+    fn new(caches: QuotaCaches, period: Duration) -> Self {
+        Self {
+            caches,
+            tracked: TrackedNamespaces::default(),
+            period,
+        }
+    }
+
+    /// `None` for a small namespace.
+    fn share_sums(&self, namespace: &Str) -> Option<SharedSums> {
+        let pods = self.caches.pods.by_namespace();
+        let quotas = self.caches.interests.count(namespace, &Pod::KIND);
+        let is_large = pods.count(namespace).saturating_mul(quotas) >= LARGE;
+        is_large.then(|| self.tracked.share(namespace, &pods, self.caches.rules.pods))
+    }
 }
 
 impl Planner for Quotas {
     type Key = Key;
     type Snapshot = Snapshot;
-    type Memory = ();
+    type Memory = Option<SharedSums>;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
-        self.caches.observe(key)
+        self.caches.observe(key, || None)
     }
 
-    fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
+    fn observe_changes(&self, key: &Key, memory: &mut Self::Memory) -> Option<Snapshot> {
+        // Before the quota is read, so that no later write to it is forgotten.
+        self.caches.unconfirmed.remove(key);
+        let mut shared = None;
+        let snapshot = self.caches.observe(key, || {
+            shared = self.share_sums(&key.namespace);
+            shared.as_ref().map(SharedSums::catch_up)
+        });
+        *memory = shared;
+        snapshot
+    }
+
+    fn reconciled(&self, key: &Key, _: &[Outcome], failed: bool, _: Duration) {
+        if failed && let Some(quota) = self.caches.quotas.get(key) {
+            watches::note_unconfirmed(&self.caches, &quota);
+        }
+    }
+
+    fn plan(&self, snapshot: &Snapshot, _: &mut Self::Memory, plan: &mut Plan) {
         if !self.period.is_zero() {
             plan.wake_in(self.period);
         }
@@ -141,12 +187,16 @@ fn add_up(snapshot: &Snapshot, terms: &[ScopeTerm], plan: &mut Plan) -> UsageTot
     let namespace = snapshot.quota.meta.namespace();
     let mut totals = UsageTotals::default();
     let rules = snapshot.rules;
-    let pods = objects(&snapshot.pods, namespace, plan);
-    if let Some(pods) = &pods {
-        add(
-            &mut totals.amounts,
-            pods::usage(pods, terms, rules.pods, plan),
-        );
+    let (pods, sums) = match &snapshot.pods {
+        Pods::Summed(sums) => (None, Some(sums.clone())),
+        Pods::Each(pods) => {
+            let pods = objects(pods, namespace, plan);
+            let sums = pods.as_ref().map(|pods| PodSums::of(pods, rules.pods));
+            (pods, sums.map(Arc::new))
+        }
+    };
+    if let Some(sums) = sums {
+        totals.amounts = sums.usage(terms, plan);
         totals.covered.push(pods::is_of_pods);
         if rules.knows_class_resources {
             totals.covered.push(pods::is_of_class_resource);

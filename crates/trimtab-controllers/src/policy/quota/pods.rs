@@ -1,15 +1,13 @@
 //! What pods take of a quota.
 
-use trimtab_api::{Str, Time, collections::HashMap};
-use trimtab_runtime::{
-    plan::Plan,
-    view::{Object, Ref},
-};
+use trimtab_api::{Str, Time, selector::Operator};
+use trimtab_runtime::view::Object;
 
-use super::usage::{count, is_among};
+use super::usage::is_among;
 use crate::views::{
     pod::Pod,
-    pod_resources::{Accounting, Amounts, QosClass, Resources, add},
+    pod_resources::{Accounting, QosClass, ResourceState, Resources},
+    pod_spec::SharedSpec,
     resource_quota::{Scope, ScopeTerm},
 };
 
@@ -37,7 +35,7 @@ pub fn is_of_class_resource(name: &str) -> bool {
 }
 
 /// Whether `requests.` may be left off.
-fn has_short_name(resource: &str) -> bool {
+pub fn has_short_name(resource: &str) -> bool {
     COMPUTE.contains(&resource) || resource.starts_with("hugepages-")
 }
 
@@ -55,7 +53,7 @@ pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>, accounting: Accountin
     let held = |pod: &Pod| {
         (
             Resources::of_pod(&pod.shared_spec, &pod.resource_state, accounting),
-            pod.shared_spec.active_deadline_seconds.is_some(),
+            Traits::of(pod),
         )
     };
     let has_changed =
@@ -63,68 +61,54 @@ pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>, accounting: Accountin
     old.has_ended() != new.has_ended() || (has_changed && held(old) != held(new))
 }
 
-pub fn usage(
-    pods: &[Ref<Pod>],
-    terms: &[ScopeTerm],
-    accounting: Accounting,
-    plan: &mut Plan,
-) -> Amounts {
-    let mut all = 0;
-    // Pods of one template use the same, so each such group is worked out once.
-    let mut shapes = HashMap::default();
-    for pod in pods
-        .iter()
-        .filter(|pod| terms.iter().all(|term| meets(pod, term)))
-    {
-        all += 1;
-        if holds_resources(pod, plan.now()) {
-            if let Some(end) = counts_until(pod) {
-                plan.wake_at(end);
-            }
-            *shapes
-                .entry((&pod.shared_spec, &pod.resource_state))
-                .or_insert(0) += 1;
-        }
-    }
-    let mut used = Amounts::from([
-        ("count/pods".into(), count(all)),
-        ("pods".into(), count(shapes.values().sum())),
-    ]);
-    for ((shared_spec, resource_state), alike) in shapes {
-        let Resources { requests, limits } =
-            Resources::of_pod(shared_spec, resource_state, accounting);
-        let short = requests
-            .iter()
-            .filter(|(name, _)| has_short_name(name))
-            .map(|(name, amount)| (name.clone(), amount));
-        let long = [("requests", &requests), ("limits", &limits)]
-            .into_iter()
-            .flat_map(|(side, amounts)| {
-                amounts
-                    .iter()
-                    .map(move |(name, amount)| (Str::from(format!("{side}.{name}")), amount))
-            });
-        add(
-            &mut used,
-            short
-                .chain(long)
-                .map(|(name, amount)| (name, *amount * alike as i64)),
-        );
-    }
-    used
+/// What scopes can tell of a pod.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Traits {
+    has_deadline: bool,
+    is_best_effort: bool,
+    crosses_namespaces: bool,
+    priority_class: Str,
 }
 
-fn meets(pod: &Pod, term: &ScopeTerm) -> bool {
-    match term.scope {
-        Scope::Terminating => pod.shared_spec.active_deadline_seconds.is_some(),
-        Scope::NotTerminating => pod.shared_spec.active_deadline_seconds.is_none(),
-        Scope::BestEffort => pod.resource_state.qos == QosClass::BestEffort,
-        Scope::NotBestEffort => pod.resource_state.qos != QosClass::BestEffort,
-        Scope::PriorityClass => is_among(
-            Some(&pod.shared_spec.priority_class).filter(|class| !class.is_empty()),
-            term,
-        ),
-        Scope::CrossNamespacePodAffinity => pod.resource_state.crosses_namespaces,
-        Scope::VolumeAttributesClass | Scope::Unset | Scope::Other => false,
+impl Traits {
+    pub fn new(spec: &SharedSpec, state: &ResourceState) -> Self {
+        Self {
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            is_best_effort: state.qos == QosClass::BestEffort,
+            crosses_namespaces: state.crosses_namespaces,
+            priority_class: spec.priority_class.clone(),
+        }
+    }
+
+    pub fn of(pod: &Pod) -> Self {
+        Self::new(&pod.shared_spec, &pod.resource_state)
+    }
+
+    pub fn meet_all(&self, terms: &[ScopeTerm]) -> bool {
+        terms.iter().all(|term| self.meet(term))
+    }
+
+    /// Whether a scope takes the pod if it is listed without an operator.
+    pub fn are_in(&self, scope: Scope) -> bool {
+        self.meet(&ScopeTerm {
+            scope,
+            operator: Operator::Exists,
+            values: Vec::new(),
+        })
+    }
+
+    fn meet(&self, term: &ScopeTerm) -> bool {
+        match term.scope {
+            Scope::Terminating => self.has_deadline,
+            Scope::NotTerminating => !self.has_deadline,
+            Scope::BestEffort => self.is_best_effort,
+            Scope::NotBestEffort => !self.is_best_effort,
+            Scope::PriorityClass => {
+                let class = Some(&self.priority_class).filter(|class| !class.is_empty());
+                is_among(class, term)
+            }
+            Scope::CrossNamespacePodAffinity => self.crosses_namespaces,
+            Scope::VolumeAttributesClass | Scope::Unset | Scope::Other => false,
+        }
     }
 }

@@ -10,12 +10,12 @@ use trimtab_runtime::{
     view::{Object, Typed},
 };
 
-use super::{caches::QuotaCaches, devices, pods, usage};
+use super::{caches::QuotaCaches, devices, interests::limits, pods, usage};
 use crate::{
     every_kind::MetaChange,
     views::{
-        device_class::DeviceClass, pod::Pod, resource_claim::ResourceClaim, resource_quota::Quota,
-        service::Service, volume_claim::VolumeClaim,
+        device_class::DeviceClass, pod::Pod, resource_quota::Quota, service::Service,
+        volume_claim::VolumeClaim,
     },
 };
 
@@ -24,22 +24,8 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
         old.spec != new.spec || new.status.hard != new.spec.hard
     });
     let for_deletions = caches.clone();
-    let for_pods = caches.clone();
     let kinds = caches.every_kind.clone();
-    // A pod that outstays its deletion stops counting at a time that no event marks.
-    let outstaying = handler::from_fn(move |event: &Event<Pod>, queue| {
-        let pod = event.object();
-        if event.old().is_some()
-            && let Some(end) = pods::counts_until(pod)
-        {
-            for quota in for_pods.by_namespace.get(pod.meta.namespace()) {
-                queue.add_after(quota.meta.key(), end.since(Time::now()));
-            }
-        }
-    });
     let rules = caches.rules;
-    let pod_changed =
-        move |old: &Object<Pod>, new: &Object<Pod>| pods::usage_differs(old, new, rules.pods);
     let claim_changed = move |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
         usage::of_volume_claim(old, rules) != usage::of_volume_claim(new, rules)
             || old.attributes_classes().ne(new.attributes_classes())
@@ -50,8 +36,8 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
     };
     controller
         .for_(caches.quotas.when(respecified))
-        .watches(&caches.pods, updates(caches, pod_changed))
-        .watches(&caches.pods, outstaying)
+        .watches(&caches.quotas, written_usage(caches))
+        .watches(&caches.pods, pod_events(caches))
         .watches(
             &caches.services,
             updates(caches, |old: &Object<Service>, new: &Object<Service>| {
@@ -61,6 +47,69 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
         .watches(&caches.volume_claims, updates(caches, claim_changed))
         .waits_for(move || kinds.clone().ready())
         .feeds(move |queue| deletions(&for_deletions, queue))
+}
+
+/// Notes the quotas whose usage somebody has written, as admission does.
+fn written_usage(caches: &QuotaCaches) -> impl Handler<Quota> + use<> {
+    let caches = caches.clone();
+    handler::from_fn(move |event: &Event<Quota>, _: &Queue<Key>| match event {
+        Event::Update { old, new } if old.status.used != new.status.used => {
+            note_unconfirmed(&caches, new);
+        }
+        Event::Delete(last) => caches.unconfirmed.remove(&last.meta.key()),
+        _ => {}
+    })
+}
+
+pub fn note_unconfirmed(caches: &QuotaCaches, quota: &Object<Quota>) {
+    if limits(quota, &Pod::KIND) {
+        caches.unconfirmed.insert(quota.meta.key());
+    }
+}
+
+fn pod_events(caches: &QuotaCaches) -> impl Handler<Pod> + use<> {
+    let caches = caches.clone();
+    handler::from_fn(move |event: &Event<Pod>, queue: &Queue<Key>| {
+        let pod = event.object();
+        if caches.interests.count(pod.meta.namespace(), &Pod::KIND) == 0 {
+            return;
+        }
+        let wake = |pod: &Object<Pod>| {
+            for quota in to_count(&caches, pod) {
+                queue.add(quota);
+            }
+        };
+        match event {
+            // The last count may have given away what admission had charged for this pod.
+            Event::Create(_) => {
+                for quota in caches.interests.in_pod(pod) {
+                    caches.unconfirmed.insert(quota.meta.key());
+                }
+            }
+            Event::Update { old, new } => {
+                if pods::usage_differs(old, new, caches.rules.pods) {
+                    wake(old);
+                    wake(new);
+                }
+                // A pod that outstays its deletion stops counting at a time that no event marks.
+                if let Some(end) = pods::counts_until(new) {
+                    for quota in to_count(&caches, new) {
+                        queue.add_after(quota, end.since(Time::now()));
+                    }
+                }
+            }
+            Event::Delete(_) => wake(pod),
+            _ => {}
+        }
+    })
+}
+
+/// The quotas that are counted when a pod gives something back.
+fn to_count(caches: &QuotaCaches, pod: &Object<Pod>) -> Vec<Key> {
+    let mut quotas = caches.unconfirmed.in_namespace(pod.meta.namespace());
+    let concerned = caches.interests.in_pod(pod);
+    quotas.extend(concerned.iter().map(|quota| quota.meta.key()));
+    quotas
 }
 
 /// A class that gains or loses an extended resource changes what its claims are charged to.
@@ -88,7 +137,7 @@ where
     handler::from_fn(move |event: &Event<V>, queue| {
         let new = event.object();
         let namespace = event.object().meta.namespace();
-        if caches.by_namespace.count(namespace) > 0
+        if caches.interests.count(namespace, &V::kind()) > 0
             && event.old().is_some_and(|old| matters(old, new))
         {
             wake(&caches, &V::kind(), namespace, queue);
@@ -96,13 +145,15 @@ where
     })
 }
 
-/// Hears of each deletion, and of each kind that comes or goes.
+/// Hears of each deletion but a pod's, and of each kind that comes or goes.
 fn deletions(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
     let known = caches.clone();
     let quotas = caches.quotas.clone();
     let all = queue.clone();
     let deleted = move |change: MetaChange<'_>| {
-        if let (Some(last), None) = (change.old, change.new) {
+        if let (Some(last), None) = (change.old, change.new)
+            && !change.kind.same_resource(&Pod::KIND)
+        {
             wake(&known, change.kind, last.namespace(), &queue);
         }
     };
@@ -115,21 +166,7 @@ fn deletions(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()
 }
 
 fn wake(caches: &QuotaCaches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {
-    let quotas = caches.by_namespace.get(namespace);
-    for quota in quotas.iter().filter(|quota| limits(quota, kind)) {
+    for quota in caches.interests.in_kind(namespace, kind) {
         queue.add(quota.meta.key());
     }
-}
-
-/// Whether the quota has a limit on objects of this kind.
-fn limits(quota: &Quota, kind: &Kind) -> bool {
-    quota.spec.hard.keys().any(|name| {
-        let is_extended = devices::is_of_extended_resource(name);
-        let is_of_devices = is_extended || devices::is_of_device_claims(name);
-        (kind.same_resource(&Pod::KIND) && (is_extended || pods::is_of_pods(name)))
-            || (kind.same_resource(&Service::KIND) && usage::is_of_services(name))
-            || (kind.same_resource(&VolumeClaim::KIND) && usage::is_of_volume_claims(name))
-            || (kind.same_resource(&ResourceClaim::KIND) && is_of_devices)
-            || usage::counted_resource(name) == Some((kind.plural(), kind.group()))
-    })
 }

@@ -5,6 +5,7 @@ mod availability;
 mod failing_pods;
 mod faults;
 mod large_jobs;
+mod large_quotas;
 mod large_stateful_sets;
 mod manifests;
 mod namespaces;

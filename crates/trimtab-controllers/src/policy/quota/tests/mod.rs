@@ -3,6 +3,7 @@ use trimtab_runtime::Error;
 
 use super::{rules::Rules, *};
 
+mod large_namespaces;
 mod releases;
 use crate::{
     features::Features,
@@ -36,7 +37,7 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
     );
     Snapshot {
         quota: quota.with(STATUS, Status { hard, used }).view(),
-        pods: NamespaceObjects::Cached(pods),
+        pods: Pods::Each(NamespaceObjects::Cached(pods)),
         services: NamespaceObjects::NotCounted,
         volume_claims: NamespaceObjects::NotCounted,
         device_claims: NamespaceObjects::NotCounted,

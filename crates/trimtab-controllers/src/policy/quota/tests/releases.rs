@@ -26,7 +26,7 @@ fn requests(resource: &str, amount: &str) -> Blob {
 }
 
 /// Its containers are named after their positions.
-fn pod_asking(resource: &str, each: &[&str]) -> TestObject {
+pub(super) fn pod_asking(resource: &str, each: &[&str]) -> TestObject {
     let containers = each.iter().enumerate().map(|(at, amount)| Container {
         name: at.to_string().into(),
         resources: requests(resource, amount),
