@@ -155,6 +155,14 @@ pub fn put_bytes(number: u32, bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
+/// Makes a message field of what `out` holds from `start` on, without a second buffer.
+pub(super) fn enclose(number: u32, start: usize, out: &mut Vec<u8>) {
+    let length = out.len() - start;
+    push_varint(u64::from(number) << 3 | DELIMITED, out);
+    push_varint(length as u64, out);
+    out[start..].rotate_left(length);
+}
+
 /// The content of the nested message that these field numbers lead to; empty if it is absent.
 pub fn find<'a>(mut message: &'a [u8], path: &[u32]) -> Result<&'a [u8], DecodeError> {
     for number in path {

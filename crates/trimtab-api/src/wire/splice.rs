@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use super::{Fields, Message, Wire, find, put_bytes};
+use super::{Fields, Message, Wire, fields::enclose, find};
 use crate::DecodeError;
 
 /// Where a field of type `T` lies in an object: its name for people, and the field numbers that
@@ -97,28 +97,48 @@ pub(super) fn splice(
     numbers: &[u32],
     replacement: &[u8],
 ) -> Result<Vec<u8>, DecodeError> {
-    if let Some((first, rest)) = path.split_first() {
-        let inner = splice(find(message, &[*first])?, rest, numbers, replacement)?;
-        let mut field = Vec::with_capacity(inner.len() + 8);
-        put_bytes(*first, &inner, &mut field);
-        return splice(message, &[], &[*first], &field);
-    }
-    let mut out = Vec::with_capacity(message.len() + replacement.len());
-    let mut pending = replacement;
-    let lowest = numbers.iter().copied().min().unwrap_or(u32::MAX);
+    // Each message on the way may be new, and then needs a key and a length.
+    let mut out = Vec::with_capacity(message.len() + replacement.len() + 8 * path.len());
+    splice_into(message, path, numbers, replacement, &mut out)?;
+    Ok(out)
+}
+
+fn splice_into(
+    message: &[u8],
+    path: &[u32],
+    numbers: &[u32],
+    replacement: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), DecodeError> {
+    let cut = path.get(..1).unwrap_or(numbers);
+    let put_replacement = |out: &mut Vec<u8>| -> Result<(), DecodeError> {
+        let Some((first, rest)) = path.split_first() else {
+            out.extend_from_slice(replacement);
+            return Ok(());
+        };
+        let start = out.len();
+        splice_into(find(message, &[*first])?, rest, numbers, replacement, out)?;
+        enclose(*first, start, out);
+        Ok(())
+    };
+    let lowest = cut.iter().copied().min().unwrap_or(u32::MAX);
+    let mut is_replaced = false;
     for field in Fields::new(message) {
         let field = field?;
-        // Go writes fields in ascending order. Keeping to it makes cutting and restoring a field
-        // exact.
-        if field.number() >= lowest {
-            out.extend_from_slice(std::mem::take(&mut pending));
+        // Upstream writes fields in ascending order. Keeping to it makes cutting and restoring a
+        // field exact.
+        if !is_replaced && field.number() >= lowest {
+            put_replacement(out)?;
+            is_replaced = true;
         }
-        if !numbers.contains(&field.number()) {
+        if !cut.contains(&field.number()) {
             out.extend_from_slice(field.encoded());
         }
     }
-    out.extend_from_slice(pending);
-    Ok(out)
+    if !is_replaced {
+        put_replacement(out)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -126,7 +146,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Str, message, wire::put_varint};
+    use crate::{
+        Str, message,
+        wire::{put_bytes, put_varint},
+    };
 
     message! {
         struct Known {

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt::Debug, hash::Hash};
 
 use bytes::Bytes;
 
-use super::{Field, Fields, put_bytes, put_varint};
+use super::{Field, Fields, fields::enclose, put_bytes, put_varint};
 use crate::{Blob, DecodeError, List, Map, Shared, Str, quantity::Quantity};
 
 /// A type that a protobuf field can have.
@@ -143,6 +143,10 @@ fn read_repeated<'a, T: Wire>(
     rest: &mut Fields<'a>,
     into: &mut Vec<T>,
 ) -> Result<(), DecodeError> {
+    // Counting is cheaper than growing the list and then shrinking it.
+    let mut ahead = rest.clone();
+    let following = std::iter::from_fn(|| ahead.next_numbered(first.number())).count();
+    into.reserve_exact(1 + following);
     let mut next = Some(first);
     while let Some(field) = next {
         into.push(read_one(field, rest)?);
@@ -188,9 +192,7 @@ impl<T: Wire> Wire for Box<T> {
 
 impl<T: Wire> Wire for Vec<T> {
     fn merge<'a>(&mut self, field: Field<'a>, rest: &mut Fields<'a>) -> Result<(), DecodeError> {
-        read_repeated(field, rest, self)?;
-        self.shrink_to_fit();
-        Ok(())
+        read_repeated(field, rest, self)
     }
 
     fn put(&self, number: u32, out: &mut Vec<u8>) {
@@ -227,10 +229,10 @@ impl<T: Wire + Clone + Eq + Hash + Send + Sync + 'static> Wire for List<T> {
 }
 
 fn put_entry(key: &Str, value: &impl Wire, number: u32, out: &mut Vec<u8>) {
-    let mut entry = Vec::new();
-    key.put(1, &mut entry);
-    value.put(2, &mut entry);
-    put_bytes(number, &entry, out);
+    let start = out.len();
+    key.put(1, out);
+    value.put(2, out);
+    enclose(number, start, out);
 }
 
 /// An entry of a map.
