@@ -3,14 +3,48 @@
 //! The path is found from the error's position. `serde_path_to_error` would give the same, but it
 //! compiles each kind's whole deserializer a second time, in every operator.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use trimtab_api::DecodeError;
 
+use super::size_hints;
+
 pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, DecodeError> {
     serde_json::from_slice(json).map_err(|error| with_path(&error, json))
+}
+
+/// For an object that may be kept for long. Its managed fields come out as an empty list.
+pub(super) fn lean_from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, DecodeError> {
+    let json = without_managed_fields(json);
+    size_hints::from_slice(&json).map_err(|error| with_path(&error, &json))
+}
+
+/// To decode them and then drop them would take hundreds of allocations, and leave holes between
+/// those that stay. They are overwritten, so that an error's column stays right.
+fn without_managed_fields(json: &[u8]) -> Cow<'_, [u8]> {
+    #[derive(Deserialize)]
+    struct Object<'a> {
+        #[serde(borrow)]
+        metadata: Metadata<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Metadata<'a> {
+        #[serde(borrow, rename = "managedFields")]
+        managed_fields: &'a RawValue,
+    }
+    let Ok(object) = serde_json::from_slice::<Object<'_>>(json) else {
+        return json.into();
+    };
+    let list = object.metadata.managed_fields.get();
+    let Some(items) = list.strip_prefix('[').and_then(|it| it.strip_suffix(']')) else {
+        return json.into();
+    };
+    let start = items.as_ptr().addr() - json.as_ptr().addr();
+    let mut copy = json.to_vec();
+    copy[start..start + items.len()].fill(b' ');
+    copy.into()
 }
 
 fn with_path(error: &serde_json::Error, json: &[u8]) -> DecodeError {
@@ -76,7 +110,17 @@ mod tests {
                 let tracked = serde_path_to_error::deserialize::<_, Pod>(&mut parser).unwrap_err();
                 let ours = from_json::<Pod>(text.as_bytes()).unwrap_err();
                 assert_eq!(ours, DecodeError::new(tracked.to_string()), "{text}");
+                assert_eq!(lean_from_json::<Pod>(text.as_bytes()), Err(ours));
             }
         }
+    }
+
+    #[test]
+    fn only_the_objects_own_managed_fields_are_left_out() {
+        let metadata = json!({"managedFields": [{"manager": "é"}], "name": "a"});
+        let mut object = json!({"metadata": metadata, "spec": {"metadata": metadata}});
+        let lean = lean_from_json(object.to_string().as_bytes());
+        object["metadata"]["managedFields"] = json!([]);
+        assert_eq!(lean, Ok(object));
     }
 }

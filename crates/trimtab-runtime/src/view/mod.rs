@@ -13,6 +13,7 @@ pub(crate) mod declaration;
 mod json;
 mod probe;
 mod schema;
+mod size_hints;
 #[cfg(test)]
 mod tests;
 
@@ -21,8 +22,11 @@ use std::{any::TypeId, fmt, marker::PhantomData, ops::Deref, sync::Arc};
 use serde::de::DeserializeOwned;
 use trimtab_api::{DecodeError, Encoding, Kind, Meta, Raw, wire::Stored};
 
-use self::declaration::{Declaration, Verdict};
 pub(crate) use self::json::from_json;
+use self::{
+    declaration::{Declaration, Verdict},
+    json::lean_from_json,
+};
 use crate::versions::Versions;
 
 /// What the server is asked to send.
@@ -141,7 +145,7 @@ where
     const FORMAT: Format = Format::Json;
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        let mut decoded: K = from_json(object.json()?)?;
+        let mut decoded: K = lean_from_json(object.json()?)?;
         decoded.meta_mut().managed_fields = None;
         Ok(decoded)
     }
@@ -208,7 +212,7 @@ impl View for Dynamic {
     const FORMAT: Format = Format::Json;
 
     fn decode(object: Raw<'_>) -> Result<Self, DecodeError> {
-        let mut json: serde_json::Value = from_json(object.json()?)?;
+        let mut json: serde_json::Value = lean_from_json(object.json()?)?;
         if let Some(metadata) = json
             .get_mut("metadata")
             .and_then(|metadata| metadata.as_object_mut())
