@@ -2,7 +2,7 @@
 //!
 //! The journal is bounded in memory and holds names and reasons, never the content of an object.
 
-use std::{collections::VecDeque, fmt, sync::Arc};
+use std::{cell::OnceCell, collections::VecDeque, fmt, sync::Arc};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -26,11 +26,35 @@ impl fmt::Display for Trigger {
 }
 
 /// The reconcile on whose behalf a task writes.
-#[derive(Debug, Clone)]
 pub(crate) struct ReconcileInfo {
-    pub controller: Str,
-    pub subject: Str,
-    pub trigger: Option<Trigger>,
+    controller: Str,
+    key: Box<dyn fmt::Display + Send>,
+    trigger: Option<Trigger>,
+    /// The key and the trigger as text. Most reconciles write nothing, and never need them.
+    texts: OnceCell<(Str, Str)>,
+}
+
+impl ReconcileInfo {
+    pub fn new(
+        controller: Str,
+        key: Box<dyn fmt::Display + Send>,
+        trigger: Option<Trigger>,
+    ) -> Self {
+        Self {
+            controller,
+            key,
+            trigger,
+            texts: OnceCell::new(),
+        }
+    }
+
+    fn texts(&self) -> &(Str, Str) {
+        self.texts.get_or_init(|| {
+            let trigger = self.trigger.as_ref().map(ToString::to_string);
+            let key = self.key.to_string();
+            (key.into(), trigger.unwrap_or_default().into())
+        })
+    }
 }
 
 tokio::task_local! {
@@ -89,13 +113,7 @@ impl Journal {
     pub(crate) fn add(&self, mut entry: Entry) {
         let _ = CURRENT_RECONCILE.try_with(|info| {
             entry.controller = info.controller.clone();
-            entry.subject = info.subject.clone();
-            entry.trigger = info
-                .trigger
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default()
-                .into();
+            (entry.subject, entry.trigger) = info.texts().clone();
         });
         let mut entries = self.0.lock();
         if entries.len() == CAPACITY {

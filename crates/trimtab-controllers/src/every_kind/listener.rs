@@ -6,10 +6,7 @@ use std::sync::{
 };
 
 use trimtab_api::{Kind, Meta, collections::HashMap};
-use trimtab_runtime::{
-    cache::AnyInformer,
-    source::{Event, Subscription},
-};
+use trimtab_runtime::{cache::AnyInformer, source::Subscription};
 
 use super::kinds::Kinds;
 
@@ -71,14 +68,10 @@ impl<F: Fn(MetaChange<'_>) + Send + Sync + 'static> Listener<F> {
     fn subscribe(&mut self, informer: &AnyInformer, enabled: Arc<AtomicBool>) {
         let kind = informer.kind().clone();
         let on_change = self.on_change.clone();
-        let subscription = informer.subscribe_metadata(move |event| {
+        let subscription = informer.subscribe_borrowed(move |old, new| {
             if !enabled.load(Ordering::SeqCst) {
                 return;
             }
-            let (old, new) = match event {
-                Event::Delete(last) => (Some(&last.meta), None),
-                _ => (event.old().map(|old| &old.meta), Some(&event.object().meta)),
-            };
             on_change(MetaChange {
                 kind: &kind,
                 old,

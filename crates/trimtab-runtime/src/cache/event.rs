@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use trimtab_api::Meta;
+
 use super::{
     AnyInformer, Informer,
     index::metadata_of,
@@ -85,6 +87,22 @@ impl AnyInformer {
         listen: impl Fn(&Event<Metadata>) + Send + Sync + 'static,
     ) -> Subscription {
         Subscription::new(self, metadata_of, move |event, _| listen(event))
+    }
+
+    /// As [`subscribe_metadata`](Self::subscribe_metadata), with the metadata before and after each
+    /// change, of which it makes no copy. For the built-in controllers alone.
+    #[doc(hidden)]
+    pub fn subscribe_borrowed(
+        &self,
+        listen: impl Fn(Option<&Meta>, Option<&Meta>) + Send + Sync + 'static,
+    ) -> Subscription {
+        let listener = move |change: &StoreEvent, _| match change {
+            StoreEvent::Added(new) => listen(None, Some(new.meta())),
+            StoreEvent::Updated(old, new) => listen(Some(old.meta()), Some(new.meta())),
+            StoreEvent::Removed(old) => listen(Some(old.meta()), None),
+            StoreEvent::SetAside(..) => {}
+        };
+        Subscription::raw(self, Arc::new(listener))
     }
 }
 

@@ -37,12 +37,20 @@ impl<V: View> Informer<V> {
         I: IntoIterator<Item = K>,
         F: Fn(&Object<V>) -> I + Send + Sync + 'static,
     {
-        let keys = move |item: &dyn Cached| {
-            (item as &dyn Any)
-                .downcast_ref()
-                .into_iter()
-                .flat_map(&keys)
-                .collect()
+        // The closure is of no size if `keys` is, and its type is as good an identity.
+        self.index_into(move |object, all| all.extend(keys(object)))
+    }
+
+    /// As [`index`](Self::index), for keys that would have to be collected to be returned.
+    pub(super) fn index_into<K, F>(&self, add_keys: F) -> Index<V, K>
+    where
+        K: IndexKey,
+        F: Fn(&Object<V>, &mut Vec<K>) + Send + Sync + 'static,
+    {
+        let keys = move |item: &dyn Cached, all: &mut Vec<K>| {
+            if let Some(object) = (item as &dyn Any).downcast_ref() {
+                add_keys(object, all);
+            }
         };
         Index::new(self, identity::<F>(), Arc::new(keys), typed)
     }
@@ -66,7 +74,7 @@ impl AnyInformer {
         I: IntoIterator<Item = K>,
         F: Fn(&Meta) -> I + Send + Sync + 'static,
     {
-        let keys = move |item: &dyn Cached| keys(item.meta()).into_iter().collect();
+        let keys = move |item: &dyn Cached, all: &mut Vec<K>| all.extend(keys(item.meta()));
         Index::new(self, identity::<F>(), Arc::new(keys), metadata_of)
     }
 }

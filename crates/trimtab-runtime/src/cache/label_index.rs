@@ -28,27 +28,25 @@ pub struct SelectorIndex<V> {
     selector: fn(&Object<V>) -> Option<&Selector>,
 }
 
-fn label_keys(meta: &Meta) -> Vec<u64> {
+fn add_label_keys(meta: &Meta, keys: &mut Vec<u64>) {
     let root = root(meta.namespace());
-    meta.labels()
-        .entries()
-        .iter()
-        .map(|(key, value)| extend(root, key, value))
-        .chain([root])
-        .collect()
+    let labels = meta.labels().entries().iter();
+    keys.extend(labels.map(|(key, value)| extend(root, key, value)));
+    keys.push(root);
 }
 
 impl<V: View> Informer<V> {
     /// Every object by its labels.
     pub fn by_labels(&self) -> LabelIndex<V> {
-        LabelIndex(self.index(|object| label_keys(&object.meta)))
+        LabelIndex(self.index_into(|object, keys| add_label_keys(&object.meta, keys)))
     }
 
     /// The objects that have no controlling owner by their labels: the candidates for adoption.
     pub fn orphans_by_labels(&self) -> LabelIndex<V> {
-        LabelIndex(self.index(|object| match object.meta.controller() {
-            None => label_keys(&object.meta),
-            Some(_) => Vec::new(),
+        LabelIndex(self.index_into(|object, keys| {
+            if object.meta.controller().is_none() {
+                add_label_keys(&object.meta, keys);
+            }
         }))
     }
 
@@ -57,18 +55,16 @@ impl<V: View> Informer<V> {
     pub fn by_selector(&self, selector: fn(&Object<V>) -> Option<&Selector>) -> SelectorIndex<V> {
         // The sorted label pairs of all selectors form a tree. Each is filed under every step of
         // its path.
-        let index = self.index(move |object| {
+        let index = self.index_into(move |object, keys| {
             let Some(selector) = selector(object) else {
-                return Vec::new();
+                return;
             };
             let mut hash = root(object.meta.namespace());
-            let mut keys = Vec::new();
             for (key, value) in selector.match_labels.entries() {
                 hash = extend(hash, key, value);
                 keys.push(hash);
             }
             keys.push(terminal(hash));
-            keys
         });
         SelectorIndex { index, selector }
     }

@@ -17,6 +17,7 @@ mod reflector;
 #[cfg(test)]
 mod reflector_tests;
 mod refresh;
+mod registry;
 pub(crate) mod served;
 #[cfg(test)]
 mod served_tests;
@@ -43,13 +44,14 @@ use std::{
 
 use futures::FutureExt;
 use parking_lot::RwLock;
-use trimtab_api::{DecodeError, Key, Kind, Meta, Str};
+use trimtab_api::{DecodeError, Key, Kind, Raw, Str};
 
 use self::{
     applied::Applied,
     choice::VersionChoice,
     freshness::{Api, Freshness},
-    shard::Decoder,
+    registry::Registry,
+    shard::ViewDecoder,
     store::Decoded,
     view_check::{ViewCheck, ViewChecks},
 };
@@ -65,7 +67,7 @@ pub use index::Index;
 pub use informer::{AnyInformer, Informer};
 pub use label_index::{LabelIndex, SelectorIndex};
 pub use options::{Options, Selection};
-pub(crate) use pending_creates::Reservation;
+pub(crate) use pending_creates::{Holder, Reservation};
 pub(crate) use shard::Shard;
 pub use table::IndexKey;
 pub use tracker::{Change, Tracker};
@@ -90,14 +92,8 @@ struct Inner {
 /// How the shards of an informer read its view.
 struct Reading {
     format: Format,
-    decoder: Decoder,
+    decoder: ViewDecoder,
     view_check: Option<Arc<ViewCheck>>,
-}
-
-#[derive(Default)]
-struct Registry {
-    informers: Vec<AnyInformer>,
-    running: bool,
 }
 
 impl Cache {
@@ -172,11 +168,7 @@ impl Cache {
 
     /// Ends an informer's watch. Handles to it that remain go on showing its last state.
     pub fn remove(&self, informer: &AnyInformer) {
-        self.0
-            .registry
-            .write()
-            .informers
-            .retain(|known| known != informer);
+        self.0.registry.write().remove(informer);
         informer.0.stop.cancel();
     }
 
@@ -251,11 +243,8 @@ impl Cache {
 
     pub(crate) fn shards_holding(&self, kind: &Kind, namespace: &Str) -> Vec<Arc<Shard>> {
         let registry = self.0.registry.read();
-        let informers = registry
-            .informers
-            .iter()
-            .filter(|informer| informer.kind().same_resource(kind));
-        informers
+        registry
+            .of_resource(kind)
             .flat_map(AnyInformer::shards)
             .filter(|shard| shard.holds(namespace))
             .cloned()
@@ -272,8 +261,7 @@ impl Cache {
     ) -> Option<Option<table::Item>> {
         let registry = self.0.registry.read();
         let informers = registry
-            .informers
-            .iter()
+            .of_resource(kind)
             .filter(|informer| informer.0.view == view && informer.kind() == kind);
         informers
             .map(|informer| informer.item(key))
@@ -292,10 +280,9 @@ impl Cache {
         Arc::new(VersionChoice::new(kinds, ask_discovery))
     }
 
-    fn decoder<V: View>(&self, choice: Option<Arc<VersionChoice>>) -> Decoder {
+    fn decoder<V: View>(&self, choice: Option<Arc<VersionChoice>>) -> ViewDecoder {
         let transform = self.0.options.transform_of::<V>();
-        Arc::new(move |raw| {
-            let meta = Meta::decode(raw, V::keeps_annotation)?;
+        let decode = move |meta, raw: Raw<'_>| {
             let decode = || {
                 let mut view = match V::VERSIONS.zip(choice.as_ref()) {
                     Some((versions, choice)) => (versions.decode)(raw, choice.current())?,
@@ -306,12 +293,16 @@ impl Cache {
                 }
                 Ok(view)
             };
-            Ok(match std::panic::catch_unwind(AssertUnwindSafe(decode)) {
+            match std::panic::catch_unwind(AssertUnwindSafe(decode)) {
                 Ok(Ok(view)) => Decoded::Good(Object::new(meta, view)),
                 Ok(Err(error)) => Decoded::Bad(meta, error),
                 Err(_) => Decoded::Bad(meta, DecodeError::new("its view panicked")),
-            })
-        })
+            }
+        };
+        ViewDecoder {
+            keeps_annotation: V::keeps_annotation,
+            decode: Arc::new(decode),
+        }
     }
 
     /// Fails if `V` names fields that this kind lacks. Gives the format to ask for.
@@ -379,7 +370,8 @@ impl Cache {
                 namespace,
                 labels: selection.labels.clone(),
                 fields: selection.fields.clone(),
-                decoder: reading.decoder.clone(),
+                decoder: reading.decoder.clone().with_metadata(),
+                view_decoder: reading.decoder.clone(),
                 view_check: reading.view_check.clone(),
                 session: self.0.session.clone(),
                 store: Default::default(),
@@ -403,7 +395,7 @@ impl Cache {
         if registry.running {
             self.spawn(&informer);
         }
-        registry.informers.push(informer.clone());
+        registry.add(&informer);
         informer
     }
 
@@ -415,15 +407,6 @@ impl Cache {
                 .supervisor
                 .spawn(format!("the watch of {}", shard.kind), task.map(drop));
         }
-    }
-}
-
-impl Registry {
-    fn find(&self, kind: &Kind, selection: &Selection, view: TypeId) -> Option<AnyInformer> {
-        let same = |known: &&AnyInformer| {
-            known.0.view == view && known.0.kind == *kind && known.0.selection == *selection
-        };
-        self.informers.iter().find(same).cloned()
     }
 }
 

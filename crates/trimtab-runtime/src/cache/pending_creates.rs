@@ -6,6 +6,9 @@ use trimtab_api::{Key, Str, Uid, collections::HashMap};
 
 use crate::transport::call::WRITE_TIMEOUT;
 
+/// Makes a [`Reservation::holder`], which most reconciles never need.
+pub(crate) type Holder<'a> = &'a (dyn Fn() -> Str + Sync);
+
 /// On whose behalf an object is being created.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Reservation {
@@ -85,11 +88,15 @@ impl PendingCreates {
             .count()
     }
 
-    pub fn reserved_by(&self, holder: &Str) -> Vec<(Key, Reservation)> {
+    pub fn reserved_by(&self, holder: Holder<'_>) -> Vec<(Key, Reservation)> {
+        if self.0.lock().is_empty() {
+            return Vec::new();
+        }
+        let holder = holder();
         let entries = self.0.lock();
         let held = entries
             .iter()
-            .filter(|(_, entry)| entry.reservation.holder == *holder);
+            .filter(|(_, entry)| entry.reservation.holder == holder);
         held.map(|(key, entry)| (key.clone(), entry.reservation.clone()))
             .collect()
     }
@@ -118,7 +125,7 @@ mod tests {
         );
         assert_eq!(pending_creates.missed(&key, Instant::now()), Some(until));
         assert_eq!(
-            pending_creates.reserved_by(&reservation.holder),
+            pending_creates.reserved_by(&|| reservation.holder.clone()),
             [(key.clone(), reservation.clone())]
         );
         assert_eq!(pending_creates.missed(&key, until), None);

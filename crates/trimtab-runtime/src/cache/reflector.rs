@@ -357,6 +357,19 @@ impl Reflector<'_> {
                 return Ok(());
             }
         }
+        // In JSON a look at the metadata is dear too, so it is taken only while an echo is due.
+        let is_echo_due = || self.shard.store.read().is_ahead_of_watch();
+        if let (EventType::Added | EventType::Modified, Raw::Json(_)) = (event, object)
+            && is_echo_due()
+        {
+            let meta = self.shard.read_meta(object)?;
+            let version = meta.resource_version();
+            let key = || Some(meta.key());
+            if self.shard.store.write().skip_if_known(version, key) {
+                self.position = Some(version.clone());
+                return Ok(());
+            }
+        }
         let position = match event {
             EventType::Error => return Err(Status::read(object)?.into()),
             EventType::Bookmark => {

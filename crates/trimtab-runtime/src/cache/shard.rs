@@ -40,6 +40,24 @@ pub(crate) enum EventCause {
 pub(crate) type Listener = dyn Fn(&StoreEvent, EventCause) + Send + Sync;
 pub(crate) type Decoder = Arc<dyn Fn(Raw<'_>) -> Result<Decoded, DecodeError> + Send + Sync>;
 
+/// Reads an object whose metadata has been read already.
+#[derive(Clone)]
+pub(crate) struct ViewDecoder {
+    pub keeps_annotation: fn(&str) -> bool,
+    pub decode: Arc<DecodeView>,
+}
+
+type DecodeView = dyn Fn(Meta, Raw<'_>) -> Decoded + Send + Sync;
+
+impl ViewDecoder {
+    pub fn with_metadata(self) -> Decoder {
+        Arc::new(move |raw| {
+            let meta = Meta::decode(raw, self.keeps_annotation)?;
+            Ok((self.decode)(meta, raw))
+        })
+    }
+}
+
 pub(crate) struct Shard {
     /// Where the API version matters, use [`served_kind`](Self::served_kind).
     pub kind: Kind,
@@ -50,6 +68,7 @@ pub(crate) struct Shard {
     pub labels: Selector,
     pub fields: String,
     pub decoder: Decoder,
+    pub view_decoder: ViewDecoder,
     /// For a view that names its fields. Such a view reads JSON too, whatever the `format`.
     pub view_check: Option<Arc<ViewCheck>>,
     pub session: Session,
@@ -74,12 +93,16 @@ impl Shard {
     /// Changes the store, and tells the listeners what that did.
     pub fn change(&self, cause: EventCause, apply: impl FnOnce(&mut Store)) {
         let mut listeners = self.listeners.lock();
-        let events = {
-            let mut store = self.store.write();
-            apply(&mut store);
-            std::mem::take(&mut store.changes)
+        let mut store = self.store.write();
+        apply(&mut store);
+        // Most changes are one event, and then the store keeps its buffer.
+        let (only, several) = match store.changes.len() {
+            0 => return,
+            1 => (store.changes.pop(), Vec::new()),
+            _ => (None, std::mem::take(&mut store.changes)),
         };
-        for event in &events {
+        drop(store);
+        for event in only.iter().chain(&several) {
             match event {
                 StoreEvent::Added(item) => self.pending_creates.seen(|| item.meta().key()),
                 StoreEvent::SetAside(meta, error) => tracing::warn!(
@@ -91,10 +114,10 @@ impl Shard {
                 StoreEvent::Removed(item) => self.applied.forget_object(|| item.meta().key()),
                 StoreEvent::Updated(..) => {}
             }
-            listeners.retain(|listener| listener.strong_count() > 0);
-            for listener in listeners.iter().filter_map(Weak::upgrade) {
-                tell(&*listener, event, cause);
-            }
+            listeners.retain(|listener| {
+                let listener = listener.upgrade();
+                listener.inspect(|it| tell(&**it, event, cause)).is_some()
+            });
         }
     }
 
@@ -172,6 +195,28 @@ impl Shard {
     /// asked. The object is `complete` if it is more than metadata, and of this shard's API
     /// version.
     pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
+        self.take_response(object, meta, complete, &|| (self.decoder)(object).ok())
+    }
+
+    /// An object's metadata, with the annotations that the view keeps.
+    pub fn read_meta(&self, object: Raw<'_>) -> Result<Meta, DecodeError> {
+        Meta::decode(object, self.view_decoder.keeps_annotation)
+    }
+
+    /// As [`respond`](Self::respond), with metadata from [`read_meta`](Self::read_meta), which is
+    /// not read again.
+    pub fn respond_with_own_meta(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
+        let decode = || Some((self.view_decoder.decode)(meta.clone(), object));
+        self.take_response(object, meta, complete, &decode)
+    }
+
+    fn take_response(
+        &self,
+        object: Raw<'_>,
+        meta: &Meta,
+        complete: bool,
+        decode: &dyn Fn() -> Option<Decoded>,
+    ) -> bool {
         let key = meta.key();
         // Without a numeric version it cannot be placed, and the watch has to bring it.
         let Some(version) = meta.resource_version().number() else {
@@ -198,7 +243,7 @@ impl Shard {
         if !is_readable {
             return false;
         }
-        let Ok(decoded) = (self.decoder)(object) else {
+        let Some(decoded) = decode() else {
             return false;
         };
         self.change(EventCause::Change, |store| store.responded(decoded));

@@ -95,6 +95,11 @@ impl Store {
         (self.highest > 0).then_some(self.highest)
     }
 
+    /// Whether a response has shown a version that the watch has yet to bring.
+    pub fn is_ahead_of_watch(&self) -> bool {
+        self.highest > self.position
+    }
+
     /// The newest metadata, whether or not the rest decodes.
     pub fn meta(&self, key: &Key) -> Option<&Meta> {
         match self.set_aside.get(key) {

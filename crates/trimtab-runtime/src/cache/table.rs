@@ -126,6 +126,8 @@ impl Table {
             keys,
             buckets: HashMap::default(),
             followers: Followers::default(),
+            old_keys: Vec::new(),
+            new_keys: Vec::new(),
         };
         for (slot, item) in self.slots.iter().enumerate() {
             index.update(slot as u32, None, item.as_ref());
@@ -160,7 +162,8 @@ pub trait IndexKey: Eq + Hash + Send + Sync + 'static {}
 
 impl<K: Eq + Hash + Send + Sync + 'static> IndexKey for K {}
 
-pub(crate) type KeysOf<K> = Arc<dyn Fn(&dyn Cached) -> Vec<K> + Send + Sync>;
+/// Adds an object's keys to an empty list.
+pub(crate) type KeysOf<K> = Arc<dyn Fn(&dyn Cached, &mut Vec<K>) + Send + Sync>;
 
 trait AnyIndex: Any + Send + Sync {
     fn update(&mut self, slot: u32, old: Option<&Item>, new: Option<&Item>);
@@ -171,37 +174,42 @@ struct Buckets<K> {
     /// Each is sorted.
     buckets: HashMap<K, Vec<u32>>,
     followers: Followers<K, Item>,
+    /// Empty between updates, and kept so that an update allocates nothing.
+    old_keys: Vec<K>,
+    new_keys: Vec<K>,
+}
+
+fn collect_keys<K>(keys_of: &KeysOf<K>, item: Option<&Item>, keys: &mut Vec<K>) {
+    let Some(item) = item else { return };
+    // An index function that panics on one object leaves that object out, and the cache whole.
+    let collect = std::panic::AssertUnwindSafe(|| keys_of(item.as_ref(), keys));
+    if std::panic::catch_unwind(collect).is_err() {
+        keys.clear();
+    }
 }
 
 impl<K: IndexKey> AnyIndex for Buckets<K> {
     fn update(&mut self, slot: u32, old: Option<&Item>, new: Option<&Item>) {
-        let keys_of = |item: Option<&Item>| {
-            // An index function that panics on one object leaves that object out, and the cache
-            // whole.
-            let keys = std::panic::AssertUnwindSafe(|| item.map(|item| (self.keys)(item.as_ref())));
-            std::panic::catch_unwind(keys)
-                .ok()
-                .flatten()
-                .unwrap_or_default()
-        };
-        let old_keys = keys_of(old);
-        let new_keys = keys_of(new);
+        collect_keys(&self.keys, old, &mut self.old_keys);
+        collect_keys(&self.keys, new, &mut self.new_keys);
         if !self.followers.is_empty() {
             if let Some(old) = old {
-                for set in self.followers.of(&old_keys) {
+                for set in self.followers.of(&self.old_keys) {
                     set.left(old.meta().key(), old);
                 }
             }
             if let Some(new) = new {
-                for set in self.followers.of(&new_keys) {
+                for set in self.followers.of(&self.new_keys) {
                     set.entered(new.meta().key(), new);
                 }
             }
         }
-        if old_keys == new_keys {
+        if self.old_keys == self.new_keys {
+            self.old_keys.clear();
+            self.new_keys.clear();
             return;
         }
-        for key in old_keys {
+        for key in self.old_keys.drain(..) {
             let Some(bucket) = self.buckets.get_mut(&key) else {
                 continue;
             };
@@ -212,7 +220,7 @@ impl<K: IndexKey> AnyIndex for Buckets<K> {
                 self.buckets.remove(&key);
             }
         }
-        for key in new_keys {
+        for key in self.new_keys.drain(..) {
             let bucket = self.buckets.entry(key).or_default();
             if let Err(position) = bucket.binary_search(&slot) {
                 bucket.insert(position, slot);

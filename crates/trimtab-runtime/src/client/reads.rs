@@ -36,7 +36,8 @@ impl Client {
         let key = &scoped(&V::kind(), key)?;
         match self.cached::<V>(&key.namespace).await? {
             Some(informer) => informer.try_get(key),
-            None => self.direct().get(key).await,
+            // Boxed, or each reconcile that reads the cache would carry a request's large future.
+            None => Box::pin(self.direct().get(key)).await,
         }
     }
 
@@ -51,7 +52,7 @@ impl Client {
             )));
         }
         let Some(informer) = self.cached::<V>(&query.namespace).await? else {
-            return self.direct().list(query).await;
+            return Box::pin(self.direct().list(query)).await;
         };
         let mut found = if query.namespace.is_empty() {
             let mut all = informer.all();
@@ -101,7 +102,8 @@ impl Client {
             .iter()
             .filter(|shard| !shard.is_verified(namespace))
         {
-            let verified = tokio::time::timeout(SYNC_TIMEOUT, shard.verify(namespace)).await;
+            let verify = Box::pin(shard.verify(namespace));
+            let verified = tokio::time::timeout(SYNC_TIMEOUT, verify).await;
             verified.map_err(|_| Error::CacheBehind(Box::new(kind.clone())))??;
         }
         Ok(Some(informer))

@@ -79,7 +79,7 @@ impl CachedBefore {
             return Ok(!changes_object);
         }
         let object = reply.object()?;
-        let meta = Meta::decode(object, |_| false)?;
+        let meta = shard.read_meta(object)?;
         *key = meta.key();
         // A new object has a higher version than all before it, unless etcd was restored.
         let version = meta.resource_version().number();
@@ -93,7 +93,7 @@ impl CachedBefore {
         }
         let complete =
             kind == shard.kind.name() && mutation.kind.version() == shard.served_kind().version();
-        Ok(shard.respond(object, &meta, complete))
+        Ok(shard.respond_with_own_meta(object, &meta, complete))
     }
 }
 

@@ -1,8 +1,11 @@
 //! The one path that every write takes.
 
-use std::sync::{
-    LazyLock,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    borrow::Cow,
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use http::Method;
@@ -142,14 +145,17 @@ impl Client {
     }
 
     fn log(&self, mutation: &Mutation<'_>, result: &Result<Reply>) {
-        let outcome = match result {
+        let outcome: Cow<'_, str> = match result {
             Ok(_) if self.stores_nothing(mutation) => "dry run".into(),
             Ok(_) => "ok".into(),
             Err(Error::Stale | Error::Stopping | Error::EarlierWritePending) => return,
             // A refusal may quote the values that it refuses.
-            Err(Error::Api(status)) if mutation.kind.plural() == "secrets" => status.reason.clone(),
-            Err(error) => error.to_string(),
+            Err(Error::Api(status)) if mutation.kind.plural() == "secrets" => {
+                status.reason.as_str().into()
+            }
+            Err(error) => error.to_string().into(),
         };
+        let outcome = &*outcome;
         let verb = mutation.verb.as_str();
         let resource = mutation.kind.to_string();
         let Mutation {
@@ -178,7 +184,7 @@ impl Client {
             subresource: (*subresource).into(),
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            outcome: journal::bounded(&outcome),
+            outcome: journal::bounded(outcome),
             ..Entry::default()
         });
     }

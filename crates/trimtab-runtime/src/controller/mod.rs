@@ -14,6 +14,8 @@ mod planner;
 mod preview;
 mod reconciler;
 mod workers;
+#[cfg(test)]
+mod workers_tests;
 
 use std::{sync::Arc, time::Duration};
 

@@ -114,7 +114,12 @@ impl<K: QueueKey, R: Reconciler<K>> Work<K> for Reconciling<R> {
         context: Arc<ReconcileContext>,
     ) -> BoxFuture<'static, ReconcileResult> {
         async move {
-            if let Err(error) = context.verify(key.namespace()).await {
+            if context.stop.is_cancelled() {
+                return ReconcileResult::failed(&Error::Stopping);
+            }
+            if context.unverified_kind(key.namespace()).is_some()
+                && let Err(error) = context.verify(key.namespace()).await
+            {
                 return ReconcileResult::failed(&error);
             }
             let checkpoint = Arc::new(context.caught_up_checkpoint(key.namespace()).await);

@@ -1,6 +1,6 @@
 //! Runs a controller for one term of leadership.
 
-use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, task::Poll, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -139,7 +139,7 @@ impl<K: QueueKey> Controller<K> {
                     }
                 }
                 item = queue.next(), if running.len() < self.settings.workers => {
-                    let work = self.clone().work_on(item, queue.clone(), context.clone());
+                    let work = self.clone().work_from(item, queue.clone(), context.clone());
                     running.spawn(scope.attach(work));
                 }
             }
@@ -180,12 +180,30 @@ impl<K: QueueKey> Controller<K> {
         set_aside.any(|(meta, _)| controller_of(&meta).as_ref() == Some(key))
     }
 
-    async fn work_on(
+    /// Reconciles `first`, and goes on for as long as keys wait. A task for each key would cost
+    /// more than a reconcile that finds nothing to do.
+    async fn work_from(
         self: Arc<Self>,
-        item: WorkItem<K>,
+        first: WorkItem<K>,
         queue: Queue<K>,
         context: Arc<ReconcileContext>,
     ) {
+        let mut item = first;
+        loop {
+            self.work_on(item, &queue, &context).await;
+            if queue.is_empty() {
+                return;
+            }
+            let_others_run().await;
+            if context.stop.is_cancelled() {
+                return;
+            }
+            let Ok(next) = queue.try_next() else { return };
+            item = next;
+        }
+    }
+
+    async fn work_on(&self, item: WorkItem<K>, queue: &Queue<K>, context: &Arc<ReconcileContext>) {
         let WorkItem {
             key,
             waited,
@@ -197,26 +215,21 @@ impl<K: QueueKey> Controller<K> {
             Some(span) => span(&key),
             None => default_span(&self.settings.name, &key),
         };
-        let info = ReconcileInfo {
-            controller: context.name.clone(),
-            subject: key.to_string().into(),
-            trigger,
-        };
+        let info = ReconcileInfo::new(context.name.clone(), Box::new(key.clone()), trigger);
         self.tell_observer(|| Stage::Began(key.to_string()));
         let ended = CURRENT_RECONCILE
-            .scope(info, self.attempt(&key, context))
+            .scope(info, self.attempt(&key, context.clone()))
             .instrument(span.clone())
             .await;
-        span.in_scope(|| self.log(&key, &ended));
+        if ended.error.is_some() {
+            span.in_scope(|| self.log(&key, &ended));
+        }
         self.tell_observer(|| Stage::Ended(key.to_string(), ended.ending()));
-        metrics::reconciled(
-            self.settings.name.as_str(),
-            &ended,
-            waited,
-            started.elapsed(),
-        );
+        let finished = Instant::now();
+        let name = self.settings.name.as_str();
+        metrics::reconciled(name, &ended, waited, finished - started);
         queue.done(&key, &ended.requeue, self.settings.limiter.as_ref());
-        *self.progressed.lock() = Instant::now();
+        *self.progressed.lock() = finished;
     }
 
     async fn attempt(&self, key: &K, context: Arc<ReconcileContext>) -> ReconcileResult {
@@ -288,6 +301,20 @@ impl<K: QueueKey> Controller<K> {
             Culprit::Key(key.to_string())
         }
     }
+}
+
+/// Puts this task behind those that are ready, as a new task would be. So a long queue cannot keep
+/// the Lease from being renewed. Tokio's `yield_now` would also poll for I/O, with a system call.
+async fn let_others_run() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 fn default_span(controller: &str, key: &impl QueueKey) -> tracing::Span {

@@ -1,11 +1,6 @@
 //! The series of one metric: the process's own, and those of each member cluster.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    hash::{BuildHasher, Hash, Hasher, RandomState},
-    sync::OnceLock,
-};
+use std::{collections::BTreeMap, fmt, sync::OnceLock};
 
 use hashbrown::HashTable;
 use parking_lot::Mutex;
@@ -13,7 +8,7 @@ use prometheus_client::{
     encoding::{DescriptorEncoder, EncodeMetric},
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge, histogram::Histogram},
 };
-use trimtab_api::Str;
+use trimtab_api::{Str, collections::process_hash};
 
 use super::{
     definition::{Definition, Type},
@@ -29,7 +24,6 @@ pub(super) struct Family {
     limits: Limits,
     /// Why it is not exposed and cannot be used.
     mistake: OnceLock<Box<str>>,
-    hasher: RandomState,
     tables: Mutex<Tables>,
 }
 
@@ -66,7 +60,6 @@ impl Family {
             limits: Limits::of(&definition.name),
             definition,
             mistake: OnceLock::new(),
-            hasher: RandomState::new(),
             tables: Mutex::default(),
         }
     }
@@ -87,9 +80,9 @@ impl Family {
     /// Changes one series, which begins at zero.
     pub fn update(&self, labels: &mut [&str], change: &dyn Fn(&mut Value)) {
         self.limits.restrict(&self.definition.labels, labels);
-        let hash = self.hash(labels.iter().copied());
+        let hash = hash_of(labels.iter().copied());
         self.with_table(&|table| {
-            let rehash = |series: &Series| self.hash(series.labels());
+            let rehash = |series: &Series| hash_of(series.labels());
             let entry = table.entry(hash, |series| series.has(labels), rehash);
             let mut entry = entry.or_insert_with(|| Series {
                 labels: labels.iter().copied().map(Into::into).collect(),
@@ -101,7 +94,7 @@ impl Family {
 
     pub fn remove(&self, labels: &mut [&str]) {
         self.limits.restrict(&self.definition.labels, labels);
-        let hash = self.hash(labels.iter().copied());
+        let hash = hash_of(labels.iter().copied());
         self.with_table(&|table| {
             if let Ok(entry) = table.find_entry(hash, |series| series.has(labels)) {
                 entry.remove();
@@ -134,14 +127,6 @@ impl Family {
             Some(_) if scope.is_closed() => {}
             Some(member) => change(tables.of_members.entry(member.clone()).or_default()),
         }
-    }
-
-    fn hash<'a>(&self, labels: impl Iterator<Item = &'a str>) -> u64 {
-        let mut hasher = self.hasher.build_hasher();
-        for label in labels {
-            label.hash(&mut hasher);
-        }
-        hasher.finish()
     }
 
     fn zero(&self) -> Value {
@@ -184,4 +169,8 @@ impl Family {
         }
         Ok(())
     }
+}
+
+fn hash_of<'a>(labels: impl Iterator<Item = &'a str>) -> u64 {
+    labels.fold(0, |hash, label| process_hash((hash, label)))
 }

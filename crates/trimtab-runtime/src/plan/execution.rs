@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    cache::Holder,
     client::checkpoint::{CHECKPOINT, CacheCheckpoint},
     queue::Requeue,
     reconcile::{ReconcileContext, ReconcileResult},
@@ -42,7 +43,7 @@ impl EarlierWrites {
 pub(super) struct Execution<'a> {
     pub context: &'a ReconcileContext,
     /// The controller and the key, for which the names of new objects are reserved.
-    pub holder: Str,
+    pub holder: Holder<'a>,
     pub namespace: Option<&'a Str>,
     pub mutators: Mutators<'a>,
     pub earlier: &'a mut EarlierWrites,
@@ -133,7 +134,7 @@ impl Execution<'_> {
     fn reserved_names(&self) -> Vec<ReservedName> {
         let mut names = Vec::new();
         for shard in self.context.shards() {
-            for (key, reservation) in shard.pending_creates.reserved_by(&self.holder) {
+            for (key, reservation) in shard.pending_creates.reserved_by(self.holder) {
                 names.push(ReservedName {
                     kind: shard.served_kind().clone(),
                     key,
@@ -169,7 +170,7 @@ impl Execution<'_> {
             last_coalesced: self.earlier.last_coalesced,
             naming: Naming::new(self.mutators, self.earlier.naming.take()),
             reserved: reserved.into(),
-            ..Sender::new(self.context, &self.holder)
+            ..Sender::new(self.context, self.holder)
         };
         CHECKPOINT
             .scope(checkpoint.clone(), sender.all(&take(&mut plan.steps)))

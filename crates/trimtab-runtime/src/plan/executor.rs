@@ -51,7 +51,7 @@ impl<P: Planner> Executor<P> {
         let began = Instant::now();
         let execution = Execution {
             context,
-            holder: format!("{} {key}", context.name).into(),
+            holder: &|| format!("{} {key}", context.name).into(),
             namespace: key.namespace(),
             mutators: &|object: &NewMeta| self.planner.mutators(object),
             earlier: &mut state.earlier_writes,

@@ -24,7 +24,8 @@ pub(crate) async fn carry_out<T: Send>(
         if plan.steps.is_empty() {
             return Ok(value);
         }
-        let sender = Sender::new(&context, &context.name);
+        let holder = || context.name.clone();
+        let sender = Sender::new(&context, &holder);
         let all_done = sender.all(&plan.steps).await;
         let outcomes = sender.progress.into_inner().outcomes;
         for outcome in &outcomes {

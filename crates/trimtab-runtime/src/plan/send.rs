@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    cache::{Reservation, peek},
+    cache::{Holder, Reservation, peek},
     client::{Verb, mutation::Mutation},
     reconcile::ReconcileContext,
     transport::call::{Call, Reply},
@@ -51,7 +51,7 @@ enum NameSource {
 
 pub(super) struct Sender<'a> {
     pub context: &'a ReconcileContext,
-    pub holder: &'a Str,
+    pub holder: Holder<'a>,
     /// The owner whose change stops the creates and deletes that have not left yet.
     pub guard: Option<&'a (Kind, Meta)>,
     /// When this key last sent coalesced writes.
@@ -111,7 +111,7 @@ impl Progress {
 }
 
 impl<'a> Sender<'a> {
-    pub fn new(context: &'a ReconcileContext, holder: &'a Str) -> Self {
+    pub fn new(context: &'a ReconcileContext, holder: Holder<'a>) -> Self {
         Self {
             context,
             holder,
@@ -262,7 +262,7 @@ impl<'a> Sender<'a> {
             return destination;
         };
         let reservation = Reservation {
-            holder: self.holder.clone(),
+            holder: (self.holder)(),
             owner: create.controller().cloned().unwrap_or_default(),
             slot: create.slot.clone(),
         };

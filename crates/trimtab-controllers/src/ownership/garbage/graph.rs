@@ -44,7 +44,7 @@ pub struct CachedObject {
     pub meta: Meta,
 }
 
-fn links(object: &Meta) -> Vec<Link> {
+fn links(object: &Meta) -> impl Iterator<Item = Link> + use<> {
     let custom = object
         .owners()
         .iter()
@@ -53,9 +53,9 @@ fn links(object: &Meta) -> Vec<Link> {
         .owners()
         .iter()
         .map(|owner| Link::Owner(owner.uid.clone()));
-    owners
-        .chain(custom.map(|owner| Link::CustomKind(owner.kind.clone())))
-        .collect()
+    let mut links = owners.chain(custom.map(|owner| Link::CustomKind(owner.kind.clone())));
+    // Most objects have one link, and then nothing is allocated.
+    links.next().into_iter().chain(links.collect::<Vec<_>>())
 }
 
 impl Graph {
@@ -121,7 +121,7 @@ impl GraphSnapshot {
             // what the index has.
             for (aside, _) in informer.set_aside() {
                 metas.retain(|meta| meta.uid() != aside.uid());
-                if links(&aside).contains(link) {
+                if links(&aside).any(|it| it == *link) {
                     metas.push(aside);
                 }
             }
