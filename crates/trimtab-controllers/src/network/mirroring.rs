@@ -96,11 +96,12 @@ impl Planner for SliceMirror {
         (endpoints.is_some() || !slices.is_empty()).then_some((endpoints, slices))
     }
 
+    /// There is no status to write, and a write's own event brings the key back.
+    fn follows_up(&self) -> bool {
+        false
+    }
+
     fn plan(&self, (endpoints, slices): &Self::Snapshot, (): &mut (), plan: &mut Plan) {
-        // There is no status to write, and a write's own event brings the key back.
-        if plan.is_follow_up() {
-            return;
-        }
         match endpoints {
             None => remove(slices, plan),
             Some(endpoints) => {

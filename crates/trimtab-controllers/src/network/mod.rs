@@ -6,16 +6,19 @@ pub mod mirroring;
 pub mod service_cidr;
 
 mod backends;
+mod entries;
 mod handover;
 mod leftovers;
 mod packing;
 mod slices;
 mod subsets;
+#[cfg(test)]
+mod test_pods;
 
 use std::time::Duration;
 
-use trimtab_api::{Map, Time};
-use trimtab_runtime::{internal::WriteExt, plan::Write, queue::Backoff};
+use trimtab_api::{Map, Str, Time};
+use trimtab_runtime::{cache::Tracker, internal::WriteExt, plan::Write, queue::Backoff, view::Ref};
 
 use crate::{setup::Start, views::service::Service};
 
@@ -34,6 +37,12 @@ const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
 /// What follows a Service's write within this time goes out together, unless it is urgent.
 const WINDOW: Duration = Duration::from_secs(1);
 
+/// From this many pods on, a Service is planned by its changes. For a smaller one that saves too
+/// little to be worth the memory.
+const LARGE: usize = 64;
+/// It is planned in full again below this many, so that one pod does not switch it to and fro.
+const SMALL: usize = LARGE / 2;
+
 /// An urgent write is never held back, but it opens a window for those behind it.
 fn paced(write: Write, urgent: bool) -> Write {
     if urgent {
@@ -41,6 +50,14 @@ fn paced(write: Write, urgent: bool) -> Write {
     } else {
         write.coalesced(WINDOW)
     }
+}
+
+/// The name of each object that has changed, and its version now.
+fn newest<V>(tracker: &Tracker<V>) -> impl Iterator<Item = (Str, Option<Ref<V>>)> + use<V> {
+    tracker.take().into_iter().filter_map(|change| {
+        let name = change.new.as_ref().or(change.old.as_ref())?.meta.name();
+        Some((name.clone(), change.new))
+    })
 }
 
 fn backoff() -> Backoff {

@@ -6,9 +6,11 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use crate::views::endpoint_slice::{AddressType, Content, Endpoint, Port};
 use trimtab_api::collections::HashMap;
 
-/// The endpoints that should exist, grouped by what all in one slice must share: the address type
-/// and the sorted ports.
-pub type EndpointGroups = BTreeMap<(AddressType, Vec<Port>), Vec<Endpoint>>;
+/// What all endpoints in one slice must share: the address type and the sorted ports.
+pub type Group = (AddressType, Vec<Port>);
+
+/// The endpoints that should exist.
+pub type EndpointGroups = BTreeMap<Group, Vec<Endpoint>>;
 
 /// A slice as it should be.
 #[derive(Debug, Clone, PartialEq)]

@@ -22,6 +22,8 @@ use crate::views::endpoint_slice::{Content, ENDPOINTS, Endpoint, EndpointSlice, 
 
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
+/// The reason to delete a slice that is no longer needed.
+pub const EMPTIED: &str = "none of its endpoints is left";
 
 /// The Service of a slice that `manager` manages.
 pub fn service_of(slice: &Object<EndpointSlice>, manager: &str) -> Option<Key> {
@@ -101,6 +103,15 @@ impl<'a> Slices<'a> {
         self.own.iter().flat_map(|slice| &slice.content.endpoints)
     }
 
+    /// Whether these slices are the desired ones, annotations aside.
+    pub fn are(&self, desired: &[DesiredSlice], labels: &Map) -> bool {
+        let exists = |slice: &DesiredSlice| {
+            let old = slice.replaces.map(|position| &self.own[position]);
+            old.is_some_and(|it| it.content == slice.content && it.object.meta.labels() == labels)
+        };
+        self.foreign.is_empty() && self.own.len() == desired.len() && desired.iter().all(exists)
+    }
+
     /// The writes that turn these slices into the desired ones. `annotate` is given a slice's
     /// present annotations, and returns those that it should have.
     pub fn writes(
@@ -148,7 +159,8 @@ impl<'a> Slices<'a> {
                 }
             } else if !self.owner.is_deleting() {
                 // The garbage collector would delete a new slice of an owner that is being deleted.
-                let create = self.create(content, labels, annotate(&Map::default()));
+                let annotations = annotate(&Map::default());
+                let create = create(&self.kind, self.owner, content, labels, annotations);
                 handover.create(finish(create.because(self.reason(content))));
             }
         }
@@ -157,7 +169,7 @@ impl<'a> Slices<'a> {
         };
         for (position, old) in self.own.iter().enumerate() {
             if desired.iter().all(|it| it.replaces != Some(position)) {
-                let write = delete(old.object, "none of its endpoints is left".into());
+                let write = delete(old.object, EMPTIED.into());
                 handover.delete(write, hands_over(&old.content, &[]));
             }
         }
@@ -170,24 +182,36 @@ impl<'a> Slices<'a> {
 
     fn reason(&self, content: &Content) -> String {
         let ready = content.endpoints.iter().filter(|it| it.is_ready()).count();
-        let unready = content.endpoints.len() - ready;
-        let kind = self.kind.name();
-        let name = self.owner.name();
-        format!("{kind} {name} has {ready} ready and {unready} unready endpoints for it")
+        reason(&self.kind, self.owner, ready, content.endpoints.len())
     }
+}
 
-    fn create(&self, content: &Content, labels: &Map, annotations: Map) -> Create {
-        let meta = NewMeta {
-            generate_name: format!("{}-", self.owner.name()).into(),
-            namespace: self.owner.namespace().clone(),
-            labels: labels.clone(),
-            annotations,
-            owner_references: vec![Owner::controlling(&self.kind, self.owner)],
-            ..NewMeta::default()
-        };
-        Create::protobuf(EndpointSlice::KIND, meta, content.encode())
-            .slot(content.address_type.as_str())
-    }
+/// Why a slice is written that is to have `size` endpoints, of which `ready` are.
+pub fn reason(kind: &Kind, owner: &Meta, ready: usize, size: usize) -> String {
+    let unready = size.saturating_sub(ready);
+    let kind = kind.name();
+    let name = owner.name();
+    format!("{kind} {name} has {ready} ready and {unready} unready endpoints for it")
+}
+
+/// A new slice for an `owner` of this `kind`.
+pub fn create(
+    kind: &Kind,
+    owner: &Meta,
+    content: &Content,
+    labels: &Map,
+    annotations: Map,
+) -> Create {
+    let meta = NewMeta {
+        generate_name: format!("{}-", owner.name()).into(),
+        namespace: owner.namespace().clone(),
+        labels: labels.clone(),
+        annotations,
+        owner_references: vec![Owner::controlling(kind, owner)],
+        ..NewMeta::default()
+    };
+    Create::protobuf(EndpointSlice::KIND, meta, content.encode())
+        .slot(content.address_type.as_str())
 }
 
 impl OwnSlice<'_> {
@@ -209,6 +233,12 @@ impl OwnSlice<'_> {
 
 /// Whether an endpoint goes or loses traffic, or the first that can take any arrives.
 fn is_urgent(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
+    let serves = |endpoints: &[&Endpoint]| endpoints.iter().any(|endpoint| endpoint.is_ready());
+    takes_traffic_away(before, after) || (!serves(before) && serves(after))
+}
+
+/// Whether an endpoint goes, or stops being ready or serving.
+pub fn takes_traffic_away(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
     let successors: HashMap<_, _> = after
         .iter()
         .map(|endpoint| (identity(endpoint), *endpoint))
@@ -218,8 +248,7 @@ fn is_urgent(before: &[&Endpoint], after: &[&Endpoint]) -> bool {
         Some(new) => (old.is_ready() && !new.is_ready()) || (is_serving(old) && !is_serving(new)),
         None => true,
     };
-    let serves = |endpoints: &[&Endpoint]| endpoints.iter().any(|endpoint| endpoint.is_ready());
-    before.iter().any(loses) || (!serves(before) && serves(after))
+    before.iter().any(loses)
 }
 
 #[cfg(test)]

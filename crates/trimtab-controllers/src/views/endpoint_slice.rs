@@ -72,9 +72,14 @@ message! {
 }
 
 impl EndpointSlice {
+    /// The whole object.
+    pub fn encoded(&self) -> Result<Vec<u8>, DecodeError> {
+        self.0.to_vec()
+    }
+
     /// The content and the annotations.
     pub fn content(&self) -> Result<(Content, Map), DecodeError> {
-        let object = self.0.to_vec()?;
+        let object = self.encoded()?;
         Ok((Content::decode(&object)?, ANNOTATIONS.get(&object)?))
     }
 }

@@ -52,9 +52,14 @@ message! {
 }
 
 impl Endpoints {
+    /// The whole object.
+    pub fn encoded(&self) -> Result<Vec<u8>, DecodeError> {
+        self.0.to_vec()
+    }
+
     /// The subsets and the annotations.
     pub fn content(&self) -> Result<(Vec<Subset>, Map), DecodeError> {
-        let object = self.0.to_vec()?;
+        let object = self.encoded()?;
         Ok((SUBSETS.get(&object)?, ANNOTATIONS.get(&object)?))
     }
 }

@@ -136,6 +136,9 @@ pub trait WriteExt {
     #[must_use]
     fn urgent(self) -> Self;
 
+    /// Whether it was marked as [`urgent`](Self::urgent).
+    fn is_urgent(&self) -> bool;
+
     /// Lets the write wait a moment while [`urgent`](Self::urgent) ones are under way.
     #[must_use]
     fn after_urgent(self) -> Self;
@@ -149,6 +152,10 @@ impl WriteExt for Write {
     fn urgent(mut self) -> Self {
         self.precedence = Precedence::Urgent;
         self
+    }
+
+    fn is_urgent(&self) -> bool {
+        matches!(self.precedence, Precedence::Urgent)
     }
 
     fn after_urgent(mut self) -> Self {

@@ -105,7 +105,7 @@ pub fn assign(
     }
 }
 
-fn by_distribution(distribution: Distribution, endpoint: &Endpoint) -> Option<Shared<Hints>> {
+pub fn by_distribution(distribution: Distribution, endpoint: &Endpoint) -> Option<Shared<Hints>> {
     if !endpoint.is_ready() {
         return None;
     }

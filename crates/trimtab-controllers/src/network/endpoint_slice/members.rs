@@ -1,13 +1,19 @@
 //! Which pods are endpoints of a Service, and why the others are not.
 
 use trimtab_api::Key;
-use trimtab_runtime::{plan::Plan, view::Object};
+use trimtab_runtime::{
+    plan::Plan,
+    view::{Object, Ref},
+};
 
-use super::Snapshot;
+use super::{Snapshot, nodes::PodNodes};
 use crate::{
-    network::{backends, packing::EndpointGroups},
+    network::{
+        backends,
+        packing::{EndpointGroups, Group},
+    },
     views::{
-        endpoint_slice::{Conditions, Endpoint, Port},
+        endpoint_slice::{AddressType, Conditions, Endpoint, Port},
         node::Node,
         pod::Pod,
         service::Service,
@@ -16,26 +22,14 @@ use crate::{
 
 const MAX_WAITS: usize = 10;
 
-pub fn wanted(snapshot: &Snapshot, plan: &mut Plan) -> EndpointGroups {
-    let service = &snapshot.service;
+pub fn wanted(snapshot: &Snapshot) -> EndpointGroups {
+    let Snapshot { service, nodes, .. } = snapshot;
     let mut wanted = EndpointGroups::new();
     for family in backends::families(service) {
         for pod in &snapshot.pods {
-            let Some(address) = backends::address(pod, *family) else {
-                continue;
-            };
-            if lacks_node(snapshot, pod) {
-                let name = pod.meta.name();
-                let node = &pod.node;
-                let cause = format!(
-                    "skipping Pod {name} for Service {}: Node {node} Not Found",
-                    service.meta.key()
-                );
-                plan.notice(super::failure(service, &cause));
-                continue;
+            if let Some((group, endpoint)) = endpoint(service, nodes, pod, *family) {
+                wanted.entry(group).or_default().push(endpoint);
             }
-            let group = wanted.entry((*family, ports(service, pod))).or_default();
-            group.push(endpoint(snapshot, pod, address.to_string()));
         }
         // With an empty slice, proxies can tell "no endpoints" from "not synced yet".
         if wanted.keys().all(|(known, _)| known != family) {
@@ -61,17 +55,53 @@ fn ports(service: &Service, pod: &Pod) -> Vec<Port> {
 }
 
 /// A pod whose node is gone is left out, since its address may have been given to another.
-fn lacks_node(snapshot: &Snapshot, pod: &Pod) -> bool {
-    !snapshot.service.spec.publish_not_ready_addresses && !snapshot.nodes.contains_key(&pod.node)
+fn lacks_node(service: &Service, nodes: &PodNodes, pod: &Pod) -> bool {
+    !service.spec.publish_not_ready_addresses && !nodes.exists(&pod.node)
 }
 
-fn endpoint(snapshot: &Snapshot, pod: &Object<Pod>, address: String) -> Endpoint {
-    let Snapshot { service, nodes, .. } = snapshot;
+/// Whether only the lack of its node keeps the pod from having an endpoint of this family.
+pub fn is_skipped(service: &Service, nodes: &PodNodes, pod: &Pod, family: AddressType) -> bool {
+    backends::address(pod, family).is_some() && lacks_node(service, nodes, pod)
+}
+
+pub fn warn_of_skipped<'a>(
+    service: &Object<Service>,
+    nodes: &PodNodes,
+    pods: impl Iterator<Item = &'a Ref<Pod>> + Clone,
+    plan: &mut Plan,
+) {
+    for family in backends::families(service) {
+        for pod in pods
+            .clone()
+            .filter(|pod| is_skipped(service, nodes, pod, *family))
+        {
+            let name = pod.meta.name();
+            let node = &pod.node;
+            let cause = format!(
+                "skipping Pod {name} for Service {}: Node {node} Not Found",
+                service.meta.key()
+            );
+            plan.notice(super::failure(service, &cause));
+        }
+    }
+}
+
+/// The pod's endpoint of this family, without hints, and the group that it belongs to.
+pub fn endpoint(
+    service: &Object<Service>,
+    nodes: &PodNodes,
+    pod: &Object<Pod>,
+    family: AddressType,
+) -> Option<(Group, Endpoint)> {
+    let address = backends::address(pod, family)?;
+    if lacks_node(service, nodes, pod) {
+        return None;
+    }
     let serving = pod.is_ready();
     let terminating = pod.meta.is_deleting();
     let ready = service.spec.publish_not_ready_addresses || (serving && !terminating);
-    Endpoint {
-        addresses: vec![address],
+    let endpoint = Endpoint {
+        addresses: vec![address.to_string()],
         conditions: Conditions {
             ready: Some(ready),
             serving: Some(serving),
@@ -80,9 +110,10 @@ fn endpoint(snapshot: &Snapshot, pod: &Object<Pod>, address: String) -> Endpoint
         hostname: backends::hostname(pod, service),
         target: Some(backends::target(pod)),
         node: (!pod.node.is_empty()).then(|| pod.node.clone()),
-        zone: nodes.get(&pod.node).cloned().flatten(),
+        zone: nodes.zone(&pod.node).cloned(),
         hints: None,
-    }
+    };
+    Some(((family, ports(service, pod)), endpoint))
 }
 
 /// Says why pods that the Service selects get no traffic from it.
@@ -101,13 +132,27 @@ pub fn explain(snapshot: &Snapshot, plan: &mut Plan) {
             [],
         );
     }
+    explain_pods(service, &snapshot.nodes, pods.iter(), plan);
+}
+
+/// Whether [`explain_pods`] has something to say of the pod.
+pub fn is_excluded(service: &Service, nodes: &PodNodes, pod: &Object<Pod>) -> bool {
+    !pod.has_ended() && why_no_traffic(service, nodes, pod).is_some()
+}
+
+/// Says why the first few of these pods that get no traffic do not.
+pub fn explain_pods<'a>(
+    service: &Service,
+    nodes: &PodNodes,
+    pods: impl Iterator<Item = &'a Ref<Pod>>,
+    plan: &mut Plan,
+) {
     let excluded = pods
-        .iter()
         .filter(|pod| !pod.has_ended())
-        .filter_map(|pod| Some((pod, why_no_traffic(snapshot, pod)?)));
+        .filter_map(|pod| Some((pod, why_no_traffic(service, nodes, pod)?)));
     for (pod, why) in excluded.take(MAX_WAITS) {
         let mut objects = vec![(Pod::KIND, pod.meta.key())];
-        if !pod.node.is_empty() && lacks_node(snapshot, pod) {
+        if !pod.node.is_empty() && lacks_node(service, nodes, pod) {
             objects.push((Node::KIND, Key::cluster(&pod.node)));
         }
         let reason = format!("pod {}, which gets no traffic {why}", pod.meta.name());
@@ -115,18 +160,18 @@ pub fn explain(snapshot: &Snapshot, plan: &mut Plan) {
     }
 }
 
-fn why_no_traffic(snapshot: &Snapshot, pod: &Object<Pod>) -> Option<String> {
-    let spec = &snapshot.service.spec;
+fn why_no_traffic(service: &Service, nodes: &PodNodes, pod: &Object<Pod>) -> Option<String> {
+    let spec = &service.spec;
     if pod.meta.is_deleting() && !spec.publish_not_ready_addresses {
         return Some("because it is being deleted".into());
     }
     if pod.node.is_empty() {
         return Some("because it is not scheduled".into());
     }
-    if lacks_node(snapshot, pod) {
+    if lacks_node(service, nodes, pod) {
         return Some(format!("because its node {} does not exist", pod.node));
     }
-    for family in backends::families(&snapshot.service) {
+    for family in backends::families(service) {
         if backends::address(pod, *family).is_none() {
             return Some(format!(
                 "over {} because it has no such address",
@@ -152,6 +197,8 @@ fn why_no_traffic(snapshot: &Snapshot, pod: &Object<Pod>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
+
+    use trimtab_api::{Str, collections::HashMap};
 
     use super::*;
     use crate::{
@@ -186,7 +233,9 @@ mod tests {
                 pod.ipv4 = Some(Ipv4Addr::new(10, 0, 0, 1));
                 change(pod);
             });
-            let nodes = [("a".into(), None)].into_iter().collect();
+            let zones: HashMap<Str, Str> = [("a".into(), "east".into())].into_iter().collect();
+            let mut nodes = PodNodes::default();
+            nodes.learn(&pod.node, &zones);
             let mut plan = Plan::default();
             explain(
                 &Snapshot {

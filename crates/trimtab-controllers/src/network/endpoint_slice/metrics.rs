@@ -57,16 +57,22 @@ pub struct Counted {
 }
 
 impl Counted {
-    pub fn new(desired: &[DesiredSlice], limit: usize, distribution: Distribution) -> Self {
-        let mut groups = BTreeMap::<_, usize>::new();
-        for DesiredSlice { content, .. } in desired {
-            let group = (content.address_type, &content.ports);
-            *groups.entry(group).or_default() += content.endpoints.len();
+    /// `slices` gives the group and the size of each slice that should exist.
+    pub fn new<G: Ord>(
+        slices: impl Iterator<Item = (G, usize)>,
+        limit: usize,
+        distribution: Distribution,
+    ) -> Self {
+        let mut groups = BTreeMap::<G, usize>::new();
+        let mut slice_count = 0;
+        for (group, size) in slices {
+            *groups.entry(group).or_default() += size;
+            slice_count += 1;
         }
         let fewest_slices: usize = groups.values().map(|count| count.div_ceil(limit)).sum();
         let size = Size {
             endpoints: groups.values().sum::<usize>() as i32,
-            slices: desired.len() as i32,
+            slices: slice_count,
             fewest_slices: fewest_slices.max(1) as i32,
         };
         let counted = Self { size, distribution };
@@ -113,6 +119,11 @@ pub fn synced(existing: &[&Content], desired: &[DesiredSlice]) {
     let before: HashSet<_> = before.map(identity).collect();
     let added = after.difference(&before).count();
     let removed = before.difference(&after).count();
+    count_sync(added, removed);
+}
+
+/// Counts a sync that adds and removes this many endpoints.
+pub fn count_sync(added: usize, removed: usize) {
     ALL.added.observe([], added as f64);
     ALL.removed.observe([], removed as f64);
 }

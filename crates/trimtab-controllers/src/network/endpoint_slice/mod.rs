@@ -2,18 +2,26 @@
 //!
 //! [`members`] says which pods are endpoints, `packing` spreads them over slices, [`hints`] adds
 //! topology hints, and `slices` turns the result into writes.
+//!
+//! A large Service has a [`ledger`] of its pods and slices, and [`edits`] writes only what differs.
 
+mod edits;
 mod hints;
+mod ledger;
+#[cfg(test)]
+mod ledger_tests;
 mod members;
 mod metrics;
+mod nodes;
+mod publish;
 mod zones;
 
 use std::sync::Arc;
 
-use trimtab_api::{Key, Str, Time, collections::HashMap};
+use trimtab_api::{Key, Map};
 use trimtab_runtime::{
     Result,
-    cache::{Index, Informer, LabelIndex},
+    cache::{Index, Informer, LabelIndex, Tracker},
     handler::{self, Handler},
     plan::{Plan, Planner},
     record::Notice,
@@ -22,23 +30,23 @@ use trimtab_runtime::{
 };
 
 use self::{
-    hints::Hinted,
-    metrics::Counted,
+    ledger::Ledger,
+    nodes::{CachedNodes, PodNodes},
+    publish::{Publisher, Reported},
     zones::{Shares, Zones},
 };
 use super::{
-    backends,
+    LARGE, SMALL, backends,
     leftovers::{self, ListedPods},
-    packing,
-    slices::{self, Slices},
+    slices,
 };
 use crate::{
     setup::{Names, Setup},
     views::{
         endpoint_slice::EndpointSlice,
-        node::{Node, ZONE},
+        node::Node,
         pod::{self, Pod},
-        service::{Distribution, Service},
+        service::Service,
     },
 };
 
@@ -56,6 +64,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let slices = setup.informer::<EndpointSlice>();
     let options = &setup.options.endpoint_slice;
     let zones = Arc::new(Zones::new(&nodes));
+    let cached_nodes = CachedNodes::new(&nodes);
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
     let by_service = slices.index(its_service);
     let existing = by_service.clone();
@@ -80,10 +89,12 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             by_labels: pods.by_labels(),
             pods,
             slices: by_service,
-            nodes,
+            nodes: cached_nodes,
             zones,
-            limit: options.max_endpoints_per_slice,
-            prefer_same,
+            publisher: Publisher {
+                limit: options.max_endpoints_per_slice,
+                prefer_same,
+            },
         });
     Ok(())
 }
@@ -107,7 +118,7 @@ fn services_on_node(
                 queue.add(service.meta.key());
             }
         }
-        if old.is_none_or(|old| old.meta.labels().get(ZONE) != node.meta.labels().get(ZONE)) {
+        if nodes::changes_state(event) {
             let services = pods
                 .get(node.meta.name())
                 .into_iter()
@@ -124,23 +135,22 @@ struct SlicePublisher {
     pods: Informer<Pod>,
     by_labels: LabelIndex<Pod>,
     slices: Index<EndpointSlice, Key>,
-    nodes: Informer<Node>,
+    nodes: CachedNodes,
     zones: Arc<Zones>,
-    limit: usize,
-    /// The gate `PreferSameTrafficDistribution`.
-    prefer_same: bool,
+    publisher: Publisher,
 }
 
 enum ObservedService {
     Selecting(Snapshot),
+    /// All that there is to know is in the memory's ledger.
+    Tracked,
     WithoutSelector(Vec<Ref<EndpointSlice>>, ListedPods),
 }
 
 struct Snapshot {
     service: Ref<Service>,
     pods: Vec<Ref<Pod>>,
-    /// Those of the pods' nodes that exist, with their zones.
-    nodes: HashMap<Str, Option<Str>>,
+    nodes: PodNodes,
     slices: Vec<Ref<EndpointSlice>>,
     /// The zones' shares, if the Service asks for hints in proportion to them.
     shares: Option<Arc<Shares>>,
@@ -148,8 +158,23 @@ struct Snapshot {
 
 #[derive(Default, PartialEq)]
 struct Memory {
-    hinted: Hinted,
-    counted: Option<Counted>,
+    reported: Reported,
+    tracked: Option<Box<Tracked>>,
+}
+
+/// A large Service's ledger, and what keeps it up to date.
+struct Tracked {
+    ledger: Ledger,
+    pods: Tracker<Pod>,
+    slices: Tracker<EndpointSlice>,
+    /// [`CachedNodes::changes`] when the ledger's nodes were last known to be right.
+    node_changes: u64,
+}
+
+impl PartialEq for Tracked {
+    fn eq(&self, other: &Self) -> bool {
+        self.pods == other.pods
+    }
 }
 
 impl Planner for SlicePublisher {
@@ -166,13 +191,11 @@ impl Planner for SlicePublisher {
                 .then_some(ObservedService::WithoutSelector(slices, listed));
         };
         let mut pods = self.by_labels.select(&key.namespace, selector);
-        pods.sort_by(|a, b| a.meta.name().cmp(b.meta.name()));
-        let nodes = pods
-            .iter()
-            .filter_map(|pod| self.nodes.meta(&Key::cluster(&pod.node)));
-        let nodes = nodes
-            .map(|node| (node.name().clone(), node.labels().get(ZONE).cloned()))
-            .collect();
+        pods.sort_unstable_by(|a, b| a.meta.name().cmp(b.meta.name()));
+        let mut nodes = PodNodes::default();
+        for pod in &pods {
+            nodes.learn(&pod.node, &self.nodes);
+        }
         let shares = hints::is_proportional(&service.meta).then(|| self.zones.shares());
         Some(ObservedService::Selecting(Snapshot {
             slices,
@@ -183,13 +206,39 @@ impl Planner for SlicePublisher {
         }))
     }
 
-    fn plan(&self, observed: &ObservedService, memory: &mut Memory, plan: &mut Plan) {
-        // There is no status to write, and a write's own event brings the key back.
-        if plan.is_follow_up() {
-            return;
+    fn observe_changes(&self, key: &Key, memory: &mut Memory) -> Option<ObservedService> {
+        let tracked = memory.tracked.take();
+        memory.tracked = tracked.and_then(|tracked| self.catch_up(key, tracked));
+        if memory.tracked.is_none() {
+            match self.observe(key)? {
+                // One pod may change the proportional hints of any other.
+                ObservedService::Selecting(it) if it.pods.len() >= LARGE && it.shares.is_none() => {
+                    memory.tracked = self.track(it.service);
+                }
+                observed => return Some(observed),
+            }
         }
+        Some(ObservedService::Tracked)
+    }
+
+    /// There is no status to write, and a write's own event brings the key back.
+    fn follows_up(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, observed: &ObservedService, memory: &mut Memory, plan: &mut Plan) {
+        let reported = &mut memory.reported;
         match observed {
-            ObservedService::Selecting(snapshot) => self.publish(snapshot, memory, plan),
+            ObservedService::Selecting(snapshot) => {
+                self.publisher.plan_all(snapshot, reported, plan)
+            }
+            ObservedService::Tracked => {
+                if let Some(Tracked { ledger, .. }) = memory.tracked.as_deref_mut()
+                    && !self.publisher.plan_changes(ledger, reported, plan)
+                {
+                    self.publisher.plan_all(&ledger.snapshot(), reported, plan);
+                }
+            }
             ObservedService::WithoutSelector(slices, listed) => {
                 *memory = Memory::default();
                 let slices = slices.iter().filter(|slice| !slice.meta.is_deleting());
@@ -202,39 +251,53 @@ impl Planner for SlicePublisher {
 }
 
 impl SlicePublisher {
-    fn publish(&self, snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
-        let service = &snapshot.service;
-        let slices = match Slices::read(Service::KIND, &service.meta, &snapshot.slices) {
-            Ok(slices) => slices,
-            Err(error) => {
-                plan.fail(format!("cannot read its EndpointSlices: {error}"));
-                return;
-            }
-        };
-        members::explain(snapshot, plan);
-        let wanted = members::wanted(snapshot, plan);
-        let mut desired = packing::pack(&slices.contents(), wanted, self.limit);
-        hints::assign(
-            service,
-            snapshot.shares.as_deref(),
-            hints::distribution(service, self.prefer_same),
-            &mut desired,
-            &mut memory.hinted,
-            plan,
-        );
-        metrics::synced(&slices.contents(), &desired);
-        let distribution = match snapshot.shares {
-            Some(_) => Distribution::Unset,
-            None => hints::distribution(service, self.prefer_same),
-        };
-        memory.counted = Some(Counted::new(&desired, self.limit, distribution));
-
-        let labels = super::with_headless_label(service.meta.labels(), service);
-        let labels = slices::labels(&labels, service.meta.name(), MANAGER);
-        let trigger = trigger_time(snapshot, &slices);
-        let annotate = |annotations: &_| super::with_trigger_time(annotations, trigger);
-        plan.write(slices.writes(&desired, &labels, annotate, Some(&failure(service, ""))));
+    /// Starts a ledger, in which every pod is pending.
+    fn track(&self, service: Ref<Service>) -> Option<Box<Tracked>> {
+        let key = service.meta.key();
+        let node_changes = self.nodes.changes();
+        let selector = service.selector.as_ref()?;
+        let (pods, pod_tracker) = self.by_labels.track(&key.namespace, selector);
+        let (slices, slice_tracker) = self.slices.track(&key);
+        let mut ledger = Ledger::new(service);
+        for pod in pods {
+            ledger.set_pod(pod.meta.name(), Some(pod.clone()), &self.nodes);
+        }
+        for slice in slices {
+            ledger.set_slice(slice.meta.name(), Some(slice.clone()));
+        }
+        Some(Box::new(Tracked {
+            ledger,
+            pods: pod_tracker,
+            slices: slice_tracker,
+            node_changes,
+        }))
     }
+
+    /// Applies the changes since the last plan. Returns `None` if the Service or one of its nodes
+    /// has changed, or if it has become small.
+    fn catch_up(&self, key: &Key, mut tracked: Box<Tracked>) -> Option<Box<Tracked>> {
+        let ledger = &mut tracked.ledger;
+        if !Arc::ptr_eq(&self.services.get(key)?, &ledger.service) {
+            return None;
+        }
+        let node_changes = self.nodes.changes();
+        if node_changes != tracked.node_changes && !ledger.nodes.agree_with(&self.nodes) {
+            return None;
+        }
+        tracked.node_changes = node_changes;
+        for (name, pod) in super::newest(&tracked.pods) {
+            ledger.set_pod(&name, pod, &self.nodes);
+        }
+        for (name, slice) in super::newest(&tracked.slices) {
+            ledger.set_slice(&name, slice);
+        }
+        (ledger.pod_count() >= SMALL).then_some(tracked)
+    }
+}
+
+fn slice_labels(service: &Object<Service>) -> Map {
+    let labels = super::with_headless_label(service.meta.labels(), service);
+    slices::labels(&labels, service.meta.name(), MANAGER)
 }
 
 fn failure(service: &Object<Service>, cause: &str) -> Notice {
@@ -243,24 +306,4 @@ fn failure(service: &Object<Service>, cause: &str) -> Notice {
         service.meta.key()
     );
     Notice::warning(service, "FailedToUpdateEndpointSlices", message)
-}
-
-/// The time of the earliest change that the slices do not show yet. A pod's deletion does not
-/// count, since no time is recorded for it.
-fn trigger_time(snapshot: &Snapshot, slices: &Slices<'_>) -> Option<Time> {
-    let Snapshot { service, pods, .. } = snapshot;
-    let listed = slices
-        .endpoints()
-        .filter_map(|it| Some((&it.target.as_ref()?.uid, it.conditions.serving?)));
-    let listed: HashMap<_, _> = listed.collect();
-    let is_listable = |pod: &&Ref<Pod>| !pod.has_ended() && backends::has_address(pod);
-    let changed = pods
-        .iter()
-        .filter(is_listable)
-        .filter(|pod| listed.get(pod.meta.uid()) != Some(&pod.is_ready()));
-    let created = slices.contents().is_empty().then(|| service.meta.created());
-    changed
-        .filter_map(|pod| pod.ready_changed)
-        .chain(created)
-        .min()
 }

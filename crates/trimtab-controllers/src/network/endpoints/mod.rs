@@ -1,20 +1,29 @@
 //! Keeps the Endpoints of each Service that has a selector.
+//!
+//! [`publish`](mod@publish) plans them in full. A large Service has a [`ledger`] of its pods, and
+//! [`edits`] changes only the entries that differ.
 
+mod edits;
+mod ledger;
+#[cfg(test)]
+mod ledger_tests;
 mod publish;
+
+use std::sync::Arc;
 
 use trimtab_api::{Key, Meta};
 use trimtab_runtime::{
     Result,
-    cache::{Informer, LabelIndex},
+    cache::{Informer, LabelIndex, Tracker},
     handler,
     plan::{Delete, Plan, Planner, Read},
     queue::Queue,
     view::{Object, Ref},
 };
 
-use self::publish::publish;
+use self::{ledger::Ledger, publish::publish};
 use super::{
-    backends,
+    LARGE, SMALL, backends,
     leftovers::{self, ListedPods},
 };
 use crate::{
@@ -100,12 +109,26 @@ enum Snapshot {
     },
     WithoutSelector(Ref<Endpoints>, ListedPods),
     WithoutService(Ref<Endpoints>),
+    /// All that there is to know is in the memory's ledger.
+    Tracked,
+}
+
+/// A large Service's ledger, and what keeps it up to date.
+struct Tracked {
+    ledger: Ledger,
+    pods: Tracker<Pod>,
+}
+
+impl PartialEq for Tracked {
+    fn eq(&self, other: &Self) -> bool {
+        self.pods == other.pods
+    }
 }
 
 impl Planner for EndpointsPublisher {
     type Key = Key;
     type Snapshot = Snapshot;
-    type Memory = ();
+    type Memory = Option<Box<Tracked>>;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
         let endpoints = self.endpoints.get(key);
@@ -125,12 +148,36 @@ impl Planner for EndpointsPublisher {
         })
     }
 
-    fn plan(&self, snapshot: &Snapshot, (): &mut (), plan: &mut Plan) {
-        // There is no status to write, and a write's own event brings the key back.
-        if plan.is_follow_up() {
-            return;
+    fn observe_changes(&self, key: &Key, memory: &mut Self::Memory) -> Option<Snapshot> {
+        *memory = memory
+            .take()
+            .and_then(|tracked| self.catch_up(key, tracked));
+        if memory.is_none() {
+            match self.observe(key)? {
+                Snapshot::Selecting { service, pods, .. } if pods.len() >= LARGE => {
+                    *memory = self.track(service);
+                }
+                snapshot => return Some(snapshot),
+            }
         }
+        Some(Snapshot::Tracked)
+    }
+
+    /// There is no status to write, and a write's own event brings the key back.
+    fn follows_up(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, snapshot: &Snapshot, memory: &mut Self::Memory, plan: &mut Plan) {
         match snapshot {
+            Snapshot::Tracked => {
+                if let Some(Tracked { ledger, .. }) = memory.as_deref_mut()
+                    && edits::plan_changes(ledger, plan).is_none()
+                {
+                    let pods: Vec<_> = ledger.pods.values().cloned().collect();
+                    publish(&ledger.service, &pods, ledger.endpoints.as_ref(), plan);
+                }
+            }
             Snapshot::Selecting {
                 service,
                 pods,
@@ -148,5 +195,37 @@ impl Planner for EndpointsPublisher {
                 }
             }
         }
+    }
+}
+
+impl EndpointsPublisher {
+    /// Starts a ledger, in which every listed pod is pending.
+    fn track(&self, service: Ref<Service>) -> Option<Box<Tracked>> {
+        let key = service.meta.key();
+        let selector = service.selector.as_ref()?;
+        let (pods, tracker) = self.by_labels.track(&key.namespace, selector);
+        let mut ledger = Ledger::new(service);
+        ledger.set_endpoints(self.endpoints.get(&key));
+        for pod in pods {
+            ledger.set_pod(pod.meta.name(), Some(pod.clone()));
+        }
+        Some(Box::new(Tracked {
+            ledger,
+            pods: tracker,
+        }))
+    }
+
+    /// Applies the changes since the last plan. Returns `None` if the Service has changed, or has
+    /// become small.
+    fn catch_up(&self, key: &Key, mut tracked: Box<Tracked>) -> Option<Box<Tracked>> {
+        let ledger = &mut tracked.ledger;
+        if !Arc::ptr_eq(&self.services.get(key)?, &ledger.service) {
+            return None;
+        }
+        for (name, pod) in super::newest(&tracked.pods) {
+            ledger.set_pod(&name, pod);
+        }
+        ledger.set_endpoints(self.endpoints.get(key));
+        (ledger.pods.len() >= SMALL).then_some(tracked)
     }
 }

@@ -70,10 +70,8 @@ pub fn publish(
     } else {
         had == offered
     };
-    let labels =
-        with_headless_label(service.meta.labels(), service).with(MANAGED_BY, NAMES.component);
-    let same_mark = annotations.get(OVER_CAPACITY).map(|mark| mark.as_str())
-        == truncated.then_some("truncated");
+    let labels = labels(service);
+    let same_mark = has_right_mark(&annotations, truncated);
     let same_labels = endpoints.is_some_and(|endpoints| *endpoints.meta.labels() == labels);
     if same_addresses && same_mark && same_labels {
         return;
@@ -89,11 +87,10 @@ pub fn publish(
         .into_iter()
         .chain(created)
         .min();
-    let mut annotations = with_trigger_time(&annotations, trigger).without(OVER_CAPACITY);
+    let annotations = self::annotations(&annotations, trigger, truncated);
     if truncated {
         let listed = had.iter().map(|offer| offer.address.ip.as_str()).collect();
         subsets::truncate(&mut wanted, &listed);
-        annotations = annotations.with(OVER_CAPACITY, "truncated");
     }
     let desired = DesiredEndpoints {
         labels,
@@ -101,6 +98,33 @@ pub fn publish(
         subsets: wanted,
     };
     plan.write(paced(write(service, endpoints, desired), urgent));
+}
+
+pub fn labels(service: &Object<Service>) -> Map {
+    with_headless_label(service.meta.labels(), service).with(MANAGED_BY, NAMES.component)
+}
+
+/// Whether the annotations say that addresses are left out just if they are.
+pub fn has_right_mark(annotations: &Map, truncated: bool) -> bool {
+    annotations.get(OVER_CAPACITY).map(|mark| mark.as_str()) == truncated.then_some("truncated")
+}
+
+pub fn annotations(present: &Map, trigger: Option<Time>, truncated: bool) -> Map {
+    let annotations = with_trigger_time(present, trigger);
+    if truncated {
+        annotations.with(OVER_CAPACITY, "truncated")
+    } else {
+        annotations.without(OVER_CAPACITY)
+    }
+}
+
+pub fn reason(ready: usize, not_ready: usize) -> String {
+    format!("its Service has {ready} ready and {not_ready} unready addresses")
+}
+
+pub fn update_failure(endpoints: &Ref<Endpoints>) -> Notice {
+    let message = format!("Failed to update endpoint {}: ", endpoints.meta.key());
+    Notice::warning(endpoints, "FailedToUpdateEndpoint", message)
 }
 
 /// Whether an address goes or stops being ready, or the first becomes ready.
@@ -124,24 +148,21 @@ fn trigger_time(pods: &[Ref<Pod>], changed: &HashSet<&Uid>) -> Option<Time> {
         .min()
 }
 
-fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
-    let spec = &service.spec;
-    let family = backends::families(service)[0];
-    let mut backends = Vec::new();
-    for pod in pods {
-        if (spec.publish_not_ready_addresses || !pod.meta.is_deleting())
-            && let Some(ip) = backends::address(pod, family)
-        {
-            let address = Address {
-                ip: ip.to_string(),
-                target: Some(backends::target(pod)),
-                hostname: backends::hostname(pod, service).unwrap_or_default(),
-                node: Some(pod.node.clone()),
-            };
-            backends.push((pod, address));
+/// What one pod offers to a Service.
+pub struct Backend {
+    pub address: Address,
+    pub ready: bool,
+    /// Sorted.
+    pub ports: Vec<Port>,
+}
+
+impl Backend {
+    pub fn of(service: &Object<Service>, pod: &Object<Pod>) -> Option<Self> {
+        let spec = &service.spec;
+        if pod.meta.is_deleting() && !spec.publish_not_ready_addresses {
+            return None;
         }
-    }
-    subsets::repack(backends.iter().flat_map(|(pod, address)| {
+        let ip = backends::address(pod, backends::families(service)[0])?;
         let ports = spec.ports.iter().filter_map(|port| {
             Some(Port {
                 number: backends::port_number(pod, port)?,
@@ -150,15 +171,41 @@ fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
                 app_protocol: port.app_protocol.clone(),
             })
         });
-        let ready = spec.publish_not_ready_addresses || pod.is_ready();
+        let mut ports: Vec<_> = ports.collect();
+        ports.sort();
         // A headless Service without ports still lists its addresses.
-        let portless = (spec.ports.is_empty() && service.is_headless()).then_some(None);
-        ports.map(Some).chain(portless).map(move |port| Offer {
-            port,
+        let needs_port = !spec.ports.is_empty() || !service.is_headless();
+        if ports.is_empty() && needs_port {
+            return None;
+        }
+        let address = Address {
+            ip: ip.to_string(),
+            target: Some(backends::target(pod)),
+            hostname: backends::hostname(pod, service).unwrap_or_default(),
+            node: Some(pod.node.clone()),
+        };
+        Some(Self {
             address,
-            ready,
+            ready: spec.publish_not_ready_addresses || pod.is_ready(),
+            ports,
         })
-    }))
+    }
+
+    fn offers(&self) -> impl Iterator<Item = Offer<'_>> {
+        let portless = self.ports.is_empty().then_some(None);
+        let ports = self.ports.iter().cloned().map(Some).chain(portless);
+        ports.map(|port| Offer {
+            port,
+            address: &self.address,
+            ready: self.ready,
+        })
+    }
+}
+
+fn subsets_of(service: &Object<Service>, pods: &[Ref<Pod>]) -> Vec<Subset> {
+    let backends = pods.iter().filter_map(|pod| Backend::of(service, pod));
+    let backends: Vec<_> = backends.collect();
+    subsets::repack(backends.iter().flat_map(Backend::offers))
 }
 
 /// Updates the Endpoints, or creates them if there are none.
@@ -175,22 +222,14 @@ fn write(
     let key = service.meta.key();
     let all = subsets::size(&subsets);
     let ready = subsets::ready_size(&subsets);
-    let reason = format!(
-        "its Service has {ready} ready and {} unready addresses",
-        all - ready
-    );
+    let reason = reason(ready, all - ready);
     match endpoints {
         Some(endpoints) => {
             let update = Update::of(endpoints)
                 .set(LABELS, labels)
                 .set(ANNOTATIONS, annotations)
                 .set(SUBSETS, subsets);
-            let failure = format!("Failed to update endpoint {key}: ");
-            update.because(reason).on_failure(Notice::warning(
-                endpoints,
-                "FailedToUpdateEndpoint",
-                failure,
-            ))
+            update.because(reason).on_failure(update_failure(endpoints))
         }
         None => {
             let subject = Subject::named(&Endpoints::KIND, key.clone(), Uid::default());

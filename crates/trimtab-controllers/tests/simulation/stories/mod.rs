@@ -6,6 +6,7 @@ mod failing_pods;
 mod faults;
 mod large_jobs;
 mod large_quotas;
+mod large_services;
 mod large_stateful_sets;
 mod manifests;
 mod namespaces;
