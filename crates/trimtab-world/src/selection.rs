@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use trimtab_api::{Map, Selector};
+use trimtab_api::{Map, Meta, Raw, Selector};
 
 use crate::{Error, Object, Result, resources::Resource};
 
@@ -35,10 +35,23 @@ impl Selection {
         })
     }
 
+    /// Whether it takes only some of a namespace's objects.
+    pub fn has_selectors(&self) -> bool {
+        !self.labels.is_empty() || !self.fields.is_empty()
+    }
+
     pub fn takes(&self, object: &Object) -> bool {
         (self.namespace.is_empty() || self.namespace == object.namespace())
             && self.fields.iter().all(|term| term.holds_for(object))
-            && (self.labels.is_empty() || self.labels.matches(&labels_of(object)))
+            && (self.labels.is_empty() || self.matches_labels(object))
+    }
+
+    fn matches_labels(&self, object: &Object) -> bool {
+        let meta = |encoded| Meta::decode(Raw::Protobuf(encoded), |_| false).ok();
+        match object.encoded().and_then(meta) {
+            Some(meta) => self.labels.matches(meta.labels()),
+            None => self.labels.matches(&labels_of(object)),
+        }
     }
 }
 
@@ -97,8 +110,16 @@ impl FieldTerm {
         })
     }
 
-    fn holds_for(&self, object: &Value) -> bool {
-        let actual = object.pointer(&self.pointer).and_then(Value::as_str);
+    fn holds_for(&self, object: &Object) -> bool {
+        // Only pods are selected by a node or a phase, so the field numbers are a pod's.
+        let encoded = match self.pointer.as_str() {
+            "/metadata/name" => object.encoded_text(&[1, 1]),
+            "/metadata/namespace" => object.encoded_text(&[1, 3]),
+            "/spec/nodeName" => object.encoded_text(&[2, 10]),
+            "/status/phase" => object.encoded_text(&[3, 1]),
+            _ => None,
+        };
+        let actual = encoded.or_else(|| object.pointer(&self.pointer)?.as_str());
         (actual.unwrap_or_default() == self.value) != self.is_negated
     }
 }

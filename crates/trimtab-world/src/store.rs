@@ -2,6 +2,8 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    iter,
+    ops::{Bound, RangeBounds},
     sync::Arc,
 };
 
@@ -77,28 +79,47 @@ impl Store {
             .map(|(_, object)| object)
     }
 
-    /// As [`all`](Self::all), at an earlier version.
-    pub fn all_at(
-        &self,
+    /// As [`all`](Self::all), at an earlier version, and only those whose names follow `after`.
+    pub fn all_at<'a>(
+        &'a self,
         resource: &str,
-        namespace: &str,
+        namespace: &'a str,
         version: u64,
-    ) -> Result<Vec<Arc<Object>>> {
-        let mut undone = self
-            .since(version)?
-            .rev()
-            .filter(|it| it.resource == resource)
+        after: Option<Name>,
+    ) -> Result<impl Iterator<Item = &'a Arc<Object>> + use<'a>> {
+        let first = (namespace.to_owned(), String::new());
+        let start = match after {
+            Some(after) if after >= first => Bound::Excluded(after),
+            _ => Bound::Included(first),
+        };
+        let range = (start, Bound::Unbounded);
+        let is_inside = move |(own, _): &Name| namespace.is_empty() || own == namespace;
+
+        // What each name that has changed since then held before its first change.
+        let mut earlier = BTreeMap::new();
+        for commit in self.since(version)?.filter(|it| it.resource == resource) {
+            let name = name_of(commit.object());
+            if range.contains(&name) && is_inside(&name) {
+                earlier.entry(name).or_insert(commit.old.as_ref());
+            }
+        }
+        let mut earlier = earlier.into_iter().peekable();
+        let current = self.tables.get(resource).map(|table| table.range(range));
+        let current = current.into_iter().flatten();
+        let mut current = current
+            .take_while(move |(name, _)| is_inside(name))
             .peekable();
-        let current = self.all(resource, namespace).cloned();
-        if undone.peek().is_none() {
-            return Ok(current.collect());
-        }
-        let mut table: Table = current.map(|object| (name_of(&object), object)).collect();
-        for commit in undone {
-            put(&mut table, name_of(commit.object()), commit.old.clone());
-        }
-        table.retain(|(own, _), _| namespace.is_empty() || own == namespace);
-        Ok(table.into_values().collect())
+        let merged = iter::from_fn(move || {
+            let changed = earlier.peek().map(|(name, _)| name);
+            let unchanged = current.next_if(|(name, _)| changed.is_none_or(|it| *name < it));
+            if let Some((_, unchanged)) = unchanged {
+                return Some(Some(unchanged));
+            }
+            let (changed, object) = earlier.next()?;
+            current.next_if(|(name, _)| **name == changed);
+            Some(object)
+        });
+        Ok(merged.flatten())
     }
 
     /// The changes after a version.
@@ -136,9 +157,9 @@ impl Store {
         commit
     }
 
-    /// Forgets the past.
-    pub fn compact(&mut self) {
-        self.history.clear();
+    /// Forgets the past. It is returned so that it can be freed outside the server's lock.
+    pub fn compact(&mut self) -> VecDeque<Commit> {
+        std::mem::take(&mut self.history)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use trimtab_api::{Kind, Time};
+use trimtab_api::{Kind, Meta, Raw, Time};
 
 use super::{
     call::{Call, Writer},
@@ -17,6 +17,7 @@ use crate::{
     json::{remove, set_default, text, timestamp},
     kinds::{admission, quota, random_suffix, strategy, validation},
     resources::Resource,
+    store::name_of,
 };
 
 const QUOTAS: Kind = Kind::namespaced("v1", "ResourceQuota", "resourcequotas");
@@ -145,6 +146,21 @@ impl State {
             is_dry_run: false,
         };
         Ok(self.put(&resource, finish(&resource, object)?, writer))
+    }
+
+    /// See [`Server::load_protobuf`](crate::Server::load_protobuf).
+    pub(super) fn load_protobuf(&mut self, kind: &Kind, encoded: Vec<u8>) -> Result<()> {
+        let resource = self.resource(kind)?;
+        let message = resource
+            .message
+            .ok_or_else(|| Error::not_modelled(format!("{} in protobuf", resource.id)))?;
+        Meta::decode(Raw::Protobuf(&encoded), |_| false).map_err(Error::bad_request)?;
+        let object = Object::from_protobuf(&resource.kind, message, encoded);
+        let name = name_of(&object);
+        self.store
+            .commit(&resource.id, name, Some(object), &"admin".into());
+        self.store.compact();
+        Ok(())
     }
 }
 

@@ -44,30 +44,27 @@ impl State {
             return Err(Error::too_new(version, current));
         }
 
-        let mut objects = self
+        let mut rest = self
             .store
-            .all_at(&resource.id, &selection.namespace, version)?;
-        if let Some(after) = after {
-            objects.drain(..objects.partition_point(|object| name_of(object) <= after));
-        }
-        objects.retain(|object| selection.takes(object));
+            .all_at(&resource.id, &selection.namespace, version, after)?
+            .filter(|object| !selection.has_selectors() || selection.takes(object))
+            .peekable();
 
         let mut metadata = json!({"resourceVersion": version.to_string()});
         // A list that takes any version comes from the server's cache, which ignores the limit.
         let limit = call
             .number::<usize>("limit")?
             .filter(|limit| *limit > 0 && asked != Some(0));
-        if let Some(limit) = limit
-            && objects.len() > limit
-        {
-            let (namespace, name) = name_of(&objects[limit - 1]);
+        let page = rest.by_ref().take(limit.unwrap_or(usize::MAX));
+        let objects: Vec<_> = page.cloned().collect();
+        if let (Some(last), Some(_)) = (objects.last(), rest.peek()) {
+            let (namespace, name) = name_of(last);
             metadata["continue"] = format!("{version}/{namespace}/{name}").into();
             if call.parameter("labelSelector").is_empty()
                 && call.parameter("fieldSelector").is_empty()
             {
-                metadata["remainingItemCount"] = (objects.len() - limit).into();
+                metadata["remainingItemCount"] = rest.count().into();
             }
-            objects.truncate(limit);
         }
         Ok(Form::accepted(call, resource).list(resource, metadata, &objects))
     }

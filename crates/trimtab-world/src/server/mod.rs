@@ -153,6 +153,22 @@ impl Server {
         self.0.lock().load(kind, object)
     }
 
+    /// Adds an object that is in protobuf as a server would send it, without its envelope. This
+    /// fills a large cluster: the object takes hardly more memory than its bytes until it is
+    /// changed or read as JSON.
+    ///
+    /// Only its metadata is checked. Open watches and observers are not told, and the history is
+    /// [compacted](Self::compact).
+    pub fn load_protobuf(&self, kind: &Kind, encoded: Vec<u8>) -> Result<()> {
+        self.0.lock().load_protobuf(kind, encoded)
+    }
+
+    /// Forgets the history. Open watches go on, but no watch or list resumes from the past.
+    pub fn compact(&self) {
+        let history = self.0.lock().store.compact();
+        drop(history);
+    }
+
     /// The objects of a resource such as `deployments.apps`, in all namespaces, without a copy.
     pub fn objects(&self, resource: &str) -> Vec<Arc<Object>> {
         self.0.lock().store.all(resource, "").cloned().collect()

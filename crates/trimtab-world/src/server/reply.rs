@@ -166,7 +166,8 @@ impl Form {
         if self.encoding == Encoding::Protobuf
             && let Some(encoded) = object.protobuf()
         {
-            return envelope(text(&object["apiVersion"]), text(&object["kind"]), encoded);
+            let (api_version, kind) = object.type_names();
+            return envelope(api_version, kind, encoded);
         }
         object.to_string().into()
     }

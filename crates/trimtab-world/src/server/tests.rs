@@ -114,3 +114,74 @@ fn a_restore_takes_the_objects_and_the_version_back() {
     );
     assert_eq!(server.get(&earlier).unwrap_err().code(), 410);
 }
+
+#[test]
+fn each_page_shows_the_version_of_the_first() {
+    let server = Server::new();
+    for name in ["a", "c", "e", "g", "i"] {
+        server.create(MAPS, &named(name, Value::Null)).unwrap();
+    }
+    let before = server.list(MAPS).unwrap();
+    let mut page = server.get(&format!("{MAPS}?limit=2")).unwrap();
+    for name in ["b", "d", "z"] {
+        server.create(MAPS, &named(name, Value::Null)).unwrap();
+    }
+    for name in ["a", "e", "i"] {
+        server
+            .delete(&format!("{MAPS}/{name}"), &json!({}))
+            .unwrap();
+    }
+    server.create(MAPS, &named("e", Value::Null)).unwrap();
+    let change = json!({"data": {"key": "value"}});
+    server.patch(&format!("{MAPS}/g"), &change).unwrap();
+
+    let mut listed = Vec::new();
+    loop {
+        listed.extend(page["items"].as_array().unwrap().clone());
+        let Some(token) = page["metadata"]["continue"].as_str() else {
+            break;
+        };
+        assert_eq!(page["metadata"]["remainingItemCount"], 5 - listed.len());
+        let next = format!("{MAPS}?limit=2&continue={token}");
+        page = server.get(&next).unwrap();
+    }
+    assert_eq!(listed, before);
+}
+
+#[test]
+fn an_object_loaded_as_protobuf_answers_as_one_loaded_as_json() {
+    use trimtab_api::{Kind, schema::Message};
+
+    const POD: Kind = Kind::namespaced("v1", "Pod", "pods");
+    const PODS: &str = "/api/v1/namespaces/default/pods";
+    const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+    let pod = json!({
+        "metadata": {"namespace": "default", "name": "web", "labels": {"app": "web"}},
+        "spec": {"nodeName": "n", "containers": [{"name": "app", "image": "nginx"}]},
+        "status": {"phase": "Running"},
+    });
+    let servers = [Server::new(), Server::new()];
+    let stored = servers[0].load(&POD, pod).unwrap();
+    let encoded = Message::of("v1", "Pod").unwrap().encode(&stored);
+    servers[1].load_protobuf(&POD, encoded).unwrap();
+    assert!(servers[1].load_protobuf(&POD, vec![0xff]).is_err());
+
+    let metadata = format!("{PROTOBUF};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
+    for accept in [PROTOBUF, &metadata, JSON] {
+        for rest in [
+            "/web",
+            "?labelSelector=app=web",
+            "?labelSelector=app=db",
+            "?fieldSelector=spec.nodeName=n,status.phase=Running,metadata.name=web",
+            "?fieldSelector=spec.nodeName=m",
+        ] {
+            let request = http::Request::get(format!("{PODS}{rest}")).header("accept", accept);
+            let request = request.body(Default::default()).unwrap();
+            let [first, second] = servers.each_ref().map(|it| it.handle(&request).into_body());
+            assert_eq!(first, second, "{rest} as {accept}");
+        }
+    }
+    let change = json!({"metadata": {"labels": {"app": "db"}}});
+    let [first, second] = servers.map(|it| it.patch(&format!("{PODS}/web"), &change).unwrap());
+    assert_eq!(first, second);
+}
