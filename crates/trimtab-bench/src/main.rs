@@ -6,6 +6,7 @@ mod cluster;
 mod copies;
 mod floor;
 mod frameworks;
+mod full_size;
 #[cfg(test)]
 mod guards;
 mod latency;
@@ -13,7 +14,9 @@ mod manager;
 mod pod_view;
 mod report;
 mod rest;
+mod scaling;
 mod scenarios;
+mod served;
 mod shape;
 mod soak;
 mod usage;
@@ -116,6 +119,10 @@ enum Scenario {
     Frameworks,
     /// From the leader's SIGTERM, and SIGKILL, to the next pod
     Failover,
+    /// Only if named: trimtab alone with 150000 pods, or --pods, on an in-memory server
+    FullSize,
+    /// Only if named: trimtab's CPU for one event at two sizes, on an in-memory server
+    Scaling,
 }
 
 impl Args {
@@ -222,7 +229,16 @@ async fn measure(args: &Args, report: &mut Report) -> Result<()> {
             scenarios::payload(&cluster, contender, window, report).await?;
         }
     }
-    let is_small = |scenario: &Scenario| matches!(scenario, Scenario::Empty | Scenario::Payload);
+    if args.scenarios.contains(&Scenario::FullSize) {
+        report.append(full_size::measure(args).await?);
+    }
+    if args.scenarios.contains(&Scenario::Scaling) {
+        report.append(scaling::measure(args).await?);
+    }
+    let is_small = |scenario: &Scenario| {
+        use Scenario::{Empty, FullSize, Payload, Scaling};
+        matches!(scenario, Empty | Payload | FullSize | Scaling)
+    };
     let mut named = args.scenarios.iter().filter(|it| **it != Scenario::Floor);
     if named.clone().next().is_some() && named.all(is_small) {
         return Ok(());

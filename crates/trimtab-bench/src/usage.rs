@@ -36,7 +36,7 @@ pub fn of(pid: u32) -> Result<Usage> {
 }
 
 /// The seconds that the threads which still run have used, to the nanosecond.
-fn cpu_of_threads(pid: u32) -> f64 {
+pub fn cpu_of_threads(pid: u32) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task"));
     let nanoseconds = threads.into_iter().flatten().filter_map(|thread| {
         let text = std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
