@@ -21,24 +21,18 @@ impl<T> Default for ChangeSet<T> {
 }
 
 impl<T: Clone> ChangeSet<T> {
-    pub fn left(&self, key: Key, object: &T) {
+    /// Notes both sides of a change under one lock. Otherwise another thread could take half of an
+    /// update, which looks like a deletion.
+    fn note(&self, key: Key, old: Option<&T>, new: Option<&T>) {
         let mut changes = self.0.lock();
-        match changes.get_mut(&key) {
-            Some(Versions { old: None, .. }) => drop(changes.remove(&key)),
-            Some(versions) => versions.new = None,
-            None => {
-                let old = Some(object.clone());
-                changes.insert(key, Versions { old, new: None });
-            }
-        }
-    }
-
-    pub fn entered(&self, key: Key, object: &T) {
-        let unknown = Versions {
-            old: None,
+        let versions = changes.entry(key.clone()).or_insert_with(|| Versions {
+            old: old.cloned(),
             new: None,
-        };
-        self.0.lock().entry(key).or_insert(unknown).new = Some(object.clone());
+        });
+        versions.new = new.cloned();
+        if versions.old.is_none() && versions.new.is_none() {
+            changes.remove(&key);
+        }
     }
 
     pub fn take(&self) -> HashMap<Key, Versions<T>> {
@@ -55,7 +49,7 @@ impl<K, T> Default for Followers<K, T> {
     }
 }
 
-impl<K: Eq + std::hash::Hash, T> Followers<K, T> {
+impl<K: Eq + std::hash::Hash, T: Clone> Followers<K, T> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -71,8 +65,26 @@ impl<K: Eq + std::hash::Hash, T> Followers<K, T> {
         sets.push(Arc::downgrade(set));
     }
 
+    /// Tells the sets that follow an object's old or new index keys of its change. Each hears only
+    /// of the versions that are under its keys.
+    pub fn note(
+        &mut self,
+        key: &Key,
+        (old, old_keys): (Option<&T>, &[K]),
+        (new, new_keys): (Option<&T>, &[K]),
+    ) {
+        let before = self.of(old_keys);
+        let after = self.of(new_keys);
+        for set in &before {
+            set.note(key.clone(), old, new.filter(|_| is_among(set, &after)));
+        }
+        for set in after.iter().filter(|set| !is_among(set, &before)) {
+            set.note(key.clone(), None, new);
+        }
+    }
+
     /// The sets that follow any of `keys`, each once.
-    pub fn of(&mut self, keys: &[K]) -> Vec<Arc<ChangeSet<T>>> {
+    fn of(&mut self, keys: &[K]) -> Vec<Arc<ChangeSet<T>>> {
         let mut found: Vec<Arc<_>> = Vec::new();
         for key in keys {
             let Some(sets) = self.0.get_mut(key) else {
@@ -83,13 +95,17 @@ impl<K: Eq + std::hash::Hash, T> Followers<K, T> {
                 continue;
             }
             for set in sets.iter().filter_map(Weak::upgrade) {
-                if !found.iter().any(|known| Arc::ptr_eq(known, &set)) {
+                if !is_among(&set, &found) {
                     found.push(set);
                 }
             }
         }
         found
     }
+}
+
+fn is_among<T>(set: &Arc<T>, sets: &[Arc<T>]) -> bool {
+    sets.iter().any(|other| Arc::ptr_eq(other, set))
 }
 
 /// Says whether any is left.

@@ -192,17 +192,12 @@ impl<K: IndexKey> AnyIndex for Buckets<K> {
     fn update(&mut self, slot: u32, old: Option<&Item>, new: Option<&Item>) {
         collect_keys(&self.keys, old, &mut self.old_keys);
         collect_keys(&self.keys, new, &mut self.new_keys);
-        if !self.followers.is_empty() {
-            if let Some(old) = old {
-                for set in self.followers.of(&self.old_keys) {
-                    set.left(old.meta().key(), old);
-                }
-            }
-            if let Some(new) = new {
-                for set in self.followers.of(&self.new_keys) {
-                    set.entered(new.meta().key(), new);
-                }
-            }
+        if !self.followers.is_empty()
+            && let Some(item) = new.or(old)
+        {
+            let before = (old, self.old_keys.as_slice());
+            let after = (new, self.new_keys.as_slice());
+            self.followers.note(&item.meta().key(), before, after);
         }
         if self.old_keys == self.new_keys {
             self.old_keys.clear();

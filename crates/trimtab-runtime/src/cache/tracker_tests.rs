@@ -1,15 +1,19 @@
 //! A tracker's changes add up to what the cache holds.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, thread};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use trimtab_api::Selector;
+use trimtab_api::{Meta, Raw, Selector};
 use trimtab_world::simulate;
 
-use super::Tracker;
+use super::{
+    Tracker,
+    changes::ChangeSet,
+    table::{Cached, Item, Table},
+};
 use crate::{
     test_cluster::{TestCluster, config_map, key, pass},
-    view::Ref,
+    view::{Metadata, Object, Ref},
 };
 
 /// Each object's resource version, by name.
@@ -96,5 +100,31 @@ fn an_object_that_came_and_went_is_no_change() {
         assert_eq!(names.collect::<Vec<_>>(), ["a"]);
         assert_eq!(changes.len(), 1);
         assert!(tracker.take().is_empty());
+    });
+}
+
+#[test]
+fn another_thread_never_takes_half_of_an_update() {
+    let meta = Meta::decode(Raw::Json(br#"{"metadata":{"name":"a"}}"#), |_| false).unwrap();
+    let name = meta.key();
+    let item: Item = Object::new(meta, Metadata::default());
+    let mut table = Table::default();
+    let one_key = |_: &dyn Cached, keys: &mut Vec<u8>| keys.push(0);
+    let index = table.add_index::<u8>(None, Arc::new(one_key));
+    table.insert(&name, item.clone());
+    let changes: Arc<ChangeSet<Item>> = Arc::default();
+    table.follow(index, 0_u8, &changes);
+
+    thread::scope(|scope| {
+        let updates = scope.spawn(|| {
+            for _ in 0..20_000 {
+                table.insert(&name, item.clone());
+            }
+        });
+        while !updates.is_finished() {
+            for versions in changes.take().values() {
+                assert!(versions.old.is_some() && versions.new.is_some());
+            }
+        }
     });
 }
