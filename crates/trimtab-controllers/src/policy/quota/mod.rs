@@ -125,6 +125,10 @@ impl Planner for Quotas {
             plan.wake_in(self.period);
         }
         decide(snapshot, plan);
+        // What could not be counted stays as it is, and may be wrong.
+        if !plan.waits().is_empty() {
+            watches::note_unconfirmed(&self.caches, &snapshot.quota);
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
     let respecified = predicate::on_update(|old: &Object<Quota>, new| {
         old.spec != new.spec || new.status.hard != new.spec.hard
     });
-    let for_deletions = caches.clone();
+    let for_others = caches.clone();
     let kinds = caches.every_kind.clone();
     let rules = caches.rules;
     let claim_changed = move |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
@@ -46,7 +46,7 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
         )
         .watches(&caches.volume_claims, updates(caches, claim_changed))
         .waits_for(move || kinds.clone().ready())
-        .feeds(move |queue| deletions(&for_deletions, queue))
+        .feeds(move |queue| other_objects(&for_others, queue))
 }
 
 /// Notes the quotas whose usage somebody has written, as admission does.
@@ -145,24 +145,28 @@ where
     })
 }
 
-/// Hears of each deletion but a pod's, and of each kind that comes or goes.
-fn deletions(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
+/// Hears of each object but a pod that comes or goes, and of each kind that does.
+fn other_objects(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
     let known = caches.clone();
     let quotas = caches.quotas.clone();
     let all = queue.clone();
-    let deleted = move |change: MetaChange<'_>| {
-        if let (Some(last), None) = (change.old, change.new)
-            && !change.kind.same_resource(&Pod::KIND)
-        {
-            wake(&known, change.kind, last.namespace(), &queue);
+    let changed = move |change: MetaChange<'_>| match (change.old, change.new) {
+        _ if change.kind.same_resource(&Pod::KIND) => {}
+        (Some(last), None) => wake(&known, change.kind, last.namespace(), &queue),
+        // The last count may have given away what admission had charged for this object.
+        (None, Some(first)) => {
+            for quota in known.interests.in_kind(first.namespace(), change.kind) {
+                note_unconfirmed(&known, &quota);
+            }
         }
+        _ => {}
     };
     let kind_added_or_removed = move |kind: &Kind| {
         for quota in quotas.all().iter().filter(|quota| limits(quota, kind)) {
             all.add(quota.meta.key());
         }
     };
-    caches.every_kind.subscribe(deleted, kind_added_or_removed)
+    caches.every_kind.subscribe(changed, kind_added_or_removed)
 }
 
 fn wake(caches: &QuotaCaches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {

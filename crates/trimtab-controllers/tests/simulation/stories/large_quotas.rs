@@ -86,3 +86,26 @@ fn a_charge_for_a_failed_create_is_corrected_when_any_pod_goes() {
         assert_eq!(used(&t, "cpu"), json!({"limits.cpu": "0"}));
     });
 }
+
+#[test]
+fn a_charge_that_a_count_gave_away_is_restored_when_any_pod_goes() {
+    simulate(1, async {
+        let t = Scenario::start(0).await;
+        create_pods(&t, 0..40);
+        let hard = json!({"limits.cpu": "9", "count/secrets": "9"});
+        t.create(QUOTAS, &quota("mixed", hard));
+        pass(10).await;
+        t.connection()
+            .lag_watches("secrets", Duration::from_secs(8));
+        t.create("secrets", &json!({"metadata": {"name": "late"}}));
+        pass(1).await;
+        t.delete("pods", "web-0");
+        pass(10).await;
+        assert_eq!(used(&t, "mixed")["count/secrets"], "0", "it came too late");
+
+        t.delete("pods", "web-1");
+
+        pass(1).await;
+        assert_eq!(used(&t, "mixed")["count/secrets"], "1");
+    });
+}
