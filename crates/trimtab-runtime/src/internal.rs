@@ -9,7 +9,7 @@ use trimtab_api::transport::Transport;
 
 pub use crate::{
     cache::served::InformerExt,
-    controller::extensions::BuilderExt,
+    controller::extensions::{BuilderExt, EarlyStartExt},
     error::with_causes,
     inspector::{DryRun, Inspector, Listing},
     manager::extensions::{ManagerExt, MonitorExt},

@@ -19,6 +19,7 @@ pub mod ttl_after_finished;
 mod admission;
 mod children;
 mod deletion_order;
+mod early_start;
 mod pod_backoff;
 mod pods;
 mod refusals;

@@ -2,6 +2,7 @@
 //!
 //! | Event | Effect | Remedy |
 //! | --- | --- | --- |
+//! | The process starts | Every shard is empty | A list, or until then a namespace's |
 //! | A write's result cannot be read | That object is dirty | Reading it |
 //! | This process becomes the leader | Every shard is invalidated | A list, or a namespace's |
 //! | A watch breaks | The shard is behind | The watch's return, or a namespace's list |
@@ -16,6 +17,7 @@ use trimtab_api::{
     collections::{HashMap, HashSet},
 };
 
+use super::early_reads::EarlyReads;
 use crate::{Error, Result};
 
 /// A part of a shard that is read again.
@@ -69,6 +71,11 @@ pub(crate) struct Freshness {
 }
 
 impl Freshness {
+    /// Whether the first list has ended.
+    pub fn is_listed(&self) -> bool {
+        self.listed_generation.is_some()
+    }
+
     pub fn is_trusted(&self) -> bool {
         self.listed_generation == Some(self.generation)
     }
@@ -153,6 +160,8 @@ pub(crate) struct Refreshes {
     /// What a write may have changed and could not be read afterwards, and since when.
     dirty: Mutex<HashMap<Scope, Instant>>,
     namespaces: Mutex<HashMap<Str, Weak<NamespaceRead>>>,
+    /// Locked during each, so that they go one at a time.
+    pub early: tokio::sync::Mutex<EarlyReads>,
     /// When this shard last had every cache rebuilt.
     pub last_restore: Mutex<Option<Instant>>,
 }

@@ -4,6 +4,7 @@ pub(crate) mod applied;
 mod changes;
 mod choice;
 mod denial;
+mod early_reads;
 pub(crate) mod event;
 mod freshness;
 pub(crate) mod index;
@@ -28,6 +29,7 @@ pub(crate) mod store;
 #[cfg(test)]
 mod store_tests;
 pub(crate) mod table;
+mod tombstone;
 mod tracker;
 #[cfg(test)]
 mod tracker_tests;

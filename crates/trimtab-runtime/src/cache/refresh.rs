@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use trimtab_api::{Key, Raw, Str, collections::HashSet};
 
 use super::{
+    early_reads::{EarlyReads, LARGEST_NAMESPACE},
     freshness::{Api, Freshness, Scope},
     shard::{EventCause, Shard},
     store::{Decoded, Store},
@@ -23,6 +24,8 @@ const RECONNECT_TIME: Duration = Duration::from_secs(1);
 const EXTENSION_RESTORE_INTERVAL: Duration = Duration::from_secs(600);
 /// The pause after a failure to look for an object whose create has an unknown outcome.
 const SETTLE_RETRY: Duration = Duration::from_secs(5);
+/// No watch follows an early read, so it serves only the reconciles that begin this soon after it.
+const EARLY_READ_LIFETIME: Duration = Duration::from_secs(2);
 
 impl Shard {
     /// Brings a part of the store up to date with a consistent list, which needs no right beyond
@@ -81,16 +84,85 @@ impl Shard {
         let Some(at) = list.resource_version.number() else {
             return Ok(());
         };
-        if Some(at) < highest || self.store.read().is_contradicted_by(at, &found) {
+        self.check_history(highest, at, &found)?;
+        self.change(EventCause::Change, |store| {
+            replace_scope(store, scope, found, at)
+        });
+        Ok(())
+    }
+
+    /// Fails if what a read has found at the version `at` cannot be merged, because of a restore.
+    /// `highest` is the store's from before the read.
+    fn check_history(&self, highest: Option<u64>, at: u64, found: &[Decoded]) -> Result<()> {
+        if Some(at) < highest || self.store.read().is_contradicted_by(at, found) {
             return Err(self.went_backwards());
         }
         if self.state.read().needs_rebuild {
             return Err(self.behind());
         }
-        self.change(EventCause::Change, |store| {
-            replace_scope(store, scope, found, at)
-        });
         Ok(())
+    }
+
+    /// Makes the store whole within one namespace, though its first list may not have ended. Says
+    /// whether that was possible. A recent read will do, if it began after `changed`.
+    pub async fn read_early(&self, namespace: &Str, changed: Option<Instant>) -> bool {
+        let asked = Instant::now();
+        let will_do = |began: Instant| Some(began) > changed && began + EARLY_READ_LIFETIME > asked;
+        let read = async {
+            if !self.holds(namespace) {
+                return true;
+            }
+            let mut reads = self.refreshes.early.lock().await;
+            let is_verified = self.state.read().is_trusted_in(Some(namespace));
+            if is_verified && reads.last(namespace).is_some_and(will_do) {
+                return true;
+            }
+            self.may_read_early()
+                && reads.begin(namespace)
+                && self
+                    .read_small_namespace(namespace, &mut reads)
+                    .await
+                    .is_some()
+        };
+        tokio::select! {
+            biased;
+            () = self.state.wait_until(Freshness::is_listed) => true,
+            is_whole = read => is_whole,
+        }
+    }
+
+    /// Where the list fails, further reads would only add to the server's trouble.
+    fn may_read_early(&self) -> bool {
+        let state = self.state.read();
+        self.kind.is_namespaced() && state.api == Api::Served && state.error.is_none()
+    }
+
+    /// Gives `None` if the read fails, or the namespace does not fit in one page.
+    async fn read_small_namespace(&self, namespace: &Str, reads: &mut EarlyReads) -> Option<()> {
+        let began = Instant::now();
+        let generation = self.state.read().generation;
+        let highest = self.highest();
+        let scope = Scope::Namespace(namespace.clone());
+        let call = self.request(Some(&scope)).ok()?.accept_list(self.format);
+        let session = self.session.clone().on(Lane::Requests);
+        let mut pager = session.pager(call);
+        let mut objects = Vec::new();
+        let mut collect = |raw: Raw<'_>| objects.push((self.decoder)(raw).ok());
+        let page = pager.next_page(LARGEST_NAMESPACE, &mut collect).await;
+        reads.fetched(objects.len());
+
+        let page = page.ok().filter(|page| page.is_last_page())?;
+        let at = page.resource_version.number()?;
+        let found: Vec<Decoded> = objects.into_iter().collect::<Option<_>>()?;
+        self.check_history(highest, at, &found).ok()?;
+        self.change(EventCause::Replay, |store| {
+            replace_scope(store, &scope, found, at);
+            store.namespace_read(namespace, at);
+        });
+        self.state
+            .update(|state| state.namespace_read(namespace, generation));
+        reads.succeeded(namespace, began);
+        Some(())
     }
 
     /// The server has contradicted what it said before. The kinds share etcd, so no other cache can
@@ -172,6 +244,9 @@ impl Shard {
 
     /// Makes up for a broken watch within one namespace, as of now. Says whether that was possible.
     pub async fn catch_up(&self, namespace: Option<&Str>) -> bool {
+        if !self.state.read().is_listed() {
+            return false;
+        }
         let namespace = if self.kind.is_namespaced() {
             namespace
         } else {
@@ -215,7 +290,7 @@ impl Shard {
 }
 
 /// Makes `scope` hold just the objects that a list at the version `at` has found.
-fn replace_scope(store: &mut Store, scope: &Scope, found: Vec<Decoded>, at: u64) {
+pub(super) fn replace_scope(store: &mut Store, scope: &Scope, found: Vec<Decoded>, at: u64) {
     let present: HashSet<Key> = found.iter().map(|object| object.meta().key()).collect();
     for object in found {
         store.responded(object);

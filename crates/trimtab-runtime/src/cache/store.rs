@@ -4,16 +4,20 @@
 //! The history of each key is known up to some resource version. Whatever arrives at or below that
 //! version is ignored, so a change is applied once, by whichever path brings it first. For an
 //! object that is present, that version is its own. An absent one has a [`Tombstone`] for as long
-//! as the watch may still bring something older.
+//! as the watch may still bring something older. In a namespace that was read before the first list
+//! ended, every key is known up to that read at least.
 
 use std::time::{Duration, Instant};
 
 use trimtab_api::{
-    DecodeError, Key, Meta, ResourceVersion, Uid,
+    DecodeError, Key, Meta, ResourceVersion, Str, Uid,
     collections::{HashMap, HashSet},
 };
 
-use super::table::{Item, Table};
+use super::{
+    table::{Item, Table},
+    tombstone::Tombstone,
+};
 
 /// An object from the server.
 #[derive(Clone)]
@@ -40,28 +44,6 @@ pub(crate) enum StoreEvent {
     SetAside(Meta, DecodeError),
 }
 
-/// Knowledge that a key has no object, which the watch has not shown yet.
-#[derive(Default)]
-struct Tombstone {
-    /// The version up to which that is known.
-    as_of: u64,
-    /// An object that is deleted, at a version that we were not told.
-    deleted_uid: Option<Uid>,
-    /// Whether the current list began afterwards, and so knows better.
-    predates_list: bool,
-}
-
-impl Tombstone {
-    fn is_for(&self, meta: &Meta) -> bool {
-        self.deleted_uid.as_ref() == Some(meta.uid())
-    }
-
-    /// Whether a watch at this position may still bring something that must be ignored.
-    fn is_needed_at(&self, position: u64) -> bool {
-        self.deleted_uid.is_some() || self.as_of > position
-    }
-}
-
 struct Listing {
     seen: HashSet<Key>,
     /// The server went back in time, so the versions of unseen keys mean nothing.
@@ -74,6 +56,8 @@ pub(crate) struct Store {
     /// Objects that do not decode. The last version that did stays in the table.
     pub set_aside: HashMap<Key, (Meta, DecodeError)>,
     tombstones: HashMap<Key, Tombstone>,
+    /// The version at which each of these namespaces was read whole, until the watch is there.
+    read_ahead: HashMap<Str, u64>,
     /// Every change up to here has been applied.
     position: u64,
     highest: u64,
@@ -110,6 +94,15 @@ impl Store {
 
     /// The version up to which the history of `key` is known.
     fn known_up_to(&self, key: &Key) -> u64 {
+        self.last_heard_of(key).max(self.namespace_known_up_to(key))
+    }
+
+    fn namespace_known_up_to(&self, key: &Key) -> u64 {
+        self.read_ahead.get(&key.namespace).copied().unwrap_or(0)
+    }
+
+    /// The version of the object or the tombstone under `key`.
+    fn last_heard_of(&self, key: &Key) -> u64 {
         if let Some(listing) = &self.listing
             && listing.rebuilding
             && !listing.seen.contains(key)
@@ -158,7 +151,7 @@ impl Store {
         let meta = object.meta();
         let key = meta.key();
         self.advance(meta.resource_version());
-        let known_up_to = self.known_up_to(&key);
+        let known_up_to = self.last_heard_of(&key);
         if let Some(tombstone) = self.tombstones.get_mut(&key) {
             // If this is the deletion that the tombstone stood in for, nothing of that object can
             // follow.
@@ -188,6 +181,7 @@ impl Store {
         self.advance(position);
         self.tombstones
             .retain(|_, tombstone| tombstone.is_needed_at(self.position));
+        self.read_ahead.retain(|_, at| *at > self.position);
     }
 
     fn advance(&mut self, position: &ResourceVersion) {
@@ -246,11 +240,18 @@ impl Store {
         }
     }
 
+    /// The store has been given all that `namespace` held at the version `at`. An older page or
+    /// event must not add an object that was gone by then, though no tombstone names it.
+    pub fn namespace_read(&mut self, namespace: &Str, at: u64) {
+        let known = self.read_ahead.entry(namespace.clone()).or_default();
+        *known = at.max(*known);
+    }
+
     /// A response shows that the object `uid` is deleted.
     pub fn mark_deleted(&mut self, key: &Key, uid: &Uid) {
         if self.meta(key).is_some_and(|meta| meta.uid() == uid) {
             let tombstone = Tombstone {
-                as_of: self.known_up_to(key),
+                as_of: self.last_heard_of(key),
                 deleted_uid: Some(uid.clone()),
                 predates_list: false,
             };
@@ -274,6 +275,7 @@ impl Store {
     /// its versions.
     pub fn begin_rebuild(&mut self) {
         self.tombstones.clear();
+        self.read_ahead.clear();
         self.position = 0;
         self.listing = Some(Listing {
             seen: HashSet::default(),
@@ -306,7 +308,9 @@ impl Store {
                     || cached.is_deleting() != listed.is_deleting();
             }
             let cached = cached.and_then(version);
-            cached <= Some(at) && !self.tombstones.contains_key(&key)
+            cached <= Some(at)
+                && !self.tombstones.contains_key(&key)
+                && self.namespace_known_up_to(&key) <= at
         };
         self.position <= at && objects.iter().any(contradicts)
     }
@@ -326,6 +330,11 @@ impl Store {
             });
             let applies =
                 !is_deleted_since && !self.is_ahead(&key, at) && (rebuilding || !is_unchanged);
+            // Even if a later read of the namespace keeps this object out, it shows that the watch
+            // will not bring the deletion of an earlier one.
+            if !is_deleted_since && at.number() >= Some(self.last_heard_of(&key)) {
+                self.tombstones.remove(&key);
+            }
             if let Some(listing) = &mut self.listing {
                 listing.seen.insert(key.clone());
             }
@@ -411,6 +420,6 @@ impl Store {
 
     #[cfg(test)]
     pub fn tombstones(&self) -> usize {
-        self.tombstones.len()
+        self.tombstones.len() + self.read_ahead.len()
     }
 }

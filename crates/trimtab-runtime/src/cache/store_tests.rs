@@ -4,9 +4,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use proptest::prelude::*;
-use trimtab_api::{DecodeError, Key, Meta, Raw, ResourceVersion};
+use trimtab_api::{DecodeError, Key, Meta, Raw, ResourceVersion, Str};
 
-use super::store::{Decoded, Store, StoreEvent};
+use super::{
+    freshness::Scope,
+    refresh::replace_scope,
+    store::{Decoded, Store, StoreEvent},
+};
 use crate::view::{Metadata, Object};
 
 /// The version at which an object was created serves as its uid.
@@ -54,6 +58,7 @@ impl Version {
 enum Step {
     Write { name: u8, delete: bool, ours: bool },
     Read(u8),
+    ReadNamespace,
     Respond(usize),
     Watch,
     BeginList,
@@ -65,6 +70,7 @@ fn step() -> impl Strategy<Value = Step> {
         5 => (0..3_u8, prop::bool::weighted(0.4), any::<bool>())
             .prop_map(|(name, delete, ours)| Step::Write { name, delete, ours }),
         1 => (0..3_u8).prop_map(Step::Read),
+        1 => Just(Step::ReadNamespace),
         4 => any::<usize>().prop_map(Step::Respond),
         3 => Just(Step::Watch),
         1 => Just(Step::BeginList),
@@ -76,6 +82,7 @@ enum Response {
     Object(Version),
     Deleted(Version),
     Absent(u8, u64),
+    Namespace(u64, Vec<Version>),
 }
 
 #[derive(Default)]
@@ -90,6 +97,8 @@ struct Model {
     heard: BTreeMap<u8, Version>,
     newest_heard: BTreeMap<u8, u64>,
     heard_deleted: Vec<u64>,
+    /// The reads of the namespace that the store has been given.
+    namespace_reads: Vec<(u64, Vec<Version>)>,
 }
 
 impl Model {
@@ -143,6 +152,18 @@ impl Model {
                 );
             }
             Response::Absent(name, at) => self.store.absent(&key(name), at),
+            Response::Namespace(at, objects) => {
+                let namespace = Str::default();
+                let found = objects.iter().map(|object| object.good()).collect();
+                replace_scope(
+                    &mut self.store,
+                    &Scope::Namespace(namespace.clone()),
+                    found,
+                    at,
+                );
+                self.store.namespace_read(&namespace, at);
+                self.namespace_reads.push((at, objects));
+            }
         }
     }
 
@@ -153,6 +174,11 @@ impl Model {
                 let found = self.server.get(&name).copied();
                 self.responses
                     .push(found.map_or(Response::Absent(name, self.clock), Response::Object));
+            }
+            Step::ReadNamespace => {
+                let objects = self.server.values().copied().collect();
+                self.responses
+                    .push(Response::Namespace(self.clock, objects));
             }
             Step::Respond(index) if !self.responses.is_empty() => {
                 let response = self.responses.swap_remove(index % self.responses.len());
@@ -191,6 +217,24 @@ impl Model {
             Step::Respond(_) | Step::Watch => {}
         }
         self.check_handlers();
+        self.check_namespace_reads();
+    }
+
+    fn check_namespace_reads(&self) {
+        for (at, objects) in &self.namespace_reads {
+            for seen in self.heard.values() {
+                assert!(
+                    seen.version > *at || objects.contains(seen),
+                    "something older has undone a read of the namespace"
+                );
+            }
+            for object in objects
+                .iter()
+                .filter(|it| self.server.get(&it.name) == Some(*it))
+            {
+                assert_eq!(self.heard.get(&object.name), Some(object));
+            }
+        }
     }
 
     fn check_handlers(&mut self) {
@@ -290,6 +334,26 @@ fn a_restore_shows_in_an_object_that_has_the_same_version_for_another_change() {
     list(&mut store, 100, vec![object(1)]);
     assert!(!store.is_contradicted_by(100, &[object(1)]));
     assert!(store.is_contradicted_by(100, &[object(2)]));
+}
+
+#[test]
+fn an_older_page_neither_undoes_a_read_of_the_namespace_nor_leaves_a_tombstone() {
+    let object = |uid| Version {
+        name: 0,
+        uid,
+        version: uid,
+    };
+    let mut store = Store::default();
+    store.begin_list();
+    store.responded(object(3).good());
+    store.mark_deleted(&key(0), &"3".into());
+    store.namespace_read(&Str::default(), 8);
+
+    store.listed(&rv(6), vec![object(6).good()]);
+    store.end_list(&rv(6), true);
+    store.bookmark(&rv(8));
+
+    assert_eq!((store.table.len(), store.tombstones()), (0, 0));
 }
 
 #[test]

@@ -51,10 +51,14 @@ fn epoch(cache: &Cache, informers: &[AnyInformer]) -> u64 {
     cache.restores() + shards.map(|shard| shard.state.read().epoch()).sum::<u64>()
 }
 
+/// A cache whose first list has not ended has no watch yet, and so is behind too.
 fn behind(informers: &[AnyInformer]) -> Option<Kind> {
     let mut shards = informers.iter().flat_map(AnyInformer::shards);
     shards
-        .find(|shard| shard.state.read().is_behind())
+        .find(|shard| {
+            let state = shard.state.read();
+            state.is_behind() || !state.is_listed()
+        })
         .map(|shard| shard.kind.clone())
 }
 

@@ -50,6 +50,7 @@ impl<'a, K: QueueKey> Builder<'a, K> {
             preparations: Vec::new(),
             primary: None,
             owned: Vec::new(),
+            early: None,
             rules: Vec::new(),
             has_own_client: false,
             filters: Vec::new(),

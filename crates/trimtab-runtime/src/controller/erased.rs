@@ -46,6 +46,13 @@ impl<K: QueueKey> AnyController for Controller<K> {
 
     fn run(self: Arc<Self>, stop: CancellationToken) -> BoxFuture<'static, Result<()>> {
         async move {
+            if self.early_start().is_some() {
+                return tokio::select! {
+                    biased;
+                    Err(error) = self.synced() => Err(error),
+                    () = self.serve_while_possible(stop).boxed() => Ok(()),
+                };
+            }
             if let Some(synced) = stop.run_until_cancelled(self.synced()).await {
                 synced?;
                 self.serve_while_possible(stop).await;

@@ -1,5 +1,16 @@
-use super::Builder;
-use crate::{cache::AnyInformer, queue::QueueKey};
+use std::sync::Arc;
+
+use trimtab_api::{Key, Meta};
+
+use super::{Builder, EarlyStart};
+use crate::{
+    cache::{
+        AnyInformer,
+        table::{Item, typed},
+    },
+    queue::{Priority, QueueKey},
+    view::Object,
+};
 
 /// What only the built-in controllers need of a [`Builder`].
 #[doc(hidden)]
@@ -14,5 +25,34 @@ impl<K: QueueKey> BuilderExt for Builder<'_, K> {
     fn needs(mut self, informer: &AnyInformer) -> Self {
         self.settings.needed.push(informer.clone());
         self.reads(informer)
+    }
+}
+
+/// Lets a built-in controller work before its first lists have ended.
+#[doc(hidden)]
+pub trait EarlyStartExt {
+    /// Until the lists end, reconciles those objects of the kind given to `for_` for which
+    /// `urgency` gives a priority, each once its namespace has been read. Destructive writes wait.
+    ///
+    /// The planner must read nothing outside the key's namespace, and must not depend on its
+    /// handlers, which are not called until then. With `waits_for` this has no effect.
+    #[must_use]
+    fn starts_early<V: Send + Sync + 'static>(
+        self,
+        urgency: impl Fn(&Object<V>) -> Option<Priority> + Send + Sync + 'static,
+    ) -> Self;
+}
+
+impl EarlyStartExt for Builder<'_, Key> {
+    fn starts_early<V: Send + Sync + 'static>(
+        mut self,
+        urgency: impl Fn(&Object<V>) -> Option<Priority> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.early = Some(Arc::new(EarlyStart {
+            urgency: Box::new(move |item: &Item| urgency(&*typed::<V>(item.clone())?)),
+            key_of: Meta::key,
+            keys: Default::default(),
+        }));
+        self
     }
 }

@@ -3,6 +3,7 @@
 mod apis;
 mod builder;
 mod delivery;
+mod early;
 mod erased;
 pub(crate) mod extensions;
 mod failure_log;
@@ -20,14 +21,16 @@ mod workers_tests;
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use trimtab_api::Str;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use trimtab_api::{Meta, Str, collections::HashMap};
 
 use crate::{
     Result,
-    cache::{AnyInformer, event::Subscription},
+    cache::{AnyInformer, event::Subscription, table::Item},
     plan::Plan,
     predicate::Predicate,
-    queue::{Order, Queue, RateLimiter},
+    queue::{Order, Priority, Queue, RateLimiter},
     rbac::Rule,
     reconcile::{ReconcileContext, ReconcileResult},
     view::Metadata,
@@ -50,6 +53,17 @@ enum Feed<K> {
     Task(Start<K, BoxFuture<'static, ()>>),
 }
 
+type Urgency = Box<dyn Fn(&Item) -> Option<Priority> + Send + Sync>;
+
+/// What a controller needs to work before its first lists have ended.
+struct EarlyStart<K> {
+    /// `None` for an object that shows no sign of work.
+    urgency: Urgency,
+    key_of: fn(&Meta) -> K,
+    /// The keys that have been queued early, and when each one's spec was last seen to change.
+    keys: Mutex<HashMap<K, Option<Instant>>>,
+}
+
 struct Settings<K> {
     name: Str,
     workers: usize,
@@ -60,6 +74,7 @@ struct Settings<K> {
     preparations: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     primary: Option<AnyInformer>,
     owned: Vec<AnyInformer>,
+    early: Option<Arc<EarlyStart<K>>>,
     rules: Vec<Rule>,
     /// Whether it was given a client, whose rights need not come from its rules.
     has_own_client: bool,

@@ -120,8 +120,7 @@ impl<K: QueueKey> Controller<K> {
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
         let _queue = QueueGuard(self);
-        let _sources = self.feed(&queue);
-        let _warnings = self.warn_of_set_aside();
+        let mut sources = self.run_sources(&queue).boxed();
         tracing::debug!(controller = self.settings.name.as_str(), "Started");
         let scope = Scope::current();
         let mut running = JoinSet::new();
@@ -129,6 +128,7 @@ impl<K: QueueKey> Controller<K> {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
+                never = &mut sources => match never {},
                 // A reconcile's own panic is caught. Any other has lost its key for good, and fails
                 // the manager.
                 Some(ended) = running.join_next() => {
@@ -147,7 +147,7 @@ impl<K: QueueKey> Controller<K> {
         while running.join_next().await.is_some() {}
     }
 
-    fn warn_of_set_aside(&self) -> Option<Subscription> {
+    pub(super) fn warn_of_set_aside(&self) -> Option<Subscription> {
         let informer = self.settings.primary.as_ref()?;
         let client = self.client.clone();
         let kind = informer.kind().clone();
@@ -209,6 +209,9 @@ impl<K: QueueKey> Controller<K> {
             waited,
             trigger,
         } = item;
+        if !self.fill_caches_for(&key, context).await {
+            return queue.done(&key, &Requeue::default(), self.settings.limiter.as_ref());
+        }
         let started = Instant::now();
         *self.progressed.lock() = started;
         let span = match &self.settings.span {

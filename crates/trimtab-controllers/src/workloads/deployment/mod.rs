@@ -20,7 +20,7 @@ mod tests;
 use trimtab_api::{Uid, collections::HashMap};
 use trimtab_runtime::{
     Result, handler,
-    internal::PlanExt,
+    internal::{EarlyStartExt, PlanExt},
     plan::{self, Plan},
     record::Notice,
     view::{Object, Ref},
@@ -61,6 +61,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .workers(workers)
         .rate_limiter(retries::backoff())
         .for_(&deployments)
+        .starts_early(super::early_start::deployment)
         .owns(&sets)
         .watches(&sets, adopters)
         .watches(pods.when(pods::owner_or_health_changed()), its_deployment)

@@ -33,6 +33,7 @@ use std::sync::Arc;
 
 use trimtab_runtime::{
     Result, handler,
+    internal::EarlyStartExt,
     plan::{self, Plan, Step},
     record::Notice,
     source::Event,
@@ -80,6 +81,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .workers(workers)
         .rate_limiter(retries::within_a_minute())
         .for_(&jobs)
+        .starts_early(super::early_start::job)
         .owns(&pods)
         .watches(&pods, adopters)
         .watches(

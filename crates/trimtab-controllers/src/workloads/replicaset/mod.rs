@@ -12,6 +12,7 @@ use trimtab_runtime::{
     Result,
     cache::Informer,
     handler::{self, Handler},
+    internal::EarlyStartExt,
     plan::{self, Plan},
     queue::Priority,
     source::Event,
@@ -66,6 +67,7 @@ where
         .workers(workers)
         .rate_limiter(retries::backoff())
         .for_(&sets)
+        .starts_early(super::early_start::replica_set::<RC>)
         .owns(pods.when(pods::owner_or_health_changed()))
         .watches(&pods, failing.retry_owner(Replicated::<RC>::kind()))
         .watches(&pods, prioritize_lost_pods(sets.clone()))

@@ -32,6 +32,7 @@ use std::sync::Arc;
 use trimtab_runtime::{
     Result, handler,
     history::Summary,
+    internal::EarlyStartExt,
     plan::Plan,
     predicate,
     record::Notice,
@@ -100,6 +101,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .workers(workers)
         .rate_limiter(retries::backoff())
         .for_(&sets)
+        .starts_early(super::early_start::stateful_set)
         .owns(pods.when(pods::owner_or_health_changed()))
         .owns(&revisions)
         .watches(&pods, failing.retry_owner(StatefulSet::KIND))

@@ -2,6 +2,7 @@
 //! the times are exact. Each controller has its proof on a real server among the behaviour tests.
 
 mod availability;
+mod cold_start;
 mod failing_pods;
 mod faults;
 mod large_jobs;

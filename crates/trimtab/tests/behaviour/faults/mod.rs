@@ -3,6 +3,7 @@
 
 mod broken_watches;
 mod bugs;
+mod cold_start;
 mod crashes;
 mod late_writes;
 mod proxy;
