@@ -245,6 +245,9 @@ impl Store {
     pub fn namespace_read(&mut self, namespace: &Str, at: u64) {
         let known = self.read_ahead.entry(namespace.clone()).or_default();
         *known = at.max(*known);
+        // A list from before this version then shows a restore. Unnoticed, it would be ignored in
+        // this namespace, and so would its watch.
+        self.highest = self.highest.max(at);
     }
 
     /// A response shows that the object `uid` is deleted.

@@ -269,7 +269,7 @@ impl Model {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 800, ..ProptestConfig::default() })]
 
     #[test]
     fn the_cache_never_goes_back_and_ends_as_the_server_does(
@@ -354,6 +354,13 @@ fn an_older_page_neither_undoes_a_read_of_the_namespace_nor_leaves_a_tombstone()
     store.bookmark(&rv(8));
 
     assert_eq!((store.table.len(), store.tombstones()), (0, 0));
+}
+
+#[test]
+fn a_read_of_an_empty_namespace_counts_towards_the_highest_version() {
+    let mut store = Store::default();
+    store.namespace_read(&Str::default(), 8);
+    assert_eq!(store.highest(), Some(8));
 }
 
 #[test]

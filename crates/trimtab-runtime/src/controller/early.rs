@@ -77,17 +77,22 @@ impl<K: QueueKey> Controller<K> {
         let Some(namespace) = key.namespace() else {
             return false;
         };
-        let changed = early.keys.lock().get(key).copied().flatten();
+        let changed = early.last_change(key);
         let reads: Vec<_> = context
             .shards()
             .map(|shard| shard.read_early(namespace, changed))
             .collect();
         let are_whole = context.stop.run_until_cancelled(join_all(reads)).await;
-        are_whole.is_some_and(|each| !each.contains(&false))
+        // A spec that has changed meanwhile may be newer than the reads. Its key is queued again.
+        are_whole.is_some_and(|each| !each.contains(&false)) && early.last_change(key) <= changed
     }
 }
 
 impl<K: QueueKey> EarlyStart<K> {
+    fn last_change(&self, key: &K) -> Option<Instant> {
+        self.keys.lock().get(key).copied().flatten()
+    }
+
     /// Queues an object that has work, and follows it from then on.
     fn handle(&self, event: &StoreEvent, cause: EventCause, queue: &Queue<K>) {
         let (old, new) = match event {
