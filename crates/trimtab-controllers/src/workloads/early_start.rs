@@ -3,6 +3,9 @@
 //! Each costs a read of its namespace, so the workload itself has to show that there is work.
 //! DaemonSets wait, since their planner learns of changed pods from its handlers. CronJobs read no
 //! pods, and so never wait for them.
+//!
+//! An early reconcile starts a workload's clock, but nothing follows its pods until the list ends.
+//! So a workload waits if its deadline might pass meanwhile.
 
 use trimtab_api::Meta;
 use trimtab_runtime::{queue::Priority, view::Object};
@@ -11,8 +14,15 @@ use crate::views::{
     deployment::Deployment, job::Job, replicaset::Replicated, statefulset::StatefulSet,
 };
 
+/// The API's default, which outlasts a list.
+const USUAL_PROGRESS_DEADLINE_SECONDS: i32 = 600;
+
 /// A missing pod is for its ReplicaSet to replace.
 pub(super) fn deployment(deployment: &Object<Deployment>) -> Option<Priority> {
+    let deadline = deployment.spec.progress_deadline_seconds;
+    if deadline.is_some_and(|seconds| seconds < USUAL_PROGRESS_DEADLINE_SECONDS) {
+        return None;
+    }
     urgency(
         &deployment.meta,
         deployment.status.observed_generation,
@@ -35,6 +45,7 @@ pub(super) fn job(job: &Object<Job>) -> Option<Priority> {
     if job.meta.is_deleting()
         || job.end().is_some()
         || job.spec.suspend
+        || job.spec.active_deadline_seconds.is_some()
         || job.names_another_manager()
     {
         None

@@ -44,7 +44,9 @@ pub(super) fn stop(plan: &mut Plan, pods: &JobPods<'_>, interim: &Condition) {
 fn dismiss(job: &Object<Job>, pod: &Object<Pod>, reason: &str) -> Step {
     let mut writes = Vec::new();
     if is_tracked(pod) {
-        writes.push(untrack(pod).if_unchanged().because(reason));
+        // It waits whenever the delete does, or the pod would run on and its result be lost.
+        let write = untrack(pod).if_unchanged().because(reason);
+        writes.push(write.destructive_if(true));
     }
     writes.push(pods::delete(&Subject::from(job), pod, reason));
     Step::sequence(writes)

@@ -163,6 +163,47 @@ fn nothing_is_deleted_or_scaled_down_until_the_list_ends() {
 }
 
 #[test]
+fn a_job_keeps_tracking_a_pod_that_it_cannot_delete_yet() {
+    simulate(1, async {
+        let mut t = Scenario::start(1).await;
+        stop_manager(&mut t).await;
+        t.create(JOBS, &job("job", json!({})));
+        start_slowly(&mut t, None);
+        pass(1).await;
+
+        t.patch(JOBS, "job", &json!({"spec": {"suspend": true}}));
+
+        pass(5).await;
+        let pods = t.list("pods");
+        assert_eq!(pods.len(), 1);
+        let tracking = json!(["batch.kubernetes.io/job-tracking"]);
+        assert_eq!(pods[0]["metadata"]["finalizers"], tracking);
+        pass(LIST_SECONDS).await;
+        assert!(!t.list("pods").iter().any(|pod| is_active(pod)));
+    });
+}
+
+#[test]
+fn a_deadline_that_might_pass_during_the_list_does_not_begin_to_run() {
+    simulate(1, async {
+        let mut t = Scenario::start(1).await;
+        stop_manager(&mut t).await;
+        let hurried = json!({"replicas": 1, "progressDeadlineSeconds": 20});
+        t.create(DEPLOYMENTS, &workload("web", hurried));
+        t.create(JOBS, &job("job", json!({"activeDeadlineSeconds": 20})));
+
+        let requests = start_slowly(&mut t, None);
+
+        pass(LIST_SECONDS - 1).await;
+        for resource in ["deployments", "jobs"] {
+            assert_eq!(requests.writes_to(resource), 0, "{resource}");
+        }
+        pass(3).await;
+        assert_eq!(["web", "job"].map(|app| t.pod_creations(app).len()), [1, 1]);
+    });
+}
+
+#[test]
 fn a_namespace_that_is_large_or_cannot_be_read_is_tried_once_and_waits_for_the_list() {
     for (bystanders, fault) in [(501, None), (0, Some(Fault::Refuse(403)))] {
         simulate(1, async move {
