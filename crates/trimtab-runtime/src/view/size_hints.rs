@@ -200,7 +200,6 @@ mod tests {
 
     #[derive(Debug, Default, Deserialize)]
     #[serde(default)]
-    #[expect(dead_code, reason = "the fields are compared as `Debug` shows them")]
     struct Node {
         names: Vec<String>,
         children: Option<Vec<Node>>,
