@@ -48,11 +48,27 @@ pub(super) struct Correlator {
 
 impl Correlator {
     pub fn correlate(&mut self, notice: &Notice, time: Time, now: Instant) -> Option<Occurrence> {
-        let subject = Subject {
-            resource_version: Default::default(),
-            ..notice.subject.clone()
-        };
-        let object = self.hasher.hash_one((subject, notice.warning));
+        // A notice that is dropped still raises the count that a later one shows.
+        let occurrence = self.count(notice, time, now);
+        self.admit(notice, now).then_some(occurrence)
+    }
+
+    /// Takes one event from the object's budget, and says whether one was left.
+    pub fn admit(&mut self, notice: &Notice, now: Instant) -> bool {
+        let object = self.object_of(notice);
+        let (_, budget) = self.budgets.touch(object, now, || {
+            TokenBucket::new(REFILL_PER_SECOND, BURST, now)
+        });
+        if !budget.wait(now).is_zero() {
+            return false;
+        }
+        budget.take(now);
+        true
+    }
+
+    /// Finds the Event that the notice belongs to, whatever the budget.
+    pub fn count(&mut self, notice: &Notice, time: Time, now: Instant) -> Occurrence {
+        let object = self.object_of(notice);
         let related = notice.related.as_ref();
         let related = related.map(|it| (&it.kind, &it.namespace, &it.name, &it.uid));
         let reason = self
@@ -82,24 +98,25 @@ impl Correlator {
         let (_, series) = self.series.touch(identity, now, new_series);
         series.count = series.count.saturating_add(1);
 
-        let (_, budget) = self.budgets.touch(object, now, || {
-            TokenBucket::new(REFILL_PER_SECOND, BURST, now)
-        });
-        if !budget.wait(now).is_zero() {
-            return None;
-        }
-        budget.take(now);
         let prefix = if combined {
             "(combined from similar events): "
         } else {
             ""
         };
-        Some(Occurrence {
+        Occurrence {
             serial: series.serial,
             first: series.first,
             count: series.count,
             message: format!("{prefix}{}", notice.message),
-        })
+        }
+    }
+
+    fn object_of(&self, notice: &Notice) -> u64 {
+        let subject = Subject {
+            resource_version: Default::default(),
+            ..notice.subject.clone()
+        };
+        self.hasher.hash_one((subject, notice.warning))
     }
 }
 

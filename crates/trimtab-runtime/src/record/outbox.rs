@@ -40,7 +40,16 @@ impl<E> Default for Outbox<E> {
 
 impl<E> Outbox<E> {
     /// Has the notice wait in a batch if the queue is long. Otherwise gives it back.
-    pub fn batch(&mut self, notice: Notice, time: Time, needs_leadership: bool) -> Option<Notice> {
+    ///
+    /// `admit` is asked before a batch is begun. If it were asked at the batch's turn, later
+    /// notices could have used up the object's budget.
+    pub fn batch(
+        &mut self,
+        notice: Notice,
+        time: Time,
+        needs_leadership: bool,
+        admit: impl FnOnce(&Notice) -> bool,
+    ) -> Option<Notice> {
         if self.queue.len() < BATCH_FROM || !Batch::may_hold(&notice) {
             return Some(notice);
         }
@@ -62,7 +71,7 @@ impl<E> Outbox<E> {
             full += 1;
         }
         // One object's flood is left to the correlator, which limits it.
-        if full >= MAX_BATCHES || self.queue.len() >= MAX_QUEUED {
+        if full >= MAX_BATCHES || self.queue.len() >= MAX_QUEUED || !admit(&notice) {
             return Some(notice);
         }
         self.queue.push_back(Waiting::Batch {

@@ -145,7 +145,9 @@ impl Recorder {
         }
         let time = Time::now();
         let mut state = self.0.state.lock();
-        let Some(notice) = state.outbox.batch(notice, time, needs_leadership) else {
+        let state = &mut *state;
+        let admit = |notice: &Notice| state.correlator.admit(notice, Instant::now());
+        let Some(notice) = state.outbox.batch(notice, time, needs_leadership, admit) else {
             return;
         };
         let Some(occurrence) = state.correlator.correlate(&notice, time, Instant::now()) else {
@@ -219,10 +221,7 @@ impl Recorder {
                 } => (batch, needs_leadership),
             };
             let correlator = &mut state.correlator;
-            let Some(occurrence) = correlator.correlate(&batch.notice, batch.first, Instant::now())
-            else {
-                continue;
-            };
+            let occurrence = correlator.count(&batch.notice, batch.first, Instant::now());
             // The other occurrences may be later than the batch.
             let is_repeat = occurrence.count > 1;
             let time = if is_repeat { Time::now() } else { batch.last };

@@ -99,6 +99,18 @@ fn behind_a_long_queue_a_repeat_still_raises_a_count() {
 }
 
 #[test]
+fn a_later_flood_does_not_cost_a_waiting_notice_its_event() {
+    simulate(1, async {
+        let t = congested().await;
+        t.client.record(Notice::normal(about("web"), "Made", "a"));
+        for _ in 0..40 {
+            t.client.record(Notice::normal(about("web"), "Seen", "b"));
+        }
+        assert_eq!(stored(&t).await, ["Made x1 a", "Seen x40 b"]);
+    });
+}
+
+#[test]
 fn a_shared_event_stays_short_and_loses_no_message() {
     simulate(1, async {
         let t = congested().await;
