@@ -9,7 +9,7 @@ pub enum Priority {
     /// A real change, a timer or a retry.
     #[default]
     Normal,
-    /// Ahead of everything else.
+    /// Ahead of the others, which still get a share of the turns.
     High,
 }
 
@@ -27,6 +27,8 @@ pub trait Order<K>: Send + 'static {
 /// One turn in this many goes to the lowest priority, so that a busy cluster cannot starve start-up
 /// work.
 const FAIR_TURN: usize = 16;
+/// One turn in this many goes to the normal priority, so that urgent keys cannot starve it.
+const NORMAL_TURN: usize = 4;
 
 /// By priority, and first in, first out within each.
 pub(crate) struct ByPriority<K> {
@@ -43,23 +45,56 @@ impl<K> Default for ByPriority<K> {
     }
 }
 
-impl<K: Send + 'static> Order<K> for ByPriority<K> {
+impl<K: PartialEq + Send + 'static> Order<K> for ByPriority<K> {
     fn push(&mut self, key: K, priority: Priority) {
+        if priority == Priority::High {
+            // Surplus copies would pile up ahead of the normal keys while urgent ones keep coming.
+            self.lanes[Priority::Normal as usize].retain(|waiting| *waiting != key);
+        }
         self.lanes[priority as usize].push_back(key);
     }
 
     fn pop(&mut self) -> Option<K> {
         self.turns += 1;
-        let mut lanes = self.lanes.iter_mut().filter(|lane| !lane.is_empty());
-        let lane = if self.turns.is_multiple_of(FAIR_TURN) {
-            lanes.next()
+        let [low, normal, high] = &mut self.lanes;
+        let lanes = if self.turns.is_multiple_of(FAIR_TURN) {
+            [low, normal, high]
+        } else if self.turns.is_multiple_of(NORMAL_TURN) {
+            [normal, high, low]
         } else {
-            lanes.next_back()
-        }?;
+            [high, normal, low]
+        };
+        let lane = lanes.into_iter().find(|lane| !lane.is_empty())?;
         let key = lane.pop_front();
         if lane.is_empty() {
             lane.shrink_to(64);
         }
         key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urgent_keys_go_first_and_starve_no_other() {
+        let mut order = ByPriority::default();
+        for _ in 0..1000 {
+            order.push("listed", Priority::Low);
+        }
+        let turn = |order: &mut ByPriority<&'static str>| {
+            order.push("urgent", Priority::Normal);
+            order.push("urgent", Priority::High);
+            order.pop()
+        };
+        order.push("early", Priority::Normal);
+        assert_eq!(turn(&mut order), Some("urgent"));
+        let taken: Vec<_> = (0..100).filter_map(|_| turn(&mut order)).collect();
+        assert!(taken.contains(&"early"));
+        assert!(taken.contains(&"listed"));
+
+        order.push("late", Priority::Normal);
+        assert!((0..2 * NORMAL_TURN).any(|_| turn(&mut order) == Some("late")));
     }
 }
