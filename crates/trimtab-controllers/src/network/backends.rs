@@ -6,6 +6,7 @@ use trimtab_api::{Key, Str};
 use trimtab_runtime::{
     cache::{Informer, SelectorIndex},
     handler::{self, Handler},
+    queue::Priority,
     source::Event,
     view::Object,
 };
@@ -21,7 +22,8 @@ pub fn by_selector(services: &Informer<Service>) -> SelectorIndex<Service> {
     services.by_selector(|service| service.selector.as_ref())
 }
 
-/// Enqueues the Services whose endpoints a pod's change may alter, after `batch_period`.
+/// Enqueues the Services whose endpoints a pod's change may alter, after `batch_period`. Without
+/// such a period, those that may lose an endpoint go first.
 pub fn their_services(
     services: &Informer<Service>,
     batch_period: Duration,
@@ -35,12 +37,33 @@ pub fn their_services(
         let relabelled = event
             .old()
             .filter(|old| old.meta.labels() != new.meta.labels());
-        for pod in relabelled.into_iter().chain([new]) {
-            for service in services.selecting(&pod.meta) {
+        let is_urgent = batch_period.is_zero() && takes_endpoint_away(event);
+        for service in services.selecting(&relabelled.unwrap_or(new).meta) {
+            if is_urgent {
+                queue.add_with(service.meta.key(), Priority::High);
+            } else {
+                queue.add_after(service.meta.key(), batch_period);
+            }
+        }
+        // A Service that only the new labels match has nothing to lose.
+        if relabelled.is_some() {
+            for service in services.selecting(&new.meta) {
                 queue.add_after(service.meta.key(), batch_period);
             }
         }
     })
+}
+
+/// Whether the Services that selected the pod until now may have to stop sending it traffic.
+fn takes_endpoint_away(event: &Event<Pod>) -> bool {
+    let new = event.object();
+    let Some(old) = event.old() else {
+        return matches!(event, Event::Delete(_));
+    };
+    (old.is_ready() && !new.is_ready())
+        || (!old.meta.is_deleting() && new.meta.is_deleting())
+        || (!old.has_ended() && new.has_ended())
+        || old.meta.labels() != new.meta.labels()
 }
 
 fn affects_endpoints(event: &Event<Pod>) -> bool {
@@ -101,5 +124,46 @@ pub fn target(pod: &Object<Pod>) -> Target {
         name,
         uid: pod.meta.uid().clone(),
         ..Target::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trimtab_api::meta::LABELS;
+    use trimtab_runtime::view::Ref;
+
+    use super::*;
+    use crate::{
+        conditions::ConditionStatus,
+        testing::{DELETED, NOW, TestObject, labels},
+        views::pod::Phase,
+    };
+
+    #[test]
+    fn only_what_may_end_a_pods_traffic_takes_an_endpoint_away() {
+        let object = || TestObject::new("one");
+        let ready = object().pod(|_| {});
+        let unready = object().pod(|pod| pod.ready = ConditionStatus::False);
+        let ended = object().pod(|pod| pod.phase = Phase::Failed);
+        let terminating = object().with(DELETED, Some(NOW)).pod(|_| {});
+        let other_labels = labels().with("track", "canary");
+        let relabelled = object().with(LABELS, other_labels).pod(|_| {});
+        let update = |old: &Ref<Pod>, new: &Ref<Pod>| Event::Update {
+            old: old.clone(),
+            new: new.clone(),
+        };
+        let table = [
+            (Event::Create(ready.clone()), false),
+            (update(&unready, &ready), false),
+            (update(&terminating, &terminating), false),
+            (update(&ready, &unready), true),
+            (update(&ready, &terminating), true),
+            (update(&unready, &ended), true),
+            (update(&ready, &relabelled), true),
+            (Event::Delete(ready.clone()), true),
+        ];
+        for (row, (event, expected)) in table.iter().enumerate() {
+            assert_eq!(takes_endpoint_away(event), *expected, "row {row}");
+        }
     }
 }
