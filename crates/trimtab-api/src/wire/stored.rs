@@ -12,6 +12,8 @@ pub struct Stored {
     rest: Box<[u8]>,
     shared: Blob,
     shared_at: &'static [u32],
+    #[cfg(feature = "compression")]
+    is_compressed: bool,
 }
 
 impl Stored {
@@ -37,11 +39,35 @@ impl Stored {
             rest: rest.as_slice().into(),
             shared,
             shared_at: path,
+            #[cfg(feature = "compression")]
+            is_compressed: false,
         })
+    }
+
+    /// Keeps a protobuf object that repeats itself, as a list of endpoints does, in less memory.
+    #[cfg(feature = "compression")]
+    pub fn compressed(object: &[u8]) -> Result<Self, DecodeError> {
+        // Few objects are larger, and each of their many changes would pay for all the bytes.
+        const LARGEST: usize = 32 << 10;
+
+        let mut stored = Self::new(object)?;
+        if stored.rest.len() <= LARGEST {
+            let compressed = lz4_flex::block::compress_prepend_size(&stored.rest);
+            if compressed.len() < stored.rest.len() {
+                stored.rest = compressed.as_slice().into();
+                stored.is_compressed = true;
+            }
+        }
+        Ok(stored)
     }
 
     /// The whole object.
     pub fn to_vec(&self) -> Result<Vec<u8>, DecodeError> {
+        #[cfg(feature = "compression")]
+        if self.is_compressed {
+            let object = lz4_flex::block::decompress_size_prepended(&self.rest);
+            return object.map_err(|error| DecodeError::new(error.to_string()));
+        }
         match self.shared_at.split_last() {
             Some((number, parents)) if !self.shared.is_empty() => {
                 let mut field = Vec::with_capacity(self.shared.len() + 8);
@@ -56,5 +82,24 @@ impl Stored {
 impl std::fmt::Debug for Stored {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Stored({} bytes)", self.rest.len() + self.shared.len())
+    }
+}
+
+#[cfg(all(test, feature = "compression"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compressed_object_comes_back_whole_and_a_repetitive_one_is_smaller() {
+        for (repeats, shrinks) in [(0, false), (1, false), (100, true), (10_000, false)] {
+            let mut object = Vec::new();
+            put_bytes(METADATA, &[], &mut object);
+            for _ in 0..repeats {
+                put_bytes(2, b"an endpoint", &mut object);
+            }
+            let stored = Stored::compressed(&object).unwrap();
+            assert_eq!(stored.to_vec().unwrap(), object);
+            assert_eq!(stored.rest.len() < object.len(), shrinks, "{repeats}");
+        }
     }
 }

@@ -91,4 +91,4 @@ impl Endpoint {
     }
 }
 
-editable!(EndpointSlice, 0, |object| Self(Stored::new(object)?));
+editable!(EndpointSlice, 0, |object| Self(Stored::compressed(object)?));

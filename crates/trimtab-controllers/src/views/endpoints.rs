@@ -64,4 +64,4 @@ impl Endpoints {
     }
 }
 
-editable!(Endpoints, 0, |object| Self(Stored::new(object)?));
+editable!(Endpoints, 0, |object| Self(Stored::compressed(object)?));
