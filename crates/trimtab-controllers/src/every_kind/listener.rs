@@ -52,13 +52,13 @@ impl<F: Fn(MetaChange<'_>) + Send + Sync + 'static> Listener<F> {
         all_subscribed.store(true, Ordering::SeqCst);
         for informer in &added {
             let kind = informer.kind();
-            for meta in &informer.metas() {
+            informer.for_each_meta(|meta| {
                 (self.on_change)(MetaChange {
                     kind,
                     old: None,
                     new: Some(meta),
                 });
-            }
+            });
             came_or_went.push(kind.clone());
         }
         came_or_went

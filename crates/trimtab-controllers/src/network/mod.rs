@@ -60,6 +60,11 @@ fn newest<V>(tracker: &Tracker<V>) -> impl Iterator<Item = (Str, Option<Ref<V>>)
     })
 }
 
+/// A Service that loses an endpoint does not wait for a worker that writes another's.
+fn workers_for_removals(workers: usize) -> usize {
+    workers.saturating_mul(2)
+}
+
 fn backoff() -> Backoff {
     Backoff::new(Duration::from_millis(20), Duration::from_secs(100))
 }

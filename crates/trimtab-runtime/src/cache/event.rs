@@ -76,7 +76,7 @@ impl<V: View> Informer<V> {
     ///
     /// It runs on the task that brought the change, so it must be quick. It may read any cache.
     pub fn subscribe(&self, listen: impl Fn(&Event<V>) + Send + Sync + 'static) -> Subscription {
-        Subscription::new(self, typed, move |event, _| listen(event))
+        Subscription::new(self, Existing::Replay, typed, move |event, _| listen(event))
     }
 }
 
@@ -86,7 +86,9 @@ impl AnyInformer {
         &self,
         listen: impl Fn(&Event<Metadata>) + Send + Sync + 'static,
     ) -> Subscription {
-        Subscription::new(self, metadata_of, move |event, _| listen(event))
+        Subscription::new(self, Existing::Replay, metadata_of, move |event, _| {
+            listen(event)
+        })
     }
 
     /// As [`subscribe_metadata`](Self::subscribe_metadata), with the metadata before and after each
@@ -106,6 +108,13 @@ impl AnyInformer {
     }
 }
 
+/// What a new listener is told of the objects that are there already.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Existing {
+    Replay,
+    Skip,
+}
+
 /// Keeps a listener subscribed to an informer.
 #[must_use = "the subscription ends when this is dropped"]
 pub struct Subscription {
@@ -122,6 +131,7 @@ impl Subscription {
 
     pub(crate) fn new<V: 'static>(
         informer: &AnyInformer,
+        existing: Existing,
         to_view: fn(Item) -> Option<Ref<V>>,
         listen: impl Fn(&Event<V>, EventCause) + Send + Sync + 'static,
     ) -> Self {
@@ -138,6 +148,15 @@ impl Subscription {
                 listen(&event, cause);
             }
         };
-        Self::raw(informer, Arc::new(listener))
+        let listener: Arc<Listener> = Arc::new(listener);
+        if existing == Existing::Replay {
+            return Self::raw(informer, listener);
+        }
+        for shard in informer.shards() {
+            shard.listen_from_now(&listener, || ());
+        }
+        Self {
+            _listener: listener,
+        }
     }
 }

@@ -63,6 +63,12 @@ impl AnyInformer {
         self.items().map(|item| item.meta().clone()).collect()
     }
 
+    /// As [`metas`](Self::metas), without a copy of them all. For the built-in controllers alone.
+    #[doc(hidden)]
+    pub fn for_each_meta(&self, mut visit: impl FnMut(&Meta)) {
+        self.items().for_each(|item| visit(item.meta()));
+    }
+
     /// The objects that exist but do not decode. Reads show the last version of each that did, if
     /// any.
     pub fn set_aside(&self) -> Vec<(Meta, DecodeError)> {

@@ -83,6 +83,7 @@ struct Inner {
     options: Options,
     registry: RwLock<Registry>,
     restores: AtomicU64,
+    replay_turn: tokio::sync::Mutex<()>,
     supervisor: Supervisor,
     /// For a fake, which has no shards of most kinds.
     applied: Applied,
@@ -106,10 +107,16 @@ impl Cache {
             options,
             registry: RwLock::default(),
             restores: AtomicU64::new(0),
+            replay_turn: Default::default(),
             applied: Applied::default(),
             view_checks: ViewChecks::default(),
             ask_discovery: OnceLock::new(),
         }))
+    }
+
+    /// Waits until no other controller tells its handlers of all cached objects.
+    pub(crate) async fn replay_turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0.replay_turn.lock().await
     }
 
     /// An empty cache of the same cluster, which is started and stopped by itself.

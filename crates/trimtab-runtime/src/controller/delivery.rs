@@ -39,7 +39,8 @@ impl<V: Send + Sync + 'static, K: QueueKey> Delivery<V, K> {
         informer: AnyInformer,
         to_view: fn(Item) -> Option<Ref<V>>,
     ) -> Feed<K> {
-        Feed::Informer(Box::new(move |queue, filters| {
+        let subscribed = informer.clone();
+        let subscribe = move |queue, filters, existing| {
             let delivery = self.clone();
             let source = Str::new(informer.kind().name());
             let recipient = Recipient {
@@ -47,10 +48,11 @@ impl<V: Send + Sync + 'static, K: QueueKey> Delivery<V, K> {
                 filters,
                 source,
             };
-            Subscription::new(&informer, to_view, move |event, cause| {
+            Subscription::new(&informer, existing, to_view, move |event, cause| {
                 delivery.deliver(event, cause, &recipient);
             })
-        }))
+        };
+        Feed::Informer(subscribed, Box::new(subscribe))
     }
 
     pub fn of_channel(self: Arc<Self>, receiver: Arc<Mutex<mpsc::Receiver<Ref<V>>>>) -> Feed<K> {

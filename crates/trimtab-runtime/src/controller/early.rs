@@ -8,7 +8,7 @@
 //! watch is broken. Once the lists have ended every key is queued, as at any start. So a key that
 //! cannot be served early is simply dropped.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
@@ -31,20 +31,8 @@ impl<K: QueueKey> Controller<K> {
         (is_listing && self.settings.preparations.is_empty()).then_some(early)
     }
 
-    /// Feeds the queue until it is dropped.
-    pub(super) async fn run_sources(&self, queue: &Queue<K>) -> Infallible {
-        let early_keys = self.feed_until_listed(queue).await;
-        let _sources = self.feed(queue);
-        let _warnings = self.warn_of_set_aside();
-        // No source tells of one that is gone by now, and its planner has to forget it.
-        for key in early_keys {
-            queue.add_with(key, Priority::Low);
-        }
-        std::future::pending().await
-    }
-
     /// Gives the keys that it has queued.
-    async fn feed_until_listed(&self, queue: &Queue<K>) -> Vec<K> {
+    pub(super) async fn feed_until_listed(&self, queue: &Queue<K>) -> Vec<K> {
         let Some(early) = self.early_start() else {
             return Vec::new();
         };

@@ -19,12 +19,32 @@ pub trait BuilderExt {
     /// of this kind. It is implied for the kind given to `for_`.
     #[must_use]
     fn needs(self, informer: &AnyInformer) -> Self;
+
+    /// Tells the handlers of this informer only of changes, and not of what exists at the start.
+    /// That suits handlers which do nothing but queue objects of the kind given to `for_`, since
+    /// all of those are queued then anyway.
+    #[must_use]
+    fn changes_only(self, informer: &AnyInformer) -> Self;
+
+    /// Lets this many further keys of high priority be reconciled while all workers are busy.
+    #[must_use]
+    fn spare_workers(self, workers: usize) -> Self;
 }
 
 impl<K: QueueKey> BuilderExt for Builder<'_, K> {
     fn needs(mut self, informer: &AnyInformer) -> Self {
         self.settings.needed.push(informer.clone());
         self.reads(informer)
+    }
+
+    fn changes_only(mut self, informer: &AnyInformer) -> Self {
+        self.settings.changes_only.push(informer.clone());
+        self
+    }
+
+    fn spare_workers(mut self, workers: usize) -> Self {
+        self.settings.spare_workers = workers;
+        self
     }
 }
 

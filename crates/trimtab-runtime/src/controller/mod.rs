@@ -14,6 +14,7 @@ mod permissions;
 mod planner;
 mod preview;
 mod reconciler;
+mod sources;
 mod workers;
 #[cfg(test)]
 mod workers_tests;
@@ -27,7 +28,11 @@ use trimtab_api::{Meta, Str, collections::HashMap};
 
 use crate::{
     Result,
-    cache::{AnyInformer, event::Subscription, table::Item},
+    cache::{
+        AnyInformer,
+        event::{Existing, Subscription},
+        table::Item,
+    },
     plan::Plan,
     predicate::Predicate,
     queue::{Order, Priority, Queue, RateLimiter},
@@ -42,15 +47,16 @@ pub(crate) use erased::AnyController;
 pub(crate) use permissions::event_permissions;
 pub use reconciler::{Action, Failure, Reconciler, Request};
 
-type Start<K, Guard> = Box<dyn Fn(Queue<K>, Vec<Predicate<Metadata>>) -> Guard + Send + Sync>;
-
+type Filters = Vec<Predicate<Metadata>>;
+type Subscribe<K> = Box<dyn Fn(Queue<K>, Filters, Existing) -> Subscription + Send + Sync>;
+type StartTask<K> = Box<dyn Fn(Queue<K>, Filters) -> BoxFuture<'static, ()> + Send + Sync>;
 type SpanOf<K> = Box<dyn Fn(&K) -> tracing::Span + Send + Sync>;
 
 /// A source with its handler. It is started for each term of leadership, so a standby's queues stay
 /// empty.
 enum Feed<K> {
-    Informer(Start<K, Subscription>),
-    Task(Start<K, BoxFuture<'static, ()>>),
+    Informer(AnyInformer, Subscribe<K>),
+    Task(StartTask<K>),
 }
 
 type Urgency = Box<dyn Fn(&Item) -> Option<Priority> + Send + Sync>;
@@ -67,6 +73,8 @@ struct EarlyStart<K> {
 struct Settings<K> {
     name: Str,
     workers: usize,
+    /// Further workers, which take only keys of high priority.
+    spare_workers: usize,
     feeds: Vec<Feed<K>>,
     informers: Vec<AnyInformer>,
     /// Those of the informers without whose API the controller does not run.
@@ -74,11 +82,13 @@ struct Settings<K> {
     preparations: Vec<Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     primary: Option<AnyInformer>,
     owned: Vec<AnyInformer>,
+    /// Those whose handlers are not told of the objects that exist at the start.
+    changes_only: Vec<AnyInformer>,
     early: Option<Arc<EarlyStart<K>>>,
     rules: Vec<Rule>,
     /// Whether it was given a client, whose rights need not come from its rules.
     has_own_client: bool,
-    filters: Vec<Predicate<Metadata>>,
+    filters: Filters,
     limiter: Box<dyn RateLimiter<K>>,
     order: Box<dyn Fn() -> Box<dyn Order<K>> + Send + Sync>,
     /// The quiet time and the limit.

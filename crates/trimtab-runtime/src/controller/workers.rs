@@ -1,16 +1,19 @@
 //! Runs a controller for one term of leadership.
 
-use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, task::Poll, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, task::Poll, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::{task::JoinSet, time::Instant};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{
+    task::{JoinError, JoinSet},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use trimtab_api::{Key, Meta};
 
 use super::{
-    Feed, Settings, Work,
+    Settings, Work,
     failure_log::{Culprit, FailureLog, Report},
     metrics,
 };
@@ -76,25 +79,6 @@ impl<K: QueueKey> Controller<K> {
         Ok(())
     }
 
-    /// Starts the sources. They stop when the result is dropped.
-    pub(super) fn feed(&self, queue: &Queue<K>) -> Vec<Box<dyn Any + Send>> {
-        let start = |feed: &Feed<K>| -> Box<dyn Any + Send> {
-            match feed {
-                Feed::Informer(start) => {
-                    Box::new(start(queue.clone(), self.settings.filters.clone()))
-                }
-                Feed::Task(start) => {
-                    let source = start(queue.clone(), self.settings.filters.clone());
-                    let name = format!("a source of {}", self.settings.name.as_str());
-                    Box::new(AbortOnDropHandle::new(
-                        self.client.cache().supervisor().spawn(name, source),
-                    ))
-                }
-            }
-        };
-        self.settings.feeds.iter().map(start).collect()
-    }
-
     pub(super) fn begin(&self, stop: CancellationToken) -> (Queue<K>, Arc<ReconcileContext>) {
         self.work.forget();
         let Settings {
@@ -117,6 +101,9 @@ impl<K: QueueKey> Controller<K> {
         if let Some((quiet, limit)) = self.settings.debounce {
             queue.debounce(quiet, limit);
         }
+        if self.settings.spare_workers > 0 {
+            queue.list_urgent_keys();
+        }
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
         let _queue = QueueGuard(self);
@@ -124,27 +111,30 @@ impl<K: QueueKey> Controller<K> {
         tracing::debug!(controller = self.settings.name.as_str(), "Started");
         let scope = Scope::current();
         let mut running = JoinSet::new();
+        let mut spares = JoinSet::new();
         loop {
+            let are_all_busy = running.len() >= self.settings.workers;
+            let has_spare = spares.len() < self.settings.spare_workers;
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
                 never = &mut sources => match never {},
-                // A reconcile's own panic is caught. Any other has lost its key for good, and fails
-                // the manager.
-                Some(ended) = running.join_next() => {
-                    if let Err(error) = ended
-                        && error.is_panic()
-                    {
-                        std::panic::resume_unwind(error.into_panic());
-                    }
-                }
-                item = queue.next(), if running.len() < self.settings.workers => {
+                Some(ended) = running.join_next() => resume_panic(ended),
+                Some(ended) = spares.join_next() => resume_panic(ended),
+                item = queue.next(), if !are_all_busy => {
                     let work = self.clone().work_from(item, queue.clone(), context.clone());
                     running.spawn(scope.attach(work));
                 }
+                item = queue.next_urgent(), if are_all_busy && has_spare => {
+                    let work = self.clone().work_once(item, queue.clone(), context.clone());
+                    spares.spawn(scope.attach(work));
+                }
             }
         }
+        // The sources may hold the turn for which other controllers wait.
+        drop(sources);
         while running.join_next().await.is_some() {}
+        while spares.join_next().await.is_some() {}
     }
 
     pub(super) fn warn_of_set_aside(&self) -> Option<Subscription> {
@@ -201,6 +191,15 @@ impl<K: QueueKey> Controller<K> {
             let Ok(next) = queue.try_next() else { return };
             item = next;
         }
+    }
+
+    async fn work_once(
+        self: Arc<Self>,
+        item: WorkItem<K>,
+        queue: Queue<K>,
+        context: Arc<ReconcileContext>,
+    ) {
+        self.work_on(item, &queue, &context).await;
     }
 
     async fn work_on(&self, item: WorkItem<K>, queue: &Queue<K>, context: &Arc<ReconcileContext>) {
@@ -318,6 +317,15 @@ async fn let_others_run() {
         Poll::Pending
     })
     .await;
+}
+
+/// A reconcile's own panic is caught. Any other has lost its key for good, and fails the manager.
+fn resume_panic(ended: Result<(), JoinError>) {
+    if let Err(error) = ended
+        && error.is_panic()
+    {
+        std::panic::resume_unwind(error.into_panic());
+    }
 }
 
 fn default_span(controller: &str, key: &impl QueueKey) -> tracing::Span {

@@ -7,11 +7,16 @@ use std::sync::{
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::Notify;
+use trimtab_api::Key;
 use trimtab_world::{Server, simulate};
 
 use crate::{
-    Action, Config, Manager, kind,
-    test_cluster::{MAPS, named},
+    Action, Config, Manager, handler,
+    internal::BuilderExt,
+    kind,
+    queue::Priority,
+    source::Event,
+    test_cluster::{Log, MAPS, named, pass},
 };
 
 #[test]
@@ -43,5 +48,82 @@ fn a_long_queue_of_reconciles_that_never_wait_lets_other_tasks_run_and_stop_it()
 
         let reconciles = reconciles.load(Ordering::Relaxed);
         assert!((1..10).contains(&reconciles), "{reconciles} reconciles");
+    });
+}
+
+/// A manager on a server with ConfigMaps of these names.
+fn manager_of(server: &Server, names: &[&str]) -> Manager {
+    for name in names {
+        server.create(MAPS, &named(name)).expect("it is created");
+    }
+    let config = Config::from_transport(server.connect("test"));
+    Manager::new(config, Default::default()).expect("a manager")
+}
+
+#[test]
+fn only_urgent_keys_get_a_spare_worker_and_only_as_many_as_there_are() {
+    simulate(1, async {
+        let server = Server::new();
+        let mut manager = manager_of(&server, &["first", "second"]);
+        let began = Log::default();
+        let log = began.clone();
+        let by_name = handler::from_fn(|event: &Event<ConfigMap>, queue| {
+            let key = event.object().meta.key();
+            match key.name.starts_with("urgent") {
+                true => queue.add_with(key, Priority::High),
+                false => queue.add(key),
+            }
+        });
+        manager
+            .controller("slow")
+            .watches(kind::<ConfigMap>(), by_name)
+            .workers(1)
+            .spare_workers(2)
+            .reconcile(move |key: Key, _| {
+                log.push(key.name.to_string());
+                async {
+                    pass(10).await;
+                    Ok(Action::Done)
+                }
+            });
+
+        let story = async {
+            pass(1).await;
+            for name in ["urgent-1", "urgent-2", "urgent-3"] {
+                server.create(MAPS, &named(name)).unwrap();
+            }
+            pass(1).await;
+            assert_eq!(began.take(), ["first", "urgent-1", "urgent-2"]);
+            pass(60).await;
+            assert_eq!(began.take(), ["urgent-3", "second"]);
+        };
+        manager.run_until(story).await.unwrap();
+    });
+}
+
+#[test]
+fn a_source_of_changes_only_tells_of_no_object_that_was_there_at_the_start() {
+    simulate(1, async {
+        let server = Server::new();
+        let mut manager = manager_of(&server, &["old"]);
+        let maps = manager.cluster().cache().informer::<ConfigMap>();
+        let reconciled = Log::default();
+        let log = reconciled.clone();
+        manager
+            .controller("late")
+            .watches(&maps, handler::object())
+            .changes_only(&maps)
+            .reconcile(move |key: Key, _| {
+                log.push(key.name.to_string());
+                std::future::ready(Ok(Action::Done))
+            });
+
+        let story = async {
+            pass(1).await;
+            server.create(MAPS, &named("new")).unwrap();
+            pass(1).await;
+            assert_eq!(reconciled.take(), ["new"]);
+        };
+        manager.run_until(story).await.unwrap();
     });
 }

@@ -202,11 +202,25 @@ impl<K: QueueKey> Queue<K> {
     pub(crate) fn try_next(&self) -> Result<WorkItem<K>, Option<Instant>> {
         let now = Instant::now();
         let (key, wanted) = self.shared.state.lock().take(now)?;
-        Ok(WorkItem {
-            key,
-            waited: now - wanted.since,
-            trigger: wanted.trigger,
-        })
+        Ok(wanted.into_item(key, now))
+    }
+
+    /// Prepares for [`next_urgent`](Self::next_urgent).
+    pub(crate) fn list_urgent_keys(&self) {
+        self.shared.state.lock().urgent = Some(Default::default());
+    }
+
+    /// The next key of high priority. The task that calls [`next`](Self::next) may call this
+    /// instead.
+    pub(crate) async fn next_urgent(&self) -> WorkItem<K> {
+        loop {
+            let now = Instant::now();
+            let taken = self.shared.state.lock().take_urgent(now);
+            match taken {
+                Some((key, wanted)) => return wanted.into_item(key, now),
+                None => self.shared.changed.notified().await,
+            }
+        }
     }
 
     /// The next key. One task calls this.

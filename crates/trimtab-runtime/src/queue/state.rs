@@ -1,11 +1,14 @@
 //! The queue's bookkeeping, without a clock or a lock.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 use trimtab_api::collections::HashMap;
 
-use super::{Order, Priority, QueueKey, debounce::Debouncer};
+use super::{Order, Priority, QueueKey, WorkItem, debounce::Debouncer};
 use crate::journal::Trigger;
 
 #[derive(Default)]
@@ -26,8 +29,18 @@ struct Failures {
 
 pub(super) struct Wanted {
     priority: Priority,
-    pub since: Instant,
-    pub trigger: Option<Trigger>,
+    since: Instant,
+    trigger: Option<Trigger>,
+}
+
+impl Wanted {
+    pub fn into_item<K>(self, key: K, now: Instant) -> WorkItem<K> {
+        WorkItem {
+            key,
+            waited: now - self.since,
+            trigger: self.trigger,
+        }
+    }
 }
 
 pub(super) struct State<K> {
@@ -36,6 +49,8 @@ pub(super) struct State<K> {
     /// By their time and a serial number, which keeps equal times apart.
     timers: BTreeMap<(Instant, u64), K>,
     timers_set: u64,
+    /// The keys that began to wait with high priority, if spare workers ask for those.
+    pub urgent: Option<VecDeque<K>>,
     pub debouncer: Option<Box<Debouncer<K>>>,
     pub waiting: usize,
     pub adds: u64,
@@ -48,6 +63,7 @@ impl<K: QueueKey> State<K> {
             order,
             timers: BTreeMap::new(),
             timers_set: 0,
+            urgent: None,
             debouncer: None,
             waiting: 0,
             adds: 0,
@@ -102,8 +118,17 @@ impl<K: QueueKey> State<K> {
             return false;
         }
         self.waiting += usize::from(is_new);
-        self.order.push(key, priority);
+        self.line_up(key, priority);
         true
+    }
+
+    fn line_up(&mut self, key: K, priority: Priority) {
+        if let Some(urgent) = &mut self.urgent
+            && priority == Priority::High
+        {
+            urgent.push_back(key.clone());
+        }
+        self.order.push(key, priority);
     }
 
     /// Of several timers for one key, the earliest stays.
@@ -135,27 +160,45 @@ impl<K: QueueKey> State<K> {
             self.add(key, held.priority, &|| held.trigger.clone(), now);
         }
         while let Some(key) = self.order.pop() {
-            let Some(entry) = self
-                .entries
-                .get_mut(&key)
-                .filter(|entry| entry.running.is_none())
-            else {
-                continue;
-            };
-            let Some(wanted) = entry.wanted.take() else {
-                continue;
-            };
-            entry.running = Some(now);
-            self.waiting -= 1;
-            // This reconcile sees whatever the events so far were about.
-            if let Some(debouncer) = &mut self.debouncer {
-                debouncer.release(&key);
+            if let Some(wanted) = self.hand_out(&key, Priority::Low, now) {
+                return Ok((key, wanted));
             }
-            return Ok((key, wanted));
         }
         let timer = self.timers.first_key_value().map(|((time, _), _)| *time);
         let debounced = self.debouncer.as_ref().and_then(|it| it.next_due());
         Err(timer.into_iter().chain(debounced).min())
+    }
+
+    /// The next key of high priority, out of turn.
+    pub fn take_urgent(&mut self, now: Instant) -> Option<(K, Wanted)> {
+        while let Some(key) = self.urgent.as_mut()?.pop_front() {
+            if let Some(wanted) = self.hand_out(&key, Priority::High, now) {
+                return Some((key, wanted));
+            }
+        }
+        None
+    }
+
+    /// Marks the key as running, if it waits with at least this priority.
+    fn hand_out(&mut self, key: &K, lowest: Priority, now: Instant) -> Option<Wanted> {
+        let entry = self.entries.get_mut(key)?;
+        let is_idle = entry.running.is_none();
+        let wanted = entry
+            .wanted
+            .take_if(|it| is_idle && it.priority >= lowest)?;
+        entry.running = Some(now);
+        self.waiting -= 1;
+        // What is left there has been handed out in its turn.
+        if self.waiting == 0
+            && let Some(urgent) = &mut self.urgent
+        {
+            urgent.clear();
+        }
+        // This reconcile sees whatever the events so far were about.
+        if let Some(debouncer) = &mut self.debouncer {
+            debouncer.release(key);
+        }
+        Some(wanted)
     }
 
     /// Sets the timer of a retry. `backoff` gives the delay after so many failures in a row.
@@ -190,8 +233,9 @@ impl<K: QueueKey> State<K> {
         };
         entry.running = None;
         if let Some(wanted) = &entry.wanted {
+            let priority = wanted.priority;
             self.waiting += 1;
-            self.order.push(key.clone(), wanted.priority);
+            self.line_up(key.clone(), priority);
         } else if entry.timer.is_none() && entry.failures.is_none() {
             self.entries.remove(key);
             if self.entries.len() < self.entries.capacity() / 8 && self.entries.capacity() > 64 {

@@ -23,6 +23,7 @@ use trimtab_runtime::{
     Result,
     cache::{Index, Informer, LabelIndex, Tracker},
     handler::{self, Handler},
+    internal::BuilderExt,
     plan::{Plan, Planner},
     record::Notice,
     source::Event,
@@ -72,6 +73,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(NAMES)?
         .workers(options.workers)
+        .spare_workers(super::workers_for_removals(options.workers))
         .rate_limiter(super::backoff())
         .for_(&services)
         .watches(
@@ -84,6 +86,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         )
         .watches(&slices, handler::map(its_service))
         .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
+        .changes_only(&pods)
         .plan(SlicePublisher {
             services,
             by_labels: pods.by_labels(),

@@ -16,6 +16,7 @@ use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex, Tracker},
     handler,
+    internal::BuilderExt,
     plan::{Delete, Plan, Planner, Read},
     queue::Queue,
     view::{Object, Ref},
@@ -66,6 +67,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     setup
         .controller(NAMES)?
         .workers(options.workers)
+        .spare_workers(super::workers_for_removals(options.workers))
         .rate_limiter(super::backoff())
         .for_(&services)
         .watches(
@@ -78,6 +80,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         )
         .watches(&endpoints, handler::map(its_service))
         .feeds(abandoned)
+        .changes_only(&pods)
         .plan(EndpointsPublisher {
             services,
             by_labels: pods.by_labels(),

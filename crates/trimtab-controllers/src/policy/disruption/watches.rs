@@ -5,6 +5,7 @@ use trimtab_runtime::{
     cache::{Index, Informer, SelectorIndex},
     controller::Builder,
     handler::{self, Handler},
+    internal::BuilderExt,
     predicate::{self, Predicate},
     view::Object,
 };
@@ -42,6 +43,7 @@ pub fn watch<'a>(
             pods.when(predicate::on_update(matters)),
             handler::map(its_budgets),
         )
+        .changes_only(pods)
         .watches(
             workloads.deployments.when(rescaled(Deployment::replicas)),
             routes.handler(),

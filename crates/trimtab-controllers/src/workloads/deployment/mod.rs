@@ -20,7 +20,7 @@ mod tests;
 use trimtab_api::{Uid, collections::HashMap};
 use trimtab_runtime::{
     Result, handler,
-    internal::{EarlyStartExt, PlanExt},
+    internal::{BuilderExt, EarlyStartExt, PlanExt},
     plan::{self, Plan},
     record::Notice,
     view::{Object, Ref},
@@ -65,6 +65,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .owns(&sets)
         .watches(&sets, adopters)
         .watches(pods.when(pods::owner_or_health_changed()), its_deployment)
+        .changes_only(&pods)
+        .changes_only(&sets)
         .plan(planner);
     Ok(())
 }

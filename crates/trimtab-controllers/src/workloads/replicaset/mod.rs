@@ -12,7 +12,7 @@ use trimtab_runtime::{
     Result,
     cache::Informer,
     handler::{self, Handler},
-    internal::EarlyStartExt,
+    internal::{BuilderExt, EarlyStartExt},
     plan::{self, Plan},
     queue::Priority,
     source::Event,
@@ -72,6 +72,7 @@ where
         .watches(&pods, failing.retry_owner(Replicated::<RC>::kind()))
         .watches(&pods, prioritize_lost_pods(sets.clone()))
         .watches(&pods, adopters)
+        .changes_only(&pods)
         .plan(planner);
     Ok(())
 }

@@ -32,7 +32,7 @@ use std::sync::Arc;
 use trimtab_runtime::{
     Result, handler,
     history::Summary,
-    internal::EarlyStartExt,
+    internal::{BuilderExt, EarlyStartExt},
     plan::Plan,
     predicate,
     record::Notice,
@@ -109,6 +109,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .watches(&revisions, revision_adopters)
         .watches(pods.when(deleted), set_of_that_name)
         .watches(claims.when(owners_changed), sets_that_use_it)
+        .changes_only(&pods)
         .plan(planner);
     Ok(())
 }
