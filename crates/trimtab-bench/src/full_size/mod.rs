@@ -150,7 +150,7 @@ fn is_first_pod(entry: &Entry) -> bool {
         && (&*info.verb, &*info.resource, &*info.namespace) == ("create", "pods", PROBE)
 }
 
-/// When each resource was first watched after a list, which is when its cache was full.
+/// When each resource was last watched after a list, which is when all its caches were full.
 fn sync_times(requests: &[Entry]) -> BTreeMap<&str, Instant> {
     let mut listed = BTreeSet::new();
     let mut times = BTreeMap::new();
@@ -158,8 +158,8 @@ fn sync_times(requests: &[Entry]) -> BTreeMap<&str, Instant> {
         let scope = (&info.resource, &info.namespace);
         if info.verb == "list" {
             listed.insert(scope);
-        } else if info.verb == "watch" && listed.contains(&scope) {
-            times.entry(&*info.resource).or_insert(*arrived);
+        } else if info.verb == "watch" && listed.remove(&scope) {
+            times.insert(&*info.resource, *arrived);
         }
     }
     times
