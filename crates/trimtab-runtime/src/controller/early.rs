@@ -31,23 +31,27 @@ impl<K: QueueKey> Controller<K> {
         (is_listing && self.settings.preparations.is_empty()).then_some(early)
     }
 
-    /// Gives the keys that it has queued.
-    pub(super) async fn feed_until_listed(&self, queue: &Queue<K>) -> Vec<K> {
-        let Some(early) = self.early_start() else {
+    /// Gives the subscription that goes on feeding the queue, if there is one.
+    pub(super) async fn feed_until_listed(&self, queue: &Queue<K>) -> Option<Subscription> {
+        let early = self.early_start()?.clone();
+        if timeout(WAIT_FOR_LISTS, self.listed()).await.is_ok() {
+            return None;
+        }
+        let queue = queue.clone();
+        let listener = move |event: &StoreEvent, cause| early.handle(event, cause, &queue);
+        let primary = self.settings.primary.as_ref();
+        let subscription = primary.map(|it| Subscription::raw(it, Arc::new(listener)));
+        self.listed().await;
+        subscription
+    }
+
+    /// The keys that were queued before the lists had ended.
+    pub(super) fn take_early_keys(&self) -> Vec<K> {
+        let Some(early) = &self.settings.early else {
             return Vec::new();
         };
-        if timeout(WAIT_FOR_LISTS, self.listed()).await.is_ok() {
-            return Vec::new();
-        }
-        let start = early.clone();
-        let queue = queue.clone();
-        let listener = move |event: &StoreEvent, cause| start.handle(event, cause, &queue);
-        let primary = self.settings.primary.as_ref();
-        let _subscription = primary.map(|it| Subscription::raw(it, Arc::new(listener)));
-        self.listed().await;
-        std::mem::take(&mut *early.keys.lock())
-            .into_keys()
-            .collect()
+        let keys = std::mem::take(&mut *early.keys.lock());
+        keys.into_keys().collect()
     }
 
     async fn listed(&self) {

@@ -99,7 +99,7 @@ impl<K: QueueKey> AnyController for Controller<K> {
             let (adds, running) = queue.sample();
             metrics::sample(
                 self.name(),
-                self.settings.workers,
+                self.settings.workers + self.settings.spare_workers,
                 queue.len(),
                 adds,
                 &running,

@@ -17,15 +17,16 @@ const LONG_START: Duration = Duration::from_millis(5);
 impl<K: QueueKey> Controller<K> {
     /// Feeds the queue until it is dropped.
     pub(super) async fn run_sources(&self, queue: &Queue<K>) -> Infallible {
-        let early_keys = self.feed_until_listed(queue).await;
+        let early_source = self.feed_until_listed(queue).await;
         // Telling the handlers of every cached object holds the thread. If all controllers of a
         // large cluster did that in a row, the Lease would be renewed too late.
         let turn = self.client.cache().replay_turn().await;
         let began = Instant::now();
         let _sources = self.feed(queue);
         let _warnings = self.warn_of_set_aside();
+        drop(early_source);
         // No source tells of one that is gone by now, and its planner has to forget it.
-        for key in early_keys {
+        for key in self.take_early_keys() {
             queue.add_with(key, Priority::Low);
         }
         let took = began.elapsed();

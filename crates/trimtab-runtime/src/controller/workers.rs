@@ -101,9 +101,6 @@ impl<K: QueueKey> Controller<K> {
         if let Some((quiet, limit)) = self.settings.debounce {
             queue.debounce(quiet, limit);
         }
-        if self.settings.spare_workers > 0 {
-            queue.list_urgent_keys();
-        }
         *self.queue.lock() = Some(queue.clone());
         *self.progressed.lock() = Instant::now();
         let _queue = QueueGuard(self);

@@ -205,11 +205,6 @@ impl<K: QueueKey> Queue<K> {
         Ok(wanted.into_item(key, now))
     }
 
-    /// Prepares for [`next_urgent`](Self::next_urgent).
-    pub(crate) fn list_urgent_keys(&self) {
-        self.shared.state.lock().urgent = Some(Default::default());
-    }
-
     /// The next key of high priority. The task that calls [`next`](Self::next) may call this
     /// instead.
     pub(crate) async fn next_urgent(&self) -> WorkItem<K> {

@@ -22,6 +22,12 @@ pub trait Order<K>: Send + 'static {
 
     /// The next key.
     fn pop(&mut self) -> Option<K>;
+
+    /// The next key of high priority, for a built-in controller's spare workers.
+    #[doc(hidden)]
+    fn pop_urgent(&mut self) -> Option<K> {
+        None
+    }
 }
 
 /// One turn in this many goes to the lowest priority, so that a busy cluster cannot starve start-up
@@ -52,6 +58,10 @@ impl<K: PartialEq + Send + 'static> Order<K> for ByPriority<K> {
             self.lanes[Priority::Normal as usize].retain(|waiting| *waiting != key);
         }
         self.lanes[priority as usize].push_back(key);
+    }
+
+    fn pop_urgent(&mut self) -> Option<K> {
+        self.lanes[Priority::High as usize].pop_front()
     }
 
     fn pop(&mut self) -> Option<K> {

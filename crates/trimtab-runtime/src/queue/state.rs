@@ -1,9 +1,6 @@
 //! The queue's bookkeeping, without a clock or a lock.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 use trimtab_api::collections::HashMap;
@@ -49,8 +46,6 @@ pub(super) struct State<K> {
     /// By their time and a serial number, which keeps equal times apart.
     timers: BTreeMap<(Instant, u64), K>,
     timers_set: u64,
-    /// The keys that began to wait with high priority, if spare workers ask for those.
-    pub urgent: Option<VecDeque<K>>,
     pub debouncer: Option<Box<Debouncer<K>>>,
     pub waiting: usize,
     pub adds: u64,
@@ -63,7 +58,6 @@ impl<K: QueueKey> State<K> {
             order,
             timers: BTreeMap::new(),
             timers_set: 0,
-            urgent: None,
             debouncer: None,
             waiting: 0,
             adds: 0,
@@ -118,17 +112,8 @@ impl<K: QueueKey> State<K> {
             return false;
         }
         self.waiting += usize::from(is_new);
-        self.line_up(key, priority);
-        true
-    }
-
-    fn line_up(&mut self, key: K, priority: Priority) {
-        if let Some(urgent) = &mut self.urgent
-            && priority == Priority::High
-        {
-            urgent.push_back(key.clone());
-        }
         self.order.push(key, priority);
+        true
     }
 
     /// Of several timers for one key, the earliest stays.
@@ -171,7 +156,7 @@ impl<K: QueueKey> State<K> {
 
     /// The next key of high priority, out of turn.
     pub fn take_urgent(&mut self, now: Instant) -> Option<(K, Wanted)> {
-        while let Some(key) = self.urgent.as_mut()?.pop_front() {
+        while let Some(key) = self.order.pop_urgent() {
             if let Some(wanted) = self.hand_out(&key, Priority::High, now) {
                 return Some((key, wanted));
             }
@@ -188,12 +173,6 @@ impl<K: QueueKey> State<K> {
             .take_if(|it| is_idle && it.priority >= lowest)?;
         entry.running = Some(now);
         self.waiting -= 1;
-        // What is left there has been handed out in its turn.
-        if self.waiting == 0
-            && let Some(urgent) = &mut self.urgent
-        {
-            urgent.clear();
-        }
         // This reconcile sees whatever the events so far were about.
         if let Some(debouncer) = &mut self.debouncer {
             debouncer.release(key);
@@ -233,9 +212,8 @@ impl<K: QueueKey> State<K> {
         };
         entry.running = None;
         if let Some(wanted) = &entry.wanted {
-            let priority = wanted.priority;
             self.waiting += 1;
-            self.line_up(key.clone(), priority);
+            self.order.push(key.clone(), wanted.priority);
         } else if entry.timer.is_none() && entry.failures.is_none() {
             self.entries.remove(key);
             if self.entries.len() < self.entries.capacity() / 8 && self.entries.capacity() > 64 {

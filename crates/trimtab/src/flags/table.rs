@@ -100,11 +100,13 @@ pub(super) const SECTIONS: &[(&str, &[Flag])] = &[
             "How often terminating namespaces are looked at again"),
     ]),
     ("Services", &[
-        Flag::new("concurrent-endpoint-syncs", Int32, "5", "Endpoints worked on at once"),
+        Flag::new("concurrent-endpoint-syncs", Int32, "5",
+            "Endpoints worked on at once, and twice as many more to remove an address"),
         Flag::new("endpoint-updates-batch-period", Duration, "0s",
             "How long a pod's change waits for others before Endpoints are written"),
         Flag::new("concurrent-service-endpoint-syncs", Int32, "5",
-            "Services whose EndpointSlices are worked on at once, up to 50"),
+            "Services whose EndpointSlices are worked on at once, up to 50, and twice as many \
+             more to remove an endpoint"),
         Flag::new("endpointslice-updates-batch-period", Duration, "0s",
             "How long a pod's change waits for others before EndpointSlices are written"),
         Flag::new("max-endpoints-per-slice", Int32, "100",
