@@ -42,7 +42,7 @@ impl JobBackoff {
             self.last_success = self.last_success.max(success);
         }
         let is_new = |(_, uid): &(Time, Uid)| self.failures.iter().all(|(_, known)| known != uid);
-        let ended = census.latest_failures().cloned().filter(is_new);
+        let ended = census.latest_failures().filter(|it| is_new(it)).cloned();
         let terminating = census
             .terminating
             .iter()
