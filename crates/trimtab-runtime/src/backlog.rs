@@ -61,10 +61,6 @@ impl Backlog {
 
     /// Waits a moment for the urgent writes to end, so that they have the server to themselves.
     pub async fn make_way(&self) {
-        // Among many writes one more makes no difference, and waiting would tie up a worker.
-        if self.is_high() {
-            return;
-        }
         // The event that led to this write may have woken a controller that has not planned yet.
         tokio::task::yield_now().await;
         let ended = self.urgent.wait_until(|count| *count == 0);
