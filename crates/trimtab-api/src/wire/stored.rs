@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use super::{find, put_bytes, splice::splice};
 use crate::{Blob, DecodeError};
 
@@ -44,38 +46,43 @@ impl Stored {
         })
     }
 
-    /// Keeps a protobuf object that repeats itself, as a list of endpoints does, in less memory.
+    /// The same in less memory, if the object repeats itself as a list of endpoints does.
     #[cfg(feature = "compression")]
-    pub fn compressed(object: &[u8]) -> Result<Self, DecodeError> {
+    #[must_use]
+    pub fn compressed(mut self) -> Self {
         // Few objects are larger, and each of their many changes would pay for all the bytes.
         const LARGEST: usize = 32 << 10;
 
-        let mut stored = Self::new(object)?;
-        if stored.rest.len() <= LARGEST {
-            let compressed = lz4_flex::block::compress_prepend_size(&stored.rest);
-            if compressed.len() < stored.rest.len() {
-                stored.rest = compressed.as_slice().into();
-                stored.is_compressed = true;
+        if !self.is_compressed && self.rest.len() <= LARGEST {
+            let compressed = lz4_flex::block::compress_prepend_size(&self.rest);
+            if compressed.len() < self.rest.len() {
+                self.rest = compressed.as_slice().into();
+                self.is_compressed = true;
             }
         }
-        Ok(stored)
+        self
     }
 
     /// The whole object.
     pub fn to_vec(&self) -> Result<Vec<u8>, DecodeError> {
-        #[cfg(feature = "compression")]
-        if self.is_compressed {
-            let object = lz4_flex::block::decompress_size_prepended(&self.rest);
-            return object.map_err(|error| DecodeError::new(error.to_string()));
-        }
+        let rest = self.rest()?;
         match self.shared_at.split_last() {
             Some((number, parents)) if !self.shared.is_empty() => {
                 let mut field = Vec::with_capacity(self.shared.len() + 8);
                 put_bytes(*number, &self.shared, &mut field);
-                splice(&self.rest, parents, &[*number], &field)
+                splice(&rest, parents, &[*number], &field)
             }
-            _ => Ok(self.rest.to_vec()),
+            _ => Ok(rest.into_owned()),
         }
+    }
+
+    fn rest(&self) -> Result<Cow<'_, [u8]>, DecodeError> {
+        #[cfg(feature = "compression")]
+        if self.is_compressed {
+            let rest = lz4_flex::block::decompress_size_prepended(&self.rest);
+            return Ok(rest.map_err(|it| DecodeError::new(it.to_string()))?.into());
+        }
+        Ok(Cow::Borrowed(&self.rest))
     }
 }
 
@@ -97,7 +104,10 @@ mod tests {
             for _ in 0..repeats {
                 put_bytes(2, b"an endpoint", &mut object);
             }
-            let stored = Stored::compressed(&object).unwrap();
+            put_bytes(3, b"a template", &mut object);
+            let shared = Stored::sharing(&object, &[3]).unwrap().compressed();
+            assert_eq!(shared.to_vec().unwrap(), object);
+            let stored = Stored::new(&object).unwrap().compressed();
             assert_eq!(stored.to_vec().unwrap(), object);
             assert_eq!(stored.rest.len() < object.len(), shrinks, "{repeats}");
         }

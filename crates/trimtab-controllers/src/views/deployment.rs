@@ -136,7 +136,7 @@ impl View for Deployment {
             max_unavailable,
             status: STATUS.get(object)?,
             unknown_field: wire::unknown_field(wire::find(object, &[2])?, LAST_SPEC_FIELD),
-            stored: Stored::sharing(object, SPEC_OF_WORKLOAD)?,
+            stored: Stored::sharing(object, SPEC_OF_WORKLOAD)?.compressed(),
         })
     }
 

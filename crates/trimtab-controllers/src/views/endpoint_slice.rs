@@ -91,4 +91,6 @@ impl Endpoint {
     }
 }
 
-editable!(EndpointSlice, 0, |object| Self(Stored::compressed(object)?));
+editable!(EndpointSlice, 0, |object| Self(
+    Stored::new(object)?.compressed()
+));

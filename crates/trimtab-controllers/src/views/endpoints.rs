@@ -64,4 +64,6 @@ impl Endpoints {
     }
 }
 
-editable!(Endpoints, 0, |object| Self(Stored::compressed(object)?));
+editable!(Endpoints, 0, |object| Self(
+    Stored::new(object)?.compressed()
+));

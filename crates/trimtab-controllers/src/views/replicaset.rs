@@ -107,7 +107,7 @@ impl<const MAP_SELECTOR: bool> View for Replicated<MAP_SELECTOR> {
             spec,
             status: STATUS.get(object)?,
             unknown_field: wire::unknown_field(bytes, LAST_SPEC_FIELD),
-            stored: Stored::sharing(object, SPEC_OF_WORKLOAD)?,
+            stored: Stored::sharing(object, SPEC_OF_WORKLOAD)?.compressed(),
         })
     }
 
