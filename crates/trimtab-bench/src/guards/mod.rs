@@ -61,8 +61,8 @@ fn requests_allocations_and_bytes_stay_within_their_limits() {
     let listing = (full.allocations - empty.allocations) / PODS as f64;
     let cached = (full.heap - empty.heap) / PODS as f64;
     figures.add("requests at a start", full.requests, 127.0);
-    figures.add("allocations for a listed pod", listing, 88.0);
-    figures.add("bytes of heap for a cached pod", cached, 1900.0);
+    figures.add("allocations for a listed pod", listing, 79.0);
+    figures.add("bytes of heap for a cached pod", cached, 1720.0);
     rollout(&mut world, &mut figures);
     empty_reconcile(&mut world, &mut figures);
     whole_pod(&world, &mut figures);
@@ -124,7 +124,7 @@ fn rollout(world: &mut World, figures: &mut Figures) {
     let allocations = each(allocations as usize);
     figures.add("writes besides events for a rolled pod", others, 4.7);
     figures.add("events for a rolled pod", each(events), 2.9);
-    figures.add("allocations for a rolled pod", allocations, 1310.0);
+    figures.add("allocations for a rolled pod", allocations, 1295.0);
 }
 
 /// A reconcile that reads its object from the cache and asks to come back.
