@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use trimtab_runtime::{plan::Plan, view::Ref};
 
-use super::{State, census::Replica, history::revision_of, replicas};
+use super::{State, census::Replica, names::revision_of, replicas};
 use crate::views::pod::{Pod, is_active};
 
 /// The highest outdated pods, available or not, as many as the budget has room for.

@@ -16,7 +16,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{history::revision_of, names, replicas};
+use super::names::{self, revision_of};
 use crate::views::{
     pod::{Phase, Pod},
     statefulset::StatefulSet,
@@ -25,6 +25,9 @@ use crate::views::{
 
 /// A pod with its ordinal.
 pub(super) type Replica<'a> = (i32, &'a Ref<Pod>);
+
+/// Whether the pod of an ordinal, or one of its claims, has to be mended.
+pub(super) type NeedsRepair = fn(&Object<StatefulSet>, &Census, i32, &Object<Pod>) -> bool;
 
 #[derive(Debug, Clone)]
 pub struct Census {
@@ -37,6 +40,7 @@ pub struct Census {
     /// By name.
     claims: HashMap<Str, Ref<VolumeClaim>>,
     tally: Tally,
+    needs_repair: NeedsRepair,
 }
 
 /// What the pods add up to. The sets hold ordinals.
@@ -51,7 +55,7 @@ pub(super) struct Tally {
     /// Those that time alone will not make healthy.
     pub unhealthy: BTreeSet<i32>,
     pub ended: BTreeSet<i32>,
-    /// See [`replicas::needs_repair`].
+    /// Those for which [`NeedsRepair`] holds.
     pub in_disrepair: BTreeSet<i32>,
     /// Those whose next ordinal has no pod.
     before_gap: BTreeSet<i32>,
@@ -79,13 +83,14 @@ fn note_look() {
 
 /// Keeping it up to date.
 impl Census {
-    pub(super) fn new(set: &Ref<StatefulSet>) -> Self {
+    pub(super) fn new(set: &Ref<StatefulSet>, needs_repair: NeedsRepair) -> Self {
         Self {
             set: set.clone(),
             pods: BTreeMap::new(),
             strays: BTreeMap::new(),
             claims: HashMap::default(),
             tally: Tally::default(),
+            needs_repair,
         }
     }
 
@@ -167,7 +172,7 @@ impl Census {
     fn review_repair(&mut self, ordinal: i32) {
         let needs_repair = self
             .pod(ordinal)
-            .is_some_and(|pod| replicas::needs_repair(&self.set, self, ordinal, pod));
+            .is_some_and(|pod| (self.needs_repair)(&self.set, self, ordinal, pod));
         mark(&mut self.tally.in_disrepair, ordinal, needs_repair);
     }
 }

@@ -8,22 +8,11 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{State, census::Census};
+use super::census::Census;
 use crate::{
-    views::{
-        pod::Pod,
-        statefulset::{StatefulSet, UpdateKind},
-    },
-    workloads::revisions::{self, KnownRevision, LatestRevision, Parent, REVISION_LABEL},
+    views::statefulset::{StatefulSet, UpdateKind},
+    workloads::revisions::{self, KnownRevision, LatestRevision, Parent},
 };
-
-/// The name of the revision that a pod was made from.
-pub(super) fn revision_of(pod: &Object<Pod>) -> &str {
-    pod.meta
-        .labels()
-        .get(REVISION_LABEL)
-        .map_or("", Str::as_str)
-}
 
 /// `None` means that the plan has to find or create it first.
 pub(super) fn update_revision(
@@ -96,17 +85,16 @@ pub(super) fn being_replaced<'a>(
 }
 
 /// Deletes the revisions beyond `revisionHistoryLimit`. Those in use do not count, and stay.
-pub(super) fn truncate(plan: &mut Plan, state: &State<'_>) {
-    let is_in_use = |name: &Str| {
-        *name == state.current
-            || *name == state.update.name
-            || state.census.tally().revisions.contains_key(name)
-    };
-    let unused = state
-        .revisions
+pub(super) fn truncate(
+    plan: &mut Plan,
+    set: &StatefulSet,
+    revisions: &[Ref<Summary>],
+    is_in_use: impl Fn(&Str) -> bool,
+) {
+    let unused = revisions
         .iter()
         .filter(|revision| !is_in_use(revision.meta.name()))
         .map(|revision| (&revision.meta, revision.number));
-    let keep = revisions::history_limit(state.set.spec.history_limit);
+    let keep = revisions::history_limit(set.spec.history_limit);
     history::truncate(plan, unused, keep);
 }

@@ -166,7 +166,9 @@ pub fn decide(snapshot: &Snapshot, memory: &mut Memory, plan: &mut Plan) {
         if !set.meta.is_deleting() {
             plan.while_unchanged(set);
             reconcile_pods(plan, &state, memory);
-            history::truncate(plan, &state);
+            history::truncate(plan, state.set, &state.revisions, |name| {
+                state.uses_revision(name)
+            });
         }
         status::report(plan, &state);
     }

@@ -4,11 +4,25 @@
 use trimtab_api::{Key, Meta, Str};
 use trimtab_runtime::view::Object;
 
-use crate::views::statefulset::{ClaimTemplate, StatefulSet};
+use crate::{
+    views::{
+        pod::Pod,
+        statefulset::{ClaimTemplate, StatefulSet},
+    },
+    workloads::revisions::REVISION_LABEL,
+};
 
 /// The labels by which a Service can pick one pod.
 pub(super) const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub(super) const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
+
+/// The name of the revision that a pod was made from.
+pub(super) fn revision_of(pod: &Object<Pod>) -> &str {
+    pod.meta
+        .labels()
+        .get(REVISION_LABEL)
+        .map_or("", Str::as_str)
+}
 
 pub(super) fn pod(set: &Object<StatefulSet>, ordinal: i32) -> Str {
     format!("{}-{ordinal}", set.meta.name()).into()

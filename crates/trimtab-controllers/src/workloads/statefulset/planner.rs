@@ -10,7 +10,9 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{Census, Memory, MissingPod, Snapshot, TrackedCensus, UpdateRules, decide, names};
+use super::{
+    Census, Memory, MissingPod, Snapshot, TrackedCensus, UpdateRules, decide, names, replicas,
+};
 use crate::{
     features::Features,
     setup::Setup,
@@ -68,7 +70,7 @@ impl StatefulSets {
 
     /// Counts all of the set's pods.
     fn take_census(&self, set: &Ref<StatefulSet>) -> Arc<Census> {
-        let mut census = Census::new(set);
+        let mut census = Census::new(set, replicas::needs_repair);
         for pod in self.pods_by_controller.get(set.meta.uid()) {
             if let Some(ordinal) = names::ordinal(set, pod.meta.name()) {
                 self.add_claims(&mut census, set, ordinal);

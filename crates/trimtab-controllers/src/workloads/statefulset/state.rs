@@ -78,8 +78,14 @@ impl<'a> State<'a> {
         self.census.outside(self.set.ordinals())
     }
 
+    pub fn uses_revision(&self, name: &Str) -> bool {
+        *name == self.current
+            || *name == self.update.name
+            || self.census.tally().revisions.contains_key(name)
+    }
+
     pub fn is_outdated(&self, pod: &Object<Pod>) -> bool {
-        self.update.name != history::revision_of(pod)
+        self.update.name != names::revision_of(pod)
     }
 
     /// The outdated pods of a range, lowest first.

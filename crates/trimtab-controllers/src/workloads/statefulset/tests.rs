@@ -89,7 +89,7 @@ fn snapshot(set: &TestObject, pods: &str) -> Snapshot {
     };
     let set = set.view::<StatefulSet>();
     let words = Vec::from_iter(pods.split(' '));
-    let mut census = Census::new(&set);
+    let mut census = Census::new(&set, super::replicas::needs_repair);
     let words = words.into_iter().enumerate();
     for pod in words.filter(|(_, word)| *word != "_").map(pod) {
         census.add_pod(pod);

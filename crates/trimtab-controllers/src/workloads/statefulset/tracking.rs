@@ -8,7 +8,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{census::Census, names};
+use super::{census::Census, names, replicas};
 use crate::views::{pod::Pod, statefulset::StatefulSet, volume_claim::VolumeClaim};
 
 /// A census, with the trackers of what has changed since. It follows the caches alone, so it does
@@ -28,7 +28,7 @@ impl TrackedCensus {
         pods_by_controller: &Index<Pod, Uid>,
         all_claims: &Informer<VolumeClaim>,
     ) -> Self {
-        let mut census = Census::new(set);
+        let mut census = Census::new(set, replicas::needs_repair);
         let (controlled, pods) = pods_by_controller.track(set.meta.uid());
         let mut claims = Vec::new();
         for prefix in names::claim_prefixes(set) {

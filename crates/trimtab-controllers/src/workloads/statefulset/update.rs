@@ -6,7 +6,7 @@ use trimtab_runtime::{
     view::{Object, Ref},
 };
 
-use super::{State, budget, history::revision_of, replicas};
+use super::{State, budget, names::revision_of, replicas};
 use crate::{
     features::Features,
     views::{
