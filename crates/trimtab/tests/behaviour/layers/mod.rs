@@ -47,8 +47,12 @@ fn no_crate_has_an_import_circle() {
 fn no_production_code_imports_a_test_double() {
     let mut places = Vec::new();
     for (root, modules) in crates() {
-        let test_doubles = ["crates/trimtab-testenv", "crates/trimtab-world"];
-        if !test_doubles.iter().any(|folder| root.starts_with(folder)) {
+        let for_tests = [
+            "crates/trimtab-bench",
+            "crates/trimtab-testenv",
+            "crates/trimtab-world",
+        ];
+        if !for_tests.iter().any(|folder| root.starts_with(folder)) {
             places.extend(modules.uses_of_test_doubles());
         }
     }
