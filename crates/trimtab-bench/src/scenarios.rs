@@ -251,14 +251,13 @@ pub async fn relist(
     Ok(())
 }
 
+const LEASE: &str =
+    "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
+
 pub async fn failover(cluster: &Cluster, contender: &Contender, report: &mut Report) -> Result<()> {
     let _step = step(format_args!("{}: failover", contender.which), 0);
     // An earlier holder would have to be waited out.
-    cluster
-        .ensure_gone(
-            "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager",
-        )
-        .await?;
+    cluster.ensure_gone(LEASE).await?;
     let elect = ["--leader-elect=true"];
     let (mut leader, _) = start(cluster, contender, &elect, Duration::ZERO).await?;
     for (signal, measure) in [
@@ -279,5 +278,7 @@ pub async fn failover(cluster: &Cluster, contender: &Contender, report: &mut Rep
         report.set(contender.which, measure, (created - start).as_secs_f64());
         leader = standby;
     }
-    Ok(())
+    // The next manager would take its holder for a live peer, and leave the controllers to it.
+    drop(leader);
+    cluster.ensure_gone(LEASE).await
 }
