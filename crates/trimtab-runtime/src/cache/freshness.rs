@@ -117,7 +117,7 @@ impl Freshness {
 
     /// Whether the kind is served, and the store holds its objects in that version.
     pub fn is_filled(&self) -> bool {
-        self.api == Api::Served && self.listed_generation.is_some() && !self.needs_rebuild
+        self.api == Api::Served && self.is_listed() && !self.needs_rebuild
     }
 
     pub fn watch_broke(&mut self) {

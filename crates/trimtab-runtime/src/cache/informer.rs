@@ -94,7 +94,7 @@ impl AnyInformer {
     pub fn has_synced(&self) -> bool {
         self.shards()
             .iter()
-            .all(|shard| shard.state.read().listed_generation.is_some())
+            .all(|shard| shard.state.read().is_listed())
     }
 
     /// Whether it can be relied on: it has been listed since this process began to lead, and its
@@ -116,10 +116,7 @@ impl AnyInformer {
     /// Waits until the first list has ended, however long that takes.
     pub async fn synced(&self) {
         for shard in self.shards() {
-            shard
-                .state
-                .wait_until(|state| state.listed_generation.is_some())
-                .await;
+            shard.state.wait_until(|state| state.is_listed()).await;
         }
     }
 

@@ -180,7 +180,7 @@ impl Reflector<'_> {
         let is_lasting = self
             .refused_since
             .is_some_and(|it| it.elapsed() >= QUIET_TIME);
-        let is_quiet = !is_lasting && self.shard.state.read().listed_generation.is_some();
+        let is_quiet = !is_lasting && self.shard.state.read().is_listed();
         if self.failures > QUIET_FAILURES && !is_quiet && self.reported.as_ref() != Some(&text) {
             let needs = (error.code() == Some(403)).then(|| self.shard.needed_rule());
             tracing::warn!(needs, "{text}");
@@ -230,7 +230,7 @@ impl Reflector<'_> {
     async fn list(&mut self, generation: u64) -> Result<()> {
         let shard = self.shard;
         let call = shard.request(None)?.accept_list(shard.format);
-        let is_first = shard.state.read().listed_generation.is_none();
+        let is_first = !shard.state.read().is_listed();
         let cause = if is_first {
             EventCause::Replay
         } else {
@@ -379,7 +379,7 @@ impl Reflector<'_> {
                 position
             }
             EventType::Added | EventType::Modified | EventType::Deleted => {
-                let decoded = (self.shard.decoder)(object)?;
+                let decoded = self.shard.decode(object)?;
                 let position = decoded.meta().resource_version().clone();
                 self.shard.change(EventCause::Change, |store| match event {
                     EventType::Deleted => store.watched_deletion(decoded),
@@ -405,7 +405,7 @@ struct Page {
 
 impl Page {
     fn add(&mut self, shard: &Shard, object: Raw<'_>) {
-        match (shard.decoder)(object) {
+        match shard.decode(object) {
             Ok(decoded) => {
                 let (Raw::Protobuf(encoded) | Raw::Json(encoded)) = object;
                 self.bytes += encoded.len();

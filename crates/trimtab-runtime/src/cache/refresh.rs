@@ -72,7 +72,7 @@ impl Shard {
         let mut found = Vec::new();
         let mut unreadable = None;
         let call = self.request(Some(scope))?.accept_list(self.format);
-        let mut collect = |raw: Raw<'_>| match (self.decoder)(raw) {
+        let mut collect = |raw: Raw<'_>| match self.decode(raw) {
             Ok(decoded) => found.push(decoded),
             Err(error) => unreadable = Some(error),
         };
@@ -147,7 +147,7 @@ impl Shard {
         let session = self.session.clone().on(Lane::Requests);
         let mut pager = session.pager(call);
         let mut objects = Vec::new();
-        let mut collect = |raw: Raw<'_>| objects.push((self.decoder)(raw).ok());
+        let mut collect = |raw: Raw<'_>| objects.push(self.decode(raw).ok());
         let page = pager.next_page(LARGEST_NAMESPACE, &mut collect).await;
         reads.fetched(objects.len());
 

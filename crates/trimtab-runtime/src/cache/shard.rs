@@ -38,7 +38,6 @@ pub(crate) enum EventCause {
 }
 
 pub(crate) type Listener = dyn Fn(&StoreEvent, EventCause) + Send + Sync;
-pub(crate) type Decoder = Arc<dyn Fn(Raw<'_>) -> Result<Decoded, DecodeError> + Send + Sync>;
 
 /// Reads an object whose metadata has been read already.
 #[derive(Clone)]
@@ -49,15 +48,6 @@ pub(crate) struct ViewDecoder {
 
 type DecodeView = dyn Fn(Meta, Raw<'_>) -> Decoded + Send + Sync;
 
-impl ViewDecoder {
-    pub fn with_metadata(self) -> Decoder {
-        Arc::new(move |raw| {
-            let meta = Meta::decode(raw, self.keeps_annotation)?;
-            Ok((self.decode)(meta, raw))
-        })
-    }
-}
-
 pub(crate) struct Shard {
     /// Where the API version matters, use [`served_kind`](Self::served_kind).
     pub kind: Kind,
@@ -67,8 +57,7 @@ pub(crate) struct Shard {
     pub namespace: Str,
     pub labels: Selector,
     pub fields: String,
-    pub decoder: Decoder,
-    pub view_decoder: ViewDecoder,
+    pub decoder: ViewDecoder,
     /// For a view that names its fields. Such a view reads JSON too, whatever the `format`.
     pub view_check: Option<Arc<ViewCheck>>,
     pub session: Session,
@@ -195,18 +184,23 @@ impl Shard {
     /// asked. The object is `complete` if it is more than metadata, and of this shard's API
     /// version.
     pub fn respond(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
-        self.take_response(object, meta, complete, &|| (self.decoder)(object).ok())
+        self.take_response(object, meta, complete, &|| self.decode(object).ok())
+    }
+
+    /// An object in the shard's view. It is an error only if not even its metadata can be read.
+    pub fn decode(&self, object: Raw<'_>) -> Result<Decoded, DecodeError> {
+        Ok((self.decoder.decode)(self.read_meta(object)?, object))
     }
 
     /// An object's metadata, with the annotations that the view keeps.
     pub fn read_meta(&self, object: Raw<'_>) -> Result<Meta, DecodeError> {
-        Meta::decode(object, self.view_decoder.keeps_annotation)
+        Meta::decode(object, self.decoder.keeps_annotation)
     }
 
     /// As [`respond`](Self::respond), with metadata from [`read_meta`](Self::read_meta), which is
     /// not read again.
     pub fn respond_with_own_meta(&self, object: Raw<'_>, meta: &Meta, complete: bool) -> bool {
-        let decode = || Some((self.view_decoder.decode)(meta.clone(), object));
+        let decode = || Some((self.decoder.decode)(meta.clone(), object));
         self.take_response(object, meta, complete, &decode)
     }
 

@@ -127,9 +127,8 @@ impl Fake {
                 .server
                 .objects(&shard.kind.to_string())
                 .into_iter();
-            let decoded = objects.filter_map(|object| {
-                (shard.decoder)(Raw::Json(object.to_string().as_bytes())).ok()
-            });
+            let decoded = objects
+                .filter_map(|object| shard.decode(Raw::Json(object.to_string().as_bytes())).ok());
             shard.change(EventCause::Replay, |store| {
                 for object in decoded {
                     store.responded(object);
