@@ -25,6 +25,11 @@ impl<V: View> Children<V> {
         }
     }
 
+    /// By the uid of their controller.
+    pub fn controlled(&self) -> &Index<V, Uid> {
+        &self.controlled
+    }
+
     pub fn controlled_by(&self, owner: &Uid) -> Vec<Ref<V>> {
         self.controlled.get(owner)
     }

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use trimtab_api::{Key, NewMeta, Uid};
+use trimtab_api::{Key, NewMeta};
 use trimtab_runtime::{
-    cache::{Index, Informer, Tracker},
+    cache::{Informer, Tracker},
     plan::{Outcome, Plan, Planner},
     view::Object,
 };
@@ -30,7 +30,6 @@ pub(super) struct KeptCensus {
 pub(super) struct Jobs {
     jobs: Informer<Job>,
     pods: Children<Pod>,
-    controlled: Index<Pod, Uid>,
     admission: MutatingAdmission,
     gates: Gates,
 }
@@ -40,7 +39,6 @@ impl Jobs {
         Self {
             jobs: setup.informer(),
             pods: Children::new(&setup.informer()),
-            controlled: setup.informer::<Pod>().by_controller(),
             admission: MutatingAdmission::new(setup),
             gates,
         }
@@ -69,17 +67,17 @@ impl Jobs {
     }
 
     fn new_census(&self, job: &Object<Job>) -> Arc<Census> {
-        Arc::new(Census::of(job, self.controlled.get(job.meta.uid())))
+        Arc::new(Census::of(job, self.pods.controlled_by(job.meta.uid())))
     }
 
     fn updated_census(&self, job: &Object<Job>, kept: &mut Option<KeptCensus>) -> Arc<Census> {
-        if self.controlled.count(job.meta.uid()) < KEEP_CENSUS_FROM {
+        if self.pods.controlled().count(job.meta.uid()) < KEEP_CENSUS_FROM {
             *kept = None;
             return self.new_census(job);
         }
         kept.take_if(|kept| !kept.census.is_for(job));
         let kept = kept.get_or_insert_with(|| {
-            let (pods, changes) = self.controlled.track(job.meta.uid());
+            let (pods, changes) = self.pods.controlled().track(job.meta.uid());
             let census = Arc::new(Census::of(job, pods));
             KeptCensus { changes, census }
         });

@@ -3,8 +3,6 @@
 //! Every wanted ordinal without an available pod uses up some of that budget, whatever its
 //! revision, and below the partition too.
 
-use std::ops::Range;
-
 use trimtab_runtime::{plan::Plan, view::Ref};
 
 use super::{State, census::Replica, names::revision_of, replicas};
@@ -20,7 +18,7 @@ pub(super) fn highest_first<'a>(plan: &mut Plan, state: &'a State<'_>) -> Vec<&'
 /// ones, as many as the budget has room for.
 pub(super) fn unavailable_first<'a>(plan: &mut Plan, state: &'a State<'_>) -> Vec<&'a Ref<Pod>> {
     let room = room(plan, state);
-    let unhealthy = state.unhealthy(reached(state)).rev();
+    let unhealthy = state.unhealthy(state.reached()).rev();
     let unavailable = unhealthy.filter(|(_, pod)| state.is_outdated(pod) && is_active(pod));
     let available = outdated(state).filter(|(ordinal, _)| state.is_healthy(*ordinal));
     let mut chosen = those_that_come_back_updated(state, unavailable);
@@ -28,15 +26,10 @@ pub(super) fn unavailable_first<'a>(plan: &mut Plan, state: &'a State<'_>) -> Ve
     chosen
 }
 
-/// The wanted ordinals from the partition on.
-fn reached(state: &State<'_>) -> Range<i32> {
-    state.set.first_updated()..state.set.ordinals().end
-}
-
 /// The pods that the update has yet to delete, highest first. One that has ended is replaced
 /// whatever its revision.
 fn outdated<'a>(state: &'a State<'_>) -> impl Iterator<Item = Replica<'a>> {
-    let pods = state.outdated(reached(state)).rev();
+    let pods = state.outdated(state.reached()).rev();
     pods.filter(|(_, pod)| is_active(pod))
 }
 

@@ -34,7 +34,6 @@ pub(super) struct StatefulSets {
     sets: Informer<StatefulSet>,
     all_pods: Informer<Pod>,
     pods: Children<Pod>,
-    pods_by_controller: Index<Pod, Uid>,
     claims: Informer<VolumeClaim>,
     claims_by_set: Index<VolumeClaim, Uid>,
     revisions: Children<Summary>,
@@ -50,7 +49,6 @@ impl StatefulSets {
             sets: setup.informer(),
             all_pods: setup.informer(),
             pods: Children::new(&setup.informer()),
-            pods_by_controller: setup.informer::<Pod>().by_controller(),
             claims_by_set: claims.index(owning_sets),
             claims,
             revisions: Children::new(&setup.informer()),
@@ -71,7 +69,7 @@ impl StatefulSets {
     /// Counts all of the set's pods.
     fn take_census(&self, set: &Ref<StatefulSet>) -> Arc<Census> {
         let mut census = Census::new(set, replicas::needs_repair);
-        for pod in self.pods_by_controller.get(set.meta.uid()) {
+        for pod in self.pods.controlled_by(set.meta.uid()) {
             if let Some(ordinal) = names::ordinal(set, pod.meta.name()) {
                 self.add_claims(&mut census, set, ordinal);
             }
@@ -93,7 +91,7 @@ impl StatefulSets {
 
     /// Brings the census in `memory` up to date, or begins a new one there.
     fn update_census(&self, set: &Ref<StatefulSet>, memory: &mut Memory) -> Arc<Census> {
-        let start = || TrackedCensus::start(set, &self.pods_by_controller, &self.claims);
+        let start = || TrackedCensus::start(set, self.pods.controlled(), &self.claims);
         memory.census.take_if(|tracked| !tracked.holds_for(set));
         let tracked = memory.census.get_or_insert_with(|| Box::new(start()));
         tracked.catch_up()
@@ -159,7 +157,7 @@ impl Planner for StatefulSets {
 
     fn observe_changes(&self, key: &Key, memory: &mut Memory) -> Option<Snapshot> {
         self.snapshot(key, |set| {
-            if self.pods_by_controller.count(set.meta.uid()) < LARGE {
+            if self.pods.controlled().count(set.meta.uid()) < LARGE {
                 memory.census = None;
                 return self.take_census(set);
             }

@@ -1,6 +1,9 @@
 //! What the decisions know of a set at the time of one plan.
 
-use std::{collections::BTreeSet, ops::RangeBounds};
+use std::{
+    collections::BTreeSet,
+    ops::{Range, RangeBounds},
+};
 
 use trimtab_api::Str;
 use trimtab_runtime::{
@@ -76,6 +79,11 @@ impl<'a> State<'a> {
     /// The pods whose ordinal is no longer wanted, lowest first.
     pub fn surplus(&self) -> impl DoubleEndedIterator<Item = Replica<'_>> {
         self.census.outside(self.set.ordinals())
+    }
+
+    /// The wanted ordinals from the partition on.
+    pub fn reached(&self) -> Range<i32> {
+        self.set.first_updated()..self.set.ordinals().end
     }
 
     pub fn uses_revision(&self, name: &Str) -> bool {

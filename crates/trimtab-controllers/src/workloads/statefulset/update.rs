@@ -71,7 +71,7 @@ pub(super) fn next_deletes(plan: &mut Plan, state: &State<'_>) -> Option<Step> {
 
 /// The highest outdated pod, once all above it are healthy.
 fn highest_outdated<'a>(plan: &mut Plan, state: &'a State<'_>) -> Option<&'a Ref<Pod>> {
-    let reached = state.set.first_updated()..state.set.ordinals().end;
+    let reached = state.reached();
     let outdated = state.outdated(reached.clone()).next_back();
     let unhealthy = state.unhealthy(reached.clone()).next_back();
     let candidates = outdated.into_iter().chain(unhealthy);
