@@ -348,7 +348,7 @@ pub fn unique() -> String {
 
 /// Longer than trimtab holds back a write once a rollout is over. Reports of progress may wait
 /// longer, but the last status, which replaces them, goes at once.
-const QUIET: Duration = Duration::from_secs(6);
+pub const QUIET: Duration = Duration::from_secs(6);
 
 /// Whether this request follows the end of a manager's longest list.
 pub fn watches_pods(entry: &AuditEntry) -> bool {

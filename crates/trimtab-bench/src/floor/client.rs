@@ -26,10 +26,7 @@ const READ_SIZE: usize = 64 << 10;
 
 /// Follows the orders from `socket` until that closes, on the cluster of `KUBECONFIG`.
 pub fn run(socket: &Path) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(follow_orders(socket))
+    trimtab_runtime::frugal_runtime()?.block_on(follow_orders(socket))
 }
 
 async fn follow_orders(socket: &Path) -> Result<()> {

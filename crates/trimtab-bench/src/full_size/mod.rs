@@ -15,6 +15,7 @@ use serde_json::json;
 use self::{family::Family, phase::Phase};
 use crate::{
     Args,
+    cluster::QUIET,
     manager::Manager,
     served::{CLIENTS, Entry, Program, World, timed, until},
     shape::{self, Layout, ORIGINALS, REPLICAS, Shape},
@@ -25,8 +26,6 @@ const QUICK_PODS: usize = 600;
 const PODS_PER_NODE: usize = 30;
 const ROLLED_PODS: usize = 1000;
 const PROBE: &str = "probe";
-/// Longer than trimtab holds back a write.
-const QUIET: Duration = Duration::from_secs(6);
 /// The share of a core below which trimtab is at rest. The nodes' heartbeats never end.
 const RESTING_CPU: f64 = 0.25;
 const LARGE_RESOURCES: [&str; 7] = [
