@@ -47,15 +47,13 @@ fn no_crate_has_an_import_circle() {
 fn no_production_code_imports_a_test_double() {
     let mut places = Vec::new();
     for (root, modules) in crates() {
-        let for_tests = [
-            "crates/trimtab-bench",
-            "crates/trimtab-testenv",
-            "crates/trimtab-world",
-        ];
-        if !for_tests.iter().any(|folder| root.starts_with(folder)) {
+        let test_doubles = ["crates/trimtab-testenv", "crates/trimtab-world"];
+        if !test_doubles.iter().any(|folder| root.starts_with(folder)) {
             places.extend(modules.uses_of_test_doubles());
         }
     }
+    // The benchmark serves the in-memory world to the manager that it measures.
+    places.retain(|it| !(it.starts_with("crates/trimtab-bench") && it.contains("trimtab_world")));
     assert!(places.is_empty(), "\n{}", places.join("\n"));
 }
 
