@@ -5,7 +5,6 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    task::JoinSet,
     time::{Instant, timeout},
 };
 use trimtab_controllers::features::{Release, ServerVersion};
@@ -14,14 +13,15 @@ use trimtab_runtime::{
     client::RateLimit,
     election::{Election, Versions},
     internal::{ManagerExt, with_causes},
-    manager::{Options, Runnable, Stop},
+    manager::Options,
 };
 
 use crate::{
     flags::{self, Connection, Settings},
     metrics, migration,
     peers::{self, Controllers, Division, Peers, Role},
-    port, release, version,
+    port::SecurePort,
+    release, version,
 };
 
 /// In a static pod the API server starts at the same moment, and takes a few seconds to answer.
@@ -45,8 +45,9 @@ async fn run_in_turn(settings: &Settings) -> anyhow::Result<()> {
     let config = config(&settings.connection).await?;
     let cluster = Cluster::new(config.clone(), options(settings).cluster)?;
     let stop = stop_signal()?.shared();
+    let mut port = SecurePort::default();
     let first_look = async {
-        let server = wait_for_server(settings, &cluster).await?;
+        let server = wait_for_server(settings, &cluster, &mut port).await?;
         anyhow::Ok((server, Peers::watch(&cluster, settings).await?))
     };
     let (mut server, mut peers) = tokio::select! {
@@ -60,10 +61,10 @@ async fn run_in_turn(settings: &Settings) -> anyhow::Result<()> {
         release::refuse_lacking_gates(&settings.features, server.release)?;
         let division = peers.division(server.release);
         let manager = build(settings, &division.own, config.clone(), server.release)?;
-        let mut port = tokio::select! {
-            port = open_port(settings, &manager, server.release, &division.own) => port?,
+        tokio::select! {
+            served = serve(&mut port, settings, &manager, server.release, &division.own) => served?,
             () = stop.clone() => return Ok(()),
-        };
+        }
         release::announce(&settings.features, &server);
         tracing::info!(
             version = version::TRIMTAB,
@@ -93,7 +94,6 @@ async fn run_in_turn(settings: &Settings) -> anyhow::Result<()> {
             };
         };
         manager.run_until_signal_or(change).await?;
-        port.shutdown().await;
         match next {
             Some(next) if stop.clone().now_or_never().is_none() => server = next,
             _ => return Ok(()),
@@ -156,14 +156,14 @@ fn build(
     Ok(manager)
 }
 
-/// Serves the secure port until the result is dropped.
-async fn open_port(
+/// Lets the secure port, if there is one, answer for this manager.
+async fn serve(
+    port: &mut SecurePort,
     settings: &Settings,
     manager: &Manager,
     server: Release,
     controllers: &Controllers,
-) -> anyhow::Result<JoinSet<()>> {
-    let mut port = JoinSet::new();
+) -> anyhow::Result<()> {
     if let Some(serving) = &settings.serving {
         let monitor = manager.monitor();
         let release = settings.features.release_on(server);
@@ -173,18 +173,17 @@ async fn open_port(
             controllers: controllers.iter().copied().collect(),
         }
         .show_in(&monitor);
-        let server = port::server(settings, serving, &monitor, release).await?;
-        tracing::info!(address = %server.address(), "Serving securely");
-        port.spawn(async move {
-            if let Err(failure) = server.run(Stop::default()).await {
-                tracing::error!(err = %failure, "The secure port has closed");
-            }
-        });
+        let address = port.serve(settings, serving, &monitor, release).await?;
+        tracing::info!(%address, "Serving securely");
     }
-    Ok(port)
+    Ok(())
 }
 
-async fn wait_for_server(settings: &Settings, cluster: &Cluster) -> anyhow::Result<ServerVersion> {
+async fn wait_for_server(
+    settings: &Settings,
+    cluster: &Cluster,
+    port: &mut SecurePort,
+) -> anyhow::Result<ServerVersion> {
     let started = Instant::now();
     if let Ok(Ok(server)) = timeout(Duration::from_secs(1), release::reach(cluster)).await {
         return Ok(server);
@@ -198,14 +197,11 @@ async fn wait_for_server(settings: &Settings, cluster: &Cluster) -> anyhow::Resu
         cluster.config().clone(),
         Release::NEWEST,
     )?;
-    let mut port = open_port(settings, &idle, Release::NEWEST, &controllers).await?;
+    serve(port, settings, &idle, Release::NEWEST, &controllers).await?;
     let mut has_logged = false;
     loop {
         let error = match release::reach(cluster).await {
-            Ok(server) => {
-                port.shutdown().await;
-                return Ok(server);
-            }
+            Ok(server) => return Ok(server),
             Err(error) => error,
         };
         // With leader election there is no time limit, as upstream has none.

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{
-    MAX_BODY, Peer, Request, Response, Server,
+    Handling, MAX_BODY, Peer, Request, Response, Server,
     limit::{Activity, OpenConnections},
     text,
 };
@@ -39,7 +39,7 @@ const GRACE: Duration = Duration::from_secs(5);
 impl Runnable for Server {
     async fn run(&self, stop: Stop) -> Result<(), Failure> {
         let listener = TcpListener::from_std(self.listener.try_clone()?)?;
-        let server = Arc::new(self.clone());
+        let handling = Arc::new(self.handling.clone());
         let mut connections = JoinSet::new();
         let mut open = OpenConnections::new();
         loop {
@@ -50,9 +50,9 @@ impl Runnable for Server {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, address)) => {
                         let activity = Arc::new(Activity::new());
-                        let server = server.clone();
+                        let handling = handling.clone();
                         let stop = stop.clone();
-                        let task = server.handshake(stream, address, activity.clone(), stop);
+                        let task = handling.handshake(stream, address, activity.clone(), stop);
                         let task = connections.spawn(task);
                         open.admit(task, activity);
                         // Lets a connection that was ended close its socket before the next is
@@ -93,7 +93,7 @@ macro_rules! drive {
 
 /// The requests of one connection.
 struct ConnectionService {
-    server: Arc<Server>,
+    handling: Arc<Handling>,
     peer: Peer,
     activity: Arc<Activity>,
 }
@@ -105,14 +105,14 @@ impl hyper::service::Service<http::Request<Incoming>> for ConnectionService {
 
     fn call(&self, request: http::Request<Incoming>) -> Self::Future {
         self.activity.touch();
-        let answer =
-            AssertUnwindSafe(self.server.clone().answer(request, self.peer.clone())).catch_unwind();
+        let answer = AssertUnwindSafe(self.handling.clone().answer(request, self.peer.clone()))
+            .catch_unwind();
         let panicked = |_| text(StatusCode::INTERNAL_SERVER_ERROR, "the handler panicked\n");
         async move { Ok(answer.await.unwrap_or_else(panicked).map(Full::new)) }.boxed()
     }
 }
 
-impl Server {
+impl Handling {
     async fn handshake(
         self: Arc<Self>,
         stream: TcpStream,
@@ -161,7 +161,7 @@ impl Server {
         let stream = TokioIo::new(stream);
         let max_streams = self.max_streams.unwrap_or(200);
         let service = ConnectionService {
-            server: self,
+            handling: self,
             peer,
             activity,
         };

@@ -80,6 +80,13 @@ fn respond(status: StatusCode, media_type: &'static str, body: String) -> Respon
 pub struct Server {
     listener: Arc<std::net::TcpListener>,
     address: SocketAddr,
+    handling: Handling,
+}
+
+/// What a connection needs. The listening socket is no part of it, so that a connection which
+/// outlives its server does not keep the address in use.
+#[derive(Clone, Default)]
+struct Handling {
     tls: Option<Arc<rustls::ServerConfig>>,
     routes: Vec<(String, Route)>,
     guard: Option<Guard>,
@@ -110,10 +117,7 @@ impl Server {
         Ok(Self {
             listener: Arc::new(listener),
             address,
-            tls: None,
-            routes: Vec::new(),
-            guard: None,
-            max_streams: None,
+            handling: Handling::default(),
         })
     }
 
@@ -129,19 +133,15 @@ impl Server {
     }
 
     /// Serves HTTPS with settings of your own. HTTP/2 is spoken if their ALPN protocols offer it.
-    pub fn tls_config(self, config: rustls::ServerConfig) -> Self {
-        Self {
-            tls: Some(Arc::new(config)),
-            ..self
-        }
+    pub fn tls_config(mut self, config: rustls::ServerConfig) -> Self {
+        self.handling.tls = Some(Arc::new(config));
+        self
     }
 
     /// The most streams that one HTTP/2 connection may have open. The default is 200.
-    pub fn max_streams(self, streams: u32) -> Self {
-        Self {
-            max_streams: Some(streams),
-            ..self
-        }
+    pub fn max_streams(mut self, streams: u32) -> Self {
+        self.handling.max_streams = Some(streams);
+        self
     }
 
     /// Answers the requests for `path`, or for everything below it if it ends in `/`. The first
@@ -154,7 +154,7 @@ impl Server {
     where
         F: Future<Output = Response> + Send + 'static,
     {
-        self.routes.push((
+        self.handling.routes.push((
             path.into(),
             Arc::new(move |request| answer(request).boxed()),
         ));
@@ -163,14 +163,12 @@ impl Server {
 
     /// Asks `refuse` about every request, before its body is read. A response that it gives is sent
     /// instead.
-    pub fn guard<F>(self, refuse: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
+    pub fn guard<F>(mut self, refuse: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Response>> + Send + 'static,
     {
-        Self {
-            guard: Some(Arc::new(move |request| refuse(request).boxed())),
-            ..self
-        }
+        self.handling.guard = Some(Arc::new(move |request| refuse(request).boxed()));
+        self
     }
 }
 
@@ -194,7 +192,33 @@ impl std::fmt::Debug for Server {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
     use super::*;
+    use crate::manager::{Runnable, Stop};
+
+    #[tokio::test]
+    async fn a_dropped_servers_address_is_free_at_once_though_a_connection_was_open() {
+        let server = Server::bind("127.0.0.1:0").unwrap();
+        let address = server.address();
+        let ask = async {
+            let mut connection = tokio::net::TcpStream::connect(address).await.unwrap();
+            let request = b"GET / HTTP/1.1\r\nhost: test\r\n\r\n";
+            connection.write_all(request).await.unwrap();
+            connection.read_u8().await.unwrap();
+            connection
+        };
+        let _open = tokio::select! {
+            biased;
+            connection = ask => connection,
+            ended = server.run(Stop::default()) => panic!("the server ended: {ended:?}"),
+        };
+
+        drop(server);
+
+        let successor = Server::bind(&address.to_string()).unwrap();
+        assert_eq!(successor.address(), address);
+    }
 
     #[test]
     fn only_a_bare_port_means_every_interface() {

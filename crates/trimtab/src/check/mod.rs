@@ -233,8 +233,10 @@ async fn start(cluster: &Cluster, settings: &Settings, server: Release) -> Resul
         let mut serving = serving.clone();
         serving.address = (Ipv4Addr::LOCALHOST, 0).into();
         let release = settings.features.release_on(server);
-        let opened = port::server(settings, &serving, &manager.monitor(), release).await;
-        drop(opened.context("the secure port")?);
+        let mut port = port::SecurePort::default();
+        let monitor = manager.monitor();
+        let opened = port.serve(settings, &serving, &monitor, release).await;
+        opened.context("the secure port")?;
     }
     Planning::start(manager, settings, server).await
 }

@@ -20,13 +20,14 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
+use tokio::task::JoinSet;
 use trimtab_controllers::features::Release;
 use trimtab_runtime::{
     Client, Cluster, Config, Kind,
     client::RateLimit,
     cluster,
     internal::{ReadExt, with_causes},
-    manager::Monitor,
+    manager::{Monitor, Runnable, Stop},
     plan::Read,
     serve::{self, Request, Response, Server, StatusCode},
     view::Dynamic,
@@ -35,17 +36,54 @@ use trimtab_runtime::{
 use self::{authentication::Authenticator, authorization::Authorizer};
 use crate::flags::{Serving, Settings};
 
-/// Listens, and gives the server that is yet to be run. `release` is the one in force.
-pub async fn server(
+/// The secure port, which is served until this is dropped.
+///
+/// One manager follows another when the controllers are restarted, and all use the same socket. So
+/// no probe finds the port closed, and no other process can take it in between.
+#[derive(Default)]
+pub struct SecurePort {
+    listener: Option<TcpListener>,
+    server: JoinSet<()>,
+}
+
+impl SecurePort {
+    /// Answers for this monitor's manager from now on. `release` is the one in force.
+    pub async fn serve(
+        &mut self,
+        settings: &Settings,
+        serving: &Serving,
+        monitor: &Monitor,
+        release: Release,
+    ) -> Result<SocketAddr> {
+        let listener = self.listener(serving);
+        let listener = listener.with_context(|| format!("cannot listen on {}", serving.address))?;
+        let server = server(listener, settings, serving, monitor, release).await?;
+        let address = server.address();
+        self.server.shutdown().await;
+        self.server.spawn(async move {
+            if let Err(failure) = server.run(Stop::default()).await {
+                tracing::error!(err = %failure, "The secure port has closed");
+            }
+        });
+        Ok(address)
+    }
+
+    fn listener(&mut self, serving: &Serving) -> std::io::Result<TcpListener> {
+        match &self.listener {
+            Some(listener) => listener.try_clone(),
+            None => self.listener.insert(listen(serving)?).try_clone(),
+        }
+    }
+}
+
+async fn server(
+    listener: TcpListener,
     settings: &Settings,
     serving: &Serving,
     monitor: &Monitor,
     release: Release,
 ) -> Result<Server> {
     let tls = tls::config(serving)?;
-    let listener =
-        listen(serving).with_context(|| format!("cannot listen on {}", serving.address))?;
-
     let access = Arc::new(AccessControl::new(serving).await?);
     let configz = settings.configz();
     let mut server = zpages::add(Server::on(listener)?, settings, release)

@@ -1,6 +1,10 @@
 //! Two managers under different Leases never run the same controller.
 
-use super::*;
+use std::net::{Ipv4Addr, TcpStream};
+
+use trimtab_testenv::Port;
+
+use super::{caller::Caller, *};
 
 const UPSTREAM: [&str; 5] = [
     "--leader-elect=true",
@@ -51,9 +55,11 @@ fn slow_trimtab_leaves_a_controller_to_another_manager_for_as_long_as_that_runs_
 
     let upstream = t.start(Which::Upstream, &UPSTREAM);
     t.wait_until("upstream leads", || !holder(&t).is_empty());
+    let port = Port::reserve().unwrap();
     let ours = t.start(
         Which::Trimtab,
         &[
+            &format!("--secure-port={port}"),
             "--leader-elect=true",
             "--leader-elect-resource-name=trimtab",
             "--controllers=*,bootstrapsigner,tokencleaner",
@@ -67,8 +73,11 @@ fn slow_trimtab_leaves_a_controller_to_another_manager_for_as_long_as_that_runs_
     t.create(deployment("web", 2));
     t.wait_status("deployment/web", json!({"availableReplicas": 2}));
 
+    // The port outlasts a restart of the controllers, whoever is connected to it.
+    let _idle = TcpStream::connect((Ipv4Addr::LOCALHOST, port.number())).unwrap();
     system.create(mirror_pod(&t, "upstream", &UPSTREAM));
     wait_share(&system, "job", "replicaset");
+    Caller::anonymous(&port).wait("/healthz?verbose", 200, "job");
 
     upstream.kill();
     wait_share(&system, "replicaset", "nothing");
