@@ -40,6 +40,8 @@ pub struct Fields {
     edited: Option<Time>,
     /// When its status was.
     reported: Option<Time>,
+    /// The field managers of its status.
+    reporters: Vec<Str>,
 }
 
 type RawFields<'a> = BTreeMap<String, &'a RawValue>;
@@ -62,6 +64,7 @@ struct Metadata {
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 struct Writer {
+    manager: Str,
     time: Option<Time>,
     subresource: String,
     fields_v1: WrittenFields,
@@ -96,6 +99,7 @@ impl View for Fields {
         for writer in metadata(&top).managed_fields {
             if writer.wrote_status() {
                 this.reported = this.reported.max(writer.time);
+                this.reporters.push(writer.manager);
             } else {
                 this.edited = this.edited.max(writer.time);
             }
@@ -296,6 +300,11 @@ impl Object {
         let transitions = self.conditions().iter().map(|it| it.last_transition_time);
         let written = self.fields().and_then(|fields| fields.reported);
         transitions.max().flatten().max(written)
+    }
+
+    /// The names of those who wrote its status.
+    pub fn reporters(&self) -> &[Str] {
+        self.fields().map_or(&[], |fields| &fields.reporters)
     }
 
     /// When it last changed at all.

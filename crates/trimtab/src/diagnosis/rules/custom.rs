@@ -3,7 +3,11 @@
 
 use std::cmp::Reverse;
 
-use super::{BRIEF, Gap, Judge, Judged, LONG, USUAL, assessment::Assessment, events::Event};
+use super::{
+    Judge, Judged, LONG, USUAL,
+    assessment::Assessment,
+    warnings::{self, Standing, tells_of_fault},
+};
 use crate::{
     diagnosis::{
         code::Code,
@@ -46,18 +50,6 @@ const END_TIMES: [&str; 4] = [
     "/status/completionTimestamp",
     "/status/finishedAt",
 ];
-/// A reason or a phase with one of these tells of a fault, and not of a wait.
-const FAULTS: [&str; 9] = [
-    "error",
-    "fail",
-    "invalid",
-    "denied",
-    "forbidden",
-    "conflict",
-    "exceeded",
-    "degraded",
-    "backoff",
-];
 const GOOD_PHASES: [&str; 12] = [
     "active",
     "available",
@@ -82,11 +74,6 @@ const PASSING_PHASES: [&str; 8] = [
     "reconciling",
     "updating",
 ];
-
-fn tells_of_fault(word: &str) -> bool {
-    let word = word.to_lowercase();
-    FAULTS.iter().any(|fault| word.contains(fault))
-}
 
 fn phase(object: &Object) -> &str {
     let places = ["/status/phase", "/status/state", "/status/health/status"];
@@ -141,7 +128,13 @@ fn is_superseded(judge: &Judge<'_>, run: &Object) -> bool {
 
 pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
     let good_sign = good_sign(object);
-    let warning = ongoing_warning(judge, object, good_sign.is_some());
+    let standing = match good_sign {
+        Some(_) if states_its_health(object) => Standing::Healthy,
+        Some(_) => Standing::Observed,
+        None if has_status(object) => Standing::Other,
+        None => Standing::Silent,
+    };
+    let warning = warnings::worst(judge, object, standing);
     let children = children(judge, object);
     let mut causes = judge.causes_of(children.iter().copied());
     causes.retain(|cause| cause.code != Code::NoEvidence);
@@ -159,8 +152,7 @@ pub fn any(judge: &Judge<'_>, object: &Object) -> Judged {
             .or_else(|| by_health(judge, object))
     };
     if !causes.iter().any(Cause::is_stuck) {
-        let warned = warning.as_ref().ok().copied().flatten();
-        let warned = warned.map(|warning| warned_cause(object, &warning, good_sign.is_some()));
+        let warned = warning.as_ref().ok().cloned().flatten();
         // The object's own words are the better account, unless they only tell of a wait.
         let worst = [warned, own]
             .into_iter()
@@ -325,45 +317,4 @@ fn by_phase(judge: &Judge<'_>, object: &Object) -> Option<Cause> {
     }
     let is_passing = PASSING_PHASES.contains(&phase.to_lowercase().as_str());
     is_passing.then(|| judge.wait(cause, object.touched(), LONG))
-}
-
-/// The latest Warning, unless the object has recovered: it has since reported that it is well, or
-/// the Warning has not come again.
-fn ongoing_warning<'a>(
-    judge: &Judge<'a>,
-    object: &Object,
-    looks_well: bool,
-) -> Result<Option<Event<'a>>, Gap> {
-    let warnings = judge.warnings(object)?;
-    let Some(mut latest) = warnings.first().copied() else {
-        return Ok(None);
-    };
-    // An error whose words change makes a new event each time.
-    let recovery = object.reported().filter(|_| looks_well);
-    for earlier in &warnings[1..] {
-        if earlier.reason == latest.reason && Some(earlier.last) > recovery {
-            latest.first = latest.first.min(earlier.first);
-            latest.count = latest.count.max(1) + earlier.count.max(1);
-        }
-    }
-    let silence = if looks_well { BRIEF } else { USUAL };
-    let is_ongoing = Some(latest.last) > recovery && latest.goes_on(judge.now, silence);
-    Ok(is_ongoing.then_some(latest))
-}
-
-fn warned_cause(object: &Object, warning: &Event<'_>, looks_well: bool) -> Cause {
-    let what = format!("gets the Warning {}", excerpt(warning.reason));
-    let cause = object.cause(Code::Warnings, what).detail(warning.message);
-    let cause = cause.next("correct what the message names, or read its operator's log");
-    // One Warning may be a passing fault, which the next try gets over.
-    let is_passing = warning.count < 2 && (looks_well || has_status(object));
-    let verdict = if is_passing {
-        Verdict::Moving
-    } else {
-        Verdict::Stuck
-    };
-    cause
-        .verdict(verdict)
-        .since(warning.first)
-        .kubectl("describe")
 }

@@ -14,8 +14,15 @@ use crate::diagnosis::{
 /// A controller retries after 17 minutes at most, and may hold back a repeated event for 5 more.
 const LONGEST_SILENCE: Duration = Duration::from_secs(25 * 60);
 
+/// They judge other people's objects, and say so in events.
+const POLICY_ENGINES: [&str; 3] = ["gatekeeper", "kubewarden", "kyverno"];
+/// The reasons by which such engines report a breach of a rule.
+const BREACHES: [&str; 3] = ["AuditViolation", "DryrunViolation", "PolicyViolation"];
+
 #[derive(Debug, Clone, Copy)]
 pub struct Event<'a> {
+    /// The component that sent it, or nothing.
+    pub sender: &'a str,
     pub reason: &'a str,
     pub message: &'a str,
     pub first: Time,
@@ -30,12 +37,40 @@ impl<'a> Event<'a> {
         let first = first.unwrap_or(event.meta.created());
         let last = event.time("/lastTimestamp");
         let last = last.max(event.time("/series/lastObservedTime"));
+        let sender = match event.text("/reportingComponent") {
+            "" => event.text("/source/component"),
+            sender => sender,
+        };
         Self {
+            sender,
             reason: event.text("/reason"),
             message: event.text("/message"),
             first,
             last: last.unwrap_or(first),
             count: event.count("/count").max(event.count("/series/count")),
+        }
+    }
+
+    /// Whether its sender is named after the object's kind, or as a writer of its status is. An
+    /// operator may choose any other name, so `false` proves nothing.
+    pub fn is_from_operator_of(&self, object: &Object) -> bool {
+        let sender = self.sender.to_lowercase();
+        let resembles = |name: &str| {
+            let name = name.to_lowercase();
+            !name.is_empty() && (sender.contains(&name) || name.contains(&sender))
+        };
+        !sender.is_empty()
+            && (resembles(&object.reference.kind)
+                || object.reporters().iter().any(|it| resembles(it)))
+    }
+
+    /// Whether it is an auditor's opinion of the object, and says nothing of how that fares. A
+    /// policy engine's other Warnings count only on the engine's own kinds.
+    fn is_audit_of(&self, object: &Object) -> bool {
+        let is_breach = BREACHES.contains(&self.reason);
+        match POLICY_ENGINES.iter().find(|it| self.sender.contains(**it)) {
+            Some(engine) => is_breach || !object.reference.group.contains(engine),
+            None => is_breach && !self.is_from_operator_of(object),
         }
     }
 
@@ -71,8 +106,11 @@ impl<'a> Judge<'a> {
         Ok(events)
     }
 
+    /// The recent Warnings but for those of audits, the latest first.
     pub(super) fn warnings(&self, object: &Object) -> Result<Vec<Event<'a>>, Gap> {
-        self.events(object, Part::Where("type", "Warning"))
+        let mut warnings = self.events(object, Part::Where("type", "Warning"))?;
+        warnings.retain(|warning| !warning.is_audit_of(object));
+        Ok(warnings)
     }
 
     /// The latest recent Warning with one of these reasons.

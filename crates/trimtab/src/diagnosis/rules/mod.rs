@@ -23,6 +23,7 @@ mod sets;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod warnings;
 mod workloads;
 
 use std::{

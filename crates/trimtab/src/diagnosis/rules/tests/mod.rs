@@ -2,6 +2,7 @@
 
 mod built_in;
 mod operators;
+mod senders;
 
 use std::{collections::BTreeMap, sync::Arc};
 
