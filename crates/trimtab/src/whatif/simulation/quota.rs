@@ -17,7 +17,10 @@ use trimtab_controllers::{
         resource_quota::Quota,
     },
 };
-use trimtab_runtime::view::Ref;
+use trimtab_runtime::{
+    cache::Change,
+    view::{Ref, Typed},
+};
 
 use super::inventory::{Contents, Inventory, view};
 use crate::{
@@ -27,6 +30,8 @@ use crate::{
 
 pub struct Quotas {
     features: Features,
+    /// What the objects in the copy use, by namespace.
+    inside: HashMap<Str, Holdings>,
     /// What the objects outside the copy use of each quota.
     outside: HashMap<Key, Amounts>,
 }
@@ -35,8 +40,15 @@ impl Quotas {
     pub fn new(features: Features) -> Self {
         Self {
             features,
+            inside: HashMap::new(),
             outside: HashMap::new(),
         }
+    }
+
+    /// They must be told of each change to a pod, a claim or a Service of the copy.
+    pub fn holdings(&mut self, namespace: &str) -> &mut Holdings {
+        let entry = self.inside.entry(namespace.into());
+        entry.or_insert_with(|| Holdings::new(self.features))
     }
 
     /// Call it while the copy is still as the cluster is.
@@ -60,15 +72,18 @@ impl Quotas {
         if contents.quotas.is_empty() {
             return None;
         }
-        let new = Holdings {
-            pods: Vec::from_iter((*kind == POD).then(|| view(object)).flatten()),
-            claims: Vec::from_iter((*kind == CLAIM).then(|| view(object)).flatten()),
-            services: Vec::from_iter((*kind == SERVICE).then(|| view(object)).flatten()),
-        };
+        let mut new = Holdings::new(self.features);
+        if *kind == POD {
+            new.follow_pod(creation(object));
+        } else if *kind == CLAIM {
+            new.follow_claim(creation(object));
+        } else if *kind == SERVICE {
+            new.follow_service(creation(object));
+        }
         let resource = kind.to_string();
         contents.quotas.values().find_map(|quota| {
             let name = quota.meta.name();
-            let wanted = self.usage(quota, &new, |other| i64::from(other == resource));
+            let wanted = usage(quota, Some(&new), |other| i64::from(other == resource));
             let is_pod_in_scope = !amount(&wanted, "pods").is_zero();
             if let Some(unstated) = unstated(quota, object).filter(|_| is_pod_in_scope) {
                 return Some(format!("failed quota: {name}: must specify {unstated}"));
@@ -100,31 +115,34 @@ impl Quotas {
         used
     }
 
-    fn usage_of_all(&self, quota: &Quota, contents: &Contents) -> Amounts {
-        let holdings = Holdings {
-            pods: contents.pods.values().cloned().collect(),
-            claims: contents.claims.values().cloned().collect(),
-            services: contents.services.values().cloned().collect(),
-        };
-        self.usage(quota, &holdings, |resource| {
+    fn usage_of_all(&self, quota: &Ref<Quota>, contents: &Contents) -> Amounts {
+        usage(quota, self.inside.get(quota.meta.namespace()), |resource| {
             contents.counts.get(resource).copied().unwrap_or(0)
         })
     }
+}
 
-    /// `count_of` gives the number of objects of a resource.
-    fn usage(&self, quota: &Quota, holdings: &Holdings, count_of: impl Fn(&str) -> i64) -> Amounts {
-        let mut used = holdings.usage(&quota.spec, self.features, Time::now());
-        // No scope takes the objects that are merely counted.
-        if quota.spec.terms().is_empty() {
-            for name in quota.spec.hard.keys() {
-                if let Some((plural, group)) = counted_resource(name) {
-                    let count = count_of(format!("{plural}.{group}").trim_end_matches('.'));
-                    used.insert(name.clone(), Quantity::new(count, Format::DecimalSi));
-                }
+fn creation<V: Typed>(object: &Value) -> Change<V> {
+    Change {
+        old: None,
+        new: view(object),
+    }
+}
+
+/// `count_of` gives the number of objects of a resource.
+fn usage(quota: &Quota, holdings: Option<&Holdings>, count_of: impl Fn(&str) -> i64) -> Amounts {
+    let used = holdings.map(|it| it.usage(&quota.spec, Time::now()));
+    let mut used = used.unwrap_or_default();
+    // No scope takes the objects that are merely counted.
+    if quota.spec.terms().is_empty() {
+        for name in quota.spec.hard.keys() {
+            if let Some((plural, group)) = counted_resource(name) {
+                let count = count_of(format!("{plural}.{group}").trim_end_matches('.'));
+                used.insert(name.clone(), Quantity::new(count, Format::DecimalSi));
             }
         }
-        used
     }
+    used
 }
 
 fn amount(amounts: &Amounts, name: &str) -> Quantity {

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use trimtab_runtime::cache::Change;
 use trimtab_world::Commit;
 
 use super::{
@@ -54,20 +55,27 @@ impl Records {
             .entry(kinds::real_name(&commit.resource).into())
             .or_default();
         *count += i64::from(commit.new.is_some()) - i64::from(commit.old.is_some());
+        let holdings = self.quotas.holdings(object.namespace());
         match commit.resource.as_str() {
             "pods" => {
                 let new = new.and_then(view);
                 let old = put(&mut contents.pods, name, new.clone());
                 self.endpoints
                     .follow_pod(object.namespace(), old.as_ref(), new.as_ref());
+                holdings.follow_pod(Change { old, new });
             }
             "services" => {
                 let new = new.and_then(view);
-                put(&mut contents.services, name, new.clone());
+                let old = put(&mut contents.services, name, new.clone());
                 self.endpoints
-                    .follow_service(Id::of(object), new, contents.pods.values());
+                    .follow_service(Id::of(object), new.clone(), contents.pods.values());
+                holdings.follow_service(Change { old, new });
             }
-            "persistentvolumeclaims" => drop(put(&mut contents.claims, name, new.and_then(view))),
+            "persistentvolumeclaims" => {
+                let new = new.and_then(view);
+                let old = put(&mut contents.claims, name, new.clone());
+                holdings.follow_claim(Change { old, new });
+            }
             "resourcequotas" => drop(put(&mut contents.quotas, name, new.and_then(view))),
             "limitranges" => drop(put(&mut contents.limit_ranges, name, new.cloned())),
             _ => {}
