@@ -19,6 +19,8 @@ use crate::{
 
 /// No chain of owners is followed further, since it may be a circle.
 pub const LONGEST_CHAIN: usize = 16;
+/// How many objects may be made and deleted again, beyond two for each of the others.
+const MOST_SHORT_LIVED: usize = 100;
 
 /// All by uid.
 #[derive(Default)]
@@ -34,6 +36,9 @@ pub struct History {
     /// As they were when their deletion began.
     deleted: HashMap<String, Arc<Object>>,
     deleted_ids: HashSet<Id>,
+    /// How many were both made and deleted on one side of the change.
+    short_lived: usize,
+    is_looping: bool,
 }
 
 impl History {
@@ -56,7 +61,16 @@ impl History {
         {
             self.deleted.insert(uid.into(), old.clone());
             self.deleted_ids.insert(Id::of(old));
+            let was_there = self.real.contains(uid) || self.before.contains_key(uid);
+            self.short_lived += usize::from(!was_there);
+            let others = self.latest.len().saturating_sub(self.short_lived);
+            self.is_looping |= self.short_lived > MOST_SHORT_LIVED + 2 * others;
         }
+    }
+
+    /// Whether one controller has kept deleting what another makes. Once true, it stays so.
+    pub fn is_looping(&self) -> bool {
+        self.is_looping
     }
 
     pub fn end_loading(&mut self) {

@@ -67,7 +67,10 @@ impl Patience {
         self.most_commits
     }
 
-    pub fn limit_reached(&self) -> Option<String> {
+    pub fn limit_reached(&self, history: &History) -> Option<String> {
+        if history.is_looping() {
+            return Some("making and deleting pods over and over".into());
+        }
         if self.commits > self.most_commits {
             return Some(format!("{} writes", self.most_commits));
         }

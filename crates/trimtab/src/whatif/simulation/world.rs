@@ -113,7 +113,9 @@ impl World {
         let most_commits = patience.most_commits();
         let counted = records.clone();
         connection.script(move |_| {
-            (counted.lock().commits > most_commits).then_some(trimtab_world::Fault::Delay(NEVER))
+            let records = counted.lock();
+            let is_over = records.commits > most_commits || records.history.is_looping();
+            is_over.then_some(trimtab_world::Fault::Delay(NEVER))
         });
         Ok(Self {
             nodes: start_kubelets(&server, excerpt).await?,
@@ -145,7 +147,7 @@ impl World {
         }
         let commits = self.records.lock().commits;
         let has_changed = self.patience.note(commits);
-        if self.patience.limit_reached().is_some() {
+        if self.limit_reached().is_some() {
             return Ok(false);
         }
         if has_changed {
@@ -162,7 +164,7 @@ impl World {
 
     /// What has been used up, if the simulation was cut short.
     pub fn limit_reached(&self) -> Option<String> {
-        self.patience.limit_reached()
+        self.patience.limit_reached(&self.records.lock().history)
     }
 }
 

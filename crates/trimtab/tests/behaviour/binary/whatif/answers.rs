@@ -278,9 +278,25 @@ fn too_many_new_replicas_are_not_simulated() {
 }
 
 #[test]
-#[ignore = "long: simulates thousands of pods in a debug build"]
-fn long_a_change_without_end_is_cut_short() {
+fn a_change_without_end_is_cut_short() {
     let t = Test::new();
-    t.create(deployment("web", 0));
-    whatif(&t, "scale deploy/web --replicas=10000").assert(5, &["not at rest after"]);
+    let on = |node: &str| {
+        let spec = json!({"template": {"spec": {"nodeName": node}}});
+        deployment("web", 3).with(json!({"spec": spec}))
+    };
+    let taints = json!([{"key": "example.com/closed", "effect": "NoExecute"}]);
+    let closed = object("v1", "Node", "closed").with(json!({"spec": {"taints": taints}}));
+
+    // The pods are collected after a minute in the one case, and evicted at once in the other.
+    for objects in [vec![on("absent")], vec![closed, on("closed")]] {
+        forecast(&t, &objects).assert(5, &["not at rest after making and deleting pods"]);
+    }
+}
+
+#[test]
+#[ignore = "long: simulates thousands of pods in a debug build"]
+fn long_a_change_of_too_many_writes_is_cut_short() {
+    let t = Test::new();
+    let objects = ["web", "api", "worker"].map(|name| deployment(name, 10_000));
+    forecast(&t, &objects).assert(5, &["not at rest after", "writes"]);
 }
