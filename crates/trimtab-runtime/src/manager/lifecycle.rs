@@ -23,12 +23,14 @@ impl Manager {
                 .filter(|entry| !entry.needs_leadership),
         );
         let ending = async {
-            tokio::select! {
+            let result = tokio::select! {
                 biased;
                 () = &mut shutdown => Ok(()),
                 error = always.failure() => Err(error),
                 error = self.background_failure() => Err(error),
-            }
+            };
+            self.ending.0.cancel();
+            result
         };
         let ending = self.stand_as_candidate(ending);
         let result = self.campaign(std::pin::pin!(ending)).await;

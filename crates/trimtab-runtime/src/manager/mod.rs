@@ -72,6 +72,8 @@ pub struct Manager {
     monitor: Monitor,
     /// The first mistake in the set-up. Builders stay infallible, and `run` reports it.
     setup_error: Option<String>,
+    /// Requested when the manager begins to end, and so before any runnable's own stop.
+    pub(crate) ending: Stop,
 }
 
 impl Manager {
@@ -101,6 +103,7 @@ impl Manager {
             rules: Vec::new(),
             monitor,
             setup_error: None,
+            ending: Stop::default(),
         }
     }
 

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 use trimtab_api::Str;
 
@@ -31,14 +34,23 @@ pub(super) struct Fleet<P> {
     provider: Arc<P>,
     blueprint: Arc<Blueprint>,
     election: Option<Election>,
+    /// The members stop beside the manager's own controllers. One grace period after the other
+    /// would outlast the pod's.
+    ending: Stop,
 }
 
 impl<P> Fleet<P> {
-    pub fn new(provider: P, blueprint: Blueprint, election: Option<Election>) -> Self {
+    pub fn new(
+        provider: P,
+        blueprint: Blueprint,
+        election: Option<Election>,
+        ending: Stop,
+    ) -> Self {
         Self {
             provider: Arc::new(provider),
             blueprint: Arc::new(blueprint),
             election,
+            ending,
         }
     }
 }
@@ -56,9 +68,14 @@ impl<P: Provider> Runnable for Fleet<P> {
         if let Some(election) = &self.election {
             members.share(Leases::watch(management, election.clone()));
         }
-        let result = stop.0.run_until_cancelled(members.keep_current()).await;
+        let result = tokio::select! {
+            biased;
+            () = stop.requested() => Ok(()),
+            () = self.ending.requested() => Ok(()),
+            failure = members.keep_current() => Err(failure),
+        };
         members.stop().await;
-        result.map_or(Ok(()), Err)
+        result
     }
 
     fn needs_leadership(&self) -> bool {
@@ -197,9 +214,15 @@ impl Members {
         self.sharing.as_ref().map(|sharing| sharing.leases.clone())
     }
 
-    /// Lets all members finish their reconciles and release their Leases, at the same time.
+    /// Lets all members finish their reconciles and release their Leases, at the same time. One
+    /// that outlasts the grace period is cancelled: it writes no more, and its Lease expires.
     async fn stop(&mut self) {
         self.stop.cancel();
-        while self.tasks.join_next().await.is_some() {}
+        let grace = self.blueprint.options.grace_period;
+        let all_ended = async { while self.tasks.join_next().await.is_some() {} };
+        if timeout(grace, all_ended).await.is_err() {
+            tracing::warn!(?grace, "Cancelling the clusters that did not stop in time");
+            self.tasks.shutdown().await;
+        }
     }
 }

@@ -84,6 +84,7 @@ impl Manager {
             set_up: Box::new(set_up),
         };
         self.add_readiness_check("cluster-provider", move || clusters.readiness());
-        self.add("clusters", Fleet::new(provider, blueprint, election));
+        let fleet = Fleet::new(provider, blueprint, election, self.ending.clone());
+        self.add("clusters", fleet);
     }
 }

@@ -127,6 +127,16 @@ impl World {
         identity: Option<&str>,
         set_up: impl Fn(&mut Manager) -> Result<(), Failure> + Send + Sync + 'static,
     ) -> Replica {
+        self.start_with(identity, |_| {}, set_up).await
+    }
+
+    /// `set_up_own` adds to the replica's own manager.
+    async fn start_with(
+        &self,
+        identity: Option<&str>,
+        set_up_own: impl FnOnce(&mut Manager),
+        set_up: impl Fn(&mut Manager) -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Replica {
         let election = identity.map(|identity| Election {
             identity: identity.into(),
             campaign_again: true,
@@ -139,6 +149,7 @@ impl World {
         let connection = self.management.connect("replica");
         let config = Config::from_transport(connection.clone());
         let mut manager = Manager::new(config, options).unwrap();
+        set_up_own(&mut manager);
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let provider = move |clusters: Clusters| {
             sender.send(clusters).unwrap();

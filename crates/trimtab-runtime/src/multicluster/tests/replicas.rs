@@ -6,7 +6,7 @@ use serde_json::Value;
 use trimtab_world::{Fault, simulate};
 
 use super::*;
-use crate::Error;
+use crate::{Error, manager::Runnable};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
 
@@ -174,6 +174,55 @@ fn a_cluster_with_a_write_of_unknown_outcome_waits_for_its_lease_to_expire() {
         pass(6).await;
         assert_eq!(world.shares(), [1]);
     });
+}
+
+#[test]
+fn a_stop_takes_one_grace_period_in_all_and_holds_up_only_the_member_that_is_slow() {
+    simulate(1, async {
+        let world = World::new("slow", 2);
+        let endless = |_: Stop| std::future::pending::<Result<(), Failure>>();
+        let set_up = move |member: &mut Manager| {
+            if member.cluster().name() == "slow-0" {
+                member.add("endless", endless);
+                member.add("endless-on-standby", EndlessOnStandby);
+            }
+            Ok(())
+        };
+        let set_up_own = |manager: &mut Manager| {
+            manager.add("endless", endless);
+        };
+        let first = world.start_with(Some("first"), set_up_own, set_up).await;
+        world.insert_all(&first);
+        pass(5).await;
+        let second = world.join("second").await;
+        // Replicas that know different clusters leave their shares as they are.
+        second.clusters.insert("slow-2", 1, Ok(Config::offline()));
+        pass(5).await;
+        let is_taken = |name| world.usage.lock().running.contains_key(name);
+        assert_eq!(["slow-0", "slow-1"].map(is_taken), [false, false]);
+
+        first.stop.cancel();
+        pass(5).await;
+        assert_eq!(["slow-0", "slow-1"].map(is_taken), [false, true]);
+        pass(26).await;
+        assert!(first.task.is_finished());
+        pass(10).await;
+        assert!(!is_taken("slow-0"), "its Lease has to expire");
+        pass(10).await;
+        assert!(is_taken("slow-0"));
+    });
+}
+
+struct EndlessOnStandby;
+
+impl Runnable for EndlessOnStandby {
+    async fn run(&self, _: Stop) -> Result<(), Failure> {
+        std::future::pending().await
+    }
+
+    fn needs_leadership(&self) -> bool {
+        false
+    }
 }
 
 #[test]
