@@ -25,7 +25,7 @@ pub mod transport;
 pub mod wire;
 
 pub use envelope::{Encoding, Raw};
-pub use error::{DecodeError, SharedError};
+pub use error::{DecodeError, ErrorMessage, SharedError, with_causes};
 pub use int_or_string::IntOrString;
 pub use intern::{Blob, List, Map, Shared, Str};
 pub use kind::Kind;

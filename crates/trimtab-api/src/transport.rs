@@ -5,7 +5,7 @@ use std::{pin::Pin, time::Duration};
 use bytes::Bytes;
 use futures::Stream;
 
-use crate::SharedError;
+use crate::{ErrorMessage, SharedError};
 
 /// Carries HTTP requests to one API server.
 pub trait Transport: Send + Sync + 'static {
@@ -60,14 +60,14 @@ pub enum Error {
     #[error("the request was withdrawn")]
     Withdrawn,
     /// The credentials or certificates cannot be used.
-    #[error("{0}")]
-    Config(String),
+    #[error(transparent)]
+    Config(ErrorMessage),
     /// No connection could be made.
     #[error("cannot reach the server: {0}")]
     Unreachable(String, #[source] Option<SharedError>),
     /// The request was sent, and its response did not arrive whole.
-    #[error("{0}")]
-    NoAnswer(String),
+    #[error(transparent)]
+    NoAnswer(ErrorMessage),
 }
 
 impl Error {

@@ -1,8 +1,9 @@
 //! The Kubernetes types that appear in this crate's signatures, and those that views are made of.
 
 pub use trimtab_api::{
-    Blob, DecodeError, Encoding, IntOrString, Key, Kind, List, Map, Meta, NewMeta, Owner, Raw,
-    ResourceVersion, Selector, Shared, SharedError, Str, Time, Uid, message, string_enum,
+    Blob, DecodeError, Encoding, ErrorMessage, IntOrString, Key, Kind, List, Map, Meta, NewMeta,
+    Owner, Raw, ResourceVersion, Selector, Shared, SharedError, Str, Time, Uid, message,
+    string_enum,
 };
 
 /// Where the fields of an object's metadata lie, for an [`Update`](crate::plan::Update).

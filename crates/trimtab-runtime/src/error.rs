@@ -1,9 +1,12 @@
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
-use trimtab_api::{DecodeError, Key, Kind, SharedError, status::Status};
+pub use trimtab_api::with_causes;
+use trimtab_api::{DecodeError, ErrorMessage, Key, Kind, SharedError, status::Status};
 
 /// The result of anything that talks to a cluster.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a request, or the manager, failed.
 ///
@@ -27,17 +30,17 @@ pub enum Error {
         source: Option<SharedError>,
     },
     /// A request was sent, but its answer did not arrive whole and in time.
-    #[error("no answer from the API server: {0}")]
-    NoAnswer(String),
+    #[error(transparent)]
+    NoAnswer(ErrorMessage),
     /// The answer cannot be read.
     #[error("cannot read the API server's answer: {0}")]
     Decode(#[from] DecodeError),
     /// The configuration or the credentials cannot be used.
-    #[error("{0}")]
-    Config(String),
+    #[error(transparent)]
+    Config(ErrorMessage),
     /// The request cannot be made as asked, and was not sent.
-    #[error("{0}")]
-    Invalid(String),
+    #[error(transparent)]
+    Invalid(ErrorMessage),
     /// The write was not sent, since this process does not hold the Lease.
     #[error("this process is not the leader")]
     NotLeader,
@@ -140,6 +143,28 @@ fn after_colon(cause: &Option<SharedError>) -> String {
 }
 
 impl Error {
+    /// An [`Error::Config`] that says this.
+    pub fn config(message: impl Into<ErrorMessage>) -> Self {
+        Self::Config(message.into())
+    }
+
+    /// An [`Error::Invalid`] that says this.
+    pub fn invalid(message: impl Into<ErrorMessage>) -> Self {
+        Self::Invalid(message.into())
+    }
+
+    pub(crate) fn config_from(what: impl Display, source: impl Into<BoxError>) -> Self {
+        Self::Config(ErrorMessage::of(source).context(what))
+    }
+
+    pub(crate) fn invalid_from(what: impl Display, source: impl Into<BoxError>) -> Self {
+        Self::Invalid(ErrorMessage::of(source).context(what))
+    }
+
+    pub(crate) fn no_answer(cause: ErrorMessage) -> Self {
+        Self::NoAnswer(cause.context("no answer from the API server"))
+    }
+
     /// The server's account of the failure, if it gave one.
     pub fn status(&self) -> Option<&Status> {
         match self {
@@ -246,22 +271,55 @@ impl From<Status> for Error {
     }
 }
 
-/// An error with its causes, which libraries tend to keep out of their own message.
-pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut text = error.to_string();
-    for cause in
-        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)
-    {
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
+    use std::{collections::BTreeMap, error::Error as _, io};
+
+    use trimtab_api::transport::{self, Exchange, Request, Transport};
+
     use super::*;
+    use crate::{Config, internal::get_json, json::to_value};
+
+    /// Its connection breaks before the head of a response, or else within the body.
+    struct Breaking {
+        is_head_sent: bool,
+    }
+
+    impl Transport for Breaking {
+        fn send<'a>(&'a self, _: Request, _: &'a (dyn Fn() -> bool + Sync)) -> Exchange<'a> {
+            let reset = io::Error::from(io::ErrorKind::ConnectionReset);
+            let error = transport::Error::NoAnswer(ErrorMessage::of(reset));
+            Box::pin(async move {
+                if !self.is_head_sent {
+                    return Err(error);
+                }
+                let body: transport::Body = Box::pin(futures::stream::iter([Err(error)]));
+                Ok(transport::Response::new(body))
+            })
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lost_answer_has_the_networks_error_as_its_source() {
+        for is_head_sent in [false, true] {
+            let config = Config::from_transport(Breaking { is_head_sent });
+            let error = get_json(&config, "/version".into()).await.unwrap_err();
+
+            assert!(matches!(error, Error::NoAnswer(_)));
+            assert!(error.source().unwrap().is::<io::Error>());
+            let text = "no answer from the API server: connection reset";
+            assert_eq!(with_causes(&error), text);
+        }
+    }
+
+    #[test]
+    fn an_invalid_request_has_a_source_only_if_an_error_is_behind_it() {
+        let error = to_value(&BTreeMap::from([((1, 2), 3)])).unwrap_err();
+        assert!(matches!(&error, Error::Invalid(text) if text.contains("key must be a string")));
+        assert!(error.source().unwrap().is::<serde_json::Error>());
+
+        assert!(Error::Invalid("it has no name".into()).source().is_none());
+    }
 
     #[test]
     fn only_a_failure_that_may_follow_storage_leaves_the_outcome_unknown() {

@@ -7,11 +7,11 @@ use crate::{Error, Result};
 
 pub(crate) fn to_value(object: &impl serde::Serialize) -> Result<Value> {
     serde_json::to_value(object)
-        .map_err(|error| Error::Invalid(format!("cannot serialize the object: {error}")))
+        .map_err(|error| Error::invalid_from("cannot serialize the object", error))
 }
 
 /// The merge patch that turns `before` into `after`, if they differ.
-pub(crate) fn merge_patch(before: &Value, after: &Value) -> Option<Value> {
+pub fn merge_patch(before: &Value, after: &Value) -> Option<Value> {
     let (Value::Object(old), Value::Object(new)) = (before, after) else {
         return (before != after).then(|| after.clone());
     };

@@ -18,7 +18,7 @@ pub fn set_controller<O: Typed>(child: &mut impl kube::Resource, owner: &Object<
         .find(|known| known.controller == Some(true));
     if let Some(other) = known.filter(|known| known.uid != owner.meta.uid().to_string()) {
         let name = child.meta().name.as_deref().unwrap_or_default();
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{name:?} is controlled by {} {:?} already",
             other.kind, other.name
         )));
@@ -51,7 +51,7 @@ fn set<O: Typed>(
     let namespace = child.meta().namespace.as_deref().unwrap_or_default();
     if kind.is_namespaced() && owner.meta.namespace() != namespace {
         let owner = owner.meta.key();
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{} {owner} cannot own an object outside its namespace",
             kind.name()
         )));

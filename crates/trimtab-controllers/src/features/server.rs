@@ -40,7 +40,7 @@ impl ServerVersion {
             (_, Some(emulated)) => Release::latest_of(emulated),
             (Some(program), None) => program,
             (None, None) => {
-                return Err(Error::Config(format!(
+                return Err(Error::config(format!(
                     "the API server's version {git_version:?} is not one of Kubernetes 1"
                 )));
             }

@@ -25,7 +25,7 @@ pub fn load(setup: &Setup<'_>) -> Result<String> {
 /// The text to publish for `--root-ca-file`.
 fn read(path: &Path) -> Result<String> {
     let refuse =
-        |cause: String| Error::Config(format!("--root-ca-file {}: {cause}", path.display()));
+        |cause: String| Error::config(format!("--root-ca-file {}: {cause}", path.display()));
     let file = std::fs::read(path).map_err(|error| refuse(error.to_string()))?;
     let bundle = publishable(&file).map_err(refuse)?;
     if bundle.as_bytes() != file {

@@ -45,7 +45,7 @@ impl Selection {
         for entry in &entries {
             let name = name_in(entry);
             if *entry != "*" && !DESCRIPTORS.iter().any(|known| known.answers_to(name)) {
-                return Err(Error::Config(format!(
+                return Err(Error::config(format!(
                     "{name:?} is not a known controller; `trimtab --help` lists them"
                 )));
             }

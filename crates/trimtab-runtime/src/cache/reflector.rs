@@ -318,7 +318,7 @@ impl Reflector<'_> {
         });
         let result = self.receive(response).await;
         if opened.elapsed() < SHORTEST_WATCH {
-            return result.and(Err(Error::NoAnswer("the watch ended at once".into())));
+            return result.and(Err(Error::no_answer("the watch ended at once".into())));
         }
         // A balancer may cut a quiet watch again and again, which is no reason to come back later
         // each time.

@@ -274,7 +274,7 @@ impl Shard {
         let labels = self
             .labels
             .to_query()
-            .map_err(|error| Error::Invalid(error.to_string()))?;
+            .map_err(|error| Error::invalid_from("cannot use the label selector", error))?;
         let call = Call::get(collection_path(self.served_kind(), namespace)?);
         Ok(call
             .query("labelSelector", &labels)

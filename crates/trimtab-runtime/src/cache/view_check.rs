@@ -73,7 +73,7 @@ impl ViewCheck {
     /// Stops the manager for a mistake that needs no server to be seen.
     pub fn report_known_mistake(&self) {
         if let Verdict::Wrong(mistake) = self.declaration.verdict_for(&self.kind) {
-            self.supervisor.fail(Error::Invalid(mistake.clone()));
+            self.supervisor.fail(Error::invalid(mistake.clone()));
         }
     }
 
@@ -120,7 +120,7 @@ impl ViewCheck {
     async fn judge(&self) -> Result<()> {
         let known_mistake = match self.declaration.verdict_for(&self.kind) {
             Verdict::Fits(_) => return Ok(()),
-            Verdict::Wrong(mistake) => return Err(Error::Invalid(mistake.clone())),
+            Verdict::Wrong(mistake) => return Err(Error::invalid(mistake.clone())),
             Verdict::NeedsNewerServer(mistake) => Some(mistake),
             Verdict::Unknown => None,
         };
@@ -135,8 +135,8 @@ impl ViewCheck {
         let view = self.declaration.type_name();
         match (answer?, known_mistake) {
             (Answer::Fits, _) => {}
-            (Answer::Wrong(mistake), _) => return Err(Error::Invalid(mistake)),
-            (_, Some(mistake)) => return Err(Error::Invalid(mistake.clone())),
+            (Answer::Wrong(mistake), _) => return Err(Error::invalid(mistake)),
+            (_, Some(mistake)) => return Err(Error::invalid(mistake.clone())),
             (Answer::NeverPublished, None) => {
                 tracing::debug!(view, "Not checking a view on an in-memory server");
             }

@@ -38,7 +38,7 @@ impl DeleteOptions {
     /// The request that deletes every object of a kind in one namespace.
     pub fn collection_call(&self, kind: &Kind, namespace: &str) -> Result<Call> {
         if !kind.is_namespaced() || namespace.is_empty() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "will not delete all {kind} of the cluster"
             )));
         }

@@ -70,7 +70,7 @@ impl Client {
             .clone();
         edit(&mut edited)?;
         if key_of(&edited) != key {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "the edit of {key} must not change its name or namespace"
             )));
         }

@@ -70,7 +70,7 @@ impl Client {
         let labels = options
             .labels
             .to_query()
-            .map_err(|error| Error::Invalid(error.to_string()))?;
+            .map_err(|error| Error::invalid_from("cannot use the label selector", error))?;
         let call = Call::get(path)
             .accept_list(format)
             .query("labelSelector", &labels)

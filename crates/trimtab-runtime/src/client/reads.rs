@@ -46,7 +46,7 @@ impl Client {
     pub async fn list<V: Typed>(&self, query: &Query) -> Result<Vec<Ref<V>>> {
         let kind = V::kind();
         if !kind.is_namespaced() && !query.namespace.is_empty() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "{kind} are in no namespace, and so not in {:?}: list them with `Query::all()`",
                 query.namespace
             )));

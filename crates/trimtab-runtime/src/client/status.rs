@@ -96,7 +96,7 @@ impl Client {
         if resource.is_some_and(|resource| resource.subresource("status").is_none()) {
             return Ok(());
         }
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "the server would drop this change to the status of {kind} {key}, since the kind has \
              a status subresource: make it with `{verb}_status`"
         )))
@@ -105,7 +105,7 @@ impl Client {
 
 fn not_the_status(target: &Subresource<'_>, field: &str, verb: &str) -> Error {
     let Subresource { kind, key, .. } = target;
-    Error::Invalid(format!(
+    Error::invalid(format!(
         "`{verb}_status` writes only the status, and not this change to the {field} of {kind} \
          {key}: make it with `{verb}`"
     ))

@@ -203,7 +203,7 @@ fn as_dry_run(call: Call) -> Result<Call> {
         return Ok(call.query("dryRun", "All"));
     }
     let mut options: serde_json::Map<_, _> = crate::view::from_json(&call.body)
-        .map_err(|error| Error::Invalid(format!("cannot make a delete a dry run: {error}")))?;
+        .map_err(|error| Error::invalid_from("cannot make a delete a dry run", error))?;
     options.insert("dryRun".into(), ["All"].into());
     Ok(call.json(&options.into()))
 }

@@ -50,7 +50,7 @@ pub(super) fn body_of<K: Whole>(object: &K) -> Result<Value> {
     let kind = <K as Typed>::kind();
     let mut body = to_value(object)?;
     if K::metadata_api() {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "writing only the metadata of {kind} would erase the rest; patch it"
         )));
     }
@@ -97,12 +97,12 @@ impl Client {
         let target = self.subresource::<K>(&key_of(object), subresource);
         let Subresource { kind, key, .. } = &target;
         if self.cache().options().transform_of::<K>().is_some() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "the cache transforms {kind}, so an update would erase fields; patch it"
             )));
         }
         if object.meta().resource_version.is_none() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "an update of {kind} {key} needs the resource version that was read"
             )));
         }

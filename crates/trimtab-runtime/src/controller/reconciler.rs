@@ -61,7 +61,9 @@ impl Failure {
     fn is_routine(&self) -> bool {
         let error: &(dyn std::error::Error + 'static) = self.error();
         let mut chain = std::iter::successors(Some(error), |error| error.source());
-        !self.terminal && chain.any(|error| error.downcast_ref().is_some_and(Error::is_conflict))
+        // One behind another of our errors answered some other request, such as that for a token.
+        let outermost = chain.find_map(|error| error.downcast_ref::<Error>());
+        !self.terminal && outermost.is_some_and(Error::is_conflict)
     }
 }
 

@@ -175,7 +175,7 @@ impl Discovery {
             } else {
                 format!(", unless it is in {failed}, which is down")
             };
-            Error::Invalid(format!("the server has no resource type {name:?}{caveat}"))
+            Error::invalid(format!("the server has no resource type {name:?}{caveat}"))
         })
     }
 

@@ -98,7 +98,7 @@ impl<'a, P: Typed> History<'a, P> {
                 .map_err(Error::clone)?
                 .filter(|live| live.meta.uid() == revision.meta.uid());
             let gone = || {
-                Error::Invalid(format!(
+                Error::invalid(format!(
                     "ControllerRevision {} is gone",
                     revision.meta.key()
                 ))

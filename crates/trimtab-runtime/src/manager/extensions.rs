@@ -35,7 +35,7 @@ impl ManagerExt for Manager {
 
     async fn preview(self) -> Result<Preview> {
         if let Some(mistake) = self.setup_error {
-            return Err(Error::Config(mistake));
+            return Err(Error::config(mistake));
         }
         self.cluster.gate().set_leadership(Leadership::Lacking);
         let clusters = self.clusters().cloned().collect();

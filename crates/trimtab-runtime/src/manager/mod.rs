@@ -81,7 +81,7 @@ impl Manager {
     pub fn new(config: Config, options: Options) -> Result<Self> {
         let cluster = Cluster::new(config, options.cluster.clone())?;
         if let Some(election) = &options.election {
-            election.validate().map_err(Error::Config)?;
+            election.validate().map_err(Error::config)?;
             if options.cluster.dry_run {
                 return Err(Error::Config(
                     "a dry run must not take the Lease from a real leader".into(),
@@ -182,8 +182,7 @@ impl Manager {
 
     async fn run_with_signals(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
         let listen = |kind| {
-            signal(kind)
-                .map_err(|error| Error::Config(format!("cannot listen for signals: {error}")))
+            signal(kind).map_err(|error| Error::config_from("cannot listen for signals", error))
         };
         let mut interrupt = listen(SignalKind::interrupt())?;
         let mut terminate = listen(SignalKind::terminate())?;
@@ -215,7 +214,7 @@ impl Manager {
     /// Runs until `shutdown` completes, and then stops gracefully.
     pub async fn run_until(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
         match &self.setup_error {
-            Some(setup_error) => Err(Error::Config(setup_error.clone())),
+            Some(setup_error) => Err(Error::config(setup_error.clone())),
             None => self.run_lifecycle(std::pin::pin!(shutdown)).await,
         }
     }

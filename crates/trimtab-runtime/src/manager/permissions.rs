@@ -34,19 +34,19 @@ impl Manager {
     /// its events, and for the [`Rule`]s that were declared. It fails on a mistake in the set-up.
     pub fn permissions(&self) -> Result<Vec<Permission>> {
         if let Some(mistake) = &self.setup_error {
-            return Err(Error::Config(mistake.clone()));
+            return Err(Error::config(mistake.clone()));
         }
         let cache = self.cluster.cache();
         let mut permissions = cache.permissions();
         for controller in self.controllers() {
             let declarations = controller.declarations();
             for rule in declarations.rules {
-                rule.validate().map_err(Error::Config)?;
+                rule.validate().map_err(Error::config)?;
             }
             permissions.extend(declarations.permissions(cache));
         }
         for (declarer, rule) in &self.rules {
-            rule.validate().map_err(Error::Config)?;
+            rule.validate().map_err(Error::config)?;
             let namespaces = cache.namespaces_of(rule.kind());
             permissions.extend(rule.permissions(&namespaces, Some(declarer)));
         }

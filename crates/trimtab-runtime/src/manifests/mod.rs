@@ -20,5 +20,5 @@ pub fn to_yaml(objects: &[impl serde::Serialize]) -> Result<String> {
     // kubectl cannot read a block that begins with a tab.
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
     serde_saphyr::to_string_multiple_with_options(objects, options)
-        .map_err(|error| Error::Invalid(format!("cannot write YAML: {error}")))
+        .map_err(|error| Error::invalid_from("cannot write YAML", error))
 }

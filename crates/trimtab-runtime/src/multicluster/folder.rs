@@ -93,7 +93,7 @@ impl Reader {
     fn insert(&mut self, name: String, hash: u64, contents: Contents) {
         let config = match contents {
             Ok((path, text)) => Config::from_member_file(&text, &path),
-            Err(cause) => Err(Error::Config(cause)),
+            Err(cause) => Err(Error::config(cause)),
         };
         let is_usable = config.is_ok();
         self.clusters.insert(&name, hash, config);

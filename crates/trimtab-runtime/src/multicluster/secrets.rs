@@ -106,7 +106,7 @@ impl Secrets {
             let text = text.map(|text| text.0.as_slice());
             let config = match text {
                 Some(text) => Config::from_untrusted_kubeconfig(text),
-                None => Err(Error::Config(format!("its Secret has no key {key:?}"))),
+                None => Err(Error::config(format!("its Secret has no key {key:?}"))),
             };
             clusters.insert(secret.meta.name(), text, config);
         };

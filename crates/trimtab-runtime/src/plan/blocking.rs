@@ -25,7 +25,7 @@ impl BlockingWork {
     pub async fn run(&self) -> Result<Vec<u8>> {
         let work = self.work.clone();
         let done = tokio::task::spawn_blocking(move || work()).await;
-        done.map_err(|error| Error::Invalid(format!("cannot make {}: {error}", self.what)))?
+        done.map_err(|error| Error::invalid_from(format!("cannot make {}", self.what), error))?
     }
 }
 

@@ -181,10 +181,10 @@ impl Create {
         }
         match self.as_protobuf(name) {
             Some(Ok(object)) => Ok(call.protobuf(&self.kind, &object)),
-            Some(Err(error)) => Err(Error::Invalid(format!(
-                "cannot encode the new {}: {error}",
-                self.kind.name()
-            ))),
+            Some(Err(error)) => Err(Error::invalid_from(
+                format!("cannot encode the new {}", self.kind.name()),
+                error,
+            )),
             None => Ok(call.json(&self.as_json(name).unwrap_or_default())),
         }
     }

@@ -179,9 +179,9 @@ impl Read {
     /// nothing.
     pub(crate) async fn perform_for_preview(&self, client: &Client) -> Result<Vec<Live>> {
         match &self.target {
-            Target::Review(kind, _) => Err(Error::Invalid(format!("it needs a {}", kind.name()))),
+            Target::Review(kind, _) => Err(Error::invalid(format!("it needs a {}", kind.name()))),
             Target::DryRun(_) => Ok(Vec::new()),
-            Target::Supplied(work) => Err(Error::Invalid(format!("it needs {}", work.what))),
+            Target::Supplied(work) => Err(Error::invalid(format!("it needs {}", work.what))),
             Target::Object(kind, key) if self.subresource.is_empty() => {
                 // Unlike an ordinary list of metadata, this keeps the annotations, as a get does.
                 let call = Call::get(collection_path(kind, &key.namespace)?)

@@ -67,7 +67,7 @@ impl Reader<'_> {
                 answers.insert(read, answer);
             }
         }
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "the planner still asks for new reads after {MAX_ROUNDS} rounds"
         )))
     }

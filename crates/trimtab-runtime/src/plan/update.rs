@@ -205,7 +205,7 @@ impl Update {
         };
         let object = original.and_then(|original| self.edited(original));
         let object = object.map_err(|error| {
-            Error::Invalid(format!("cannot edit {} {}: {error}", self.kind, self.key))
+            Error::invalid_from(format!("cannot edit {} {}", self.kind, self.key), error)
         })?;
         Ok(call.protobuf(&self.kind, &object))
     }

@@ -48,7 +48,7 @@ impl Certificate {
     /// From a certificate chain and a key in PEM.
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self> {
         let current = pki::key_pair(chain, key)
-            .map_err(|cause| Error::Config(format!("cannot use the certificate: {cause}")))?;
+            .map_err(|cause| Error::config(format!("cannot use the certificate: {cause}")))?;
         Ok(Self(Arc::new(Mutex::new(State {
             current,
             files: None,
@@ -62,7 +62,7 @@ impl Certificate {
             hosts.iter().map(ToString::to_string).collect::<Vec<_>>(),
         );
         let made = made.map_err(|error| {
-            Error::Config(format!("cannot make a certificate for {hosts:?}: {error}"))
+            Error::config_from(format!("cannot make a certificate for {hosts:?}"), error)
         })?;
         Ok((made.cert.pem(), made.signing_key.serialize_pem()))
     }
@@ -103,13 +103,13 @@ impl Certificate {
 fn read(paths: &[PathBuf; 2]) -> Result<[Vec<u8>; 2]> {
     let read = |path: &PathBuf| {
         std::fs::read(path)
-            .map_err(|error| Error::Config(format!("cannot read {}: {error}", path.display())))
+            .map_err(|error| Error::config_from(format!("cannot read {}", path.display()), error))
     };
     Ok([read(&paths[0])?, read(&paths[1])?])
 }
 
 fn unusable([chain, key]: &[PathBuf; 2], cause: &str) -> Error {
-    Error::Config(format!(
+    Error::config(format!(
         "cannot use the certificate {} with the key {}: {cause}",
         chain.display(),
         key.display()

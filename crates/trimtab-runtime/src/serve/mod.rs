@@ -102,8 +102,9 @@ impl Server {
             None => std::net::TcpListener::bind(address),
         };
         Self::on(
-            listener
-                .map_err(|error| Error::Config(format!("cannot listen on {address}: {error}")))?,
+            listener.map_err(|error| {
+                Error::config_from(format!("cannot listen on {address}"), error)
+            })?,
         )
     }
 
@@ -113,7 +114,7 @@ impl Server {
             .set_nonblocking(true)
             .and_then(|()| listener.local_addr());
         let address =
-            address.map_err(|error| Error::Config(format!("cannot use the socket: {error}")))?;
+            address.map_err(|error| Error::config_from("cannot use the socket", error))?;
         Ok(Self {
             listener: Arc::new(listener),
             address,

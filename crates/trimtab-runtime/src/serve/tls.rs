@@ -44,7 +44,7 @@ impl TlsOptions {
         };
         let builder = ServerConfig::builder_with_provider(provider.into())
             .with_protocol_versions(versions)
-            .map_err(|error| Error::Config(error.to_string()))?;
+            .map_err(|error| Error::config_from("cannot use the TLS settings", error))?;
         let builder = if self.requests_client_certificate {
             builder.with_client_cert_verifier(Arc::new(AnyCertificate::default()))
         } else {

@@ -140,7 +140,7 @@ pub(crate) fn path_of<'a>(segments: impl IntoIterator<Item = &'a str>) -> Result
 pub(crate) fn object_path(kind: &Kind, key: &Key, subresource: &str) -> Result<String> {
     // Without either, this would turn a request for one object into one for a whole collection.
     if key.name.is_empty() {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{kind} {:?} lacks a name: give one in its key or in `metadata.name`",
             key.to_string()
         )));
@@ -154,7 +154,7 @@ pub(crate) fn object_path(kind: &Kind, key: &Key, subresource: &str) -> Result<S
 
 pub(crate) fn check_namespace(kind: &Kind, key: &Key) -> Result<()> {
     if kind.is_namespaced() && key.namespace.is_empty() {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{kind} {:?} needs a namespace: give one with `Key::new(namespace, name)` or in \
              `metadata.namespace`",
             key.name
@@ -165,7 +165,7 @@ pub(crate) fn check_namespace(kind: &Kind, key: &Key) -> Result<()> {
 
 fn push_segment(path: &mut String, segment: &str) -> Result<()> {
     if matches!(segment, "." | "..") || segment.contains(['/', '%']) {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{segment:?} cannot be the name of an object"
         )));
     }

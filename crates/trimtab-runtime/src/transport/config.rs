@@ -5,7 +5,7 @@ use std::{
 };
 
 use http::Uri;
-use trimtab_api::transport::Transport;
+use trimtab_api::{ErrorMessage, transport::Transport};
 
 use super::{
     kubeconfig::{Merged, Names, Selected},
@@ -66,10 +66,10 @@ impl Config {
         }
         let mut files = Merged::default();
         for path in &paths {
-            files.add(path).map_err(|cause| unusable(&[path], &cause))?;
+            files.add(path).map_err(|cause| unusable(&[path], cause))?;
         }
-        let refuse = |cause: String| unusable(&paths, &cause);
-        let selected = Selected::from(&files, context).map_err(refuse)?;
+        let refuse = |cause: ErrorMessage| unusable(&paths, cause);
+        let selected = Selected::from(&files, context).map_err(|cause| refuse(cause.into()))?;
         let url = match (server, selected.cluster.server.as_deref()) {
             (Some(server), Some(own)) if own.starts_with("http://") => parse_server(server, "http"),
             (Some(server), _) => parse_server(server, "https"),
@@ -87,7 +87,7 @@ impl Config {
                 return Err(refuse(cause.into()));
             }
         };
-        let url = url.map_err(|error| refuse(error.to_string()))?;
+        let url = url.map_err(|error| refuse(ErrorMessage::of(error)))?;
         let names = Some(Box::new(selected.names.clone()));
         let config = Self::new(selected.into_config(url).map_err(refuse)?);
         Ok(Self { names, ..config })
@@ -97,7 +97,7 @@ impl Config {
     pub fn in_cluster() -> Result<Self> {
         let variable = |name| {
             let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-            value.ok_or_else(|| not_a_pod(&format!("{name} is not set")))
+            value.ok_or_else(|| not_a_pod(format!("{name} is not set").into()))
         };
         let host = variable("KUBERNETES_SERVICE_HOST")?;
         let port = variable("KUBERNETES_SERVICE_PORT")?;
@@ -114,7 +114,10 @@ impl Config {
 
         let token = account.join("token");
         std::fs::File::open(&token)
-            .map_err(|error| not_a_pod(&format!("cannot read {}: {error}", token.display())))?;
+            .map_err(ErrorMessage::of)
+            .map_err(|cause| {
+                not_a_pod(cause.context(format!("cannot read {}", token.display())))
+            })?;
         config.auth_info.token_file = Some(token.to_string_lossy().into());
         if let Ok(namespace) = std::fs::read_to_string(account.join("namespace")) {
             config.default_namespace = namespace.trim().into();
@@ -270,27 +273,24 @@ pub(super) fn parse_server(text: &str, default_scheme: &str) -> Result<Uri> {
     };
     let url = parse_url(text, default_scheme).and_then(without_user);
     let shown = text.rsplit('@').next().unwrap_or_default();
-    url.ok_or_else(|| Error::Config(format!("{shown:?} is not the URL of an API server")))
+    url.ok_or_else(|| Error::config(format!("{shown:?} is not the URL of an API server")))
 }
 
-fn unusable(paths: &[impl AsRef<Path>], cause: &str) -> Error {
+fn unusable(paths: &[impl AsRef<Path>], cause: ErrorMessage) -> Error {
     let paths = paths.iter().map(|it| format!(" {}", it.as_ref().display()));
-    Error::Config(format!(
-        "cannot use the kubeconfig{}: {}",
-        Vec::from_iter(paths).join(","),
-        cause.lines().next().unwrap_or_default()
-    ))
+    let paths = Vec::from_iter(paths).join(",");
+    let first_line = cause.map_text(|text| text.lines().next().unwrap_or_default().into());
+    Error::Config(first_line.context(format!("cannot use the kubeconfig{paths}")))
 }
 
-fn not_a_pod(cause: &str) -> Error {
-    Error::Config(format!(
-        "no kubeconfig was found, and this is not a pod of a cluster: {cause}"
-    ))
+fn not_a_pod(cause: ErrorMessage) -> Error {
+    Error::Config(cause.context("no kubeconfig was found, and this is not a pod of a cluster"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{error::with_causes, transport::metered::MeteredTransport};
 
     #[test]
     fn a_pod_needs_only_its_token() {
@@ -329,6 +329,34 @@ mod tests {
             let loaded = Config::read(Some(file.path()), None, Some("api.example"));
             let error = loaded.unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("31337"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_read_is_the_source_of_the_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("kubeconfig");
+        let assert_not_found = |case: &str| {
+            let config = Config::read(Some(&path), None, Some("api.example"));
+            let error = config.and_then(|it| MeteredTransport::new(&it).map(drop));
+            let error = error.unwrap_err();
+            let source = std::error::Error::source(&error);
+            let source = source.and_then(|it| it.downcast_ref::<std::io::Error>());
+            assert!(matches!(error, Error::Config(_)), "{case}: {error}");
+            let kind = source.map(std::io::Error::kind);
+            assert_eq!(kind, Some(std::io::ErrorKind::NotFound), "{case}: {error}");
+            assert_eq!(with_causes(&error), error.to_string());
+        };
+
+        assert_not_found("no kubeconfig");
+        let context = "current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n";
+        for entry in [
+            "clusters: [{name: k, cluster: {certificate-authority: absent}}]",
+            "users: [{name: u, user: {tokenFile: absent}}]",
+            "users: [{name: u, user: {client-certificate: absent, client-key: absent}}]",
+        ] {
+            std::fs::write(&path, format!("{context}{entry}")).unwrap();
+            assert_not_found(entry);
         }
     }
 

@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use trimtab_api::ErrorMessage;
+
 use super::{
     config::{Config, parse_server},
     kubeconfig::{Merged, Selected, check_self_contained},
@@ -32,7 +34,9 @@ impl Config {
             }
             checked(config)
         };
-        read().map_err(|cause| Error::Config(format!("cannot use the kubeconfig: {cause}")))
+        read().map_err(|cause: ErrorMessage| {
+            Error::Config(cause.context("cannot use the kubeconfig"))
+        })
     }
 
     /// The current context of the file at `path`, which holds `text`. It blocks.
@@ -41,7 +45,9 @@ impl Config {
             let files = parse(text, path.parent().unwrap_or(path))?;
             checked(current_context(&files)?)
         };
-        read().map_err(|cause| Error::Config(format!("cannot use {path:?}: {cause}")))
+        read().map_err(|cause: ErrorMessage| {
+            Error::Config(cause.context(format!("cannot use {path:?}")))
+        })
     }
 }
 
@@ -60,7 +66,7 @@ fn parse(text: &[u8], folder: &Path) -> Result<Merged, String> {
     Ok(files)
 }
 
-fn current_context(files: &Merged) -> Result<Config, String> {
+fn current_context(files: &Merged) -> Result<Config, ErrorMessage> {
     let selected = Selected::from(files, None)?;
     let server = selected.cluster.server.as_deref();
     let server = server.ok_or("its current context has no cluster with a server")?;
@@ -72,8 +78,8 @@ fn current_context(files: &Merged) -> Result<Config, String> {
 }
 
 /// Finds a damaged key or token now, before it replaces one that works.
-fn checked(config: Config) -> Result<Config, String> {
-    MeteredTransport::new(&config).map_err(|error| error.to_string())?;
+fn checked(config: Config) -> Result<Config, ErrorMessage> {
+    MeteredTransport::new(&config).map_err(ErrorMessage::of)?;
     Ok(config)
 }
 

@@ -121,7 +121,7 @@ impl MeteredTransport {
         check: LastCheck<'_>,
     ) -> Result<Response> {
         let Ok(uri) = call.uri.parse() else {
-            return Err(Error::Invalid(format!("{:?} is not a path", call.uri)));
+            return Err(Error::invalid(format!("{:?} is not a path", call.uri)));
         };
         let mut http = http::Request::new(call.body.clone());
         *http.method_mut() = call.method.clone();
@@ -155,7 +155,7 @@ impl MeteredTransport {
             }
             Err(transport::Error::Withdrawn) => Err(objection.into_inner().unwrap_or(Error::Stale)),
             Err(transport::Error::Config(cause)) => Err(Error::Config(cause)),
-            Err(transport::Error::NoAnswer(cause)) => Err(Error::NoAnswer(cause)),
+            Err(transport::Error::NoAnswer(cause)) => Err(Error::no_answer(cause)),
             Err(transport::Error::Unreachable(cause, source)) => Err(Error::Unreachable {
                 server: self.server.clone(),
                 cause,
@@ -184,7 +184,10 @@ impl Response {
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         let chunk = self.body.try_next().await;
-        chunk.map_err(|error| Error::NoAnswer(error.to_string()))
+        chunk.map_err(|error| match error {
+            transport::Error::NoAnswer(cause) => Error::no_answer(cause),
+            other => Error::no_answer(trimtab_api::ErrorMessage::of(other)),
+        })
     }
 
     pub async fn collect(mut self) -> Result<Reply> {

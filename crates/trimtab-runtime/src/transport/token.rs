@@ -71,10 +71,10 @@ impl TokenSource {
             (Err(error @ Error::Unreachable { .. }), _) => Err(error),
             // Not the server's own error, which would pass for the answer to the request that needs
             // the token.
-            (Err(error), _) => Err(Error::Config(format!(
-                "cannot get a token for service account {}: {error}",
-                self.account
-            ))),
+            (Err(error), _) => Err(Error::config_from(
+                format!("cannot get a token for service account {}", self.account),
+                error,
+            )),
         }
     }
 

@@ -70,7 +70,7 @@ impl Endpoint {
         };
         match ServerName::try_from(host.as_str()) {
             Ok(name) => Ok(name.to_str().into()),
-            Err(_) => Err(Error::Config(format!(
+            Err(_) => Err(Error::config(format!(
                 "the webhooks' endpoint has the host {host:?}, which is no DNS name or IP address"
             ))),
         }

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use trimtab_controllers::features::{Features, Wanted};
-use trimtab_runtime::{Cluster, Config, cluster};
+use trimtab_runtime::{Cluster, Config, cluster, internal::with_causes};
 
 pub use self::args::Args;
 use self::{
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 forecast.not_evaluated.add(unread.id.clone(), why);
             }
             // It may quote a manifest or the server.
-            None => anyhow::bail!(printable(&format!("{error:#}"))),
+            None => anyhow::bail!(printable(&with_causes(error.as_ref()))),
         }
     }
     match args.output {

@@ -75,7 +75,7 @@ fn load(files: &KeyPair) -> Result<CaSource> {
     } = files;
     let ca = Certificate::from_files(cert_file, key_file)?;
     certificate_of(&ca.current()).map_err(|cause| {
-        Error::Config(format!(
+        Error::config(format!(
             "cannot sign with the CA {}: {cause}",
             cert_file.display()
         ))
@@ -159,7 +159,7 @@ pub(super) fn decide(
         unsigned
             .sign(&authority())
             .map(String::into_bytes)
-            .map_err(Error::Config)
+            .map_err(Error::config)
     };
     // The executor signs, since a plan has no randomness.
     let what = format!("a certificate for request {}", object.meta.uid());

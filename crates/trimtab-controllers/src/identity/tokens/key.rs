@@ -30,7 +30,7 @@ impl TokenKey {
             .map_err(|error| error.to_string())
             .and_then(|pem| Self::parse(&pem));
         key.map_err(|cause| {
-            Error::Config(format!(
+            Error::config(format!(
                 "--service-account-private-key-file {}: {cause}",
                 path.display()
             ))

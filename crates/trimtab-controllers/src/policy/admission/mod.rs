@@ -160,7 +160,7 @@ fn type_checking(policy: &Ref<AdmissionPolicy>, check: TypeCheck) -> Read {
     Read::supplied(what, move || {
         let warnings = check
             .run()
-            .map_err(|error| Error::Invalid(format!("cannot start a thread: {error}")))?;
+            .map_err(|error| Error::invalid(format!("cannot start a thread: {error}")))?;
         let checked = if warnings.is_empty() {
             json!({})
         } else {

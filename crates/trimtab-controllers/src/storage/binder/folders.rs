@@ -54,7 +54,7 @@ fn ask_for(
     let path = path.clone();
     let read = Read::supplied(what, move || match work(Path::new(path.as_str())) {
         Ok(()) => Ok(Vec::new()),
-        Err(error) => Err(Error::Invalid(format!("{path}: {error}"))),
+        Err(error) => Err(Error::invalid(format!("{path}: {error}"))),
     });
     let answer = plan.read(read)?;
     Some(answer.objects().map(drop).map_err(Error::to_string))

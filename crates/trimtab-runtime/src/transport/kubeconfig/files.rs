@@ -9,6 +9,7 @@ use std::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use serde_saphyr::DuplicateKeyPolicy;
+use trimtab_api::ErrorMessage;
 
 type Fields = Map<String, Value>;
 
@@ -43,11 +44,11 @@ struct Document {
 
 impl Merged {
     /// Adds what the file has that the earlier ones do not.
-    pub fn add(&mut self, path: &Path) -> Result<(), String> {
-        let text = std::fs::read(path).map_err(|error| error.to_string())?;
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+    pub fn add(&mut self, path: &Path) -> Result<(), ErrorMessage> {
+        let text = std::fs::read(path).map_err(ErrorMessage::of)?;
+        let path = std::path::absolute(path).map_err(ErrorMessage::of)?;
         let folder = path.parent().unwrap_or(&path);
-        self.add_text(&text, folder, ToString::to_string)
+        Ok(self.add_text(&text, folder, ToString::to_string)?)
     }
 
     pub fn has_current_context(&self) -> bool {

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster};
+use trimtab_api::ErrorMessage;
 
 pub(super) use self::{files::Merged, self_contained::check_self_contained};
 use super::proxy::parse_url;
@@ -76,7 +77,7 @@ impl Selected {
     }
 
     /// The settings for reaching `server` with this cluster's trust and this user's credentials.
-    pub fn into_config(self, server: http::Uri) -> Result<kube::Config, String> {
+    pub fn into_config(self, server: http::Uri) -> Result<kube::Config, ErrorMessage> {
         let Self {
             cluster,
             mut user,
@@ -118,20 +119,21 @@ pub(super) fn read_field(
     field: &str,
     data: Option<&str>,
     path: Option<&str>,
-) -> Result<Option<Vec<u8>>, String> {
+) -> Result<Option<Vec<u8>>, ErrorMessage> {
     let contents = match (data, path) {
         (Some(data), _) => BASE64_STANDARD
             .decode(data)
             .map_err(|_| format!("{field}-data is not base64"))?,
         (None, Some(path)) => {
-            std::fs::read(path).map_err(|error| format!("cannot read {field} {path}: {error}"))?
+            let contents = std::fs::read(path).map_err(ErrorMessage::of);
+            contents.map_err(|cause| cause.context(format!("cannot read {field} {path}")))?
         }
         (None, None) => return Ok(None),
     };
     Ok(Some(contents))
 }
 
-fn read_authority(cluster: &Cluster) -> Result<Vec<u8>, String> {
+fn read_authority(cluster: &Cluster) -> Result<Vec<u8>, ErrorMessage> {
     let data = cluster.certificate_authority_data.as_deref();
     let path = cluster.certificate_authority.as_deref();
     Ok(read_field("certificate-authority", data, path)?.unwrap_or_default())

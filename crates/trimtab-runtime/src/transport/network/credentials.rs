@@ -7,6 +7,7 @@ use kube::config::AuthInfo;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
+use trimtab_api::ErrorMessage;
 
 use super::{
     header,
@@ -24,7 +25,7 @@ pub(super) enum Credentials {
 
 impl Credentials {
     /// As in client-go, a token file comes before a token, and a plugin is the last resort.
-    pub fn of(user: &AuthInfo) -> Result<Self, String> {
+    pub fn of(user: &AuthInfo) -> Result<Self, ErrorMessage> {
         let token = user.token.as_ref().map(SecretString::expose_secret);
         let password = user.password.as_ref().map(SecretString::expose_secret);
         let has_certificate =
@@ -43,7 +44,7 @@ impl Credentials {
         Ok(Self::Fixed(Credential::of_header(header)))
     }
 
-    pub async fn current(&self) -> Result<Arc<Credential>, String> {
+    pub async fn current(&self) -> Result<Arc<Credential>, ErrorMessage> {
         match self {
             Self::Fixed(credential) => Ok(credential.clone()),
             Self::File(file) => Ok(file.current().await),
@@ -74,11 +75,11 @@ struct TokenState {
 }
 
 impl TokenFile {
-    fn open(path: &str, fallback: Option<&str>) -> Result<Self, String> {
+    fn open(path: &str, fallback: Option<&str>) -> Result<Self, ErrorMessage> {
         let header = match (bearer_in(std::fs::read_to_string(path)), fallback) {
             (Ok(header), _) => header,
             (Err(_), Some(token)) => header::bearer(token)?,
-            (Err(cause), None) => return Err(format!("tokenFile {path}: {cause}")),
+            (Err(cause), None) => return Err(cause.context(format!("tokenFile {path}"))),
         };
         Ok(Self {
             path: path.into(),
@@ -95,7 +96,7 @@ impl TokenFile {
             match bearer_in(tokio::fs::read_to_string(&self.path).await) {
                 Ok(header) => self.state.lock().credential = Credential::of_header(Some(header)),
                 Err(cause) => {
-                    tracing::warn!(err = cause, file = self.path, "Keeping the previous token");
+                    tracing::warn!(err = %cause, file = self.path, "Keeping the previous token");
                 }
             }
         }
@@ -114,8 +115,8 @@ impl TokenFile {
     }
 }
 
-fn bearer_in(file: std::io::Result<String>) -> Result<HeaderValue, String> {
-    header::bearer(&file.map_err(|error| error.to_string())?)
+fn bearer_in(file: std::io::Result<String>) -> Result<HeaderValue, ErrorMessage> {
+    Ok(header::bearer(&file.map_err(ErrorMessage::of)?)?)
 }
 
 #[cfg(test)]

@@ -20,7 +20,10 @@ use hyper::body::Incoming;
 use kube::client::ConfigExt;
 use tokio::time::{Instant, timeout_at};
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
-use trimtab_api::transport::{self, Body, Exchange, Request, Response, Transport};
+use trimtab_api::{
+    ErrorMessage,
+    transport::{self, Body, Exchange, Request, Response, Transport},
+};
 
 use self::{
     credentials::Credentials,
@@ -29,7 +32,7 @@ use self::{
     pool::{Pool, Stream},
     tunnel::Proxy,
 };
-use crate::{Error, Result, error::with_causes};
+use crate::{Error, Result};
 
 /// How many connections a request tries that turn it away unread.
 const MAX_ATTEMPTS: usize = 8;
@@ -47,9 +50,10 @@ pub(super) struct Network {
 
 impl Network {
     pub fn connect(mut config: kube::Config) -> Result<Arc<dyn Transport>> {
-        let unusable = |cause| Error::Config(format!("cannot use the kubeconfig's user: {cause}"));
+        let unusable =
+            |cause: ErrorMessage| Error::Config(cause.context("cannot use the kubeconfig's user"));
         if config.cluster_url.scheme().is_none() {
-            return Err(Error::Config(format!(
+            return Err(Error::config(format!(
                 "the server {} must begin with https:// or http://",
                 config.cluster_url
             )));
@@ -59,14 +63,16 @@ impl Network {
             Some(_) => config.auth_layer(),
             None => Ok(None),
         };
-        let provider = provider.map_err(|error| unusable(with_causes(&error)))?;
+        let provider = provider.map_err(|error| unusable(ErrorMessage::of(error)))?;
         let impersonation = header::take_impersonation(&mut config.auth_info);
-        config.headers.extend(impersonation.map_err(unusable)?);
+        config
+            .headers
+            .extend(impersonation.map_err(|cause| unusable(cause.into()))?);
         let headers = config.extra_headers_layer();
         let decorate = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(provider)
-            .layer(headers.map_err(|error| unusable(with_causes(&error)))?)
+            .layer(headers.map_err(|error| unusable(ErrorMessage::of(error)))?)
             .map_err(|never: Infallible| -> BoxError { match never {} })
             .service_fn(|request: Outgoing| std::future::ready(Ok(http::Response::new(request))));
         Ok(Arc::new(Self {
@@ -104,10 +110,10 @@ impl Network {
         let single_use = Pool::default();
         let pool = self.pools.get(request.lane as usize).unwrap_or(&single_use);
         let no_credentials =
-            |cause| transport::Error::Config(format!("cannot get credentials: {cause}"));
+            |cause: ErrorMessage| transport::Error::Config(cause.context("cannot get credentials"));
         let credential = self.credentials.current().await.map_err(no_credentials)?;
         let outgoing = self.prepare(request.http.map(Full::new), &credential).await;
-        let outgoing = outgoing.map_err(|error| no_credentials(with_causes(error.as_ref())))?;
+        let outgoing = outgoing.map_err(|error| no_credentials(ErrorMessage::of(error)))?;
         let is_forwarded = self.dialer.forwarding_proxy().is_some();
         for _ in 0..MAX_ATTEMPTS {
             let stream = pool.stream(&self.dialer).await.map_err(not_connected)?;
@@ -129,7 +135,8 @@ impl Network {
                 // hyper gives the request back only if none of it was sent.
                 Ok(Err(error)) if error.message().is_some() || was_turned_away(error.error()) => {}
                 Ok(Err(error)) => {
-                    return Err(transport::Error::NoAnswer(with_causes(error.error())));
+                    let cause = ErrorMessage::of(error.into_error());
+                    return Err(transport::Error::NoAnswer(cause));
                 }
                 Err(_) => return Err(transport::Error::timed_out()),
             }
@@ -158,7 +165,7 @@ fn chunks(body: Incoming, deadline: Instant, stream: Stream) -> Body {
             let frame = match timeout_at(deadline, body.frame()).await {
                 Ok(Some(Ok(frame))) => frame,
                 Ok(Some(Err(error))) => {
-                    return Err(transport::Error::NoAnswer(with_causes(&error)));
+                    return Err(transport::Error::NoAnswer(ErrorMessage::of(error)));
                 }
                 Ok(None) => return Ok(None),
                 Err(_) => return Err(transport::Error::timed_out()),
@@ -174,7 +181,8 @@ fn chunks(body: Incoming, deadline: Instant, stream: Stream) -> Body {
 fn not_connected(error: Error) -> transport::Error {
     match error {
         Error::Unreachable { cause, source, .. } => transport::Error::Unreachable(cause, source),
-        other => transport::Error::Config(other.to_string()),
+        Error::Config(cause) => transport::Error::Config(cause),
+        other => transport::Error::Config(ErrorMessage::of(other)),
     }
 }
 

@@ -13,6 +13,7 @@ use rustls::{
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use secrecy::ExposeSecret;
+use trimtab_api::ErrorMessage;
 
 use crate::{
     Error, Result,
@@ -80,14 +81,16 @@ fn client_config(
     config: &kube::Config,
     from_plugin: Option<Arc<CertifiedKey>>,
 ) -> Result<Arc<ClientConfig>> {
-    let unusable = |what: &str, cause: String| Error::Config(format!("cannot use {what}: {cause}"));
+    let unusable = |what: &str, cause: ErrorMessage| {
+        Error::Config(cause.context(format!("cannot use {what}")))
+    };
     let verifier = ServerVerifier {
         trust: trust(config).map_err(|cause| unusable("the server's CA", cause))?,
         signatures: Signatures::default(),
     };
     let builder = ClientConfig::builder_with_provider(pki::crypto_provider())
         .with_safe_default_protocol_versions()
-        .map_err(|error| unusable("the crypto provider", error.to_string()))?
+        .map_err(|error| unusable("the crypto provider", ErrorMessage::of(error)))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let own = key_pair(&config.auth_info)
@@ -105,22 +108,22 @@ fn client_config(
 }
 
 /// `None` stands for `insecure-skip-tls-verify`.
-fn trust(config: &kube::Config) -> Result<Option<Trust>, String> {
+fn trust(config: &kube::Config) -> Result<Option<Trust>, ErrorMessage> {
     if config.accept_invalid_certs {
         return Ok(None);
     }
     let trust = match (&config.root_cert_file, &config.root_cert) {
         (Some(path), _) => std::fs::read(path)
-            .map_err(|error| error.to_string())
-            .and_then(|bundle| Trust::from_pem(&bundle))
-            .map_err(|cause| format!("{}: {cause}", path.display()))?,
+            .map_err(ErrorMessage::of)
+            .and_then(|bundle| Ok(Trust::from_pem(&bundle)?))
+            .map_err(|cause| cause.context(path.display()))?,
         (None, Some(roots)) => Trust::new(roots.iter().cloned().map(Into::into).collect())?,
         (None, None) => Trust::of_system(),
     };
     Ok(Some(trust))
 }
 
-fn key_pair(user: &kube::config::AuthInfo) -> Result<Option<Arc<CertifiedKey>>, String> {
+fn key_pair(user: &kube::config::AuthInfo) -> Result<Option<Arc<CertifiedKey>>, ErrorMessage> {
     let data = user.client_certificate_data.as_deref();
     let path = user.client_certificate.as_deref();
     let Some(chain) = read_field("client-certificate", data, path)? else {
@@ -129,7 +132,7 @@ fn key_pair(user: &kube::config::AuthInfo) -> Result<Option<Arc<CertifiedKey>>, 
     let data = user.client_key_data.as_ref().map(|it| it.expose_secret());
     let key = read_field("client-key", data, user.client_key.as_deref())?;
     let key = key.ok_or("neither client-key nor client-key-data is set")?;
-    pki::key_pair(&chain, &key).map(Some)
+    Ok(Some(pki::key_pair(&chain, &key)?))
 }
 
 fn read_files(config: &kube::Config) -> Vec<Option<Vec<u8>>> {

@@ -42,7 +42,7 @@ impl Proxy {
             // Under both names it is the proxy that resolves the server's name.
             "socks5" | "socks5h" => (Protocol::Socks5, 1080),
             other => {
-                return Err(Error::Config(format!(
+                return Err(Error::config(format!(
                     "the proxy's scheme is {other}, but must be http, https or socks5"
                 )));
             }

@@ -96,7 +96,7 @@ impl Target {
         let annotations = object["metadata"]["annotations"].as_object();
         let mut annotations = annotations.into_iter().flat_map(|it| it.keys());
         if let Some(annotation) = annotations.find(|it| it.starts_with(CERT_MANAGER)) {
-            return Err(Error::Config(format!(
+            return Err(Error::config(format!(
                 "{self} is left to cert-manager, since it has the annotation {annotation}; \
                  remove that, or serve cert-manager's certificate"
             )));

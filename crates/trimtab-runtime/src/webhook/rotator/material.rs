@@ -52,8 +52,7 @@ pub(super) struct Details {
 impl Material {
     /// A new certificate for `hosts`. The CAs of the `earlier` bundles stay trusted.
     pub fn issue(hosts: Vec<String>, validity: Duration, earlier: &[&str]) -> Result<Self> {
-        let failed =
-            |cause: String| Error::Config(format!("cannot make a webhook certificate: {cause}"));
+        const FAILED: &str = "cannot make a webhook certificate";
         let now = Time::now().truncated();
         let details = Details {
             hosts,
@@ -61,7 +60,7 @@ impl Material {
             expires: (now + validity).truncated(),
         };
         let [authority, certificate, key] =
-            generate(&details, now).map_err(|error| failed(error.to_string()))?;
+            generate(&details, now).map_err(|error| Error::config_from(FAILED, error))?;
         let mut bundle = vec![authority.as_str()];
         for known in earlier.iter().flat_map(|bundle| authorities(bundle)) {
             let is_intact = pki::pem::intact_certificates(known.as_bytes()).is_ok();
@@ -69,7 +68,8 @@ impl Material {
                 bundle.push(known);
             }
         }
-        Self::new(certificate, key, bundle.concat(), details).map_err(failed)
+        Self::new(certificate, key, bundle.concat(), details)
+            .map_err(|cause| Error::config(format!("{FAILED}: {cause}")))
     }
 
     pub fn new(

@@ -130,7 +130,7 @@ impl CertificateRotator {
         } else {
             return Ok(());
         };
-        Err(Error::Config(format!(
+        Err(Error::config(format!(
             "cannot keep a webhook certificate: {mistake}"
         )))
     }

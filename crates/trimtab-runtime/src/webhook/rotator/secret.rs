@@ -41,7 +41,7 @@ impl SharedSecret {
         let Self { key, owner } = self;
         let annotations = &secret["metadata"]["annotations"];
         if annotations[OWNER] != **owner {
-            return Err(Error::Config(format!(
+            return Err(Error::config(format!(
                 "the Secret {key} is left alone, since it lacks the annotation {OWNER}={owner}; \
                  delete it, or give the operator another name for its Secret"
             )));

@@ -89,7 +89,7 @@ impl Scrubber {
             None => default_template(features),
             Some(path) => read(path).map_err(|cause| {
                 let flag = format!("--pv-recycler-pod-template-filepath-{plugin}");
-                Error::Config(format!("{flag} {}: {cause}", path.display()))
+                Error::config(format!("{flag} {}: {cause}", path.display()))
             })?,
         };
         let meta = template.metadata.unwrap_or_default();

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use trimtab_api::Time;
+use trimtab_api::{ErrorMessage, Time};
 
 /// A plugin that takes longer is killed. The limit doubles each time, so that one that is only slow
 /// gets through in the end.
@@ -50,7 +50,7 @@ impl Credential {
     }
 }
 
-type Outcome = Result<Arc<Credential>, String>;
+type Outcome = Result<Arc<Credential>, ErrorMessage>;
 type Run = Shared<BoxFuture<'static, Outcome>>;
 
 pub(super) struct Plugin {
@@ -117,13 +117,14 @@ impl Plugin {
             *plugin.state.lock() = State::Ended(outcome.clone(), Instant::now());
             outcome
         });
-        let outcome = task.map(|ended| ended.unwrap_or_else(|error| Err(error.to_string())));
+        let outcome = task.map(|ended| ended.unwrap_or_else(|error| Err(ErrorMessage::of(error))));
         outcome.boxed().shared()
     }
 
     async fn run(&self) -> Outcome {
         let command = self.config.command.as_deref().unwrap_or_default();
-        let failed = |cause: String| format!("the exec plugin {command} {cause}");
+        let failed =
+            |cause: ErrorMessage| cause.map_text(|it| format!("the exec plugin {command} {it}"));
         let is_interactive = process::is_interactive(&self.config).map_err(failed)?;
         let run = process::run(&self.config, is_interactive);
         // A person who is asked to log in may take their time, and can interrupt.
@@ -133,7 +134,7 @@ impl Plugin {
         let limit = *self.time_limit.lock();
         let outcome = tokio::time::timeout(limit, run).await.unwrap_or_else(|_| {
             *self.time_limit.lock() = LAST_TIME_LIMIT.min(limit * 2);
-            Err(format!("gave no answer within {} s", limit.as_secs()))
+            Err(format!("gave no answer within {} s", limit.as_secs()).into())
         });
         outcome.map(Arc::new).map_err(failed)
     }

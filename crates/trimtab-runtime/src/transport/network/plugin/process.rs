@@ -7,7 +7,7 @@ use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command};
-use trimtab_api::Time;
+use trimtab_api::{ErrorMessage, Time};
 
 use super::Credential;
 use crate::{pki, transport::network::header};
@@ -31,7 +31,7 @@ struct Status {
 }
 
 /// Whether the plugin gets the terminal.
-pub(super) fn is_interactive(config: &ExecConfig) -> Result<bool, String> {
+pub(super) fn is_interactive(config: &ExecConfig) -> Result<bool, ErrorMessage> {
     let has_terminal = std::io::stdin().is_terminal();
     match config.interactive_mode {
         Some(ExecInteractiveMode::Never) => Ok(false),
@@ -43,32 +43,35 @@ pub(super) fn is_interactive(config: &ExecConfig) -> Result<bool, String> {
 }
 
 /// Dropping the future kills the plugin.
-pub(super) async fn run(config: &ExecConfig, is_interactive: bool) -> Result<Credential, String> {
+pub(super) async fn run(
+    config: &ExecConfig,
+    is_interactive: bool,
+) -> Result<Credential, ErrorMessage> {
     let mut command = command(config, is_interactive);
     // Starting a program waits for the disk.
     let started = tokio::task::spawn_blocking(move || command.spawn()).await;
-    let mut child =
-        started
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| match &config.install_hint {
-                Some(hint) => format!("cannot start: {error}; its installHint is {hint:?}"),
-                None => format!("cannot start: {error}"),
-            })?;
+    let started = started.unwrap_or_else(|error| Err(error.into()));
+    let mut child = started.map_err(|error| {
+        ErrorMessage::of(error).map_text(|cause| match &config.install_hint {
+            Some(hint) => format!("cannot start: {cause}; its installHint is {hint:?}"),
+            None => format!("cannot start: {cause}"),
+        })
+    })?;
 
-    let broken = |error: std::io::Error| format!("cannot be read: {error}");
+    let broken = |error: std::io::Error| ErrorMessage::of(error).context("cannot be read");
     let mut output = Vec::new();
     if let Some(stdout) = child.stdout.take() {
         let mut bounded = stdout.take(MAX_OUTPUT as u64 + 1);
         bounded.read_to_end(&mut output).await.map_err(broken)?;
     }
     if output.len() > MAX_OUTPUT {
-        return Err(format!("printed more than {MAX_OUTPUT} bytes"));
+        return Err(format!("printed more than {MAX_OUTPUT} bytes").into());
     }
     let status = child.wait().await.map_err(broken)?;
     if !status.success() {
-        return Err(format!("failed with {status}"));
+        return Err(format!("failed with {status}").into());
     }
-    parse(&output, config.api_version.as_deref())
+    Ok(parse(&output, config.api_version.as_deref())?)
 }
 
 fn command(config: &ExecConfig, is_interactive: bool) -> Command {

@@ -74,7 +74,7 @@ async fn a_plugin_that_hangs_is_given_up_and_gets_longer_the_next_time() {
     for seconds in [30, 60] {
         let error = plugin.credential().await.unwrap_err();
         assert!(error.ends_with(&format!("within {seconds} s")), "{error}");
-        assert_eq!(plugin.credential().await.unwrap_err(), error);
+        assert_eq!(*plugin.credential().await.unwrap_err(), *error);
         tokio::time::advance(RETRY_AFTER).await;
     }
 }
