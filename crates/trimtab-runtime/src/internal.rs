@@ -12,6 +12,7 @@ pub use crate::{
     controller::extensions::{BuilderExt, EarlyStartExt},
     error::with_causes,
     inspector::{DryRun, Inspector, Listing},
+    json::merge_patch,
     manager::extensions::{ManagerExt, MonitorExt},
     metrics::filter::MetricFilter,
     observable::Observable,

@@ -6,11 +6,12 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 17] = [
+const HIDDEN: [&str; 18] = [
     "backlog.rs",
     "cache/served.rs",
     "controller/extensions.rs",
     "internal.rs",
+    "json.rs",
     "manager/extensions.rs",
     "metrics/filter.rs",
     "observable.rs",

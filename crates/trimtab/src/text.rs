@@ -1,7 +1,8 @@
-//! Text for a terminal.
+//! Text for a terminal, and from a command line.
 
 use std::{io::Write, time::Duration};
 
+use anyhow::Context;
 use serde::Serialize;
 
 /// The most characters in a line, whatever it holds.
@@ -102,6 +103,12 @@ pub fn age(duration: Duration) -> String {
     }
 }
 
+/// The value of an option such as `--timeout 1m30s`, as kubectl reads it.
+pub fn parse_duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = trimtab_api::duration::parse(text)?;
+    Duration::try_from(duration).context("it must not be negative")
+}
+
 /// The lines made [`printable`], each with a line break.
 pub fn printable_lines(lines: &[String]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
@@ -157,6 +164,13 @@ mod tests {
             let output = shell.args(["-c", &script]).output().unwrap();
             assert_eq!(output.stdout, format!("[{word}]").as_bytes());
         }
+    }
+
+    #[test]
+    fn a_duration_needs_a_unit_and_must_not_be_negative() {
+        let seconds = |text| parse_duration(text).ok().map(|it| it.as_secs());
+        let read = ["1m30s", "0", "90", "-5s"].map(seconds);
+        assert_eq!(read, [Some(90), Some(0), None, None]);
     }
 
     #[test]

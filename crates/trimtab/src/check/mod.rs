@@ -22,7 +22,7 @@ use crate::{
     peers::{Peers, Role},
     plan::{self, Planning},
     port, release,
-    text::{counted, print},
+    text::{counted, parse_duration, print},
 };
 
 /// Say go or no go for running trimtab as a static pod, and change nothing
@@ -34,14 +34,8 @@ pub struct Args {
     /// for standard input
     manifest: PathBuf,
     /// How long the running manager gets to make a pending delete or rollout
-    #[arg(long, default_value = "30s", value_parser = duration)]
+    #[arg(long, default_value = "30s", value_parser = parse_duration)]
     settle: Duration,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let signed = trimtab_api::duration::parse(text).ok();
-    let duration = signed.and_then(|signed| signed.try_into().ok());
-    duration.ok_or("not a duration such as 30s")
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -83,7 +77,7 @@ async fn check(container: &Container<'_>, settle: Duration, verdict: &mut Verdic
         return Ok(());
     }
     if let Err(error) = migration::join(&mut settings) {
-        verdict.fail("files", format!("{error:#}"), "correct that file");
+        verdict.fail("files", with_causes(error.as_ref()), "correct that file");
         return Ok(());
     }
     let (cluster, server) = match connect(&settings).await {

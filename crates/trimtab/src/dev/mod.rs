@@ -13,12 +13,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use jiff::SignedDuration;
 use serde_json::json;
 use trimtab_testenv::{Binaries, Client, ControlPlane, Nodes, PodState, Process, Program};
 
 use crate::manifest::{self, Manifest};
-use crate::text::printable_lines;
+use crate::text::{parse_duration, printable_lines};
 use screen::Screen;
 use workloads::Workloads;
 
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     once: bool,
     /// How long --once waits for the workloads, once they are applied
-    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = duration)]
+    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = parse_duration)]
     #[arg(requires = "once")]
     timeout: Duration,
     /// The Kubernetes release to run, such as 1.33.4
@@ -58,14 +57,6 @@ enum Manager {
     /// Kubernetes' own kube-controller-manager, for comparison
     #[value(name = "go")]
     Upstream,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text
-        .parse::<SignedDuration>()
-        .ok()
-        .and_then(|duration| duration.try_into().ok());
-    parsed.ok_or("expected a duration such as 90s or 2m")
 }
 
 /// Runs until Ctrl-C or, with `--once`, until the outcome is known.

@@ -8,7 +8,7 @@ mod waiting;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use trimtab_controllers::features::Wanted;
 use trimtab_runtime::{Config, api::Selector};
 
@@ -16,7 +16,7 @@ use self::report::Report;
 use crate::{
     diagnosis::{self, Code, Scope, Verdict},
     release,
-    text::{pretty_json, print, printable_lines, shell_word},
+    text::{parse_duration, pretty_json, print, printable_lines, shell_word},
 };
 
 const AFTER_HELP: &str = "\
@@ -56,10 +56,10 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// How long to wait, such as 5m. The default, 0, is no limit
-    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = parse_duration)]
     timeout: Option<Duration>,
     /// Count any wait as stuck once it has lasted this long. By default each has its own limit
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     stuck_after: Option<Duration>,
     /// The kubeconfig. The default is found as kubectl finds it
     #[arg(long, value_name = "FILE")]
@@ -69,11 +69,6 @@ pub struct Args {
     context: Option<String>,
     #[command(flatten)]
     journal: journal::Args,
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    let duration = trimtab_api::duration::parse(text)?;
-    Duration::try_from(duration).context("it must not be negative")
 }
 
 impl Args {

@@ -65,22 +65,6 @@ fn by_name(list: &Value) -> Option<std::collections::BTreeMap<&str, &Value>> {
         .collect()
 }
 
-/// The JSON merge patch that turns one object into another.
-pub fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else {
-        return new.clone();
-    };
-    let removed = old.keys().filter(|key| !new.contains_key(*key));
-    let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
-    for (key, value) in new {
-        let before = old.get(key).unwrap_or(&Value::Null);
-        if before != value {
-            patch.insert(key.clone(), merge_patch(before, value));
-        }
-    }
-    patch.into()
-}
-
 /// Takes out the fields that the schema lacks, as those of a later release, and gives their paths.
 pub fn take_unknown(message: &Message, path: &str, object: &mut Value) -> Vec<(String, Value)> {
     let mut taken = Vec::new();
@@ -171,9 +155,6 @@ mod tests {
                 .map(|it| it.path)
                 .collect();
             assert_eq!(paths.join(" "), expected);
-            let mut patched = old.clone();
-            json_patch::merge(&mut patched, &merge_patch(&old, &new));
-            assert_eq!(patched, new);
         }
     }
 

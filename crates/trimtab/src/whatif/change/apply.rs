@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use trimtab_api::{schema::Message, status::Status};
-use trimtab_runtime::internal::DryRun;
+use trimtab_runtime::internal::{DryRun, merge_patch};
 
 use super::{
     Context, Step,
@@ -143,11 +143,10 @@ async fn attempt(wanted: &Wanted, args: &Apply, remote: &Remote) -> Result<Attem
             remote.dry_run(kind, &key, write).await
         }
         (None, _) => remote.dry_run(kind, &key, DryRun::Create(&merged)).await,
-        (Some(old), _) if old.json == merged => Answer::Accepted(merged.clone()),
-        (Some(old), _) => {
-            let patch = fields::merge_patch(&old.json, &merged);
-            remote.dry_run(kind, &key, DryRun::Merge(&patch)).await
-        }
+        (Some(old), _) => match merge_patch(&old.json, &merged) {
+            Some(patch) => remote.dry_run(kind, &key, DryRun::Merge(&patch)).await,
+            None => Answer::Accepted(old.json.clone()),
+        },
     };
     if is_secret {
         let metadata = three_way::without_memory(&merged)["metadata"].take();

@@ -4,9 +4,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trimtab_api::{Key, Kind};
-use trimtab_runtime::internal::DryRun;
+use trimtab_runtime::internal::{DryRun, merge_patch};
 use trimtab_world::{Admission, Error};
 
 use super::{bridge::Bridge, loading::UNKNOWN_FIELD, records::Shared};
@@ -14,7 +14,6 @@ use crate::{
     json::{items, text},
     whatif::{
         change::Step,
-        fields,
         kinds::{CLAIM, LIMIT_RANGE, NAMESPACE, POD},
         objects::{self, Id},
         remote::{self, Answer},
@@ -175,12 +174,12 @@ fn changes(sent: &Value, stored: &Value) -> Value {
         let present = ADMITTED_FIELDS
             .iter()
             .filter_map(|it| Some((*it, object["spec"].get(it)?.clone())));
-        serde_json::json!({
+        json!({
             "metadata": {"labels": objects::labels(object)},
             "spec": Value::from_iter(present),
         })
     });
-    fields::merge_patch(&sent, &stored)
+    merge_patch(&sent, &stored).unwrap_or_else(|| json!({}))
 }
 
 /// The objects that get the same verdict have the same text.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_api::Time;
+use trimtab_runtime::internal::merge_patch;
 
 use super::{
     admission::check_quotas,
@@ -16,7 +17,6 @@ use crate::{
     text::excerpt,
     whatif::{
         change::Step,
-        fields,
         kinds::{self, NODE},
         objects::{self, Item},
     },
@@ -104,7 +104,7 @@ fn put(
     }
     // Only the difference, since the controllers may have worked on the copy meanwhile.
     let before = old.map_or_else(|| json!({}), |old| loading::prepare(old, &world.catalog));
-    let mut patch = fields::merge_patch(&before, &object);
+    let mut patch = merge_patch(&before, &object).unwrap_or_else(|| json!({}));
     objects::remove(&mut patch, "/metadata", "uid");
     match server.patch(&own_path, &patch) {
         // The real server allows some changes that this one does not.
