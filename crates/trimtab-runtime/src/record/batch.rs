@@ -1,6 +1,6 @@
 //! Several notices that wait for a slow server, and will be sent as one Event.
 
-use trimtab_api::Time;
+use trimtab_api::{Key, Str, Time, Uid};
 
 use super::Notice;
 
@@ -8,7 +8,27 @@ const SEPARATOR: &str = "; ";
 /// What the server allows an event of `events.k8s.io`, and so what tools expect at most.
 const LONGEST_MESSAGE: usize = 1024;
 
-/// `Normal` notices about one object and for one reason, with their messages joined.
+/// An object and a reason.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Topic {
+    kind: Str,
+    key: Key,
+    uid: Uid,
+    reason: Str,
+}
+
+impl Topic {
+    pub fn of(notice: &Notice) -> Self {
+        Self {
+            kind: notice.subject.kind.clone(),
+            key: notice.subject.key(),
+            uid: notice.subject.uid.clone(),
+            reason: notice.reason.clone(),
+        }
+    }
+}
+
+/// `Normal` notices of one [`Topic`], with their messages joined.
 pub(super) struct Batch {
     pub notice: Notice,
     pub first: Time,
@@ -27,16 +47,6 @@ impl Batch {
             first: time,
             last: time,
         }
-    }
-
-    pub fn is_for(&self, notice: &Notice) -> bool {
-        let ours = &self.notice.subject;
-        let theirs = &notice.subject;
-        ours.name == theirs.name
-            && ours.namespace == theirs.namespace
-            && ours.kind == theirs.kind
-            && ours.uid == theirs.uid
-            && self.notice.reason == notice.reason
     }
 
     /// A repeat is not added, since it raises a count instead.
