@@ -4,6 +4,8 @@ mod apis;
 mod builder;
 mod delivery;
 mod early;
+#[cfg(test)]
+mod early_tests;
 mod erased;
 pub(crate) mod extensions;
 mod failure_log;

@@ -14,7 +14,7 @@ use crate::{
     Action, Config, Manager, handler,
     internal::BuilderExt,
     kind,
-    queue::Priority,
+    queue::{Priority, Queue, QueueKey},
     source::Event,
     test_cluster::{Log, MAPS, named, pass},
 };
@@ -96,6 +96,76 @@ fn only_urgent_keys_get_a_spare_worker_and_only_as_many_as_there_are() {
             assert_eq!(began.take(), ["first", "urgent-1", "urgent-2"]);
             pass(60).await;
             assert_eq!(began.take(), ["urgent-3", "second"]);
+        };
+        manager.run_until(story).await.unwrap();
+    });
+}
+
+#[test]
+fn spare_workers_count_among_the_reconciles_that_may_run() {
+    simulate(1, async {
+        let mut manager = manager_of(&Server::new(), &[]);
+        manager
+            .controller("with-spares")
+            .for_(kind::<ConfigMap>())
+            .workers(1)
+            .spare_workers(2)
+            .reconcile(|_, _| std::future::ready(Ok(Action::Done)));
+        let monitor = manager.monitor();
+
+        let story = async {
+            pass(1).await;
+            let metrics = monitor.metrics();
+            let series = r#"max_concurrent_reconciles{controller="with-spares"} "#;
+            let value = metrics.lines().find_map(|line| line.split_once(series));
+            assert_eq!(value.unwrap().1.parse(), Ok(3.0));
+        };
+        manager.run_until(story).await.unwrap();
+    });
+}
+
+/// A key whose copies can be counted.
+impl QueueKey for Arc<usize> {}
+
+#[test]
+fn a_lasting_overload_of_urgent_keys_piles_up_no_copies() {
+    simulate(1, async {
+        let mut manager = manager_of(&Server::new(), &[]);
+        let keys: Arc<Vec<_>> = Arc::new((0..8).map(Arc::new).collect());
+        let fed = keys.clone();
+        let overload = move |queue: Queue<Arc<usize>>| {
+            let keys = fed.clone();
+            async move {
+                loop {
+                    for key in keys.iter() {
+                        queue.add_with(key.clone(), Priority::High);
+                    }
+                    pass(1).await;
+                }
+            }
+        };
+        let reconciled = Log::default();
+        let log = reconciled.clone();
+        manager
+            .controller_of("overloaded")
+            .feeds(overload)
+            .workers(1)
+            .spare_workers(1)
+            .reconcile(move |key: Arc<usize>, _| {
+                log.push(*key);
+                // The second key goes to the spare worker, and keeps it busy throughout.
+                let seconds = if *key == 1 { 110 } else { 1 };
+                async move {
+                    pass(seconds).await;
+                    Ok(Action::Done)
+                }
+            });
+
+        let story = async {
+            pass(100).await;
+            assert!(reconciled.take().len() > 90);
+            let copies: usize = keys.iter().map(Arc::strong_count).sum();
+            assert!(copies < 6 * keys.len(), "{copies} copies");
         };
         manager.run_until(story).await.unwrap();
     });

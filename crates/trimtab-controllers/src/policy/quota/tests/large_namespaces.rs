@@ -243,3 +243,22 @@ fn a_pod_finds_its_quota_without_a_look_at_the_others() {
         assert_eq!(found, [key(0)]);
     });
 }
+
+#[test]
+fn only_a_complete_count_confirms_a_quota() {
+    let complete = json!({"hard": {"limits.cpu": "9"}});
+    let incomplete = json!({"hard": {"limits.cpu": "9", "count/widgets.example.com": "9"}});
+    simulate(1, async {
+        let mut world = World::start(vec![complete, incomplete], std::iter::empty()).await;
+        let unconfirmed = world.planner.caches.unconfirmed.clone();
+        unconfirmed.insert(key(0));
+        unconfirmed.insert(key(1));
+
+        for snapshot in world.observe_changes() {
+            let mut plan = Plan::at(Time::now());
+            world.planner.plan(&snapshot, &mut None, &mut plan);
+        }
+
+        assert_eq!(unconfirmed.in_namespace(&"default".into()), [key(1)]);
+    });
+}
