@@ -21,7 +21,7 @@ use crate::{
     setup::{Names, Setup},
     views::{
         endpoint_slice::{AddressType, Conditions, Endpoint, EndpointSlice, Port},
-        endpoints::{Address, Endpoints, Subset, Target},
+        endpoints::{Address, Endpoints, Subset},
         ip,
         service::Service,
     },
@@ -209,10 +209,7 @@ fn endpoint(address: &Address, ready: bool) -> Option<(AddressType, Endpoint)> {
             ..Conditions::default()
         },
         hostname: (!address.hostname.is_empty()).then(|| address.hostname.clone()),
-        target: address.target.clone().map(|target| Target {
-            resource_version: Default::default(),
-            ..target
-        }),
+        target: address.target.clone(),
         node: address.node.clone(),
         ..Endpoint::default()
     };
