@@ -15,7 +15,7 @@ use trimtab_testenv::{
 
 use crate::copies::Etcd;
 use crate::manager::Contender;
-use crate::shape::{self, Layout, Shape};
+use crate::shape::{self, Layout, PROBE, PROBE_SETS, Shape};
 use crate::{
     step,
     usage::{self, Usage},
@@ -43,7 +43,7 @@ impl Cluster {
             nodes: Nodes::builder().count(nodes).start(plane.client()).await?,
             plane,
         };
-        cluster.ensure_namespace("probe").await?;
+        cluster.ensure_namespace(PROBE).await?;
         Ok(cluster)
     }
 
@@ -133,14 +133,11 @@ impl Cluster {
             )
             .await?;
             if index < shape::ORIGINALS {
-                self.ensure(&format!("{apps}/deployments"), shape::deployment(index))
+                self.ensure(&shape.deployments_path(index), shape::deployment(index))
                     .await?;
             }
             if index < shape::ORIGINALS && shape.layout == Layout::History {
-                let deployment = self
-                    .client()
-                    .get(&format!("{apps}/deployments/{}", shape::name(index)))
-                    .await?;
+                let deployment = self.client().get(&shape.deployment_path(index)).await?;
                 for set in shape::old_sets(&deployment) {
                     self.ensure(&format!("{apps}/replicasets"), set).await?;
                 }
@@ -160,8 +157,7 @@ impl Cluster {
         let etcd = Etcd::of(&self.plane)?;
         if !etcd.has_all(shape).await? {
             self.create_originals(shape).await?;
-            self.settle(shape::ORIGINALS.min(shape.deployments), filler)
-                .await?;
+            self.settle(shape.originals().len(), filler).await?;
             etcd.multiply(shape).await?;
         }
         let services = format!("/api/v1/namespaces/{}/services", shape.namespace(0));
@@ -224,11 +220,10 @@ impl Cluster {
                 Change::Put(deployment) => {
                     let metadata = &deployment["metadata"];
                     let status = &deployment["status"];
-                    let counts = ["replicas", "updatedReplicas", "availableReplicas"]
+                    let [updated, available] = ["updatedReplicas", "availableReplicas"]
                         .map(|field| status[field].as_u64().unwrap_or_default());
                     let observed = status["observedGeneration"] == metadata["generation"];
-                    let done = observed && counts == [shape::REPLICAS as u64; 3];
-                    let [_, updated, available] = counts;
+                    let done = shape::is_rolled_out(&deployment);
                     let pods = if observed { updated.min(available) } else { 0 };
                     progress.insert(metadata["uid"].to_string(), (done, pods));
                 }
@@ -244,22 +239,12 @@ impl Cluster {
     /// Makes a ReplicaSet of one.
     pub async fn ask_for_pod(&self) -> Result<Probe<'_>> {
         let id = unique();
-        let labels = json!({"probe": id});
         let mut pods = self
             .client()
             .watch(&format!("{PROBE_PODS}?labelSelector=probe={id}"));
         while pods.next().await != Change::Listed {}
-        let template = json!({
-            "metadata": {"labels": labels},
-            "spec": {"containers": [{"name": "app", "image": "probe"}]},
-        });
-        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-        self.client()
-            .create(
-                PROBE_SETS,
-                &json!({"metadata": {"generateName": "probe-"}, "spec": spec}),
-            )
-            .await?;
+        let set = shape::probe_set(&id);
+        self.client().create(PROBE_SETS, &set).await?;
         Ok(Probe {
             client: self.client(),
             pods,
@@ -313,7 +298,6 @@ impl Cluster {
     }
 }
 
-const PROBE_SETS: &str = "/apis/apps/v1/namespaces/probe/replicasets";
 const PROBE_PODS: &str = "/api/v1/namespaces/probe/pods";
 
 /// A request for one pod, which shows when a manager is at work.

@@ -121,7 +121,7 @@ impl<'a> Etcd<'a> {
                 .map(Node::of),
         );
         let mut originals = Vec::new();
-        for index in 0..ORIGINALS.min(shape.deployments) {
+        for index in shape.originals() {
             originals.push(self.family(shape, index).await?);
         }
         let put = async |index: usize| {
@@ -181,7 +181,7 @@ fn rename(original: &[u8], shape: &Shape, index: usize) -> Result<(Key, Vec<u8>)
         .map(|owner| &owner.uid)
         .chain([meta.uid()])
         .map(ToString::to_string);
-    let uids = uids.map(|uid| (uid.clone(), format!("{index:08x}{}", &uid[8..])));
+    let uids = uids.map(|uid| (uid.clone(), shape::uid_of_copy(&uid, index)));
     for (old, new) in
         uids.chain([shape::name, shape::team].map(|text| (text(index % ORIGINALS), text(index))))
     {

@@ -120,11 +120,7 @@ pub async fn startup(
 pub async fn release(cluster: &Cluster, shape: &Shape) -> Result<()> {
     let tag = unique();
     let release = async |index| {
-        let path = format!(
-            "/apis/apps/v1/namespaces/{}/deployments/{}",
-            shape.namespace(index),
-            shape::name(index)
-        );
+        let path = shape.deployment_path(index);
         let patch = json!([{
             "op": "replace",
             "path": "/spec/template/spec/containers/0/image",

@@ -1,6 +1,6 @@
 //! The cluster that is measured, and its objects.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use serde_json::{Value, json};
 
@@ -11,6 +11,8 @@ pub const ORIGINALS: usize = 20;
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 /// Marks the Deployments that the rollout changes.
 pub const ROLLED: &str = "rolled";
+/// The namespace of the objects that are not part of the shape.
+pub const PROBE: &str = "probe";
 
 /// How many old ReplicaSets each Deployment has in the `History` layout.
 const OLD_SETS: usize = 10;
@@ -55,6 +57,21 @@ impl Shape {
 
     pub fn namespace(&self, index: usize) -> String {
         format!("team-{:04}", index / self.per_namespace())
+    }
+
+    /// The path of the collection that holds the Deployment `index`.
+    pub fn deployments_path(&self, index: usize) -> String {
+        let namespace = self.namespace(index);
+        format!("/apis/apps/v1/namespaces/{namespace}/deployments")
+    }
+
+    pub fn deployment_path(&self, index: usize) -> String {
+        format!("{}/{}", self.deployments_path(index), name(index))
+    }
+
+    /// The Deployments that a manager rolls out. The others are copies of them.
+    pub fn originals(&self) -> Range<usize> {
+        0..ORIGINALS.min(self.deployments)
     }
 
     /// The name of its kept cluster. The big Service is simply added to that of one namespace.
@@ -123,6 +140,32 @@ pub fn name(index: usize) -> String {
 
 pub fn image(index: usize, tag: &str) -> String {
     format!("registry.example.com/{}/{}:{tag}", team(index), name(index))
+}
+
+/// The uid that takes the place of an original's in the Deployment `index`. It is as long.
+pub fn uid_of_copy(original: &str, index: usize) -> String {
+    format!("{index:08x}{}", &original[8..])
+}
+
+/// Whether a Deployment has only current, available pods.
+pub fn is_rolled_out(deployment: &Value) -> bool {
+    let status = &deployment["status"];
+    let counts = ["replicas", "updatedReplicas", "availableReplicas"];
+    status["observedGeneration"] == deployment["metadata"]["generation"]
+        && counts.iter().all(|count| status[count] == REPLICAS)
+}
+
+pub const PROBE_SETS: &str = "/apis/apps/v1/namespaces/probe/replicasets";
+
+/// A ReplicaSet whose one pod, with the label `probe: ID`, shows when a manager is at work.
+pub fn probe_set(id: &str) -> Value {
+    let labels = json!({"probe": id});
+    let template = json!({
+        "metadata": {"labels": labels},
+        "spec": {"containers": [{"name": "app", "image": "probe"}]},
+    });
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    json!({"metadata": {"generateName": "probe-"}, "spec": spec})
 }
 
 fn selector(index: usize) -> Value {

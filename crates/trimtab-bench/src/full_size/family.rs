@@ -67,7 +67,7 @@ fn words(index: usize, nodes: usize, uids: &[String]) -> Vec<String> {
         words.extend(place.host_addresses);
         words.extend(place.addresses);
     }
-    words.extend(uids.iter().map(|uid| format!("{index:08x}{}", &uid[8..])));
+    words.extend(uids.iter().map(|uid| shape::uid_of_copy(uid, index)));
     words
 }
 

@@ -18,14 +18,13 @@ use crate::{
     cluster::QUIET,
     manager::Manager,
     served::{CLIENTS, Entry, Program, World, timed, until},
-    shape::{self, Layout, ORIGINALS, REPLICAS, Shape},
+    shape::{self, Layout, ORIGINALS, PROBE, PROBE_SETS, REPLICAS, Shape},
 };
 
 const PODS: usize = 150_000;
 const QUICK_PODS: usize = 600;
 const PODS_PER_NODE: usize = 30;
 const ROLLED_PODS: usize = 1000;
-const PROBE: &str = "probe";
 /// The share of a core below which trimtab is at rest. The nodes' heartbeats never end.
 const RESTING_CPU: f64 = 0.25;
 const LARGE_RESOURCES: [&str; 7] = [
@@ -49,7 +48,9 @@ pub async fn measure(args: &Args) -> Result<String> {
     let world = &timed("Registering the nodes", World::start(shape.nodes)).await?;
     timed("Making the originals", settle(world, &shape, &program)).await?;
     let pod_bytes = timed("Copying them", async { multiply(world, &shape) }).await?;
-    ask_for_pod(world)?;
+    world
+        .server
+        .create(PROBE_SETS, &shape::probe_set("first"))?;
 
     world.take_longest_stall();
     let start = Instant::now();
@@ -87,11 +88,6 @@ pub async fn measure(args: &Args) -> Result<String> {
     table(&heading, [startup, rollout, relist])
 }
 
-fn deployments(shape: &Shape, index: usize) -> String {
-    let namespace = shape.namespace(index);
-    format!("/apis/apps/v1/namespaces/{namespace}/deployments")
-}
-
 /// Lets trimtab roll out the first Deployments, and give each node and namespace what it is due.
 async fn settle(world: &World, shape: &Shape, program: &Program) -> Result<()> {
     let server = &world.server;
@@ -101,14 +97,13 @@ async fn settle(world: &World, shape: &Shape, program: &Program) -> Result<()> {
     for namespace in shape.namespaces().chain([PROBE.into()]) {
         world.create_namespace(&namespace)?;
     }
-    let originals: Vec<_> = (0..ORIGINALS.min(shape.deployments)).collect();
-    for &index in &originals {
+    for index in shape.originals() {
         let services = format!("/api/v1/namespaces/{}/services", shape.namespace(index));
         server.create(&services, &shape::service(index))?;
-        server.create(&deployments(shape, index), &shape::deployment(index))?;
+        server.create(&shape.deployments_path(index), &shape::deployment(index))?;
     }
     let settled = async {
-        rolled_out(world, shape, originals).await?;
+        rolled_out(world, shape, shape.originals().collect()).await?;
         // Each node gets an Event, which is not worth the wait.
         let start = Instant::now();
         until("the originals are settled", || {
@@ -122,25 +117,13 @@ async fn settle(world: &World, shape: &Shape, program: &Program) -> Result<()> {
 
 /// Gives the size of a pod. The nodes learn of a copy only when it changes.
 fn multiply(world: &World, shape: &Shape) -> Result<usize> {
-    let originals = 0..ORIGINALS.min(shape.deployments);
+    let originals = shape.originals();
     let originals = originals.map(|index| Family::read(&world.server, index));
     let originals = originals.collect::<Result<Vec<_>>>()?;
     for index in ORIGINALS..shape.deployments {
         originals[index % ORIGINALS].copy(&world.server, index, shape.nodes)?;
     }
     Ok(originals.first().map_or(0, Family::pod_bytes))
-}
-
-fn ask_for_pod(world: &World) -> Result<()> {
-    let labels = json!({"app": PROBE});
-    let template = json!({
-        "metadata": {"labels": labels},
-        "spec": {"containers": [{"name": "app", "image": PROBE}]},
-    });
-    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-    let sets = format!("/apis/apps/v1/namespaces/{PROBE}/replicasets");
-    let set = json!({"metadata": {"name": PROBE}, "spec": spec});
-    Ok(world.server.create(&sets, &set).map(drop)?)
 }
 
 fn is_first_pod(entry: &Entry) -> bool {
@@ -194,7 +177,7 @@ async fn rest(world: &World, manager: &Manager) -> Result<()> {
 
 async fn roll_out(world: &World, shape: &Shape, rolled: &[usize]) -> Result<Instant> {
     for &index in rolled {
-        let path = format!("{}/{}", deployments(shape, index), shape::name(index));
+        let path = shape.deployment_path(index);
         let mut containers =
             world.server.get(&path)?["spec"]["template"]["spec"]["containers"].take();
         containers[0]["image"] = shape::image(index, "2.0.0").into();
@@ -209,13 +192,8 @@ async fn roll_out(world: &World, shape: &Shape, rolled: &[usize]) -> Result<Inst
 async fn rolled_out(world: &World, shape: &Shape, mut waiting: Vec<usize>) -> Result<()> {
     until("the Deployments are rolled out", || {
         while let Some(&index) = waiting.last() {
-            let path = format!("{}/{}", deployments(shape, index), shape::name(index));
-            let deployment = world.server.get(&path)?;
-            let status = &deployment["status"];
-            let counts = ["replicas", "updatedReplicas", "availableReplicas"];
-            if status["observedGeneration"] != deployment["metadata"]["generation"]
-                || counts.iter().any(|count| status[count] != REPLICAS)
-            {
+            let deployment = world.server.get(&shape.deployment_path(index))?;
+            if !shape::is_rolled_out(&deployment) {
                 return Ok(false);
             }
             waiting.pop();
