@@ -3,6 +3,7 @@
 mod gates;
 #[cfg(target_os = "linux")]
 mod large_templates;
+mod many_pods;
 mod names;
 
 use crate::support::*;
