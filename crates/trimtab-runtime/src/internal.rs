@@ -20,6 +20,7 @@ pub use crate::{
     preview::{Finding, Preview},
     progress::{Ending, Progress, Stage, panic_message},
     rbac::denial::advice as rbac_advice,
+    reloaded::Reloaded,
     serve::{limit::raise_descriptor_limit, tls::TlsOptions},
     stderr::BackgroundStderr,
     versions::Versions,

@@ -89,6 +89,7 @@ mod rate;
 pub mod rbac;
 mod reconcile;
 pub mod record;
+mod reloaded;
 mod scope;
 pub mod serve;
 pub mod source;

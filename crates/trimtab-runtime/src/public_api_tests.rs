@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// The files whose public items are reachable only through `internal`, or not at all.
-const HIDDEN: [&str; 18] = [
+const HIDDEN: [&str; 19] = [
     "backlog.rs",
     "cache/served.rs",
     "controller/extensions.rs",
@@ -18,6 +18,7 @@ const HIDDEN: [&str; 18] = [
     "plan/extensions.rs",
     "preview.rs",
     "rbac/denial.rs",
+    "reloaded.rs",
     "serve/limit.rs",
     "serve/tls.rs",
     "stderr.rs",

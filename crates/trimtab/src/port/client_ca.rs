@@ -1,6 +1,6 @@
 //! The authorities whose client certificates count. Each comes from its flag's file, or else from
-//! the ConfigMap that the API server publishes, and is read for every request, so a rotation needs
-//! no restart.
+//! the ConfigMap that the API server publishes, and follows its source, so a rotation needs no
+//! restart.
 
 use std::{
     path::{Path, PathBuf},
@@ -9,12 +9,15 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use trimtab_runtime::{
-    Cluster, Key, Kind,
+    Cluster, Error, Key, Kind,
+    api::ErrorMessage,
     cache::{Informer, Selection},
-    internal::pki::{Trust, attribute_text},
+    internal::{
+        Reloaded,
+        pki::{Trust, attribute_text},
+    },
     view::Dynamic,
 };
 
@@ -59,32 +62,25 @@ impl Authorities {
 }
 
 /// A bundle in a file. While the file is unusable, the last good one stays.
-struct File {
-    path: PathBuf,
-    last_good: Mutex<Authorities>,
-}
+struct File(Reloaded<Trust>);
 
 impl File {
-    fn read(path: &Path) -> Result<Authorities> {
-        Authorities::parse(&std::fs::read(path)?)
+    fn read(path: &Path) -> Result<Arc<Trust>, Error> {
+        let pem = std::fs::read(path).map_err(|error| Error::config(ErrorMessage::of(error)))?;
+        Trust::from_pem(&pem).map(Arc::new).map_err(Error::config)
     }
 
     fn open(flag: &str, path: Option<&PathBuf>) -> Result<Option<Self>> {
         let Some(path) = path else { return Ok(None) };
-        let first =
-            Self::read(path).with_context(|| format!("--{flag}: cannot use {}", path.display()))?;
-        Ok(Some(Self {
-            path: path.clone(),
-            last_good: first.into(),
-        }))
+        let file = path.clone();
+        let load = move || Self::read(&file);
+        let trust = Reloaded::from_files("client CAs", vec![path.clone()], load)
+            .with_context(|| format!("--{flag}: cannot use {}", path.display()))?;
+        Ok(Some(Self(trust)))
     }
 
     fn current(&self) -> Authorities {
-        let mut last_good = self.last_good.lock();
-        if let Ok(newest) = Self::read(&self.path) {
-            *last_good = newest;
-        }
-        last_good.clone()
+        Authorities(self.0.current())
     }
 }
 

@@ -64,14 +64,14 @@ impl Dialer {
         let Some(mut tls) = self.tls.as_ref().map(Mutex::lock) else {
             return 0;
         };
-        tls.follow_files(&self.config);
+        tls.follow_files();
         tls.generation
     }
 
     /// Takes the certificate that an exec plugin gave last, if it gave one.
     pub fn use_plugin_certificate(&self, pair: Option<&Arc<CertifiedKey>>) {
         if let Some(tls) = &self.tls {
-            tls.lock().follow_plugin(&self.config, pair);
+            tls.lock().follow_plugin(pair);
         }
     }
 

@@ -1,10 +1,6 @@
 //! The client's TLS settings, which follow certificates that rotate.
 
-use std::{
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, sync::Arc};
 
 use rustls::{
     ClientConfig, DigitallySignedStruct, SignatureScheme,
@@ -18,84 +14,94 @@ use trimtab_api::ErrorMessage;
 use crate::{
     Error, Result,
     pki::{self, Signatures, Trust},
+    reloaded::Reloaded,
     transport::kubeconfig::read_field,
 };
 
-const ROTATION_CHECK: Duration = Duration::from_secs(2);
+/// Whom the client trusts, and who it is, as its configuration says.
+struct Certificates {
+    verifier: Arc<ServerVerifier>,
+    own: Option<Arc<CertifiedKey>>,
+}
+
+impl Certificates {
+    fn load(config: &kube::Config) -> Result<Arc<Self>> {
+        let verifier = Arc::new(ServerVerifier {
+            trust: trust(config).map_err(|cause| unusable("the server's CA", cause))?,
+            signatures: Signatures::default(),
+        });
+        let own = key_pair(&config.auth_info)
+            .map_err(|cause| unusable("the kubeconfig's client certificate", cause))?;
+        Ok(Arc::new(Self { verifier, own }))
+    }
+}
 
 pub(super) struct Tls {
     pub client: Arc<ClientConfig>,
     /// Grows whenever `client` changes.
     pub generation: u64,
+    /// What `client` was made from.
+    in_use: Arc<Certificates>,
     from_plugin: Option<Arc<CertifiedKey>>,
-    files: Vec<Option<Vec<u8>>>,
-    checked: Instant,
+    newest: Reloaded<Certificates>,
 }
 
 impl Tls {
     pub fn new(config: &kube::Config) -> Result<Self> {
+        let paths = paths(config);
+        let config = config.clone();
+        let load = move || Certificates::load(&config);
+        let newest = Reloaded::from_files("client's certificates", paths, load)?;
+        let in_use = newest.current();
         Ok(Self {
-            files: read_files(config),
-            client: client_config(config, None)?,
+            client: client_config(&in_use, None)?,
             generation: 0,
+            in_use,
             from_plugin: None,
-            checked: Instant::now(),
+            newest,
         })
     }
 
-    pub fn follow_files(&mut self, config: &kube::Config) {
-        if self.checked.elapsed() < ROTATION_CHECK {
-            return;
-        }
-        self.checked = Instant::now();
-        let files = read_files(config);
-        if files != self.files {
-            self.files = files;
-            self.reload(config);
+    pub fn follow_files(&mut self) {
+        let newest = self.newest.current();
+        if !Arc::ptr_eq(&newest, &self.in_use) {
+            self.in_use = newest;
+            self.rebuild();
         }
     }
 
-    pub fn follow_plugin(&mut self, config: &kube::Config, pair: Option<&Arc<CertifiedKey>>) {
+    pub fn follow_plugin(&mut self, pair: Option<&Arc<CertifiedKey>>) {
         if self.from_plugin.as_ref().map(|it| &it.cert) != pair.map(|it| &it.cert) {
             self.from_plugin = pair.cloned();
-            self.reload(config);
+            self.rebuild();
         }
     }
 
-    fn reload(&mut self, config: &kube::Config) {
-        match client_config(config, self.from_plugin.clone()) {
+    fn rebuild(&mut self) {
+        match client_config(&self.in_use, self.from_plugin.clone()) {
             Ok(client) => {
-                tracing::info!("Reloaded the client's certificates");
                 self.client = client;
                 self.generation += 1;
             }
-            // A certificate and its key are often replaced one after the other.
-            Err(error) => {
-                tracing::warn!(err = %error, "Keeping the client's previous certificates")
-            }
+            Err(error) => tracing::warn!(err = %error, "Keeping the client's TLS settings"),
         }
     }
 }
 
+fn unusable(what: &str, cause: ErrorMessage) -> Error {
+    Error::Config(cause.context(format!("cannot use {what}")))
+}
+
 fn client_config(
-    config: &kube::Config,
+    certificates: &Certificates,
     from_plugin: Option<Arc<CertifiedKey>>,
 ) -> Result<Arc<ClientConfig>> {
-    let unusable = |what: &str, cause: ErrorMessage| {
-        Error::Config(cause.context(format!("cannot use {what}")))
-    };
-    let verifier = ServerVerifier {
-        trust: trust(config).map_err(|cause| unusable("the server's CA", cause))?,
-        signatures: Signatures::default(),
-    };
     let builder = ClientConfig::builder_with_provider(pki::crypto_provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| unusable("the crypto provider", ErrorMessage::of(error)))?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
-    let own = key_pair(&config.auth_info)
-        .map_err(|cause| unusable("the kubeconfig's client certificate", cause))?;
-    let mut client = match own.or(from_plugin) {
+        .with_custom_certificate_verifier(certificates.verifier.clone());
+    let mut client = match certificates.own.clone().or(from_plugin) {
         Some(pair) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair))),
         None => builder.with_no_client_auth(),
     };
@@ -135,17 +141,17 @@ fn key_pair(user: &kube::config::AuthInfo) -> Result<Option<Arc<CertifiedKey>>, 
     Ok(Some(pki::key_pair(&chain, &key)?))
 }
 
-fn read_files(config: &kube::Config) -> Vec<Option<Vec<u8>>> {
+fn paths(config: &kube::Config) -> Vec<PathBuf> {
     let identity = [
         &config.auth_info.client_certificate,
         &config.auth_info.client_key,
     ];
-    let paths = identity
+    identity
         .into_iter()
         .flatten()
         .map(PathBuf::from)
-        .chain(config.root_cert_file.clone());
-    paths.map(|path| std::fs::read(path).ok()).collect()
+        .chain(config.root_cert_file.clone())
+        .collect()
 }
 
 #[derive(Debug)]
