@@ -21,7 +21,7 @@ use crate::{
     setup::{Names, Setup},
     views::{
         endpoint_slice::{AddressType, Conditions, Endpoint, EndpointSlice, Port},
-        endpoints::{Address, Endpoints, Subset},
+        endpoints::{Address, Endpoints, Subset, Target},
         ip,
         service::Service,
     },
@@ -209,7 +209,10 @@ fn endpoint(address: &Address, ready: bool) -> Option<(AddressType, Endpoint)> {
             ..Conditions::default()
         },
         hostname: (!address.hostname.is_empty()).then(|| address.hostname.clone()),
-        target: address.target.clone(),
+        target: address.target.clone().map(|target| Target {
+            resource_version: Default::default(),
+            ..target
+        }),
         node: address.node.clone(),
         ..Endpoint::default()
     };

@@ -77,6 +77,13 @@ impl<'a> Slices<'a> {
             }
             let (mut content, annotations) = slice.content()?;
             content.ports.sort();
+            let targets = content
+                .endpoints
+                .iter_mut()
+                .filter_map(|endpoint| endpoint.target.as_mut());
+            for target in targets {
+                target.resource_version = Default::default();
+            }
             this.own.push(OwnSlice {
                 object: slice,
                 content,

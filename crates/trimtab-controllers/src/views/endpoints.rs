@@ -38,8 +38,7 @@ message! {
         4 => pub app_protocol: Option<Str>,
     }
 
-    /// The object behind an address. Older releases of upstream also recorded its resource version.
-    /// That is left out, so that it is never the reason for a write.
+    /// The object behind an address.
     #[derive(Eq, Hash, PartialOrd, Ord)]
     pub struct Target {
         1 => pub kind: Str,
@@ -47,6 +46,7 @@ message! {
         3 => pub name: Str,
         4 => pub uid: Uid,
         5 => pub api_version: Str,
+        6 => pub resource_version: Str,
         7 => pub field_path: Str,
     }
 }
@@ -67,22 +67,3 @@ impl Endpoints {
 editable!(Endpoints, 0, |object| Self(
     Stored::new(object)?.compressed()
 ));
-
-#[cfg(test)]
-mod tests {
-    use trimtab_api::wire::{self, Message};
-
-    use super::*;
-
-    #[test]
-    fn a_resource_version_does_not_tell_two_targets_apart() {
-        let target = Target {
-            name: "web".into(),
-            ..Target::default()
-        };
-        let mut encoded = target.encode();
-        wire::put_bytes(6, b"123", &mut encoded);
-
-        assert_eq!(Target::decode(&encoded).unwrap(), target);
-    }
-}

@@ -246,7 +246,10 @@ impl Ledger {
                 let Some(pod) = self.pending.get(&*entries::pod_name(entry, TARGET)) else {
                     continue;
                 };
-                let endpoint = Endpoint::decode(entry).ok()?;
+                let mut endpoint = Endpoint::decode(entry).ok()?;
+                if let Some(target) = &mut endpoint.target {
+                    target.resource_version = Str::default();
+                }
                 let listed = Listed {
                     slice: name.clone(),
                     position,

@@ -131,7 +131,10 @@ fn compare<'a>(ledger: &Ledger, subset: &'a [u8]) -> Option<Comparison<'a>> {
                 && let Some(pod) = ledger.pending.get(&*entries::pod_name(entry, TARGET))
             {
                 unseen -= 1;
-                let address = Address::decode(entry).ok()?;
+                let mut address = Address::decode(entry).ok()?;
+                if let Some(target) = &mut address.target {
+                    target.resource_version = Str::default();
+                }
                 let wanted = ledger.backend(pod);
                 let same_address = wanted.as_ref().filter(|it| it.address == address);
                 let wanted_ready = same_address.map(|backend| backend.ready);

@@ -41,13 +41,23 @@ pub fn publish(
     endpoints: Option<&Ref<Endpoints>>,
     plan: &mut Plan,
 ) {
-    let (current, annotations) = match endpoints.map(|endpoints| endpoints.content()).transpose() {
-        Ok(content) => content.unwrap_or_default(),
-        Err(error) => {
-            plan.fail(format!("cannot read its Endpoints: {error}"));
-            return;
-        }
-    };
+    let (mut current, annotations) =
+        match endpoints.map(|endpoints| endpoints.content()).transpose() {
+            Ok(content) => content.unwrap_or_default(),
+            Err(error) => {
+                plan.fail(format!("cannot read its Endpoints: {error}"));
+                return;
+            }
+        };
+    // Older releases of upstream recorded each pod's resource version here. It is no reason for a
+    // write.
+    let addresses = current
+        .iter_mut()
+        .flat_map(|subset| subset.ready.iter_mut().chain(&mut subset.not_ready));
+    for it in addresses.filter_map(|address| address.target.as_mut()) {
+        it.resource_version = Default::default();
+    }
+
     let mut wanted = subsets_of(service, pods);
     let had: HashSet<Offer> = subsets::offers(&current).collect();
     let offered: HashSet<Offer> = subsets::offers(&wanted).collect();
