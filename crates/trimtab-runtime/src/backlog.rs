@@ -12,6 +12,8 @@ const MANY: usize = 8;
 const SLOW: Duration = Duration::from_millis(40);
 /// The longest that a write makes way for urgent ones.
 const LONGEST_DELAY: Duration = Duration::from_millis(50);
+/// The longest that a plan waits for urgent writes before it causes more of them.
+const LONGEST_BACKPRESSURE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Load {
@@ -63,8 +65,22 @@ impl Backlog {
     pub async fn make_way(&self) {
         // The event that led to this write may have woken a controller that has not planned yet.
         tokio::task::yield_now().await;
+        self.wait_for_urgent(LONGEST_DELAY).await;
+    }
+
+    /// If many writes are under way and some are urgent, waits a moment for those to end. Says
+    /// whether it has waited.
+    pub async fn apply_backpressure(&self) -> bool {
+        let is_congested = self.load.lock().writes >= MANY && *self.urgent.read() > 0;
+        if is_congested {
+            self.wait_for_urgent(LONGEST_BACKPRESSURE).await;
+        }
+        is_congested
+    }
+
+    async fn wait_for_urgent(&self, limit: Duration) {
         let ended = self.urgent.wait_until(|count| *count == 0);
-        let _ = tokio::time::timeout(LONGEST_DELAY, ended).await;
+        let _ = tokio::time::timeout(limit, ended).await;
     }
 }
 
@@ -121,6 +137,29 @@ mod tests {
             };
             let (waited, ()) = tokio::join!(biased; status, urgent);
             assert_eq!(waited, Duration::from_millis(waits));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn backpressure_needs_many_writes_and_an_urgent_one_and_is_brief() {
+        for (writes, urgent_takes, waits) in [
+            (7, Some(900), 0),
+            (8, None, 0),
+            (8, Some(30), 30),
+            (8, Some(900), 250),
+        ] {
+            let backlog = Backlog::default();
+            let _writes: Vec<_> = (0..writes).map(|_| backlog.begin_write()).collect();
+            let urgent = async {
+                if let Some(millis) = urgent_takes {
+                    let _urgent = backlog.begin_urgent();
+                    tokio::time::sleep(Duration::from_millis(millis)).await;
+                }
+            };
+            let began = Instant::now();
+            let plan = async { (backlog.apply_backpressure().await, began.elapsed()) };
+            let ((), waited) = tokio::join!(biased; urgent, plan);
+            assert_eq!(waited, (waits > 0, Duration::from_millis(waits)));
         }
     }
 

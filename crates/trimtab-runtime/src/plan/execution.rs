@@ -86,6 +86,7 @@ impl Execution<'_> {
     ) -> Result<Option<Planned>> {
         let context = self.context;
         let mut catches_up = false;
+        let mut has_waited = false;
         let mut plans = 0;
         loop {
             // All of these are taken before the cache is read, since another worker may verify it
@@ -107,6 +108,12 @@ impl Execution<'_> {
                 return Ok(None);
             };
             *wake = plan.wake;
+            let backlog = &context.client.gate().backlog;
+            if plan.causes_urgent_writes && !has_waited && backlog.apply_backpressure().await {
+                // It is planned again, since what it would destroy may be wanted by now.
+                has_waited = true;
+                continue;
+            }
             let writes = !plan.steps.is_empty() || !plan.statuses.is_empty();
             let outdated_kind = if writes && let Some(kind) = unverified {
                 context.verify(self.namespace).await?;

@@ -189,6 +189,11 @@ pub trait PlanExt {
     /// neither updated nor created.
     fn share_budget(&mut self, kind: Kind);
 
+    /// Says that this plan leads to [`urgent`](WriteExt::urgent) writes, as a scale-down leads to
+    /// the removal of endpoints. While such writes pile up, it is dropped and made again a moment
+    /// later.
+    fn causes_urgent_writes(&mut self);
+
     /// Until when a write of an earlier leader could land, if that one did not finish its writes
     /// before this term began. The time may have passed. It matters to a planner that gives out
     /// something that only one object may have.
@@ -210,6 +215,10 @@ impl PlanExt for Plan {
 
     fn share_budget(&mut self, kind: Kind) {
         self.budgeted = Some(kind);
+    }
+
+    fn causes_urgent_writes(&mut self) {
+        self.causes_urgent_writes = true;
     }
 
     fn predecessor_deadline(&self) -> Option<Time> {

@@ -140,6 +140,7 @@ pub struct Plan {
     wake: Option<Time>,
     guard: Option<(Kind, Meta)>,
     budgeted: Option<Kind>,
+    causes_urgent_writes: bool,
     predecessor_deadline: Option<Time>,
     failure: Option<String>,
     indecision: Option<String>,

@@ -1,7 +1,10 @@
 //! RollingUpdate: grow the new ReplicaSet as far as `maxSurge` allows, and shrink the old ones as
 //! far as `maxUnavailable` allows.
 
-use trimtab_runtime::plan::{Plan, Step, Write};
+use trimtab_runtime::{
+    internal::PlanExt,
+    plan::{Plan, Step, Write},
+};
 
 use super::{
     revisions,
@@ -16,11 +19,12 @@ pub(super) fn step(plan: &mut Plan, rollout: &Rollout<'_>) {
     };
     let reason = || format!("there is room for {size} of the {wanted} pods of the new template");
     let resize = (size != new.replicas()).then(|| rollout.resize(new, size, reason()));
+    let shrinks = shrink_old(rollout, new);
+    if !shrinks.is_empty() {
+        plan.causes_urgent_writes();
+    }
     // No old pod goes while the new ReplicaSet is not allowed to grow.
-    plan.write(Step::sequence([
-        Step::all(resize),
-        Step::all(shrink_old(rollout, new)),
-    ]));
+    plan.write(Step::sequence([Step::all(resize), Step::all(shrinks)]));
     if plan.steps().is_empty() {
         explain_wait(plan, rollout, new);
     }

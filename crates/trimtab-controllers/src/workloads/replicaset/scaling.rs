@@ -2,6 +2,7 @@
 
 use trimtab_api::Owner;
 use trimtab_runtime::{
+    internal::PlanExt,
     plan::{Plan, Step},
     record::Subject,
     view::{Editable, Ref, Typed},
@@ -57,4 +58,5 @@ pub(super) fn delete_pods<const RC: bool>(
         .take(surplus.min(BURST))
         .map(|pod| pods::delete(&subject, pod, reason));
     plan.write(Step::all(deletes));
+    plan.causes_urgent_writes();
 }
