@@ -44,10 +44,16 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         (SignerName::LegacyUnknown, &options.legacy_unknown),
     ];
     let mut authorities = HashMap::default();
+    // As a rule all signers have one CA, whose files are then followed only once.
+    let mut loaded: Vec<(&KeyPair, CaSource)> = Vec::new();
     for (signer, files) in files {
-        if let Some(files) = files {
-            authorities.insert(signer, load(files)?);
-        }
+        let Some(files) = files else { continue };
+        let authority = match loaded.iter().find(|(known, _)| *known == files) {
+            Some((_, authority)) => authority.clone(),
+            None => load(files)?,
+        };
+        loaded.push((files, authority.clone()));
+        authorities.insert(signer, authority);
     }
     if authorities.is_empty() {
         tracing::info!(
