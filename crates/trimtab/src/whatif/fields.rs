@@ -155,6 +155,11 @@ mod tests {
                 .map(|it| it.path)
                 .collect();
             assert_eq!(paths.join(" "), expected);
+            let mut patched = old.clone();
+            if let Some(patch) = trimtab_runtime::internal::merge_patch(&old, &new) {
+                json_patch::merge(&mut patched, &patch);
+            }
+            assert_eq!(patched, new);
         }
     }
 
