@@ -11,6 +11,7 @@ use trimtab_runtime::{
 
 use super::{
     devices::{self, ExtendedResources},
+    full_counts::{Count, FullCounts},
     interests::Interests,
     pod_sums::PodSums,
     pods,
@@ -32,6 +33,7 @@ pub struct QuotaCaches {
     pub quotas: Informer<Quota>,
     pub interests: Interests,
     pub unconfirmed: Unconfirmed,
+    pub full_counts: FullCounts,
     pub pods: Informer<Pod>,
     pub services: Informer<Service>,
     pub volume_claims: Informer<VolumeClaim>,
@@ -44,6 +46,7 @@ pub struct QuotaCaches {
 
 pub struct Snapshot {
     pub quota: Ref<Quota>,
+    pub count: Count,
     pub pods: Pods,
     pub services: NamespaceObjects<Service>,
     pub volume_claims: NamespaceObjects<VolumeClaim>,
@@ -106,6 +109,7 @@ impl QuotaCaches {
             rules,
             interests: Interests::new(&quotas, rules.pods),
             unconfirmed: Unconfirmed::default(),
+            full_counts: FullCounts::default(),
             quotas,
             pods: setup.informer(),
             services: setup.informer(),
@@ -119,12 +123,13 @@ impl QuotaCaches {
     pub fn observe(
         &self,
         key: &Key,
+        count: Count,
         running_sums: impl FnOnce() -> Option<Arc<PodSums>>,
     ) -> Option<Snapshot> {
         let quota = self.quotas.get(key)?;
         let kinds = self.every_kind.latest();
         let asks_for = |covers: fn(&str) -> bool| quota.spec.hard.keys().any(|name| covers(name));
-        let count = |name: &Str| {
+        let number_of = |name: &Str| {
             let (plural, group) = usage::counted_resource(name)?;
             let informer = kinds
                 .find(group, plural)
@@ -160,7 +165,8 @@ impl QuotaCaches {
             device_claims: self.objects(key, claim_kind),
             extended_resources,
             rules: self.rules,
-            counts: quota.spec.hard.keys().filter_map(count).collect(),
+            counts: quota.spec.hard.keys().filter_map(number_of).collect(),
+            count,
             quota,
         })
     }

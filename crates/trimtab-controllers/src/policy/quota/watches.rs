@@ -76,7 +76,7 @@ fn pod_events(caches: &QuotaCaches) -> impl Handler<Pod> + use<> {
         }
         let wake = |pod: &Object<Pod>| {
             for quota in to_count(&caches, pod) {
-                queue.add(quota);
+                count_in_full(&caches, quota, queue);
             }
         };
         match event {
@@ -94,6 +94,7 @@ fn pod_events(caches: &QuotaCaches) -> impl Handler<Pod> + use<> {
                 // A pod that outstays its deletion stops counting at a time that no event marks.
                 if let Some(end) = pods::counts_until(new) {
                     for quota in to_count(&caches, new) {
+                        caches.full_counts.request_at(&quota, end);
                         queue.add_after(quota, end.since(Time::now()));
                     }
                 }
@@ -114,16 +115,16 @@ fn to_count(caches: &QuotaCaches, pod: &Object<Pod>) -> Vec<Key> {
 
 /// A class that gains or loses an extended resource changes what its claims are charged to.
 fn renamed_resources(caches: &QuotaCaches) -> impl Handler<DeviceClass> + use<> {
-    let quotas = caches.quotas.clone();
+    let caches = caches.clone();
     handler::from_fn(move |event: &Event<DeviceClass>, queue| {
         let before = event.old().map_or("", |old| old.extended_resource.as_str());
         if event.object().extended_resource.as_str() == before {
             return;
         }
-        for quota in quotas.all() {
+        for quota in caches.quotas.all() {
             let mut limits = quota.spec.hard.keys();
             if limits.any(|name| devices::is_of_extended_resource(name)) {
-                queue.add(quota.meta.key());
+                count_in_full(&caches, quota.meta.key(), queue);
             }
         }
     })
@@ -148,7 +149,7 @@ where
 /// Hears of each object but a pod that comes or goes, and of each kind that does.
 fn other_objects(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output = ()> + use<> {
     let known = caches.clone();
-    let quotas = caches.quotas.clone();
+    let for_kinds = caches.clone();
     let all = queue.clone();
     let changed = move |change: MetaChange<'_>| match (change.old, change.new) {
         _ if change.kind.same_resource(&Pod::KIND) => {}
@@ -162,8 +163,9 @@ fn other_objects(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output 
         _ => {}
     };
     let kind_added_or_removed = move |kind: &Kind| {
-        for quota in quotas.all().iter().filter(|quota| limits(quota, kind)) {
-            all.add(quota.meta.key());
+        let quotas = for_kinds.quotas.all();
+        for quota in quotas.iter().filter(|quota| limits(quota, kind)) {
+            count_in_full(&for_kinds, quota.meta.key(), &all);
         }
     };
     caches.every_kind.subscribe(changed, kind_added_or_removed)
@@ -171,6 +173,11 @@ fn other_objects(caches: &QuotaCaches, queue: Queue<Key>) -> impl Future<Output 
 
 fn wake(caches: &QuotaCaches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) {
     for quota in caches.interests.in_kind(namespace, kind) {
-        queue.add(quota.meta.key());
+        count_in_full(caches, quota.meta.key(), queue);
     }
+}
+
+fn count_in_full(caches: &QuotaCaches, quota: Key, queue: &Queue<Key>) {
+    caches.full_counts.request(&quota);
+    queue.add(quota);
 }

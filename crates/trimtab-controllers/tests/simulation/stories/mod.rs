@@ -15,6 +15,7 @@ mod newer_apis;
 mod nodes;
 mod pacing;
 mod probes;
+mod quota_charges;
 mod releases;
 mod retries;
 mod scenario;

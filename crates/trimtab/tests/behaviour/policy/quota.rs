@@ -357,16 +357,8 @@ fn a_resource_claim_is_charged_its_worst_case_and_given_back() {
 #[test]
 fn a_full_quota_admits_again_as_soon_as_a_pod_goes() {
     let t = Test::new();
-    t.create(object("v1", "ResourceQuota", "one").with(json!({"spec": {"hard": {"pods": "1"}}})));
-    t.wait_status(
-        "quota/one",
-        json!({"hard": {"pods": "1"}, "used": {"pods": "0"}}),
-    );
-    // Admission refuses every pod until its own cache shows that status.
-    t.until("the first pod is admitted", || {
-        t.try_create(pod("first", "web"))
-            .map_err(|error| error.to_string())
-    });
+    t.enforce_quota("one", json!({"pods": "1"}));
+    t.create(pod("first", "web"));
     assert!(
         t.try_create(pod("second", "web"))
             .unwrap_err()
@@ -382,7 +374,23 @@ fn a_full_quota_admits_again_as_soon_as_a_pod_goes() {
     });
     t.patch(
         "quota/one",
-        json!({"spec": {"hard": {"pods": null, "secrets": "1"}}}),
+        json!({"spec": {"hard": {"pods": null, "count/podtemplates": null, "secrets": "1"}}}),
     );
     wait_used(&t, "one", &json!({"secrets": "0"}));
+}
+
+#[test]
+fn a_charge_for_a_pod_that_is_yet_to_come_is_not_given_away() {
+    let t = Test::new();
+    t.enforce_quota("one", json!({"pods": "1"}));
+
+    // As admission does before it stores a pod.
+    let charged = json!({"status": {"used": {"pods": "1"}}});
+    t.patch("quota/one/status", charged.clone());
+
+    // A longer timer of the manager shows that the second count of a new quota, after 3 s, is over.
+    let elsewhere = t.another_namespace();
+    elsewhere.create(replica_set("timer", 1).with(json!({"spec": {"minReadySeconds": 5}})));
+    elsewhere.wait_status("rs/timer", json!({"availableReplicas": 1}));
+    t.get("quota/one").assert_has(charged);
 }

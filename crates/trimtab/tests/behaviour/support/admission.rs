@@ -1,5 +1,5 @@
-//! Making the API server turn writes away: by a policy that refuses them, or by a webhook that is
-//! down.
+//! Making the API server turn writes away: by a policy that refuses them, by a webhook that is down,
+//! or by a quota.
 //!
 //! A switch holds for the test's namespace and for everyone who writes there, the test included. It
 //! returns once it is in effect. A resource is any name that kubectl takes, and may have a
@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use super::{Object, Test, block_on, object, template};
+use super::{Object, Patch, Test, block_on, object, template};
 
 /// Part of the message of every write that a policy refused.
 pub const REFUSED: &str = "refused by the test";
@@ -73,6 +73,41 @@ impl Test {
                     "admissionReviewVersions": ["v1"],
                 }]}));
         switch.set(on, vec![configuration]);
+    }
+
+    /// Creates a quota, and waits until admission goes by it. That is some time after its status is
+    /// written, and until then anything is admitted free of charge.
+    ///
+    /// The quota also allows no PodTemplate, so that a dry run can tell.
+    #[track_caller]
+    pub fn enforce_quota(&self, name: &str, hard: Value) {
+        let hard = hard.with(json!({"count/podtemplates": "0"}));
+        self.create(object("v1", "ResourceQuota", name).with(json!({"spec": {"hard": hard}})));
+        let refusal = format!("exceeded quota: {name}");
+        self.until("admission goes by the quota", || {
+            match self.try_pod_template(name) {
+                Err(error) if error.contains(&refusal) => Ok(()),
+                other => Err(format!("{other:?}")),
+            }
+        });
+    }
+
+    /// Asks for 2Gi, which admission refuses until it knows the claim's class.
+    #[track_caller]
+    pub fn enlarge_claim(&self, target: &str) {
+        let larger = json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}});
+        self.until("the claim may grow", || {
+            let patched = self.try_patch(target, Patch::Merge, larger.clone());
+            patched.map_err(|error| error.to_string())
+        });
+    }
+
+    /// Creates one in a dry run.
+    fn try_pod_template(&self, name: &str) -> Result<(), String> {
+        let probe = object("v1", "PodTemplate", name).with(json!({"template": template("probe")}));
+        let path = self.collection("podtemplates?dryRun=All");
+        let trial = block_on(self.client().create(&path, &probe));
+        trial.map(drop).map_err(|error| error.to_string())
     }
 }
 
@@ -177,13 +212,9 @@ impl<'a> Switch<'a> {
             json!({"metadata": {"labels": {self.label(): on.to_string()}}}),
         );
 
-        let probe =
-            object("v1", "PodTemplate", &self.name).with(json!({"template": template("probe")}));
-        let path = t.collection("podtemplates?dryRun=All");
         t.until("admission follows the switch", || {
-            let trial = block_on(t.client().create(&path, &probe)).map(drop);
-            let blocked = trial.as_ref().is_err_and(|error| {
-                let message = error.to_string();
+            let trial = t.try_pod_template(&self.name);
+            let blocked = trial.as_ref().is_err_and(|message| {
                 message.contains(REFUSED) || message.contains("failed calling webhook")
             });
             if blocked == on {

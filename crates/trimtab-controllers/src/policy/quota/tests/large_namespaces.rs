@@ -7,7 +7,7 @@ use trimtab_world::{Server, simulate};
 use super::*;
 use crate::{
     options::Options,
-    policy::quota::pod_sums::SUMMED,
+    policy::quota::pod_sums::{PodSums, SUMMED},
     views::{pod_resources::Accounting, resource_quota::Quota},
 };
 
@@ -16,7 +16,7 @@ struct World {
     server: Server,
     planner: Quotas,
     /// Of the quotas, which are named after their positions.
-    memories: Vec<Option<SharedSums>>,
+    memories: Vec<Memory>,
     manager: Manager,
 }
 
@@ -74,7 +74,7 @@ impl World {
         let world = Self {
             server,
             planner: Quotas::new(QuotaCaches::new(&mut setup), Duration::ZERO),
-            memories: quotas.iter().map(|_| None).collect(),
+            memories: quotas.iter().map(|_| Memory::default()).collect(),
             manager,
         };
         for (name, spec) in quotas.into_iter().enumerate() {
@@ -163,11 +163,11 @@ fn running_sums_equal_new_ones_and_a_pod_concerns_each_quota_that_it_changes() {
                     let is_concerned = concerned.iter().any(|it| it.meta.key() == key);
                     assert!(is_concerned || count_at(now, before).0 == count_at(now, &after).0);
                 }
-                let running = world.memories[0].as_ref().map(SharedSums::catch_up);
+                let running = world.memories[0].sums.as_ref().map(SharedSums::catch_up);
                 let fresh = PodSums::of(&caches.pods.all(), caches.rules.pods);
                 assert!(running.is_none_or(|running| *running == fresh));
             }
-            assert!(world.memories[0].is_some());
+            assert!(world.memories[0].sums.is_some());
         });
     }
 }
@@ -256,7 +256,9 @@ fn only_a_complete_count_confirms_a_quota() {
 
         for snapshot in world.observe_changes() {
             let mut plan = Plan::at(Time::now());
-            world.planner.plan(&snapshot, &mut None, &mut plan);
+            world
+                .planner
+                .plan(&snapshot, &mut Memory::default(), &mut plan);
         }
 
         assert_eq!(unconfirmed.in_namespace(&"default".into()), [key(1)]);

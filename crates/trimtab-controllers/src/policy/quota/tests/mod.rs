@@ -1,7 +1,11 @@
 use trimtab_api::{Kind, Time, wire::Path};
-use trimtab_runtime::Error;
+use trimtab_runtime::{Error, plan::Read, view::Ref};
 
-use super::{rules::Rules, *};
+use super::{
+    caches::{NamespaceObjects, Pods},
+    rules::Rules,
+    *,
+};
 
 mod large_namespaces;
 mod releases;
@@ -37,6 +41,7 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
     );
     Snapshot {
         quota: quota.with(STATUS, Status { hard, used }).view(),
+        count: Count::Full,
         pods: Pods::Each(NamespaceObjects::Cached(pods)),
         services: NamespaceObjects::NotCounted,
         volume_claims: NamespaceObjects::NotCounted,

@@ -1,6 +1,7 @@
 //! What depends on the release and its gates.
 
 use trimtab_api::{Blob, Map, meta::ANNOTATIONS, wire::Message};
+use trimtab_runtime::view::Format;
 
 use super::*;
 use crate::{
@@ -9,6 +10,7 @@ use crate::{
         pod_resources::Resources,
         pod_spec::Container,
         resource_claim::{Exact, FOR_EXTENDED_RESOURCES, Request, ResourceClaim},
+        resource_quota::ScopeTerm,
         volume_claim::{self, VolumeClaim},
     },
 };
