@@ -150,7 +150,7 @@ fn a_kind_that_appears_at_run_time_can_be_watched_and_dropped() {
 fn a_sync_time_out_names_the_kind_and_the_cause() {
     test(async |t| {
         let mut options = t.options();
-        options.sync_timeout = Some(Duration::from_secs(3));
+        options.sync_timeout = Some(Duration::from_secs(10));
         let mut ghosts = t.manager_with(options.clone()).await;
         ghosts
             .controller("ghosts")

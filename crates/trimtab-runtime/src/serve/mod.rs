@@ -217,8 +217,14 @@ mod tests {
 
         drop(server);
 
-        let successor = Server::bind(&address.to_string()).unwrap();
-        assert_eq!(successor.address(), address);
+        // A program that another test starts holds a copy of the socket until its `exec`. The
+        // thread is blocked meanwhile, so that no task of the old server gets to end.
+        let successor = (0..100).find_map(|_| {
+            let bound = Server::bind(&address.to_string());
+            let pause = |_: &_| std::thread::sleep(std::time::Duration::from_millis(100));
+            bound.inspect_err(pause).ok()
+        });
+        assert_eq!(successor.map(|it| it.address()), Some(address));
     }
 
     #[test]

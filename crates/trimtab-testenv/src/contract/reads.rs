@@ -87,5 +87,5 @@ pub async fn watches(side: &mut Side) {
     side.watch_since(&format!("{MAPS}?labelSelector=watched&"), &start)
         .await;
     let future = json!({"metadata": {"resourceVersion": "999999999"}});
-    side.watch_since(&format!("{MAPS}?"), &future).await;
+    side.watch_for(2, &format!("{MAPS}?"), &future).await;
 }

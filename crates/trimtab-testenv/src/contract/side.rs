@@ -156,8 +156,13 @@ impl Side {
 
     /// Records the events since an object's version. `path` ends in `?` or `&`.
     pub async fn watch_since(&mut self, path: &str, object: &Value) {
+        // Long enough for a server that stalls.
+        self.watch_for(8, path, object).await;
+    }
+
+    pub async fn watch_for(&mut self, seconds: u8, path: &str, object: &Value) {
         let version = version_of(object);
-        let query = format!("{path}watch=true&timeoutSeconds=2&resourceVersion={version}");
+        let query = format!("{path}watch=true&timeoutSeconds={seconds}&resourceVersion={version}");
         let (_, body) = self.exchange(Method::GET, &query, JSON, Bytes::new()).await;
         let events = serde_json::Deserializer::from_slice(&body).into_iter::<Value>();
         self.record(

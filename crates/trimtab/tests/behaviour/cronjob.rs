@@ -119,6 +119,7 @@ fn of_many_missed_runs_the_latest_starts_under_a_name_made_from_its_time() {
         "SawCompletedJob",
         &format!("Saw completed job: {}, condition: Complete", job.name()),
     );
+    t.wait_event(&job.target(), "Completed", "");
     t.assert_settled(TICK);
 }
 
@@ -255,7 +256,7 @@ fn a_running_job_makes_room_for_its_successor_in_a_full_quota() {
     let one = json!({"count/jobs.batch": "1"});
     let first = overdue(&t, json!({"concurrencyPolicy": "Replace"}));
     wait_active(&t, &[first]);
-    t.create(object("v1", "ResourceQuota", "jobs").with(json!({"spec": {"hard": one}})));
+    t.enforce_quota("jobs", one.clone());
     t.wait_status("quota/jobs", json!({"used": one}));
 
     wait_active(&t, &[reschedule(&t, 5)]);

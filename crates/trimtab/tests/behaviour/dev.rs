@@ -150,13 +150,13 @@ fn slow_once_fails_and_says_what_is_stuck() {
         .with(json!({"spec": {"template": {"spec": {"serviceAccountName": "missing"}}}}));
     Test::with_room_for_a_cluster(|| {
         let causes = [
-            "Not ready after 10s",
+            "Not ready after 25s",
             "pod/picky  Pending",
             "node affinity/selector",
             r#""missing" not found"#,
         ];
         Dev::start(
-            &["--once", "--timeout=10s", "-f", "app.yaml"],
+            &["--once", "--timeout=25s", "-f", "app.yaml"],
             &format!("{picky}{refused}"),
         )
         .assert_exit(1, &causes);

@@ -245,7 +245,12 @@ fn a_pod_that_is_younger_than_the_eviction_of_its_name_is_healthy() {
     let pods = ["a", "b"].map(|name| t.create(pod(name, "web")));
     t.create(budget("web", json!({"minAvailable": 1})));
     wait_counts(&t, "web", [2, 1, 2, 1]);
-    let evicted = json!({"a": ago(10), "b": pods[1]["metadata"]["creationTimestamp"]});
+    let [a, b] = pods.map(|pod| {
+        let created = pod.text("/metadata/creationTimestamp");
+        created.parse::<jiff::Timestamp>().unwrap()
+    });
+    let earlier = a - Duration::from_secs(10);
+    let evicted = json!({"a": earlier.to_string(), "b": b.to_string()});
     t.patch(
         "pdb/web/status",
         json!({"status": {"disruptedPods": evicted, "disruptionsAllowed": 0}}),

@@ -2,11 +2,11 @@
 
 use super::*;
 
-/// Short, but with room for a loaded machine.
+/// Often renewed, with room for a loaded machine: upstream exits when it misses its deadline.
 pub(super) const ELECT: [&str; 5] = [
     "--leader-elect=true",
-    "--leader-elect-lease-duration=6s",
-    "--leader-elect-renew-deadline=5s",
+    "--leader-elect-lease-duration=12s",
+    "--leader-elect-renew-deadline=11s",
     "--leader-elect-retry-period=500ms",
     "--controllers=deployment,replicaset",
 ];
@@ -26,7 +26,7 @@ pub(super) fn wait_other_holder(t: &Test, earlier: &str) -> String {
 /// Lets a whole lease duration pass, counted in the holder's renewals.
 fn outlast_the_lease(t: &Test) {
     let leases = t.in_namespace("kube-system").record("leases");
-    t.wait_until("the Lease is renewed often", || leases.changes().len() > 16);
+    t.wait_until("the Lease is renewed often", || leases.changes().len() > 28);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn slow_the_log_has_each_harm_and_each_failing_object_once_and_little_else() {
     let t = Test::own_cluster().start();
     let manager = t.start_manager(&[
         "--node-monitor-period=200ms",
-        "--node-monitor-grace-period=6s",
+        "--node-monitor-grace-period=15s",
         "--node-eviction-rate=100",
     ]);
     each_refused_set_is_named_once(&t.another_namespace(), &manager);

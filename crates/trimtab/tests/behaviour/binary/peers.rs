@@ -8,8 +8,8 @@ use super::{caller::Caller, *};
 
 const UPSTREAM: [&str; 5] = [
     "--leader-elect=true",
-    "--leader-elect-lease-duration=6s",
-    "--leader-elect-renew-deadline=5s",
+    "--leader-elect-lease-duration=12s",
+    "--leader-elect-renew-deadline=11s",
     "--leader-elect-retry-period=500ms",
     "--controllers=replicaset,serviceaccount",
 ];

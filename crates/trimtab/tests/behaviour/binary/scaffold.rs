@@ -129,11 +129,11 @@ fn it_runs_as_its_readme_says(operator: &Path) {
     let crds = t.plane().dir().join("scaffold-crds.yaml");
     let yaml = run(Command::new(operator).arg("crd")).out;
     std::fs::write(&crds, yaml).expect("the file can be written");
-    t.kubectl(&format!("apply -f {}", crds.display()));
-    t.kubectl(&format!(
-        "wait --for=condition=Established -f {}",
-        crds.display()
-    ));
+    let applied = t.kubectl(&format!("apply -o name -f {}", crds.display()));
+    for (_, name) in applied.lines().filter_map(|line| line.split_once('/')) {
+        let definition = format!("customresourcedefinition/{name}");
+        t.wait_condition(&definition, "Established", "True", "InitialNamesAccepted");
+    }
 
     let mut command = Command::new(operator);
     command.env("KUBECONFIG", t.plane().kubeconfig());

@@ -121,6 +121,7 @@ fn each_node_gets_one_pod_that_is_pinned_to_it_and_tolerates_its_troubles() {
         &format!("Created pod: {}", pods[0].name()),
     );
     event.assert_has(json!({"source": {"component": "daemonset-controller"}}));
+    t.wait_creation_events(AGENT);
     t.assert_settled(AGENT);
 }
 

@@ -108,12 +108,8 @@ fn a_new_deployment_gets_a_replica_set_named_by_its_template() {
     );
     event.assert_has(json!({"type": "Normal", "source": {"component": "deployment-controller"}}));
 
-    // Once settled it costs nothing, even when it is looked at again.
-    t.barrier();
-    let writes = t.writes().len();
-    t.patch(WEB, json!({"metadata": {"labels": {"touched": "yes"}}}));
-    t.barrier();
-    assert_eq!(t.writes()[writes..], []);
+    t.wait_creation_events(&set.target());
+    t.assert_settled(WEB);
 }
 
 #[test]

@@ -69,13 +69,7 @@ fn a_replica_sets_failure_shows_on_the_deployment() {
 #[test]
 fn a_replica_set_that_cannot_be_created_is_reported() {
     let t = Test::new();
-    let full = json!({"count/replicasets.apps": "0"});
-    t.create(object("v1", "ResourceQuota", "full").with(json!({"spec": {"hard": full}})));
-    t.patch(
-        "resourcequota/full/status",
-        json!({"status": {"hard": full, "used": full}}),
-    );
-    t.barrier();
+    t.enforce_quota("full", json!({"count/replicasets.apps": "0"}));
 
     t.create(deployment("web", 1));
     let failed =

@@ -190,8 +190,10 @@ fn surplus_pods_that_have_failed_do_not_stall_an_ordered_scale_down() {
     t.set_pod("db-0", PodState::Unready);
     t.set_pod("db-1", PodState::Exited(1));
     t.set_pod("db-2", PodState::Exited(1));
+    let all_down = json!({"replicas": 3, "readyReplicas": 0});
+    t.wait_status("sts/db", all_down.clone());
     t.scale("sts/db", 1);
-    t.wait_status("sts/db", json!({"replicas": 3, "readyReplicas": 0}));
+    t.wait_status("sts/db", all_down);
 
     t.set_pod("db-0", PodState::Ready);
 

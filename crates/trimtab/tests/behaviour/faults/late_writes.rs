@@ -56,24 +56,26 @@ fn a_late_resize_uses_up_max_surge(t: &Test, proxy: &FaultProxy) {
     });
     t.set_image("deployment/web", "app:2");
     let pods = t.wait_count("pods", 3);
-    // The old ReplicaSet shrinks, and then each attempt to grow the new one times out.
-    let mut resizes = 0;
-    let faults = InjectedFaults::by(proxy, move |request| {
-        let is_resize = request.verb == "update"
-            && request.resource == "replicasets"
-            && request.subresource.is_empty();
-        resizes += usize::from(is_resize);
-        (is_resize && resizes > 1).then_some(Fault::LandLate(Duration::from_secs(4)))
-    });
     let new = pods
         .iter()
         .find(|pod| pod.image() == "app:2")
         .expect("one pod is new");
-    let growing = format!("rs/{}", new.controller().text("/name"));
+    let growing = new.controller().text("/name");
+    let fail_resizes = |fault: Fault| {
+        let growing = growing.to_owned();
+        InjectedFaults::by(proxy, move |request| {
+            let is_resize = request.verb == "update"
+                && request.resource == "replicasets"
+                && request.subresource.is_empty();
+            (is_resize && request.name == growing).then(|| fault.clone())
+        })
+    };
+    // The old ReplicaSet shrinks, and then each attempt to grow the new one times out. Only one on
+    // the latest version can land, so those before it are refused.
+    fail_resizes(Fault::Refuse(403));
     t.set_pod(new.name(), PodState::Ready);
-    t.wait_status(&growing, json!({"availableReplicas": 1}));
-    // Only an attempt on the latest version can land.
-    faults.wait(t, faults.count() + 1);
+    t.wait_status(&format!("rs/{growing}"), json!({"availableReplicas": 1}));
+    fail_resizes(Fault::LandLate(Duration::from_secs(4))).wait(t, 1);
     let history = t.record("replicasets");
 
     t.set_image("deployment/web", "app:3");

@@ -10,7 +10,7 @@ fn slow_a_goaway_and_a_dead_webhook_leave_no_write_with_an_unknown_outcome() {
         .api_server_flag("--goaway-chance=0.02")
         .start();
     // The test's own client would meet the GOAWAYs too, and kubectl knows them.
-    let manager = t.start_manager(&["--leader-elect=true", WORKLOADS]);
+    let manager = t.start_manager(&[&PATIENT_LEADER[..], &[WORKLOADS]].concat());
     t.kubectl("create deployment many --image=app:1 --replicas=300");
     t.kubectl("wait deployment/many --for=jsonpath={.status.replicas}=300 --timeout=90s");
     assert_eq!(

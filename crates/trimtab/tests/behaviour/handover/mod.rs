@@ -151,7 +151,7 @@ fn slow_a_handover_in_either_direction_restarts_nothing_and_revisions_are_the_sa
     let by_upstream = Test::own_cluster().nodes(2).start();
     by_upstream.start(Which::Upstream, &FLAGS);
     populate(&by_upstream);
-    by_upstream.assert_no_write_is_planned(&FLAGS);
+    by_upstream.wait_no_write_is_planned(&FLAGS);
     hand_over(&by_upstream, &[&by_upstream], Which::under_test());
 
     let by_us = by_upstream.another_namespace();

@@ -168,9 +168,13 @@ fn slow_with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
         log_in(&t, json!({"token": token}))
     });
 
-    let soon = format!("{:.0}", jiff::Timestamp::now() + Duration::from_secs(6));
-    let history = public.record("configmaps");
-    system.create(bootstrap_token("brief0", json!({"expiration": soon})));
+    system.create(bootstrap_token("brief0", json!({})));
+    public.wait("configmap/cluster-info", "two signatures", |info| {
+        signers(info) == ["brief0", "lasts0"]
+    });
+    let soon = format!("{:.0}", jiff::Timestamp::now() + Duration::from_secs(3));
+    let expiring = json!({"stringData": {"expiration": soon}});
+    system.patch("secret/bootstrap-token-brief0", expiring);
     let kept = ["bootstrap-token-lasts0", "bootstrap-token-nosign"];
     system.wait_list("secrets", "the expired are gone", |secrets| {
         names(secrets) == kept
@@ -178,10 +182,6 @@ fn slow_with_kubeadms_keys_credentials_are_issued_retired_and_handed_over() {
     public.wait("configmap/cluster-info", "one signature", |info| {
         signers(info) == ["lasts0"]
     });
-    assert_eq!(
-        history.peak(|maps| maps.iter().map(|map| signers(map).len()).sum()),
-        2
-    );
 
     let serial = std::cell::Cell::new(0);
     let issuer_is = |algorithm: &str| {
@@ -290,6 +290,7 @@ fn hand_over(t: &Test, keys: &Path) {
         t,
         request("by-upstream", CLIENT_SIGNER, &subject("jo", &[])).0,
     );
+    with_flags(keys, |flags| t.wait_no_write_is_planned(flags));
     t.wait_quiet();
     upstream.stop();
     with_flags(keys, |flags| t.assert_no_write_is_planned(flags));

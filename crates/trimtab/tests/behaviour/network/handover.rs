@@ -106,6 +106,7 @@ fn slow_taking_over_a_settled_cluster_from_upstream_writes_nothing() {
             .count()
             == 6
     });
+    t.wait_no_write_is_planned(&flags);
     t.wait_quiet();
     upstream.kill();
     t.assert_no_write_is_planned(&flags);

@@ -7,7 +7,8 @@ fn a_service_range_stays_while_an_address_has_no_other() {
         object("networking.k8s.io/v1", "ServiceCIDR", &t.unique(name))
             .with(json!({"spec": {"cidrs": [cidr]}}))
     };
-    let small = t.create(range("small", "10.201.0.0/29")).target();
+    // Other tests' Services draw from it too, but not from the lowest addresses of a range this big.
+    let small = t.create(range("small", "10.201.0.0/24")).target();
     let ready =
         json!({"type": "Ready", "status": "True", "message": "Kubernetes Service CIDR is ready"});
     let finalizers = json!(["networking.k8s.io/service-cidr-finalizer"]);
@@ -29,6 +30,6 @@ fn a_service_range_stays_while_an_address_has_no_other() {
             .starts_with("There are still IPAddresses referencing the ServiceCIDR")
     );
 
-    t.create(range("large", "10.201.0.0/28"));
+    t.create(range("large", "10.201.0.0/23"));
     t.wait_gone(&small);
 }

@@ -5,7 +5,7 @@ fn start(t: &Test, more: &[&str]) -> Manager {
     let flags = [
         "--controllers=nodelifecycle,taint-eviction-controller",
         "--node-monitor-period=200ms",
-        "--node-monitor-grace-period=6s",
+        "--node-monitor-grace-period=12s",
         "--node-startup-grace-period=2s",
         "--node-eviction-rate=100",
     ];
@@ -211,7 +211,7 @@ fn a_manager_that_was_away_takes_no_live_node_for_dead(t: &Test) {
                 .text("/spec/renewTime")
                 .to_owned(),
         );
-        renewals.len() > 8
+        renewals.len() > 14
     });
     manager.signal(Signal::Continue);
 

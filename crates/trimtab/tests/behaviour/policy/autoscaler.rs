@@ -79,7 +79,8 @@ fn follows_cpu_and_lets_silent_pods_damp_it(t: &Test, api: &MetricsApi) {
 
     // Each silent pod counts as fully used.
     api.set_usage(t, &all[..3], &using("10m", "0"));
-    wait_size(t, 3);
+    // The size passes quickly if the silent pod is the one to go.
+    t.wait_event(HPA, "SuccessfulRescale", "New size: 3");
     api.set_usage(t, &all, &using("10m", "0"));
     wait_size(t, 1);
     t.wait_event(

@@ -116,6 +116,7 @@ fn slow_trimtab_leaves_the_policies_that_upstream_has_settled() {
         "clusterrole/admin",
         json!({"rules": [{"resources": ["pods/log"]}]}),
     );
+    t.wait_no_write_is_planned(&flags);
     upstream.stop();
     t.assert_no_write_is_planned(&flags);
 

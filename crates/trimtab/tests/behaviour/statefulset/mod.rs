@@ -81,6 +81,7 @@ fn pods_get_their_identity_and_come_and_go_in_order() {
         "create Pod db-1 in StatefulSet db successful",
     );
     event.assert_has(json!({"source": {"component": "statefulset-controller"}}));
+    t.wait_creation_events(DB);
     t.assert_settled(DB);
 
     t.script_shutdown(|_| Shutdown::Hold);

@@ -155,6 +155,8 @@ fn a_current_revision_that_cannot_be_read_gives_a_warning_and_touches_no_pod() {
         "statefulset/db/status",
         json!({"status": {"currentRevision": "db-garbled"}}),
     );
+    // Only the manager's own count shows that it has seen this.
+    t.wait_status(DB, json!({"currentReplicas": 0}));
     t.delete("pod/db-0");
     assert_eq!(
         t.wait_event(DB, "UnreadableRevision", "db-garbled")["type"],

@@ -200,10 +200,7 @@ fn a_delayed_claim_goes_to_its_provisioner_once_it_has_a_node_and_then_to_its_re
     t.create(csi_volume(&t, "made").with(pointing_at(&t, "data", Some(claim.uid()))));
     wait_bound(&t, "data", "made");
 
-    t.patch(
-        "pvc/data",
-        json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
-    );
+    t.enlarge_claim("pvc/data");
     let event = t.wait_event(
         "pvc/data",
         "ExternalExpanding",

@@ -20,10 +20,7 @@ fn a_flex_volume_is_warned_of() {
     bound(&t, "data", flex_volume(&t, "data"));
     let volume = json!({"name": "d", "flexVolume": {"driver": "example/flex"}});
     t.create(pod("inline", "web").with(json!({"spec": {"volumes": [volume]}})));
-    t.patch(
-        "pvc/data",
-        json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
-    );
+    t.enlarge_claim("pvc/data");
 
     for (target, part) in [
         (&*pv(&t, "data"), "attacher"),

@@ -135,8 +135,7 @@ fn a_migrated_volume_is_provisioned_expanded_and_deleted_by_its_driver() {
             .contains(&json!(finalizer))
     );
 
-    let larger = json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}});
-    t.patch("pvc/old", larger);
+    t.enlarge_claim("pvc/old");
     let resizer = json!({"volume.kubernetes.io/storage-resizer": EBS});
     t.wait_for("pvc/old", annotated(resizer));
     let message = format!("CSI migration enabled for {plugin}; waiting for external resizer");

@@ -265,6 +265,7 @@ fn slow_nothing_is_written_to_storage_that_upstream_has_settled() {
     wait_phase(&t, &pv(&t, "released"), "Released");
     wait_phase(&t, &pv(&t, "failed"), "Failed");
     t.wait_event("pvc/scratch-scratch", "ExternalProvisioning", "");
+    t.wait_no_write_is_planned(&[ONLY_STORAGE]);
     upstream.stop();
     t.wait_quiet();
     t.assert_no_write_is_planned(&[ONLY_STORAGE]);

@@ -30,6 +30,13 @@ impl Which {
     }
 }
 
+/// A busy machine must not cost a leader its Lease.
+pub const PATIENT_LEADER: [&str; 3] = [
+    "--leader-elect=true",
+    "--leader-elect-lease-duration=120s",
+    "--leader-elect-renew-deadline=100s",
+];
+
 /// The one that Cargo built, unless `TRIMTAB_TEST_BINARY` names another, such as an earlier
 /// release.
 pub fn trimtab_binary() -> PathBuf {

@@ -33,7 +33,7 @@ pub use trimtab_testenv::{AuditEntry, Patch, PodInfo, PodState, Shutdown, Signal
 pub use admission::{Operation, REFUSED};
 pub use cluster::{IGNORED_PREFIXES, OwnCluster, block_on, runtime};
 pub use fixtures::*;
-pub use manager::{Manager, Which, trimtab_binary, upstream_differs};
+pub use manager::{Manager, PATIENT_LEADER, Which, trimtab_binary, upstream_differs};
 pub use object::{Object, count, names, uids};
 pub use recorder::Recorder;
 pub use test::Test;

@@ -17,20 +17,29 @@ impl Test {
         command
     }
 
+    /// Waits until the running manager has left trimtab nothing to write. Silence does not show
+    /// that: upstream backs off for seconds when it finds its own cache stale.
+    #[track_caller]
+    pub fn wait_no_write_is_planned(&self, flags: &[&str]) {
+        self.until("trimtab would write nothing", || self.empty_plan(flags));
+    }
+
     /// Asserts that trimtab would write nothing, on a cluster that no manager is changing.
     #[track_caller]
     pub fn assert_no_write_is_planned(&self, flags: &[&str]) {
-        let output = self
-            .plan(flags)
-            .arg("--output=json")
-            .output()
-            .expect("trimtab runs");
+        if let Err(report) = self.empty_plan(flags) {
+            panic!("trimtab would write: {report}");
+        }
+    }
+
+    fn empty_plan(&self, flags: &[&str]) -> Result<(), String> {
+        let output = self.plan(flags).arg("--output=json").output();
+        let output = output.expect("trimtab runs");
         let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        assert_eq!(
-            report["writes"],
-            json!([]),
-            "{report:#}{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        if report["writes"] == json!([]) {
+            return Ok(());
+        }
+        let errors = String::from_utf8_lossy(&output.stderr);
+        Err(format!("{report:#}{errors}"))
     }
 }

@@ -45,7 +45,16 @@ impl Test {
         })
     }
 
-    /// Asserts that looking at a settled object again costs no write.
+    /// Waits until the owner has told of the creation of each pod in the namespace.
+    #[track_caller]
+    pub fn wait_creation_events(&self, owner: &str) {
+        for pod in self.list("pods") {
+            self.wait_event(owner, "SuccessfulCreate", pod.name());
+        }
+    }
+
+    /// Asserts that looking at a settled object again costs no write. Events count, and may be sent
+    /// late, so first wait for those that are still to come.
     #[track_caller]
     pub fn assert_settled(&self, target: &str) {
         self.barrier();

@@ -103,9 +103,7 @@ pub fn warn(t: &Test, about: &Value, reason: &str, message: &str, seconds_ago: i
 }
 
 pub fn quota(t: &Test, hard: Value) {
-    let quota = object("v1", "ResourceQuota", "team");
-    t.create(with_spec(quota, json!({"hard": hard})));
-    t.wait_status("quota/team", json!({"hard": hard}));
+    t.enforce_quota("team", hard);
 }
 
 pub fn budget(name: &str, min_available: i64) -> Value {

@@ -78,8 +78,7 @@ pub const SITUATIONS: &[Situation] = &[
     .by(|t| {
         t.create(class(t).with(json!({"allowVolumeExpansion": true})));
         bind(t, volume(t));
-        let larger = json!({"resources": {"requests": {"storage": "2Gi"}}});
-        t.patch("pvc/data", json!({"spec": larger}));
+        t.enlarge_claim("pvc/data");
     }),
     timed(
         "attaching",

@@ -107,7 +107,7 @@ pub const SITUATIONS: &[Situation] = &[
     )
     .by(|t| {
         let range = object("networking.k8s.io/v1", "ServiceCIDR", "range");
-        t.create(with_spec(range, json!({"cidrs": ["10.201.0.0/29"]})));
+        t.create(with_spec(range, json!({"cidrs": ["10.201.0.0/24"]})));
         t.wait_status("servicecidr/range", condition("Ready", "True", ""));
         let pinned = with_spec(service("web"), json!({"clusterIP": "10.201.0.3"}));
         t.wait_until("it is in use", || t.try_create(pinned.clone()).is_ok());

@@ -13,12 +13,6 @@ use crate::support::*;
 
 /// The situations use its API for devices.
 const RELEASE: &str = "1.34.3";
-/// A busy machine must not cost a leader its Lease.
-const PATIENT_LEADER: [&str; 3] = [
-    "--leader-elect=true",
-    "--leader-elect-lease-duration=120s",
-    "--leader-elect-renew-deadline=100s",
-];
 
 fn start_scheduler(t: &Test) -> Process {
     let program = block_on(Binaries::version(RELEASE).path(Program::Scheduler));

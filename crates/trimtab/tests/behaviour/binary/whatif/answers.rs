@@ -94,7 +94,7 @@ fn a_quota_counts_the_pods_outside_the_copy_and_an_old_problem_is_only_a_note() 
     t.create(deployment("web", 2));
     t.create(pod("other", "other"));
     t.wait_ready_pods(3);
-    t.create(object("v1", "ResourceQuota", "small").with(json!({"spec": {"hard": {"pods": "4"}}})));
+    t.enforce_quota("small", json!({"pods": "4"}));
     t.wait_for("quota/small", json!({"status": {"used": {"pods": "3"}}}));
 
     whatif(&t, "scale deploy web --replicas 5")

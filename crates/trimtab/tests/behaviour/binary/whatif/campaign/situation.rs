@@ -119,7 +119,7 @@ impl Situation {
             };
             let used: i64 = t.list("pods").iter().map(amount).sum();
             let hard = json!({limit: (used + spare).to_string()});
-            t.create(object("v1", "ResourceQuota", "quota").with(json!({"spec": {"hard": hard}})));
+            t.enforce_quota("quota", hard);
             t.wait_for(
                 "quota/quota",
                 json!({"status": {"used": {limit: used.to_string()}}}),
