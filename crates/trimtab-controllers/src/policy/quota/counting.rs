@@ -22,24 +22,31 @@ use crate::views::{
     resource_quota::ScopeTerm,
 };
 
-/// The usage of each limit. What cannot be counted now stays as it is.
-pub fn count_usage(snapshot: &Snapshot, plan: &mut Plan) -> Amounts {
+pub struct Usage {
+    pub used: Amounts,
+    /// The limits that cannot be counted now. Their usage stays as it is.
+    pub uncounted: Vec<Str>,
+}
+
+pub fn count_usage(snapshot: &Snapshot, plan: &mut Plan) -> Usage {
     let quota = &snapshot.quota;
     let terms = quota.spec.terms();
     let totals = add_up(snapshot, &terms, plan);
     let mut used = Amounts::new();
+    let mut uncounted = Vec::new();
     for name in quota.spec.hard.keys() {
         let amount = totals
             .get(name)
             .or_else(|| count_objects(snapshot, name, &terms, plan));
         if amount.is_none() {
             plan.wait(format!("a kind that it can count for {name}"), []);
+            uncounted.push(name.clone());
         }
         if let Some(amount) = amount.or(quota.status.used.get(name).copied()) {
             used.insert(name.clone(), amount);
         }
     }
-    used
+    Usage { used, uncounted }
 }
 
 /// What the kinds with rules of their own use: pods, Services, and claims for volumes and devices.

@@ -1,37 +1,68 @@
 //! When a count may lower a quota's usage.
 //!
 //! A count that lowers it gives away what admission has charged for the creates under way, and so
-//! lets more objects in than the quota allows. That risk is taken only when something may have been
-//! given back, and once a period. Any other count only adds what the usage lacks.
+//! lets more objects in than the quota allows. Only a *full* count may do that. One is made when
+//! something may have been given back, and once a period. Any other count only adds what the usage
+//! lacks.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use trimtab_api::{Key, Time, collections::HashMap};
+use trimtab_api::{Key, Str, Time, collections::HashMap};
 
-/// What a count may do to the usage.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Count {
-    /// It sets the usage to what it finds.
-    Full,
-    /// It lowers nothing.
-    RaiseOnly { next_full: Option<Time> },
+/// By this time after its charge, a create has failed or its object is in the cache.
+pub const CREATE_TIME: Duration = Duration::from_secs(3);
+
+/// The limits whose usage a count may lower.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Lowerable {
+    #[default]
+    All,
+    /// Those that the last full count had to leave as they were. As a rule there are none.
+    Only(Vec<Str>),
 }
 
-/// How far a quota's latest full count has come.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
-    #[default]
-    Counting,
-    /// It has found less than the status shows, and lasts until that is written.
-    Lowering,
-    Done,
+impl Lowerable {
+    pub fn includes(&self, limit: &Str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(limits) => limits.contains(limit),
+        }
+    }
+}
+
+/// What a count may do. The default is a full count.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Count {
+    pub lowerable: Lowerable,
+    pub next_full: Option<Time>,
+}
+
+/// What a plan has made of a count.
+pub struct Planned {
+    pub changes_status: bool,
+    /// The limits that it might have lowered, and could not count.
+    pub uncounted: Vec<Str>,
 }
 
 #[derive(Default)]
 struct Schedule {
-    stage: Stage,
-    next: Option<Time>,
+    /// It stays until a count has been written, or has found nothing to write.
+    lowerable: Lowerable,
+    due: Option<Time>,
+    /// Whether a full count is wanted as soon as no create can be under way.
+    is_due_when_quiet: bool,
+    last_charge: Time,
+    is_reconciling: bool,
+    planned: Option<Planned>,
+}
+
+impl Schedule {
+    fn next_full(&self) -> Option<Time> {
+        let quiet = self.last_charge + CREATE_TIME;
+        let when_quiet = self.is_due_when_quiet.then_some(quiet);
+        self.due.into_iter().chain(when_quiet).min()
+    }
 }
 
 /// The full counts of each quota. One that is not known here is due for one.
@@ -39,6 +70,12 @@ struct Schedule {
 pub struct FullCounts(Arc<Mutex<HashMap<Key, Schedule>>>);
 
 impl FullCounts {
+    fn update(&self, quota: &Key, change: impl FnOnce(&mut Schedule)) {
+        if let Some(schedule) = self.0.lock().get_mut(quota) {
+            change(schedule);
+        }
+    }
+
     /// Has the quota's next count be a full one, whatever the clock does.
     pub fn request(&self, quota: &Key) {
         self.request_at(quota, Time::from_unix(0));
@@ -46,42 +83,60 @@ impl FullCounts {
 
     /// Has its first count from `time` on be a full one, unless such a one comes earlier.
     pub fn request_at(&self, quota: &Key, time: Time) {
-        if let Some(schedule) = self.0.lock().get_mut(quota) {
-            schedule.next = Some(schedule.next.map_or(time, |next| next.min(time)));
-        }
+        self.update(quota, |it| {
+            it.due = Some(it.due.map_or(time, |due| due.min(time)));
+        });
     }
 
+    /// Asks for a full count once the latest charge is [`CREATE_TIME`] old.
+    pub fn request_when_quiet(&self, quota: &Key) {
+        self.update(quota, |it| it.is_due_when_quiet = true);
+    }
+
+    pub fn note_charge(&self, quota: &Key, now: Time) {
+        self.update(quota, |it| it.last_charge = now);
+    }
+
+    /// Comes before each plan. Only a reconcile's first takes up requests, since the others may
+    /// count from a live list that is older than the request.
     pub fn begin(&self, quota: &Key, now: Time) -> Count {
         let mut schedules = self.0.lock();
         let schedule = schedules.entry(quota.clone()).or_default();
-        let is_due = schedule.next.is_some_and(|next| next <= now);
-        if is_due || schedule.stage != Stage::Done {
-            *schedule = Schedule::default();
-            return Count::Full;
+        if !schedule.is_reconciling && schedule.next_full().is_some_and(|due| due <= now) {
+            *schedule = Schedule {
+                last_charge: schedule.last_charge,
+                ..Schedule::default()
+            };
         }
-        Count::RaiseOnly {
-            next_full: schedule.next,
-        }
-    }
-
-    pub fn note_lowering(&self, quota: &Key) {
-        if let Some(schedule) = self.0.lock().get_mut(quota) {
-            schedule.stage = Stage::Lowering;
+        schedule.is_reconciling = true;
+        Count {
+            lowerable: schedule.lowerable.clone(),
+            next_full: schedule.next_full(),
         }
     }
 
-    /// A reconcile has ended without a failure. Its write may still have been put off, or have met
-    /// a conflict.
+    pub fn note_plan(&self, quota: &Key, planned: Planned) {
+        self.update(quota, |it| it.planned = Some(planned));
+    }
+
+    /// A reconcile has ended. Its write may have failed, or have been put off.
     pub fn end(&self, quota: &Key, has_written: bool) {
-        if let Some(schedule) = self.0.lock().get_mut(quota)
-            && (has_written || schedule.stage == Stage::Counting)
-        {
-            schedule.stage = Stage::Done;
-        }
+        self.update(quota, |it| {
+            it.is_reconciling = false;
+            if let Some(planned) = it.planned.take()
+                && (has_written || !planned.changes_status)
+            {
+                it.lowerable = Lowerable::Only(planned.uncounted);
+            }
+        });
     }
 
     pub fn forget(&self, quota: &Key) {
         self.0.lock().remove(quota);
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
     }
 }
 
@@ -90,48 +145,97 @@ mod tests {
     use super::*;
     use crate::testing::NOW;
 
-    const RAISE_ONLY: Count = Count::RaiseOnly { next_full: None };
+    const NONE: Lowerable = Lowerable::Only(Vec::new());
 
-    fn counting() -> (FullCounts, Key) {
-        let counts = FullCounts::default();
-        let quota = Key::new("test", "quota");
-        assert_eq!(counts.begin(&quota, NOW), Count::Full);
-        (counts, quota)
+    struct Quota {
+        counts: FullCounts,
+        key: Key,
+    }
+
+    impl Quota {
+        /// Its first count has been written.
+        fn counted() -> Self {
+            let quota = Self {
+                counts: FullCounts::default(),
+                key: Key::new("test", "quota"),
+            };
+            assert_eq!(quota.reconcile(NOW), Lowerable::All);
+            quota
+        }
+
+        fn begin(&self, now: Time) -> Lowerable {
+            self.counts.begin(&self.key, now).lowerable
+        }
+
+        fn end(&self, uncounted: &[&str], has_written: bool) {
+            let planned = Planned {
+                changes_status: true,
+                uncounted: uncounted.iter().map(|limit| Str::new(limit)).collect(),
+            };
+            self.counts.note_plan(&self.key, planned);
+            self.counts.end(&self.key, has_written);
+        }
+
+        fn reconcile(&self, now: Time) -> Lowerable {
+            let lowerable = self.begin(now);
+            self.end(&[], true);
+            lowerable
+        }
     }
 
     #[test]
-    fn a_count_that_lowers_stays_full_until_it_is_written() {
-        let (counts, quota) = counting();
-        counts.note_lowering(&quota);
-        counts.end(&quota, false);
-        assert_eq!(counts.begin(&quota, NOW), Count::Full);
+    fn a_count_stays_full_until_it_is_written() {
+        let quota = Quota::counted();
+        quota.counts.request(&quota.key);
+        quota.begin(NOW);
+        quota.end(&[], false);
 
-        counts.note_lowering(&quota);
-        counts.end(&quota, true);
-        assert_eq!(counts.begin(&quota, NOW), RAISE_ONLY);
+        assert_eq!(quota.reconcile(NOW), Lowerable::All);
+        assert_eq!(quota.reconcile(NOW), NONE);
     }
 
     #[test]
-    fn a_request_during_a_count_is_for_the_next() {
-        let (counts, quota) = counting();
-        counts.request(&quota);
-        counts.end(&quota, true);
-        assert_eq!(counts.begin(&quota, NOW), Count::Full);
+    fn a_limit_that_could_not_be_counted_may_be_lowered_later_and_no_other() {
+        let quota = Quota::counted();
+        quota.counts.request(&quota.key);
+        quota.begin(NOW);
+        quota.end(&["secrets"], true);
 
-        counts.end(&quota, false);
-        assert_eq!(counts.begin(&quota, NOW), RAISE_ONLY);
+        let secrets = Lowerable::Only(vec!["secrets".into()]);
+        assert_eq!(quota.reconcile(NOW), secrets);
+        assert_eq!(quota.reconcile(NOW), NONE);
+    }
+
+    #[test]
+    fn a_request_between_two_plans_is_for_the_next_reconcile() {
+        let quota = Quota::counted();
+        quota.begin(NOW);
+        quota.counts.request(&quota.key);
+        assert_eq!(quota.reconcile(NOW), NONE);
+
+        assert_eq!(quota.reconcile(NOW), Lowerable::All);
     }
 
     #[test]
     fn the_earliest_request_holds() {
-        let (counts, quota) = counting();
+        let quota = Quota::counted();
         let soon = NOW.plus_seconds(5);
-        counts.request_at(&quota, soon);
-        counts.request_at(&quota, NOW.plus_seconds(300));
-        counts.end(&quota, true);
+        quota.counts.request_at(&quota.key, soon);
+        quota.counts.request_at(&quota.key, NOW.plus_seconds(300));
 
-        let next_full = Some(soon);
-        assert_eq!(counts.begin(&quota, NOW), Count::RaiseOnly { next_full });
-        assert_eq!(counts.begin(&quota, soon), Count::Full);
+        assert_eq!(quota.reconcile(NOW), NONE);
+        assert_eq!(quota.reconcile(soon), Lowerable::All);
+    }
+
+    #[test]
+    fn each_charge_puts_off_a_count_that_waits_for_quiet() {
+        let quota = Quota::counted();
+        quota.counts.note_charge(&quota.key, NOW);
+        quota.counts.request_when_quiet(&quota.key);
+        quota.counts.note_charge(&quota.key, NOW.plus_seconds(2));
+
+        assert_eq!(quota.reconcile(NOW.plus_seconds(4)), NONE);
+        assert_eq!(quota.reconcile(NOW.plus_seconds(5)), Lowerable::All);
+        assert_eq!(quota.reconcile(NOW.plus_seconds(9)), NONE);
     }
 }

@@ -25,7 +25,7 @@ mod watches;
 
 use std::time::Duration;
 
-use trimtab_api::{Key, Str, Time, quantity::Quantity};
+use trimtab_api::{Key, Str, Time};
 use trimtab_runtime::{
     Result,
     plan::{Outcome, Plan, Planner, Update},
@@ -33,8 +33,8 @@ use trimtab_runtime::{
 
 use self::{
     caches::{QuotaCaches, Snapshot},
-    counting::count_usage,
-    full_counts::Count,
+    counting::{Usage, count_usage},
+    full_counts::{CREATE_TIME, Count, Lowerable, Planned},
     tracking::{SharedSums, TrackedNamespaces},
 };
 pub use self::{holdings::Holdings, usage::counted_resource};
@@ -42,7 +42,6 @@ use crate::{
     setup::{Names, Setup},
     views::{
         pod::Pod,
-        pod_resources::Amounts,
         resource_quota::{STATUS, Status},
     },
 };
@@ -54,9 +53,6 @@ const NAMES: Names = Names {
 };
 /// In a burst of deletions the first status is written at once, and the others at this pace.
 const WINDOW: Duration = Duration::from_millis(200);
-/// A count that lowered the usage may have missed a create under way. By this time that is in the
-/// cache.
-const RECOUNT_DELAY: Duration = Duration::from_secs(3);
 /// A namespace's sums are kept once its pods, times its quotas, are this many. Below, summing costs
 /// little beside the rest of a reconcile.
 const LARGE: usize = 32;
@@ -78,7 +74,7 @@ struct Quotas {
 #[derive(Default, PartialEq)]
 struct Memory {
     sums: Option<SharedSums>,
-    /// A new leader begins with a full count, whatever it counted in an earlier term.
+    /// Without memory, as after a restore of etcd, the count is a full one.
     has_counted: bool,
 }
 
@@ -106,7 +102,7 @@ impl Planner for Quotas {
     type Memory = Memory;
 
     fn observe(&self, key: &Key) -> Option<Snapshot> {
-        self.caches.observe(key, Count::Full, || None)
+        self.caches.observe(key, Count::default(), || None)
     }
 
     fn observe_changes(&self, key: &Key, memory: &mut Memory) -> Option<Snapshot> {
@@ -117,7 +113,7 @@ impl Planner for Quotas {
         }
         // Both come before the caches are read, so that no later change is forgotten.
         let count = full_counts.begin(key, Time::now());
-        if count == Count::Full {
+        if count.lowerable == Lowerable::All {
             self.caches.unconfirmed.remove(key);
         }
         let mut shared = None;
@@ -133,10 +129,9 @@ impl Planner for Quotas {
     }
 
     fn reconciled(&self, key: &Key, outcomes: &[Outcome], failed: bool, _: Duration) {
-        if !failed {
-            let has_written = outcomes.iter().any(|outcome| outcome.result.is_ok());
-            self.caches.full_counts.end(key, has_written);
-        } else if let Some(quota) = self.caches.quotas.get(key) {
+        let has_written = outcomes.iter().any(|outcome| outcome.result.is_ok());
+        self.caches.full_counts.end(key, has_written);
+        if failed && let Some(quota) = self.caches.quotas.get(key) {
             watches::note_unconfirmed(&self.caches, &quota);
         }
     }
@@ -150,9 +145,7 @@ impl Planner for Quotas {
         if let Some(time) = decision.next_full_count {
             self.caches.full_counts.request_at(&key, time);
         }
-        if decision.lowers {
-            self.caches.full_counts.note_lowering(&key);
-        }
+        self.caches.full_counts.note_plan(&key, decision.planned);
         // What could not be counted stays as it is, and may be wrong.
         if !plan.waits().is_empty() {
             watches::note_unconfirmed(&self.caches, &snapshot.quota);
@@ -162,7 +155,7 @@ impl Planner for Quotas {
 
 /// What a plan means for the counts that follow it.
 struct Decision {
-    lowers: bool,
+    planned: Planned,
     /// When the period ends, or a pod stops counting.
     next_full_count: Option<Time>,
 }
@@ -170,23 +163,32 @@ struct Decision {
 fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Decision {
     let quota = &snapshot.quota;
     let is_new = quota.status.hard != quota.spec.hard;
-    let mut used = count_usage(snapshot, plan);
-    if let Count::RaiseOnly { next_full } = snapshot.count {
-        if !is_new {
-            keep_charges(&mut used, &quota.status.used);
-        }
-        if let Some(time) = next_full {
-            plan.wake_at(time);
+    let may_lower = |limit: &Str| is_new || snapshot.count.lowerable.includes(limit);
+    let Usage {
+        mut used,
+        mut uncounted,
+    } = count_usage(snapshot, plan);
+    uncounted.retain(may_lower);
+    for (limit, charged) in &quota.status.used {
+        if !may_lower(limit) && used.get(limit).is_some_and(|counted| counted < charged) {
+            used.insert(limit.clone(), *charged);
         }
     }
-    let has_fallen = |(name, amount): (&Str, &Quantity)| quota.status.used.get(name) > Some(amount);
     let decision = Decision {
-        lowers: used.iter().any(has_fallen),
+        planned: Planned {
+            changes_status: is_new || used != quota.status.used,
+            uncounted,
+        },
         next_full_count: plan.wake(),
     };
-    // Admission has charged nothing to a new limit, and a cache may still lack the latest objects.
-    if is_new || decision.lowers {
-        plan.wake_in(RECOUNT_DELAY);
+
+    if let Some(time) = snapshot.count.next_full {
+        plan.wake_at(time);
+    }
+    // A count may have missed a create under way. Admission has charged it to no new limit, and a
+    // lower usage has given its charge away.
+    if is_new || usage::has_fallen(&quota.status.used, &used) {
+        plan.wake_in(CREATE_TIME);
     }
     let update = Update::of(quota).subresource("status").merge(
         STATUS,
@@ -201,12 +203,4 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Decision {
             .coalesced(WINDOW),
     );
     decision
-}
-
-fn keep_charges(counted: &mut Amounts, charged: &Amounts) {
-    for (name, charge) in charged {
-        if counted.get(name).is_some_and(|amount| amount < charge) {
-            counted.insert(name.clone(), *charge);
-        }
-    }
 }

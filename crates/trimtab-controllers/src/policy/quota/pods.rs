@@ -3,7 +3,7 @@
 use trimtab_api::{Str, Time, selector::Operator};
 use trimtab_runtime::view::Object;
 
-use super::usage::is_among;
+use super::usage::{has_fallen, is_among};
 use crate::views::{
     pod::Pod,
     pod_resources::{Accounting, QosClass, ResourceState, Resources},
@@ -49,16 +49,33 @@ pub fn holds_resources(pod: &Object<Pod>, now: Time) -> bool {
     !pod.has_ended() && counts_until(pod).is_none_or(|end| now < end)
 }
 
-pub fn usage_differs(old: &Object<Pod>, new: &Object<Pod>, accounting: Accounting) -> bool {
-    let held = |pod: &Pod| {
-        (
-            Resources::of_pod(&pod.shared_spec, &pod.resource_state, accounting),
-            Traits::of(pod),
-        )
-    };
-    let has_changed =
-        old.shared_spec != new.shared_spec || old.resource_state != new.resource_state;
-    old.has_ended() != new.has_ended() || (has_changed && held(old) != held(new))
+/// What an update of a pod does to the usage of quotas.
+#[derive(Debug, PartialEq, Eq)]
+pub enum UsageChange {
+    None,
+    Rises,
+    MayFall,
+}
+
+pub fn usage_change(old: &Object<Pod>, new: &Object<Pod>, accounting: Accounting) -> UsageChange {
+    if old.has_ended() != new.has_ended() {
+        return UsageChange::MayFall;
+    }
+    if old.shared_spec == new.shared_spec && old.resource_state == new.resource_state {
+        return UsageChange::None;
+    }
+    let held = |pod: &Pod| Resources::of_pod(&pod.shared_spec, &pod.resource_state, accounting);
+    let (before, after) = (held(old), held(new));
+    if Traits::of(old) != Traits::of(new)
+        || has_fallen(&before.requests, &after.requests)
+        || has_fallen(&before.limits, &after.limits)
+    {
+        UsageChange::MayFall
+    } else if before == after {
+        UsageChange::None
+    } else {
+        UsageChange::Rises
+    }
 }
 
 /// What scopes can tell of a pod.

@@ -32,6 +32,10 @@ impl Unconfirmed {
         }
     }
 
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     pub fn in_namespace(&self, namespace: &Str) -> Vec<Key> {
         let namespaces = self.0.lock();
         let names = namespaces.get(namespace).into_iter().flatten();

@@ -111,3 +111,9 @@ pub fn of_volume_claim(claim: &Object<VolumeClaim>, rules: Rules) -> Amounts {
     used.chain([("count/persistentvolumeclaims".into(), count(1))])
         .collect()
 }
+
+/// Whether any amount is less than before. One that is missing is zero.
+pub fn has_fallen(before: &Amounts, after: &Amounts) -> bool {
+    let mut amounts = before.iter();
+    amounts.any(|(name, amount)| after.get(name).copied().unwrap_or_default() < *amount)
+}

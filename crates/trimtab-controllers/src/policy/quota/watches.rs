@@ -7,10 +7,16 @@ use trimtab_runtime::{
     predicate,
     queue::Queue,
     source::Event,
-    view::{Object, Typed},
+    view::Object,
 };
 
-use super::{caches::QuotaCaches, devices, interests::limits, pods, usage};
+use super::{
+    caches::QuotaCaches,
+    devices,
+    interests::limits,
+    pods::{self, UsageChange},
+    usage,
+};
 use crate::{
     every_kind::MetaChange,
     views::{
@@ -24,11 +30,12 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
         old.spec != new.spec || new.status.hard != new.spec.hard
     });
     let for_others = caches.clone();
-    let kinds = caches.every_kind.clone();
-    let rules = caches.rules;
-    let claim_changed = move |old: &Object<VolumeClaim>, new: &Object<VolumeClaim>| {
-        usage::of_volume_claim(old, rules) != usage::of_volume_claim(new, rules)
-            || old.attributes_classes().ne(new.attributes_classes())
+    let for_terms = caches.clone();
+    // A standby hears of no change, so what it knew as a leader is out of date.
+    let begin_term = move || {
+        for_terms.full_counts.clear();
+        for_terms.unconfirmed.clear();
+        for_terms.every_kind.clone().ready()
     };
     let controller = match &caches.device_classes {
         Some(classes) => controller.watches(classes, renamed_resources(caches)),
@@ -38,14 +45,9 @@ pub fn watch<'a>(controller: Builder<'a>, caches: &QuotaCaches) -> Builder<'a> {
         .for_(caches.quotas.when(respecified))
         .watches(&caches.quotas, written_usage(caches))
         .watches(&caches.pods, pod_events(caches))
-        .watches(
-            &caches.services,
-            updates(caches, |old: &Object<Service>, new: &Object<Service>| {
-                usage::of_service(old) != usage::of_service(new)
-            }),
-        )
-        .watches(&caches.volume_claims, updates(caches, claim_changed))
-        .waits_for(move || kinds.clone().ready())
+        .watches(&caches.services, service_updates(caches))
+        .watches(&caches.volume_claims, claim_updates(caches))
+        .waits_for(begin_term)
         .feeds(move |queue| other_objects(&for_others, queue))
 }
 
@@ -55,6 +57,10 @@ fn written_usage(caches: &QuotaCaches) -> impl Handler<Quota> + use<> {
     handler::from_fn(move |event: &Event<Quota>, _: &Queue<Key>| match event {
         Event::Update { old, new } if old.status.used != new.status.used => {
             note_unconfirmed(&caches, new);
+            let has_risen = usage::has_fallen(&new.status.used, &old.status.used);
+            if has_risen {
+                caches.full_counts.note_charge(&new.meta.key(), Time::now());
+            }
         }
         Event::Delete(last) => caches.unconfirmed.remove(&last.meta.key()),
         _ => {}
@@ -74,11 +80,6 @@ fn pod_events(caches: &QuotaCaches) -> impl Handler<Pod> + use<> {
         if caches.interests.count(pod.meta.namespace(), &Pod::KIND) == 0 {
             return;
         }
-        let wake = |pod: &Object<Pod>| {
-            for quota in to_count(&caches, pod) {
-                count_in_full(&caches, quota, queue);
-            }
-        };
         match event {
             // The last count may have given away what admission had charged for this pod.
             Event::Create(_) => {
@@ -86,23 +87,47 @@ fn pod_events(caches: &QuotaCaches) -> impl Handler<Pod> + use<> {
                     caches.unconfirmed.insert(quota.meta.key());
                 }
             }
-            Event::Update { old, new } => {
-                if pods::usage_differs(old, new, caches.rules.pods) {
-                    wake(old);
-                    wake(new);
-                }
-                // A pod that outstays its deletion stops counting at a time that no event marks.
-                if let Some(end) = pods::counts_until(new) {
-                    for quota in to_count(&caches, new) {
-                        caches.full_counts.request_at(&quota, end);
-                        queue.add_after(quota, end.since(Time::now()));
-                    }
-                }
-            }
-            Event::Delete(_) => wake(pod),
+            Event::Update { old, new } => pod_updated(&caches, old, new, queue),
+            Event::Delete(_) => pod_gave_back(&caches, pod, queue),
             _ => {}
         }
     })
+}
+
+fn pod_updated(caches: &QuotaCaches, old: &Object<Pod>, new: &Object<Pod>, queue: &Queue<Key>) {
+    match pods::usage_change(old, new, caches.rules.pods) {
+        UsageChange::None => {}
+        UsageChange::Rises => {
+            for quota in caches.interests.in_pod(new) {
+                queue.add(quota.meta.key());
+            }
+        }
+        UsageChange::MayFall => {
+            pod_gave_back(caches, old, queue);
+            pod_gave_back(caches, new, queue);
+        }
+    }
+    // Upstream counts when a container starts, which corrects the charge for a failed create.
+    if old.resource_state.granted != new.resource_state.granted {
+        for quota in caches.unconfirmed.in_namespace(new.meta.namespace()) {
+            count_when_quiet(caches, quota, queue);
+        }
+    }
+    // A pod that outstays its deletion stops counting at a time that no event marks.
+    let end = pods::counts_until(new).filter(|end| Some(*end) != pods::counts_until(old));
+    if let Some(end) = end.filter(|_| !new.has_ended()) {
+        for quota in caches.interests.in_pod(new) {
+            let quota = quota.meta.key();
+            caches.full_counts.request_at(&quota, end);
+            queue.add_after(quota, end.since(Time::now()));
+        }
+    }
+}
+
+fn pod_gave_back(caches: &QuotaCaches, pod: &Object<Pod>, queue: &Queue<Key>) {
+    for quota in to_count(caches, pod) {
+        count_in_full(caches, quota, queue);
+    }
 }
 
 /// The quotas that are counted when a pod gives something back.
@@ -130,18 +155,38 @@ fn renamed_resources(caches: &QuotaCaches) -> impl Handler<DeviceClass> + use<> 
     })
 }
 
-fn updates<V: Typed, F>(caches: &QuotaCaches, matters: F) -> impl Handler<V> + use<V, F>
-where
-    F: Fn(&Object<V>, &Object<V>) -> bool + Send + Sync + 'static,
-{
+fn service_updates(caches: &QuotaCaches) -> impl Handler<Service> + use<> {
     let caches = caches.clone();
-    handler::from_fn(move |event: &Event<V>, queue| {
-        let new = event.object();
-        let namespace = event.object().meta.namespace();
-        if caches.interests.count(namespace, &V::kind()) > 0
-            && event.old().is_some_and(|old| matters(old, new))
-        {
-            wake(&caches, &V::kind(), namespace, queue);
+    handler::from_fn(move |event: &Event<Service>, queue| {
+        let Event::Update { old, new } = event else {
+            return;
+        };
+        let namespace = new.meta.namespace();
+        if caches.interests.count(namespace, &Service::KIND) == 0 {
+            return;
+        }
+        let gives_back = usage::has_fallen(&usage::of_service(old), &usage::of_service(new));
+        if gives_back || old.spec.kind != new.spec.kind {
+            wake(&caches, &Service::KIND, namespace, queue);
+        }
+    })
+}
+
+fn claim_updates(caches: &QuotaCaches) -> impl Handler<VolumeClaim> + use<> {
+    let caches = caches.clone();
+    handler::from_fn(move |event: &Event<VolumeClaim>, queue| {
+        let Event::Update { old, new } = event else {
+            return;
+        };
+        let used = |claim| usage::of_volume_claim(claim, caches.rules);
+        let namespace = new.meta.namespace();
+        for quota in caches.interests.in_kind(namespace, &VolumeClaim::KIND) {
+            if used(old) != used(new) || old.attributes_classes().ne(new.attributes_classes()) {
+                count_in_full(&caches, quota.meta.key(), queue);
+            } else {
+                // Upstream counts at any update, which corrects the charge for a failed create.
+                count_when_quiet(&caches, quota.meta.key(), queue);
+            }
         }
     })
 }
@@ -179,5 +224,10 @@ fn wake(caches: &QuotaCaches, kind: &Kind, namespace: &Str, queue: &Queue<Key>) 
 
 fn count_in_full(caches: &QuotaCaches, quota: Key, queue: &Queue<Key>) {
     caches.full_counts.request(&quota);
+    queue.add(quota);
+}
+
+fn count_when_quiet(caches: &QuotaCaches, quota: Key, queue: &Queue<Key>) {
+    caches.full_counts.request_when_quiet(&quota);
     queue.add(quota);
 }

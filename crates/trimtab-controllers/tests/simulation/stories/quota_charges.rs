@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trimtab_world::{Fault, nodes::Shutdown, simulate};
+use trimtab_world::{
+    Fault,
+    nodes::{PodState, Shutdown},
+    simulate,
+};
 
 use super::{manifests::*, scenario::*};
 
@@ -103,6 +107,47 @@ fn a_pod_that_outstays_its_deletion_is_given_back_on_time() {
 
         pass(60).await;
         assert_eq!(used(&t), "0");
+    });
+}
+
+#[test]
+fn a_count_that_met_a_conflict_still_lowers() {
+    simulate(1, async {
+        let t = Scenario::start(0).await;
+        create_quota(&t);
+        pass(10).await;
+        t.connection().lag_watches(QUOTAS, Duration::from_secs(5));
+        create_pod(&t, "stays");
+        create_pod(&t, "goes");
+        assert_eq!(used(&t), "2");
+
+        t.delete("pods", "goes");
+
+        pass(10).await;
+        assert_eq!(used(&t), "1");
+    });
+}
+
+#[test]
+fn a_pod_that_starts_corrects_the_charge_for_a_failed_create_once_that_is_old() {
+    simulate(1, async {
+        let t = Scenario::start(1).await;
+        t.cluster.nodes.script("", |_| PodState::Untouched);
+        create_quota(&t);
+        pass(10).await;
+        create_pod(&t, "web");
+        pass(10).await;
+        charge(&t, "2");
+        pass(1).await;
+
+        let granted = json!({"name": "app", "resources": {"requests": {"cpu": "0"}}});
+        let started = json!({"status": {"containerStatuses": [granted]}});
+        t.patch("pods", "web/status", &started);
+
+        pass(1).await;
+        assert_eq!(used(&t), "2");
+        pass(2).await;
+        assert_eq!(used(&t), "1");
     });
 }
 

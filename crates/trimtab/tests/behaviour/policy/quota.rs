@@ -394,3 +394,33 @@ fn a_charge_for_a_pod_that_is_yet_to_come_is_not_given_away() {
     elsewhere.wait_status("rs/timer", json!({"availableReplicas": 1}));
     t.get("quota/one").assert_has(charged);
 }
+
+#[test]
+fn the_charge_for_a_failed_create_is_corrected_when_a_container_starts_or_a_claim_changes() {
+    let t = Test::new();
+    t.script(|_| PodState::Untouched);
+    t.create(pod_with("web", json!({"containers": [cpu("app", "100m")]})));
+    let report = |resources: Value| {
+        let status = json!({
+            "name": "app", "image": "app:1", "imageID": "", "ready": false, "restartCount": 0,
+            "resources": resources,
+        });
+        let patch = json!({"status": {"containerStatuses": [status]}});
+        t.patch("pod/web/status", patch);
+    };
+    report(Value::Null);
+    t.create(volume_claim("data", "", "1Gi"));
+    for limit in ["pods", "persistentvolumeclaims"] {
+        expect_count(&t, limit, json!({}), &json!({limit: "1"}));
+        let charged = json!({"status": {"used": {limit: "2"}}});
+        t.patch(&format!("quota/{limit}/status"), charged);
+    }
+    t.barrier();
+
+    report(cpu("app", "100m")["resources"].clone());
+    t.patch("pvc/data", json!({"metadata": {"labels": {"a": "b"}}}));
+
+    for limit in ["pods", "persistentvolumeclaims"] {
+        wait_used(&t, limit, &json!({limit: "1"}));
+    }
+}

@@ -14,6 +14,7 @@ use crate::{
     testing::{NOW, TestObject},
     views::{
         pod::{Phase, Pod},
+        pod_resources::Amounts,
         resource_quota::SPEC,
         resource_quota::Spec,
     },
@@ -41,7 +42,7 @@ fn snapshot(used: &[(&str, &str)], pods: Vec<Ref<Pod>>) -> Snapshot {
     );
     Snapshot {
         quota: quota.with(STATUS, Status { hard, used }).view(),
-        count: Count::Full,
+        count: Count::default(),
         pods: Pods::Each(NamespaceObjects::Cached(pods)),
         services: NamespaceObjects::NotCounted,
         volume_claims: NamespaceObjects::NotCounted,
@@ -98,7 +99,7 @@ fn what_cannot_be_counted_stays_and_what_is_given_back_is_counted_again() {
     );
     assert_eq!(
         (plan.wake(), plan.waits().len()),
-        (Some(NOW + RECOUNT_DELAY), 2)
+        (Some(NOW + CREATE_TIME), 2)
     );
 }
 
@@ -114,7 +115,7 @@ fn a_new_quota_is_counted_again_in_case_a_cache_was_behind() {
 
     decide(&snapshot, &mut plan);
 
-    assert_eq!(plan.wake(), Some(NOW + RECOUNT_DELAY));
+    assert_eq!(plan.wake(), Some(NOW + CREATE_TIME));
 }
 
 #[test]
