@@ -46,8 +46,11 @@ struct Comparison<'a> {
 
 /// Plans for the pending and the unlisted pods alone. Returns `None`, with the plan untouched, if
 /// that will not do: there is not just one subset with the ports of all pods, a pod is listed
-/// twice, or something is unreadable.
+/// twice, an address is of no pod, or something is unreadable.
 pub fn plan_changes(ledger: &mut Ledger, plan: &mut Plan) -> Option<()> {
+    if ledger.has_address_of_no_pod() {
+        return None;
+    }
     let endpoints = ledger.endpoints.clone()?;
     let encoded = endpoints.encoded().ok()?;
     let annotations = ANNOTATIONS.get(&encoded).ok()?;

@@ -66,6 +66,10 @@ impl Ledger {
         (self.port_sets.len() == 1).then_some(ports)
     }
 
+    pub fn has_address_of_no_pod(&self) -> bool {
+        self.listed.contains_key(&Str::default())
+    }
+
     pub fn is_listed_twice(&self, pod: &Str) -> bool {
         self.listed.get(pod).is_some_and(|entries| *entries > 1)
     }
@@ -134,7 +138,7 @@ impl Ledger {
 }
 
 /// The entries of one list, [`READY`] or [`NOT_READY`], in all subsets.
-fn addresses(endpoints: &[u8], list: u32) -> Result<Vec<Entry<'_>>, DecodeError> {
+pub fn addresses(endpoints: &[u8], list: u32) -> Result<Vec<Entry<'_>>, DecodeError> {
     let mut addresses = Vec::new();
     for subset in entries::of(endpoints, LIST)? {
         addresses.extend(entries::of(subset, list)?);

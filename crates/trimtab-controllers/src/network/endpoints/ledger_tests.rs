@@ -9,8 +9,8 @@ use trimtab_api::{
     meta::{ANNOTATIONS, LABELS},
 };
 use trimtab_runtime::{
-    internal::WriteExt,
-    plan::{Plan, Write},
+    internal::{ReadExt, WriteExt},
+    plan::{Plan, Read, Write},
     view::Ref,
 };
 
@@ -98,7 +98,8 @@ impl World {
     fn oracle(&self) -> Plan {
         let pods: Vec<_> = self.pods.values().cloned().collect();
         let endpoints = self.endpoints.as_ref().map(TestObject::view);
-        let mut plan = Plan::at(NOW);
+        let service = Read::catch_up(Service::KIND, self.ledger.service.meta.key());
+        let mut plan = Plan::at(NOW).answering(service, Ok(Vec::new()).into());
         publish(&self.ledger.service, &pods, endpoints.as_ref(), &mut plan);
         plan
     }

@@ -3,6 +3,7 @@
 //! [`publish`](mod@publish) plans them in full. A large Service has a [`ledger`] of its pods, and
 //! [`edits`] changes only the entries that differ.
 
+mod by_hand;
 mod edits;
 mod ledger;
 #[cfg(test)]
@@ -15,11 +16,10 @@ use trimtab_api::{Key, Meta};
 use trimtab_runtime::{
     Result,
     cache::{Informer, LabelIndex, Tracker},
-    handler,
     internal::BuilderExt,
     plan::{Delete, Plan, Planner, Read},
     queue::Queue,
-    view::{Object, Ref},
+    view::Ref,
 };
 
 use self::{ledger::Ledger, publish::publish};
@@ -56,12 +56,6 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         }
         std::future::ready(())
     };
-    let cached_services = services.clone();
-    let its_service = move |endpoints: &Object<Endpoints>| {
-        cached_services
-            .meta(&endpoints.meta.key())
-            .map(|meta| meta.key())
-    };
     let all = endpoints.clone();
     let has_leftovers = move |key: &Key| all.meta(key).is_some_and(|meta| is_ours(&meta));
     setup
@@ -78,7 +72,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             &pods,
             leftovers::their_former_services(&services, has_leftovers),
         )
-        .watches(&endpoints, handler::map(its_service))
+        .watches(&endpoints, by_hand::their_service(&services))
         .feeds(abandoned)
         .changes_only(&pods)
         .plan(EndpointsPublisher {

@@ -13,6 +13,7 @@ use trimtab_runtime::{
 
 use super::{MANAGED_BY, NAMES};
 use crate::{
+    live,
     network::{
         backends, paced,
         subsets::{self, CAPACITY, Offer},
@@ -74,6 +75,11 @@ pub fn publish(
     let same_mark = has_right_mark(&annotations, truncated);
     let same_labels = endpoints.is_some_and(|endpoints| *endpoints.meta.labels() == labels);
     if same_addresses && same_mark && same_labels {
+        return;
+    }
+    // Whoever wrote an address by hand may have removed the selector just before.
+    let is_by_hand = |offer: &Offer| offer.address.target.is_none();
+    if had.iter().any(is_by_hand) && !live::has_caught_up(Service::KIND, service.meta.key(), plan) {
         return;
     }
 

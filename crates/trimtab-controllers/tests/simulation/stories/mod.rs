@@ -5,6 +5,7 @@ mod availability;
 mod cold_start;
 mod failing_pods;
 mod faults;
+mod hand_written_endpoints;
 mod large_jobs;
 mod large_quotas;
 mod large_services;

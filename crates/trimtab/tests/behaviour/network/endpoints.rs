@@ -277,3 +277,25 @@ fn a_burst_of_new_pods_costs_about_one_write_a_second() {
         );
     }
 }
+
+#[test]
+fn an_address_of_no_pod_stays_if_the_selector_goes_with_it_and_is_else_replaced() {
+    let t = Test::new();
+    t.create(pod("a", "web"));
+    let subset = json!({"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 80}]});
+    for name in ["taken", "tampered"] {
+        t.create(service_with(name, json!({})));
+        wait_addresses(&t, name, &["a"], &[]);
+    }
+    t.barrier();
+
+    t.patch("service/taken", json!({"spec": {"selector": null}}));
+    let by_hand = t.patch("endpoints/taken", json!({"subsets": [subset]}));
+    t.patch("endpoints/tampered", json!({"subsets": [subset]}));
+
+    if !upstream_differs("edited Endpoints stay wrong until the Service or a pod changes") {
+        wait_addresses(&t, "tampered", &["a"], &[]);
+    }
+    t.barrier();
+    assert_eq!(t.get("endpoints/taken")["subsets"], by_hand["subsets"]);
+}
