@@ -38,7 +38,10 @@ fn check(t: &Test, pod: &Value, settle: &str) -> Ran {
 #[ignore = "slow: starts a control plane"]
 fn slow_it_says_go_on_an_ordinary_cluster_and_names_each_obstacle() {
     let t = Test::own_cluster().start();
-    let upstream = t.start(Which::Upstream, &["--leader-elect=true", CONTROLLERS]);
+    let upstream = t.start(
+        Which::Upstream,
+        &[&PATIENT_LEADER[..], &[CONTROLLERS]].concat(),
+    );
     t.create(deployment("web", 2));
     t.kubectl("rollout status deployment/web");
     t.kubectl("autoscale deployment/web --min=2 --max=3");

@@ -38,6 +38,7 @@ fn slow_it_finds_nothing_after_upstream_and_lists_what_is_left_undone_without_do
     wait_shadow("Watching");
     t.scale("deployment/web", 3);
     t.wait_status("deployment/web", json!({"availableReplicas": 3}));
+    t.wait_no_write_is_planned(&[]);
     t.wait_quiet();
     upstream.stop();
     t.create(replica_set("late", 2));

@@ -8,7 +8,13 @@ use crate::support::*;
 
 pub const SITUATIONS: &[Situation] = &[
     stuck("dead", "Deployment/web", "node-not-ready Node/dead").by(|t| {
-        ready(t, with_pod(web(), own_node(t)));
+        // Its pods outlast the test, however slow the machine.
+        let tolerations = json!({"tolerations": [
+            {"key": "pool", "operator": "Exists"},
+            {"key": "node.kubernetes.io/unreachable", "operator": "Exists",
+             "effect": "NoExecute", "tolerationSeconds": 3600},
+        ]});
+        ready(t, with_pod(web(), own_node(t).with(tolerations)));
         t.nodes().silence("dead").expect("it is simulated");
     }),
     stuck("crashing", "Deployment/web", "crash-loop Pod/web-").by(|t| {
@@ -215,7 +221,10 @@ pub const SITUATIONS: &[Situation] = &[
     )
     .by(|t| {
         let hasty = with_spec(web(), json!({"progressDeadlineSeconds": 1}));
-        t.create(running(hasty, "unready"));
+        // Its pods are not stuck themselves before the test ends.
+        let probe = json!({"tcpSocket": {"port": 80}, "initialDelaySeconds": 3600});
+        let container = json!({"name": "app", "image": "unready", "readinessProbe": probe});
+        t.create(with_pod(hasty, json!({"containers": [container]})));
     }),
     stuck(
         "mended-too-late",

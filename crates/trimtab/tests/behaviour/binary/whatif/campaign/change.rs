@@ -82,6 +82,14 @@ impl Change {
                     json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}]);
                 t.wait_for(&format!("node/{node}"), json!({"spec": {"taints": taints}}));
             }
+            let awaits_eviction = |pod: &Value| {
+                let tolerations = json!([{"tolerationSeconds": TOLERATION}]);
+                let is_lost = self.nodes.iter().any(|it| pod["spec"]["nodeName"] == *it);
+                is_lost && !pod.is_terminating() && pod["spec"]["tolerations"].has(&tolerations)
+            };
+            t.wait_list("pods", "those of lost nodes are evicted", |pods| {
+                !pods.iter().any(awaits_eviction)
+            });
             return String::new();
         }
         let timeout = format!("--timeout={}s", pace.patience.as_secs() * 2);

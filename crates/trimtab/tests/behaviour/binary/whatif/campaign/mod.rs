@@ -25,6 +25,10 @@ const USER: &str = "forecaster";
 /// One for each verb, none of which has to wait for long.
 const FEW_SEEDS: [u64; 5] = [6, 7, 3, 4, 5];
 
+/// The seconds for which a pod stays on a lost node. Nodes that are lost together may be tainted
+/// some seconds apart, and no pod must move from one to the other meanwhile.
+const TOLERATION: i64 = 8;
+
 /// The waits of a campaign. The more seeds share the machine, the longer they are.
 struct Pace {
     runs_at_once: usize,
@@ -71,7 +75,9 @@ fn check(seeds: &[u64], pace: &Pace) {
         .nodes(0)
         .without_binding()
         .heartbeat(pace.heartbeat)
-        .api_server_flag("--default-unreachable-toleration-seconds=1")
+        .api_server_flag(&format!(
+            "--default-unreachable-toleration-seconds={TOLERATION}"
+        ))
         .api_server_flag("--enable-priority-and-fairness=false")
         .start();
     let _scheduler = block_on(t.plane().start_scheduler()).expect("the scheduler starts");
@@ -140,6 +146,10 @@ fn ends_as_foretold(
     let before = observer.begin_change(&t.namespace);
     let refusal = change.make(t, pace);
     observer.wait_for_rest(t, pace);
+    if t.exists("quota/quota") {
+        retry_refused_creates(t);
+        observer.wait_for_rest(t, pace);
+    }
     let real = Outcome::real(&before, &observer.seen(&t.namespace), &change, &refusal);
     let foretold = Outcome::foretold(&answer, &change);
 
@@ -154,4 +164,14 @@ fn ends_as_foretold(
         println!("  status {:?}: {answer}\n  kubectl: {refusal}", ran.code);
     }
     is_match
+}
+
+/// Room in a quota wakes none of upstream's controllers, whose backoff may outlast any silence.
+fn retry_refused_creates(t: &Test) {
+    let touch = json!({"metadata": {"annotations": {"test.trimtab.dev/nudged": "yes"}}});
+    for kind in ["replicasets", "statefulsets", "daemonsets"] {
+        for owner in t.list(kind) {
+            t.patch(&owner.target(), touch.clone());
+        }
+    }
 }

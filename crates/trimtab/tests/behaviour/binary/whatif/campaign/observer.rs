@@ -31,7 +31,7 @@ pub const KINDS: [&str; 18] = [
     "ServiceAccount",
     "StatefulSet",
 ];
-/// How long nothing must happen when all is well. A lost node's pods go after a second.
+/// How long nothing must happen when all is well.
 const MOMENT: Duration = Duration::from_secs(3);
 /// Upstream's Job controller waits for up to 20 s after two failures, and its others for less.
 const JOB_BACKOFF: Duration = Duration::from_secs(25);
