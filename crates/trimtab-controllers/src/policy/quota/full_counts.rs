@@ -13,6 +13,9 @@ use trimtab_api::{Key, Str, Time, collections::HashMap};
 /// By this time after its charge, a create has failed or its object is in the cache.
 pub const CREATE_TIME: Duration = Duration::from_secs(3);
 
+/// How long a full count waits for charges that keep coming.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
 /// The limits whose usage a count may lower.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Lowerable {
@@ -35,7 +38,8 @@ impl Lowerable {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Count {
     pub lowerable: Lowerable,
-    pub next_full: Option<Time>,
+    /// When the quota is to be counted again, in full or not.
+    pub next: Option<Time>,
 }
 
 /// What a plan has made of a count.
@@ -43,6 +47,8 @@ pub struct Planned {
     pub changes_status: bool,
     /// The limits that it might have lowered, and could not count.
     pub uncounted: Vec<Str>,
+    /// When to look for the objects that it may have missed.
+    pub recount: Option<Time>,
 }
 
 #[derive(Default)]
@@ -53,6 +59,8 @@ struct Schedule {
     /// Whether a full count is wanted as soon as no create can be under way.
     is_due_when_quiet: bool,
     last_charge: Time,
+    /// It is kept here since a key has one timer, which an earlier one replaces.
+    recount: Option<Time>,
     is_reconciling: bool,
     planned: Option<Planned>,
 }
@@ -89,7 +97,8 @@ impl FullCounts {
     }
 
     /// Asks for a full count once the latest charge is [`CREATE_TIME`] old.
-    pub fn request_when_quiet(&self, quota: &Key) {
+    pub fn request_when_quiet(&self, quota: &Key, now: Time) {
+        self.request_at(quota, now + LONGEST_WAIT);
         self.update(quota, |it| it.is_due_when_quiet = true);
     }
 
@@ -105,18 +114,23 @@ impl FullCounts {
         if !schedule.is_reconciling && schedule.next_full().is_some_and(|due| due <= now) {
             *schedule = Schedule {
                 last_charge: schedule.last_charge,
+                recount: schedule.recount,
                 ..Schedule::default()
             };
         }
         schedule.is_reconciling = true;
+        let recount = schedule.recount.filter(|time| now < *time);
         Count {
             lowerable: schedule.lowerable.clone(),
-            next_full: schedule.next_full(),
+            next: schedule.next_full().into_iter().chain(recount).min(),
         }
     }
 
     pub fn note_plan(&self, quota: &Key, planned: Planned) {
-        self.update(quota, |it| it.planned = Some(planned));
+        self.update(quota, |it| {
+            it.recount = it.recount.max(planned.recount);
+            it.planned = Some(planned);
+        });
     }
 
     /// A reconcile has ended. Its write may have failed, or have been put off.
@@ -171,6 +185,7 @@ mod tests {
             let planned = Planned {
                 changes_status: true,
                 uncounted: uncounted.iter().map(|limit| Str::new(limit)).collect(),
+                recount: None,
             };
             self.counts.note_plan(&self.key, planned);
             self.counts.end(&self.key, has_written);
@@ -231,11 +246,38 @@ mod tests {
     fn each_charge_puts_off_a_count_that_waits_for_quiet() {
         let quota = Quota::counted();
         quota.counts.note_charge(&quota.key, NOW);
-        quota.counts.request_when_quiet(&quota.key);
+        quota.counts.request_when_quiet(&quota.key, NOW);
         quota.counts.note_charge(&quota.key, NOW.plus_seconds(2));
 
         assert_eq!(quota.reconcile(NOW.plus_seconds(4)), NONE);
         assert_eq!(quota.reconcile(NOW.plus_seconds(5)), Lowerable::All);
         assert_eq!(quota.reconcile(NOW.plus_seconds(9)), NONE);
+    }
+
+    #[test]
+    fn charges_that_keep_coming_do_not_put_it_off_for_ever() {
+        let quota = Quota::counted();
+        quota.counts.request_when_quiet(&quota.key, NOW);
+        let late = NOW + LONGEST_WAIT;
+        quota.counts.note_charge(&quota.key, late);
+
+        assert_eq!(quota.reconcile(late), Lowerable::All);
+    }
+
+    #[test]
+    fn a_recount_outlasts_the_counts_before_it() {
+        let quota = Quota::counted();
+        let recount = Some(NOW + CREATE_TIME);
+        let planned = Planned {
+            changes_status: true,
+            uncounted: Vec::new(),
+            recount,
+        };
+        quota.counts.note_plan(&quota.key, planned);
+        quota.counts.request(&quota.key);
+        quota.reconcile(NOW);
+
+        assert_eq!(quota.counts.begin(&quota.key, NOW).next, recount);
+        assert_eq!(quota.counts.begin(&quota.key, NOW + CREATE_TIME).next, None);
     }
 }

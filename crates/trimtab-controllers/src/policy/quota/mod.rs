@@ -174,21 +174,20 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Decision {
             used.insert(limit.clone(), *charged);
         }
     }
+    // A count may have missed a create under way. Admission has charged it to no new limit, and a
+    // lower usage has given its charge away.
+    let may_be_low = is_new || usage::has_fallen(&quota.status.used, &used);
+    let recount = may_be_low.then(|| plan.now() + CREATE_TIME);
     let decision = Decision {
         planned: Planned {
             changes_status: is_new || used != quota.status.used,
             uncounted,
+            recount,
         },
         next_full_count: plan.wake(),
     };
-
-    if let Some(time) = snapshot.count.next_full {
+    for time in recount.into_iter().chain(snapshot.count.next) {
         plan.wake_at(time);
-    }
-    // A count may have missed a create under way. Admission has charged it to no new limit, and a
-    // lower usage has given its charge away.
-    if is_new || usage::has_fallen(&quota.status.used, &used) {
-        plan.wake_in(CREATE_TIME);
     }
     let update = Update::of(quota).subresource("status").merge(
         STATUS,

@@ -165,8 +165,10 @@ fn service_updates(caches: &QuotaCaches) -> impl Handler<Service> + use<> {
         if caches.interests.count(namespace, &Service::KIND) == 0 {
             return;
         }
-        let gives_back = usage::has_fallen(&usage::of_service(old), &usage::of_service(new));
-        if gives_back || old.spec.kind != new.spec.kind {
+        let (before, after) = (usage::of_service(old), usage::of_service(new));
+        // Upstream counts at such a change of type, which corrects the charge for a failed create.
+        let has_other_type = old.spec.kind != new.spec.kind && before != after;
+        if usage::has_fallen(&before, &after) || has_other_type {
             wake(&caches, &Service::KIND, namespace, queue);
         }
     })
@@ -228,6 +230,6 @@ fn count_in_full(caches: &QuotaCaches, quota: Key, queue: &Queue<Key>) {
 }
 
 fn count_when_quiet(caches: &QuotaCaches, quota: Key, queue: &Queue<Key>) {
-    caches.full_counts.request_when_quiet(&quota);
+    caches.full_counts.request_when_quiet(&quota, Time::now());
     queue.add(quota);
 }
