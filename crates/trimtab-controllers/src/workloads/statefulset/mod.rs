@@ -88,7 +88,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
 
     // A claim need not have its set as an owner, so it is found by its name.
     let owners_changed = predicate::on_update(|old: &Object<VolumeClaim>, new| {
-        old.meta.owners() != new.meta.owners()
+        old.meta.owners() != new.meta.owners() && !retention::is_released(&old.meta, &new.meta)
     });
     let by_claim_prefix = sets.index(names::claim_prefixes);
     let sets_that_use_it = handler::map(move |claim: &Object<VolumeClaim>| {

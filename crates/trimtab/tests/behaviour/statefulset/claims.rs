@@ -154,3 +154,23 @@ fn a_change_to_retain_also_saves_the_claims_of_ordinals_without_a_pod() {
     assert_eq!(claims.deleted().len(), 0);
     wait_owners(&t, "pvc/data-db-1", &[]);
 }
+
+#[test]
+fn a_claim_that_is_taken_off_its_set_outlives_it() {
+    let t = Test::new();
+    let set = t.create(with_claims(2).with(policy("Delete", "Retain")));
+    wait_rolled_out(&t, "app:1");
+    for claim in ["pvc/data-db-0", "pvc/data-db-1"] {
+        wait_owners(&t, claim, &[&set]);
+    }
+    t.barrier();
+
+    let ownerless = json!({"metadata": {"ownerReferences": null}});
+    t.patch("pvc/data-db-0", ownerless);
+    t.barrier();
+    t.delete(DB);
+
+    t.wait_gone("pvc/data-db-1");
+    t.barrier();
+    assert!(!t.get("pvc/data-db-0").is_terminating());
+}
