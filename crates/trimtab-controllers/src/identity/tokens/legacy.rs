@@ -51,11 +51,21 @@ struct LegacyTokenCleaner {
     period: Duration,
 }
 
+/// Removing the label [`INVALID_SINCE`] makes a token work again, and its next use then keeps it.
+/// Upstream leaves up to a day for that use.
+#[derive(Default, PartialEq)]
+enum Validity {
+    #[default]
+    Valid,
+    Invalid,
+    RestoredAt(Time),
+}
+
 impl Planner for LegacyTokenCleaner {
     type Key = Key;
     /// A Secret that was generated. Its account lists such a Secret, but not one that a user made.
     type Snapshot = Meta;
-    type Memory = ();
+    type Memory = Validity;
 
     fn observe(&self, key: &Key) -> Option<Meta> {
         let secret = self
@@ -67,8 +77,18 @@ impl Planner for LegacyTokenCleaner {
         account.secrets.contains(secret.name()).then_some(secret)
     }
 
-    fn plan(&self, secret: &Meta, (): &mut (), plan: &mut Plan) {
+    fn plan(&self, secret: &Meta, validity: &mut Validity, plan: &mut Plan) {
         plan.wake_in(DAY);
+        if secret.labels().get(INVALID_SINCE).is_some() {
+            *validity = Validity::Invalid;
+        } else if *validity == Validity::Invalid {
+            *validity = Validity::RestoredAt(plan.now());
+        }
+        if let Validity::RestoredAt(time) = *validity
+            && !has_passed(time + DAY, plan)
+        {
+            return;
+        }
         if !plan.is_follow_up() {
             decide(secret, self.period, plan);
         }

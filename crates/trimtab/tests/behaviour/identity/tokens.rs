@@ -63,7 +63,7 @@ fn a_token_secret_and_its_account_do_not_outlive_each_other() {
 }
 
 #[test]
-fn a_generated_token_that_goes_unused_is_marked_invalid() {
+fn a_generated_token_that_goes_unused_is_marked_invalid_until_the_mark_is_removed() {
     if upstream_differs("it looks at its start, and then once a day") {
         return;
     }
@@ -76,6 +76,12 @@ fn a_generated_token_that_goes_unused_is_marked_invalid() {
     t.wait("secret/unused", "marked invalid", |secret| {
         !secret.label(INVALID_SINCE).is_empty()
     });
+
+    t.barrier();
+    let valid = json!({"metadata": {"labels": {INVALID_SINCE: null}}});
+    t.patch("secret/unused", valid);
+    t.barrier();
+    assert_eq!(t.get("secret/unused").label(INVALID_SINCE), "");
 }
 
 #[test]
