@@ -16,7 +16,7 @@ mod nodes;
 mod publish;
 mod zones;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use trimtab_api::{Key, Map};
 use trimtab_runtime::{
@@ -25,6 +25,7 @@ use trimtab_runtime::{
     handler::{self, Handler},
     internal::BuilderExt,
     plan::{Plan, Planner},
+    predicate,
     record::Notice,
     source::Event,
     view::{Object, Ref},
@@ -68,6 +69,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
     let cached_nodes = CachedNodes::new(&nodes);
     let its_service = |slice: &Object<EndpointSlice>| slices::service_of(slice, MANAGER);
     let by_service = slices.index(its_service);
+    let not_deleted = predicate::from_fn(|event| !matches!(event, Event::Delete(_)));
     let existing = by_service.clone();
     let prefer_same = setup.features.prefer_same_traffic;
     setup
@@ -84,7 +86,8 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             &pods,
             leftovers::their_former_services(&services, move |key| existing.count(key) > 0),
         )
-        .watches(&slices, handler::map(its_service))
+        .watches(slices.when(not_deleted), handler::map(its_service))
+        .watches(&slices, service_of_deleted_slice())
         .watches(&nodes, services_on_node(&services, &pods, zones.clone()))
         .changes_only(&pods)
         .plan(SlicePublisher {
@@ -100,6 +103,18 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             },
         });
     Ok(())
+}
+
+/// Whoever deletes a slice may be removing its Service's selector too, and a slice that is made
+/// again just then would stay for good. So this waits as long as upstream does.
+fn service_of_deleted_slice() -> impl Handler<EndpointSlice> {
+    handler::from_fn(|event: &Event<EndpointSlice>, queue| {
+        if let Event::Delete(slice) = event
+            && let Some(service) = slices::service_of(slice, MANAGER)
+        {
+            queue.add_after(service, Duration::from_secs(1));
+        }
+    })
 }
 
 /// Enqueues the Services whose hints or endpoints' zones a node's change may alter.

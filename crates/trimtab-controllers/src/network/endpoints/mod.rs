@@ -72,7 +72,7 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
             &pods,
             leftovers::their_former_services(&services, has_leftovers),
         )
-        .watches(&endpoints, by_hand::their_service(&services))
+        .watches(&endpoints, by_hand::their_service(&services, &pods))
         .feeds(abandoned)
         .changes_only(&pods)
         .plan(EndpointsPublisher {

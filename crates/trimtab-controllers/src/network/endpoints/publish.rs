@@ -77,9 +77,12 @@ pub fn publish(
     if same_addresses && same_mark && same_labels {
         return;
     }
-    // Whoever wrote an address by hand may have removed the selector just before.
+    // Whoever wrote an address by hand may have removed the selector just before. The removal of a
+    // pod's address waits for no read.
     let is_by_hand = |offer: &Offer| offer.address.target.is_none();
-    if had.iter().any(is_by_hand) && !live::has_caught_up(Service::KIND, service.meta.key(), plan) {
+    let waits =
+        had.iter().any(is_by_hand) && had.iter().all(|it| is_by_hand(it) || stays(it, &offered));
+    if waits && !live::has_caught_up(Service::KIND, service.meta.key(), plan) {
         return;
     }
 
@@ -135,15 +138,17 @@ pub fn update_failure(endpoints: &Ref<Endpoints>) -> Notice {
 
 /// Whether an address goes or stops being ready, or the first becomes ready.
 fn is_urgent<'a>(had: &HashSet<Offer<'a>>, offered: &HashSet<Offer<'a>>) -> bool {
-    let stays = |offer: &Offer<'a>| {
-        let as_ready = Offer {
-            ready: true,
-            ..offer.clone()
-        };
-        offered.contains(offer) || offered.contains(&as_ready)
-    };
     let serves = |offers: &HashSet<Offer>| offers.iter().any(|offer| offer.ready);
-    !had.iter().all(stays) || (!serves(had) && serves(offered))
+    !had.iter().all(|offer| stays(offer, offered)) || (!serves(had) && serves(offered))
+}
+
+/// Whether an address is still offered, and no less ready.
+fn stays<'a>(offer: &Offer<'a>, offered: &HashSet<Offer<'a>>) -> bool {
+    let as_ready = Offer {
+        ready: true,
+        ..offer.clone()
+    };
+    offered.contains(offer) || offered.contains(&as_ready)
 }
 
 /// When the first of the `changed` pods became ready or stopped being so.
