@@ -10,6 +10,7 @@
 
 mod budget;
 mod census;
+mod claim_events;
 mod claims;
 mod history;
 mod names;
@@ -56,7 +57,7 @@ use super::{
 use crate::{
     setup::{Names, Setup},
     views::{
-        pod::Pod,
+        pod::{Phase, Pod},
         statefulset::{Management, StatefulSet, UpdateKind},
         volume_claim::VolumeClaim,
     },
@@ -86,14 +87,9 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         names::without_ordinal(&pod.meta).filter(|key| known_sets.get(key).is_some())
     });
 
-    // A claim need not have its set as an owner, so it is found by its name.
-    let owners_changed = predicate::on_update(|old: &Object<VolumeClaim>, new| {
-        old.meta.owners() != new.meta.owners() && !retention::is_released(&old.meta, &new.meta)
-    });
-    let by_claim_prefix = sets.index(names::claim_prefixes);
-    let sets_that_use_it = handler::map(move |claim: &Object<VolumeClaim>| {
-        let users = names::without_ordinal(&claim.meta).map(|prefix| by_claim_prefix.get(&prefix));
-        users.into_iter().flatten().map(|set| set.meta.key())
+    // Any update may be the scheduler's word that a claim is missing.
+    let awaits_claims = predicate::on_object(|pod: &Object<Pod>| {
+        pod.phase == Phase::Pending && pod.claims.is_some()
     });
 
     setup
@@ -102,13 +98,13 @@ pub(crate) fn start(setup: &mut Setup<'_>) -> Result<()> {
         .rate_limiter(retries::backoff())
         .for_(&sets)
         .starts_early(super::early_start::stateful_set)
-        .owns(pods.when(pods::owner_or_health_changed()))
+        .owns(pods.when(pods::owner_or_health_changed().or(awaits_claims)))
         .owns(&revisions)
         .watches(&pods, failing.retry_owner(StatefulSet::KIND))
         .watches(&pods, pod_adopters)
         .watches(&revisions, revision_adopters)
         .watches(pods.when(deleted), set_of_that_name)
-        .watches(claims.when(owners_changed), sets_that_use_it)
+        .watches(&claims, claim_events::their_sets(&sets, &pods))
         .changes_only(&pods)
         .plan(planner);
     Ok(())

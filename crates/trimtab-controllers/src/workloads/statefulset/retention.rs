@@ -1,7 +1,7 @@
 //! `persistentVolumeClaimRetentionPolicy`. The controller deletes no claim itself. It makes the set
 //! or a pod the claim's owner, and the garbage collector deletes the claim along with that.
 
-use trimtab_api::{Meta, Owner, Str, collections::HashSet, meta::OWNERS};
+use trimtab_api::{Owner, Str, collections::HashSet, meta::OWNERS};
 use trimtab_runtime::{
     plan::{Plan, Update, Write},
     record::Notice,
@@ -29,16 +29,6 @@ pub(super) enum Outlook {
     MayLeave,
     /// It is surplus, and the scale-down goes ahead.
     Leaves,
-}
-
-/// Whether an update has taken a set or a pod off a claim. A user does that to keep the claim, just
-/// before deleting the set. So it is no reason to plan the set.
-pub(super) fn is_released(old: &Meta, new: &Meta) -> bool {
-    let is_held = |claim: &Meta| {
-        let mut owners = claim.owners().iter();
-        owners.any(|owner| owner.is(&StatefulSet::KIND) || owner.is(&Pod::KIND))
-    };
-    is_held(old) && !is_held(new)
 }
 
 /// The updates that give a pod's claims the owner that the policy calls for.

@@ -174,3 +174,20 @@ fn a_claim_that_is_taken_off_its_set_outlives_it() {
     t.barrier();
     assert!(!t.get("pvc/data-db-0").is_terminating());
 }
+
+#[test]
+fn a_pending_pods_claim_can_be_deleted_and_restored() {
+    let t = Test::new();
+    let gated = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "held"}]}}}});
+    t.create(with_claims(1).with(gated));
+    t.wait_status(DB, json!({"replicas": 1}));
+    t.barrier();
+    let spec = t.get("pvc/data-db-0")["spec"].clone();
+
+    t.delete("pvc/data-db-0");
+    t.wait_gone("pvc/data-db-0");
+    t.barrier();
+
+    let restored = object("v1", "PersistentVolumeClaim", "data-db-0").with(json!({"spec": spec}));
+    assert!(t.try_create(restored).is_ok(), "the name is still free");
+}
