@@ -19,6 +19,7 @@ mod reclaim;
 #[cfg(test)]
 mod tests;
 mod volume;
+mod volume_events;
 
 use trimtab_api::{Key, Str, Uid};
 use trimtab_runtime::{
@@ -84,7 +85,6 @@ fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, K
     let volumes = setup.informer::<Volume>();
     let classes = setup.informer::<StorageClass>();
     let pods = setup.informer::<Pod>();
-    let by_volume = claims.index(volume_of);
     // The claims that name no volume yet, by the class that they want.
     let searching = claims.index(|claim| {
         claim
@@ -93,21 +93,7 @@ fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, K
             .then(|| fit::wanted_class(claim))
     });
 
-    let claims_for_volume = {
-        let searching = searching.clone();
-        move |volume: &Object<Volume>| {
-            let mut claims = by_volume.get(&volume.meta.key());
-            if fit::is_free(volume) {
-                let of_its_class = searching.get(class_of(volume));
-                claims.extend(
-                    of_its_class
-                        .into_iter()
-                        .filter(|claim| fit::fits(volume, claim)),
-                );
-            }
-            keys(claims).into_iter().chain(claim_of(volume))
-        }
-    };
+    let claims_for_volume = volume_events::their_claims(&claims, searching.clone());
     let claims_of_class = move |class: &Object<StorageClass>| {
         let without_class = if is_default(class) {
             searching.get(&Str::default())
@@ -135,7 +121,7 @@ fn start_claims(setup: &mut Setup<'_>, client: Client, by_claim: Index<Volume, K
         .client(client.clone())
         .rate_limiter(backoff(&setup.options.volume_binder))
         .for_(&claims)
-        .watches(&volumes, handler::map(claims_for_volume))
+        .watches(&volumes, claims_for_volume)
         .watches(&classes, handler::map(claims_of_class))
         .watches(
             pods.when(unscheduled.and(created_or_deleted)),

@@ -20,3 +20,4 @@ mod quota_charges;
 mod releases;
 mod retries;
 mod scenario;
+mod volumes_by_hand;

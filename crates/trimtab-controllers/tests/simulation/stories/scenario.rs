@@ -166,7 +166,9 @@ impl Scenario {
 fn collection(namespace: &str, resource: &str) -> String {
     match resource.split_once('.') {
         Some((plural, group)) => format!("/apis/{group}/v1/namespaces/{namespace}/{plural}"),
-        None if matches!(resource, "namespaces" | "nodes") => format!("/api/v1/{resource}"),
+        None if matches!(resource, "namespaces" | "nodes" | "persistentvolumes") => {
+            format!("/api/v1/{resource}")
+        }
         None => format!("/api/v1/namespaces/{namespace}/{resource}"),
     }
 }

@@ -7,7 +7,7 @@ fn a_service_range_stays_while_an_address_has_no_other() {
         object("networking.k8s.io/v1", "ServiceCIDR", &t.unique(name))
             .with(json!({"spec": {"cidrs": [cidr]}}))
     };
-    // Other tests' Services draw from it too, but not from the lowest addresses of a range this big.
+    // Other tests' Services draw from it too, but the lowest addresses of a /24 go last.
     let small = t.create(range("small", "10.201.0.0/24")).target();
     let ready =
         json!({"type": "Ready", "status": "True", "message": "Kubernetes Service CIDR is ready"});

@@ -1,5 +1,5 @@
-//! Making the API server turn writes away: by a policy that refuses them, by a webhook that is down,
-//! or by a quota.
+//! Making the API server turn writes away: by a policy that refuses them, by a webhook that is
+//! down, or by a quota.
 //!
 //! A switch holds for the test's namespace and for everyone who writes there, the test included. It
 //! returns once it is in effect. A resource is any name that kubectl takes, and may have a
