@@ -49,6 +49,8 @@ pub struct Planned {
     pub uncounted: Vec<Str>,
     /// When to look for the objects that it may have missed.
     pub recount: Option<Time>,
+    /// When the period ends, or a pod stops counting.
+    pub next_full: Option<Time>,
 }
 
 #[derive(Default)]
@@ -127,6 +129,9 @@ impl FullCounts {
     }
 
     pub fn note_plan(&self, quota: &Key, planned: Planned) {
+        if let Some(time) = planned.next_full {
+            self.request_at(quota, time);
+        }
         self.update(quota, |it| {
             it.recount = it.recount.max(planned.recount);
             it.planned = Some(planned);
@@ -186,6 +191,7 @@ mod tests {
                 changes_status: true,
                 uncounted: uncounted.iter().map(|limit| Str::new(limit)).collect(),
                 recount: None,
+                next_full: None,
             };
             self.counts.note_plan(&self.key, planned);
             self.counts.end(&self.key, has_written);
@@ -272,6 +278,7 @@ mod tests {
             changes_status: true,
             uncounted: Vec::new(),
             recount,
+            next_full: None,
         };
         quota.counts.note_plan(&quota.key, planned);
         quota.counts.request(&quota.key);

@@ -141,11 +141,8 @@ impl Planner for Quotas {
         if !self.period.is_zero() {
             plan.wake_in(self.period);
         }
-        let decision = decide(snapshot, plan);
-        if let Some(time) = decision.next_full_count {
-            self.caches.full_counts.request_at(&key, time);
-        }
-        self.caches.full_counts.note_plan(&key, decision.planned);
+        let planned = decide(snapshot, plan);
+        self.caches.full_counts.note_plan(&key, planned);
         // What could not be counted stays as it is, and may be wrong.
         if !plan.waits().is_empty() {
             watches::note_unconfirmed(&self.caches, &snapshot.quota);
@@ -153,14 +150,7 @@ impl Planner for Quotas {
     }
 }
 
-/// What a plan means for the counts that follow it.
-struct Decision {
-    planned: Planned,
-    /// When the period ends, or a pod stops counting.
-    next_full_count: Option<Time>,
-}
-
-fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Decision {
+fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Planned {
     let quota = &snapshot.quota;
     let is_new = quota.status.hard != quota.spec.hard;
     let may_lower = |limit: &Str| is_new || snapshot.count.lowerable.includes(limit);
@@ -178,13 +168,11 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Decision {
     // lower usage has given its charge away.
     let may_be_low = is_new || usage::has_fallen(&quota.status.used, &used);
     let recount = may_be_low.then(|| plan.now() + CREATE_TIME);
-    let decision = Decision {
-        planned: Planned {
-            changes_status: is_new || used != quota.status.used,
-            uncounted,
-            recount,
-        },
-        next_full_count: plan.wake(),
+    let planned = Planned {
+        changes_status: is_new || used != quota.status.used,
+        uncounted,
+        recount,
+        next_full: plan.wake(),
     };
     for time in recount.into_iter().chain(snapshot.count.next) {
         plan.wake_at(time);
@@ -201,5 +189,5 @@ fn decide(snapshot: &Snapshot, plan: &mut Plan) -> Decision {
             .because("its status shows its limits and what the namespace uses")
             .coalesced(WINDOW),
     );
-    decision
+    planned
 }

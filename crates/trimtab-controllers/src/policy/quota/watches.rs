@@ -180,10 +180,15 @@ fn claim_updates(caches: &QuotaCaches) -> impl Handler<VolumeClaim> + use<> {
         let Event::Update { old, new } = event else {
             return;
         };
-        let used = |claim| usage::of_volume_claim(claim, caches.rules);
         let namespace = new.meta.namespace();
+        if caches.interests.count(namespace, &VolumeClaim::KIND) == 0 {
+            return;
+        }
+        let used = |claim| usage::of_volume_claim(claim, caches.rules);
+        let usage_differs =
+            used(old) != used(new) || old.attributes_classes().ne(new.attributes_classes());
         for quota in caches.interests.in_kind(namespace, &VolumeClaim::KIND) {
-            if used(old) != used(new) || old.attributes_classes().ne(new.attributes_classes()) {
+            if usage_differs {
                 count_in_full(&caches, quota.meta.key(), queue);
             } else {
                 // Upstream counts at any update, which corrects the charge for a failed create.
